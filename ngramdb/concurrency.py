@@ -1,0 +1,37 @@
+"""Overlapping work. numpy, zlib and SQLite release the GIL, so threads keep the cores busy."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import repeat
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def bounded_map(
+    executor: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Generator[Result, None, None]:
+    """`executor.map` with only `ahead` tasks in flight, so that memory stays bounded."""
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+@contextmanager
+def read_ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
+    """Produce items (never None) in another thread while the caller consumes them."""
+    with ThreadPoolExecutor(1) as thread:
+        results = bounded_map(thread, lambda _: next(items, None), repeat(None), ahead=2)
+        with closing(results):
+            yield iter(results.__next__, None)

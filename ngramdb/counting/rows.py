@@ -1,0 +1,56 @@
+"""Keys with integer values: the form of counts on their way to a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngramdb.arrays import Array, group_starts, group_sums, lexical_order
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Two matrices with a column per row of the table."""
+
+    keys: Array
+    values: Array
+
+    def __len__(self) -> int:
+        return int(self.keys.shape[1])
+
+    def __getitem__(self, part: slice) -> "Rows":
+        return Rows(self.keys[:, part], self.values[:, part])
+
+    def where(self, wanted: Array) -> "Rows":
+        if wanted.all():
+            return self
+        return Rows(self.keys.compress(wanted, axis=1), self.values.compress(wanted, axis=1))
+
+    @staticmethod
+    def join(parts: Sequence["Rows"]) -> "Rows":
+        keys = np.concatenate([part.keys for part in parts], axis=1)
+        return Rows(keys, np.concatenate([part.values for part in parts], axis=1))
+
+    def grouped(self) -> "Rows":
+        """One row for each run of equal keys, with their values added up."""
+        starts = group_starts(self.keys)
+        return Rows(self.keys.take(starts, axis=1), group_sums(self.values, starts))
+
+    def summed(self) -> "Rows":
+        """One row for each key, in key order, without those whose values cancel out."""
+        order = lexical_order(self.keys)
+        rows = Rows(self.keys.take(order, axis=1), self.values.take(order, axis=1)).grouped()
+        return rows.where(rows.values.any(axis=0))
+
+    def narrowed(self) -> "Rows":
+        """The same rows with their values in as few bytes as they need."""
+        largest = max(int(self.values.max(initial=0)), -int(self.values.min(initial=0)))
+        return Rows(self.keys, self.values.astype(np.min_scalar_type(-largest - 1), copy=False))
+
+    def count_up_to(self, key: Sequence[int]) -> int:
+        """How many of these sorted rows have this key or a smaller one."""
+        start, stop = 0, len(self)
+        for tokens, token in zip(self.keys, key, strict=True):
+            below, through = tokens[start:stop].searchsorted(np.array([token - 1, token], tokens.dtype), "right")
+            start, stop = start + int(below), start + int(through)
+        return stop

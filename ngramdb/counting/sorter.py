@@ -1,0 +1,124 @@
+"""An external sort that adds up the values of equal keys.
+
+Input: rows in any order. Output: bounded blocks of distinct keys, in key order.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngramdb.counting.rows import Rows
+from ngramdb.counting.spool import Spool
+
+_MAX_RUNS_PER_MERGE = 256
+_FIRST_BLOCK_ROWS = 1 << 16  # small, so that the consumer starts early
+
+
+@dataclass(slots=True)
+class _Extent:
+    """Sorted rows in the spill file that are still to be read."""
+
+    offset: int
+    rows: int
+    record: np.dtype[np.void]
+
+
+class _Run:
+    """A sorted sequence of rows, read piece by piece."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self.unread: list[_Extent] = []
+        self.buffer: Rows | None = None
+
+    def append(self, rows: Rows) -> None:
+        rows = rows.narrowed()
+        record = np.dtype(
+            [("key", np.int32, (len(rows.keys),)), ("value", rows.values.dtype, (len(rows.values),))]
+        )
+        records = np.empty(len(rows), record)
+        records["key"], records["value"] = rows.keys.T, rows.values.T
+        offset, _ = self._spool.append(records.view(np.uint8).data)
+        self.unread.append(_Extent(offset, len(rows), record))
+
+    def fill(self, size: int) -> Rows | None:
+        """Top the buffer up to `size` rows. None once the run is used up."""
+        parts = [self.buffer] if self.buffer else []
+        missing = size - sum(map(len, parts))
+        while self.unread and missing > 0:
+            extent = self.unread[0]
+            rows = min(missing, extent.rows)
+            data = self._spool.read(extent.offset, rows * extent.record.itemsize)
+            records = np.frombuffer(data, extent.record)
+            parts.append(Rows(records["key"].T.copy(), records["value"].T.copy()))
+            extent.offset += len(data)
+            extent.rows -= rows
+            missing -= rows
+            if not extent.rows:
+                del self.unread[0]
+        self.buffer = Rows.join(parts) if parts else None
+        return self.buffer
+
+
+class Sorter:
+    """Holds about `batch_size` rows in memory, and the rest as sorted runs on disk."""
+
+    def __init__(self, batch_size: int, spill_dir: str | None) -> None:
+        self._batch_size = batch_size
+        self._spool = Spool(spill_dir)
+        self._unsorted: list[Rows] = []
+        self._unsorted_rows = 0
+        self._runs: list[_Run] = []
+
+    def add(self, rows: Rows) -> None:
+        self._unsorted.append(rows.narrowed())
+        self._unsorted_rows += len(rows)
+        if self._unsorted_rows >= self._batch_size:
+            self.flush()
+
+    def add_run(self, rows: Rows) -> None:
+        """Add rows that are already distinct and in key order."""
+        if rows:
+            self._runs.append(_Run(self._spool))
+            self._runs[-1].append(rows)
+
+    def flush(self) -> None:
+        if self._unsorted:
+            rows = Rows.join(self._unsorted)
+            self._unsorted, self._unsorted_rows = [], 0
+            self.add_run(rows.summed())
+
+    def blocks(self) -> Iterator[Rows]:
+        """Everything that was added. This uses the sorter up."""
+        self.flush()
+        runs, self._runs = self._runs, []
+        fan_in = min(_MAX_RUNS_PER_MERGE, self._batch_size // 2)
+        while len(runs) > fan_in:
+            merged = _Run(self._spool)
+            for block in self._merge(runs[:fan_in]):
+                merged.append(block)
+            runs = [*runs[fan_in:], merged]
+        yield from self._merge(runs)
+        self.close()
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def _merge(self, runs: list[_Run]) -> Iterator[Rows]:
+        size = min(_FIRST_BLOCK_ROWS, self._batch_size)
+        while runs:
+            share = max(size // len(runs), 1)
+            buffers = {run: buffer for run in runs if (buffer := run.fill(share))}
+            runs = list(buffers)
+            # No run can still bring a key at or below the least of their last keys.
+            last_keys = [rows.keys[:, -1].tolist() for run, rows in buffers.items() if run.unread]
+            bound = min(last_keys, default=None)
+            parts = []
+            for run, rows in buffers.items():
+                cut = len(rows) if bound is None else rows.count_up_to(bound)
+                parts.append(rows[:cut])
+                run.buffer = rows[cut:]
+            if parts and (block := Rows.join(parts).summed()):
+                yield block
+            size = min(2 * size, max(self._batch_size // 2, 1))

@@ -1,0 +1,44 @@
+"""A stream of token ids as the n-gram that ends at each token.
+
+A stream has `</s>` after each sentence and no `<s>`. A window is `order` ids: the token, and
+before it the context, padded on the left with NO_ID where the sentence is shorter.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ngramdb.arrays import Array
+from ngramdb.symbols import NO_ID, START_ID, STOP_ID
+
+
+def with_history(pieces: Iterable[Array], order: int, size: int) -> Iterator[Array]:
+    """Recut a stream into batches of `size` ids, each after the `order - 1` ids before it."""
+    history = order - 1
+    pending = [np.full(history, STOP_ID, np.int32)]
+    held = 0
+    for piece in pieces:
+        pending.append(piece)
+        held += len(piece)
+        if held >= size:
+            stream = np.concatenate(pending, dtype=np.int32)
+            while held >= size:
+                yield stream[: history + size]
+                stream, held = stream[size:], held - size
+            pending = [stream]
+    if held:
+        yield np.concatenate(pending, dtype=np.int32)
+
+
+def windows(batch: Array, order: int, bos: bool = True) -> Array:
+    """The window of each id of a batch, other than its history."""
+    size = len(batch) - order + 1
+    result = np.empty((order, size), np.int32)
+    result[-1] = batch[order - 1 :]
+    is_stop = batch == STOP_ID
+    as_context = np.where(is_stop, np.int32(START_ID if bos else NO_ID), batch)
+    in_sentence = np.ones(size, bool)
+    for place in reversed(range(order - 1)):
+        np.multiply(as_context[place : place + size], in_sentence, out=result[place])
+        in_sentence &= ~is_stop[place : place + size]
+    return result

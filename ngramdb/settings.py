@@ -1,0 +1,79 @@
+"""The settings that are fixed when a store is created, and the resources that a write may use."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from ngramdb.errors import ParameterError, require
+
+StrPath = str | os.PathLike[str]
+
+MAX_ORDER = 10
+TOKENIZERS = ("words", "whitespace", "chars")
+DEFAULT_MODEL = "default"
+DEFAULT_MEMORY = "512M"
+DEFAULT_SMOOTHING = "kneser-ney"
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """How a store reads and counts text."""
+
+    order: int = 3
+    tokenizer: str = "words"
+    lowercase: bool = False
+    vocab_sha256: str | None = None  # of the fixed vocabulary, if there is one
+
+    def __post_init__(self) -> None:
+        require(
+            isinstance(self.order, int) and 1 <= self.order <= MAX_ORDER,
+            f"the order must be a whole number from 1 to {MAX_ORDER}, not {self.order!r}",
+        )
+        require(
+            self.tokenizer in TOKENIZERS,
+            f"unknown tokenizer {self.tokenizer!r}; choose from {', '.join(TOKENIZERS)}",
+        )
+
+    @property
+    def fixed_vocab(self) -> bool:
+        return self.vocab_sha256 is not None
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    """Bytes of memory, threads, and the folder for spill files."""
+
+    memory: int
+    jobs: int
+    spill_dir: str | None
+
+    @classmethod
+    def of(
+        cls,
+        memory: int | str = DEFAULT_MEMORY,
+        jobs: int | None = None,
+        spill_dir: StrPath | None = None,
+    ) -> "Resources":
+        # The single writer is the limit beyond four.
+        jobs = min(os.cpu_count() or 1, 4) if jobs is None else jobs
+        require(jobs >= 1, f"--jobs must be 1 or more, not {jobs}")
+        folder = None if spill_dir is None else os.path.abspath(spill_dir)
+        require(folder is None or os.path.isdir(folder), f"--spill-dir {folder} is not a folder")
+        return cls(_bytes(memory), jobs, folder)
+
+    def batch_size(self, order: int) -> int:
+        """How many n-grams to sort at once.
+
+        A quarter of the memory is left to Python and SQLite. The rest is shared by the counting
+        threads and the three batches on their way to the tables.
+        """
+        bytes_to_sort_one = 96 + 20 * order
+        return max(self.memory * 3 // 4 // (self.jobs + 3) // bytes_to_sort_one, 8)
+
+
+def _bytes(size: int | str) -> int:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])I?)?B?\s*", str(size).upper())
+    amount = int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
+    if amount < 1024:
+        raise ParameterError(f"--memory must be a size such as 512M or 2G, not {size!r}")
+    return amount

@@ -1,0 +1,13 @@
+"""The reserved tokens, and the ids that they have in every store."""
+
+UNKNOWN = "<unk>"
+START = "<s>"
+STOP = "</s>"
+SPACE = "<sp>"
+
+NO_ID = 0  # pads a short context, and stands for a token that the store lacks
+UNKNOWN_ID = 1
+START_ID = 2
+STOP_ID = 3
+
+RESERVED = {UNKNOWN: UNKNOWN_ID, START: START_ID, STOP: STOP_ID}

@@ -1,0 +1,117 @@
+"""A bounded piece of tokenised text or of a count file, in the form that a store keeps."""
+
+import hashlib
+import struct
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngramdb.arrays import Array, ranges
+from ngramdb.errors import StoreError
+from ngramdb.symbols import STOP, UNKNOWN
+
+END = 0  # the index that ends a sentence, or a row of a count file
+
+_HEADER = struct.Struct("<BII")  # bytes per index, number of indices, number of counts
+_MAX_UNPACKED_BYTES = 1 << 28
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Indices into the chunk's own token list, which starts with `</s>` for END.
+
+    A chunk needs no store to be read, so workers can build it and stores can exchange it.
+    It may stop in mid-sentence.
+    """
+
+    tokens: list[str]
+    indices: Array
+    counts: Array | None = None  # for a count file, one per row
+
+    def restricted(self, vocabulary: frozenset[str] | None) -> "Chunk":
+        """The chunk with every token outside a fixed vocabulary as `<unk>`."""
+        if vocabulary is None:
+            return self
+        tokens = [token if token in vocabulary else UNKNOWN for token in self.tokens]
+        return Chunk(tokens, self.indices, self.counts)
+
+    def text(self) -> bytes:
+        """UTF-8 with a space after each token, and LF for each END."""
+        pool = np.frombuffer(" ".join(["\n", *self.tokens[1:], ""]).encode(), np.uint8)
+        stops = np.flatnonzero(pool == ord(" ")).astype(np.int32) + 1
+        lengths = np.diff(stops, prepend=np.int32(0))
+        starts = stops - lengths
+        lengths[END] = 1
+        return pool.take(ranges(starts.take(self.indices), lengths.take(self.indices))).tobytes()
+
+    def rows(self) -> list[tuple[Array, Array]]:
+        """A count file's n-grams and their counts, one pair for each order present."""
+        assert self.counts is not None
+        ends = np.flatnonzero(self.indices == END)
+        orders = np.diff(ends, prepend=-1) - 1
+        return [
+            (self.indices[ends[orders == n] + np.arange(-n, 0)[:, None]], self.counts[orders == n])
+            for n in np.unique(orders).tolist()
+        ]
+
+    def pack(self) -> bytes:
+        """Compress the chunk. Splitting indices into byte planes keeps the high bytes together."""
+        width = 2 if len(self.tokens) <= 1 << 16 else 4
+        planes = self.indices.astype(f"<u{width}").view(np.uint8).reshape(-1, width).T
+        counts = np.empty(0) if self.counts is None else self.counts
+        parts = [
+            _HEADER.pack(width, len(self.indices), len(counts)),
+            planes.tobytes(),
+            counts.astype("<i8").tobytes(),
+            " ".join(self.tokens).encode(),
+        ]
+        return zlib.compress(b"".join(parts), 1)
+
+    @classmethod
+    def unpack(cls, blob: bytes) -> "Chunk":
+        try:
+            unpacker = zlib.decompressobj()
+            data = unpacker.decompress(blob, _MAX_UNPACKED_BYTES)
+            width, size, rows = _HEADER.unpack_from(data)
+            planes = np.frombuffer(data, np.uint8, width * size, _HEADER.size).reshape(width, size)
+            indices = np.stack(list(planes), axis=1).view(f"<u{width}").ravel().astype(np.int64)
+            counts = np.frombuffer(data, "<i8", rows, _HEADER.size + planes.nbytes)
+            tokens = data[_HEADER.size + planes.nbytes + counts.nbytes :].decode().split(" ")
+            if not unpacker.eof or tokens[END] != STOP or indices.max(initial=0) >= len(tokens):
+                raise ValueError("it is inconsistent")
+        except (zlib.error, struct.error, ValueError, TypeError) as error:
+            raise StoreError(f"kept text is damaged ({error}); restore a backup") from error
+        return cls(tokens, indices, counts if rows else None)
+
+
+class Census:
+    """The size and hash of a text, which don't depend on where it was cut into chunks."""
+
+    def __init__(self) -> None:
+        self.sentences = 0
+        self.words = 0
+        self.counts_order = 0  # the longest n-gram, if this is a count file
+        self._text = hashlib.sha256()
+        self._counts = hashlib.sha256()
+
+    def add(self, chunk: Chunk) -> None:
+        self._text.update(chunk.text())
+        if chunk.counts is None:
+            stops, total = int(np.count_nonzero(chunk.indices == END)), len(chunk.indices)
+        else:
+            self._counts.update(chunk.counts.astype("<i8").tobytes())
+            stops = total = 0
+            for keys, counts in chunk.rows():
+                self.counts_order = max(self.counts_order, len(keys))
+                if len(keys) == 1:
+                    is_stop = np.array([token == STOP for token in chunk.tokens])
+                    stops, total = int(counts[is_stop[keys[0]]].sum()), int(counts.sum())
+        self.sentences += stops
+        self.words += total - stops
+
+    @property
+    def sha256(self) -> str:
+        if self.counts_order:
+            return hashlib.sha256(self._text.digest() + self._counts.digest()).hexdigest()
+        return self._text.hexdigest()
