@@ -4,7 +4,9 @@ Keys are a matrix of non-negative integers with one column per key, so that `key
 i-th token of every n-gram.
 """
 
+import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,13 @@ def group_sums(values: Array, starts: Array) -> Array:
     sums: Array = totals.take(np.append(starts, values.shape[-1])[1:] - 1, axis=-1)
     sums[..., 1:] = np.diff(sums, axis=-1)
     return sums
+
+
+def exact_sums(values: Array, starts: Array) -> Array:
+    """The sum of each group of floats, which doesn't depend on their order, and so not on ids."""
+    items = values.data
+    bounds = pairwise([*starts.tolist(), len(values)])
+    return np.array([math.fsum(items[start:stop]) for start, stop in bounds])
 
 
 def distinct(keys: Array) -> tuple[Array, Array]:

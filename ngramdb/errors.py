@@ -6,7 +6,11 @@ class NgramDBError(Exception):
 
 
 class StoreError(NgramDBError):
-    """The store is missing, foreign, damaged, of another format, or can't be written."""
+    """The store is missing, foreign, of another format, or can't be written."""
+
+
+class DamageError(StoreError):
+    """The store's file is damaged."""
 
 
 class InputError(NgramDBError):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ngramdb.arrays import Array, ranges
-from ngramdb.errors import StoreError
+from ngramdb.errors import DamageError
 from ngramdb.symbols import STOP, UNKNOWN
 
 END = 0  # the index that ends a sentence, or a row of a count file
@@ -81,7 +81,7 @@ class Chunk:
             if not unpacker.eof or tokens[END] != STOP or indices.max(initial=0) >= len(tokens):
                 raise ValueError("it is inconsistent")
         except (zlib.error, struct.error, ValueError, TypeError) as error:
-            raise StoreError(f"kept text is damaged ({error}); restore a backup") from error
+            raise DamageError(f"kept text is damaged ({error}); restore a backup") from error
         return cls(tokens, indices, counts if rows else None)
 
 

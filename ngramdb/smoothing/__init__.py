@@ -1,0 +1,1 @@
+"""Estimators: pure functions of counts, with no I/O."""

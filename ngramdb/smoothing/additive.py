@@ -1,0 +1,49 @@
+"""Estimators that use the longest context alone."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ngramdb.smoothing.counts import Figures, Level
+from ngramdb.smoothing.estimator import Estimator
+from ngramdb.smoothing.search import log_likelihood, maximise
+
+
+class MaximumLikelihood(Estimator):
+    """Relative frequency."""
+
+    name = "mle"
+    exportable = False
+
+    def step(self, level: Level) -> tuple[Figures, Figures]:
+        return level.count / level.divisor, 1.0 * level.short
+
+
+class Laplace(Estimator):
+    """One more occurrence of every word after every context."""
+
+    name = "laplace"
+    exportable = False
+    delta = 1.0
+
+    def step(self, level: Level) -> tuple[Figures, Figures]:
+        own = (level.count + self.delta) / (level.total + self.delta * self.vocab_size)
+        return own * (1 - level.short), 1.0 * level.short
+
+
+class AddDelta(Laplace):
+    """Lidstone (1920): δ more occurrences."""
+
+    name = "add-delta"
+    accepts = ("delta",)
+    tunable = True
+
+    def prepare(self) -> None:
+        self.delta = self.parameters.get("delta", 0.1)
+
+    def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
+        def likelihood(log_delta: float) -> float:
+            self.delta = math.exp(log_delta)
+            return log_likelihood(self.probability(levels, base))
+
+        return {"delta": math.exp(maximise(likelihood, math.log(1e-9), math.log(1e3)))}

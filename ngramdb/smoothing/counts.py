@@ -1,0 +1,56 @@
+"""The counts that estimators take.
+
+A formula serves a batch and a single query alike, so a figure is an array or a plain number.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Figures = Any  # a number, or an array with one for each query
+
+LARGEST_TALLIED = 8  # counts of counts go up to here; larger counts are tallied together
+
+
+@dataclass(slots=True)
+class Level:
+    """What one order knows of a word w after a context h, in raw or in adjusted counts."""
+
+    order: int
+    short: Figures  # the query has fewer than `order - 1` tokens of context
+    count: Figures  # c(h,w)
+    total: Figures  # c(h)
+    followers: Figures  # T(h)
+    once: Figures  # followers whose count is 1
+    twice: Figures  # followers whose count is 2
+    weights: Figures = None  # see Estimator.weigh_contexts
+
+    @property
+    def unseen(self) -> Figures:
+        return self.total == 0
+
+    @property
+    def divisor(self) -> Figures:
+        """c(h), made safe to divide by: the counts of an unseen context are 0 anyway."""
+        return self.total + self.unseen
+
+
+@dataclass(frozen=True, slots=True)
+class CountsOfCounts:
+    """`raw[n - 1][j]` is the number of n-grams whose raw count is j."""
+
+    raw: Sequence[Sequence[int]]
+    adjusted: Sequence[Sequence[int]]
+
+    @property
+    def ngrams(self) -> list[int]:
+        return [sum(tally) for tally in self.raw]
+
+
+def by_count(table: Sequence[float], count: Figures) -> Figures:
+    """`table[count]`, where the last entry stands for all larger counts."""
+    if isinstance(count, int):
+        return table[min(count, len(table) - 1)]
+    return np.take(table, count, mode="clip")

@@ -1,0 +1,63 @@
+"""The one recursion that serves every estimator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from ngramdb.arrays import Array
+from ngramdb.smoothing.counts import CountsOfCounts, Figures, Level
+
+Parameters = Mapping[str, Any]
+
+
+class Estimator(ABC):
+    """p(w|h) = own + backoff × p(w|h′), from the unigram up."""
+
+    name: ClassVar[str]
+    accepts: ClassVar[tuple[str, ...]] = ()  # the parameters that a query may give
+    adjusted: ClassVar = False  # takes adjusted counts below the highest order
+    interpolates: ClassVar = True  # the lower order adds to seen n-grams too
+    weighs_contexts: ClassVar = False  # needs `Level.weights`
+    normalised: ClassVar = True  # sums to 1, and so has a perplexity
+    exportable: ClassVar = True  # is exact as an ARPA file
+    tunable: ClassVar = False
+
+    def __init__(
+        self, order: int, vocab_size: int, tallies: CountsOfCounts, parameters: Parameters
+    ) -> None:
+        self.order = order
+        self.vocab_size = vocab_size
+        self.parameters = parameters
+        self.raw_from = order if self.adjusted else 1  # the lowest order with raw counts
+        self.tallies = [
+            (tallies.raw if n >= self.raw_from else tallies.adjusted)[n - 1]
+            for n in range(1, order + 1)
+        ]
+        self.prepare()
+
+    def prepare(self) -> None:  # noqa: B027
+        """Derive what `step` needs from the parameters and the counts of counts."""
+
+    @abstractmethod
+    def step(self, level: Level) -> tuple[Figures, Figures]:
+        """The order's own probability mass for the word, and the weight of the order below."""
+
+    def probability(self, levels: Sequence[Level], lower: Figures) -> Figures:
+        """`lower` is the distribution below the first level."""
+        for level in levels:
+            own, backoff = self.step(level)
+            if not self.interpolates:
+                backoff = backoff * (level.count == 0)
+            lower = own + backoff * lower
+        return lower
+
+    def weigh_contexts(self, order: int, counts: Array, lower: Array, starts: Array) -> Array:
+        """Figures that depend on all of a context's followers, one column per context.
+
+        Each follower has a count and a lower-order probability; `starts` groups them by context.
+        """
+        raise NotImplementedError
+
+    def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
+        """The parameters that make these held-out words likeliest."""
+        raise NotImplementedError

@@ -1,0 +1,30 @@
+"""Estimators by name."""
+
+from ngramdb.errors import require
+from ngramdb.smoothing import additive, backoff, discounting, interpolation
+from ngramdb.smoothing.estimator import Estimator
+
+_CLASSES: list[type[Estimator]] = [
+    additive.MaximumLikelihood,
+    additive.Laplace,
+    additive.AddDelta,
+    interpolation.Interpolated,
+    interpolation.CountInterpolated,
+    interpolation.WittenBell,
+    discounting.Absolute,
+    discounting.OriginalKneserNey,
+    discounting.KneserNey,
+    backoff.GoodTuring,
+    backoff.StupidBackoff,
+]
+ESTIMATORS = {estimator.name: estimator for estimator in _CLASSES}
+
+
+def estimator_named(name: str) -> type[Estimator]:
+    require(name in ESTIMATORS, f"unknown smoothing {name!r}; choose from {', '.join(ESTIMATORS)}")
+    return ESTIMATORS[name]
+
+
+def names_with(quality: str) -> str:
+    """The estimators that have a class attribute set, for a message."""
+    return ", ".join(name for name, kind in ESTIMATORS.items() if getattr(kind, quality))

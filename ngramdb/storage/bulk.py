@@ -1,0 +1,179 @@
+"""Moving arrays in and out of tables.
+
+Binding and fetching cost more than the B-tree does. So a statement takes thousands of rows as a
+VALUES list, several columns share one int64, and results come back through `group_concat`.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+import sqlalchemy as sa
+
+from ngramdb.arrays import Array
+from ngramdb.counting.rows import Rows
+from ngramdb.errors import DamageError
+from ngramdb.storage.schema import key_names, value_names
+from ngramdb.symbols import NO_ID
+
+_MAX_ROWS = 4096
+_MAX_VARIABLES = 32_000
+_SCAN_ROWS = 1 << 17
+
+
+def find(
+    driver: sqlite3.Connection,
+    table: sa.Table,
+    models: Sequence[int],
+    keys: Array,
+    columns: Sequence[str],
+) -> tuple[Array, Array]:
+    """The rows that start with each key: the key's place, and the columns, in key order."""
+    # All keys have one width, and statements have few sizes, so that few are ever prepared.
+    width = 21 if keys.max(initial=0) < 1 << 21 else 31
+    words, fields = _pack(keys, [width] * len(keys), first_column=2)
+    matches = "".join(f" AND {a} = {b}" for a, b in zip(key_names(table), fields, strict=False))
+    lists = ", ".join(f"group_concat({column})" for column in ["column1", *columns])
+    in_models = "= ?" if len(models) == 1 else f"IN ({','.join(map(str, models))})"
+    parts = [np.empty((len(columns) + 1, 0), np.int64)]
+    for start in range(0, len(words), _MAX_ROWS):
+        bound = words[start : start + _MAX_ROWS]
+        size = _padded(len(bound)) if len(keys) else len(bound)
+        arguments = bound.ravel().tolist() + [NO_ID] * (size - len(bound)) * words.shape[1]
+        found = driver.execute(
+            f"SELECT {lists} FROM ({_values(size, words.shape[1], numbered=True)}) "
+            f"CROSS JOIN {table.name} ON model {in_models}{matches}",
+            arguments + list(models) if len(models) == 1 else arguments,
+        ).fetchone()
+        parts.append(integers(found))
+        parts[-1][0] += start
+    result = np.concatenate(parts, axis=1)
+    return result[0], result[1:]
+
+
+def get(
+    driver: sqlite3.Connection, table: sa.Table, model: int, keys: Array, columns: Sequence[str]
+) -> Array:
+    """The columns of the row with each whole key, and 0 where there is none."""
+    places, found = find(driver, table, [model], keys, columns)
+    values = np.zeros((len(columns), keys.shape[1]), np.int64)
+    values[:, places] = found
+    return values
+
+
+def put(driver: sqlite3.Connection, table: sa.Table, model: int, rows: Rows) -> None:
+    """Set rows to new values. A first value of 0 deletes the row."""
+    alive = rows.values[0] > 0
+    if kept := rows.where(alive):
+        for fields, values, arguments in _statements(model, [*kept.keys, *kept.values]):
+            driver.execute(f"REPLACE INTO {table.name} SELECT {fields} FROM ({values})", arguments)
+    if gone := rows.where(~alive):
+        key = ", ".join(["model", *key_names(table)])
+        for fields, values, arguments in _statements(model, list(gone.keys), len(gone)):
+            driver.execute(
+                f"DELETE FROM {table.name} WHERE ({key}) IN (SELECT {fields} FROM ({values}))",
+                arguments,
+            )
+
+
+def scan(driver: sqlite3.Connection, table: sa.Table, model: int) -> Iterator[Rows]:
+    """All of a model's rows, in key order."""
+    keys = key_names(table)
+    key, last = ", ".join(keys), [-1] * len(keys)
+    lists = ", ".join(f"group_concat({column})" for column in keys + value_names(table))
+    statement = (
+        f"SELECT {lists} FROM (SELECT * FROM {table.name} WHERE model = ? "
+        f"AND ({key}) > ({','.join('?' * len(keys))}) ORDER BY {key} LIMIT {_SCAN_ROWS})"
+    )
+    while (found := integers(driver.execute(statement, [model, *last]).fetchone())).size:
+        yield Rows(found[: len(keys)].astype(np.int32), found[len(keys) :])
+        last = found[: len(keys), -1].tolist()
+
+
+def token_ids(driver: sqlite3.Connection, tokens: Sequence[str]) -> Array:
+    """The id of each token, and 0 for one that the store lacks."""
+    ids = np.zeros(len(tokens), np.int32)
+    for start in range(0, len(tokens), _MAX_ROWS):
+        bound = list(tokens[start : start + _MAX_ROWS])
+        size = _padded(len(bound))
+        cursor = driver.execute(
+            "SELECT group_concat(column1), group_concat(id) "
+            f"FROM ({_values(size, 1, numbered=True)}) CROSS JOIN _tokens ON text = column2",
+            bound + [""] * (size - len(bound)),
+        )
+        places, found = integers(cursor.fetchone())
+        ids[places + start] = found
+    return ids
+
+
+def token_texts(driver: sqlite3.Connection, ids: Array) -> list[str]:
+    texts: dict[int, str] = {}
+    for start in range(0, len(ids), _MAX_ROWS):
+        bound = ids[start : start + _MAX_ROWS].tolist()
+        size = _padded(len(bound))
+        texts.update(
+            driver.execute(
+                f"SELECT id, text FROM ({_values(size, 1)}) CROSS JOIN _tokens ON id = column1",
+                bound + [-1] * (size - len(bound)),
+            )
+        )
+    try:
+        return [texts[token] for token in ids.tolist()]
+    except KeyError as error:
+        raise DamageError(f"token {error} is missing from the store; restore a backup") from None
+
+
+def integers(lists: Sequence[str | None]) -> Array:
+    """The results of `group_concat` as the rows of a matrix."""
+    if lists[0] is None:
+        return np.empty((len(lists), 0), np.int64)
+    return np.stack([np.fromstring(text or "", np.int64, sep=",") for text in lists])
+
+
+def _statements(
+    model: int, columns: list[Array], rows: int | None = None
+) -> Iterator[tuple[str, str, list[int]]]:
+    """A select list, a VALUES list and its arguments, for each part of the rows."""
+    rows = len(columns[0]) if rows is None else rows
+    # The statement holds constant columns as literals, and the rest as narrow as they can be.
+    varying = [n for n, column in enumerate(columns) if column.min() < column.max()]
+    widths = [int(columns[n].max()).bit_length() for n in varying]
+    words, packed = _pack([columns[n] for n in varying] or [np.zeros(rows, int)], widths or [1], 1)
+    fields = dict(zip(varying, packed, strict=False))
+    select = ", ".join([str(model), *(fields.get(n, str(c[0])) for n, c in enumerate(columns))])
+    size = min(_MAX_ROWS, _MAX_VARIABLES // words.shape[1])
+    for start in range(0, rows, size):
+        bound = words[start : start + size]
+        yield select, _values(*bound.shape), bound.ravel().tolist()
+
+
+def _pack(
+    columns: Array | list[Array], widths: list[int], first_column: int
+) -> tuple[Array, list[str]]:
+    """Columns as a row of int64s for each row, and the SQL that gets each column back."""
+    words: list[Array] = []
+    fields = []
+    used = 63
+    for column, width in zip(columns, widths, strict=True):
+        if used + width > 63:
+            words.append(column.astype(np.int64))
+            used = 0
+        else:
+            words[-1] |= column.astype(np.int64) << used
+        word = f"column{first_column + len(words) - 1}"
+        fields.append(f"(({word} >> {used}) & {(1 << width) - 1})" if used else f"({word} & {(1 << width) - 1})")
+        used += width
+    return np.stack(words, axis=1) if words else np.empty((np.shape(columns)[1], 0), int), fields
+
+
+def _padded(rows: int) -> int:
+    return next(size for size in (1, 8, 64, 512, _MAX_ROWS) if size >= rows)
+
+
+@lru_cache(maxsize=64)
+def _values(rows: int, columns: int, numbered: bool = False) -> str:
+    marks = ["?"] * columns
+    if numbered:
+        return "VALUES " + ",".join(f"({','.join([str(row), *marks])})" for row in range(rows))
+    return "VALUES " + ",".join([f"({','.join(marks)})"] * rows)
