@@ -107,6 +107,16 @@ def token_ids(driver: sqlite3.Connection, tokens: Sequence[str]) -> Array:
     return ids
 
 
+def add_tokens(driver: sqlite3.Connection, first_id: int, tokens: Sequence[str]) -> None:
+    for start in range(0, len(tokens), _MAX_ROWS):
+        bound = tokens[start : start + _MAX_ROWS]
+        values = _values(len(bound), 1, numbered=True)
+        driver.execute(
+            f"INSERT INTO _tokens SELECT ? + column1, column2 FROM ({values})",
+            [first_id + start, *bound],
+        )
+
+
 def token_texts(driver: sqlite3.Connection, ids: Array) -> list[str]:
     texts: dict[int, str] = {}
     for start in range(0, len(ids), _MAX_ROWS):

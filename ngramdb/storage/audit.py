@@ -1,0 +1,73 @@
+"""Comparing the tables with what they should hold. Each routine yields the problems it finds."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import sqlalchemy as sa
+
+from ngramdb.concurrency import read_ahead
+from ngramdb.counting.delta import Delta
+from ngramdb.storage import bulk, schema
+from ngramdb.storage.apply import model_totals
+from ngramdb.storage.changes import changes
+from ngramdb.storage.lookup import ModelRow
+from ngramdb.storage.snapshot import Snapshot
+from ngramdb.storage.views import view_definitions
+from ngramdb.storage.vocabulary import UNUSED
+
+_STRAYS = {
+    "source(s) without their text": (
+        "_sources s WHERE NOT EXISTS (SELECT 1 FROM _texts WHERE id = text AND model = s.model)"
+    ),
+    "text(s) that no source holds": "_texts WHERE id NOT IN (SELECT text FROM _sources)",
+    "text(s) of no model": "_texts WHERE model NOT IN (SELECT id FROM _models)",
+    "chunk(s) of no text": "_chunks WHERE text NOT IN (SELECT id FROM _texts)",
+}
+_COUNTS_TABLES = [*schema.grams.values(), *schema.contexts.values(), schema.counts_of_counts]
+
+
+def file_problems(snapshot: Snapshot) -> Iterator[str]:
+    execute = snapshot.driver.execute
+    snapshot.connection.allow_interrupts()
+    for (message,) in execute("PRAGMA integrity_check(10)").fetchall():
+        if message != "ok":
+            yield f"the file is damaged: {message}"
+    views = {sql for (sql,) in execute("SELECT sql FROM sqlite_master WHERE type = 'view'")}
+    for definition in set(view_definitions()) - views:
+        yield f"the view {definition.split()[2]} is missing or was changed"
+    strays = dict(_STRAYS)
+    if not snapshot.settings.fixed_vocab:
+        strays["token(s) that no model holds"] = f"_tokens WHERE {UNUSED}"
+    for table in _COUNTS_TABLES:
+        strays[f"row(s) of no model in {table.name}"] = (
+            f"{table.name} WHERE model NOT IN (SELECT id FROM _models)"
+        )
+    for what, rows in strays.items():
+        if number := execute(f"SELECT count(*) FROM {rows}").fetchone()[0]:
+            yield f"the store has {number} {what}"
+
+
+def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Iterator[str]:
+    found: Counter[sa.Table] = Counter()
+    with read_ahead(changes(recount, None, model.id)) as stream:
+        for table, rows in stream:
+            columns = schema.value_names(table)
+            stored = bulk.get(snapshot.driver, table, model.id, rows.keys, columns)
+            found[table] += int(np.count_nonzero(stored.any(axis=0)))
+            for row, column in np.argwhere((stored != rows.values).T)[:5].tolist():
+                key = rows.keys[:, row]
+                is_tally = table is schema.counts_of_counts
+                where = key.tolist() if is_tally else " ".join(snapshot.texts(key))
+                yield (
+                    f"{table.name} has {columns[column]} = {stored[column, row]} for {where!r}, "
+                    f"but the kept text gives {rows.values[column, row]}"
+                )
+    for table in _COUNTS_TABLES:
+        query = sa.select(sa.func.count()).select_from(table).filter_by(model=model.id)
+        if extra := snapshot.connection.core.execute(query).scalar_one() - found[table]:
+            yield f"{table.name} has {extra} row(s) that the kept text doesn't give"
+    totals = model_totals(snapshot.connection, snapshot.settings, model.id)
+    for name, total in zip(("documents", "sentences", "tokens", "vocab_size"), totals, strict=True):
+        if getattr(model, name) != total:
+            yield f"{name} is {getattr(model, name)}, but should be {total}"

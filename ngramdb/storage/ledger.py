@@ -1,0 +1,168 @@
+"""Which names hold which texts, in which models. Counts follow from it when it is settled."""
+
+import datetime
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ngramdb.errors import SourceError
+from ngramdb.storage.connection import Connection
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A source. One that is not `shared` is counted even if the model has the same text."""
+
+    name: str
+    model: str
+    sha256: str
+    shared: bool
+    sentences: int
+    words: int
+    documents: int
+    fingerprint: str
+    labelling: str
+    text: int = 0  # the id of its text, once it has one
+
+
+@dataclass(slots=True)
+class Due:
+    """The texts that a model must count and uncount."""
+
+    added: list[int] = field(default_factory=list)
+    removed: list[int] = field(default_factory=list)
+
+
+_ENTRIES = (
+    "SELECT s.name, m.name, sha256, shared, t.sentences, words, s.documents, fingerprint, "
+    "labelling, t.id FROM _sources s JOIN _models m ON m.id = s.model "
+    "JOIN _texts t ON t.id = s.text WHERE s.name BETWEEN ? AND ? ORDER BY s.name, m.name"
+)
+
+
+def entries(connection: Connection, name: str = "", prefix: bool = True) -> list[Entry]:
+    """The sources with a name, or with names that start so."""
+    last = name + chr(0x10FFFF) * 8 if prefix else name
+    return [Entry(*row) for row in connection.driver.execute(_ENTRIES, (name, last))]
+
+
+def kept_chunks(connection: Connection, text: int) -> Iterator[bytes]:
+    rows = connection.driver.execute(
+        "SELECT data FROM _chunks WHERE text = ? ORDER BY position", [text]
+    )
+    return (data for (data,) in rows)
+
+
+class Ledger:
+    """The sources of a store during one transaction."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.outcomes: Counter[str] = Counter()
+        self.counted: list[Entry] = []  # sources whose text is new to their model
+        self._connection = connection
+        self._execute = connection.driver.execute
+        self._models: dict[str, int] = dict(self._execute("SELECT name, id FROM _models"))
+        self._touched: set[int] = set()
+        self._new_texts: dict[int, tuple[int, Entry]] = {}
+        self._released: dict[int, int] = {}  # texts that lost a name, and their models
+        self._now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    def named(self, name: str, prefix: bool = False) -> list[Entry]:
+        return entries(self._connection, name, prefix)
+
+    def offer(self, entry: Entry, chunks: Iterable[bytes], update: bool) -> None:
+        """Record a source by the rules of ingesting. Its chunks are read only if they are new."""
+        model = self._model(entry.model)
+        known = next((old for old in self.named(entry.name) if old.model == entry.model), None)
+        notes = (entry.documents, entry.fingerprint, entry.labelling)
+        if known and known.sha256 == entry.sha256:
+            self.outcomes["unchanged"] += 1
+            if notes != (known.documents, known.fingerprint, known.labelling):
+                self._touched.add(model)
+                self._execute(
+                    "UPDATE _sources SET documents = ?, fingerprint = ?, labelling = ? "
+                    "WHERE name = ? AND model = ?",
+                    (*notes, entry.name, model),
+                )
+            return
+        if known and not update:
+            raise changed(known)
+        text = self._twin(model, entry)
+        duplicate = text is not None and self._is_held(text)
+        self.outcomes["updated" if known else "duplicates" if duplicate else "added"] += 1
+        if known:
+            self._released[known.text] = model
+        self._touched.add(model)
+        self._execute(
+            "REPLACE INTO _sources VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (entry.name, model, text or self._keep(model, entry, chunks), *notes, self._now),
+        )
+
+    def drop(self, entry: Entry) -> None:
+        model = self._models[entry.model]
+        cursor = self._execute(
+            "DELETE FROM _sources WHERE name = ? AND model = ?", (entry.name, model)
+        )
+        self.outcomes["removed"] += cursor.rowcount
+        self._released[entry.text] = model
+        self._touched.add(model)
+
+    def settle(self) -> dict[int, Due]:
+        """What is due for each model whose sources changed, by its id."""
+        due: dict[int, Due] = defaultdict(Due, {model: Due() for model in sorted(self._touched)})
+        for text, (model, entry) in self._new_texts.items():
+            if self._is_held(text):
+                due[model].added.append(text)
+                self.counted.append(entry)
+            else:
+                self.discard(text)
+        for text, model in self._released.items():
+            if text not in self._new_texts and not self._is_held(text):
+                due[model].removed.append(text)
+        return due
+
+    def discard(self, text: int) -> None:
+        self._execute("DELETE FROM _chunks WHERE text = ?", [text])
+        self._execute("DELETE FROM _texts WHERE id = ?", [text])
+
+    def delete_if_empty(self, name: str) -> None:
+        """Forget a model that has no sources left, once its counts are gone."""
+        model = self._models[name]
+        if not self._execute("SELECT 1 FROM _texts WHERE model = ?", [model]).fetchone():
+            self._execute("DELETE FROM _parameters WHERE model = ?", [model])
+            self._execute("DELETE FROM _models WHERE id = ?", [model])
+
+    def _model(self, name: str) -> int:
+        if name not in self._models:
+            cursor = self._execute("INSERT INTO _models VALUES (NULL, ?, 0, 0, 0, 0, 0)", [name])
+            self._models[name] = cursor.lastrowid or 0
+        return self._models[name]
+
+    def _twin(self, model: int, entry: Entry) -> int | None:
+        twin = self._execute(
+            "SELECT id FROM _texts WHERE model = ? AND sha256 = ? AND shared AND ?",
+            (model, entry.sha256, entry.shared),
+        ).fetchone()
+        return twin[0] if twin else None
+
+    def _is_held(self, text: int) -> bool:
+        return bool(self._execute("SELECT 1 FROM _sources WHERE text = ?", [text]).fetchone())
+
+    def _keep(self, model: int, entry: Entry, chunks: Iterable[bytes]) -> int:
+        cursor = self._execute(
+            "INSERT INTO _texts VALUES (NULL, ?, ?, ?, ?, ?)",
+            (model, entry.sha256, entry.shared, entry.sentences, entry.words),
+        )
+        text = cursor.lastrowid or 0
+        self._connection.driver.executemany(
+            f"INSERT INTO _chunks VALUES ({text}, ?, ?)", enumerate(chunks)
+        )
+        self._new_texts[text] = model, entry
+        return text
+
+
+def changed(entry: Entry) -> SourceError:
+    return SourceError(
+        f"{entry.name} has changed since it was added to the model {entry.model!r}, so nothing "
+        "was written; pass --update to replace the old text"
+    )

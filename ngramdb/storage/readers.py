@@ -1,0 +1,116 @@
+"""A pool of read-only connections that is safe across threads and forks."""
+
+import os
+import weakref
+
+from ngramdb.errors import StoreError
+from ngramdb.storage.connection import DATABASE_ERRORS, Connection, explained
+from ngramdb.storage.format import require_file
+from ngramdb.storage.snapshot import Snapshot
+
+_pools: "weakref.WeakSet[Readers]" = weakref.WeakSet()
+_inherited: list[Snapshot] = []  # a child must neither use nor close its parent's connections
+
+
+class Readers:
+    """Calling the pool gives a context manager that holds a snapshot of the latest commit."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.idle: list[Reader] = []
+        self.closed = False
+        self.members: weakref.WeakSet[Reader] = weakref.WeakSet()
+        _pools.add(self)
+
+    def __call__(self) -> "Reader":
+        try:
+            while not (reader := self.idle.pop()).is_current():
+                reader.close()
+        except IndexError:
+            reader = Reader(self)
+        return reader
+
+    def close_idle(self) -> None:
+        idle, self.idle = self.idle, []
+        for reader in idle:
+            reader.close()
+
+    __del__ = close_idle
+
+    def disown(self) -> None:
+        _inherited.extend(reader.snapshot for reader in self.members)
+        self.idle = []
+
+
+class Reader:
+    """One connection, which goes back to its pool after each use."""
+
+    def __init__(self, pool: Readers, reusable: bool = True) -> None:
+        if pool.closed:
+            raise StoreError(f"{pool.path} was closed; open it again")
+        self._pool = weakref.ref(pool)
+        self._reusable = reusable
+        self._path = path = pool.path
+        require_file(path)
+        # Without its -wal file, a store can be read only by creating one. A user who can't write
+        # the store mustn't, since that would lock out its owner.
+        writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
+        self._immutable = not writable and not os.path.exists(path + "-wal")
+        self._stamp = self._present_stamp()
+        try:
+            connection = Connection(path, "ro&immutable=1" if self._immutable else "ro")
+        except DATABASE_ERRORS as error:
+            raise explained(error, path) from error
+        self.snapshot = Snapshot(connection, path)
+        pool.members.add(self)
+
+    def is_current(self) -> bool:
+        """False once the file was replaced, or changed where SQLite wouldn't notice."""
+        if self._immutable and os.path.exists(self._path + "-wal"):
+            return False
+        return self._stamp == self._present_stamp()
+
+    def _present_stamp(self) -> object:
+        try:
+            status = os.stat(self._path)
+        except OSError:
+            return None
+        return (status.st_ino, status.st_mtime_ns) if self._immutable else status.st_ino
+
+    def __enter__(self) -> Snapshot:
+        try:
+            self.snapshot.begin()
+        except BaseException as error:
+            self.__exit__(None, error, None)
+            raise
+        return self.snapshot
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        pool = self._pool()
+        if error is None and self._reusable and pool and not pool.closed:
+            self.snapshot.end()
+            pool.idle.append(self)
+        else:
+            self.close()
+        if self._immutable and self._stamp != self._present_stamp():
+            raise StoreError(f"{self._path} was written while it was being read; try again")
+        if isinstance(error, DATABASE_ERRORS):
+            raise explained(error, self._path) from error
+
+    def close(self) -> None:
+        self.snapshot.connection.close()
+
+
+def _before_fork() -> None:
+    """SQLite keeps a process's locks in memory, and a child would take them for its own."""
+    for pool in list(_pools):
+        pool.close_idle()
+
+
+def _in_child() -> None:
+    for pool in list(_pools):
+        pool.disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)

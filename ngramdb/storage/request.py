@@ -1,0 +1,57 @@
+"""The settings that a caller asks for: those of a new store, or a check on an existing one."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+from ngramdb.errors import require
+from ngramdb.settings import Settings
+from ngramdb.symbols import RESERVED
+from ngramdb.text.tokenizers import Tokenizer
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """None leaves a setting to the store, or to its default."""
+
+    order: int | None = None
+    tokenizer: str | None = None
+    lowercase: bool | None = None
+    vocab: tuple[str, ...] | None = None
+
+    def over(self, base: Settings) -> tuple[Settings, frozenset[str] | None]:
+        """The base with what was asked for, and the fixed vocabulary if one was."""
+        settings = Settings(
+            base.order if self.order is None else self.order,
+            base.tokenizer if self.tokenizer is None else self.tokenizer,
+            base.lowercase if self.lowercase is None else bool(self.lowercase),
+            base.vocab_sha256,
+        )
+        if self.vocab is None:
+            return settings, None
+        tokens = Tokenizer(settings.tokenizer, settings.lowercase).tokens(self.vocab)
+        vocabulary = frozenset(tokens).difference(RESERVED)
+        require(vocabulary, "the vocabulary is empty; give one token a line")
+        digest = hashlib.sha256("\n".join(sorted(vocabulary)).encode()).hexdigest()
+        return replace(settings, vocab_sha256=digest), vocabulary
+
+    def check(self, settings: Settings, path: str) -> None:
+        require_same(settings, path, self.over(settings)[0], "this call asks for")
+
+
+def require_same(ours: Settings, path: str, theirs: Settings, who: str) -> None:
+    for mine, other in zip(_described(ours), _described(theirs), strict=True):
+        require(
+            mine == other,
+            f"{path} has {mine}, but {who} {other}; settings are fixed when a store is created, "
+            "so use the same ones or another store",
+        )
+
+
+def _described(settings: Settings) -> list[str]:
+    vocabulary = settings.vocab_sha256
+    return [
+        f"--order {settings.order}",
+        f"--tokenizer {settings.tokenizer}",
+        "--lowercase" if settings.lowercase else "no --lowercase",
+        f"a --vocab with the hash {vocabulary[:16]}" if vocabulary else "no --vocab",
+    ]
