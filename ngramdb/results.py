@@ -198,7 +198,7 @@ class Tuning:
     order: int
     parameters: dict[str, Any]
     perplexity: float
-    perplexity_before: float
+    perplexity_before: float | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -69,6 +69,10 @@ class Delta:
         """The changes of one order, in key order. Higher orders must be passed down first."""
         return self._sorters[n - 1].blocks()
 
+    def estimate(self) -> int:
+        """Roughly how many rows will change, for a progress bar: lower orders have fewer."""
+        return sum(sorter.sorted_rows for sorter in self._sorters) * max(self.order, 2) * 2 // 5
+
     def close(self) -> None:
         for sorter in self._sorters:
             sorter.close()

@@ -51,6 +51,8 @@ class Rows:
         """How many of these sorted rows have this key or a smaller one."""
         start, stop = 0, len(self)
         for tokens, token in zip(self.keys, key, strict=True):
-            below, through = tokens[start:stop].searchsorted(np.array([token - 1, token], tokens.dtype), "right")
+            below, through = tokens[start:stop].searchsorted(
+                np.array([token - 1, token], tokens.dtype), "right"
+            )
             start, stop = start + int(below), start + int(through)
         return stop

@@ -35,7 +35,10 @@ class _Run:
     def append(self, rows: Rows) -> None:
         rows = rows.narrowed()
         record = np.dtype(
-            [("key", np.int32, (len(rows.keys),)), ("value", rows.values.dtype, (len(rows.values),))]
+            [
+                ("key", np.int32, (len(rows.keys),)),
+                ("value", rows.values.dtype, (len(rows.values),)),
+            ]
         )
         records = np.empty(len(rows), record)
         records["key"], records["value"] = rows.keys.T, rows.values.T
@@ -70,6 +73,7 @@ class Sorter:
         self._unsorted: list[Rows] = []
         self._unsorted_rows = 0
         self._runs: list[_Run] = []
+        self.sorted_rows = 0
 
     def add(self, rows: Rows) -> None:
         self._unsorted.append(rows.narrowed())
@@ -79,6 +83,7 @@ class Sorter:
 
     def add_run(self, rows: Rows) -> None:
         """Add rows that are already distinct and in key order."""
+        self.sorted_rows += len(rows)
         if rows:
             self._runs.append(_Run(self._spool))
             self._runs[-1].append(rows)

@@ -19,7 +19,9 @@ def list_sources(snapshot: Snapshot, model: str | None) -> list[Source]:
     return [Source(*row) for row in rows]
 
 
-def commonest(snapshot: Snapshot, model: int, pattern: Sequence[int | None], k: int) -> list[NgramCount]:
+def commonest(
+    snapshot: Snapshot, model: int, pattern: Sequence[int | None], k: int
+) -> list[NgramCount]:
     """The top n-grams that have the pattern's ids, where None is any token. Ties go by text."""
     grams = schema.grams[len(pattern)]
     keys = [grams.c[name] for name in schema.key_names(grams)]
@@ -30,7 +32,10 @@ def commonest(snapshot: Snapshot, model: int, pattern: Sequence[int | None], k: 
     # Finding the k-th count first spares most rows the join with their texts.
     least = execute(matching.order_by(grams.c.raw.desc()).offset(k - 1).limit(1)).scalar() or 0
     texts = [
-        sa.select(schema.tokens.c.text).where(schema.tokens.c.id == key).scalar_subquery().label(f"w_{key.name}")
+        sa.select(schema.tokens.c.text)
+        .where(schema.tokens.c.id == key)
+        .scalar_subquery()
+        .label(f"w_{key.name}")
         for key in keys
     ]
     top = matching.add_columns(*texts).where(grams.c.raw >= least)

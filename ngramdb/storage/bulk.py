@@ -172,7 +172,11 @@ def _pack(
         else:
             words[-1] |= column.astype(np.int64) << used
         word = f"column{first_column + len(words) - 1}"
-        fields.append(f"(({word} >> {used}) & {(1 << width) - 1})" if used else f"({word} & {(1 << width) - 1})")
+        fields.append(
+            f"(({word} >> {used}) & {(1 << width) - 1})"
+            if used
+            else f"({word} & {(1 << width) - 1})"
+        )
         used += width
     return np.stack(words, axis=1) if words else np.empty((np.shape(columns)[1], 0), int), fields
 

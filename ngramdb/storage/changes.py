@@ -31,7 +31,9 @@ def changes(delta: Delta, before: Snapshot | None, model: int) -> Iterator[Chang
         open_context: list[Rows] = []  # the last context of a block may go on in the next
         for block in delta.blocks(n):
             new = block.values
-            old = before and bulk.get(before.driver, schema.grams[n], model, block.keys, schema.KINDS)
+            old = before and bulk.get(
+                before.driver, schema.grams[n], model, block.keys, schema.KINDS
+            )
             if old is not None:
                 new = old + new
             if new.min() < 0:

@@ -22,6 +22,8 @@ from ngramdb.storage.readers import Readers
 from ngramdb.storage.request import Request
 from ngramdb.storage.transaction import Transaction
 
+_WRITE_CACHE = -16_000  # KiB
+
 
 class Database:
     """With a `request`, the first write creates the file if there is none."""
@@ -39,13 +41,15 @@ class Database:
         return exists(self.path)
 
     @property
-    def settings(self) -> Settings:
-        with self.snapshot() as snapshot:
-            return snapshot.settings
-
-    @property
     def own_files(self) -> list[str]:
         return [self.path + suffix for suffix in ("", *SIDE_FILES)]
+
+    def verify(self) -> None:
+        """Refuse, untouched, a file that is no store of this format with the settings asked for."""
+        with self.snapshot() as snapshot:
+            settings = snapshot.settings
+        if self.request:
+            self.request.check(settings, self.path)
 
     def close(self) -> None:
         self.snapshot.closed = True
@@ -87,23 +91,16 @@ class Database:
             raise StoreError(f"cannot create {self.path}: {error}") from error
         finally:
             discard(draft, draft + "-wal", draft + "-shm")
-        with self.snapshot():  # creates the side files, which other users' queries need
-            pass
+        self.verify()  # reading creates the side files, which other users' queries need
 
     @contextmanager
     def _change(self) -> Iterator[Transaction]:
-        if self.request:
-            self.request.check(self.settings, self.path)
-        else:
-            _ = self.settings  # a foreign or newer file is refused untouched
+        self.verify()
         with writing(self.path) as connection, self.snapshot() as before:
             changes = connection.driver.total_changes
             yield Transaction(connection, before.settings, before, order_is_open=False)
             if connection.driver.total_changes > changes:
                 connection.driver.execute("UPDATE _settings SET revision = revision + 1")
-
-
-_WRITE_CACHE = -16_000  # KiB
 
 
 @contextmanager

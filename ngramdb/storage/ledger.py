@@ -1,11 +1,12 @@
 """Which names hold which texts, in which models. Counts follow from it when it is settled."""
 
 import datetime
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ngramdb.errors import SourceError
+from ngramdb.results import Changes
 from ngramdb.storage.connection import Connection
 
 
@@ -33,6 +34,7 @@ class Due:
     removed: list[int] = field(default_factory=list)
 
 
+_OUTCOMES = ("added", "updated", "removed", "unchanged", "duplicates", "skipped")
 _ENTRIES = (
     "SELECT s.name, m.name, sha256, shared, t.sentences, words, s.documents, fingerprint, "
     "labelling, t.id FROM _sources s JOIN _models m ON m.id = s.model "
@@ -40,10 +42,17 @@ _ENTRIES = (
 )
 
 
-def entries(connection: Connection, name: str = "", prefix: bool = True) -> list[Entry]:
+def entries(connection: Connection, name: str, prefix: bool) -> list[Entry]:
     """The sources with a name, or with names that start so."""
     last = name + chr(0x10FFFF) * 8 if prefix else name
     return [Entry(*row) for row in connection.driver.execute(_ENTRIES, (name, last))]
+
+
+def texts_of(connection: Connection, model: int) -> list[tuple[int, str, int, int]]:
+    """The id, hash, sentences and words of each of a model's texts."""
+    return connection.driver.execute(
+        "SELECT id, sha256, sentences, words FROM _texts WHERE model = ?", [model]
+    ).fetchall()
 
 
 def kept_chunks(connection: Connection, text: int) -> Iterator[bytes]:
@@ -58,7 +67,8 @@ class Ledger:
 
     def __init__(self, connection: Connection) -> None:
         self.outcomes: Counter[str] = Counter()
-        self.counted: list[Entry] = []  # sources whose text is new to their model
+        self.losers: set[str] = set()  # models that a source was dropped from
+        self._counted: list[Entry] = []  # sources whose text is new to their model
         self._connection = connection
         self._execute = connection.driver.execute
         self._models: dict[str, int] = dict(self._execute("SELECT name, id FROM _models"))
@@ -106,20 +116,37 @@ class Ledger:
         self.outcomes["removed"] += cursor.rowcount
         self._released[entry.text] = model
         self._touched.add(model)
+        self.losers.add(entry.model)
 
     def settle(self) -> dict[int, Due]:
         """What is due for each model whose sources changed, by its id."""
-        due: dict[int, Due] = defaultdict(Due, {model: Due() for model in sorted(self._touched)})
+        due = {model: Due() for model in sorted(self._touched)}
         for text, (model, entry) in self._new_texts.items():
             if self._is_held(text):
                 due[model].added.append(text)
-                self.counted.append(entry)
+                self._counted.append(entry)
             else:
                 self.discard(text)
         for text, model in self._released.items():
             if text not in self._new_texts and not self._is_held(text):
                 due[model].removed.append(text)
         return due
+
+    def tokens_due(self, due: dict[int, Due]) -> int:
+        size = "SELECT sentences + words FROM _texts WHERE id = ?"
+        texts = (text for each in due.values() for text in each.added + each.removed)
+        return sum(self._execute(size, [text]).fetchone()[0] for text in texts)
+
+    def changes(self) -> Changes:
+        documents: Counter[str] = Counter()
+        for entry in self._counted:
+            documents[entry.model] += entry.documents
+        return Changes(
+            **{outcome: self.outcomes[outcome] for outcome in _OUTCOMES},
+            sentences=sum(entry.sentences for entry in self._counted),
+            words=sum(entry.words for entry in self._counted),
+            documents=dict(sorted(documents.items())),
+        )
 
     def discard(self, text: int) -> None:
         self._execute("DELETE FROM _chunks WHERE text = ?", [text])

@@ -11,6 +11,7 @@ from ngramdb.arrays import Array, group_sums
 from ngramdb.results import SavedParameters
 from ngramdb.settings import Settings
 from ngramdb.smoothing.counts import CountsOfCounts, Level
+from ngramdb.text.tokenizers import Tokenizer
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,10 @@ class Lookup(ABC):
     settings: Settings
     models: dict[str, ModelRow]  # in name order
     cache: dict[Any, Any]  # for anything that is derived from this snapshot
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer.of(self.settings)
 
     @abstractmethod
     def ids(self, tokens: Sequence[str]) -> Array:

@@ -18,7 +18,8 @@ from ngramdb.storage.lock import writers_turn
 def require_other_file(database: Database, out: StrPath) -> None:
     path = os.path.realpath(out)
     require(
-        path not in database.own_files and not (os.path.exists(path) and os.path.samefile(path, database.path)),
+        path not in database.own_files
+        and not (os.path.exists(path) and os.path.samefile(path, database.path)),
         f"{os.fspath(out)} is the store itself; choose another path",
     )
     require(

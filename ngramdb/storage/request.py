@@ -28,7 +28,7 @@ class Request:
         )
         if self.vocab is None:
             return settings, None
-        tokens = Tokenizer(settings.tokenizer, settings.lowercase).tokens(self.vocab)
+        tokens = Tokenizer.of(settings).tokens(self.vocab)
         vocabulary = frozenset(tokens).difference(RESERVED)
         require(vocabulary, "the vocabulary is empty; give one token a line")
         digest = hashlib.sha256("\n".join(sorted(vocabulary)).encode()).hexdigest()

@@ -73,7 +73,9 @@ class Trie:
         for n in range(2, order + 1):
             keys, values = [np.zeros(1, np.int64)], [np.zeros(1, np.int64)]
             for rows in snapshot.ngrams(model, n):
-                keys.append(self._rows(rows.keys[:-1]).astype(np.int64) << _TOKEN_BITS | rows.keys[-1])
+                keys.append(
+                    self._rows(rows.keys[:-1]).astype(np.int64) << _TOKEN_BITS | rows.keys[-1]
+                )
                 values.append(rows.values[int(n < raw_from)].copy())
             contexts = len(self._orders[-1].keys)
             self._orders.append(_Order(np.concatenate(keys), np.concatenate(values), contexts))

@@ -42,6 +42,9 @@ class Vocabulary:
         self._add(sorted(new, key=strangers.__getitem__, reverse=True))
         return [np.array([ids.get(token, NO_ID) for token in c.tokens], np.int32) for c in chunks]
 
+    def texts(self, ids: Array) -> list[str]:
+        return bulk.token_texts(self._driver, ids)
+
     def _add(self, tokens: list[str]) -> None:
         if tokens and not self._writable:
             raise DamageError(f"the kept text has the token {tokens[0]!r}, which the store lacks")

@@ -11,11 +11,13 @@ from ngramdb.text.files import Listing, Paths
 from ngramdb.text.options import ReadArguments, ReadOptions, as_strings
 from ngramdb.text.records import Record
 from ngramdb.text.streams import NotTextError, TextStream, string_blocks
-from ngramdb.text.tokenizers import Text, Tokenizer
+from ngramdb.text.tokenizers import Text, Tokenizer, normalize
 
 log = logging.getLogger("ngramdb")
 
 Item = TypeVar("Item")
+
+_BATCH_CHARS = 2_400_000
 
 
 class Corpus:
@@ -78,10 +80,12 @@ def read(
     return Corpus(paths, ReadOptions.of(options), as_strings(keep))
 
 
-def each_text(texts: Texts) -> Iterator[Text]:
+def each_text(texts: Texts, documents: bool = False) -> Iterator[Text]:
     """The strings and token lists of any input. A lone string is one text."""
     if isinstance(texts, os.PathLike):
         texts = read(texts)
+    if documents and isinstance(texts, Corpus):
+        texts = texts.documents()
     for text in [texts] if isinstance(texts, str) else texts:
         if isinstance(text, str | list | tuple):
             yield text
@@ -102,7 +106,9 @@ def running_text(texts: Texts, tokenizer: Tokenizer) -> Iterator[str]:
             yield from string_blocks(tokenizer.line(text) + "\n", f"text {number}")
 
 
-def batches(items: Iterable[Item], weigh: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:
+def batches(
+    items: Iterable[Item], weigh: Callable[[Item], int], limit: int
+) -> Iterator[list[Item]]:
     """Consecutive items in lists that weigh about `limit`."""
     batch: list[Item] = []
     weight = 0
@@ -114,3 +120,30 @@ def batches(items: Iterable[Item], weigh: Callable[[Item], int], limit: int) -> 
             batch, weight = [], 0
     if batch:
         yield batch
+
+
+def growing_batches(texts: Iterator[Text]) -> Iterator[list[Text]]:
+    """Small batches first, so that results start at once, and then large ones, which are faster."""
+    limit = 1 << 12
+    while batch := next(batches(texts, _size, limit), None):
+        yield batch
+        limit = min(8 * limit, _BATCH_CHARS)
+
+
+def _size(text: Text) -> int:
+    return 16 + len(text) * (1 if isinstance(text, str) else 5)
+
+
+def vocabulary_of(vocab: os.PathLike[str] | str | Iterable[str]) -> tuple[str, ...]:
+    """The tokens themselves, or those of a UTF-8 file with one token a line."""
+    if not isinstance(vocab, str | os.PathLike):
+        return tuple(vocab)
+    tokens = []
+    for record in read(vocab, format="text"):
+        tokens += (words := normalize(record.text).split())
+        if len(words) > 1:
+            raise InputError(
+                f"{record.source}, line {record.line}: a vocabulary has one token a line, "
+                "and nothing else"
+            )
+    return tuple(tokens)

@@ -57,6 +57,10 @@ class Root:
         return self.path + name.removeprefix(self.name)
 
 
+def as_paths(paths: Paths) -> list[StrPath]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def path_text(path: str) -> str:
     """A path as valid text, whatever bytes it holds and whatever the locale."""
     return os.fsencode(path).decode("utf-8", "backslashreplace")
@@ -80,7 +84,7 @@ class Listing:
         name: str | None = None,
         ignore: Iterable[str] = (),
     ) -> None:
-        given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        given = as_paths(paths)
         require(given and all(given), "give at least one path, and no empty one")
         require(name is None or len(given) == 1, "--name stands for one path; give only one")
         require(name is None or name.strip(), "--name must not be empty")
@@ -108,7 +112,9 @@ class Listing:
             self.roots.append(root)
             for relative, size in self._walk(path, "", {_identity(status)}):
                 if self._wanted(relative):
-                    self._append(root.path + relative, root.name + path_text(relative), size, relative)
+                    self._append(
+                        root.path + relative, root.name + path_text(relative), size, relative
+                    )
         elif status and stat.S_ISREG(status.st_mode) and not path.startswith("/dev/std"):
             self.roots.append(Root(path, path_text(name or path)))
             self._append(path, path_text(name or path), status.st_size)

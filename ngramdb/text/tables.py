@@ -79,7 +79,11 @@ def _rows(
 
     quoting = csv.QUOTE_NONE if stream.file.format == "tsv" else csv.QUOTE_MINIMAL
     reader = csv.reader(
-        recording(), delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=delimiter != " "
+        recording(),
+        delimiter=delimiter,
+        quoting=quoting,
+        strict=strict,
+        skipinitialspace=delimiter != " ",
     )
     try:
         for cells in reader:

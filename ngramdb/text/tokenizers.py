@@ -11,6 +11,7 @@ import numpy as np
 
 from ngramdb.arrays import Array, ranges
 from ngramdb.errors import InputError
+from ngramdb.settings import Settings
 from ngramdb.symbols import RESERVED, SPACE, START, STOP
 from ngramdb.text.chunks import END, Chunk
 from ngramdb.text.runs import LINE_END, distinct_runs
@@ -49,9 +50,18 @@ class Tokenizer:
     name: str
     lowercase: bool
 
+    @classmethod
+    def of(cls, settings: Settings) -> "Tokenizer":
+        return cls(settings.tokenizer, settings.lowercase)
+
     def normalize(self, text: str) -> str:
         text = normalize(text, self.lowercase)
         return text.replace("’", "'") if self.name == "words" else text
+
+    def is_blank(self, text: Text) -> bool:
+        if not isinstance(text, str):
+            return not text
+        return not (text[:1].isalnum() or self.normalize(text.replace("\0", " ")).strip())
 
     def tokens(self, text: Text) -> list[str]:
         """Exactly the tokens given, markers included: for contexts, n-grams and prompts."""

@@ -1,0 +1,117 @@
+"""An n-gram language model that is a SQLite database."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ngramdb.errors import (
+    DamageError,
+    InputError,
+    ModelError,
+    NgramDBError,
+    ParameterError,
+    QueryError,
+    SourceError,
+    StoreError,
+)
+from ngramdb.results import (
+    Accuracy,
+    Changes,
+    Classification,
+    ClassReport,
+    ClassScore,
+    Comparison,
+    Discounts,
+    Explanation,
+    ModelInfo,
+    NgramCount,
+    Perplexity,
+    Prediction,
+    Progress,
+    Sample,
+    SavedParameters,
+    Score,
+    Source,
+    StoreInfo,
+    Term,
+    TokenScore,
+    Tuning,
+    Upgrade,
+    Verdict,
+)
+
+__version__ = "0.1.0"
+
+# These need numpy and SQLAlchemy, so they are imported on first use, and `--help` stays quick.
+_LAZY = {
+    "Corpus": "text.corpus",
+    "Model": "model",
+    "QueryResult": "storage.query",
+    "Record": "text.records",
+    "Store": "store",
+    "create": "store",
+    "open": "store",
+    "open_or_create": "store",
+    "read": "text.corpus",
+    "upgrade": "store",
+}
+
+if TYPE_CHECKING:
+    from ngramdb.model import Model
+    from ngramdb.storage.query import QueryResult
+    from ngramdb.store import Store, create, open, open_or_create, upgrade
+    from ngramdb.text.corpus import Corpus, read
+    from ngramdb.text.records import Record
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'ngramdb' has no attribute {name!r}")
+        return getattr(import_module(f"ngramdb.{_LAZY[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
+
+
+__all__ = [
+    "Accuracy",
+    "Changes",
+    "ClassReport",
+    "ClassScore",
+    "Classification",
+    "Comparison",
+    "Corpus",
+    "DamageError",
+    "Discounts",
+    "Explanation",
+    "InputError",
+    "Model",
+    "ModelError",
+    "ModelInfo",
+    "NgramCount",
+    "NgramDBError",
+    "ParameterError",
+    "Perplexity",
+    "Prediction",
+    "Progress",
+    "QueryError",
+    "QueryResult",
+    "Record",
+    "Sample",
+    "SavedParameters",
+    "Score",
+    "Source",
+    "SourceError",
+    "Store",
+    "StoreError",
+    "StoreInfo",
+    "Term",
+    "TokenScore",
+    "Tuning",
+    "Upgrade",
+    "Verdict",
+    "create",
+    "open",
+    "open_or_create",
+    "read",
+    "upgrade",
+]
