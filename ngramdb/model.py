@@ -1,6 +1,6 @@
 """The public face of a model."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import tee
 from typing import Any, TypeVar, cast
@@ -14,6 +14,7 @@ from ngramdb.results import (
     ProgressCallback,
     Sample,
     Score,
+    TokenScore,
     Tuning,
 )
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath
@@ -104,6 +105,11 @@ class Model:
         with self._lookup() as lookup:
             return describe.explain(Scorer.of(lookup, self._choice), word, context)
 
+    def trace(self, tokens: Sequence[str], context: Sequence[str] = ()) -> list[TokenScore]:
+        """Each token's score after the context and the tokens before it, with no marker added."""
+        with self._lookup() as lookup:
+            return describe.trace(Scorer.of(lookup, self._choice), tokens, context)
+
     def score(
         self, text: Text, *, bos: bool = True, eos: bool = True, per_token: bool = False
     ) -> Score:
@@ -139,7 +145,7 @@ class Model:
             return evaluate.perplexity(Scorer.of(lookup, self._choice), texts, progress)
 
     def tune(self, texts: Texts, *, progress: ProgressCallback | None = None) -> Tuning:
-        """Fit the estimator on held-out text and save its parameters, or find a mixture's weights."""
+        """Fit and save the estimator's parameters on held-out text, or find mixture weights."""
         return tune.tune(self._database, self._choice, texts, progress)
 
     def reset_tuning(self) -> None:
@@ -186,7 +192,7 @@ class Model:
     def export(
         self,
         out: StrPath,
-        format: str = "arpa",
+        format: str | None = None,
         *,
         min_count: int | Iterable[int] = (),
         memory: int | str = DEFAULT_MEMORY,

@@ -53,6 +53,9 @@ class IngestArguments(Work, ReadArguments, total=False):
     pass
 
 
+_WORK = Work.__optional_keys__
+
+
 class Store:
     """One SQLite file of models. Get one from `create`, `open` or `open_or_create`."""
 
@@ -94,9 +97,7 @@ class Store:
         **options: Unpack[IngestArguments],
     ) -> Changes:
         """Add files, folders or `-`, in one transaction."""
-        reading = ReadOptions.of(
-            {k: v for k, v in options.items() if k not in Work.__optional_keys__}
-        )  # type: ignore[arg-type]
+        reading = ReadOptions.of({k: v for k, v in options.items() if k not in _WORK})
         listing = Listing(paths, reading, name, ignore=self._database.own_files)
         with _workers(options, allowed=IngestArguments.__optional_keys__) as workers:
             intent = ingest.Intent(model, update, sync)
@@ -149,10 +150,10 @@ class Store:
         with self._database.snapshot() as snapshot:
             return list_sources(snapshot, model and model_named(snapshot, model).name)
 
-    def info(self) -> StoreInfo:
+    def info(self, model: str | None = None) -> StoreInfo:
         """The settings, and each model's size, discounts and tuned parameters."""
         with self._database.snapshot() as snapshot:
-            return describe.info(snapshot)
+            return describe.info(snapshot, model)
 
     def tokenize(self, text: Text) -> list[str]:
         """The tokens that the store reads in a text."""
@@ -282,9 +283,7 @@ def _request(
     return request
 
 
-def _workers(
-    work: Work, allowed: frozenset[str] = Work.__optional_keys__
-) -> AbstractContextManager[Workers]:
+def _workers(work: Work, allowed: frozenset[str] = _WORK) -> AbstractContextManager[Workers]:
     unknown = sorted(work.keys() - allowed)
     require(not unknown, f"unknown argument: {', '.join(unknown)}")
     memory = work.get("memory", DEFAULT_MEMORY)

@@ -1,0 +1,63 @@
+"""The command line: parse, call the API, print."""
+
+import io
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+
+import ngramdb
+from ngramdb.cli import applying, inspecting, scoring, writing
+from ngramdb.cli.terminal import Warnings, printable
+
+_INTERRUPTED = 130  # as shells report SIGINT
+
+
+class _Program(click.Group):
+    """Turns every failure that a user can cause into one message."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except ngramdb.NgramDBError as error:
+            raise click.ClickException(printable(str(error))) from error
+        except KeyboardInterrupt:
+            click.echo("Interrupted. Any write that had not finished was undone.", err=True)
+            ctx.exit(_INTERRUPTED)
+        except MemoryError:
+            raise click.ClickException("out of memory; lower --memory, or drop --preload") from None
+        except OSError as error:
+            # What is still buffered can't be written either.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if isinstance(error, BrokenPipeError):
+                ctx.exit(0)
+            raise click.ClickException(printable(str(error))) from error
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(ngramdb.__version__, prog_name="ngramdb")
+def program() -> None:
+    """An n-gram language model that is a SQLite database.
+
+    \b
+    Example:
+      ngramdb ingest news.db corpus/
+      ngramdb score news.db "the bank raised its rates"
+    """
+
+
+for _module in writing, inspecting, scoring, applying:
+    for _command in _module.commands.commands.values():
+        program.add_command(_command)
+
+
+def main() -> None:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # so that no locale changes the output
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+    logging.getLogger("ngramdb").addHandler(Warnings())
+    program(prog_name="ngramdb")

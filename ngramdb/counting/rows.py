@@ -40,7 +40,7 @@ class Rows:
         """One row for each key, in key order, without those whose values cancel out."""
         order = lexical_order(self.keys)
         rows = Rows(self.keys.take(order, axis=1), self.values.take(order, axis=1)).grouped()
-        return rows.where(rows.values.any(axis=0))
+        return rows.where(np.asarray(rows.values.any(axis=0)))
 
     def narrowed(self) -> "Rows":
         """The same rows with their values in as few bytes as they need."""

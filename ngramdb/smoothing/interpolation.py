@@ -98,7 +98,7 @@ def _plain_weights(levels: Sequence[Level], base: float) -> list[float]:
 def _em(
     levels: Sequence[Level], base: float, buckets: Sequence[Array], start: Array, prior: float
 ) -> Array:
-    """A weight for each order and bucket: of the words that reach it, the share that it explains."""
+    """Each order and bucket's weight: the share that it explains of the words reaching it."""
     weights = start.copy()
     size = start.shape[1]
 

@@ -30,11 +30,9 @@ def changes(delta: Delta, before: Snapshot | None, model: int) -> Iterator[Chang
         tallies = np.zeros((2, _TALLIES), np.int64)
         open_context: list[Rows] = []  # the last context of a block may go on in the next
         for block in delta.blocks(n):
-            new = block.values
-            old = before and bulk.get(
-                before.driver, schema.grams[n], model, block.keys, schema.KINDS
-            )
-            if old is not None:
+            old, new = None, block.values
+            if before:
+                old = bulk.get(before.driver, schema.grams[n], model, block.keys, schema.KINDS)
                 new = old + new
             if new.min() < 0:
                 raise DamageError("the counts are lower than the kept text's; run check")

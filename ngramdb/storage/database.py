@@ -84,7 +84,8 @@ class Database:
                 lay_out(connection, settings, vocabulary or inherited)
                 order_is_open = request.order is None and defaults is None
                 yield Transaction(connection, settings, None, order_is_open)
-                connection.driver.executescript("COMMIT; PRAGMA journal_mode = WAL")
+                connection.driver.commit()
+                connection.driver.execute("PRAGMA journal_mode = WAL").fetchall()
             discard(self.path + "-wal", self.path + "-shm")  # a stale log would corrupt it
             publish(draft, self.path)
         except OSError as error:

@@ -60,7 +60,8 @@ class Snapshot(Lookup):
         if self.settings.fixed_vocab or len(models) == len(self.models):
             known = f"id != {START_ID}"
         cursor = self.driver.execute(
-            f"SELECT id FROM _tokens WHERE text BETWEEN ? AND ? AND ({known}) ORDER BY text LIMIT ?",
+            f"SELECT id FROM _tokens WHERE text BETWEEN ? AND ? AND ({known}) "
+            "ORDER BY text LIMIT ?",
             (prefix, prefix + _LAST_CHARACTER * 8, limit),
         )
         return np.fromiter((token for (token,) in cursor), np.int32)

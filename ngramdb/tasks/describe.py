@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 
 from ngramdb.errors import ParameterError, require
-from ngramdb.results import Explanation, ModelInfo, NgramCount, StoreInfo, Term, log10
+from ngramdb.results import Explanation, ModelInfo, NgramCount, StoreInfo, Term, TokenScore, log10
 from ngramdb.smoothing.discounting import KneserNey
 from ngramdb.storage.browse import commonest
 from ngramdb.storage.lookup import ModelRow
 from ngramdb.storage.schema import FORMAT_VERSION
 from ngramdb.storage.snapshot import Snapshot
 from ngramdb.symbols import START, START_ID, UNKNOWN, UNKNOWN_ID
-from ngramdb.tasks.choice import Choice, whole_number
+from ngramdb.tasks.choice import Choice, model_named, whole_number
 from ngramdb.tasks.scorer import Component, Scorer
 from ngramdb.text.tokenizers import Text
 
 
-def info(snapshot: Snapshot) -> StoreInfo:
+def info(snapshot: Snapshot, name: str | None) -> StoreInfo:
     settings = snapshot.settings
-    models = [_model_info(snapshot, model) for model in snapshot.models.values()]
+    chosen = snapshot.models.values() if name is None else [model_named(snapshot, name)]
+    models = [_model_info(snapshot, model) for model in chosen]
     return StoreInfo(
         snapshot.path,
         FORMAT_VERSION,
@@ -104,6 +105,21 @@ def _ngram(scorer: Scorer, word: str, context: Text) -> list[str]:
 
 def prob(scorer: Scorer, word: str, context: Text) -> float:
     return scorer.probability(scorer.encode_few(_ngram(scorer, word, context)))[0]
+
+
+def trace(scorer: Scorer, tokens: Text, context: Text) -> list[TokenScore]:
+    """Takes any strings in a list, since decoders try empty and odd words: those are OOVs."""
+    tokenizer = scorer.tokenizer
+    before, words = (
+        tokenizer.tokens(text) if isinstance(text, str) else list(map(tokenizer.normalize, text))
+        for text in (context, tokens)
+    )
+    ids, scores = scorer.encode_few(before + words), []
+    for end, word in enumerate(words, len(before) + 1):
+        probability, matched = scorer.probability(ids[max(end - scorer.order, 0) : end])
+        oov = ids[end - 1] == UNKNOWN_ID and word != UNKNOWN
+        scores.append(TokenScore(word, probability, log10(probability), matched, oov))
+    return scores
 
 
 def explain(scorer: Scorer, word: str, context: Text) -> Explanation:

@@ -1,5 +1,6 @@
 """Writing a model for other tools. Lines go by token text, so equal counts give equal files."""
 
+import os
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -19,6 +20,7 @@ from ngramdb.tasks.choice import Choice, whole_number
 from ngramdb.tasks.evaluate import log10s
 from ngramdb.tasks.progress import Meter
 from ngramdb.tasks.scorer import Scorer
+from ngramdb.text.files import split_extension
 
 FORMATS = ("arpa", "counts", "vocab")
 
@@ -30,13 +32,16 @@ def export(
     snapshot: Snapshot,
     choice: Choice,
     out: StrPath,
-    format: str,
+    format: str | None,
     min_count: Sequence[int],
     resources: Resources,
     progress: ProgressCallback | None,
 ) -> None:
     from xopen import xopen
 
+    if format is None:
+        extension = split_extension(os.fspath(out))[1].removeprefix(".")
+        format = extension if extension in FORMATS else "arpa"
     require(format in FORMATS, f"--format must be one of {', '.join(FORMATS)}")
     require(format == "arpa" or not min_count, "--min-count applies to --format arpa alone")
     scorer = Scorer(snapshot, choice)

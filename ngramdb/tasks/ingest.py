@@ -215,8 +215,9 @@ class _Intake:
                 yield from (ids.take(keys) for keys, _ in chunk.rows())
 
         if missing := first_missing(ngrams(), order, self._workers.resources):
+            ngram = " ".join(vocabulary.texts(np.array(missing)))
             raise InputError(
-                f"{reading.file} has no count for {' '.join(vocabulary.texts(np.array(missing)))!r}; "
+                f"{reading.file} has no count for {ngram!r}; "
                 "a count file must hold every prefix and suffix of its n-grams, so don't prune it"
             )
 

@@ -1,7 +1,7 @@
 """The options shared by everything that reads files."""
 
 import codecs
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
@@ -48,7 +48,7 @@ class ReadOptions:
     errors: str = "strict"
 
     @classmethod
-    def of(cls, arguments: ReadArguments) -> "ReadOptions":
+    def of(cls, arguments: Mapping[str, object]) -> "ReadOptions":
         given: dict[str, Any] = {
             key: value for key, value in arguments.items() if value is not None
         }

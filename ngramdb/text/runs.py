@@ -47,7 +47,7 @@ def _earlier_twins(data: bytes, starts: Array, lengths: Array) -> Array:
     table = np.empty(1 << slot_bits, np.int64)
     places = np.arange(len(starts))
     table[slots[::-1]] = places[::-1]
-    twins = table.take(slots)
+    twins: Array = table.take(slots)
     alone = np.flatnonzero((heads.take(twins) != heads) | (tails.take(twins) != tails) | long)
     twins[alone] = alone
     return twins

@@ -77,11 +77,10 @@ def _rows(
             consumed.append(text)
             yield text
 
-    quoting = csv.QUOTE_NONE if stream.file.format == "tsv" else csv.QUOTE_MINIMAL
     reader = csv.reader(
         recording(),
         delimiter=delimiter,
-        quoting=quoting,
+        quoting=csv.QUOTE_NONE if stream.file.format == "tsv" else csv.QUOTE_MINIMAL,
         strict=strict,
         skipinitialspace=delimiter != " ",
     )

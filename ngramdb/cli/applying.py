@@ -1,0 +1,143 @@
+"""Commands that put a model to work."""
+
+from itertools import tee
+from typing import Any
+
+import click
+
+import ngramdb
+from ngramdb.cli import options
+from ngramdb.cli.options import Arguments
+from ngramdb.cli.output import (
+    fields_of,
+    print_json,
+    print_result,
+    print_results,
+    print_table,
+    shown,
+)
+
+commands = click.Group()
+
+_EXCERPT_CHARS = 40
+_RANKS_SHOWN = 10
+_LABELS_IN_MATRIX = 10
+
+
+@commands.command()
+@options.query
+@click.argument("context", default="")
+@click.option("-k", type=int, default=10, show_default=True, help="How many.")
+@click.option("--prefix", metavar="TEXT", default="", help="Only tokens that start with this.")
+@options.preload
+@options.as_json
+def predict(lm: "ngramdb.Model", context: str, k: int, prefix: str, as_json: bool) -> None:
+    """List the likeliest next tokens.
+
+    \b
+    Example:
+      ngramdb predict news.db "the prime" --prefix m -k 5
+    """
+    print_results(lm.predict(context, k, prefix=prefix), as_json, "token", "prob")
+
+
+@commands.command()
+@options.query
+@click.option("-n", type=int, default=1, show_default=True, help="How many sentences.")
+@click.option("--prompt", metavar="TEXT", default="", help="How each sentence starts.")
+@click.option("--seed", type=int, help="The same seed and counts give the same text.")
+@click.option("--temperature", default=1.0, show_default=True, help="Lower is safer; 0 is greedy.")
+@click.option("--top-k", type=int, help="Draw from the k likeliest tokens.")
+@click.option("--top-p", type=float, help="Draw from the likeliest tokens with this total.")
+@click.option("--min-tokens", default=1, show_default=True, help="The shortest sentence.")
+@click.option("--max-tokens", default=100, show_default=True, help="The longest sentence.")
+@click.option("--novel", is_flag=True, help="Never give a training sentence.")
+@options.preload
+@options.as_json
+def generate(lm: "ngramdb.Model", as_json: bool, **sampling: Any) -> None:
+    """Sample sentences.
+
+    \b
+    Example:
+      ngramdb generate news.db -n 3 --prompt "the bank" --seed 1
+    """
+    samples = lm.generate(**sampling)
+    if as_json:
+        print_json(samples)
+    else:
+        print("\n".join(shown(sample.text) for sample in samples))
+
+
+@commands.command()
+@options.store
+@click.argument("texts", metavar="[TEXT]...", nargs=-1)
+@options.inputs
+@click.option(
+    "--prior",
+    type=click.Choice(["documents", "uniform"]),
+    default="documents",
+    show_default=True,
+    help="Each class's share of the documents, or equal shares.",
+)
+@options.smoothing
+@options.reading
+@options.as_json
+def classify(
+    store: str,
+    texts: tuple[str, ...],
+    inputs: tuple[str, ...],
+    prior: str,
+    estimator: Arguments,
+    reading: Arguments,
+    as_json: bool,
+) -> None:
+    """Rank the models for each document.
+
+    A document is an argument, a text file or a table row. Given labels, this
+    reports the accuracy instead.
+
+    \b
+    Example:
+      ngramdb classify topics.db "economic growth slows down"
+    """
+    records = options.records(texts, inputs, reading, documents=True)
+    with ngramdb.open(store) as opened:
+        if reading.keys() & {"label_column", "label_from"}:
+            labelled = ((record.text, record.label or "") for record in records)
+            _report(opened.accuracy(labelled, prior=prior, **estimator), as_json)
+            return
+        records, copies = tee(records)
+        results = opened.classify_many(copies, prior=prior, **estimator)
+        pairs = zip(results, records, strict=True)
+        if as_json:
+            print_json(
+                fields_of(result) | {"source": r.source, "line": r.line} for result, r in pairs
+            )
+        elif len(texts) == 1:
+            ranks = next(results).scores[:_RANKS_SHOWN]
+            print_results(ranks, False, "label", "mean_log10_prob", "posterior")
+        else:
+            print_table(
+                ["label", "posterior", "document"],
+                ([c.label, c.scores[0].posterior if c.label else None, _name(r)] for c, r in pairs),
+            )
+
+
+def _name(record: "ngramdb.Record") -> str:
+    """A whole file goes by its path, and anything else by its first words."""
+    return " ".join(record.text[:_EXCERPT_CHARS].split()) if record.raw else record.source
+
+
+def _report(result: ngramdb.Accuracy, as_json: bool) -> None:
+    print_result(result, as_json, "accuracy", "total")
+    if as_json:
+        return
+    print()
+    print_results(result.classes, False, "label", "documents", "precision", "recall")
+    print()
+    rows = result.confusion.items()
+    if len(labels := list(next(iter(result.confusion.values())))) <= _LABELS_IN_MATRIX:
+        print_table(["true \\ chosen", *labels], ([true, *row.values()] for true, row in rows))
+    else:
+        mistakes = ([t, c, n] for t, row in rows for c, n in row.items() if n and t != c)
+        print_table(["true", "chosen", "documents"], mistakes)

@@ -1,0 +1,218 @@
+"""Commands that show what a store holds."""
+
+from collections import Counter
+from typing import Any
+
+import click
+
+import ngramdb
+from ngramdb.cli import options
+from ngramdb.cli.options import PATH, Arguments
+from ngramdb.cli.output import (
+    print_csv,
+    print_json,
+    print_result,
+    print_results,
+    print_table,
+    shown,
+)
+from ngramdb.cli.terminal import progress_bars
+
+commands = click.Group()
+
+_MODELS_IN_DETAIL = 10
+
+
+@commands.command()
+@options.store
+@options.model
+@options.as_json
+def info(store: str, model: str | None, as_json: bool) -> None:
+    """Show settings, models and parameters.
+
+    \b
+    Example:
+      ngramdb info news.db
+    """
+    with ngramdb.open(store) as opened:
+        result = opened.info(model)
+    print_result(result, as_json, "order", "tokenizer", "lowercase", "fixed_vocab")
+    if as_json:
+        return
+    print()
+    print_results(result.models, False, "name", "documents", "sentences", "tokens", "vocab_size")
+    if len(result.models) > _MODELS_IN_DETAIL:
+        print("\nChoose a model with -m to see its n-grams, discounts and parameters.")
+        return
+    print()
+    print_table(
+        ["model", "order", "ngrams", "kneser-ney discounts"],
+        (
+            [each.name, d.order, ngrams, shown(d.values) + " (fallback)" * d.fallback]
+            for each in result.models
+            for ngrams, d in zip(each.ngrams, each.discounts, strict=True)
+        ),
+    )
+    for each in result.models:
+        for saved in each.tuned:
+            stale = " (the counts have changed since)" * saved.stale
+            print(f"\nTuned for {shown(each.name)}: {saved.smoothing}, order {saved.order}{stale}")
+            print_parameters(saved.parameters)
+
+
+def print_parameters(parameters: dict[str, Any]) -> None:
+    for name, value in parameters.items():
+        by_order = isinstance(value, list) and isinstance(value[0], list)
+        for order, row in enumerate(value if by_order else [value], 1):
+            text = f"{len(row)} buckets" if by_order and len(row) > 10 else shown(row)
+            print(f"  {name}{f', order {order}' * by_order}: {text}")
+
+
+@commands.command()
+@options.store
+@options.model
+@options.as_json
+def sources(store: str, model: str | None, as_json: bool) -> None:
+    """List the sources.
+
+    \b
+    Example:
+      ngramdb sources news.db
+    """
+    with ngramdb.open(store) as opened:
+        found = opened.sources(model)
+    print_results(found, as_json, "name", "model", "documents", "sentences", "words")
+
+
+@commands.command()
+@options.store
+@click.argument("texts", metavar="[TEXT]...", nargs=-1)
+@options.inputs
+@options.reading
+@options.as_json
+def tokenize(
+    store: str, texts: tuple[str, ...], inputs: tuple[str, ...], reading: Arguments, as_json: bool
+) -> None:
+    """Show how the store reads a text.
+
+    \b
+    Example:
+      ngramdb tokenize news.db "Don't panic, it's 3.14."
+    """
+    with ngramdb.open(store) as opened:
+        for record in options.records(texts, inputs, reading):
+            tokens = opened.tokenize(record.text)
+            if as_json:
+                print_json([{"tokens": tokens}])
+            else:
+                print(shown(" ".join(tokens)))
+
+
+@commands.command()
+@options.query
+@click.argument("ngram")
+@options.as_json
+def count(lm: "ngramdb.Model", ngram: str, as_json: bool) -> None:
+    """Print one n-gram's count.
+
+    \b
+    Example:
+      ngramdb count news.db "of the"
+    """
+    if as_json:
+        print_json([{"count": lm.count(ngram)}])
+    else:
+        print(lm.count(ngram))
+
+
+@commands.command()
+@options.query
+@click.option("-k", type=int, default=10, show_default=True, help="How many.")
+@click.option("--after", metavar="TEXT", default="", help="Only n-grams that start with this.")
+@click.option("--before", metavar="TEXT", default="", help="Only n-grams that end with this.")
+@options.as_json
+def top(lm: "ngramdb.Model", k: int, after: str, before: str, as_json: bool) -> None:
+    """List the commonest n-grams.
+
+    \b
+    Example:
+      ngramdb top news.db --after "of the" -k 5
+    """
+    print_results(lm.top(k, after=after, before=before), as_json, "ngram", "count")
+
+
+@commands.command()
+@options.store
+@click.argument("query")
+@options.model
+@options.mix
+@options.smoothing
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV that a spreadsheet can open.")
+@options.as_json
+def sql(
+    store: str, query: str, estimator: Arguments, as_csv: bool, as_json: bool, **chosen: Any
+) -> None:
+    """Run a read-only SQL query.
+
+    It can call prob(word, context) and score(text).
+
+    \b
+    Example:
+      ngramdb sql news.db "SELECT w2, count FROM ngrams_2 WHERE w1 = 'the'"
+    """
+    if as_csv and as_json:
+        raise click.UsageError("give either --csv or --json, not both")
+    with ngramdb.open(store) as opened:
+        rows = opened.sql(query, **chosen, **estimator)
+        if as_json:
+            keys = _distinct(rows.columns)
+            print_json(dict(zip(keys, row, strict=True)) for row in rows)
+        else:
+            (print_csv if as_csv else print_table)(rows.columns, rows)
+
+
+def _distinct(columns: list[str]) -> list[str]:
+    """A repeated name gets a number, as in SQLite's own subqueries."""
+    seen: Counter[str] = Counter()
+    keys = []
+    for name in columns:
+        keys.append(f"{name}:{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return keys
+
+
+@commands.command()
+@options.query
+@click.argument("out", type=PATH)
+@click.option(
+    "--format",
+    type=click.Choice(["arpa", "counts", "vocab"]),
+    help="[default: by extension, else arpa]",
+)
+@click.option(
+    "--min-count",
+    metavar="A,B,C",
+    callback=options.comma_list(int),
+    help="Per order, drop n-grams that are rarer than this.",
+)
+@options.memory
+@options.as_json
+def export(
+    lm: "ngramdb.Model",
+    out: str,
+    format: str | None,
+    min_count: list[int] | None,
+    work: Arguments,
+    as_json: bool,
+) -> None:
+    """Write a model for other tools.
+
+    OUT is compressed if it ends in .gz, .bz2, .xz or .zst.
+
+    \b
+    Example:
+      ngramdb export news.db news.arpa.gz --format arpa --min-count 1,1,2
+    """
+    with progress_bars() as progress:
+        lm.export(out, format, min_count=min_count or (), progress=progress, **work)
+    print_result({"written": out}, as_json)

@@ -1,0 +1,176 @@
+"""Options that several commands share. Each group reaches a command as one dictionary."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any
+
+import click
+
+import ngramdb
+from ngramdb.settings import DEFAULT_MEMORY, DEFAULT_SMOOTHING, TOKENIZERS
+from ngramdb.text.options import ERROR_MODES, FORMATS, LABEL_ORIGINS, SPLITS
+
+Arguments = dict[str, Any]
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+
+PATH = click.Path(readable=False)  # for completion; the API does the checking
+
+
+def comma_list(convert: Callable[[str], Any]) -> Callable[[Any, Any, str | None], Any]:
+    def parse(_context: Any, _option: Any, text: str | None) -> list[Any] | None:
+        try:
+            return None if text is None else [convert(item) for item in text.split(",")]
+        except ValueError:
+            raise click.BadParameter(
+                f"expected numbers separated by commas, not {text!r}"
+            ) from None
+
+    return parse
+
+
+def _mix(_context: Any, _option: Any, text: str | None) -> dict[str, float] | list[str] | None:
+    if text is None:
+        return None
+    items = [item.strip() for item in text.split(",")]
+    if "=" not in text:
+        return items
+    try:
+        weights = {name: float(weight) for name, weight in (item.rsplit("=", 1) for item in items)}
+    except ValueError:
+        weights = {}
+    if len(weights) < len(items):
+        raise click.BadParameter("expected each model once with a weight, as in news=0.3,books=0.7")
+    return weights
+
+
+def _option(*names: str, **settings: Any) -> click.Option:
+    return click.Option(names, **settings)
+
+
+def _group(name: str, *options: click.Option) -> Decorator:
+    """Add the options, and pass those that were given as the argument `name`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gathering(**arguments: Any) -> None:
+            values = {option.name: arguments.pop(option.name or "") for option in options}
+            given = {
+                key: value
+                for key, value in values.items()
+                if not (value is None or value is False or value == ())
+            }
+            command(**arguments, **{name: given})
+
+        gathering.__dict__.setdefault("__click_params__", []).extend(reversed(options))
+        return gathering
+
+    return decorate
+
+
+store = click.argument("store", type=PATH)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
+model = click.option("-m", "--model", metavar="NAME", help="The model's name.")
+mix = click.option(
+    "--mix", metavar="A=W,B=W", callback=_mix, help="Mix models, with weights that sum to 1."
+)
+preload = click.option("--preload", is_flag=True, help="Load the model into memory first.")
+inputs = click.option(
+    "-i", "--input", "inputs", type=PATH, multiple=True, help="Read a file, a folder or -."
+)
+update = click.option("--update", is_flag=True, help="Replace sources whose text has changed.")
+
+settings = _group(
+    "settings",
+    _option("--order", type=int, help="The longest n-gram of a new store, 1 to 10.  [default: 3]"),
+    _option("--tokenizer", type=click.Choice(TOKENIZERS), help="[default: words]"),
+    _option("--lowercase", is_flag=True, help="Read all text in lower case."),
+    _option("--vocab", type=PATH, help="A file with one token a line; others become <unk>."),
+)
+
+smoothing = _group(
+    "estimator",
+    _option("--order", type=int, help="Use a lower order than the store's."),
+    _option(
+        "-s",
+        "--smoothing",
+        metavar="NAME",
+        help="mle, laplace, add-delta, interpolated, count-interpolated, witten-bell, absolute, "
+        "original-kneser-ney, kneser-ney, good-turing or stupid-backoff.  "
+        f"[default: {DEFAULT_SMOOTHING}]",
+    ),
+    _option("--delta", type=float, help="What add-delta adds to every count."),
+    _option(
+        "--lambdas",
+        metavar="A,B,C",
+        callback=comma_list(float),
+        help="The weights of interpolated, from the unigram up.",
+    ),
+    _option("--uniform-weight", type=float, help="The weight of 1/V beside --lambdas."),
+    _option("--vocab-size", type=int, help="Override V, for textbook sums."),
+)
+
+reading = _group(
+    "reading",
+    _option("--include", metavar="GLOB", multiple=True, help="In folders, read only these files."),
+    _option("--exclude", metavar="GLOB", multiple=True, help="In folders, leave these out."),
+    _option("--format", type=click.Choice(FORMATS), help="[default: by extension]"),
+    _option("--split", type=click.Choice(SPLITS), help="What a sentence is.  [default: lines]"),
+    _option("--language", metavar="CODE", help="For --split sentences.  [default: en]"),
+    _option(
+        "--text-column",
+        metavar="COLUMN",
+        multiple=True,
+        help="A name, or a number from 1.  [default: text]",
+    ),
+    _option("--no-header", is_flag=True, help="The table's first row is data."),
+    _option("--delimiter", metavar="CHAR", help="What separates cells.  [default: detected]"),
+    _option("--label-column", metavar="COLUMN", help="The column that holds each row's label."),
+    _option("--label-from", type=click.Choice(LABEL_ORIGINS), help="Label by folder or file name."),
+    _option("--encoding", metavar="NAME", help="[default: utf-8]"),
+    _option("--errors", type=click.Choice(ERROR_MODES), help="For bad bytes.  [default: strict]"),
+)
+
+_MEMORY = (
+    _option("--memory", metavar="SIZE", help=f"The memory budget.  [default: {DEFAULT_MEMORY}]"),
+    _option("--spill-dir", type=PATH, help="The folder for temporary files."),
+)
+memory = _group("work", *_MEMORY)
+work = _group(
+    "work", *_MEMORY, _option("--jobs", type=int, help="Threads.  [default: the cores, up to 4]")
+)
+
+
+def query(command: Command) -> Command:
+    """STORE and the options that choose a model, passed on as that model, `lm`."""
+
+    @wraps(command)
+    def opening(store: str, model: str | None, estimator: Arguments, **arguments: Any) -> None:
+        chosen = {key: arguments.pop(key) for key in ("mix", "preload") if key in arguments}
+        with ngramdb.open(store) as opened:
+            command(lm=opened.model(model, **chosen, **estimator), **arguments)
+
+    return store(model(mix(smoothing(opening))))
+
+
+def records(
+    texts: tuple[str, ...],
+    paths: tuple[str, ...],
+    reading: Arguments,
+    keep: tuple[str, ...] = (),
+    documents: bool = False,
+) -> Iterator["ngramdb.Record"]:
+    """The arguments, or else what is in the files, or else what is piped in."""
+    if texts and (paths or keep or reading.keys() & {"label_column", "label_from"}):
+        raise click.UsageError(
+            "TEXT is the text itself; for files, columns and labels, use -i PATH alone"
+        )
+    if texts:
+        return (
+            ngramdb.Record(text, "argument", n, raw=text or " ") for n, text in enumerate(texts, 1)
+        )
+    if not paths and sys.stdin.isatty():
+        raise click.UsageError("give some TEXT, or -i PATH")
+    corpus = ngramdb.read(paths or "-", keep=keep, **reading)
+    return corpus.documents() if documents else iter(corpus)

@@ -1,0 +1,118 @@
+"""Standard output: JSON lines, CSV, tables on a terminal, and tab-separated text in a pipe."""
+
+import csv
+import dataclasses
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from ngramdb.cli.terminal import printable
+
+_ROWS_PER_TABLE = 200  # a terminal gets long results in parts, as they come
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_UNESCAPED_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029]")
+
+
+def fields_of(result: Any) -> dict[str, Any]:
+    return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
+
+
+def print_json(results: Iterable[Any]) -> None:
+    for result in results:
+        line = json.dumps(_strict(result), ensure_ascii=False)
+        print(_UNESCAPED_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, str | int) or value is None:
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, list | tuple):
+        return list(map(_strict, value))
+    fields = value if isinstance(value, Mapping) else fields_of(value)
+    return {key: _strict(item) for key, item in fields.items()}
+
+
+def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    writer, terminal = csv.writer(sys.stdout), sys.stdout.isatty()
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return "'" * bool(_FORMULA.match(value)) + (printable(value) if terminal else value)
+        return value.hex() if isinstance(value, bytes) else value
+
+    writer.writerows(map(cell, row) for row in chain([columns], rows))
+
+
+def print_results(results: Iterable[Any], as_json: bool, *columns: str) -> None:
+    """Whole results as JSON, or else a table of some of their fields."""
+    if as_json:
+        print_json(results)
+    else:
+        print_table(columns, ([getattr(row, name) for name in columns] for row in results))
+
+
+def print_result(result: Any, as_json: bool, *names: str) -> None:
+    """One result, as JSON or as a field a line."""
+    if as_json:
+        print_json([result])
+        return
+    fields = result if isinstance(result, Mapping) else fields_of(result)
+    width = max(map(len, names or fields))
+    for name in names or fields:
+        print(f"{name:<{width}}  {shown(fields[name])}")
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    rows = iter(rows)
+    first = list(islice(rows, 1))  # an error comes before any header
+    if not sys.stdout.isatty():
+        for row in chain([columns], first, rows):
+            print("\t".join(map(shown, row)))
+        return
+    part = first + list(islice(rows, _ROWS_PER_TABLE - 1))
+    _draw(columns, part)
+    while part := list(islice(rows, _ROWS_PER_TABLE)):
+        _draw(columns, part)
+
+
+def _draw(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text  # plain strings would be read as markup
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for place, name in enumerate(columns):
+        numeric = any(isinstance(row[place], int | float) for row in rows)
+        table.add_column(
+            Text(printable(name)),
+            justify="right" if numeric else "left",
+            no_wrap=numeric,
+            overflow="fold",
+        )
+    for row in rows:
+        table.add_row(*(Text(shown(value)) for value in row))
+    Console().print(table)
+
+
+def shown(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.4f}" if 1 <= abs(value) < 1e9 else f"{value:.6g}"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(shown, value))
+    if isinstance(value, Mapping):
+        return "; ".join(f"{shown(key)}={shown(item)}" for key, item in value.items())
+    return value.hex() if isinstance(value, bytes) else printable(str(value))

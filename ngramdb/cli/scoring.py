@@ -1,0 +1,220 @@
+"""Commands that give probabilities, and fit and compare estimators."""
+
+import sys
+from collections.abc import Iterable
+from itertools import tee
+
+import click
+
+import ngramdb
+from ngramdb.cli import options
+from ngramdb.cli.inspecting import print_parameters
+from ngramdb.cli.options import PATH, Arguments
+from ngramdb.cli.output import (
+    fields_of,
+    print_json,
+    print_result,
+    print_results,
+    print_table,
+    shown,
+)
+from ngramdb.cli.terminal import printable, progress_bars
+from ngramdb.results import log10
+
+commands = click.Group()
+
+
+@commands.command()
+@options.query
+@click.argument("word")
+@click.option("--context", metavar="TEXT", default="", help="Write <s> for a sentence's start.")
+@click.option("--explain", is_flag=True, help="Show each order's counts, weight and share.")
+@options.preload
+@options.as_json
+def prob(lm: "ngramdb.Model", word: str, context: str, explain: bool, as_json: bool) -> None:
+    """Print a word's probability after a context.
+
+    \b
+    Example:
+      ngramdb prob news.db minister --context "the prime" --explain
+    """
+    if not explain:
+        probability = lm.prob(word, context)
+        print_result({"prob": probability, "log10_prob": log10(probability)}, as_json)
+        return
+    result = lm.explain(word, context)
+    print_result(result, as_json, "prob", "log10_prob", "oov", "smoothing")
+    if not as_json:
+        print(f"V = {result.vocab_size:,}: {result.vocabulary}\n")
+        mixed = len({term.model for term in result.terms}) > 1
+        print_table(
+            ["model"] * mixed
+            + ["order", "context", "counts", "c(h,w)", "c(h)", "own", "backoff", "share"],
+            (
+                [t.model] * mixed
+                + [t.order, t.context, "adjusted" if t.adjusted else "raw" if t.order else "1/V"]
+                + ([t.count, t.context_count] if t.order else [None, None])
+                + [t.own, t.backoff if t.order else None, f"{t.share:.1%}"]
+                for t in result.terms
+            ),
+        )
+
+
+@commands.command()
+@options.query
+@click.argument("texts", metavar="[TEXT]...", nargs=-1)
+@options.inputs
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Carry a column to the output.")
+@click.option("--per-token", is_flag=True, help="Show each token's probability.")
+@click.option("--no-bos", is_flag=True, help="Don't start each text with <s>.")
+@click.option("--no-eos", is_flag=True, help="Don't score </s>.")
+@click.option("--max-perplexity", type=float, help="Print just the records that pass, unchanged.")
+@options.preload
+@options.reading
+@options.as_json
+def score(
+    lm: "ngramdb.Model",
+    texts: tuple[str, ...],
+    inputs: tuple[str, ...],
+    keep: tuple[str, ...],
+    per_token: bool,
+    no_bos: bool,
+    no_eos: bool,
+    max_perplexity: float | None,
+    reading: Arguments,
+    as_json: bool,
+) -> None:
+    """Score each argument, line or table row.
+
+    \b
+    Example:
+      ngramdb score news.db "their rates rose" "there rates rose"
+    """
+    records = options.records(texts, inputs, reading, keep)
+    if max_perplexity is not None:
+        _print_unchanged(records, lm, max_perplexity, not no_bos, not no_eos)
+        return
+    records, copies = tee(records)
+    scores = lm.score_many(copies, bos=not no_bos, eos=not no_eos, per_token=per_token)
+    pairs = zip(scores, records, strict=True)
+    if as_json:
+        print_json(_with_kept(result, record, per_token) for result, record in pairs)
+    elif per_token:
+        for result, _ in pairs:
+            print(f"{shown(result.text)}: log10_prob {shown(result.log10_prob)}")
+            print_results(
+                result.per_token or [], False, "token", "prob", "log10_prob", "matched", "oov"
+            )
+    else:
+        names = ["log10_prob", "perplexity", "tokens", "oovs", "text"]
+        print_table(
+            [*keep, *names],
+            ([*r.kept.values(), *(getattr(s, name) for name in names)] for s, r in pairs),
+        )
+
+
+def _with_kept(result: ngramdb.Score, record: "ngramdb.Record", per_token: bool) -> Arguments:
+    fields = fields_of(result)
+    if not per_token:
+        del fields["per_token"]
+    kept = {f"kept_{name}" if name in fields else name: cell for name, cell in record.kept.items()}
+    return kept | fields
+
+
+def _print_unchanged(
+    records: Iterable["ngramdb.Record"], lm: "ngramdb.Model", limit: float, bos: bool, eos: bool
+) -> None:
+    terminal = sys.stdout.isatty()
+
+    def write(raw: str) -> None:
+        if terminal:
+            raw = "\n".join(map(printable, raw.rstrip("\r\n").split("\n")))
+        sys.stdout.write(raw if raw.endswith(("\n", "\r")) else raw + "\n")
+
+    def after_header() -> Iterable["ngramdb.Record"]:
+        header = ""
+        for number, record in enumerate(records):
+            if number == 0 and (header := record.header):
+                write(header)
+            if record.header.strip() != header.strip():
+                raise ngramdb.InputError(
+                    f"{record.source} has another header than the first file, so their rows "
+                    "can't go in one table; filter it apart"
+                )
+            yield record
+
+    for record in lm.filter(after_header(), limit, bos=bos, eos=eos):
+        write(record.raw)
+
+
+@commands.command()
+@options.query
+@click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
+@options.preload
+@options.reading
+@options.as_json
+def perplexity(
+    lm: "ngramdb.Model", paths: tuple[str, ...], reading: Arguments, as_json: bool
+) -> None:
+    """Print a corpus's perplexity.
+
+    \b
+    Example:
+      ngramdb perplexity news.db heldout.txt
+    """
+    with progress_bars() as progress:
+        result = lm.perplexity(ngramdb.read(paths, **reading), progress=progress)
+    print_result(result, as_json)
+
+
+@commands.command()
+@options.query
+@click.argument("paths", metavar="PATH...", type=PATH, nargs=-1)
+@click.option("--reset", is_flag=True, help="Drop the saved parameters instead.")
+@options.reading
+@options.as_json
+def tune(
+    lm: "ngramdb.Model", paths: tuple[str, ...], reset: bool, reading: Arguments, as_json: bool
+) -> None:
+    """Fit an estimator on held-out text.
+
+    The parameters are saved for this model and order. With --mix A,B the best
+    weights are printed instead.
+
+    \b
+    Example:
+      ngramdb tune news.db heldout.txt -s kneser-ney
+    """
+    if reset:
+        lm.reset_tuning()
+        print_result({"reset": lm.smoothing, "order": lm.order}, as_json)
+        return
+    if not paths:
+        raise click.UsageError("give the PATH of some held-out text, or --reset")
+    with progress_bars() as progress:
+        result = lm.tune(ngramdb.read(paths, **reading), progress=progress)
+    print_result(result, as_json, "smoothing", "order", "perplexity_before", "perplexity")
+    if not as_json:
+        print("parameters")
+        print_parameters(result.parameters)
+
+
+@commands.command()
+@options.query
+@click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
+@click.option("--plot", type=PATH, help="Also draw a chart, as .png, .svg or .pdf.")
+@options.reading
+@options.as_json
+def compare(
+    lm: "ngramdb.Model", paths: tuple[str, ...], plot: str | None, reading: Arguments, as_json: bool
+) -> None:
+    """Rank every estimator at every order.
+
+    \b
+    Example:
+      ngramdb compare news.db heldout.txt --plot estimators.png
+    """
+    with progress_bars() as progress:
+        results = lm.compare(ngramdb.read(paths, **reading), plot=plot, progress=progress)
+    columns = "smoothing", "order", "perplexity", "perplexity_without_oovs", "tuned"
+    print_results(results, as_json, *columns)

@@ -1,0 +1,66 @@
+"""Standard error: warnings and progress bars. Also, keeping users' text inert on a terminal."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ngramdb.results import Progress, ProgressCallback
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Control characters as backslash escapes, so that they can't steer a terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+class Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"Warning: {printable(record.getMessage())}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[ProgressCallback | None]:
+    """A bar for each stage, with its rate and the time left, if there is a terminal for it."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress as rich
+    from rich.console import Console
+
+    bars = rich.Progress(
+        rich.TextColumn("{task.description:<9}"),
+        rich.BarColumn(20),
+        rich.TextColumn("{task.fields[figures]}"),
+        rich.TimeRemainingColumn(compact=True),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    stages: dict[str, rich.Task] = {}
+
+    def show(progress: Progress) -> None:
+        if progress.stage not in stages:
+            bars.start()
+            bars.add_task(progress.stage, total=None, figures="")
+            stages[progress.stage] = bars.tasks[-1]
+        task = stages[progress.stage]
+        rate = f", {_rounded(task.speed)}/s" if task.speed else ""
+        figures = f"{_rounded(progress.done)} {progress.unit}{rate}"
+        total = progress.total and max(progress.total, progress.done)
+        bars.update(task.id, completed=progress.done, total=total, figures=figures)
+
+    try:
+        yield show
+    finally:
+        if stages:
+            bars.stop()
+
+
+def _rounded(amount: float) -> str:
+    for size, suffix in (1e9, "G"), (1e6, "M"), (1e3, "k"):
+        if amount >= size:
+            return f"{amount / size:.1f}{suffix}"
+    return f"{amount:.0f}"
