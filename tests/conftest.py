@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import ngramdb
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("NGRAMDB_EXAMPLES", "20")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    folder = ROOT / os.environ.get("NGRAMDB_CORPORA", "../shared/data")
+    if not (folder / "ptb").is_dir():
+        pytest.skip(f"no corpora in {folder}; set NGRAMDB_CORPORA")
+    return folder.resolve()
+
+
+@pytest.fixture
+def store():
+    """A small trigram store, `s.db`."""
+    with ngramdb.create("s.db") as opened:
+        opened.add(["the cat sat", "the cat ran", "the dog sat", "a dog ran home"], name="pets")
+        yield opened
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI has every corpus and peer, so there a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("NGRAMDB_NO_SKIPS"):
+        report.outcome = "failed"
+    return report

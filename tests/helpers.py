@@ -1,0 +1,108 @@
+"""Shortcuts for building stores and running commands."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from click.testing import CliRunner
+from hypothesis import strategies as st
+
+import ngramdb
+from ngramdb.cli import program
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "ngramdb"]
+
+RECURSIVE = ["witten-bell", "absolute", "original-kneser-ney", "kneser-ney", "good-turing"]
+SMOOTHED = ["laplace", "add-delta", "interpolated", *RECURSIVE]
+UNTUNED = ["mle", *SMOOTHED, "stupid-backoff"]
+EXPORTABLE = ["interpolated", "count-interpolated", *RECURSIVE]
+
+# Enough words for a context to pass the 16 followers at which it gets a summary row.
+WORDS = [*"abcdefghijklmnopqrst", "<unk>"]
+_word = st.sampled_from("aab") | st.sampled_from(WORDS)
+_sentences = st.lists(st.lists(_word, min_size=1, max_size=6), min_size=1, max_size=12)
+_fan = st.builds(lambda a, b: [["a", w] for w in WORDS[a:b]], st.integers(0, 6), st.integers(9, 21))
+sentences = _sentences | st.builds(list.__add__, _sentences, _fan) | _sentences.map(lambda s: s * 2)
+contexts = st.builds(
+    list.__add__, st.sampled_from([[], ["<s>"]]), st.lists(_word | st.just("zz"), max_size=4)
+)
+
+
+def new_path(name="s.db"):
+    """A path in a folder of its own, since a property test builds many stores."""
+    return Path(tempfile.mkdtemp(dir=".")).resolve() / name
+
+
+def build(texts, **settings):
+    store = ngramdb.open_or_create(new_path(), **settings)
+    store.add(texts)
+    return store
+
+
+def ingested(content, name="in.txt", settings=None, **options):
+    """A store of one file's bytes or text."""
+    store = ngramdb.open_or_create(new_path(), **settings or {})
+    store.ingest(write(new_path(name), content), **options)
+    return store
+
+
+def write(path, content):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def plain_sql(path, query):
+    """Through the standard library alone."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(query).fetchall()
+
+
+def counts(store):
+    """{(model, w1, …): count} over all orders."""
+    return {
+        row[:-1]: row[-1]
+        for n in range(1, store.info().order + 1)
+        for row in store.sql(f"SELECT * FROM ngrams_{n}")
+    }
+
+
+def cli(*arguments, code=0):
+    result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.stderr if code else result.stdout
+
+
+def cli_json(*arguments):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    lines = cli(*arguments, "--json").split("\n")[:-1]
+    return [json.loads(line, parse_constant=refuse) for line in lines]
+
+
+def run(*arguments, code=0, **options):
+    """The command in a process of its own."""
+    result = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, **options)
+    assert result.returncode == code, result.stderr.decode()
+    assert b"Traceback" not in result.stderr
+    return result
+
+
+def peak_megabytes(*arguments, code=0):
+    """Measured from a small parent, since a child starts with its parent's peak."""
+    script = (
+        "import resource, subprocess, sys;"
+        "code = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode;"
+        "print(code, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script, *COMMAND, *map(str, arguments)])
+    returned, peak = map(int, output.split())
+    assert returned == code
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)

@@ -1,0 +1,126 @@
+"""The public views, and `sql`."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sqlite3
+
+import pandas
+import pytest
+from helpers import COMMAND, cli, cli_json, counts, plain_sql
+from pytest import approx
+
+import ngramdb
+
+AFTER_THE = "SELECT w2, count, mle FROM probabilities_2 WHERE w1 = 'the'"
+
+
+def test_the_stock_shell(store):
+    if not shutil.which("sqlite3"):
+        pytest.skip("the sqlite3 shell is not installed")
+    lines = subprocess.check_output(["sqlite3", "s.db", AFTER_THE], text=True).split()
+    assert sorted(line[:11] for line in lines) == ["cat|2|0.666", "dog|1|0.333"]
+
+
+@pytest.mark.parametrize("view", ["ngrams", "probabilities"])
+@pytest.mark.parametrize("model", ["", "model = 'default' AND"])
+def test_leading_tokens_use_an_index(store, view, model):
+    for n in range(1, 11):
+        for given in {1, max(n - 1, 1), n}:
+            tokens = " AND ".join(f"w{i} = 'the'" for i in range(1, given + 1))
+            query = f"EXPLAIN QUERY PLAN SELECT * FROM {view}_{n} WHERE {model} {tokens}"
+            plan = [row[-1] for row in plain_sql("s.db", query)]
+            key = " AND ".join(["model=?", *(f"t{i}=?" for i in range(1, given + 1))])
+            assert f"SEARCH g USING PRIMARY KEY ({key})" in plan
+            assert all(step.startswith("SCAN m") for step in plan if step.startswith("SCAN"))
+
+
+def test_the_views_agree_with_the_estimators(store):
+    store.add([f"the w{n}" for n in range(20)])
+    mle, laplace = store.model(smoothing="mle"), store.model(smoothing="laplace")
+    for n in 1, 2, 3:
+        for _, *context, word, count, total, *probs in store.sql(
+            f"SELECT * FROM probabilities_{n}"
+        ):
+            assert probs == approx([mle.prob(word, context), laplace.prob(word, context)])
+            assert probs[0] == count / total
+    assert list(store.sql("SELECT * FROM models")) == [("default", 24, 24, 77, 29)]
+    assert list(store.sql("SELECT sum(count) FROM ngrams_1")) == [(77,)]
+    columns = "model name sha256 documents sentences words added_at"
+    assert " ".join(store.sql("SELECT * FROM sources").columns) == columns
+
+
+def test_functions_take_the_commands_estimator(store):
+    query = "SELECT prob('cat', 'the') AS p, score('the cat sat') AS s, prob(NULL, '') AS n"
+    assert cli_json("sql", "s.db", query, "-s", "mle") == [
+        {"p": 2 / 3, "s": approx(-0.60206), "n": None}
+    ]
+    assert "not one" in cli("sql", "s.db", "SELECT prob('two words', '')", code=1)
+    assert list(store.sql("SELECT value FROM json_each(?)", ["[1]"])) == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DELETE FROM _grams_1",
+        "WITH x AS (SELECT 1) INSERT INTO _tokens VALUES (99, 'x')",
+        "UPDATE sqlite_master SET sql = ''",
+        "CREATE TEMP TABLE t (x)",
+        "ATTACH 'new.db' AS new",
+        "VACUUM INTO 'new.db'",
+        "PRAGMA journal_mode = DELETE",
+        "PRAGMA user_version = 9",
+        "SELECT load_extension('x')",
+        "SELECT 1; DELETE FROM _grams_1",
+        "COMMIT",
+        "SELEKT",
+    ],
+)
+def test_sql_only_reads(store, query):
+    before = counts(store), os.listdir()
+    with pytest.raises(ngramdb.QueryError):
+        list(store.sql(query))
+    assert (counts(store), os.listdir()) == before
+
+
+def test_ctrl_c_stops_a_runaway_query(store):
+    query = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n WHERE i < 4"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        [sys.executable, "-u", *COMMAND[1:], "sql", "s.db", query], **pipes
+    ) as process:
+        assert [process.stdout.readline() for _ in range(3)] == [b"i\n", b"1\n", b"2\n"]
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+
+
+def test_csv_holds_no_formula(store):
+    rows = list(
+        csv.reader(io.StringIO(cli("sql", "s.db", "SELECT '=1+1', '@x', -2, 'a,\"b'", "--csv")))
+    )
+    assert rows[1] == ["'=1+1", "'@x", "-2", 'a,"b']
+
+
+def test_json_keeps_columns_of_the_same_name(store):
+    assert cli_json("sql", "s.db", "SELECT 1 AS a, x'ff' AS a, 1e999 AS b") == [
+        {"a": 1, "a:1": "ff", "b": None}
+    ]
+
+
+def test_pandas_reads_the_views(store):
+    frame = pandas.read_sql(AFTER_THE, sqlite3.connect("s.db"))
+    assert dict(zip(frame["w2"], frame["count"], strict=True)) == {"cat": 2, "dog": 1}
+
+
+def test_datasette_browses_the_views(store):
+    def get(path):
+        return subprocess.check_output([sys.executable, "-m", "datasette", "s.db", "--get", path])
+
+    assert b"probabilities_2" in get("/s")
+    rows = json.loads(get("/s/probabilities_2.json?w1=the&_shape=array"))
+    assert {row["w2"]: row["count"] for row in rows} == {"cat": 2, "dog": 1}
