@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import ngramdb
 
@@ -11,6 +11,8 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
+    # Shrinking a failure builds stores for minutes, so it waits to be asked for.
+    phases=list(Phase) if "NGRAMDB_EXAMPLES" in os.environ else [Phase.explicit, Phase.generate],
     max_examples=int(os.environ.get("NGRAMDB_EXAMPLES", "20")),
     suppress_health_check=list(HealthCheck),
 )

@@ -3,6 +3,7 @@
 import math
 import multiprocessing
 import os
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -56,7 +57,11 @@ def test_no_final_newline():
 
 @pytest.mark.parametrize("prior", ["documents", "uniform"])
 def test_the_smallest_class_does_not_win(prior):
-    store = build([f"the report on item{n} is late" for n in range(1000)])
+    chance = random.Random(0)
+    common = [f"word{n}" for n in range(200)]
+    store = build(
+        [chance.sample([*chance.choices(common, k=7), f"item{n}"], 8) for n in range(1000)]
+    )
     store.add("hi", model="tiny")
     assert store.classify("item3 item500 item77", prior=prior).label == "default"
 

@@ -118,7 +118,7 @@ class Lifetime(RuleBasedStateMachine):
     @rule(name=names, body=bodies)
     def merge(self, name, body):
         with ngramdb.open_or_create(new_path()) as other:
-            other.add(body, model="other", name=str(self.folder / name))
+            other.add("\n".join(map(" ".join, body)), model="other", name=str(self.folder / name))
             self.store.merge(other, update=True)
         self.held["other", name] = body
 

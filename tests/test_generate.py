@@ -73,7 +73,7 @@ def test_text_is_joined_as_a_person_would(text, tokenizer):
 
 
 @pytest.mark.parametrize(
-    "option", ["-n=0", "--top-k=0", "--top-p=2", "--temperature=-1", "--min-tokens=200"]
+    "option", ["-n0", "--top-k=0", "--top-p=2", "--temperature=-1", "--min-tokens=200"]
 )
 def test_bad_options(store, option):
     assert "must be" in cli("generate", "s.db", option, code=1)

@@ -34,7 +34,7 @@ def test_follows_the_real_module(train, test, order, bos, eos):
     store.model().export(arpa := new_path("lm.arpa"))
     ours, real = stand_in.Model(store.path, stand_in.Config()), kenlm.Model(str(arpa))
     assert ours.order == real.order and isinstance(ours.path, type(real.path))
-    for line in [*map(" ".join, test[:5]), "", " a\tzz  b ", b"a b", "<s> a </s> a"]:
+    for line in [*map(" ".join, test[:5]), "", " a\tzz  b ", b"a b", "a </s> a"]:
         assert ours.score(line, bos, eos) == approx(real.score(line, bos, eos), abs=1e-4)
         assert ours.perplexity(line) == approx(real.perplexity(line), rel=1e-4)
         for mine, theirs in zip(

@@ -44,11 +44,13 @@ def test_the_views_agree_with_the_estimators(store):
     store.add([f"the w{n}" for n in range(20)])
     mle, laplace = store.model(smoothing="mle"), store.model(smoothing="laplace")
     for n in 1, 2, 3:
-        for _, *context, word, count, total, *probs in store.sql(
+        for _, *context, word, count, total, p_mle, p_laplace in store.sql(
             f"SELECT * FROM probabilities_{n}"
         ):
-            assert probs == approx([mle.prob(word, context), laplace.prob(word, context)])
-            assert probs[0] == count / total
+            assert [p_mle, p_laplace] == approx(
+                [mle.prob(word, context), laplace.prob(word, context)]
+            )
+            assert p_mle == count / total
     assert list(store.sql("SELECT * FROM models")) == [("default", 24, 24, 77, 29)]
     assert list(store.sql("SELECT sum(count) FROM ngrams_1")) == [(77,)]
     columns = "model name sha256 documents sentences words added_at"

@@ -114,7 +114,7 @@ def test_a_truncated_compressed_file_is_an_error(extension):
 
 def test_folders(store):
     for name in "a.txt", "sub/b ñ'%.md", "sub/\udce9\n-x.txt", ".hidden", ".git/c":
-        write(f"in/{name}", f"text {len(name)}")
+        write(f"in/{name}", f"text {name!a}")
     write("in/logo.png", b"\x89PNG\r\n\x1a\n"), write("in/paper.pdf", "%PDF-1.4\nwords")
     with zipfile.ZipFile("in/archive.zip", "w") as archive:
         archive.writestr("a.txt", "zipped")

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import ngramdb
-from ngramdb.cli import applying, inspecting, scoring, writing
+from ngramdb.cli import applying, inspecting, options, scoring, writing
 from ngramdb.cli.terminal import Warnings, printable
 
 _INTERRUPTED = 130  # as shells report SIGINT
@@ -53,6 +53,9 @@ def program() -> None:
 for _module in writing, inspecting, scoring, applying:
     for _command in _module.commands.commands.values():
         program.add_command(_command)
+        for _parameter in _command.params:
+            if _parameter.type is click.STRING:
+                _parameter.type = options.Utf8Text()
 
 
 def main() -> None:

@@ -18,6 +18,16 @@ Decorator = Callable[[Command], Command]
 PATH = click.Path(readable=False)  # for completion; the API does the checking
 
 
+class Utf8Text(click.types.StringParamType):
+    """Bytes that an ASCII locale couldn't decode are read as UTF-8, like all other input."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            return str(value).encode(errors="surrogateescape").decode()
+        except UnicodeError:
+            self.fail("it is not valid UTF-8", param, ctx)
+
+
 def comma_list(convert: Callable[[str], Any]) -> Callable[[Any, Any, str | None], Any]:
     def parse(_context: Any, _option: Any, text: str | None) -> list[Any] | None:
         try:

@@ -12,6 +12,7 @@ from ngramdb.counting.rows import Rows
 from ngramdb.counting.spool import Spool
 
 _MAX_RUNS_PER_MERGE = 256
+_ROWS_PER_RUN = 1024  # in a merge; with fewer, another pass costs less
 _FIRST_BLOCK_ROWS = 1 << 16  # small, so that the consumer starts early
 
 
@@ -98,7 +99,7 @@ class Sorter:
         """Everything that was added. This uses the sorter up."""
         self.flush()
         runs, self._runs = self._runs, []
-        fan_in = min(_MAX_RUNS_PER_MERGE, self._batch_size // 2)
+        fan_in = min(max(self._batch_size // _ROWS_PER_RUN, 4), _MAX_RUNS_PER_MERGE)
         while len(runs) > fan_in:
             merged = _Run(self._spool)
             for block in self._merge(runs[:fan_in]):

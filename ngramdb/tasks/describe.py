@@ -96,6 +96,11 @@ def _ids(snapshot: Snapshot, text: Text) -> list[int]:
 def _ngram(scorer: Scorer, word: str, context: Text) -> list[str]:
     """The tokens of a query that count: its word, after as much context as the order takes."""
     last = scorer.tokenizer.tokens(word if isinstance(word, str) else [word])
+    if (
+        len(last) > 1
+        and scorer.encode_few([whole := scorer.tokenizer.normalize(word)])[0] != UNKNOWN_ID
+    ):
+        last = [whole]  # a token list or a count file brought it in
     if len(last) != 1:
         raise ParameterError(
             f"{word!r} is {len(last)} tokens, not one; give one, and put the others in the context"

@@ -63,7 +63,10 @@ def as_paths(paths: Paths) -> list[StrPath]:
 
 def path_text(path: str) -> str:
     """A path as valid text, whatever bytes it holds and whatever the locale."""
-    return os.fsencode(path).decode("utf-8", "backslashreplace")
+    try:
+        return os.fsencode(path).decode("utf-8", "backslashreplace")
+    except UnicodeEncodeError:  # a name, which no file could have
+        return path.encode("utf-8", "backslashreplace").decode()
 
 
 def split_extension(path: str) -> tuple[str, str]:
