@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from itertools import repeat
+from itertools import chain, islice, repeat
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -26,6 +26,14 @@ def bounded_map(
     finally:
         for future in pending:
             future.cancel()
+
+
+def overlapped(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+    """`map` in two threads. The first item is done at once, since it is often the only one."""
+    yield from map(function, islice(items, 1))
+    for second in items:
+        with ThreadPoolExecutor(2) as threads:
+            yield from bounded_map(threads, function, chain([second], items), ahead=2)
 
 
 @contextmanager

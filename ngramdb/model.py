@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from itertools import tee
+from itertools import chain, tee
 from typing import Any, TypeVar, cast
 
+from ngramdb.concurrency import overlapped
 from ngramdb.results import (
     Comparison,
     Explanation,
@@ -120,11 +121,13 @@ class Model:
         self, texts: Texts, *, bos: bool = True, eos: bool = True, per_token: bool = False
     ) -> Iterator[Score]:
         """A score for each text, in order. Lazy, and far faster than a loop over `score`."""
-        for batch in growing_batches(each_text(texts)):
+
+        def scores(batch: list[Text]) -> list[Score]:
             with self._lookup() as lookup:
                 scorer = Scorer.of(lookup, self._choice)
-                scores = evaluate.score_batch(scorer, batch, bos, eos, per_token)
-            yield from scores
+                return evaluate.score_batch(scorer, batch, bos, eos, per_token)
+
+        return chain.from_iterable(overlapped(scores, growing_batches(each_text(texts), per_token)))
 
     def filter(
         self, texts: Iterable[Item], max_perplexity: float, *, bos: bool = True, eos: bool = True

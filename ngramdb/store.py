@@ -183,7 +183,7 @@ class Store:
         """A ranking for each document, in order. Lazy and batched."""
         require(prior in classify.PRIORS, f"--prior must be one of {', '.join(classify.PRIORS)}")
         choice = replace(Choice.of(None, None, smoothing), classes=True)
-        for batch in growing_batches(each_text(texts, documents=True)):
+        for batch in growing_batches(each_text(texts, documents=True), detailed=True):
             with self._database.snapshot() as snapshot:
                 results = classify.classify_batch(snapshot, choice, batch, prior)
             yield from results

@@ -6,9 +6,9 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
-import sqlite3
 
 import pandas
 import pytest

@@ -30,6 +30,13 @@ def with_history(pieces: Iterable[Array], order: int, size: int) -> Iterator[Arr
         yield np.concatenate(pending, dtype=np.int32)
 
 
+def continuing(windows: Array) -> Array:
+    """Which windows have the tail of the window before them as their context, as in running text."""
+    continues = np.zeros(windows.shape[1], bool)
+    continues[1:] = (windows[:-1, 1:] == windows[1:, :-1]).all(axis=0)
+    return continues
+
+
 def windows(batch: Array, order: int, bos: bool = True) -> Array:
     """The window of each id of a batch, other than its history."""
     size = len(batch) - order + 1

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from ngramdb.arrays import Array, distinct, group_starts
 from ngramdb.counting.rows import Rows
+from ngramdb.counting.windows import continuing
 from ngramdb.results import SavedParameters
 from ngramdb.smoothing.counts import LARGEST_TALLIED, CountsOfCounts, Level
 from ngramdb.storage import bulk, schema
@@ -102,29 +103,42 @@ class Snapshot(Lookup):
 
     def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
         levels: list[Level] = []
+        continues = continuing(windows) & (windows[-2:][0] != START_ID)
         for n in range(1, len(windows) + 1):
             kind = schema.KINDS[n < raw_from]
-            short = windows[-n] == NO_ID
-            # A context or n-gram is absent if its suffix is, so most needn't be asked for.
-            asked = np.flatnonzero(~short & (levels[-1].total > 0) if levels else ~short)
-            ngrams, inverse = distinct(windows[-n:].take(asked, axis=1))
+            asked = ~(short := windows[-n] == NO_ID)
+            if levels:
+                # A context or n-gram is absent if its prefix or suffix is, so few are asked for.
+                below = levels[-1]
+                asked &= below.total > 0
+                if below.order >= raw_from or self._counted_from_text(model):
+                    asked &= ~continues | np.roll(below.count > 0, 1)
+            places = np.flatnonzero(asked)
+            ngrams, inverse = distinct(windows[-n:].take(places, axis=1))
             starts = group_starts(ngrams[:-1])
-            figures = np.zeros((5, ngrams.shape[1] + 1), np.int64)
-            figures[1:, :-1] = np.repeat(
-                self.contexts(model, ngrams[:-1].take(starts, axis=1), kind),
-                np.diff(starts, append=ngrams.shape[1]),
-                axis=1,
-            )
+            contexts = self.contexts(model, ngrams[:-1].take(starts, axis=1), kind)
+            # The last column is for the windows that were not asked about.
+            small = contexts.max(initial=0) < 1 << 30
+            figures = np.zeros((5, ngrams.shape[1] + 1), np.int32 if small else np.int64)
+            figures[1:, :-1] = contexts.repeat(np.diff(starts, append=ngrams.shape[1]), axis=1)
             possible = figures[1] > 0
             if levels:
-                possible[inverse[levels[-1].count.take(asked) == 0]] = False
+                possible[inverse[below.count.take(places) == 0]] = False
             wanted = np.flatnonzero(possible)
             keys = ngrams.take(wanted, axis=1)
             figures[0, wanted] = bulk.get(self.driver, schema.grams[n], model, keys, [kind])[0]
-            places = np.full(len(short), -1)
-            places[asked] = inverse
-            levels.append(Level(n, short, *figures.take(places, axis=1)))
+            columns = np.full(len(short), -1)
+            columns[places] = inverse
+            levels.append(Level(n, short, *figures.take(columns, axis=1)))
         return levels
+
+    def _counted_from_text(self, model: int) -> bool:
+        """Whether every n-gram has a left neighbour, which a count file doesn't promise."""
+        if (key := ("from text", model)) not in self.cache:
+            tallies = self.counts_of_counts(model)
+            pairs = zip(tallies.raw[:-1], tallies.adjusted, strict=False)
+            self.cache[key] = all(sum(raw) == sum(adjusted) for raw, adjusted in pairs)
+        return bool(self.cache[key])
 
     def contexts(self, model: int, keys: Array, kind: str) -> Array:
         """Each context's total, followers, once and twice: from its summary, or else added up."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from ngramdb.arrays import Array, group_starts, ranges
 from ngramdb.counting.rows import Rows
+from ngramdb.counting.windows import continuing
 from ngramdb.smoothing.counts import Level
 from ngramdb.storage.lookup import Followers, summaries
 from ngramdb.storage.snapshot import Snapshot
@@ -89,9 +90,7 @@ class Trie:
     def levels(self, windows: Array) -> list[Level]:
         size = windows.shape[1]
         # In running text, a window's context is the n-gram just found for the window before it.
-        restarts = np.ones(size, bool)
-        restarts[1:] = (windows[:-1, 1:] != windows[1:, :-1]).any(axis=0)
-        fresh = np.flatnonzero(restarts)
+        fresh = np.flatnonzero(~continuing(windows))
         rows, first = windows[-1], self._orders[0]
         summary = np.broadcast_to(first.contexts.T, (first.contexts.shape[1], size))
         levels = [Level(1, np.zeros(size, bool), first.counts.take(rows), *summary)]

@@ -1,8 +1,7 @@
 """Giving ids to the tokens of kept text, and forgetting tokens that no model holds."""
 
-from collections import Counter
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, repeat
 
 import numpy as np
 
@@ -28,19 +27,27 @@ class Vocabulary:
         """The ids of each chunk's token list."""
         if len(self._ids) > _CACHED_TOKENS:
             self._ids.clear()
-        ids = self._ids
-        strangers: Counter[str] = Counter()
-        for chunk in chunks:
-            uses = np.bincount(chunk.indices, minlength=len(chunk.tokens)).tolist()
-            for token, times in zip(chunk.tokens, uses, strict=True):
-                if times and token not in ids:
-                    strangers[token] = strangers.get(token, 0) + times
-        tokens = sorted(strangers)
-        ids.update(zip(tokens, bulk.token_ids(self._driver, tokens).tolist(), strict=True))
-        new = [token for token in tokens if not ids[token]]
+        encoded = [self._cached(chunk.tokens) for chunk in chunks]
+        strangers: dict[str, int] = {}  # and how often each is used
+        gaps = []
+        for chunk, ids in zip(chunks, encoded, strict=True):
+            uses = np.bincount(chunk.indices, minlength=len(ids))
+            places = np.flatnonzero((ids == NO_ID) & (uses > 0))
+            tokens = [chunk.tokens[place] for place in places.tolist()]
+            gaps.append((ids, places, tokens))
+            for token, times in zip(tokens, uses[places].tolist(), strict=True):
+                strangers[token] = strangers.get(token, 0) + times
+        asked = sorted(strangers)
+        self._ids.update(zip(asked, bulk.token_ids(self._driver, asked).tolist(), strict=True))
+        new = [token for token in asked if self._ids[token] == NO_ID]
         # Small ids take fewer bytes, so common tokens get them.
         self._add(sorted(new, key=strangers.__getitem__, reverse=True))
-        return [np.array([ids.get(token, NO_ID) for token in c.tokens], np.int32) for c in chunks]
+        for ids, places, tokens in gaps:
+            ids[places] = self._cached(tokens)
+        return encoded
+
+    def _cached(self, tokens: list[str]) -> Array:
+        return np.fromiter(map(self._ids.get, tokens, repeat(NO_ID)), np.int32, len(tokens))
 
     def texts(self, ids: Array) -> list[str]:
         return bulk.token_texts(self._driver, ids)

@@ -59,7 +59,7 @@ class Scorer:
     def of(cls, lookup: Lookup, choice: Choice) -> "Scorer":
         scorer: Scorer | None = lookup.cache.get(choice)
         if scorer is None:
-            if len(lookup.cache) > _CACHED_SCORERS:
+            if sum(isinstance(key, Choice) for key in list(lookup.cache)) > _CACHED_SCORERS:
                 lookup.cache.clear()
             scorer = lookup.cache[choice] = cls(lookup, choice)
         return scorer

@@ -66,7 +66,11 @@ class Chunk:
             counts.astype("<i8").tobytes(),
             " ".join(self.tokens).encode(),
         ]
-        return zlib.compress(b"".join(parts), 1)
+        # Ids have few long repeats, so Huffman coding alone is both smaller and faster.
+        packer = zlib.compressobj(
+            1, strategy=zlib.Z_HUFFMAN_ONLY if self.counts is None else zlib.Z_DEFAULT_STRATEGY
+        )
+        return packer.compress(b"".join(parts)) + packer.flush()
 
     @classmethod
     def unpack(cls, blob: bytes) -> "Chunk":

@@ -122,12 +122,15 @@ def batches(
         yield batch
 
 
-def growing_batches(texts: Iterator[Text]) -> Iterator[list[Text]]:
-    """Small batches first, so that results start at once, and then large ones, which are faster."""
+def growing_batches(texts: Iterator[Text], detailed: bool = False) -> Iterator[list[Text]]:
+    """Small batches first, so that results start at once, and then large ones, which are faster.
+
+    `detailed` results take far more memory than their texts, so those batches stay small.
+    """
     limit = 1 << 12
     while batch := next(batches(texts, _size, limit), None):
         yield batch
-        limit = min(8 * limit, _BATCH_CHARS)
+        limit = min(8 * limit, _BATCH_CHARS // (16 if detailed else 1))
 
 
 def _size(text: Text) -> int:
