@@ -164,7 +164,8 @@ def test_order_one():
     ]
     assert cli_json("classify", "s.db", "x")[0]["label"] == "other"
     for command, *arguments in [
-        ["top"], ["prob", "a", "--context", "b", "--explain"], ["score", "a", "--per-token"], ["generate", "--novel"],
+        ["top"], ["prob", "a", "--context", "b", "--explain"],
+        ["score", "a", "--per-token"], ["generate", "--novel"],
         ["compare", text], ["tune", text], ["export", "lm.arpa"], ["remove", text], ["check"],
     ]:  # fmt: skip
         assert cli(command, "s.db", *arguments)

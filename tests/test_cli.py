@@ -59,8 +59,8 @@ def test_top(store):
 def test_a_pipe_gets_plain_text(store):
     result = run("score", "s.db", "-s", "mle", input=b"the cat sat\n\n")
     assert (
-        result.stdout
-        == b"log10_prob\tperplexity\ttokens\toovs\ttext\n-0.60206\t1.4142\t4\t0\tthe cat sat\n\t\t\t\t\n"
+        result.stdout == b"log10_prob\tperplexity\ttokens\toovs\ttext\n"
+        b"-0.60206\t1.4142\t4\t0\tthe cat sat\n\t\t\t\t\n"
     )
     assert result.stderr == b""
 

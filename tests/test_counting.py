@@ -150,7 +150,10 @@ class Lifetime(RuleBasedStateMachine):
 
 
 def summaries(store):
-    query = "SELECT m.name, t.text, c.* FROM _contexts_2 c, _models m, _tokens t WHERE m.id = model AND t.id = t1"
+    query = (
+        "SELECT m.name, t.text, c.* FROM _contexts_2 c, _models m, _tokens t "
+        "WHERE m.id = model AND t.id = t1"
+    )
     return sorted(row[:2] + row[4:] for row in store.sql(query))
 
 

@@ -7,8 +7,9 @@ import pytest
 from helpers import ROOT
 
 LAYERS = [
-    "__main__", "cli", "compat", "__init__", "store", "model", "tasks", "storage", "smoothing", "counting", "text",
-    "outfiles", "concurrency", "arrays", "results", "settings", "symbols", "errors",
+    "__main__", "cli", "compat", "__init__", "store", "model", "tasks", "storage", "smoothing",
+    "counting", "text", "outfiles", "concurrency", "arrays", "results",
+    "settings", "symbols", "errors",
 ]  # fmt: skip
 POSIX_ONLY = {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
 MODULES = sorted(path.relative_to(ROOT / "ngramdb") for path in ROOT.glob("ngramdb/**/*.py"))

@@ -91,7 +91,7 @@ def test_sql_only_reads(store, query):
 
 
 def test_ctrl_c_stops_a_runaway_query(store):
-    query = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n WHERE i < 4"
+    query = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n WHERE i < 4"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(
         [sys.executable, "-u", *COMMAND[1:], "sql", "s.db", query], **pipes

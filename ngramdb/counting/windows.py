@@ -31,7 +31,7 @@ def with_history(pieces: Iterable[Array], order: int, size: int) -> Iterator[Arr
 
 
 def continuing(windows: Array) -> Array:
-    """Which windows have the tail of the window before them as their context, as in running text."""
+    """Which windows have the previous one's tail as their context, as in running text."""
     continues = np.zeros(windows.shape[1], bool)
     continues[1:] = (windows[:-1, 1:] == windows[1:, :-1]).all(axis=0)
     return continues

@@ -94,7 +94,7 @@ class TextStream:
             )
 
     def _read(self, read: Callable[[int], str], size: int) -> Iterator[str]:
-        allowance = (self.file.size or 0) * limits.MAX_EXPANSION_RATIO
+        unpacked = 0
         compressed = self._text.buffer is not self._raw and self.file.size is not None
         with self._explaining_failures():
             while text := read(size):
@@ -102,7 +102,12 @@ class TextStream:
                 at_start = not self._characters
                 self._characters += len(text)
                 self.line += text.count("\n")
-                if compressed and self._characters > max(allowance, limits.FREE_EXPANSION_CHARS):
+                unpacked += len(text) + limits.RECORD_OVERHEAD_CHARS
+                if (
+                    compressed
+                    and unpacked > limits.FREE_EXPANSION_CHARS
+                    and unpacked > self.position * limits.MAX_EXPANSION_RATIO
+                ):
                     raise InputError(
                         f"{self.file} unpacks to more than {limits.MAX_EXPANSION_RATIO} times its "
                         "size, which is past the limit; if it really is text, unpack it first"
