@@ -21,6 +21,10 @@ def large_text(words=400_000):
     )
 
 
+def file_size_limit(limit):
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+
 def files():
     return {path.name for path in Path().rglob("*") if path.is_file()}
 
@@ -67,15 +71,26 @@ def test_ctrl_c_on_the_command(store):
     [(20_000, 400_000, b"disk may be full"), (400_000, 1_500_000, b"--spill-dir")],
 )
 def test_a_full_disk(store, words, limit, message):
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-
     before = counts(store)
     result = run(
-        "ingest", "s.db", large_text(words), "--spill-dir", ".", code=1, preexec_fn=limit_file_size
+        "ingest",
+        "s.db",
+        large_text(words),
+        "--spill-dir",
+        ".",
+        code=1,
+        preexec_fn=file_size_limit(limit),
     )
     assert message in result.stderr
     assert counts(store) == before and store.check().ok
+    assert files() == {"s.db", "s.db-wal", "s.db-shm", "large.txt"}
+
+
+@pytest.mark.parametrize("command", ["backup", "export"])
+def test_a_full_disk_leaves_no_part_of_an_output(store, command):
+    store.ingest(large_text(20_000))
+    result = run(command, "s.db", "out", code=1, preexec_fn=file_size_limit(300_000))
+    assert b" out: " in result.stderr
     assert files() == {"s.db", "s.db-wal", "s.db-shm", "large.txt"}
 
 

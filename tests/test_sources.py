@@ -1,5 +1,6 @@
 """The rules for names, duplicates, updates, removals and merges."""
 
+import hashlib
 import os
 import shutil
 from pathlib import Path
@@ -29,6 +30,12 @@ def test_a_known_name(store):
     assert store.model().count("four") == 0
     assert outcome(store.ingest("a.txt", update=True)) == {"updated": 1}
     assert [store.model().count(word) for word in ("one", "three")] == [0, 1]
+
+
+def test_the_hash_is_that_of_the_tokens(store):
+    store.add(["a  überlangeswortmitvielenbytes", "", "exactly7 1234567"], name="text")
+    text = "a überlangeswortmitvielenbytes \nexactly7 1234567 \n"
+    assert store.sources()[-1].sha256 == hashlib.sha256(text.encode()).hexdigest()
 
 
 def test_other_options_read_an_unchanged_file_again(store):

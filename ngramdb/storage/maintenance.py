@@ -1,15 +1,16 @@
 """Backups and format upgrades."""
 
 import os
+import sqlite3
 from contextlib import closing
 from importlib.resources import files
 
 from ngramdb.errors import require
-from ngramdb.outfiles import atomically
+from ngramdb.outfiles import atomically, discard
 from ngramdb.results import Upgrade
 from ngramdb.settings import StrPath
 from ngramdb.storage import schema
-from ngramdb.storage.connection import Connection, explaining
+from ngramdb.storage.connection import Connection, explained, explaining
 from ngramdb.storage.database import Database, writing
 from ngramdb.storage.format import format_version, require_file
 from ngramdb.storage.lock import writers_turn
@@ -35,7 +36,12 @@ def backup(database: Database, out: StrPath) -> None:
     with atomically(out) as draft, database.snapshot() as snapshot:
         snapshot.end()  # VACUUM takes a snapshot of its own
         snapshot.connection.allow_interrupts()
-        snapshot.driver.execute("VACUUM INTO CAST(? AS TEXT)", [os.fsencode(draft)])
+        try:
+            snapshot.driver.execute("VACUUM INTO CAST(? AS TEXT)", [os.fsencode(draft)])
+        except sqlite3.OperationalError as error:
+            raise explained(error, os.fspath(out)) from error
+        finally:
+            discard(draft + "-journal")
 
 
 def upgrade(path: str) -> Upgrade:

@@ -6,6 +6,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ngramdb.concurrency import Item, Result, bounded_map
 from ngramdb.errors import NgramDBError, ParameterError, require
 from ngramdb.results import ProgressCallback
@@ -37,6 +39,9 @@ def hire(
     dask: str | None = None,
 ) -> Iterator[Workers]:
     require(not (executor and dask), "give either an executor or a Dask address, not both")
+    # glibc gives freed blocks back to the system unless it has seen a larger one freed. Faulting
+    # them in again for every batch would take a tenth of a build's time.
+    np.empty(min(resources.memory // 32, 1 << 24), np.uint8)
     failures: tuple[type[BaseException], ...] = (BrokenExecutor,)
     tasks = resources.jobs
     with ExitStack() as stack:

@@ -38,12 +38,16 @@ class Chunk:
 
     def text(self) -> bytes:
         """UTF-8 with a space after each token, and LF for each END."""
-        pool = np.frombuffer(" ".join(["\n", *self.tokens[1:], ""]).encode(), np.uint8)
-        stops = np.flatnonzero(pool == ord(" ")).astype(np.int32) + 1
-        lengths = np.diff(stops, prepend=np.int32(0))
-        starts = stops - lengths
-        lengths[END] = 1
-        return pool.take(ranges(starts.take(self.indices), lengths.take(self.indices))).tobytes()
+        pool = np.frombuffer(" ".join(["", *self.tokens[1:], ""]).encode(), np.uint8)
+        lengths = np.diff(np.flatnonzero(pool == ord(" ")), prepend=-1)
+        # Tokens are gathered eight bytes at a time, padded with a byte that UTF-8 never has.
+        cells = (lengths + 7) // 8
+        starts = np.cumsum(cells) - cells
+        padded = np.full(8 * cells.sum(), 0xFF, np.uint8)
+        padded[ranges(8 * starts, lengths)] = pool
+        padded[END] = ord("\n")
+        wanted = ranges(starts.take(self.indices), cells.take(self.indices))
+        return padded.view(np.uint64).take(wanted).tobytes().translate(None, b"\xff")
 
     def rows(self) -> list[tuple[Array, Array]]:
         """A count file's n-grams and their counts, one pair for each order present."""
