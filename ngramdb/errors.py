@@ -1,5 +1,7 @@
 """Every failure that a user can cause or mend. Messages give the cause and the remedy."""
 
+from collections.abc import Iterable
+
 
 class NgramDBError(Exception):
     """The root of all errors that ngramdb raises."""
@@ -31,6 +33,11 @@ class SourceError(NgramDBError):
 
 class QueryError(NgramDBError):
     """An SQL query is invalid or tries to write."""
+
+
+def require_known(arguments: Iterable[str], known: Iterable[str]) -> None:
+    unknown = sorted(set(arguments).difference(known))
+    require(not unknown, f"unknown argument: {', '.join(unknown)}")
 
 
 def require(condition: object, message: str) -> None:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from itertools import chain, tee
+from os import PathLike
 from typing import Any, TypeVar, cast
 
 from ngramdb.concurrency import overlapped
@@ -30,7 +32,7 @@ from ngramdb.tasks.generate import Generator, Sampling
 from ngramdb.tasks.novelty import KnownSentences
 from ngramdb.tasks.predict import Predictor
 from ngramdb.tasks.scorer import Scorer
-from ngramdb.text.corpus import Texts, each_text, growing_batches
+from ngramdb.text.corpus import Texts, as_many, each_text, growing_batches
 from ngramdb.text.records import Record
 from ngramdb.text.tokenizers import Text
 
@@ -91,10 +93,15 @@ class Model:
         with self._database.snapshot() as snapshot:
             return describe.count(snapshot, self._choice, ngram)
 
-    def top(self, k: int = 10, *, after: Text = "", before: Text = "") -> list[NgramCount]:
+    def top(
+        self, k: int = 10, *, order: int | None = None, after: Text = "", before: Text = ""
+    ) -> list[NgramCount]:
         """The commonest n-grams, or those that start with `after` and end with `before`."""
         with self._database.snapshot() as snapshot:
-            return describe.top(snapshot, self._choice, k, after, before)
+            choice = (
+                replace(self._choice, order=whole_number(order, "order")) if order else self._choice
+            )
+            return describe.top(snapshot, choice, k, after, before)
 
     def prob(self, word: str, context: Text = "") -> float:
         """p(word | context). The context is exactly the tokens given: write `<s>` for a start."""
@@ -130,7 +137,12 @@ class Model:
         return chain.from_iterable(overlapped(scores, growing_batches(each_text(texts), per_token)))
 
     def filter(
-        self, texts: Iterable[Item], max_perplexity: float, *, bos: bool = True, eos: bool = True
+        self,
+        texts: Iterable[Item] | PathLike[str],
+        max_perplexity: float,
+        *,
+        bos: bool = True,
+        eos: bool = True,
     ) -> Iterator[Item]:
         """The texts or records, unchanged, whose perplexity is at most this. Lazy."""
         limit = finite_number(max_perplexity, "max_perplexity")
@@ -138,7 +150,7 @@ class Model:
             scorer = Scorer.of(lookup, self._choice)
             evaluate.require_perplexity(scorer)
             evaluate.warn_if_junk_scores_well(scorer)
-        items, copies = tee([cast(Item, texts)] if isinstance(texts, str) else texts)
+        items, copies = tee(cast(Iterable[Item], as_many(texts)))
         pairs = zip(self.score_many(copies, bos=bos, eos=eos), items, strict=True)
         return (item for score, item in pairs if score.perplexity and score.perplexity <= limit)
 

@@ -22,6 +22,8 @@ class Progress:
 
 ProgressCallback = Callable[[Progress], None]
 
+OUTCOMES = ("added", "updated", "removed", "unchanged", "duplicates", "skipped")
+
 
 @dataclass(frozen=True, slots=True)
 class Changes:

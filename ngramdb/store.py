@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import tee
 from typing import Self, TypedDict, Unpack
 
-from ngramdb.errors import StoreError, require
+from ngramdb.errors import StoreError, require, require_known
 from ngramdb.model import Model
 from ngramdb.results import (
     Accuracy,
@@ -198,7 +198,7 @@ class Store:
         """Classify labelled files, or pairs of a text and its label, and report how it went."""
         if isinstance(labelled, Corpus):
             labelled = ((record.text, record.label or "") for record in labelled.documents())
-        pairs, copies = tee((text, clean_label(str(label))) for text, label in labelled)
+        pairs, copies = tee((text, clean_label(label)) for text, label in labelled)
         results = self.classify_many((text for text, _ in copies), prior=prior, **smoothing)
         return classify.accuracy(zip((label for _, label in pairs), results, strict=True))
 
@@ -284,8 +284,7 @@ def _request(
 
 
 def _workers(work: Work, allowed: frozenset[str] = _WORK) -> AbstractContextManager[Workers]:
-    unknown = sorted(work.keys() - allowed)
-    require(not unknown, f"unknown argument: {', '.join(unknown)}")
+    require_known(work, allowed)
     memory = work.get("memory", DEFAULT_MEMORY)
     resources = Resources.of(memory, work.get("jobs"), work.get("spill_dir"))
     return hire(resources, work.get("progress"), work.get("executor"), work.get("dask"))

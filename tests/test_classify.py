@@ -67,6 +67,11 @@ def test_a_file_is_one_document(topics):
     ]
 
 
+def test_rows_keep_their_ids(topics):
+    rows = cli_json("classify", "t.db", "-i", write("x.csv", "id,text\n7,law\n"), "--keep", "id")
+    assert [(row["id"], row["label"]) for row in rows] == [("7", "politics")]
+
+
 def test_nothing_to_go_on(topics):
     assert cli_json("classify", "t.db", "")[0]["label"] is None
     assert math.fsum(s.posterior for s in topics.classify("never seen").scores) == approx(1)

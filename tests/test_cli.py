@@ -60,7 +60,7 @@ def test_a_pipe_gets_plain_text(store):
     result = run("score", "s.db", "-s", "mle", input=b"the cat sat\n\n")
     assert (
         result.stdout == b"log10_prob\tperplexity\ttokens\toovs\ttext\n"
-        b"-0.60206\t1.4142\t4\t0\tthe cat sat\n\t\t\t\t\n"
+        b"-0.6021\t1.4142\t4\t0\tthe cat sat\n\t\t\t\t\n"
     )
     assert result.stderr == b""
 
@@ -128,6 +128,31 @@ def test_a_script_without_a_main_guard():
         "script.py", "import ngramdb\nprint(ngramdb.create('s.db').ingest('a.txt', jobs=2).words)"
     )
     assert subprocess.check_output([sys.executable, "script.py"]) == b"1000000\n"
+
+
+def test_slips_get_a_warning(store, caplog):
+    store.ingest([write("a.txt", "twin"), write("b.txt", "twin")])
+    store.ingest(write("t.tsv", 'text\ty\n"say ""hi"""\tPos\nx\tpos\n'), label_column="y")
+    store.accuracy([("the cat", 7)])
+    store.model().perplexity("a.txt"), cli("score", "s.db", "a.txt"), store.remove("a.txt")
+    for warning in "--format csv", "Pos, pos", "mistakes: 7", "Path('a.txt')", "use -i", "b.txt":
+        assert warning in caplog.text
+
+
+def test_slips_get_an_error(store):
+    store.ingest(write("a.txt", "precious"))
+    assert "would be overwritten" in cli("export", "s.db", "a.txt", code=1)
+    assert "must be a file" in cli("backup", "s.db", "-", code=1)
+    assert "put quotes" in cli("count", "s.db", "two", "words", code=2)
+    assert "the views are" in cli("sql", "s.db", "SELECT * FROM ngrams", code=1)
+    for slip in (
+        lambda: store.add(42),
+        lambda: store.add({"label": "text"}),
+        lambda: store.model().prob("cat", None),
+        lambda: ngramdb.create("t.db", lowercase="no"),
+    ):
+        with pytest.raises(ngramdb.NgramDBError):
+            slip()
 
 
 def test_reprs(store):

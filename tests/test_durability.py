@@ -141,7 +141,9 @@ def test_merging_mends_edited_counts(store):
 
 
 def test_a_backup_is_one_whole_file(store):
+    os.chmod("s.db", 0o600)
     store.backup("copy.db")
+    assert os.stat("copy.db").st_mode & 0o777 == 0o600
     with ngramdb.open("copy.db") as copy:
         assert counts(copy) == counts(store)
         assert {name for name in files() if "copy" in name} == {"copy.db"}
@@ -154,9 +156,9 @@ def test_a_backup_is_one_whole_file(store):
 def test_a_stale_log_does_not_reach_a_new_store():
     (
         write("s.db-wal", os.urandom(5000)),
-        write("s.db-new", "left by a killed run"),
+        write("s.db-ngramdb-draft", "left by a killed run"),
         write("s.db", ""),
     )
     cli("ingest", "s.db", write("a.txt", "fresh"))
     assert cli("check", "s.db") == "ok\n"
-    assert "s.db-new" not in files()
+    assert "s.db-ngramdb-draft" not in files()

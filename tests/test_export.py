@@ -129,5 +129,16 @@ def test_a_bad_count_file_is_refused(content, message):
     assert not Path("s.db").exists()
 
 
+def test_sentences_shorter_than_the_order():
+    store = build(["a", "b c"], order=5)
+    store.model().export("out.counts")
+    copy = ingested(Path("out.counts").read_bytes(), "in.counts", {"order": 5})
+    assert counts(copy) == counts(store) and copy.check().ok
+
+
+def test_text_may_quote_an_arpa_header():
+    assert ingested("It starts so:\n\\data\\\nngram 1=5\n").model().count("starts") == 1
+
+
 def test_a_count_file_must_have_the_stores_order(store):
     assert "store's order is 3" in cli("ingest", "s.db", write("a.counts", "a\t1\n"), code=1)

@@ -55,3 +55,4 @@ def test_a_prefix_is_read_like_the_text():
     lm = build(["Don’t go"], lowercase=True).model()
     assert [each.token for each in lm.predict(prefix="DON’")] == ["don't"]
     assert lm.predict(prefix="x") == []
+    assert build("a b", tokenizer="chars").model().predict("a", prefix=" ")[0].token == "<sp>"

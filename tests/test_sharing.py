@@ -83,6 +83,26 @@ def test_a_forked_child_uses_its_parents_store(store):
     assert store.model().count("child") == 1 and store.check().ok
 
 
+def locks_held():
+    return Path("/proc/locks").read_text().count(f" {os.getpid()} ")
+
+
+def read_with_locks(store):
+    assert store.model().count("cat") == 2 and locks_held()
+
+
+def test_locks_survive_a_fork_during_a_query_and_a_scan_of_the_stores_folder(store):
+    if not Path("/proc/locks").exists():
+        pytest.skip("needs Linux's list of locks")
+    rows = store.sql("SELECT * FROM ngrams_1")
+    child = multiprocessing.get_context("fork").Process(target=read_with_locks, args=[store])
+    child.start(), child.join()
+    assert child.exitcode == 0 and len(list(rows)) == 8
+    write("a.txt", "the cat")
+    assert store.model().perplexity(Path()).tokens == 3
+    read_with_locks(store)
+
+
 def test_pickles_go_by_path(store, monkeypatch):
     data = pickle.dumps((store, store.model(smoothing="mle", order=2, preload=True)))
     monkeypatch.chdir("/")

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -107,6 +108,54 @@ def test_a_table_that_loses_a_label():
         "unchanged": 1,
         "removed": 1,
     }
+
+
+def test_merging_a_table_that_lost_a_label():
+    old, new = ngramdb.open_or_create("old.db"), ngramdb.open_or_create("new.db")
+    old.ingest(write("t.csv", "text,y\none,a\ntwo,b\n"), label_column="y")
+    new.ingest(write("t.csv", "text,y\none,a\ntwo,a\n"), label_column="y")
+    old.merge(new, update=True)
+    assert counts(old) == counts(new)
+
+
+def test_a_labelled_sync_finds_sources_however_they_came(store):
+    write("in/a/1.txt", "one"), store.ingest(write("in/a/2.txt", "two"), model="a")
+    os.unlink("in/a/2.txt")
+    assert outcome(store.ingest("in", label_from="folder", sync=True)) == {"added": 1, "removed": 1}
+
+
+def test_sync_with_files_that_can_no_longer_be_read(store):
+    write("in/a.txt", "one"), write("disk/b.txt", "two"), os.symlink("../disk", "in/link")
+    store.ingest("in")
+    write("in/a.txt", b"\0binary")
+    assert outcome(store.ingest("in", sync=True)) == {"removed": 1, "unchanged": 1}
+    shutil.rmtree("disk")
+    assert "leads nowhere" in cli("ingest", "s.db", "in", "--sync", code=1)
+
+
+def test_a_model_lasts_while_it_has_sources_or_parameters(store):
+    for name in "plain", "tuned":
+        store.add("words", model=name, name="shared")
+    store.model("tuned").tune("words")
+    store.remove("shared")
+    assert [model.name for model in store.info().models] == ["default", "tuned"]
+    store.remove(model="tuned", all=True)
+    assert [model.name for model in store.info().models] == ["default"]
+
+
+@pytest.mark.parametrize("error", [FileNotFoundError("mine"), sqlite3.OperationalError("mine")])
+def test_the_callers_own_error_comes_through(error):
+    def texts():
+        yield "one"
+        raise error
+
+    with pytest.raises(type(error), match=r"^mine$"):
+        ngramdb.open_or_create("s.db").add(texts())
+
+
+def test_files_beside_a_store_are_left_alone():
+    ngramdb.open_or_create("s").ingest([write("s-new", "one"), write("s-lock", "two")])
+    assert Path("s-new").read_text() + Path("s-lock").read_text() == "onetwo"
 
 
 def test_removal_leaves_no_trace(store):

@@ -80,6 +80,11 @@ def test_an_ambiguous_table_is_refused(name, content, message):
     assert message in cli("ingest", "s.db", write(name, content), code=1)
 
 
+def test_a_cell_that_looks_like_a_header():
+    store = ingested("id;text\n1;First\n2;Images, text, video\n3;Red, green, blue\n", "t.csv")
+    assert store.sources()[0].documents == 3
+
+
 def test_a_very_long_field():
     assert ingested(f'text\n"{"word " * 500_000}"\n', "t.csv").model().count("word") == 500_000
 
@@ -113,5 +118,6 @@ def test_the_filter_prints_records_unchanged(store, name, kept, junk):
 
 def test_the_filter_warns_when_junk_scores_well(store, caplog):
     store.add("<unk> <unk>")
+    assert [r.text for r in store.model().filter(write("a.txt", "zz zz"), 10)] == ["zz zz"]
     assert list(store.model().filter(["zz zz"], 10)) == ["zz zz"]
     assert "<unk> has a count of 2" in caplog.text

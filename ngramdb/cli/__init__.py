@@ -23,6 +23,11 @@ class _Program(click.Group):
             result = super().invoke(ctx)
             sys.stdout.flush()
             return result
+        except click.UsageError as error:
+            if "extra argument" in error.message:
+                hint = "put quotes around a text of several words, or see --help for its option"
+                raise click.UsageError(f"{error.message}; {hint}", error.ctx) from error
+            raise
         except ngramdb.NgramDBError as error:
             raise click.ClickException(printable(str(error))) from error
         except KeyboardInterrupt:

@@ -15,6 +15,7 @@ from ngramdb.cli.output import (
     print_results,
     print_table,
     shown,
+    with_kept,
 )
 
 commands = click.Group()
@@ -72,6 +73,7 @@ def generate(lm: "ngramdb.Model", as_json: bool, **sampling: Any) -> None:
 @options.store
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @options.inputs
+@options.keep
 @click.option(
     "--prior",
     type=click.Choice(["documents", "uniform"]),
@@ -86,6 +88,7 @@ def classify(
     store: str,
     texts: tuple[str, ...],
     inputs: tuple[str, ...],
+    keep: tuple[str, ...],
     prior: str,
     estimator: Arguments,
     reading: Arguments,
@@ -100,7 +103,7 @@ def classify(
     Example:
       ngramdb classify topics.db "economic growth slows down"
     """
-    records = options.records(texts, inputs, reading, documents=True)
+    records = options.records(texts, inputs, reading, keep, documents=True)
     with ngramdb.open(store) as opened:
         if reading.keys() & {"label_column", "label_from"}:
             labelled = ((record.text, record.label or "") for record in records)
@@ -111,15 +114,24 @@ def classify(
         pairs = zip(results, records, strict=True)
         if as_json:
             print_json(
-                fields_of(result) | {"source": r.source, "line": r.line} for result, r in pairs
+                with_kept(fields_of(result) | {"source": r.source, "line": r.line}, r.kept)
+                for result, r in pairs
             )
         elif len(texts) == 1:
             ranks = next(results).scores[:_RANKS_SHOWN]
             print_results(ranks, False, "label", "mean_log10_prob", "posterior")
         else:
             print_table(
-                ["label", "posterior", "document"],
-                ([c.label, c.scores[0].posterior if c.label else None, _name(r)] for c, r in pairs),
+                [*keep, "label", "posterior", "document"],
+                (
+                    [
+                        *r.kept.values(),
+                        c.label,
+                        c.scores[0].posterior if c.label else None,
+                        _name(r),
+                    ]
+                    for c, r in pairs
+                ),
             )
 
 

@@ -1,5 +1,7 @@
 """Options that several commands share. Each group reaches a command as one dictionary."""
 
+import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import wraps
@@ -89,6 +91,7 @@ preload = click.option("--preload", is_flag=True, help="Load the model into memo
 inputs = click.option(
     "-i", "--input", "inputs", type=PATH, multiple=True, help="Read a file, a folder or -."
 )
+keep = click.option("--keep", metavar="COLUMN", multiple=True, help="Carry a column to the output.")
 update = click.option("--update", is_flag=True, help="Replace sources whose text has changed.")
 
 settings = _group(
@@ -176,6 +179,8 @@ def records(
         raise click.UsageError(
             "TEXT is the text itself; for files, columns and labels, use -i PATH alone"
         )
+    for text in filter(os.path.isfile, texts):
+        logging.getLogger("ngramdb").warning("%r is read as text; to read that file, use -i", text)
     if texts:
         return (
             ngramdb.Record(text, "argument", n, raw=text or " ") for n, text in enumerate(texts, 1)

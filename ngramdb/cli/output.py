@@ -21,6 +21,12 @@ def fields_of(result: Any) -> dict[str, Any]:
     return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
 
 
+def with_kept(fields: dict[str, Any], kept: dict[str, Any]) -> dict[str, Any]:
+    return {
+        f"kept_{name}" if name in fields else name: cell for name, cell in kept.items()
+    } | fields
+
+
 def print_json(results: Iterable[Any]) -> None:
     for result in results:
         line = json.dumps(_strict(result), ensure_ascii=False)
@@ -110,7 +116,7 @@ def shown(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.4f}" if 1 <= abs(value) < 1e9 else f"{value:.6g}"
+        return f"{value:.4f}" if 0.01 <= abs(value) < 1e9 or value == 0 else f"{value:.4g}"
     if isinstance(value, list | tuple):
         return ", ".join(map(shown, value))
     if isinstance(value, Mapping):

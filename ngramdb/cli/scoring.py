@@ -17,6 +17,7 @@ from ngramdb.cli.output import (
     print_results,
     print_table,
     shown,
+    with_kept,
 )
 from ngramdb.cli.terminal import printable, progress_bars
 from ngramdb.results import log10
@@ -64,7 +65,7 @@ def prob(lm: "ngramdb.Model", word: str, context: str, explain: bool, as_json: b
 @options.query
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @options.inputs
-@click.option("--keep", metavar="COLUMN", multiple=True, help="Carry a column to the output.")
+@options.keep
 @click.option("--per-token", is_flag=True, help="Show each token's probability.")
 @click.option("--no-bos", is_flag=True, help="Don't start each text with <s>.")
 @click.option("--no-eos", is_flag=True, help="Don't score </s>.")
@@ -98,7 +99,7 @@ def score(
     scores = lm.score_many(copies, bos=not no_bos, eos=not no_eos, per_token=per_token)
     pairs = zip(scores, records, strict=True)
     if as_json:
-        print_json(_with_kept(result, record, per_token) for result, record in pairs)
+        print_json(_score_fields(result, record, per_token) for result, record in pairs)
     elif per_token:
         for result, _ in pairs:
             print(f"{shown(result.text)}: log10_prob {shown(result.log10_prob)}")
@@ -113,12 +114,11 @@ def score(
         )
 
 
-def _with_kept(result: ngramdb.Score, record: "ngramdb.Record", per_token: bool) -> Arguments:
+def _score_fields(result: ngramdb.Score, record: "ngramdb.Record", per_token: bool) -> Arguments:
     fields = fields_of(result)
     if not per_token:
         del fields["per_token"]
-    kept = {f"kept_{name}" if name in fields else name: cell for name, cell in record.kept.items()}
-    return kept | fields
+    return with_kept(fields, record.kept)
 
 
 def _print_unchanged(

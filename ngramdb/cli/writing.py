@@ -9,6 +9,7 @@ from ngramdb.cli import options
 from ngramdb.cli.options import PATH, Arguments
 from ngramdb.cli.output import print_json, print_result, print_table, shown
 from ngramdb.cli.terminal import progress_bars
+from ngramdb.results import OUTCOMES
 
 commands = click.Group()
 
@@ -165,7 +166,6 @@ def _report(changes: ngramdb.Changes, as_json: bool) -> None:
     if as_json:
         print_json([changes])
         return
-    outcomes = ("added", "updated", "removed", "unchanged", "duplicates", "skipped")
-    counts = [f"{n:,} {name}" for name in outcomes if (n := getattr(changes, name))]
+    counts = [f"{n:,} {name}" for name in OUTCOMES if (n := getattr(changes, name))]
     counted = f" Counted {changes.words:,} words in {changes.sentences:,} sentences."
     print(f"Sources: {', '.join(counts) or 'none'}.{counted * bool(changes.words)}")

@@ -14,7 +14,8 @@ from ngramdb.errors import DamageError, StoreError
 
 Result = TypeVar("Result")
 
-SIDE_FILES = ("-wal", "-shm", "-lock", "-new", "-journal")
+LOCK, DRAFT = "-ngramdb-lock", "-ngramdb-draft"  # these get deleted, so no user may have them
+SIDE_FILES = ("-wal", "-shm", "-journal", LOCK, DRAFT)
 
 _PATIENCE_SECONDS = 30
 _PASSING_ERRORS = ("SQLITE_BUSY", "SQLITE_READONLY_RECOVERY", "SQLITE_READONLY_CANTINIT")

@@ -10,6 +10,7 @@ from ngramdb.outfiles import discard, publish
 from ngramdb.settings import Settings, StrPath
 from ngramdb.storage.connection import (
     DATABASE_ERRORS,
+    DRAFT,
     SIDE_FILES,
     Connection,
     exists,
@@ -21,6 +22,7 @@ from ngramdb.storage.lock import writers_turn
 from ngramdb.storage.readers import Readers
 from ngramdb.storage.request import Request
 from ngramdb.storage.transaction import Transaction
+from ngramdb.text.files import open_stores
 
 _WRITE_CACHE = -16_000  # KiB
 
@@ -32,6 +34,7 @@ class Database:
         self.path = os.path.realpath(path)
         self.request = request
         self.snapshot = Readers(self.path)
+        open_stores[self] = self.own_files
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Database, (self.path, self.request)
@@ -54,6 +57,7 @@ class Database:
     def close(self) -> None:
         self.snapshot.closed = True
         self.snapshot.close_idle()
+        open_stores.pop(self, None)
 
     @contextmanager
     def transaction(self, defaults: Request | None = None) -> Iterator[Transaction]:
@@ -73,7 +77,7 @@ class Database:
         """A draft needs no journal, and appears under the store's name only when it is whole."""
         base, inherited = (defaults or Request()).over(Settings())
         settings, vocabulary = request.over(base)
-        draft = self.path + "-new"
+        draft = self.path + DRAFT
         discard(draft)
         try:
             with closing(Connection(draft, "rwc")) as connection:

@@ -1,13 +1,14 @@
-"""Which names hold which texts, in which models. Counts follow from it when it is settled."""
+"""Which names hold which texts, in which models. The counts follow from this alone."""
 
 import datetime
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ngramdb.errors import SourceError
-from ngramdb.results import Changes
+from ngramdb.results import OUTCOMES, Changes
 from ngramdb.storage.connection import Connection
+from ngramdb.storage.lookup import last_with_prefix
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +35,6 @@ class Due:
     removed: list[int] = field(default_factory=list)
 
 
-_OUTCOMES = ("added", "updated", "removed", "unchanged", "duplicates", "skipped")
 _ENTRIES = (
     "SELECT s.name, m.name, sha256, shared, t.sentences, words, s.documents, fingerprint, "
     "labelling, t.id FROM _sources s JOIN _models m ON m.id = s.model "
@@ -44,7 +44,7 @@ _ENTRIES = (
 
 def entries(connection: Connection, name: str, prefix: bool) -> list[Entry]:
     """The sources with a name, or with names that start so."""
-    last = name + chr(0x10FFFF) * 8 if prefix else name
+    last = last_with_prefix(name) if prefix else name
     return [Entry(*row) for row in connection.driver.execute(_ENTRIES, (name, last))]
 
 
@@ -67,7 +67,6 @@ class Ledger:
 
     def __init__(self, connection: Connection) -> None:
         self.outcomes: Counter[str] = Counter()
-        self.losers: set[str] = set()  # models that a source was dropped from
         self._counted: list[Entry] = []  # sources whose text is new to their model
         self._connection = connection
         self._execute = connection.driver.execute
@@ -76,6 +75,10 @@ class Ledger:
         self._new_texts: dict[int, tuple[int, Entry]] = {}
         self._released: dict[int, int] = {}  # texts that lost a name, and their models
         self._now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    @property
+    def models(self) -> list[str]:
+        return list(self._models)
 
     def named(self, name: str, prefix: bool = False) -> list[Entry]:
         return entries(self._connection, name, prefix)
@@ -96,9 +99,9 @@ class Ledger:
                 )
             return
         if known and not update:
-            raise changed(known)
+            raise _changed(known)
         text = self._twin(model, entry)
-        duplicate = text is not None and self._is_held(text)
+        duplicate = text is not None and self.holder(text)
         self.outcomes["updated" if known else "duplicates" if duplicate else "added"] += 1
         if known:
             self._released[known.text] = model
@@ -108,6 +111,16 @@ class Ledger:
             (entry.name, model, text or self._keep(model, entry, chunks), *notes, self._now),
         )
 
+    def drop_lost_labels(
+        self, name: str, labelling: str, labels: Container[str | None], update: bool
+    ) -> None:
+        """A table that has changed may no longer have all the labels that it had."""
+        for entry in self.named(name) if labelling else ():
+            if entry.labelling == labelling and entry.model not in labels:
+                if not update:
+                    raise _changed(entry)
+                self.drop(entry)
+
     def drop(self, entry: Entry) -> None:
         model = self._models[entry.model]
         cursor = self._execute(
@@ -116,19 +129,18 @@ class Ledger:
         self.outcomes["removed"] += cursor.rowcount
         self._released[entry.text] = model
         self._touched.add(model)
-        self.losers.add(entry.model)
 
-    def settle(self) -> dict[int, Due]:
+    def due(self) -> dict[int, Due]:
         """What is due for each model whose sources changed, by its id."""
         due = {model: Due() for model in sorted(self._touched)}
         for text, (model, entry) in self._new_texts.items():
-            if self._is_held(text):
+            if self.holder(text):
                 due[model].added.append(text)
                 self._counted.append(entry)
             else:
                 self.discard(text)
         for text, model in self._released.items():
-            if text not in self._new_texts and not self._is_held(text):
+            if text not in self._new_texts and not self.holder(text):
                 due[model].removed.append(text)
         return due
 
@@ -142,7 +154,7 @@ class Ledger:
         for entry in self._counted:
             documents[entry.model] += entry.documents
         return Changes(
-            **{outcome: self.outcomes[outcome] for outcome in _OUTCOMES},
+            **{outcome: self.outcomes[outcome] for outcome in OUTCOMES},
             sentences=sum(entry.sentences for entry in self._counted),
             words=sum(entry.words for entry in self._counted),
             documents=dict(sorted(documents.items())),
@@ -152,12 +164,17 @@ class Ledger:
         self._execute("DELETE FROM _chunks WHERE text = ?", [text])
         self._execute("DELETE FROM _texts WHERE id = ?", [text])
 
-    def delete_if_empty(self, name: str) -> None:
-        """Forget a model that has no sources left, once its counts are gone."""
-        model = self._models[name]
-        if not self._execute("SELECT 1 FROM _texts WHERE model = ?", [model]).fetchone():
-            self._execute("DELETE FROM _parameters WHERE model = ?", [model])
-            self._execute("DELETE FROM _models WHERE id = ?", [model])
+    def drop_parameters(self, name: str) -> None:
+        self._touched.add(model := self._models[name])
+        self._execute("DELETE FROM _parameters WHERE model = ?", [model])
+
+    def forget_if_unused(self, model: int) -> None:
+        """A model lasts as long as it has a source or tuned parameters."""
+        self._execute(
+            "DELETE FROM _models WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM _texts "
+            "WHERE model = ?1 UNION ALL SELECT 1 FROM _parameters WHERE model = ?1)",
+            [model],
+        )
 
     def _model(self, name: str) -> int:
         if name not in self._models:
@@ -172,8 +189,10 @@ class Ledger:
         ).fetchone()
         return twin[0] if twin else None
 
-    def _is_held(self, text: int) -> bool:
-        return bool(self._execute("SELECT 1 FROM _sources WHERE text = ?", [text]).fetchone())
+    def holder(self, text: int) -> str | None:
+        """One of the names that hold a text."""
+        row = self._execute("SELECT name FROM _sources WHERE text = ?", [text]).fetchone()
+        return row[0] if row else None
 
     def _keep(self, model: int, entry: Entry, chunks: Iterable[bytes]) -> int:
         cursor = self._execute(
@@ -188,7 +207,7 @@ class Ledger:
         return text
 
 
-def changed(entry: Entry) -> SourceError:
+def _changed(entry: Entry) -> SourceError:
     return SourceError(
         f"{entry.name} has changed since it was added to the model {entry.model!r}, so nothing "
         "was written; pass --update to replace the old text"

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ngramdb.errors import StoreError
+from ngramdb.storage.connection import LOCK
 
 log = logging.getLogger("ngramdb")
 
@@ -31,7 +32,7 @@ else:
 @contextmanager
 def writers_turn(store: str) -> Iterator[None]:
     """Hold the store's lock file. The system frees it if the process dies."""
-    path = store + "-lock"
+    path = store + LOCK
     try:
         if (file := _try_lock(path)) is None:
             log.warning("waiting for another writer to finish with %s", store)

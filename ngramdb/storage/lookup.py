@@ -89,6 +89,11 @@ class Lookup(ABC):
         return found.ids[best], found.counts[best]
 
 
+def last_with_prefix(prefix: str) -> str:
+    """The end of the range, in text order, of the strings that start so."""
+    return prefix + chr(0x10FFFF) * 8
+
+
 def summary_terms(counts: Array) -> Array:
     """What each count adds to its context's total, followers, once and twice."""
     return np.stack([counts, counts > 0, counts == 1, counts == 2])

@@ -1,7 +1,9 @@
 """Backups and format upgrades."""
 
 import os
+import shutil
 import sqlite3
+import stat
 from contextlib import closing
 from importlib.resources import files
 
@@ -13,11 +15,19 @@ from ngramdb.storage import schema
 from ngramdb.storage.connection import Connection, explained, explaining
 from ngramdb.storage.database import Database, writing
 from ngramdb.storage.format import format_version, require_file
+from ngramdb.storage.ledger import entries
 from ngramdb.storage.lock import writers_turn
+from ngramdb.text.files import path_text
 
 
 def require_other_file(database: Database, out: StrPath) -> None:
     path = os.path.realpath(out)
+    require(out != "-", "the output must be a file, so that it can be written whole or not at all")
+    with database.snapshot() as snapshot:
+        require(
+            not entries(snapshot.connection, path_text(os.path.abspath(out)), prefix=False),
+            f"{os.fspath(out)} is one of the store's sources, and would be overwritten",
+        )
     require(
         path not in database.own_files
         and not (os.path.exists(path) and os.path.samefile(path, database.path)),
@@ -34,6 +44,8 @@ def backup(database: Database, out: StrPath) -> None:
     """The copy is in rollback mode, so it needs no side files."""
     require_other_file(database, out)
     with atomically(out) as draft, database.snapshot() as snapshot:
+        shutil.copymode(database.path, draft)  # it holds the same text
+        os.chmod(draft, os.stat(draft).st_mode | stat.S_IWUSR)
         snapshot.end()  # VACUUM takes a snapshot of its own
         snapshot.connection.allow_interrupts()
         try:

@@ -11,7 +11,7 @@ import numpy as np
 from ngramdb.arrays import Array
 from ngramdb.results import SavedParameters
 from ngramdb.smoothing.counts import CountsOfCounts, Level
-from ngramdb.storage.lookup import Followers, Lookup, ModelRow
+from ngramdb.storage.lookup import Followers, Lookup, ModelRow, last_with_prefix
 from ngramdb.storage.snapshot import Snapshot
 from ngramdb.storage.trie import Trie
 from ngramdb.symbols import NO_ID
@@ -50,7 +50,7 @@ class Preloaded(Lookup):
     def vocabulary(self, models: Sequence[int], prefix: str = "", limit: int = -1) -> Array:
         start, stop = (
             bisect_left(self._vocabulary.data, text, key=self._texts.__getitem__)
-            for text in (prefix, prefix + chr(0x10FFFF) * 8)
+            for text in (prefix, last_with_prefix(prefix))
         )
         return self._vocabulary[start:stop][: limit if limit >= 0 else None]
 

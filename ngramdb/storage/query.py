@@ -1,9 +1,11 @@
 """Running a user's SQL, which may only read."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, Self
+from weakref import WeakSet
 
 from ngramdb.errors import NgramDBError, QueryError
 from ngramdb.storage.connection import error_name
@@ -15,6 +17,7 @@ Row = tuple[Any, ...]
 Bindings = Sequence[Any] | Mapping[str, Any]
 Functions = Callable[[Snapshot], Mapping[str, Callable[..., Any]]]
 
+_VIEWS = "models, sources, ngrams_1 to ngrams_10, and probabilities_1 to probabilities_10"
 _READING = (
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -33,6 +36,7 @@ class QueryResult(Iterator[Row]):
     def __init__(self, database: Database, query: str, bindings: Bindings, functions: Functions):
         self._rows = _run(database, query, bindings, functions)
         self.columns = list(next(self._rows))
+        _unfinished.add(self)
 
     def __repr__(self) -> str:
         return f"<QueryResult with columns {', '.join(self.columns)}>"
@@ -46,6 +50,20 @@ class QueryResult(Iterator[Row]):
     def close(self) -> None:
         """Give up the rows that are left."""
         self._rows.close()
+
+
+_unfinished: "WeakSet[QueryResult]" = WeakSet()
+
+
+def _close_inherited() -> None:
+    """A paused read-only connection can be closed in a child, which then gets locks of its own."""
+    for result in list(_unfinished):
+        with suppress(ValueError):  # it is not paused
+            result.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited)
 
 
 def _run(
@@ -82,7 +100,8 @@ def _run(
                 raise
             if error_name(error) == "SQLITE_AUTH" or "not authorized" in str(error):
                 raise QueryError("sql only reads; change a store with ingest or remove") from error
-            raise QueryError(f"the query failed: {error}") from error
+            hint = f"; the views are {_VIEWS}" if "no such table" in str(error) else ""
+            raise QueryError(f"the query failed: {error}{hint}") from error
         finally:
             driver.set_authorizer(None)
 

@@ -52,6 +52,11 @@ class Reader:
         self._reusable = reusable
         self._path = path = pool.path
         require_file(path)
+        if any(each.path == path and not each.connection.core.closed for each in _inherited):
+            raise StoreError(
+                f"this process was forked while another thread was reading {path}, so SQLite "
+                "can't lock it here; fork before starting threads, or use the spawn method"
+            )
         # Without its -wal file, a store can be read only by creating one. A user who can't write
         # the store mustn't, since that would lock out its owner.
         writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)

@@ -20,6 +20,7 @@ class Request:
 
     def over(self, base: Settings) -> tuple[Settings, frozenset[str] | None]:
         """The base with what was asked for, and the fixed vocabulary if one was."""
+        require(self.lowercase in (None, False, True), "lowercase must be True or False")
         settings = Settings(
             base.order if self.order is None else self.order,
             base.tokenizer if self.tokenizer is None else self.tokenizer,

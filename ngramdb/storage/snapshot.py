@@ -15,10 +15,8 @@ from ngramdb.smoothing.counts import LARGEST_TALLIED, CountsOfCounts, Level
 from ngramdb.storage import bulk, schema
 from ngramdb.storage.connection import Connection, patiently
 from ngramdb.storage.format import read_settings
-from ngramdb.storage.lookup import Followers, Lookup, ModelRow, summaries
+from ngramdb.storage.lookup import Followers, Lookup, ModelRow, last_with_prefix, summaries
 from ngramdb.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN_ID
-
-_LAST_CHARACTER = chr(0x10FFFF)
 
 
 class Snapshot(Lookup):
@@ -63,7 +61,7 @@ class Snapshot(Lookup):
         cursor = self.driver.execute(
             f"SELECT id FROM _tokens WHERE text BETWEEN ? AND ? AND ({known}) "
             "ORDER BY text LIMIT ?",
-            (prefix, prefix + _LAST_CHARACTER * 8, limit),
+            (prefix, last_with_prefix(prefix), limit),
         )
         return np.fromiter((token for (token,) in cursor), np.int32)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, TypedDict
 
-from ngramdb.errors import ModelError, ParameterError, require
+from ngramdb.errors import ModelError, ParameterError, require, require_known
 from ngramdb.settings import DEFAULT_MODEL, DEFAULT_SMOOTHING
 from ngramdb.smoothing.registry import ESTIMATORS, estimator_named
 from ngramdb.storage.lookup import Lookup, ModelRow
@@ -43,8 +43,7 @@ class Choice:
     @classmethod
     def of(cls, name: str | None, mix: Mix | None, options: Smoothing) -> "Choice":
         given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-        unknown = sorted(given.keys() - Smoothing.__optional_keys__)
-        require(not unknown, f"unknown argument: {', '.join(unknown)}")
+        require_known(options, Smoothing.__optional_keys__)
         require(name is None or mix is None, "give either -m or --mix, not both")
         order, vocab_size = (
             whole_number(given.pop(key), key) if key in given else None
@@ -126,6 +125,7 @@ def _parameters(smoothing: str, given: dict[str, Any]) -> tuple[tuple[str, Any],
         require(1e-100 <= given["delta"] <= 1e100, "--delta must be above 0, from 1e-100 to 1e100")
     if given.keys() & {"lambdas", "uniform_weight"}:
         require("lambdas" in given, "--uniform-weight goes with --lambdas")
+        require(not isinstance(given["lambdas"], str | Real), "lambdas must be a list of numbers")
         weights = [finite_number(given.get("uniform_weight", 0), "uniform_weight")]
         weights += [finite_number(weight, "lambdas") for weight in given["lambdas"]]
         uniform, *lambdas = _sum_to_one(weights, "--lambdas and --uniform-weight")

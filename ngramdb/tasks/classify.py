@@ -1,5 +1,6 @@
 """Choosing the model that explains a document best."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +14,10 @@ from ngramdb.symbols import STOP_ID
 from ngramdb.tasks.choice import Choice
 from ngramdb.tasks.evaluate import Batch, all_windows, log10s
 from ngramdb.tasks.scorer import OOV, Scorer
+from ngramdb.text.files import few
 from ngramdb.text.tokenizers import Text
+
+log = logging.getLogger("ngramdb")
 
 PRIORS = ("documents", "uniform")
 NO_LABEL = ""  # in a confusion matrix, where no class could be chosen
@@ -59,7 +63,14 @@ def classify_batch(
 
 def accuracy(outcomes: Iterable[tuple[str, Classification]]) -> Accuracy:
     """Sum up true labels beside their classifications. Blank documents are left out."""
-    pairs = Counter((true, result.label or NO_LABEL) for true, result in outcomes if result.scores)
+    pairs: Counter[tuple[str, str]] = Counter()
+    scores: list[ClassScore] = []
+    for true, result in outcomes:
+        if result.scores:
+            pairs[true, result.label or NO_LABEL] += 1
+            scores = result.scores
+    if strangers := sorted({true for true, _ in pairs} - {score.label for score in scores}):
+        log.warning("no model has these labels, so they count as mistakes: %s", few(strangers))
     if not pairs:
         raise InputError("found no labelled documents; check --label-column or --label-from")
     labels = sorted({label for pair in pairs for label in pair})

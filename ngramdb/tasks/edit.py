@@ -1,8 +1,10 @@
 """Removing sources, and merging in those of other stores."""
 
+import logging
 import os
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import groupby
 
 from ngramdb.errors import SourceError, require
 from ngramdb.results import Changes
@@ -14,7 +16,9 @@ from ngramdb.storage.vocabulary import fixed_vocabulary
 from ngramdb.tasks.choice import model_named
 from ngramdb.tasks.recount import settle
 from ngramdb.tasks.workers import Workers
-from ngramdb.text.files import path_text
+from ngramdb.text.files import few, path_text
+
+log = logging.getLogger("ngramdb")
 
 
 def remove(
@@ -25,8 +29,11 @@ def remove(
         assert transaction.before
         model = model and model_named(transaction.before, model).name
         ledger = Ledger(transaction.connection)
-        for entry in [entry for name in names for entry in _matching(ledger, name, model)]:
+        dropped = [entry for name in names for entry in _matching(ledger, name, model)]
+        for entry in dropped:
             ledger.drop(entry)
+        if twins := sorted({name for entry in dropped if (name := ledger.holder(entry.text))}):
+            log.warning("the same text still counts under other names: %s", few(twins))
         return settle(transaction, ledger, workers)
 
 
@@ -38,9 +45,8 @@ def remove_model(database: Database, model: str | None, workers: Workers) -> Cha
         for entry in ledger.named("", prefix=True):
             if entry.model == model:
                 ledger.drop(entry)
-        changes = settle(transaction, ledger, workers)
-        ledger.delete_if_empty(model)
-        return changes
+        ledger.drop_parameters(model)
+        return settle(transaction, ledger, workers)
 
 
 def _matching(ledger: Ledger, given: StrPath, model: str | None) -> list[Entry]:
@@ -70,6 +76,11 @@ def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: W
                 require_same(
                     transaction.settings, database.path, snapshot.settings, f"{other.path} has"
                 )
-                for entry in entries(snapshot.connection, "", prefix=True):
-                    ledger.offer(entry, kept_chunks(snapshot.connection, entry.text), update)
+                sources = entries(snapshot.connection, "", prefix=True)
+                for name, group in groupby(sources, lambda entry: entry.name):
+                    labels = {entry.model: entry for entry in group}
+                    for labelling in {entry.labelling for entry in labels.values() if update}:
+                        ledger.drop_lost_labels(name, labelling, labels, update)
+                    for entry in labels.values():
+                        ledger.offer(entry, kept_chunks(snapshot.connection, entry.text), update)
         return settle(transaction, ledger, workers)

@@ -2,31 +2,27 @@
 
 import logging
 import os
+import unicodedata
 import uuid
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
-from ngramdb.arrays import Array
-from ngramdb.counting.completeness import first_missing
-from ngramdb.counting.spool import Spool
 from ngramdb.errors import InputError, require
 from ngramdb.results import Changes
 from ngramdb.settings import DEFAULT_MODEL
 from ngramdb.storage.database import Database
-from ngramdb.storage.ledger import Entry, Ledger, changed
+from ngramdb.storage.ledger import Entry, Ledger
 from ngramdb.storage.transaction import Transaction
-from ngramdb.storage.vocabulary import Vocabulary, fixed_vocabulary
+from ngramdb.storage.vocabulary import fixed_vocabulary
+from ngramdb.tasks.countfile import check_count_file
 from ngramdb.tasks.progress import Meter
-from ngramdb.tasks.reading import Part, Reading, Recipe, read_files
+from ngramdb.tasks.reading import Reading, Recipe, read_files, read_texts
 from ngramdb.tasks.recount import settle
 from ngramdb.tasks.workers import Workers
-from ngramdb.text.chunks import Chunk
-from ngramdb.text.corpus import Texts, batches, each_text, running_text
-from ngramdb.text.encoder import encoded
+from ngramdb.text.corpus import Texts, batches, each_text
 from ngramdb.text.files import InputFile, Listing, few, path_text
 from ngramdb.text.options import ReadOptions
 from ngramdb.text.tokenizers import Text, Tokenizer, clean_label
@@ -69,30 +65,30 @@ def ingest(
         return intake.finish()
 
 
+class _CallersError(Exception):
+    """Carries a failure of the caller's iterator past the handlers that would blame the store."""
+
+
 def add(
     database: Database, texts: Texts, name: str | None, intent: Intent, workers: Workers
 ) -> Changes:
     require(name is None or name.strip(), "the name must not be empty")
-    with database.transaction() as transaction:
-        meter = Meter(workers.progress, "reading", None, "documents")
-        intake = _Intake(transaction, ReadOptions(), intent, workers, meter)
-        recipe, part = intake.recipe, Part()
+    try:
+        with database.transaction() as transaction:
+            meter = Meter(workers.progress, "reading", None, "documents")
+            intake = _Intake(transaction, ReadOptions(), intent, workers, meter)
+            intake.take(read_texts(intake.recipe, _guarded(texts), name and path_text(name)))
+            return intake.finish()
+    except _CallersError as carrier:
+        failure = carrier.args[0]
+    raise failure
 
-        def counted() -> Iterator[Text]:
-            for text in each_text(texts):
-                part.documents += not recipe.tokenizer.is_blank(text)
-                yield text
 
-        def chunks() -> Iterator[tuple[None, Chunk]]:
-            for chunk in encoded(running_text(counted(), recipe.tokenizer), recipe.tokenizer):
-                meter.advance(part.documents - meter.done)
-                yield None, chunk
-
-        file = InputFile("the text", name and path_text(name), "text", None)
-        reading = Reading(file, Spool(recipe.spill_dir), parts={None: part})
-        reading.keep(chunks(), recipe)
-        intake.take(reading)
-        return intake.finish()
+def _guarded(texts: Texts) -> Iterator[Text]:
+    try:
+        yield from each_text(texts)
+    except Exception as error:
+        raise _CallersError(error) from error
 
 
 class _Intake:
@@ -124,9 +120,15 @@ class _Intake:
 
     def drop_vanished(self, listing: Listing) -> None:
         present = {file.name for file in listing.files}
+        unreachable = tuple(os.path.join(link, "") for link in listing.broken_links)
         for root in listing.roots:
-            for entry in self._ours(root.name, prefix=root.name.endswith(os.sep)):
-                if entry.name not in present and not os.path.isfile(root.path_of(entry.name)):
+            for entry in self._ours(root.name, prefix=root.is_folder):
+                if (path := root.path_of(entry.name)).startswith(unreachable):
+                    raise InputError(
+                        f"{entry.name} lies behind a link that leads nowhere, so --sync would "
+                        "remove it; if that is meant, delete the link"
+                    )
+                if entry.name not in present and not os.path.isfile(path):
                     self.ledger.drop(entry)
 
     def read(self, files: list[InputFile]) -> None:
@@ -146,20 +148,18 @@ class _Intake:
     def take(self, reading: Reading) -> None:
         for note in reading.notes:
             log.warning("%s", note)
+        name = reading.file.name or f"unnamed:{uuid.uuid4().hex}"
         if reading.unchanged or reading.skipped:
             self.ledger.outcomes["skipped" if reading.skipped else "unchanged"] += 1
+            for entry in self._ours(name) if reading.skipped and self._update else ():
+                self.ledger.drop(entry)  # it is no longer text
             return
-        name = reading.file.name or f"unnamed:{uuid.uuid4().hex}"
         if not any(part.extents for part in reading.parts.values()):
             self._empty.append(str(reading.file))
-        for entry in self._ours(name) if self._labelling else ():
-            if entry.model not in reading.parts:  # the table has lost this label
-                if not self._update:
-                    raise changed(entry)
-                self.ledger.drop(entry)
+        self.ledger.drop_lost_labels(name, self._labelling, reading.parts, self._update)
         for label, part in reading.parts.items():
             if part.counts_order:
-                self._check_counts(reading, part)
+                check_count_file(self._transaction, reading, part, self._workers.resources)
             entry = Entry(
                 name,
                 label or self._model,
@@ -176,56 +176,36 @@ class _Intake:
     def finish(self) -> Changes:
         if self._empty:
             log.warning("no text to learn from in %s", few(self._empty))
-        changes = settle(self._transaction, self.ledger, self._workers)
-        for label in self.ledger.losers if self._labelling else ():
-            self.ledger.delete_if_empty(label)
-        return changes
+        if self._labelling:
+            _warn_of_lookalikes(self.ledger.models)
+        return settle(self._transaction, self.ledger, self._workers)
 
     def _ours(self, name: str, prefix: bool = False) -> list[Entry]:
-        """The sources of a name that an ingest like this one would have made."""
-        return [
-            entry
-            for entry in self.ledger.named(name, prefix)
-            if (
-                entry.labelling == self._labelling
-                if self._labelling
-                else entry.model == self._model
-            )
-        ]
+        """Labelled text may be in any model, and other text only in the one named."""
+        entries = self.ledger.named(name, prefix)
+        return [entry for entry in entries if self._labelling or entry.model == self._model]
 
     def _known(self, file: InputFile) -> str:
         model = file.label or self._model
         entries = self.ledger.named(file.name or "")
         return next((entry.fingerprint for entry in entries if entry.model == model), "")
 
-    def _check_counts(self, reading: Reading, part: Part) -> None:
-        transaction = self._transaction
-        if transaction.order_is_open:
-            transaction.set_order(part.counts_order)
-        if part.counts_order != (order := transaction.settings.order):
-            raise InputError(
-                f"{reading.file} has counts up to order {part.counts_order}, but the store's "
-                f"order is {order}; a count file must have the store's order"
-            )
-        vocabulary = Vocabulary(transaction.connection)
 
-        def ngrams() -> Iterable[Array]:
-            for chunk in map(Chunk.unpack, reading.blobs(part)):
-                (ids,) = vocabulary.encode([chunk])
-                yield from (ids.take(keys) for keys, _ in chunk.rows())
-
-        if missing := first_missing(ngrams(), order, self._workers.resources):
-            ngram = " ".join(vocabulary.texts(np.array(missing)))
-            raise InputError(
-                f"{reading.file} has no count for {ngram!r}; "
-                "a count file must hold every prefix and suffix of its n-grams, so don't prune it"
-            )
+def _warn_of_lookalikes(labels: list[str]) -> None:
+    groups = defaultdict(list)
+    for label in labels:
+        groups[
+            unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")
+        ].append(label)
+    for group in groups.values():
+        if len(group) > 1:
+            log.warning("these labels look alike, but are separate models: %s", few(group))
 
 
 def _require_files(listing: Listing, sync: bool) -> None:
     """An unmounted folder looks empty, and syncing with it would remove everything."""
     for root in listing.roots if sync else ():
-        if not any(file.path.startswith(root.path) for file in listing.files):
+        if root.is_folder and not any(file.path.startswith(root.path) for file in listing.files):
             raise InputError(
                 f"{path_text(root.path)} has no files to read, so --sync would remove all its "
                 "sources; if that is meant, use remove"

@@ -12,7 +12,7 @@ import numpy as np
 from ngramdb.arrays import Array
 from ngramdb.results import Prediction
 from ngramdb.smoothing.counts import LARGEST_TALLIED, Level
-from ngramdb.symbols import START, STOP_ID, UNKNOWN_ID
+from ngramdb.symbols import SPACE, START, STOP_ID, UNKNOWN_ID
 from ngramdb.tasks.scorer import Component, Scorer
 from ngramdb.text.tokenizers import Text
 
@@ -31,7 +31,8 @@ class Predictor:
 
     def predict(self, context: Text, k: int, prefix: str) -> list[Prediction]:
         scorer = self._scorer
-        prefix = scorer.tokenizer.normalize(prefix)
+        spaced = prefix.isspace() and scorer.tokenizer.name == "chars"
+        prefix = SPACE if spaced else scorer.tokenizer.normalize(prefix)
         ids = scorer.context(scorer.tokenizer.tokens(context) or [START])
         levels = [scorer.levels_of(each, (*ids, STOP_ID)) for each in scorer.components]
         width = max(_FIRST_WIDTH, 4 * k)

@@ -12,13 +12,14 @@ from ngramdb.counting.spool import Extent, Spool
 from ngramdb.tasks.progress import Meter
 from ngramdb.text import documents, limits
 from ngramdb.text.chunks import Census, Chunk
+from ngramdb.text.corpus import running_text
 from ngramdb.text.countfiles import count_chunks
 from ngramdb.text.encoder import Encoder, encoded
 from ngramdb.text.files import InputFile
 from ngramdb.text.options import ReadOptions
 from ngramdb.text.records import Record
 from ngramdb.text.streams import NotTextError, TextStream
-from ngramdb.text.tokenizers import Tokenizer
+from ngramdb.text.tokenizers import Text, Tokenizer
 
 _MAX_PENDING_CHARS = 16_000_000  # over all the labels of a table
 
@@ -79,6 +80,26 @@ def read_files(recipe: Recipe, files: Sequence[tuple[InputFile, str]]) -> list[R
     """Each file comes with the fingerprint that it had when it was last ingested, if any."""
     spool = Spool(recipe.spill_dir)
     return [_read_file(recipe, Reading(file, spool), known) for file, known in files]
+
+
+def read_texts(recipe: Recipe, texts: Iterable[Text], name: str | None) -> Reading:
+    """Python strings or token lists, as if they were one file."""
+    part = Part()
+
+    def counted() -> Iterator[Text]:
+        for text in texts:
+            part.documents += not recipe.tokenizer.is_blank(text)
+            yield text
+
+    def chunks() -> Iterator[tuple[None, Chunk]]:
+        for chunk in encoded(running_text(counted(), recipe.tokenizer), recipe.tokenizer):
+            recipe.meter.advance(part.documents - recipe.meter.done)
+            yield None, chunk
+
+    file = InputFile("the text", name, "text", None)
+    reading = Reading(file, Spool(recipe.spill_dir), parts={None: part})
+    reading.keep(chunks(), recipe)
+    return reading
 
 
 def _read_file(recipe: Recipe, reading: Reading, known: str) -> Reading:

@@ -24,7 +24,7 @@ _TOKENS_ENCODED_AT_ONCE = 400_000
 def settle(transaction: Transaction, ledger: Ledger, workers: Workers) -> Changes:
     """Bring the counts into line with the ledger."""
     connection, order = transaction.connection, transaction.settings.order
-    due = ledger.settle()
+    due = ledger.due()
     tokens = ledger.tokens_due(due)
     counting = Meter(workers.progress, "counting", tokens, "tokens")
     writing = None
@@ -41,6 +41,7 @@ def settle(transaction: Transaction, ledger: Ledger, workers: Workers) -> Change
         for text in texts.removed:
             ledger.discard(text)
         update_totals(transaction, model)
+        ledger.forget_if_unused(model)
     if not transaction.settings.fixed_vocab:
         for tokens_gone in gone:
             vocabulary.forget_unused(tokens_gone)

@@ -90,4 +90,6 @@ class Columns:
 def _hint(stream: TextStream) -> str:
     if stream.file.format == "jsonl" or stream.options.no_header:
         return ""
+    if stream.file.format == "tsv":
+        return ", or pass --no-header if the first row is data, or --format csv if cells are quoted"
     return ", or pass --no-header or --delimiter if the first row or the separator was misread"

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar, Unpack
 
 from ngramdb.errors import InputError
@@ -80,26 +80,35 @@ def read(
     return Corpus(paths, ReadOptions.of(options), as_strings(keep))
 
 
-def each_text(texts: Texts, documents: bool = False) -> Iterator[Text]:
-    """The strings and token lists of any input. A lone string is one text."""
+def as_many(texts: Texts) -> Iterable[Text | Record]:
+    """A lone string is one text, and a Path is a corpus."""
     if isinstance(texts, os.PathLike):
-        texts = read(texts)
-    if documents and isinstance(texts, Corpus):
-        texts = texts.documents()
-    for text in [texts] if isinstance(texts, str) else texts:
+        return read(texts)
+    if isinstance(texts, str) and os.path.isfile(texts):
+        log.warning("%r is read as text; to read that file, pass Path(%r)", texts, texts)
+    if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
+        raise InputError(f"expected strings, token lists or a Path, not {type(texts).__name__}")
+    return [texts] if isinstance(texts, str) else texts
+
+
+def each_text(texts: Texts, documents: bool = False) -> Iterator[Text]:
+    """The strings and token lists of any input."""
+    many = as_many(texts)
+    for text in many.documents() if documents and isinstance(many, Corpus) else many:
         if isinstance(text, str | list | tuple):
             yield text
         elif isinstance(text, Record):
             yield text.text
         else:
-            raise InputError(f"expected a string or a list of tokens, not {type(text).__name__}")
+            raise InputError(
+                f"expected a string or a list of tokens, not {type(text).__name__}; "
+                "for several files, pass ngramdb.read(paths)"
+            )
 
 
 def running_text(texts: Texts, tokenizer: Tokenizer) -> Iterator[str]:
     """Any input in bounded pieces, one sentence a line, however long a line is."""
-    if isinstance(texts, os.PathLike):
-        texts = read(texts)
-    if isinstance(texts, Corpus):
+    if isinstance(texts := as_many(texts), Corpus):
         yield from texts._running_text()
     else:
         for number, text in enumerate(each_text(texts), 1):

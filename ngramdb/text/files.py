@@ -4,8 +4,10 @@ import logging
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from weakref import WeakKeyDictionary
 
 from ngramdb.errors import InputError, require
 from ngramdb.settings import StrPath
@@ -15,6 +17,9 @@ from ngramdb.text.tokenizers import clean_label
 log = logging.getLogger("ngramdb")
 
 Paths = StrPath | Iterable[StrPath]
+
+# The files of this process's open stores. Opening one by hand would drop SQLite's locks on it.
+open_stores: WeakKeyDictionary[object, list[str]] = WeakKeyDictionary()
 
 STDIN = "-"
 COMPRESSION_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst")
@@ -51,6 +56,10 @@ class Root:
 
     path: str
     name: str
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path.endswith(os.sep)
 
     def path_of(self, name: str) -> str:
         """Where the file of a source under this root would be."""
@@ -95,7 +104,9 @@ class Listing:
         self.files: list[InputFile] = []
         self.loose: list[str] = []
         self._options = options
-        self._ignored = {_identity(os.stat(path)) for path in ignore if os.path.exists(path)}
+        self.broken_links: list[str] = []
+        self._ignored = _identities(ignore)
+        self._stores = _identities(path for own in list(open_stores.values()) for path in own)
         try:
             for path in dict.fromkeys(p if p == STDIN else os.path.abspath(p) for p in given):
                 self._add(path, name)
@@ -110,6 +121,8 @@ class Listing:
 
     def _add(self, path: str, name: str | None) -> None:
         status = None if path == STDIN else os.stat(path)
+        if status and _identity(status) in self._stores:
+            raise InputError(f"{path} is a store, not text; to take in its sources, use merge")
         if status and stat.S_ISDIR(status.st_mode):
             root = Root(os.path.join(path, ""), os.path.join(path_text(name or path), ""))
             self.roots.append(root)
@@ -151,10 +164,13 @@ class Listing:
                 if not os.path.islink(path):
                     raise
                 log.warning("skipped %s: the link leads nowhere", path)
+                self.broken_links.append(path)
                 continue
             if _identity(status) in visited or _identity(status) in self._ignored:
                 continue
-            if stat.S_ISDIR(status.st_mode):
+            if _identity(status) in self._stores:
+                log.warning("skipped %s: it belongs to an open store", path)
+            elif stat.S_ISDIR(status.st_mode):
                 visited.add(_identity(status))
                 yield from self._walk(path, relative + os.sep, visited)
             elif stat.S_ISREG(status.st_mode):
@@ -176,6 +192,14 @@ def _matches(relative: str, patterns: tuple[str, ...]) -> bool:
         fnmatch(relative, pattern) or fnmatch(os.path.basename(relative), pattern)
         for pattern in patterns
     )
+
+
+def _identities(paths: Iterable[str]) -> set[tuple[int, int]]:
+    found = set()
+    for path in paths:
+        with suppress(OSError):
+            found.add(_identity(os.stat(path)))
+    return found
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

@@ -2,10 +2,10 @@
 
 import codecs
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from ngramdb.errors import ParameterError, require
+from ngramdb.errors import ParameterError, require, require_known
 
 FORMATS = ("text", "csv", "tsv", "jsonl", "counts")
 SPLITS = ("lines", "sentences")
@@ -52,8 +52,7 @@ class ReadOptions:
         given: dict[str, Any] = {
             key: value for key, value in arguments.items() if value is not None
         }
-        unknown = sorted(given.keys() - {field.name for field in fields(cls)})
-        require(not unknown, f"unknown argument: {', '.join(unknown)}")
+        require_known(arguments, ReadArguments.__optional_keys__)
         for key in given.keys() & {"include", "exclude", "text_column"}:
             given[key] = as_strings(given[key])
         if "label_column" in given:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 from ngramdb.errors import InputError, NgramDBError
 from ngramdb.text import limits
-from ngramdb.text.files import STDIN, InputFile
+from ngramdb.text.files import STDIN, InputFile, split_extension
 from ngramdb.text.options import ReadOptions
 
 # Undecodable bytes become this lone surrogate, which lets the error name their line.
@@ -18,9 +18,9 @@ codecs.register_error("ngramdb", lambda error: (_UNDECODABLE, getattr(error, "en
 
 _BINARY_SIGNATURE = re.compile(
     rb"%PDF-|%!PS-|\x89PNG|\xff\xd8\xff|GIF8[79]a|PK\x03\x04|Rar!\x1a|7z\xbc\xaf|\x7fELF"
-    rb"|SQLite format 3\0|\xd0\xcf\x11\xe0|\{\\rtf"
+    rb"|SQLite format 3\0|\xd0\xcf\x11\xe0|\{\\rtf|(?s:.{257})ustar *\0"
 )
-_ARPA_HEADER = re.compile(rb"^\\data\\\s+ngram +1 *=", re.MULTILINE)
+_ARPA_HEADER = re.compile(rb"(?:\s|#.*\n)*\\data\\\s+ngram +1 *=")
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32",
@@ -117,8 +117,13 @@ class TextStream:
     def _check_signature(self, head: bytes) -> None:
         encoding = self.options.encoding
         if _BINARY_SIGNATURE.match(head):
-            raise NotTextError(f"{self.file} is not plain text; extract its text first")
-        if _ARPA_HEADER.search(head):
+            raise NotTextError(
+                f"{self.file} is not plain text; unpack it, or save it as text or CSV"
+            )
+        if (
+            _ARPA_HEADER.match(head.removeprefix(codecs.BOM_UTF8))
+            or split_extension(self.file.path)[1] == ".arpa"
+        ):
             raise InputError(
                 f"{self.file} is an ARPA file, which holds probabilities, not counts; "
                 "give the text or the count file that it was built from"

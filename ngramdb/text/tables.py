@@ -1,9 +1,10 @@
 """CSV and TSV files to records."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 
 from ngramdb.text import limits
 from ngramdb.text.columns import Columns, column_key, column_number, wanted_columns
@@ -12,6 +13,7 @@ from ngramdb.text.streams import TextStream
 
 _HEAD_LINES = 30  # searched for the header and the delimiter
 _CSV_DELIMITERS = ",;\t|"
+_QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)+"')
 
 Row = tuple[int, list[str], str]  # its first line, its cells, and its raw text
 
@@ -33,7 +35,7 @@ def table_records(stream: TextStream, keep: Sequence[str]) -> Iterator[Record]:
     else:
         _, names, header = next(rows)
     columns = Columns.find(stream, names, keep, first_line)
-    needed = columns.width
+    needed, watch_quotes = columns.width, stream.file.format == "tsv"
     for line, cells, raw in rows:
         if header and cells == names and width > 1:  # tables joined end to end repeat the header
             continue
@@ -44,10 +46,16 @@ def table_records(stream: TextStream, keep: Sequence[str]) -> Iterator[Record]:
             raise stream.error(
                 line,
                 f"the row has {len(cells)} cell(s) where line {first_line} has {width}; a cell "
-                f"that holds {delimiter!r} or a line break needs CSV's quotes, or --delimiter "
-                "names another separator",
+                f"that holds {delimiter!r} or a line break needs quotes and --format csv, or "
+                "--delimiter names another separator",
             )
         else:
+            if watch_quotes and '""' in raw and any(map(_QUOTED_CELL.fullmatch, cells)):
+                watch_quotes = False
+                stream.notes.append(
+                    f"{stream.file}, line {line}: a cell looks quoted, but TSV has no quoting; "
+                    "if a spreadsheet wrote it, pass --format csv"
+                )
             yield columns.record(cells, line, raw, header)
 
 
@@ -111,10 +119,14 @@ def _layout(stream: TextStream, head: list[str], keep: Sequence[str]) -> tuple[s
         column_key(name) for _, name in wanted_columns(stream, keep) if column_number(name) is None
     }
     if names and not stream.options.no_header:
-        for delimiter, rows in readings.items():
-            for row in islice(rows, _HEAD_LINES):
-                if names <= set(map(column_key, row[1])):
-                    return delimiter, row
+        headers = [
+            (delimiter, row)
+            for delimiter, rows in readings.items()
+            for row in rows
+            if names <= set(map(column_key, row[1]))
+        ]
+        if headers:  # the earliest, since a later row may hold the same words by chance
+            return min(headers, key=lambda header: header[1][0])
 
     # With no header to go by, the right delimiter gives most rows the same number of cells.
     shapes = {delimiter: _shape(rows) for delimiter, rows in readings.items()}

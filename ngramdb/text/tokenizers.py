@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import chain
@@ -38,9 +38,9 @@ def normalize(text: str, lowercase: bool = False) -> str:
     return unicodedata.normalize("NFC", text.lower() if lowercase else text)
 
 
-def clean_label(label: str) -> str:
+def clean_label(label: str | int) -> str:
     """A model's name or a class label, without stray spaces."""
-    return " ".join(normalize(label.replace("\0", " ")).split())
+    return " ".join(normalize(str(label).replace("\0", " ")).split())
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +66,8 @@ class Tokenizer:
     def tokens(self, text: Text) -> list[str]:
         """Exactly the tokens given, markers included: for contexts, n-grams and prompts."""
         if not isinstance(text, str):
+            if not isinstance(text, Iterable):
+                raise InputError(f"expected text or a list of strings, but found {text!r}")
             return [self._verbatim(token) for token in text]
         text = self.normalize(text.replace("\0", " "))
         if self.name == "chars":
@@ -132,7 +134,10 @@ class Tokenizer:
         if self.name == "chars" and token.isspace():
             return SPACE
         if len(parts) != 1:
-            raise InputError(f"{token!r} is not one token: it is empty or holds white space")
+            raise InputError(
+                f"{token!r} is not one token: it is empty or holds white space; "
+                "a list is read as the tokens of one text"
+            )
         return parts[0]
 
 
