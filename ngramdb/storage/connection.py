@@ -15,7 +15,6 @@ from ngramdb.errors import DamageError, StoreError
 Result = TypeVar("Result")
 
 LOCK, DRAFT = "-ngramdb-lock", "-ngramdb-draft"  # these get deleted, so no user may have them
-SIDE_FILES = ("-wal", "-shm", "-journal", LOCK, DRAFT)
 
 _PATIENCE_SECONDS = 30
 _PASSING_ERRORS = ("SQLITE_BUSY", "SQLITE_READONLY_RECOVERY", "SQLITE_READONLY_CANTINIT")
@@ -64,6 +63,10 @@ def patiently(action: Callable[[], Result]) -> Result:
             if not error_name(error).startswith(_PASSING_ERRORS) or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
+
+
+def own_files(path: str) -> list[str]:
+    return [path + suffix for suffix in ("", "-wal", "-shm", "-journal", LOCK, DRAFT)]
 
 
 def exists(path: str) -> bool:

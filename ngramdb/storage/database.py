@@ -11,10 +11,10 @@ from ngramdb.settings import Settings, StrPath
 from ngramdb.storage.connection import (
     DATABASE_ERRORS,
     DRAFT,
-    SIDE_FILES,
     Connection,
     exists,
     explaining,
+    own_files,
     patiently,
 )
 from ngramdb.storage.format import lay_out, require_file
@@ -22,7 +22,6 @@ from ngramdb.storage.lock import writers_turn
 from ngramdb.storage.readers import Readers
 from ngramdb.storage.request import Request
 from ngramdb.storage.transaction import Transaction
-from ngramdb.text.files import open_stores
 
 _WRITE_CACHE = -16_000  # KiB
 
@@ -32,9 +31,9 @@ class Database:
 
     def __init__(self, path: StrPath, request: Request | None = None) -> None:
         self.path = os.path.realpath(path)
+        self.own_files = own_files(self.path)
         self.request = request
         self.snapshot = Readers(self.path)
-        open_stores[self] = self.own_files
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Database, (self.path, self.request)
@@ -42,10 +41,6 @@ class Database:
     @property
     def exists(self) -> bool:
         return exists(self.path)
-
-    @property
-    def own_files(self) -> list[str]:
-        return [self.path + suffix for suffix in ("", *SIDE_FILES)]
 
     def verify(self) -> None:
         """Refuse, untouched, a file that is no store of this format with the settings asked for."""
@@ -57,7 +52,6 @@ class Database:
     def close(self) -> None:
         self.snapshot.closed = True
         self.snapshot.close_idle()
-        open_stores.pop(self, None)
 
     @contextmanager
     def transaction(self, defaults: Request | None = None) -> Iterator[Transaction]:

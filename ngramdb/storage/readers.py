@@ -103,7 +103,7 @@ class Reader:
             raise explained(error, self._path) from error
 
     def close(self) -> None:
-        self.snapshot.connection.close()
+        self.snapshot.close()
 
 
 def _before_fork() -> None:

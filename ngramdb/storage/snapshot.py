@@ -13,10 +13,11 @@ from ngramdb.counting.windows import continuing
 from ngramdb.results import SavedParameters
 from ngramdb.smoothing.counts import LARGEST_TALLIED, CountsOfCounts, Level
 from ngramdb.storage import bulk, schema
-from ngramdb.storage.connection import Connection, patiently
+from ngramdb.storage.connection import Connection, own_files, patiently
 from ngramdb.storage.format import read_settings
 from ngramdb.storage.lookup import Followers, Lookup, ModelRow, last_with_prefix, summaries
 from ngramdb.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN_ID
+from ngramdb.text.files import open_stores
 
 
 class Snapshot(Lookup):
@@ -37,9 +38,14 @@ class Snapshot(Lookup):
             self.models = {row.name: ModelRow(*row) for row in rows}
             self.cache = {}
             self.revision = self._revision()
+            open_stores[self] = own_files(self.path)
 
     def end(self) -> None:
         self.driver.rollback()
+
+    def close(self) -> None:
+        open_stores.pop(self, None)
+        self.connection.close()
 
     def _revision(self) -> int:
         rows = patiently(lambda: self.driver.execute("SELECT revision FROM _settings").fetchall())

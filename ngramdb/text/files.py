@@ -106,7 +106,7 @@ class Listing:
         self._options = options
         self.broken_links: list[str] = []
         self._ignored = _identities(ignore)
-        self._stores = _identities(path for own in list(open_stores.values()) for path in own)
+        self._stores = _identities(_open_files())
         try:
             for path in dict.fromkeys(p if p == STDIN else os.path.abspath(p) for p in given):
                 self._add(path, name)
@@ -192,6 +192,11 @@ def _matches(relative: str, patterns: tuple[str, ...]) -> bool:
         fnmatch(relative, pattern) or fnmatch(os.path.basename(relative), pattern)
         for pattern in patterns
     )
+
+
+def _open_files() -> set[str]:
+    stores = [store() for store in open_stores.keyrefs()]  # a copy, since threads add to it
+    return {path for store in stores if store for path in open_stores.get(store, ())}
 
 
 def _identities(paths: Iterable[str]) -> set[tuple[int, int]]:
