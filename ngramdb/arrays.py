@@ -68,6 +68,9 @@ def exact_sums(values: Array, starts: Array) -> Array:
 
 def distinct(keys: Array) -> tuple[Array, Array]:
     """The distinct keys in order, and the place of each given key among them."""
+    if len(keys) == 1 and keys.max(initial=0) < keys.size:  # dense enough to need no sort
+        present = np.bincount(keys[0]) > 0
+        return np.flatnonzero(present).astype(keys.dtype)[None], (present.cumsum() - 1)[keys[0]]
     order = lexical_order(keys)
     ordered = keys.take(order, axis=1)
     starts = group_starts(ordered)

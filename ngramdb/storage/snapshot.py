@@ -107,6 +107,8 @@ class Snapshot(Lookup):
 
     def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
         levels: list[Level] = []
+        ngrams: Array = np.empty(0)  # the distinct n-grams of the level below
+        ranks: Array = np.empty(0)  # each window's place among them
         continues = continuing(windows) & (windows[-2:][0] != START_ID)
         for n in range(1, len(windows) + 1):
             kind = schema.KINDS[n < raw_from]
@@ -118,23 +120,46 @@ class Snapshot(Lookup):
                 if below.order >= raw_from or self._counted_from_text(model):
                     asked &= ~continues | np.roll(below.count > 0, 1)
             places = np.flatnonzero(asked)
-            ngrams, inverse = distinct(windows[-n:].take(places, axis=1))
-            starts = group_starts(ngrams[:-1])
-            contexts = self.contexts(model, ngrams[:-1].take(starts, axis=1), kind)
-            # The last column is for the windows that were not asked about.
-            small = contexts.max(initial=0) < 1 << 30
-            figures = np.zeros((5, ngrams.shape[1] + 1), np.int32 if small else np.int64)
-            figures[1:, :-1] = contexts.repeat(np.diff(starts, append=ngrams.shape[1]), axis=1)
-            possible = figures[1] > 0
+            # Ranking by the first token and the rank of the rest takes one sort at any order.
+            suffixes = [ranks.take(places)] if levels else []
+            keys, inverse = distinct(np.stack([windows[-n].take(places), *suffixes]))
+            ngrams = np.vstack([keys[:1], ngrams.take(keys[1], axis=1)]) if levels else keys
+            possible = np.ones(ngrams.shape[1], bool)
             if levels:
                 possible[inverse[below.count.take(places) == 0]] = False
-            wanted = np.flatnonzero(possible)
-            keys = ngrams.take(wanted, axis=1)
-            figures[0, wanted] = bulk.get(self.driver, schema.grams[n], model, keys, [kind])[0]
-            columns = np.full(len(short), -1)
-            columns[places] = inverse
-            levels.append(Level(n, short, *figures.take(columns, axis=1)))
+            figures = self._figures(model, ngrams, kind, possible)
+            # The last column is for the windows that were not asked about.
+            small = figures.max(initial=0) < 1 << 30
+            figures = np.pad(figures.astype(np.int32 if small else np.int64), [(0, 0), (0, 1)])
+            ranks = np.full(len(short), -1, np.int32)
+            ranks[places] = inverse
+            levels.append(Level(n, short, *figures.take(ranks, axis=1)))
         return levels
+
+    def _figures(self, model: int, ngrams: Array, kind: str, possible: Array) -> Array:
+        """The count of each sorted n-gram, and its context's total, followers, once and twice."""
+        n, starts = len(ngrams), group_starts(ngrams[:-1])
+        contexts = ngrams[:-1].take(starts, axis=1)
+        parents = np.arange(len(starts)).repeat(np.diff(starts, append=ngrams.shape[1]))
+        columns = [f"{kind}_{figure}" for figure in schema.SUMMARY]
+        summed = bulk.get(self.driver, schema.contexts[n], model, contexts, columns)
+
+        counts = np.zeros(ngrams.shape[1], np.int64)
+        wanted = np.flatnonzero(possible & (summed[0] > 0).take(parents))
+        keys = ngrams.take(wanted, axis=1)
+        counts[wanted] = bulk.get(self.driver, schema.grams[n], model, keys, [kind])[0]
+
+        # A context without a summary has few followers, and reading them gives the counts too.
+        rest = np.flatnonzero(summed[0] == 0)
+        seen = self.followers(model, contexts.take(rest, axis=1), kind == "adjusted")
+        owners = rest.take(seen.places)
+        starts = group_starts(owners[None])
+        summed[:, owners[starts]] = summaries(seen.counts, starts)
+        if len(owners):
+            held, sought = owners << 31 | seen.ids, parents << 31 | ngrams[-1]
+            rows = np.searchsorted(held[:-1], sought)
+            counts += seen.counts.take(rows) * (held.take(rows) == sought)
+        return np.vstack([counts, summed.take(parents, axis=1)])
 
     def _counted_from_text(self, model: int) -> bool:
         """Whether every n-gram has a left neighbour, which a count file doesn't promise."""
@@ -143,20 +168,6 @@ class Snapshot(Lookup):
             pairs = zip(tallies.raw[:-1], tallies.adjusted, strict=False)
             self.cache[key] = all(sum(raw) == sum(adjusted) for raw, adjusted in pairs)
         return bool(self.cache[key])
-
-    def contexts(self, model: int, keys: Array, kind: str) -> Array:
-        """Each context's total, followers, once and twice: from its summary, or else added up."""
-        n = len(keys) + 1
-        columns = [f"{kind}_{figure}" for figure in schema.SUMMARY]
-        places, found = bulk.find(self.driver, schema.contexts[n], [model], keys, columns)
-        figures = np.zeros((len(columns), keys.shape[1]), np.int64)
-        figures[:, places] = found
-        rest = np.delete(np.arange(keys.shape[1]), places)
-        keys = keys.take(rest, axis=1)
-        places, (counts,) = bulk.find(self.driver, schema.grams[n], [model], keys, [kind])
-        starts = group_starts(places[None])
-        figures[:, rest[places[starts]]] = summaries(counts, starts)
-        return figures
 
     def levels_of(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
         levels = []
