@@ -2,9 +2,11 @@
 
 import logging
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, fields
+from itertools import pairwise, repeat
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +24,8 @@ from ngramdb.text.streams import string_blocks
 from ngramdb.text.tokenizers import Text
 
 log = logging.getLogger("ngramdb")
+
+Result = TypeVar("Result", Score, TokenScore)
 
 _FIGURES_AT_ONCE = 1_500_000  # windows × order
 
@@ -104,13 +108,23 @@ def score_batch(
     if per_token:
         words = np.array(batch.chunk.tokens, object).take(batch.chunk.indices)
         figures = (each[scored].tolist() for each in (words, probabilities, logs, matched, oov))
-        details = list(map(TokenScore, *figures))
+        details = _results(TokenScore, list(figures))
         ends = np.cumsum(tokens, dtype=int).tolist()
         columns.append([details[start:stop] for start, stop in pairwise([0, *ends])])
-    scores = list(map(Score, shown, *columns))
+    else:
+        columns.append([None] * len(texts))
+    scores = _results(Score, [shown, *columns])
     for blank in np.flatnonzero(tokens == 0).tolist():
         scores[blank] = Score(shown[blank])
     return scores
+
+
+def _results(kind: type[Result], columns: list[list[Any]]) -> list[Result]:
+    """`map(kind, *columns)` in half the time: a frozen `__init__` sets its slots one by one."""
+    results = list(map(object.__new__, repeat(kind, len(columns[0]))))
+    for field, column in zip(fields(kind), columns, strict=True):
+        deque(map(getattr(kind, field.name).__set__, results, column), maxlen=0)
+    return results
 
 
 class Tally:

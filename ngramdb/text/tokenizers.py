@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import chain
 
 import numpy as np
 
@@ -91,12 +90,9 @@ class Tokenizer:
             runs, run_ids = distinct_runs(text)
         except UnicodeEncodeError as error:
             raise _not_unicode(error.object[error.start]) from None
-        pieces = list(map(self._segment, self.normalize("\n".join(runs)).split("\n")))
+        tokens, lengths = self._segment_all(self.normalize("\n".join(runs)).split("\n"))
         index = {STOP: END}
-        flat = np.array(
-            [index.setdefault(token, len(index)) for token in chain.from_iterable(pieces)], np.int32
-        )
-        lengths = np.fromiter(map(len, pieces), np.int32, len(pieces))
+        flat = np.array([index.setdefault(token, len(index)) for token in tokens], np.int32)
         starts = np.cumsum(lengths, dtype=np.int32) - lengths
         if LINE_END in runs:
             flat[starts[runs.index(LINE_END)]] = -1
@@ -113,10 +109,19 @@ class Tokenizer:
         line_ends += 1 - np.searchsorted(idle, line_ends, side="right")
         return Chunk(list(index), np.delete(indices, idle)), line_ends
 
-    def _segment(self, run: str) -> Sequence[str]:
+    def _segment_all(self, runs: list[str]) -> tuple[list[str], Array]:
+        """The tokens of all runs, and how many each has. Most runs are a word as they stand."""
+        plain = np.full(len(runs), self.name != "chars")
+        for test in str.isalnum, str.isascii:
+            plain &= np.fromiter(map(test, runs), bool, len(runs))
+        spaced, lengths = runs.copy(), np.ones(len(runs), np.int32)
+        for place in np.flatnonzero(~plain).tolist():
+            tokens = self._segment(runs[place])
+            spaced[place], lengths[place] = " ".join(tokens), len(tokens)
+        return " ".join(spaced).split(), lengths
+
+    def _segment(self, run: str) -> list[str]:
         """The tokens of a run, which may still hold white space other than ASCII's."""
-        if self.name != "chars" and run.isalnum() and run.isascii():
-            return (run,)
         if run.startswith(_VERBATIM):
             tokens = [run[1:] or STOP]
         elif self.name == "chars":
