@@ -83,7 +83,7 @@ def _interpolate(level: Level, weight: Figures) -> tuple[Figures, Figures]:
 
 
 def _bucket(level: Level) -> Figures:
-    bit_length = np.frexp(np.float64(level.total))[1]
+    bit_length = np.frexp(np.asarray(level.total, np.float64))[1]
     spread = np.floor(3 * np.log2(level.divisor / np.maximum(level.followers, 1))).astype(int)
     row = np.minimum(bit_length, _TOTAL_BUCKETS - 1)
     return row * _SPREAD_BUCKETS + np.minimum(spread, _SPREAD_BUCKETS - 1)
