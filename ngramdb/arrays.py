@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+TOKEN_BITS = 31
+
 
 def lexical_order(keys: Array) -> Array:
     """The permutation that sorts the keys.
@@ -51,6 +53,11 @@ def group_starts(keys: Array) -> Array:
     return np.flatnonzero(differs)
 
 
+def group_numbers(starts: Array, size: int) -> Array:
+    """Which group each of `size` items is in."""
+    return np.repeat(np.arange(len(starts)), np.diff(starts, append=size))
+
+
 def group_sums(values: Array, starts: Array) -> Array:
     """The sum of each group of integers along the last axis."""
     totals = np.cumsum(values, axis=-1, dtype=np.int64)
@@ -75,8 +82,19 @@ def distinct(keys: Array) -> tuple[Array, Array]:
     ordered = keys.take(order, axis=1)
     starts = group_starts(ordered)
     inverse = np.empty_like(order)
-    inverse[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
+    inverse[order] = group_numbers(starts, len(order))
     return ordered.take(starts, axis=1), inverse
+
+
+def paired(parents: Array, tokens: Array) -> Array:
+    """One integer for each pair, which sorts by parent and then by token."""
+    keys: Array = parents.astype(np.int64) << TOKEN_BITS | tokens
+    return keys
+
+
+def narrowed(counts: Array) -> Array:
+    """As int32 if that leaves room to add two of them."""
+    return counts.astype(np.int32 if counts.max(initial=0) < 1 << 30 else np.int64)
 
 
 def ranges(starts: Array, lengths: Array) -> Array:

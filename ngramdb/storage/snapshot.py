@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import sqlalchemy as sa
 
-from ngramdb.arrays import Array, distinct, group_starts
+from ngramdb.arrays import Array, distinct, group_numbers, group_starts, narrowed, paired
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.windows import continuing
 from ngramdb.results import SavedParameters
@@ -129,8 +129,7 @@ class Snapshot(Lookup):
                 possible[inverse[below.count.take(places) == 0]] = False
             figures = self._figures(model, ngrams, kind, possible)
             # The last column is for the windows that were not asked about.
-            small = figures.max(initial=0) < 1 << 30
-            figures = np.pad(figures.astype(np.int32 if small else np.int64), [(0, 0), (0, 1)])
+            figures = np.pad(narrowed(figures), [(0, 0), (0, 1)])
             ranks = np.full(len(short), -1, np.int32)
             ranks[places] = inverse
             levels.append(Level(n, short, *figures.take(ranks, axis=1)))
@@ -140,7 +139,7 @@ class Snapshot(Lookup):
         """The count of each sorted n-gram, and its context's total, followers, once and twice."""
         n, starts = len(ngrams), group_starts(ngrams[:-1])
         contexts = ngrams[:-1].take(starts, axis=1)
-        parents = np.arange(len(starts)).repeat(np.diff(starts, append=ngrams.shape[1]))
+        parents = group_numbers(starts, ngrams.shape[1])
         columns = [f"{kind}_{figure}" for figure in schema.SUMMARY]
         summed = bulk.get(self.driver, schema.contexts[n], model, contexts, columns)
 
@@ -156,7 +155,7 @@ class Snapshot(Lookup):
         starts = group_starts(owners[None])
         summed[:, owners[starts]] = summaries(seen.counts, starts)
         if len(owners):
-            held, sought = owners << 31 | seen.ids, parents << 31 | ngrams[-1]
+            held, sought = paired(owners, seen.ids), paired(parents, ngrams[-1])
             rows = np.searchsorted(held[:-1], sought)
             counts += seen.counts.take(rows) * (held.take(rows) == sought)
         return np.vstack([counts, summed.take(parents, axis=1)])

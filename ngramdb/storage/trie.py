@@ -6,7 +6,7 @@ row is its token's id. Row 0 of every order stands for whatever is absent, and h
 
 import numpy as np
 
-from ngramdb.arrays import Array, group_starts, ranges
+from ngramdb.arrays import TOKEN_BITS, Array, group_starts, narrowed, paired, ranges
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.windows import continuing
 from ngramdb.smoothing.counts import Level
@@ -15,7 +15,6 @@ from ngramdb.storage.snapshot import Snapshot
 from ngramdb.symbols import NO_ID
 
 _MULTIPLIER = 0x9E3779B97F4A7C15
-_TOKEN_BITS = 31
 
 
 class _Order:
@@ -23,10 +22,10 @@ class _Order:
 
     def __init__(self, keys: Array, counts: Array, contexts: int) -> None:
         self.keys = keys
-        self.counts = _narrow(counts)
-        parents = keys[1:] >> _TOKEN_BITS
+        self.counts = narrowed(counts)
+        parents = keys[1:] >> TOKEN_BITS
         starts = group_starts(parents[None])
-        figures = _narrow(summaries(counts[1:], starts))
+        figures = narrowed(summaries(counts[1:], starts))
         self.contexts = np.zeros((contexts, len(figures)), figures.dtype)
         self.contexts[parents[starts]] = figures.T
 
@@ -44,7 +43,7 @@ class _Order:
         return (hashes >> np.uint64(self._shift)).view(np.int64)
 
     def find(self, parents: Array, tokens: Array) -> Array:
-        keys = parents.astype(np.int64) << _TOKEN_BITS | tokens
+        keys = paired(parents, tokens)
         slots = self._homes(keys)
         found = rows = self._rows.take(slots)
         places = None
@@ -55,7 +54,7 @@ class _Order:
         return found
 
     def find_one(self, parent: int, token: int) -> int:
-        key = parent << _TOKEN_BITS | token
+        key = parent << TOKEN_BITS | token
         slot = (key * _MULTIPLIER) % (1 << 64) >> self._shift
         while (row := self._rows.item(slot)) and self.keys.item(row) != key:
             slot += 1
@@ -74,9 +73,7 @@ class Trie:
         for n in range(2, order + 1):
             keys, values = [np.zeros(1, np.int64)], [np.zeros(1, np.int64)]
             for rows in snapshot.ngrams(model, n):
-                keys.append(
-                    self._rows(rows.keys[:-1]).astype(np.int64) << _TOKEN_BITS | rows.keys[-1]
-                )
+                keys.append(paired(self._rows(rows.keys[:-1]), rows.keys[-1]))
                 values.append(rows.values[int(n < raw_from)].copy())
             contexts = len(self._orders[-1].keys)
             self._orders.append(_Order(np.concatenate(keys), np.concatenate(values), contexts))
@@ -114,16 +111,11 @@ class Trie:
 
     def followers(self, contexts: Array) -> Followers:
         order = self._orders[len(contexts)]
-        first = self._rows(contexts).astype(np.int64) << _TOKEN_BITS
-        starts, stops = np.searchsorted(order.keys, [first + 1, first + (1 << _TOKEN_BITS)])
+        first = self._rows(contexts).astype(np.int64) << TOKEN_BITS
+        starts, stops = np.searchsorted(order.keys, [first + 1, first + (1 << TOKEN_BITS)])
         rows = ranges(starts, stops - starts)
         places = np.repeat(np.arange(len(first)), stops - starts)
         seen = (order.counts if len(contexts) else self.unigrams).take(rows) > 0
         rows = rows[seen]
-        ids = order.keys.take(rows) & (1 << _TOKEN_BITS) - 1
+        ids = order.keys.take(rows) & (1 << TOKEN_BITS) - 1
         return Followers(places[seen], ids, order.counts.take(rows).astype(np.int64))
-
-
-def _narrow(counts: Array) -> Array:
-    """With room to add two of them."""
-    return counts.astype(np.int32 if counts.max(initial=0) < 1 << 30 else np.int64)
