@@ -43,24 +43,24 @@ __version__ = "0.1.0"
 
 # These need numpy and SQLAlchemy, so they are imported on first use, and `--help` stays quick.
 _LAZY = {
-    "Corpus": "text.corpus",
+    "Corpus": "inputs.corpus",
     "Model": "model",
-    "QueryResult": "storage.query",
-    "Record": "text.records",
+    "QueryResult": "storage.user_sql",
+    "Record": "inputs.records",
     "Store": "store",
     "create": "store",
     "open": "store",
     "open_or_create": "store",
-    "read": "text.corpus",
+    "read": "inputs.corpus",
     "upgrade": "store",
 }
 
 if TYPE_CHECKING:
+    from ngramdb.inputs.corpus import Corpus, read
+    from ngramdb.inputs.records import Record
     from ngramdb.model import Model
-    from ngramdb.storage.query import QueryResult
+    from ngramdb.storage.user_sql import QueryResult
     from ngramdb.store import Store, create, open, open_or_create, upgrade
-    from ngramdb.text.corpus import Corpus, read
-    from ngramdb.text.records import Record
 else:
 
     def __getattr__(name: str) -> Any:

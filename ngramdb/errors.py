@@ -1,10 +1,14 @@
 """Every failure that a user can cause or mend. Messages give the cause and the remedy."""
 
-from collections.abc import Iterable
+from ngramdb.messages import spelled
 
 
 class NgramDBError(Exception):
     """The root of all errors that ngramdb raises."""
+
+    def __init__(self, template: str = "", *details: object) -> None:
+        super().__init__(spelled(str(template)), *details)
+        self.template = str(template)  # the message, with the marks of `messages.option`
 
 
 class StoreError(NgramDBError):
@@ -33,11 +37,6 @@ class SourceError(NgramDBError):
 
 class QueryError(NgramDBError):
     """An SQL query is invalid or tries to write."""
-
-
-def require_known(arguments: Iterable[str], known: Iterable[str]) -> None:
-    unknown = sorted(set(arguments).difference(known))
-    require(not unknown, f"unknown argument: {', '.join(unknown)}")
 
 
 def require(condition: object, message: str) -> None:

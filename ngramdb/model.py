@@ -1,13 +1,27 @@
 """The public face of a model."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+import os
+import random
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, tee
-from os import PathLike
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
-from ngramdb.concurrency import overlapped
+from ngramdb._util.arguments import finite_number, whole_number
+from ngramdb._util.threads import overlapped
+from ngramdb.export.exporter import export
+from ngramdb.inputs.records import Record
+from ngramdb.inputs.texts import Texts, as_many, each_text, growing_batches
+from ngramdb.lm.handles import ModelHandle
+from ngramdb.lm.stored import language_model
+from ngramdb.query import chart, describe, probability, tune
+from ngramdb.query.compare import compare
+from ngramdb.query.explain import explain, vocab_size
+from ngramdb.query.generate import Sampling, generate
+from ngramdb.query.novelty import known_sentences
+from ngramdb.query.perplexity import perplexity, require_perplexity
+from ngramdb.query.predict import predict
+from ngramdb.query.score import score_batch
 from ngramdb.results import (
     Comparison,
     Explanation,
@@ -21,168 +35,288 @@ from ngramdb.results import (
     Tuning,
 )
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath
-from ngramdb.storage.database import Database
-from ngramdb.storage.lookup import Lookup
 from ngramdb.storage.maintenance import require_other_file
-from ngramdb.storage.preload import Preloaded
-from ngramdb.tasks import chart, describe, evaluate, tune
-from ngramdb.tasks.choice import Choice, finite_number, whole_number
-from ngramdb.tasks.export import export
-from ngramdb.tasks.generate import Generator, Sampling
-from ngramdb.tasks.novelty import KnownSentences
-from ngramdb.tasks.predict import Predictor
-from ngramdb.tasks.scorer import Scorer
-from ngramdb.text.corpus import Texts, as_many, each_text, growing_batches
-from ngramdb.text.records import Record
-from ngramdb.text.tokenizers import Text
+from ngramdb.tokens.tokenizer import Text
 
-Item = TypeVar("Item", bound=Text | Record)
+Filtered = TypeVar("Filtered", bound=Text | Record)
 
 
 class Model:
-    """Counts seen through an estimator. Get one from `Store.model`.
+    """A language model. Get one from `Store.model`.
 
     Each call, and each batch of a lazy one, reads the store's latest commit, unless the model was
-    preloaded.
+    preloaded. A text is a string, which is tokenised, or a list of tokens. Any method raises
+    `ModelError` if the model is missing or empty, `InputError` if it is given something that is
+    not text, and `StoreError` if the file can't be read.
     """
 
-    def __init__(self, database: Database, choice: Choice, preload: bool) -> None:
-        self._database, self._choice, self._preloaded = database, choice, preload
-        self._lookup: Callable[[], AbstractContextManager[Lookup]] = database.snapshot
-        with database.snapshot() as snapshot:
-            if preload:
-                scorer = Scorer(snapshot, choice)
-                models = [component.model for component in scorer.components]
-                raw_from = scorer.components[0].estimator.raw_from
-                preloaded = Preloaded(snapshot, models, scorer.order, raw_from)
-                self._lookup = lambda: preloaded
-            elif snapshot.models:  # a store without any may get this one later
-                choice.resolve(snapshot)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._database, self._choice, self._preloaded)
+    def __init__(self, handle: ModelHandle) -> None:
+        self._handle = handle
 
     def __repr__(self) -> str:
-        choice = self._choice
-        names = "+".join(name for name, _ in choice.weights) or "the default model"
-        order = f"order {choice.order}" if choice.order else "the store's order"
-        preloaded = ", preloaded" * self._preloaded
-        return f"<Model: {names} of {self._database.path}, {choice.smoothing}, {order}{preloaded}>"
+        return f"<Model: {self._handle}>"
 
     @property
     def order(self) -> int:
-        with self._lookup() as lookup:
-            return self._choice.order or lookup.settings.order
+        """The length of the longest n-gram that it uses."""
+        return self._handle.order()
 
     @property
     def smoothing(self) -> str:
-        return self._choice.smoothing
+        """The estimator's name."""
+        return self._handle.smoothing()
 
     @property
     def vocab_size(self) -> int:
-        with self._lookup() as lookup:
-            return Scorer.of(lookup, self._choice).vocab_size
+        """V: the number of tokens that can be predicted."""
+        with self._handle.current() as model:
+            return vocab_size(model)
 
     def vocabulary(self) -> list[str]:
-        """Every token that can be predicted, `</s>` and `<unk>` included, in text order."""
-        with self._lookup() as lookup:
-            return lookup.texts(lookup.vocabulary(Scorer.of(lookup, self._choice).model_ids))
+        """List the tokens that can be predicted.
+
+        Returns:
+            All of them, `</s>` and `<unk>` included, in text order.
+        """
+        with self._handle.current() as model:
+            return model.vocabulary.decode(model.vocabulary.ids)
 
     def count(self, ngram: Text) -> int:
-        """How often an n-gram occurs."""
-        with self._database.snapshot() as snapshot:
-            return describe.count(snapshot, self._choice, ngram)
+        """Look up a count.
+
+        Args:
+            ngram: From one token to as many as the store's order.
+
+        Returns:
+            How often it occurs.
+
+        Raises:
+            ParameterError: It has no tokens or too many, or the model is a mixture.
+        """
+        stored = self._handle.stored()
+        with stored.database.snapshot() as snapshot:
+            return describe.count(snapshot, stored.spec, ngram)
 
     def top(
         self, k: int = 10, *, order: int | None = None, after: Text = "", before: Text = ""
     ) -> list[NgramCount]:
-        """The commonest n-grams, or those that start with `after` and end with `before`."""
-        with self._database.snapshot() as snapshot:
-            choice = (
-                replace(self._choice, order=whole_number(order, "order")) if order else self._choice
-            )
-            return describe.top(snapshot, choice, k, after, before)
+        """List the commonest n-grams.
+
+        Args:
+            k: How many.
+            order: Their length. By default the model's order, or one more than the tokens given.
+            after: The tokens that they must start with.
+            before: The tokens that they must end with.
+
+        Returns:
+            The n-grams and their counts, with ties in text order.
+
+        Raises:
+            ParameterError: The tokens given leave no room, or the model is a mixture.
+        """
+        stored = self._handle.stored()
+        spec = replace(stored.spec, order=whole_number(order, "order")) if order else stored.spec
+        with stored.database.snapshot() as snapshot:
+            return describe.top(snapshot, spec, k, after, before)
 
     def prob(self, word: str, context: Text = "") -> float:
-        """p(word | context). The context is exactly the tokens given: write `<s>` for a start."""
-        with self._lookup() as lookup:
-            return describe.prob(Scorer.of(lookup, self._choice), word, context)
+        """Work out one probability.
+
+        Args:
+            word: The token to predict.
+            context: Exactly the tokens before it. Write `<s>` for a sentence's start.
+
+        Returns:
+            p(word | context).
+
+        Raises:
+            ParameterError: `word` is not one token.
+        """
+        with self._handle.current() as model:
+            return probability.prob(model, word, context)
 
     def explain(self, word: str, context: Text = "") -> Explanation:
-        """A probability with each order's counts, weight and share."""
-        with self._lookup() as lookup:
-            return describe.explain(Scorer.of(lookup, self._choice), word, context)
+        """Show how a probability comes about.
+
+        Args:
+            word, context: As for `prob`.
+
+        Returns:
+            The probability, with each order's counts, weight and share.
+
+        Raises:
+            ParameterError: `word` is not one token, or is `<s>`.
+        """
+        with self._handle.current() as model:
+            return explain(model, word, context)
 
     def trace(self, tokens: Sequence[str], context: Sequence[str] = ()) -> list[TokenScore]:
-        """Each token's score after the context and the tokens before it, with no marker added."""
-        with self._lookup() as lookup:
-            return describe.trace(Scorer.of(lookup, self._choice), tokens, context)
+        """Score tokens one after another, with no marker added.
+
+        Args:
+            tokens: The tokens to score. Any string will do: an empty one is an OOV.
+            context: The tokens before the first.
+
+        Returns:
+            A score for each token.
+
+        Raises:
+            ModelError: The model is empty.
+        """
+        with self._handle.current() as model:
+            return probability.trace(model, tokens, context)
 
     def score(
         self, text: Text, *, bos: bool = True, eos: bool = True, per_token: bool = False
     ) -> Score:
-        """The log10 probability and perplexity of one text."""
+        """Score one text.
+
+        Args:
+            text: One sentence, or several on separate lines.
+            bos: Start each sentence with `<s>`.
+            eos: Score `</s>` after each sentence.
+            per_token: Give each token's score too.
+
+        Returns:
+            The log10 probability and the perplexity, which are None for a blank text.
+
+        Raises:
+            InputError: The text is past a limit.
+        """
         return next(self.score_many([text], bos=bos, eos=eos, per_token=per_token))
 
     def score_many(
         self, texts: Texts, *, bos: bool = True, eos: bool = True, per_token: bool = False
     ) -> Iterator[Score]:
-        """A score for each text, in order. Lazy, and far faster than a loop over `score`."""
+        """Score many texts, far faster than a loop over `score`.
+
+        Args:
+            texts: Texts or records, or a `Path` or `Corpus` of lines and table rows.
+            bos, eos, per_token: As for `score`.
+
+        Returns:
+            A lazy iterator with a score for each text, in order.
+
+        Raises:
+            InputError: A file can't be read.
+        """
 
         def scores(batch: list[Text]) -> list[Score]:
-            with self._lookup() as lookup:
-                scorer = Scorer.of(lookup, self._choice)
-                return evaluate.score_batch(scorer, batch, bos, eos, per_token)
+            with self._handle.current() as model:
+                return score_batch(model, batch, bos, eos, per_token)
 
         return chain.from_iterable(overlapped(scores, growing_batches(each_text(texts), per_token)))
 
     def filter(
         self,
-        texts: Iterable[Item] | PathLike[str],
+        texts: Iterable[Filtered] | os.PathLike[str],
         max_perplexity: float,
         *,
         bos: bool = True,
         eos: bool = True,
-    ) -> Iterator[Item]:
-        """The texts or records, unchanged, whose perplexity is at most this. Lazy."""
+    ) -> Iterator[Filtered]:
+        """Keep the texts that the model finds likely enough.
+
+        Args:
+            texts: As for `score_many`.
+            max_perplexity: The highest perplexity that passes.
+            bos, eos: As for `score`.
+
+        Returns:
+            A lazy iterator of the texts or records that pass, unchanged.
+
+        Raises:
+            ModelError: The estimator gives no perplexity.
+        """
         limit = finite_number(max_perplexity, "max_perplexity")
-        with self._lookup() as lookup:
-            scorer = Scorer.of(lookup, self._choice)
-            evaluate.require_perplexity(scorer)
-            evaluate.warn_if_junk_scores_well(scorer)
-        items, copies = tee(cast(Iterable[Item], as_many(texts)))
+        with self._handle.current() as model:
+            require_perplexity(model)
+            describe.warn_if_junk_scores_well(model)
+        items, copies = tee(cast(Iterable[Filtered], as_many(texts)))
         pairs = zip(self.score_many(copies, bos=bos, eos=eos), items, strict=True)
         return (item for score, item in pairs if score.perplexity and score.perplexity <= limit)
 
     def perplexity(self, texts: Texts, *, progress: ProgressCallback | None = None) -> Perplexity:
-        """Totals over a corpus of any size."""
-        with self._lookup() as lookup:
-            return evaluate.perplexity(Scorer.of(lookup, self._choice), texts, progress)
+        """Score a corpus of any size as a whole.
+
+        Args:
+            texts: As for `score_many`.
+            progress: Is called with each `Progress`.
+
+        Returns:
+            The perplexity with and without OOVs, and the totals behind it.
+
+        Raises:
+            InputError: There is no text, or a file can't be read.
+            ModelError: The estimator gives no perplexity.
+        """
+        with self._handle.current() as model:
+            return perplexity(model, texts, progress)
 
     def tune(self, texts: Texts, *, progress: ProgressCallback | None = None) -> Tuning:
-        """Fit and save the estimator's parameters on held-out text, or find mixture weights."""
-        return tune.tune(self._database, self._choice, texts, progress)
+        """Fit the estimator's parameters and save them, or find a mixture's best weights.
+
+        Args:
+            texts: Held-out text, as for `score_many`.
+            progress: Is called with each `Progress`.
+
+        Returns:
+            The parameters, and the held-out perplexity before and after.
+
+        Raises:
+            ParameterError: The estimator has nothing to tune.
+            InputError: There is no text, or a file can't be read.
+        """
+        stored = self._handle.stored()
+        return tune.tune(stored.database, stored.spec, texts, progress)
 
     def reset_tuning(self) -> None:
         """Drop the parameters saved for this model, estimator and order."""
-        tune.reset(self._database, self._choice)
+        stored = self._handle.stored()
+        tune.reset_tuning(stored.database, stored.spec)
 
     def compare(
         self, texts: Texts, *, plot: StrPath | None = None, progress: ProgressCallback | None = None
     ) -> list[Comparison]:
-        """Every estimator at every order up to this model's, best first."""
+        """Try every estimator at every order up to this model's.
+
+        Args:
+            texts: Held-out text, as for `score_many`.
+            plot: A PNG, SVG or PDF file to draw the result in. It needs the `plot` extra.
+            progress: Is called with each `Progress`.
+
+        Returns:
+            Their perplexities, best first.
+
+        Raises:
+            ParameterError: The chart can't be drawn.
+            InputError: There is no text, or a file can't be read.
+        """
         if plot is not None:
             chart.require_chart(plot)
-        comparisons = tune.compare(self._database, self._choice, texts, progress)
+        stored = self._handle.stored()
+        with stored.database.snapshot() as snapshot:
+            comparisons = compare(snapshot, stored.spec, texts, progress)
         if plot is not None:
             chart.plot(comparisons, plot)
         return comparisons
 
     def predict(self, context: Text = "", k: int = 10, *, prefix: str = "") -> list[Prediction]:
-        """The exact k likeliest next tokens that start with `prefix`. No context means `<s>`."""
-        with self._lookup() as lookup:
-            predictor = Scorer.of(lookup, self._choice).helper(Predictor)
-            return predictor.predict(context, whole_number(k, "k"), prefix)
+        """Find the likeliest next tokens, exactly.
+
+        Args:
+            context: The tokens so far. None at all means the start of a sentence.
+            k: How many to find.
+            prefix: The letters that they must start with.
+
+        Returns:
+            Up to k tokens, best first. It may hold `</s>`, but never `<unk>`.
+
+        Raises:
+            ParameterError: `k` is less than 1.
+        """
+        with self._handle.current() as model:
+            return predict(model, context, whole_number(k, "k"), prefix)
 
     def generate(
         self,
@@ -197,12 +331,35 @@ class Model:
         max_tokens: int = 100,
         novel: bool = False,
     ) -> list[Sample]:
-        """Sample sentences. With `novel`, none of them is a training sentence."""
+        """Sample sentences.
+
+        Args:
+            n: How many.
+            prompt: How each starts.
+            seed: The same seed and counts give the same sentences.
+            temperature: Below 1 is safer, above 1 wilder, and 0 takes the likeliest token.
+            top_k: Draw from only so many of the likeliest tokens.
+            top_p: Draw from the likeliest tokens that together have this probability.
+            min_tokens, max_tokens: The length, the prompt included.
+            novel: Never give a training sentence.
+
+        Returns:
+            The sentences, as text and as tokens.
+
+        Raises:
+            ParameterError: An option is out of range.
+            ModelError: No novel sentence was found, or the model keeps no sentences to compare.
+        """
         sampling = Sampling(temperature, top_k, top_p, min_tokens, max_tokens)
-        with self._database.snapshot() if novel else self._lookup() as lookup:
-            scorer = Scorer.of(lookup, self._choice)
-            is_known = scorer.helper(KnownSentences) if novel else lambda _: False
-            return scorer.helper(Generator).generate(n, prompt, seed, sampling, is_known)
+        chance, sentences = random.Random(seed), range(whole_number(n, "n"))
+        if novel:
+            stored = self._handle.stored()
+            with stored.database.snapshot() as snapshot:
+                model = language_model(snapshot, stored.spec)
+                known = known_sentences(snapshot, stored.spec)
+                return [generate(model, prompt, sampling, chance, known) for _ in sentences]
+        with self._handle.current() as model:
+            return [generate(model, prompt, sampling, chance) for _ in sentences]
 
     def export(
         self,
@@ -214,9 +371,21 @@ class Model:
         spill_dir: StrPath | None = None,
         progress: ProgressCallback | None = None,
     ) -> None:
-        """Write an ARPA, count or vocabulary file, compressed if its extension says so."""
-        require_other_file(self._database, out)
+        """Write the model for other tools.
+
+        Args:
+            out: The file, which is compressed if its extension says so.
+            format: `arpa`, `counts` or `vocab`. By default the extension's, or else `arpa`.
+            min_count: For each order, drop the n-grams that are rarer than this.
+            memory, spill_dir, progress: As for `Store.ingest`.
+
+        Raises:
+            ModelError: The estimator doesn't back off as an ARPA file must.
+            ParameterError: An option is invalid, or `out` is the store or one of its sources.
+        """
+        stored = self._handle.stored()
+        require_other_file(stored.database, out)
         thresholds = list(min_count) if isinstance(min_count, Iterable) else [min_count]
         resources = Resources.of(memory, 2, spill_dir)
-        with self._database.snapshot() as snapshot:
-            export(snapshot, self._choice, out, format, thresholds, resources, progress)
+        with stored.database.snapshot() as snapshot:
+            export(snapshot, stored.spec, out, format, thresholds, resources, progress)

@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass
 
 from ngramdb.errors import ParameterError, require
+from ngramdb.messages import option
 
 StrPath = str | os.PathLike[str]
 
 MAX_ORDER = 10
-TOKENIZERS = ("words", "whitespace", "chars")
 DEFAULT_MODEL = "default"
 DEFAULT_MEMORY = "512M"
 DEFAULT_SMOOTHING = "kneser-ney"
@@ -28,10 +28,6 @@ class Settings:
         require(
             isinstance(self.order, int) and 1 <= self.order <= MAX_ORDER,
             f"the order must be a whole number from 1 to {MAX_ORDER}, not {self.order!r}",
-        )
-        require(
-            self.tokenizer in TOKENIZERS,
-            f"unknown tokenizer {self.tokenizer!r}; choose from {', '.join(TOKENIZERS)}",
         )
 
     @property
@@ -56,9 +52,12 @@ class Resources:
     ) -> "Resources":
         # The single writer is the limit beyond four.
         jobs = min(os.cpu_count() or 1, 4) if jobs is None else jobs
-        require(jobs >= 1, f"--jobs must be 1 or more, not {jobs}")
+        require(jobs >= 1, f"{option('jobs')} must be 1 or more, not {jobs}")
         folder = None if spill_dir is None else os.path.abspath(spill_dir)
-        require(folder is None or os.path.isdir(folder), f"--spill-dir {folder} is not a folder")
+        require(
+            folder is None or os.path.isdir(folder),
+            f"{option('spill_dir')} {folder} is not a folder",
+        )
         return cls(_bytes(memory), jobs, folder)
 
     def batch_size(self, order: int) -> int:
@@ -75,5 +74,5 @@ def _bytes(size: int | str) -> int:
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])I?)?B?\s*", str(size).upper())
     amount = int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
     if amount < 1024:
-        raise ParameterError(f"--memory must be a size such as 512M or 2G, not {size!r}")
+        raise ParameterError(f"{option('memory')} must be a size such as 512M or 2G, not {size!r}")
     return amount

@@ -1,15 +1,26 @@
 """The public face of a store."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager
-from dataclasses import replace
 from itertools import tee
-from typing import Self, TypedDict, Unpack
+from typing import Self
 
-from ngramdb.errors import StoreError, require, require_known
+from ngramdb._util.arguments import checks_keywords, one_of
+from ngramdb.build import check, ingest, merge, remove
+from ngramdb.build.workers import start_workers
+from ngramdb.errors import StoreError, require
+from ngramdb.inputs.corpus import Corpus, vocabulary_of
+from ngramdb.inputs.files import Listing, Paths, as_paths
+from ngramdb.inputs.options import ColumnNames, ReadOptions
+from ngramdb.inputs.texts import Texts, each_text, growing_batches
+from ngramdb.lm.handles import StoreHandle
+from ngramdb.lm.spec import Mix, ModelSpec, model_named
+from ngramdb.lm.stored import classes_of
+from ngramdb.messages import option
 from ngramdb.model import Model
+from ngramdb.query import classify, describe
+from ngramdb.query.sql_functions import sql_functions
 from ngramdb.results import (
     Accuracy,
     Changes,
@@ -20,44 +31,24 @@ from ngramdb.results import (
     Upgrade,
     Verdict,
 )
-from ngramdb.settings import DEFAULT_MEMORY, Resources, Settings, StrPath
+from ngramdb.settings import DEFAULT_MEMORY, Settings, StrPath
 from ngramdb.storage import maintenance
-from ngramdb.storage.browse import list_sources
 from ngramdb.storage.database import Database
-from ngramdb.storage.query import Bindings, QueryResult
-from ngramdb.storage.request import Request
-from ngramdb.tasks import check, classify, describe, edit, ingest
-from ngramdb.tasks.choice import Choice, Mix, Smoothing, model_named
-from ngramdb.tasks.functions import sql_functions
-from ngramdb.tasks.workers import Workers, hire
-from ngramdb.text.corpus import Corpus, Texts, each_text, growing_batches, vocabulary_of
-from ngramdb.text.files import Listing, Paths, as_paths
-from ngramdb.text.options import ReadArguments, ReadOptions
-from ngramdb.text.tokenizers import Text, clean_label
+from ngramdb.storage.lookup.browse import list_sources
+from ngramdb.storage.requested import RequestedSettings
+from ngramdb.storage.user_sql import Bindings, QueryResult
+from ngramdb.tokens.normalizing import clean_label
+from ngramdb.tokens.tokenizer import Text
 
 Vocab = StrPath | Iterable[str]
 
 
-class Work(TypedDict, total=False):
-    """Keyword arguments for the methods that count text."""
-
-    memory: int | str
-    jobs: int | None
-    spill_dir: StrPath | None
-    executor: Executor | None
-    dask: str | None
-    progress: ProgressCallback | None
-
-
-class IngestArguments(Work, ReadArguments, total=False):
-    pass
-
-
-_WORK = Work.__optional_keys__
-
-
 class Store:
-    """One SQLite file of models. Get one from `create`, `open` or `open_or_create`."""
+    """One SQLite file of models. Get one from `create`, `open` or `open_or_create`.
+
+    Any method raises `StoreError` if the file can't be used, and `DamageError` if it is damaged.
+    A write is one transaction: if it raises, the store is as it was.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -84,8 +75,10 @@ class Store:
 
     @property
     def path(self) -> str:
+        """The file's absolute path."""
         return self._database.path
 
+    @checks_keywords
     def ingest(
         self,
         paths: Paths,
@@ -94,15 +87,70 @@ class Store:
         name: str | None = None,
         update: bool = False,
         sync: bool = False,
-        **options: Unpack[IngestArguments],
+        dask: str | None = None,
+        delimiter: str | None = None,
+        encoding: str = "utf-8",
+        errors: str = "strict",
+        exclude: str | Iterable[str] = (),
+        executor: Executor | None = None,
+        format: str | None = None,
+        include: str | Iterable[str] = (),
+        jobs: int | None = None,
+        label_column: str | int | None = None,
+        label_from: str | None = None,
+        language: str = "en",
+        memory: int | str = DEFAULT_MEMORY,
+        no_header: bool = False,
+        progress: ProgressCallback | None = None,
+        spill_dir: StrPath | None = None,
+        split: str = "lines",
+        text_column: ColumnNames = (),
     ) -> Changes:
-        """Add files, folders or `-`, in one transaction."""
-        reading = ReadOptions.of({k: v for k, v in options.items() if k not in _WORK})
-        listing = Listing(paths, reading, name, ignore=self._database.own_files)
-        with _workers(options, allowed=IngestArguments.__optional_keys__) as workers:
-            intent = ingest.Intent(model, update, sync)
-            return ingest.ingest(self._database, listing, reading, intent, workers)
+        """Add files. Each becomes a source, named by its absolute path.
 
+        Args:
+            paths: A file, a folder or `-` for standard input, or several of them.
+            model: The model that gets the text. By default `default`, or one for each label.
+            name: A name to stand for the one path given, so that it survives a move.
+            update: Replace the text of sources that have changed.
+            sync: Update, and also remove the sources whose files have vanished from `paths`.
+            delimiter, encoding, errors, exclude, format, include, label_column, label_from,
+            language, no_header, split, text_column: How to read, as for `ngramdb.read`.
+            dask: The address of a Dask scheduler, to read and count there.
+            executor: Any other executor to read and count on.
+            jobs: How many threads read and count. By default the cores, up to 4.
+            memory: The budget, in bytes or as a size such as `2G`.
+            progress: Is called with each `Progress`, perhaps from another thread.
+            spill_dir: The folder for temporary files.
+
+        Returns:
+            What happened to each source, and how much was newly counted.
+
+        Raises:
+            InputError: A file can't be read.
+            SourceError: A source has changed, and `update` is off.
+            ParameterError: An option is invalid.
+        """
+        options = ReadOptions.of(
+            delimiter=delimiter,
+            encoding=encoding,
+            errors=errors,
+            exclude=exclude,
+            format=format,
+            include=include,
+            label_column=label_column,
+            label_from=label_from,
+            language=language,
+            no_header=no_header,
+            split=split,
+            text_column=text_column,
+        )
+        listing = Listing(paths, options, name, ignore=self._database.own_files)
+        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
+            mode = ingest.IngestMode(model, update, sync)
+            return ingest.ingest(self._database, listing, options, mode, workers)
+
+    @checks_keywords
     def add(
         self,
         texts: Texts,
@@ -110,98 +158,317 @@ class Store:
         model: str | None = None,
         name: str | None = None,
         update: bool = False,
-        **work: Unpack[Work],
+        dask: str | None = None,
+        executor: Executor | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+        spill_dir: StrPath | None = None,
     ) -> Changes:
-        """Add strings or token lists, each a document, as one source."""
-        with _workers(work) as workers:
-            return ingest.add(self._database, texts, name, ingest.Intent(model, update), workers)
+        """Add texts as one source.
 
+        Args:
+            texts: A string, or an iterable of strings or token lists. Each is a document.
+            model: The model that gets them. By default `default`.
+            name: The source's name. Without one, the texts count even if they are there already.
+            update: Replace the text that has this name.
+            dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
+
+        Returns:
+            What happened to the source, and how much was newly counted.
+
+        Raises:
+            InputError: Something in `texts` is not text.
+            SourceError: The name holds other text, and `update` is off.
+        """
+        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
+            mode = ingest.IngestMode(model, update)
+            return ingest.add(self._database, texts, name, mode, workers)
+
+    @checks_keywords
     def remove(
         self,
         names: Paths = (),
         *,
         model: str | None = None,
         all: bool = False,
-        **work: Unpack[Work],
+        dask: str | None = None,
+        executor: Executor | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+        spill_dir: StrPath | None = None,
     ) -> Changes:
-        """Take out sources by name, path or folder, or with `all` a whole model."""
-        given = as_paths(names)
-        require(bool(given) != all, "name the sources to remove, or pass --all, but not both")
-        with _workers(work) as workers:
-            if all:
-                return edit.remove_model(self._database, model, workers)
-            return edit.remove(self._database, given, model, workers)
+        """Take out sources, and exactly their counts. Their files need not exist any more.
 
+        Args:
+            names: Sources' names, their paths, or folders above them.
+            model: The model to take them from. By default, every one that has them.
+            all: Take out the whole model instead, with its tuned parameters.
+            dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
+
+        Returns:
+            How many sources were removed.
+
+        Raises:
+            SourceError: A name matches no source.
+            ModelError: There is no such model.
+        """
+        given = as_paths(names)
+        require(
+            bool(given) != all,
+            f"name the sources to remove, or pass {option('all', True)}, but not both",
+        )
+        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
+            if all:
+                return remove.remove_model(self._database, model, workers)
+            return remove.remove(self._database, given, model, workers)
+
+    @checks_keywords
     def merge(
         self,
         others: "Store | StrPath | Iterable[Store | StrPath]",
         *,
         update: bool = False,
-        **work: Unpack[Work],
+        dask: str | None = None,
+        executor: Executor | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+        spill_dir: StrPath | None = None,
     ) -> Changes:
-        """Ingest the sources of other stores, which must have the same settings."""
+        """Take in the sources of other stores. Their tuned parameters stay behind.
+
+        Args:
+            others: Stores, or their paths.
+            update: Replace the text of sources that differ there.
+            dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
+
+        Returns:
+            What happened to each source, and how much was newly counted.
+
+        Raises:
+            ParameterError: A store has other settings than this one.
+            SourceError: A source differs, and `update` is off.
+        """
         given = [others] if isinstance(others, Store | str | os.PathLike) else others
         paths = [other.path if isinstance(other, Store) else other for other in given]
-        with _workers(work) as workers:
-            return edit.merge(self._database, paths, update, workers)
+        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
+            return merge.merge(self._database, paths, update, workers)
 
     def sources(self, model: str | None = None) -> list[Source]:
-        """The sources of one model, or of all."""
+        """List what was ingested.
+
+        Args:
+            model: Only this model's sources.
+
+        Returns:
+            The sources, by model and name.
+
+        Raises:
+            ModelError: There is no such model.
+        """
         with self._database.snapshot() as snapshot:
             return list_sources(snapshot, model and model_named(snapshot, model).name)
 
     def info(self, model: str | None = None) -> StoreInfo:
-        """The settings, and each model's size, discounts and tuned parameters."""
+        """Describe the store.
+
+        Args:
+            model: Only this model.
+
+        Returns:
+            The settings, and each model's size, discounts and tuned parameters.
+
+        Raises:
+            ModelError: There is no such model.
+        """
         with self._database.snapshot() as snapshot:
             return describe.info(snapshot, model)
 
     def tokenize(self, text: Text) -> list[str]:
-        """The tokens that the store reads in a text."""
+        """Show how the store reads a text.
+
+        Args:
+            text: A string or a token list.
+
+        Returns:
+            The tokens that would be counted, without the last `</s>`.
+
+        Raises:
+            InputError: It is not text.
+        """
         with self._database.snapshot() as snapshot:
             return describe.tokenize(snapshot, text)
 
+    @checks_keywords
     def model(
         self,
         name: str | None = None,
         *,
         mix: Mix | None = None,
         preload: bool = False,
-        **smoothing: Unpack[Smoothing],
+        delta: float | None = None,
+        lambdas: Sequence[float] | None = None,
+        order: int | None = None,
+        smoothing: str | None = None,
+        uniform_weight: float | None = None,
+        vocab_size: int | None = None,
     ) -> Model:
-        """One model, or a mixture given as weights by name, under an estimator."""
-        return Model(self._database, Choice.of(name, mix, smoothing), preload)
+        """Choose a model, and the estimator that turns its counts into probabilities.
 
+        Args:
+            name: The model. By default `default`, or else the only one.
+            mix: Several models instead: weights by name, or names to weigh equally.
+            preload: Hold the present commit in memory, which pays for millions of tokens.
+            delta: What `add-delta` adds to every count.
+            lambdas: The weights of `interpolated`, from the unigram up.
+            order: A lower order than the store's.
+            smoothing: The estimator's name. By default `kneser-ney`.
+            uniform_weight: The weight of 1/V beside `lambdas`.
+            vocab_size: Another V, for textbook sums. Probabilities then don't sum to 1.
+
+        Returns:
+            A `Model` that sees each later commit, unless it is preloaded.
+
+        Raises:
+            ModelError: There is no such model.
+            ParameterError: An option is invalid, or doesn't suit the estimator.
+        """
+        spec = ModelSpec.of(
+            name,
+            mix,
+            delta=delta,
+            lambdas=lambdas,
+            order=order,
+            smoothing=smoothing,
+            uniform_weight=uniform_weight,
+            vocab_size=vocab_size,
+        )
+        return Model(StoreHandle(self._database, spec, preload))
+
+    @checks_keywords
     def classify(
-        self, text: Text, *, prior: str = "documents", **smoothing: Unpack[Smoothing]
+        self,
+        text: Text,
+        *,
+        prior: str = "documents",
+        delta: float | None = None,
+        lambdas: Sequence[float] | None = None,
+        order: int | None = None,
+        smoothing: str | None = None,
+        uniform_weight: float | None = None,
+        vocab_size: int | None = None,
     ) -> Classification:
-        """Rank the models for one document."""
-        return next(self.classify_many([text], prior=prior, **smoothing))
+        """Rank the models, as classes, for one document.
 
+        Args:
+            text: A string or a token list.
+            prior: `documents` weighs a class by its share of them, and `uniform` doesn't.
+            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
+
+        Returns:
+            The best label, and every class's score.
+
+        Raises:
+            ModelError: Fewer than two models have text.
+        """
+        spec = ModelSpec.of(
+            delta=delta,
+            lambdas=lambdas,
+            order=order,
+            smoothing=smoothing,
+            uniform_weight=uniform_weight,
+            vocab_size=vocab_size,
+        )
+        return next(self._classify([text], prior, spec))
+
+    @checks_keywords
     def classify_many(
-        self, texts: Texts, *, prior: str = "documents", **smoothing: Unpack[Smoothing]
+        self,
+        texts: Texts,
+        *,
+        prior: str = "documents",
+        delta: float | None = None,
+        lambdas: Sequence[float] | None = None,
+        order: int | None = None,
+        smoothing: str | None = None,
+        uniform_weight: float | None = None,
+        vocab_size: int | None = None,
     ) -> Iterator[Classification]:
-        """A ranking for each document, in order. Lazy and batched."""
-        require(prior in classify.PRIORS, f"--prior must be one of {', '.join(classify.PRIORS)}")
-        choice = replace(Choice.of(None, None, smoothing), classes=True)
-        for batch in growing_batches(each_text(texts, documents=True), detailed=True):
-            with self._database.snapshot() as snapshot:
-                results = classify.classify_batch(snapshot, choice, batch, prior)
-            yield from results
+        """Classify many documents, far faster than a loop over `classify`.
 
+        Args:
+            texts: Strings or token lists, or a `Path` or `Corpus` of files and table rows.
+            prior: As for `classify`.
+            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
+
+        Returns:
+            A lazy iterator with a ranking for each document, in order.
+
+        Raises:
+            ModelError: Fewer than two models have text.
+            InputError: A file can't be read.
+        """
+        spec = ModelSpec.of(
+            delta=delta,
+            lambdas=lambdas,
+            order=order,
+            smoothing=smoothing,
+            uniform_weight=uniform_weight,
+            vocab_size=vocab_size,
+        )
+        return self._classify(texts, prior, spec)
+
+    @checks_keywords
     def accuracy(
         self,
         labelled: Corpus | Iterable[tuple[Text, str]],
         *,
         prior: str = "documents",
-        **smoothing: Unpack[Smoothing],
+        delta: float | None = None,
+        lambdas: Sequence[float] | None = None,
+        order: int | None = None,
+        smoothing: str | None = None,
+        uniform_weight: float | None = None,
+        vocab_size: int | None = None,
     ) -> Accuracy:
-        """Classify labelled files, or pairs of a text and its label, and report how it went."""
+        """Test the classifier.
+
+        Args:
+            labelled: A `Corpus` with labels, or pairs of a text and its label.
+            prior: As for `classify`.
+            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
+
+        Returns:
+            The accuracy, each class's precision and recall, and the confusion matrix.
+
+        Raises:
+            ModelError: Fewer than two models have text.
+            InputError: There are no labelled documents.
+        """
+        spec = ModelSpec.of(
+            delta=delta,
+            lambdas=lambdas,
+            order=order,
+            smoothing=smoothing,
+            uniform_weight=uniform_weight,
+            vocab_size=vocab_size,
+        )
         if isinstance(labelled, Corpus):
             labelled = ((record.text, record.label or "") for record in labelled.documents())
         pairs, copies = tee((text, clean_label(label)) for text, label in labelled)
-        results = self.classify_many((text for text, _ in copies), prior=prior, **smoothing)
+        results = self._classify((text for text, _ in copies), prior, spec)
         return classify.accuracy(zip((label for _, label in pairs), results, strict=True))
 
+    def _classify(self, texts: Texts, prior: str, spec: ModelSpec) -> Iterator[Classification]:
+        one_of(prior, "prior", classify.PRIORS)
+        for batch in growing_batches(each_text(texts, documents=True), detailed=True):
+            with self._database.snapshot() as snapshot:
+                results = classify.classify_batch(classes_of(snapshot, spec), batch, prior)
+            yield from results
+
+    @checks_keywords
     def sql(
         self,
         query: str,
@@ -209,23 +476,81 @@ class Store:
         *,
         model: str | None = None,
         mix: Mix | None = None,
-        **smoothing: Unpack[Smoothing],
+        delta: float | None = None,
+        lambdas: Sequence[float] | None = None,
+        order: int | None = None,
+        smoothing: str | None = None,
+        uniform_weight: float | None = None,
+        vocab_size: int | None = None,
     ) -> QueryResult:
-        """Run a read-only query, with `prob(word, context)` and `score(text)` under this model."""
-        functions = sql_functions(Choice.of(model, mix, smoothing))
-        return QueryResult(self._database, query, parameters, functions)
+        """Run a read-only query, which may call `prob(word, context)` and `score(text)`.
 
-    def check(self, **work: Unpack[Work]) -> Verdict:
-        """Verify the file, and recompute every count from the kept text."""
-        with _workers(work) as workers:
+        Args:
+            query: One SQL statement.
+            parameters: The values of its placeholders.
+            model, mix: The model behind those two functions. The views always show every model.
+            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
+
+        Returns:
+            A lazy iterator of rows, all from one commit.
+
+        Raises:
+            QueryError: The query is invalid, or tries to write.
+        """
+        spec = ModelSpec.of(
+            model,
+            mix,
+            delta=delta,
+            lambdas=lambdas,
+            order=order,
+            smoothing=smoothing,
+            uniform_weight=uniform_weight,
+            vocab_size=vocab_size,
+        )
+        return QueryResult(self._database, query, parameters, sql_functions(spec))
+
+    @checks_keywords
+    def check(
+        self,
+        *,
+        dask: str | None = None,
+        executor: Executor | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+        spill_dir: StrPath | None = None,
+    ) -> Verdict:
+        """Verify the file, and recompute every count from the kept text.
+
+        Args:
+            dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
+
+        Returns:
+            Whether all is well, and the problems found. Damage is reported here, not raised.
+
+        Raises:
+            ParameterError: An option is invalid.
+        """
+        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
             return check.check(self._database, workers)
 
     def backup(self, out: StrPath) -> None:
-        """Write a compact single-file copy, which can be queried from any read-only place."""
+        """Write a compact single-file copy, which can be queried from any read-only place.
+
+        Args:
+            out: The copy's path. A file that is there is replaced, once the copy is whole.
+
+        Raises:
+            ParameterError: `out` is the store itself, or one of its sources.
+        """
         maintenance.backup(self._database, out)
 
     def upgrade(self) -> Upgrade:
-        """An open store is up to date; an older file needs the function `ngramdb.upgrade`."""
+        """Migrate the store to the latest format, as `ngramdb.upgrade` does.
+
+        Returns:
+            The format before and after.
+        """
         return upgrade(self.path)
 
 
@@ -237,8 +562,23 @@ def create(
     lowercase: bool = False,
     vocab: Vocab | None = None,
 ) -> Store:
-    """Create an empty store. `vocab` is a file with one token a line, or the tokens."""
-    database = Database(path, _request(order, tokenizer, lowercase, vocab))
+    """Create an empty store. Its settings can't be changed later.
+
+    Args:
+        path: Where the file goes.
+        order: The longest n-gram to count, from 1 to 10.
+        tokenizer: The name of the tokenizer that reads all its text and queries.
+        lowercase: Read all text in lower case.
+        vocab: A file with one token a line, or the tokens. Any other becomes `<unk>`.
+
+    Returns:
+        The open store.
+
+    Raises:
+        StoreError: The file exists, or can't be written.
+        ParameterError: A setting is invalid.
+    """
+    database = Database(path, _requested(order, tokenizer, lowercase, vocab))
     if not database.exists:
         with database.transaction() as transaction:
             created = transaction.before is None
@@ -249,7 +589,17 @@ def create(
 
 
 def open(path: StrPath) -> Store:
-    """Open an existing store."""
+    """Open an existing store.
+
+    Args:
+        path: Its file.
+
+    Returns:
+        The open store.
+
+    Raises:
+        StoreError: The file is missing, is no store, or has a newer format.
+    """
     database = Database(path)
     database.verify()
     return Store(database)
@@ -263,28 +613,45 @@ def open_or_create(
     lowercase: bool | None = None,
     vocab: Vocab | None = None,
 ) -> Store:
-    """Open a store that has these settings, or let its first successful write create it."""
-    database = Database(path, _request(order, tokenizer, lowercase, vocab))
+    """Open a store, or let its first successful write create it. That is the fastest way to build.
+
+    Args:
+        path: Its file.
+        order, tokenizer, lowercase, vocab: As for `create`. None accepts what the store has.
+
+    Returns:
+        The store, whose file may not exist yet.
+
+    Raises:
+        StoreError: The file is no store, or has a newer format.
+        ParameterError: The store has other settings than those given.
+    """
+    database = Database(path, _requested(order, tokenizer, lowercase, vocab))
     if database.exists:
         database.verify()
     return Store(database)
 
 
 def upgrade(path: StrPath) -> Upgrade:
-    """Migrate a store of an older format, in one transaction."""
+    """Migrate a store of an older format, in one transaction.
+
+    Args:
+        path: Its file.
+
+    Returns:
+        The format before and after.
+
+    Raises:
+        StoreError: The file is no store, has a newer format, or can't be written.
+    """
     return maintenance.upgrade(os.path.realpath(path))
 
 
-def _request(
+def _requested(
     order: int | None, tokenizer: str | None, lowercase: bool | None, vocab: Vocab | None
-) -> Request:
-    request = Request(order, tokenizer, lowercase, None if vocab is None else vocabulary_of(vocab))
-    request.over(Settings())  # refuses bad values early
-    return request
-
-
-def _workers(work: Work, allowed: frozenset[str] = _WORK) -> AbstractContextManager[Workers]:
-    require_known(work, allowed)
-    memory = work.get("memory", DEFAULT_MEMORY)
-    resources = Resources.of(memory, work.get("jobs"), work.get("spill_dir"))
-    return hire(resources, work.get("progress"), work.get("executor"), work.get("dask"))
+) -> RequestedSettings:
+    requested = RequestedSettings(
+        order, tokenizer, lowercase, None if vocab is None else vocabulary_of(vocab)
+    )
+    requested.over(Settings())  # refuses bad values early
+    return requested

@@ -10,7 +10,7 @@ import click
 
 import ngramdb
 from ngramdb.cli import applying, inspecting, options, scoring, writing
-from ngramdb.cli.terminal import Warnings, printable
+from ngramdb.cli.terminal import Warnings, for_shell, printable
 
 _INTERRUPTED = 130  # as shells report SIGINT
 
@@ -29,7 +29,7 @@ class _Program(click.Group):
                 raise click.UsageError(f"{error.message}; {hint}", error.ctx) from error
             raise
         except ngramdb.NgramDBError as error:
-            raise click.ClickException(printable(str(error))) from error
+            raise click.ClickException(for_shell(error.template)) from error
         except KeyboardInterrupt:
             click.echo("Interrupted. Any write that had not finished was undone.", err=True)
             ctx.exit(_INTERRUPTED)

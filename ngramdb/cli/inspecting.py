@@ -11,6 +11,7 @@ from ngramdb.cli.options import PATH, Arguments
 from ngramdb.cli.output import (
     print_csv,
     print_json,
+    print_parameters,
     print_result,
     print_results,
     print_table,
@@ -48,24 +49,21 @@ def info(store: str, model: str | None, as_json: bool) -> None:
     print_table(
         ["model", "order", "ngrams", "kneser-ney discounts"],
         (
-            [each.name, d.order, ngrams, shown(d.values) + " (fallback)" * d.fallback]
+            [each.name, d.order, ngrams, _discounts(d)]
             for each in result.models
             for ngrams, d in zip(each.ngrams, each.discounts, strict=True)
         ),
     )
     for each in result.models:
         for saved in each.tuned:
-            stale = " (the counts have changed since)" * saved.stale
+            stale = " (the counts have changed since)" if saved.stale else ""
             print(f"\nTuned for {shown(each.name)}: {saved.smoothing}, order {saved.order}{stale}")
             print_parameters(saved.parameters)
 
 
-def print_parameters(parameters: dict[str, Any]) -> None:
-    for name, value in parameters.items():
-        by_order = isinstance(value, list) and isinstance(value[0], list)
-        for order, row in enumerate(value if by_order else [value], 1):
-            text = f"{len(row)} buckets" if by_order and len(row) > 10 else shown(row)
-            print(f"  {name}{f', order {order}' * by_order}: {text}")
+def _discounts(discounts: ngramdb.Discounts) -> str:
+    values = shown(discounts.values)
+    return f"{values} (fallback)" if discounts.fallback else values
 
 
 @commands.command()

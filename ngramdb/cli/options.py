@@ -1,6 +1,5 @@
 """Options that several commands share. Each group reaches a command as one dictionary."""
 
-import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -10,8 +9,11 @@ from typing import Any
 import click
 
 import ngramdb
-from ngramdb.settings import DEFAULT_MEMORY, DEFAULT_SMOOTHING, TOKENIZERS
-from ngramdb.text.options import ERROR_MODES, FORMATS, LABEL_ORIGINS, SPLITS
+from ngramdb.inputs.formats.registry import FORMATS
+from ngramdb.inputs.options import ERROR_MODES, LABEL_ORIGINS, SPLITS
+from ngramdb.messages import warn
+from ngramdb.settings import DEFAULT_MEMORY, DEFAULT_SMOOTHING
+from ngramdb.tokens.registry import TOKENIZERS
 
 Arguments = dict[str, Any]
 Command = Callable[..., None]
@@ -20,8 +22,10 @@ Decorator = Callable[[Command], Command]
 PATH = click.Path(readable=False)  # for completion; the API does the checking
 
 
-class Utf8Text(click.types.StringParamType):
+class Utf8Text(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases
     """Bytes that an ASCII locale couldn't decode are read as UTF-8, like all other input."""
+
+    name = "text"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         try:
@@ -57,17 +61,18 @@ def _mix(_context: Any, _option: Any, text: str | None) -> dict[str, float] | li
     return weights
 
 
-def _option(*names: str, **settings: Any) -> click.Option:
-    return click.Option(names, **settings)
+def _option(*names: str, **settings: Any) -> tuple[str, Decorator]:
+    """An option, after the name under which click passes its value."""
+    return names[-1].removeprefix("--").replace("-", "_"), click.option(*names, **settings)
 
 
-def _group(name: str, *options: click.Option) -> Decorator:
+def _group(name: str, *options: tuple[str, Decorator]) -> Decorator:
     """Add the options, and pass those that were given as the argument `name`."""
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def gathering(**arguments: Any) -> None:
-            values = {option.name: arguments.pop(option.name or "") for option in options}
+            values = {key: arguments.pop(key) for key, _ in options}
             given = {
                 key: value
                 for key, value in values.items()
@@ -75,8 +80,10 @@ def _group(name: str, *options: click.Option) -> Decorator:
             }
             command(**arguments, **{name: given})
 
-        gathering.__dict__.setdefault("__click_params__", []).extend(reversed(options))
-        return gathering
+        decorated: Command = gathering
+        for _, add_option in reversed(options):
+            decorated = add_option(decorated)
+        return decorated
 
     return decorate
 
@@ -180,7 +187,7 @@ def records(
             "TEXT is the text itself; for files, columns and labels, use -i PATH alone"
         )
     for text in filter(os.path.isfile, texts):
-        logging.getLogger("ngramdb").warning("%r is read as text; to read that file, use -i", text)
+        warn(f"{text!r} is read as text; to read that file, use -i")
     if texts:
         return (
             ngramdb.Record(text, "argument", n, raw=text or " ") for n, text in enumerate(texts, 1)

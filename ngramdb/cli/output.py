@@ -52,7 +52,8 @@ def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
     def cell(value: Any) -> Any:
         if isinstance(value, str):
-            return "'" * bool(_FORMULA.match(value)) + (printable(value) if terminal else value)
+            text = printable(value) if terminal else value
+            return f"'{text}" if _FORMULA.match(value) else text
         return value.hex() if isinstance(value, bytes) else value
 
     writer.writerows(map(cell, row) for row in chain([columns], rows))
@@ -75,6 +76,17 @@ def print_result(result: Any, as_json: bool, *names: str) -> None:
     width = max(map(len, names or fields))
     for name in names or fields:
         print(f"{name:<{width}}  {shown(fields[name])}")
+
+
+def print_parameters(parameters: dict[str, Any]) -> None:
+    """Tuned parameters, with a line for each order where they differ by order."""
+    for name, value in parameters.items():
+        if isinstance(value, list) and isinstance(value[0], list):
+            for order, row in enumerate(value, 1):
+                text = f"{len(row)} buckets" if len(row) > 10 else shown(row)
+                print(f"  {name}, order {order}: {text}")
+        else:
+            print(f"  {name}: {shown(value)}")
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -8,11 +8,11 @@ import click
 
 import ngramdb
 from ngramdb.cli import options
-from ngramdb.cli.inspecting import print_parameters
 from ngramdb.cli.options import PATH, Arguments
 from ngramdb.cli.output import (
     fields_of,
     print_json,
+    print_parameters,
     print_result,
     print_results,
     print_table,
@@ -47,18 +47,21 @@ def prob(lm: "ngramdb.Model", word: str, context: str, explain: bool, as_json: b
     print_result(result, as_json, "prob", "log10_prob", "oov", "smoothing")
     if not as_json:
         print(f"V = {result.vocab_size:,}: {result.vocabulary}\n")
-        mixed = len({term.model for term in result.terms}) > 1
-        print_table(
-            ["model"] * mixed
-            + ["order", "context", "counts", "c(h,w)", "c(h)", "own", "backoff", "share"],
-            (
-                [t.model] * mixed
-                + [t.order, t.context, "adjusted" if t.adjusted else "raw" if t.order else "1/V"]
-                + ([t.count, t.context_count] if t.order else [None, None])
-                + [t.own, t.backoff if t.order else None, f"{t.share:.1%}"]
-                for t in result.terms
-            ),
-        )
+        _print_terms(result.terms)
+
+
+def _print_terms(terms: list[ngramdb.Term]) -> None:
+    columns = ["model", "order", "context", "counts", "c(h,w)", "c(h)", "own", "backoff", "share"]
+    rows: list[list[object]] = []
+    for term in terms:
+        if term.order:
+            kind = "adjusted" if term.adjusted else "raw"
+            figures = [kind, term.count, term.context_count, term.own, term.backoff]
+        else:
+            figures = ["1/V", None, None, term.own, None]
+        rows.append([term.model, term.order, term.context, *figures, f"{term.share:.1%}"])
+    first = 0 if len({term.model for term in terms}) > 1 else 1  # one model needs no column
+    print_table(columns[first:], (row[first:] for row in rows))
 
 
 @commands.command()

@@ -6,8 +6,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ngramdb.messages import FLAG, spelled
 from ngramdb.results import Progress, ProgressCallback
 
+_SHORT_FLAGS = {"k": "-k", "model": "-m", "n": "-n", "smoothing": "-s"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -16,9 +18,22 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def for_shell(template: str) -> str:
+    """A library's message, with its options as they are typed in a shell."""
+    return printable(spelled(template, _as_flag))
+
+
+def _as_flag(name: str, value: str | None) -> str:
+    flag = _SHORT_FLAGS.get(name) or "--" + name.replace("_", "-")
+    return flag if value in (None, FLAG) else f"{flag} {value}"
+
+
 class Warnings(logging.Handler):
+    """Prints the library's warnings."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"Warning: {printable(record.getMessage())}", file=sys.stderr, flush=True)
+        template = getattr(record, "template", record.getMessage())
+        print(f"Warning: {for_shell(template)}", file=sys.stderr, flush=True)
 
 
 @contextmanager

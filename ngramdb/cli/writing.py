@@ -167,5 +167,7 @@ def _report(changes: ngramdb.Changes, as_json: bool) -> None:
         print_json([changes])
         return
     counts = [f"{n:,} {name}" for name in OUTCOMES if (n := getattr(changes, name))]
-    counted = f" Counted {changes.words:,} words in {changes.sentences:,} sentences."
-    print(f"Sources: {', '.join(counts) or 'none'}.{counted * bool(changes.words)}")
+    summary = f"Sources: {', '.join(counts) or 'none'}."
+    if changes.words:
+        summary += f" Counted {changes.words:,} words in {changes.sentences:,} sentences."
+    print(summary)

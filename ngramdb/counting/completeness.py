@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ngramdb.arrays import Array
+from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
 from ngramdb.settings import Resources
-from ngramdb.symbols import NO_ID, START_ID
+from ngramdb.tokens.symbols import NO_ID, START_ID
 
 
 def first_missing(ngrams: Iterable[Array], order: int, resources: Resources) -> list[int] | None:

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ngramdb.arrays import Array
+from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
 from ngramdb.counting.windows import windows
 from ngramdb.settings import Resources
-from ngramdb.symbols import NO_ID, START_ID
+from ngramdb.tokens.symbols import NO_ID, START_ID
 
 
 def count_batch(batch: Array, order: int, sign: int) -> list[Rows]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngramdb.arrays import Array, group_starts, group_sums, lexical_order
+from ngramdb._util.arrays import Array, group_starts, group_sums, lexical_order
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ngramdb.errors import StoreError
+from ngramdb.messages import option
 
 Extent = tuple[int, int]  # offset and size
 
@@ -28,7 +29,8 @@ class Spool:
         except OSError as error:
             raise StoreError(
                 f"cannot write a spill file in {self._folder or tempfile.gettempdir()}: "
-                f"{error.strerror}; free some space there, or choose another with --spill-dir"
+                f"{error.strerror}; free some space there, or choose another with "
+                f"{option('spill_dir')}"
             ) from error
         return offset, size
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ngramdb.arrays import Array
-from ngramdb.symbols import NO_ID, START_ID, STOP_ID
+from ngramdb._util.arrays import Array
+from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID
 
 
 def with_history(pieces: Iterable[Array], order: int, size: int) -> Iterator[Array]:

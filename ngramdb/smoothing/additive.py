@@ -4,18 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ngramdb.smoothing.counts import Figures, Level
+from ngramdb.smoothing.counts import Level, Numbers
 from ngramdb.smoothing.estimator import Estimator
-from ngramdb.smoothing.search import log_likelihood, maximise
+from ngramdb.smoothing.fitting import log_likelihood, maximise
 
 
 class MaximumLikelihood(Estimator):
     """Relative frequency."""
 
     name = "mle"
-    exportable = False
+    backs_off = False
 
-    def step(self, level: Level) -> tuple[Figures, Figures]:
+    def step(self, level: Level) -> tuple[Numbers, Numbers]:
         return level.count / level.divisor, 1.0 * level.short
 
 
@@ -23,10 +23,10 @@ class Laplace(Estimator):
     """One more occurrence of every word after every context."""
 
     name = "laplace"
-    exportable = False
+    backs_off = False
     delta = 1.0
 
-    def step(self, level: Level) -> tuple[Figures, Figures]:
+    def step(self, level: Level) -> tuple[Numbers, Numbers]:
         own = (level.count + self.delta) / (level.total + self.delta * self.vocab_size)
         return own * (1 - level.short), 1.0 * level.short
 

@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from ngramdb.arrays import Array, exact_sums
-from ngramdb.smoothing.counts import Figures, Level, by_count
+from ngramdb._util.arrays import Array, exact_sums
+from ngramdb.smoothing.counts import Level, Numbers, by_count
 from ngramdb.smoothing.estimator import Estimator
 
 _KATZ_K = 7  # larger counts are taken as reliable
@@ -23,7 +23,7 @@ class GoodTuring(Estimator):
     def prepare(self) -> None:
         self._ratios = [_katz_ratios(n) for n in self.tallies]
 
-    def step(self, level: Level) -> tuple[Figures, Figures]:
+    def step(self, level: Level) -> tuple[Numbers, Numbers]:
         scale, backoff = level.weights
         return self._discounted(level.order, level.count) * scale, backoff + level.unseen
 
@@ -37,7 +37,7 @@ class GoodTuring(Estimator):
         backoff = freed / total / np.where(complete, np.inf, room)
         return np.stack([1 / (total - freed * complete), backoff])
 
-    def _discounted(self, order: int, count: Figures) -> Figures:
+    def _discounted(self, order: int, count: Numbers) -> Numbers:
         return count * by_count(self._ratios[order - 1], count)
 
 
@@ -47,9 +47,9 @@ class StupidBackoff(Estimator):
     name = "stupid-backoff"
     interpolates = False
     normalised = False
-    exportable = False
+    backs_off = False
 
-    def step(self, level: Level) -> tuple[Figures, Figures]:
+    def step(self, level: Level) -> tuple[Numbers, Numbers]:
         if level.order == 1:
             return (level.count + _STUPID_FACTOR * (level.count == 0)) / level.divisor, 0.0
         return level.count / level.divisor, _STUPID_FACTOR ** (1 - level.short)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-Figures = Any  # a number, or an array with one for each query
+Numbers = Any  # a number, or an array with one for each query
 
 LARGEST_TALLIED = 8  # counts of counts go up to here; larger counts are tallied together
 
@@ -19,20 +19,20 @@ class Level:
     """What one order knows of a word w after a context h, in raw or in adjusted counts."""
 
     order: int
-    short: Figures  # the query has fewer than `order - 1` tokens of context
-    count: Figures  # c(h,w)
-    total: Figures  # c(h)
-    followers: Figures  # T(h)
-    once: Figures  # followers whose count is 1
-    twice: Figures  # followers whose count is 2
-    weights: Figures = None  # see Estimator.weigh_contexts
+    short: Numbers  # the query has fewer than `order - 1` tokens of context
+    count: Numbers  # c(h,w)
+    total: Numbers  # c(h)
+    followers: Numbers  # T(h)
+    once: Numbers  # followers whose count is 1
+    twice: Numbers  # followers whose count is 2
+    weights: Numbers = None  # see Estimator.weigh_contexts
 
     @property
-    def unseen(self) -> Figures:
+    def unseen(self) -> Numbers:
         return self.total == 0
 
     @property
-    def divisor(self) -> Figures:
+    def divisor(self) -> Numbers:
         """c(h), made safe to divide by: the counts of an unseen context are 0 anyway."""
         return self.total + self.unseen
 
@@ -49,7 +49,7 @@ class CountsOfCounts:
         return [sum(tally) for tally in self.raw]
 
 
-def by_count(table: Sequence[float], count: Figures) -> Figures:
+def by_count(table: Sequence[float], count: Numbers) -> Numbers:
     """`table[count]`, where the last entry stands for all larger counts."""
     if isinstance(count, int):
         return table[min(count, len(table) - 1)]

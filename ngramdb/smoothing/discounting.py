@@ -5,11 +5,11 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from ngramdb.arrays import Array
+from ngramdb._util.arrays import Array
 from ngramdb.results import Discounts
-from ngramdb.smoothing.counts import Figures, Level, by_count
+from ngramdb.smoothing.counts import Level, Numbers, by_count
 from ngramdb.smoothing.estimator import Estimator
-from ngramdb.smoothing.search import converge, log_likelihood, maximise
+from ngramdb.smoothing.fitting import converge, log_likelihood, maximise
 
 _LEAST_DISCOUNT = 1e-3  # when tuning
 
@@ -29,7 +29,7 @@ class Absolute(Estimator):
         discount = n[1] / (n[1] + 2 * n[2]) if n[1] else 0.5
         return Discounts(order, (discount,) * 3, fallback=not n[1])
 
-    def step(self, level: Level) -> tuple[Figures, Figures]:
+    def step(self, level: Level) -> tuple[Numbers, Numbers]:
         _, d1, d2, d3 = discounts = self._discounts[level.order - 1]
         often = level.followers - level.once - level.twice
         freed = d1 * level.once + d2 * level.twice + d3 * often

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from ngramdb.arrays import Array
-from ngramdb.smoothing.counts import CountsOfCounts, Figures, Level
+from ngramdb._util.arrays import Array
+from ngramdb.smoothing.counts import CountsOfCounts, Level, Numbers
 
 Parameters = Mapping[str, Any]
 
@@ -19,7 +19,7 @@ class Estimator(ABC):
     interpolates: ClassVar = True  # the lower order adds to seen n-grams too
     weighs_contexts: ClassVar = False  # needs `Level.weights`
     normalised: ClassVar = True  # sums to 1, and so has a perplexity
-    exportable: ClassVar = True  # is exact as an ARPA file
+    backs_off: ClassVar = True  # an unseen n-gram gets a fixed share of the order below
     tunable: ClassVar = False
 
     def __init__(
@@ -30,7 +30,7 @@ class Estimator(ABC):
         self.parameters = parameters
         self.raw_from = order if self.adjusted else 1  # the lowest order with raw counts
         self.tallies = [
-            (tallies.raw if n >= self.raw_from else tallies.adjusted)[n - 1]
+            (tallies.adjusted if self.is_adjusted(n) else tallies.raw)[n - 1]
             for n in range(1, order + 1)
         ]
         self.prepare()
@@ -38,11 +38,15 @@ class Estimator(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Derive what `step` needs from the parameters and the counts of counts."""
 
+    def is_adjusted(self, order: int) -> bool:
+        """Whether an order is smoothed on adjusted counts."""
+        return order < self.raw_from
+
     @abstractmethod
-    def step(self, level: Level) -> tuple[Figures, Figures]:
+    def step(self, level: Level) -> tuple[Numbers, Numbers]:
         """The order's own probability mass for the word, and the weight of the order below."""
 
-    def probability(self, levels: Sequence[Level], lower: Figures) -> Figures:
+    def probability(self, levels: Sequence[Level], lower: Numbers) -> Numbers:
         """`lower` is the distribution below the first level."""
         for level in levels:
             own, backoff = self.step(level)

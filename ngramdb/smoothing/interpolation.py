@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ngramdb.arrays import Array
+from ngramdb._util.arrays import Array
 from ngramdb.errors import ModelError
-from ngramdb.smoothing.counts import Figures, Level
+from ngramdb.messages import option
+from ngramdb.smoothing.counts import Level, Numbers
 from ngramdb.smoothing.estimator import Estimator
-from ngramdb.smoothing.search import converge, log_likelihood
+from ngramdb.smoothing.fitting import converge, log_likelihood
 
 _LEAST_WEIGHT = 1e-6  # of the orders below, so that tuning never rules a word out
 _TOTAL_BUCKETS, _SPREAD_BUCKETS = 13, 12
@@ -31,7 +32,7 @@ class Interpolated(Estimator):
         totals = list(accumulate(lambdas))
         self._weights = [own / total for own, total in zip(lambdas[1:], totals[1:], strict=True)]
 
-    def step(self, level: Level) -> tuple[Figures, Figures]:
+    def step(self, level: Level) -> tuple[Numbers, Numbers]:
         return _interpolate(level, self._weights[level.order - 1])
 
     def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
@@ -53,11 +54,12 @@ class CountInterpolated(Estimator):
     def prepare(self) -> None:
         self._weights = np.array(self.parameters.get("weights", []))
 
-    def step(self, level: Level) -> tuple[Figures, Figures]:
+    def step(self, level: Level) -> tuple[Numbers, Numbers]:
         if not self._weights.size:
             raise ModelError(
-                f"{self.name} has no weights at order {self.order} until it is tuned; "
-                f"run tune on held-out text with -s {self.name} --order {self.order}"
+                f"{self.name} has no weights at order {self.order} until it is tuned; run tune on "
+                f"held-out text with {option('smoothing', self.name)} "
+                f"{option('order', self.order)}"
             )
         return _interpolate(level, self._weights[level.order - 1][_bucket(level)])
 
@@ -73,16 +75,16 @@ class WittenBell(Estimator):
 
     name = "witten-bell"
 
-    def step(self, level: Level) -> tuple[Figures, Figures]:
+    def step(self, level: Level) -> tuple[Numbers, Numbers]:
         events = level.divisor + level.followers
         return level.count / events, (level.followers + level.unseen) / events
 
 
-def _interpolate(level: Level, weight: Figures) -> tuple[Figures, Figures]:
+def _interpolate(level: Level, weight: Numbers) -> tuple[Numbers, Numbers]:
     return weight * level.count / level.divisor, 1 - weight * (level.total > 0)
 
 
-def _bucket(level: Level) -> Figures:
+def _bucket(level: Level) -> Numbers:
     bit_length = np.frexp(np.asarray(level.total, np.float64))[1]
     spread = np.floor(3 * np.log2(level.divisor / np.maximum(level.followers, 1))).astype(int)
     row = np.minimum(bit_length, _TOTAL_BUCKETS - 1)

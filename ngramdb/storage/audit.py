@@ -6,15 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 import sqlalchemy as sa
 
-from ngramdb.concurrency import read_ahead
+from ngramdb._util.threads import read_ahead
 from ngramdb.counting.delta import Delta
-from ngramdb.storage import bulk, schema
-from ngramdb.storage.apply import model_totals
-from ngramdb.storage.changes import changes
-from ngramdb.storage.lookup import ModelRow
-from ngramdb.storage.snapshot import Snapshot
-from ngramdb.storage.views import view_definitions
-from ngramdb.storage.vocabulary import UNUSED
+from ngramdb.storage import bulk
+from ngramdb.storage.layout import schema
+from ngramdb.storage.layout.views import view_definitions
+from ngramdb.storage.lookup.base import ModelRow
+from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.writing.apply import model_totals
+from ngramdb.storage.writing.new_rows import new_rows
+from ngramdb.storage.writing.token_ids import UNUSED
 
 _STRAYS = {
     "source(s) without their text": (
@@ -50,7 +51,7 @@ def file_problems(snapshot: Snapshot) -> Iterator[str]:
 
 def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Iterator[str]:
     found: Counter[sa.Table] = Counter()
-    with read_ahead(changes(recount, None, model.id)) as stream:
+    with read_ahead(new_rows(recount, None, model.id)) as stream:
         for table, rows in stream:
             columns = schema.value_names(table)
             stored = bulk.get(snapshot.driver, table, model.id, rows.keys, columns)

@@ -11,11 +11,11 @@ from functools import lru_cache
 import numpy as np
 import sqlalchemy as sa
 
-from ngramdb.arrays import Array
+from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
 from ngramdb.errors import DamageError
-from ngramdb.storage.schema import key_names, value_names
-from ngramdb.symbols import NO_ID
+from ngramdb.storage.layout.schema import key_names, value_names
+from ngramdb.tokens.symbols import NO_ID
 
 _MAX_ROWS = 4096
 _MAX_VARIABLES = 32_000

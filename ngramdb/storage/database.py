@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
+from ngramdb._util.outfiles import discard, publish
 from ngramdb.errors import StoreError
-from ngramdb.outfiles import discard, publish
 from ngramdb.settings import Settings, StrPath
 from ngramdb.storage.connection import (
     DATABASE_ERRORS,
@@ -17,26 +17,26 @@ from ngramdb.storage.connection import (
     own_files,
     patiently,
 )
-from ngramdb.storage.format import lay_out, require_file
-from ngramdb.storage.lock import writers_turn
+from ngramdb.storage.layout.format import lay_out, require_file
 from ngramdb.storage.readers import Readers
-from ngramdb.storage.request import Request
-from ngramdb.storage.transaction import Transaction
+from ngramdb.storage.requested import RequestedSettings
+from ngramdb.storage.writing.lock import writers_turn
+from ngramdb.storage.writing.transaction import Transaction
 
 _WRITE_CACHE = -16_000  # KiB
 
 
 class Database:
-    """With a `request`, the first write creates the file if there is none."""
+    """With `requested` settings, the first write creates the file if there is none."""
 
-    def __init__(self, path: StrPath, request: Request | None = None) -> None:
+    def __init__(self, path: StrPath, requested: RequestedSettings | None = None) -> None:
         self.path = os.path.realpath(path)
         self.own_files = own_files(self.path)
-        self.request = request
+        self.requested = requested
         self.snapshot = Readers(self.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Database, (self.path, self.request)
+        return Database, (self.path, self.requested)
 
     @property
     def exists(self) -> bool:
@@ -46,31 +46,33 @@ class Database:
         """Refuse, untouched, a file that is no store of this format with the settings asked for."""
         with self.snapshot() as snapshot:
             settings = snapshot.settings
-        if self.request:
-            self.request.check(settings, self.path)
+        if self.requested:
+            self.requested.check(settings, self.path)
 
     def close(self) -> None:
         self.snapshot.closed = True
         self.snapshot.close_idle()
 
     @contextmanager
-    def transaction(self, defaults: Request | None = None) -> Iterator[Transaction]:
+    def transaction(self, defaults: RequestedSettings | None = None) -> Iterator[Transaction]:
         """All or nothing. `defaults` fill in for the request if the store is created."""
-        if not self.request:
+        if not self.requested:
             require_file(self.path)
         with writers_turn(self.path), explaining(self.path):
-            if self.request and not self.exists:
-                write = self._create(self.request, defaults)
+            if self.requested and not self.exists:
+                write = self._create(self.requested, defaults)
             else:
                 write = self._change()
             with write as transaction:
                 yield transaction
 
     @contextmanager
-    def _create(self, request: Request, defaults: Request | None) -> Iterator[Transaction]:
+    def _create(
+        self, requested: RequestedSettings, defaults: RequestedSettings | None
+    ) -> Iterator[Transaction]:
         """A draft needs no journal, and appears under the store's name only when it is whole."""
-        base, inherited = (defaults or Request()).over(Settings())
-        settings, vocabulary = request.over(base)
+        base, inherited = (defaults or RequestedSettings()).over(Settings())
+        settings, vocabulary = requested.over(base)
         draft = self.path + DRAFT
         discard(draft)
         try:
@@ -80,7 +82,7 @@ class Database:
                     f"PRAGMA cache_size = {_WRITE_CACHE}; BEGIN"
                 )
                 lay_out(connection, settings, vocabulary or inherited)
-                order_is_open = request.order is None and defaults is None
+                order_is_open = requested.order is None and defaults is None
                 yield Transaction(connection, settings, None, order_is_open)
                 connection.driver.commit()
                 connection.driver.execute("PRAGMA journal_mode = WAL").fetchall()

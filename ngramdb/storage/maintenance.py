@@ -7,17 +7,17 @@ import stat
 from contextlib import closing
 from importlib.resources import files
 
+from ngramdb._util.outfiles import atomically, discard
 from ngramdb.errors import require
-from ngramdb.outfiles import atomically, discard
+from ngramdb.inputs.files import path_text
 from ngramdb.results import Upgrade
 from ngramdb.settings import StrPath
-from ngramdb.storage import schema
 from ngramdb.storage.connection import Connection, explained, explaining
 from ngramdb.storage.database import Database, writing
-from ngramdb.storage.format import format_version, require_file
-from ngramdb.storage.ledger import entries
-from ngramdb.storage.lock import writers_turn
-from ngramdb.text.files import path_text
+from ngramdb.storage.layout import schema
+from ngramdb.storage.layout.format import format_version, require_file
+from ngramdb.storage.writing.ledger import entries
+from ngramdb.storage.writing.lock import writers_turn
 
 
 def require_other_file(database: Database, out: StrPath) -> None:

@@ -5,8 +5,8 @@ import weakref
 
 from ngramdb.errors import StoreError
 from ngramdb.storage.connection import DATABASE_ERRORS, Connection, explained
-from ngramdb.storage.format import require_file
-from ngramdb.storage.snapshot import Snapshot
+from ngramdb.storage.layout.format import require_file
+from ngramdb.storage.lookup.snapshot import Snapshot
 
 _pools: "weakref.WeakSet[Readers]" = weakref.WeakSet()
 _inherited: list[Snapshot] = []  # a child must neither use nor close its parent's connections

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of language: arrays, threads, progress and safe output files."""

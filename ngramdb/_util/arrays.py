@@ -1,0 +1,136 @@
+"""Operations on batches of keys.
+
+Keys are a matrix of non-negative integers with one column per key, so that `keys[i]` holds the
+i-th token of every n-gram.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+TOKEN_BITS = 31
+
+
+def lexical_order(keys: Array) -> Array:
+    """The permutation that sorts the keys.
+
+    A radix sort whose digits are as many tokens as fit in an int64 beside a position, since
+    sorting plain integers is several times faster than `argsort` or `lexsort`.
+    """
+    size = keys.shape[1]
+    positions = np.arange(size)
+    position_bits = size.bit_length()
+    token_bits = int(keys.max(initial=1)).bit_length()
+    per_pass = (63 - position_bits) // token_bits
+    order = positions
+    for stop in range(len(keys), 0, -per_pass):
+        digits = np.zeros(size, np.int64)
+        for tokens in keys[max(stop - per_pass, 0) : stop]:
+            digits <<= token_bits
+            digits |= tokens
+        if order is not positions:
+            digits = digits.take(order)
+        digits <<= position_bits
+        digits |= positions
+        digits.sort()
+        digits &= (1 << position_bits) - 1
+        order = digits if order is positions else order.take(digits)
+    return order
+
+
+def group_starts(keys: Array) -> Array:
+    """Where each run of equal keys begins."""
+    differs = np.zeros(keys.shape[1], bool)
+    differs[:1] = True
+    for tokens in keys:
+        differs[1:] |= tokens[1:] != tokens[:-1]
+    return np.flatnonzero(differs)
+
+
+def group_numbers(starts: Array, size: int) -> Array:
+    """Which group each of `size` items is in."""
+    return np.repeat(np.arange(len(starts)), np.diff(starts, append=size))
+
+
+def group_sums(values: Array, starts: Array) -> Array:
+    """The sum of each group of integers along the last axis."""
+    totals = np.cumsum(values, axis=-1, dtype=np.int64)
+    sums: Array = totals.take(np.append(starts, values.shape[-1])[1:] - 1, axis=-1)
+    sums[..., 1:] = np.diff(sums, axis=-1)
+    return sums
+
+
+def exact_sums(values: Array, starts: Array) -> Array:
+    """The sum of each group of floats, which doesn't depend on their order, and so not on ids."""
+    items = values.data
+    bounds = pairwise([*starts.tolist(), len(values)])
+    return np.array([math.fsum(items[start:stop]) for start, stop in bounds])
+
+
+def distinct(keys: Array) -> tuple[Array, Array]:
+    """The distinct keys in order, and the place of each given key among them."""
+    if len(keys) == 1 and keys.max(initial=0) < keys.size:  # dense enough to need no sort
+        present = np.bincount(keys[0]) > 0
+        return np.flatnonzero(present).astype(keys.dtype)[None], (present.cumsum() - 1)[keys[0]]
+    order = lexical_order(keys)
+    ordered = keys.take(order, axis=1)
+    starts = group_starts(ordered)
+    inverse = np.empty_like(order)
+    inverse[order] = group_numbers(starts, len(order))
+    return ordered.take(starts, axis=1), inverse
+
+
+def paired(parents: Array, tokens: Array) -> Array:
+    """One integer for each pair, which sorts by parent and then by token."""
+    keys: Array = parents.astype(np.int64) << TOKEN_BITS | tokens
+    return keys
+
+
+def narrowed(counts: Array) -> Array:
+    """As int32 if that leaves room to add two of them."""
+    return counts.astype(np.int32 if counts.max(initial=0) < 1 << 30 else np.int64)
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """`range(start, start + length)` for each pair, end to end."""
+    ends = np.cumsum(lengths, dtype=lengths.dtype)
+    indices = np.repeat(starts - ends + lengths, lengths)
+    indices += np.arange(len(indices), dtype=indices.dtype)
+    return indices
+
+
+def slices(weights: Array, limit: int) -> Iterator[slice]:
+    """Consecutive slices that each weigh about `limit`, or hold one heavier item."""
+    starts = group_starts((np.cumsum(weights) // limit)[None]).tolist()
+    return map(slice, starts, [*starts[1:], None])
+
+
+def log10s(probabilities: Array) -> Array:
+    """Logarithms, with minus infinity for 0."""
+    with np.errstate(divide="ignore"):
+        return np.log10(probabilities)
+
+
+class IdCache:
+    """A costly function of token ids, which is worked out once for each id that is asked about.
+
+    The function's values must not be negative.
+    """
+
+    def __init__(self, function: Callable[[Array], Array]) -> None:
+        self._function = function
+        self._values = np.empty(0, np.int64)
+
+    def __call__(self, ids: Array) -> Array:
+        values = self._values  # another thread may replace it
+        if (shortfall := int(ids.max(initial=0)) + 1 - len(values)) > 0:
+            values = self._values = np.pad(values, (0, shortfall), constant_values=-1)
+        if len(new := np.unique(ids[values.take(ids) < 0])):
+            values[new] = self._function(new)
+        return values.take(ids)

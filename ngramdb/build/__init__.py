@@ -1,0 +1,1 @@
+"""Changing and verifying what a store holds."""

@@ -1,0 +1,40 @@
+"""Taking in the sources of other stores."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import groupby
+
+from ngramdb.build.recount import update_counts
+from ngramdb.build.workers import Workers
+from ngramdb.errors import require
+from ngramdb.results import Changes
+from ngramdb.settings import StrPath
+from ngramdb.storage.database import Database
+from ngramdb.storage.lookup.kept_text import kept_chunks
+from ngramdb.storage.requested import RequestedSettings, require_same
+from ngramdb.storage.writing.ledger import Ledger, entries
+from ngramdb.storage.writing.token_ids import fixed_vocabulary
+
+
+def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: Workers) -> Changes:
+    """Their kept text is copied as it is, and counted again."""
+    require(paths, "give at least one store to merge")
+    with closing(Database(paths[0])) as first, first.snapshot() as snapshot:
+        settings = snapshot.settings
+        vocab = tuple(fixed_vocabulary(snapshot.connection)) if settings.fixed_vocab else None
+    defaults = RequestedSettings(settings.order, settings.tokenizer, settings.lowercase, vocab)
+    with database.transaction(defaults) as transaction:
+        ledger = Ledger(transaction.connection)
+        for path in paths:
+            with closing(Database(path)) as other, other.snapshot() as snapshot:
+                require_same(
+                    transaction.settings, database.path, snapshot.settings, f"{other.path} has"
+                )
+                sources = entries(snapshot.connection, "", prefix=True)
+                for name, group in groupby(sources, lambda entry: entry.name):
+                    labels = {entry.model: entry for entry in group}
+                    for labelling in {entry.labelling for entry in labels.values() if update}:
+                        ledger.drop_lost_labels(name, labelling, labels, update)
+                    for entry in labels.values():
+                        ledger.record(entry, kept_chunks(snapshot.connection, entry.text), update)
+        return update_counts(transaction, ledger, workers)

@@ -1,0 +1,89 @@
+"""Where reading and counting run: in threads, on a Dask cluster, or on any executor."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ngramdb._util.threads import Item, Result, bounded_map
+from ngramdb.errors import NgramDBError, ParameterError, require
+from ngramdb.messages import option
+from ngramdb.results import ProgressCallback
+from ngramdb.settings import Resources, StrPath
+
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Workers:
+    """What a write has to work with."""
+
+    executor: Executor
+    resources: Resources
+    progress: ProgressCallback | None
+    tasks: int  # in flight at once
+
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Generator[Result, None, None]:
+        return bounded_map(self.executor, function, items, self.tasks)
+
+
+@contextmanager
+def start_workers(
+    dask: str | None,
+    executor: Executor | None,
+    jobs: int | None,
+    memory: int | str,
+    progress: ProgressCallback | None,
+    spill_dir: StrPath | None,
+) -> Iterator[Workers]:
+    """The workers of one write, from the arguments of `Store.ingest` that have these names."""
+    resources = Resources.of(memory, jobs, spill_dir)
+    require(not (executor and dask), "give either an executor or a Dask address, not both")
+    # glibc gives freed blocks back to the system unless it has seen a larger one freed. Faulting
+    # them in again for every batch would take a tenth of a build's time.
+    np.empty(min(resources.memory // 32, 1 << 24), np.uint8)
+    failures: tuple[type[BaseException], ...] = (BrokenExecutor,)
+    tasks = resources.jobs
+    with ExitStack() as stack:
+        if dask:
+            client, failures = _connect(dask)
+            stack.enter_context(client)
+            tasks = max(tasks, sum(client.nthreads().values()))
+            executor = client.get_executor(pure=False)
+        executor = executor or stack.enter_context(ThreadPoolExecutor(resources.jobs))
+        try:
+            yield Workers(executor, resources, progress, tasks)
+        except failures as error:
+            raise NgramDBError(
+                f"the workers failed, so nothing was written ({error!r}); see their logs"
+            ) from error
+
+
+def _connect(address: str) -> tuple[Any, tuple[type[BaseException], ...]]:
+    """A client, and the errors that mean that its cluster broke down."""
+    try:
+        import distributed
+    except ImportError:
+        raise ParameterError(
+            f"{option('dask')} needs Dask; install ngramdb with its [dask] extra"
+        ) from None
+    from concurrent.futures import CancelledError
+
+    api: Any = distributed
+    try:
+        client = api.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise NgramDBError(
+            f"cannot reach a Dask scheduler at {address} ({error}); check that it is running"
+        ) from error
+    try:
+        client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+    except TimeoutError:
+        client.close()
+        raise NgramDBError(f"the Dask scheduler at {address} has no workers; start one") from None
+    return client, (api.KilledWorker, api.comm.CommClosedError, CancelledError, ImportError)

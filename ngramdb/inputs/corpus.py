@@ -1,0 +1,136 @@
+"""Files as the input of a query."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from ngramdb._util.arguments import checks_keywords
+from ngramdb._util.threads import Item
+from ngramdb.errors import InputError
+from ngramdb.inputs.files import Listing, Paths
+from ngramdb.inputs.formats.reader import FileReader, reader_for
+from ngramdb.inputs.options import ColumnNames, ReadOptions, as_strings
+from ngramdb.inputs.records import Record
+from ngramdb.inputs.streams import NotTextError
+from ngramdb.messages import warn
+from ngramdb.settings import StrPath
+from ngramdb.tokens.normalizing import normalize
+
+
+class Corpus:
+    """Files to score, tune on or classify. Iterating gives a `Record` per line or table row."""
+
+    def __init__(self, paths: Paths, options: ReadOptions, keep: Sequence[str] = ()) -> None:
+        self._files = Listing(paths, options).files
+        self._options = options
+        self._keep = keep
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {len(self._files)} file(s)>"
+
+    def __iter__(self) -> Iterator[Record]:
+        return self._read(lambda reader: reader.records())
+
+    def documents(self) -> Iterator[Record]:
+        """Read the files as documents, which is how `classify` reads them.
+
+        Returns:
+            A `Record` for each text file or table row, without rows that lack a wanted label.
+
+        Raises:
+            InputError: A file can't be read.
+        """
+        return self._read(lambda reader: reader.documents())
+
+    def _read(self, items_of: Callable[[FileReader], Iterable[Item]]) -> Iterator[Item]:
+        for file in self._files:
+            try:
+                with reader_for(file, self._options, self._keep) as reader:
+                    yield from items_of(reader)
+            except NotTextError as error:
+                if not file.in_folder:
+                    raise
+                warn(f"skipped: {error.template}")
+            else:
+                for note in reader.notes:
+                    warn(note)
+
+
+def corpus_text(corpus: Corpus) -> Iterator[str]:
+    """All the text in bounded pieces, one sentence a line, however long a line is."""
+    return corpus._read(lambda reader: reader.running_text())
+
+
+@checks_keywords
+def read(
+    paths: Paths,
+    *,
+    keep: ColumnNames = (),
+    delimiter: str | None = None,
+    encoding: str = "utf-8",
+    errors: str = "strict",
+    exclude: str | Iterable[str] = (),
+    format: str | None = None,
+    include: str | Iterable[str] = (),
+    label_column: str | int | None = None,
+    label_from: str | None = None,
+    language: str = "en",
+    no_header: bool = False,
+    split: str = "lines",
+    text_column: ColumnNames = (),
+) -> Corpus:
+    """Name files and folders as input for `score_many`, `perplexity`, `tune` and the like.
+
+    Args:
+        paths: A file, a folder or `-` for standard input, or several of them.
+        keep: Columns to carry along in each record's `kept`.
+        delimiter: What separates a table's cells, if the header doesn't show it.
+        encoding: The files' encoding.
+        errors: `strict` refuses bytes that don't decode, and `replace` reads them as U+FFFD.
+        exclude: Globs for what to leave out of folders.
+        format: The files' format, if their extensions don't show it.
+        include: Globs for the only files to read in folders.
+        label_column: The column that holds each row's label.
+        label_from: `folder` or `file`, to label each file by that name.
+        language: The language whose rules find the ends of sentences.
+        no_header: A table's first row is data.
+        split: `lines` reads a sentence a line, and `sentences` unwraps and splits prose.
+        text_column: The names, or numbers from 1, of the columns with text. By default `text`.
+
+    Returns:
+        A `Corpus`, which reads the files anew each time that it is used.
+
+    Raises:
+        InputError: A path doesn't exist or can't be listed.
+        ParameterError: An option is invalid.
+    """
+    options = ReadOptions.of(
+        delimiter=delimiter,
+        encoding=encoding,
+        errors=errors,
+        exclude=exclude,
+        format=format,
+        include=include,
+        label_column=label_column,
+        label_from=label_from,
+        language=language,
+        no_header=no_header,
+        split=split,
+        text_column=text_column,
+    )
+    return Corpus(paths, options, as_strings(keep))
+
+
+def vocabulary_of(vocab: StrPath | Iterable[str]) -> tuple[str, ...]:
+    """The tokens themselves, or those of a UTF-8 file with one token a line."""
+    if not isinstance(vocab, str | os.PathLike):
+        return tuple(vocab)
+    tokens = []
+    for record in read(vocab, format="text"):
+        words = normalize(record.text).split()
+        if len(words) > 1:
+            raise InputError(
+                f"{record.source}, line {record.line}: a vocabulary has one token a line, "
+                "and nothing else"
+            )
+        tokens += words
+    return tuple(tokens)

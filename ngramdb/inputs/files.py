@@ -1,0 +1,172 @@
+"""Finding the files under the given paths, and giving each a name, a format and a label."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatch
+
+from ngramdb._util.open_stores import Identity, identities, identity, open_store_files
+from ngramdb.errors import InputError, require
+from ngramdb.inputs.formats.registry import format_of
+from ngramdb.inputs.options import ReadOptions
+from ngramdb.messages import few, option, warn
+from ngramdb.settings import StrPath
+from ngramdb.tokens.normalizing import clean_label
+
+Paths = StrPath | Iterable[StrPath]
+
+STDIN = "-"
+COMPRESSION_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst")
+
+
+@dataclass(frozen=True, slots=True)
+class InputFile:
+    """A file or stream to read."""
+
+    path: str
+    name: str | None  # None for a stream that was given no name
+    format: str
+    size: int | None  # None for a stream, which can be read only once
+    label: str | None = None
+    in_folder: bool = False
+
+    def __str__(self) -> str:
+        return "standard input" if self.path == STDIN else path_text(self.path)
+
+
+@dataclass(frozen=True, slots=True)
+class Root:
+    """A path that the user gave, and the name that stands for it in the store."""
+
+    path: str
+    name: str
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path.endswith(os.sep)
+
+    def path_of(self, name: str) -> str:
+        """Where the file of a source under this root would be."""
+        return self.path + name.removeprefix(self.name)
+
+
+def as_paths(paths: Paths) -> list[StrPath]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def path_text(path: str) -> str:
+    """A path as valid text, whatever bytes it holds and whatever the locale."""
+    try:
+        return os.fsencode(path).decode("utf-8", "backslashreplace")
+    except UnicodeEncodeError:  # a name, which no file could have
+        return path.encode("utf-8", "backslashreplace").decode()
+
+
+def split_extension(path: str) -> tuple[str, str]:
+    """A file's stem and lower-cased extension, ignoring that of its compression."""
+    stem, extension = os.path.splitext(os.path.basename(path))
+    if extension.lower() in COMPRESSION_EXTENSIONS:
+        stem, extension = os.path.splitext(stem)
+    return stem, extension.lower()
+
+
+class Listing:
+    """The files to read under some paths, in a fixed order."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        options: ReadOptions,
+        name: str | None = None,
+        ignore: Iterable[str] = (),
+    ) -> None:
+        given = as_paths(paths)
+        require(given and all(given), "give at least one path, and no empty one")
+        require(
+            name is None or len(given) == 1, f"{option('name')} stands for one path; give only one"
+        )
+        require(name is None or name.strip(), f"{option('name')} must not be empty")
+        self.roots: list[Root] = []
+        self.files: list[InputFile] = []
+        self.loose: list[str] = []
+        self._options = options
+        self.broken_links: list[str] = []
+        self._ignored = identities(ignore)
+        self._stores = open_store_files()
+        try:
+            for path in dict.fromkeys(p if p == STDIN else os.path.abspath(p) for p in given):
+                self._add(path, name)
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+        # Paths may overlap, as a folder and a file in it do.
+        self.files = list({(file.path, file.label): file for file in self.files}.values())
+        if self.loose:
+            warn(f"left out {len(self.loose)} file(s) in no label's folder: {few(self.loose)}")
+
+    def _add(self, path: str, name: str | None) -> None:
+        status = None if path == STDIN else os.stat(path)
+        if status and identity(status) in self._stores:
+            raise InputError(f"{path} is a store, not text; to take in its sources, use merge")
+        if status and stat.S_ISDIR(status.st_mode):
+            root = Root(os.path.join(path, ""), os.path.join(path_text(name or path), ""))
+            self.roots.append(root)
+            for relative, size in self._walk(path, "", {identity(status)}):
+                if self._wanted(relative):
+                    self._append(
+                        root.path + relative, root.name + path_text(relative), size, relative
+                    )
+        elif status and stat.S_ISREG(status.st_mode) and not path.startswith("/dev/std"):
+            self.roots.append(Root(path, path_text(name or path)))
+            self._append(path, path_text(name or path), status.st_size)
+        else:
+            require(not self._options.label_from, "a stream has no file or folder to label it by")
+            self._append(path, name and path_text(name), None)
+
+    def _append(self, path: str, name: str | None, size: int | None, relative: str = "") -> None:
+        stem, extension = split_extension(path)
+        label = stem if self._options.label_from == "file" else None
+        if self._options.label_from == "folder":
+            label, separator, _ = relative.partition(os.sep)
+            if not separator:
+                self.loose.append(path)
+                return
+        format = self._options.format or format_of(extension)
+        label = label and clean_label(path_text(label))
+        self.files.append(InputFile(path, name, format, size, label, in_folder=bool(relative)))
+
+    def _walk(self, folder: str, prefix: str, visited: set[Identity]) -> Iterator[tuple[str, int]]:
+        """The relative path and size of each file. Links are followed, each folder once."""
+        for name in sorted(os.listdir(folder)):
+            relative, path = prefix + name, os.path.join(folder, name)
+            if name.startswith(".") or _matches(relative, self._options.exclude):
+                continue
+            try:
+                status = os.stat(path)
+            except OSError:
+                if not os.path.islink(path):
+                    raise
+                warn(f"skipped {path}: the link leads nowhere")
+                self.broken_links.append(path)
+                continue
+            if identity(status) in visited or identity(status) in self._ignored:
+                continue
+            if identity(status) in self._stores:
+                warn(f"skipped {path}: it belongs to an open store")
+            elif stat.S_ISDIR(status.st_mode):
+                visited.add(identity(status))
+                yield from self._walk(path, relative + os.sep, visited)
+            elif stat.S_ISREG(status.st_mode):
+                yield relative, status.st_size
+            else:
+                warn(f"skipped {path}: not an ordinary file")
+
+    def _wanted(self, relative: str) -> bool:
+        return not self._options.include or _matches(relative, self._options.include)
+
+
+def _matches(relative: str, patterns: tuple[str, ...]) -> bool:
+    return any(
+        fnmatch(relative, pattern) or fnmatch(os.path.basename(relative), pattern)
+        for pattern in patterns
+    )

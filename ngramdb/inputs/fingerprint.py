@@ -1,0 +1,44 @@
+"""A hash of a file's bytes and of how they are read, which spares tokenising it again."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import fields, replace
+
+from ngramdb.inputs.files import InputFile
+from ngramdb.inputs.options import ReadOptions
+
+# Stores hold fingerprints that start with exactly these options, whatever their values.
+_ALWAYS_HASHED = [
+    "include",
+    "exclude",
+    "format",
+    "split",
+    "language",
+    "text_column",
+    "no_header",
+    "delimiter",
+    "label_column",
+    "label_from",
+    "encoding",
+    "errors",
+]
+
+
+def fingerprint(file: InputFile, options: ReadOptions) -> str:
+    """Empty for a stream, or for a file that can't be read: reading it will name the error."""
+    if file.size is not None:
+        described = _described(replace(options, include=(), exclude=(), format=file.format))
+        with suppress(OSError), open(file.path, "rb") as raw:
+            return hashlib.file_digest(raw, lambda: hashlib.sha256(described)).hexdigest()[:32]
+    return ""
+
+
+def _described(options: ReadOptions) -> bytes:
+    """Any other option counts only where it is set, so that adding one changes no fingerprint."""
+    names = _ALWAYS_HASHED + sorted(
+        each.name
+        for each in fields(options)
+        if each.name not in _ALWAYS_HASHED and getattr(options, each.name) != each.default
+    )
+    values = ", ".join(f"{name}={getattr(options, name)!r}" for name in names)
+    return f"ReadOptions({values})".encode()

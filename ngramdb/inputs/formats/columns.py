@@ -1,0 +1,93 @@
+"""Matching the columns that the user named with those that a table has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ngramdb.inputs.options import ReadOptions
+from ngramdb.inputs.records import Record
+from ngramdb.inputs.streams import TextStream
+from ngramdb.messages import option
+from ngramdb.tokens.normalizing import clean_label
+
+
+def column_key(name: str) -> str:
+    """Column names match whatever their letter case and stray spaces."""
+    return clean_label(name).casefold()
+
+
+def column_number(name: str) -> int | None:
+    return int(name) if name.isascii() and name.isdigit() else None
+
+
+def wanted_columns(options: ReadOptions, keep: Sequence[str]) -> list[tuple[str, str]]:
+    """Each column to read, after the option that names it: text first, then the label."""
+    wanted = [("text_column", name) for name in options.text_column or ["text"]]
+    if options.label_column:
+        wanted.append(("label_column", options.label_column))
+    return wanted + [("keep", name) for name in keep]
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """The places of the text, label and kept columns in a row."""
+
+    stream: TextStream
+    text: list[int]
+    label: int | None
+    kept: dict[str, int]
+
+    @classmethod
+    def find(
+        cls,
+        stream: TextStream,
+        names: Sequence[str],
+        keep: Sequence[str],
+        line: int,
+        hint: str = "",
+    ) -> "Columns":
+        keys = [column_key(name) for name in names]
+        places = []
+        for naming, name in wanted_columns(stream.options, keep):
+            number = column_number(name)
+            if keys.count(column_key(name)) > 1 and number is None:
+                raise stream.error(
+                    line,
+                    f"several columns are named {name!r}; give {option(naming)} a number from 1",
+                )
+            if number is not None and 1 <= number <= len(names):
+                places.append(number - 1)
+            elif column_key(name) in keys:
+                places.append(keys.index(column_key(name)))
+            else:
+                found = ", ".join(repr(name.strip()[:40]) for name in names[:30]) or "none"
+                raise stream.error(
+                    line,
+                    f"no column {name!r}; found {found}. Give {option(naming)} a name or a "
+                    f"number from 1{hint}",
+                )
+        text_columns = len(stream.options.text_column) or 1
+        label = places[text_columns] if stream.options.label_column else None
+        kept = dict(zip(keep, places[len(places) - len(keep) :], strict=True))
+        return cls(stream, places[:text_columns], label, kept)
+
+    @property
+    def width(self) -> int:
+        """The number of cells that a row needs."""
+        return 1 + max(*self.text, self.label or 0, *self.kept.values())
+
+    def record(self, cells: Sequence[Any], line: int, raw: str, header: str = "") -> Record:
+        file = self.stream.file
+        text = "\n".join(filter(None, [self._string(cells[place], line) for place in self.text]))
+        label = file.label
+        if self.label is not None:
+            label = clean_label(self._string(cells[self.label], line)) or None
+        kept = {name: cells[place] for name, place in self.kept.items()}
+        return Record(text, str(file), line, label, kept, raw, header)
+
+    def _string(self, cell: Any, line: int) -> str:
+        if isinstance(cell, dict | list):
+            raise self.stream.error(line, "expected text, but the column holds a list or an object")
+        if isinstance(cell, bool):
+            return str(cell).lower()
+        return "" if cell is None else str(cell).replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,19 @@
+"""Cells with quotes, as spreadsheets save them."""
+
+import csv
+
+from ngramdb.inputs.formats.delimited import DelimitedReader
+from ngramdb.messages import option
+
+
+class CsvReader(DelimitedReader):
+    """The delimiter is whichever of the usual ones fits the header."""
+
+    delimiters = ",;\t|"
+    quoting = csv.QUOTE_MINIMAL
+
+    def missing_column_hint(self) -> str:
+        return (
+            f", or pass {option('no_header', True)} or {option('delimiter')} if the first row or "
+            "the separator was misread"
+        )

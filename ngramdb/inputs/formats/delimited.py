@@ -1,0 +1,159 @@
+"""What CSV and TSV have in common: finding the header and the delimiter, and checking rows."""
+
+import csv
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, ClassVar, NamedTuple
+
+from ngramdb import limits
+from ngramdb.inputs.formats.columns import Columns, column_key, column_number, wanted_columns
+from ngramdb.inputs.formats.table import TableReader
+from ngramdb.inputs.records import Record
+from ngramdb.messages import option
+
+_HEAD_LINES = 30  # searched for the header and the delimiter
+
+
+class _Row(NamedTuple):
+    line: int  # its first
+    cells: list[str]
+    raw: str
+
+
+class DelimitedReader(TableReader):
+    """Rows are never cut short or dropped without a word."""
+
+    delimiters: ClassVar[str]  # those that are tried, unless one is given
+    quoting: ClassVar[Any]  # one of the `csv` module's constants
+
+    @abstractmethod
+    def missing_column_hint(self) -> str:
+        """The end of the message that a column was not found in the header."""
+
+    def rows(self) -> Iterator[Record]:
+        csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_CHARS))
+        lines = self.stream.lines()
+        head = _head(lines)
+        if not any(line.strip() for line in head):
+            return
+        delimiter, first = self._layout(head)
+        if any(line.strip(delimiter + " \r\n") for line in head[: first.line - 1]):
+            self.notes.append(f"{self.file}: skipped the title above line {first.line}")
+        rows = self._parse(chain(head[first.line - 1 :], lines), delimiter, first.line)
+        width = len(first.cells)
+        if self.options.no_header:
+            names = [str(n + 1) for n in range(width)] if width > 1 else ["text"]
+            header = hint = ""
+        else:
+            _, names, header = next(rows)
+            hint = self.missing_column_hint()
+        columns = Columns.find(self.stream, names, self.keep, first.line, hint)
+        needed = columns.width
+        for line, cells, raw in rows:
+            if header and cells == names and width > 1:  # as in tables joined end to end
+                continue
+            if not _filled(cells):
+                if len(cells) > 1 or width == 1:
+                    yield columns.record([""] * width, line, raw, header)
+            elif len(cells) < needed or _filled(cells[width:]):
+                raise self.stream.error(
+                    line,
+                    f"the row has {len(cells)} cell(s) where line {first.line} has {width}; a "
+                    f"cell that holds {delimiter!r} or a line break needs quotes and "
+                    f"{option('format', 'csv')}, or {option('delimiter')} names another separator",
+                )
+            else:
+                yield columns.record(cells, line, raw, header)
+
+    def _parse(
+        self, lines: Iterable[str], delimiter: str, line: int, strict: bool = True
+    ) -> Iterator[_Row]:
+        consumed: list[str] = []
+        size = 0
+
+        def recording() -> Iterator[str]:
+            nonlocal size
+            for text in lines:
+                size += len(text)
+                self.stream.check_record(size, line)
+                consumed.append(text)
+                yield text
+
+        reader = csv.reader(
+            recording(),
+            delimiter=delimiter,
+            quoting=self.quoting,
+            strict=strict,
+            skipinitialspace=delimiter != " ",
+        )
+        try:
+            for cells in reader:
+                yield _Row(line, cells, "".join(consumed))
+                line += len(consumed)
+                consumed.clear()
+                size = 0
+        except csv.Error as error:
+            raise self.stream.error(
+                line,
+                f"a quote is not closed, or text follows its end ({error}); write a quote inside "
+                f"a cell twice, or pass {option('format', 'tsv')} and {option('delimiter')} to "
+                "read quotes as text",
+            ) from None
+
+    def _layout(self, head: list[str]) -> tuple[str, _Row]:
+        """The delimiter, and the table's first row below any title."""
+        readings = {
+            delimiter: [row for row in self._parse(head, delimiter, 1, False) if _filled(row.cells)]
+            for delimiter in self.options.delimiter or self.delimiters
+        }
+        wanted = wanted_columns(self.options, self.keep)
+        names = {column_key(name) for _, name in wanted if column_number(name) is None}
+        if names and not self.options.no_header:
+            headers = [
+                (delimiter, row)
+                for delimiter, rows in readings.items()
+                for row in rows
+                if names <= set(map(column_key, row.cells))
+            ]
+            if headers:  # the earliest, since a later row may hold the same words by chance
+                return min(headers, key=lambda header: header[1].line)
+
+        # With no header to go by, the right delimiter gives most rows the same number of cells.
+        shapes = {delimiter: _shape(rows) for delimiter, rows in readings.items()}
+        delimiter = max(shapes, key=lambda delimiter: shapes[delimiter][0])
+        regular_rows, width = shapes[delimiter]
+        rivals = [rival for rival in shapes if regular_rows and shapes[rival][0] == regular_rows]
+        if len(rivals) > 1:
+            choices = " or ".join(map(repr, rivals))
+            raise self.stream.error(
+                1, f"cells could be separated by {choices}; pass {option('delimiter')}"
+            )
+        rows = readings[delimiter] or [_Row(1, [""], "")]
+        if self.options.no_header or width == 1:
+            return delimiter, rows[0]
+        return delimiter, next((row for row in rows if _filled(row.cells) > 1), rows[0])
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    head: list[str] = []
+    size = filled = 0
+    for line in lines:
+        head.append(line)
+        size += len(line) + 8
+        filled += bool(line.strip())
+        if filled == _HEAD_LINES or size > limits.BLOCK_CHARS:
+            break
+    return head
+
+
+def _shape(rows: list[_Row]) -> tuple[int, int]:
+    """How many rows share the commonest number of cells above one, and that number."""
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    width, count = widths.most_common(1)[0] if widths else (1, 0)
+    return (count, width) if 2 * count >= len(rows) else (0, 1)
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)

@@ -1,0 +1,40 @@
+"""Plain text: a sentence a line, or prose to be split."""
+
+from collections.abc import Iterator
+
+from ngramdb.inputs.formats.reader import FileReader
+from ngramdb.inputs.prose import split_sentences
+from ngramdb.inputs.records import Record
+
+
+class TextReader(FileReader):
+    """The file is one document."""
+
+    def records(self) -> Iterator[Record]:
+        split = self.options.split == "sentences"
+        for number, raw in enumerate(self._sentences() if split else self.stream.lines(), 1):
+            yield Record(raw.rstrip("\r\n"), str(self.file), number, self.file.label, raw=raw)
+
+    def documents(self) -> Iterator[Record]:
+        pieces, size = [], 0
+        for piece in self.running_text():
+            size += len(piece)
+            self.stream.check_record(size, 1)
+            pieces.append(piece)
+        yield Record("".join(pieces).rstrip("\n"), str(self.file), 1, self.file.label)
+
+    def running_text(self) -> Iterator[str]:
+        if self.options.split == "sentences":
+            yield from split_sentences(self.stream.blocks(), self.options.language)
+        else:
+            yield from self.stream.blocks()
+        yield "\n"
+
+    def _sentences(self) -> Iterator[str]:
+        sentence = ""
+        for piece in split_sentences(self.stream.blocks(), self.options.language):
+            sentence += piece
+            self.stream.check_record(len(sentence), self.stream.line)
+            if sentence.endswith("\n"):
+                yield sentence
+                sentence = ""

@@ -1,0 +1,89 @@
+"""The options shared by everything that reads files."""
+
+import codecs
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ngramdb._util.arguments import one_of
+from ngramdb.errors import ParameterError, require
+from ngramdb.inputs.formats.registry import FORMATS
+from ngramdb.messages import option
+
+ColumnNames = str | int | Iterable[str | int]
+
+SPLITS = ("lines", "sentences")
+LABEL_ORIGINS = ("folder", "file")
+ERROR_MODES = ("strict", "replace")
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    """The keyword arguments of `ngramdb.read`, checked and completed."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    format: str | None = None
+    split: str = "lines"
+    language: str = "en"
+    text_column: tuple[str, ...] = ()
+    no_header: bool = False
+    delimiter: str | None = None
+    label_column: str | None = None
+    label_from: str | None = None
+    encoding: str = "utf-8"
+    errors: str = "strict"
+
+    @classmethod
+    def of(cls, **arguments: object) -> "ReadOptions":
+        """The options as callers give them, where None stands for the default."""
+        given: dict[str, Any] = {
+            key: value for key, value in arguments.items() if value is not None
+        }
+        for key in given.keys() & {"include", "exclude", "text_column"}:
+            given[key] = as_strings(given[key])
+        if "label_column" in given:
+            given["label_column"] = str(given["label_column"])
+        if given.get("delimiter") in ("\\t", "tab"):
+            given["delimiter"] = "\t"
+        given["encoding"] = _codec(given.get("encoding", "utf-8"))
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        if self.format is not None:
+            one_of(self.format, "format", FORMATS)
+        if self.label_from is not None:
+            one_of(self.label_from, "label_from", LABEL_ORIGINS)
+        one_of(self.split, "split", SPLITS)
+        one_of(self.errors, "errors", ERROR_MODES)
+        require(
+            self.delimiter is None or (len(self.delimiter) == 1 and self.delimiter not in '"\r\n'),
+            f"{option('delimiter')} must be one character, other than a quote or a line end",
+        )
+        require(
+            not (self.label_column and self.label_from),
+            f"give either {option('label_column')} or {option('label_from')}, not both",
+        )
+
+    @property
+    def labelling(self) -> str:
+        """Where labels come from, as one string; empty for unlabelled text."""
+        if self.label_column:
+            return f"column {self.label_column.strip().casefold()}"
+        return self.label_from or ""
+
+
+def as_strings(values: ColumnNames) -> tuple[str, ...]:
+    """One value or many, as a tuple."""
+    return (str(values),) if isinstance(values, str | int) else tuple(map(str, values))
+
+
+def _codec(encoding: str) -> str:
+    try:
+        "a".encode(encoding)  # also refuses codecs that are not for text
+    except (LookupError, ValueError):
+        raise ParameterError(
+            f"unknown {option('encoding')} {encoding!r}; common ones are utf-8, latin-1, cp1252 "
+            "and utf-16"
+        ) from None
+    return codecs.lookup(encoding).name

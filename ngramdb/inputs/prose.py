@@ -1,0 +1,46 @@
+"""Hard-wrapped prose to one sentence a line."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ngramdb.tokens.normalizing import normalize
+
+_PARAGRAPH_BREAK = re.compile(r"\n[^\S\n]*\n|\u2029")
+_WINDOW_CHARS = 20_000  # of a long paragraph, given to the splitter at once
+
+
+def split_sentences(blocks: Iterable[str], language: str) -> Iterator[str]:
+    """Unwrap paragraphs, which blank lines separate, and end each sentence with LF."""
+    pending = ""
+    for block in blocks:
+        *paragraphs, pending = _PARAGRAPH_BREAK.split(pending + normalize(block))
+        for paragraph in paragraphs:
+            yield from _sentences(paragraph, language)
+        words = pending.rstrip()
+        # Of trailing white space, only a line end matters: it may begin a paragraph break.
+        gap = "\n" if "\n" in pending[len(words) :] else " "
+        if len(words) > _WINDOW_CHARS:
+            *finished, words = _sentences(words, language)
+            yield from finished
+        pending = words.rstrip() + gap
+    yield from _sentences(pending, language)
+
+
+def _sentences(paragraph: str, language: str) -> Iterator[str]:
+    """Sentences with their LF. One that outgrows the window comes in parts, the last with it."""
+    from sentencex import segment
+
+    text = " ".join(paragraph.split())
+    start = 0
+    while start < len(text):
+        stop = text.find(" ", start + _WINDOW_CHARS) + 1 or len(text)
+        window = text[start:stop]
+        sentences = [s for s in segment(language, window) if s.strip()] or [window]
+        if stop < len(text):
+            if len(sentences) == 1:
+                yield window
+                start = stop
+                continue
+            stop = start + (window.rindex(sentences.pop().strip()))  # it may go on
+        yield from (sentence.strip() + "\n" for sentence in sentences)
+        start = stop

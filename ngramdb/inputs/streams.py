@@ -1,0 +1,200 @@
+"""Bytes to text: the one place where files are opened, unpacked and decoded."""
+
+import codecs
+import io
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from ngramdb import limits
+from ngramdb.errors import InputError, NgramDBError
+from ngramdb.inputs.files import STDIN, InputFile, split_extension
+from ngramdb.inputs.options import ReadOptions
+from ngramdb.messages import option
+
+# Undecodable bytes become this lone surrogate, which lets the error name their line.
+_UNDECODABLE = "\udc80"
+codecs.register_error("ngramdb", lambda error: (_UNDECODABLE, getattr(error, "end", 0)))
+
+_BINARY_SIGNATURE = re.compile(
+    rb"%PDF-|%!PS-|\x89PNG|\xff\xd8\xff|GIF8[79]a|PK\x03\x04|Rar!\x1a|7z\xbc\xaf|\x7fELF"
+    rb"|SQLite format 3\0|\xd0\xcf\x11\xe0|\{\\rtf|(?s:.{257})ustar *\0"
+)
+_ARPA_HEADER = re.compile(rb"(?:\s|#.*\n)*\\data\\\s+ngram +1 *=")
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_WHITE_SPACE = re.compile(r"[ \t\n]")
+
+
+class NotTextError(InputError):
+    """The file is binary. One that was found in a folder is skipped."""
+
+
+class TextStream:
+    """A file, which is opened and then read either as `blocks` or as `lines`."""
+
+    def __init__(self, file: InputFile, options: ReadOptions) -> None:
+        self.file = file
+        self.options = options
+        self.notes: list[str] = []  # warnings, for the caller to pass on
+        self.line = 0  # the number of line ends read so far
+        self._characters = 0
+        self._resources = ExitStack()
+
+    def open(self) -> None:
+        """Open the file, and refuse one that doesn't start as text does."""
+        from xopen import xopen
+
+        with ExitStack() as resources, self._explaining_failures():
+            path = self.file.path
+            source = sys.stdin.fileno() if path == STDIN else path
+            self._raw = resources.enter_context(open(source, "rb", closefd=path != STDIN))
+            # With threads, xopen reads a truncated .zst file without complaint.
+            unpacked = resources.enter_context(xopen(self._raw, "rb", threads=0))
+            self._check_signature(unpacked.peek(8192)[:8192])  # type: ignore[attr-defined]
+            errors = "ngramdb" if self.options.errors == "strict" else "replace"
+            self._text = io.TextIOWrapper(unpacked, self.options.encoding, errors)
+            self._resources = resources.pop_all()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @property
+    def position(self) -> int:
+        """Bytes of the file read so far; for a stream, characters."""
+        return self._characters if self.file.size is None else self._raw.tell()
+
+    def error(self, line: int, cause: str) -> InputError:
+        return InputError(f"{self.file}, line {line}: {cause}")
+
+    def blocks(self) -> Iterator[str]:
+        """The text in bounded pieces that end at white space, with every line end as LF."""
+        return cut_at_spaces(self._read(self._text.read, limits.BLOCK_CHARS), str(self.file))
+
+    def lines(self) -> Iterator[str]:
+        """Each line with its own line end."""
+        self._text.reconfigure(newline="")
+        for line in self._read(self._text.readline, limits.MAX_RECORD_CHARS + 1):
+            self.line += not line.endswith("\n")
+            self.check_record(len(line), self.line)
+            yield line
+
+    def check_record(self, length: int, line: int) -> None:
+        if length > limits.MAX_RECORD_CHARS:
+            raise self.error(
+                line,
+                f"the record is longer than the limit of {limits.MAX_RECORD_CHARS:,} characters; "
+                "split it, or look for a quote that is never closed",
+            )
+
+    def _read(self, read: Callable[[int], str], size: int) -> Iterator[str]:
+        unpacked = 0
+        compressed = self._text.buffer is not self._raw and self.file.size is not None
+        with self._explaining_failures():
+            while text := read(size):
+                self._check_characters(text)
+                at_start = not self._characters
+                self._characters += len(text)
+                self.line += text.count("\n")
+                unpacked += len(text) + limits.RECORD_OVERHEAD_CHARS
+                if (
+                    compressed
+                    and unpacked > limits.FREE_EXPANSION_CHARS
+                    and unpacked > self.position * limits.MAX_EXPANSION_RATIO
+                ):
+                    raise InputError(
+                        f"{self.file} unpacks to more than {limits.MAX_EXPANSION_RATIO} times its "
+                        "size, which is past the limit; if it really is text, unpack it first"
+                    )
+                yield text.removeprefix("\ufeff") if at_start else text
+
+    def _check_signature(self, head: bytes) -> None:
+        encoding = self.options.encoding
+        if _BINARY_SIGNATURE.match(head):
+            raise NotTextError(
+                f"{self.file} is not plain text; unpack it, or save it as text or CSV"
+            )
+        if (
+            _ARPA_HEADER.match(head.removeprefix(codecs.BOM_UTF8))
+            or split_extension(self.file.path)[1] == ".arpa"
+        ):
+            raise InputError(
+                f"{self.file} is an ARPA file, which holds probabilities, not counts; "
+                "give the text or the count file that it was built from"
+            )
+        marked = next((n for mark, n in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), None)
+        if marked and not encoding.startswith(marked):
+            raise InputError(
+                f"{self.file}, line 1: it starts with the byte order mark of {marked}, "
+                f"but is read as {encoding}; pass {option('encoding', marked)}"
+            )
+        if b"\0" in head and not encoding.startswith(("utf-16", "utf-32")):
+            raise NotTextError(
+                f"{self.file} is binary, not text (if it is UTF-16, pass "
+                f"{option('encoding', 'utf-16-le')})"
+            )
+
+    def _check_characters(self, text: str) -> None:
+        if _UNDECODABLE in text:
+            raise self.error(
+                self.line + 1 + text.count("\n", 0, text.index(_UNDECODABLE)),
+                f"not valid {self.options.encoding}. Pass {option('errors', 'replace')} to read "
+                "bad bytes as U+FFFD, or name the encoding, such as "
+                f"{option('encoding', 'latin-1')} (that applies to all the files given, so "
+                f"{option('exclude')} this one and read it apart if the others differ)",
+            )
+        if "\0" in text:
+            raise self.error(
+                self.line + 1 + text.count("\n", 0, text.index("\0")),
+                "a NUL character, so the file is binary, damaged or in another "
+                f"{option('encoding')}",
+            )
+
+    @contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except NgramDBError:
+            raise
+        except UnicodeError as error:
+            raise InputError(
+                f"cannot decode {self.file}: {error}; check {option('encoding')}"
+            ) from error
+        except Exception as error:  # each decompressor has error classes of its own
+            cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
+            raise InputError(f"cannot read {self.file}: {cause}") from error
+
+
+def cut_at_spaces(pieces: Iterable[str], where: str, line: int = 1) -> Iterator[str]:
+    """Move the cuts between pieces of text to white space, so that no token is split."""
+    run = ""
+    for piece in pieces:
+        space = _WHITE_SPACE.search(piece)
+        if len(run) + (space.start() if space else len(piece)) > limits.MAX_RUN_CHARS:
+            raise InputError(
+                f"{where}, line {line}: more than {limits.MAX_RUN_CHARS:,} characters without "
+                "white space, which is past the limit; break it up or take it out"
+            )
+        if space:
+            cut = max(map(piece.rfind, " \t\n")) + 1
+            yield run + piece[:cut]
+            run = piece[cut:]
+            line += piece.count("\n")
+        else:
+            run += piece
+    if run:
+        yield run
+
+
+def string_blocks(text: str, where: str, line: int = 1) -> Iterable[str]:
+    """A string in bounded pieces, under the same limit as a file."""
+    size = limits.BLOCK_CHARS
+    if len(text) <= size:
+        return (text,)
+    return cut_at_spaces((text[i : i + size] for i in range(0, len(text), size)), where, line)

@@ -1,0 +1,1 @@
+"""Language models: the protocol in `protocol`, and what implements it."""

@@ -1,0 +1,138 @@
+"""What a query asks for: its models, order, estimator and parameters."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from ngramdb._util.arguments import finite_number, whole_number
+from ngramdb.errors import ModelError, ParameterError, require
+from ngramdb.messages import few, option
+from ngramdb.settings import DEFAULT_MODEL, DEFAULT_SMOOTHING
+from ngramdb.smoothing.registry import ESTIMATORS, estimator_named
+from ngramdb.storage.lookup.base import Lookup, ModelRow
+from ngramdb.tokens.normalizing import clean_label
+
+Mix = Mapping[str, float] | Iterable[str]
+
+_ROUNDING = 1e-3  # weights that people type, such as 0.333, may miss 1 by this much
+
+
+@dataclass(frozen=True, slots=True)
+class ModelSpec:
+    """`weights` names the models; with none, the store's default is meant."""
+
+    weights: tuple[tuple[str, float], ...] = ()
+    order: int | None = None
+    smoothing: str = DEFAULT_SMOOTHING
+    parameters: tuple[tuple[str, Any], ...] = ()
+    vocab_size: int | None = None
+
+    @classmethod
+    def of(
+        cls,
+        name: str | None = None,
+        mix: Mix | None = None,
+        *,
+        order: int | None = None,
+        smoothing: str | None = None,
+        vocab_size: int | None = None,
+        **parameters: Any,
+    ) -> "ModelSpec":
+        """The arguments of `Store.model`, checked. None stands for the default."""
+        require(
+            name is None or mix is None,
+            f"give either {option('model')} or {option('mix')}, not both",
+        )
+        smoothing = DEFAULT_SMOOTHING if smoothing is None else smoothing
+        given = {key: value for key, value in parameters.items() if value is not None}
+        if name is not None:
+            mix = [name]
+        return cls(
+            () if mix is None else _weights(mix),
+            None if order is None else whole_number(order, "order"),
+            smoothing,
+            _parameters(smoothing, given),
+            None if vocab_size is None else whole_number(vocab_size, "vocab_size"),
+        )
+
+    def models(self, lookup: Lookup) -> list[tuple[ModelRow, float]]:
+        """The models with their weights."""
+        self.counted_order(lookup)
+        named = [(model_named(lookup, name), weight) for name, weight in self.weights]
+        return named or [(model_named(lookup, None), 1.0)]
+
+    def counted_order(self, lookup: Lookup) -> int:
+        """The order at which counts are smoothed."""
+        highest = lookup.settings.order
+        order = self.order or highest
+        require(
+            order <= highest,
+            f"{option('order')} is {order}, but the store counts up to order {highest}",
+        )
+        lambdas = dict(self.parameters).get("lambdas")
+        require(
+            lambdas is None or len(lambdas) == order,
+            f"{option('lambdas')} needs {order} values at order {order}, from the unigram up",
+        )
+        return order
+
+
+def model_named(lookup: Lookup, name: str | None) -> ModelRow:
+    """Without a name: `default`, or else the only model."""
+    models = lookup.models
+    if name is None and len(models) == 1:
+        return next(iter(models.values()))
+    wanted = DEFAULT_MODEL if name is None else clean_label(name)
+    if wanted in models:
+        return models[wanted]
+    if not models:
+        raise ModelError(f"the model {wanted!r} is empty: the store has no text yet; ingest some")
+    problem = "the store has several models" if name is None else f"there is no model {name!r}"
+    raise ModelError(f"{problem}; choose with {option('model')} from {few(list(models), 20)}")
+
+
+def _weights(mix: Mix) -> tuple[tuple[str, float], ...]:
+    if not isinstance(mix, Mapping):
+        names = [mix] if isinstance(mix, str) else list(mix)
+        require(len(set(names)) == len(names), f"{option('mix')} names a model twice")
+        mix = {name: 1 / len(names) for name in names}
+    weights = _sum_to_one(
+        [finite_number(weight, "mix") for weight in mix.values()], f"{option('mix')} weights"
+    )
+    return tuple(zip(mix, weights, strict=True))
+
+
+def _parameters(smoothing: str, given: dict[str, Any]) -> tuple[tuple[str, Any], ...]:
+    for key in given.keys() - estimator_named(smoothing).accepts:
+        owner = next(name for name, kind in ESTIMATORS.items() if key in kind.accepts)
+        raise ParameterError(
+            f"{option(key)} does not apply to {smoothing}; pass {option('smoothing', owner)}"
+        )
+    if "delta" in given:
+        given["delta"] = finite_number(given["delta"], "delta")
+        require(
+            1e-100 <= given["delta"] <= 1e100,
+            f"{option('delta')} must be above 0, from 1e-100 to 1e100",
+        )
+    if given.keys() & {"lambdas", "uniform_weight"}:
+        require("lambdas" in given, f"{option('uniform_weight')} goes with {option('lambdas')}")
+        require(not isinstance(given["lambdas"], str | Real), "lambdas must be a list of numbers")
+        weights = [finite_number(given.get("uniform_weight", 0), "uniform_weight")]
+        weights += [finite_number(weight, "lambdas") for weight in given["lambdas"]]
+        uniform, *lambdas = _sum_to_one(
+            weights, f"{option('lambdas')} and {option('uniform_weight')}"
+        )
+        require(
+            sum(weights[:2]),
+            f"the first of {option('lambdas')}, or {option('uniform_weight')}, must be above 0",
+        )
+        given = {"lambdas": tuple(lambdas), "uniform_weight": uniform}
+    return tuple(given.items())
+
+
+def _sum_to_one(weights: list[float], what: str) -> list[float]:
+    total = math.fsum(weights)
+    require(round(abs(total - 1), 9) <= _ROUNDING, f"{what} must sum to 1, not {total:g}")
+    return [weight / total for weight in weights]

@@ -1,0 +1,118 @@
+"""The tokens that a model can predict, and the ids by which it knows them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache, partial
+from itertools import chain, repeat
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+from ngramdb.storage.lookup.base import Lookup, with_prefix
+from ngramdb.tokens.symbols import NO_ID, RESERVED, START, STOP_ID, UNKNOWN_ID
+
+OOV = -UNKNOWN_ID  # marks a word outside the vocabulary; its absolute value is how it is read
+
+_CACHED_TOKENS = 100_000
+_LONGEST_CACHED_LIST = 1024
+
+
+class Vocabulary(ABC):
+    """It always holds `</s>` and `<unk>`. `<s>` has an id, but is never predicted or listed."""
+
+    def __init__(self) -> None:
+        self._recent: dict[str, int] = {}
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def encode(self, tokens: Sequence[str]) -> Array:
+        """The tokens' ids, with OOV for those that it lacks."""
+
+    @abstractmethod
+    def decode(self, ids: Array) -> list[str]:
+        """The ids' tokens."""
+
+    @abstractmethod
+    def starting_with(self, prefix: str, limit: int | None = None) -> Array:
+        """The ids of the first tokens, in text order, that start so."""
+
+    @cached_property
+    def ids(self) -> Array:
+        """All ids, in text order, so that no answer depends on how ids were given out."""
+        return self.starting_with("")
+
+    @cached_property
+    def places(self) -> Array:
+        """Where each id is in `ids`."""
+        places = np.zeros(self.ids.max() + 1, np.int64)
+        places[self.ids] = np.arange(len(self.ids))
+        return places
+
+    def encode_few(self, tokens: Sequence[str]) -> tuple[int, ...]:
+        """The ids that a few tokens are read as, from a cache. An OOV is read as `<unk>`."""
+        recent = self._recent
+        try:
+            return tuple([recent[token] for token in tokens])
+        except KeyError:
+            ids = np.abs(self.encode(tokens)).tolist()
+            if len(recent) > _CACHED_TOKENS:
+                recent.clear()
+            recent.update(zip(tokens, ids, strict=True))
+            return tuple(ids)
+
+
+class WordList(Vocabulary):
+    """Tokens held in memory. Their ids follow the reserved ones, in the order given."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        super().__init__()
+        self._texts = ["", *dict.fromkeys(chain(RESERVED, words))]
+        self._ids = {text: id for id, text in enumerate(self._texts) if id}
+
+    def __len__(self) -> int:
+        return len(self._ids) - 1
+
+    def encode(self, tokens: Sequence[str]) -> Array:
+        return np.fromiter(map(self._ids.get, tokens, repeat(OOV)), np.int32, len(tokens))
+
+    def decode(self, ids: Array) -> list[str]:
+        return [self._texts[id] for id in ids.tolist()]
+
+    def starting_with(self, prefix: str, limit: int | None = None) -> Array:
+        return with_prefix(self.ids, self._texts.__getitem__, prefix)[:limit]
+
+    @cached_property
+    def ids(self) -> Array:
+        return self.encode(sorted(self._ids.keys() - {START}))
+
+
+class StoredVocabulary(Vocabulary):
+    """The tokens that any of some models of a store hold, under the store's ids."""
+
+    def __init__(self, lookup: Lookup, models: Sequence[int]) -> None:
+        super().__init__()
+        self._lookup, self._models = lookup, models
+        self._size = lookup.vocab_size(models)
+        self._first = lru_cache(64)(partial(lookup.vocabulary, models))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def encode(self, tokens: Sequence[str]) -> Array:
+        lookup = self._lookup
+        ids = lookup.ids(tokens)
+        # The store forgets tokens that no model holds, so all models together hold them all.
+        if not lookup.settings.fixed_vocab and len(self._models) < len(lookup.models):
+            ids[(ids > STOP_ID) & (lookup.unigrams(self._models, ids) == 0)] = NO_ID
+        ids[ids == NO_ID] = OOV
+        return ids
+
+    def decode(self, ids: Array) -> list[str]:
+        return self._lookup.texts(ids)
+
+    def starting_with(self, prefix: str, limit: int | None = None) -> Array:
+        if limit is not None and limit <= _LONGEST_CACHED_LIST:
+            return self._first(prefix, limit)
+        return self._lookup.vocabulary(self._models, prefix, limit)

@@ -1,0 +1,45 @@
+"""The wording of errors and warnings, which name an option as their reader would type it.
+
+`option` leaves a mark in a message. Python callers see `encoding="latin-1"` in its place, and the
+command line respells the same mark as `--encoding latin-1`.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+
+Spelling = Callable[[str, str | None], str]  # of an option's name and its value, if it has one
+
+FLAG = "True"  # the value of an option that is only switched on
+
+# Unicode sets these characters aside for a program's internal use.
+_OPEN, _VALUE, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
+_MARK = re.compile(f"{_OPEN}(\\w+)(?:{_VALUE}([^{_CLOSE}]*))?{_CLOSE}")
+
+
+def option(name: str, value: object = None) -> str:
+    """The mark for an option, by its Python name, alone or with a value."""
+    return f"{_OPEN}{name}{_CLOSE}" if value is None else f"{_OPEN}{name}{_VALUE}{value}{_CLOSE}"
+
+
+def as_keyword(name: str, value: str | None) -> str:
+    """The spelling for Python callers."""
+    if value is None:
+        return f"{name}="
+    return f"{name}={value}" if value == FLAG or value.isdigit() else f'{name}="{value}"'
+
+
+def spelled(template: str, spelling: Spelling = as_keyword) -> str:
+    """A message with its marks replaced."""
+    return _MARK.sub(lambda mark: spelling(mark[1], mark[2]), template)
+
+
+def warn(template: str) -> None:
+    """Log a warning. Its record carries the `template`, so that a handler can respell it."""
+    logging.getLogger("ngramdb").warning("%s", spelled(template), extra={"template": template})
+
+
+def few(names: Sequence[str], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    listed = ", ".join(names[:limit])
+    return listed if len(names) <= limit else f"{listed} and {len(names) - limit} more"

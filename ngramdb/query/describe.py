@@ -1,0 +1,111 @@
+"""Looking at a store: its models, its counts, and how it reads text."""
+
+import numpy as np
+
+from ngramdb._util.arguments import whole_number
+from ngramdb.errors import require
+from ngramdb.lm.protocol import LanguageModel
+from ngramdb.lm.spec import ModelSpec, model_named
+from ngramdb.lm.stored import counted_parts
+from ngramdb.messages import option, warn
+from ngramdb.results import ModelInfo, NgramCount, StoreInfo
+from ngramdb.smoothing.discounting import KneserNey
+from ngramdb.storage.layout.schema import FORMAT_VERSION
+from ngramdb.storage.lookup.base import ModelRow
+from ngramdb.storage.lookup.browse import commonest
+from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.tokens.symbols import START_ID, UNKNOWN, UNKNOWN_ID
+from ngramdb.tokens.tokenizer import Text
+
+
+def info(snapshot: Snapshot, name: str | None) -> StoreInfo:
+    settings = snapshot.settings
+    chosen = snapshot.models.values() if name is None else [model_named(snapshot, name)]
+    models = [_model_info(snapshot, model) for model in chosen]
+    return StoreInfo(
+        snapshot.path,
+        FORMAT_VERSION,
+        settings.order,
+        settings.tokenizer,
+        settings.lowercase,
+        settings.fixed_vocab,
+        models,
+    )
+
+
+def _model_info(snapshot: Snapshot, model: ModelRow) -> ModelInfo:
+    tallies = snapshot.counts_of_counts(model.id)
+    return ModelInfo(
+        model.name,
+        model.documents,
+        model.sentences,
+        model.tokens,
+        model.vocab_size,
+        tallies.ngrams,
+        KneserNey(snapshot.settings.order, model.vocab_size, tallies, {}).estimates,
+        snapshot.saved_parameters(model),
+    )
+
+
+def count(snapshot: Snapshot, spec: ModelSpec, ngram: Text) -> int:
+    model, ids = _one_model(snapshot, spec), _ids(snapshot, ngram)
+    order = snapshot.settings.order
+    require(1 <= len(ids) <= order, f"give 1 to {order} tokens, the store's order, not {len(ids)}")
+    if ids == [START_ID]:
+        return model.sentences
+    return int(snapshot.levels_of(model.id, tuple(ids), raw_from=1)[-1].count)
+
+
+def top(snapshot: Snapshot, spec: ModelSpec, k: int, after: Text, before: Text) -> list[NgramCount]:
+    model = _one_model(snapshot, spec)
+    first, last = _ids(snapshot, after), _ids(snapshot, before)
+    given = len(first) + len(last)
+    order = spec.order or (given + 1 if given else snapshot.settings.order)
+    require(
+        given < order <= snapshot.settings.order,
+        f"{option('after')} and {option('before')} hold {given} token(s), which leaves no room in "
+        f"n-grams of order {min(order, snapshot.settings.order)}",
+    )
+    pattern = [*first, *[None] * (order - given), *last]
+    return commonest(snapshot, model.id, pattern, whole_number(k, "k"))
+
+
+def _one_model(snapshot: Snapshot, spec: ModelSpec) -> ModelRow:
+    models = spec.models(snapshot)
+    require(
+        len(models) == 1,
+        f"a mixture has no counts of its own; choose one model with {option('model')}",
+    )
+    return models[0][0]
+
+
+def tokenize(snapshot: Snapshot, text: Text) -> list[str]:
+    """As the text would be counted, but without the last `</s>`."""
+    tokenizer = snapshot.tokenizer
+    chunk, _ = tokenizer.encode(tokenizer.line(text) + "\n")
+    return _restricted(snapshot, [chunk.tokens[index] for index in chunk.indices[:-1].tolist()])
+
+
+def _restricted(snapshot: Snapshot, tokens: list[str]) -> list[str]:
+    if not snapshot.settings.fixed_vocab:
+        return tokens
+    return [
+        token if id else UNKNOWN for token, id in zip(tokens, snapshot.ids(tokens), strict=True)
+    ]
+
+
+def _ids(snapshot: Snapshot, text: Text) -> list[int]:
+    ids: list[int] = snapshot.ids(_restricted(snapshot, snapshot.tokenizer.tokens(text))).tolist()
+    return ids
+
+
+def warn_if_junk_scores_well(model: LanguageModel) -> None:
+    """A filter passes unknown words if the model has counted many of them."""
+    unknown = np.array([UNKNOWN_ID])
+    if count := sum(
+        part.lookup.unigrams([part.row.id], unknown)[0] for part in counted_parts(model)
+    ):
+        warn(
+            f"<unk> has a count of {count} in this model, so text made of unknown words scores "
+            "well; filter on the number of OOVs too"
+        )

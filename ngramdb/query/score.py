@@ -1,0 +1,57 @@
+"""A result for each text."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, log10s
+from ngramdb.lm.protocol import LanguageModel
+from ngramdb.lm.vocabulary import OOV
+from ngramdb.query.batch import Batch, all_windows
+from ngramdb.results import Score, TokenScore
+from ngramdb.tokens.symbols import STOP_ID
+from ngramdb.tokens.tokenizer import Text
+
+
+def score_batch(
+    model: LanguageModel, texts: Sequence[Text], bos: bool, eos: bool, per_token: bool
+) -> list[Score]:
+    """The scores of some texts, in order."""
+    batch = Batch.of(model, texts)
+    shown = [text if isinstance(text, str) else " ".join(text) for text in texts]
+    if not len(batch.ids):
+        return list(map(Score, shown))
+    parts = [model.probabilities(part) for part, _ in all_windows([batch.ids], model.order, bos)]
+    probabilities, matched = map(np.concatenate, zip(*parts, strict=True))
+    logs, oov, scored = log10s(probabilities), batch.ids == OOV, eos | (batch.ids != STOP_ID)
+    totals, tokens = batch.sums(np.where(scored, logs, 0)), batch.sums(scored).astype(int)
+    known, oovs = batch.sums(np.where(scored & ~oov, logs, 0)), batch.sums(oov).astype(int)
+    with np.errstate(all="ignore"):
+        means, known_means = totals / tokens, known / (tokens - oovs)
+    columns = [
+        totals.tolist(),
+        means.tolist(),
+        _perplexities(model, means),
+        _perplexities(model, known_means),
+        tokens.tolist(),
+        oovs.tolist(),
+    ]
+    if per_token:
+        words = np.array(batch.chunk.tokens, object).take(batch.chunk.indices)
+        figures = [each[scored].tolist() for each in (words, probabilities, logs, matched, oov)]
+        details = list(map(TokenScore, *figures))
+        ends = np.cumsum(tokens).tolist()
+        columns.append([details[start:stop] for start, stop in pairwise([0, *ends])])
+    scores = list(map(Score, shown, *columns))
+    for blank in np.flatnonzero(tokens == 0).tolist():
+        scores[blank] = Score(shown[blank])
+    return scores
+
+
+def _perplexities(model: LanguageModel, means: Array) -> list[float | None]:
+    """None where there is nothing to average, or the model gives no probabilities."""
+    with np.errstate(over="ignore"):
+        perplexities = (10**-means).astype(object)
+    perplexities[np.isnan(means) | (not model.normalised)] = None
+    return list(perplexities)

@@ -1,0 +1,31 @@
+"""The functions that a user's SQL can call."""
+
+from collections.abc import Callable
+
+from ngramdb.lm.spec import ModelSpec
+from ngramdb.lm.stored import language_model
+from ngramdb.query.probability import prob
+from ngramdb.query.score import score_batch
+from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.user_sql import Functions
+
+
+def sql_functions(spec: ModelSpec) -> Functions:
+    """NULL in gives NULL out, as with SQLite's own functions."""
+
+    def bind(snapshot: Snapshot) -> dict[str, Callable[..., float | None]]:
+        def sql_prob(word: object, context: object = "") -> float | None:
+            if word is None or context is None:
+                return None
+            return prob(language_model(snapshot, spec), str(word), str(context))
+
+        def sql_score(text: object) -> float | None:
+            texts = ["" if text is None else str(text)]
+            model = language_model(snapshot, spec)
+            return score_batch(model, texts, bos=True, eos=True, per_token=False)[0].log10_prob
+
+        if spec.weights or spec.order:
+            spec.models(snapshot)  # a wrong choice is an error even if the query calls neither
+        return {"prob": sql_prob, "score": sql_score}
+
+    return bind

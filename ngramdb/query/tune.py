@@ -1,0 +1,97 @@
+"""Fitting parameters on held-out text."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from functools import partial
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+from ngramdb.errors import ModelError, require
+from ngramdb.inputs.texts import Texts
+from ngramdb.lm.counted import CountedModel
+from ngramdb.lm.mixture import Mixture
+from ngramdb.lm.spec import ModelSpec, model_named
+from ngramdb.lm.stored import build_model
+from ngramdb.query.batch import corpus_windows
+from ngramdb.query.perplexity import PerplexityTotals, require_perplexity
+from ngramdb.results import ProgressCallback, Tuning
+from ngramdb.smoothing.counts import Level
+from ngramdb.smoothing.fitting import mixture_weights
+from ngramdb.smoothing.registry import names_with
+from ngramdb.storage.database import Database
+
+
+def tune(
+    database: Database, spec: ModelSpec, texts: Texts, progress: ProgressCallback | None
+) -> Tuning:
+    """Fit and save an estimator's parameters, or find a mixture's weights."""
+    with database.snapshot() as snapshot:
+        model = build_model(snapshot, spec)
+        require_perplexity(model)
+        if isinstance(model, Mixture):
+            names = [row.name for row, _ in spec.models(snapshot)]
+            return _tune_mixture(model, names, texts, progress)
+        assert isinstance(model, CountedModel)
+        tuning = _tune_estimator(model, texts, progress)
+    with database.transaction() as transaction:
+        assert transaction.before
+        row = replace(model.row, id=model_named(transaction.before, model.row.name).id)
+        transaction.save_parameters(row, tuning.smoothing, tuning.order, tuning.parameters)
+    return tuning
+
+
+def reset_tuning(database: Database, spec: ModelSpec) -> None:
+    """Drop what `tune` saved."""
+    with database.transaction() as transaction:
+        assert transaction.before
+        order = spec.counted_order(transaction.before)
+        for row, _ in spec.models(transaction.before):
+            transaction.save_parameters(row, spec.smoothing, order, None)
+
+
+def _tune_estimator(model: CountedModel, texts: Texts, progress: ProgressCallback | None) -> Tuning:
+    kind = type(model.estimator)
+    require(kind.tunable, f"{kind.name} has nothing to tune; choose from {names_with('tunable')}")
+    parts = [model.levels(windows) for windows, _ in corpus_windows(model, texts, progress)]
+    levels = list(map(_joined, zip(*parts, strict=True)))
+    try:
+        before = _perplexity(model.estimator.probability(levels, model.uniform))
+    except ModelError:  # it has no parameters until it is tuned
+        before = None
+    tallies = model.lookup.counts_of_counts(model.row.id)
+    estimator_with = partial(kind, model.order, model.estimator.vocab_size, tallies)
+    parameters = estimator_with({}).fit(levels, model.uniform)
+    tuned = _perplexity(estimator_with(parameters).probability(levels, model.uniform))
+    return Tuning(kind.name, model.order, parameters, tuned, before)
+
+
+def _tune_mixture(
+    mixture: Mixture, names: list[str], texts: Texts, progress: ProgressCallback | None
+) -> Tuning:
+    parts = np.hstack(
+        [
+            [model.probabilities(windows[-model.order :])[0] for model, _ in mixture.parts]
+            for windows, _ in corpus_windows(mixture, texts, progress)
+        ]
+    )
+    weights = mixture_weights(list(parts))
+    return Tuning(
+        mixture.smoothing,
+        mixture.order,
+        {"weights": dict(zip(names, weights, strict=True))},
+        _perplexity(np.array(weights) @ parts),
+        _perplexity(np.array([weight for _, weight in mixture.parts]) @ parts),
+    )
+
+
+def _joined(parts: Sequence[Level]) -> Level:
+    names = [each.name for each in fields(Level) if each.name not in ("order", "weights")]
+    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    return Level(parts[0].order, **joined)
+
+
+def _perplexity(probabilities: Array) -> float:
+    totals = PerplexityTotals()
+    totals.add(probabilities, np.zeros(len(probabilities), bool))
+    return totals.result().perplexity

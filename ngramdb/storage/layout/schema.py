@@ -1,0 +1,121 @@
+"""The private tables. A change here needs a migration and a new FORMAT_VERSION."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from ngramdb.settings import MAX_ORDER
+
+APPLICATION_ID = int.from_bytes(b"NGDB")
+FORMAT_VERSION = 1
+SUMMARY_FOLLOWERS = 16  # a context has a summary row if it has this many followers
+
+metadata = sa.MetaData()
+
+
+def _column(name: str, kind: Any = sa.INTEGER, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, **{"nullable": False, "autoincrement": False, **options})
+
+
+def _table(name: str, *parts: Any, rowid: bool = True) -> sa.Table:
+    return sa.Table(name, metadata, *parts, sqlite_strict=True, sqlite_with_rowid=rowid)
+
+
+def _counts_table(name: str, keys: list[str], values: list[str]) -> sa.Table:
+    """Integers keyed by model. A row exists while its first value is positive."""
+    key_columns = [_column(key, primary_key=True) for key in ["model", *keys]]
+    return _table(name, *key_columns, *map(_column, values), rowid=False)
+
+
+def token_columns(n: int) -> list[str]:
+    return [f"t{place}" for place in range(1, n + 1)]
+
+
+settings = _table(
+    "_settings",
+    _column("max_order"),
+    _column("tokenizer", sa.TEXT),
+    _column("lowercase"),
+    _column("vocab_sha256", sa.TEXT, nullable=True),
+    _column("revision"),  # goes up with every commit that changes anything
+)
+
+tokens = _table("_tokens", _column("id", primary_key=True), _column("text", sa.TEXT, unique=True))
+
+models = _table(
+    "_models",
+    _column("id", primary_key=True),
+    _column("name", sa.TEXT, unique=True),
+    *map(_column, ["documents", "sentences", "tokens", "vocab_size"]),
+    _column("revision"),  # the store's revision when these counts last changed
+)
+
+# What a model counts. Several sources hold the same text if it is `shared`.
+texts = _table(
+    "_texts",
+    _column("id", primary_key=True),
+    _column("model"),
+    _column("sha256", sa.TEXT),
+    *map(_column, ["shared", "sentences", "words"]),
+    sa.Index("_texts_by_hash", "model", "sha256"),
+)
+
+chunks = _table(
+    "_chunks",
+    _column("text", primary_key=True),
+    _column("position", primary_key=True),
+    _column("data", sa.BLOB),
+)
+
+sources = _table(
+    "_sources",
+    _column("name", sa.TEXT, primary_key=True),
+    _column("model", primary_key=True),
+    _column("text"),
+    _column("documents"),
+    _column("fingerprint", sa.TEXT),  # of the file's bytes and the options that read it
+    _column("labelling", sa.TEXT),  # how its model was chosen
+    _column("added_at", sa.TEXT),
+    sa.Index("_sources_by_text", "text"),
+    rowid=False,
+)
+
+parameters = _table(
+    "_parameters",
+    _column("model", primary_key=True),
+    _column("smoothing", sa.TEXT, primary_key=True),
+    _column("n", primary_key=True),
+    _column("json", sa.TEXT),
+    _column("revision"),  # the model's revision when it was tuned
+)
+
+counts_of_counts = _counts_table("_counts_of_counts", ["n", "adjusted", "count"], ["ngrams"])
+
+KINDS = ["raw", "adjusted"]
+SUMMARY = ["total", "followers", "once", "twice"]
+ORDERS = range(1, MAX_ORDER + 1)
+
+grams = {n: _counts_table(f"_grams_{n}", token_columns(n), KINDS) for n in ORDERS}
+
+contexts = {
+    n: _counts_table(
+        f"_contexts_{n}",
+        token_columns(n - 1),
+        [f"{kind}_{figure}" for kind in KINDS for figure in SUMMARY],
+    )
+    for n in ORDERS
+}
+
+
+def key_names(table: sa.Table) -> list[str]:
+    """The key of a table of counts, after the model."""
+    return [column.name for column in table.primary_key][1:]
+
+
+def value_names(table: sa.Table) -> list[str]:
+    return [column.name for column in table.columns if not column.primary_key]
+
+
+def count_column(adjusted: bool) -> str:
+    """The name of the column of adjusted counts, or of raw ones."""
+    return "adjusted" if adjusted else "raw"

@@ -1,0 +1,1 @@
+"""The read path: counts by id, from the file or from memory."""

@@ -1,0 +1,128 @@
+"""What queries need from one snapshot of a store, whether it is on disk or in memory."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, group_sums
+from ngramdb.results import SavedParameters
+from ngramdb.settings import Settings
+from ngramdb.smoothing.counts import CountsOfCounts, Level
+from ngramdb.tokens.registry import tokenizer_named
+from ngramdb.tokens.tokenizer import Tokenizer
+
+Derived = TypeVar("Derived")
+
+_CACHED_ITEMS = 24
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRow:
+    """A row of `_models`."""
+
+    id: int
+    name: str
+    documents: int
+    sentences: int
+    tokens: int
+    vocab_size: int
+    revision: int
+
+
+@dataclass(frozen=True, slots=True)
+class Followers:
+    """The seen followers of some contexts, grouped by the context's place."""
+
+    places: Array
+    ids: Array
+    counts: Array
+
+
+class Lookup(ABC):
+    """Models are given by id. A window is a context padded with NO_ID, and then a token."""
+
+    settings: Settings
+    models: dict[str, ModelRow]  # in name order
+    cache: dict[Hashable, Any]  # see `cached`
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return tokenizer_named(self.settings.tokenizer, self.settings.lowercase)
+
+    def cached(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
+        """Something that is derived from this snapshot, and lasts until the store changes."""
+        derived: Derived | None = self.cache.get(key)
+        if derived is None:
+            if len(self.cache) > _CACHED_ITEMS:
+                self.cache.clear()
+            derived = self.cache[key] = build()
+        return derived
+
+    @abstractmethod
+    def ids(self, tokens: Sequence[str]) -> Array:
+        """NO_ID for a token that the store lacks."""
+
+    @abstractmethod
+    def texts(self, ids: Array) -> list[str]: ...
+
+    @abstractmethod
+    def vocabulary(
+        self, models: Sequence[int], prefix: str = "", limit: int | None = None
+    ) -> Array:
+        """The first ids, in text order, of the union of the models' vocabularies."""
+
+    @abstractmethod
+    def vocab_size(self, models: Sequence[int]) -> int: ...
+
+    @abstractmethod
+    def unigrams(self, models: Sequence[int], ids: Array) -> Array:
+        """Raw counts, added up over the models."""
+
+    @abstractmethod
+    def counts_of_counts(self, model: int) -> CountsOfCounts: ...
+
+    @abstractmethod
+    def saved_parameters(self, model: ModelRow) -> list[SavedParameters]: ...
+
+    @abstractmethod
+    def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
+        """Each order's counts for each window: adjusted ones below the order `raw_from`."""
+
+    @abstractmethod
+    def levels_of(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
+        """The same for one n-gram without padding, as plain numbers."""
+
+    @abstractmethod
+    def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers: ...
+
+    def commonest_followers(
+        self, model: int, context: tuple[int, ...], adjusted: bool, limit: int
+    ) -> tuple[Array, Array]:
+        """The ids and counts of a context's commonest followers."""
+        found = self.followers(model, np.array(context, np.int32)[:, None], adjusted)
+        best = np.argsort(-found.counts)[:limit]
+        return found.ids[best], found.counts[best]
+
+
+def last_with_prefix(prefix: str) -> str:
+    """The end of the range, in text order, of the strings that start so."""
+    return prefix + chr(0x10FFFF) * 8
+
+
+def with_prefix(ids: Array, text_of: Callable[[int], str], prefix: str) -> Array:
+    """Of ids that are in text order, those whose text starts so."""
+    start = bisect_left(ids.data, prefix, key=text_of)
+    return ids[start : bisect_left(ids.data, last_with_prefix(prefix), key=text_of)]
+
+
+def summary_terms(counts: Array) -> Array:
+    """What each count adds to its context's total, followers, once and twice."""
+    return np.stack([counts, counts > 0, counts == 1, counts == 2])
+
+
+def summaries(counts: Array, starts: Array) -> Array:
+    return group_sums(summary_terms(counts), starts)

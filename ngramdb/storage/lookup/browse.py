@@ -1,0 +1,43 @@
+"""Listing sources and the commonest n-grams."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from ngramdb.results import NgramCount, Source
+from ngramdb.storage.layout import schema
+from ngramdb.storage.lookup.snapshot import Snapshot
+
+
+def list_sources(snapshot: Snapshot, model: str | None) -> list[Source]:
+    rows = snapshot.driver.execute(
+        "SELECT s.name, m.name, s.documents, t.sentences, t.words, t.sha256, s.added_at "
+        "FROM _sources s JOIN _models m ON m.id = s.model JOIN _texts t ON t.id = s.text "
+        "WHERE ?1 IS NULL OR m.name = ?1 ORDER BY m.name, s.name",
+        [model],
+    )
+    return [Source(*row) for row in rows]
+
+
+def commonest(
+    snapshot: Snapshot, model: int, pattern: Sequence[int | None], k: int
+) -> list[NgramCount]:
+    """The top n-grams that have the pattern's ids, where None is any token. Ties go by text."""
+    grams = schema.grams[len(pattern)]
+    keys = [grams.c[name] for name in schema.key_names(grams)]
+    fixed = [key == token for key, token in zip(keys, pattern, strict=True) if token is not None]
+    matching = sa.select(grams.c.raw).where(grams.c.model == model, *fixed)
+    snapshot.connection.allow_interrupts()
+    execute = snapshot.connection.core.execute
+    # Finding the k-th count first spares most rows the join with their texts.
+    least = execute(matching.order_by(grams.c.raw.desc()).offset(k - 1).limit(1)).scalar() or 0
+    texts = [
+        sa.select(schema.tokens.c.text)
+        .where(schema.tokens.c.id == key)
+        .scalar_subquery()
+        .label(f"w_{key.name}")
+        for key in keys
+    ]
+    top = matching.add_columns(*texts).where(grams.c.raw >= least)
+    rows = execute(top.order_by(grams.c.raw.desc(), *texts).limit(k))
+    return [NgramCount(" ".join(tokens), count) for count, *tokens in rows]

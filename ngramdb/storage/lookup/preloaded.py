@@ -1,0 +1,67 @@
+"""Lookups in numpy arrays: one snapshot of some models, held in memory."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import repeat
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+from ngramdb.results import SavedParameters
+from ngramdb.smoothing.counts import CountsOfCounts, Level
+from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow, with_prefix
+from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.lookup.trie import Trie
+from ngramdb.tokens.symbols import NO_ID
+
+
+class Preloaded(Lookup):
+    """It answers for exactly these models together, up to this order."""
+
+    def __init__(
+        self, snapshot: Snapshot, models: Sequence[ModelRow], order: int, raw_from: int
+    ) -> None:
+        self.settings, self.models, self.cache = snapshot.settings, snapshot.models, {}
+        self._ids: dict[str, int] = dict(snapshot.driver.execute("SELECT text, id FROM _tokens"))
+        size = max(self._ids.values()) + 1
+        self._vocabulary = snapshot.vocabulary([model.id for model in models])
+        self._tries = {m.id: Trie(snapshot, m.id, order, raw_from, size) for m in models}
+        self._tallies = {model.id: snapshot.counts_of_counts(model.id) for model in models}
+        self._saved = {model.id: snapshot.saved_parameters(model) for model in models}
+
+    @cached_property
+    def _texts(self) -> dict[int, str]:
+        return {token: text for text, token in self._ids.items()}
+
+    def ids(self, tokens: Sequence[str]) -> Array:
+        return np.fromiter(map(self._ids.get, tokens, repeat(NO_ID)), np.int32, len(tokens))
+
+    def texts(self, ids: Array) -> list[str]:
+        return [self._texts[token] for token in ids.tolist()]
+
+    def vocabulary(
+        self, models: Sequence[int], prefix: str = "", limit: int | None = None
+    ) -> Array:
+        return with_prefix(self._vocabulary, self._texts.__getitem__, prefix)[:limit]
+
+    def vocab_size(self, models: Sequence[int]) -> int:
+        return len(self._vocabulary)
+
+    def unigrams(self, models: Sequence[int], ids: Array) -> Array:
+        pooled: Array = np.sum([self._tries[model].unigrams.take(ids) for model in models], axis=0)
+        return pooled
+
+    def counts_of_counts(self, model: int) -> CountsOfCounts:
+        return self._tallies[model]
+
+    def saved_parameters(self, model: ModelRow) -> list[SavedParameters]:
+        return self._saved[model.id]
+
+    def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
+        return self._tries[model].levels(windows)
+
+    def levels_of(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
+        return self._tries[model].levels_of(ngram)
+
+    def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
+        return self._tries[model].followers(contexts)

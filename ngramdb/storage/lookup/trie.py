@@ -1,0 +1,121 @@
+"""One model's counts in memory.
+
+An n-gram's row is found by hashing its context's row together with its last token. A unigram's
+row is its token's id. Row 0 of every order stands for whatever is absent, and holds zeros.
+"""
+
+import numpy as np
+
+from ngramdb._util.arrays import TOKEN_BITS, Array, group_starts, narrowed, paired, ranges
+from ngramdb.counting.rows import Rows
+from ngramdb.counting.windows import continuing
+from ngramdb.smoothing.counts import Level
+from ngramdb.storage.lookup.base import Followers, summaries
+from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.tokens.symbols import NO_ID
+
+_MULTIPLIER = 0x9E3779B97F4A7C15
+
+
+class _Order:
+    """The n-grams of one order, sorted by key, and the summaries of their contexts."""
+
+    def __init__(self, keys: Array, counts: Array, contexts: int) -> None:
+        self.keys = keys
+        self.counts = narrowed(counts)
+        parents = keys[1:] >> TOKEN_BITS
+        starts = group_starts(parents[None])
+        figures = narrowed(summaries(counts[1:], starts))
+        self.contexts = np.zeros((contexts, len(figures)), figures.dtype)
+        self.contexts[parents[starts]] = figures.T
+
+        # Open addressing, with linear probing. Slots are filled in order, so none wraps around.
+        self._shift = 64 - (3 * len(keys)).bit_length()
+        homes = self._homes(keys[1:])
+        order = np.argsort(homes)
+        steps = np.arange(len(order))
+        slots = np.maximum.accumulate(homes[order] - steps) + steps
+        self._rows = np.zeros(max(1 << 64 - self._shift, slots.max(initial=0)) + 2, np.int32)
+        self._rows[slots] = order + 1
+
+    def _homes(self, keys: Array) -> Array:
+        hashes = keys.view(np.uint64) * np.uint64(_MULTIPLIER)
+        return (hashes >> np.uint64(self._shift)).view(np.int64)
+
+    def find(self, parents: Array, tokens: Array) -> Array:
+        keys = paired(parents, tokens)
+        slots = self._homes(keys)
+        found = rows = self._rows.take(slots)
+        places = None
+        while len(wrong := np.flatnonzero((self.keys.take(rows) != keys) & (rows != 0))):
+            places = wrong if places is None else places.take(wrong)
+            keys, slots = keys.take(wrong), slots.take(wrong) + 1
+            found[places] = rows = self._rows.take(slots)
+        return found
+
+    def find_one(self, parent: int, token: int) -> int:
+        key = parent << TOKEN_BITS | token
+        slot = (key * _MULTIPLIER) % (1 << 64) >> self._shift
+        while (row := self._rows.item(slot)) and self.keys.item(row) != key:
+            slot += 1
+        return int(row)
+
+
+class Trie:
+    """Holds adjusted counts below the order `raw_from`, and raw ones from there up."""
+
+    def __init__(self, snapshot: Snapshot, model: int, order: int, raw_from: int, ids: int) -> None:
+        unigrams = Rows.join(list(snapshot.ngrams(model, 1)))
+        counts = np.zeros((2, ids), np.int64)
+        counts[:, unigrams.keys[0]] = unigrams.values
+        self.unigrams = counts[0]
+        self._orders = [_Order(np.arange(ids), counts[int(raw_from > 1)], contexts=1)]
+        for n in range(2, order + 1):
+            keys, values = [np.zeros(1, np.int64)], [np.zeros(1, np.int64)]
+            for rows in snapshot.ngrams(model, n):
+                keys.append(paired(self._rows(rows.keys[:-1]), rows.keys[-1]))
+                values.append(rows.values[int(n < raw_from)].copy())
+            contexts = len(self._orders[-1].keys)
+            self._orders.append(_Order(np.concatenate(keys), np.concatenate(values), contexts))
+
+    def _rows(self, ngrams: Array) -> Array:
+        rows: Array = ngrams[0] if len(ngrams) else np.zeros(ngrams.shape[1], np.int32)
+        for order, tokens in zip(self._orders[1:], ngrams[1:], strict=False):
+            rows = order.find(rows, tokens)
+        return rows
+
+    def levels(self, windows: Array) -> list[Level]:
+        size = windows.shape[1]
+        # In running text, a window's context is the n-gram just found for the window before it.
+        fresh = np.flatnonzero(~continuing(windows))
+        rows, first = windows[-1], self._orders[0]
+        summary = np.broadcast_to(first.contexts.T, (first.contexts.shape[1], size))
+        levels = [Level(1, np.zeros(size, bool), first.counts.take(rows), *summary)]
+        for n, order in enumerate(self._orders[1 : len(windows)], 2):
+            parents = np.roll(rows, 1)
+            parents[fresh] = self._rows(windows[-n:-1].take(fresh, axis=1))
+            rows = order.find(parents, windows[-1])
+            summary = order.contexts.take(parents, axis=0).T.copy()
+            levels.append(Level(n, windows[-n] == NO_ID, order.counts.take(rows), *summary))
+        return levels
+
+    def levels_of(self, ngram: tuple[int, ...]) -> list[Level]:
+        levels = []
+        for n in range(1, len(ngram) + 1):
+            parent, row = 0, ngram[-n]
+            for place in range(1, n):
+                parent, row = row, self._orders[place].find_one(row, ngram[place - n])
+            order = self._orders[n - 1]
+            levels.append(Level(n, False, order.counts.item(row), *order.contexts[parent].tolist()))
+        return levels
+
+    def followers(self, contexts: Array) -> Followers:
+        order = self._orders[len(contexts)]
+        first = self._rows(contexts).astype(np.int64) << TOKEN_BITS
+        starts, stops = np.searchsorted(order.keys, [first + 1, first + (1 << TOKEN_BITS)])
+        rows = ranges(starts, stops - starts)
+        places = np.repeat(np.arange(len(first)), stops - starts)
+        seen = (order.counts if len(contexts) else self.unigrams).take(rows) > 0
+        rows = rows[seen]
+        ids = order.keys.take(rows) & (1 << TOKEN_BITS) - 1
+        return Followers(places[seen], ids, order.counts.take(rows).astype(np.int64))

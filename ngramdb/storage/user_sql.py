@@ -1,0 +1,116 @@
+"""Running a user's SQL, which may only read."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from typing import Any, Self
+from weakref import WeakSet
+
+from ngramdb.errors import NgramDBError, QueryError
+from ngramdb.storage.connection import error_name
+from ngramdb.storage.database import Database
+from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.readers import Reader
+
+Row = tuple[Any, ...]
+Bindings = Sequence[Any] | Mapping[str, Any]
+Functions = Callable[[Snapshot], Mapping[str, Callable[..., Any]]]
+
+_VIEWS = "models, sources, ngrams_1 to ngrams_10, and probabilities_1 to probabilities_10"
+_READING = (
+    sqlite3.SQLITE_SELECT,
+    sqlite3.SQLITE_READ,
+    sqlite3.SQLITE_FUNCTION,
+    sqlite3.SQLITE_RECURSIVE,
+)
+_READING_PRAGMAS = ("table_info", "table_xinfo", "table_list", "index_list", "index_info")
+_READING_BARE_PRAGMAS = ("application_id", "user_version", "page_count", "page_size")
+
+
+class QueryResult(Iterator[Row]):
+    """The rows of a query as tuples, fetched as they are needed, all from one snapshot."""
+
+    columns: list[str]
+
+    def __init__(self, database: Database, query: str, bindings: Bindings, functions: Functions):
+        self._rows = _run(database, query, bindings, functions)
+        self.columns = list(next(self._rows))
+        _unfinished.add(self)
+
+    def __repr__(self) -> str:
+        return f"<QueryResult with columns {', '.join(self.columns)}>"
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Row:
+        return next(self._rows)
+
+    def close(self) -> None:
+        """Give up the rows that are left, and the commit that they were being read from."""
+        self._rows.close()
+
+
+_unfinished: "WeakSet[QueryResult]" = WeakSet()
+
+
+def _close_inherited() -> None:
+    """A paused read-only connection can be closed in a child, which then gets locks of its own."""
+    for result in list(_unfinished):
+        with suppress(ValueError):  # it is not paused
+            result.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited)
+
+
+def _run(
+    database: Database, query: str, bindings: Bindings, functions: Functions
+) -> Generator[Row, None, None]:
+    """The column names, and then the rows."""
+    failures: list[BaseException] = []  # the driver drops what a function raises
+
+    def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            try:
+                return function(*arguments)
+            except (NgramDBError, KeyboardInterrupt) as error:
+                failures.append(error)
+                raise
+
+        return call
+
+    with Reader(database.snapshot, reusable=False) as snapshot:
+        driver = snapshot.driver
+        for name, function in functions(snapshot).items():
+            driver.create_function(name, -1, guarded(function), deterministic=True)
+        driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        snapshot.connection.allow_interrupts()
+        driver.set_authorizer(_authorize)
+        try:
+            with closing(driver.execute(query, bindings)) as cursor:
+                yield tuple(column[0] for column in cursor.description or ())
+                yield from cursor
+        except (sqlite3.Error, UnicodeError, OverflowError) as error:
+            if failures:
+                raise failures[0] from None
+            if error_name(error).startswith(("SQLITE_INTERRUPT", "SQLITE_CORRUPT")):
+                raise
+            if error_name(error) == "SQLITE_AUTH" or "not authorized" in str(error):
+                raise QueryError("sql only reads; change a store with ingest or remove") from error
+            hint = f"; the views are {_VIEWS}" if "no such table" in str(error) else ""
+            raise QueryError(f"the query failed: {error}{hint}") from error
+        finally:
+            driver.set_authorizer(None)
+
+
+def _authorize(action: int, name: str | None, argument: str | None, *_: object) -> int:
+    allowed = action in _READING
+    if action == sqlite3.SQLITE_PRAGMA:
+        pragma = (name or "").lower()
+        allowed = pragma in _READING_PRAGMAS or (pragma in _READING_BARE_PRAGMAS and not argument)
+    # SQLite asks this, and writes nothing, when it sets up a function such as json_each.
+    allowed |= action == sqlite3.SQLITE_UPDATE and name == "sqlite_master"
+    return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY

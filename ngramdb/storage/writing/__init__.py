@@ -1,0 +1,1 @@
+"""The write path: the ledger of sources, and applying count changes."""

@@ -1,0 +1,37 @@
+"""A write in progress."""
+
+import json
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from ngramdb.settings import Settings
+from ngramdb.smoothing.estimator import Parameters
+from ngramdb.storage.connection import Connection
+from ngramdb.storage.layout import schema
+from ngramdb.storage.lookup.base import ModelRow
+from ngramdb.storage.lookup.snapshot import Snapshot
+
+
+@dataclass(slots=True)
+class Transaction:
+    """`before` goes on seeing the store as it was, and is None if the store is being created."""
+
+    connection: Connection
+    settings: Settings
+    before: Snapshot | None
+    order_is_open: bool  # a new store whose order was not given
+
+    def set_order(self, order: int) -> None:
+        self.connection.core.execute(sa.update(schema.settings).values(max_order=order))
+        self.settings, self.order_is_open = replace(self.settings, order=order), False
+
+    def save_parameters(
+        self, model: ModelRow, smoothing: str, order: int, parameters: Parameters | None
+    ) -> None:
+        """None drops them."""
+        key = {"model": model.id, "smoothing": smoothing, "n": order}
+        self.connection.core.execute(sa.delete(schema.parameters).filter_by(**key))
+        if parameters is not None:
+            row = {**key, "json": json.dumps(parameters), "revision": model.revision}
+            self.connection.core.execute(sa.insert(schema.parameters), row)

@@ -1,0 +1,92 @@
+"""A bounded piece of tokenised text or of a count file, in the form that a store keeps."""
+
+import struct
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, ranges
+from ngramdb.errors import DamageError
+from ngramdb.tokens.symbols import STOP, UNKNOWN
+
+END = 0  # the index that ends a sentence, or a row of a count file
+
+_HEADER = struct.Struct("<BII")  # bytes per index, number of indices, number of counts
+_MAX_UNPACKED_BYTES = 1 << 28
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Indices into the chunk's own token list, which starts with `</s>` for END.
+
+    A chunk needs no store to be read, so workers can build it and stores can exchange it.
+    It may stop in mid-sentence.
+    """
+
+    tokens: list[str]
+    indices: Array
+    counts: Array | None = None  # for a count file, one per row
+
+    def restricted(self, vocabulary: frozenset[str] | None) -> "Chunk":
+        """The chunk with every token outside a fixed vocabulary as `<unk>`."""
+        if vocabulary is None:
+            return self
+        tokens = [token if token in vocabulary else UNKNOWN for token in self.tokens]
+        return Chunk(tokens, self.indices, self.counts)
+
+    def text(self) -> bytes:
+        """UTF-8 with a space after each token, and LF for each END."""
+        pool = np.frombuffer(" ".join(["", *self.tokens[1:], ""]).encode(), np.uint8)
+        lengths = np.diff(np.flatnonzero(pool == ord(" ")), prepend=-1)
+        # Tokens are gathered eight bytes at a time, padded with a byte that UTF-8 never has.
+        cells = (lengths + 7) // 8
+        starts = np.cumsum(cells) - cells
+        padded = np.full(8 * cells.sum(), 0xFF, np.uint8)
+        padded[ranges(8 * starts, lengths)] = pool
+        padded[END] = ord("\n")
+        wanted = ranges(starts.take(self.indices), cells.take(self.indices))
+        return padded.view(np.uint64).take(wanted).tobytes().translate(None, b"\xff")
+
+    def rows(self) -> list[tuple[Array, Array]]:
+        """A count file's n-grams and their counts, one pair for each order present."""
+        assert self.counts is not None
+        ends = np.flatnonzero(self.indices == END)
+        orders = np.diff(ends, prepend=-1) - 1
+        return [
+            (self.indices[ends[orders == n] + np.arange(-n, 0)[:, None]], self.counts[orders == n])
+            for n in np.unique(orders).tolist()
+        ]
+
+    def pack(self) -> bytes:
+        """Compress the chunk. Splitting indices into byte planes keeps the high bytes together."""
+        width = 2 if len(self.tokens) <= 1 << 16 else 4
+        planes = self.indices.astype(f"<u{width}").view(np.uint8).reshape(-1, width).T
+        counts = np.empty(0) if self.counts is None else self.counts
+        parts = [
+            _HEADER.pack(width, len(self.indices), len(counts)),
+            planes.tobytes(),
+            counts.astype("<i8").tobytes(),
+            " ".join(self.tokens).encode(),
+        ]
+        # Ids have few long repeats, so Huffman coding alone is both smaller and faster.
+        packer = zlib.compressobj(
+            1, strategy=zlib.Z_HUFFMAN_ONLY if self.counts is None else zlib.Z_DEFAULT_STRATEGY
+        )
+        return packer.compress(b"".join(parts)) + packer.flush()
+
+    @classmethod
+    def unpack(cls, blob: bytes) -> "Chunk":
+        try:
+            unpacker = zlib.decompressobj()
+            data = unpacker.decompress(blob, _MAX_UNPACKED_BYTES)
+            width, size, rows = _HEADER.unpack_from(data)
+            planes = np.frombuffer(data, np.uint8, width * size, _HEADER.size).reshape(width, size)
+            indices = np.stack(list(planes), axis=1).view(f"<u{width}").ravel().astype(np.int64)
+            counts = np.frombuffer(data, "<i8", rows, _HEADER.size + planes.nbytes)
+            tokens = data[_HEADER.size + planes.nbytes + counts.nbytes :].decode().split(" ")
+            if not unpacker.eof or tokens[END] != STOP or indices.max(initial=0) >= len(tokens):
+                raise ValueError("it is inconsistent")
+        except (zlib.error, struct.error, ValueError, TypeError) as error:
+            raise DamageError(f"kept text is damaged ({error}); restore a backup") from error
+        return cls(tokens, indices, counts if rows else None)

@@ -1,0 +1,53 @@
+"""Splitting text at white space without making a Python string for every word.
+
+A text has few distinct runs of non-space characters, so all later work is done once per run.
+"""
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+
+LINE_END = "\0"  # the run that stands for a line end
+
+_SEPARATORS = bytes.maketrans(b"\t\r\x0b\x0c", b"    ")
+_FIRST_BYTES = np.array([(1 << 8 * n) - 1 for n in range(9)], np.uint64)
+_ODD_MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
+
+
+def distinct_runs(text: str) -> tuple[list[str], Array]:
+    """The distinct runs of a text, in order of appearance, and the index of each run in turn.
+
+    No run may end in NUL, other than LINE_END itself.
+    """
+    data = b" %b%17b" % (text.encode().translate(_SEPARATORS).replace(b"\n", b" \0 "), b"")
+    is_space = np.frombuffer(data, np.uint8) == ord(" ")
+    edges = np.flatnonzero(is_space[1:] != is_space[:-1]) + 1
+    starts, stops = edges[::2], edges[1::2]
+    twins = _earlier_twins(data, starts, stops - starts)
+    firsts = np.flatnonzero(twins == np.arange(len(twins)))
+    index: dict[bytes, int] = {}
+    ids = np.empty(len(twins), np.int32)
+    ids[firsts] = [
+        index.setdefault(data[start:stop], len(index))
+        for start, stop in zip(starts[firsts].tolist(), stops[firsts].tolist(), strict=True)
+    ]
+    return b" ".join(index).decode().split(" ") if index else [], ids.take(twins)
+
+
+def _earlier_twins(data: bytes, starts: Array, lengths: Array) -> Array:
+    """For each run, the place of an equal one found by hashing, or else its own place."""
+    eight_bytes_at = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
+    heads = eight_bytes_at[starts] & _FIRST_BYTES.take(lengths, mode="clip")
+    tails = eight_bytes_at[starts + 8] & _FIRST_BYTES.take(lengths - 8, mode="clip")
+    slot_bits = len(starts).bit_length() + 1
+    hashes = heads * _ODD_MULTIPLIERS[0] + tails * _ODD_MULTIPLIERS[1]
+    slots = (hashes >> np.uint64(64 - slot_bits)).view(np.int64)
+    # A run of 16 bytes or more isn't told apart by its head and tail, and has no twin.
+    long = lengths >= 16
+    table = np.empty(1 << slot_bits, np.int64)
+    places = np.arange(len(starts))
+    table[slots[::-1]] = places[::-1]
+    twins: Array = table.take(slots)
+    alone = np.flatnonzero((heads.take(twins) != heads) | (tails.take(twins) != tails) | long)
+    twins[alone] = alone
+    return twins

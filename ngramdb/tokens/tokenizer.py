@@ -1,0 +1,127 @@
+"""What every tokenizer has in common. A subclass says how to `split` and how to `join`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, ranges
+from ngramdb.errors import InputError
+from ngramdb.tokens.chunks import END, Chunk
+from ngramdb.tokens.normalizing import normalize, not_unicode
+from ngramdb.tokens.runs import LINE_END, distinct_runs
+from ngramdb.tokens.symbols import START, STOP
+
+Text = str | Sequence[str]  # a string to tokenise, or tokens to take as they are
+
+_GIVEN = "\0"  # starts a run that is one token already
+
+
+@dataclass(frozen=True)
+class Tokenizer(ABC):
+    """Text to tokens and back. No token holds white space, and none reaches across it."""
+
+    lowercase: bool = False
+
+    space_token: ClassVar[str | None] = None  # stands for the white space inside a sentence
+    keeps_plain_words: ClassVar = False  # a run of ASCII letters and digits is one token
+
+    @abstractmethod
+    def split(self, text: str) -> list[str]:
+        """The tokens of a normalised text, markers such as `<s>` included."""
+
+    @abstractmethod
+    def join(self, tokens: Sequence[str]) -> str:
+        """The text that a person would write for these tokens."""
+
+    def normalize(self, text: str) -> str:
+        """The form in which a text is split."""
+        return normalize(text, self.lowercase)
+
+    def split_run(self, run: str) -> list[str]:
+        """The tokens that a run of running text adds. It lay between ASCII white space."""
+        return self.split(run)
+
+    def canonical(self, tokens: Sequence[str]) -> Sequence[str]:
+        """A generated sentence as the store would keep it."""
+        return tokens
+
+    def spell(self, text: str) -> str:
+        """One token, or the start of one, as the store writes it."""
+        return self.space_token if self.space_token and text.isspace() else self.normalize(text)
+
+    def is_blank(self, text: Text) -> bool:
+        """Whether a text has no tokens."""
+        if not isinstance(text, str):
+            return not text
+        return not (text[:1].isalnum() or self.normalize(text.replace("\0", " ")).strip())
+
+    def tokens(self, text: Text) -> list[str]:
+        """Exactly the tokens given, markers included: for contexts, n-grams and prompts."""
+        if isinstance(text, str):
+            return self.split(self.normalize(text.replace("\0", " ")))
+        if not isinstance(text, Iterable):
+            raise InputError(f"expected text or a list of strings, but found {text!r}")
+        return [self._given_token(token) for token in text]
+
+    def line(self, text: Text) -> str:
+        """A string or token list as input for `encode`, without a final line end."""
+        if isinstance(text, str):
+            return text.replace("\0", " ").replace("\r", "\n")
+        return " ".join(_GIVEN + token for token in self.tokens(text))
+
+    def encode(self, text: str, mid_sentence: bool = False) -> tuple[Chunk, Array]:
+        """Tokenise lines of text. Also returns how many tokens lie before each line's end.
+
+        Empty sentences are dropped. `mid_sentence` says that the text continues a sentence.
+        """
+        try:
+            runs, run_ids = distinct_runs(text)
+        except UnicodeEncodeError as error:
+            raise not_unicode(error.object[error.start]) from None
+        tokens, lengths = self._split_runs(self.normalize("\n".join(runs)).split("\n"))
+        index = {STOP: END}
+        flat = np.array([index.setdefault(token, len(index)) for token in tokens], np.int32)
+        starts = np.cumsum(lengths, dtype=np.int32) - lengths
+        if LINE_END in runs:
+            flat[starts[runs.index(LINE_END)]] = -1
+        if (lengths == 1).all():
+            indices = flat.take(run_ids)
+        else:
+            indices = flat.take(ranges(starts.take(run_ids), lengths.take(run_ids)))
+        line_ends = np.flatnonzero(indices < 0)
+        indices[line_ends] = END
+
+        # A sentence can't start with its end, or with a space.
+        is_gap = is_end = indices == END
+        if self.space_token in index:
+            is_gap = is_end | (indices == index[self.space_token])
+        dropped = np.flatnonzero(is_gap & np.append(not mid_sentence, is_end)[:-1])
+        line_ends += 1 - np.searchsorted(dropped, line_ends, side="right")
+        return Chunk(list(index), np.delete(indices, dropped)), line_ends
+
+    def _split_runs(self, runs: list[str]) -> tuple[list[str], Array]:
+        """The tokens of all runs, and how many each has. Most runs are a word as they stand."""
+        plain = np.full(len(runs), self.keeps_plain_words)
+        for test in str.isalnum, str.isascii:
+            plain &= np.fromiter(map(test, runs), bool, len(runs))
+        spaced, lengths = runs.copy(), np.ones(len(runs), np.int32)
+        for place in np.flatnonzero(~plain).tolist():
+            run = runs[place]
+            tokens = [run[1:] or STOP] if run.startswith(_GIVEN) else self.split_run(run)
+            spaced[place] = " ".join(STOP if token == START else token for token in tokens)
+            lengths[place] = len(tokens)
+        return " ".join(spaced).split(), lengths
+
+    def _given_token(self, token: str) -> str:
+        if not isinstance(token, str):
+            raise InputError(f"expected text or a list of strings, but found {token!r}")
+        parts = self.spell(token).replace("\0", " ").split()
+        if len(parts) != 1:
+            raise InputError(
+                f"{token!r} is not one token: it is empty or holds white space; "
+                "a list is read as the tokens of one text"
+            )
+        return parts[0]

@@ -1,0 +1,17 @@
+"""The tokenizer for text that is already tokenised."""
+
+from collections.abc import Sequence
+
+from ngramdb.tokens.tokenizer import Tokenizer
+
+
+class Whitespace(Tokenizer):
+    """Whatever lies between Unicode white space."""
+
+    keeps_plain_words = True
+
+    def split(self, text: str) -> list[str]:
+        return text.split()
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return " ".join(tokens)

@@ -1,0 +1,101 @@
+"""The manual's examples run, and it names all that is public."""
+
+import dataclasses
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+from helpers import ROOT
+
+import ngramdb
+from ngramdb.cli import program
+from ngramdb.smoothing.registry import ESTIMATORS
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text("utf-8")
+
+
+def blocks(text):
+    return re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def words(output):
+    """A terminal's table and a pipe's have the same words. Paths differ between machines."""
+    return [word.rpartition("/examples/")[2] for word in output.replace("─", "").split()]
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_examples_run_and_print_what_is_shown(path):
+    shutil.copytree(ROOT / "examples", "examples")
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
+    text, script = path.read_text("utf-8"), ""
+    for language, body in blocks(text):
+        for step in body.removeprefix("$ ").split("\n$ ") if language == "console" else ():
+            command, shown = re.match(r"((?:.*\\\n)*.*)\n?((?s:.*))", step).groups()
+            output = subprocess.check_output(command, shell=True, env=environment, text=True)
+            assert not shown or words(output) == words(shown), command
+        script += body if language == "python" else ""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    for target in re.findall(r"\]\(([^)#]+)", text):
+        assert (path.parent / target).exists()
+
+
+def test_the_demo_is_the_readmes_example():
+    commands = re.search(
+        r'COMMANDS = """\n(.*?)"""', (ROOT / "scripts/demo.py").read_text(), re.DOTALL
+    )
+    for command in commands[1].splitlines():
+        assert f"$ ngramdb {command}\n" in PAGES[0].read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", program.commands)
+def test_a_command_is_documented(name):
+    command, text = program.commands[name], page("commands.md")
+    assert f"`{name} STORE" in text
+    for option in command.params:
+        if isinstance(option, click.Option):
+            assert re.search(f"[` ]{option.opts[-1]}[` ]", text + page("text.md")), option.opts
+    example = re.search(r"Example:\s+ngramdb (.*)", command.help)
+    assert example and command.make_context(name, shlex.split(example[1])[1:])
+
+
+def test_public_names_are_documented():
+    text = page("python.md")
+    for name in ngramdb.__all__:
+        assert re.search(rf"`(ngramdb\.)?{name}\b", text), name
+        if dataclasses.is_dataclass(kind := getattr(ngramdb, name)):
+            (row,) = re.findall(rf"^\| `{name}` .*", text, re.MULTILINE)
+            assert all(f"`{field.name}`" in row for field in dataclasses.fields(kind)), name
+    for owner, kind in ("store", ngramdb.Store), ("lm", ngramdb.Model):
+        for name in vars(kind):
+            assert name.startswith("_") or re.search(rf"`{owner}\.{name}\b", text), name
+
+
+def test_estimators_are_documented():
+    (option,) = [option for option in program.commands["prob"].params if option.name == "smoothing"]
+    for name in ESTIMATORS:
+        assert f"| `{name}` " in page("estimators.md") and name in option.help
+
+
+def test_the_readme_lists_every_page():
+    for path in PAGES[1:]:
+        assert f"(docs/{path.name})" in PAGES[0].read_text("utf-8")
+
+
+def test_the_architecture_page_names_real_functions():
+    steps = re.findall(r"^\| `(\S+\.py)`, `(\w+)` ", page("architecture.md"), re.MULTILINE)
+    assert len(steps) > 15
+    for module, name in steps:
+        source = (ROOT / "ngramdb" / module).read_text("utf-8")
+        assert re.search(rf"(def|class) {name}\b", source), (module, name)

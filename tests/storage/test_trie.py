@@ -1,0 +1,24 @@
+"""Counts in memory, beside a plain dictionary."""
+
+import numpy as np
+from helpers import build, sentences
+from hypothesis import given
+from reference import ngram_counts
+
+from ngramdb.storage.database import Database
+from ngramdb.storage.lookup.trie import Trie
+
+
+@given(sentences, sentences)
+def test_counts_totals_and_followers(train, test):
+    expected = ngram_counts(train, 3)
+    with Database(build(train).path).snapshot() as snapshot:
+        trie = Trie(snapshot, model=1, order=3, raw_from=1, ids=40)
+        for ngram in (n for n in ngram_counts(train + test, 3) if snapshot.ids(n).all()):
+            ids = snapshot.ids(ngram)
+            followers = {key[-1]: n for key, n in expected.items() if key[:-1] == ngram[:-1]}
+            figures = [expected[ngram], sum(followers.values()), len(followers)]
+            for level in trie.levels_of(tuple(ids.tolist()))[-1], trie.levels(ids[:, None])[-1]:
+                assert np.ravel([level.count, level.total, level.followers]).tolist() == figures
+            found = trie.followers(ids[:-1, None])
+            assert dict(zip(snapshot.texts(found.ids), found.counts, strict=True)) == followers

@@ -1,0 +1,16 @@
+"""Finding runs with arrays, beside `bytes.split`."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ngramdb.tokens.runs import distinct_runs
+
+_piece = st.sampled_from([*" \n\t\ra\xa0é", "abcdefgh", "abcdefghijklmnop"])
+
+
+@given(st.lists(_piece, max_size=60).map("".join))
+def test_distinct_runs(text):
+    expected = [run.decode() for run in text.encode().replace(b"\n", b" \0 ").split()]
+    runs, indices = distinct_runs(text)
+    assert runs == list(dict.fromkeys(expected))
+    assert [runs[index] for index in indices] == expected

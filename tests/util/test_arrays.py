@@ -1,0 +1,49 @@
+"""The array operations, beside plain lists."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ngramdb._util import arrays
+
+_token = st.integers(0, 5) | st.sampled_from([2**21, 2**31 - 1])
+key_lists = st.integers(1, 6).flatmap(lambda n: st.lists(st.tuples(*[_token] * n), min_size=1))
+
+
+def matrix(keys):
+    return np.array(keys, np.int32).T
+
+
+@given(key_lists)
+def test_lexical_order_is_a_stable_sort(keys):
+    expected = sorted(range(len(keys)), key=keys.__getitem__)
+    assert arrays.lexical_order(matrix(keys)).tolist() == expected
+
+
+@given(key_lists)
+def test_distinct(keys):
+    found, places = arrays.distinct(matrix(keys))
+    assert list(map(tuple, found.T.tolist())) == sorted(set(keys))
+    assert (found[:, places] == matrix(keys)).all()
+
+
+def test_groups():
+    starts = arrays.group_starts(np.array([[1, 1, 1, 2], [4, 4, 5, 5]]))
+    assert starts.tolist() == [0, 2, 3]
+    assert arrays.group_numbers(starts, 4).tolist() == [0, 0, 1, 2]
+    assert arrays.group_sums(np.array([100, 100, 3, -4], np.int8), starts).tolist() == [200, 3, -4]
+    assert arrays.exact_sums(np.array([1e16, 1, -1e16, 2]), np.array([0, 3])).tolist() == [1, 2]
+
+
+def test_ranges_and_slices():
+    assert arrays.ranges(np.array([5, 0, 2]), np.array([2, 0, 3])).tolist() == [5, 6, 2, 3, 4]
+    weights = np.array([4, 4, 4, 30, 1])
+    assert [weights[part].tolist() for part in arrays.slices(weights, 10)] == [[4, 4], [4], [30, 1]]
+
+
+def test_an_id_cache_asks_once_for_each_id():
+    asked = []
+    squares = arrays.IdCache(lambda ids: asked.append(ids.tolist()) or ids**2)
+    assert squares(np.array([[3, 0], [3, 1]])).tolist() == [[9, 0], [9, 1]]
+    assert squares(np.array([7, 3])).tolist() == [49, 9]
+    assert asked == [[0, 1, 3], [7]]
