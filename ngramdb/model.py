@@ -4,14 +4,15 @@ import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, tee
+from itertools import chain, islice, tee
 from typing import TypeVar, cast
 
 from ngramdb._util.arguments import finite_number, whole_number
+from ngramdb._util.outfiles import not_an_input, output_file
 from ngramdb._util.threads import overlapped
 from ngramdb.export.exporter import export
 from ngramdb.inputs.records import Record
-from ngramdb.inputs.texts import Texts, as_many, each_text, growing_batches
+from ngramdb.inputs.texts import Texts, as_many, each_text, growing_batches, paths_of
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.stored import language_model
 from ngramdb.query import chart, describe, probability, tune
@@ -35,7 +36,7 @@ from ngramdb.results import (
     Tuning,
 )
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath
-from ngramdb.storage.maintenance import require_other_file
+from ngramdb.storage.guard import store_guard
 from ngramdb.tokens.tokenizer import Text
 
 Filtered = TypeVar("Filtered", bound=Text | Record)
@@ -292,14 +293,19 @@ class Model:
             ParameterError: The chart can't be drawn.
             InputError: There is no text, or a file can't be read.
         """
-        if plot is not None:
-            chart.require_chart(plot)
         stored = self._handle.stored()
-        with stored.database.snapshot() as snapshot:
-            comparisons = compare(snapshot, stored.spec, texts, progress)
-        if plot is not None:
-            chart.plot(comparisons, plot)
-        return comparisons
+
+        def comparisons() -> list[Comparison]:
+            with stored.database.snapshot() as snapshot:
+                return compare(snapshot, stored.spec, texts, progress)
+
+        if plot is None:
+            return comparisons()
+        chart.require_chart(plot)
+        with output_file(plot, store_guard(stored.database), not_an_input(paths_of(texts))) as file:
+            results = comparisons()
+            chart.plot(results, file, plot)
+        return results
 
     def predict(self, context: Text = "", k: int = 10, *, prefix: str = "") -> list[Prediction]:
         """Find the likeliest next tokens, exactly.
@@ -350,16 +356,58 @@ class Model:
             ParameterError: An option is out of range.
             ModelError: No novel sentence was found, or the model keeps no sentences to compare.
         """
+        samples = self.samples(
+            prompt=prompt,
+            seed=seed,
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            min_tokens=min_tokens,
+            max_tokens=max_tokens,
+            novel=novel,
+        )
+        return list(islice(samples, whole_number(n, "n")))
+
+    def samples(
+        self,
+        *,
+        prompt: Text = "",
+        seed: int | None = None,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_tokens: int = 1,
+        max_tokens: int = 100,
+        novel: bool = False,
+    ) -> Iterator[Sample]:
+        """Sample sentences for as long as they are asked for.
+
+        Args:
+            prompt, seed, temperature, top_k, top_p, min_tokens, max_tokens, novel: As for
+                `generate`.
+
+        Returns:
+            An endless, lazy iterator of the sentences that `generate` would give.
+
+        Raises:
+            ParameterError: An option is out of range.
+            ModelError: No novel sentence was found, or the model keeps no sentences to compare.
+        """
         sampling = Sampling(temperature, top_k, top_p, min_tokens, max_tokens)
-        chance, sentences = random.Random(seed), range(whole_number(n, "n"))
-        if novel:
+        chance = random.Random(seed)
+
+        def any_sample() -> Sample:
+            with self._handle.current() as model:
+                return generate(model, prompt, sampling, chance)
+
+        def novel_sample() -> Sample:
             stored = self._handle.stored()
             with stored.database.snapshot() as snapshot:
                 model = language_model(snapshot, stored.spec)
                 known = known_sentences(snapshot, stored.spec)
-                return [generate(model, prompt, sampling, chance, known) for _ in sentences]
-        with self._handle.current() as model:
-            return [generate(model, prompt, sampling, chance) for _ in sentences]
+                return generate(model, prompt, sampling, chance, known)
+
+        return iter(novel_sample if novel else any_sample, None)
 
     def export(
         self,
@@ -384,8 +432,8 @@ class Model:
             ParameterError: An option is invalid, or `out` is the store or one of its sources.
         """
         stored = self._handle.stored()
-        require_other_file(stored.database, out)
         thresholds = list(min_count) if isinstance(min_count, Iterable) else [min_count]
         resources = Resources.of(memory, 2, spill_dir)
-        with stored.database.snapshot() as snapshot:
-            export(snapshot, stored.spec, out, format, thresholds, resources, progress)
+        guard = store_guard(stored.database)
+        with output_file(out, guard) as file, stored.database.snapshot() as snapshot:
+            export(snapshot, stored.spec, file, out, format, thresholds, resources, progress)

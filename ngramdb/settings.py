@@ -10,6 +10,9 @@ from ngramdb.messages import option
 StrPath = str | os.PathLike[str]
 
 MAX_ORDER = 10
+# A store reads text by the rules of its creation for good, so that its words stay reachable.
+# Rules 2 lower `İ` to a plain `i`, and read `<UNK>` as `<unk>`.
+TOKEN_RULES = 2
 DEFAULT_MODEL = "default"
 DEFAULT_MEMORY = "512M"
 DEFAULT_SMOOTHING = "kneser-ney"
@@ -23,6 +26,7 @@ class Settings:
     tokenizer: str = "words"
     lowercase: bool = False
     vocab_sha256: str | None = None  # of the fixed vocabulary, if there is one
+    token_rules: int = TOKEN_RULES
 
     def __post_init__(self) -> None:
         require(

@@ -38,7 +38,9 @@ from ngramdb.storage.lookup.browse import list_sources
 from ngramdb.storage.requested import RequestedSettings
 from ngramdb.storage.user_sql import Bindings, QueryResult
 from ngramdb.tokens.normalizing import clean_label
-from ngramdb.tokens.tokenizer import Text
+from ngramdb.tokens.tokenizer import Text, is_frame
+from ngramdb.tokens.verbatim import Verbatim
+from ngramdb.tokens.whitespace import Whitespace
 
 Vocab = StrPath | Iterable[str]
 
@@ -168,8 +170,8 @@ class Store:
         """Add texts as one source.
 
         Args:
-            texts: A string, or an iterable of strings or token lists. Each is a document.
-            model: The model that gets them. By default `default`.
+            texts: A string, or an iterable of strings, token lists or records. Each is a document.
+            model: The model that gets them. By default a record's label, or else `default`.
             name: The source's name. Without one, the texts count even if they are there already.
             update: Replace the text that has this name.
             dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
@@ -457,6 +459,7 @@ class Store:
         )
         if isinstance(labelled, Corpus):
             labelled = ((record.text, record.label or "") for record in labelled.documents())
+        require(not is_frame(labelled), "give pairs, as in zip(frame['text'], frame['label'])")
         pairs, copies = tee((text, clean_label(label)) for text, label in labelled)
         results = self._classify((text for text, _ in copies), prior, spec)
         return classify.accuracy(zip((label for _, label in pairs), results, strict=True))
@@ -650,8 +653,9 @@ def upgrade(path: StrPath) -> Upgrade:
 def _requested(
     order: int | None, tokenizer: str | None, lowercase: bool | None, vocab: Vocab | None
 ) -> RequestedSettings:
-    requested = RequestedSettings(
-        order, tokenizer, lowercase, None if vocab is None else vocabulary_of(vocab)
-    )
+    # The store may have settings of its own, so a vocabulary is only split here, and not respelt.
+    splitter = Verbatim(rules=1) if tokenizer == "verbatim" else Whitespace(rules=1)
+    tokens = None if vocab is None else vocabulary_of(vocab, splitter)
+    requested = RequestedSettings(order, tokenizer, lowercase, tokens)
     requested.over(Settings())  # refuses bad values early
     return requested

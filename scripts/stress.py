@@ -1,136 +1,47 @@
-"""Kill a writer at random moments, then run several writers beside several readers.
+"""Try to break a store in four ways. With no option, all four run at full size.
 
-    python scripts/stress.py [--kills 200] [--rounds 25] [--seed 0]
+    python scripts/stress.py [--kills 200 --rounds 25] [--flips 2000] [--histories 10000]
+                             [--fuzz 40000] [--seed 0]
 
-It fails unless the store is always wholly before or wholly after a write, `check` passes, no
-reader sees an error, and no spill file is left.
+--kills      Kill a writer at random moments, then run 4 writers for --rounds beside 4 readers.
+--flips      Flip one bit in each of so many copies of a store, and check and query each.
+--histories  Compare random histories of writes with fresh builds.
+--fuzz       Give the readers so many mutated files.
+
+It fails on half a commit, a wrong count, a traceback or a hang.
 """
 
 import argparse
+import contextlib
 import logging
-import multiprocessing
-import os
 import random
-import sys
 import tempfile
-import time
-from collections import Counter
 
-import ngramdb
+from stresses import flips, fuzz, histories, writers
 
-WRITERS = READERS = 4
-SENTENCES = 4000  # in each text
-
-processes = multiprocessing.get_context("fork")
-
-
-def text(seed):
-    """Every sentence starts with `mark`, so a whole commit holds a multiple of SENTENCES."""
-    chance = random.Random(seed)
-    words = [f"w{n}" for n in range(3000)]
-    return [" ".join(["mark", *chance.choices(words, k=12)]) for _ in range(SENTENCES)]
-
-
-def state(store):
-    orders = (f"SELECT count(*), sum(count * length(w1)) FROM ngrams_{n}" for n in (1, 2, 3))
-    return [source.sha256 for source in store.sources()], [next(store.sql(q)) for q in orders]
-
-
-def require(condition, message):
-    if not condition:
-        sys.exit(f"failed: {message}")
-
-
-def read_until(path, stop):
-    lm = (store := ngramdb.open(path)).model()
-    totals = "SELECT sum(count) FROM ngrams_{0} WHERE w1 = '{1}'"
-    query = (
-        f"SELECT ({totals.format(3, '<s>')}), ({totals.format(1, 'mark')}), sentences FROM models"
-    )
-    while not stop.is_set():
-        ((*counts, sentences),) = store.sql(query)
-        require(counts == [sentences] * 2 and sentences % SENTENCES == 0, "half a commit was seen")
-        require(lm.score("mark w1 w2").oovs == 0, "a reader lost a word")
-        time.sleep(0.02)
-
-
-def replace(path, sentences, spill_dir):
-    with ngramdb.open(path) as store:
-        store.add(sentences, name="changing", update=True, memory="8M", spill_dir=spill_dir)
-
-
-def kill_writers(store, kills, chance, spill_dir):
-    texts, states = [text(1), text(2)], []
-    for sentences in texts:
-        start = time.perf_counter()
-        replace(store.path, sentences, spill_dir)
-        duration = time.perf_counter() - start
-        states.append(state(store))
-    held, outcomes = 1, Counter()
-    while outcomes["before"] + outcomes["after"] < kills:
-        writer = processes.Process(target=replace, args=(store.path, texts[1 - held], spill_dir))
-        writer.start()
-        # Half of the kills aim at the end, where the commit and the checkpoint are.
-        time.sleep(duration * chance.uniform(chance.choice([0, 0.8]), 1.1))
-        writer.kill()
-        writer.join()
-        require(writer.exitcode <= 0, "a writer failed")
-        require((now := state(store)) in states, "the store is neither before nor after")
-        require((verdict := store.check()).ok, verdict.problems)
-        require(not os.listdir(spill_dir), "spill files were left")
-        side = "before" if now == states[held] else "after"
-        outcomes[side if writer.exitcode else "finished first"] += 1
-        duration *= 1.02 if side == "before" else 0.92  # follow the machine's speed
-        held = states.index(now)
-    print(f"{kills} kills: {dict(outcomes)}")
-
-
-def write_rounds(path, writer, rounds):
-    with ngramdb.open(path) as store:
-        for n in range(rounds):
-            store.add(text(f"{writer} {n}"), name=f"{writer}/{n}")
-            if n:
-                store.remove(f"{writer}/{n - 1}")
-
-
-def crowd(store, rounds):
-    jobs = [(store.path, n, rounds) for n in range(WRITERS)]
-    writers = [processes.Process(target=write_rounds, args=job) for job in jobs]
-    for writer in writers:
-        writer.start()
-    for writer in writers:
-        writer.join()
-        require(writer.exitcode == 0, "a writer failed")
-    require(store.model().count("mark") == (2 + WRITERS) * SENTENCES, "a write was lost")
-    require((verdict := store.check()).ok, verdict.problems)
-    print(f"{WRITERS} writers, {rounds} rounds each, beside {READERS} readers")
+FULL_SIZES = {"kills": 200, "flips": 2000, "histories": 10_000, "fuzz": 40_000}
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--kills", type=int, default=200)
+    for name in FULL_SIZES:
+        parser.add_argument(f"--{name}", type=int)
     parser.add_argument("--rounds", type=int, default=25)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    logging.getLogger("ngramdb").setLevel(logging.ERROR)  # writers wait all the time
-    with tempfile.TemporaryDirectory() as folder:
-        os.mkdir(spill_dir := os.path.join(folder, "spill"))
-        store, stop = ngramdb.create(os.path.join(folder, "stress.db")), processes.Event()
-        store.add(text(0))
-        readers = [
-            processes.Process(target=read_until, args=(store.path, stop), daemon=True)
-            for _ in range(READERS)
-        ]
-        for reader in readers:
-            reader.start()
-        kill_writers(store, arguments.kills, random.Random(arguments.seed), spill_dir)
-        crowd(store, arguments.rounds)
-        stop.set()
-        for reader in readers:
-            reader.join()
-            require(reader.exitcode == 0, "a reader saw an error")
+    parts = {
+        "kills": lambda size, chance: writers.run(size, arguments.rounds, chance),
+        "flips": flips.run,
+        "histories": histories.run,
+        "fuzz": fuzz.run,
+    }
+    sizes = {name: size for name in parts if (size := getattr(arguments, name))} or FULL_SIZES
+    logging.getLogger("ngramdb").setLevel(logging.ERROR)  # warnings are expected throughout
+    for name, size in sizes.items():
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            parts[name](size, random.Random(arguments.seed))
     print("passed")
 
 

@@ -1,10 +1,12 @@
 """Shortcuts for building stores and running commands."""
 
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -106,3 +108,25 @@ def peak_megabytes(*arguments, code=0):
     returned, peak = map(int, output.split())
     assert returned == code
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def format_1_store(order=3, tokenizer="words", lowercase=False):
+    """An empty store as the first release made it: the frozen one, emptied by plain SQL."""
+    path = shutil.copyfile(ROOT / "tests/fixtures/format-1.db", new_path())
+    for (table,) in plain_sql(path, "SELECT name FROM sqlite_master WHERE type = 'table'"):
+        if table != "_settings":
+            plain_sql(
+                path, f"DELETE FROM {table}" + (" WHERE id > 3" if table == "_tokens" else "")
+            )
+    settings = f"max_order = {order}, tokenizer = '{tokenizer}', lowercase = {int(lowercase)}"
+    plain_sql(path, f"UPDATE _settings SET {settings}")
+    return ngramdb.open(path)
+
+
+def until(condition):
+    """Wait for something that another process will bring about, however slow the machine."""
+    for _ in range(12_000):
+        if condition():
+            return
+        time.sleep(0.01)
+    raise AssertionError("it never happened")

@@ -11,7 +11,15 @@ from weakref import WeakKeyDictionary
 
 Identity = tuple[int, int]  # a file's device and inode, which all its names share
 
+LOCK, DRAFT = "-ngramdb-lock", "-ngramdb-draft"  # these get deleted, so no user may have them
+SIDE_FILES = ("-wal", "-shm", "-journal", LOCK, DRAFT)
+
 _files: WeakKeyDictionary[object, list[str]] = WeakKeyDictionary()
+
+
+def own_files(store: str) -> list[str]:
+    """A store's path, and those of its side files."""
+    return [store, *(store + suffix for suffix in SIDE_FILES)]
 
 
 def declare_open(connection: object, paths: list[str]) -> None:
@@ -40,3 +48,14 @@ def identities(paths: Iterable[str]) -> set[Identity]:
         with suppress(OSError):
             found.add(identity(os.stat(path)))
     return found
+
+
+def is_database(path: str) -> bool:
+    """Whether a path holds a SQLite file. One that is open here is not opened again to see."""
+    if not os.path.isfile(path):
+        return False
+    if identities([path]) & open_store_files():
+        return True
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+    return False

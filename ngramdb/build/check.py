@@ -23,6 +23,7 @@ _MAX_PROBLEMS = 20  # for the file, and for each model
 
 
 def check(database: Database, workers: Workers) -> Verdict:
+    """Damage that stops the check is its last problem."""
     problems: list[str] = []
     try:
         with database.snapshot() as snapshot:
@@ -40,6 +41,10 @@ def check(database: Database, workers: Workers) -> Verdict:
 def _model_problems(
     snapshot: Snapshot, model: ModelRow, workers: Workers, meter: ProgressMeter
 ) -> Iterator[str]:
+    try:
+        snapshot.saved_parameters(model)
+    except DamageError as error:
+        yield str(error)
     altered = []
 
     def chunks() -> Iterator[Chunk]:

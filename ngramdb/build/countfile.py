@@ -8,6 +8,7 @@ from ngramdb._util.arrays import Array
 from ngramdb.build.reading import TokenizedFile, TokenizedText
 from ngramdb.counting.completeness import first_missing
 from ngramdb.errors import InputError
+from ngramdb.messages import option
 from ngramdb.settings import Resources
 from ngramdb.storage.writing.token_ids import TokenIds
 from ngramdb.storage.writing.transaction import Transaction
@@ -18,6 +19,7 @@ from ngramdb.tokens.symbols import START_ID, STOP_ID
 def check_count_file(
     transaction: Transaction, tokenized: TokenizedFile, part: TokenizedText, resources: Resources
 ) -> None:
+    """Refuse a file of another order or with gaps. A new store may take its order from it."""
     if transaction.order_is_open:
         transaction.set_order(part.counts_order)
     order, vocabulary = transaction.settings.order, TokenIds(transaction.connection)
@@ -31,8 +33,9 @@ def check_count_file(
                     whole = (keys[0] == START_ID) & (keys[-1] == STOP_ID)
                     if len(keys) > order or not whole.all():
                         raise InputError(
-                            f"{tokenized.file} has counts up to order {len(keys)}, but the store's "
-                            f"order is {order}; a count file must have the store's order"
+                            f"{tokenized.file} has counts up to order {len(keys)}, but the "
+                            f"store's order is {order}; a count file must have the store's order "
+                            f"(if it is a stray, leave it out with {option('exclude')})"
                         )
                 if len(keys) <= order:
                     yield keys

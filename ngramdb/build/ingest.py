@@ -18,7 +18,8 @@ from ngramdb.build.workers import Workers
 from ngramdb.errors import InputError, require
 from ngramdb.inputs.files import InputFile, Listing, path_text
 from ngramdb.inputs.options import ReadOptions
-from ngramdb.inputs.texts import Texts, each_text
+from ngramdb.inputs.streams import NO_TEXT_FILES
+from ngramdb.inputs.texts import Texts, labelled_texts
 from ngramdb.messages import few, option, warn
 from ngramdb.results import Changes
 from ngramdb.settings import DEFAULT_MODEL
@@ -27,7 +28,7 @@ from ngramdb.storage.writing.ledger import Entry, Ledger
 from ngramdb.storage.writing.token_ids import fixed_vocabulary
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.normalizing import clean_label
-from ngramdb.tokens.registry import tokenizer_named
+from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.tokenizer import Text
 
 _TASK_BYTES = 2_000_000  # small files share a task, up to this size
@@ -58,12 +59,16 @@ def ingest(
         meter = ProgressMeter(workers.progress, "reading", total, "bytes")
         ingestion = _Ingestion(transaction, options, mode, workers, meter)
         ingestion.ledger.outcomes["skipped"] += len(listing.loose)
+        if any(file.format != "counts" for file in listing.files):
+            transaction.order_is_open = False  # a stray count file must not fix it
         if mode.sync:
             ingestion.drop_vanished(listing)
         try:
             ingestion.read(listing.files)
         finally:
             meter.stop()
+        if ingestion.ledger.outcomes["skipped"] == len(listing.loose) + len(listing.files):
+            raise InputError(NO_TEXT_FILES)
         return ingestion.finish()
 
 
@@ -79,16 +84,22 @@ def add(
         with database.transaction() as transaction:
             meter = ProgressMeter(workers.progress, "reading", None, "documents")
             ingestion = _Ingestion(transaction, ReadOptions(), mode, workers, meter)
-            ingestion.take(read_texts(ingestion.job, _guarded(texts), name and path_text(name)))
+            pairs = _guarded(texts)
+            if mode.model is not None:  # it overrides the records' labels
+                pairs = ((None, text) for _, text in pairs)
+            tokenized = read_texts(ingestion.job, pairs, name and path_text(name))
+            if any(tokenized.parts):
+                ingestion.labelling = "records"
+            ingestion.take(tokenized)
             return ingestion.finish()
     except _CallersError as carrier:
         failure = carrier.args[0]
     raise failure
 
 
-def _guarded(texts: Texts) -> Iterator[Text]:
+def _guarded(texts: Texts) -> Iterator[tuple[str | None, Text]]:
     try:
-        yield from each_text(texts)
+        yield from labelled_texts(texts)
     except Exception as error:
         raise _CallersError(error) from error
 
@@ -108,7 +119,7 @@ class _Ingestion:
         self.ledger = Ledger(transaction.connection)
         self.job = ReadJob(
             options,
-            tokenizer_named(settings.tokenizer, settings.lowercase),
+            tokenizer_of(settings),
             fixed_vocabulary(transaction.connection) if settings.fixed_vocab else None,
             workers.resources.spill_dir,
             meter,
@@ -117,7 +128,7 @@ class _Ingestion:
         self._model = DEFAULT_MODEL if mode.model is None else clean_label(mode.model)
         require(self._model, "a model's name must not be empty")
         self._update = mode.update or mode.sync
-        self._labelling = options.labelling
+        self.labelling = options.labelling
         self._empty: list[str] = []
 
     def drop_vanished(self, listing: Listing) -> None:
@@ -143,6 +154,7 @@ class _Ingestion:
             for of_task in results:
                 for tokenized in of_task:
                     self.take(tokenized)
+                    self._note_origin(tokenized.file)
                     done += tokenized.file.size or 0
                 meter.advance(max(done - meter.done, 0))  # other processes don't report
         for tokenized in read([(file, "") for file in files if file.size is None]):
@@ -160,7 +172,7 @@ class _Ingestion:
             return
         if not any(part.extents for part in tokenized.parts.values()):
             self._empty.append(str(tokenized.file))
-        self.ledger.drop_lost_labels(name, self._labelling, tokenized.parts, self._update)
+        self.ledger.drop_lost_labels(name, self.labelling, tokenized.parts, self._update)
         for label, part in tokenized.parts.items():
             if part.counts_order:
                 check_count_file(self._transaction, tokenized, part, self._workers.resources)
@@ -173,21 +185,26 @@ class _Ingestion:
                 part.words,
                 part.documents,
                 tokenized.fingerprint,
-                self._labelling,
+                self.labelling,
             )
             self.ledger.record(entry, tokenized.blobs(part), self._update)
 
     def finish(self) -> Changes:
         if self._empty:
             warn(f"no text to learn from in {few(self._empty)}")
-        if self._labelling:
+        if self.labelling:
             _warn_of_lookalikes(self.ledger.models)
         return update_counts(self._transaction, self.ledger, self._workers)
+
+    def _note_origin(self, file: InputFile) -> None:
+        """A source under its own path needs none."""
+        if file.name and file.name != file.path and self._transaction.format_version > 1:
+            self.ledger.note_origin(file.name, file.path)
 
     def _ours(self, name: str, prefix: bool = False) -> list[Entry]:
         """Labelled text may be in any model, and other text only in the one named."""
         entries = self.ledger.named(name, prefix)
-        return [entry for entry in entries if self._labelling or entry.model == self._model]
+        return [entry for entry in entries if self.labelling or entry.model == self._model]
 
     def _known(self, file: InputFile) -> str:
         model = file.label or self._model

@@ -7,13 +7,16 @@ from itertools import groupby
 from ngramdb.build.recount import update_counts
 from ngramdb.build.workers import Workers
 from ngramdb.errors import require
+from ngramdb.messages import few, warn
 from ngramdb.results import Changes
 from ngramdb.settings import StrPath
 from ngramdb.storage.database import Database
 from ngramdb.storage.lookup.kept_text import kept_chunks
+from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.requested import RequestedSettings, require_same
 from ngramdb.storage.writing.ledger import Ledger, entries
 from ngramdb.storage.writing.token_ids import fixed_vocabulary
+from ngramdb.storage.writing.transaction import Transaction
 
 
 def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: Workers) -> Changes:
@@ -22,7 +25,9 @@ def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: W
     with closing(Database(paths[0])) as first, first.snapshot() as snapshot:
         settings = snapshot.settings
         vocab = tuple(fixed_vocabulary(snapshot.connection)) if settings.fixed_vocab else None
-    defaults = RequestedSettings(settings.order, settings.tokenizer, settings.lowercase, vocab)
+    defaults = RequestedSettings(
+        settings.order, settings.tokenizer, settings.lowercase, vocab, settings.token_rules
+    )
     with database.transaction(defaults) as transaction:
         ledger = Ledger(transaction.connection)
         for path in paths:
@@ -30,6 +35,7 @@ def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: W
                 require_same(
                     transaction.settings, database.path, snapshot.settings, f"{other.path} has"
                 )
+                _warn_of_other_rules(transaction, snapshot)
                 sources = entries(snapshot.connection, "", prefix=True)
                 for name, group in groupby(sources, lambda entry: entry.name):
                     labels = {entry.model: entry for entry in group}
@@ -38,3 +44,15 @@ def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: W
                     for entry in labels.values():
                         ledger.record(entry, kept_chunks(snapshot.connection, entry.text), update)
         return update_counts(transaction, ledger, workers)
+
+
+def _warn_of_other_rules(transaction: Transaction, other: Snapshot) -> None:
+    """Kept text is never tokenised again, so it keeps the spelling of the store that read it."""
+    if other.settings.token_rules < transaction.settings.token_rules:
+        words = other.texts(other.vocabulary([model.id for model in other.models.values()]))
+        lowered = other.settings.lowercase
+        if odd := [word for word in words if word == "<UNK>" or (lowered and "i\u0307" in word)]:
+            warn(
+                f"{other.path} was created under older rules for tokens, and spells some otherwise "
+                f"than this store reads them: {few(odd)}; ingest its files again to join them"
+            )

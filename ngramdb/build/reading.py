@@ -1,7 +1,7 @@
 """The first stage of an ingest: files to packed chunks. It runs on workers, and needs no store."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -12,12 +12,11 @@ from ngramdb._util.threads import read_ahead
 from ngramdb.counting.spool import Extent, Spool
 from ngramdb.inputs.files import InputFile
 from ngramdb.inputs.fingerprint import fingerprint
-from ngramdb.inputs.formats.reader import FileReader, LabelledChunk, reader_for
+from ngramdb.inputs.formats.reader import FileReader, reader_for
 from ngramdb.inputs.options import ReadOptions
-from ngramdb.inputs.streams import NotTextError
-from ngramdb.inputs.texts import running_text
+from ngramdb.inputs.streams import NotTextError, string_blocks
 from ngramdb.tokens.digest import TextDigest
-from ngramdb.tokens.encoder import encoded
+from ngramdb.tokens.encoder import LabelledChunk, encoded_by_label
 from ngramdb.tokens.tokenizer import Text, Tokenizer
 
 
@@ -36,12 +35,12 @@ class ReadJob:
 class TokenizedText:
     """What one file holds for one label."""
 
-    extents: list[Extent] = field(default_factory=list)
-    documents: int = 0
-    sentences: int = 0
-    words: int = 0
-    counts_order: int = 0
-    sha256: str = ""
+    extents: list[Extent]  # of its chunks, in the spool
+    documents: int
+    sentences: int
+    words: int
+    counts_order: int  # the longest n-gram, if it is a count file
+    sha256: str
 
 
 @dataclass(slots=True)
@@ -59,23 +58,28 @@ class TokenizedFile:
     def blobs(self, part: TokenizedText) -> Iterator[bytes]:
         return (self.spool.read(*extent) for extent in part.extents)
 
-    def keep(self, chunks: Iterable[LabelledChunk], job: ReadJob) -> None:
-        """Pack labelled chunks into the spool."""
+    def keep(
+        self, chunks: Iterable[LabelledChunk], documents: Mapping[str | None, int], job: ReadJob
+    ) -> None:
+        """Pack chunks into the spool. Reading them fills `documents`, with labels in row order."""
         digests: dict[str | None, TextDigest] = defaultdict(TextDigest)
+        extents: dict[str | None, list[Extent]] = defaultdict(list)
         for label, chunk in chunks:
             chunk = chunk.restricted(job.vocabulary)
             digests[label].add(chunk)
-            part = self.parts.setdefault(label, TokenizedText())
-            part.extents.append(self.spool.append(chunk.pack()))
-        for label, part in self.parts.items():
+            extents[label].append(self.spool.append(chunk.pack()))
+        labels = [*documents] or ([] if job.options.label_column else [self.file.label])
+        for label in labels:
+            number = documents.get(label, 1) if extents[label] else 0
             digest = digests[label]
-            part.sentences, part.words = digest.sentences, digest.words
-            part.counts_order, part.sha256 = digest.counts_order, digest.sha256
-
-    def count_documents(self, counts: Mapping[str | None, int]) -> None:
-        """Text that didn't come as rows or strings is one document."""
-        for label, part in self.parts.items():
-            part.documents = (counts.get(label) or 1) if part.extents else 0
+            self.parts[label] = TokenizedText(
+                extents[label],
+                number,
+                digest.sentences,
+                digest.words,
+                digest.counts_order,
+                digest.sha256,
+            )
 
 
 def read_files(job: ReadJob, files: Sequence[tuple[InputFile, str]]) -> list[TokenizedFile]:
@@ -84,25 +88,25 @@ def read_files(job: ReadJob, files: Sequence[tuple[InputFile, str]]) -> list[Tok
     return [_read_file(job, TokenizedFile(file, spool), known) for file, known in files]
 
 
-def read_texts(job: ReadJob, texts: Iterable[Text], name: str | None) -> TokenizedFile:
-    """Python strings or token lists, as if they were one file."""
-    documents = 0
+def read_texts(
+    job: ReadJob, texts: Iterable[tuple[str | None, Text]], name: str | None
+) -> TokenizedFile:
+    """Python strings or token lists, each after its label, as if they were one file."""
+    documents: Counter[str | None] = Counter()
 
-    def counted() -> Iterator[Text]:
-        nonlocal documents
-        for text in texts:
-            documents += not job.tokenizer.is_blank(text)
-            yield text
+    def pieces() -> Iterator[tuple[str | None, str]]:
+        for number, (label, text) in enumerate(texts, 1):
+            documents[label] += not job.tokenizer.is_blank(text)
+            for piece in string_blocks(job.tokenizer.line(text) + "\n", f"text {number}"):
+                yield label, piece
 
     def chunks() -> Iterator[LabelledChunk]:
-        for chunk in encoded(running_text(counted(), job.tokenizer), job.tokenizer):
-            job.meter.advance(documents - job.meter.done)
-            yield None, chunk
+        for chunk in encoded_by_label(pieces(), job.tokenizer):
+            job.meter.advance(documents.total() - job.meter.done)
+            yield chunk
 
-    file = InputFile("the text", name, "text", None)
-    result = TokenizedFile(file, Spool(job.spill_dir), parts={None: TokenizedText()})
-    result.keep(chunks(), job)
-    result.count_documents({None: documents})
+    result = TokenizedFile(InputFile("the text", name, "text", None), Spool(job.spill_dir))
+    result.keep(chunks(), documents, job)
     return result
 
 
@@ -113,18 +117,16 @@ def _read_file(job: ReadJob, result: TokenizedFile, known: str) -> TokenizedFile
         if known and known == result.fingerprint:
             job.meter.advance(file.size or 0)
             return replace(result, unchanged=True)
-        result.parts[file.label] = TokenizedText()
     try:
         with reader_for(file, job.options) as reader:
             chunks = _metered(reader, job)
             large = (file.size or 0) > limits.BLOCK_CHARS
             with read_ahead(chunks) if large else nullcontext(chunks) as tokenised:
-                result.keep(tokenised, job)
+                result.keep(tokenised, reader.document_counts, job)
     except NotTextError as error:
         if not file.in_folder:
             raise
         return replace(result, parts={}, notes=[f"skipped: {error.template}"], skipped=True)
-    result.count_documents(reader.document_counts)
     if modified != _modified(file):  # the fingerprint is of other bytes than were read
         result.fingerprint = ""
     return replace(result, notes=reader.notes)
@@ -133,8 +135,8 @@ def _read_file(job: ReadJob, result: TokenizedFile, known: str) -> TokenizedFile
 def _metered(reader: FileReader, job: ReadJob) -> Iterator[LabelledChunk]:
     done = 0
     for chunk in reader.chunks(job.tokenizer):
-        job.meter.advance(reader.stream.position - done)
-        done = reader.stream.position
+        job.meter.advance(reader.position - done)
+        done = reader.position
         yield chunk
 
 

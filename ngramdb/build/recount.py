@@ -47,7 +47,7 @@ def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) ->
     if not transaction.settings.fixed_vocab:
         for tokens_gone in gone:
             vocabulary.forget_unused(tokens_gone)
-    return ledger.changes()
+    return ledger.report()
 
 
 def count_into(

@@ -1,20 +1,25 @@
 """Where reading and counting run: in threads, on a Dask cluster, or on any executor."""
 
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from concurrent import futures
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
+from ngramdb._util.extras import extra
 from ngramdb._util.threads import Item, Result, bounded_map
-from ngramdb.errors import NgramDBError, ParameterError, require
+from ngramdb.errors import NgramDBError, require
 from ngramdb.messages import option
 from ngramdb.results import ProgressCallback
 from ngramdb.settings import Resources, StrPath
 
 _CONNECT_SECONDS = 10
+_SECONDS_WITHOUT_WORKERS = 30  # time enough for a nanny to start one again
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +30,12 @@ class Workers:
     resources: Resources
     progress: ProgressCallback | None
     tasks: int  # in flight at once
+    wait: Callable[[Future[Any]], Any] = Future.result
 
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item]
     ) -> Generator[Result, None, None]:
-        return bounded_map(self.executor, function, items, self.tasks)
+        return bounded_map(self.executor, function, items, self.tasks, self.wait)
 
 
 @contextmanager
@@ -48,33 +54,39 @@ def start_workers(
     # them in again for every batch would take a tenth of a build's time.
     np.empty(min(resources.memory // 32, 1 << 24), np.uint8)
     failures: tuple[type[BaseException], ...] = (BrokenExecutor,)
-    tasks = resources.jobs
+    tasks, wait = resources.jobs, cast(Callable[[Future[Any]], Any], Future.result)
     with ExitStack() as stack:
         if dask:
             client, failures = _connect(dask)
             stack.enter_context(client)
             tasks = max(tasks, sum(client.nthreads().values()))
-            executor = client.get_executor(pure=False)
+            executor, wait = client.get_executor(pure=False), partial(_while_workers_live, client)
         executor = executor or stack.enter_context(ThreadPoolExecutor(resources.jobs))
         try:
-            yield Workers(executor, resources, progress, tasks)
+            yield Workers(executor, resources, progress, tasks, wait)
         except failures as error:
             raise NgramDBError(
                 f"the workers failed, so nothing was written ({error!r}); see their logs"
             ) from error
 
 
+def _while_workers_live(client: Any, future: Future[Result]) -> Result:
+    """A scheduler with no workers would hold a task, and so the store's lock, for good."""
+    last_seen = time.monotonic()
+    while not futures.wait([future], timeout=1).done:
+        if client.nthreads():
+            last_seen = time.monotonic()
+        elif time.monotonic() - last_seen > _SECONDS_WITHOUT_WORKERS:
+            raise NgramDBError(
+                f"the Dask cluster has had no workers for {_SECONDS_WITHOUT_WORKERS} seconds, so "
+                "nothing was written; see their logs"
+            )
+    return future.result()
+
+
 def _connect(address: str) -> tuple[Any, tuple[type[BaseException], ...]]:
     """A client, and the errors that mean that its cluster broke down."""
-    try:
-        import distributed
-    except ImportError:
-        raise ParameterError(
-            f"{option('dask')} needs Dask; install ngramdb with its [dask] extra"
-        ) from None
-    from concurrent.futures import CancelledError
-
-    api: Any = distributed
+    api = extra("distributed", "dask", option("dask"))
     try:
         client = api.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -86,4 +98,4 @@ def _connect(address: str) -> tuple[Any, tuple[type[BaseException], ...]]:
     except TimeoutError:
         client.close()
         raise NgramDBError(f"the Dask scheduler at {address} has no workers; start one") from None
-    return client, (api.KilledWorker, api.comm.CommClosedError, CancelledError, ImportError)
+    return client, (api.KilledWorker, api.comm.CommClosedError, futures.CancelledError, ImportError)

@@ -64,8 +64,13 @@ for _module in writing, inspecting, scoring, applying:
 
 
 def main() -> None:
+    """The `ngramdb` command."""
+    if sys.stderr is None:
+        sys.stderr = io.StringIO()  # `print` would put warnings among the results
+    if sys.stdout is None:
+        sys.exit("Error: standard output is closed; to drop the results, redirect it instead")
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):  # so that no locale changes the output
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     logging.getLogger("ngramdb").addHandler(Warnings())
-    program(prog_name="ngramdb")
+    program(prog_name="ngramdb", windows_expand_args=False)  # see `options.expanded`

@@ -1,11 +1,12 @@
 """Commands that put a model to work."""
 
-from itertools import tee
+from itertools import chain, islice, tee
 from typing import Any
 
 import click
 
 import ngramdb
+from ngramdb._util.arguments import whole_number
 from ngramdb.cli import options
 from ngramdb.cli.options import Arguments
 from ngramdb.cli.output import (
@@ -55,18 +56,19 @@ def predict(lm: "ngramdb.Model", context: str, k: int, prefix: str, as_json: boo
 @click.option("--novel", is_flag=True, help="Never give a training sentence.")
 @options.preload
 @options.as_json
-def generate(lm: "ngramdb.Model", as_json: bool, **sampling: Any) -> None:
+def generate(lm: "ngramdb.Model", n: int, as_json: bool, **sampling: Any) -> None:
     """Sample sentences.
 
     \b
     Example:
       ngramdb generate news.db -n 3 --prompt "the bank" --seed 1
     """
-    samples = lm.generate(**sampling)
+    samples = islice(lm.samples(**sampling), whole_number(n, "n"))
     if as_json:
         print_json(samples)
     else:
-        print("\n".join(shown(sample.text) for sample in samples))
+        for sample in samples:
+            print(shown(sample.text))
 
 
 @commands.command()
@@ -103,36 +105,32 @@ def classify(
     Example:
       ngramdb classify topics.db "economic growth slows down"
     """
-    records = options.records(texts, inputs, reading, keep, documents=True)
+    bursts = options.record_bursts(texts, inputs, reading, keep, documents=True)
     with ngramdb.open(store) as opened:
         if reading.keys() & {"label_column", "label_from"}:
-            labelled = ((record.text, record.label or "") for record in records)
+            labelled = ((each.text, each.label or "") for each in chain.from_iterable(bursts))
             _report(opened.accuracy(labelled, prior=prior, **estimator), as_json)
             return
-        records, copies = tee(records)
-        results = opened.classify_many(copies, prior=prior, **estimator)
-        pairs = zip(results, records, strict=True)
-        if as_json:
-            print_json(
-                with_kept(fields_of(result) | {"source": r.source, "line": r.line}, r.kept)
-                for result, r in pairs
-            )
-        elif len(texts) == 1:
-            ranks = next(results).scores[:_RANKS_SHOWN]
-            print_results(ranks, False, "label", "mean_log10_prob", "posterior")
-        else:
-            print_table(
-                [*keep, "label", "posterior", "document"],
-                (
-                    [
-                        *r.kept.values(),
-                        c.label,
-                        c.scores[0].posterior if c.label else None,
-                        _name(r),
-                    ]
-                    for c, r in pairs
-                ),
-            )
+        for number, burst in enumerate(bursts):
+            records, copies = tee(burst)
+            results = opened.classify_many(copies, prior=prior, **estimator)
+            pairs = zip(results, records, strict=True)
+            if as_json:
+                print_json(
+                    with_kept(fields_of(result) | {"source": r.source, "line": r.line}, r.kept)
+                    for result, r in pairs
+                )
+            elif len(texts) == 1:
+                ranks = next(results).scores[:_RANKS_SHOWN]
+                print_results(ranks, False, "label", "mean_log10_prob", "posterior")
+            else:
+                columns = [*keep, "label", "posterior", "document"]
+                print_table(columns, (_row(*pair) for pair in pairs), more=number > 0)
+
+
+def _row(result: ngramdb.Classification, record: "ngramdb.Record") -> list[object]:
+    posterior = result.scores[0].posterior if result.label else None
+    return [*record.kept.values(), result.label, posterior, _name(record)]
 
 
 def _name(record: "ngramdb.Record") -> str:

@@ -1,6 +1,7 @@
 """Commands that show what a store holds."""
 
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 import click
@@ -98,7 +99,7 @@ def tokenize(
       ngramdb tokenize news.db "Don't panic, it's 3.14."
     """
     with ngramdb.open(store) as opened:
-        for record in options.records(texts, inputs, reading):
+        for record in chain.from_iterable(options.record_bursts(texts, inputs, reading)):
             tokens = opened.tokenize(record.text)
             if as_json:
                 print_json([{"tokens": tokens}])
@@ -152,7 +153,9 @@ def sql(
 ) -> None:
     """Run a read-only SQL query.
 
-    It can call prob(word, context) and score(text).
+    It can call prob(word, context) and score(text). -m, --mix and the
+    estimator's options choose the model for those two alone: the views always
+    hold every model.
 
     \b
     Example:

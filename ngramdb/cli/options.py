@@ -1,14 +1,16 @@
 """Options that several commands share. Each group reaches a command as one dictionary."""
 
+import glob
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import Any
 
 import click
 
 import ngramdb
+from ngramdb._util.threads import bursts
 from ngramdb.inputs.formats.registry import FORMATS
 from ngramdb.inputs.options import ERROR_MODES, LABEL_ORIGINS, SPLITS
 from ngramdb.messages import warn
@@ -20,6 +22,8 @@ Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
 PATH = click.Path(readable=False)  # for completion; the API does the checking
+
+_PAUSE_SECONDS = 0.05  # of a pipe, after which what has come is answered
 
 
 class Utf8Text(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases
@@ -174,14 +178,17 @@ def query(command: Command) -> Command:
     return store(model(mix(smoothing(opening))))
 
 
-def records(
+def record_bursts(
     texts: tuple[str, ...],
     paths: tuple[str, ...],
     reading: Arguments,
     keep: tuple[str, ...] = (),
     documents: bool = False,
-) -> Iterator["ngramdb.Record"]:
-    """The arguments, or else what is in the files, or else what is piped in."""
+) -> Iterator[Iterator["ngramdb.Record"]]:
+    """The arguments, or else what is in the files, or else what is piped in.
+
+    They come in bursts, each to be answered before the next is asked for. Only a pipe has several.
+    """
     if texts and (paths or keep or reading.keys() & {"label_column", "label_from"}):
         raise click.UsageError(
             "TEXT is the text itself; for files, columns and labels, use -i PATH alone"
@@ -189,10 +196,25 @@ def records(
     for text in filter(os.path.isfile, texts):
         warn(f"{text!r} is read as text; to read that file, use -i")
     if texts:
-        return (
-            ngramdb.Record(text, "argument", n, raw=text or " ") for n, text in enumerate(texts, 1)
-        )
-    if not paths and sys.stdin.isatty():
+        numbered = enumerate(texts, 1)
+        yield (ngramdb.Record(text, "argument", n, raw=text or " ") for n, text in numbered)
+        return
+    if not paths and sys.stdin and sys.stdin.isatty():
         raise click.UsageError("give some TEXT, or -i PATH")
-    corpus = ngramdb.read(paths or "-", keep=keep, **reading)
-    return corpus.documents() if documents else iter(corpus)
+    corpus = ngramdb.read(expanded(paths) or "-", keep=keep, **reading)
+    records = corpus.documents() if documents else iter(corpus)
+    if all(file.size is not None for file in corpus.files):
+        yield records
+        return
+    for burst in bursts(records, _PAUSE_SECONDS):
+        yield burst
+        sys.stdout.flush()
+
+
+def expanded(paths: Sequence[str], windows: bool = os.name == "nt") -> list[str]:
+    """Windows' shells leave wildcards to the program. Only paths have them: not SQL, nor text."""
+    if not windows:
+        return list(paths)
+    return [
+        match for path in paths for match in sorted(glob.glob(os.path.expanduser(path))) or [path]
+    ]

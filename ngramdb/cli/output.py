@@ -6,10 +6,12 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
+import ngramdb
 from ngramdb.cli.terminal import printable
 
 _ROWS_PER_TABLE = 200  # a terminal gets long results in parts, as they come
@@ -89,15 +91,17 @@ def print_parameters(parameters: dict[str, Any]) -> None:
             print(f"  {name}: {shown(value)}")
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], more: bool = False) -> None:
+    """`more` continues the last table, so a pipe gets no second header."""
     rows = iter(rows)
     first = list(islice(rows, 1))  # an error comes before any header
     if not sys.stdout.isatty():
-        for row in chain([columns], first, rows):
+        for row in chain([] if more else [columns], first, rows):
             print("\t".join(map(shown, row)))
         return
     part = first + list(islice(rows, _ROWS_PER_TABLE - 1))
-    _draw(columns, part)
+    if part or not more:
+        _draw(columns, part)
     while part := list(islice(rows, _ROWS_PER_TABLE)):
         _draw(columns, part)
 
@@ -134,3 +138,37 @@ def shown(value: Any) -> str:
     if isinstance(value, Mapping):
         return "; ".join(f"{shown(key)}={shown(item)}" for key, item in value.items())
     return value.hex() if isinstance(value, bytes) else printable(str(value))
+
+
+class RecordPrinter:
+    """Prints records as their file has them, under their table's header."""
+
+    def __init__(self) -> None:
+        self._header: str | None = None
+
+    def under_header(self, records: Iterable["ngramdb.Record"]) -> Iterator["ngramdb.Record"]:
+        """Pass all the records through, so that the header is printed even if none of them is."""
+        for record in records:
+            if self._header is None:
+                self._header = record.header
+                if record.header:
+                    self._write(record.header)
+            if record.header.strip() != self._header.strip():
+                raise ngramdb.InputError(
+                    f"{record.source} has another header than the first file, so their rows "
+                    "can't go in one table; filter it apart"
+                )
+            yield record
+
+    def print(self, records: Iterable["ngramdb.Record"]) -> None:
+        for record in records:
+            self._write(record.raw)
+
+    @cached_property
+    def _terminal(self) -> bool:
+        return sys.stdout.isatty()
+
+    def _write(self, raw: str) -> None:
+        if self._terminal:
+            raw = "\n".join(map(printable, raw.rstrip("\r\n").split("\n")))
+        sys.stdout.write(raw if raw.endswith(("\n", "\r")) else raw + "\n")

@@ -1,7 +1,5 @@
 """Commands that give probabilities, and fit and compare estimators."""
 
-import sys
-from collections.abc import Iterable
 from itertools import tee
 
 import click
@@ -10,6 +8,7 @@ import ngramdb
 from ngramdb.cli import options
 from ngramdb.cli.options import PATH, Arguments
 from ngramdb.cli.output import (
+    RecordPrinter,
     fields_of,
     print_json,
     print_parameters,
@@ -19,7 +18,8 @@ from ngramdb.cli.output import (
     shown,
     with_kept,
 )
-from ngramdb.cli.terminal import printable, progress_bars
+from ngramdb.cli.terminal import progress_bars
+from ngramdb.messages import warn
 from ngramdb.results import log10
 
 commands = click.Group()
@@ -94,27 +94,29 @@ def score(
     Example:
       ngramdb score news.db "their rates rose" "there rates rose"
     """
-    records = options.records(texts, inputs, reading, keep)
-    if max_perplexity is not None:
-        _print_unchanged(records, lm, max_perplexity, not no_bos, not no_eos)
+    bursts = options.record_bursts(texts, inputs, reading, keep)
+    markers = {"bos": not no_bos, "eos": not no_eos}
+    if max_perplexity is not None and not (as_json or per_token):
+        printer = RecordPrinter()
+        for records in bursts:
+            printer.print(lm.filter(printer.under_header(records), max_perplexity, **markers))
         return
-    records, copies = tee(records)
-    scores = lm.score_many(copies, bos=not no_bos, eos=not no_eos, per_token=per_token)
-    pairs = zip(scores, records, strict=True)
-    if as_json:
-        print_json(_score_fields(result, record, per_token) for result, record in pairs)
-    elif per_token:
-        for result, _ in pairs:
-            print(f"{shown(result.text)}: log10_prob {shown(result.log10_prob)}")
-            print_results(
-                result.per_token or [], False, "token", "prob", "log10_prob", "matched", "oov"
-            )
-    else:
-        names = ["log10_prob", "perplexity", "tokens", "oovs", "text"]
-        print_table(
-            [*keep, *names],
-            ([*r.kept.values(), *(getattr(s, name) for name in names)] for s, r in pairs),
-        )
+    for number, records in enumerate(bursts):
+        if max_perplexity is not None:
+            records = lm.filter(records, max_perplexity, **markers)
+        records, copies = tee(records)
+        pairs = zip(lm.score_many(copies, per_token=per_token, **markers), records, strict=True)
+        if as_json:
+            print_json(_score_fields(result, record, per_token) for result, record in pairs)
+        elif per_token:
+            for result, _ in pairs:
+                print(f"{shown(result.text)}: log10_prob {shown(result.log10_prob)}")
+                columns = "token", "prob", "log10_prob", "matched", "oov"
+                print_results(result.per_token or [], False, *columns)
+        else:
+            names = ["log10_prob", "perplexity", "tokens", "oovs", "text"]
+            rows = ([*r.kept.values(), *(getattr(s, name) for name in names)] for s, r in pairs)
+            print_table([*keep, *names], rows, more=number > 0)
 
 
 def _score_fields(result: ngramdb.Score, record: "ngramdb.Record", per_token: bool) -> Arguments:
@@ -122,32 +124,6 @@ def _score_fields(result: ngramdb.Score, record: "ngramdb.Record", per_token: bo
     if not per_token:
         del fields["per_token"]
     return with_kept(fields, record.kept)
-
-
-def _print_unchanged(
-    records: Iterable["ngramdb.Record"], lm: "ngramdb.Model", limit: float, bos: bool, eos: bool
-) -> None:
-    terminal = sys.stdout.isatty()
-
-    def write(raw: str) -> None:
-        if terminal:
-            raw = "\n".join(map(printable, raw.rstrip("\r\n").split("\n")))
-        sys.stdout.write(raw if raw.endswith(("\n", "\r")) else raw + "\n")
-
-    def after_header() -> Iterable["ngramdb.Record"]:
-        header = ""
-        for number, record in enumerate(records):
-            if number == 0 and (header := record.header):
-                write(header)
-            if record.header.strip() != header.strip():
-                raise ngramdb.InputError(
-                    f"{record.source} has another header than the first file, so their rows "
-                    "can't go in one table; filter it apart"
-                )
-            yield record
-
-    for record in lm.filter(after_header(), limit, bos=bos, eos=eos):
-        write(record.raw)
 
 
 @commands.command()
@@ -166,7 +142,7 @@ def perplexity(
       ngramdb perplexity news.db heldout.txt
     """
     with progress_bars() as progress:
-        result = lm.perplexity(ngramdb.read(paths, **reading), progress=progress)
+        result = lm.perplexity(ngramdb.read(options.expanded(paths), **reading), progress=progress)
     print_result(result, as_json)
 
 
@@ -189,13 +165,15 @@ def tune(
       ngramdb tune news.db heldout.txt -s kneser-ney
     """
     if reset:
+        if paths:
+            warn("--reset only drops parameters, so the held-out text is not read")
         lm.reset_tuning()
         print_result({"reset": lm.smoothing, "order": lm.order}, as_json)
         return
     if not paths:
         raise click.UsageError("give the PATH of some held-out text, or --reset")
     with progress_bars() as progress:
-        result = lm.tune(ngramdb.read(paths, **reading), progress=progress)
+        result = lm.tune(ngramdb.read(options.expanded(paths), **reading), progress=progress)
     print_result(result, as_json, "smoothing", "order", "perplexity_before", "perplexity")
     if not as_json:
         print("parameters")
@@ -218,6 +196,8 @@ def compare(
       ngramdb compare news.db heldout.txt --plot estimators.png
     """
     with progress_bars() as progress:
-        results = lm.compare(ngramdb.read(paths, **reading), plot=plot, progress=progress)
+        results = lm.compare(
+            ngramdb.read(options.expanded(paths), **reading), plot=plot, progress=progress
+        )
     columns = "smoothing", "order", "perplexity", "perplexity_without_oovs", "tuned"
     print_results(results, as_json, *columns)

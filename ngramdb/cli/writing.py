@@ -44,7 +44,9 @@ def ingest(
       ngramdb ingest news.db corpus/ --order 3 --lowercase
     """
     with ngramdb.open_or_create(store, **settings) as opened, progress_bars() as progress:
-        changes = opened.ingest(paths, progress=progress, **how, **reading, **work)
+        changes = opened.ingest(
+            options.expanded(paths), progress=progress, **how, **reading, **work
+        )
     _report(changes, as_json)
     if not as_json and changes.documents and reading.keys() & {"label_from", "label_column"}:
         print_table(["model", "documents"], changes.documents.items())
@@ -96,7 +98,7 @@ def merge(
       ngramdb merge all.db news.db books.db
     """
     with ngramdb.open_or_create(store) as opened, progress_bars() as progress:
-        changes = opened.merge(others, update=update, progress=progress, **work)
+        changes = opened.merge(options.expanded(others), update=update, progress=progress, **work)
     _report(changes, as_json)
 
 

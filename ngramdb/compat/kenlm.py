@@ -19,6 +19,7 @@ from ngramdb.query.probability import trace
 from ngramdb.results import TokenScore
 from ngramdb.storage.database import Database
 from ngramdb.tokens.symbols import START, STOP, UNKNOWN
+from ngramdb.tokens.verbatim import Verbatim
 
 Word = str | bytes
 
@@ -246,4 +247,4 @@ def _text(word: Word) -> str:
 
 
 def _words(sentence: Word) -> list[str]:
-    return _text(sentence).split()
+    return Verbatim().runs(_text(sentence))

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import BinaryIO
 
 import numpy as np
 
 from ngramdb._util.arguments import one_of, whole_number
 from ngramdb._util.arrays import Array, distinct, exact_sums, group_starts, log10s, slices
-from ngramdb._util.outfiles import atomically
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
@@ -33,17 +33,16 @@ _LOG_ZERO = -99  # ARPA's convention
 def export(
     snapshot: Snapshot,
     spec: ModelSpec,
+    file: BinaryIO,
     out: StrPath,
     format: str | None,
     min_count: Sequence[int],
     resources: Resources,
     progress: ProgressCallback | None,
 ) -> None:
-    from xopen import xopen
-
     if format is None:
         extension = split_extension(os.fspath(out))[1].removeprefix(".")
-        format = extension if extension in _FORMATS else "arpa"
+        format = {"count": "counts", "counts": "counts", "vocab": "vocab"}.get(extension, "arpa")
     one_of(format, "format", _FORMATS)
     require(
         format == "arpa" or not min_count,
@@ -59,9 +58,8 @@ def export(
         snapshot, counted_parts(model)[0], _thresholds(min_count, model.order), resources, progress
     )
     lines = {"arpa": exporter.arpa, "counts": exporter.counts, "vocab": exporter.vocab}[format]
-    with atomically(out) as draft, xopen(draft, "wb", threads=0) as file:
-        for text in lines():
-            file.write(text.encode())
+    for text in lines():
+        file.write(text.encode())
 
 
 def _thresholds(min_count: Sequence[int], order: int) -> list[int]:

@@ -5,30 +5,30 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ngramdb._util.arguments import checks_keywords
 from ngramdb._util.threads import Item
-from ngramdb.errors import InputError
+from ngramdb.errors import InputError, require
 from ngramdb.inputs.files import Listing, Paths
 from ngramdb.inputs.formats.reader import FileReader, reader_for
 from ngramdb.inputs.options import ColumnNames, ReadOptions, as_strings
 from ngramdb.inputs.records import Record
-from ngramdb.inputs.streams import NotTextError
-from ngramdb.messages import warn
+from ngramdb.inputs.streams import NO_TEXT_FILES, NotTextError
+from ngramdb.messages import option, warn
 from ngramdb.settings import StrPath
-from ngramdb.tokens.normalizing import normalize
+from ngramdb.tokens.tokenizer import Tokenizer, is_frame
 
 
 class Corpus:
     """Files to score, tune on or classify. Iterating gives a `Record` per line or table row."""
 
     def __init__(self, paths: Paths, options: ReadOptions, keep: Sequence[str] = ()) -> None:
-        self._files = Listing(paths, options).files
-        self._options = options
-        self._keep = keep
+        self.files = Listing(paths, options).files
+        self.options = options
+        self.keep = keep
 
     def __repr__(self) -> str:
-        return f"<Corpus of {len(self._files)} file(s)>"
+        return f"<Corpus of {len(self.files)} file(s)>"
 
     def __iter__(self) -> Iterator[Record]:
-        return self._read(lambda reader: reader.records())
+        return read_each(self, lambda reader: reader.records())
 
     def documents(self) -> Iterator[Record]:
         """Read the files as documents, which is how `classify` reads them.
@@ -39,25 +39,26 @@ class Corpus:
         Raises:
             InputError: A file can't be read.
         """
-        return self._read(lambda reader: reader.documents())
-
-    def _read(self, items_of: Callable[[FileReader], Iterable[Item]]) -> Iterator[Item]:
-        for file in self._files:
-            try:
-                with reader_for(file, self._options, self._keep) as reader:
-                    yield from items_of(reader)
-            except NotTextError as error:
-                if not file.in_folder:
-                    raise
-                warn(f"skipped: {error.template}")
-            else:
-                for note in reader.notes:
-                    warn(note)
+        return read_each(self, lambda reader: reader.documents())
 
 
-def corpus_text(corpus: Corpus) -> Iterator[str]:
-    """All the text in bounded pieces, one sentence a line, however long a line is."""
-    return corpus._read(lambda reader: reader.running_text())
+def read_each(corpus: Corpus, items_of: Callable[[FileReader], Iterable[Item]]) -> Iterator[Item]:
+    """What some method of a reader gives, for one file after another."""
+    skipped = 0
+    for file in corpus.files:
+        try:
+            with reader_for(file, corpus.options, corpus.keep) as reader:
+                yield from items_of(reader)
+        except NotTextError as error:
+            if not file.in_folder:
+                raise
+            warn(f"skipped: {error.template}")
+            skipped += 1
+        else:
+            for note in reader.notes:
+                warn(note)
+    if skipped and skipped == len(corpus.files):
+        raise InputError(NO_TEXT_FILES)
 
 
 @checks_keywords
@@ -120,13 +121,14 @@ def read(
     return Corpus(paths, options, as_strings(keep))
 
 
-def vocabulary_of(vocab: StrPath | Iterable[str]) -> tuple[str, ...]:
+def vocabulary_of(vocab: StrPath | Iterable[str], tokenizer: Tokenizer) -> tuple[str, ...]:
     """The tokens themselves, or those of a UTF-8 file with one token a line."""
     if not isinstance(vocab, str | os.PathLike):
+        require(not is_frame(vocab), f"{option('vocab')} takes one column, not a whole table")
         return tuple(vocab)
     tokens = []
     for record in read(vocab, format="text"):
-        words = normalize(record.text).split()
+        words = tokenizer.runs(tokenizer.normalize(record.text))
         if len(words) > 1:
             raise InputError(
                 f"{record.source}, line {record.line}: a vocabulary has one token a line, "

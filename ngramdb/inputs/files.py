@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 
 from ngramdb._util.open_stores import Identity, identities, identity, open_store_files
+from ngramdb._util.outfiles import COMPRESSION_EXTENSIONS
 from ngramdb.errors import InputError, require
 from ngramdb.inputs.formats.registry import format_of
 from ngramdb.inputs.options import ReadOptions
@@ -17,7 +18,23 @@ from ngramdb.tokens.normalizing import clean_label
 Paths = StrPath | Iterable[StrPath]
 
 STDIN = "-"
-COMPRESSION_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst")
+_MARKUP = [
+    ".ass",
+    ".conll",
+    ".conllu",
+    ".htm",
+    ".html",
+    ".ipynb",
+    ".sgml",
+    ".srt",
+    ".ssa",
+    ".tex",
+    ".tmx",
+    ".ttml",
+    ".vtt",
+    ".xhtml",
+    ".xml",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +50,10 @@ class InputFile:
 
     def __str__(self) -> str:
         return "standard input" if self.path == STDIN else path_text(self.path)
+
+    def error(self, line: int, cause: str) -> InputError:
+        """The error for something at a line, or row, of the file."""
+        return InputError(f"{self}, line {line}: {cause}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +124,12 @@ class Listing:
         self.files = list({(file.path, file.label): file for file in self.files}.values())
         if self.loose:
             warn(f"left out {len(self.loose)} file(s) in no label's folder: {few(self.loose)}")
+        marked_up = [str(file) for file in self.files if split_extension(file.path)[1] in _MARKUP]
+        if marked_up and not options.format:
+            warn(
+                f"the markup of {few(marked_up)} is being counted as words; extract the text "
+                f"first, or pass {option('format', 'text')} if that is meant"
+            )
 
     def _add(self, path: str, name: str | None) -> None:
         status = None if path == STDIN else os.stat(path)

@@ -1,6 +1,7 @@
 """The options shared by everything that reads files."""
 
 import codecs
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,51 @@ from ngramdb.messages import option
 
 ColumnNames = str | int | Iterable[str | int]
 
+# The sentence splitter knows languages by their two-letter codes.
+_TWO_LETTER_CODES = dict(
+    pair.split(":")
+    for pair in [
+        "amh:am",
+        "ara:ar",
+        "arm:hy",
+        "ben:bn",
+        "bul:bg",
+        "bur:my",
+        "cat:ca",
+        "chi:zh",
+        "dan:da",
+        "deu:de",
+        "dut:nl",
+        "ell:el",
+        "fin:fi",
+        "fra:fr",
+        "fre:fr",
+        "ger:de",
+        "gre:el",
+        "guj:gu",
+        "hin:hi",
+        "hye:hy",
+        "ita:it",
+        "jpn:ja",
+        "kan:kn",
+        "kaz:kk",
+        "mal:ml",
+        "mar:mr",
+        "mya:my",
+        "nld:nl",
+        "pan:pa",
+        "pol:pl",
+        "por:pt",
+        "rus:ru",
+        "slk:sk",
+        "slo:sk",
+        "spa:es",
+        "tam:ta",
+        "tel:te",
+        "ukr:uk",
+        "zho:zh",
+    ]
+)
 SPLITS = ("lines", "sentences")
 LABEL_ORIGINS = ("folder", "file")
 ERROR_MODES = ("strict", "replace")
@@ -47,6 +93,7 @@ class ReadOptions:
         if given.get("delimiter") in ("\\t", "tab"):
             given["delimiter"] = "\t"
         given["encoding"] = _codec(given.get("encoding", "utf-8"))
+        given["language"] = _language(given.get("language", "en"))
         return cls(**given)
 
     def __post_init__(self) -> None:
@@ -87,3 +134,13 @@ def _codec(encoding: str) -> str:
             "and utf-16"
         ) from None
     return codecs.lookup(encoding).name
+
+
+def _language(tag: object) -> str:
+    """The splitter knows only lower-case codes, and takes any other string for English."""
+    code = re.fullmatch(r"([a-z]{2,3})([-_.][-\w.]+)?", str(tag).strip().lower())
+    if not code:
+        raise ParameterError(
+            f"unknown {option('language')} {tag!r}; give an ISO 639 code, such as en, de or zh"
+        )
+    return _TWO_LETTER_CODES.get(code[1], code[1])

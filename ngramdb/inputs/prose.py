@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from ngramdb._util.extras import extra
 from ngramdb.tokens.normalizing import normalize
+from ngramdb.tokens.spacing import runs_together
 
 _PARAGRAPH_BREAK = re.compile(r"\n[^\S\n]*\n|\u2029")
+_LINE_BREAK = re.compile(r"(?<=\S)[^\S\n]*\n\s*(?=\S)")
 _WINDOW_CHARS = 20_000  # of a long paragraph, given to the splitter at once
 
 
@@ -26,11 +29,15 @@ def split_sentences(blocks: Iterable[str], language: str) -> Iterator[str]:
     yield from _sentences(pending, language)
 
 
+def _unwrapped(line_break: re.Match[str]) -> str:
+    text, (start, end) = line_break.string, line_break.span()
+    return "" if runs_together(text[start - 1], text[end]) else " "
+
+
 def _sentences(paragraph: str, language: str) -> Iterator[str]:
     """Sentences with their LF. One that outgrows the window comes in parts, the last with it."""
-    from sentencex import segment
-
-    text = " ".join(paragraph.split())
+    segment = extra("sentencex", "sentences", "splitting sentences").segment
+    text = " ".join(_LINE_BREAK.sub(_unwrapped, paragraph).split())
     start = 0
     while start < len(text):
         stop = text.find(" ", start + _WINDOW_CHARS) + 1 or len(text)

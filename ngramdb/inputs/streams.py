@@ -3,14 +3,14 @@
 import codecs
 import io
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from ngramdb import limits
 from ngramdb.errors import InputError, NgramDBError
-from ngramdb.inputs.files import STDIN, InputFile, split_extension
+from ngramdb.inputs.files import InputFile, split_extension
 from ngramdb.inputs.options import ReadOptions
+from ngramdb.inputs.unpacking import CountedFile, Unpacked
 from ngramdb.messages import option
 
 # Undecodable bytes become this lone surrogate, which lets the error name their line.
@@ -31,6 +31,8 @@ _BYTE_ORDER_MARKS = {
 }
 _WHITE_SPACE = re.compile(r"[ \t\n]")
 
+NO_TEXT_FILES = "none of the files is text, so nothing was read"
+
 
 class NotTextError(InputError):
     """The file is binary. One that was found in a folder is skipped."""
@@ -42,22 +44,16 @@ class TextStream:
     def __init__(self, file: InputFile, options: ReadOptions) -> None:
         self.file = file
         self.options = options
-        self.notes: list[str] = []  # warnings, for the caller to pass on
         self.line = 0  # the number of line ends read so far
-        self._characters = 0
         self._resources = ExitStack()
 
     def open(self) -> None:
         """Open the file, and refuse one that doesn't start as text does."""
-        from xopen import xopen
-
         with ExitStack() as resources, self._explaining_failures():
-            path = self.file.path
-            source = sys.stdin.fileno() if path == STDIN else path
-            self._raw = resources.enter_context(open(source, "rb", closefd=path != STDIN))
-            # With threads, xopen reads a truncated .zst file without complaint.
-            unpacked = resources.enter_context(xopen(self._raw, "rb", threads=0))
-            self._check_signature(unpacked.peek(8192)[:8192])  # type: ignore[attr-defined]
+            self._raw = resources.enter_context(CountedFile(self.file))
+            self._unpacked = Unpacked(self.file, self._raw)
+            unpacked = resources.enter_context(io.BufferedReader(self._unpacked))
+            self._check_signature(unpacked.peek(8192)[:8192])
             errors = "ngramdb" if self.options.errors == "strict" else "replace"
             self._text = io.TextIOWrapper(unpacked, self.options.encoding, errors)
             self._resources = resources.pop_all()
@@ -67,11 +63,11 @@ class TextStream:
 
     @property
     def position(self) -> int:
-        """Bytes of the file read so far; for a stream, characters."""
-        return self._characters if self.file.size is None else self._raw.tell()
+        """Bytes of the file read so far."""
+        return self._raw.position
 
     def error(self, line: int, cause: str) -> InputError:
-        return InputError(f"{self.file}, line {line}: {cause}")
+        return self.file.error(line, cause)
 
     def blocks(self) -> Iterator[str]:
         """The text in bounded pieces that end at white space, with every line end as LF."""
@@ -80,6 +76,7 @@ class TextStream:
     def lines(self) -> Iterator[str]:
         """Each line with its own line end."""
         self._text.reconfigure(newline="")
+        self._unpacked.row_overhead = limits.ROW_OVERHEAD_BYTES
         for line in self._read(self._text.readline, limits.MAX_RECORD_CHARS + 1):
             self.line += not line.endswith("\n")
             self.check_record(len(line), self.line)
@@ -94,25 +91,13 @@ class TextStream:
             )
 
     def _read(self, read: Callable[[int], str], size: int) -> Iterator[str]:
-        unpacked = 0
-        compressed = self._text.buffer is not self._raw and self.file.size is not None
         with self._explaining_failures():
-            while text := read(size):
+            text = read(size).removeprefix("\ufeff")
+            while text:
                 self._check_characters(text)
-                at_start = not self._characters
-                self._characters += len(text)
                 self.line += text.count("\n")
-                unpacked += len(text) + limits.RECORD_OVERHEAD_CHARS
-                if (
-                    compressed
-                    and unpacked > limits.FREE_EXPANSION_CHARS
-                    and unpacked > self.position * limits.MAX_EXPANSION_RATIO
-                ):
-                    raise InputError(
-                        f"{self.file} unpacks to more than {limits.MAX_EXPANSION_RATIO} times its "
-                        "size, which is past the limit; if it really is text, unpack it first"
-                    )
-                yield text.removeprefix("\ufeff") if at_start else text
+                yield text
+                text = read(size)
 
     def _check_signature(self, head: bytes) -> None:
         encoding = self.options.encoding

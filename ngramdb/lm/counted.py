@@ -56,7 +56,7 @@ class CountedModel(LanguageModel):
     def probability(self, ngram: Ngram) -> tuple[float, int]:
         if self._base:
             return super().probability(ngram)
-        levels, matched = self.levels_of(ngram), 1
+        levels, matched = self.ngram_levels(ngram), 1
         for level in levels:
             if level.count:
                 matched = level.order
@@ -72,7 +72,7 @@ class CountedModel(LanguageModel):
         cached = width <= _LONGEST_CACHED_LIST
         commonest = self._commonest if cached else self.lookup.commonest_followers
         found, bound = [np.empty(0, np.int64)], self.uniform
-        for level in self.levels_of((*context, STOP_ID)):
+        for level in self.ngram_levels((*context, STOP_ID)):
             ceiling = 0
             if level.total:
                 adjusted = self.estimator.is_adjusted(level.order)
@@ -94,9 +94,9 @@ class CountedModel(LanguageModel):
                 level.weights = self._context_weights.of_windows(windows, level)
         return levels
 
-    def levels_of(self, ngram: Ngram) -> list[Level]:
+    def ngram_levels(self, ngram: Ngram) -> list[Level]:
         """The same for one n-gram, in plain numbers."""
-        levels = self.lookup.levels_of(self.row.id, ngram, self.estimator.raw_from)
+        levels = self.lookup.ngram_levels(self.row.id, ngram, self.estimator.raw_from)
         if self.estimator.weighs_contexts:
             for level in levels:
                 level.weights = self._context_weights.of_ngram(ngram, level)
@@ -117,7 +117,7 @@ class CountedModel(LanguageModel):
             lower = self.distribution(context[1:])
         else:
             lower = self._lower_probabilities(self.vocabulary.ids[None])
-        level = self.levels_of((*context, STOP_ID))[-1]
+        level = self.ngram_levels((*context, STOP_ID))[-1]
         adjusted = self.estimator.is_adjusted(level.order)
         seen = self.lookup.followers(self.row.id, np.array(context, np.int32)[:, None], adjusted)
         places = self.vocabulary.places[seen.ids]

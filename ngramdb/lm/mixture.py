@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb.errors import require
 from ngramdb.lm.protocol import LanguageModel, Ngram, last
 from ngramdb.lm.vocabulary import WordList
 from ngramdb.lm.widened import Widened
@@ -18,6 +19,10 @@ class Mixture(LanguageModel):
     """Its vocabulary is the union of its models', and each is queried at its own order."""
 
     def __init__(self, models: Sequence[LanguageModel], weights: Sequence[float]) -> None:
+        require(
+            all(model.tokenizer == models[0].tokenizer for model in models),
+            "the models of a mixture must read text with the same tokenizer",
+        )
         self.vocabulary = models[0].vocabulary
         if any(model.vocabulary is not self.vocabulary for model in models):
             words = (model.vocabulary.decode(model.vocabulary.ids) for model in models)

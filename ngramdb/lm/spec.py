@@ -105,7 +105,8 @@ def _weights(mix: Mix) -> tuple[tuple[str, float], ...]:
 
 
 def _parameters(smoothing: str, given: dict[str, Any]) -> tuple[tuple[str, Any], ...]:
-    for key in given.keys() - estimator_named(smoothing).accepts:
+    if strangers := given.keys() - estimator_named(smoothing).accepts:
+        key = min(strangers)
         owner = next(name for name, kind in ESTIMATORS.items() if key in kind.accepts)
         raise ParameterError(
             f"{option(key)} does not apply to {smoothing}; pass {option('smoothing', owner)}"

@@ -22,7 +22,7 @@ def language_model(lookup: Lookup, spec: ModelSpec) -> LanguageModel:
 
 
 def build_model(lookup: Lookup, spec: ModelSpec) -> LanguageModel:
-    """The same, built anew."""
+    """The model or mixture, built anew."""
     weighted = spec.models(lookup)
     vocabulary = StoredVocabulary(lookup, [row.id for row, _ in weighted])
     models = [_counted(lookup, row, vocabulary, spec) for row, _ in weighted]

@@ -3,9 +3,10 @@
 import math
 import os
 from collections.abc import Sequence
+from typing import BinaryIO
 
-from ngramdb._util.outfiles import atomically
-from ngramdb.errors import ParameterError, require
+from ngramdb._util.extras import extra
+from ngramdb.errors import require
 from ngramdb.messages import option
 from ngramdb.results import Comparison
 from ngramdb.settings import StrPath
@@ -20,15 +21,10 @@ def require_chart(path: StrPath) -> None:
         os.fspath(path).lower().endswith(_EXTENSIONS),
         f"{option('plot')} needs a file name that ends in one of {', '.join(_EXTENSIONS)}",
     )
-    try:
-        import matplotlib  # noqa: F401
-    except ImportError:
-        raise ParameterError(
-            f"{option('plot')} needs matplotlib; install ngramdb's [plot] extra"
-        ) from None
+    extra("matplotlib", "plot", option("plot"))
 
 
-def plot(comparisons: Sequence[Comparison], path: StrPath) -> None:
+def plot(comparisons: Sequence[Comparison], file: BinaryIO, path: StrPath) -> None:
     """Everything on the left, and on the right a closer look at the contenders."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogFormatter
@@ -50,5 +46,4 @@ def plot(comparisons: Sequence[Comparison], path: StrPath) -> None:
     overview.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     detail.set_ylim(0.97 * best, 1.6 * best)
     figure.legend(*overview.get_legend_handles_labels(), loc="outside right center")
-    with atomically(path) as draft:
-        figure.savefig(draft, dpi=120)
+    figure.savefig(file, format=os.fspath(path).rpartition(".")[2].lower(), dpi=120)

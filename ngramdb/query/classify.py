@@ -66,8 +66,11 @@ def accuracy(outcomes: Iterable[tuple[str, Classification]]) -> Accuracy:
     """Sum up true labels beside their classifications. Blank documents are left out."""
     pairs: Counter[tuple[str, str]] = Counter()
     scores: list[ClassScore] = []
+    unlabelled = 0
     for true, result in outcomes:
-        if result.scores:
+        if result.scores and not true:
+            unlabelled += 1
+        elif result.scores:
             pairs[true, result.label or NO_LABEL] += 1
             scores = result.scores
     if strangers := sorted({true for true, _ in pairs} - {score.label for score in scores}):
@@ -76,6 +79,8 @@ def accuracy(outcomes: Iterable[tuple[str, Classification]]) -> Accuracy:
         raise InputError(
             f"found no labelled documents; check {option('label_column')} or {option('label_from')}"
         )
+    if unlabelled:
+        warn(f"left out {unlabelled:,} document(s) with no label")
     labels = sorted({label for pair in pairs for label in pair})
     reports = []
     for label in filter(None, labels):

@@ -10,7 +10,6 @@ from ngramdb.lm.stored import counted_parts
 from ngramdb.messages import option, warn
 from ngramdb.results import ModelInfo, NgramCount, StoreInfo
 from ngramdb.smoothing.discounting import KneserNey
-from ngramdb.storage.layout.schema import FORMAT_VERSION
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.browse import commonest
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -24,7 +23,7 @@ def info(snapshot: Snapshot, name: str | None) -> StoreInfo:
     models = [_model_info(snapshot, model) for model in chosen]
     return StoreInfo(
         snapshot.path,
-        FORMAT_VERSION,
+        snapshot.format_version,
         settings.order,
         settings.tokenizer,
         settings.lowercase,
@@ -53,7 +52,7 @@ def count(snapshot: Snapshot, spec: ModelSpec, ngram: Text) -> int:
     require(1 <= len(ids) <= order, f"give 1 to {order} tokens, the store's order, not {len(ids)}")
     if ids == [START_ID]:
         return model.sentences
-    return int(snapshot.levels_of(model.id, tuple(ids), raw_from=1)[-1].count)
+    return int(snapshot.ngram_levels(model.id, tuple(ids), raw_from=1)[-1].count)
 
 
 def top(snapshot: Snapshot, spec: ModelSpec, k: int, after: Text, before: Text) -> list[NgramCount]:

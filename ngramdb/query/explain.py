@@ -34,7 +34,7 @@ def _counted_terms(
 ) -> list[Term]:
     """From the highest order down. `reach` turns an order's own mass into its share."""
     estimator, name, terms = model.estimator, model.row.name, []
-    for level in reversed(model.levels_of(ngram[-model.order :])):
+    for level in reversed(model.ngram_levels(ngram[-model.order :])):
         own = float(estimator.probability([level], 0.0))
         backoff = float(estimator.probability([level], 1.0)) - own
         context = " ".join(tokens[-level.order : -1])

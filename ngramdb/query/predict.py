@@ -17,8 +17,14 @@ _FIRST_WIDTH = 64
 
 def predict(model: LanguageModel, context: Text, k: int, prefix: str) -> list[Prediction]:
     """The best k tokens that start with the prefix, with ties in text order."""
-    prefix = model.tokenizer.spell(prefix)
     ids = model.context_of(model.tokenizer.tokens(context) or [START])
+    found = [
+        each for start in model.tokenizer.prefixes(prefix) for each in _best(model, ids, k, start)
+    ]
+    return sorted(found, key=lambda each: (-each.prob, each.token))[:k]
+
+
+def _best(model: LanguageModel, ids: Ngram, k: int, prefix: str) -> list[Prediction]:
     width = max(_FIRST_WIDTH, 4 * k)
     while True:
         first = model.vocabulary.starting_with(prefix, width)

@@ -22,7 +22,7 @@ def trace(model: LanguageModel, tokens: Text, context: Text) -> list[TokenScore]
     """Takes any strings in a list, since decoders try empty and odd words: those are OOVs."""
     tokenizer = model.tokenizer
     before, words = (
-        tokenizer.tokens(text) if isinstance(text, str) else list(map(tokenizer.normalize, text))
+        tokenizer.tokens(text) if isinstance(text, str) else list(map(tokenizer.spell, text))
         for text in (context, tokens)
     )
     ids, scores = model.vocabulary.encode_few(before + words), []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ngramdb.smoothing.counts import Level, Numbers
-from ngramdb.smoothing.estimator import Estimator
+from ngramdb.smoothing.estimator import Estimator, Ranges
 from ngramdb.smoothing.fitting import log_likelihood, maximise
 
 
@@ -40,6 +40,10 @@ class AddDelta(Laplace):
 
     def prepare(self) -> None:
         self.delta = self.parameters.get("delta", 0.1)
+
+    @classmethod
+    def fitted_ranges(cls, order: int) -> Ranges:
+        return {"delta": ((), 1e3)}
 
     def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
         def likelihood(log_delta: float) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 from ngramdb._util.arrays import Array
 from ngramdb.results import Discounts
 from ngramdb.smoothing.counts import Level, Numbers, by_count
-from ngramdb.smoothing.estimator import Estimator
+from ngramdb.smoothing.estimator import Estimator, Ranges
 from ngramdb.smoothing.fitting import converge, log_likelihood, maximise
 
 _LEAST_DISCOUNT = 1e-3  # when tuning
@@ -59,6 +59,10 @@ class KneserNey(OriginalKneserNey):
             if min(discounts) > 0:
                 return Discounts(order, tuple(map(float, discounts)), fallback=False)
         return Discounts(order, (0.5, 1.0, 1.5), fallback=True)
+
+    @classmethod
+    def fitted_ranges(cls, order: int) -> Ranges:
+        return {"discounts": ((order, 3), [1, 2, 3])}
 
     def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
         def likelihood(at_zero: Array, slope: Array, discount: float) -> float:

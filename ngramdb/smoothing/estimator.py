@@ -4,10 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from ngramdb._util.arrays import Array
 from ngramdb.smoothing.counts import CountsOfCounts, Level, Numbers
 
 Parameters = Mapping[str, Any]
+Ranges = dict[str, tuple[tuple[int, ...], Numbers]]  # by name, a shape and an upper bound
 
 
 class Estimator(ABC):
@@ -61,6 +64,23 @@ class Estimator(ABC):
         Each follower has a count and a lower-order probability; `starts` groups them by context.
         """
         raise NotImplementedError
+
+    @classmethod
+    def fitted_ranges(cls, order: int) -> Ranges:
+        """The shape of each parameter that `fit` gives, and the most that its values can be."""
+        return {}
+
+    @classmethod
+    def could_have_fitted(cls, parameters: Parameters, order: int) -> bool:
+        """Whether saved parameters are of the kind that `fit` gives."""
+        ranges = cls.fitted_ranges(order)
+        if not ranges or set(parameters) != set(ranges):
+            return False
+        for name, (shape, most) in ranges.items():
+            values = np.array(parameters[name], float)
+            if values.shape != shape or not ((values >= 0) & (values <= most)).all():
+                return False
+        return True
 
     def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
         """The parameters that make these held-out words likeliest."""

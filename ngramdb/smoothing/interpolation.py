@@ -10,7 +10,7 @@ from ngramdb._util.arrays import Array
 from ngramdb.errors import ModelError
 from ngramdb.messages import option
 from ngramdb.smoothing.counts import Level, Numbers
-from ngramdb.smoothing.estimator import Estimator
+from ngramdb.smoothing.estimator import Estimator, Ranges
 from ngramdb.smoothing.fitting import converge, log_likelihood
 
 _LEAST_WEIGHT = 1e-6  # of the orders below, so that tuning never rules a word out
@@ -34,6 +34,10 @@ class Interpolated(Estimator):
 
     def step(self, level: Level) -> tuple[Numbers, Numbers]:
         return _interpolate(level, self._weights[level.order - 1])
+
+    @classmethod
+    def fitted_ranges(cls, order: int) -> Ranges:
+        return {"lambdas": ((order,), 1), "uniform_weight": ((), 1)}
 
     def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
         lambdas, rest = [], 1.0
@@ -62,6 +66,10 @@ class CountInterpolated(Estimator):
                 f"{option('order', self.order)}"
             )
         return _interpolate(level, self._weights[level.order - 1][_bucket(level)])
+
+    @classmethod
+    def fitted_ranges(cls, order: int) -> Ranges:
+        return {"weights": ((order, _TOTAL_BUCKETS * _SPREAD_BUCKETS), 1)}
 
     def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
         size = _TOTAL_BUCKETS * _SPREAD_BUCKETS

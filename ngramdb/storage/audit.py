@@ -9,13 +9,16 @@ import sqlalchemy as sa
 from ngramdb._util.threads import read_ahead
 from ngramdb.counting.delta import Delta
 from ngramdb.storage import bulk
+from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.views import view_definitions
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.requested import vocabulary_hash
 from ngramdb.storage.writing.apply import model_totals
 from ngramdb.storage.writing.new_rows import new_rows
-from ngramdb.storage.writing.token_ids import UNUSED
+from ngramdb.storage.writing.token_ids import UNUSED, fixed_vocabulary
+from ngramdb.tokens.symbols import RESERVED
 
 _STRAYS = {
     "source(s) without their text": (
@@ -24,19 +27,31 @@ _STRAYS = {
     "text(s) that no source holds": "_texts WHERE id NOT IN (SELECT text FROM _sources)",
     "text(s) of no model": "_texts WHERE model NOT IN (SELECT id FROM _models)",
     "chunk(s) of no text": "_chunks WHERE text NOT IN (SELECT id FROM _texts)",
+    "set(s) of tuned parameters of no model": (
+        "_parameters WHERE model NOT IN (SELECT id FROM _models)"
+    ),
+    "revision(s) later than its own": (
+        "(SELECT revision FROM _models UNION ALL SELECT revision FROM _parameters) "
+        "WHERE revision > (SELECT revision FROM _settings)"
+    ),
+    "source(s) with a malformed record": (
+        "_sources WHERE documents < 0 OR added_at IS NOT strftime('%Y-%m-%dT%H:%M:%SZ', added_at)"
+    ),
 }
 _COUNTS_TABLES = [*schema.grams.values(), *schema.contexts.values(), schema.counts_of_counts]
 
 
 def file_problems(snapshot: Snapshot) -> Iterator[str]:
+    """What is wrong with the pages, the views, the tokens and the links between tables."""
     execute = snapshot.driver.execute
-    snapshot.connection.allow_interrupts()
+    allow_interrupts(snapshot.driver)
     for (message,) in execute("PRAGMA integrity_check(10)").fetchall():
         if message != "ok":
             yield f"the file is damaged: {message}"
     views = {sql for (sql,) in execute("SELECT sql FROM sqlite_master WHERE type = 'view'")}
     for definition in set(view_definitions()) - views:
         yield f"the view {definition.split()[2]} is missing or was changed"
+    yield from _token_problems(snapshot)
     strays = dict(_STRAYS)
     if not snapshot.settings.fixed_vocab:
         strays["token(s) that no model holds"] = f"_tokens WHERE {UNUSED}"
@@ -49,7 +64,17 @@ def file_problems(snapshot: Snapshot) -> Iterator[str]:
             yield f"the store has {number} {what}"
 
 
+def _token_problems(snapshot: Snapshot) -> Iterator[str]:
+    if snapshot.ids(list(RESERVED)).tolist() != list(RESERVED.values()):
+        yield "the reserved tokens have the wrong ids"
+    if snapshot.settings.fixed_vocab:
+        words = fixed_vocabulary(snapshot.connection).difference(RESERVED)
+        if vocabulary_hash(words) != snapshot.settings.vocab_sha256:
+            yield "the fixed vocabulary doesn't match its hash"
+
+
 def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Iterator[str]:
+    """Where a model's tables differ from a count of its kept text."""
     found: Counter[sa.Table] = Counter()
     with read_ahead(new_rows(recount, None, model.id)) as stream:
         for table, rows in stream:

@@ -7,18 +7,20 @@ VALUES list, several columns share one int64, and results come back through `gro
 import sqlite3
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 import sqlalchemy as sa
 
 from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
-from ngramdb.errors import DamageError
+from ngramdb.storage.damage import damaged
 from ngramdb.storage.layout.schema import key_names, value_names
 from ngramdb.tokens.symbols import NO_ID
 
 _MAX_ROWS = 4096
 _MAX_VARIABLES = 32_000
+_TOO_LARGE = 1 << 62
 _SCAN_ROWS = 1 << 17
 
 
@@ -128,17 +130,23 @@ def token_texts(driver: sqlite3.Connection, ids: Array) -> list[str]:
                 bound + [-1] * (size - len(bound)),
             )
         )
-    try:
-        return [texts[token] for token in ids.tolist()]
-    except KeyError as error:
-        raise DamageError(f"token {error} is missing from the store; restore a backup") from None
+    found = [texts.get(token) for token in ids.tolist()]
+    if not set(map(type, found)) <= {str}:
+        raise damaged("the counts hold a token that has no text")
+    return cast(list[str], found)
 
 
 def integers(lists: Sequence[str | None]) -> Array:
     """The results of `group_concat` as the rows of a matrix."""
     if lists[0] is None:
         return np.empty((len(lists), 0), np.int64)
-    return np.stack([np.fromstring(text or "", np.int64, sep=",") for text in lists])
+    try:
+        matrix = np.stack([np.fromstring(text or "", np.int64, sep=",") for text in lists])
+        if matrix.min() >= 0 and matrix.max() < _TOO_LARGE:
+            return matrix
+    except ValueError:
+        pass
+    raise damaged("a table holds something other than an id or a count")
 
 
 def _statements(

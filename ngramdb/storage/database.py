@@ -1,29 +1,28 @@
 """The handle on a store's file: snapshots to read, and transactions to write."""
 
+import math
 import os
+import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
-from ngramdb._util.outfiles import discard, publish
-from ngramdb.errors import StoreError
+from ngramdb._util.drafts import discard, drafting
+from ngramdb._util.open_stores import DRAFT, own_files
+from ngramdb.errors import StoreError, require
+from ngramdb.messages import warn
 from ngramdb.settings import Settings, StrPath
-from ngramdb.storage.connection import (
-    DATABASE_ERRORS,
-    DRAFT,
-    Connection,
-    exists,
-    explaining,
-    own_files,
-    patiently,
-)
+from ngramdb.storage.connection import Connection, exists, patiently
+from ngramdb.storage.damage import DATABASE_ERRORS, error_name, in_users_terms
 from ngramdb.storage.layout.format import lay_out, require_file
-from ngramdb.storage.readers import Readers
+from ngramdb.storage.readers import Readers, is_being_read
 from ngramdb.storage.requested import RequestedSettings
 from ngramdb.storage.writing.lock import writers_turn
 from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.tokens.registry import tokenizer_of
+from ngramdb.tokens.tokenizer import unreadable_warning
 
-_WRITE_CACHE = -16_000  # KiB
+_WRITING = "PRAGMA secure_delete = ON; PRAGMA cache_size = -16000"  # KiB
 
 
 class Database:
@@ -31,6 +30,11 @@ class Database:
 
     def __init__(self, path: StrPath, requested: RequestedSettings | None = None) -> None:
         self.path = os.path.realpath(path)
+        require(
+            os.fspath(path) != ":memory:" or not requested or self.exists,
+            "a store can't be :memory:, since its readers and its writer share a file; "
+            "give a path in a temporary folder",
+        )
         self.own_files = own_files(self.path)
         self.requested = requested
         self.snapshot = Readers(self.path)
@@ -56,9 +60,10 @@ class Database:
     @contextmanager
     def transaction(self, defaults: RequestedSettings | None = None) -> Iterator[Transaction]:
         """All or nothing. `defaults` fill in for the request if the store is created."""
+        self.snapshot.require_open()
         if not self.requested:
             require_file(self.path)
-        with writers_turn(self.path), explaining(self.path):
+        with writers_turn(self.path), in_users_terms(self.path):
             if self.requested and not self.exists:
                 write = self._create(self.requested, defaults)
             else:
@@ -74,24 +79,22 @@ class Database:
         base, inherited = (defaults or RequestedSettings()).over(Settings())
         settings, vocabulary = requested.over(base)
         draft = self.path + DRAFT
-        discard(draft)
         try:
-            with closing(Connection(draft, "rwc")) as connection:
+            discard(*own_files(draft))  # of a writer that was killed
+            with drafting(draft, self.path), closing(Connection(draft, "rw")) as connection:
                 connection.driver.executescript(
-                    "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; "
-                    f"PRAGMA cache_size = {_WRITE_CACHE}; BEGIN"
+                    f"{_WRITING}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
                 )
                 lay_out(connection, settings, vocabulary or inherited)
+                if unreadable := tokenizer_of(settings).unreadable(vocabulary or ()):
+                    warn(unreadable_warning("the vocabulary", unreadable))
                 order_is_open = requested.order is None and defaults is None
                 yield Transaction(connection, settings, None, order_is_open)
                 connection.driver.commit()
                 connection.driver.execute("PRAGMA journal_mode = WAL").fetchall()
-            discard(self.path + "-wal", self.path + "-shm")  # a stale log would corrupt it
-            publish(draft, self.path)
+                discard(self.path + "-wal", self.path + "-shm")  # a stale log would corrupt it
         except OSError as error:
             raise StoreError(f"cannot create {self.path}: {error}") from error
-        finally:
-            discard(draft, draft + "-wal", draft + "-shm")
         self.verify()  # reading creates the side files, which other users' queries need
 
     @contextmanager
@@ -99,7 +102,7 @@ class Database:
         self.verify()
         with writing(self.path) as connection, self.snapshot() as before:
             changes = connection.driver.total_changes
-            yield Transaction(connection, before.settings, before, order_is_open=False)
+            yield Transaction(connection, before.settings, before, False, before.format_version)
             if connection.driver.total_changes > changes:
                 connection.driver.execute("UPDATE _settings SET revision = revision + 1")
 
@@ -111,13 +114,13 @@ def writing(path: str) -> Iterator[Connection]:
         raise StoreError(f"cannot write {path}: permission denied")
     with ExitStack() as after_closing, closing(Connection(path, "rw")) as connection:
         driver = connection.driver
-        patiently(lambda: driver.execute("PRAGMA journal_mode = WAL").fetchall())
+        _enter_log_mode(driver, path)
         # The last connection to close deletes the side files, unless it is read-only.
         keeper = after_closing.enter_context(closing(Connection(path, "ro")))
         patiently(lambda: keeper.driver.execute("PRAGMA user_version").fetchall())
         driver.executescript(
-            "PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 0; "
-            f"PRAGMA cache_size = {_WRITE_CACHE}"
+            f"{_WRITING}; PRAGMA wal_autocheckpoint = 0; PRAGMA synchronous = FULL; "
+            "PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON"
         )
         patiently(lambda: driver.execute("BEGIN IMMEDIATE"))
         try:
@@ -127,3 +130,21 @@ def writing(path: str) -> Iterator[Connection]:
             with suppress(*DATABASE_ERRORS):  # the commit stands; the next write tries again
                 driver.rollback()
                 driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+
+def _enter_log_mode(driver: sqlite3.Connection, path: str) -> None:
+    """A restored backup has no log yet, and can get one only while nobody is reading it."""
+
+    def switch() -> None:
+        driver.execute("PRAGMA journal_mode = WAL").fetchall()
+
+    try:
+        patiently(switch, seconds=1)
+    except sqlite3.OperationalError as error:
+        if not error_name(error).startswith("SQLITE_BUSY"):
+            raise
+        warn(f"waiting for the queries on {path} to finish, before its first write")
+        if is_being_read(path):  # the query may be the caller's own, which would never finish
+            patiently(switch)
+        else:
+            patiently(switch, seconds=math.inf)

@@ -4,7 +4,8 @@ import os
 import weakref
 
 from ngramdb.errors import StoreError
-from ngramdb.storage.connection import DATABASE_ERRORS, Connection, explained
+from ngramdb.storage.connection import Connection
+from ngramdb.storage.damage import in_users_terms, user_error
 from ngramdb.storage.layout.format import require_file
 from ngramdb.storage.lookup.snapshot import Snapshot
 
@@ -30,6 +31,10 @@ class Readers:
             reader = Reader(self)
         return reader
 
+    def require_open(self) -> None:
+        if self.closed:
+            raise StoreError(f"{self.path} was closed; open it again")
+
     def close_idle(self) -> None:
         idle, self.idle = self.idle, []
         for reader in idle:
@@ -38,6 +43,7 @@ class Readers:
     __del__ = close_idle
 
     def disown(self) -> None:
+        """In a forked child, give up the parent's connections."""
         _inherited.extend(reader.snapshot for reader in self.members)
         self.idle = []
 
@@ -45,14 +51,13 @@ class Readers:
 class Reader:
     """One connection, which goes back to its pool after each use."""
 
-    def __init__(self, pool: Readers, reusable: bool = True) -> None:
-        if pool.closed:
-            raise StoreError(f"{pool.path} was closed; open it again")
+    def __init__(self, pool: Readers, for_users_sql: bool = False) -> None:
+        pool.require_open()
         self._pool = weakref.ref(pool)
-        self._reusable = reusable
+        self._reusable = not for_users_sql
         self._path = path = pool.path
         require_file(path)
-        if any(each.path == path and not each.connection.core.closed for each in _inherited):
+        if any(each.path == path and not each.connection.closed for each in _inherited):
             raise StoreError(
                 f"this process was forked while another thread was reading {path}, so SQLite "
                 "can't lock it here; fork before starting threads, or use the spawn method"
@@ -62,10 +67,9 @@ class Reader:
         writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
         self._immutable = not writable and not os.path.exists(path + "-wal")
         self._stamp = self._present_stamp()
-        try:
-            connection = Connection(path, "ro&immutable=1" if self._immutable else "ro")
-        except DATABASE_ERRORS as error:
-            raise explained(error, path) from error
+        with in_users_terms(path):
+            mode = "ro&immutable=1" if self._immutable else "ro"
+            connection = Connection(path, mode, with_core=not for_users_sql)
         self.snapshot = Snapshot(connection, path)
         pool.members.add(self)
 
@@ -99,11 +103,20 @@ class Reader:
             self.close()
         if self._immutable and self._stamp != self._present_stamp():
             raise StoreError(f"{self._path} was written while it was being read; try again")
-        if isinstance(error, DATABASE_ERRORS):
-            raise explained(error, self._path) from error
+        if error and (clearer := user_error(error, self._path)):
+            raise clearer from error
 
     def close(self) -> None:
         self.snapshot.close()
+
+
+def is_being_read(path: str) -> bool:
+    """Whether this process has a query open on a store."""
+    members = (
+        reader for pool in list(_pools) if pool.path == path for reader in list(pool.members)
+    )
+    connections = (reader.snapshot.connection for reader in members)
+    return any(not each.closed and each.driver.in_transaction for each in connections)
 
 
 def _before_fork() -> None:

@@ -1,12 +1,13 @@
 """The settings that a caller asks for: those of a new store, or a check on an existing one."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ngramdb.errors import require
 from ngramdb.messages import option
 from ngramdb.settings import Settings
-from ngramdb.tokens.registry import tokenizer_named
+from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.symbols import RESERVED
 
 
@@ -18,6 +19,7 @@ class RequestedSettings:
     tokenizer: str | None = None
     lowercase: bool | None = None
     vocab: tuple[str, ...] | None = None
+    token_rules: int | None = None
 
     def over(self, base: Settings) -> tuple[Settings, frozenset[str] | None]:
         """The base with what was asked for, and the fixed vocabulary if one was."""
@@ -27,20 +29,26 @@ class RequestedSettings:
             base.tokenizer if self.tokenizer is None else self.tokenizer,
             base.lowercase if self.lowercase is None else bool(self.lowercase),
             base.vocab_sha256,
+            self.token_rules or base.token_rules,
         )
-        tokenizer = tokenizer_named(settings.tokenizer, settings.lowercase)
+        tokenizer = tokenizer_of(settings)
         if self.vocab is None:
             return settings, None
         vocabulary = frozenset(tokenizer.tokens(self.vocab)).difference(RESERVED)
         require(vocabulary, "the vocabulary is empty; give one token a line")
-        digest = hashlib.sha256("\n".join(sorted(vocabulary)).encode()).hexdigest()
-        return replace(settings, vocab_sha256=digest), vocabulary
+        return replace(settings, vocab_sha256=vocabulary_hash(vocabulary)), vocabulary
 
     def check(self, settings: Settings, path: str) -> None:
         require_same(settings, path, self.over(settings)[0], "this call asks for")
 
 
+def vocabulary_hash(tokens: Iterable[str]) -> str:
+    """What the settings record of a fixed vocabulary."""
+    return hashlib.sha256("\n".join(sorted(tokens)).encode()).hexdigest()
+
+
 def require_same(ours: Settings, path: str, theirs: Settings, who: str) -> None:
+    """Refuse settings that contradict a store's. `who` begins the clause that gives them."""
     for mine, other in zip(_described(ours), _described(theirs), strict=True):
         require(
             mine == other,

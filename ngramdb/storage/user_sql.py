@@ -1,15 +1,18 @@
 """Running a user's SQL, which may only read."""
 
+import inspect
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any, Self
 from weakref import WeakSet
 
-from ngramdb.errors import NgramDBError, QueryError
-from ngramdb.storage.connection import error_name
+from ngramdb.errors import QueryError
+from ngramdb.storage.damage import error_name
 from ngramdb.storage.database import Database
+from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.readers import Reader
 
@@ -76,18 +79,21 @@ def _run(
         def call(*arguments: Any) -> Any:
             try:
                 return function(*arguments)
-            except (NgramDBError, KeyboardInterrupt) as error:
+            except BaseException as error:
                 failures.append(error)
                 raise
 
         return call
 
-    with Reader(database.snapshot, reusable=False) as snapshot:
+    with Reader(database.snapshot, for_users_sql=True) as snapshot:
         driver = snapshot.driver
-        for name, function in functions(snapshot).items():
-            driver.create_function(name, -1, guarded(function), deterministic=True)
+        for name, function in {"regexp": _regexp, **functions(snapshot)}.items():
+            arguments = inspect.signature(function).parameters.values()
+            required = sum(each.default is each.empty for each in arguments)
+            for number in range(required, len(arguments) + 1):
+                driver.create_function(name, number, guarded(function), deterministic=True)
         driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        snapshot.connection.allow_interrupts()
+        allow_interrupts(snapshot.driver)
         driver.set_authorizer(_authorize)
         try:
             with closing(driver.execute(query, bindings)) as cursor:
@@ -104,6 +110,14 @@ def _run(
             raise QueryError(f"the query failed: {error}{hint}") from error
         finally:
             driver.set_authorizer(None)
+
+
+def _regexp(pattern: object, text: object) -> bool | None:
+    """`text REGEXP pattern`, which SQLite leaves to the program."""
+    try:
+        return None if None in (pattern, text) else bool(re.search(str(pattern), str(text)))
+    except re.error as error:
+        raise QueryError(f"the query failed: {pattern!r} is no regular expression") from error
 
 
 def _authorize(action: int, name: str | None, argument: str | None, *_: object) -> int:

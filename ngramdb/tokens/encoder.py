@@ -1,10 +1,15 @@
 """Running text to chunks."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ngramdb import limits
 from ngramdb.tokens.chunks import END, Chunk
 from ngramdb.tokens.tokenizer import Tokenizer
+
+LabelledChunk = tuple[str | None, Chunk]
+
+_MAX_PENDING_CHARS = 16_000_000  # not yet tokenised, over all labels
 
 
 class Encoder:
@@ -17,14 +22,16 @@ class Encoder:
         self.pending = 0  # characters
 
     def feed(self, piece: str) -> Iterator[Chunk]:
+        """Take a piece, and give a chunk if there is now enough for one."""
         self._pieces.append(piece)
         self.pending += len(piece)
         if 2 * self.pending >= limits.BLOCK_CHARS:
             yield from self.flush()
 
     def flush(self) -> Iterator[Chunk]:
+        """Give a chunk of whatever has been fed, unless that has no tokens."""
         text, self._pieces, self.pending = "".join(self._pieces), [], 0
-        if text.strip() or self._mid_sentence:
+        if text:
             chunk, _ = self._tokenizer.encode(text, self._mid_sentence)
             if len(chunk.indices):
                 self._mid_sentence = bool(chunk.indices[-1] != END)
@@ -32,7 +39,28 @@ class Encoder:
 
 
 def encoded(pieces: Iterable[str], tokenizer: Tokenizer) -> Iterator[Chunk]:
+    """The chunks of one running text."""
     encoder = Encoder(tokenizer)
     for piece in pieces:
         yield from encoder.feed(piece)
     yield from encoder.flush()
+
+
+def encoded_by_label(
+    pieces: Iterable[tuple[str | None, str]], tokenizer: Tokenizer
+) -> Iterator[LabelledChunk]:
+    """The chunks of several running texts whose pieces come mixed, each after its label."""
+    encoders: dict[str | None, Encoder] = defaultdict(lambda: Encoder(tokenizer))
+
+    def flush() -> Iterator[LabelledChunk]:
+        for label, encoder in encoders.items():
+            yield from ((label, chunk) for chunk in encoder.flush())
+
+    pending = 0
+    for label, piece in pieces:
+        yield from ((label, chunk) for chunk in encoders[label].feed(piece))
+        pending += len(piece) + 50
+        if pending > _MAX_PENDING_CHARS:
+            pending = 0
+            yield from flush()
+    yield from flush()

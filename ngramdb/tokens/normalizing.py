@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from ngramdb import limits
 from ngramdb.errors import InputError
 
 # Byte order marks, soft hyphens, zero-width spaces, direction marks and DOS's end-of-file mark.
@@ -10,6 +11,7 @@ from ngramdb.errors import InputError
 _INVISIBLE = re.compile("[\x1a\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 # Thai, Lao, Burmese and Khmer mark the end of a word with a zero-width space.
 _ZERO_WIDTH_WORD_END = re.compile("\u200b(?<=[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff].)")
+_SYMBOLS_OR_MARKS = re.compile(r"[^\x00-\u02ff\w]{32,}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -17,10 +19,29 @@ def normalize(text: str, lowercase: bool = False) -> str:
     """NFC, without invisible characters."""
     if text.isascii():
         return (text.lower() if lowercase else text).replace("\x1a", "")
+    require_unicode(text)
+    text = _INVISIBLE.sub("", _ZERO_WIDTH_WORD_END.sub(" ", text))
+    if len(text) > limits.MAX_MARKS:
+        _limit_marks(text)
+    return unicodedata.normalize("NFC", text.lower() if lowercase else text)
+
+
+def require_unicode(text: str) -> None:
+    """Refuse a string that UTF-8 can't encode."""
     if surrogate := _SURROGATE.search(text):
         raise not_unicode(surrogate[0])
-    text = _INVISIBLE.sub("", _ZERO_WIDTH_WORD_END.sub(" ", text))
-    return unicodedata.normalize("NFC", text.lower() if lowercase else text)
+
+
+def _limit_marks(text: str) -> None:
+    """Putting marks in order takes quadratic time, during which Ctrl-C is not heard."""
+    for run in _SYMBOLS_OR_MARKS.findall(text):
+        if len(run) > limits.MAX_MARKS:
+            kinds = "".join(unicodedata.category(character)[0] for character in run)
+            if "M" * (limits.MAX_MARKS + 1) in kinds:
+                raise InputError(
+                    f"the text has more than {limits.MAX_MARKS:,} combining marks in a row, which "
+                    "is past the limit; take them out"
+                )
 
 
 def clean_label(label: str | int) -> str:
@@ -29,6 +50,7 @@ def clean_label(label: str | int) -> str:
 
 
 def not_unicode(surrogate: str) -> InputError:
+    """The error for half of a surrogate pair."""
     return InputError(
         f"the text holds U+{ord(surrogate):04X}, a lone surrogate, which is what is left of a "
         "byte that could not be decoded; decode the text with the right encoding"

@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from ngramdb.errors import require
+from ngramdb.settings import Settings
 
 if TYPE_CHECKING:
     from ngramdb.tokens.tokenizer import Tokenizer
@@ -11,15 +12,16 @@ if TYPE_CHECKING:
 TOKENIZERS = {
     "words": "ngramdb.tokens.words:Words",
     "whitespace": "ngramdb.tokens.whitespace:Whitespace",
+    "verbatim": "ngramdb.tokens.verbatim:Verbatim",
     "chars": "ngramdb.tokens.characters:Characters",
 }
 
 
-def tokenizer_named(name: str, lowercase: bool = False) -> "Tokenizer":
-    """A tokenizer from the registry."""
+def tokenizer_of(settings: Settings) -> "Tokenizer":
+    """The tokenizer that some settings name."""
     require(
-        name in tuple(TOKENIZERS),
-        f"unknown tokenizer {name!r}; choose from {', '.join(TOKENIZERS)}",
+        settings.tokenizer in tuple(TOKENIZERS),
+        f"unknown tokenizer {settings.tokenizer!r}; choose from {', '.join(TOKENIZERS)}",
     )
-    kind: type[Tokenizer] = resolve_name(TOKENIZERS[name])
-    return kind(lowercase)
+    kind: type[Tokenizer] = resolve_name(TOKENIZERS[settings.tokenizer])
+    return kind(settings.lowercase, settings.token_rules)

@@ -1,32 +1,83 @@
-"""Tokens back to text, as a person would write it."""
+"""Where a writer puts spaces: between words and punctuation, and between scripts that have none."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
-_NO_SPACE_BEFORE = frozenset(".,;:!?%…।。，、！？；：")
-_NO_SPACE_AFTER = frozenset("$£€#@¿¡。，、！？；：")
+_NO_SPACE_BEFORE = frozenset(".,;:!?%…।॥،؛؟۔።፣։")
+_NO_SPACE_AFTER = frozenset("$£€¥₹#@¿¡")
 _NO_SPACE_AROUND = frozenset("-/—")
+_CLOSERS = {
+    '"': '"',
+    "'": "'",
+    "‘": "'",
+    "‚": "‘'",
+    "“": "”",
+    "„": "“”",
+    "”": "”",
+    "«": "»",
+    "»": "«",
+    "‹": "›",
+}
+_QUOTES = frozenset("".join([*_CLOSERS, *_CLOSERS.values()]))
+
+# Thai, Lao, Tibetan, Burmese, Khmer, and Chinese and Japanese with their punctuation. Not Korean.
+_UNSPACED = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u2e80-\u312f\u31f0-\u31ff\u3400-\u9fff\uf900-\ufaff"
+    "\uff01-\uff9f\U00020000-\U0003ffff]"
+)
+
+
+def runs_together(before: str, after: str) -> bool:
+    """Whether two pieces of text meet in a script that is written without spaces."""
+    return bool(_UNSPACED.match(before[-1:]) and _UNSPACED.match(after))
 
 
 def spaced_as_written(tokens: Sequence[str]) -> str:
     """Words and punctuation marks, with spaces where a writer would put them."""
     pieces: list[str] = []
-    open_quotes: set[str] = set()
+    open_quotes: list[str] = []
     glued = True
-    for token in tokens:
-        category = unicodedata.category(token[0]) if len(token) == 1 else ""
-        opens, closes = category in ("Ps", "Pi"), category in ("Pe", "Pf")
-        if token in ("'", '"'):
-            closes = token in open_quotes
-            opens = not closes
-            open_quotes ^= {token}
-        attached = closes or token in _NO_SPACE_BEFORE or token in _NO_SPACE_AROUND
-        if not (glued or attached or (_unspaced(token[0]) and _unspaced(pieces[-1][-1]))):
+    for place, token in enumerate(tokens):
+        category = unicodedata.category(token) if len(token) == 1 else ""
+        opens, closes = category == "Ps", category == "Pe"
+        if token in _QUOTES:
+            closes = bool(open_quotes) and token in _CLOSERS[open_quotes[-1]]
+            if closes:
+                token = "’" if open_quotes.pop() + token == "‘'" else token
+            else:
+                opens = _opens_quotation(tokens, place)
+                closes = not opens
+                if opens:
+                    open_quotes.append(token)
+        if category.startswith("P") and _UNSPACED.match(token):  # it has its space built in
+            opens = closes = True
+        if token in _NO_SPACE_AROUND or _inside_a_number(tokens, place):
+            opens = closes = True
+        if not (glued or closes or token in _NO_SPACE_BEFORE or runs_together(pieces[-1], token)):
             pieces.append(" ")
         pieces.append(token)
-        glued = opens or token in _NO_SPACE_AFTER or token in _NO_SPACE_AROUND
+        glued = opens or token in _NO_SPACE_AFTER
     return "".join(pieces)
 
 
-def _unspaced(character: str) -> bool:
-    return unicodedata.name(character, "").startswith(("CJK", "HIRAGANA", "KATAKANA", "THAI"))
+def _opens_quotation(tokens: Sequence[str], place: int) -> bool:
+    """For a quotation mark that closes nothing. It may be an apostrophe, or a stray."""
+    mark = tokens[place]
+    if mark not in _CLOSERS or place == len(tokens) - 1:
+        return False
+    later = [n for n in range(place + 1, len(tokens)) if tokens[n] in set(_CLOSERS[mark])]
+    if mark == "'" and _may_be_apostrophe(tokens, place):
+        return not all(_may_be_apostrophe(tokens, n) for n in later)
+    return bool(later) or mark not in "”»"
+
+
+def _may_be_apostrophe(tokens: Sequence[str], place: int) -> bool:
+    """As in `the dogs' bowl` and `goin' home`."""
+    return 0 < place < len(tokens) - 1 and tokens[place - 1].lower().endswith(("s", "in"))
+
+
+def _inside_a_number(tokens: Sequence[str], place: int) -> bool:
+    """As in `10:30` and `1914–18`."""
+    inside = tokens[place] in (":", "–") and 0 < place < len(tokens) - 1
+    return inside and tokens[place - 1][-1].isdigit() and tokens[place + 1][0].isdigit()

@@ -1,7 +1,8 @@
 """What every tokenizer has in common. A subclass says how to `split` and how to `join`."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,13 +10,16 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, ranges
 from ngramdb.errors import InputError
+from ngramdb.messages import few, option
+from ngramdb.settings import TOKEN_RULES
 from ngramdb.tokens.chunks import END, Chunk
 from ngramdb.tokens.normalizing import normalize, not_unicode
 from ngramdb.tokens.runs import LINE_END, distinct_runs
-from ngramdb.tokens.symbols import START, STOP
+from ngramdb.tokens.symbols import START, STOP, UNKNOWN
 
 Text = str | Sequence[str]  # a string to tokenise, or tokens to take as they are
 
+_CAPITAL_UNKNOWN = re.compile(r"(?<![^\s\0])<UNK>(?!\S)", re.ASCII)
 _GIVEN = "\0"  # starts a run that is one token already
 
 
@@ -24,6 +28,7 @@ class Tokenizer(ABC):
     """Text to tokens and back. No token holds white space, and none reaches across it."""
 
     lowercase: bool = False
+    rules: int = TOKEN_RULES
 
     space_token: ClassVar[str | None] = None  # stands for the white space inside a sentence
     keeps_plain_words: ClassVar = False  # a run of ASCII letters and digits is one token
@@ -38,7 +43,20 @@ class Tokenizer(ABC):
 
     def normalize(self, text: str) -> str:
         """The form in which a text is split."""
-        return normalize(text, self.lowercase)
+        return normalize(self.by_the_rules(text), self.lowercase)
+
+    def by_the_rules(self, text: str) -> str:
+        """The corrections that only stores created since them get: see `settings.TOKEN_RULES`."""
+        if self.rules >= 2:
+            if self.lowercase and not text.isascii():  # `lower` would keep the dot, as a mark
+                text = text.replace("İ", "i").replace("I\u0307", "i")
+            if "<UNK>" in text and not self.space_token:
+                text = _CAPITAL_UNKNOWN.sub(UNKNOWN, text)
+        return text
+
+    def runs(self, text: str) -> list[str]:
+        """What lies between the characters that this tokenizer takes for white space."""
+        return text.split()
 
     def split_run(self, run: str) -> list[str]:
         """The tokens that a run of running text adds. It lay between ASCII white space."""
@@ -52,19 +70,30 @@ class Tokenizer(ABC):
         """One token, or the start of one, as the store writes it."""
         return self.space_token if self.space_token and text.isspace() else self.normalize(text)
 
+    def prefixes(self, text: str) -> list[str]:
+        """How a token that starts so may start. A lowered sigma differs at the end of a word."""
+        start = self.spell(text)
+        if text.endswith("Σ") and start.endswith("ς"):
+            return [start, start[:-1] + "σ"]
+        return [start]
+
     def is_blank(self, text: Text) -> bool:
         """Whether a text has no tokens."""
         if not isinstance(text, str):
             return not text
-        return not (text[:1].isalnum() or self.normalize(text.replace("\0", " ")).strip())
+        return not (text[:1].isalnum() or self.runs(self.normalize(text.replace("\0", " "))))
 
     def tokens(self, text: Text) -> list[str]:
         """Exactly the tokens given, markers included: for contexts, n-grams and prompts."""
         if isinstance(text, str):
             return self.split(self.normalize(text.replace("\0", " ")))
-        if not isinstance(text, Iterable):
+        if not isinstance(text, Iterable) or is_frame(text):
             raise InputError(f"expected text or a list of strings, but found {text!r}")
         return [self._given_token(token) for token in text]
+
+    def unreadable(self, tokens: Iterable[str]) -> list[str]:
+        """Those of some given tokens that no text is read as."""
+        return [token for token in tokens if self.tokens(token) != [token]]
 
     def line(self, text: Text) -> str:
         """A string or token list as input for `encode`, without a final line end."""
@@ -113,15 +142,29 @@ class Tokenizer(ABC):
             tokens = [run[1:] or STOP] if run.startswith(_GIVEN) else self.split_run(run)
             spaced[place] = " ".join(STOP if token == START else token for token in tokens)
             lengths[place] = len(tokens)
-        return " ".join(spaced).split(), lengths
+        return self.runs(" ".join(spaced)), lengths
 
     def _given_token(self, token: str) -> str:
         if not isinstance(token, str):
             raise InputError(f"expected text or a list of strings, but found {token!r}")
-        parts = self.spell(token).replace("\0", " ").split()
+        parts = self.runs(self.spell(token).replace("\0", " "))
         if len(parts) != 1:
             raise InputError(
                 f"{token!r} is not one token: it is empty or holds white space; "
                 "a list is read as the tokens of one text"
             )
         return parts[0]
+
+
+def is_frame(value: object) -> bool:
+    """Whether it is a DataFrame or an Arrow table, which iterate over their columns."""
+    return hasattr(value, "columns") and hasattr(value, "shape")
+
+
+def unreadable_warning(where: str, tokens: Collection[str]) -> str:
+    """What to say of given tokens that are `Tokenizer.unreadable`."""
+    return (
+        f"{where} has {len(tokens):,} token(s) that the store's tokenizer never produces, so no "
+        f"text will match them: {few(sorted(tokens))}; for text that is already tokenised, create "
+        f"the store with {option('tokenizer', 'whitespace')} or verbatim"
+    )

@@ -11,7 +11,7 @@ class Whitespace(Tokenizer):
     keeps_plain_words = True
 
     def split(self, text: str) -> list[str]:
-        return text.split()
+        return self.runs(text)
 
     def join(self, tokens: Sequence[str]) -> str:
         return " ".join(tokens)

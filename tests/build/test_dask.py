@@ -7,7 +7,7 @@ import socket
 
 import pytest
 from distributed import Client, LocalCluster
-from helpers import cli, counts, write
+from helpers import cli, counts, until, write
 
 import ngramdb
 
@@ -62,3 +62,17 @@ def test_an_unreachable_scheduler(store):
             "ingest", "s.db", write("a.txt", "a"), "--dask", address, code=1
         )
     assert counts(store) == before
+
+
+def test_every_worker_dies(local, monkeypatch):
+    monkeypatch.setattr("ngramdb.build.workers._SECONDS_WITHOUT_WORKERS", 1)
+    with LocalCluster(host="127.0.0.1", n_workers=1, dashboard_address="127.0.0.1:0") as doomed:
+
+        def end_them(progress):
+            if doomed.workers:
+                doomed.scale(0), until(lambda: not doomed.scheduler_info["workers"])
+
+        store = ngramdb.create("s.db")
+        with pytest.raises(ngramdb.NgramDBError, match="no workers for 1 seconds"):
+            store.ingest("in", dask=doomed.scheduler_address, progress=end_them)
+    assert store.add("the lock is free").added == 1

@@ -1,5 +1,6 @@
 import os
 import re
+import select
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 from helpers import COMMAND, build, cli, cli_json, run, write
 
 import ngramdb
+from ngramdb.cli.options import expanded
 
 
 def on_a_terminal(*arguments):
@@ -159,3 +161,56 @@ def test_reprs(store):
     assert "s.db, order 3, words, 1 model(s)" in repr(store)
     assert "mle, order 2" in repr(store.model(smoothing="mle", order=2))
     assert repr(store.model().top(1)) == "[NgramCount(ngram='<s> the cat', count=2)]"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["score", "--json"],
+        ["score", "--max-perplexity", "1e9"],
+        ["tokenize"],
+        ["classify", "--format", "jsonl", "--json"],
+    ],
+)
+def test_a_pipe_is_answered_line_by_line(store, command):
+    store.add("other text", model="other")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([*COMMAND, command[0], "s.db", *command[1:]], **pipes) as process:
+        for _ in range(3):
+            process.stdin.write(b'"a cat"\n')
+            assert select.select([process.stdout], [], [], 120)[0] and process.stdout.readline()
+    assert process.returncode == 0
+
+
+def test_generate_streams(store):
+    command = [*COMMAND, "generate", "s.db", "-n", "1000000000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline().strip()
+        process.stdout.close()
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "tail", ["top s.db >&-", "score s.db <&-", "score s.db -i t.jsonl --keep x"]
+)
+def test_one_line_in_place_of_a_traceback(store, tail):
+    write("t.jsonl", '{"text": "a", "x": ' + "[" * 500 + "]" * 500 + "}")
+    result = subprocess.run(f"{sys.executable} -m ngramdb {tail}", shell=True, capture_output=True)
+    assert result.returncode == 1 and re.fullmatch(b"Error: .*\n", result.stderr)
+
+
+def test_the_filter_prints_json_when_asked(store):
+    rows = cli_json("score", "s.db", "the cat sat", "zz qq", "--max-perplexity", 5)
+    assert rows == cli_json("score", "s.db", "the cat sat")
+
+
+def test_accuracy_needs_labels(store):
+    store.add("other text", model="other")
+    with pytest.raises(ngramdb.InputError, match="no labelled"):
+        store.accuracy(ngramdb.read(write("a.txt", "the cat")))
+
+
+def test_on_windows_only_paths_are_expanded():
+    write("a.txt", ""), write("b.txt", "")
+    assert expanded(["*.txt", "*.none"], windows=True) == ["a.txt", "b.txt", "*.none"]
+    assert expanded(["*.txt"], windows=False) == ["*.txt"]

@@ -97,3 +97,7 @@ def test_pyctcdecode(store):
     assert decode("s.db", said) == "the pox sat"
     store.add("the fox sat")
     assert decode("s.db", said) == "the fox sat"
+
+
+def test_only_ascii_white_space_splits(store):
+    assert [oov for *_, oov in stand_in.Model("s.db").full_scores("the\xa0cat\x0bsat")] == [1, 0, 0]

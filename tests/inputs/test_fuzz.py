@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import ngramdb
 
-TOKENIZERS = ["words", "whitespace", "chars"]
+TOKENIZERS = ["words", "whitespace", "verbatim", "chars"]
 _PIECES = [
     *'\n\r\t ,;"\0\x1a\x1f\x85\xa0\u0301\u200b\ufeff.İ',
     "<s>",
@@ -53,8 +53,12 @@ def test_any_unicode(tokenizer, texts, lowercase):
     store = build("a", tokenizer=tokenizer, lowercase=lowercase)
     lm = store.model()
     for text in texts:
-        with suppress(ngramdb.NgramDBError):
+        try:
             added = store.add([text])
+        except ngramdb.InputError:
+            with pytest.raises(ngramdb.InputError):
+                lm.score(text)
+        else:
             score = lm.score(text)
             assert not score.oovs
             assert (score.tokens or 0) == added.words + added.sentences
@@ -70,4 +74,6 @@ def test_any_unicode(tokenizer, texts, lowercase):
             with suppress(ngramdb.NgramDBError):
                 query()
     assert store.check().problems == []
-    assert all(token.split() == [token] for (token,) in store.sql("SELECT w1 FROM ngrams_1"))
+    assert all(
+        len(token.encode().split()) == 1 for (token,) in store.sql("SELECT w1 FROM ngrams_1")
+    )

@@ -31,9 +31,21 @@ def test_one_line_of_100_megabytes():
 )
 def test_a_bomb_is_refused_under_a_cap(name, head, filling, message):
     def cap():
-        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
         resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 
     member = gzip.compress(filling * (10_000_000 // len(filling)))
     write(name, gzip.compress(head) + member * 1000)  # 10 GB
     assert message in run("ingest", "s.db", name, code=1, preexec_fn=cap).stderr
+
+
+def test_a_bomb_on_standard_input():
+    bomb = gzip.compress(b" " * 10_000_000) * 200
+    assert b"unpacks to more than" in run("ingest", "s.db", "-", input=bomb, code=1).stderr
+
+
+@pytest.mark.parametrize(("words", "length"), [(1_000_000, 8), (400_000, 400)])
+def test_a_small_memory_budget_holds_for_any_vocabulary(words, length):
+    with open("a.txt", "w") as file:
+        file.writelines(f"{n:0{length}x}" + ("\n" if n % 10 == 9 else " ") for n in range(words))
+    assert peak_megabytes("ingest", "s.db", "a.txt", "--memory", "160M") < 160

@@ -163,3 +163,53 @@ def test_another_user_reads_at_rest_and_during_a_write(public_folder, mode, side
         with writing(path):
             assert count() == 2
         assert count() == 50_002
+
+
+def test_a_dead_writers_forked_workers_do_not_keep_its_lock(store):
+    script = (
+        "import ngramdb, os, multiprocessing, concurrent.futures as futures\n"
+        "pool = futures.ProcessPoolExecutor(1, multiprocessing.get_context('fork'))\n"
+        "def die(progress):\n"
+        "    if progress.stage == 'writing':\n"
+        "        print(pool.submit(os.getpid).result(), flush=True), os.kill(os.getpid(), 9)\n"
+        "ngramdb.open('s.db').add('lost', executor=pool, progress=die)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as writer:
+        orphan = int(writer.stdout.readline())
+    try:
+        run("ingest", "s.db", write("a.txt", "next"), timeout=120)
+    finally:
+        os.kill(orphan, signal.SIGKILL)
+    assert [store.model().count(word) for word in ("lost", "next")] == [0, 1]
+
+
+def test_another_users_leftover_lock(public_folder):
+    public_folder.chmod(0o777)
+    run("ingest", path := public_folder / "s.db", "-", input=b"first")
+    for file in public_folder.iterdir():
+        file.chmod(0o666)
+    write(f"{path}-ngramdb-lock", "").chmod(0o600)
+    script = (
+        "import ngramdb, os, sys\n"
+        "ngramdb.open(sys.argv[2]).add('warm'), os.setgid(65534), os.setuid(65534)\n"
+        "ngramdb.open(sys.argv[1]).add('second')"
+    )
+    subprocess.run([sys.executable, "-c", script, path, build("a").path], check=True)
+    assert ngramdb.open(path).model().count("second") == 1
+
+
+def test_a_restored_backup_waits_for_its_readers(store):
+    store.backup("restored.db")
+    rows = ngramdb.open("restored.db").sql("SELECT * FROM ngrams_1")
+    command = [*COMMAND, "ingest", "restored.db", write("a.txt", "new")]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as writer:
+        assert b"waiting for the queries" in writer.stderr.readline()
+        assert len(list(rows)) == 8
+    assert writer.returncode == 0 and ngramdb.open("restored.db").model().count("new") == 1
+
+
+def test_a_short_wait_is_not_mentioned(store, caplog, monkeypatch):
+    monkeypatch.setattr("ngramdb.storage.writing.lock._QUIET_SECONDS", 3600)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(store.add, "abcdefgh"))
+    assert not caplog.text

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -12,7 +13,7 @@ import sys
 
 import pandas
 import pytest
-from helpers import COMMAND, cli, cli_json, counts, plain_sql
+from helpers import COMMAND, ROOT, cli, cli_json, counts, plain_sql
 from pytest import approx
 
 import ngramdb
@@ -126,3 +127,32 @@ def test_datasette_browses_the_views(store):
     assert b"probabilities_2" in get("/s")
     rows = json.loads(get("/s/probabilities_2.json?w1=the&_shape=array"))
     assert {row["w2"]: row["count"] for row in rows} == {"cat": 2, "dog": 1}
+
+
+def test_functions_are_sqlites_own(store):
+    query = "SELECT floor(NULL), floor(7.5) / 2"
+    assert list(store.sql(query)) == plain_sql(":memory:", query) == [(None, 3.5)]
+    assert list(store.sql("SELECT w1 FROM ngrams_1 WHERE w1 REGEXP '^c.t'")) == [("cat",)]
+    with pytest.raises(ngramdb.QueryError, match="number of arguments"):
+        store.sql("SELECT prob()")
+
+
+def test_a_signal_handlers_exception_comes_through(store):
+    def ring(*_):
+        raise TimeoutError("the alarm")
+
+    before = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    try:
+        with pytest.raises(TimeoutError, match="the alarm"):
+            store.sql(
+                "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT max(i) FROM n"
+            )
+    finally:
+        signal.signal(signal.SIGALRM, before)
+
+
+def test_no_statement_has_numbered_placeholders():
+    """With a sequence of values, they warn on Python 3.12.0 to 3.12.3."""
+    for module in ROOT.glob("ngramdb/storage/**/*.py"):
+        assert not re.search(r"\?(\d|\{)", module.read_text("utf-8")), module

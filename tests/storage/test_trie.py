@@ -18,7 +18,7 @@ def test_counts_totals_and_followers(train, test):
             ids = snapshot.ids(ngram)
             followers = {key[-1]: n for key, n in expected.items() if key[:-1] == ngram[:-1]}
             figures = [expected[ngram], sum(followers.values()), len(followers)]
-            for level in trie.levels_of(tuple(ids.tolist()))[-1], trie.levels(ids[:, None])[-1]:
+            for level in trie.ngram_levels(tuple(ids.tolist()))[-1], trie.levels(ids[:, None])[-1]:
                 assert np.ravel([level.count, level.total, level.followers]).tolist() == figures
             found = trie.followers(ids[:-1, None])
             assert dict(zip(snapshot.texts(found.ids), found.counts, strict=True)) == followers

@@ -1,6 +1,7 @@
 """What CSV and TSV have in common: finding the header and the delimiter, and checking rows."""
 
 import csv
+import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,7 @@ from ngramdb.inputs.records import Record
 from ngramdb.messages import option
 
 _HEAD_LINES = 30  # searched for the header and the delimiter
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)  # Excel's
 
 
 class _Row(NamedTuple):
@@ -36,9 +38,12 @@ class DelimitedReader(TableReader):
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_CHARS))
         lines = self.stream.lines()
         head = _head(lines)
+        delimiters = self.delimiters
+        if head and (stated := _SEPARATOR_LINE.fullmatch(head[0])):
+            delimiters, head[0] = stated[1], "\n"
         if not any(line.strip() for line in head):
             return
-        delimiter, first = self._layout(head)
+        delimiter, first = self._layout(head, self.options.delimiter or delimiters)
         if any(line.strip(delimiter + " \r\n") for line in head[: first.line - 1]):
             self.notes.append(f"{self.file}: skipped the title above line {first.line}")
         rows = self._parse(chain(head[first.line - 1 :], lines), delimiter, first.line)
@@ -49,8 +54,8 @@ class DelimitedReader(TableReader):
         else:
             _, names, header = next(rows)
             hint = self.missing_column_hint()
-        columns = Columns.find(self.stream, names, self.keep, first.line, hint)
-        needed = columns.width
+        columns = Columns.find(self, names, first.line, hint)
+        needed, ragged, first_ragged = columns.width, 0, 0
         for line, cells, raw in rows:
             if header and cells == names and width > 1:  # as in tables joined end to end
                 continue
@@ -65,7 +70,15 @@ class DelimitedReader(TableReader):
                     f"{option('format', 'csv')}, or {option('delimiter')} names another separator",
                 )
             else:
+                if len(cells) != width:
+                    ragged, first_ragged = ragged + 1, first_ragged or line
                 yield columns.record(cells, line, raw, header)
+        if ragged:
+            self.notes.append(
+                f"{self.file}, line {first_ragged}: this and {ragged - 1:,} later row(s) have not "
+                f"the {width} cell(s) of line {first.line}. Unless they differ only by empty cells "
+                f"at the end, a stray {delimiter!r} or line break has put text in the wrong column"
+            )
 
     def _parse(
         self, lines: Iterable[str], delimiter: str, line: int, strict: bool = True
@@ -102,11 +115,11 @@ class DelimitedReader(TableReader):
                 "read quotes as text",
             ) from None
 
-    def _layout(self, head: list[str]) -> tuple[str, _Row]:
+    def _layout(self, head: list[str], delimiters: str) -> tuple[str, _Row]:
         """The delimiter, and the table's first row below any title."""
         readings = {
             delimiter: [row for row in self._parse(head, delimiter, 1, False) if _filled(row.cells)]
-            for delimiter in self.options.delimiter or self.delimiters
+            for delimiter in delimiters
         }
         wanted = wanted_columns(self.options, self.keep)
         names = {column_key(name) for _, name in wanted if column_number(name) is None}
@@ -115,7 +128,7 @@ class DelimitedReader(TableReader):
                 (delimiter, row)
                 for delimiter, rows in readings.items()
                 for row in rows
-                if names <= set(map(column_key, row.cells))
+                if names <= set(map(column_key, row.cells)) and _below_titles(row, rows)
             ]
             if headers:  # the earliest, since a later row may hold the same words by chance
                 return min(headers, key=lambda header: header[1].line)
@@ -146,6 +159,15 @@ def _head(lines: Iterator[str]) -> list[str]:
         if filled == _HEAD_LINES or size > limits.BLOCK_CHARS:
             break
     return head
+
+
+def _below_titles(header: _Row, rows: list[_Row]) -> bool:
+    """False if a row directly above is of the table's own shape, which makes this one data."""
+    above = [row for row in rows if row.line < header.line]
+    if not above or above[-1].line + len(above[-1].raw.splitlines()) < header.line:
+        return True
+    width = len(header.cells)
+    return not any(len(row.cells) == width and _filled(row.cells) >= min(width, 2) for row in above)
 
 
 def _shape(rows: list[_Row]) -> tuple[int, int]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ngramdb.inputs.formats.columns import Columns
+from ngramdb.inputs.formats.columns import Columns, has_column
 from ngramdb.inputs.formats.table import TableReader
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.streams import TextStream
@@ -21,14 +21,21 @@ class JsonLinesReader(TableReader):
     def rows(self) -> Iterator[Record]:
         stream = self.stream
         names: list[str] = []
-        columns = None
+        columns, label, labels_seen = None, self.options.label_column, False
+        unlabelled: list[str] = []  # the keys of a row without the label
         for raw in stream.lines():
             if text := raw.lstrip("\ufeff").strip():
                 row = _parse(stream, text)
+                if label and not has_column(list(row), label):
+                    unlabelled, row = list(row), row | {label: None}
+                else:
+                    labels_seen = True
                 if columns is None or list(row) != names:
                     names = list(row)
-                    columns = Columns.find(stream, names, self.keep, stream.line)
+                    columns = Columns.find(self, names, stream.line)
                 yield columns.record(list(row.values()), stream.line, raw)
+        if unlabelled and not labels_seen:
+            Columns.find(self, unlabelled, stream.line)  # names the missing column
 
 
 def _parse(stream: TextStream, text: str) -> dict[str, Any]:

@@ -13,11 +13,8 @@ from ngramdb.inputs.options import ReadOptions
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.streams import TextStream
 from ngramdb.messages import option
-from ngramdb.tokens.chunks import Chunk
-from ngramdb.tokens.encoder import encoded
+from ngramdb.tokens.encoder import LabelledChunk, encoded
 from ngramdb.tokens.tokenizer import Tokenizer
-
-LabelledChunk = tuple[str | None, Chunk]
 
 
 class FileReader(ABC):
@@ -27,24 +24,36 @@ class FileReader(ABC):
 
     def __init__(self, file: InputFile, options: ReadOptions, keep: Sequence[str] = ()) -> None:
         self.file, self.options, self.keep = file, options, keep
-        self.stream = TextStream(file, options)
-        self.notes = self.stream.notes  # warnings, for the caller to pass on
+        self.notes: list[str] = []  # warnings, for the caller to pass on
         self.document_counts: Counter[str | None] = Counter()  # by label, once `chunks` is read
 
     def __enter__(self) -> Self:
-        self.stream.open()
+        self.open()
         options = self.options
         names_columns = self.keep or options.text_column or options.label_column
         if (names_columns or options.delimiter) and not self.has_columns:
-            self.stream.close()
+            self.close()
             raise InputError(
-                f"{self.file} is read as {self.file.format}, which has no columns; pass "
-                f"{option('format', 'csv')}, tsv or jsonl, or leave it out with {option('exclude')}"
+                f"{self.file} is read as {self.file.format}, which has no columns; name a table's "
+                f"format, as in {option('format', 'csv')}, or leave it out with {option('exclude')}"
             )
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def open(self) -> None:
+        """Most formats are text, which is read through `stream`."""
+        self.stream = TextStream(self.file, self.options)
+        self.stream.open()
+
+    def close(self) -> None:
         self.stream.close()
+
+    @property
+    def position(self) -> int:
+        """About how many of the file's bytes have been read."""
+        return self.stream.position
 
     @abstractmethod
     def records(self) -> Iterator[Record]:

@@ -1,18 +1,15 @@
 """What every format with rows and columns has in common. A subclass supplies the `rows`."""
 
 from abc import abstractmethod
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ngramdb.inputs.formats.reader import FileReader, LabelledChunk
+from ngramdb.inputs.formats.reader import FileReader
 from ngramdb.inputs.prose import split_sentences
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.streams import string_blocks
-from ngramdb.tokens.encoder import Encoder
+from ngramdb.tokens.encoder import LabelledChunk, encoded_by_label
 from ngramdb.tokens.tokenizer import Tokenizer
-
-_MAX_PENDING_CHARS = 16_000_000  # not yet tokenised, over all labels
 
 
 class TableReader(FileReader):
@@ -49,26 +46,14 @@ class TableReader(FileReader):
             yield from _pieces(record)
 
     def chunks(self, tokenizer: Tokenizer) -> Iterator[LabelledChunk]:
-        encoders: dict[str | None, Encoder] = defaultdict(lambda: Encoder(tokenizer))
+        def pieces() -> Iterator[tuple[str | None, str]]:
+            for row in self.documents():
+                if not tokenizer.is_blank(row.text):
+                    self.document_counts[row.label] += 1
+                    yield from ((row.label, piece) for piece in _pieces(row))
 
-        def flush() -> Iterator[LabelledChunk]:
-            for label, encoder in encoders.items():
-                yield from ((label, chunk) for chunk in encoder.flush())
-
-        pending = 0
-        for row in self.documents():
-            if tokenizer.is_blank(row.text):
-                continue
-            self.document_counts[row.label] += 1
-            for piece in _pieces(row):
-                yield from ((row.label, chunk) for chunk in encoders[row.label].feed(piece))
-            pending += len(row.text) + 50
-            if pending > _MAX_PENDING_CHARS:
-                pending = 0
-                yield from flush()
-        yield from flush()
+        return encoded_by_label(pieces(), tokenizer)
 
 
-def _pieces(record: Record) -> Iterator[str]:
-    yield from string_blocks(record.text.replace("\0", " "), record.source, record.line)
-    yield "\n"
+def _pieces(record: Record) -> Iterable[str]:
+    return string_blocks(record.text.replace("\0", " ") + "\n", record.source, record.line)

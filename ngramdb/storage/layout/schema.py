@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from ngramdb.settings import MAX_ORDER
 
 APPLICATION_ID = int.from_bytes(b"NGDB")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+OLDEST_FORMAT = 1  # from this one on, a store is read and written as it is
 SUMMARY_FOLLOWERS = 16  # a context has a summary row if it has this many followers
 
 metadata = sa.MetaData()
@@ -38,6 +39,8 @@ settings = _table(
     _column("lowercase"),
     _column("vocab_sha256", sa.TEXT, nullable=True),
     _column("revision"),  # goes up with every commit that changes anything
+    _column("token_rules", server_default=sa.text("1")),  # from format 2, like every checksum
+    _column("checksum", nullable=True),
 )
 
 tokens = _table("_tokens", _column("id", primary_key=True), _column("text", sa.TEXT, unique=True))
@@ -76,6 +79,7 @@ sources = _table(
     _column("fingerprint", sa.TEXT),  # of the file's bytes and the options that read it
     _column("labelling", sa.TEXT),  # how its model was chosen
     _column("added_at", sa.TEXT),
+    _column("origin", sa.TEXT, nullable=True),  # a hash of its file's real path; from format 2
     sa.Index("_sources_by_text", "text"),
     rowid=False,
 )
@@ -87,6 +91,7 @@ parameters = _table(
     _column("n", primary_key=True),
     _column("json", sa.TEXT),
     _column("revision"),  # the model's revision when it was tuned
+    _column("checksum", nullable=True),
 )
 
 counts_of_counts = _counts_table("_counts_of_counts", ["n", "adjusted", "count"], ["ngrams"])
@@ -105,6 +110,11 @@ contexts = {
     )
     for n in ORDERS
 }
+
+
+def tables(version: int) -> list[sa.Table]:
+    """The tables that a store of some format has."""
+    return [table for table in metadata.tables.values() if table.info.get("since", 1) <= version]
 
 
 def key_names(table: sa.Table) -> list[str]:

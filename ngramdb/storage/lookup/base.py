@@ -12,7 +12,8 @@ from ngramdb._util.arrays import Array, group_sums
 from ngramdb.results import SavedParameters
 from ngramdb.settings import Settings
 from ngramdb.smoothing.counts import CountsOfCounts, Level
-from ngramdb.tokens.registry import tokenizer_named
+from ngramdb.storage.damage import damaged
+from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.tokenizer import Tokenizer
 
 Derived = TypeVar("Derived")
@@ -31,6 +32,14 @@ class ModelRow:
     tokens: int
     vocab_size: int
     revision: int
+
+    @classmethod
+    def of(cls, row: tuple[Any, ...]) -> "ModelRow":
+        """The row, if its values could be true."""
+        id, name, *totals = row
+        if not isinstance(name, str) or not all(isinstance(n, int) and n >= 0 for n in totals):
+            raise damaged(f"the totals of the model {name!r} make no sense")
+        return cls(id, name, *totals)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +60,7 @@ class Lookup(ABC):
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return tokenizer_named(self.settings.tokenizer, self.settings.lowercase)
+        return tokenizer_of(self.settings)
 
     def cached(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
         """Something that is derived from this snapshot, and lasts until the store changes."""
@@ -83,7 +92,8 @@ class Lookup(ABC):
         """Raw counts, added up over the models."""
 
     @abstractmethod
-    def counts_of_counts(self, model: int) -> CountsOfCounts: ...
+    def counts_of_counts(self, model: int) -> CountsOfCounts:
+        """How many n-grams of each order have each small count."""
 
     @abstractmethod
     def saved_parameters(self, model: ModelRow) -> list[SavedParameters]: ...
@@ -93,11 +103,12 @@ class Lookup(ABC):
         """Each order's counts for each window: adjusted ones below the order `raw_from`."""
 
     @abstractmethod
-    def levels_of(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
+    def ngram_levels(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
         """The same for one n-gram without padding, as plain numbers."""
 
     @abstractmethod
-    def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers: ...
+    def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
+        """Every token that was seen after each context, with its count."""
 
     def commonest_followers(
         self, model: int, context: tuple[int, ...], adjusted: bool, limit: int

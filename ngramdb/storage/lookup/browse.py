@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from ngramdb.results import NgramCount, Source
+from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
 from ngramdb.storage.lookup.snapshot import Snapshot
 
@@ -13,8 +14,8 @@ def list_sources(snapshot: Snapshot, model: str | None) -> list[Source]:
     rows = snapshot.driver.execute(
         "SELECT s.name, m.name, s.documents, t.sentences, t.words, t.sha256, s.added_at "
         "FROM _sources s JOIN _models m ON m.id = s.model JOIN _texts t ON t.id = s.text "
-        "WHERE ?1 IS NULL OR m.name = ?1 ORDER BY m.name, s.name",
-        [model],
+        "WHERE :model IS NULL OR m.name = :model ORDER BY m.name, s.name",
+        {"model": model},
     )
     return [Source(*row) for row in rows]
 
@@ -27,7 +28,7 @@ def commonest(
     keys = [grams.c[name] for name in schema.key_names(grams)]
     fixed = [key == token for key, token in zip(keys, pattern, strict=True) if token is not None]
     matching = sa.select(grams.c.raw).where(grams.c.model == model, *fixed)
-    snapshot.connection.allow_interrupts()
+    allow_interrupts(snapshot.driver)
     execute = snapshot.connection.core.execute
     # Finding the k-th count first spares most rows the join with their texts.
     least = execute(matching.order_by(grams.c.raw.desc()).offset(k - 1).limit(1)).scalar() or 0

@@ -60,8 +60,8 @@ class Preloaded(Lookup):
     def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
         return self._tries[model].levels(windows)
 
-    def levels_of(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
-        return self._tries[model].levels_of(ngram)
+    def ngram_levels(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
+        return self._tries[model].ngram_levels(ngram)
 
     def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
         return self._tries[model].followers(contexts)

@@ -5,20 +5,27 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
-import sqlalchemy as sa
 
 from ngramdb._util.arrays import Array, distinct, group_numbers, group_starts, narrowed, paired
-from ngramdb._util.open_stores import declare_closed, declare_open
+from ngramdb._util.open_stores import declare_closed, declare_open, own_files
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.windows import continuing
+from ngramdb.errors import DamageError
+from ngramdb.messages import option
 from ngramdb.results import SavedParameters
+from ngramdb.settings import MAX_ORDER
 from ngramdb.smoothing.counts import LARGEST_TALLIED, CountsOfCounts, Level
+from ngramdb.smoothing.registry import ESTIMATORS
 from ngramdb.storage import bulk
-from ngramdb.storage.connection import Connection, own_files, patiently
+from ngramdb.storage.connection import Connection, patiently
+from ngramdb.storage.damage import checksum, damaged
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import read_settings
 from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow, last_with_prefix, summaries
 from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN_ID
+
+_VARIABLES = [f"v{n}" for n in range(MAX_ORDER + 1)]
+_IMPOSSIBLE_COUNTS = "an n-gram's count doesn't fit the total of its context"
 
 
 class Snapshot(Lookup):
@@ -34,9 +41,9 @@ class Snapshot(Lookup):
         self.driver.execute("BEGIN")
         revision = self._revision() if self.revision >= 0 else None
         if revision != self.revision:
-            self.settings = read_settings(self.connection, self.path)
-            rows = self.connection.core.execute(sa.select(schema.models).order_by("name"))
-            self.models = {row.name: ModelRow(*row) for row in rows}
+            self.settings, self.format_version = read_settings(self.connection, self.path)
+            rows = self.driver.execute("SELECT * FROM _models ORDER BY name")
+            self.models = {model.name: model for model in map(ModelRow.of, rows)}
             self.cache = {}
             self._from_text: dict[int, bool] = {}
             self.revision = self._revision()
@@ -100,14 +107,13 @@ class Snapshot(Lookup):
         return CountsOfCounts(*tallies.tolist())
 
     def saved_parameters(self, model: ModelRow) -> list[SavedParameters]:
+        recorded = "checksum" if self.format_version > 1 else "NULL"
         rows = self.driver.execute(
-            "SELECT smoothing, n, json, revision FROM _parameters WHERE model = ? ORDER BY 1, 2",
+            f"SELECT smoothing, n, json, revision, {recorded} FROM _parameters WHERE model = ? "
+            "ORDER BY 1, 2",
             [model.id],
         )
-        return [
-            SavedParameters(smoothing, order, json.loads(text), revision != model.revision)
-            for smoothing, order, text, revision in rows
-        ]
+        return [_saved(model, *row) for row in rows]
 
     def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
         levels: list[Level] = []
@@ -131,7 +137,7 @@ class Snapshot(Lookup):
             possible = np.ones(ngrams.shape[1], bool)
             if levels:
                 possible[inverse[below.count.take(places) == 0]] = False
-            figures = self._figures(model, ngrams, kind, possible)
+            figures = self._counts_and_summaries(model, ngrams, kind, possible)
             # The last column is for the windows that were not asked about.
             figures = np.pad(narrowed(figures), [(0, 0), (0, 1)])
             ranks = np.full(len(short), -1, np.int32)
@@ -139,7 +145,7 @@ class Snapshot(Lookup):
             levels.append(Level(n, short, *figures.take(ranks, axis=1)))
         return levels
 
-    def _figures(self, model: int, ngrams: Array, kind: str, possible: Array) -> Array:
+    def _counts_and_summaries(self, model: int, ngrams: Array, kind: str, possible: Array) -> Array:
         """The count of each sorted n-gram, and its context's total, followers, once and twice."""
         n, starts = len(ngrams), group_starts(ngrams[:-1])
         contexts = ngrams[:-1].take(starts, axis=1)
@@ -162,7 +168,10 @@ class Snapshot(Lookup):
             held, sought = paired(owners, seen.ids), paired(parents, ngrams[-1])
             rows = np.searchsorted(held[:-1], sought)
             counts += seen.counts.take(rows) * (held.take(rows) == sought)
-        return np.vstack([counts, summed.take(parents, axis=1)])
+        figures = np.vstack([counts, summed.take(parents, axis=1)])
+        if (counts > figures[1]).any() or (summed[2] + summed[3] > summed[1]).any():
+            raise damaged(_IMPOSSIBLE_COUNTS)
+        return figures
 
     def _counted_from_text(self, model: int) -> bool:
         """Whether every n-gram has a left neighbour, which a count file doesn't promise."""
@@ -172,10 +181,13 @@ class Snapshot(Lookup):
             self._from_text[model] = all(sum(raw) == sum(adjusted) for raw, adjusted in pairs)
         return self._from_text[model]
 
-    def levels_of(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
+    def ngram_levels(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
         levels = []
-        rows = self.driver.execute(_single_query(len(ngram), raw_from), (model, *ngram))
+        arguments = dict(zip(_VARIABLES, (model, *ngram), strict=False))
+        rows = self.driver.execute(_single_query(len(ngram), raw_from), arguments)
         for n, count, total, followers, once, twice in rows:
+            if not (0 <= (count or 0) <= total >= followers >= once + twice >= 0):
+                raise damaged(_IMPOSSIBLE_COUNTS)
             levels.append(Level(n, False, count or 0, total, followers, once, twice))
         return levels
 
@@ -191,8 +203,8 @@ class Snapshot(Lookup):
         n, kind = len(context) + 1, schema.count_column(adjusted)
         cursor = self.driver.execute(
             f"SELECT group_concat(t{n}), group_concat({kind}) FROM (SELECT t{n}, {kind} "
-            f"FROM _grams_{n} WHERE {_key(range(2, n + 1))} ORDER BY {kind} DESC LIMIT {limit})",
-            (model, *context),
+            f"FROM _grams_{n} WHERE {_key(range(1, n))} ORDER BY {kind} DESC LIMIT {limit})",
+            dict(zip(_VARIABLES, (model, *context), strict=False)),
         )
         ids, counts = bulk.integers(cursor.fetchone())
         return ids, counts
@@ -202,13 +214,30 @@ class Snapshot(Lookup):
         return bulk.scan(self.driver, schema.grams[n], model)
 
 
+def _saved(
+    model: ModelRow, smoothing: str, order: int, text: str, revision: int, recorded: int | None
+) -> SavedParameters:
+    try:
+        parameters = json.loads(text)
+        sound = ESTIMATORS[smoothing].could_have_fitted(parameters, order)
+    except (KeyError, TypeError, ValueError):
+        sound = False
+    if not sound or recorded not in (None, checksum(smoothing, order, text, revision)):
+        raise DamageError(
+            f"the tuned parameters of {smoothing} at order {order} are damaged in the model "
+            f"{model.name!r}; drop them with tune {option('reset', True)}, or restore a backup"
+        )
+    return SavedParameters(smoothing, order, parameters, revision != model.revision)
+
+
 def _listed(models: Sequence[int]) -> str:
     return ",".join(map(str, models))
 
 
 def _key(variables: Sequence[int]) -> str:
-    """A condition on the model, which is variable 1, and the leading tokens."""
-    return " AND ".join(["model = ?1", *(f"t{i} = ?{v}" for i, v in enumerate(variables, 1))])
+    """A condition on the model, which is variable 0, and the leading tokens."""
+    tokens = (f"t{place} = :{_VARIABLES[v]}" for place, v in enumerate(variables, 1))
+    return " AND ".join([f"model = :{_VARIABLES[0]}", *tokens])
 
 
 @cache
@@ -217,7 +246,7 @@ def _single_query(order: int, raw_from: int) -> str:
     selects = []
     for n in range(1, order + 1):
         kind = schema.count_column(n < raw_from)
-        variables = range(order - n + 2, order + 2)
+        variables = range(order - n + 1, order + 1)
         count = f"{n}, (SELECT {kind} FROM _grams_{n} WHERE {_key(variables)})"
         context = _key(variables[:-1])
         summary = ", ".join(f"{kind}_{figure}" for figure in schema.SUMMARY)

@@ -99,7 +99,7 @@ class Trie:
             levels.append(Level(n, windows[-n] == NO_ID, order.counts.take(rows), *summary))
         return levels
 
-    def levels_of(self, ngram: tuple[int, ...]) -> list[Level]:
+    def ngram_levels(self, ngram: tuple[int, ...]) -> list[Level]:
         levels = []
         for n in range(1, len(ngram) + 1):
             parent, row = 0, ngram[-n]

@@ -46,15 +46,15 @@ def model_totals(connection: Connection, settings: Settings, model: int) -> tupl
     """A model's documents, sentences, tokens and V, from its texts and counts."""
     words = (
         "(SELECT coalesce(sum(ngrams), 0) FROM _counts_of_counts "
-        "WHERE model = ?1 AND n = 1 AND NOT adjusted) - "
-        f"(SELECT count(*) FROM _grams_1 WHERE model = ?1 AND t1 IN ({UNKNOWN_ID}, {STOP_ID}))"
+        "WHERE model = :model AND n = 1 AND NOT adjusted) - "
+        f"(SELECT count(*) FROM _grams_1 WHERE model = :model AND t1 IN ({UNKNOWN_ID}, {STOP_ID}))"
     )
     if settings.fixed_vocab:
         words = f"(SELECT count(*) FROM _tokens WHERE id > {STOP_ID})"
     cursor = connection.driver.execute(
         "SELECT coalesce(sum((SELECT max(documents) FROM _sources WHERE text = t.id)), 0), "
         f"coalesce(sum(sentences), 0), coalesce(sum(sentences + words), 0), {words} + 2 "
-        "FROM _texts t WHERE model = ?1",
-        [model],
+        "FROM _texts t WHERE model = :model",
+        {"model": model},
     )
     return tuple(cursor.fetchone())

@@ -1,6 +1,8 @@
 """Which names hold which texts, in which models. The counts follow from this alone."""
 
 import datetime
+import hashlib
+import os
 from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
@@ -49,6 +51,11 @@ def entries(connection: Connection, name: str, prefix: bool) -> list[Entry]:
     return [Entry(*row) for row in connection.driver.execute(_ENTRIES, (name, last))]
 
 
+def origin_of(path: str) -> str:
+    """A hash of a file's real path. The path itself may be nobody else's business."""
+    return hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:16]
+
+
 class Ledger:
     """The sources of a store during one transaction."""
 
@@ -94,8 +101,16 @@ class Ledger:
             self._released[known.text] = model
         self._touched.add(model)
         self._execute(
-            "REPLACE INTO _sources VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO _sources (name, model, text, documents, fingerprint, labelling, "
+            "added_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
             (entry.name, model, text or self._keep(model, entry, chunks), *notes, self._now),
+        )
+
+    def note_origin(self, name: str, path: str) -> None:
+        """Remember where a source's file is, whatever its name, so that no output replaces it."""
+        self._execute(
+            "UPDATE _sources SET origin = :origin WHERE name = :name AND origin IS NOT :origin",
+            {"name": name, "origin": origin_of(path)},
         )
 
     def drop_lost_labels(
@@ -111,6 +126,7 @@ class Ledger:
                 self.drop(entry)
 
     def drop(self, entry: Entry) -> None:
+        """Take a name away. Its text stays until it has been uncounted."""
         model = self._models[entry.model]
         cursor = self._execute(
             "DELETE FROM _sources WHERE name = ? AND model = ?", (entry.name, model)
@@ -138,7 +154,8 @@ class Ledger:
         texts = (text for each in pending.values() for text in each.added + each.removed)
         return sum(self._execute(size, [text]).fetchone()[0] for text in texts)
 
-    def changes(self) -> Changes:
+    def report(self) -> Changes:
+        """What the transaction did. `pending` must have been called."""
         documents: Counter[str] = Counter()
         for entry in self._counted:
             documents[entry.model] += entry.documents
@@ -150,6 +167,7 @@ class Ledger:
         )
 
     def discard(self, text: int) -> None:
+        """Delete a kept text that no name holds."""
         self._execute("DELETE FROM _chunks WHERE text = ?", [text])
         self._execute("DELETE FROM _texts WHERE id = ?", [text])
 
@@ -160,9 +178,9 @@ class Ledger:
     def forget_if_unused(self, model: int) -> None:
         """A model lasts as long as it has a source or tuned parameters."""
         self._execute(
-            "DELETE FROM _models WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM _texts "
-            "WHERE model = ?1 UNION ALL SELECT 1 FROM _parameters WHERE model = ?1)",
-            [model],
+            "DELETE FROM _models WHERE id = :model AND NOT EXISTS (SELECT 1 FROM _texts "
+            "WHERE model = :model UNION ALL SELECT 1 FROM _parameters WHERE model = :model)",
+            {"model": model},
         )
 
     def _model(self, name: str) -> int:

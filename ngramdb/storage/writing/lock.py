@@ -10,9 +10,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ngramdb._util.open_stores import LOCK
 from ngramdb.errors import StoreError
 from ngramdb.messages import warn
-from ngramdb.storage.connection import LOCK
 
 if sys.platform == "win32":
     import msvcrt
@@ -27,34 +27,77 @@ else:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if held else fcntl.LOCK_UN)
 
 
+_QUIET_SECONDS = 1  # a shorter wait is not worth a word
+
+_held: set[int] = set()
+
+
 @contextmanager
 def writers_turn(store: str) -> Iterator[None]:
     """Hold the store's lock file. The system frees it if the process dies."""
     path = store + LOCK
     try:
-        if (file := _try_lock(path)) is None:
-            warn(f"waiting for another writer to finish with {store}")
-        while file is None:
-            time.sleep(0.02)
-            file = _try_lock(path)
+        file = _wait_for(path, store)
     except OSError as error:
         raise StoreError(
-            f"cannot write {store}: {error.strerror}; its folder must exist and be writable"
+            f"cannot write {store}: {error.strerror} for {path}; its folder must exist and be "
+            "writable"
         ) from error
     try:
         yield
     finally:
-        with suppress(OSError):
-            os.unlink(path)
-        _set_lock(file, False)  # closing is not enough if a child was forked meanwhile
-        os.close(file)
+        if file in _held:  # in a forked child, the lock is the parent's to give up
+            with suppress(OSError):
+                os.unlink(path)
+            _set_lock(file, False)
+            _close(file)
+
+
+def _wait_for(path: str, store: str) -> int:
+    start, warned = time.monotonic(), False
+    while True:
+        overdue = time.monotonic() - start > _QUIET_SECONDS
+        try:
+            if (file := _try_lock(path)) is not None:
+                return file
+        except PermissionError:
+            if not os.path.exists(path):
+                raise
+            if overdue:  # a live writer would have made it readable by now
+                os.unlink(path)
+                continue
+        if overdue and not warned:
+            warn(f"waiting for another writer to finish with {store}")
+            warned = True
+        time.sleep(0.02)
 
 
 def _try_lock(path: str) -> int | None:
-    file = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
+    try:
+        file = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        file = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
+        with suppress(OSError):
+            os.chmod(path, 0o666)  # whatever the umask, since other users lock it too
+    _held.add(file)
     with suppress(BlockingIOError, PermissionError, FileNotFoundError):
         _set_lock(file, True)
         if os.path.samestat(os.fstat(file), os.stat(path)):  # the last holder may have unlinked it
             return file
-    os.close(file)
+    _close(file)
     return None
+
+
+def _close(file: int) -> None:
+    _held.discard(file)
+    os.close(file)
+
+
+def _close_inherited() -> None:
+    """A forked worker that outlived a killed writer would keep its lock alive."""
+    for file in list(_held):
+        _close(file)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited)

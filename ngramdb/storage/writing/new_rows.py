@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from ngramdb._util.arrays import Array, group_starts, group_sums
 from ngramdb.counting.delta import Delta
 from ngramdb.counting.rows import Rows
-from ngramdb.errors import DamageError
 from ngramdb.smoothing.counts import LARGEST_TALLIED
 from ngramdb.storage import bulk
+from ngramdb.storage.damage import damaged
 from ngramdb.storage.layout import schema
 from ngramdb.storage.lookup.base import summary_terms
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -36,7 +36,7 @@ def new_rows(delta: Delta, before: Snapshot | None, model: int) -> Iterator[Tabl
                 old = bulk.get(before.driver, schema.grams[n], model, block.keys, schema.KINDS)
                 new = old + new
             if new.min() < 0:
-                raise DamageError("the counts are lower than the kept text's; run check")
+                raise damaged("the counts are lower than the kept text's")
             yield schema.grams[n], Rows(block.keys, new)
 
             starts = group_starts(block.keys[:-1])

@@ -6,9 +6,9 @@ from itertools import count, repeat
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.errors import DamageError
 from ngramdb.storage import bulk
 from ngramdb.storage.connection import Connection
+from ngramdb.storage.damage import damaged
 from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.symbols import NO_ID, STOP_ID
 
@@ -54,7 +54,7 @@ class TokenIds:
 
     def _add(self, tokens: list[str]) -> None:
         if tokens and not self._writable:
-            raise DamageError(f"the kept text has the token {tokens[0]!r}, which the store lacks")
+            raise damaged(f"the kept text has the token {tokens[0]!r}, which the store lacks")
         (last,) = self._driver.execute("SELECT max(id) FROM _tokens").fetchone()
         self._ids.update(zip(tokens, count(last + 1)))
         bulk.add_tokens(self._driver, last + 1, tokens)

@@ -8,7 +8,9 @@ import sqlalchemy as sa
 from ngramdb.settings import Settings
 from ngramdb.smoothing.estimator import Parameters
 from ngramdb.storage.connection import Connection
+from ngramdb.storage.damage import checksum
 from ngramdb.storage.layout import schema
+from ngramdb.storage.layout.format import write_settings
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
 
@@ -21,10 +23,12 @@ class Transaction:
     settings: Settings
     before: Snapshot | None
     order_is_open: bool  # a new store whose order was not given
+    format_version: int = schema.FORMAT_VERSION
 
     def set_order(self, order: int) -> None:
-        self.connection.core.execute(sa.update(schema.settings).values(max_order=order))
+        """Fix the order of a store that is being created."""
         self.settings, self.order_is_open = replace(self.settings, order=order), False
+        write_settings(self.connection, self.settings)
 
     def save_parameters(
         self, model: ModelRow, smoothing: str, order: int, parameters: Parameters | None
@@ -33,5 +37,8 @@ class Transaction:
         key = {"model": model.id, "smoothing": smoothing, "n": order}
         self.connection.core.execute(sa.delete(schema.parameters).filter_by(**key))
         if parameters is not None:
-            row = {**key, "json": json.dumps(parameters), "revision": model.revision}
+            text = json.dumps(parameters)
+            row = {**key, "json": text, "revision": model.revision}
+            if self.format_version > 1:
+                row["checksum"] = checksum(smoothing, order, text, model.revision)
             self.connection.core.execute(sa.insert(schema.parameters), row)

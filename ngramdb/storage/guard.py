@@ -1,0 +1,45 @@
+"""Keeping outputs off a store's files."""
+
+import os
+
+from ngramdb._util.open_stores import identities, is_database
+from ngramdb._util.outfiles import Guard, none_of
+from ngramdb.inputs.files import InputFile, path_text, split_extension
+from ngramdb.inputs.fingerprint import fingerprint
+from ngramdb.inputs.formats.registry import format_of
+from ngramdb.inputs.options import ReadOptions
+from ngramdb.storage.database import Database
+from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.writing.ledger import entries, origin_of
+
+
+def store_guard(database: Database) -> Guard:
+    """No output may replace the store, a side file, or the file of any source."""
+
+    def guard(path: str) -> str | None:
+        if reason := none_of(database.own_files, "the store itself")(path):
+            return reason
+        with database.snapshot() as snapshot:
+            is_source = _is_source(snapshot, path)
+        return "one of the store's sources, and would be overwritten" if is_source else None
+
+    return guard
+
+
+def _is_source(snapshot: Snapshot, path: str) -> bool:
+    if entries(snapshot.connection, path_text(path), prefix=False):
+        return True
+    if not os.path.exists(path) or is_database(path):
+        return False
+    origin = "origin" if snapshot.format_version > 1 else "NULL"
+    rows = snapshot.driver.execute(f"SELECT name, {origin}, fingerprint FROM _sources").fetchall()
+    if origin_of(path) in {origin for _, origin, _ in rows}:
+        return True
+    if identities([path]) & identities(name for name, _, _ in rows if os.path.isabs(name)):
+        return True
+    # A source that has a name of its own, and no origin on record, is known only by its bytes.
+    known = {
+        known for name, origin, known in rows if known and not (origin or os.path.exists(name))
+    }
+    file = InputFile(path, None, format_of(split_extension(path)[1]), os.path.getsize(path))
+    return bool(known) and fingerprint(file, ReadOptions()) in known

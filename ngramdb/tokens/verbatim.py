@@ -1,0 +1,20 @@
+"""The tokenizer that reads what KenLM and SRILM read."""
+
+import re
+
+from ngramdb.tokens.normalizing import require_unicode
+from ngramdb.tokens.whitespace import Whitespace
+
+_RUN = re.compile(r"\S+", re.ASCII)
+
+
+class Verbatim(Whitespace):
+    """Whatever lies between ASCII white space, with no normalisation."""
+
+    def normalize(self, text: str) -> str:
+        require_unicode(text)
+        text = self.by_the_rules(text)
+        return text.lower() if self.lowercase else text
+
+    def runs(self, text: str) -> list[str]:
+        return _RUN.findall(text)

@@ -1,0 +1,91 @@
+"""Mutated files through every reader. Each must give a result or an NgramDBError, quickly."""
+
+import bz2
+import faulthandler
+import gzip
+import lzma
+from collections import Counter
+from pathlib import Path
+
+import ngramdb
+from stresses import require
+
+HANG_SECONDS = 60
+TEXTS = {
+    "a.txt": "Dr. Red's fox ran.\r\nIt <unk> hid,\n天\n気。\n\n<s> İyi </s> 3.14\n",
+    "a.csv": 'Title,,\nid,text,y\n1,"red, ""fox""\nran",a\n2,hen,b\n,,\n',
+    "a.tsv": 'id\ttext\ty\n1\tred "fox"\ta\n2\then\tb\n',
+    "a.jsonl": '{"text": "red \\u00e9", "y": "a", "id": [1, {}]}\n{"text": null, "y": 2}\n"hen"\n',
+    "a.counts": "<s>\t1\nred\t1\n</s>\t1\n<s> red\t1\nred </s>\t1\n",
+}
+PIECES = [
+    *(bytes([byte]) for byte in b'\0\t\n\r ",;|\\[]{}:-.09\xff\xc2\x85'),
+    *(
+        b"<s>",
+        b"</s>",
+        b"<UNK>",
+        b"sep=;\n",
+        b"\xef\xbb\xbf",
+        b"\\ud800",
+        b"9" * 30,
+        b"nan",
+        b"1e999",
+    ),
+]
+
+
+def mutated(data, chance):
+    data = bytearray(data)
+    for _ in range(chance.choice([1, 1, 2, 5])):
+        start = chance.randrange(len(data) + 1)
+        stop = start + chance.choice([0, 1, 1, 4, 30])
+        data[start:stop] = chance.choice(
+            [chance.choice(PIECES), b"", chance.randbytes(stop - start), data[start:stop] * 50]
+        )
+    return bytes(data)
+
+
+def read_as_text(store, path, chance):
+    options = {
+        "errors": chance.choice(["strict", "replace"]),
+        "split": chance.choice(["lines", "sentences"]),
+    }
+    if path.suffix not in (".txt", ".counts", ".packed") and chance.random() < 0.5:
+        options["label_column"] = "y"
+    if chance.random() < 0.5:
+        store.ingest(path, update=True, **options)
+    else:
+        list(store.model("default").score_many(ngramdb.read(path, **options)))
+
+
+def samples():
+    """Each reader's name, a sound file for it, and how to read such a file."""
+    found = [(name, text.encode(), read_as_text) for name, text in TEXTS.items()]
+    for module in gzip, bz2, lzma:
+        found.append(("a.packed", module.compress(TEXTS["a.txt"].encode()) * 2, read_as_text))
+    return found
+
+
+def run(rounds, chance):
+    stores = []
+    for tokenizer in "words", "verbatim", "chars":
+        stores.append(ngramdb.create(f"{tokenizer}.db", order=2, tokenizer=tokenizer))
+        stores[-1].add("red fox")
+    outcomes, sound = Counter(), samples()
+    for number in range(rounds):
+        name, data, read = sound[number % len(sound)]
+        Path(name).write_bytes(content := mutated(data, chance))
+        faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+        try:
+            read(chance.choice(stores), Path(name), chance)
+            outcomes["read"] += 1
+        except ngramdb.NgramDBError as error:
+            require(not isinstance(error, ngramdb.StoreError), f"{error} for {content!r}")
+            outcomes["refused"] += 1
+        except Exception as error:
+            error.add_note(f"{name} holds {content!r}")
+            raise
+        faulthandler.cancel_dump_traceback_later()
+    for store in stores:
+        require((verdict := store.check()).ok, verdict.problems)
+    print(f"{rounds} mutated files: {dict(outcomes)}")
