@@ -49,6 +49,8 @@ _LAZY = {
     "Record": "inputs.records",
     "Store": "store",
     "create": "store",
+    "is_model_file": "model",
+    "load": "model",
     "open": "store",
     "open_or_create": "store",
     "read": "inputs.corpus",
@@ -58,7 +60,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from ngramdb.inputs.corpus import Corpus, read
     from ngramdb.inputs.records import Record
-    from ngramdb.model import Model
+    from ngramdb.model import Model, is_model_file, load
     from ngramdb.storage.user_sql import QueryResult
     from ngramdb.store import Store, create, open, open_or_create, upgrade
 else:
@@ -110,6 +112,8 @@ __all__ = [
     "Upgrade",
     "Verdict",
     "create",
+    "is_model_file",
+    "load",
     "open",
     "open_or_create",
     "read",

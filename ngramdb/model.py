@@ -4,6 +4,7 @@ import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice, tee
 from typing import TypeVar, cast
 
@@ -11,16 +12,20 @@ from ngramdb._util.arguments import finite_number, whole_number
 from ngramdb._util.outfiles import not_an_input, output_file
 from ngramdb._util.threads import overlapped
 from ngramdb.export.exporter import export
+from ngramdb.export.options import Pruning, export_format
 from ngramdb.inputs.records import Record
-from ngramdb.inputs.texts import Texts, as_many, each_text, growing_batches, paths_of
+from ngramdb.inputs.texts import DETAILED_BATCH_CHARS, Texts, as_many, growing_batches, paths_of
+from ngramdb.lm.file_handle import FileHandle
 from ngramdb.lm.handles import ModelHandle
+from ngramdb.lm.store_handle import stored
 from ngramdb.lm.stored import language_model
+from ngramdb.modelfiles.detect import model_format
 from ngramdb.query import chart, describe, probability, tune
 from ngramdb.query.compare import compare
 from ngramdb.query.explain import explain, vocab_size
 from ngramdb.query.generate import Sampling, generate
 from ngramdb.query.novelty import known_sentences
-from ngramdb.query.perplexity import perplexity, require_perplexity
+from ngramdb.query.perplexity import batch_chars, perplexity, require_perplexity
 from ngramdb.query.predict import predict
 from ngramdb.query.score import score_batch
 from ngramdb.results import (
@@ -32,10 +37,11 @@ from ngramdb.results import (
     ProgressCallback,
     Sample,
     Score,
+    StoreInfo,
     TokenScore,
     Tuning,
 )
-from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath
+from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath, threads
 from ngramdb.storage.guard import store_guard
 from ngramdb.tokens.tokenizer import Text
 
@@ -43,12 +49,13 @@ Filtered = TypeVar("Filtered", bound=Text | Record)
 
 
 class Model:
-    """A language model. Get one from `Store.model`.
+    """A language model. Get one from `Store.model`, or from `load` for a model file.
 
     Each call, and each batch of a lazy one, reads the store's latest commit, unless the model was
     preloaded. A text is a string, which is tokenised, or a list of tokens. Any method raises
     `ModelError` if the model is missing or empty, `InputError` if it is given something that is
-    not text, and `StoreError` if the file can't be read.
+    not text, and `StoreError` if the file can't be read. What needs counts raises `ModelError` for
+    an imported model or a model file.
     """
 
     def __init__(self, handle: ModelHandle) -> None:
@@ -82,6 +89,18 @@ class Model:
         with self._handle.current() as model:
             return model.vocabulary.decode(model.vocabulary.ids)
 
+    def info(self) -> StoreInfo:
+        """Describe the model.
+
+        Returns:
+            What `Store.info` gives for it. A model file is shown as a store of format 0.
+        """
+        if isinstance(self._handle, FileHandle):
+            return self._handle.info()
+        handle = stored(self._handle)
+        with handle.database.snapshot() as snapshot:
+            return describe.info(snapshot, [row for row, _ in handle.spec.models(snapshot)])
+
     def count(self, ngram: Text) -> int:
         """Look up a count.
 
@@ -94,9 +113,9 @@ class Model:
         Raises:
             ParameterError: It has no tokens or too many, or the model is a mixture.
         """
-        stored = self._handle.stored()
-        with stored.database.snapshot() as snapshot:
-            return describe.count(snapshot, stored.spec, ngram)
+        handle = stored(self._handle)
+        with handle.database.snapshot() as snapshot:
+            return describe.count(snapshot, handle.spec, ngram)
 
     def top(
         self, k: int = 10, *, order: int | None = None, after: Text = "", before: Text = ""
@@ -115,9 +134,9 @@ class Model:
         Raises:
             ParameterError: The tokens given leave no room, or the model is a mixture.
         """
-        stored = self._handle.stored()
-        spec = replace(stored.spec, order=whole_number(order, "order")) if order else stored.spec
-        with stored.database.snapshot() as snapshot:
+        handle = stored(self._handle)
+        spec = replace(handle.spec, order=whole_number(order, "order")) if order else handle.spec
+        with handle.database.snapshot() as snapshot:
             return describe.top(snapshot, spec, k, after, before)
 
     def prob(self, word: str, context: Text = "") -> float:
@@ -184,16 +203,23 @@ class Model:
         Raises:
             InputError: The text is past a limit.
         """
-        return next(self.score_many([text], bos=bos, eos=eos, per_token=per_token))
+        return self._scores(next(growing_batches([text], 1)), bos, eos, per_token)[0]
 
     def score_many(
-        self, texts: Texts, *, bos: bool = True, eos: bool = True, per_token: bool = False
+        self,
+        texts: Texts,
+        *,
+        bos: bool = True,
+        eos: bool = True,
+        per_token: bool = False,
+        jobs: int | None = None,
     ) -> Iterator[Score]:
         """Score many texts, far faster than a loop over `score`.
 
         Args:
             texts: Texts or records, or a `Path` or `Corpus` of lines and table rows.
             bos, eos, per_token: As for `score`.
+            jobs: How many threads score. By default the cores, up to 4.
 
         Returns:
             A lazy iterator with a score for each text, in order.
@@ -201,12 +227,19 @@ class Model:
         Raises:
             InputError: A file can't be read.
         """
+        many, jobs = as_many(texts), threads(jobs)
 
-        def scores(batch: list[Text]) -> list[Score]:
-            with self._handle.current() as model:
-                return score_batch(model, batch, bos, eos, per_token)
+        def batches() -> Iterator[list[Text]]:
+            with self._handle.for_running_text() as model:
+                size = DETAILED_BATCH_CHARS if per_token else batch_chars(model, jobs)
+            yield from growing_batches(many, size)
 
-        return chain.from_iterable(overlapped(scores, growing_batches(each_text(texts), per_token)))
+        scores = partial(self._scores, bos=bos, eos=eos, per_token=per_token)
+        return chain.from_iterable(overlapped(scores, batches(), jobs))
+
+    def _scores(self, texts: list[Text], bos: bool, eos: bool, per_token: bool) -> list[Score]:
+        with self._handle.current() if per_token else self._handle.for_running_text() as model:
+            return score_batch(model, texts, bos, eos, per_token)
 
     def filter(
         self,
@@ -215,13 +248,14 @@ class Model:
         *,
         bos: bool = True,
         eos: bool = True,
+        jobs: int | None = None,
     ) -> Iterator[Filtered]:
         """Keep the texts that the model finds likely enough.
 
         Args:
             texts: As for `score_many`.
             max_perplexity: The highest perplexity that passes.
-            bos, eos: As for `score`.
+            bos, eos, jobs: As for `score_many`.
 
         Returns:
             A lazy iterator of the texts or records that pass, unchanged.
@@ -234,14 +268,16 @@ class Model:
             require_perplexity(model)
             describe.warn_if_junk_scores_well(model)
         items, copies = tee(cast(Iterable[Filtered], as_many(texts)))
-        pairs = zip(self.score_many(copies, bos=bos, eos=eos), items, strict=True)
+        pairs = zip(self.score_many(copies, bos=bos, eos=eos, jobs=jobs), items, strict=True)
         return (item for score, item in pairs if score.perplexity and score.perplexity <= limit)
 
-    def perplexity(self, texts: Texts, *, progress: ProgressCallback | None = None) -> Perplexity:
+    def perplexity(
+        self, texts: Texts, *, progress: ProgressCallback | None = None, jobs: int | None = None
+    ) -> Perplexity:
         """Score a corpus of any size as a whole.
 
         Args:
-            texts: As for `score_many`.
+            texts, jobs: As for `score_many`.
             progress: Is called with each `Progress`.
 
         Returns:
@@ -251,8 +287,8 @@ class Model:
             InputError: There is no text, or a file can't be read.
             ModelError: The estimator gives no perplexity.
         """
-        with self._handle.current() as model:
-            return perplexity(model, texts, progress)
+        with self._handle.pinned() as handle:
+            return perplexity(handle.for_running_text, texts, threads(jobs), progress)
 
     def tune(self, texts: Texts, *, progress: ProgressCallback | None = None) -> Tuning:
         """Fit the estimator's parameters and save them, or find a mixture's best weights.
@@ -268,13 +304,13 @@ class Model:
             ParameterError: The estimator has nothing to tune.
             InputError: There is no text, or a file can't be read.
         """
-        stored = self._handle.stored()
-        return tune.tune(stored.database, stored.spec, texts, progress)
+        handle = stored(self._handle)
+        return tune.tune(handle.database, handle.spec, texts, progress)
 
     def reset_tuning(self) -> None:
         """Drop the parameters saved for this model, estimator and order."""
-        stored = self._handle.stored()
-        tune.reset_tuning(stored.database, stored.spec)
+        handle = stored(self._handle)
+        tune.reset_tuning(handle.database, handle.spec)
 
     def compare(
         self, texts: Texts, *, plot: StrPath | None = None, progress: ProgressCallback | None = None
@@ -293,16 +329,16 @@ class Model:
             ParameterError: The chart can't be drawn.
             InputError: There is no text, or a file can't be read.
         """
-        stored = self._handle.stored()
+        handle = stored(self._handle)
 
         def comparisons() -> list[Comparison]:
-            with stored.database.snapshot() as snapshot:
-                return compare(snapshot, stored.spec, texts, progress)
+            with handle.database.snapshot() as snapshot:
+                return compare(snapshot, handle.spec, texts, progress)
 
         if plot is None:
             return comparisons()
         chart.require_chart(plot)
-        with output_file(plot, store_guard(stored.database), not_an_input(paths_of(texts))) as file:
+        with output_file(plot, store_guard(handle.database), not_an_input(paths_of(texts))) as file:
             results = comparisons()
             chart.plot(results, file, plot)
         return results
@@ -401,10 +437,10 @@ class Model:
                 return generate(model, prompt, sampling, chance)
 
         def novel_sample() -> Sample:
-            stored = self._handle.stored()
-            with stored.database.snapshot() as snapshot:
-                model = language_model(snapshot, stored.spec)
-                known = known_sentences(snapshot, stored.spec)
+            handle = stored(self._handle)
+            with handle.database.snapshot() as snapshot:
+                model = language_model(snapshot, handle.spec)
+                known = known_sentences(snapshot, handle.spec)
                 return generate(model, prompt, sampling, chance, known)
 
         return iter(novel_sample if novel else any_sample, None)
@@ -418,22 +454,71 @@ class Model:
         memory: int | str = DEFAULT_MEMORY,
         spill_dir: StrPath | None = None,
         progress: ProgressCallback | None = None,
+        max_ngrams: int | None = None,
+        max_size: int | str | None = None,
+        prune: float | None = None,
     ) -> None:
-        """Write the model for other tools.
+        """Write the model for other tools. A mixture becomes one back-off model.
 
         Args:
             out: The file, which is compressed if its extension says so.
-            format: `arpa`, `counts` or `vocab`. By default the extension's, or else `arpa`.
+            format: `arpa`, `kenlm`, `counts` or `vocab`. By default `arpa`, unless `out` ends in
+                `.counts` or `.vocab`. `kenlm` is a probing binary, with the tokenizer's settings
+                in `out + ".json"`.
             min_count: For each order, drop the n-grams that are rarer than this.
             memory, spill_dir, progress: As for `Store.ingest`.
+            max_ngrams: Prune by relative entropy to so many n-grams, of all orders together.
+            max_size: Prune so to this size before compression, in bytes or as in `20M`.
+            prune: Prune so by SRILM's threshold, such as 1e-7.
 
         Raises:
-            ModelError: The estimator doesn't back off as an ARPA file must.
-            ParameterError: An option is invalid, or `out` is the store or one of its sources.
+            ModelError: The estimator doesn't back off, or the model is a KenLM binary.
+            ParameterError: An option is invalid, or `out` is a file that must not be replaced.
         """
-        stored = self._handle.stored()
-        thresholds = list(min_count) if isinstance(min_count, Iterable) else [min_count]
+        limits = Pruning.of(min_count, max_ngrams, max_size, prune)
         resources = Resources.of(memory, 2, spill_dir)
-        guard = store_guard(stored.database)
-        with output_file(out, guard) as file, stored.database.snapshot() as snapshot:
-            export(snapshot, stored.spec, file, out, format, thresholds, resources, progress)
+        export(self._handle, out, export_format(out, format), limits, resources, progress)
+
+
+def load(
+    path: StrPath,
+    tokenizer: str | None = None,
+    lowercase: bool | None = None,
+    *,
+    lazy: bool = False,
+) -> Model:
+    """Open an ARPA file, which may be compressed, or a KenLM probing binary.
+
+    A binary is mapped, not read, so it opens at once and processes share its memory.
+
+    Args:
+        path: The file.
+        tokenizer: How to read text. By default as `path + ".json"` records, or else `verbatim`.
+        lowercase: Read all text in lower case. By default as recorded there, or else not.
+        lazy: Read the file only when a query needs it. `export` never does.
+
+    Returns:
+        A read-only `Model`.
+
+    Raises:
+        InputError: The file is missing, truncated, damaged, or of another kind.
+    """
+    handle = FileHandle(path, tokenizer, lowercase)
+    if not lazy:
+        handle.load()
+    return Model(handle)
+
+
+def is_model_file(path: StrPath) -> bool:
+    """Tell what `load` takes from what `open` takes, by content.
+
+    Args:
+        path: Any path.
+
+    Returns:
+        Whether it is an ARPA file or a KenLM binary.
+
+    Raises:
+        InputError: The file can't be read.
+    """
+    return model_format(path) is not None

@@ -84,6 +84,7 @@ class ModelInfo:
     ngrams: list[int]
     discounts: list[Discounts]
     tuned: list[SavedParameters]
+    imported: bool = False  # it has probabilities from an ARPA file, and no counts
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +152,7 @@ class Term:
     own: float
     backoff: float
     share: float
+    listed: bool | None = None  # whether a model without counts has the n-gram
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,6 +203,7 @@ class Tuning:
     parameters: dict[str, Any]
     perplexity: float
     perplexity_before: float | None
+    alone: dict[str, float] = field(default_factory=dict)  # each model of a mixture, over the union
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from numbers import Integral
 
 from ngramdb.errors import ParameterError, require
 from ngramdb.messages import option
@@ -54,15 +55,13 @@ class Resources:
         jobs: int | None = None,
         spill_dir: StrPath | None = None,
     ) -> "Resources":
-        # The single writer is the limit beyond four.
-        jobs = min(os.cpu_count() or 1, 4) if jobs is None else jobs
-        require(jobs >= 1, f"{option('jobs')} must be 1 or more, not {jobs}")
+        jobs = threads(jobs)
         folder = None if spill_dir is None else os.path.abspath(spill_dir)
         require(
             folder is None or os.path.isdir(folder),
             f"{option('spill_dir')} {folder} is not a folder",
         )
-        return cls(_bytes(memory), jobs, folder)
+        return cls(size_in_bytes(memory, "memory", 1024), jobs, folder)
 
     def batch_size(self, order: int) -> int:
         """How many n-grams to sort at once.
@@ -74,9 +73,19 @@ class Resources:
         return max(self.memory * 3 // 4 // (self.jobs + 3) // bytes_to_sort_one, 8)
 
 
-def _bytes(size: int | str) -> int:
+def threads(jobs: int | None) -> int:
+    """The number of threads to use. Beyond four, the writer or Python's lock is the limit."""
+    jobs = min(os.cpu_count() or 1, 4) if jobs is None else jobs
+    require(
+        isinstance(jobs, Integral) and jobs >= 1, f"{option('jobs')} must be 1 or more, not {jobs}"
+    )
+    return jobs
+
+
+def size_in_bytes(size: int | str, name: str, least: int) -> int:
+    """The value of the option `name`, which is a number or has a unit, as in 512M."""
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])I?)?B?\s*", str(size).upper())
     amount = int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
-    if amount < 1024:
-        raise ParameterError(f"{option('memory')} must be a size such as 512M or 2G, not {size!r}")
+    if amount < least:
+        raise ParameterError(f"{option(name)} must be a size such as 512M or 2G, not {size!r}")
     return amount

@@ -7,15 +7,15 @@ from itertools import tee
 from typing import Self
 
 from ngramdb._util.arguments import checks_keywords, one_of
-from ngramdb.build import check, ingest, merge, remove
+from ngramdb.build import check, importing, ingest, merge, remove
 from ngramdb.build.workers import start_workers
 from ngramdb.errors import StoreError, require
 from ngramdb.inputs.corpus import Corpus, vocabulary_of
 from ngramdb.inputs.files import Listing, Paths, as_paths
 from ngramdb.inputs.options import ColumnNames, ReadOptions
-from ngramdb.inputs.texts import Texts, each_text, growing_batches
-from ngramdb.lm.handles import StoreHandle
+from ngramdb.inputs.texts import DETAILED_BATCH_CHARS, Texts, documents_of, growing_batches
 from ngramdb.lm.spec import Mix, ModelSpec, model_named
+from ngramdb.lm.store_handle import StoreHandle
 from ngramdb.lm.stored import classes_of
 from ngramdb.messages import option
 from ngramdb.model import Model
@@ -188,6 +188,41 @@ class Store:
             return ingest.add(self._database, texts, name, mode, workers)
 
     @checks_keywords
+    def import_arpa(
+        self,
+        path: StrPath,
+        *,
+        model: str | None = None,
+        name: str | None = None,
+        update: bool = False,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+        spill_dir: StrPath | None = None,
+    ) -> Changes:
+        """Keep an ARPA file as a read-only model, to query with SQL and to mix with counted ones.
+
+        A store that this creates gets the file's order and the `verbatim` tokenizer, unless
+        `open_or_create` was given others. A store of format 1 is upgraded.
+
+        Args:
+            path: The file, which may be compressed.
+            model: The name of the model that it becomes. By default `default`.
+            name: The source's name, in place of the file's absolute path.
+            update: Replace the model, if it was imported from another file or a changed one.
+            memory, progress, spill_dir: As for `ingest`.
+
+        Returns:
+            What happened to the source.
+
+        Raises:
+            InputError: The file is not a whole ARPA file.
+            ModelError: The model has counts, or the store's fixed vocabulary lacks some words.
+            SourceError: The model holds another file, and `update` is off.
+        """
+        with start_workers(None, None, 2, memory, progress, spill_dir) as workers:
+            return importing.import_arpa(self._database, path, model, name, update, workers)
+
+    @checks_keywords
     def remove(
         self,
         names: Paths = (),
@@ -286,7 +321,8 @@ class Store:
             ModelError: There is no such model.
         """
         with self._database.snapshot() as snapshot:
-            return describe.info(snapshot, model)
+            chosen = snapshot.models.values() if model is None else [model_named(snapshot, model)]
+            return describe.info(snapshot, chosen)
 
     def tokenize(self, text: Text) -> list[str]:
         """Show how the store reads a text.
@@ -466,7 +502,7 @@ class Store:
 
     def _classify(self, texts: Texts, prior: str, spec: ModelSpec) -> Iterator[Classification]:
         one_of(prior, "prior", classify.PRIORS)
-        for batch in growing_batches(each_text(texts, documents=True), detailed=True):
+        for batch in growing_batches(documents_of(texts), DETAILED_BATCH_CHARS):
             with self._database.snapshot() as snapshot:
                 results = classify.classify_batch(classes_of(snapshot, spec), batch, prior)
             yield from results

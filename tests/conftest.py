@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -53,3 +54,20 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("NGRAMDB_NO_SKIPS"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(scope="session")
+def kenlm():
+    """The real module, given that its programs are on PATH too."""
+    if not all(map(shutil.which, ["lmplz", "build_binary", "query"])):
+        pytest.skip("KenLM's lmplz, build_binary and query are not on PATH")
+    return pytest.importorskip("kenlm")
+
+
+@pytest.fixture(scope="session")
+def treebank(corpora):
+    """The lines of each part. lmplz refuses a literal <unk>, so that is renamed."""
+    texts = {
+        part: (corpora / f"ptb/ptb.{part}.txt").read_text() for part in ("train", "valid", "test")
+    }
+    return {part: text.replace("<unk>", "UNK").splitlines() for part, text in texts.items()}

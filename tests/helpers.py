@@ -1,6 +1,7 @@
 """Shortcuts for building stores and running commands."""
 
 import json
+import math
 import shutil
 import sqlite3
 import subprocess
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 import ngramdb
 from ngramdb.cli import program
+from ngramdb.lm.hashed.loops import loops
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "ngramdb"]
@@ -130,3 +132,43 @@ def until(condition):
             return
         time.sleep(0.01)
     raise AssertionError("it never happened")
+
+
+# Worked by hand: every context sums to 1.
+ARPA = """\\data\\
+ngram 1=5
+ngram 2=4
+ngram 3=1
+
+\\1-grams:
+-1\t<unk>\t0
+-99\t<s>\t-0.27300127
+-0.69897\t</s>\t0
+-0.39794001\tred\t-0.54406804
+-0.52287875\tfox\t-0.20411998
+
+\\2-grams:
+-0.19382003\t<s> red\t-0.30103
+-0.09691001\tred fox\t0
+-0.30103\tfox </s>\t0
+-0.69897\t<s> fox\t0
+
+\\3-grams:
+-0.04575749\t<s> red fox
+
+\\end\\
+"""
+
+
+def arpa_of(texts, name="lm.arpa", **settings):
+    """The ARPA export of a store of some texts."""
+    build(texts, **{"tokenizer": "verbatim", **settings}).model().export(path := new_path(name))
+    return path
+
+
+def use_loops(monkeypatch, compiled):
+    """Score with the compiled loops from the first token, or never."""
+    monkeypatch.setattr(
+        "ngramdb.lm.hashed.loops._TOKENS_TO_REPAY_NUMBA", 0 if compiled else math.inf
+    )
+    assert loops().__name__.endswith("compiled_loops") == compiled

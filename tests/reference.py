@@ -140,3 +140,24 @@ def katz_ratio(r, n):
         return Fraction(1)
     ratio = (Fraction((r + 1) * n[r + 1], r * n[r]) - a) / (1 - a)
     return ratio if 0 < ratio <= 1 else Fraction(1)
+
+
+class Arpa:
+    """A clean ARPA file in a dictionary, and the back-off rule."""
+
+    def __init__(self, text):
+        rows = [line.split("\t") for line in text.split("\n") if "\t" in line]
+        self.probs = {tuple(row[1].split(" ")): 10 ** float(row[0]) for row in rows}
+        self.weights = {tuple(row[1].split(" ")): 10 ** float(row[2]) for row in rows if row[2:]}
+        self.words = [ngram[0] for ngram in self.probs if len(ngram) == 1 and ngram != ("<s>",)]
+
+    def prob(self, word, context=()):
+        *h, w = (each if (each,) in self.probs else "<unk>" for each in (*context, word))
+        if (*h, w) in self.probs:
+            return self.probs[(*h, w)]
+        return self.weights.get(tuple(h), 1) * self.prob(w, h[1:])
+
+    def totals(self):
+        """What each context's probabilities sum to."""
+        contexts = {ngram[:-1] for ngram in self.probs} | set(self.weights)
+        return [math.fsum(self.prob(word, h) for word in self.words) for h in contexts]

@@ -34,12 +34,14 @@ def bounded_map(
             future.cancel()
 
 
-def overlapped(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
-    """`map` in two threads. The first item is done at once, since it is often the only one."""
-    yield from map(function, islice(items, 1))
-    for second in items:
-        with ThreadPoolExecutor(2) as threads:
-            yield from bounded_map(threads, function, chain([second], items), ahead=2)
+def overlapped(
+    function: Callable[[Item], Result], items: Iterator[Item], jobs: int
+) -> Iterator[Result]:
+    """`map` on threads, in order. The first item is done at once: it is often the only one."""
+    yield from map(function, items if jobs == 1 else islice(items, 1))
+    if second := list(islice(items, 1)):
+        with ThreadPoolExecutor(jobs) as threads:
+            yield from bounded_map(threads, function, chain(second, items), ahead=jobs + 1)
 
 
 @contextmanager

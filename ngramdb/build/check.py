@@ -10,7 +10,7 @@ from ngramdb.build.workers import Workers
 from ngramdb.counting.delta import Delta
 from ngramdb.errors import DamageError
 from ngramdb.results import Verdict
-from ngramdb.storage.audit import count_problems, file_problems
+from ngramdb.storage.audit import count_problems, file_problems, import_problems
 from ngramdb.storage.database import Database
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.kept_text import texts_of, unpacked
@@ -41,6 +41,9 @@ def check(database: Database, workers: Workers) -> Verdict:
 def _model_problems(
     snapshot: Snapshot, model: ModelRow, workers: Workers, meter: ProgressMeter
 ) -> Iterator[str]:
+    if model.imported_order:
+        yield from import_problems(snapshot, model)
+        return
     try:
         snapshot.saved_parameters(model)
     except DamageError as error:
@@ -57,8 +60,6 @@ def _model_problems(
                 altered.append(f"the kept text with sha256 {recorded[0]} doesn't match its record")
 
     with closing(Delta(snapshot.settings.order, workers.resources)) as delta:
-        count_into(
-            delta, 1, chunks(), TokenIds(snapshot.connection, writable=False), workers, meter
-        )
+        count_into(delta, 1, chunks(), TokenIds(snapshot), workers, meter)
         yield from altered
         yield from count_problems(snapshot, model, delta)

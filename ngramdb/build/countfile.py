@@ -22,7 +22,7 @@ def check_count_file(
     """Refuse a file of another order or with gaps. A new store may take its order from it."""
     if transaction.order_is_open:
         transaction.set_order(part.counts_order)
-    order, vocabulary = transaction.settings.order, TokenIds(transaction.connection)
+    order, vocabulary = transaction.settings.order, TokenIds(transaction)
 
     def ngrams() -> Iterator[Array]:
         for chunk in map(Chunk.unpack, tokenized.blobs(part)):

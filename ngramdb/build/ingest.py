@@ -116,7 +116,7 @@ class _Ingestion:
         meter: ProgressMeter,
     ) -> None:
         settings = transaction.settings
-        self.ledger = Ledger(transaction.connection)
+        self.ledger = Ledger(transaction)
         self.job = ReadJob(
             options,
             tokenizer_of(settings),
@@ -204,7 +204,8 @@ class _Ingestion:
     def _ours(self, name: str, prefix: bool = False) -> list[Entry]:
         """Labelled text may be in any model, and other text only in the one named."""
         entries = self.ledger.named(name, prefix)
-        return [entry for entry in entries if self.labelling or entry.model == self._model]
+        counted = (entry for entry in entries if not self.ledger.is_import(entry))
+        return [entry for entry in counted if self.labelling or entry.model == self._model]
 
     def _known(self, file: InputFile) -> str:
         model = file.label or self._model

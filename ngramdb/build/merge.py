@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from itertools import groupby
 
+from ngramdb.build.importing import keep_import
 from ngramdb.build.recount import update_counts
 from ngramdb.build.workers import Workers
 from ngramdb.errors import require
@@ -11,6 +12,7 @@ from ngramdb.messages import few, warn
 from ngramdb.results import Changes
 from ngramdb.settings import StrPath
 from ngramdb.storage.database import Database
+from ngramdb.storage.lookup.imported import ImportedTables
 from ngramdb.storage.lookup.kept_text import kept_chunks
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.requested import RequestedSettings, require_same
@@ -29,21 +31,32 @@ def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: W
         settings.order, settings.tokenizer, settings.lowercase, vocab, settings.token_rules
     )
     with database.transaction(defaults) as transaction:
-        ledger = Ledger(transaction.connection)
+        ledger = Ledger(transaction)
         for path in paths:
             with closing(Database(path)) as other, other.snapshot() as snapshot:
                 require_same(
                     transaction.settings, database.path, snapshot.settings, f"{other.path} has"
                 )
                 _warn_of_other_rules(transaction, snapshot)
-                sources = entries(snapshot.connection, "", prefix=True)
-                for name, group in groupby(sources, lambda entry: entry.name):
-                    labels = {entry.model: entry for entry in group}
-                    for labelling in {entry.labelling for entry in labels.values() if update}:
-                        ledger.drop_lost_labels(name, labelling, labels, update)
-                    for entry in labels.values():
-                        ledger.record(entry, kept_chunks(snapshot.connection, entry.text), update)
+                _take_sources(transaction, ledger, snapshot, update, workers)
         return update_counts(transaction, ledger, workers)
+
+
+def _take_sources(
+    transaction: Transaction, ledger: Ledger, snapshot: Snapshot, update: bool, workers: Workers
+) -> None:
+    sources = entries(snapshot.connection, "", prefix=True)
+    for name, group in groupby(sources, lambda entry: entry.name):
+        labels = {entry.model: entry for entry in group}
+        for labelling in {entry.labelling for entry in labels.values() if update}:
+            ledger.drop_lost_labels(name, labelling, labels, update)
+        for entry in labels.values():
+            if (row := snapshot.models[entry.model]).imported_order:
+                listing = ImportedTables(snapshot, row)
+                keep_import(transaction, ledger, entry, listing, update, workers)
+            else:
+                chunks = kept_chunks(snapshot.connection, entry.text)
+                ledger.record(entry, chunks, update)
 
 
 def _warn_of_other_rules(transaction: Transaction, other: Snapshot) -> None:

@@ -11,8 +11,9 @@ from ngramdb.build.workers import Workers
 from ngramdb.counting.delta import Delta, count_batch
 from ngramdb.counting.windows import with_history
 from ngramdb.results import Changes
-from ngramdb.storage.lookup.kept_text import unpacked
+from ngramdb.storage.lookup.kept_text import texts_of, unpacked
 from ngramdb.storage.writing.apply import apply, update_totals
+from ngramdb.storage.writing.imports import delete_import
 from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.storage.writing.token_ids import TokenIds
 from ngramdb.storage.writing.transaction import Transaction
@@ -28,10 +29,13 @@ def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) ->
     tokens = ledger.tokens_pending(pending)
     counting = ProgressMeter(workers.progress, "counting", tokens, "tokens")
     writing = None
-    vocabulary = TokenIds(connection)
+    vocabulary = TokenIds(transaction)
     gone: list[Array] = []
     for model, texts in pending.items():
-        if texts.added or texts.removed:
+        is_imported = model in ledger.imported
+        if is_imported and len(texts.removed) == len(texts_of(connection, model)):
+            gone.append(delete_import(transaction, model))
+        elif not is_imported and (texts.added or texts.removed):
             with closing(Delta(order, workers.resources)) as delta:
                 for sign, ids in (1, texts.added), (-1, texts.removed):
                     count_into(
@@ -42,7 +46,8 @@ def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) ->
                 gone += apply(transaction, model, delta, writing.advance)
         for text in texts.removed:
             ledger.discard(text)
-        update_totals(transaction, model)
+        if not is_imported:
+            update_totals(transaction, model)
         ledger.forget_if_unused(model)
     if not transaction.settings.fixed_vocab:
         for tokens_gone in gone:

@@ -22,7 +22,7 @@ def remove(
     with database.transaction() as transaction:
         assert transaction.before
         model = model and model_named(transaction.before, model).name
-        ledger = Ledger(transaction.connection)
+        ledger = Ledger(transaction)
         dropped = [entry for name in names for entry in _matching(ledger, name, model)]
         for entry in dropped:
             ledger.drop(entry)
@@ -36,7 +36,7 @@ def remove_model(database: Database, model: str | None, workers: Workers) -> Cha
     with database.transaction() as transaction:
         assert transaction.before
         model = model_named(transaction.before, model).name
-        ledger = Ledger(transaction.connection)
+        ledger = Ledger(transaction)
         for entry in ledger.named("", prefix=True):
             if entry.model == model:
                 ledger.drop(entry)

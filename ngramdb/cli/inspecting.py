@@ -19,6 +19,7 @@ from ngramdb.cli.output import (
     shown,
 )
 from ngramdb.cli.terminal import progress_bars
+from ngramdb.export.options import EXPORT_FORMATS
 
 commands = click.Group()
 
@@ -28,16 +29,20 @@ _MODELS_IN_DETAIL = 10
 @commands.command()
 @options.store
 @options.model
+@options.file_settings
 @options.as_json
-def info(store: str, model: str | None, as_json: bool) -> None:
+def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> None:
     """Show settings, models and parameters.
 
     \b
     Example:
       ngramdb info news.db
     """
-    with ngramdb.open(store) as opened:
-        result = opened.info(model)
+    if ngramdb.is_model_file(store):
+        result = ngramdb.load(store, **settings).info()
+    else:
+        with options.open_store(store, settings) as opened:
+            result = opened.info(model)
     print_result(result, as_json, "order", "tokenizer", "lowercase", "fixed_vocab")
     if as_json:
         return
@@ -50,9 +55,14 @@ def info(store: str, model: str | None, as_json: bool) -> None:
     print_table(
         ["model", "order", "ngrams", "kneser-ney discounts"],
         (
-            [each.name, d.order, ngrams, _discounts(d)]
+            [
+                each.name,
+                n,
+                ngrams,
+                "none: no counts" if each.imported else _discounts(each.discounts[n - 1]),
+            ]
             for each in result.models
-            for ngrams, d in zip(each.ngrams, each.discounts, strict=True)
+            for n, ngrams in enumerate(each.ngrams, 1)
         ),
     )
     for each in result.models:
@@ -187,7 +197,7 @@ def _distinct(columns: list[str]) -> list[str]:
 @click.argument("out", type=PATH)
 @click.option(
     "--format",
-    type=click.Choice(["arpa", "counts", "vocab"]),
+    type=click.Choice(EXPORT_FORMATS),
     help="[default: by extension, else arpa]",
 )
 @click.option(
@@ -196,6 +206,9 @@ def _distinct(columns: list[str]) -> list[str]:
     callback=options.comma_list(int),
     help="Per order, drop n-grams that are rarer than this.",
 )
+@click.option("--max-ngrams", type=int, help="Prune by relative entropy to so many n-grams.")
+@click.option("--max-size", metavar="SIZE", help="Prune so to this size, such as 20M.")
+@click.option("--prune", type=float, help="Prune so by SRILM's threshold, such as 1e-7.")
 @options.memory
 @options.as_json
 def export(
@@ -205,15 +218,18 @@ def export(
     min_count: list[int] | None,
     work: Arguments,
     as_json: bool,
+    **limits: Any,
 ) -> None:
     """Write a model for other tools.
 
-    OUT is compressed if it ends in .gz, .bz2, .xz or .zst.
+    OUT is compressed if it ends in .gz, .bz2, .xz or .zst. A mixture is written
+    as one back-off model. --format kenlm writes a probing binary.
 
     \b
     Example:
       ngramdb export news.db news.arpa.gz --format arpa --min-count 1,1,2
+      ngramdb export asr.db asr.bin --mix general=0.7,calls=0.3 --format kenlm --max-size 20M
     """
     with progress_bars() as progress:
-        lm.export(out, format, min_count=min_count or (), progress=progress, **work)
+        lm.export(out, format, min_count=min_count or (), progress=progress, **limits, **work)
     print_result({"written": out}, as_json)

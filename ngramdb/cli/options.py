@@ -112,6 +112,14 @@ settings = _group(
     _option("--lowercase", is_flag=True, help="Read all text in lower case."),
     _option("--vocab", type=PATH, help="A file with one token a line; others become <unk>."),
 )
+import_settings = _group(
+    "settings",
+    _option("--order", type=int, help="The order of a new store.  [default: the file's]"),
+    _option(
+        "--tokenizer", type=click.Choice(TOKENIZERS), help="Of a new store.  [default: verbatim]"
+    ),
+    _option("--lowercase", is_flag=True, help="Read all text in lower case."),
+)
 
 smoothing = _group(
     "estimator",
@@ -166,16 +174,44 @@ work = _group(
 )
 
 
+jobs = click.option("--jobs", type=int, help="Threads.  [default: the cores, up to 4]")
+
+file_settings = _group(
+    "settings",
+    _option(
+        "--tokenizer", type=click.Choice(TOKENIZERS), help="For a model file.  [default: verbatim]"
+    ),
+    _option("--lowercase", is_flag=True, help="For a model file: read text in lower case."),
+)
+
+
 def query(command: Command) -> Command:
-    """STORE and the options that choose a model, passed on as that model, `lm`."""
+    """STORE or a model file, and the options that choose a model, passed on as that model."""
 
     @wraps(command)
-    def opening(store: str, model: str | None, estimator: Arguments, **arguments: Any) -> None:
+    def opening(
+        store: str, model: str | None, estimator: Arguments, settings: Arguments, **arguments: Any
+    ) -> None:
         chosen = {key: arguments.pop(key) for key in ("mix", "preload") if key in arguments}
-        with ngramdb.open(store) as opened:
-            command(lm=opened.model(model, **chosen, **estimator), **arguments)
+        if ngramdb.is_model_file(store):
+            if model or chosen["mix"] or estimator:
+                raise ngramdb.ModelError(
+                    "a model file holds one finished model and no counts, so -m, --mix and the "
+                    "estimator's options don't apply; to mix it, import it into a store"
+                )
+            command(lm=ngramdb.load(store, **settings, lazy=True), **arguments)
+        else:
+            with open_store(store, settings) as opened:
+                command(lm=opened.model(model, **chosen, **estimator), **arguments)
 
-    return store(model(mix(smoothing(opening))))
+    return store(model(mix(smoothing(file_settings(opening)))))
+
+
+def open_store(path: str, settings: Arguments) -> "ngramdb.Store":
+    """An existing store, which must have any settings that were given."""
+    if settings and os.path.exists(path):
+        return ngramdb.open_or_create(path, **settings)
+    return ngramdb.open(path)
 
 
 def record_bursts(

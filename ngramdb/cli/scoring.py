@@ -54,7 +54,10 @@ def _print_terms(terms: list[ngramdb.Term]) -> None:
     columns = ["model", "order", "context", "counts", "c(h,w)", "c(h)", "own", "backoff", "share"]
     rows: list[list[object]] = []
     for term in terms:
-        if term.order:
+        if term.listed is not None:
+            backoff = None if term.listed else term.backoff
+            figures = ["listed" if term.listed else "absent", None, None, term.own, backoff]
+        elif term.order:
             kind = "adjusted" if term.adjusted else "raw"
             figures = [kind, term.count, term.context_count, term.own, term.backoff]
         else:
@@ -74,6 +77,7 @@ def _print_terms(terms: list[ngramdb.Term]) -> None:
 @click.option("--no-eos", is_flag=True, help="Don't score </s>.")
 @click.option("--max-perplexity", type=float, help="Print just the records that pass, unchanged.")
 @options.preload
+@options.jobs
 @options.reading
 @options.as_json
 def score(
@@ -85,6 +89,7 @@ def score(
     no_bos: bool,
     no_eos: bool,
     max_perplexity: float | None,
+    jobs: int | None,
     reading: Arguments,
     as_json: bool,
 ) -> None:
@@ -95,17 +100,17 @@ def score(
       ngramdb score news.db "their rates rose" "there rates rose"
     """
     bursts = options.record_bursts(texts, inputs, reading, keep)
-    markers = {"bos": not no_bos, "eos": not no_eos}
+    how: Arguments = {"bos": not no_bos, "eos": not no_eos, "jobs": jobs}
     if max_perplexity is not None and not (as_json or per_token):
         printer = RecordPrinter()
         for records in bursts:
-            printer.print(lm.filter(printer.under_header(records), max_perplexity, **markers))
+            printer.print(lm.filter(printer.under_header(records), max_perplexity, **how))
         return
     for number, records in enumerate(bursts):
         if max_perplexity is not None:
-            records = lm.filter(records, max_perplexity, **markers)
+            records = lm.filter(records, max_perplexity, **how)
         records, copies = tee(records)
-        pairs = zip(lm.score_many(copies, per_token=per_token, **markers), records, strict=True)
+        pairs = zip(lm.score_many(copies, per_token=per_token, **how), records, strict=True)
         if as_json:
             print_json(_score_fields(result, record, per_token) for result, record in pairs)
         elif per_token:
@@ -130,10 +135,11 @@ def _score_fields(result: ngramdb.Score, record: "ngramdb.Record", per_token: bo
 @options.query
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
 @options.preload
+@options.jobs
 @options.reading
 @options.as_json
 def perplexity(
-    lm: "ngramdb.Model", paths: tuple[str, ...], reading: Arguments, as_json: bool
+    lm: "ngramdb.Model", paths: tuple[str, ...], jobs: int | None, reading: Arguments, as_json: bool
 ) -> None:
     """Print a corpus's perplexity.
 
@@ -142,7 +148,9 @@ def perplexity(
       ngramdb perplexity news.db heldout.txt
     """
     with progress_bars() as progress:
-        result = lm.perplexity(ngramdb.read(options.expanded(paths), **reading), progress=progress)
+        result = lm.perplexity(
+            ngramdb.read(options.expanded(paths), **reading), progress=progress, jobs=jobs
+        )
     print_result(result, as_json)
 
 
@@ -178,6 +186,9 @@ def tune(
     if not as_json:
         print("parameters")
         print_parameters(result.parameters)
+        if result.alone:
+            print("perplexity of each alone, over all their words")
+            print_parameters(result.alone)
 
 
 @commands.command()

@@ -52,6 +52,32 @@ def ingest(
         print_table(["model", "documents"], changes.documents.items())
 
 
+@commands.command("import")
+@options.store
+@click.argument("file", type=PATH)
+@options.model
+@click.option("--name", help="Record the source under this name in place of FILE.")
+@click.option("--update", is_flag=True, help="Replace the model if the file is another.")
+@options.import_settings
+@options.memory
+@options.as_json
+def import_arpa(
+    store: str, file: str, settings: Arguments, work: Arguments, as_json: bool, **how: Any
+) -> None:
+    """Keep an ARPA file as a read-only model.
+
+    It can be queried with SQL, and mixed with counted models. STORE is created
+    if need be.
+
+    \b
+    Example:
+      ngramdb import asr.db general.arpa.gz -m general
+    """
+    with ngramdb.open_or_create(store, **settings) as opened, progress_bars() as progress:
+        changes = opened.import_arpa(file, progress=progress, **how, **work)
+    _report(changes, as_json)
+
+
 @commands.command()
 @options.store
 @click.argument("names", metavar="NAME...", type=PATH, nargs=-1)

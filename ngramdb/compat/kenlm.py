@@ -1,29 +1,33 @@
-"""A stand-in for the `kenlm` module, which reads a store in place of an ARPA or binary file.
+"""A stand-in for the `kenlm` module, which reads a store as well as an ARPA or binary file.
 
 Names, arguments and results are that module's. Call `install()` before importing code that does
 `import kenlm`.
 """
 
 import enum
+import math
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import total_ordering
+from functools import cached_property, total_ordering
+from typing import Any
 
-from ngramdb.errors import NgramDBError, StoreError
-from ngramdb.lm.handles import StoreHandle
-from ngramdb.lm.protocol import last
+from ngramdb.errors import NgramDBError, StoreError, require
+from ngramdb.lm.file_handle import FileHandle
+from ngramdb.lm.handles import ModelHandle
+from ngramdb.lm.protocol import ModelState, Step
 from ngramdb.lm.spec import Mix, ModelSpec
-from ngramdb.query.probability import trace
-from ngramdb.results import TokenScore
+from ngramdb.lm.store_handle import StoreHandle
+from ngramdb.modelfiles.detect import model_format
+from ngramdb.modelfiles.listing import LOG_ZERO
 from ngramdb.storage.database import Database
-from ngramdb.tokens.symbols import START, STOP, UNKNOWN
+from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.verbatim import Verbatim
 
 Word = str | bytes
 
-_LOG_ZERO = -99.0  # as in an ARPA file
+_NEVER = -math.inf
 
 
 def install() -> None:
@@ -74,10 +78,10 @@ class State:
     __slots__ = ("_words",)
 
     def __init__(self) -> None:
-        self._words: tuple[str, ...] = ()
+        self._words: ModelState = ()
 
     def __repr__(self) -> str:
-        return f"<State: {' '.join(self._words)}>"
+        return f"<State: {self._words}>"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and self._words == other._words
@@ -90,13 +94,13 @@ class State:
 
 
 class Model:
-    """A model of a store.
+    """A model of a store, or a model file.
 
     Args:
-        path: The store.
+        path: The store, ARPA file or probing binary.
         config: Accepted and ignored.
         name, mix, preload, delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for
-            `Store.model`.
+            `Store.model`. A model file takes only `preload`, which it ignores.
 
     Raises:
         OSError: The model can't be read. It is an `ngramdb.StoreError` too.
@@ -129,7 +133,7 @@ class Model:
                 uniform_weight=uniform_weight,
                 vocab_size=vocab_size,
             )
-            self._handle = StoreHandle(Database(os.fsdecode(path)), spec, preload)
+            self._handle = _open(os.fsdecode(path), spec, preload)
             self.order = self._handle.order()
         except NgramDBError as error:
             raise _LoadError(f"Cannot read model '{os.fsdecode(path)}' ({error})") from error
@@ -138,7 +142,7 @@ class Model:
         return f"<Model from {os.path.basename(self.path)!r}>"
 
     def __contains__(self, word: Word) -> bool:
-        return not self._step((), _text(word))[0].oov
+        return not self._advance((), _text(word))[2]
 
     def score(self, sentence: Word, bos: bool = True, eos: bool = True) -> float:
         """Score a sentence.
@@ -177,9 +181,11 @@ class Model:
         """
         words = [*_words(sentence), STOP] if eos else _words(sentence)
         with self._handle.current() as model:
-            scores = trace(model, words, [START] if bos else [])
-        for result in map(_result, scores):
-            yield result.log_prob, result.ngram_length, result.oov
+            state, scores = model.advance((), START)[3] if bos else (), []
+            for word in words:
+                score, matched, oov, state = model.advance(state, word)
+                scores.append((_finite(score), matched, oov))
+        yield from scores
 
     def BeginSentenceWrite(self, state: State) -> None:
         """Start a sentence.
@@ -187,7 +193,7 @@ class Model:
         Args:
             state: Is set to `<s>`.
         """
-        state._words = (START,)
+        state._words = self._advance((), START)[3]
 
     def NullContextWrite(self, state: State) -> None:
         """Start with no context.
@@ -208,7 +214,9 @@ class Model:
         Returns:
             The log10 probability.
         """
-        return self.BaseFullScore(in_state, word, out_state).log_prob
+        text = word if isinstance(word, str) else _text(word)
+        score, _, _, out_state._words = self._advance(in_state._words, text)
+        return score if score > _NEVER else LOG_ZERO
 
     def BaseFullScore(self, in_state: State, word: Word, out_state: State) -> FullScoreReturn:
         """Score one word, in detail.
@@ -219,15 +227,23 @@ class Model:
         Returns:
             The log10 probability, the matched length, and whether the word is an OOV.
         """
-        result, out_state._words = self._step(in_state._words, _text(word))
-        return result
+        score, matched, oov, out_state._words = self._advance(in_state._words, _text(word))
+        return FullScoreReturn(_finite(score), matched, oov)
 
-    def _step(self, context: tuple[str, ...], word: str) -> tuple[FullScoreReturn, tuple[str, ...]]:
-        with self._handle.current() as model:
-            (score,) = trace(model, [word], context)
-            relevant = score.matched if model.backs_off else model.order
-        words = (*context, UNKNOWN if score.oov else score.token)
-        return _result(score), () if word == STOP else last(words, min(relevant, self.order - 1))
+    @cached_property
+    def _advance(self) -> Callable[[ModelState, str], Step]:
+        """A decoder calls this for every word, so a file's model is called with nothing between."""
+        if isinstance(handle := self._handle, FileHandle):
+            return handle.load().stepper.advance
+
+        def advance(state: ModelState, word: str) -> Step:
+            with handle.current() as model:
+                return model.advance(state, word)
+
+        return advance
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_advance"}
 
 
 LanguageModel = Model
@@ -237,9 +253,18 @@ class _LoadError(StoreError, OSError):
     pass
 
 
-def _result(score: TokenScore) -> FullScoreReturn:
-    oov = score.oov or score.token == UNKNOWN
-    return FullScoreReturn(max(score.log10_prob, _LOG_ZERO), score.matched, oov)
+def _open(path: str, spec: ModelSpec, preload: bool) -> ModelHandle:
+    if not model_format(path):
+        return StoreHandle(Database(path), spec, preload)
+    require(
+        spec == ModelSpec(), "a model file holds one finished model, so there is nothing to choose"
+    )
+    return FileHandle(path, None, None)
+
+
+def _finite(score: float) -> float:
+    """KenLM's scores always are."""
+    return score if score > _NEVER else LOG_ZERO
 
 
 def _text(word: Word) -> str:

@@ -42,6 +42,12 @@ class Rows:
         rows = Rows(self.keys.take(order, axis=1), self.values.take(order, axis=1)).grouped()
         return rows.where(np.asarray(rows.values.any(axis=0)))
 
+    def firsts(self) -> "Rows":
+        """The first row of each key, in key order."""
+        order = lexical_order(self.keys)
+        order = order.take(group_starts(self.keys.take(order, axis=1)))
+        return Rows(self.keys.take(order, axis=1), self.values.take(order, axis=1).astype(np.int64))
+
     def narrowed(self) -> "Rows":
         """The same rows with their values in as few bytes as they need."""
         largest = max(int(self.values.max(initial=0)), -int(self.values.min(initial=0)))

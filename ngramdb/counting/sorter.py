@@ -1,9 +1,9 @@
-"""An external sort that adds up the values of equal keys.
+"""An external sort that combines the rows of equal keys, by default by adding them up.
 
 Input: rows in any order. Output: bounded blocks of distinct keys, in key order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,9 +66,15 @@ class _Run:
 
 
 class Sorter:
-    """Holds about `batch_size` rows in memory, and the rest as sorted runs on disk."""
+    """Holds about `batch_size` rows in memory, and the rest as sorted runs on disk.
 
-    def __init__(self, batch_size: int, spill_dir: str | None) -> None:
+    `combine` gets some rows in the order in which they were added, and leaves one for each key.
+    """
+
+    def __init__(
+        self, batch_size: int, spill_dir: str | None, combine: Callable[[Rows], Rows] = Rows.summed
+    ) -> None:
+        self._combine = combine
         self._batch_size = batch_size
         self._spool = Spool(spill_dir)
         self._unsorted: list[Rows] = []
@@ -89,11 +95,18 @@ class Sorter:
             self._runs.append(_Run(self._spool))
             self._runs[-1].append(rows)
 
+    def continue_run(self, rows: Rows) -> None:
+        """Add such rows that also come after all those of the last run."""
+        if not self._runs:
+            self._runs.append(_Run(self._spool))
+        self.sorted_rows += len(rows)
+        self._runs[-1].append(rows)
+
     def flush(self) -> None:
         if self._unsorted:
             rows = Rows.join(self._unsorted)
             self._unsorted, self._unsorted_rows = [], 0
-            self.add_run(rows.summed())
+            self.add_run(self._combine(rows))
 
     def blocks(self) -> Iterator[Rows]:
         """Everything that was added. This uses the sorter up."""
@@ -101,10 +114,11 @@ class Sorter:
         runs, self._runs = self._runs, []
         fan_in = min(max(self._batch_size // _ROWS_PER_RUN, 4), _MAX_RUNS_PER_MERGE)
         while len(runs) > fan_in:
-            merged = _Run(self._spool)
-            for block in self._merge(runs[:fan_in]):
-                merged.append(block)
-            runs = [*runs[fan_in:], merged]
+            groups = [runs[start : start + fan_in] for start in range(0, len(runs), fan_in)]
+            runs = [_Run(self._spool) for _ in groups]
+            for merged, group in zip(runs, groups, strict=True):
+                for block in self._merge(group):
+                    merged.append(block)
         yield from self._merge(runs)
         self.close()
 
@@ -125,6 +139,8 @@ class Sorter:
                 cut = len(rows) if bound is None else rows.count_up_to(bound)
                 parts.append(rows[:cut])
                 run.buffer = rows[cut:]
-            if parts and (block := Rows.join(parts).summed()):
+            if len(parts) == 1:  # one run is in order already
+                yield Rows(parts[0].keys, parts[0].values.astype(np.int64))
+            elif parts and (block := self._combine(Rows.join(parts))):
                 yield block
             size = min(2 * size, max(self._batch_size // 2, 1))

@@ -1,5 +1,6 @@
 """Temporary bytes that move to disk once they are large."""
 
+import mmap
 import os
 import tempfile
 from contextlib import suppress
@@ -37,6 +38,13 @@ class Spool:
     def read(self, offset: int, size: int) -> bytes:
         self._file.seek(offset)
         return self._file.read(size)
+
+    def mapped(self, offset: int, size: int) -> memoryview:
+        """Bytes of the file, to read or change. They are unmapped when the view is dropped."""
+        skipped = offset % mmap.ALLOCATIONGRANULARITY
+        file = self._file.fileno()  # which moves the bytes to disk, if they aren't there yet
+        self._file.flush()
+        return memoryview(mmap.mmap(file, skipped + size, offset=offset - skipped))[skipped:]
 
     def close(self) -> None:
         with suppress(OSError):  # a full disk fails the last flush too

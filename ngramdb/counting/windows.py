@@ -11,6 +11,8 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID
 
+_IDS_AT_ONCE = 1_500_000  # windows × order
+
 
 def with_history(pieces: Iterable[Array], order: int, size: int) -> Iterator[Array]:
     """Recut a stream into batches of `size` ids, each after the `order - 1` ids before it."""
@@ -49,3 +51,11 @@ def windows(batch: Array, order: int, bos: bool = True) -> Array:
         np.multiply(as_context[place : place + size], in_sentence, out=result[place])
         in_sentence &= ~is_stop[place : place + size]
     return result
+
+
+def all_windows(
+    pieces: Iterable[Array], order: int, bos: bool = True
+) -> Iterator[tuple[Array, Array]]:
+    """The windows of a stream in bounded batches, and which of them end in a negated id: an OOV."""
+    for batch in with_history(pieces, order, _IDS_AT_ONCE // order):
+        yield windows(np.abs(batch), order, bos), batch[order - 1 :] < 0

@@ -1,186 +1,115 @@
-"""Writing a model for other tools. Lines go by token text, so equal counts give equal files."""
+"""Writing a model for other tools: finish it, prune it, and hand it to the format's writer."""
 
-import os
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from typing import BinaryIO
+from contextlib import ExitStack
 
 import numpy as np
 
-from ngramdb._util.arguments import one_of, whole_number
-from ngramdb._util.arrays import Array, distinct, exact_sums, group_starts, log10s, slices
+from ngramdb._util.outfiles import output_file
 from ngramdb._util.progress import ProgressMeter
-from ngramdb.counting.rows import Rows
-from ngramdb.counting.sorter import Sorter
 from ngramdb.errors import ModelError, require
-from ngramdb.inputs.files import split_extension
+from ngramdb.export import pruning
+from ngramdb.export.arpa import ArpaWriter
+from ngramdb.export.columns import Workspace
+from ngramdb.export.finishing import finished
+from ngramdb.export.kenlm import KenlmWriter
+from ngramdb.export.lists import write_counts, write_vocab
+from ngramdb.export.options import Pruning
+from ngramdb.export.trie import NgramTrie
+from ngramdb.export.writer import TrieWriter
 from ngramdb.lm.counted import CountedModel
-from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import build_model, counted_parts
-from ngramdb.messages import option
+from ngramdb.lm.handles import Contents, ModelHandle
+from ngramdb.messages import option, warn
+from ngramdb.modelfiles.detect import settings_json, settings_path
 from ngramdb.results import ProgressCallback
 from ngramdb.settings import Resources, StrPath
-from ngramdb.smoothing.registry import names_with
-from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.tokens.symbols import START_ID, STOP_ID
+from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, STOP_ID, UNKNOWN
 
-_FORMATS = ("arpa", "counts", "vocab")
-
-_LINES_AT_ONCE = 100_000
-_LOG_ZERO = -99  # ARPA's convention
+_WRITERS: dict[str, type[TrieWriter]] = {"arpa": ArpaWriter, "kenlm": KenlmWriter}
+_KENLM_MAX_ORDER = 6
 
 
 def export(
-    snapshot: Snapshot,
-    spec: ModelSpec,
-    file: BinaryIO,
+    handle: ModelHandle,
     out: StrPath,
-    format: str | None,
-    min_count: Sequence[int],
+    format: str,
+    limits: Pruning,
     resources: Resources,
     progress: ProgressCallback | None,
 ) -> None:
-    if format is None:
-        extension = split_extension(os.fspath(out))[1].removeprefix(".")
-        format = {"count": "counts", "counts": "counts", "vocab": "vocab"}.get(extension, "arpa")
-    one_of(format, "format", _FORMATS)
+    """`out` appears whole or not at all."""
     require(
-        format == "arpa" or not min_count,
-        f"{option('min_count')} applies to {option('format', 'arpa')} alone",
+        format in _WRITERS or not limits, f"only arpa and kenlm files can be pruned, not {format}"
     )
-    model = build_model(snapshot, spec)
+    with ExitStack() as stack:
+        file = stack.enter_context(output_file(out, handle.guard()))
+        contents = stack.enter_context(handle.contents())
+        if format == "vocab":
+            write_vocab(contents.vocabulary, file)
+        elif format == "counts":
+            write_counts(_counted(contents, "a count file"), file, resources, progress)
+        else:
+            if format == "kenlm":
+                beside = stack.enter_context(output_file(settings_path(out), handle.guard()))
+                beside.write(settings_json(contents.settings))
+            _warn_of_what_kenlm_refuses(contents)
+            workspace = stack.enter_context(Workspace(resources))
+            trie = _pruned(contents, workspace, limits, _WRITERS[format], progress)
+            meter = ProgressMeter(progress, "exporting", sum(trie.sizes), "n-grams")
+            _WRITERS[format](trie).write(file, meter)
+
+
+def _pruned(
+    contents: Contents,
+    workspace: Workspace,
+    limits: Pruning,
+    writer: type[TrieWriter],
+    progress: ProgressCallback | None,
+) -> NgramTrie:
+    least_counts = None
+    if limits.min_count:
+        least_counts = limits.least_counts(_counted(contents, option("min_count")).order)
+    trie = finished(contents, workspace, progress, for_pruning=bool(limits))
+    meter = ProgressMeter(progress if limits else None, "pruning", None, "n-grams")
+    if least_counts:
+        trie = pruning.by_counts(trie, least_counts, meter)
+    if limits.threshold:
+        trie = pruning.by_threshold(trie, limits.threshold, meter)
+    if limits.max_ngrams:
+        budget = _beyond_unigrams("max_ngrams", limits.max_ngrams, len(trie.words))
+        trie = pruning.to_budget(
+            trie, budget, lambda _n, _block, priorities: np.ones(len(priorities)), meter
+        )
+    if limits.max_size:
+        budget = _beyond_unigrams("max_size", limits.max_size, writer(trie).least_size())
+        trie = pruning.to_budget(trie, budget, writer(trie).sizes, meter)
+    return trie
+
+
+def _beyond_unigrams(name: str, budget: int, least: int) -> int:
     require(
-        format == "vocab" or isinstance(model, CountedModel),
-        "a mixture has no counts or back-off weights of its own; export one model with "
+        budget >= least, f"{option(name)} must be at least {least:,}, since every unigram stays"
+    )
+    return budget - least
+
+
+def _counted(contents: Contents, what: str) -> CountedModel:
+    require(
+        len(contents.parts) == 1,
+        f"{what} needs counts, and a mixture has none of its own; choose one model with "
         f"{option('model')}",
     )
-    exporter = _Exporter(
-        snapshot, counted_parts(model)[0], _thresholds(min_count, model.order), resources, progress
-    )
-    lines = {"arpa": exporter.arpa, "counts": exporter.counts, "vocab": exporter.vocab}[format]
-    for text in lines():
-        file.write(text.encode())
+    model, _ = contents.parts[0]
+    if not isinstance(model, CountedModel):
+        raise ModelError(f"{what} needs counts, and this model holds only probabilities")
+    return model
 
 
-def _thresholds(min_count: Sequence[int], order: int) -> list[int]:
-    """One for each order, where the last given stands for the rest. Unigrams are never pruned."""
-    given = [whole_number(count, "min_count", 0) for count in min_count] or [1]
-    require(
-        len(given) <= order,
-        f"{option('min_count')} takes at most {order} values, one for each order",
-    )
-    thresholds = [1, *(given + given[-1:] * order)[1:order]]
-    require(
-        all(max(low, 1) <= max(high, 1) for low, high in pairwise(thresholds)),
-        f"{option('min_count')} must not fall from one order to the next: an n-gram needs its "
-        "context",
-    )
-    return thresholds
-
-
-class _Exporter:
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        model: CountedModel,
-        thresholds: list[int],
-        resources: Resources,
-        progress: ProgressCallback | None,
-    ) -> None:
-        self._snapshot, self._model = snapshot, model
-        self._thresholds, self._resources = thresholds, resources
-        self._orders = range(1, model.order + 1)
-        self._sizes = snapshot.counts_of_counts(self._model.row.id).ngrams[: model.order]
-        self._meter = ProgressMeter(progress, "exporting", sum(self._sizes), "n-grams")
-        self._vocabulary = model.vocabulary.ids
-        self._ids = np.append(np.int32(START_ID), self._vocabulary)
-        self._ranks = np.zeros(self._ids.max() + 1, np.int32)
-        self._ranks[self._ids] = np.arange(len(self._ids))
-
-    def vocab(self) -> Iterator[str]:
-        for part in _parts(Rows(self._vocabulary[None], self._vocabulary[None])):
-            yield "\n".join(self._texts(part.keys)) + "\n"
-
-    def counts(self) -> Iterator[str]:
-        if sentences := self._model.row.sentences:
-            yield f"<s>\t{sentences}\n"
-        for n in self._orders:
-            for rows in self._ngrams(n):
-                yield "".join(
-                    map("{}\t{}\n".format, self._texts(rows.keys), rows.values[0].tolist())
-                )
-
-    def arpa(self) -> Iterator[str]:
-        if not self._model.backs_off:
-            raise ModelError(
-                f"{self._model.smoothing} doesn't back off as an ARPA file must; "
-                f"choose from {names_with('backs_off')}"
-            )
-        # KenLM loads a unigram model only if it has an empty bigram section.
-        sizes = [len(self._ids), *([self._size(n) for n in self._orders[1:]] or [0])]
-        yield "\\data\\\n" + "".join(f"ngram {n}={size}\n" for n, size in enumerate(sizes, 1))
-        for n, size in enumerate(sizes, 1):
-            yield f"\n\\{n}-grams:\n"
-            parts = self._ngrams(n) if n > 1 else _parts(Rows(self._ids[None], self._ids[None]))
-            if not size:
-                continue
-            for rows in parts:
-                probabilities, _ = self._model.probabilities(rows.keys)
-                columns = [
-                    _logs(probabilities * (rows.keys[-1] != START_ID)),
-                    self._texts(rows.keys),
-                ]
-                if n < len(sizes):
-                    columns.append(_logs(self._backoffs(rows.keys)))
-                yield "\n".join(map("\t".join, zip(*columns, strict=True))) + "\n"
-        yield "\n\\end\\\n"
-
-    def _backoffs(self, contexts: Array) -> Array:
-        model, n = self._model, len(contexts) + 1
-        backoffs = np.ones(contexts.shape[1])
-        if n > model.order:
-            return backoffs
-        level = model.levels(np.vstack([contexts, np.full_like(contexts[0], STOP_ID)]))[-1]
-        if self._thresholds[n - 1] <= 1:
-            backoffs *= model.estimator.step(level)[1]
-            return backoffs
-        # What the surviving followers leave goes to the rest, in proportion to the order below.
-        for part in slices(level.followers, _LINES_AT_ONCE):
-            found = self._snapshot.followers(model.row.id, contexts[:, part], adjusted=False)
-            kept = found.counts >= self._thresholds[n - 1]
-            places = found.places[kept] + part.start
-            ngrams = np.vstack([contexts.take(places, axis=1), found.ids[kept].astype(np.int32)])
-            starts = group_starts(places[None])
-            left = 1 - exact_sums(model.probabilities(ngrams)[0], starts)
-            room = 1 - exact_sums(model.probabilities(ngrams[1:])[0], starts)
-            backoffs[places[starts]] = np.maximum(left, 0) / np.where(room > 1e-15, room, np.inf)
-        return backoffs
-
-    def _kept(self, n: int) -> Iterator[Rows]:
-        for rows in self._snapshot.ngrams(self._model.row.id, n):
-            yield rows.where(rows.values[0] >= self._thresholds[n - 1])
-
-    def _size(self, n: int) -> int:
-        return sum(map(len, self._kept(n))) if self._thresholds[n - 1] > 1 else self._sizes[n - 1]
-
-    def _ngrams(self, n: int) -> Iterator[Rows]:
-        sorter = Sorter(self._resources.batch_size(n), self._resources.spill_dir)
-        for rows in self._kept(n):
-            sorter.add(Rows(self._ranks.take(rows.keys), rows.values[:1]))
-        for block in sorter.blocks():
-            for part in _parts(block):
-                yield Rows(self._ids.take(part.keys), part.values)
-                self._meter.advance(len(part))
-
-    def _texts(self, ngrams: Array) -> list[str]:
-        (ids,), inverse = distinct(ngrams.reshape(1, -1))
-        tokens = np.array(self._snapshot.texts(ids), object).take(inverse.reshape(ngrams.shape))
-        return list(map(" ".join, zip(*tokens.tolist(), strict=True)))
-
-
-def _parts(rows: Rows) -> Iterator[Rows]:
-    return (rows[start : start + _LINES_AT_ONCE] for start in range(0, len(rows), _LINES_AT_ONCE))
-
-
-def _logs(values: Array) -> list[str]:
-    return list(map("{:.8g}".format, np.maximum(log10s(values), _LOG_ZERO).tolist()))
+def _warn_of_what_kenlm_refuses(contents: Contents) -> None:
+    if (order := max(model.order for model, _ in contents.parts)) > _KENLM_MAX_ORDER:
+        warn(
+            f"the model has order {order}, and KenLM refuses orders above {_KENLM_MAX_ORDER} "
+            f"unless it was compiled for them; {option('order', _KENLM_MAX_ORDER)} exports a "
+            "lower one"
+        )
+    if contents.vocabulary.encode([CAPITAL_UNKNOWN])[0] > STOP_ID:
+        warn(f"the model has the word {CAPITAL_UNKNOWN}, which KenLM will take for {UNKNOWN}")

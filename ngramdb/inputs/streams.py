@@ -49,7 +49,7 @@ class TextStream:
 
     def open(self) -> None:
         """Open the file, and refuse one that doesn't start as text does."""
-        with ExitStack() as resources, self._explaining_failures():
+        with ExitStack() as resources, read_errors(self.file):
             self._raw = resources.enter_context(CountedFile(self.file))
             self._unpacked = Unpacked(self.file, self._raw)
             unpacked = resources.enter_context(io.BufferedReader(self._unpacked))
@@ -91,7 +91,7 @@ class TextStream:
             )
 
     def _read(self, read: Callable[[int], str], size: int) -> Iterator[str]:
-        with self._explaining_failures():
+        with read_errors(self.file):
             text = read(size).removeprefix("\ufeff")
             while text:
                 self._check_characters(text)
@@ -111,7 +111,7 @@ class TextStream:
         ):
             raise InputError(
                 f"{self.file} is an ARPA file, which holds probabilities, not counts; "
-                "give the text or the count file that it was built from"
+                "query it in place of a store, or keep it in one with import"
             )
         marked = next((n for mark, n in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), None)
         if marked and not encoding.startswith(marked):
@@ -141,19 +141,19 @@ class TextStream:
                 f"{option('encoding')}",
             )
 
-    @contextmanager
-    def _explaining_failures(self) -> Iterator[None]:
-        try:
-            yield
-        except NgramDBError:
-            raise
-        except UnicodeError as error:
-            raise InputError(
-                f"cannot decode {self.file}: {error}; check {option('encoding')}"
-            ) from error
-        except Exception as error:  # each decompressor has error classes of its own
-            cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
-            raise InputError(f"cannot read {self.file}: {cause}") from error
+
+@contextmanager
+def read_errors(file: InputFile) -> Iterator[None]:
+    """Put what goes wrong in opening, unpacking or decoding a file in a user's terms."""
+    try:
+        yield
+    except NgramDBError:
+        raise
+    except UnicodeError as error:
+        raise InputError(f"cannot decode {file}: {error}; check {option('encoding')}") from error
+    except Exception as error:  # each decompressor has error classes of its own
+        cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
+        raise InputError(f"cannot read {file}: {cause}") from error
 
 
 def cut_at_spaces(pieces: Iterable[str], where: str, line: int = 1) -> Iterator[str]:

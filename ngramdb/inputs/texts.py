@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import cast
 
-from ngramdb._util.batches import batches
 from ngramdb.errors import InputError
 from ngramdb.inputs.corpus import Corpus, read, read_each
 from ngramdb.inputs.files import STDIN
@@ -15,7 +16,11 @@ from ngramdb.tokens.tokenizer import Text, Tokenizer, is_frame
 
 Texts = str | os.PathLike[str] | Corpus | Iterable[Text | Record]
 
-_BATCH_CHARS = 2_400_000
+DETAILED_BATCH_CHARS = 150_000  # for results that take far more memory than their texts
+
+_PIECE_CHARS = 300_000
+_OVERHEAD_CHARS = 16  # what a text costs beside its characters
+_LARGEST_STEP = 256
 
 
 def as_many(texts: Texts) -> Iterable[Text | Record]:
@@ -41,14 +46,14 @@ def paths_of(texts: Texts) -> list[str]:
     return ["/dev/stdin" if file.path == STDIN else file.path for file in many.files]
 
 
-def each_text(texts: Texts, documents: bool = False) -> Iterator[Text]:
-    """The strings and token lists of any input. With `documents`, a text file is one string."""
+def documents_of(texts: Texts) -> Iterable[Text | Record]:
+    """`as_many`, but with a text file as one record."""
     many = as_many(texts)
-    return map(_text_of, many.documents() if documents and isinstance(many, Corpus) else many)
+    return many.documents() if isinstance(many, Corpus) else many
 
 
 def labelled_texts(texts: Texts) -> Iterator[tuple[str | None, Text]]:
-    """The same, each after its label. Only a record has one."""
+    """The strings and token lists of any input, each after its label. Only a record has one."""
     many = as_many(texts)
     if isinstance(many, Corpus) and many.options.label_column:
         many = many.documents()  # which reports the rows without a label
@@ -74,20 +79,36 @@ def running_text(texts: Texts, tokenizer: Tokenizer) -> Iterator[str]:
     if isinstance(many, Corpus):
         yield from read_each(many, lambda reader: reader.running_text())
     else:
-        for number, text in enumerate(each_text(many), 1):
-            yield from string_blocks(tokenizer.line(text) + "\n", f"text {number}")
+        line = 1
+        for batch in growing_batches(many, _PIECE_CHARS):
+            yield from string_blocks(tokenizer.lines(batch), "the texts", line)
+            line += len(batch)
 
 
-def growing_batches(texts: Iterator[Text], detailed: bool = False) -> Iterator[list[Text]]:
+def growing_batches(items: Iterable[Text | Record], largest: int) -> Iterator[list[Text]]:
     """Small batches first, so that results start at once, and then large ones, which are faster.
 
-    `detailed` results take far more memory than their texts, so those batches stay small.
+    They grow to about `largest` characters. Strings are weighed some at a time, not one by one.
     """
-    limit, largest = 1 << 12, _BATCH_CHARS // 16 if detailed else _BATCH_CHARS
-    while batch := next(batches(texts, _size, limit), None):
+    items, limit, step = iter(items), 1 << 12, 1
+    while True:
+        batch: list[Text] = []
+        size = 0
+        while size < limit and (some := list(islice(items, step))):
+            if set(map(type, some)) == {str}:
+                strings = cast(list[str], some)
+                batch += strings
+                added = sum(map(len, strings)) + _OVERHEAD_CHARS * len(some)
+            else:
+                batch += map(_text_of, some)
+                added = sum(map(_size, batch[-len(some) :]))
+            size += added
+            step = max(min(2 * step, _LARGEST_STEP, step * limit // (8 * added)), 1)
+        if not batch:
+            return
         yield batch
         limit = min(8 * limit, largest)
 
 
 def _size(text: Text) -> int:
-    return 16 + len(text) * (1 if isinstance(text, str) else 5)
+    return _OVERHEAD_CHARS + len(text) * (1 if isinstance(text, str) else 5)

@@ -1,16 +1,24 @@
 """How the public `Model` gets hold of a language model for the length of one call."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import NamedTuple
 
-from ngramdb.errors import ModelError
+from ngramdb._util.outfiles import Guard, not_an_input
+from ngramdb.lm.mixture import parts_of
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import build_model, counted_parts, language_model
-from ngramdb.storage.database import Database
-from ngramdb.storage.lookup.preloaded import Preloaded
+from ngramdb.lm.vocabulary import Vocabulary
+from ngramdb.modelfiles.listing import NgramListing
+from ngramdb.settings import Settings
+
+
+class Contents(NamedTuple):
+    """What an export is made from."""
+
+    vocabulary: Vocabulary
+    parts: Sequence[tuple[LanguageModel | NgramListing, float]]  # with their weights
+    settings: Settings
 
 
 class ModelHandle(ABC):
@@ -18,7 +26,15 @@ class ModelHandle(ABC):
 
     @abstractmethod
     def current(self) -> AbstractContextManager[LanguageModel]:
-        """The language model to use now. It must not be kept past the `with` block."""
+        """The model to use now, in this thread. It must not be kept past the `with` block."""
+
+    def for_running_text(self) -> AbstractContextManager[LanguageModel]:
+        """The current model, or one with other ids that scores running text alike, but faster."""
+        return self.current()
+
+    def pinned(self) -> AbstractContextManager["ModelHandle"]:
+        """A handle through which several threads see the model as it is now."""
+        return nullcontext(self)
 
     def order(self) -> int:
         with self.current() as model:
@@ -28,13 +44,19 @@ class ModelHandle(ABC):
         with self.current() as model:
             return model.smoothing
 
-    def stored(self) -> "StoreHandle":
-        """The handle on the model's counts, for what can't be done without them."""
-        raise ModelError("this needs counts, and the model holds only probabilities")
+    @contextmanager
+    def contents(self) -> Iterator[Contents]:
+        """The model's parts, for an export."""
+        with self.current() as model:
+            yield Contents(model.vocabulary, parts_of(model), Settings())
+
+    def guard(self) -> Guard:
+        """Keeps outputs off the files that the model comes from."""
+        return not_an_input([])
 
 
 class FixedHandle(ModelHandle):
-    """A model that never changes."""
+    """A model in memory that never changes."""
 
     def __init__(self, model: LanguageModel) -> None:
         self._model = model
@@ -44,50 +66,3 @@ class FixedHandle(ModelHandle):
 
     def current(self) -> AbstractContextManager[LanguageModel]:
         return nullcontext(self._model)
-
-
-class StoreHandle(ModelHandle):
-    """A model of a store: at its latest commit or, if preloaded, as it was at the start."""
-
-    def __init__(self, database: Database, spec: ModelSpec, preload: bool = False) -> None:
-        self.database, self.spec = database, spec
-        self._preloaded = None
-        with database.snapshot() as snapshot:
-            if preload:
-                models = counted_parts(build_model(snapshot, spec))
-                rows, estimator = [model.row for model in models], models[0].estimator
-                lookup = Preloaded(snapshot, rows, estimator.order, estimator.raw_from)
-                self._preloaded = build_model(lookup, spec)
-            elif snapshot.models:  # a store without any may get this one later
-                spec.models(snapshot)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return StoreHandle, (self.database, self.spec, self._preloaded is not None)
-
-    def __str__(self) -> str:
-        spec = self.spec
-        names = "+".join(name for name, _ in spec.weights) or "the default model"
-        order = f"order {spec.order}" if spec.order else "the store's order"
-        described = f"{names} of {self.database.path}, {spec.smoothing}, {order}"
-        return f"{described}, preloaded" if self._preloaded else described
-
-    @contextmanager
-    def current(self) -> Iterator[LanguageModel]:
-        if self._preloaded:
-            yield self._preloaded
-        else:
-            with self.database.snapshot() as snapshot:
-                yield language_model(snapshot, self.spec)
-
-    def order(self) -> int:
-        """An empty store has one too."""
-        if self._preloaded:
-            return self._preloaded.order
-        with self.database.snapshot() as snapshot:
-            return self.spec.order or snapshot.settings.order
-
-    def smoothing(self) -> str:
-        return self.spec.smoothing
-
-    def stored(self) -> "StoreHandle":
-        return self

@@ -5,17 +5,23 @@ holds the context and then the token to predict, padded on the left with NO_ID w
 is short. It may have fewer rows than the model's order, but never more.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ngramdb._util.arrays import Array
+from ngramdb._util.arrays import Array, log10s
+from ngramdb.counting.windows import all_windows
 from ngramdb.lm.vocabulary import Vocabulary
+from ngramdb.results import log10
+from ngramdb.tokens.symbols import START_ID, STOP, UNKNOWN, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Tokenizer
 
 Ngram = tuple[int, ...]  # token ids, without padding
+ModelState = tuple[Any, ...]  # what a model remembers of the words so far; () is no context
+Step = tuple[float, int, bool, ModelState]  # log10 probability, matched length, OOV, next state
 
 
 class LanguageModel(ABC):
@@ -28,6 +34,7 @@ class LanguageModel(ABC):
     smoothing = "its own"  # what to call the way in which it was estimated
     normalised = True  # each context sums to 1, so that it has a perplexity
     backs_off = False  # context beyond the longest n-gram that it holds makes no difference
+    batch_chars = 2_400_000  # how much text it is best given at a time
 
     @abstractmethod
     def probabilities(self, windows: Array) -> tuple[Array, Array]:
@@ -49,6 +56,32 @@ class LanguageModel(ABC):
             return self.vocabulary.ids, 0.0
         ranked = np.argpartition(-probabilities, width)
         return self.vocabulary.ids.take(ranked[:width]), float(probabilities[ranked[width]])
+
+    def encode_text(self, text: str, mid_sentence: bool = False) -> tuple[Array, Array]:
+        """`Tokenizer.encode`, with the model's ids in place of a chunk."""
+        chunk, line_ends = self.tokenizer.encode(text, mid_sentence)
+        return self.vocabulary.encode(chunk.tokens).take(chunk.indices), line_ends
+
+    def log10_probabilities(self, ids: Array, bos: bool = True) -> Array:
+        """The score of each token of running text, whose sentences end in `</s>`."""
+        parts = [self.probabilities(part)[0] for part, _ in all_windows([ids], self.order, bos)]
+        return log10s(np.concatenate([np.empty(0), *parts]))
+
+    def advance(self, state: ModelState, word: str) -> Step:
+        """Score one word for a decoder."""
+        words = (*state, self.tokenizer.spell(word))
+        ids = self.vocabulary.encode_few(words)
+        probability, matched = self.probability(ids)
+        oov, relevant = ids[-1] == UNKNOWN_ID, matched if self.backs_off else self.order
+        if oov:
+            words = (*state, UNKNOWN)
+        score = log10(probability) if ids[-1] != START_ID else -math.inf
+        return (
+            score,
+            matched,
+            oov,
+            () if word == STOP else last(words, min(relevant, self.order - 1)),
+        )
 
     def context_of(self, tokens: Sequence[str]) -> Ngram:
         """The ids of as many of the last tokens as can matter to the next."""

@@ -1,7 +1,7 @@
 """What a query asks for: its models, order, estimator and parameters."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -58,25 +58,36 @@ class ModelSpec:
         )
 
     def models(self, lookup: Lookup) -> list[tuple[ModelRow, float]]:
-        """The models with their weights."""
-        self.counted_order(lookup)
+        """The models with their weights, once the other choices are seen to suit them."""
         named = [(model_named(lookup, name), weight) for name, weight in self.weights]
-        return named or [(model_named(lookup, None), 1.0)]
+        named = named or [(model_named(lookup, None), 1.0)]
+        rows = [row for row, _ in named]
+        self.check_order(lookup, rows)
+        estimates = self.smoothing != DEFAULT_SMOOTHING or self.vocab_size
+        if estimates and all(row.imported_order for row in rows):
+            raise ModelError(
+                f"an estimator needs counts, and the model {rows[0].name!r} was imported with only "
+                "probabilities"
+            )
+        return named
 
-    def counted_order(self, lookup: Lookup) -> int:
-        """The order at which counts are smoothed."""
-        highest = lookup.settings.order
-        order = self.order or highest
+    def order_of(self, lookup: Lookup, rows: Sequence[ModelRow]) -> int:
+        """The highest order at which any of some models is queried."""
+        highest = max(row.imported_order or lookup.settings.order for row in rows)
+        return min(self.order or highest, highest)
+
+    def check_order(self, lookup: Lookup, rows: Sequence[ModelRow]) -> None:
+        """Refuse an order that none of the models has, and weights for another order."""
+        order = self.order_of(lookup, rows)
         require(
-            order <= highest,
-            f"{option('order')} is {order}, but the store counts up to order {highest}",
+            self.order in (None, order),
+            f"{option('order', self.order)} is too high: the store counts up to order {order}",
         )
-        lambdas = dict(self.parameters).get("lambdas")
+        order, lambdas = min(order, lookup.settings.order), dict(self.parameters).get("lambdas")
         require(
             lambdas is None or len(lambdas) == order,
             f"{option('lambdas')} needs {order} values at order {order}, from the unigram up",
         )
-        return order
 
 
 def model_named(lookup: Lookup, name: str | None) -> ModelRow:

@@ -7,13 +7,17 @@ from ngramdb._util.arrays import Array, IdCache
 from ngramdb.errors import ModelError
 from ngramdb.lm.classes import Classes
 from ngramdb.lm.counted import CountedModel
+from ngramdb.lm.imported import ImportedModel
 from ngramdb.lm.mixture import Mixture, parts_of
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.lm.vocabulary import StoredVocabulary, Vocabulary
+from ngramdb.lm.widened import Widened
 from ngramdb.messages import option
 from ngramdb.smoothing.registry import estimator_named
 from ngramdb.storage.lookup.base import Lookup, ModelRow
+from ngramdb.storage.lookup.imported import ImportedTables
+from ngramdb.storage.lookup.snapshot import Snapshot
 
 
 def language_model(lookup: Lookup, spec: ModelSpec) -> LanguageModel:
@@ -21,12 +25,33 @@ def language_model(lookup: Lookup, spec: ModelSpec) -> LanguageModel:
     return lookup.cached(spec, lambda: build_model(lookup, spec))
 
 
-def build_model(lookup: Lookup, spec: ModelSpec) -> LanguageModel:
-    """The model or mixture, built anew."""
-    weighted = spec.models(lookup)
-    vocabulary = StoredVocabulary(lookup, [row.id for row, _ in weighted])
-    models = [_counted(lookup, row, vocabulary, spec) for row, _ in weighted]
-    return Mixture(models, [weight for _, weight in weighted]) if len(models) > 1 else models[0]
+def build_model(
+    lookup: Lookup, spec: ModelSpec, imported: Callable[[ModelRow], LanguageModel] | None = None
+) -> LanguageModel:
+    """The model or mixture, built anew. `imported` supplies such parts, if not the snapshot."""
+    rows, weights = zip(*spec.models(lookup), strict=True)
+    vocabulary = StoredVocabulary(lookup, [row.id for row in rows])
+    models: list[LanguageModel] = []
+    for row in rows:
+        if row.imported_order:
+            model = imported(row) if imported else _imported(lookup, row, spec)
+            models.append(Widened(model, vocabulary) if len(rows) > 1 else model)
+        else:
+            models.append(_counted(lookup, row, vocabulary, spec))
+    return Mixture(models, weights) if len(models) > 1 else models[0]
+
+
+def require_counts(row: ModelRow) -> None:
+    """Refuse an imported model."""
+    if row.imported_order:
+        raise ModelError(
+            f"this needs counts, and the model {row.name!r} was imported with only probabilities"
+        )
+
+
+def _imported(lookup: Lookup, row: ModelRow, spec: ModelSpec) -> ImportedModel:
+    assert isinstance(lookup, Snapshot)
+    return ImportedModel(ImportedTables(lookup, row), spec.order_of(lookup, [row]))
 
 
 def counted_parts(model: LanguageModel) -> list[CountedModel]:
@@ -47,6 +72,7 @@ def _build_classes(lookup: Lookup, spec: ModelSpec) -> Classes:
             f"ingest with {option('label_from')} or {option('label_column')}, or with "
             f"{option('model')} for each class"
         )
+    spec.check_order(lookup, rows)
     ids = [row.id for row in rows]
     vocabulary = StoredVocabulary(lookup, ids)
     pooled_counts = IdCache(partial(lookup.unigrams, ids))
@@ -74,7 +100,7 @@ def _counted(
 ) -> CountedModel:
     if not row.tokens:
         raise ModelError(f"the model {row.name!r} is empty; ingest some text into it")
-    kind, order = estimator_named(spec.smoothing), spec.counted_order(lookup)
+    kind, order = estimator_named(spec.smoothing), spec.order_of(lookup, [row])
     parameters = dict(spec.parameters)
     if kind.tunable and not parameters:
         for saved in lookup.saved_parameters(row):

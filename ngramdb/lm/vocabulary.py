@@ -101,12 +101,8 @@ class StoredVocabulary(Vocabulary):
         return self._size
 
     def encode(self, tokens: Sequence[str]) -> Array:
-        lookup = self._lookup
-        ids = lookup.ids(tokens)
-        # The store forgets tokens that no model holds, so all models together hold them all.
-        if not lookup.settings.fixed_vocab and len(self._models) < len(lookup.models):
-            ids[(ids > STOP_ID) & (lookup.unigrams(self._models, ids) == 0)] = NO_ID
-        ids[ids == NO_ID] = OOV
+        ids = self._lookup.ids(tokens)
+        ids[(ids == NO_ID) | ((ids > STOP_ID) & ~self._lookup.holds(self._models, ids))] = OOV
         return ids
 
     def decode(self, ids: Array) -> list[str]:

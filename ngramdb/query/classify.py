@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ngramdb._util.arrays import Array, distinct, log10s
+from ngramdb.counting.windows import all_windows
 from ngramdb.errors import InputError
 from ngramdb.lm.classes import Classes
 from ngramdb.lm.vocabulary import OOV
 from ngramdb.messages import few, option, warn
-from ngramdb.query.batch import Batch, all_windows
+from ngramdb.query.batch import Batch
 from ngramdb.results import Accuracy, Classification, ClassReport, ClassScore
 from ngramdb.tokens.symbols import STOP_ID
 from ngramdb.tokens.tokenizer import Text

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+from ngramdb._util.arrays import log10s
 from ngramdb.errors import ModelError
 from ngramdb.inputs.texts import Texts
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.mixture import parts_of
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import build_model, counted_parts
+from ngramdb.lm.stored import build_model, counted_parts, require_counts
 from ngramdb.query.batch import corpus_windows
 from ngramdb.query.perplexity import PerplexityTotals
 from ngramdb.results import Comparison, ProgressCallback
@@ -23,6 +24,8 @@ def compare(
     snapshot: Snapshot, spec: ModelSpec, texts: Texts, progress: ProgressCallback | None
 ) -> list[Comparison]:
     """Best first, by perplexity without OOVs."""
+    for row, _ in spec.models(snapshot):
+        require_counts(row)
     # Katz's levels are the raw ones, with its weights besides.
     katz = build_model(snapshot, replace(spec, smoothing="good-turing", parameters=()))
     rivals = {
@@ -38,7 +41,7 @@ def compare(
         ]
         for rival in list(rivals):
             try:
-                rivals[rival].add(_probabilities(rival, counts), oov)
+                rivals[rival] += PerplexityTotals.of(log10s(_probabilities(rival, counts)), oov)
             except ModelError:  # it has no parameters until it is tuned
                 del rivals[rival]
     results = []

@@ -1,25 +1,28 @@
 """Looking at a store: its models, its counts, and how it reads text."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ngramdb._util.arguments import whole_number
 from ngramdb.errors import require
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.spec import ModelSpec, model_named
-from ngramdb.lm.stored import counted_parts
+from ngramdb.lm.spec import ModelSpec
+from ngramdb.lm.stored import counted_parts, require_counts
 from ngramdb.messages import option, warn
 from ngramdb.results import ModelInfo, NgramCount, StoreInfo
 from ngramdb.smoothing.discounting import KneserNey
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.browse import commonest
+from ngramdb.storage.lookup.imported import ImportedTables
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.tokens.symbols import START_ID, UNKNOWN, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Text
 
 
-def info(snapshot: Snapshot, name: str | None) -> StoreInfo:
+def info(snapshot: Snapshot, chosen: Iterable[ModelRow]) -> StoreInfo:
+    """The settings, and some of the models."""
     settings = snapshot.settings
-    chosen = snapshot.models.values() if name is None else [model_named(snapshot, name)]
     models = [_model_info(snapshot, model) for model in chosen]
     return StoreInfo(
         snapshot.path,
@@ -33,6 +36,9 @@ def info(snapshot: Snapshot, name: str | None) -> StoreInfo:
 
 
 def _model_info(snapshot: Snapshot, model: ModelRow) -> ModelInfo:
+    if model.imported_order:
+        ngrams, _ = ImportedTables(snapshot, model).recorded()
+        return ModelInfo(model.name, 0, 0, 0, model.vocab_size, ngrams, [], [], imported=True)
     tallies = snapshot.counts_of_counts(model.id)
     return ModelInfo(
         model.name,
@@ -75,6 +81,7 @@ def _one_model(snapshot: Snapshot, spec: ModelSpec) -> ModelRow:
         len(models) == 1,
         f"a mixture has no counts of its own; choose one model with {option('model')}",
     )
+    require_counts(models[0][0])
     return models[0][0]
 
 

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
-from ngramdb.errors import require
+import numpy as np
+
+from ngramdb.errors import ModelError, require
+from ngramdb.lm.backoff import BackoffModel
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.mixture import parts_of
 from ngramdb.lm.protocol import LanguageModel, Ngram
 from ngramdb.lm.stored import counted_parts
+from ngramdb.lm.widened import Widened
 from ngramdb.query.probability import query_tokens
 from ngramdb.results import Explanation, Term, log10
 from ngramdb.tokens.symbols import START, UNKNOWN, UNKNOWN_ID
@@ -22,8 +26,11 @@ def explain(model: LanguageModel, word: str, context: Text) -> Explanation:
     read_as = [UNKNOWN if id == UNKNOWN_ID else t for t, id in zip(tokens, ngram, strict=True)]
     terms = []
     for part, weight in parts_of(model):
+        reach = weight / prob if prob else 0.0
         if isinstance(part, CountedModel):
-            terms += _counted_terms(part, ngram, read_as, weight / prob if prob else 0.0)
+            terms += _counted_terms(part, ngram, read_as, reach)
+        else:
+            terms += _backoff_terms(part, ngram, read_as, reach)
     size, vocabulary = _vocabulary(model)
     oov = read_as[-1] != tokens[-1]
     return Explanation(prob, log10(prob), oov, model.smoothing, size, vocabulary, terms)
@@ -43,6 +50,28 @@ def _counted_terms(
         terms.append(Term(name, level.order, context, adjusted, *counts, own, backoff, reach * own))
         reach *= backoff
     return [*terms, Term(name, 0, "", False, 0, 0, 0, model.uniform, 0.0, reach * model.uniform)]
+
+
+def _backoff_terms(
+    model: LanguageModel, ngram: Ngram, tokens: Sequence[str], reach: float
+) -> list[Term]:
+    """From the highest order down to the first that lists the n-gram, which gives all its mass."""
+    share, ids = reach * model.probability(ngram[-model.order :])[0], np.array(ngram, np.int32)
+    if isinstance(model, Widened):
+        ids = model.own_ids(ids)
+        model = model.model
+    if not isinstance(model, BackoffModel):
+        raise ModelError("this kind of model has no orders to explain")
+    terms = []
+    for n in range(min(len(ids), model.order), 0, -1):
+        (listed,), (prob,), _ = model.entries(ids[-n:, None])
+        start = model.name, n, " ".join(tokens[-n:-1]), False, 0, 0, 0
+        if listed or n == 1:
+            terms.append(Term(*start, float(10**prob), 0.0, share, listed=True))
+            break
+        _, _, (backoff,) = model.entries(ids[-n:-1, None])
+        terms.append(Term(*start, 0.0, float(10**backoff), 0.0, listed=False))
+    return terms
 
 
 def _vocabulary(model: LanguageModel) -> tuple[int, str]:

@@ -7,6 +7,7 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb.errors import ModelError
 from ngramdb.lm.spec import ModelSpec
+from ngramdb.lm.stored import require_counts
 from ngramdb.messages import option
 from ngramdb.storage.lookup.kept_text import texts_of, unpacked
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -42,5 +43,8 @@ class KnownSentences:
 
 def known_sentences(snapshot: Snapshot, spec: ModelSpec) -> KnownSentences:
     """Those of the chosen models, which are hashed once for each commit."""
-    models = tuple(row.id for row, _ in spec.models(snapshot))
+    rows = [row for row, _ in spec.models(snapshot)]
+    for row in rows:
+        require_counts(row)
+    models = tuple(row.id for row in rows)
     return snapshot.cached((KnownSentences, models), lambda: KnownSentences(snapshot, models))

@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from ngramdb._util.arrays import Array, log10s
+from ngramdb.counting.windows import all_windows
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.vocabulary import OOV
-from ngramdb.query.batch import Batch, all_windows
+from ngramdb.query.batch import Batch
 from ngramdb.results import Score, TokenScore
 from ngramdb.tokens.symbols import STOP_ID
 from ngramdb.tokens.tokenizer import Text
@@ -18,13 +19,19 @@ def score_batch(
     model: LanguageModel, texts: Sequence[Text], bos: bool, eos: bool, per_token: bool
 ) -> list[Score]:
     """The scores of some texts, in order."""
-    batch = Batch.of(model, texts)
+    batch = Batch.of(model, texts, with_tokens=per_token)
     shown = [text if isinstance(text, str) else " ".join(text) for text in texts]
     if not len(batch.ids):
         return list(map(Score, shown))
-    parts = [model.probabilities(part) for part, _ in all_windows([batch.ids], model.order, bos)]
-    probabilities, matched = map(np.concatenate, zip(*parts, strict=True))
-    logs, oov, scored = log10s(probabilities), batch.ids == OOV, eos | (batch.ids != STOP_ID)
+    if per_token:
+        parts = [
+            model.probabilities(part) for part, _ in all_windows([batch.ids], model.order, bos)
+        ]
+        probabilities, matched = map(np.concatenate, zip(*parts, strict=True))
+        logs = log10s(probabilities)
+    else:
+        logs = model.log10_probabilities(batch.ids, bos)
+    oov, scored = batch.ids == OOV, eos | (batch.ids != STOP_ID)
     totals, tokens = batch.sums(np.where(scored, logs, 0)), batch.sums(scored).astype(int)
     known, oovs = batch.sums(np.where(scored & ~oov, logs, 0)), batch.sums(oov).astype(int)
     with np.errstate(all="ignore"):
@@ -37,7 +44,7 @@ def score_batch(
         tokens.tolist(),
         oovs.tolist(),
     ]
-    if per_token:
+    if batch.chunk:
         words = np.array(batch.chunk.tokens, object).take(batch.chunk.indices)
         figures = [each[scored].tolist() for each in (words, probabilities, logs, matched, oov)]
         details = list(map(TokenScore, *figures))

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from ngramdb._util.arrays import Array
+from ngramdb._util.arrays import Array, log10s
 from ngramdb.errors import ModelError, require
 from ngramdb.inputs.texts import Texts
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.spec import ModelSpec, model_named
-from ngramdb.lm.stored import build_model
+from ngramdb.lm.stored import build_model, require_counts
 from ngramdb.query.batch import corpus_windows
 from ngramdb.query.perplexity import PerplexityTotals, require_perplexity
 from ngramdb.results import ProgressCallback, Tuning
@@ -32,6 +32,7 @@ def tune(
         if isinstance(model, Mixture):
             names = [row.name for row, _ in spec.models(snapshot)]
             return _tune_mixture(model, names, texts, progress)
+        require_counts(spec.models(snapshot)[0][0])
         assert isinstance(model, CountedModel)
         tuning = _tune_estimator(model, texts, progress)
     with database.transaction() as transaction:
@@ -45,8 +46,8 @@ def reset_tuning(database: Database, spec: ModelSpec) -> None:
     """Drop what `tune` saved."""
     with database.transaction() as transaction:
         assert transaction.before
-        order = spec.counted_order(transaction.before)
         for row, _ in spec.models(transaction.before):
+            order = spec.order_of(transaction.before, [row])
             transaction.save_parameters(row, spec.smoothing, order, None)
 
 
@@ -82,6 +83,7 @@ def _tune_mixture(
         {"weights": dict(zip(names, weights, strict=True))},
         _perplexity(np.array(weights) @ parts),
         _perplexity(np.array([weight for _, weight in mixture.parts]) @ parts),
+        dict(zip(names, map(_perplexity, parts), strict=True)),
     )
 
 
@@ -92,6 +94,5 @@ def _joined(parts: Sequence[Level]) -> Level:
 
 
 def _perplexity(probabilities: Array) -> float:
-    totals = PerplexityTotals()
-    totals.add(probabilities, np.zeros(len(probabilities), bool))
-    return totals.result().perplexity
+    no_oovs = np.zeros(len(probabilities), bool)
+    return PerplexityTotals.of(log10s(probabilities), no_oovs).result().perplexity

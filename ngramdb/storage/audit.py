@@ -13,11 +13,12 @@ from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.views import view_definitions
 from ngramdb.storage.lookup.base import ModelRow
+from ngramdb.storage.lookup.imported import ImportDigest, ImportedTables
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.requested import vocabulary_hash
 from ngramdb.storage.writing.apply import model_totals
 from ngramdb.storage.writing.new_rows import new_rows
-from ngramdb.storage.writing.token_ids import UNUSED, fixed_vocabulary
+from ngramdb.storage.writing.token_ids import fixed_vocabulary, unused
 from ngramdb.tokens.symbols import RESERVED
 
 _STRAYS = {
@@ -32,7 +33,7 @@ _STRAYS = {
     ),
     "revision(s) later than its own": (
         "(SELECT revision FROM _models UNION ALL SELECT revision FROM _parameters) "
-        "WHERE revision > (SELECT revision FROM _settings)"
+        "WHERE revision > (SELECT max(revision, 1) FROM _settings)"
     ),
     "source(s) with a malformed record": (
         "_sources WHERE documents < 0 OR added_at IS NOT strftime('%Y-%m-%dT%H:%M:%SZ', added_at)"
@@ -49,15 +50,19 @@ def file_problems(snapshot: Snapshot) -> Iterator[str]:
         if message != "ok":
             yield f"the file is damaged: {message}"
     views = {sql for (sql,) in execute("SELECT sql FROM sqlite_master WHERE type = 'view'")}
-    for definition in set(view_definitions()) - views:
+    for definition in set(view_definitions(snapshot.format_version)) - views:
         yield f"the view {definition.split()[2]} is missing or was changed"
     yield from _token_problems(snapshot)
     strays = dict(_STRAYS)
     if not snapshot.settings.fixed_vocab:
-        strays["token(s) that no model holds"] = f"_tokens WHERE {UNUSED}"
-    for table in _COUNTS_TABLES:
+        strays["token(s) that no model holds"] = f"_tokens WHERE {unused(snapshot.format_version)}"
+    owners = dict.fromkeys(_COUNTS_TABLES, "SELECT id FROM _models")
+    if snapshot.format_version > 1:
+        owners[schema.imports] = "SELECT id FROM _models"
+        owners |= dict.fromkeys(schema.arpa.values(), "SELECT model FROM _imports")
+    for table, models in owners.items():
         strays[f"row(s) of no model in {table.name}"] = (
-            f"{table.name} WHERE model NOT IN (SELECT id FROM _models)"
+            f"{table.name} WHERE model NOT IN ({models})"
         )
     for what, rows in strays.items():
         if number := execute(f"SELECT count(*) FROM {rows}").fetchone()[0]:
@@ -71,6 +76,19 @@ def _token_problems(snapshot: Snapshot) -> Iterator[str]:
         words = fixed_vocabulary(snapshot.connection).difference(RESERVED)
         if vocabulary_hash(words) != snapshot.settings.vocab_sha256:
             yield "the fixed vocabulary doesn't match its hash"
+
+
+def import_problems(snapshot: Snapshot, model: ModelRow) -> Iterator[str]:
+    """Whether an imported model's rows are still those that were written."""
+    tables = ImportedTables(snapshot, model)
+    digest = ImportDigest(tables.order, snapshot.texts(tables.store_ids), tables.store_ids)
+    for n in range(1, tables.order + 1):
+        for rows in tables.rows(n):
+            digest.add(rows)
+    if (digest.ngrams, digest.checksum) != tables.recorded():
+        yield "its imported n-grams don't match their checksum; import the file again"
+    if (model.vocab_size, model.tokens) != (digest.ngrams[0] - 1, 0):
+        yield "its totals don't match its imported n-grams"
 
 
 def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Iterator[str]:

@@ -67,9 +67,7 @@ def get(
 def put(driver: sqlite3.Connection, table: sa.Table, model: int, rows: Rows) -> None:
     """Set rows to new values. A first value of 0 deletes the row."""
     alive = rows.values[0] > 0
-    if kept := rows.where(alive):
-        for fields, values, arguments in _statements(model, [*kept.keys, *kept.values]):
-            driver.execute(f"REPLACE INTO {table.name} SELECT {fields} FROM ({values})", arguments)
+    replace_rows(driver, table, model, rows.where(alive))
     if gone := rows.where(~alive):
         key = ", ".join(["model", *key_names(table)])
         for fields, values, arguments in _statements(model, list(gone.keys), len(gone)):
@@ -77,6 +75,13 @@ def put(driver: sqlite3.Connection, table: sa.Table, model: int, rows: Rows) -> 
                 f"DELETE FROM {table.name} WHERE ({key}) IN (SELECT {fields} FROM ({values}))",
                 arguments,
             )
+
+
+def replace_rows(driver: sqlite3.Connection, table: sa.Table, model: int, rows: Rows) -> None:
+    """Insert rows, in place of any that have their keys."""
+    if rows:
+        for fields, values, arguments in _statements(model, [*rows.keys, *rows.values]):
+            driver.execute(f"REPLACE INTO {table.name} SELECT {fields} FROM ({values})", arguments)
 
 
 def scan(driver: sqlite3.Connection, table: sa.Table, model: int) -> Iterator[Rows]:

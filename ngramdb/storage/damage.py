@@ -32,7 +32,9 @@ def checksum(*values: object) -> int:
 
 def not_a_store(path: str) -> StoreError:
     """The error for a file that is something else."""
-    return StoreError(f"{path} is not an ngramdb store; the store's path comes before any text's")
+    return StoreError(
+        f"{path} is not an ngramdb store; the store's path comes before any text's or model file's"
+    )
 
 
 def error_name(error: BaseException) -> str:

@@ -3,7 +3,6 @@
 import os
 import stat
 from contextlib import closing
-from importlib import resources
 
 from ngramdb._util.outfiles import output_path
 from ngramdb.results import Upgrade
@@ -15,6 +14,7 @@ from ngramdb.storage.guard import store_guard
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import format_version, require_file
+from ngramdb.storage.layout.migrating import migrate
 from ngramdb.storage.writing.lock import writers_turn
 
 
@@ -43,22 +43,6 @@ def upgrade(path: str) -> Upgrade:
                 migrate(connection, format_version(connection, path))
                 connection.driver.execute("UPDATE _settings SET revision = revision + 1")
     return Upgrade(before, schema.FORMAT_VERSION)
-
-
-def migrate(connection: Connection, version: int) -> None:
-    """Bring a file from a format version to the latest. A revision's id is its version."""
-    from alembic.operations import Operations
-    from alembic.runtime.migration import MigrationContext
-    from alembic.script import ScriptDirectory
-
-    scripts = ScriptDirectory(
-        os.path.dirname(str(resources.files("ngramdb.migrations") / "__init__.py"))
-    )
-    with Operations.context(MigrationContext.configure(connection.core)):
-        for script in reversed(list(scripts.walk_revisions())):
-            if int(script.revision) > version:
-                script.module.upgrade()
-                connection.driver.execute(f"PRAGMA user_version = {int(script.revision)}")
 
 
 def _version(path: str) -> int:

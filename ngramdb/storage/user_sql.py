@@ -20,7 +20,10 @@ Row = tuple[Any, ...]
 Bindings = Sequence[Any] | Mapping[str, Any]
 Functions = Callable[[Snapshot], Mapping[str, Callable[..., Any]]]
 
-_VIEWS = "models, sources, ngrams_1 to ngrams_10, and probabilities_1 to probabilities_10"
+_VIEWS = (
+    "models, sources, ngrams_1 to ngrams_10, probabilities_1 to probabilities_10 and, from "
+    "format 2, arpa_1 to arpa_10"
+)
 _READING = (
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,

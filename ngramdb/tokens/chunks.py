@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngramdb._util.arrays import Array, ranges
+from ngramdb._util.arrays import Array
+from ngramdb._util.cells import TextPool
 from ngramdb.errors import DamageError
 from ngramdb.tokens.symbols import STOP, UNKNOWN
 
@@ -37,16 +38,9 @@ class Chunk:
 
     def text(self) -> bytes:
         """UTF-8 with a space after each token, and LF for each END."""
-        pool = np.frombuffer(" ".join(["", *self.tokens[1:], ""]).encode(), np.uint8)
-        lengths = np.diff(np.flatnonzero(pool == ord(" ")), prepend=-1)
-        # Tokens are gathered eight bytes at a time, padded with a byte that UTF-8 never has.
-        cells = (lengths + 7) // 8
-        starts = np.cumsum(cells) - cells
-        padded = np.full(8 * cells.sum(), 0xFF, np.uint8)
-        padded[ranges(8 * starts, lengths)] = pool
-        padded[END] = ord("\n")
-        wanted = ranges(starts.take(self.indices), cells.take(self.indices))
-        return padded.view(np.uint64).take(wanted).tobytes().translate(None, b"\xff")
+        data = " ".join(["", *self.tokens[1:], ""]).encode()
+        lengths = np.diff(np.flatnonzero(np.frombuffer(data, np.uint8) == ord(" ")), prepend=-1)
+        return TextPool(b"\n" + data[1:], lengths).join(self.indices)
 
     def rows(self) -> list[tuple[Array, Array]]:
         """A count file's n-grams and their counts, one pair for each order present."""

@@ -6,11 +6,11 @@ A text has few distinct runs of non-space characters, so all later work is done 
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb._util.cells import eight_bytes_at, fields_between, first_bytes
 
 LINE_END = "\0"  # the run that stands for a line end
 
 _SEPARATORS = bytes.maketrans(b"\t\r\x0b\x0c", b"    ")
-_FIRST_BYTES = np.array([(1 << 8 * n) - 1 for n in range(9)], np.uint64)
 _ODD_MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
 
 
@@ -20,10 +20,8 @@ def distinct_runs(text: str) -> tuple[list[str], Array]:
     No run may end in NUL, other than LINE_END itself.
     """
     data = b" %b%17b" % (text.encode().translate(_SEPARATORS).replace(b"\n", b" \0 "), b"")
-    is_space = np.frombuffer(data, np.uint8) == ord(" ")
-    edges = np.flatnonzero(is_space[1:] != is_space[:-1]) + 1
-    starts, stops = edges[::2], edges[1::2]
-    twins = _earlier_twins(data, starts, stops - starts)
+    starts, lengths = fields_between(np.frombuffer(data, np.uint8) == ord(" "))
+    stops, twins = starts + lengths, _earlier_twins(data, starts, lengths)
     firsts = np.flatnonzero(twins == np.arange(len(twins)))
     index: dict[bytes, int] = {}
     ids = np.empty(len(twins), np.int32)
@@ -36,9 +34,11 @@ def distinct_runs(text: str) -> tuple[list[str], Array]:
 
 def _earlier_twins(data: bytes, starts: Array, lengths: Array) -> Array:
     """For each run, the place of an equal one found by hashing, or else its own place."""
-    eight_bytes_at = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
-    heads = eight_bytes_at[starts] & _FIRST_BYTES.take(lengths, mode="clip")
-    tails = eight_bytes_at[starts + 8] & _FIRST_BYTES.take(lengths - 8, mode="clip")
+    cells = eight_bytes_at(data)
+    heads, tails = (
+        cells[starts] & first_bytes(lengths),
+        cells[starts + 8] & first_bytes(lengths - 8),
+    )
     slot_bits = len(starts).bit_length() + 1
     hashes = heads * _ODD_MULTIPLIERS[0] + tails * _ODD_MULTIPLIERS[1]
     slots = (hashes >> np.uint64(64 - slot_bits)).view(np.int64)

@@ -1,6 +1,7 @@
 """The reserved tokens, and the ids that they have in every store."""
 
 UNKNOWN = "<unk>"
+CAPITAL_UNKNOWN = "<UNK>"  # which KenLM reads as UNKNOWN
 START = "<s>"
 STOP = "</s>"
 SPACE = "<sp>"

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ngramdb.tokens.symbols import START, STOP, UNKNOWN
 Text = str | Sequence[str]  # a string to tokenise, or tokens to take as they are
 
 _CAPITAL_UNKNOWN = re.compile(r"(?<![^\s\0])<UNK>(?!\S)", re.ASCII)
-_GIVEN = "\0"  # starts a run that is one token already
+GIVEN = "\0"  # starts a run that is one token already
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,14 @@ class Tokenizer(ABC):
         """A string or token list as input for `encode`, without a final line end."""
         if isinstance(text, str):
             return text.replace("\0", " ").replace("\r", "\n")
-        return " ".join(_GIVEN + token for token in self.tokens(text))
+        return " ".join(GIVEN + token for token in self.tokens(text))
+
+    def lines(self, texts: Sequence[Text]) -> str:
+        """Many texts as input for `encode`, each with its line end."""
+        try:
+            return self.line("\n".join(cast(Sequence[str], texts))) + "\n"
+        except TypeError:  # some are token lists
+            return "\n".join(map(self.line, texts)) + "\n"
 
     def encode(self, text: str, mid_sentence: bool = False) -> tuple[Chunk, Array]:
         """Tokenise lines of text. Also returns how many tokens lie before each line's end.
@@ -123,13 +130,17 @@ class Tokenizer(ABC):
         line_ends = np.flatnonzero(indices < 0)
         indices[line_ends] = END
 
-        # A sentence can't start with its end, or with a space.
         is_gap = is_end = indices == END
         if self.space_token in index:
             is_gap = is_end | (indices == index[self.space_token])
-        dropped = np.flatnonzero(is_gap & np.append(not mid_sentence, is_end)[:-1])
-        line_ends += 1 - np.searchsorted(dropped, line_ends, side="right")
-        return Chunk(list(index), np.delete(indices, dropped)), line_ends
+        indices, line_ends = without_empty_sentences(
+            indices, is_end, is_gap, line_ends, mid_sentence
+        )
+        return Chunk(list(index), indices), line_ends
+
+    def spaced(self, text: str) -> bytes | None:
+        """Lines as UTF-8 in which ASCII white space separates the tokens, if that is quick."""
+        return None
 
     def _split_runs(self, runs: list[str]) -> tuple[list[str], Array]:
         """The tokens of all runs, and how many each has. Most runs are a word as they stand."""
@@ -139,7 +150,7 @@ class Tokenizer(ABC):
         spaced, lengths = runs.copy(), np.ones(len(runs), np.int32)
         for place in np.flatnonzero(~plain).tolist():
             run = runs[place]
-            tokens = [run[1:] or STOP] if run.startswith(_GIVEN) else self.split_run(run)
+            tokens = [run[1:] or STOP] if run.startswith(GIVEN) else self.split_run(run)
             spaced[place] = " ".join(STOP if token == START else token for token in tokens)
             lengths[place] = len(tokens)
         return self.runs(" ".join(spaced)), lengths
@@ -154,6 +165,16 @@ class Tokenizer(ABC):
                 "a list is read as the tokens of one text"
             )
         return parts[0]
+
+
+def without_empty_sentences(
+    tokens: Array, is_end: Array, is_gap: Array, line_ends: Array, mid_sentence: bool
+) -> tuple[Array, Array]:
+    """Drop the ends and spaces that would start a sentence. The result is as for `encode`."""
+    dropped = np.flatnonzero(is_gap & np.append(not mid_sentence, is_end)[:-1])
+    if not len(dropped):
+        return tokens, line_ends + 1
+    return np.delete(tokens, dropped), line_ends + 1 - dropped.searchsorted(line_ends, "right")
 
 
 def is_frame(value: object) -> bool:

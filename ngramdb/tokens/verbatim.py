@@ -2,7 +2,8 @@
 
 import re
 
-from ngramdb.tokens.normalizing import require_unicode
+from ngramdb.tokens.normalizing import not_unicode, require_unicode
+from ngramdb.tokens.tokenizer import GIVEN
 from ngramdb.tokens.whitespace import Whitespace
 
 _RUN = re.compile(r"\S+", re.ASCII)
@@ -18,3 +19,10 @@ class Verbatim(Whitespace):
 
     def runs(self, text: str) -> list[str]:
         return _RUN.findall(text)
+
+    def spaced(self, text: str) -> bytes:
+        text = self.by_the_rules(text).replace(GIVEN, " ")
+        try:
+            return (text.lower() if self.lowercase else text).encode()
+        except UnicodeEncodeError as error:
+            raise not_unicode(error.object[error.start]) from None

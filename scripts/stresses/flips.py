@@ -29,6 +29,7 @@ def answers(path):
     return attempt(lambda store: store.check().ok), [
         attempt(lambda store: [store.model(smoothing=name).score(text) for name in TUNED]),
         attempt(lambda store: [store.model().predict(context) for context in ("the", "in the")]),
+        attempt(lambda store: store.model(mix=["default", "general"]).score(text)),
         attempt(lambda store: replace(store.info(), path="")),
     ]
 
@@ -48,6 +49,8 @@ def run(flips, chance):
         store.ingest(EXAMPLES / "topics")
         for name in TUNED:
             store.model(smoothing=name).tune(EXAMPLES / "heldout.txt")
+        store.model(order=2).export("general.arpa", max_ngrams=200)
+        store.import_arpa("general.arpa", model="general")
         store.backup("sound.db")
     data, (_, expected), (size, tables) = (
         Path("sound.db").read_bytes(),

@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import ngramdb
+from ngramdb.compat import kenlm
 from stresses import require
 
 HANG_SECONDS = 60
@@ -39,9 +40,9 @@ def mutated(data, chance):
     for _ in range(chance.choice([1, 1, 2, 5])):
         start = chance.randrange(len(data) + 1)
         stop = start + chance.choice([0, 1, 1, 4, 30])
-        data[start:stop] = chance.choice(
-            [chance.choice(PIECES), b"", chance.randbytes(stop - start), data[start:stop] * 50]
-        )
+        same_size = chance.randbytes(stop - start)  # which is all that a binary can survive
+        changes = [chance.choice(PIECES), b"", same_size, same_size, data[start:stop] * 50]
+        data[start:stop] = chance.choice(changes)
     return bytes(data)
 
 
@@ -58,11 +59,32 @@ def read_as_text(store, path, chance):
         list(store.model("default").score_many(ngramdb.read(path, **options)))
 
 
+def read_as_model(store, path, chance):
+    if path.suffix == ".arpa" and chance.random() < 0.3:
+        store.import_arpa(path, model="imported", update=True)
+        lm = store.model("imported")
+    else:
+        lm = ngramdb.load(path)
+        kenlm.Model(path).score("red fox zebra")
+    (
+        lm.perplexity(["red fox zebra"] * 300),
+        lm.predict("red"),
+        lm.explain("fox", "red"),
+        lm.generate(),
+    )
+    if path.suffix == ".arpa":
+        lm.export("out", chance.choice(["arpa", "kenlm"]), prune=chance.choice([None, 1e-3]))
+
+
 def samples():
     """Each reader's name, a sound file for it, and how to read such a file."""
     found = [(name, text.encode(), read_as_text) for name, text in TEXTS.items()]
     for module in gzip, bz2, lzma:
         found.append(("a.packed", module.compress(TEXTS["a.txt"].encode()) * 2, read_as_text))
+    with ngramdb.open("verbatim.db") as store:
+        store.model().export("sound.arpa"), store.model().export("sound.bin", "kenlm")
+    for name in "sound.arpa", "sound.bin":
+        found.append((f"a{Path(name).suffix}", Path(name).read_bytes(), read_as_model))
     return found
 
 
@@ -74,6 +96,7 @@ def run(rounds, chance):
     outcomes, sound = Counter(), samples()
     for number in range(rounds):
         name, data, read = sound[number % len(sound)]
+        Path(name).unlink(missing_ok=True)  # the last one may still be mapped
         Path(name).write_bytes(content := mutated(data, chance))
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         try:

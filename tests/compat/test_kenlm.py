@@ -93,6 +93,8 @@ def test_pyctcdecode(store):
     said = [*"the ", "kc", *"at sa", "dt"]  # the likelier letter comes first
     assert decode(None, said) == "the kat sad"
     assert decode("s.db", said) == decode("lm.arpa", said) == "the cat sat"
+    store.model().export("lm.bin", "kenlm")
+    assert decode("lm.bin", said) == "the cat sat"
     said = [*"the ", "pf", *"ox sat"]
     assert decode("s.db", said) == "the pox sat"
     store.add("the fox sat")

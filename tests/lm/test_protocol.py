@@ -9,10 +9,11 @@ from pytest import approx
 
 import ngramdb
 from ngramdb.lm.classes import Classes
-from ngramdb.lm.handles import FixedHandle, StoreHandle
+from ngramdb.lm.handles import FixedHandle
 from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
+from ngramdb.lm.store_handle import StoreHandle
 from ngramdb.lm.vocabulary import WordList
 from ngramdb.query.classify import classify_batch
 from ngramdb.storage.database import Database

@@ -8,8 +8,8 @@ from helpers import ROOT
 
 LAYERS = [
     "__main__", "cli", "compat", "__init__", "store", "model", "query", "export", "build", "lm",
-    "storage", "smoothing", "counting", "inputs", "tokens", "_util", "results", "settings",
-    "limits", "errors", "messages",
+    "storage", "smoothing", "counting", "modelfiles", "inputs", "tokens", "_util",
+    "results", "settings", "limits", "errors", "messages",
 ]  # fmt: skip
 POSIX_ONLY = {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
 MODULES = sorted(path.relative_to(ROOT / "ngramdb") for path in ROOT.glob("ngramdb/**/*.py"))

@@ -11,15 +11,17 @@ from pytest import approx
 
 import ngramdb
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.maintenance import migrate
+from ngramdb.storage.layout.migrating import migrate
 
 FIXTURES = ROOT / "tests/fixtures"
 
 
 @pytest.mark.parametrize("frozen", sorted(FIXTURES.glob("format-*.db")), ids=lambda path: path.stem)
-def test_a_frozen_store_gives_its_answers(frozen):
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_a_frozen_store_gives_its_answers(frozen, upgraded):
     shutil.copy(frozen, "s.db")
-    cli("upgrade", "s.db")
+    if upgraded:
+        cli("upgrade", "s.db")
     answers = json.loads(frozen.with_suffix(".json").read_text("utf-8"))
     assert answers
     for (command, *arguments), expected in answers:

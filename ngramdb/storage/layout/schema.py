@@ -1,5 +1,6 @@
 """The private tables. A change here needs a migration and a new FORMAT_VERSION."""
 
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,14 +19,16 @@ def _column(name: str, kind: Any = sa.INTEGER, **options: Any) -> sa.Column[Any]
     return sa.Column(name, kind, **{"nullable": False, "autoincrement": False, **options})
 
 
-def _table(name: str, *parts: Any, rowid: bool = True) -> sa.Table:
-    return sa.Table(name, metadata, *parts, sqlite_strict=True, sqlite_with_rowid=rowid)
+def _table(name: str, *parts: Any, rowid: bool = True, since: int = 1) -> sa.Table:
+    """`since` is the first format that has it."""
+    options: dict[str, Any] = {"sqlite_strict": True, "sqlite_with_rowid": rowid}
+    return sa.Table(name, metadata, *parts, info={"since": since}, **options)
 
 
-def _counts_table(name: str, keys: list[str], values: list[str]) -> sa.Table:
-    """Integers keyed by model. A row exists while its first value is positive."""
+def _counts_table(name: str, keys: list[str], values: list[str], since: int = 1) -> sa.Table:
+    """Integers that are never negative, keyed by model."""
     key_columns = [_column(key, primary_key=True) for key in ["model", *keys]]
-    return _table(name, *key_columns, *map(_column, values), rowid=False)
+    return _table(name, *key_columns, *map(_column, values), rowid=False, since=since)
 
 
 def token_columns(n: int) -> list[str]:
@@ -111,18 +114,36 @@ contexts = {
     for n in ORDERS
 }
 
+# A model that came from an ARPA file. It has one source, whose text has no chunks.
+imports = _table(
+    "_imports",
+    _column("model", primary_key=True),
+    _column("max_order"),
+    _column("ngrams", sa.TEXT),  # how many of each order, as JSON
+    _column("checksum"),
+    since=2,
+)
+
+# See `lookup/imported.py` for how log10 values become these integers.
+arpa = {
+    n: _counts_table(f"_arpa_{n}", token_columns(n), ["prob", "backoff"], since=2) for n in ORDERS
+}
+
 
 def tables(version: int) -> list[sa.Table]:
     """The tables that a store of some format has."""
     return [table for table in metadata.tables.values() if table.info.get("since", 1) <= version]
 
 
+@cache
 def key_names(table: sa.Table) -> list[str]:
     """The key of a table of counts, after the model."""
     return [column.name for column in table.primary_key][1:]
 
 
+@cache
 def value_names(table: sa.Table) -> list[str]:
+    """The columns of a table that are not in its key."""
     return [column.name for column in table.columns if not column.primary_key]
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.schema import ORDERS, token_columns
 
 
-def view_definitions() -> Iterator[str]:
+def view_definitions(version: int = schema.FORMAT_VERSION) -> Iterator[str]:
+    """The statements that create the views of a format."""
     yield (
         "CREATE VIEW models AS SELECT name, documents, sentences, tokens, vocab_size FROM _models"
     )
@@ -18,9 +20,8 @@ def view_definitions() -> Iterator[str]:
         places = range(1, n + 1)
         words = ", ".join(f"w{i}.text AS w{i}" for i in places)
         columns = f"m.name AS model, {words}, g.raw AS count"
-        tables = f"_models m CROSS JOIN _grams_{n} g ON g.model = m.id " + " ".join(
-            f"JOIN _tokens w{i} ON w{i}.id = g.t{i}" for i in places
-        )
+        joins = " ".join(f"JOIN _tokens w{i} ON w{i}.id = g.t{i}" for i in places)
+        tables = f"_models m CROSS JOIN _grams_{n} g ON g.model = m.id {joins}"
         yield f"CREATE VIEW ngrams_{n} AS SELECT {columns} FROM {tables}"
         context = " AND ".join(f"c.{key} = g.{key}" for key in ["model", *token_columns(n - 1)])
         total = (
@@ -32,3 +33,10 @@ def view_definitions() -> Iterator[str]:
             f"1.0 * g.raw / {total} AS mle, (g.raw + 1.0) / ({total} + m.vocab_size) AS laplace "
             f"FROM {tables}"
         )
+        if version > 1:
+            yield (
+                f"CREATE VIEW arpa_{n} AS SELECT m.name AS model, {words}, "
+                "-g.prob / 1e8 AS log10_prob, "
+                "(g.backoff >> 1) * (2 * (g.backoff & 1) - 1) / 1e8 AS log10_backoff "
+                f"FROM _models m CROSS JOIN _arpa_{n} g ON g.model = m.id {joins}"
+            )

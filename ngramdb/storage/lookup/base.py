@@ -32,6 +32,7 @@ class ModelRow:
     tokens: int
     vocab_size: int
     revision: int
+    imported_order: int  # 0 for a model that has counts
 
     @classmethod
     def of(cls, row: tuple[Any, ...]) -> "ModelRow":
@@ -85,7 +86,12 @@ class Lookup(ABC):
         """The first ids, in text order, of the union of the models' vocabularies."""
 
     @abstractmethod
-    def vocab_size(self, models: Sequence[int]) -> int: ...
+    def vocab_size(self, models: Sequence[int]) -> int:
+        """The size of the union of the models' vocabularies."""
+
+    @abstractmethod
+    def holds(self, models: Sequence[int], ids: Array) -> Array:
+        """Which of the store's words are in the vocabulary of any of the models."""
 
     @abstractmethod
     def unigrams(self, models: Sequence[int], ids: Array) -> Array:

@@ -25,7 +25,10 @@ class Preloaded(Lookup):
         self._ids: dict[str, int] = dict(snapshot.driver.execute("SELECT text, id FROM _tokens"))
         size = max(self._ids.values()) + 1
         self._vocabulary = snapshot.vocabulary([model.id for model in models])
-        self._tries = {m.id: Trie(snapshot, m.id, order, raw_from, size) for m in models}
+        self._held = np.zeros(size, bool)
+        self._held[self._vocabulary] = True
+        models = [model for model in models if not model.imported_order]
+        self.tries = {m.id: Trie(snapshot, m.id, order, raw_from, size) for m in models}
         self._tallies = {model.id: snapshot.counts_of_counts(model.id) for model in models}
         self._saved = {model.id: snapshot.saved_parameters(model) for model in models}
 
@@ -47,8 +50,11 @@ class Preloaded(Lookup):
     def vocab_size(self, models: Sequence[int]) -> int:
         return len(self._vocabulary)
 
+    def holds(self, models: Sequence[int], ids: Array) -> Array:
+        return self._held.take(ids)
+
     def unigrams(self, models: Sequence[int], ids: Array) -> Array:
-        pooled: Array = np.sum([self._tries[model].unigrams.take(ids) for model in models], axis=0)
+        pooled: Array = np.sum([self.tries[model].unigrams.take(ids) for model in models], axis=0)
         return pooled
 
     def counts_of_counts(self, model: int) -> CountsOfCounts:
@@ -58,10 +64,10 @@ class Preloaded(Lookup):
         return self._saved[model.id]
 
     def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
-        return self._tries[model].levels(windows)
+        return self.tries[model].levels(windows)
 
     def ngram_levels(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
-        return self._tries[model].ngram_levels(ngram)
+        return self.tries[model].ngram_levels(ngram)
 
     def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
-        return self._tries[model].followers(contexts)
+        return self.tries[model].followers(contexts)

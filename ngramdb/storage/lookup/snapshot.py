@@ -1,10 +1,12 @@
 """Lookups in SQL, on a read-only connection."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
+import sqlalchemy as sa
 
 from ngramdb._util.arrays import Array, distinct, group_numbers, group_starts, narrowed, paired
 from ngramdb._util.open_stores import declare_closed, declare_open, own_files
@@ -42,7 +44,9 @@ class Snapshot(Lookup):
         revision = self._revision() if self.revision >= 0 else None
         if revision != self.revision:
             self.settings, self.format_version = read_settings(self.connection, self.path)
-            rows = self.driver.execute("SELECT * FROM _models ORDER BY name")
+            imported = "SELECT max_order FROM _imports WHERE model = id"
+            order = f"coalesce(({imported}), 0)" if self.format_version > 1 else "0"
+            rows = self.driver.execute(f"SELECT *, {order} FROM _models ORDER BY name")
             self.models = {model.name: model for model in map(ModelRow.of, rows)}
             self.cache = {}
             self._from_text: dict[int, bool] = {}
@@ -69,29 +73,53 @@ class Snapshot(Lookup):
     def vocabulary(
         self, models: Sequence[int], prefix: str = "", limit: int | None = None
     ) -> Array:
-        known = (
-            f"id IN ({UNKNOWN_ID}, {STOP_ID}) OR EXISTS "
-            f"(SELECT 1 FROM _grams_1 WHERE model IN ({_listed(models)}) AND t1 = id)"
-        )
-        if self.settings.fixed_vocab or len(models) == len(self.models):
-            known = f"id != {START_ID}"
+        known = ["true"]
+        if not self._hold_every_token(models):
+            held = (f"EXISTS (SELECT 1 {rows} AND t1 = id)" for rows in self._unigram_rows(models))
+            known = [f"id IN ({UNKNOWN_ID}, {STOP_ID})", *held]
         cursor = self.driver.execute(
-            f"SELECT id FROM _tokens WHERE text BETWEEN ? AND ? AND ({known}) "
-            "ORDER BY text LIMIT ?",
+            f"SELECT id FROM _tokens WHERE text BETWEEN ? AND ? AND id != {START_ID} "
+            f"AND ({' OR '.join(known)}) ORDER BY text LIMIT ?",
             (prefix, last_with_prefix(prefix), -1 if limit is None else limit),
         )
         return np.fromiter((token for (token,) in cursor), np.int32)
 
     def vocab_size(self, models: Sequence[int]) -> int:
-        if len(models) == 1 or self.settings.fixed_vocab:
+        if len(models) == 1:
             return next(row.vocab_size for row in self.models.values() if row.id == models[0])
-        words = f"SELECT count(*) FROM _tokens WHERE id > {STOP_ID}"
-        if len(models) < len(self.models):
-            words = (
-                "SELECT count(DISTINCT t1) FROM _grams_1 "
-                f"WHERE model IN ({_listed(models)}) AND t1 > {STOP_ID}"
+        ids = "SELECT id AS t1 FROM _tokens"
+        if not self._hold_every_token(models):
+            ids = " UNION ".join(
+                f"SELECT DISTINCT t1 {rows}" for rows in self._unigram_rows(models)
             )
-        return int(self.driver.execute(words).fetchone()[0]) + 2
+        (words,) = self.driver.execute(
+            f"SELECT count(*) FROM ({ids}) WHERE t1 > {STOP_ID}"
+        ).fetchone()
+        return int(words) + 2
+
+    def holds(self, models: Sequence[int], ids: Array) -> Array:
+        held = np.full(len(ids), self._hold_every_token(models))
+        if not held.all():
+            for table, its_models in self._unigram_tables(models).items():
+                held[bulk.find(self.driver, table, its_models, ids[None], [])[0]] = True
+        return held
+
+    def _hold_every_token(self, models: Sequence[int]) -> bool:
+        """The store forgets tokens that no model holds, unless they are its fixed vocabulary."""
+        if len(models) == len(self.models):
+            return True
+        return self.settings.fixed_vocab and schema.grams[1] in self._unigram_tables(models)
+
+    def _unigram_tables(self, models: Sequence[int]) -> dict[sa.Table, list[int]]:
+        imported = {row.id for row in self.models.values() if row.imported_order}
+        tables = defaultdict(list)
+        for model in models:
+            tables[schema.arpa[1] if model in imported else schema.grams[1]].append(model)
+        return tables
+
+    def _unigram_rows(self, models: Sequence[int]) -> list[str]:
+        tables = self._unigram_tables(models).items()
+        return [f"FROM {table.name} WHERE model IN ({_listed(ids)})" for table, ids in tables]
 
     def unigrams(self, models: Sequence[int], ids: Array) -> Array:
         places, (counts,) = bulk.find(self.driver, schema.grams[1], models, ids[None], ["raw"])

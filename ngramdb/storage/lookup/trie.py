@@ -4,6 +4,9 @@ An n-gram's row is found by hashing its context's row together with its last tok
 row is its token's id. Row 0 of every order stands for whatever is absent, and holds zeros.
 """
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from ngramdb._util.arrays import TOKEN_BITS, Array, group_starts, narrowed, paired, ranges
@@ -14,6 +17,7 @@ from ngramdb.storage.lookup.base import Followers, summaries
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.tokens.symbols import NO_ID
 
+_ROWS_AT_ONCE = 1 << 17
 _MULTIPLIER = 0x9E3779B97F4A7C15
 
 
@@ -119,3 +123,30 @@ class Trie:
         rows = rows[seen]
         ids = order.keys.take(rows) & (1 << TOKEN_BITS) - 1
         return Followers(places[seen], ids, order.counts.take(rows).astype(np.int64))
+
+    def walk(self, n: int) -> Iterator["TrieRows"]:
+        """Every row of one order, in order, a bounded number at a time."""
+        order = self._orders[n - 1]
+        for start in range(0, len(order.keys), _ROWS_AT_ONCE):
+            rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(order.keys)))
+            parents, tokens = rows, []
+            for each in reversed(self._orders[:n]):
+                keys = each.keys.take(parents)
+                parents = keys >> TOKEN_BITS
+                tokens.append(keys & (1 << TOKEN_BITS) - 1)
+            ngrams = np.array(tokens[::-1], np.int32)
+            summary = order.contexts.take(order.keys.take(rows) >> TOKEN_BITS, axis=0).T
+            as_contexts = None
+            if n < len(self._orders):
+                as_contexts = Level(n + 1, False, 0, *self._orders[n].contexts.take(rows, axis=0).T)
+            level = Level(n, False, order.counts.take(rows), *summary)
+            yield TrieRows(ngrams, self._rows(ngrams[1:]), level, as_contexts)
+
+
+class TrieRows(NamedTuple):
+    """Some n-grams of one order."""
+
+    ngrams: Array
+    suffixes: Array  # their rows in the order below
+    level: Level
+    as_contexts: Level | None  # in the order above, if there is one

@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
-from ngramdb.errors import SourceError
+from ngramdb.errors import ModelError, SourceError
 from ngramdb.messages import option
 from ngramdb.results import OUTCOMES, Changes
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.lookup.base import last_with_prefix
+from ngramdb.storage.writing.transaction import Transaction
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,10 @@ def origin_of(path: str) -> str:
 class Ledger:
     """The sources of a store during one transaction."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, transaction: Transaction) -> None:
+        connection, before = transaction.connection, transaction.before
+        rows = before.models.values() if before else []
+        self.imported = {row.id for row in rows if row.imported_order}  # the ids of such models
         self.outcomes: Counter[str] = Counter()
         self._counted: list[Entry] = []  # sources whose text is new to their model
         self._connection = connection
@@ -74,11 +78,44 @@ class Ledger:
     def models(self) -> list[str]:
         return list(self._models)
 
+    def is_import(self, entry: Entry) -> bool:
+        return self._models[entry.model] in self.imported
+
     def named(self, name: str, prefix: bool = False) -> list[Entry]:
         return entries(self._connection, name, prefix)
 
     def record(self, entry: Entry, chunks: Iterable[bytes], update: bool) -> None:
         """Record a source by the rules of ingesting. Its chunks are read only if they are new."""
+        if self._model(entry.model) in self.imported:
+            raise ModelError(
+                f"the model {entry.model!r} was imported, and holds probabilities that no text can "
+                f"be added to; name another with {option('model')}, and mix the two"
+            )
+        self._record(entry, chunks, update)
+
+    def record_import(self, entry: Entry, update: bool) -> int | None:
+        """Record an imported model's only source. Returns the model's id if it has changed."""
+        is_new, model = entry.model not in self._models, self._model(entry.model)
+        if not is_new and model not in self.imported:
+            raise ModelError(
+                f"the model {entry.model!r} holds counts; name another with {option('model')}"
+            )
+        self.imported.add(model)
+        old = next(
+            (each for each in self.named("", prefix=True) if each.model == entry.model), None
+        )
+        if old and old.name != entry.name:
+            if not update:
+                raise SourceError(
+                    f"the model {entry.model!r} was imported from {old.name}; pass "
+                    f"{option('update', True)} to replace it, or name another with "
+                    f"{option('model')}"
+                )
+            self.drop(old)
+        self._record(entry, (), update)
+        return None if old and old.sha256 == entry.sha256 else model
+
+    def _record(self, entry: Entry, chunks: Iterable[bytes], update: bool) -> None:
         model = self._model(entry.model)
         known = next((old for old in self.named(entry.name) if old.model == entry.model), None)
         notes = (entry.documents, entry.fingerprint, entry.labelling)

@@ -11,6 +11,7 @@ from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import checksum
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import write_settings
+from ngramdb.storage.layout.migrating import migrate
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
 
@@ -24,6 +25,12 @@ class Transaction:
     before: Snapshot | None
     order_is_open: bool  # a new store whose order was not given
     format_version: int = schema.FORMAT_VERSION
+
+    def upgrade(self) -> None:
+        """Migrate the store as part of this write, which needs the latest format."""
+        if self.format_version < schema.FORMAT_VERSION:
+            migrate(self.connection, self.format_version)
+            self.format_version = schema.FORMAT_VERSION
 
     def set_order(self, order: int) -> None:
         """Fix the order of a store that is being created."""

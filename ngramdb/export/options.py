@@ -1,0 +1,74 @@
+"""What an export is asked for."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ngramdb._util.arguments import finite_number, one_of, whole_number
+from ngramdb._util.outfiles import compression_of
+from ngramdb.errors import require
+from ngramdb.inputs.files import split_extension
+from ngramdb.messages import option
+from ngramdb.settings import StrPath, size_in_bytes
+
+EXPORT_FORMATS = ("arpa", "kenlm", "counts", "vocab")
+
+_BY_EXTENSION = {".count": "counts", ".counts": "counts", ".vocab": "vocab"}
+
+
+def export_format(out: StrPath, format: str | None) -> str:
+    """The format given, or else the extension's. No extension implies `kenlm`."""
+    if format is None:
+        return _BY_EXTENSION.get(split_extension(os.fspath(out))[1], "arpa")
+    one_of(format, "format", EXPORT_FORMATS)
+    require(
+        format != "kenlm" or not compression_of(out),
+        "a KenLM binary is mapped into memory, so it can't be compressed",
+    )
+    return format
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """Every limit that is given holds."""
+
+    min_count: list[int]
+    max_ngrams: int | None
+    max_size: int | None
+    threshold: float | None
+
+    @classmethod
+    def of(
+        cls,
+        min_count: int | Iterable[int],
+        max_ngrams: int | None,
+        max_size: int | str | None,
+        prune: float | None,
+    ) -> "Pruning":
+        """The arguments of `Model.export`, checked."""
+        counts = min_count if isinstance(min_count, Iterable) else [min_count]
+        return cls(
+            [whole_number(count, "min_count", 0) for count in counts],
+            None if max_ngrams is None else whole_number(max_ngrams, "max_ngrams"),
+            None if max_size is None else size_in_bytes(max_size, "max_size", 1),
+            None if prune is None else finite_number(prune, "prune"),
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.min_count or self.max_ngrams or self.max_size or self.threshold)
+
+    def least_counts(self, order: int) -> list[int]:
+        """One for each order, where the last given stands for the rest. Unigrams always stay."""
+        require(
+            len(self.min_count) <= order,
+            f"{option('min_count')} takes at most {order} values, one for each order",
+        )
+        counts = self.min_count + [self.min_count[-1]] * (order - len(self.min_count))
+        counts[0] = 1
+        require(
+            all(max(low, 1) <= max(high, 1) for low, high in pairwise(counts)),
+            f"{option('min_count')} must not fall from one order to the next: an n-gram needs its "
+            "context",
+        )
+        return counts

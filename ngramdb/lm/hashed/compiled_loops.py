@@ -1,0 +1,168 @@
+"""The two inner loops of scoring, compiled by numba. `array_loops` says what they do.
+
+KenLM waits for one cache miss after another. These work out every slot of a batch first, and then
+probe while fetching some slots ahead. Nothing here checks an index: every slot is a remainder of
+its table's size, and every probe is bounded.
+"""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from ngramdb._util.arrays import Array
+from ngramdb._util.cells import PADDING
+from ngramdb.lm.hashed.loops import Hits, backoffs_of
+from ngramdb.lm.vocabulary import OOV
+from ngramdb.modelfiles.hashing import KEY_FACTOR, MURMUR_FACTOR, MURMUR_SHIFT, WORD_FACTOR
+from ngramdb.modelfiles.probing import ABSENT, LONGEST_PROBE, endless_probe
+
+_AHEAD = 24
+_U = np.uint64  # with a signed index, numba would test for a negative one
+_ENDLESS = -2
+
+
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return njit(nogil=True, cache=True, error_model="numpy")(function)
+
+
+def _intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(function))
+
+
+def read_words(data: bytes, table: Array) -> Array:
+    characters = np.frombuffer(data, np.uint8)
+    ids: Array = _read_words(
+        characters, len(data) - len(PADDING), *_columns(table["key"], table["id"])
+    )
+    return ids
+
+
+def extend(n: int, hits: Hits, words: Array, ends: Array, table: Array, logs: Array) -> Hits:
+    columns = _columns(table["key"], table["prob"], backoffs_of(table))
+    places, keys, backoffs, sound = _extend(n, *hits, words, ends, *columns, logs)
+    if not sound:
+        raise endless_probe()
+    return places, keys, backoffs
+
+
+def _columns(*views: Array) -> tuple[Array, ...]:
+    """Read-only, as those of a mapped file are, so that one compilation serves both."""
+    for view in views:
+        view.flags.writeable = False
+    return views
+
+
+@_intrinsic
+def _prefetch(_typing: Any, address: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        int32, pointer = ir.IntType(32), cgutils.voidptr_t
+        signature = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], signature)
+        builder.call(
+            function, [builder.inttoptr(arguments[0], pointer), int32(0), int32(3), int32(1)]
+        )
+
+    return types.void(address), emit
+
+
+@_intrinsic
+def _eight_bytes(_typing: Any, address: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        int64 = ir.IntType(64)
+        return builder.load(builder.inttoptr(arguments[0], int64.as_pointer()), align=1)
+
+    return types.uint64(address), emit
+
+
+@_compiled
+def _find(held: Array, keys: Array, count: int) -> Array:
+    """`probing.find_slots` for the first keys, with _ENDLESS in place of its error."""
+    size, start, stride = _U(len(held)), _U(held.ctypes.data), _U(held.strides[0])
+    slots = np.zeros(count + _AHEAD, np.int64)
+    for i in range(count):
+        slots[i] = keys[i] % size
+    for i in range(count):
+        _prefetch(start + _U(slots[i + _AHEAD]) * stride)
+        slot, key, found = _U(slots[i]), keys[i], _ENDLESS
+        for _ in range(LONGEST_PROBE):
+            there = held[slot]
+            if there == key or there == 0:
+                found = ABSENT if there == 0 else int(np.int64(slot))
+                break
+            slot = _U(0) if slot + _U(1) == size else slot + _U(1)
+        slots[i] = found
+        if found == _ENDLESS:
+            slots[:] = _ENDLESS
+            break
+    return slots
+
+
+@_compiled
+def _read_words(characters: Array, size: int, held: Array, held_ids: Array) -> Array:
+    edges = np.empty(size + 1, np.uint32)
+    count, was_inside = _U(0), False
+    for i in range(size):
+        character = characters[i]
+        inside = (character != 32) & (np.uint8(character - 9) > 4)
+        edges[count] = i  # it stays only if the count moves on, which saves a branch
+        count += _U(inside != was_inside)
+        was_inside = inside
+    keys = np.empty(count >> _U(1), np.uint64)
+    start, factor, shift = _U(characters.ctypes.data), _U(MURMUR_FACTOR), _U(MURMUR_SHIFT)
+    for i in range(len(keys)):
+        address, left = start + _U(edges[2 * i]), _U(edges[2 * i + 1] - edges[2 * i])
+        key = left * factor
+        while left >= _U(8):
+            block = _eight_bytes(address) * factor
+            key = (key ^ (block ^ block >> shift) * factor) * factor
+            address, left = address + _U(8), left - _U(8)
+        key ^= _eight_bytes(address) & (_U(1) << _U(8) * left) - _U(1)
+        key *= factor if left else _U(1)
+        key = (key ^ key >> shift) * factor
+        keys[i] = key ^ key >> shift
+    slots = _find(held, keys, len(keys))
+    ids = np.empty(len(keys), np.int32)
+    for i in range(len(keys)):
+        ids[i] = np.int32(held_ids[_U(slots[i])]) if slots[i] >= 0 else OOV
+    return ids
+
+
+@_compiled
+def _extend(
+    n: int,
+    places: Array,
+    keys: Array,
+    backoffs: Array,
+    words: Array,
+    ends: Array,
+    held: Array,
+    held_probs: Array,
+    held_backoffs: Array,
+    logs: Array,
+) -> tuple[Array, Array, Array, bool]:
+    new_places, new_keys = np.empty_like(places), np.empty_like(keys)
+    count, expected = 0, -1  # the place after the last context
+    for i in range(len(places)):
+        place = places[i]
+        earlier = _U(words[_U(max(place - n + 1, 0))]) + _U(1)
+        new_places[count] = place
+        new_keys[count] = keys[i] * _U(KEY_FACTOR) ^ earlier * _U(WORD_FACTOR)
+        count += place == expected
+        is_context = not ends[_U(place)]
+        logs[_U(place + 1)] += backoffs[i] * is_context
+        expected = place + 1 if is_context else -1
+    slots = _find(held, new_keys, count)
+    new_backoffs, found = np.empty(count), 0
+    for i in range(count):
+        if slots[i] >= 0:
+            slot = _U(slots[i])
+            logs[_U(new_places[i])] = -abs(held_probs[slot])
+            new_places[found], new_keys[found] = new_places[i], new_keys[i]
+            new_backoffs[found] = held_backoffs[slot]
+            found += 1
+    return new_places[:found], new_keys[:found], new_backoffs[:found], slots[0] != _ENDLESS

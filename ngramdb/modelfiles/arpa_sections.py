@@ -1,0 +1,147 @@
+"""An ARPA file's header, and its sections in blocks of whole lines."""
+
+import io
+import os
+import re
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+from ngramdb import limits
+from ngramdb._util.open_stores import is_database
+from ngramdb._util.progress import ProgressMeter
+from ngramdb.errors import InputError
+from ngramdb.inputs.files import InputFile, path_text
+from ngramdb.inputs.streams import read_errors
+from ngramdb.inputs.unpacking import CountedFile, Unpacked
+from ngramdb.results import ProgressCallback
+from ngramdb.settings import MAX_ORDER
+
+_BLOCK_BYTES = 1 << 20
+_PREAMBLE_BYTES = 1 << 20  # are searched for the header
+
+_HEADER = re.compile(rb"(?:^|\A\xef\xbb\xbf)[ \t]*\\data\\\s*\n(?=[ \t]*ngram\s)", re.MULTILINE)
+_OTHER_FORMAT = re.compile(rb"^\s*([iq]ARPA)\b", re.MULTILINE)
+_DECLARATION = re.compile(rb"\s*ngram\s+(\d{1,2})\s*=\s*(\d{1,15})[ \t\r]*\n")
+_HEADING = re.compile(rb"\\(?:(\d{1,2})-grams:|end\\\x1a?)[ \t\r]*\n")
+
+
+class Lines(NamedTuple):
+    """Whole lines of one section."""
+
+    n: int
+    data: bytes
+    line: int  # the number of the first
+
+
+def arpa_input(path: str) -> InputFile:
+    """A model is read more than once, so it can't come through a pipe."""
+    if not os.path.isfile(path):
+        raise InputError(f"cannot read {path_text(path)}: there is no such ordinary file")
+    if is_database(path):
+        raise InputError(f"{path_text(path)} is a store, not a model file; open or merge it")
+    return InputFile(path, None, "arpa", os.path.getsize(path))
+
+
+def looks_like_arpa(head: bytes) -> bool:
+    """Whether a file that starts so has the header of an ARPA file."""
+    return bool(_HEADER.search(head))
+
+
+class ArpaSections:
+    """`order` and `declared` are known once the first block has been asked for."""
+
+    order: int
+    declared: list[int]  # the header's count of each order's n-grams
+
+    def __init__(self, file: InputFile, progress: ProgressCallback | None) -> None:
+        self._file, self._progress = file, progress
+
+    def blocks(self) -> Generator[Lines, None, None]:
+        """From the unigrams to the end, which must be there."""
+        meter = ProgressMeter(self._progress, "reading", self._file.size, "bytes")
+        with (
+            read_errors(self._file),
+            CountedFile(self._file) as raw,
+            io.BufferedReader(Unpacked(self._file, raw)) as file,
+        ):
+            head = file.read(_PREAMBLE_BYTES)
+            start = self._read_header(head)
+            n, line, data = 0, head.count(b"\n", 0, start) + 1, head[start:]
+            while True:
+                more = file.read(_BLOCK_BYTES)
+                meter.advance(raw.position - meter.done)
+                if not more:
+                    data += b"\n"
+                end = data.rfind(b"\n") + 1
+                if len(data) - end > limits.MAX_RUN_CHARS:
+                    raise self._file.error(
+                        line, "the line is longer than the limit of 1,000,000 bytes"
+                    )
+                for lines, heading in _sections(data[:end]):
+                    if not (more or heading):
+                        break
+                    if lines and not lines.isspace():
+                        if not n:
+                            raise self._file.error(line, "expected the heading \\1-grams:")
+                        yield Lines(n, lines, line)
+                    line += lines.count(b"\n")
+                    if heading:
+                        if not (n := self._order_of(heading, n, line)):
+                            return
+                        line += 1
+                if not more:
+                    raise self._file.error(
+                        line + lines.rstrip(b"\n").count(b"\n"),
+                        "the file stops before \\end\\, so it is truncated; copy or build it again",
+                    )
+                data = data[end:] + more
+
+    def _read_header(self, head: bytes) -> int:
+        """Returns where it ends."""
+        header = _HEADER.search(head)
+        if other := _OTHER_FORMAT.search(head, 0, header.start() if header else 100):
+            raise InputError(
+                f"{self._file} is in IRSTLM's {other[1].decode()} format; turn it into ARPA with "
+                "compile-lm's text output"
+            )
+        if not header:
+            raise InputError(
+                f"{self._file} is not an ARPA file in UTF-8: it has no \\data\\ header"
+            )
+        self.declared, position = [], header.end()
+        while (line := _DECLARATION.match(head, position)) and int(line[1]) == len(
+            self.declared
+        ) + 1:
+            self.declared.append(int(line[2]))
+            position = line.end()
+        self.order = len(self.declared)
+        if not 1 <= self.order <= MAX_ORDER:
+            raise self._file.error(
+                head.count(b"\n", 0, position) + 1,
+                f"expected `ngram 1=COUNT` and so on, up to an order of at most {MAX_ORDER}",
+            )
+        return position
+
+    def _order_of(self, heading: bytes, before: int, line: int) -> int:
+        """The order of the section that starts here, or 0 at the end."""
+        match = _HEADING.fullmatch(heading)
+        if match and not match[1]:
+            if any(self.declared[before:]):
+                raise self._file.error(line, f"the file ends without its {before + 1}-grams")
+            return 0
+        if not match or int(match[1]) != before + 1 or before == self.order:
+            expected = f"\\{before + 1}-grams:" if before < self.order else "\\end\\"
+            raise self._file.error(line, f"expected the heading {expected}")
+        return before + 1
+
+
+def _sections(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Runs of whole lines, each with the heading after it. The last has none."""
+    start = position = 0
+    while (backslash := data.find(b"\\", position)) >= 0:
+        line_start = data.rfind(b"\n", 0, backslash) + 1
+        position = data.index(b"\n", backslash) + 1
+        if not data[line_start:backslash].strip():
+            yield data[start:line_start], data[backslash:position]
+            start = position
+    yield data[start:], b""

@@ -1,0 +1,80 @@
+"""KenLM's hash table: an array of buckets, probed linearly from `key % size`. Key 0 is empty."""
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, lexical_order
+from ngramdb.errors import InputError
+
+ABSENT = -1
+SPACE_FACTOR = 1.5  # buckets for each entry
+
+WORD_BUCKET = np.dtype([("key", "<u8"), ("id", "<u4")])
+
+# Tables that are two thirds full have runs of a few hundred buckets. A damaged one may have no end.
+LONGEST_PROBE = 20_000
+
+
+def table_size(entries: int, space_factor: float = SPACE_FACTOR) -> int:
+    """The number of buckets, rounded as KenLM rounds it."""
+    return max(entries + 1, int(np.float32(space_factor) * np.float32(entries)))
+
+
+def homes(keys: Array, size: int) -> Array:
+    """Where the search for each key starts. numpy's `//` is much faster than its `%`."""
+    slots: Array = keys - keys // np.uint64(size) * np.uint64(size)
+    return slots.view(np.int64)
+
+
+def find_slots(table: Array, keys: Array) -> Array:
+    """The bucket of each key, or ABSENT."""
+    held = table["key"]
+    found = slots = homes(keys, len(table))
+    places = None  # of the keys that are still sought, once that is not all of them
+    for _ in range(LONGEST_PROBE):
+        there = held[slots]
+        taken, empty = np.flatnonzero((there != keys) & (there != 0)), np.flatnonzero(there == 0)
+        keys, slots = keys.take(taken), slots.take(taken) + 1
+        slots[slots == len(table)] = 0
+        found[empty if places is None else places.take(empty)] = ABSENT
+        places = taken if places is None else places.take(taken)
+        found[places] = slots
+        if not len(places):
+            return found
+    raise endless_probe()
+
+
+def endless_probe() -> InputError:
+    """The error for a table in which a search meets no empty bucket."""
+    return InputError("the model file is damaged: one of its hash tables is full; build it again")
+
+
+def built(entries: Array) -> Array:
+    """A table of some buckets. Of those with equal keys, the first is the one that is found."""
+    size = table_size(len(entries))
+    table, overflow = filled(entries, homes(entries["key"], size), size)
+    wrap_around(table, overflow)
+    return table
+
+
+def filled(entries: Array, starts: Array, size: int) -> tuple[Array, Array]:
+    """A stretch of table with each entry at or after its start, and those that ran past it."""
+    order, steps = lexical_order(starts[None]), np.arange(len(starts))
+    slots = np.maximum.accumulate(starts.take(order) - steps) + steps
+    fitting = int(slots.searchsorted(size))
+    table, whole = np.zeros(size, entries.dtype), f"V{entries.itemsize}"  # copied as plain bytes
+    table.view(whole)[slots[:fitting]] = entries.view(whole).take(order[:fitting])
+    return table, entries[order[fitting:]]
+
+
+def wrap_around(table: Array, overflow: Array) -> None:
+    """Put what ran past a table's end in its first empty buckets."""
+    if len(overflow):
+        table[np.flatnonzero(table["key"] == 0)[: len(overflow)]] = overflow
+
+
+def buckets(dtype: np.dtype[np.void], *columns: Array) -> Array:
+    """Entries from their fields. Columns that the type has no field for are left out."""
+    entries = np.empty(len(columns[0]), dtype)
+    for name, column in zip(dtype.names or (), columns, strict=False):
+        entries[name] = column
+    return entries

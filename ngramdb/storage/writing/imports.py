@@ -1,0 +1,84 @@
+"""Writing and deleting the n-grams of an imported model."""
+
+import json
+from contextlib import closing
+from itertools import groupby
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+from ngramdb._util.progress import ProgressMeter
+from ngramdb._util.threads import read_ahead
+from ngramdb.counting.rows import Rows
+from ngramdb.counting.sorter import Sorter
+from ngramdb.errors import ModelError
+from ngramdb.messages import few, warn
+from ngramdb.modelfiles.listing import NgramListing
+from ngramdb.settings import Resources
+from ngramdb.storage import bulk
+from ngramdb.storage.layout import schema
+from ngramdb.storage.lookup.imported import ImportDigest, as_integers
+from ngramdb.storage.writing.token_ids import TokenIds
+from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.tokens.symbols import NO_ID, RESERVED
+
+
+def write_import(
+    transaction: Transaction,
+    model: int,
+    listing: NgramListing,
+    resources: Resources,
+    meter: ProgressMeter,
+) -> None:
+    """Fill a model that has no rows. Of n-grams that are listed twice, the first stays."""
+    driver, entries = transaction.connection.driver, listing.entries()
+    words, repeats = [*RESERVED, *listing.words], 0
+    ids = _token_ids(transaction, words)
+    digest, ids_by_listed = (
+        ImportDigest(listing.order, words, ids),
+        np.append(NO_ID, ids).astype(np.int32),
+    )
+    for n, blocks in groupby(entries, lambda block: len(block.ngrams)):
+        with closing(Sorter(resources.batch_size(n), resources.spill_dir, Rows.firsts)) as sorter:
+            for block in blocks:
+                sorter.add(Rows(ids_by_listed.take(block.ngrams), as_integers(block)))
+                repeats += len(block.probs)
+            sorter.flush()
+            meter.expect(sorter.sorted_rows)
+            with read_ahead(sorter.blocks()) as in_order:
+                for rows in in_order:
+                    bulk.replace_rows(driver, schema.arpa[n], model, rows)
+                    digest.add(rows)
+                    meter.advance(len(rows))
+    if repeats := repeats - sum(digest.ngrams):
+        warn(f"left out {repeats:,} n-gram(s) that the model had already listed")
+    driver.execute(
+        "REPLACE INTO _imports VALUES (?, ?, ?, ?)",
+        (model, listing.order, json.dumps(digest.ngrams), digest.checksum),
+    )
+    driver.execute(
+        "UPDATE _models SET vocab_size = ?, revision = (SELECT revision + 1 FROM _settings) "
+        "WHERE id = ?",
+        (len(words) - 1, model),
+    )
+
+
+def delete_import(transaction: Transaction, model: int) -> Array:
+    """Returns the ids of the tokens that it held."""
+    execute = transaction.connection.driver.execute
+    held = execute("SELECT t1 FROM _arpa_1 WHERE model = ?", [model]).fetchall()
+    for table in *schema.arpa.values(), schema.imports:
+        execute(f"DELETE FROM {table.name} WHERE model = ?", [model])
+    return np.array(held, np.int64).ravel()
+
+
+def _token_ids(transaction: Transaction, words: list[str]) -> Array:
+    ids = bulk.token_ids(transaction.connection.driver, words)
+    new = [word for word, id in zip(words, ids.tolist(), strict=True) if id == NO_ID]
+    if new and transaction.settings.fixed_vocab:
+        raise ModelError(
+            f"the store has a fixed vocabulary, which lacks {len(new):,} of the model's words: "
+            f"{few(new)}; import it into another store"
+        )
+    ids[ids == NO_ID] = TokenIds(transaction).add(new)
+    return ids
