@@ -14,6 +14,7 @@ MAX_ORDER = 10
 # A store reads text by the rules of its creation for good, so that its words stay reachable.
 # Rules 2 lower `İ` to a plain `i`, and read `<UNK>` as `<unk>`.
 TOKEN_RULES = 2
+_RESERVED_BYTES = 120 << 20
 DEFAULT_MODEL = "default"
 DEFAULT_MEMORY = "512M"
 DEFAULT_SMOOTHING = "kneser-ney"
@@ -66,11 +67,12 @@ class Resources:
     def batch_size(self, order: int) -> int:
         """How many n-grams to sort at once.
 
-        A quarter of the memory is left to Python and SQLite. The rest is shared by the counting
-        threads and the three batches on their way to the tables.
+        A quarter of the memory, or what they need if that is more, is left to Python and SQLite.
+        The rest is shared by the counting threads and the three batches on their way to the tables.
         """
-        bytes_to_sort_one = 96 + 20 * order
-        return max(self.memory * 3 // 4 // (self.jobs + 3) // bytes_to_sort_one, 8)
+        bytes_to_sort_one = 100 + 20 * order
+        free = max(min(self.memory * 3 // 4, self.memory - _RESERVED_BYTES), self.memory // 4)
+        return max(free // (self.jobs + 3) // bytes_to_sort_one, 8)
 
 
 def threads(jobs: int | None) -> int:

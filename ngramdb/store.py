@@ -14,9 +14,9 @@ from ngramdb.inputs.corpus import Corpus, vocabulary_of
 from ngramdb.inputs.files import Listing, Paths, as_paths
 from ngramdb.inputs.options import ColumnNames, ReadOptions
 from ngramdb.inputs.texts import DETAILED_BATCH_CHARS, Texts, documents_of, growing_batches
+from ngramdb.lm.counted_classes import classes_of
 from ngramdb.lm.spec import Mix, ModelSpec, model_named
 from ngramdb.lm.store_handle import StoreHandle
-from ngramdb.lm.stored import classes_of
 from ngramdb.messages import option
 from ngramdb.model import Model
 from ngramdb.query import classify, describe

@@ -16,6 +16,8 @@ Array = NDArray[Any]
 
 TOKEN_BITS = 31
 
+_FEW_KEYS = 200  # for so few, the number of numpy calls matters more than their speed
+
 
 def lexical_order(keys: Array) -> Array:
     """The permutation that sorts the keys.
@@ -24,6 +26,10 @@ def lexical_order(keys: Array) -> Array:
     sorting plain integers is several times faster than `argsort` or `lexsort`.
     """
     size = keys.shape[1]
+    if size < _FEW_KEYS:
+        return np.lexsort(keys[::-1]) if len(keys) else np.arange(size)
+    if len(keys) > 1 and (keys[0] == keys[0, 0]).all():  # as when they all belong to one model
+        keys = keys[1:]
     positions = np.arange(size)
     position_bits = size.bit_length()
     token_bits = int(keys.max(initial=1)).bit_length()
@@ -46,11 +52,9 @@ def lexical_order(keys: Array) -> Array:
 
 def group_starts(keys: Array) -> Array:
     """Where each run of equal keys begins."""
-    differs = np.zeros(keys.shape[1], bool)
-    differs[:1] = True
-    for tokens in keys:
-        differs[1:] |= tokens[1:] != tokens[:-1]
-    return np.flatnonzero(differs)
+    differs = np.ones(keys.shape[1], bool)
+    np.logical_or.reduce(keys[:, 1:] != keys[:, :-1], axis=0, out=differs[1:])
+    return differs.nonzero()[0]
 
 
 def group_numbers(starts: Array, size: int) -> Array:
@@ -60,6 +64,8 @@ def group_numbers(starts: Array, size: int) -> Array:
 
 def group_sums(values: Array, starts: Array) -> Array:
     """The sum of each group of integers along the last axis."""
+    if 0 < len(starts) < _FEW_KEYS:
+        return np.add.reduceat(values, starts, axis=-1, dtype=np.int64)
     totals = np.cumsum(values, axis=-1, dtype=np.int64)
     sums: Array = totals.take(np.append(starts, values.shape[-1])[1:] - 1, axis=-1)
     sums[..., 1:] = np.diff(sums, axis=-1)
@@ -75,15 +81,40 @@ def exact_sums(values: Array, starts: Array) -> Array:
 
 def distinct(keys: Array) -> tuple[Array, Array]:
     """The distinct keys in order, and the place of each given key among them."""
-    if len(keys) == 1 and keys.max(initial=0) < keys.size:  # dense enough to need no sort
-        present = np.bincount(keys[0]) > 0
-        return np.flatnonzero(present).astype(keys.dtype)[None], (present.cumsum() - 1)[keys[0]]
+    if keys.size and keys[-1].max() < keys.shape[1] and (keys[:-1] == keys[:-1, :1]).all():
+        present = np.bincount(keys[-1]) > 0  # only the last row varies, and densely: no sort
+        found = keys[:, :1].repeat(np.count_nonzero(present), axis=1)
+        found[-1] = np.flatnonzero(present)
+        return found, (present.cumsum() - 1)[keys[-1]]
     order = lexical_order(keys)
     ordered = keys.take(order, axis=1)
     starts = group_starts(ordered)
     inverse = np.empty_like(order)
     inverse[order] = group_numbers(starts, len(order))
     return ordered.take(starts, axis=1), inverse
+
+
+def tallied(keys: Array) -> tuple[Array, Array]:
+    """The distinct keys in order, and how often each occurs."""
+    least = keys.min(axis=1)
+    widths = [int(spread).bit_length() for spread in keys.max(axis=1) - least]
+    if sum(widths) > 63:
+        ordered = keys.take(lexical_order(keys), axis=1)
+        starts = group_starts(ordered)
+        return ordered.take(starts, axis=1), np.diff(starts, append=keys.shape[1])
+    # A whole key fits in one integer, so it can be sorted with no permutation to apply.
+    packed = np.zeros(keys.shape[1], np.int64)
+    for tokens, low, width in zip(keys, least, widths, strict=True):
+        if width:
+            packed <<= width
+            packed |= tokens - low
+    packed.sort()
+    starts = group_starts(packed[None])
+    packed, found = packed.take(starts), np.empty((len(keys), len(starts)), keys.dtype)
+    for row in reversed(range(len(keys))):
+        found[row] = (packed & (1 << widths[row]) - 1) + least[row]
+        packed >>= widths[row]
+    return found, np.diff(starts, append=keys.shape[1])
 
 
 def paired(parents: Array, tokens: Array) -> Array:

@@ -5,7 +5,7 @@ from contextlib import closing
 from itertools import islice
 
 from ngramdb._util.progress import ProgressMeter
-from ngramdb.build.recount import count_into
+from ngramdb.build.recount import ModelChunk, count_into
 from ngramdb.build.workers import Workers
 from ngramdb.counting.delta import Delta
 from ngramdb.errors import DamageError
@@ -16,7 +16,6 @@ from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.kept_text import texts_of, unpacked
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.writing.token_ids import TokenIds
-from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.digest import TextDigest
 
 _MAX_PROBLEMS = 20  # for the file, and for each model
@@ -50,16 +49,16 @@ def _model_problems(
         yield str(error)
     altered = []
 
-    def chunks() -> Iterator[Chunk]:
+    def chunks() -> Iterator[ModelChunk]:
         for text, *recorded in texts_of(snapshot.connection, model.id):
             digest = TextDigest()
             for chunk in unpacked(snapshot.connection, [text]):
                 digest.add(chunk)
-                yield chunk
+                yield model.id, chunk
             if recorded != [digest.sha256, digest.sentences, digest.words]:
                 altered.append(f"the kept text with sha256 {recorded[0]} doesn't match its record")
 
     with closing(Delta(snapshot.settings.order, workers.resources)) as delta:
-        count_into(delta, 1, chunks(), TokenIds(snapshot), workers, meter)
+        count_into(delta, 1, chunks(), TokenIds(snapshot, workers.resources), workers, meter)
         yield from altered
         yield from count_problems(snapshot, model, delta)

@@ -22,11 +22,11 @@ def check_count_file(
     """Refuse a file of another order or with gaps. A new store may take its order from it."""
     if transaction.order_is_open:
         transaction.set_order(part.counts_order)
-    order, vocabulary = transaction.settings.order, TokenIds(transaction)
+    order, vocabulary = transaction.settings.order, TokenIds(transaction, resources)
 
     def ngrams() -> Iterator[Array]:
         for chunk in map(Chunk.unpack, tokenized.blobs(part)):
-            (ids,) = vocabulary.encode([chunk])
+            ids = vocabulary.encode(chunk)
             for keys in (ids.take(indices) for indices, _ in chunk.rows()):
                 if len(keys) == part.counts_order != order:
                     # A corpus of short sentences has no longer n-grams to list.

@@ -66,4 +66,4 @@ def keep_import(
         meter = ProgressMeter(workers.progress, "writing", None, "n-grams")
         write_import(transaction, model, listing, workers.resources, meter)
         if not transaction.settings.fixed_vocab:
-            TokenIds(transaction).forget_unused(held)
+            TokenIds(transaction, workers.resources).forget_unused(held)

@@ -33,6 +33,7 @@ from ngramdb.tokens.tokenizer import Text
 
 _TASK_BYTES = 2_000_000  # small files share a task, up to this size
 _FILE_BYTES = 4_000  # what opening a file costs
+_SMALL_FILE_BYTES = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,10 +148,13 @@ class _Ingestion:
 
     def read(self, files: list[InputFile]) -> None:
         read = partial(read_files, self.job)
-        on_disk = ((file, self._known(file)) for file in files if file.size is not None)
-        groups = batches(on_disk, lambda item: (item[0].size or 0) + _FILE_BYTES, _TASK_BYTES)
+        on_disk = [file for file in files if file.size is not None]
+        tasks = ((file, self._known(file)) for file in on_disk)
+        groups = batches(tasks, lambda item: (item[0].size or 0) + _FILE_BYTES, _TASK_BYTES)
+        # Threads that do little but open files only get in each other's way.
+        are_small = sum(file.size or 0 for file in on_disk) < len(on_disk) * _SMALL_FILE_BYTES
         meter, done = self.job.meter, 0
-        with closing(self._workers.map(read, groups)) as results:
+        with closing(self._workers.map(read, groups, threaded=not are_small)) as results:
             for of_task in results:
                 for tokenized in of_task:
                     self.take(tokenized)
@@ -208,9 +212,8 @@ class _Ingestion:
         return [entry for entry in counted if self.labelling or entry.model == self._model]
 
     def _known(self, file: InputFile) -> str:
-        model = file.label or self._model
-        entries = self.ledger.named(file.name or "")
-        return next((entry.fingerprint for entry in entries if entry.model == model), "")
+        entry = self.ledger.source(file.name or "", file.label or self._model)
+        return entry.fingerprint if entry else ""
 
 
 def _warn_of_lookalikes(labels: list[str]) -> None:

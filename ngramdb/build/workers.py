@@ -7,6 +7,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecu
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from typing import Any, cast
 
 import numpy as np
@@ -30,12 +31,21 @@ class Workers:
     resources: Resources
     progress: ProgressCallback | None
     tasks: int  # in flight at once
+    is_local: bool  # the executor is our own threads
     wait: Callable[[Future[Any]], Any] = Future.result
 
     def map(
-        self, function: Callable[[Item], Result], items: Iterable[Item]
+        self, function: Callable[[Item], Result], items: Iterable[Item], threaded: bool = True
     ) -> Generator[Result, None, None]:
-        return bounded_map(self.executor, function, items, self.tasks, self.wait)
+        """In order. Our own threads are left idle for a lone item, or unless `threaded`."""
+        items = iter(items)
+        head = list(islice(items, 2))
+        if self.is_local and (len(head) < 2 or not threaded):
+            yield from map(function, chain(head, items))
+        else:
+            yield from bounded_map(
+                self.executor, function, chain(head, items), self.tasks, self.wait
+            )
 
 
 @contextmanager
@@ -61,9 +71,10 @@ def start_workers(
             stack.enter_context(client)
             tasks = max(tasks, sum(client.nthreads().values()))
             executor, wait = client.get_executor(pure=False), partial(_while_workers_live, client)
+        is_local = executor is None
         executor = executor or stack.enter_context(ThreadPoolExecutor(resources.jobs))
         try:
-            yield Workers(executor, resources, progress, tasks, wait)
+            yield Workers(executor, resources, progress, tasks, is_local, wait)
         except failures as error:
             raise NgramDBError(
                 f"the workers failed, so nothing was written ({error!r}); see their logs"

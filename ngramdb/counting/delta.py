@@ -1,15 +1,16 @@
-"""A signed change to one model's counts, gathered before it is applied.
+"""A signed change to the counts of some models, gathered before it is applied.
 
-Each n-gram has two values: its raw count and its adjusted count. Only n-grams that nothing can
-extend to the left are counted from text: those of the highest order and those that begin with
-`<s>`. The rest follow from them when the delta is applied, highest order first.
+A key is the model's id and then the n-gram, so that one pass serves any number of models. Each
+n-gram has two values: its raw count and its adjusted count. Only n-grams that nothing can extend
+to the left are counted from text: those of the highest order and those that begin with `<s>`. The
+rest follow from them when the delta is applied, highest order first.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from ngramdb._util.arrays import Array
+from ngramdb._util.arrays import Array, tallied
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
 from ngramdb.counting.windows import windows
@@ -18,17 +19,21 @@ from ngramdb.tokens.symbols import NO_ID, START_ID
 
 
 def count_batch(batch: Array, order: int, sign: int) -> list[Rows]:
-    """Sorted counts of a batch of ids, one run for each order that has any. Runs on a worker."""
-    keys = windows(batch, order)
-    counted = Rows(keys, np.full((1, keys.shape[1]), sign, np.int8)).summed()
+    """Sorted counts, one run for each order that has any. It runs on a worker.
+
+    The batch has a row of token ids with their history, above a row with the model of each.
+    """
+    ids, models = batch
+    keys = np.vstack([models[order - 1 :], windows(ids, order)])
+    keys, counts = tallied(keys)
+    counted = Rows(keys, sign * counts[None])
+    lengths = (keys[1:] != NO_ID).sum(axis=0, dtype=np.int8)
     runs = []
-    start = 0
-    for n in range(1, order + 1):  # padding sorts first, so shorter n-grams do
-        stop = len(counted) if n == order else int(np.sum(counted.keys[-n - 1] == NO_ID))
-        if stop > start:
-            rows = counted[start:stop]
-            runs.append(_with_adjusted(rows.keys[-n:], rows.values[0], order).narrowed())
-        start = stop
+    for n in range(1, order + 1):
+        if rows := counted.where(lengths == n):
+            runs.append(
+                _with_adjusted(rows.keys[[0, *range(-n, 0)]], rows.values[0], order).narrowed()
+            )
     return runs
 
 
@@ -37,7 +42,12 @@ def _with_adjusted(keys: Array, counts: Array, order: int) -> Rows:
 
     The highest order keeps none, since it is only ever asked for raw counts.
     """
-    return Rows(keys, np.stack([counts, counts * (keys[0] == START_ID) * (len(keys) < order)]))
+    adjusted = counts * (keys[1] == START_ID) if len(keys) - 1 < order else np.zeros_like(counts)
+    return Rows(keys, np.stack([counts, adjusted]))
+
+
+def _suffixes(keys: Array) -> Array:
+    return np.delete(keys, 1, axis=0)
 
 
 class Delta:
@@ -49,21 +59,23 @@ class Delta:
         self._sorters = [Sorter(self.batch_size, resources.spill_dir) for _ in range(order)]
 
     def add_run(self, rows: Rows) -> None:
-        self._sorters[len(rows.keys) - 1].add_run(rows)
+        """Add rows of one order that are distinct and in key order."""
+        self._sorters[len(rows.keys) - 2].add_run(rows)
 
-    def add_counts(self, keys: Array, counts: Array) -> None:
+    def add_counts(self, model: int, ngrams: Array, counts: Array) -> None:
         """Add rows of a count file.
 
         It lists lower orders itself, so what each row will pass to its suffix is cancelled here.
         """
+        keys = np.vstack([np.full_like(ngrams[0], model), ngrams])
         self.add_run(_with_adjusted(keys, counts, self.order).summed())
-        if len(keys) > 1:
-            self.add_run(Rows(keys[1:], np.stack([-counts, np.zeros_like(counts)])).summed())
+        if len(ngrams) > 1:
+            self.add_run(Rows(_suffixes(keys), np.stack([-counts, np.zeros_like(counts)])).summed())
 
     def pass_down(self, keys: Array, counts: Array, births: Array) -> None:
         """Give the suffixes of changed n-grams their occurrences and their left neighbours."""
-        if len(keys) > 1:
-            self._sorters[len(keys) - 2].add(Rows(keys[1:], np.stack([counts, births])))
+        if (n := len(keys) - 1) > 1:
+            self._sorters[n - 2].add(Rows(_suffixes(keys), np.stack([counts, births])))
 
     def blocks(self, n: int) -> Iterator[Rows]:
         """The changes of one order, in key order. Higher orders must be passed down first."""

@@ -21,6 +21,10 @@ class Rows:
     def __getitem__(self, part: slice) -> "Rows":
         return Rows(self.keys[:, part], self.values[:, part])
 
+    def of_model(self, model: int) -> "Rows":
+        """The same rows with a model's id before their keys."""
+        return Rows(np.vstack([np.full(len(self), model, self.keys.dtype), self.keys]), self.values)
+
     def where(self, wanted: Array) -> "Rows":
         if wanted.all():
             return self

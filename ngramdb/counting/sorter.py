@@ -93,7 +93,12 @@ class Sorter:
         self.sorted_rows += len(rows)
         if rows:
             self._runs.append(_Run(self._spool))
-            self._runs[-1].append(rows)
+            if self.sorted_rows <= min(
+                _ROWS_PER_RUN, self._batch_size
+            ):  # a small write spills nothing
+                self._runs[-1].buffer = rows
+            else:
+                self._runs[-1].append(rows)
 
     def continue_run(self, rows: Rows) -> None:
         """Add such rows that also come after all those of the last run."""
@@ -110,6 +115,11 @@ class Sorter:
 
     def blocks(self) -> Iterator[Rows]:
         """Everything that was added. This uses the sorter up."""
+        if not any(run.unread for run in self._runs):  # it is all in memory, so one sort will do
+            parts = [run.buffer for run in self._runs if run.buffer] + self._unsorted
+            self._runs, self._unsorted = [], []
+            if parts and (rows := self._combine(Rows.join(parts))):
+                yield rows
         self.flush()
         runs, self._runs = self._runs, []
         fan_in = min(max(self._batch_size // _ROWS_PER_RUN, 4), _MAX_RUNS_PER_MERGE)

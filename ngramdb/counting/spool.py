@@ -20,7 +20,8 @@ class Spool:
     def __init__(self, folder: str | None, contents: bytes = b"") -> None:
         self._folder = folder
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115
-        self.append(contents)
+        if contents:
+            self.append(contents)
 
     def append(self, data: bytes | memoryview) -> Extent:
         try:

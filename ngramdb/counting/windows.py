@@ -15,21 +15,25 @@ _IDS_AT_ONCE = 1_500_000  # windows × order
 
 
 def with_history(pieces: Iterable[Array], order: int, size: int) -> Iterator[Array]:
-    """Recut a stream into batches of `size` ids, each after the `order - 1` ids before it."""
+    """Recut a stream into batches of `size` ids, each after the `order - 1` ids before it.
+
+    The pieces may have further rows below their ids, which are cut with them.
+    """
     history = order - 1
-    pending = [np.full(history, STOP_ID, np.int32)]
+    pending: list[Array] = []
     held = 0
     for piece in pieces:
+        pending = pending or [np.full((*piece.shape[:-1], history), STOP_ID, np.int32)]
         pending.append(piece)
-        held += len(piece)
+        held += piece.shape[-1]
         if held >= size:
-            stream = np.concatenate(pending, dtype=np.int32)
+            stream = np.concatenate(pending, axis=-1, dtype=np.int32)
             while held >= size:
-                yield stream[: history + size]
-                stream, held = stream[size:], held - size
+                yield stream[..., : history + size]
+                stream, held = stream[..., size:], held - size
             pending = [stream]
     if held:
-        yield np.concatenate(pending, dtype=np.int32)
+        yield np.concatenate(pending, axis=-1, dtype=np.int32)
 
 
 def continuing(windows: Array) -> Array:

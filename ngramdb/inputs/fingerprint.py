@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import suppress
 from dataclasses import fields, replace
+from functools import lru_cache
 
 from ngramdb.inputs.files import InputFile
 from ngramdb.inputs.options import ReadOptions
@@ -27,14 +28,18 @@ _ALWAYS_HASHED = [
 def fingerprint(file: InputFile, options: ReadOptions) -> str:
     """Empty for a stream, or for a file that can't be read: reading it will name the error."""
     if file.size is not None:
-        described = _described(replace(options, include=(), exclude=(), format=file.format))
-        with suppress(OSError), open(file.path, "rb") as raw:
-            return hashlib.file_digest(raw, lambda: hashlib.sha256(described)).hexdigest()[:32]
+        digest = hashlib.sha256(_described(options, file.format))
+        with suppress(OSError), open(file.path, "rb", buffering=0) as raw:
+            while block := raw.read(1 << 16):
+                digest.update(block)
+            return digest.hexdigest()[:32]
     return ""
 
 
-def _described(options: ReadOptions) -> bytes:
+@lru_cache(16)
+def _described(options: ReadOptions, format: str) -> bytes:
     """Any other option counts only where it is set, so that adding one changes no fingerprint."""
+    options = replace(options, include=(), exclude=(), format=format)
     names = _ALWAYS_HASHED + sorted(
         each.name
         for each in fields(options)

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from ngramdb import limits
+from ngramdb._util.outfiles import compression_of
 from ngramdb.errors import InputError
 from ngramdb.inputs.files import STDIN, InputFile
 
@@ -21,6 +22,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
     b"BZh": bz2.BZ2Decompressor,
     b"\xfd7zXZ\0": lzma.LZMADecompressor,
 }
+_OTHER_SIGNATURES = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"  # gzip and zstd
 
 
 class CountedFile(io.RawIOBase):
@@ -69,17 +71,22 @@ class Unpacked(io.RawIOBase):
         super().close()
 
     def _read(self) -> Generator[bytes, None, None]:
-        from xopen import xopen
-
         with io.BufferedReader(self._raw) as packed:
             for signature, decompressor in _DECOMPRESSORS.items():
                 if packed.peek(len(signature)).startswith(signature):
                     yield from self._limited(_streams(packed, decompressor))
                     return
+            if not (
+                compression_of(self._file.path) or packed.peek(4).startswith(_OTHER_SIGNATURES)
+            ):
+                yield from iter(partial(packed.read1, _BLOCK_BYTES), b"")
+                return
             # With threads, xopen reads a truncated .zst file without complaint.
+            from xopen import xopen
+
             with xopen(packed, "rb", threads=0) as file:
                 blocks = iter(partial(file.read1, _BLOCK_BYTES), b"")  # type: ignore[attr-defined]
-                yield from blocks if file is packed else self._limited(blocks)
+                yield from self._limited(blocks)
 
     def _limited(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         """What unpacks suspiciously well is held back, since parsing it would delay the refusal."""

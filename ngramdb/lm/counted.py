@@ -16,8 +16,6 @@ from ngramdb.storage.lookup.base import Lookup, ModelRow
 from ngramdb.tokens.symbols import STOP_ID
 
 _CACHED_PROBABILITIES = 4_000_000  # in whole distributions
-_CACHED_LISTS = 2048  # of a context's commonest followers
-_LONGEST_CACHED_LIST = 1024
 
 
 class CountedModel(LanguageModel):
@@ -42,7 +40,6 @@ class CountedModel(LanguageModel):
         self.uniform = 1 / estimator.vocab_size
         self._base = base
         self._context_weights = ContextWeights(lookup, row.id, estimator, self._lower_probabilities)
-        self._commonest = lru_cache(_CACHED_LISTS)(lookup.commonest_followers)
         distributions = max(_CACHED_PROBABILITIES // max(len(vocabulary), 500), 2 * self.order)
         self._distributions = lru_cache(distributions)(self._distribution)
 
@@ -69,18 +66,14 @@ class CountedModel(LanguageModel):
         """Each order's commonest followers. Any other token has a lower count at every order."""
         if self._base:
             return super().candidates(context, width)
-        cached = width <= _LONGEST_CACHED_LIST
-        commonest = self._commonest if cached else self.lookup.commonest_followers
         found, bound = [np.empty(0, np.int64)], self.uniform
         for level in self.ngram_levels((*context, STOP_ID)):
             ceiling = 0
             if level.total:
                 adjusted = self.estimator.is_adjusted(level.order)
-                ids, counts = commonest(
-                    self.row.id, last(context, level.order - 1), adjusted, width
-                )
+                recent = last(context, level.order - 1)
+                ids, ceiling = self.lookup.commonest(self.row.id, recent, level, adjusted, width)
                 found.append(ids)
-                ceiling = int(counts.min()) if level.followers > width else 0
             # Discounts can make a small count worth more than the next.
             possible = np.minimum([*range(LARGEST_TALLIED + 1), ceiling], ceiling)
             bound = float(self.estimator.probability([replace(level, count=possible)], bound).max())

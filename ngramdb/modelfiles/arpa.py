@@ -136,7 +136,9 @@ class ArpaFile:
         ids = np.arange(1, len(wanted) + 1, dtype=np.int32)
         self._unigrams = Entries(ids[None], probs[wanted], backoffs[wanted])
         keys = word_keys([*RESERVED, *self.words, CAPITAL_UNKNOWN])
-        self._word_table = built(buckets(WORD_BUCKET, keys, np.append(ids, UNKNOWN_ID)))
+        self._word_table = built(
+            buckets(WORD_BUCKET, keys, np.append(ids, UNKNOWN_ID)), space_factor=4
+        )
 
     def _parse(self, block: Lines) -> Entries:
         data, starts, lengths, probs, backoffs = self._fields(block)

@@ -12,6 +12,7 @@ WORD_BUCKET = np.dtype([("key", "<u8"), ("id", "<u4")])
 
 # Tables that are two thirds full have runs of a few hundred buckets. A damaged one may have no end.
 LONGEST_PROBE = 20_000
+_KEYS_PER_ROUND = 20_000
 
 
 def table_size(entries: int, space_factor: float = SPACE_FACTOR) -> int:
@@ -27,20 +28,32 @@ def homes(keys: Array, size: int) -> Array:
 
 def find_slots(table: Array, keys: Array) -> Array:
     """The bucket of each key, or ABSENT."""
-    held = table["key"]
-    found = slots = homes(keys, len(table))
-    places = None  # of the keys that are still sought, once that is not all of them
-    for _ in range(LONGEST_PROBE):
-        there = held[slots]
-        taken, empty = np.flatnonzero((there != keys) & (there != 0)), np.flatnonzero(there == 0)
-        keys, slots = keys.take(taken), slots.take(taken) + 1
-        slots[slots == len(table)] = 0
-        found[empty if places is None else places.take(empty)] = ABSENT
-        places = taken if places is None else places.take(taken)
-        found[places] = slots
-        if not len(places):
-            return found
-    raise endless_probe()
+    whole = table.view(f"V{table.itemsize}")  # taking whole buckets is quicker than an odd stride
+    slots = homes(keys, len(table))
+    there = whole.take(slots).view(table.dtype)["key"]
+    found = np.where(there == 0, ABSENT, slots)
+    places = np.flatnonzero((there != keys) & (there != 0))  # of the keys that are still sought
+    keys, slots, probed = keys.take(places), slots.take(places), 1
+    while len(places):
+        if probed > LONGEST_PROBE:
+            raise endless_probe()
+        # The fewer are left, the more buckets each gets at once, since every round costs the same.
+        width = min(max(_KEYS_PER_ROUND // len(places), 1), 64)
+        tried = slots + np.arange(probed, probed + width)[:, None]
+        there = whole.take(tried, mode="wrap").view(table.dtype)["key"]
+        stops = (there == keys) | (there == 0)
+        is_done = stops.any(axis=0)
+        done, left = np.flatnonzero(is_done), np.flatnonzero(~is_done)
+        cells = done if width == 1 else stops.take(done, axis=1).argmax(axis=0) * len(places) + done
+        empty = there.ravel().take(cells) == 0
+        found[places.take(done)] = np.where(empty, ABSENT, tried.take(cells) % len(table))
+        places, keys, slots, probed = (
+            places.take(left),
+            keys.take(left),
+            slots.take(left),
+            probed + width,
+        )
+    return found
 
 
 def endless_probe() -> InputError:
@@ -48,9 +61,9 @@ def endless_probe() -> InputError:
     return InputError("the model file is damaged: one of its hash tables is full; build it again")
 
 
-def built(entries: Array) -> Array:
+def built(entries: Array, space_factor: float = SPACE_FACTOR) -> Array:
     """A table of some buckets. Of those with equal keys, the first is the one that is found."""
-    size = table_size(len(entries))
+    size = table_size(len(entries), space_factor)
     table, overflow = filled(entries, homes(entries["key"], size), size)
     wrap_around(table, overflow)
     return table

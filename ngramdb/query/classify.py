@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ngramdb._util.arrays import Array, distinct, log10s
+from ngramdb._util.arrays import Array, distinct, group_starts, log10s
 from ngramdb.counting.windows import all_windows
 from ngramdb.errors import InputError
 from ngramdb.lm.classes import Classes
@@ -40,9 +40,12 @@ def _likelihoods(classes: Classes, batch: Batch, counted: Array) -> Array:
     for windows, _ in all_windows([batch.ids], classes.models[0].order):
         places = np.flatnonzero(counted[done : done + windows.shape[1]])
         ngrams, inverse = distinct(windows.take(places, axis=1))
-        for row, model in zip(totals, classes.models, strict=True):
-            logs = log10s(model.probabilities(ngrams)[0])
-            row += np.bincount(owners[done + places], logs.take(inverse), texts)
+        whose = owners[done + places]
+        starts, row = group_starts(whose[None]), 0
+        for probabilities in classes.probabilities(ngrams):
+            logs = log10s(probabilities).take(inverse, axis=1)
+            totals[row : row + len(logs), whose[starts]] += np.add.reduceat(logs, starts, axis=1)
+            row += len(logs)
         done += windows.shape[1]
     return totals
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
@@ -31,9 +32,13 @@ def score_batch(
         logs = log10s(probabilities)
     else:
         logs = model.log10_probabilities(batch.ids, bos)
-    oov, scored = batch.ids == OOV, eos | (batch.ids != STOP_ID)
-    totals, tokens = batch.sums(np.where(scored, logs, 0)), batch.sums(scored).astype(int)
-    known, oovs = batch.sums(np.where(scored & ~oov, logs, 0)), batch.sums(oov).astype(int)
+    oov, tokens = batch.ids == OOV, np.diff(batch.bounds)
+    scored: Array | slice = slice(None)
+    if not eos:
+        scored = batch.ids != STOP_ID
+        logs, tokens = np.where(scored, logs, 0), batch.sums(scored).astype(int)
+    totals, known = batch.sums(logs), batch.sums(np.where(oov, 0, logs))
+    oovs = np.diff(np.flatnonzero(oov).searchsorted(batch.bounds))
     with np.errstate(all="ignore"):
         means, known_means = totals / tokens, known / (tokens - oovs)
     columns = [
@@ -61,4 +66,4 @@ def _perplexities(model: LanguageModel, means: Array) -> list[float | None]:
     with np.errstate(over="ignore"):
         perplexities = (10**-means).astype(object)
     perplexities[np.isnan(means) | (not model.normalised)] = None
-    return list(perplexities)
+    return cast(list[float | None], perplexities.tolist())

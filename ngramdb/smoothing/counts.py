@@ -3,11 +3,13 @@
 A formula serves a batch and a single query alike, so a figure is an array or a plain number.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from ngramdb._util.arrays import Array
 
 Numbers = Any  # a number, or an array with one for each query
 
@@ -26,6 +28,11 @@ class Level:
     once: Numbers  # followers whose count is 1
     twice: Numbers  # followers whose count is 2
     weights: Numbers = None  # see Estimator.weigh_contexts
+
+    def map(self, change: Callable[[Array], Array]) -> "Level":
+        """The level of a batch, with something done to each of its arrays. It has no weights."""
+        arrays = self.short, self.count, self.total, self.followers, self.once, self.twice
+        return Level(self.order, *map(change, arrays))
 
     @property
     def unseen(self) -> Numbers:
@@ -49,8 +56,10 @@ class CountsOfCounts:
         return [sum(tally) for tally in self.raw]
 
 
-def by_count(table: Sequence[float], count: Numbers) -> Numbers:
+def by_count(table: Sequence[float] | Array, count: Numbers) -> Numbers:
     """`table[count]`, where the last entry stands for all larger counts."""
     if isinstance(count, int):
         return table[min(count, len(table) - 1)]
+    if isinstance(table, np.ndarray) and table.ndim > 1:  # each entry is a column, by model
+        return np.choose(count, table, mode="clip")
     return np.take(table, count, mode="clip")

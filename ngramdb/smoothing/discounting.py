@@ -1,9 +1,11 @@
 """Absolute discounting and Kneser-Ney, after Chen and Goodman (1998)."""
 
-from collections.abc import Sequence
-from fractions import Fraction
+import copy
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.results import Discounts
@@ -22,12 +24,19 @@ class Absolute(Estimator):
     def prepare(self) -> None:
         self.estimates = [self.estimate(order, n) for order, n in enumerate(self.tallies, 1)]
         discounts = self.parameters.get("discounts") or [each.values for each in self.estimates]
-        self._discounts = [[0.0, *values] for values in discounts]
+        self._discounts: list[Numbers] = [[0.0, *values] for values in discounts]
 
     def estimate(self, order: int, n: Sequence[int]) -> Discounts:
         """The discounts of counts 1, 2 and 3 or more."""
         discount = n[1] / (n[1] + 2 * n[2]) if n[1] else 0.5
         return Discounts(order, (discount,) * 3, fallback=not n[1])
+
+    @classmethod
+    def together(cls, estimators: Sequence[Self]) -> Callable[[Sequence[Level], Numbers], Array]:
+        stacked = copy.copy(estimators[0])
+        by_model = np.array([estimator._discounts for estimator in estimators])
+        stacked._discounts = list(by_model.transpose(1, 2, 0)[..., None])
+        return stacked.probability
 
     def step(self, level: Level) -> tuple[Numbers, Numbers]:
         _, d1, d2, d3 = discounts = self._discounts[level.order - 1]
@@ -53,11 +62,11 @@ class KneserNey(OriginalKneserNey):
 
     def estimate(self, order: int, n: Sequence[int]) -> Discounts:
         if all(n[1:4]):
-            # Equation 26, in exact fractions, since floats miss a discount of exactly 0.
-            y = Fraction(n[1], n[1] + 2 * n[2])
-            discounts = [j - (j + 1) * y * n[j + 1] / n[j] for j in (1, 2, 3)]
+            # Equation 26 with one division, since rounding would miss a discount of exactly 0.
+            divisors = {j: (n[1] + 2 * n[2]) * n[j] for j in (1, 2, 3)}
+            discounts = [(j * d - (j + 1) * n[1] * n[j + 1]) / d for j, d in divisors.items()]
             if min(discounts) > 0:
-                return Discounts(order, tuple(map(float, discounts)), fallback=False)
+                return Discounts(order, tuple(discounts), fallback=False)
         return Discounts(order, (0.5, 1.0, 1.5), fallback=True)
 
     @classmethod

@@ -1,8 +1,9 @@
 """The one recursion that serves every estimator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -58,8 +59,22 @@ class Estimator(ABC):
             lower = own + backoff * lower
         return lower
 
+    @classmethod
+    def together(cls, estimators: Sequence[Self]) -> Callable[[Sequence[Level], Numbers], Array]:
+        """The `probability` of several models at once, for levels that have a row for each."""
+
+        def probabilities(levels: Sequence[Level], lower: Numbers) -> Array:
+            rows = (
+                [level.map(itemgetter(row)) for level in levels] for row in range(len(estimators))
+            )
+            return np.array(
+                [each.probability(own, lower) for each, own in zip(estimators, rows, strict=True)]
+            )
+
+        return probabilities
+
     def weigh_contexts(self, order: int, counts: Array, lower: Array, starts: Array) -> Array:
-        """Figures that depend on all of a context's followers, one column per context.
+        """Weights that depend on all of a context's followers, one column per context.
 
         Each follower has a count and a lower-order probability; `starts` groups them by context.
         """

@@ -94,13 +94,13 @@ def import_problems(snapshot: Snapshot, model: ModelRow) -> Iterator[str]:
 def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Iterator[str]:
     """Where a model's tables differ from a count of its kept text."""
     found: Counter[sa.Table] = Counter()
-    with read_ahead(new_rows(recount, None, model.id)) as stream:
+    with read_ahead(new_rows(recount, None)) as stream:
         for table, rows in stream:
             columns = schema.value_names(table)
-            stored = bulk.get(snapshot.driver, table, model.id, rows.keys, columns)
+            stored = bulk.get(snapshot.driver, table, None, rows.keys, columns)
             found[table] += int(np.count_nonzero(stored.any(axis=0)))
             for row, column in np.argwhere((stored != rows.values).T)[:5].tolist():
-                key = rows.keys[:, row]
+                key = rows.keys[1:, row]
                 is_tally = table is schema.counts_of_counts
                 where = key.tolist() if is_tally else " ".join(snapshot.texts(key))
                 yield (

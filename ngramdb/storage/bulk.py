@@ -19,6 +19,7 @@ from ngramdb.storage.layout.schema import key_names, value_names
 from ngramdb.tokens.symbols import NO_ID
 
 _MAX_ROWS = 4096
+_WORTH_PACKING = 256  # fewer rows go one by one, through a statement that is prepared already
 _MAX_VARIABLES = 32_000
 _TOO_LARGE = 1 << 62
 _SCAN_ROWS = 1 << 17
@@ -27,17 +28,25 @@ _SCAN_ROWS = 1 << 17
 def find(
     driver: sqlite3.Connection,
     table: sa.Table,
-    models: Sequence[int],
+    models: Sequence[int] | None,
     keys: Array,
     columns: Sequence[str],
 ) -> tuple[Array, Array]:
-    """The rows that start with each key: the key's place, and the columns, in key order."""
+    """The rows that start with each key: the key's place, and the columns, in key order.
+
+    Without `models`, each key starts with its own.
+    """
+    if models is None and keys.size and (keys[0] == keys[0, 0]).all():
+        models, keys = [int(keys[0, 0])], keys[1:]
     # All keys have one width, and statements have few sizes, so that few are ever prepared.
     width = 21 if keys.max(initial=0) < 1 << 21 else 31
     words, fields = _pack(keys, [width] * len(keys), first_column=2)
+    if models is None:
+        of_models = f"= {fields.pop(0)}"
+    else:
+        of_models = "= ?" if len(models) == 1 else f"IN ({','.join(map(str, models))})"
     matches = "".join(f" AND {a} = {b}" for a, b in zip(key_names(table), fields, strict=False))
     lists = ", ".join(f"group_concat({column})" for column in ["column1", *columns])
-    in_models = "= ?" if len(models) == 1 else f"IN ({','.join(map(str, models))})"
     parts = [np.empty((len(columns) + 1, 0), np.int64)]
     for start in range(0, len(words), _MAX_ROWS):
         bound = words[start : start + _MAX_ROWS]
@@ -45,42 +54,53 @@ def find(
         arguments = bound.ravel().tolist() + [NO_ID] * (size - len(bound)) * words.shape[1]
         found = driver.execute(
             f"SELECT {lists} FROM ({_values(size, words.shape[1], numbered=True)}) "
-            f"CROSS JOIN {table.name} ON model {in_models}{matches}",
-            arguments + list(models) if len(models) == 1 else arguments,
+            f"CROSS JOIN {table.name} ON model {of_models}{matches}",
+            [*arguments, *models] if models and len(models) == 1 else arguments,
         ).fetchone()
         parts.append(integers(found))
         parts[-1][0] += start
-    result = np.concatenate(parts, axis=1)
+    result = parts[-1] if len(parts) <= 2 else np.concatenate(parts, axis=1)
     return result[0], result[1:]
 
 
 def get(
-    driver: sqlite3.Connection, table: sa.Table, model: int, keys: Array, columns: Sequence[str]
+    driver: sqlite3.Connection,
+    table: sa.Table,
+    model: int | None,
+    keys: Array,
+    columns: Sequence[str],
 ) -> Array:
     """The columns of the row with each whole key, and 0 where there is none."""
-    places, found = find(driver, table, [model], keys, columns)
+    places, found = find(driver, table, None if model is None else [model], keys, columns)
     values = np.zeros((len(columns), keys.shape[1]), np.int64)
     values[:, places] = found
     return values
 
 
-def put(driver: sqlite3.Connection, table: sa.Table, model: int, rows: Rows) -> None:
-    """Set rows to new values. A first value of 0 deletes the row."""
+def put(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> None:
+    """Set rows, whose keys start with the model, to new values. A first value of 0 deletes one."""
     alive = rows.values[0] > 0
-    replace_rows(driver, table, model, rows.where(alive))
-    if gone := rows.where(~alive):
-        key = ", ".join(["model", *key_names(table)])
-        for fields, values, arguments in _statements(model, list(gone.keys), len(gone)):
-            driver.execute(
-                f"DELETE FROM {table.name} WHERE ({key}) IN (SELECT {fields} FROM ({values}))",
-                arguments,
-            )
+    if alive.all():
+        replace_rows(driver, table, rows)
+        return
+    replace_rows(driver, table, rows.where(alive))
+    key = ", ".join(["model", *key_names(table)])
+    for fields, values, arguments in _statements(list(rows.where(~alive).keys)):
+        driver.execute(
+            f"DELETE FROM {table.name} WHERE ({key}) IN (SELECT {fields} FROM ({values}))",
+            arguments,
+        )
 
 
-def replace_rows(driver: sqlite3.Connection, table: sa.Table, model: int, rows: Rows) -> None:
+def replace_rows(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> None:
     """Insert rows, in place of any that have their keys."""
-    if rows:
-        for fields, values, arguments in _statements(model, [*rows.keys, *rows.values]):
+    if len(rows) < _WORTH_PACKING:
+        plain = np.concatenate([rows.keys, rows.values]).T
+        driver.executemany(
+            f"REPLACE INTO {table.name} {_values(1, plain.shape[1])}", plain.tolist()
+        )
+    else:
+        for fields, values, arguments in _statements([*rows.keys, *rows.values]):
             driver.execute(f"REPLACE INTO {table.name} SELECT {fields} FROM ({values})", arguments)
 
 
@@ -146,7 +166,7 @@ def integers(lists: Sequence[str | None]) -> Array:
     if lists[0] is None:
         return np.empty((len(lists), 0), np.int64)
     try:
-        matrix = np.stack([np.fromstring(text or "", np.int64, sep=",") for text in lists])
+        matrix = np.array([np.fromstring(text or "", np.int64, sep=",") for text in lists])
         if matrix.min() >= 0 and matrix.max() < _TOO_LARGE:
             return matrix
     except ValueError:
@@ -154,17 +174,15 @@ def integers(lists: Sequence[str | None]) -> Array:
     raise damaged("a table holds something other than an id or a count")
 
 
-def _statements(
-    model: int, columns: list[Array], rows: int | None = None
-) -> Iterator[tuple[str, str, list[int]]]:
+def _statements(columns: list[Array]) -> Iterator[tuple[str, str, list[int]]]:
     """A select list, a VALUES list and its arguments, for each part of the rows."""
-    rows = len(columns[0]) if rows is None else rows
+    rows = len(columns[0])
     # The statement holds constant columns as literals, and the rest as narrow as they can be.
     varying = [n for n, column in enumerate(columns) if column.min() < column.max()]
     widths = [int(columns[n].max()).bit_length() for n in varying]
     words, packed = _pack([columns[n] for n in varying] or [np.zeros(rows, int)], widths or [1], 1)
     fields = dict(zip(varying, packed, strict=False))
-    select = ", ".join([str(model), *(fields.get(n, str(c[0])) for n, c in enumerate(columns))])
+    select = ", ".join(fields.get(n, str(column[0])) for n, column in enumerate(columns))
     size = min(_MAX_ROWS, _MAX_VARIABLES // words.shape[1])
     for start in range(0, rows, size):
         bound = words[start : start + size]
@@ -191,11 +209,11 @@ def _pack(
             else f"({word} & {(1 << width) - 1})"
         )
         used += width
-    return np.stack(words, axis=1) if words else np.empty((np.shape(columns)[1], 0), int), fields
+    return np.array(words).T if words else np.empty((np.shape(columns)[1], 0), int), fields
 
 
 def _padded(rows: int) -> int:
-    return next(size for size in (1, 8, 64, 512, _MAX_ROWS) if size >= rows)
+    return next(size for size in (1, 8, 32, 128, 512, _MAX_ROWS) if size >= rows)
 
 
 @lru_cache(maxsize=64)

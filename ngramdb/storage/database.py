@@ -1,10 +1,8 @@
 """The handle on a store's file: snapshots to read, and transactions to write."""
 
-import math
 import os
-import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import Any
 
 from ngramdb._util.drafts import discard, drafting
@@ -12,17 +10,16 @@ from ngramdb._util.open_stores import DRAFT, own_files
 from ngramdb.errors import StoreError, require
 from ngramdb.messages import warn
 from ngramdb.settings import Settings, StrPath
-from ngramdb.storage.connection import Connection, exists, patiently
-from ngramdb.storage.damage import DATABASE_ERRORS, error_name, in_users_terms
+from ngramdb.storage.connection import Connection, exists
+from ngramdb.storage.damage import in_users_terms
 from ngramdb.storage.layout.format import lay_out, require_file
-from ngramdb.storage.readers import Readers, is_being_read
+from ngramdb.storage.readers import Readers
 from ngramdb.storage.requested import RequestedSettings
 from ngramdb.storage.writing.lock import writers_turn
 from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.storage.writing.writer import WRITING_PRAGMAS, Writer
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.tokenizer import unreadable_warning
-
-_WRITING = "PRAGMA secure_delete = ON; PRAGMA cache_size = -16000"  # KiB
 
 
 class Database:
@@ -38,6 +35,7 @@ class Database:
         self.own_files = own_files(self.path)
         self.requested = requested
         self.snapshot = Readers(self.path)
+        self._writer = Writer(self.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Database, (self.path, self.requested)
@@ -54,6 +52,7 @@ class Database:
             self.requested.check(settings, self.path)
 
     def close(self) -> None:
+        self._writer.close()
         self.snapshot.closed = True
         self.snapshot.close_idle()
 
@@ -83,7 +82,7 @@ class Database:
             discard(*own_files(draft))  # of a writer that was killed
             with drafting(draft, self.path), closing(Connection(draft, "rw")) as connection:
                 connection.driver.executescript(
-                    f"{_WRITING}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
+                    f"{WRITING_PRAGMAS}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
                 )
                 lay_out(connection, settings, vocabulary or inherited)
                 if unreadable := tokenizer_of(settings).unreadable(vocabulary or ()):
@@ -100,51 +99,15 @@ class Database:
     @contextmanager
     def _change(self) -> Iterator[Transaction]:
         self.verify()
-        with writing(self.path) as connection, self.snapshot() as before:
+        writing = self._writer.writing(lambda: transaction.only_adds)
+        with writing as connection, self.snapshot() as before:
             changes = connection.driver.total_changes
-            yield Transaction(connection, before.settings, before, False, before.format_version)
-            if connection.driver.total_changes > changes:
+            transaction: Transaction = Transaction(
+                connection, before.settings, before, False, before.format_version
+            )
+            yield transaction
+            changed, revision = connection.driver.total_changes > changes, before.revision + 1
+            if changed:
                 connection.driver.execute("UPDATE _settings SET revision = revision + 1")
-
-
-@contextmanager
-def writing(path: str) -> Iterator[Connection]:
-    """A write transaction on an existing file. The caller holds the writers' lock."""
-    if not os.access(path, os.W_OK):
-        raise StoreError(f"cannot write {path}: permission denied")
-    with ExitStack() as after_closing, closing(Connection(path, "rw")) as connection:
-        driver = connection.driver
-        _enter_log_mode(driver, path)
-        # The last connection to close deletes the side files, unless it is read-only.
-        keeper = after_closing.enter_context(closing(Connection(path, "ro")))
-        patiently(lambda: keeper.driver.execute("PRAGMA user_version").fetchall())
-        driver.executescript(
-            f"{_WRITING}; PRAGMA wal_autocheckpoint = 0; PRAGMA synchronous = FULL; "
-            "PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON"
-        )
-        patiently(lambda: driver.execute("BEGIN IMMEDIATE"))
-        try:
-            yield connection
-            driver.commit()
-        finally:
-            with suppress(*DATABASE_ERRORS):  # the commit stands; the next write tries again
-                driver.rollback()
-                driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-
-
-def _enter_log_mode(driver: sqlite3.Connection, path: str) -> None:
-    """A restored backup has no log yet, and can get one only while nobody is reading it."""
-
-    def switch() -> None:
-        driver.execute("PRAGMA journal_mode = WAL").fetchall()
-
-    try:
-        patiently(switch, seconds=1)
-    except sqlite3.OperationalError as error:
-        if not error_name(error).startswith("SQLITE_BUSY"):
-            raise
-        warn(f"waiting for the queries on {path} to finish, before its first write")
-        if is_being_read(path):  # the query may be the caller's own, which would never finish
-            patiently(switch)
-        else:
-            patiently(switch, seconds=math.inf)
+        if changed and transaction.only_adds:
+            self.snapshot.note_addition(revision)

@@ -9,13 +9,14 @@ from ngramdb.results import Upgrade
 from ngramdb.settings import StrPath
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import in_users_terms
-from ngramdb.storage.database import Database, writing
+from ngramdb.storage.database import Database
 from ngramdb.storage.guard import store_guard
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import format_version, require_file
 from ngramdb.storage.layout.migrating import migrate
 from ngramdb.storage.writing.lock import writers_turn
+from ngramdb.storage.writing.writer import Writer
 
 
 def backup(database: Database, out: StrPath) -> None:
@@ -39,7 +40,11 @@ def upgrade(path: str) -> Upgrade:
     require_file(path)
     with in_users_terms(path):
         if (before := _version(path)) < schema.FORMAT_VERSION:
-            with writers_turn(path), writing(path) as connection:
+            with (
+                writers_turn(path),
+                closing(Writer(path)) as writer,
+                writer.writing() as connection,
+            ):
                 migrate(connection, format_version(connection, path))
                 connection.driver.execute("UPDATE _settings SET revision = revision + 1")
     return Upgrade(before, schema.FORMAT_VERSION)

@@ -20,6 +20,7 @@ class Readers:
         self.path = path
         self.idle: list[Reader] = []
         self.closed = False
+        self.additions = range(0)  # revisions that are known to have only added text
         self.members: weakref.WeakSet[Reader] = weakref.WeakSet()
         _pools.add(self)
 
@@ -30,6 +31,13 @@ class Readers:
         except IndexError:
             reader = Reader(self)
         return reader
+
+    def note_addition(self, revision: int) -> None:
+        """Caches of counts may outlast this commit, since it only made counts grow."""
+        first = (
+            self.additions.start if self.additions and revision == self.additions.stop else revision
+        )
+        self.additions = range(first, revision + 1)
 
     def require_open(self) -> None:
         if self.closed:
@@ -88,7 +96,8 @@ class Reader:
 
     def __enter__(self) -> Snapshot:
         try:
-            self.snapshot.begin()
+            pool = self._pool()
+            self.snapshot.begin(pool.additions if pool else range(0))
         except BaseException as error:
             self.__exit__(None, error, None)
             raise

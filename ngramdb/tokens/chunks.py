@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from ngramdb.errors import DamageError
 from ngramdb.tokens.symbols import STOP, UNKNOWN
 
 END = 0  # the index that ends a sentence, or a row of a count file
+
+FEW_TOKENS = 400  # for so few, plain Python is quicker than calls into numpy
 
 _HEADER = struct.Struct("<BII")  # bytes per index, number of indices, number of counts
 _MAX_UNPACKED_BYTES = 1 << 28
@@ -29,6 +32,21 @@ class Chunk:
     indices: Array
     counts: Array | None = None  # for a count file, one per row
 
+    @staticmethod
+    def join(chunks: Sequence["Chunk"]) -> "Chunk":
+        """Chunks of text end to end, only to be counted: its token list has repeats."""
+        tokens: list[str] = []
+        offsets = []
+        for chunk in chunks:
+            offsets.append(len(tokens))
+            tokens += chunk.tokens
+        indices = np.concatenate([chunk.indices for chunk in chunks])
+        return Chunk(tokens, indices + np.repeat(offsets, [len(chunk.indices) for chunk in chunks]))
+
+    def footprint(self) -> int:
+        """Roughly the bytes of memory that it takes while it is being counted."""
+        return 32 * len(self.indices) + string_bytes(self.tokens)
+
     def restricted(self, vocabulary: frozenset[str] | None) -> "Chunk":
         """The chunk with every token outside a fixed vocabulary as `<unk>`."""
         if vocabulary is None:
@@ -38,6 +56,9 @@ class Chunk:
 
     def text(self) -> bytes:
         """UTF-8 with a space after each token, and LF for each END."""
+        if len(self.indices) < FEW_TOKENS:
+            words = ["\n", *(token + " " for token in self.tokens[1:])]
+            return "".join([words[index] for index in self.indices.tolist()]).encode()
         data = " ".join(["", *self.tokens[1:], ""]).encode()
         lengths = np.diff(np.flatnonzero(np.frombuffer(data, np.uint8) == ord(" ")), prepend=-1)
         return TextPool(b"\n" + data[1:], lengths).join(self.indices)
@@ -64,9 +85,12 @@ class Chunk:
             " ".join(self.tokens).encode(),
         ]
         # Ids have few long repeats, so Huffman coding alone is both smaller and faster.
-        packer = zlib.compressobj(
-            1, strategy=zlib.Z_HUFFMAN_ONLY if self.counts is None else zlib.Z_DEFAULT_STRATEGY
+        strategy = zlib.Z_HUFFMAN_ONLY if self.counts is None else zlib.Z_DEFAULT_STRATEGY
+        # Setting up the usual tables would take longer than packing a small chunk does.
+        window, tables = (
+            (9, 3) if len(self.indices) < FEW_TOKENS else (zlib.MAX_WBITS, zlib.DEF_MEM_LEVEL)
         )
+        packer = zlib.compressobj(1, zlib.DEFLATED, window, tables, strategy)
         return packer.compress(b"".join(parts)) + packer.flush()
 
     @classmethod
@@ -76,11 +100,23 @@ class Chunk:
             data = unpacker.decompress(blob, _MAX_UNPACKED_BYTES)
             width, size, rows = _HEADER.unpack_from(data)
             planes = np.frombuffer(data, np.uint8, width * size, _HEADER.size).reshape(width, size)
-            indices = np.stack(list(planes), axis=1).view(f"<u{width}").ravel().astype(np.int64)
+            indices = planes[0].astype(np.int64)
+            for place in range(1, width):
+                indices |= planes[place].astype(np.int64) << 8 * place
             counts = np.frombuffer(data, "<i8", rows, _HEADER.size + planes.nbytes)
             tokens = data[_HEADER.size + planes.nbytes + counts.nbytes :].decode().split(" ")
-            if not unpacker.eof or tokens[END] != STOP or indices.max(initial=0) >= len(tokens):
+            if (
+                not unpacker.eof
+                or width > 4
+                or tokens[END] != STOP
+                or indices.max(initial=0) >= len(tokens)
+            ):
                 raise ValueError("it is inconsistent")
-        except (zlib.error, struct.error, ValueError, TypeError) as error:
+        except (zlib.error, struct.error, ValueError, IndexError) as error:
             raise DamageError(f"kept text is damaged ({error}); restore a backup") from error
         return cls(tokens, indices, counts if rows else None)
+
+
+def string_bytes(tokens: Collection[str]) -> int:
+    """Roughly the memory that some strings take, with their places in a list and a dictionary."""
+    return 160 * len(tokens) + 2 * sum(map(len, tokens))

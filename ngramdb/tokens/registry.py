@@ -1,5 +1,6 @@
 """Tokenizers by name. A class is imported when it is used, so that `--help` stays quick."""
 
+from functools import lru_cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ TOKENIZERS = {
 }
 
 
+@lru_cache(16)
 def tokenizer_of(settings: Settings) -> "Tokenizer":
     """The tokenizer that some settings name."""
     require(

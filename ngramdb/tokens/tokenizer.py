@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import ClassVar, cast
 
 import numpy as np
@@ -12,13 +13,14 @@ from ngramdb._util.arrays import Array, ranges
 from ngramdb.errors import InputError
 from ngramdb.messages import few, option
 from ngramdb.settings import TOKEN_RULES
-from ngramdb.tokens.chunks import END, Chunk
+from ngramdb.tokens.chunks import END, FEW_TOKENS, Chunk
 from ngramdb.tokens.normalizing import normalize, not_unicode
 from ngramdb.tokens.runs import LINE_END, distinct_runs
-from ngramdb.tokens.symbols import START, STOP, UNKNOWN
+from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, START, STOP, UNKNOWN
 
 Text = str | Sequence[str]  # a string to tokenise, or tokens to take as they are
 
+ASCII_RUN = re.compile(r"\S+", re.ASCII)
 _CAPITAL_UNKNOWN = re.compile(r"(?<![^\s\0])<UNK>(?!\S)", re.ASCII)
 GIVEN = "\0"  # starts a run that is one token already
 
@@ -50,7 +52,7 @@ class Tokenizer(ABC):
         if self.rules >= 2:
             if self.lowercase and not text.isascii():  # `lower` would keep the dot, as a mark
                 text = text.replace("İ", "i").replace("I\u0307", "i")
-            if "<UNK>" in text and not self.space_token:
+            if "<" in text and CAPITAL_UNKNOWN in text and not self.space_token:
                 text = _CAPITAL_UNKNOWN.sub(UNKNOWN, text)
         return text
 
@@ -113,6 +115,8 @@ class Tokenizer(ABC):
 
         Empty sentences are dropped. `mid_sentence` says that the text continues a sentence.
         """
+        if len(text) < 5 * FEW_TOKENS:
+            return self._encode_short(text, mid_sentence)
         try:
             runs, run_ids = distinct_runs(text)
         except UnicodeEncodeError as error:
@@ -142,6 +146,28 @@ class Tokenizer(ABC):
         """Lines as UTF-8 in which ASCII white space separates the tokens, if that is quick."""
         return None
 
+    def _encode_short(self, text: str, mid_sentence: bool) -> tuple[Chunk, Array]:
+        """What `encode` does with arrays, a token at a time."""
+        index, indices, line_ends = {STOP: END}, [], []
+        for number, line in enumerate(text.split("\n")):
+            if number and mid_sentence:
+                indices.append(END)
+                mid_sentence = False
+            line_ends.append(len(indices))
+            runs = self.normalize("\n".join(ASCII_RUN.findall(line))).split("\n") if line else []
+            for token in chain.from_iterable(map(self._run_tokens, runs)):
+                if mid_sentence or token not in (STOP, self.space_token):
+                    indices.append(index.setdefault(token, len(index)))
+                    mid_sentence = token != STOP
+        return Chunk(list(index), np.array(indices, np.int32)), np.array(line_ends[1:], np.int64)
+
+    def _run_tokens(self, run: str) -> list[str]:
+        """In running text, `<s>` ends a sentence just as `</s>` does."""
+        if self.keeps_plain_words and run.isalnum() and run.isascii():
+            return [run]
+        tokens = [run[1:] or STOP] if run.startswith(GIVEN) else self.split_run(run)
+        return [STOP if token == START else token for token in tokens]
+
     def _split_runs(self, runs: list[str]) -> tuple[list[str], Array]:
         """The tokens of all runs, and how many each has. Most runs are a word as they stand."""
         plain = np.full(len(runs), self.keeps_plain_words)
@@ -149,10 +175,8 @@ class Tokenizer(ABC):
             plain &= np.fromiter(map(test, runs), bool, len(runs))
         spaced, lengths = runs.copy(), np.ones(len(runs), np.int32)
         for place in np.flatnonzero(~plain).tolist():
-            run = runs[place]
-            tokens = [run[1:] or STOP] if run.startswith(GIVEN) else self.split_run(run)
-            spaced[place] = " ".join(STOP if token == START else token for token in tokens)
-            lengths[place] = len(tokens)
+            tokens = self._run_tokens(runs[place])
+            spaced[place], lengths[place] = " ".join(tokens), len(tokens)
         return self.runs(" ".join(spaced)), lengths
 
     def _given_token(self, token: str) -> str:

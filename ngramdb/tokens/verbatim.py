@@ -1,12 +1,8 @@
 """The tokenizer that reads what KenLM and SRILM read."""
 
-import re
-
 from ngramdb.tokens.normalizing import not_unicode, require_unicode
-from ngramdb.tokens.tokenizer import GIVEN
+from ngramdb.tokens.tokenizer import ASCII_RUN, GIVEN
 from ngramdb.tokens.whitespace import Whitespace
-
-_RUN = re.compile(r"\S+", re.ASCII)
 
 
 class Verbatim(Whitespace):
@@ -18,7 +14,7 @@ class Verbatim(Whitespace):
         return text.lower() if self.lowercase else text
 
     def runs(self, text: str) -> list[str]:
-        return _RUN.findall(text)
+        return ASCII_RUN.findall(text)
 
     def spaced(self, text: str) -> bytes:
         text = self.by_the_rules(text).replace(GIVEN, " ")

@@ -119,7 +119,7 @@ def test_missing_prefixes_and_suffixes(train, test, chance):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (ARPA[: ARPA.index("\\end")], "line 2[12]: the file stops before"),
+        (ARPA[: ARPA.index("\\end")], "line 20: the file stops before"),
         (ARPA[:-22], "stops before"),
         (ARPA.replace("-0.09691001", "nan"), "line 15: 'nan' is not"),
         (ARPA.replace("-0.09691001", "-0,09"), "line 15: .* write a point"),

@@ -30,7 +30,7 @@ def stepped(module, model, lines):
     for line in lines:
         state = module.State()
         model.BeginSentenceWrite(state)
-        for word in [*line.encode().split(), "</s>"]:
+        for word in [*re.findall(r"\S+", line, re.ASCII), "</s>"]:
             after = module.State()
             scores.append(model.BaseScore(state, word, after))
             state = after

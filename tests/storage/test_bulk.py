@@ -27,14 +27,14 @@ def test_rows_go_in_and_come_back(driver, size, largest):
     chance = np.random.default_rng(0)
     keys = np.unique(chance.integers(largest - 39, largest + 1, (3, size), np.int32), axis=1)
     rows = Rows(keys, chance.integers(1, 2**53, (2, keys.shape[1])))
-    bulk.put(driver, TABLE, 7, rows)
-    bulk.put(driver, TABLE, 8, Rows(keys, rows.values + 1))
+    bulk.put(driver, TABLE, rows.of_model(7))
+    bulk.put(driver, TABLE, Rows(keys, rows.values + 1).of_model(8))
     stored = driver.execute("SELECT t1, t2, t3, raw, adjusted FROM _grams_3 WHERE model = 7")
     assert list(map(list, stored)) == np.vstack([keys, rows.values]).T.tolist()
     assert (Rows.join(list(bulk.scan(driver, TABLE, 7))).values == rows.values).all()
 
     gone = rows[::2]
-    bulk.put(driver, TABLE, 7, Rows(gone.keys, 0 * gone.values))
+    bulk.put(driver, TABLE, Rows(gone.keys, 0 * gone.values).of_model(7))
     rows.values[:, ::2] = 0
     assert (bulk.get(driver, TABLE, 7, keys, schema.KINDS) == rows.values).all()
 

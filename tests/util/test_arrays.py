@@ -1,5 +1,7 @@
 """The array operations, beside plain lists."""
 
+from collections import Counter
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +18,7 @@ def matrix(keys):
 
 @given(key_lists)
 def test_lexical_order_is_a_stable_sort(keys):
+    keys = keys * (1 if len(keys) % 2 else 300)  # few keys take another path
     expected = sorted(range(len(keys)), key=keys.__getitem__)
     assert arrays.lexical_order(matrix(keys)).tolist() == expected
 
@@ -47,3 +50,11 @@ def test_an_id_cache_asks_once_for_each_id():
     assert squares(np.array([[3, 0], [3, 1]])).tolist() == [[9, 0], [9, 1]]
     assert squares(np.array([7, 3])).tolist() == [49, 9]
     assert asked == [[0, 1, 3], [7]]
+
+
+@given(key_lists)
+def test_tallied(keys):
+    found, counts = arrays.tallied(matrix(keys * 2))
+    assert list(zip(map(tuple, found.T.tolist()), counts, strict=True)) == sorted(
+        Counter(keys * 2).items()
+    )

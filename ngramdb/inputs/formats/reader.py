@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pkgutil import resolve_name
 from typing import ClassVar, Self
 
@@ -15,6 +16,8 @@ from ngramdb.inputs.streams import TextStream
 from ngramdb.messages import option
 from ngramdb.tokens.encoder import LabelledChunk, encoded
 from ngramdb.tokens.tokenizer import Tokenizer
+
+_resolved = cache(resolve_name)
 
 
 class FileReader(ABC):
@@ -74,5 +77,5 @@ class FileReader(ABC):
 
 def reader_for(file: InputFile, options: ReadOptions, keep: Sequence[str] = ()) -> FileReader:
     """The reader of the file's format. `keep` names the columns to carry along in records."""
-    kind: type[FileReader] = resolve_name(FORMATS[file.format].reader)
+    kind: type[FileReader] = _resolved(FORMATS[file.format].reader)
     return kind(file, options, keep)

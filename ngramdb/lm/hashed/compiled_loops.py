@@ -19,11 +19,10 @@ from ngramdb._util.cells import PADDING
 from ngramdb.lm.hashed.loops import Hits, backoffs_of
 from ngramdb.lm.vocabulary import OOV
 from ngramdb.modelfiles.hashing import KEY_FACTOR, MURMUR_FACTOR, MURMUR_SHIFT, WORD_FACTOR
-from ngramdb.modelfiles.probing import ABSENT, LONGEST_PROBE, endless_probe
+from ngramdb.modelfiles.probing import LONGEST_PROBE, endless_probe
 
 _AHEAD = 24
 _U = np.uint64  # with a signed index, numba would test for a negative one
-_ENDLESS = -2
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -80,25 +79,11 @@ def _eight_bytes(_typing: Any, address: Any) -> Any:
 
 
 @_compiled
-def _find(held: Array, keys: Array, count: int) -> Array:
-    """`probing.find_slots` for the first keys, with _ENDLESS in place of its error."""
-    size, start, stride = _U(len(held)), _U(held.ctypes.data), _U(held.strides[0])
-    slots = np.zeros(count + _AHEAD, np.int64)
+def _homes(held: Array, keys: Array, count: int) -> Array:
+    """Where the search for each of the first keys starts, and then some zeros to fetch ahead."""
+    slots = np.zeros(count + _AHEAD, np.uint64)
     for i in range(count):
-        slots[i] = keys[i] % size
-    for i in range(count):
-        _prefetch(start + _U(slots[i + _AHEAD]) * stride)
-        slot, key, found = _U(slots[i]), keys[i], _ENDLESS
-        for _ in range(LONGEST_PROBE):
-            there = held[slot]
-            if there == key or there == 0:
-                found = ABSENT if there == 0 else int(np.int64(slot))
-                break
-            slot = _U(0) if slot + _U(1) == size else slot + _U(1)
-        slots[i] = found
-        if found == _ENDLESS:
-            slots[:] = _ENDLESS
-            break
+        slots[i] = keys[i] % _U(len(held))
     return slots
 
 
@@ -125,10 +110,14 @@ def _read_words(characters: Array, size: int, held: Array, held_ids: Array) -> A
         key *= factor if left else _U(1)
         key = (key ^ key >> shift) * factor
         keys[i] = key ^ key >> shift
-    slots = _find(held, keys, len(keys))
-    ids = np.empty(len(keys), np.int32)
+    slots, ids = _homes(held, keys, len(keys)), np.empty(len(keys), np.int32)
+    table, stride, last = _U(held.ctypes.data), _U(held.strides[0]), _U(len(held) - 1)
     for i in range(len(keys)):
-        ids[i] = np.int32(held_ids[_U(slots[i])]) if slots[i] >= 0 else OOV
+        _prefetch(table + slots[i + _AHEAD] * stride)
+        slot = slots[i]
+        while held[slot] != keys[i] and held[slot] != 0:  # this table is our own, and mostly empty
+            slot = _U(0) if slot == last else slot + _U(1)
+        ids[i] = np.int32(held_ids[slot]) if held[slot] else OOV
     return ids
 
 
@@ -156,13 +145,21 @@ def _extend(
         is_context = not ends[_U(place)]
         logs[_U(place + 1)] += backoffs[i] * is_context
         expected = place + 1 if is_context else -1
-    slots = _find(held, new_keys, count)
-    new_backoffs, found = np.empty(count), 0
+    slots, new_backoffs, found = _homes(held, new_keys, count), np.empty(count), _U(0)
+    table, stride, last = _U(held.ctypes.data), _U(held.strides[0]), _U(len(held) - 1)
     for i in range(count):
-        if slots[i] >= 0:
-            slot = _U(slots[i])
-            logs[_U(new_places[i])] = -abs(held_probs[slot])
-            new_places[found], new_keys[found] = new_places[i], new_keys[i]
-            new_backoffs[found] = held_backoffs[slot]
-            found += 1
-    return new_places[:found], new_keys[:found], new_backoffs[:found], slots[0] != _ENDLESS
+        ahead = table + slots[i + _AHEAD] * stride
+        _prefetch(ahead)
+        _prefetch(ahead + _U(64))  # a search that fails reads about five buckets
+        slot, key, probes = slots[i], new_keys[i], 0
+        while held[slot] != 0:
+            if held[slot] == key:
+                logs[_U(new_places[i])] = -abs(held_probs[slot])
+                new_places[found], new_keys[found] = new_places[i], key
+                new_backoffs[found] = held_backoffs[slot]
+                found += _U(1)
+                break
+            slot, probes = _U(0) if slot == last else slot + _U(1), probes + 1
+            if probes > LONGEST_PROBE:
+                return places, keys, backoffs, False
+    return new_places[:found], new_keys[:found], new_backoffs[:found], True

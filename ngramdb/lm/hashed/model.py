@@ -63,10 +63,11 @@ class HashedModel(BackoffModel):
         ids = np.concatenate([[STOP_ID], ids], dtype=np.int64)
         is_stop, logs = ids == STOP_ID, np.empty(len(ids) + 1)
         self._probs.take(ids, out=logs[:-1], mode="wrap")
-        logs[-1], keys = 0, self._kenlm_ids.take(ids).astype(np.uint64)
-        ids[is_stop] = START_ID  # as a context, one sentence's end is the next one's start
-        words, extend = self._kenlm_ids.take(ids), loops(len(ids)).extend
-        hits = np.arange(len(ids)), keys, self._backoffs.take(ids)
+        logs[-1], words, stops = 0, self._kenlm_ids.take(ids), np.flatnonzero(is_stop)
+        hits = np.arange(len(ids)), words.astype(np.uint64), self._backoffs.take(ids)
+        # As a context, one sentence's end is the next one's start.
+        words[stops], hits[2][stops] = self._kenlm_ids[START_ID], self._backoffs[START_ID]
+        extend = loops(len(ids)).extend
         with np.errstate(invalid="ignore"):
             for n, table in enumerate(self.tables.orders[1:], 2):
                 ends = np.zeros(len(ids), bool) if bos and n == 2 else is_stop

@@ -11,12 +11,15 @@ from ngramdb.lm.vocabulary import OOV, Vocabulary
 from ngramdb.modelfiles.binary import HashTables
 from ngramdb.modelfiles.hashing import word_key, word_keys
 from ngramdb.modelfiles.listing import FIRST_WORD_ID
-from ngramdb.modelfiles.probing import ABSENT, WORD_BUCKET, buckets, built, find_slots
+from ngramdb.modelfiles.probing import ABSENT, buckets, built, find_slots
 from ngramdb.storage.lookup.base import with_prefix
 from ngramdb.tokens.runs import LINE_END
 from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, NO_ID, RESERVED, START_ID, UNKNOWN_ID
 
 LINE_END_ID = NO_ID  # what `runs.LINE_END` is read as
+
+_ALIGNED_BUCKET = np.dtype([("key", "<u8"), ("id", "<u8")])
+_SPACE_FACTOR = 4  # nearly every word is then found at the first probe
 
 
 class HashedVocabulary(Vocabulary):
@@ -41,9 +44,8 @@ class HashedVocabulary(Vocabulary):
     def table(self) -> Array:
         """From a word's key to our id."""
         keys = np.append(self._tables.word_keys, word_keys([CAPITAL_UNKNOWN, LINE_END]))
-        return built(
-            buckets(WORD_BUCKET, keys, np.append(self._own_ids, [UNKNOWN_ID, LINE_END_ID]))
-        )
+        ids = np.append(self._own_ids, [UNKNOWN_ID, LINE_END_ID])
+        return built(buckets(_ALIGNED_BUCKET, keys, ids), _SPACE_FACTOR)
 
     def encode(self, tokens: Sequence[str]) -> Array:
         ids = word_ids(self.table, word_keys(tokens))
@@ -69,4 +71,4 @@ class HashedVocabulary(Vocabulary):
 def word_ids(table: Array, keys: Array) -> Array:
     """Our ids of the words with some keys, or OOV."""
     slots = find_slots(table, keys)
-    return np.where(slots == ABSENT, np.int32(OOV), table["id"][slots].view(np.int32))
+    return np.where(slots == ABSENT, np.int32(OOV), table["id"][slots].astype(np.int32))

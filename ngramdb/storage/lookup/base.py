@@ -1,5 +1,6 @@
 """What queries need from one snapshot of a store, whether it is on disk or in memory."""
 
+import weakref
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
@@ -19,6 +20,7 @@ from ngramdb.tokens.tokenizer import Tokenizer
 Derived = TypeVar("Derived")
 
 _CACHED_ITEMS = 24
+_CACHED_LISTS, _LONGEST_CACHED_LIST = 2048, 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +60,7 @@ class Lookup(ABC):
     settings: Settings
     models: dict[str, ModelRow]  # in name order
     cache: dict[Hashable, Any]  # see `cached`
+    commonest: "CommonestFollowers"
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -138,8 +141,33 @@ def with_prefix(ids: Array, text_of: Callable[[int], str], prefix: str) -> Array
 
 def summary_terms(counts: Array) -> Array:
     """What each count adds to its context's total, followers, once and twice."""
-    return np.stack([counts, counts > 0, counts == 1, counts == 2])
+    return np.array([counts, counts > 0, counts == 1, counts == 2])
 
 
 def summaries(counts: Array, starts: Array) -> Array:
     return group_sums(summary_terms(counts), starts)
+
+
+class CommonestFollowers:
+    """Remembers contexts' commonest followers, which stay of use while counts grow a little."""
+
+    def __init__(self, lookup: Lookup) -> None:
+        self._lookup = weakref.proxy(lookup)
+        self._lists: dict[Hashable, tuple[Array, int, int]] = {}
+
+    def __call__(
+        self, model: int, context: tuple[int, ...], level: Level, adjusted: bool, width: int
+    ) -> tuple[Array, int]:
+        """About `width` ids, and the highest count that any other follower can have."""
+        key = model, context, adjusted, width
+        if known := self._lists.get(key):
+            ids, ceiling, total = known
+            if (growth := level.total - total) <= ceiling // 4:
+                return ids, ceiling + growth
+        ids, counts = self._lookup.commonest_followers(model, context, adjusted, width)
+        ceiling = int(counts.min()) if level.followers > width else 0
+        if len(self._lists) > _CACHED_LISTS:
+            self._lists.clear()
+        if width <= _LONGEST_CACHED_LIST:
+            self._lists[key] = ids, ceiling, level.total
+        return ids, ceiling

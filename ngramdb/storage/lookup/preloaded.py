@@ -9,7 +9,7 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb.results import SavedParameters
 from ngramdb.smoothing.counts import CountsOfCounts, Level
-from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow, with_prefix
+from ngramdb.storage.lookup.base import CommonestFollowers, Followers, Lookup, ModelRow, with_prefix
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.trie import Trie
 from ngramdb.tokens.symbols import NO_ID
@@ -22,6 +22,7 @@ class Preloaded(Lookup):
         self, snapshot: Snapshot, models: Sequence[ModelRow], order: int, raw_from: int
     ) -> None:
         self.settings, self.models, self.cache = snapshot.settings, snapshot.models, {}
+        self.commonest = CommonestFollowers(self)
         self._ids: dict[str, int] = dict(snapshot.driver.execute("SELECT text, id FROM _tokens"))
         size = max(self._ids.values()) + 1
         self._vocabulary = snapshot.vocabulary([model.id for model in models])

@@ -23,7 +23,14 @@ from ngramdb.storage.connection import Connection, patiently
 from ngramdb.storage.damage import checksum, damaged
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import read_settings
-from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow, last_with_prefix, summaries
+from ngramdb.storage.lookup.base import (
+    CommonestFollowers,
+    Followers,
+    Lookup,
+    ModelRow,
+    last_with_prefix,
+    summaries,
+)
 from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN_ID
 
 _VARIABLES = [f"v{n}" for n in range(MAX_ORDER + 1)]
@@ -39,18 +46,21 @@ class Snapshot(Lookup):
         self.path = path
         self.revision = -1
 
-    def begin(self) -> None:
+    def begin(self, additions: range) -> None:
+        """`additions` are revisions at which counts only grew."""
         self.driver.execute("BEGIN")
         revision = self._revision() if self.revision >= 0 else None
         if revision != self.revision:
-            self.settings, self.format_version = read_settings(self.connection, self.path)
+            if not (self.revision + 1 in additions and revision in additions):
+                self.settings, self.format_version = read_settings(self.connection, self.path)
+                self.commonest = CommonestFollowers(self)
             imported = "SELECT max_order FROM _imports WHERE model = id"
             order = f"coalesce(({imported}), 0)" if self.format_version > 1 else "0"
             rows = self.driver.execute(f"SELECT *, {order} FROM _models ORDER BY name")
             self.models = {model.name: model for model in map(ModelRow.of, rows)}
             self.cache = {}
             self._from_text: dict[int, bool] = {}
-            self.revision = self._revision()
+            self.revision = self._revision() if revision is None else revision
             declare_open(self, own_files(self.path))
 
     def end(self) -> None:
@@ -128,11 +138,13 @@ class Snapshot(Lookup):
         return pooled
 
     def counts_of_counts(self, model: int) -> CountsOfCounts:
-        tallies = np.zeros((2, self.settings.order, LARGEST_TALLIED + 2), np.int64)
-        for rows in bulk.scan(self.driver, schema.counts_of_counts, model):
-            n, adjusted, count = rows.keys
-            tallies[adjusted, n - 1, count] = rows.values[0]
-        return CountsOfCounts(*tallies.tolist())
+        tallies = [
+            [[0] * (LARGEST_TALLIED + 2) for _ in range(self.settings.order)] for _ in schema.KINDS
+        ]
+        query = "SELECT n, adjusted, count, ngrams FROM _counts_of_counts WHERE model = ?"
+        for n, adjusted, count, ngrams in self.driver.execute(query, [model]):
+            tallies[adjusted][n - 1][count] = ngrams
+        return CountsOfCounts(*tallies)
 
     def saved_parameters(self, model: ModelRow) -> list[SavedParameters]:
         recorded = "checksum" if self.format_version > 1 else "NULL"
@@ -143,11 +155,14 @@ class Snapshot(Lookup):
         )
         return [_saved(model, *row) for row in rows]
 
-    def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
+    def levels(self, model: int | Array, windows: Array, raw_from: int) -> list[Level]:
+        """Here each window may have a model of its own."""
         levels: list[Level] = []
-        ngrams: Array = np.empty(0)  # the distinct n-grams of the level below
+        ngrams: Array = np.empty(0)  # the distinct n-grams of the level below, after their model
         ranks: Array = np.empty(0)  # each window's place among them
+        models = np.broadcast_to(np.asarray(model, np.int32), windows.shape[1])
         continues = continuing(windows) & (windows[-2:][0] != START_ID)
+        continues[1:] &= models[1:] == models[:-1]
         for n in range(1, len(windows) + 1):
             kind = schema.count_column(n < raw_from)
             asked = ~(short := windows[-n] == NO_ID)
@@ -155,47 +170,52 @@ class Snapshot(Lookup):
                 # A context or n-gram is absent if its prefix or suffix is, so few are asked for.
                 below = levels[-1]
                 asked &= below.total > 0
-                if below.order >= raw_from or self._counted_from_text(model):
+                if below.order >= raw_from or (
+                    isinstance(model, int) and self._counted_from_text(model)
+                ):
                     asked &= ~continues | np.roll(below.count > 0, 1)
             places = np.flatnonzero(asked)
             # Ranking by the first token and the rank of the rest takes one sort at any order.
             suffixes = [ranks.take(places)] if levels else []
-            keys, inverse = distinct(np.stack([windows[-n].take(places), *suffixes]))
-            ngrams = np.vstack([keys[:1], ngrams.take(keys[1], axis=1)]) if levels else keys
+            keys, inverse = distinct(
+                np.stack([models.take(places), windows[-n].take(places), *suffixes])
+            )
+            ngrams = np.vstack([keys[:2], ngrams[1:].take(keys[2], axis=1)]) if levels else keys
             possible = np.ones(ngrams.shape[1], bool)
             if levels:
                 possible[inverse[below.count.take(places) == 0]] = False
-            figures = self._counts_and_summaries(model, ngrams, kind, possible)
+            figures = self._counts_and_summaries(ngrams, kind, possible)
             # The last column is for the windows that were not asked about.
-            figures = np.pad(narrowed(figures), [(0, 0), (0, 1)])
+            figures = np.hstack([narrowed(figures), np.zeros((len(figures), 1), np.int32)])
             ranks = np.full(len(short), -1, np.int32)
             ranks[places] = inverse
             levels.append(Level(n, short, *figures.take(ranks, axis=1)))
         return levels
 
-    def _counts_and_summaries(self, model: int, ngrams: Array, kind: str, possible: Array) -> Array:
+    def _counts_and_summaries(self, ngrams: Array, kind: str, possible: Array) -> Array:
         """The count of each sorted n-gram, and its context's total, followers, once and twice."""
-        n, starts = len(ngrams), group_starts(ngrams[:-1])
+        n, starts = len(ngrams) - 1, group_starts(ngrams[:-1])
         contexts = ngrams[:-1].take(starts, axis=1)
         parents = group_numbers(starts, ngrams.shape[1])
         columns = [f"{kind}_{figure}" for figure in schema.SUMMARY]
-        summed = bulk.get(self.driver, schema.contexts[n], model, contexts, columns)
+        summed = bulk.get(self.driver, schema.contexts[n], None, contexts, columns)
 
         counts = np.zeros(ngrams.shape[1], np.int64)
         wanted = np.flatnonzero(possible & (summed[0] > 0).take(parents))
         keys = ngrams.take(wanted, axis=1)
-        counts[wanted] = bulk.get(self.driver, schema.grams[n], model, keys, [kind])[0]
+        counts[wanted] = bulk.get(self.driver, schema.grams[n], None, keys, [kind])[0]
 
         # A context without a summary has few followers, and reading them gives the counts too.
         rest = np.flatnonzero(summed[0] == 0)
-        seen = self.followers(model, contexts.take(rest, axis=1), kind == "adjusted")
-        owners = rest.take(seen.places)
+        keys, columns = contexts.take(rest, axis=1), [f"t{n}", kind]
+        places, (ids, seen) = bulk.find(self.driver, schema.grams[n], None, keys, columns)
+        owners = rest.take(places)
         starts = group_starts(owners[None])
-        summed[:, owners[starts]] = summaries(seen.counts, starts)
+        summed[:, owners[starts]] = summaries(seen, starts)
         if len(owners):
-            held, sought = paired(owners, seen.ids), paired(parents, ngrams[-1])
+            held, sought = paired(owners, ids), paired(parents, ngrams[-1])
             rows = np.searchsorted(held[:-1], sought)
-            counts += seen.counts.take(rows) * (held.take(rows) == sought)
+            counts += seen.take(rows) * (held.take(rows) == sought)
         figures = np.vstack([counts, summed.take(parents, axis=1)])
         if (counts > figures[1]).any() or (summed[2] + summed[3] > summed[1]).any():
             raise damaged(_IMPOSSIBLE_COUNTS)

@@ -1,6 +1,7 @@
-"""Writing a delta to a model's tables."""
+"""Writing a delta to the tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import nullcontext
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.threads import read_ahead
@@ -13,48 +14,71 @@ from ngramdb.storage.writing.new_rows import new_rows
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
 
+_WORTH_A_THREAD = 10_000  # rows
+
 
 def apply(
-    transaction: Transaction, model: int, delta: Delta, on_rows: Callable[[int], None]
+    transaction: Transaction, models: Collection[int], delta: Delta, on_rows: Callable[[int], None]
 ) -> list[Array]:
-    """Returns the ids of the tokens that the model no longer holds."""
+    """Change some models' counts. Returns the ids of the tokens that one of them has lost."""
     before, driver = transaction.before, transaction.connection.driver
-    if before and not any(row.id == model and row.tokens for row in before.models.values()):
+    if before and not any(row.tokens and row.id in models for row in before.models.values()):
         before = None
-    gone = []
-    with read_ahead(new_rows(delta, before, model)) as stream:
+    gone, changed = [], new_rows(delta, before)
+    with (
+        read_ahead(changed)
+        if delta.estimate() > _WORTH_A_THREAD
+        else nullcontext(changed) as stream
+    ):
         for table, rows in stream:
-            bulk.put(driver, table, model, rows)
+            bulk.put(driver, table, rows)
             if table is schema.grams[1]:
-                gone.append(rows.keys[0, rows.values[0] == 0])
+                gone.append(rows.keys[1, rows.values[0] == 0])
             if table in schema.grams.values():
                 on_rows(len(rows))
-    driver.execute(
-        "UPDATE _models SET revision = (SELECT revision + 1 FROM _settings) WHERE id = ?", [model]
+    driver.executemany(
+        "UPDATE _models SET revision = (SELECT revision + 1 FROM _settings) WHERE id = ?",
+        [[model] for model in models],
     )
     return gone
 
 
-def update_totals(transaction: Transaction, model: int) -> None:
-    transaction.connection.driver.execute(
-        "UPDATE _models SET documents = ?, sentences = ?, tokens = ?, vocab_size = ? WHERE id = ?",
-        (*model_totals(transaction.connection, transaction.settings, model), model),
+def update_totals(
+    transaction: Transaction, model: int, growth: tuple[int, int, int] | None
+) -> None:
+    """`growth` is in documents, sentences and tokens. Without it, all the texts are added up."""
+    connection, settings = transaction.connection, transaction.settings
+    if growth:
+        connection.driver.execute(
+            "UPDATE _models SET documents = documents + :documents, sentences = sentences + "
+            f":sentences, tokens = tokens + :tokens, vocab_size = {_vocab_size(settings)} WHERE "
+            "id = :model",
+            dict(zip(("model", "documents", "sentences", "tokens"), (model, *growth), strict=True)),
+        )
+    else:
+        connection.driver.execute(
+            "UPDATE _models SET documents = ?, sentences = ?, tokens = ?, vocab_size = ? WHERE "
+            "id = ?",
+            (*model_totals(connection, settings, model), model),
+        )
+
+
+def _vocab_size(settings: Settings) -> str:
+    if settings.fixed_vocab:
+        return f"(SELECT count(*) FROM _tokens WHERE id > {STOP_ID}) + 2"
+    return (
+        "(SELECT coalesce(sum(ngrams), 0) FROM _counts_of_counts WHERE model = :model AND n = 1 "
+        "AND NOT adjusted) - (SELECT count(*) FROM _grams_1 WHERE model = :model AND t1 IN "
+        f"({UNKNOWN_ID}, {STOP_ID})) + 2"
     )
 
 
 def model_totals(connection: Connection, settings: Settings, model: int) -> tuple[int, ...]:
     """A model's documents, sentences, tokens and V, from its texts and counts."""
-    words = (
-        "(SELECT coalesce(sum(ngrams), 0) FROM _counts_of_counts "
-        "WHERE model = :model AND n = 1 AND NOT adjusted) - "
-        f"(SELECT count(*) FROM _grams_1 WHERE model = :model AND t1 IN ({UNKNOWN_ID}, {STOP_ID}))"
-    )
-    if settings.fixed_vocab:
-        words = f"(SELECT count(*) FROM _tokens WHERE id > {STOP_ID})"
     cursor = connection.driver.execute(
         "SELECT coalesce(sum((SELECT max(documents) FROM _sources WHERE text = t.id)), 0), "
-        f"coalesce(sum(sentences), 0), coalesce(sum(sentences + words), 0), {words} + 2 "
-        "FROM _texts t WHERE model = :model",
+        "coalesce(sum(sentences), 0), coalesce(sum(sentences + words), 0), "
+        f"{_vocab_size(settings)} FROM _texts t WHERE model = :model",
         {"model": model},
     )
     return tuple(cursor.fetchone())

@@ -33,7 +33,7 @@ def write_import(
     """Fill a model that has no rows. Of n-grams that are listed twice, the first stays."""
     driver, entries = transaction.connection.driver, listing.entries()
     words, repeats = [*RESERVED, *listing.words], 0
-    ids = _token_ids(transaction, words)
+    ids = _token_ids(transaction, words, resources)
     digest, ids_by_listed = (
         ImportDigest(listing.order, words, ids),
         np.append(NO_ID, ids).astype(np.int32),
@@ -47,7 +47,7 @@ def write_import(
             meter.expect(sorter.sorted_rows)
             with read_ahead(sorter.blocks()) as in_order:
                 for rows in in_order:
-                    bulk.replace_rows(driver, schema.arpa[n], model, rows)
+                    bulk.replace_rows(driver, schema.arpa[n], rows.of_model(model))
                     digest.add(rows)
                     meter.advance(len(rows))
     if repeats := repeats - sum(digest.ngrams):
@@ -72,7 +72,7 @@ def delete_import(transaction: Transaction, model: int) -> Array:
     return np.array(held, np.int64).ravel()
 
 
-def _token_ids(transaction: Transaction, words: list[str]) -> Array:
+def _token_ids(transaction: Transaction, words: list[str], resources: Resources) -> Array:
     ids = bulk.token_ids(transaction.connection.driver, words)
     new = [word for word, id in zip(words, ids.tolist(), strict=True) if id == NO_ID]
     if new and transaction.settings.fixed_vocab:
@@ -80,5 +80,5 @@ def _token_ids(transaction: Transaction, words: list[str]) -> Array:
             f"the store has a fixed vocabulary, which lacks {len(new):,} of the model's words: "
             f"{few(new)}; import it into another store"
         )
-    ids[ids == NO_ID] = TokenIds(transaction).add(new)
+    ids[ids == NO_ID] = TokenIds(transaction, resources).add(new)
     return ids

@@ -37,19 +37,21 @@ class PendingTexts:
 
     added: list[int] = field(default_factory=list)
     removed: list[int] = field(default_factory=list)
+    growth: tuple[int, int, int] | None = (0, 0, 0)  # of its totals, if it only got new texts
 
 
 _ENTRIES = (
     "SELECT s.name, m.name, sha256, shared, t.sentences, words, s.documents, fingerprint, "
     "labelling, t.id FROM _sources s JOIN _models m ON m.id = s.model "
-    "JOIN _texts t ON t.id = s.text WHERE s.name BETWEEN ? AND ? ORDER BY s.name, m.name"
+    "JOIN _texts t ON t.id = s.text"
 )
 
 
 def entries(connection: Connection, name: str, prefix: bool) -> list[Entry]:
     """The sources with a name, or with names that start so."""
     last = last_with_prefix(name) if prefix else name
-    return [Entry(*row) for row in connection.driver.execute(_ENTRIES, (name, last))]
+    query = f"{_ENTRIES} WHERE s.name BETWEEN ? AND ? ORDER BY s.name, m.name"
+    return [Entry(*row) for row in connection.driver.execute(query, (name, last))]
 
 
 def origin_of(path: str) -> str:
@@ -70,6 +72,7 @@ class Ledger:
         self._execute = connection.driver.execute
         self._models: dict[str, int] = dict(self._execute("SELECT name, id FROM _models"))
         self._touched: set[int] = set()
+        self._reshaped: set[int] = set()  # models that did anything but get new texts
         self._new_texts: dict[int, tuple[int, Entry]] = {}
         self._released: dict[int, int] = {}  # texts that lost a name, and their models
         self._now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -77,6 +80,12 @@ class Ledger:
     @property
     def models(self) -> list[str]:
         return list(self._models)
+
+    def source(self, name: str, model: str) -> Entry | None:
+        """The source with a name in one model."""
+        query = f"{_ENTRIES} WHERE s.name = ? AND s.model = ?"
+        row = self._execute(query, (name, self._models.get(model))).fetchone()
+        return Entry(*row) if row else None
 
     def is_import(self, entry: Entry) -> bool:
         return self._models[entry.model] in self.imported
@@ -117,12 +126,13 @@ class Ledger:
 
     def _record(self, entry: Entry, chunks: Iterable[bytes], update: bool) -> None:
         model = self._model(entry.model)
-        known = next((old for old in self.named(entry.name) if old.model == entry.model), None)
+        known = self.source(entry.name, entry.model)
         notes = (entry.documents, entry.fingerprint, entry.labelling)
         if known and known.sha256 == entry.sha256:
             self.outcomes["unchanged"] += 1
             if notes != (known.documents, known.fingerprint, known.labelling):
                 self._touched.add(model)
+                self._reshaped.add(model)
                 self._execute(
                     "UPDATE _sources SET documents = ?, fingerprint = ?, labelling = ? "
                     "WHERE name = ? AND model = ?",
@@ -136,6 +146,8 @@ class Ledger:
         self.outcomes["updated" if known else "duplicates" if duplicate else "added"] += 1
         if known:
             self._released[known.text] = model
+        if text:
+            self._reshaped.add(model)
         self._touched.add(model)
         self._execute(
             "REPLACE INTO _sources (name, model, text, documents, fingerprint, labelling, "
@@ -176,20 +188,32 @@ class Ledger:
         """The work left for each model whose sources changed, by its id."""
         pending = {model: PendingTexts() for model in sorted(self._touched)}
         for text, (model, entry) in self._new_texts.items():
-            if self.holder(text):
-                pending[model].added.append(text)
-                self._counted.append(entry)
-            else:
+            if text in self._released and not self.holder(text):
                 self.discard(text)
+            else:
+                work = pending[model]
+                work.added.append(text)
+                documents, sentences, tokens = work.growth or (0, 0, 0)
+                size = entry.sentences + entry.words
+                work.growth = (
+                    documents + entry.documents,
+                    sentences + entry.sentences,
+                    tokens + size,
+                )
+                self._counted.append(entry)
         for text, model in self._released.items():
             if text not in self._new_texts and not self.holder(text):
                 pending[model].removed.append(text)
+        for model in self._reshaped.union(self._released.values()):
+            pending[model].growth = None
         return pending
 
     def tokens_pending(self, pending: dict[int, PendingTexts]) -> int:
+        """How many tokens are to be counted or uncounted."""
         size = "SELECT sentences + words FROM _texts WHERE id = ?"
-        texts = (text for each in pending.values() for text in each.added + each.removed)
-        return sum(self._execute(size, [text]).fetchone()[0] for text in texts)
+        removed = (text for each in pending.values() for text in each.removed)
+        sizes = [self._execute(size, [text]).fetchone()[0] for text in removed]
+        return sum(sizes) + sum(entry.sentences + entry.words for entry in self._counted)
 
     def report(self) -> Changes:
         """What the transaction did. `pending` must have been called."""
@@ -245,7 +269,8 @@ class Ledger:
         )
         text = cursor.lastrowid or 0
         self._connection.driver.executemany(
-            f"INSERT INTO _chunks VALUES ({text}, ?, ?)", enumerate(chunks)
+            "INSERT INTO _chunks VALUES (?, ?, ?)",
+            ((text, *numbered) for numbered in enumerate(chunks)),
         )
         self._new_texts[text] = model, entry
         return text

@@ -1,55 +1,51 @@
 """Giving ids to the tokens of kept text, and forgetting tokens that no model holds."""
 
-from collections.abc import Sequence
 from itertools import repeat
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb.settings import Resources
 from ngramdb.storage import bulk
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import damaged
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.writing.transaction import Transaction
-from ngramdb.tokens.chunks import Chunk
+from ngramdb.tokens.chunks import Chunk, string_bytes
 from ngramdb.tokens.symbols import NO_ID, STOP_ID
-
-_CACHED_TOKENS = 250_000
 
 
 class TokenIds:
-    """The store's tokens, of which a bounded number are held in memory."""
+    """The store's tokens, of which as many are held in memory as the budget allows."""
 
-    def __init__(self, store: Transaction | Snapshot) -> None:
+    def __init__(self, store: Transaction | Snapshot, resources: Resources) -> None:
         self._store, self._driver = store, store.connection.driver
         self._ids: dict[str, int] = {}
+        self._cached_bytes, self._cache_limit = 0, resources.memory // 12
 
-    def encode(self, chunks: Sequence[Chunk]) -> list[Array]:
-        """The ids of each chunk's token list."""
-        if len(self._ids) > _CACHED_TOKENS:
-            self._ids.clear()
-        encoded = [self._cached(chunk.tokens) for chunk in chunks]
-        strangers: dict[str, int] = {}  # and how often each is used
-        gaps = []
-        for chunk, ids in zip(chunks, encoded, strict=True):
-            uses = np.bincount(chunk.indices, minlength=len(ids))
-            places = np.flatnonzero((ids == NO_ID) & (uses > 0))
-            tokens = [chunk.tokens[place] for place in places.tolist()]
-            gaps.append((ids, places, tokens))
-            for token, times in zip(tokens, uses[places].tolist(), strict=True):
-                strangers[token] = strangers.get(token, 0) + times
-        asked = sorted(strangers)
+    def encode(self, chunk: Chunk) -> Array:
+        """The ids of a chunk's token list. Tokens that are new to the store are added to it."""
+        if self._cached_bytes > self._cache_limit:
+            self.drop_cache()
+        tokens = chunk.tokens
+        ids = np.fromiter(map(self._ids.get, tokens, repeat(NO_ID)), np.int32, len(tokens))
+        uses = np.bincount(chunk.indices, minlength=len(ids))
+        places = np.flatnonzero((ids == NO_ID) & (uses > 0))
+        strangers = [tokens[place] for place in places.tolist()]
+        asked = sorted(set(strangers))
         self._ids.update(zip(asked, bulk.token_ids(self._driver, asked).tolist(), strict=True))
-        new = [token for token in asked if self._ids[token] == NO_ID]
-        # Small ids take fewer bytes, so common tokens get them.
-        new.sort(key=strangers.__getitem__, reverse=True)
-        self._ids.update(zip(new, self.add(new), strict=True))
-        for ids, places, tokens in gaps:
-            ids[places] = self._cached(tokens)
-        return encoded
+        self._cached_bytes += string_bytes(asked)
+        if new := [token for token in asked if self._ids[token] == NO_ID]:
+            times = dict.fromkeys(asked, 0)
+            for token, more in zip(strangers, uses[places].tolist(), strict=True):
+                times[token] += more
+            new.sort(key=times.__getitem__, reverse=True)  # small ids take fewer bytes
+            self._ids.update(zip(new, self.add(new), strict=True))
+        ids[places] = [self._ids[token] for token in strangers]
+        return ids
 
-    def _cached(self, tokens: list[str]) -> Array:
-        return np.fromiter(map(self._ids.get, tokens, repeat(NO_ID)), np.int32, len(tokens))
+    def drop_cache(self) -> None:
+        self._ids, self._cached_bytes = {}, 0
 
     def texts(self, ids: Array) -> list[str]:
         return bulk.token_texts(self._driver, ids)

@@ -25,6 +25,7 @@ class Transaction:
     before: Snapshot | None
     order_is_open: bool  # a new store whose order was not given
     format_version: int = schema.FORMAT_VERSION
+    only_adds: bool = False  # no count falls, and no id changes its meaning
 
     def upgrade(self) -> None:
         """Migrate the store as part of this write, which needs the latest format."""

@@ -1,0 +1,130 @@
+"""The connection that writes to an existing store."""
+
+import math
+import os
+import sqlite3
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+from ngramdb._util.open_stores import Identity, declare_closed, declare_open, identities, own_files
+from ngramdb.errors import StoreError
+from ngramdb.messages import warn
+from ngramdb.storage.connection import Connection, patiently
+from ngramdb.storage.damage import DATABASE_ERRORS, error_name
+from ngramdb.storage.readers import is_being_read
+
+WRITING_PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA cache_size = -16000"  # KiB
+
+_SMALL_WRITE_ROWS = 5_000
+
+_writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
+
+
+class Writer:
+    """Opening a connection costs more than a small write does, so it stays open after one."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._idle: list[_OpenStore] = []  # at most one
+        _writers.add(self)
+
+    @contextmanager
+    def writing(self, only_adds: Callable[[], bool] = bool) -> Iterator[Connection]:
+        """A write transaction. The caller holds the writers' lock.
+
+        Every commit is copied to the main file at once. The log is then emptied, so that removed
+        text doesn't linger there, unless the write was small and `only_adds`.
+        """
+        if not os.access(self._path, os.W_OK):
+            raise StoreError(f"cannot write {self._path}: permission denied")
+        store = self._take()
+        driver, keep = store.connection.driver, False
+        try:
+            patiently(lambda: driver.execute("BEGIN IMMEDIATE"))
+            changes = driver.total_changes
+            yield store.connection
+            driver.commit()
+            keep = driver.total_changes - changes < _SMALL_WRITE_ROWS
+        finally:
+            _checkpoint(driver, "PASSIVE" if keep and only_adds() else "TRUNCATE")
+            if keep:
+                self._idle.append(store)
+            else:
+                store.close()
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            self._idle.pop().close()
+
+    def _take(self) -> "_OpenStore":
+        with suppress(IndexError):
+            store = self._idle.pop()
+            if store.files == identities([self._path, self._path + "-wal"]):
+                return store
+            store.close()  # the store was replaced
+        return _OpenStore(self._path)
+
+
+class _OpenStore:
+    """Two connections, since the last to close deletes the side files unless it is read-only."""
+
+    def __init__(self, path: str) -> None:
+        with ExitStack() as after_closing, ExitStack() as stack:
+            self.connection = stack.enter_context(closing(Connection(path, "rw")))
+            _enter_log_mode(self.connection.driver, path)
+            keeper = after_closing.enter_context(closing(Connection(path, "ro", with_core=False)))
+            patiently(lambda: keeper.driver.execute("PRAGMA user_version").fetchall())
+            self.connection.driver.executescript(
+                f"{WRITING_PRAGMAS}; PRAGMA wal_autocheckpoint = 0; PRAGMA synchronous = FULL; "
+                "PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON"
+            )
+            after_closing.enter_context(stack.pop_all())
+            self._resources = after_closing.pop_all()
+        self.files = identities([path, path + "-wal"])
+        declare_open(self.connection, own_files(path))
+        self.close = weakref.finalize(
+            self, _close, self._resources, self.connection, path, self.files
+        )
+
+
+def _close(resources: ExitStack, connection: Connection, path: str, files: set[Identity]) -> None:
+    """Leave the log empty, unless the files under its name are another store's by now."""
+    with resources:
+        if files == identities([path, path + "-wal"]):
+            _checkpoint(connection.driver, "TRUNCATE")
+    declare_closed(connection)
+
+
+def _checkpoint(driver: sqlite3.Connection, mode: str) -> None:
+    with suppress(*DATABASE_ERRORS):  # the commit stands; the next write tries again
+        driver.rollback()
+        driver.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
+
+
+def _enter_log_mode(driver: sqlite3.Connection, path: str) -> None:
+    """A restored backup has no log yet, and can get one only while nobody is reading it."""
+
+    def switch() -> None:
+        driver.execute("PRAGMA journal_mode = WAL").fetchall()
+
+    try:
+        patiently(switch, seconds=1)
+    except sqlite3.OperationalError as error:
+        if not error_name(error).startswith("SQLITE_BUSY"):
+            raise
+        warn(f"waiting for the queries on {path} to finish, before its first write")
+        if is_being_read(path):  # the query may be the caller's own, which would never finish
+            patiently(switch)
+        else:
+            patiently(switch, seconds=math.inf)
+
+
+def _before_fork() -> None:
+    """A child must not inherit a connection."""
+    for writer in list(_writers):
+        writer.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork)
