@@ -8,9 +8,10 @@ from functools import partial
 from itertools import chain, islice, tee
 from typing import TypeVar, cast
 
-from ngramdb._util.arguments import finite_number, whole_number
+from ngramdb._util.arguments import whole_number
 from ngramdb._util.outfiles import not_an_input, output_file
 from ngramdb._util.threads import overlapped
+from ngramdb.errors import require
 from ngramdb.export.exporter import export
 from ngramdb.export.options import Pruning, export_format
 from ngramdb.inputs.records import Record
@@ -19,6 +20,7 @@ from ngramdb.lm.file_handle import FileHandle
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.store_handle import stored
 from ngramdb.lm.stored import language_model
+from ngramdb.messages import option
 from ngramdb.modelfiles.detect import model_format
 from ngramdb.query import chart, describe, probability, tune
 from ngramdb.query.compare import compare
@@ -26,6 +28,7 @@ from ngramdb.query.explain import explain, vocab_size
 from ngramdb.query.generate import Sampling, generate
 from ngramdb.query.novelty import known_sentences
 from ngramdb.query.perplexity import batch_chars, perplexity, require_perplexity
+from ngramdb.query.pipeline import Band, write_scores
 from ngramdb.query.predict import predict
 from ngramdb.query.score import score_batch
 from ngramdb.results import (
@@ -40,6 +43,7 @@ from ngramdb.results import (
     StoreInfo,
     TokenScore,
     Tuning,
+    Written,
 )
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath, threads
 from ngramdb.storage.guard import store_guard
@@ -244,17 +248,18 @@ class Model:
     def filter(
         self,
         texts: Iterable[Filtered] | os.PathLike[str],
-        max_perplexity: float,
+        max_perplexity: float | None = None,
         *,
         bos: bool = True,
         eos: bool = True,
         jobs: int | None = None,
+        min_perplexity: float | None = None,
     ) -> Iterator[Filtered]:
         """Keep the texts that the model finds likely enough.
 
         Args:
             texts: As for `score_many`.
-            max_perplexity: The highest perplexity that passes.
+            max_perplexity, min_perplexity: The highest and the lowest perplexity that pass.
             bos, eos, jobs: As for `score_many`.
 
         Returns:
@@ -263,13 +268,53 @@ class Model:
         Raises:
             ModelError: The estimator gives no perplexity.
         """
-        limit = finite_number(max_perplexity, "max_perplexity")
-        with self._handle.current() as model:
-            require_perplexity(model)
-            describe.warn_if_junk_scores_well(model)
+        band = self._band(min_perplexity, max_perplexity)
+        require(band, f"give {option('max_perplexity')} or {option('min_perplexity')}")
         items, copies = tee(cast(Iterable[Filtered], as_many(texts)))
         pairs = zip(self.score_many(copies, bos=bos, eos=eos, jobs=jobs), items, strict=True)
-        return (item for score, item in pairs if score.perplexity and score.perplexity <= limit)
+        return (item for score, item in pairs if score.perplexity in band)
+
+    def write_scores(
+        self,
+        texts: Texts,
+        out: StrPath,
+        *,
+        add_column: str = "perplexity",
+        min_perplexity: float | None = None,
+        max_perplexity: float | None = None,
+        bos: bool = True,
+        eos: bool = True,
+        jobs: int | None = None,
+        progress: ProgressCallback | None = None,
+    ) -> Written:
+        """Write records to a new table, whole and in order, with their perplexity added.
+
+        Args:
+            texts: A `Path` or `Corpus` of tables or text files, or strings.
+            out: A `.parquet`, `.jsonl`, `.json`, `.csv` or `.tsv` file.
+            add_column: The new column's name.
+            min_perplexity, max_perplexity, bos, eos, jobs: As for `filter`.
+            progress: Is called with each `Progress`.
+
+        Returns:
+            How many records were scored, and how many were written.
+
+        Raises:
+            InputError: A file can't be read, or has that column already.
+            ParameterError: `out` has another extension, or must not be replaced.
+        """
+        band = self._band(min_perplexity, max_perplexity)
+        scores = partial(self._scores, bos=bos, eos=eos, per_token=False)
+        guard = self._handle.guard()
+        return write_scores(scores, texts, out, guard, add_column, band, threads(jobs), progress)
+
+    def _band(self, least: float | None, most: float | None) -> Band:
+        band = Band.of(least, most)
+        with self._handle.current() as model:
+            require_perplexity(model)
+            if band:
+                describe.warn_if_junk_scores_well(model)
+        return band
 
     def perplexity(
         self, texts: Texts, *, progress: ProgressCallback | None = None, jobs: int | None = None

@@ -85,6 +85,7 @@ class ModelInfo:
     discounts: list[Discounts]
     tuned: list[SavedParameters]
     imported: bool = False  # it has probabilities from an ARPA file, and no counts
+    advised_smoothing: str | None = None  # for counts that were cut off, which Kneser-Ney misreads
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +184,15 @@ class Score:
 
 
 @dataclass(frozen=True, slots=True)
+class Written:
+    """A table of scores: its path, the records that were scored, and those that it holds."""
+
+    written: str
+    records: int
+    kept: int
+
+
+@dataclass(frozen=True, slots=True)
 class Perplexity:
     """Totals over a corpus."""
 
@@ -268,3 +278,49 @@ class Accuracy:
     total: int
     classes: list[ClassReport]
     confusion: dict[str, dict[str, int]]
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """A concordance line. `sentence` counts from 1 within the source."""
+
+    model: str
+    source: str
+    sentence: int
+    left: str
+    match: str
+    right: str
+
+
+@dataclass(frozen=True, slots=True)
+class Overlap:
+    """How much of a document the store holds, and where the longest run of it first stands."""
+
+    tokens: int
+    covered: int
+    share: float
+    longest: int
+    match: str | None = None
+    model: str | None = None
+    source: str | None = None
+    sentence: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Collocation:
+    """A word's collocate, or an adjacent pair, and how often the two occur together."""
+
+    ngram: str
+    count: int
+    score: float
+
+
+@dataclass(frozen=True, slots=True)
+class Keyword:
+    """An n-gram that is typical of one model's text. `log_ratio` is in powers of two."""
+
+    ngram: str
+    count: int
+    other_count: int
+    log_likelihood: float
+    log_ratio: float

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 
 from ngramdb.errors import ParameterError, require
@@ -18,6 +18,7 @@ _RESERVED_BYTES = 120 << 20
 DEFAULT_MODEL = "default"
 DEFAULT_MEMORY = "512M"
 DEFAULT_SMOOTHING = "kneser-ney"
+SMOOTHING_FOR_CUT_LISTS = "witten-bell"  # docs/estimators.md has the measurement
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,7 @@ class Settings:
     lowercase: bool = False
     vocab_sha256: str | None = None  # of the fixed vocabulary, if there is one
     token_rules: int = TOKEN_RULES
+    tokenizer_data: bytes = field(default=b"", repr=False)  # a subword tokenizer's whole definition
 
     def __post_init__(self) -> None:
         require(

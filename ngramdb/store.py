@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from itertools import tee
 from typing import Self
 
@@ -31,8 +32,10 @@ from ngramdb.results import (
     Upgrade,
     Verdict,
 )
+from ngramdb.searching import Searching
 from ngramdb.settings import DEFAULT_MEMORY, Settings, StrPath
 from ngramdb.storage import maintenance
+from ngramdb.storage.connection import exists
 from ngramdb.storage.database import Database
 from ngramdb.storage.lookup.browse import list_sources
 from ngramdb.storage.requested import RequestedSettings
@@ -45,15 +48,12 @@ from ngramdb.tokens.whitespace import Whitespace
 Vocab = StrPath | Iterable[str]
 
 
-class Store:
+class Store(Searching):
     """One SQLite file of models. Get one from `create`, `open` or `open_or_create`.
 
     Any method raises `StoreError` if the file can't be used, and `DamageError` if it is damaged.
     A write is one transaction: if it raises, the store is as it was.
     """
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def __repr__(self) -> str:
         try:
@@ -606,7 +606,8 @@ def create(
     Args:
         path: Where the file goes.
         order: The longest n-gram to count, from 1 to 10.
-        tokenizer: The name of the tokenizer that reads all its text and queries.
+        tokenizer: What reads all its text and queries: `words`, `whitespace`, `verbatim`, `chars`,
+            `hf:NAME` or `spm:PATH`. The last two are saved in the store.
         lowercase: Read all text in lower case.
         vocab: A file with one token a line, or the tokens. Any other becomes `<unk>`.
 
@@ -617,7 +618,7 @@ def create(
         StoreError: The file exists, or can't be written.
         ParameterError: A setting is invalid.
     """
-    database = Database(path, _requested(order, tokenizer, lowercase, vocab))
+    database = Database(path, _requested(path, order, tokenizer, lowercase, vocab))
     if not database.exists:
         with database.transaction() as transaction:
             created = transaction.before is None
@@ -665,7 +666,7 @@ def open_or_create(
         StoreError: The file is no store, or has a newer format.
         ParameterError: The store has other settings than those given.
     """
-    database = Database(path, _requested(order, tokenizer, lowercase, vocab))
+    database = Database(path, _requested(path, order, tokenizer, lowercase, vocab))
     if database.exists:
         database.verify()
     return Store(database)
@@ -687,11 +688,17 @@ def upgrade(path: StrPath) -> Upgrade:
 
 
 def _requested(
-    order: int | None, tokenizer: str | None, lowercase: bool | None, vocab: Vocab | None
+    path: StrPath,
+    order: int | None,
+    tokenizer: str | None,
+    lowercase: bool | None,
+    vocab: Vocab | None,
 ) -> RequestedSettings:
     # The store may have settings of its own, so a vocabulary is only split here, and not respelt.
     splitter = Verbatim(rules=1) if tokenizer == "verbatim" else Whitespace(rules=1)
     tokens = None if vocab is None else vocabulary_of(vocab, splitter)
     requested = RequestedSettings(order, tokenizer, lowercase, tokens)
-    requested.over(Settings())  # refuses bad values early
+    if not exists(os.path.realpath(path)):  # bad values are refused, and a tokenizer fetched, now
+        settings, _ = requested.over(Settings())
+        requested = replace(requested, tokenizer_data=settings.tokenizer_data)
     return requested

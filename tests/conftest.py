@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,15 @@ def treebank(corpora):
         part: (corpora / f"ptb/ptb.{part}.txt").read_text() for part in ("train", "valid", "test")
     }
     return {part: text.replace("<unk>", "UNK").splitlines() for part, text in texts.items()}
+
+
+@pytest.fixture(scope="session")
+def bbc(corpora):
+    """Each distinct article as (its number, its class, its text)."""
+    with tarfile.open(corpora / "bbc.tar.xz") as archive:
+        files = {m.name: archive.extractfile(m).read() for m in archive if m.name.endswith(".txt")}
+    firsts = {}
+    for name in sorted(files):
+        firsts.setdefault(files[name], Path(name))
+    articles = [(path, data) for data, path in firsts.items() if path.stem.isdigit()]
+    return [(int(p.stem), p.parent.name, data.decode(errors="replace")) for p, data in articles]

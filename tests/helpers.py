@@ -172,3 +172,9 @@ def use_loops(monkeypatch, compiled):
         "ngramdb.lm.hashed.loops._TOKENS_TO_REPAY_NUMBA", 0 if compiled else math.inf
     )
     assert loops().__name__.endswith("compiled_loops") == compiled
+
+
+def members(kind):
+    """What a class defines, and then what its bases in the product do."""
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("ngramdb")]
+    return {name: member for base in ours for name, member in vars(base).items()}

@@ -15,6 +15,7 @@ def upgrade() -> None:
         "CREATE TABLE _imports (model INTEGER NOT NULL, max_order INTEGER NOT NULL, "
         "ngrams TEXT NOT NULL, checksum INTEGER NOT NULL, PRIMARY KEY (model)) STRICT"
     )
+    op.execute("CREATE TABLE _tokenizer (data BLOB NOT NULL) STRICT")
     for n in range(1, 11):
         _arpa_order(n)
 

@@ -11,12 +11,13 @@ from functools import partial
 
 from ngramdb._util.batches import batches
 from ngramdb._util.progress import ProgressMeter
-from ngramdb.build.countfile import check_count_file
+from ngramdb.build.countfile import complete_count_list
 from ngramdb.build.reading import ReadJob, TokenizedFile, read_files, read_texts
 from ngramdb.build.recount import update_counts
 from ngramdb.build.workers import Workers
 from ngramdb.errors import InputError, require
 from ngramdb.inputs.files import InputFile, Listing, path_text
+from ngramdb.inputs.formats.reader import holds_counts
 from ngramdb.inputs.options import ReadOptions
 from ngramdb.inputs.streams import NO_TEXT_FILES
 from ngramdb.inputs.texts import Texts, labelled_texts
@@ -60,7 +61,7 @@ def ingest(
         meter = ProgressMeter(workers.progress, "reading", total, "bytes")
         ingestion = _Ingestion(transaction, options, mode, workers, meter)
         ingestion.ledger.outcomes["skipped"] += len(listing.loose)
-        if any(file.format != "counts" for file in listing.files):
+        if any(not holds_counts(file) for file in listing.files):
             transaction.order_is_open = False  # a stray count file must not fix it
         if mode.sync:
             ingestion.drop_vanished(listing)
@@ -179,7 +180,7 @@ class _Ingestion:
         self.ledger.drop_lost_labels(name, self.labelling, tokenized.parts, self._update)
         for label, part in tokenized.parts.items():
             if part.counts_order:
-                check_count_file(self._transaction, tokenized, part, self._workers.resources)
+                complete_count_list(self._transaction, tokenized, part, self._workers.resources)
             entry = Entry(
                 name,
                 label or self._model,

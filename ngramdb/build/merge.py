@@ -27,9 +27,7 @@ def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: W
     with closing(Database(paths[0])) as first, first.snapshot() as snapshot:
         settings = snapshot.settings
         vocab = tuple(fixed_vocabulary(snapshot.connection)) if settings.fixed_vocab else None
-    defaults = RequestedSettings(
-        settings.order, settings.tokenizer, settings.lowercase, vocab, settings.token_rules
-    )
+    defaults = RequestedSettings.like(settings, vocab)
     with database.transaction(defaults) as transaction:
         ledger = Ledger(transaction)
         for path in paths:

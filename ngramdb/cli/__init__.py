@@ -9,14 +9,29 @@ from typing import Any
 import click
 
 import ngramdb
-from ngramdb.cli import applying, inspecting, options, scoring, writing
+from ngramdb.cli import applying, inspecting, options, scoring, searching, writing
 from ngramdb.cli.terminal import Warnings, for_shell, printable
 
+_GROUPS = {
+    "Build and look after a store": writing,
+    "Look inside and export": inspecting,
+    "Score and tune": scoring,
+    "Put a model to work": applying,
+    "Search the text": searching,
+}
 _INTERRUPTED = 130  # as shells report SIGINT
 
 
 class _Program(click.Group):
     """Turns every failure that a user can cause into one message."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, module in _GROUPS.items():
+            commands = module.commands.commands.items()
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{name:<12}", each.get_short_help_str(62)) for name, each in commands]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -55,7 +70,7 @@ def program() -> None:
     """
 
 
-for _module in writing, inspecting, scoring, applying:
+for _module in _GROUPS.values():
     for _command in _module.commands.commands.values():
         program.add_command(_command)
         for _parameter in _command.params:

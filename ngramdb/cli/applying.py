@@ -10,6 +10,7 @@ from ngramdb._util.arguments import whole_number
 from ngramdb.cli import options
 from ngramdb.cli.options import Arguments
 from ngramdb.cli.output import (
+    document_name,
     fields_of,
     print_json,
     print_result,
@@ -21,7 +22,6 @@ from ngramdb.cli.output import (
 
 commands = click.Group()
 
-_EXCERPT_CHARS = 40
 _RANKS_SHOWN = 10
 _LABELS_IN_MATRIX = 10
 
@@ -130,12 +130,7 @@ def classify(
 
 def _row(result: ngramdb.Classification, record: "ngramdb.Record") -> list[object]:
     posterior = result.scores[0].posterior if result.label else None
-    return [*record.kept.values(), result.label, posterior, _name(record)]
-
-
-def _name(record: "ngramdb.Record") -> str:
-    """A whole file goes by its path, and anything else by its first words."""
-    return " ".join(record.text[:_EXCERPT_CHARS].split()) if record.raw else record.source
+    return [*record.kept.values(), result.label, posterior, document_name(record)]
 
 
 def _report(result: ngramdb.Accuracy, as_json: bool) -> None:

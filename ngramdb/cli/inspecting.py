@@ -10,6 +10,7 @@ import ngramdb
 from ngramdb.cli import options
 from ngramdb.cli.options import PATH, Arguments
 from ngramdb.cli.output import (
+    print_count,
     print_csv,
     print_json,
     print_parameters,
@@ -66,6 +67,11 @@ def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> N
         ),
     )
     for each in result.models:
+        if each.advised_smoothing:
+            print(
+                f"\n{shown(each.name)} has no count of 1, so it was cut off and Kneser-Ney's "
+                f"discounts don't apply; query it with -s {each.advised_smoothing}."
+            )
         for saved in each.tuned:
             stale = " (the counts have changed since)" if saved.stale else ""
             print(f"\nTuned for {shown(each.name)}: {saved.smoothing}, order {saved.order}{stale}")
@@ -128,10 +134,7 @@ def count(lm: "ngramdb.Model", ngram: str, as_json: bool) -> None:
     Example:
       ngramdb count news.db "of the"
     """
-    if as_json:
-        print_json([{"count": lm.count(ngram)}])
-    else:
-        print(lm.count(ngram))
+    print_count(lm.count(ngram), as_json)
 
 
 @commands.command()

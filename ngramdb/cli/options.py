@@ -15,7 +15,7 @@ from ngramdb.inputs.formats.registry import FORMATS
 from ngramdb.inputs.options import ERROR_MODES, LABEL_ORIGINS, SPLITS
 from ngramdb.messages import warn
 from ngramdb.settings import DEFAULT_MEMORY, DEFAULT_SMOOTHING
-from ngramdb.tokens.registry import TOKENIZERS
+from ngramdb.tokens.registry import is_tokenizer, unknown_tokenizer
 
 Arguments = dict[str, Any]
 Command = Callable[..., None]
@@ -36,6 +36,19 @@ class Utf8Text(click.ParamType):  # type: ignore[type-arg]  # generic only in ne
             return str(value).encode(errors="surrogateescape").decode()
         except UnicodeError:
             self.fail("it is not valid UTF-8", param, ctx)
+
+
+def _tokenizer_name(_context: Any, _option: Any, name: str | None) -> str | None:
+    if name is not None and not is_tokenizer(name):
+        raise click.BadParameter(unknown_tokenizer(name))
+    return name
+
+
+def _tokenizer(help: str) -> tuple[str, Decorator]:
+    choices = "words, whitespace, verbatim, chars, hf:NAME or spm:PATH."
+    return _option(
+        "--tokenizer", metavar="NAME", callback=_tokenizer_name, help=f"{choices} {help}"
+    )
 
 
 def comma_list(convert: Callable[[str], Any]) -> Callable[[Any, Any, str | None], Any]:
@@ -108,16 +121,14 @@ update = click.option("--update", is_flag=True, help="Replace sources whose text
 settings = _group(
     "settings",
     _option("--order", type=int, help="The longest n-gram of a new store, 1 to 10.  [default: 3]"),
-    _option("--tokenizer", type=click.Choice(TOKENIZERS), help="[default: words]"),
+    _tokenizer("[default: words]"),
     _option("--lowercase", is_flag=True, help="Read all text in lower case."),
     _option("--vocab", type=PATH, help="A file with one token a line; others become <unk>."),
 )
 import_settings = _group(
     "settings",
     _option("--order", type=int, help="The order of a new store.  [default: the file's]"),
-    _option(
-        "--tokenizer", type=click.Choice(TOKENIZERS), help="Of a new store.  [default: verbatim]"
-    ),
+    _tokenizer("Of a new store.  [default: verbatim]"),
     _option("--lowercase", is_flag=True, help="Read all text in lower case."),
 )
 
@@ -168,19 +179,17 @@ _MEMORY = (
     _option("--memory", metavar="SIZE", help=f"The memory budget.  [default: {DEFAULT_MEMORY}]"),
     _option("--spill-dir", type=PATH, help="The folder for temporary files."),
 )
+_JOBS = _option("--jobs", type=int, help="Threads.  [default: the cores, up to 4]")
 memory = _group("work", *_MEMORY)
-work = _group(
-    "work", *_MEMORY, _option("--jobs", type=int, help="Threads.  [default: the cores, up to 4]")
-)
+scanning = _group("work", _MEMORY[0], _JOBS)
+work = _group("work", *_MEMORY, _JOBS)
 
 
-jobs = click.option("--jobs", type=int, help="Threads.  [default: the cores, up to 4]")
+jobs = _JOBS[1]
 
 file_settings = _group(
     "settings",
-    _option(
-        "--tokenizer", type=click.Choice(TOKENIZERS), help="For a model file.  [default: verbatim]"
-    ),
+    _tokenizer("For a model file.  [default: verbatim]"),
     _option("--lowercase", is_flag=True, help="For a model file: read text in lower case."),
 )
 
@@ -214,17 +223,10 @@ def open_store(path: str, settings: Arguments) -> "ngramdb.Store":
     return ngramdb.open(path)
 
 
-def record_bursts(
-    texts: tuple[str, ...],
-    paths: tuple[str, ...],
-    reading: Arguments,
-    keep: tuple[str, ...] = (),
-    documents: bool = False,
-) -> Iterator[Iterator["ngramdb.Record"]]:
-    """The arguments, or else what is in the files, or else what is piped in.
-
-    They come in bursts, each to be answered before the next is asked for. Only a pipe has several.
-    """
+def source(
+    texts: tuple[str, ...], paths: tuple[str, ...], reading: Arguments, keep: tuple[str, ...] = ()
+) -> "list[ngramdb.Record] | ngramdb.Corpus":
+    """The arguments, or else the files, or else what is piped in."""
     if texts and (paths or keep or reading.keys() & {"label_column", "label_from"}):
         raise click.UsageError(
             "TEXT is the text itself; for files, columns and labels, use -i PATH alone"
@@ -232,12 +234,26 @@ def record_bursts(
     for text in filter(os.path.isfile, texts):
         warn(f"{text!r} is read as text; to read that file, use -i")
     if texts:
-        numbered = enumerate(texts, 1)
-        yield (ngramdb.Record(text, "argument", n, raw=text or " ") for n, text in numbered)
-        return
+        return [
+            ngramdb.Record(text, "argument", n, raw=text or " ") for n, text in enumerate(texts, 1)
+        ]
     if not paths and sys.stdin and sys.stdin.isatty():
         raise click.UsageError("give some TEXT, or -i PATH")
-    corpus = ngramdb.read(expanded(paths) or "-", keep=keep, **reading)
+    return ngramdb.read(expanded(paths) or "-", keep=keep, **reading)
+
+
+def record_bursts(
+    texts: tuple[str, ...],
+    paths: tuple[str, ...],
+    reading: Arguments,
+    keep: tuple[str, ...] = (),
+    documents: bool = False,
+) -> Iterator[Iterator["ngramdb.Record"]]:
+    """The records of `source`, in bursts to be answered one by one. Only a pipe has several."""
+    corpus = source(texts, paths, reading, keep)
+    if isinstance(corpus, list):
+        yield iter(corpus)
+        return
     records = corpus.documents() if documents else iter(corpus)
     if all(file.size is not None for file in corpus.files):
         yield records

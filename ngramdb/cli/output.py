@@ -14,6 +14,7 @@ from typing import Any
 import ngramdb
 from ngramdb.cli.terminal import printable
 
+_EXCERPT_CHARS = 40
 _ROWS_PER_TABLE = 200  # a terminal gets long results in parts, as they come
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _UNESCAPED_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029]")
@@ -44,6 +45,8 @@ def _strict(value: Any) -> Any:
         return value.hex()
     if isinstance(value, list | tuple):
         return list(map(_strict, value))
+    if not (isinstance(value, Mapping) or dataclasses.is_dataclass(value)):
+        return str(value)  # a kept date, say
     fields = value if isinstance(value, Mapping) else fields_of(value)
     return {key: _strict(item) for key, item in fields.items()}
 
@@ -78,6 +81,19 @@ def print_result(result: Any, as_json: bool, *names: str) -> None:
     width = max(map(len, names or fields))
     for name in names or fields:
         print(f"{name:<{width}}  {shown(fields[name])}")
+
+
+def document_name(record: "ngramdb.Record") -> str:
+    """A whole file goes by its path, and anything else by its first words."""
+    return " ".join(record.text[:_EXCERPT_CHARS].split()) if record.raw else record.source
+
+
+def print_count(count: int, as_json: bool) -> None:
+    """A bare number, for a shell to use."""
+    if as_json:
+        print_json([{"count": count}])
+    else:
+        print(count)
 
 
 def print_parameters(parameters: dict[str, Any]) -> None:

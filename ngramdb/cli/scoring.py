@@ -75,7 +75,10 @@ def _print_terms(terms: list[ngramdb.Term]) -> None:
 @click.option("--per-token", is_flag=True, help="Show each token's probability.")
 @click.option("--no-bos", is_flag=True, help="Don't start each text with <s>.")
 @click.option("--no-eos", is_flag=True, help="Don't score </s>.")
-@click.option("--max-perplexity", type=float, help="Print just the records that pass, unchanged.")
+@click.option("--max-perplexity", type=float, help="Give just the records that pass, unchanged.")
+@click.option("--min-perplexity", type=float, help="The lower edge of that band.")
+@click.option("-o", "--output", type=PATH, help="Write whole records here, with their perplexity.")
+@click.option("--add-column", metavar="NAME", help="That column's name.  [default: perplexity]")
 @options.preload
 @options.jobs
 @options.reading
@@ -89,6 +92,9 @@ def score(
     no_bos: bool,
     no_eos: bool,
     max_perplexity: float | None,
+    min_perplexity: float | None,
+    output: str | None,
+    add_column: str | None,
     jobs: int | None,
     reading: Arguments,
     as_json: bool,
@@ -98,17 +104,35 @@ def score(
     \b
     Example:
       ngramdb score news.db "their rates rose" "there rates rose"
+      ngramdb score news.db -i shard.parquet --max-perplexity 300 -o kept.parquet
     """
-    bursts = options.record_bursts(texts, inputs, reading, keep)
+    band: Arguments = {"min_perplexity": min_perplexity, "max_perplexity": max_perplexity}
+    filtering = min_perplexity is not None or max_perplexity is not None
     how: Arguments = {"bos": not no_bos, "eos": not no_eos, "jobs": jobs}
-    if max_perplexity is not None and not (as_json or per_token):
+    if output:
+        if per_token or keep:
+            raise click.UsageError(
+                "-o writes every column, and no tokens; drop --keep and --per-token"
+            )
+        column = "perplexity" if add_column is None else add_column
+        source = options.source(texts, inputs, reading)
+        with progress_bars() as progress:
+            written = lm.write_scores(
+                source, output, add_column=column, progress=progress, **band, **how
+            )
+        print_result(written, as_json)
+        return
+    if add_column is not None:
+        raise click.UsageError("--add-column goes with -o")
+    bursts = options.record_bursts(texts, inputs, reading, keep)
+    if filtering and not (as_json or per_token):
         printer = RecordPrinter()
         for records in bursts:
-            printer.print(lm.filter(printer.under_header(records), max_perplexity, **how))
+            printer.print(lm.filter(printer.under_header(records), **band, **how))
         return
     for number, records in enumerate(bursts):
-        if max_perplexity is not None:
-            records = lm.filter(records, max_perplexity, **how)
+        if filtering:
+            records = lm.filter(records, **band, **how)
         records, copies = tee(records)
         pairs = zip(lm.score_many(copies, per_token=per_token, **how), records, strict=True)
         if as_json:

@@ -1,6 +1,7 @@
-"""Checking that a count file holds every prefix and suffix of its n-grams."""
+"""Filling in the prefixes and suffixes that a list of counts lacks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
 
 import numpy as np
 
@@ -8,25 +9,40 @@ from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
 from ngramdb.settings import Resources
-from ngramdb.tokens.symbols import NO_ID, START_ID
+from ngramdb.tokens.symbols import START_ID
 
 
-def first_missing(ngrams: Iterable[Array], order: int, resources: Resources) -> list[int] | None:
-    """The ids of a prefix or suffix that is not among the n-grams, if there is one."""
-    sorter = Sorter(resources.batch_size(order), resources.spill_dir)
+def missing_counts(listed: Iterable[Rows], order: int, resources: Resources) -> Iterator[Rows]:
+    """Each absent n-gram with the least count that the longer ones allow, highest order first.
 
-    def note(keys: Array, listed: bool) -> None:
-        if 0 < len(keys) < order:
-            padded = np.pad(keys, ((order - 1 - len(keys), 0), (0, 0)), constant_values=NO_ID)
-            flags = np.array([[listed], [not listed]], np.int8)
-            sorter.add(Rows(padded, flags.repeat(keys.shape[1], axis=1)))
+    That is the larger of two sums: over those that it starts, and over those that it ends.
+    """
+    with ExitStack() as stack:
+        # The three values of a row are its own count and those two sums.
+        sorters = {
+            n: stack.enter_context(
+                closing(Sorter(resources.batch_size(order + 3), resources.spill_dir))
+            )
+            for n in range(1, order)
+        }
 
-    note(np.array([[START_ID]], np.int32), listed=True)
-    for keys in ngrams:
-        note(keys, listed=True)
-        note(keys[:-1], listed=False)
-        note(keys[1:], listed=False)
-    for block in sorter.blocks():
-        if missing := block.where(block.values[0] == 0):
-            return [token for token in missing.keys[:, 0].tolist() if token != NO_ID]
-    return None
+        def add(ngrams: Array, counts: Array, value: int) -> None:
+            if len(ngrams) in sorters:
+                values = np.zeros((3, len(counts)), np.int64)
+                values[value] = counts
+                sorters[len(ngrams)].add(Rows(ngrams, values))
+
+        def extend_shorter(ngrams: Array, counts: Array) -> None:
+            add(ngrams[:-1], counts, 1)
+            add(ngrams[1:], counts, 2)
+
+        for rows in listed:
+            add(rows.keys, rows.values[0], 0)
+            extend_shorter(rows.keys, rows.values[0])
+        for n in range(order - 1, 0, -1):
+            for block in sorters[n].blocks():
+                is_start = block.keys[-1] == START_ID  # which is never counted
+                if absent := block.where((block.values[0] == 0) & ~is_start):
+                    counts = absent.values.max(axis=0)
+                    extend_shorter(absent.keys, counts)
+                    yield Rows(absent.keys, counts[None])

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from ngramdb._util.arguments import checks_keywords
 from ngramdb._util.threads import Item
 from ngramdb.errors import InputError, require
-from ngramdb.inputs.files import Listing, Paths
+from ngramdb.inputs.files import InputFile, Listing, Paths
 from ngramdb.inputs.formats.reader import FileReader, reader_for
 from ngramdb.inputs.options import ColumnNames, ReadOptions, as_strings
 from ngramdb.inputs.records import Record
@@ -20,7 +21,10 @@ class Corpus:
     """Files to score, tune on or classify. Iterating gives a `Record` per line or table row."""
 
     def __init__(self, paths: Paths, options: ReadOptions, keep: Sequence[str] = ()) -> None:
-        self.files = Listing(paths, options).files
+        if is_frame(paths):
+            self.files = [InputFile("the frame", None, "frame", 0, frame=paths)]
+        else:
+            self.files = Listing(paths, options).files
         self.options = options
         self.keep = keep
 
@@ -63,7 +67,7 @@ def read_each(corpus: Corpus, items_of: Callable[[FileReader], Iterable[Item]]) 
 
 @checks_keywords
 def read(
-    paths: Paths,
+    paths: Paths | Any,
     *,
     keep: ColumnNames = (),
     delimiter: str | None = None,
@@ -82,7 +86,8 @@ def read(
     """Name files and folders as input for `score_many`, `perplexity`, `tune` and the like.
 
     Args:
-        paths: A file, a folder or `-` for standard input, or several of them.
+        paths: A file, a folder or `-` for standard input, or several of them. Or a pandas or Polars
+            DataFrame or an Arrow table, which needs the `parquet` extra.
         keep: Columns to carry along in each record's `kept`.
         delimiter: What separates a table's cells, if the header doesn't show it.
         encoding: The files' encoding.
@@ -96,6 +101,7 @@ def read(
         no_header: A table's first row is data.
         split: `lines` reads a sentence a line, and `sentences` unwraps and splits prose.
         text_column: The names, or numbers from 1, of the columns with text. By default `text`.
+            A dot leads into a nested field, as in `doc.body`.
 
     Returns:
         A `Corpus`, which reads the files anew each time that it is used.

@@ -3,13 +3,14 @@
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
+from typing import Any
 
 from ngramdb._util.open_stores import Identity, identities, identity, open_store_files
 from ngramdb._util.outfiles import COMPRESSION_EXTENSIONS
 from ngramdb.errors import InputError, require
-from ngramdb.inputs.formats.registry import format_of
+from ngramdb.inputs.formats.registry import FORMATS, format_of
 from ngramdb.inputs.options import ReadOptions
 from ngramdb.messages import few, option, warn
 from ngramdb.settings import StrPath
@@ -47,6 +48,8 @@ class InputFile:
     size: int | None  # None for a stream, which can be read only once
     label: str | None = None
     in_folder: bool = False
+    members: tuple[str, ...] = ()  # for a folder that is one source, the relative paths in it
+    frame: Any = field(default=None, repr=False, compare=False)  # what is read in place of a file
 
     def __str__(self) -> str:
         return "standard input" if self.path == STDIN else path_text(self.path)
@@ -73,6 +76,8 @@ class Root:
 
 
 def as_paths(paths: Paths) -> list[StrPath]:
+    """One path or many, as a list."""
+    require(not hasattr(paths, "columns"), "a frame is no path; give ngramdb.read(frame) to add")
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
@@ -135,7 +140,24 @@ class Listing:
         status = None if path == STDIN else os.stat(path)
         if status and identity(status) in self._stores:
             raise InputError(f"{path} is a store, not text; to take in its sources, use merge")
-        if status and stat.S_ISDIR(status.st_mode):
+        format = self._options.format
+        if format and FORMATS[format].is_folder:
+            require(
+                status and stat.S_ISDIR(status.st_mode),
+                f"{option('format', format)} takes a folder",
+            )
+            found = {
+                relative: size
+                for relative, size in self._walk(path, "", set())
+                if self._wanted(relative)
+            }
+            self.roots.append(Root(path, path_text(name or path)))
+            self.files.append(
+                InputFile(
+                    path, self.roots[-1].name, format, sum(found.values()), members=tuple(found)
+                )
+            )
+        elif status and stat.S_ISDIR(status.st_mode):
             root = Root(os.path.join(path, ""), os.path.join(path_text(name or path), ""))
             self.roots.append(root)
             for relative, size in self._walk(path, "", {identity(status)}):

@@ -1,6 +1,7 @@
 """A hash of a file's bytes and of how they are read, which spares tokenising it again."""
 
 import hashlib
+import os
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import lru_cache
@@ -29,9 +30,12 @@ def fingerprint(file: InputFile, options: ReadOptions) -> str:
     """Empty for a stream, or for a file that can't be read: reading it will name the error."""
     if file.size is not None:
         digest = hashlib.sha256(_described(options, file.format))
-        with suppress(OSError), open(file.path, "rb", buffering=0) as raw:
-            while block := raw.read(1 << 16):
-                digest.update(block)
+        digest.update("".join(map(repr, file.members)).encode())
+        with suppress(OSError):
+            for path in [os.path.join(file.path, each) for each in file.members] or [file.path]:
+                with open(path, "rb", buffering=0) as raw:
+                    while block := raw.read(1 << 16):
+                        digest.update(block)
             return digest.hexdigest()[:32]
     return ""
 

@@ -79,6 +79,7 @@ class ReadOptions:
     label_from: str | None = None
     encoding: str = "utf-8"
     errors: str = "strict"
+    whole_rows: bool = False  # give each table row as a `WholeRecord`
 
     @classmethod
     def of(cls, **arguments: object) -> "ReadOptions":

@@ -1,7 +1,7 @@
 """One line, table row or document, as read from a file."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,3 +18,40 @@ class Record:
     kept: dict[str, Any] = field(default_factory=dict)
     raw: str = field(default="", repr=False)
     header: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class WholeRecord(Record):
+    """A record that is to be written out again, with all of its `row`."""
+
+    row: "dict[str, Any] | DelimitedRow | ArrowRow" = field(default_factory=dict, repr=False)
+
+
+class DelimitedRow(NamedTuple):
+    """A row of a CSV or TSV file."""
+
+    names: list[str]
+    cells: list[str]
+    delimiter: str
+    format: str
+
+
+class ArrowRow(NamedTuple):
+    """A row of a Parquet file or a frame."""
+
+    batch: Any  # a pyarrow RecordBatch
+    place: int
+
+
+def with_row(record: Record, row: "dict[str, Any] | DelimitedRow | ArrowRow") -> WholeRecord:
+    """The same record, carrying its whole row."""
+    return WholeRecord(
+        record.text,
+        record.source,
+        record.line,
+        record.label,
+        record.kept,
+        record.raw,
+        record.header,
+        row,
+    )

@@ -18,7 +18,7 @@ _UNDECODABLE = "\udc80"
 codecs.register_error("ngramdb", lambda error: (_UNDECODABLE, getattr(error, "end", 0)))
 
 _BINARY_SIGNATURE = re.compile(
-    rb"%PDF-|%!PS-|\x89PNG|\xff\xd8\xff|GIF8[79]a|PK\x03\x04|Rar!\x1a|7z\xbc\xaf|\x7fELF"
+    rb"PAR1\x15|%PDF-|%!PS-|\x89PNG|\xff\xd8\xff|GIF8[79]a|PK\x03\x04|Rar!\x1a|7z\xbc\xaf|\x7fELF"
     rb"|SQLite format 3\0|\xd0\xcf\x11\xe0|\{\\rtf|(?s:.{257})ustar *\0"
 )
 _ARPA_HEADER = re.compile(rb"(?:\s|#.*\n)*\\data\\\s+ngram +1 *=")
@@ -53,7 +53,8 @@ class TextStream:
             self._raw = resources.enter_context(CountedFile(self.file))
             self._unpacked = Unpacked(self.file, self._raw)
             unpacked = resources.enter_context(io.BufferedReader(self._unpacked))
-            self._check_signature(unpacked.peek(8192)[:8192])
+            self._head = unpacked.peek(8192)[:8192]
+            self._check_signature(self._head)
             errors = "ngramdb" if self.options.errors == "strict" else "replace"
             self._text = io.TextIOWrapper(unpacked, self.options.encoding, errors)
             self._resources = resources.pop_all()
@@ -71,7 +72,19 @@ class TextStream:
 
     def blocks(self) -> Iterator[str]:
         """The text in bounded pieces that end at white space, with every line end as LF."""
-        return cut_at_spaces(self._read(self._text.read, limits.BLOCK_CHARS), str(self.file))
+        return cut_at_spaces(self.pieces(limits.BLOCK_CHARS), str(self.file))
+
+    def pieces(self, size: int) -> Iterator[str]:
+        """The text in pieces of one size, wherever that cuts it."""
+        return self._read(self._text.read, size)
+
+    def starts_with(self, text: str) -> bool:
+        """Whether the file does, after any white space."""
+        return (
+            self._head.decode(self.options.encoding, "ignore")
+            .lstrip("\ufeff \t\r\n")
+            .startswith(text)
+        )
 
     def lines(self) -> Iterator[str]:
         """Each line with its own line end."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import cast
+from typing import Any, cast
 
 from ngramdb.errors import InputError
 from ngramdb.inputs.corpus import Corpus, read, read_each
@@ -31,7 +31,8 @@ def as_many(texts: Texts) -> Iterable[Text | Record]:
         warn(f"{texts!r} is read as text; to read that file, pass Path({texts!r})")
     if is_frame(texts):
         raise InputError(
-            "a whole table would be read as its column names; give one column, as in frame['text']"
+            "a whole table would be read as its column names; give one column, or "
+            "ngramdb.read(frame, text_column=…)"
         )
     if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
         raise InputError(f"expected strings, token lists or a Path, not {type(texts).__name__}")
@@ -67,6 +68,8 @@ def _text_of(item: Text | Record) -> Text:
         return item
     if isinstance(item, Record):
         return item.text
+    if getattr(item, "ndim", 0) == 1:  # an array of ids
+        return cast(list[int], cast(Any, item).tolist())
     raise InputError(
         f"expected a string or a list of tokens, not {type(item).__name__}; "
         "for several files, pass ngramdb.read(paths)"
@@ -85,12 +88,14 @@ def running_text(texts: Texts, tokenizer: Tokenizer) -> Iterator[str]:
             line += len(batch)
 
 
-def growing_batches(items: Iterable[Text | Record], largest: int) -> Iterator[list[Text]]:
+def growing_batches(
+    items: Iterable[Text | Record], largest: int, first: int = 1 << 12
+) -> Iterator[list[Text]]:
     """Small batches first, so that results start at once, and then large ones, which are faster.
 
     They grow to about `largest` characters. Strings are weighed some at a time, not one by one.
     """
-    items, limit, step = iter(items), 1 << 12, 1
+    items, limit, step = iter(items), first, 1
     while True:
         batch: list[Text] = []
         size = 0
@@ -101,7 +106,7 @@ def growing_batches(items: Iterable[Text | Record], largest: int) -> Iterator[li
                 added = sum(map(len, strings)) + _OVERHEAD_CHARS * len(some)
             else:
                 batch += map(_text_of, some)
-                added = sum(map(_size, batch[-len(some) :]))
+                added = sum(map(_size, some))
             size += added
             step = max(min(2 * step, _LARGEST_STEP, step * limit // (8 * added)), 1)
         if not batch:
@@ -110,5 +115,8 @@ def growing_batches(items: Iterable[Text | Record], largest: int) -> Iterator[li
         limit = min(8 * limit, largest)
 
 
-def _size(text: Text) -> int:
+def _size(text: Text | Record) -> int:
+    """A record is kept whole until it has been answered."""
+    if isinstance(text, Record):
+        return _OVERHEAD_CHARS + max(len(text.text), len(text.raw) // 4)
     return _OVERHEAD_CHARS + len(text) * (1 if isinstance(text, str) else 5)

@@ -1,5 +1,6 @@
 """Telling a model file by its content."""
 
+import base64
 import io
 import json
 import os
@@ -47,7 +48,10 @@ def settings_path(path: StrPath) -> str:
 def settings_json(settings: Settings) -> bytes:
     """What that file holds."""
     names = "tokenizer", "lowercase", "token_rules"
-    return json.dumps({name: getattr(settings, name) for name in names}).encode() + b"\n"
+    recorded = {name: getattr(settings, name) for name in names}
+    if settings.tokenizer_data:
+        recorded["tokenizer_data"] = base64.b64encode(settings.tokenizer_data).decode()
+    return json.dumps(recorded).encode() + b"\n"
 
 
 def recorded_settings(path: StrPath) -> Settings:
@@ -61,6 +65,9 @@ def recorded_settings(path: StrPath) -> Settings:
             if type(recorded[name]) is not type(getattr(settings, name)):
                 raise ValueError(f"{name} has the wrong type")
             settings = replace(settings, **{name: recorded[name]})
-    except (OSError, ValueError, AttributeError, RecursionError) as error:
+        settings = replace(
+            settings, tokenizer_data=base64.b64decode(recorded.get("tokenizer_data", ""))
+        )
+    except (OSError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(f"cannot read the model's settings in {beside}: {error}") from None
     return settings

@@ -1,6 +1,7 @@
 """Looking at a store: its models, its counts, and how it reads text."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 
@@ -11,12 +12,15 @@ from ngramdb.lm.spec import ModelSpec
 from ngramdb.lm.stored import counted_parts, require_counts
 from ngramdb.messages import option, warn
 from ngramdb.results import ModelInfo, NgramCount, StoreInfo
+from ngramdb.settings import SMOOTHING_FOR_CUT_LISTS
+from ngramdb.smoothing.counts import CountsOfCounts
 from ngramdb.smoothing.discounting import KneserNey
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.browse import commonest
 from ngramdb.storage.lookup.imported import ImportedTables
+from ngramdb.storage.lookup.kept_text import texts_of, unpacked
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.tokens.symbols import START_ID, UNKNOWN, UNKNOWN_ID
+from ngramdb.tokens.symbols import START_ID, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Text
 
 
@@ -49,16 +53,39 @@ def _model_info(snapshot: Snapshot, model: ModelRow) -> ModelInfo:
         tallies.ngrams,
         KneserNey(snapshot.settings.order, model.vocab_size, tallies, {}).estimates,
         snapshot.saved_parameters(model),
+        advised_smoothing=SMOOTHING_FOR_CUT_LISTS
+        if _is_cut_off(snapshot, model, tallies)
+        else None,
     )
+
+
+def _is_cut_off(snapshot: Snapshot, model: ModelRow, tallies: CountsOfCounts) -> bool:
+    """Whether it has no longest n-gram with a count of 1, and comes from a list of counts."""
+    if not any(map(any, tallies.raw)) or [tally for tally in tallies.raw if any(tally)][-1][1]:
+        return False
+    texts = (
+        unpacked(snapshot.connection, [text])
+        for text, *_ in texts_of(snapshot.connection, model.id)
+    )
+    return any(chunk.counts is not None for chunks in texts for chunk in islice(chunks, 1))
 
 
 def count(snapshot: Snapshot, spec: ModelSpec, ngram: Text) -> int:
     model, ids = _one_model(snapshot, spec), _ids(snapshot, ngram)
     order = snapshot.settings.order
-    require(1 <= len(ids) <= order, f"give 1 to {order} tokens, the store's order, not {len(ids)}")
+    require(
+        1 <= len(ids) <= order,
+        f"give 1 to {order} tokens, the store's order, not {len(ids)}; search counts a phrase of "
+        "any length, or a pattern",
+    )
     if ids == [START_ID]:
         return model.sentences
-    return int(snapshot.ngram_levels(model.id, tuple(ids), raw_from=1)[-1].count)
+    found = int(snapshot.ngram_levels(model.id, tuple(ids), raw_from=1)[-1].count)
+    if not found and isinstance(ngram, str) and any(run.endswith("*") for run in ngram.split()):
+        warn(
+            f"count reads * as a character; for a pattern, use search with {option('count', True)}"
+        )
+    return found
 
 
 def top(snapshot: Snapshot, spec: ModelSpec, k: int, after: Text, before: Text) -> list[NgramCount]:
@@ -89,19 +116,11 @@ def tokenize(snapshot: Snapshot, text: Text) -> list[str]:
     """As the text would be counted, but without the last `</s>`."""
     tokenizer = snapshot.tokenizer
     chunk, _ = tokenizer.encode(tokenizer.line(text) + "\n")
-    return _restricted(snapshot, [chunk.tokens[index] for index in chunk.indices[:-1].tolist()])
-
-
-def _restricted(snapshot: Snapshot, tokens: list[str]) -> list[str]:
-    if not snapshot.settings.fixed_vocab:
-        return tokens
-    return [
-        token if id else UNKNOWN for token, id in zip(tokens, snapshot.ids(tokens), strict=True)
-    ]
+    return snapshot.restricted([chunk.tokens[index] for index in chunk.indices[:-1].tolist()])
 
 
 def _ids(snapshot: Snapshot, text: Text) -> list[int]:
-    ids: list[int] = snapshot.ids(_restricted(snapshot, snapshot.tokenizer.tokens(text))).tolist()
+    ids: list[int] = snapshot.ids(snapshot.restricted(snapshot.tokenizer.tokens(text))).tolist()
     return ids
 
 

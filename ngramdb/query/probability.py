@@ -21,10 +21,16 @@ def predicted(model: LanguageModel, ngram: Ngram) -> tuple[float, int]:
 def trace(model: LanguageModel, tokens: Text, context: Text) -> list[TokenScore]:
     """Takes any strings in a list, since decoders try empty and odd words: those are OOVs."""
     tokenizer = model.tokenizer
-    before, words = (
-        tokenizer.tokens(text) if isinstance(text, str) else list(map(tokenizer.spell, text))
-        for text in (context, tokens)
-    )
+
+    def spelled(text: Text) -> list[str]:
+        if isinstance(text, str):
+            return tokenizer.tokens(text)
+        return [
+            tokenizer.spell(each) if isinstance(each, str) else tokenizer.given_token(each)
+            for each in text
+        ]
+
+    before, words = spelled(context), spelled(tokens)
     ids, scores = model.vocabulary.encode_few(before + words), []
     for end, word in enumerate(words, len(before) + 1):
         probability, matched = predicted(model, ids[max(end - model.order, 0) : end])
@@ -38,7 +44,7 @@ def query_tokens(model: LanguageModel, word: str, context: Text) -> list[str]:
     tokenizer = model.tokenizer
     pieces = tokenizer.tokens(word if isinstance(word, str) else [word])
     if len(pieces) > 1:
-        whole = [tokenizer.normalize(word)]
+        whole = [tokenizer.spell(word)]
         if model.vocabulary.encode_few(whole) != (UNKNOWN_ID,):
             pieces = whole  # a token list or a count file brought it in
     if len(pieces) != 1:

@@ -21,7 +21,7 @@ def score_batch(
 ) -> list[Score]:
     """The scores of some texts, in order."""
     batch = Batch.of(model, texts, with_tokens=per_token)
-    shown = [text if isinstance(text, str) else " ".join(text) for text in texts]
+    shown = [text if isinstance(text, str) else " ".join(map(str, text)) for text in texts]
     if not len(batch.ids):
         return list(map(Score, shown))
     if per_token:

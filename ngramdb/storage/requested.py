@@ -1,13 +1,14 @@
 """The settings that a caller asks for: those of a new store, or a check on an existing one."""
 
 import hashlib
+import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 
 from ngramdb.errors import require
 from ngramdb.messages import option
 from ngramdb.settings import Settings
-from ngramdb.tokens.registry import tokenizer_of
+from ngramdb.tokens.registry import tokenizer_class, tokenizer_of
 from ngramdb.tokens.symbols import RESERVED
 
 
@@ -20,6 +21,13 @@ class RequestedSettings:
     lowercase: bool | None = None
     vocab: tuple[str, ...] | None = None
     token_rules: int | None = None
+    tokenizer_data: bytes = field(default=b"", repr=False)
+
+    @classmethod
+    def like(cls, settings: Settings, vocab: tuple[str, ...] | None) -> "RequestedSettings":
+        """Those of another store."""
+        order, tokenizer, lowercase, _, rules, data = astuple(settings)
+        return cls(order, tokenizer, lowercase, vocab, rules, data)
 
     def over(self, base: Settings) -> tuple[Settings, frozenset[str] | None]:
         """The base with what was asked for, and the fixed vocabulary if one was."""
@@ -30,13 +38,22 @@ class RequestedSettings:
             base.lowercase if self.lowercase is None else bool(self.lowercase),
             base.vocab_sha256,
             self.token_rules or base.token_rules,
+            self._tokenizer_data(base),
         )
-        tokenizer = tokenizer_of(settings)
         if self.vocab is None:
             return settings, None
-        vocabulary = frozenset(tokenizer.tokens(self.vocab)).difference(RESERVED)
+        vocabulary = frozenset(tokenizer_of(settings).tokens(self.vocab)).difference(RESERVED)
         require(vocabulary, "the vocabulary is empty; give one token a line")
         return replace(settings, vocab_sha256=vocabulary_hash(vocabulary)), vocabulary
+
+    def _tokenizer_data(self, base: Settings) -> bytes:
+        """What a store has saved under a name is not fetched again, but a file is compared."""
+        if self.tokenizer is None:
+            return base.tokenizer_data
+        kind, origin = tokenizer_class(self.tokenizer), self.tokenizer.partition(":")[2]
+        if self.tokenizer == base.tokenizer and not os.path.exists(origin):
+            return base.tokenizer_data
+        return self.tokenizer_data or kind.fetch(origin)
 
     def check(self, settings: Settings, path: str) -> None:
         require_same(settings, path, self.over(settings)[0], "this call asks for")
@@ -61,9 +78,17 @@ def _described(settings: Settings) -> list[str]:
     vocabulary = settings.vocab_sha256
     return [
         option("order", settings.order),
-        option("tokenizer", settings.tokenizer),
+        _tokenizer(settings),
         option("lowercase", True) if settings.lowercase else f"no {option('lowercase')}",
         f"a {option('vocab')} with the hash {vocabulary[:16]}"
         if vocabulary
         else f"no {option('vocab')}",
     ]
+
+
+def _tokenizer(settings: Settings) -> str:
+    """A subword tokenizer is known by its definition, wherever that came from."""
+    if not settings.tokenizer_data:
+        return option("tokenizer", settings.tokenizer)
+    digest = hashlib.sha256(settings.tokenizer_data).hexdigest()[:16]
+    return f"a subword {option('tokenizer')} with the hash {digest}"

@@ -4,8 +4,10 @@ import inspect
 import os
 import re
 import sqlite3
+from collections import namedtuple
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import lru_cache, partial
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -35,13 +37,14 @@ _READING_BARE_PRAGMAS = ("application_id", "user_version", "page_count", "page_s
 
 
 class QueryResult(Iterator[Row]):
-    """The rows of a query as tuples, fetched as they are needed, all from one snapshot."""
+    """The rows of a query as named tuples, fetched as they are needed, all from one snapshot."""
 
     columns: list[str]
 
     def __init__(self, database: Database, query: str, bindings: Bindings, functions: Functions):
         self._rows = _run(database, query, bindings, functions)
         self.columns = list(next(self._rows))
+        self._row = _row_class(tuple(self.columns))
         _unfinished.add(self)
 
     def __repr__(self) -> str:
@@ -51,11 +54,23 @@ class QueryResult(Iterator[Row]):
         return self
 
     def __next__(self) -> Row:
-        return next(self._rows)
+        return self._row(next(self._rows))
 
     def close(self) -> None:
         """Give up the rows that are left, and the commit that they were being read from."""
         self._rows.close()
+
+
+@lru_cache(64)
+def _row_class(columns: tuple[str, ...]) -> Callable[[Row], Row]:
+    """Its `_fields` are the columns' own names, even those that can't be attributes."""
+    named = namedtuple("Row", columns, rename=True)  # type: ignore[misc]
+    members = {
+        "_fields": columns,
+        "__slots__": (),
+        "__reduce__": lambda row: (tuple, (tuple(row),)),
+    }
+    return partial(tuple.__new__, type("Row", (named,), members))
 
 
 _unfinished: "WeakSet[QueryResult]" = WeakSet()

@@ -33,6 +33,16 @@ class Chunk:
     counts: Array | None = None  # for a count file, one per row
 
     @staticmethod
+    def of_counts(rows: Sequence[tuple[Sequence[str], int]]) -> "Chunk":
+        """From n-grams and their counts."""
+        index = {"": END}  # the empty token ends a row, since here </s> is part of an n-gram
+        tokens = (token for ngram, _ in rows for token in (*ngram, ""))
+        indices = np.array([index.setdefault(token, len(index)) for token in tokens], np.int32)
+        return Chunk(
+            [STOP, *list(index)[1:]], indices, np.array([count for _, count in rows], np.int64)
+        )
+
+    @staticmethod
     def join(chunks: Sequence["Chunk"]) -> "Chunk":
         """Chunks of text end to end, only to be counted: its token list has repeats."""
         tokens: list[str] = []
@@ -95,26 +105,28 @@ class Chunk:
 
     @classmethod
     def unpack(cls, blob: bytes) -> "Chunk":
-        try:
-            unpacker = zlib.decompressobj()
-            data = unpacker.decompress(blob, _MAX_UNPACKED_BYTES)
-            width, size, rows = _HEADER.unpack_from(data)
-            planes = np.frombuffer(data, np.uint8, width * size, _HEADER.size).reshape(width, size)
-            indices = planes[0].astype(np.int64)
-            for place in range(1, width):
-                indices |= planes[place].astype(np.int64) << 8 * place
-            counts = np.frombuffer(data, "<i8", rows, _HEADER.size + planes.nbytes)
-            tokens = data[_HEADER.size + planes.nbytes + counts.nbytes :].decode().split(" ")
-            if (
-                not unpacker.eof
-                or width > 4
-                or tokens[END] != STOP
-                or indices.max(initial=0) >= len(tokens)
-            ):
-                raise ValueError("it is inconsistent")
-        except (zlib.error, struct.error, ValueError, IndexError) as error:
-            raise DamageError(f"kept text is damaged ({error}); restore a backup") from error
-        return cls(tokens, indices, counts if rows else None)
+        words, indices, counts = unpacked_parts(blob)
+        return cls(words.decode(errors="replace").split(" "), indices.astype(np.int64), counts)
+
+
+def unpacked_parts(blob: bytes) -> tuple[bytes, Array, Array | None]:
+    """A packed chunk's token list, still as bytes; its indices, still narrow; and any counts."""
+    try:
+        unpacker = zlib.decompressobj()
+        data = unpacker.decompress(blob, _MAX_UNPACKED_BYTES)
+        width, size, rows = _HEADER.unpack_from(data)
+        planes = np.frombuffer(data, np.uint8, width * size, _HEADER.size).reshape(width, size)
+        indices = planes[0].astype(f"u{width}")
+        for place in range(1, width):
+            indices |= planes[place].astype(indices.dtype) << 8 * place
+        counts = np.frombuffer(data, "<i8", rows, _HEADER.size + planes.nbytes)
+        words = data[_HEADER.size + planes.nbytes + counts.nbytes :]
+        starts_well = words.partition(b" ")[0] == STOP.encode()
+        if not (unpacker.eof and starts_well) or indices.max(initial=0) > words.count(b" "):
+            raise ValueError("it is inconsistent")
+    except (zlib.error, struct.error, ValueError, IndexError, TypeError) as error:
+        raise DamageError(f"kept text is damaged ({error}); restore a backup") from error
+    return words, indices, counts if rows else None
 
 
 def string_bytes(tokens: Collection[str]) -> int:

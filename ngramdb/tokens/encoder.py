@@ -26,11 +26,18 @@ class Encoder:
         self._pieces.append(piece)
         self.pending += len(piece)
         if 2 * self.pending >= limits.BLOCK_CHARS:
-            yield from self.flush()
+            yield from self.flush(more=True)
 
-    def flush(self) -> Iterator[Chunk]:
-        """Give a chunk of whatever has been fed, unless that has no tokens."""
-        text, self._pieces, self.pending = "".join(self._pieces), [], 0
+    def flush(self, more: bool = False) -> Iterator[Chunk]:
+        """Give a chunk of what has been fed, unless it has no tokens. `more` may go on with it."""
+        text, rest = "".join(self._pieces), ""
+        if more and self._tokenizer.reads_whole_lines:
+            # Only a line that is longer than a block is cut, and then before a space.
+            cut = text.rfind("\n") + 1
+            if len(text) - cut > limits.BLOCK_CHARS:
+                cut = len(text.rstrip(" \t")) or len(text)
+            text, rest = text[:cut], text[cut:]
+        self._pieces, self.pending = [rest], 0
         if text:
             chunk, _ = self._tokenizer.encode(text, self._mid_sentence)
             if len(chunk.indices):
@@ -52,9 +59,9 @@ def encoded_by_label(
     """The chunks of several running texts whose pieces come mixed, each after its label."""
     encoders: dict[str | None, Encoder] = defaultdict(lambda: Encoder(tokenizer))
 
-    def flush() -> Iterator[LabelledChunk]:
+    def flush(more: bool) -> Iterator[LabelledChunk]:
         for label, encoder in encoders.items():
-            yield from ((label, chunk) for chunk in encoder.flush())
+            yield from ((label, chunk) for chunk in encoder.flush(more))
 
     pending = 0
     for label, piece in pieces:
@@ -62,5 +69,5 @@ def encoded_by_label(
         pending += len(piece) + 50
         if pending > _MAX_PENDING_CHARS:
             pending = 0
-            yield from flush()
-    yield from flush()
+            yield from flush(more=True)
+    yield from flush(more=False)

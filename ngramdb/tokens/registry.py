@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ngramdb.errors import require
 from ngramdb.settings import Settings
@@ -10,20 +10,37 @@ from ngramdb.settings import Settings
 if TYPE_CHECKING:
     from ngramdb.tokens.tokenizer import Tokenizer
 
+# A name that ends in a colon is followed by where the tokenizer's definition comes from.
 TOKENIZERS = {
     "words": "ngramdb.tokens.words:Words",
     "whitespace": "ngramdb.tokens.whitespace:Whitespace",
     "verbatim": "ngramdb.tokens.verbatim:Verbatim",
     "chars": "ngramdb.tokens.characters:Characters",
+    "hf:": "ngramdb.tokens.huggingface:HuggingFace",
+    "spm:": "ngramdb.tokens.sentencepiece:SentencePiece",
 }
+
+
+def is_tokenizer(name: object) -> bool:
+    """Whether a name is one that the registry knows."""
+    kind, colon, origin = str(name).partition(":")
+    return isinstance(name, str) and kind + colon in TOKENIZERS and bool(colon) == bool(origin)
+
+
+def unknown_tokenizer(name: object) -> str:
+    """What to say of any other."""
+    choices = (f"{each}NAME" if each.endswith(":") else each for each in TOKENIZERS)
+    return f"unknown tokenizer {name!r}; choose from {', '.join(choices)}"
+
+
+def tokenizer_class(name: str) -> type["Tokenizer"]:
+    require(is_tokenizer(name), unknown_tokenizer(name))
+    kind, colon, _ = name.partition(":")
+    return cast(type["Tokenizer"], resolve_name(TOKENIZERS[kind + colon]))
 
 
 @lru_cache(16)
 def tokenizer_of(settings: Settings) -> "Tokenizer":
     """The tokenizer that some settings name."""
-    require(
-        settings.tokenizer in tuple(TOKENIZERS),
-        f"unknown tokenizer {settings.tokenizer!r}; choose from {', '.join(TOKENIZERS)}",
-    )
-    kind: type[Tokenizer] = resolve_name(TOKENIZERS[settings.tokenizer])
-    return kind(settings.lowercase, settings.token_rules)
+    kind = tokenizer_class(settings.tokenizer)
+    return kind(settings.lowercase, settings.token_rules, settings.tokenizer_data)

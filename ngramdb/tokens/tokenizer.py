@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import ClassVar, cast
 
@@ -18,7 +18,8 @@ from ngramdb.tokens.normalizing import normalize, not_unicode
 from ngramdb.tokens.runs import LINE_END, distinct_runs
 from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, START, STOP, UNKNOWN
 
-Text = str | Sequence[str]  # a string to tokenise, or tokens to take as they are
+# A string to tokenise, tokens to take as they are, or a subword tokenizer's ids.
+Text = str | Sequence[str] | Sequence[int]
 
 ASCII_RUN = re.compile(r"\S+", re.ASCII)
 _CAPITAL_UNKNOWN = re.compile(r"(?<![^\s\0])<UNK>(?!\S)", re.ASCII)
@@ -31,9 +32,16 @@ class Tokenizer(ABC):
 
     lowercase: bool = False
     rules: int = TOKEN_RULES
+    data: bytes = field(default=b"", repr=False)
 
     space_token: ClassVar[str | None] = None  # stands for the white space inside a sentence
     keeps_plain_words: ClassVar = False  # a run of ASCII letters and digits is one token
+    reads_whole_lines: ClassVar = False  # its tokens depend on the white space around a run
+
+    @classmethod
+    def fetch(cls, origin: str) -> bytes:
+        """The `data` of a tokenizer that needs some, from what follows the colon in its name."""
+        return b""
 
     @abstractmethod
     def split(self, text: str) -> list[str]:
@@ -82,7 +90,7 @@ class Tokenizer(ABC):
     def is_blank(self, text: Text) -> bool:
         """Whether a text has no tokens."""
         if not isinstance(text, str):
-            return not text
+            return len(text) == 0
         return not (text[:1].isalnum() or self.runs(self.normalize(text.replace("\0", " "))))
 
     def tokens(self, text: Text) -> list[str]:
@@ -91,7 +99,7 @@ class Tokenizer(ABC):
             return self.split(self.normalize(text.replace("\0", " ")))
         if not isinstance(text, Iterable) or is_frame(text):
             raise InputError(f"expected text or a list of strings, but found {text!r}")
-        return [self._given_token(token) for token in text]
+        return [self.given_token(token) for token in text]
 
     def unreadable(self, tokens: Iterable[str]) -> list[str]:
         """Those of some given tokens that no text is read as."""
@@ -179,7 +187,8 @@ class Tokenizer(ABC):
             spaced[place], lengths[place] = " ".join(tokens), len(tokens)
         return self.runs(" ".join(spaced)), lengths
 
-    def _given_token(self, token: str) -> str:
+    def given_token(self, token: str | int) -> str:
+        """One item of a token list."""
         if not isinstance(token, str):
             raise InputError(f"expected text or a list of strings, but found {token!r}")
         parts = self.runs(self.spell(token).replace("\0", " "))

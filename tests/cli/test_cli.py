@@ -214,3 +214,16 @@ def test_on_windows_only_paths_are_expanded():
     write("a.txt", ""), write("b.txt", "")
     assert expanded(["*.txt", "*.none"], windows=True) == ["a.txt", "b.txt", "*.none"]
     assert expanded(["*.txt"], windows=False) == ["*.txt"]
+
+
+def test_concordance_lines_align_and_stay_text():
+    store = build(
+        ["a 天気 fox \x1b[2J ran", "x " * 30 + "longer words before the fox"],
+        tokenizer="whitespace",
+    )
+    shown = on_a_terminal("search", store.path, "fox", "--width", "30")
+    assert "\\x1b[2J" in shown
+    lines = [
+        line for line in re.split(r"[\r\n]", re.sub(r"\x1b\[[\d;?]*\w", "", shown)) if "fox" in line
+    ]
+    assert lines[0].index("fox") + 2 == lines[1].index("fox") and max(map(len, lines)) <= 80

@@ -115,13 +115,12 @@ def test_counts_above_32_bits():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a\t1\nb 2\n", "line 2"),
+        ("a\t1\nb\n", "line 2"),
         ("a\t1\nb\t-2\n", "line 2"),
         ("a\t1.5\n", "whole number"),
         ("a <s>\t1\n", "<s> may only begin"),
         (f"a\t{2**63}\n", "limit"),
-        ("a\t1\na b\t1\n", "no count for 'b'"),
-        ("a\t1\nb\t1\nc\t1\nb c\t1\na b c\t1\n", "no count for 'a b'"),
+        ("red\t1990\t5\t2\n", "--format google-books"),
     ],
 )
 def test_a_bad_count_file_is_refused(content, message):

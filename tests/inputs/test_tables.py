@@ -70,7 +70,7 @@ def test_layouts(name, content, options):
         ("t.tsv", "id\ttext\n1\tone\ntwo\n", "line 3: the row has 1 cell"),
         ("t.csv", "text,Text\na,b\n", "several columns"),
         ("t.jsonl", '{"text": "a"}\n{"text": "b\n', "line 2: not valid JSON"),
-        ("t.jsonl", '{"text": "a"}\n{"body": "b"}\n', "line 2: no column 'text'; found 'body'"),
+        ("t.jsonl", '{"body": "a"}\n{"body": "b"}\n', "line 1: no column 'text'; found 'body'"),
         ("t.jsonl", '{"text": ["a"]}\n', "holds a list"),
         ("t.jsonl", '{"text": "\\ud83d"}\n', "--errors replace"),
         ("t.jsonl", "[" * 100_000, "not valid JSON"),

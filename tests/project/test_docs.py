@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 import pytest
-from helpers import ROOT
+from helpers import ROOT, members
 
 import ngramdb
 from ngramdb.cli import program
@@ -78,7 +78,7 @@ def test_public_names_are_documented():
             (row,) = re.findall(rf"^\| `{name}` .*", text, re.MULTILINE)
             assert all(f"`{field.name}`" in row for field in dataclasses.fields(kind)), name
     for owner, kind in ("store", ngramdb.Store), ("lm", ngramdb.Model):
-        for name in vars(kind):
+        for name in members(kind):
             assert name.startswith("_") or re.search(rf"`{owner}\.{name}\b", text), name
 
 

@@ -6,7 +6,7 @@ import re
 
 import click
 import pytest
-from helpers import ROOT
+from helpers import ROOT, members
 
 import ngramdb
 from ngramdb.cli import program
@@ -31,7 +31,7 @@ def public_names(store):
         ("kenlm.", [kenlm.Model]),
     ):
         for kind in kinds:
-            for name, member in vars(kind).items():
+            for name, member in members(kind).items():
                 if not name.startswith("_"):
                     yield (
                         f"{prefix}{kind.__name__}.{name}",
@@ -55,7 +55,7 @@ def test_public_names_are_pinned(store):
 def public_functions():
     yield from filter(inspect.isfunction, (getattr(ngramdb, name) for name in ngramdb.__all__))
     for kind in ngramdb.Store, ngramdb.Model, ngramdb.Corpus, ngramdb.QueryResult, kenlm.Model:
-        for name, member in vars(kind).items():
+        for name, member in members(kind).items():
             if inspect.isfunction(member) and not name.startswith("_"):
                 yield member
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ngramdb import limits
+from ngramdb.errors import InputError
+from ngramdb.inputs.files import InputFile
 from ngramdb.inputs.formats.reader import FileReader
 from ngramdb.inputs.options import ReadOptions
 from ngramdb.inputs.records import Record
@@ -19,12 +21,6 @@ def column_key(name: str) -> str:
 
 def column_number(name: str) -> int | None:
     return int(name) if name.isascii() and name.isdigit() else None
-
-
-def has_column(names: Sequence[str], name: str) -> bool:
-    """Whether a name, or a number from 1, picks out one of a table's columns."""
-    by_number = 1 <= (column_number(name) or 0) <= len(names)
-    return name in names or by_number or column_key(name) in map(column_key, names)
 
 
 def wanted_columns(options: ReadOptions, keep: Sequence[str]) -> list[tuple[str, str]]:
@@ -68,12 +64,7 @@ class Columns:
             elif column_key(name) in keys:
                 places.append(keys.index(column_key(name)))
             else:
-                found = ", ".join(repr(name.strip()[:40]) for name in names[:30]) or "none"
-                raise reader.file.error(
-                    line,
-                    f"no column {name!r}; found {found}. Give {option(naming)} a name or a "
-                    f"number from 1{hint}",
-                )
+                raise no_column(reader.file, line, naming, name, names, hint)
         text_columns = len(reader.options.text_column) or 1
         label = places[text_columns] if reader.options.label_column else None
         kept = dict(zip(keep, places[len(places) - len(keep) :], strict=True))
@@ -86,26 +77,56 @@ class Columns:
 
     def record(self, cells: Sequence[Any], line: int, raw: str, header: str = "") -> Record:
         """The record for a row's cells."""
-        file = self.reader.file
-        text = "\n".join(filter(None, [self._string(cells[place], line) for place in self.text]))
-        label = file.label
-        if self.label is not None:
-            label = clean_label(self._string(cells[self.label], line)) or None
+        texts, label = (
+            [cells[place] for place in self.text],
+            None if self.label is None else cells[self.label],
+        )
         kept = {name: cells[place] for name, place in self.kept.items()}
-        if kept and _nesting(list(kept.values())) > limits.MAX_NESTING + 1:
-            raise self.reader.file.error(
-                line, f"a kept value is nested deeper than the limit of {limits.MAX_NESTING}"
-            )
-        return Record(text, str(file), line, label, kept, raw, header)
+        return record_of(self.reader.file, line, texts, label, kept, raw, header)
 
-    def _string(self, cell: Any, line: int) -> str:
-        if isinstance(cell, dict | list):
-            raise self.reader.file.error(
-                line, "expected text, but the column holds a list or an object"
-            )
-        if isinstance(cell, bool):
-            return str(cell).lower()
-        return "" if cell is None else str(cell).replace("\r\n", "\n").replace("\r", "\n")
+
+def no_column(
+    file: InputFile, line: int, naming: str, name: str, names: Sequence[str], hint: str = ""
+) -> InputError:
+    """The error for a column that the option `naming` names, and that is not among `names`."""
+    found = ", ".join(repr(each.strip()[:40]) for each in names[:30]) or "none"
+    return file.error(
+        line,
+        f"no column {name!r}; found {found}. Give {option(naming)} a name or a number from 1{hint}",
+    )
+
+
+def record_of(
+    file: InputFile,
+    line: int,
+    texts: list[Any],
+    label: Any,
+    kept: dict[str, Any],
+    raw: str,
+    header: str = "",
+) -> Record:
+    """The record for the values of a row's wanted columns. Each text becomes a line."""
+    text = "\n".join(filter(None, [_string(file, line, each) for each in texts]))
+    label = file.label if label is None else clean_label(_string(file, line, label)) or None
+    if kept and _nesting(list(kept.values())) > limits.MAX_NESTING + 1:
+        raise file.error(
+            line, f"a kept value is nested deeper than the limit of {limits.MAX_NESTING}"
+        )
+    return Record(text, str(file), line, label, kept, raw, header)
+
+
+def _string(file: InputFile, line: int, cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell.replace("\r\n", "\n").replace("\r", "\n") if "\r" in cell else cell
+    if isinstance(cell, dict | list):
+        raise file.error(
+            line,
+            "expected text, but the column holds a list or an object; name a field in it, as in "
+            "doc.body",
+        )
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return "" if cell is None else str(cell)
 
 
 def _nesting(value: Any) -> int:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 from ngramdb import limits
 from ngramdb.inputs.formats.columns import Columns, column_key, column_number, wanted_columns
 from ngramdb.inputs.formats.table import TableReader
-from ngramdb.inputs.records import Record
+from ngramdb.inputs.records import DelimitedRow, Record, with_row
 from ngramdb.messages import option
 
 _HEAD_LINES = 30  # searched for the header and the delimiter
@@ -56,12 +56,19 @@ class DelimitedReader(TableReader):
             hint = self.missing_column_hint()
         columns = Columns.find(self, names, first.line, hint)
         needed, ragged, first_ragged = columns.width, 0, 0
+
+        def record(cells: list[str], read_as: list[str], line: int, raw: str) -> Record:
+            plain = columns.record(read_as, line, raw, header)
+            if self.options.whole_rows:
+                return with_row(plain, DelimitedRow(names, cells, delimiter, self.file.format))
+            return plain
+
         for line, cells, raw in rows:
             if header and cells == names and width > 1:  # as in tables joined end to end
                 continue
             if not _filled(cells):
                 if len(cells) > 1 or width == 1:
-                    yield columns.record([""] * width, line, raw, header)
+                    yield record(cells, [""] * width, line, raw)
             elif len(cells) < needed or _filled(cells[width:]):
                 raise self.stream.error(
                     line,
@@ -72,7 +79,7 @@ class DelimitedReader(TableReader):
             else:
                 if len(cells) != width:
                     ragged, first_ragged = ragged + 1, first_ragged or line
-                yield columns.record(cells, line, raw, header)
+                yield record(cells, cells, line, raw)
         if ragged:
             self.notes.append(
                 f"{self.file}, line {first_ragged}: this and {ragged - 1:,} later row(s) have not "

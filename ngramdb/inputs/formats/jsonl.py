@@ -1,66 +1,58 @@
-"""JSON Lines files to records."""
+"""JSON Lines, and JSON arrays, to records."""
 
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from ngramdb.inputs.formats.columns import Columns, has_column
-from ngramdb.inputs.formats.table import TableReader
-from ngramdb.inputs.records import Record
+from ngramdb.inputs.formats.json_array import array_items
+from ngramdb.inputs.formats.nested import NestedReader
 from ngramdb.inputs.streams import TextStream
 from ngramdb.messages import option
 
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class JsonLinesReader(TableReader):
-    """Each line holds an object, or just a string."""
+class JsonLinesReader(NestedReader):
+    """Each line holds an object, or just a string. Or else the whole file is one array of those."""
 
-    def rows(self) -> Iterator[Record]:
+    def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
         stream = self.stream
-        names: list[str] = []
-        columns, label, labels_seen = None, self.options.label_column, False
-        unlabelled: list[str] = []  # the keys of a row without the label
-        for raw in stream.lines():
+        if stream.starts_with("["):
+            numbered = enumerate(array_items(stream), 1)
+        else:
+            numbered = enumerate(stream.lines(), 1)
+        for line, raw in numbered:
             if text := raw.lstrip("\ufeff").strip():
-                row = _parse(stream, text)
-                if label and not has_column(list(row), label):
-                    unlabelled, row = list(row), row | {label: None}
-                else:
-                    labels_seen = True
-                if columns is None or list(row) != names:
-                    names = list(row)
-                    columns = Columns.find(self, names, stream.line)
-                yield columns.record(list(row.values()), stream.line, raw)
-        if unlabelled and not labels_seen:
-            Columns.find(self, unlabelled, stream.line)  # names the missing column
+                row = _parse(stream, line, text)
+                yield line, row, raw, row
 
 
-def _parse(stream: TextStream, text: str) -> dict[str, Any]:
+def _parse(stream: TextStream, line: int, text: str) -> dict[str, Any]:
     try:
-        value = json.loads(text, strict=False, parse_constant=lambda _: None)
+        value = _DECODER.decode(text)
         if _SURROGATE_ESCAPE.search(text):
-            value = _without_lone_surrogates(stream, value)
+            value = _without_lone_surrogates(stream, line, value)
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", "too long a number, or nested too deeply")
         raise stream.error(
-            stream.line, f"not valid JSON ({cause}); each line must hold one whole object"
+            line, f"not valid JSON ({cause}); each line must hold one whole object"
         ) from None
     if isinstance(value, str):
         return {"text": value}
     if not isinstance(value, dict):
-        raise stream.error(stream.line, "expected a JSON object; write one object a line")
+        raise stream.error(line, "expected a JSON object; write one object a line")
     return value
 
 
-def _without_lone_surrogates(stream: TextStream, value: Any) -> Any:
+def _without_lone_surrogates(stream: TextStream, line: int, value: Any) -> Any:
     """Text that was cut in the middle of an emoji leaves half of a surrogate pair."""
     text, halves = _SURROGATE.subn("\ufffd", json.dumps(value, ensure_ascii=False))
     if halves and stream.options.errors == "strict":
         raise stream.error(
-            stream.line,
+            line,
             f"half of a surrogate pair; pass {option('errors', 'replace')} to read it as U+FFFD",
         )
     return json.loads(text)

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 from ngramdb.errors import InputError
 from ngramdb.inputs.files import InputFile
-from ngramdb.inputs.formats.registry import FORMATS
+from ngramdb.inputs.formats.registry import FORMATS, FRAME_READER
 from ngramdb.inputs.options import ReadOptions
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.streams import TextStream
@@ -24,6 +24,7 @@ class FileReader(ABC):
     """One file, which is open inside a `with` block and is read through one of these methods."""
 
     has_columns: ClassVar = False
+    has_counts: ClassVar = False
 
     def __init__(self, file: InputFile, options: ReadOptions, keep: Sequence[str] = ()) -> None:
         self.file, self.options, self.keep = file, options, keep
@@ -75,7 +76,13 @@ class FileReader(ABC):
         return ((self.file.label, chunk) for chunk in encoded(self.running_text(), tokenizer))
 
 
+def holds_counts(file: InputFile) -> bool:
+    """Whether a file is a list of counts, and no text."""
+    return bool(_resolved(FORMATS[file.format].reader).has_counts)
+
+
 def reader_for(file: InputFile, options: ReadOptions, keep: Sequence[str] = ()) -> FileReader:
     """The reader of the file's format. `keep` names the columns to carry along in records."""
-    kind: type[FileReader] = _resolved(FORMATS[file.format].reader)
+    name = FORMATS[file.format].reader if file.frame is None else FRAME_READER
+    kind: type[FileReader] = _resolved(name)
     return kind(file, options, keep)

@@ -8,6 +8,7 @@ class Format(NamedTuple):
 
     reader: str
     extensions: tuple[str, ...] = ()
+    is_folder: bool = False  # a whole folder is one source
 
 
 FORMATS = {
@@ -16,7 +17,11 @@ FORMATS = {
     "tsv": Format("ngramdb.inputs.formats.tsv:TsvReader", (".tsv", ".tab")),
     "jsonl": Format("ngramdb.inputs.formats.jsonl:JsonLinesReader", (".jsonl", ".ndjson", ".json")),
     "counts": Format("ngramdb.inputs.formats.counts:CountsReader", (".counts", ".count")),
+    "parquet": Format("ngramdb.inputs.formats.parquet:ParquetReader", (".parquet",)),
+    "web1t": Format("ngramdb.inputs.formats.web1t:Web1TReader", is_folder=True),
+    "google-books": Format("ngramdb.inputs.formats.google_books:GoogleBooksReader"),
 }
+FRAME_READER = "ngramdb.inputs.formats.frame:FrameReader"  # for what is no file
 
 
 def format_of(extension: str) -> str:

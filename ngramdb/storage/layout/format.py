@@ -1,7 +1,9 @@
 """Laying out a new store, and recognising an existing one."""
 
 import os
+import zlib
 from dataclasses import astuple
+from functools import lru_cache
 
 from ngramdb.errors import DamageError, StoreError
 from ngramdb.settings import Settings
@@ -9,7 +11,7 @@ from ngramdb.storage.connection import Connection, exists, patiently
 from ngramdb.storage.damage import checksum, damaged, not_a_store
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.views import view_definitions
-from ngramdb.tokens.registry import TOKENIZERS
+from ngramdb.tokens.registry import is_tokenizer
 from ngramdb.tokens.symbols import RESERVED
 
 
@@ -21,13 +23,16 @@ def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[st
     for definition in view_definitions():
         connection.driver.execute(definition)
     write_settings(connection, settings)
+    if settings.tokenizer_data:
+        packed = zlib.compress(settings.tokenizer_data)
+        connection.driver.execute("INSERT INTO _tokenizer VALUES (?)", [packed])
     tokens = enumerate([*RESERVED, *sorted(vocabulary or ())], 1)
     connection.driver.executemany("INSERT INTO _tokens VALUES (?, ?)", tokens)
 
 
 def write_settings(connection: Connection, settings: Settings) -> None:
     """Only while a store is being created."""
-    values = astuple(settings)
+    *values, _ = astuple(settings)
     connection.driver.execute("DELETE FROM _settings")
     connection.driver.execute(
         "INSERT INTO _settings (max_order, tokenizer, lowercase, vocab_sha256, token_rules, "
@@ -83,9 +88,22 @@ def read_settings(connection: Connection, path: str) -> tuple[Settings, int]:
     values = order, tokenizer, bool(lowercase), vocabulary, rules
     if recorded not in (None, checksum(*values)) or order not in schema.ORDERS:
         raise damaged(f"the settings of {path} are not those that were written")
-    if tokenizer not in TOKENIZERS:
+    if not is_tokenizer(tokenizer):
         raise DamageError(
             f"{path} has the unknown tokenizer {tokenizer!r}: it is damaged, or needs a newer "
             "ngramdb"
         )
-    return Settings(*values), version
+    data = b""
+    if ":" in tokenizer:
+        ((packed,),) = connection.driver.execute("SELECT data FROM _tokenizer").fetchall()
+        data = _unpacked(packed)
+    return Settings(*values, data), version
+
+
+@lru_cache(4)
+def _unpacked(packed: bytes) -> bytes:
+    """The settings are read again after every commit."""
+    try:
+        return zlib.decompress(packed)
+    except zlib.error:
+        raise damaged("the saved tokenizer can't be unpacked") from None

@@ -46,6 +46,9 @@ settings = _table(
     _column("checksum", nullable=True),
 )
 
+# One row, if the tokenizer has a definition. It is packed with zlib, which has its own checksum.
+tokenizer = _table("_tokenizer", _column("data", sa.BLOB), since=2)
+
 tokens = _table("_tokens", _column("id", primary_key=True), _column("text", sa.TEXT, unique=True))
 
 models = _table(

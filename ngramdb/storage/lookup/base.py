@@ -15,6 +15,7 @@ from ngramdb.settings import Settings
 from ngramdb.smoothing.counts import CountsOfCounts, Level
 from ngramdb.storage.damage import damaged
 from ngramdb.tokens.registry import tokenizer_of
+from ngramdb.tokens.symbols import UNKNOWN
 from ngramdb.tokens.tokenizer import Tokenizer
 
 Derived = TypeVar("Derived")
@@ -65,6 +66,14 @@ class Lookup(ABC):
     @property
     def tokenizer(self) -> Tokenizer:
         return tokenizer_of(self.settings)
+
+    def restricted(self, tokens: list[str]) -> list[str]:
+        """The tokens as they would be counted: `<unk>` for those outside a fixed vocabulary."""
+        if not self.settings.fixed_vocab:
+            return tokens
+        return [
+            token if id else UNKNOWN for token, id in zip(tokens, self.ids(tokens), strict=True)
+        ]
 
     def cached(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
         """Something that is derived from this snapshot, and lasts until the store changes."""

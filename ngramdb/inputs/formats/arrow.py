@@ -1,0 +1,95 @@
+"""What Parquet files and frames have in common: typed columns, read in Arrow's batches."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+from ngramdb._util.extras import extra
+from ngramdb.errors import InputError
+from ngramdb.inputs.formats.columns import no_column, wanted_columns
+from ngramdb.inputs.formats.nested import AmbiguousName, NestedReader, steps
+from ngramdb.inputs.records import ArrowRow
+from ngramdb.inputs.streams import read_errors
+from ngramdb.messages import option
+
+_BATCH_BYTES = 4_000_000
+_BATCH_ROWS = 2048
+
+
+def pyarrow(module: str = "pyarrow") -> Any:
+    """The library, or one of its modules."""
+    return extra(module, "parquet", "reading Parquet or a frame, or writing Parquet,")
+
+
+class ArrowReader(NestedReader):
+    """Only the columns that are wanted become Python values."""
+
+    schema: Any
+
+    @abstractmethod
+    def batches(self, paths: list[list[str]] | None) -> Iterator[Any]:
+        """Record batches that have at least the fields on these paths, or else every field."""
+
+    def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
+        paths = [self._path(*wanted) for wanted in wanted_columns(self.options, self.keep)]
+        columns, line = list(dict.fromkeys(path[0] for path in paths)), 0
+        # A row shows all its columns' names, so that one can still be named by its number.
+        blank = dict.fromkeys(self.schema.names)
+        with read_errors(self.file):
+            for batch in self.batches(None if self.options.whole_rows else paths):
+                values = zip(*(batch.column(name).to_pylist() for name in columns), strict=True)
+                for place, cells in enumerate(values):
+                    line += 1
+                    row = blank.copy()
+                    row.update(zip(columns, cells, strict=True))
+                    yield line, row, None, ArrowRow(batch, place)
+
+    def _path(self, naming: str, name: str) -> list[str]:
+        types = pyarrow().types
+        try:
+            found = _follow(pyarrow().struct(self.schema), name)
+        except AmbiguousName as error:
+            raise InputError(
+                f"{self.file} has several columns named {error}; give one exactly"
+            ) from None
+        if not found:
+            raise no_column(self.file, 1, naming, name, _paths(pyarrow().struct(self.schema)))
+        path, kind = found
+        kind = kind.value_type if types.is_dictionary(kind) else kind
+        tests = types.is_string, types.is_large_string, types.is_string_view, types.is_null
+        if naming == "text_column" and not any(test(kind) for test in tests):
+            raise InputError(
+                f"the column {name!r} of {self.file} holds {kind}, not text; name another with "
+                f"{option('text_column')}"
+            )
+        return path
+
+
+def batch_rows(rows: int, size: int) -> int:
+    """How many rows make a batch, where so many take so many bytes."""
+    return min(max(rows * _BATCH_BYTES // max(size, 1), 1), _BATCH_ROWS)
+
+
+def _fields(kind: Any) -> dict[str, Any]:
+    """The types of a struct's fields, or of those of the structs in a list."""
+    while hasattr(kind, "value_field"):
+        kind = kind.value_type
+    return {each.name: each.type for each in kind} if pyarrow().types.is_struct(kind) else {}
+
+
+def _follow(kind: Any, path: str) -> tuple[list[str], Any] | None:
+    """`nested.value_at` for a type: the names on the way, and the type at the end."""
+    inner = _fields(kind)
+    for key, rest in steps(tuple(inner), path):
+        if rest is None:
+            return [key], inner[key]
+        if found := _follow(inner[key], rest):
+            return [key, *found[0]], found[1]
+    return None
+
+
+def _paths(kind: Any) -> list[str]:
+    names = []
+    for key, inner in _fields(kind).items():
+        names += [f"{key}.{path}" for path in _paths(inner)] or [key]
+    return names

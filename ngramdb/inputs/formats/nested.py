@@ -1,0 +1,129 @@
+"""Rows that are objects, whose fields may hold further objects and lists."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from ngramdb.inputs.formats.columns import (
+    column_key,
+    column_number,
+    no_column,
+    record_of,
+    wanted_columns,
+)
+from ngramdb.inputs.formats.table import TableReader
+from ngramdb.inputs.records import Record, with_row
+
+MISSING: Any = object()
+
+
+class Items(list[Any]):
+    """The values that a path found in the items of a list."""
+
+
+class NestedReader(TableReader):
+    """A subclass supplies the `objects`. Rows without the text are reported and left out."""
+
+    @abstractmethod
+    def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
+        """Each row's number, its fields, its raw text if it has any, and what `with_row` takes."""
+
+    def rows(self) -> Iterator[Record]:
+        wanted = wanted_columns(self.options, self.keep)
+        texts, has_label = len(self.options.text_column) or 1, bool(self.options.label_column)
+        never_seen = dict(enumerate(wanted))
+        left_out = first_left_out = 0
+        example: tuple[int, list[str]] | None = None
+        for line, row, raw, whole in self.objects():
+            try:
+                values = [value_at(row, name) for _, name in wanted]
+            except AmbiguousName as error:
+                raise self.file.error(
+                    line, f"several columns are named {error}; give one exactly"
+                ) from None
+            if never_seen:
+                example = example or (line, field_names(row))
+                never_seen = {n: each for n, each in never_seen.items() if _is_absent(values[n])}
+            found = [value for value in values[:texts] if value is not MISSING]
+            if not found:
+                left_out, first_left_out = left_out + 1, first_left_out or line
+                continue
+            lines = [
+                item for value in found for item in (value if isinstance(value, Items) else [value])
+            ]
+            others = [None if _is_absent(value) else value for value in values[texts:]]
+            label = others.pop(0) if has_label else None
+            kept = dict(zip(self.keep, others, strict=True))
+            record = record_of(self.file, line, lines, label, kept, raw or "")
+            if raw is None:
+                record = replace(record, raw=record.text + "\n")
+            yield with_row(record, whole) if self.options.whole_rows else record
+        if example and never_seen:
+            raise no_column(self.file, example[0], *next(iter(never_seen.values())), example[1])
+        if left_out:
+            self.notes.append(
+                f"{self.file}: left out {left_out:,} row(s) with no field {wanted[0][1]!r}, the "
+                f"first on line {first_left_out}"
+            )
+
+
+def _is_absent(value: Any) -> bool:
+    return value is MISSING or (isinstance(value, Items) and not value)
+
+
+class AmbiguousName(Exception):
+    """Several fields match a name but for their letter case."""
+
+
+def value_at(value: Any, path: str) -> Any:
+    """What a dotted path leads to, or MISSING. A null on the way is like an empty list."""
+    if isinstance(value, dict):
+        if path in value:
+            return value[path]
+        for key, rest in steps(tuple(value), path):
+            found = value[key] if rest is None else value_at(value[key], rest)
+            if found is not MISSING:
+                return found
+    elif isinstance(value, list):
+        found = [each for each in (value_at(item, path) for item in value) if each is not MISSING]
+        if found or not value:
+            return Items(
+                item for each in found for item in (each if isinstance(each, Items) else [each])
+            )
+    elif value is None:
+        return Items()
+    return MISSING
+
+
+@lru_cache(1024)
+def steps(keys: tuple[str, ...], path: str) -> tuple[tuple[str, str | None], ...]:
+    """The keys that a path may start with, each with the rest of the path. The longest is first."""
+    found, parts = [], path.split(".")
+    for length in range(len(parts), 0, -1):
+        name, rest = (
+            ".".join(parts[:length]),
+            ".".join(parts[length:]) if length < len(parts) else None,
+        )
+        matches = (
+            [name] if name in keys else [key for key in keys if column_key(key) == column_key(name)]
+        )
+        if not matches and 1 <= (number := column_number(name) or 0) <= len(keys):
+            matches = [keys[number - 1]]
+        if len(matches) > 1:
+            raise AmbiguousName(repr(name))
+        found += [(key, rest) for key in matches]
+    return tuple(found)
+
+
+def field_names(value: Any, depth: int = 3) -> list[str]:
+    """The dotted paths of a row's fields, for a message."""
+    if isinstance(value, list) and value:
+        value = value[0]
+    if not isinstance(value, dict) or not depth:
+        return []
+    names = []
+    for key, item in value.items():
+        names += [f"{key}.{inner}" for inner in field_names(item, depth - 1)] or [key]
+    return names

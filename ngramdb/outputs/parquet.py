@@ -1,0 +1,113 @@
+"""Parquet."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from typing import Any, BinaryIO, cast
+
+from ngramdb.errors import InputError
+from ngramdb.inputs.formats.arrow import pyarrow
+from ngramdb.inputs.records import ArrowRow, Record
+from ngramdb.outputs.writer import (
+    Scored,
+    SpooledWriter,
+    TableWriter,
+    arrow_batches,
+    other_columns,
+    row_of,
+    rows_of,
+)
+
+_ROW_GROUP_BYTES = 24_000_000
+
+
+def parquet_writer(file: BinaryIO, column: str, first: Record) -> TableWriter:
+    """Rows that come from Arrow keep their types. Those of others are worked out from them all."""
+    kind = _Copying if isinstance(row_of(first), ArrowRow) else _Converting
+    return kind(file, column, first)
+
+
+class _RowGroups:
+    """Gathers batches into row groups of a useful size."""
+
+    def __init__(self, file: BinaryIO, schema: Any) -> None:
+        self._writer = pyarrow("pyarrow.parquet").ParquetWriter(file, schema)
+        self._batches: list[Any] = []
+
+    def add(self, batch: Any) -> None:
+        self._batches.append(batch)
+        # A slice keeps its whole batch in memory.
+        if sum(each.get_total_buffer_size() for each in self._batches) > _ROW_GROUP_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._batches:
+            self._writer.write_table(pyarrow().Table.from_batches(self._batches))
+            self._batches = []
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+class _Copying(TableWriter):
+    def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
+        super().__init__(file, column, first)
+        self._read_as = cast(ArrowRow, row_of(first)).batch.schema
+        self._schema = self._read_as.append(pyarrow().field(column, pyarrow().float64()))
+        self._groups = _RowGroups(file, self._schema)
+
+    def write(self, scored: Scored) -> None:
+        library, checked, values = pyarrow(), None, iter([value for _, value in scored])
+        for record, _ in scored:
+            row = row_of(record)
+            if not isinstance(row, ArrowRow) or not (
+                row.batch is checked or row.batch.schema.equals(self._read_as)
+            ):
+                raise other_columns(record)
+            checked = row.batch
+        for batch in arrow_batches(record for record, _ in scored):
+            added = library.array(list(islice(values, len(batch))), library.float64())
+            self._groups.add(
+                library.RecordBatch.from_arrays([*batch.columns, added], schema=self._schema)
+            )
+
+    def finish(self) -> None:
+        self._groups.flush()
+
+    def close(self) -> None:
+        self._groups.close()
+
+
+class _Converting(SpooledWriter):
+    def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
+        super().__init__(file, column, first)
+        self._schema = pyarrow().schema([(column, pyarrow().float64())])
+        self._widen(list(rows_of([first])))
+
+    def write(self, scored: Scored) -> None:
+        if rows := self.objects(scored):
+            self._widen(rows)
+            self.hold(rows)
+
+    def finish(self) -> None:
+        schema = pyarrow().schema([self._schema.field(name) for name in self.names])
+        with _typing_errors(), closing(_RowGroups(self.file, schema)) as groups:
+            for rows in self.held():
+                groups.add(pyarrow().RecordBatch.from_pylist(rows, schema))
+            groups.flush()
+
+    def _widen(self, rows: list[dict[str, Any]]) -> None:
+        library = pyarrow()
+        with _typing_errors():
+            seen = library.schema(library.array(rows).type)
+            self._schema = library.unify_schemas([self._schema, seen], promote_options="permissive")
+
+
+@contextmanager
+def _typing_errors() -> Iterator[None]:
+    try:
+        yield
+    except (pyarrow().ArrowException, OverflowError) as error:
+        raise InputError(
+            f"a column has no one type that Parquet can hold ({error}); write JSON Lines"
+        ) from None

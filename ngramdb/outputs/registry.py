@@ -1,0 +1,33 @@
+"""Writers by the extension of the file."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import BinaryIO
+
+from ngramdb._util.outfiles import compression_of
+from ngramdb.errors import require
+from ngramdb.inputs.files import split_extension
+from ngramdb.inputs.records import Record
+from ngramdb.outputs.delimited import delimited_writer
+from ngramdb.outputs.json import JsonArrayWriter, JsonLinesWriter
+from ngramdb.outputs.parquet import parquet_writer
+from ngramdb.outputs.writer import TableWriter
+from ngramdb.settings import StrPath
+
+WRITERS: dict[str, Callable[[BinaryIO, str, Record], TableWriter]] = {
+    ".parquet": parquet_writer,
+    ".jsonl": JsonLinesWriter,
+    ".ndjson": JsonLinesWriter,
+    ".json": JsonArrayWriter,
+    ".csv": partial(delimited_writer, "csv"),
+    ".tsv": partial(delimited_writer, "tsv"),
+}
+
+
+def writer_for(out: StrPath) -> Callable[[BinaryIO, str, Record], TableWriter]:
+    """Text formats may be compressed as well."""
+    extension = split_extension(os.fspath(out))[1]
+    require(extension in WRITERS, f"the output's name must end in one of {', '.join(WRITERS)}")
+    require(extension != ".parquet" or not compression_of(out), "Parquet is compressed already")
+    return WRITERS[extension]

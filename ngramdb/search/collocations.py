@@ -1,0 +1,79 @@
+"""Words that keep company."""
+
+from collections import Counter
+from contextlib import closing
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+from ngramdb.counting.sorter import Sorter
+from ngramdb.errors import require
+from ngramdb.results import Collocation
+from ngramdb.search.frequencies import Leaders, count_ngrams, weighted_logs
+from ngramdb.search.segments import TextScan
+from ngramdb.tokens.symbols import START, STOP, STOP_ID
+
+
+def collocates(
+    scan: TextScan, word: str, models: set[str], window: int, measure: str, min_count: int, k: int
+) -> list[Collocation]:
+    """The words within a window on either side of one word, in its sentence."""
+    tokens, words = scan.tokens(word), Words()
+    require(
+        len(tokens) == 1 and tokens[0] not in (START, STOP),
+        f"{word!r} is not one word; for what surrounds a phrase, use search with a wildcard",
+    )
+    node, near = words.id(tokens[0]), Counter[int]()
+    for _, segment in scan.segments(models):
+        ids = words.read(segment)
+        for direction in -1, 1:
+            places = nodes = np.flatnonzero(ids == node)
+            for _ in range(window if len(nodes) else 0):
+                places = places + direction
+                inside = (
+                    (places >= 0) & (ids.take(places, mode="clip") != STOP_ID) & (places < len(ids))
+                )
+                places, nodes = places[inside], nodes[inside]
+                near.update(ids.take(places[np.maximum(places, nodes) >= segment.lead]).tolist())
+    leaders = Leaders(k, words)
+    if near:
+        others, counts = np.array(list(near.items())).T
+        scores = _scores(
+            measure, counts, words.counts[node], words.counts.take(others), words.total, 2 * window
+        )
+        wanted = (counts >= min_count) & ~np.isnan(scores)
+        leaders.add(others[None, wanted], scores[wanted], counts[wanted])
+    return [Collocation(ngram, int(count), score) for ngram, (score, count) in leaders.best()]
+
+
+def pairs(
+    scan: TextScan, models: set[str], measure: str, min_count: int, k: int
+) -> list[Collocation]:
+    """Adjacent words."""
+    words = Words()
+    leaders = Leaders(k, words)
+    with closing(Sorter(scan.resources.batch_size(2), scan.resources.spill_dir)) as sorter:
+        count_ngrams(scan, [models], 2, words, sorter)
+        for block in sorter.blocks():
+            rows = block.where((block.values[0] >= min_count) & (block.keys > STOP_ID).all(axis=0))
+            first, second = words.counts.take(rows.keys)
+            scores = _scores(measure, rows.values[0], first, second, words.total, 1)
+            wanted = ~np.isnan(scores)
+            leaders.add(rows.keys[:, wanted], scores[wanted], rows.values[0, wanted])
+    return [Collocation(ngram, int(count), score) for ngram, (score, count) in leaders.best()]
+
+
+def _scores(
+    measure: str, together: Array, first: Array, second: Array, total: int, places: int
+) -> Array:
+    """From f(x,y), f(x), f(y), N, and the places in the window. NaN where a pair is not listed."""
+    if measure == "logdice":  # Rychlý (2008)
+        return np.asarray(14 + np.log2(2 * together / (first + second)))
+    window = first * float(places)
+    if measure == "pmi":
+        return np.asarray(np.log2(together / (window * second / total)))
+    # Dunning's (1993) G², over the places inside and outside the windows, with and without y.
+    observed = [together, window - together, second - together, total - window - second + together]
+    expected = [a * b / total for a in (window, total - window) for b in (second, total - second)]
+    g2 = 2 * np.sum([weighted_logs(*cell) for cell in zip(observed, expected, strict=True)], axis=0)
+    return np.where(together > expected[0], g2, np.nan)

@@ -1,0 +1,106 @@
+"""A pattern's matches: in their contexts, counted, or ranked."""
+
+import heapq
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, tallied
+from ngramdb.results import Match, NgramCount
+from ngramdb.search.pattern import Pattern
+from ngramdb.search.segments import TextScan
+from ngramdb.storage.lookup.kept_text import KeptText
+from ngramdb.tokens.chunks import END
+from ngramdb.tokens.symbols import START
+
+
+def count_matches(scan: TextScan, pattern: Pattern, models: set[str]) -> int:
+    """Matches may overlap."""
+    return sum(len(pattern.starts(segment)) for _, segment in scan.segments(models))
+
+
+def commonest_matches(
+    scan: TextScan, pattern: Pattern, models: set[str], k: int
+) -> list[NgramCount]:
+    """Ties go by text, as in `top`."""
+    counts: Counter[bytes] = Counter()
+    offsets = np.arange(len(pattern.places))[:, None]
+    for _, segment in scan.segments(models):
+        if len(starts := pattern.starts(segment)):
+            ngrams, times = tallied(segment.indices.take(starts + offsets).astype(np.int64))
+            tokens = segment.tokens()
+            for ngram, count in zip(ngrams.T.tolist(), times.tolist(), strict=True):
+                words = [tokens[index] for index in ngram]
+                if pattern.from_start:
+                    words[0] = START.encode()
+                counts[b" ".join(words)] += count
+    best = heapq.nsmallest(k, counts.items(), key=lambda item: (-item[1], item[0]))
+    return [NgramCount(ngram.decode(), count) for ngram, count in best]
+
+
+@dataclass
+class _Line:
+    """A match whose right context may go on in the next segment."""
+
+    text: KeptText
+    sentence: int
+    left: list[bytes]
+    match: list[bytes]
+    right: list[bytes] = field(default_factory=list)
+
+    def extend(self, following: Array, tokens: list[bytes], width: int) -> bool:
+        """Take the right context from some indices. Returns whether it still wants more."""
+        indices = following[: width - len(self.right)].tolist()
+        self.right += [tokens[index] for index in takewhile(lambda index: index != END, indices)]
+        return len(self.right) < width and END not in indices
+
+
+def concordance(
+    scan: TextScan, pattern: Pattern, models: set[str], k: int, width: int
+) -> list[Match]:
+    """The first k matches, each with up to `width` tokens of its sentence on either side."""
+    lines: list[_Line] = []
+    unfinished: list[_Line] = []
+    with closing(scan.segments(models)) as segments:
+        for text, segment in segments:
+            starts = pattern.starts(segment)[: k - len(lines)]
+            if len(starts) or unfinished:
+                indices, tokens = segment.indices, segment.tokens()
+                unfinished = [
+                    each
+                    for each in unfinished
+                    if each.extend(indices[segment.lead :], tokens, width)
+                ]
+                firsts = starts + 1 if pattern.from_start else starts
+                ends = starts + len(pattern.places) - (1 if pattern.to_end else 0)
+                for first, end, sentence in np.transpose(
+                    [firsts, ends, segment.sentences(firsts)]
+                ).tolist():
+                    before = indices[max(first - width, 0) : first].tolist()
+                    left = [
+                        tokens[i] for i in takewhile(lambda index: index != END, reversed(before))
+                    ]
+                    line = _Line(
+                        text, sentence, left[::-1], [tokens[i] for i in indices[first:end].tolist()]
+                    )
+                    lines.append(line)
+                    if line.extend(indices[end:], tokens, width):
+                        unfinished.append(line)
+            if len(lines) == k and not unfinished:
+                break
+
+    def joined(tokens: list[bytes]) -> str:
+        return scan.snapshot.tokenizer.join([token.decode() for token in tokens])
+
+    return [
+        Match(
+            each.text.model,
+            each.text.source,
+            each.sentence,
+            *map(joined, (each.left, each.match, each.right)),
+        )
+        for each in lines
+    ]

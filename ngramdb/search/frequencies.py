@@ -1,0 +1,106 @@
+"""Counting the words and n-grams of kept text, whatever the store's order."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, tallied
+from ngramdb.counting.rows import Rows
+from ngramdb.counting.sorter import Sorter
+from ngramdb.counting.windows import windows, with_history
+from ngramdb.modelfiles.listing import FIRST_WORD_ID
+from ngramdb.search.segments import Segment, TextScan
+from ngramdb.tokens.symbols import NO_ID, RESERVED, SPACE, STOP_ID
+
+
+class Words:
+    """Gives ids to the tokens of segments as they come, and counts them."""
+
+    def __init__(self) -> None:
+        self._ids = {b"": NO_ID} | {marker.encode(): id for marker, id in RESERVED.items()}
+        self.counts = np.zeros(len(self._ids), np.int64)
+
+    def read(self, segment: Segment) -> Array:
+        """The ids of a segment, its lead included."""
+        known = self._ids
+        ids = np.array(
+            [known.setdefault(token, len(known)) for token in segment.tokens()], np.int32
+        )
+        if len(known) > len(self.counts):
+            self.counts = np.pad(self.counts, (0, len(known)))
+        np.add.at(
+            self.counts, ids, np.bincount(segment.indices[segment.lead :], minlength=len(ids))
+        )
+        return ids.take(segment.indices)
+
+    def id(self, token: str) -> int:
+        return self._ids.setdefault(token.encode(), len(self._ids))
+
+    @property
+    def total(self) -> int:
+        """The number of words read."""
+        return int(self.counts.sum() - self.counts[STOP_ID])
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """By id, once all has been read."""
+        return [token.decode() for token in self._ids]
+
+    @cached_property
+    def is_word(self) -> Array:
+        """By id: whether it is neither a marker nor punctuation."""
+        is_word = np.array([any(map(str.isalnum, text)) and text != SPACE for text in self.texts])
+        is_word[:FIRST_WORD_ID] = False
+        return is_word
+
+
+def count_ngrams(
+    scan: TextScan, sides: Sequence[set[str]], n: int, words: Words, sorter: Sorter
+) -> list[int]:
+    """Give the sorter each n-gram with a count for each set of models. Returns each one's total."""
+    totals = []
+    for side, models in enumerate(sides):
+        pieces = (words.read(segment)[segment.lead :] for _, segment in scan.segments(models))
+        totals.append(0)
+        for batch in with_history(pieces, n, scan.resources.batch_size(n) // 2 + 1):
+            ngrams, counts = tallied(windows(batch, n))
+            values = np.zeros((len(sides), len(counts)), np.int64)
+            values[side] = counts
+            rows = Rows(ngrams, values).where(ngrams[0] != NO_ID)
+            sorter.add_run(rows)
+            totals[side] += int(rows.values.sum())
+    return totals
+
+
+class Leaders:
+    """The k rows with the highest scores so far, and any that tie with the last of them."""
+
+    def __init__(self, k: int, words: Words) -> None:
+        self._k, self._words = k, words
+        self._rows: list[Rows] = []
+
+    def add(self, ngrams: Array, scores: Array, *figures: Array) -> None:
+        """N-grams with a marker or a punctuation mark are left out."""
+        new = Rows(ngrams, np.array([scores, *figures])).where(
+            self._words.is_word[ngrams].all(axis=0)
+        )
+        rows = Rows.join([*self._rows, new])
+        if len(rows) > self._k:
+            rows = rows.where(rows.values[0] >= np.partition(rows.values[0], -self._k)[-self._k])
+        self._rows = [rows]
+
+    def best(self) -> list[tuple[str, list[float]]]:
+        """Each n-gram with its score and figures. Ties go by text."""
+        found = [
+            (" ".join(self._words.texts[id] for id in ngram), values)
+            for rows in self._rows
+            for ngram, values in zip(rows.keys.T.tolist(), rows.values.T.tolist(), strict=True)
+        ]
+        return sorted(found, key=lambda row: (-row[1][0], row[0]))[: self._k]
+
+
+def weighted_logs(observed: Array, expected: Array) -> Array:
+    """Each term of a log-likelihood ratio: O · ln(O / E), or 0 where nothing was observed."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where((observed > 0) & (expected > 0), observed * np.log(observed / expected), 0)

@@ -1,0 +1,206 @@
+"""How much of each document is in the store. Sentence ends are ignored on both sides."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, ranges
+from ngramdb._util.threads import overlapped
+from ngramdb.inputs.streams import string_blocks
+from ngramdb.results import Overlap
+from ngramdb.search.segments import Segment, TextScan
+from ngramdb.search.substrings import StretchHashes, longest_shared
+from ngramdb.storage.lookup.kept_text import KeptText
+from ngramdb.tokens.chunks import END
+from ngramdb.tokens.tokenizer import Text
+
+OVERLAP_BATCH_CHARS = 4_000_000  # of documents, for each pass over the store
+
+_HITS_AT_ONCE = 500_000
+_GAP = -1
+
+
+class _Hits(NamedTuple):
+    """Windows of the store that some document has too."""
+
+    kinds: Array  # which of the distinct windows each is
+    places: Array  # consecutive for consecutive windows of one text
+    texts: Array
+    sentences: Array
+
+
+class _Windows:
+    """The documents' windows of one length, and a way to find them in other text."""
+
+    def __init__(self, ids: Array, hashes: StretchHashes, starts: Array, length: int) -> None:
+        self.starts, self.length, self._ids = starts, length, ids
+        keys = hashes.at(starts, length)
+        self._keys, firsts, self.kinds = np.unique(keys, return_index=True, return_inverse=True)
+        self._examples = starts.take(firsts)
+        # A window whose hash is another's by chance is taken for no kind, rather than a wrong one.
+        self.kinds[~self._equal(ids, starts, self.kinds)] = len(firsts)
+        self.found = np.zeros(len(firsts) + 1, bool)
+        self._shift = np.uint64(64 - min(max(len(firsts).bit_length() + 6, 12), 26))
+        self._likely = np.zeros(1 << 64 - int(self._shift), bool)
+        self._likely[self._keys >> self._shift] = True
+
+    def find(self, ids: Array, hashes: StretchHashes, lead: int) -> tuple[Array, Array]:
+        """The starts and kinds of those that end after the lead of some ids."""
+        keys = hashes.of_length(self.length)
+        starts = np.flatnonzero(self._likely.take((keys >> self._shift).view(np.int64)))
+        starts = starts[starts + self.length > lead]
+        kinds = np.minimum(self._keys.searchsorted(keys.take(starts)), len(self._keys) - 1)
+        proposed = self._keys.take(kinds) == keys.take(starts)
+        starts, kinds = starts[proposed], kinds[proposed]
+        equal = self._equal(ids, starts, kinds)
+        return starts[equal], kinds[equal]
+
+    def _equal(self, ids: Array, starts: Array, kinds: Array) -> Array:
+        equal, examples = np.ones(len(starts), bool), self._examples.take(kinds)
+        for offset in range(self.length):
+            equal &= ids.take(starts + offset) == self._ids.take(examples + offset)
+        return equal
+
+
+class _Comparison:
+    """Some documents against the store, in one pass."""
+
+    def __init__(self, scan: TextScan, documents: Sequence[Text], n: int) -> None:
+        self._scan, self._n = scan, n
+        self._read(documents)
+        self._sizes = np.diff(self._bounds)
+        self._owners = np.repeat(np.arange(len(documents)), self._sizes)
+        hashes, self._windows = StretchHashes(self._ids), []
+        for length in np.unique(np.minimum(self._sizes[self._sizes > 0], n)).tolist():
+            theirs = np.flatnonzero(np.minimum(self._sizes, n) == length)
+            starts = ranges(self._bounds.take(theirs), self._sizes.take(theirs) - length + 1)
+            self._windows.append(_Windows(self._ids, hashes, starts, length))
+        self._texts: list[KeptText] = []
+        # For each document: its longest run, its start, and the text and sentence that have it.
+        self._longest = np.zeros((4, len(documents)), np.int64)
+
+    def _read(self, documents: Sequence[Text]) -> None:
+        tokenizer = self._scan.snapshot.tokenizer
+        lines = tokenizer.lines(documents)
+        chunk, line_ends = tokenizer.encode("".join(string_blocks(lines, "the text")))
+        ends = line_ends[
+            np.cumsum([tokenizer.line(each).count("\n") + 1 for each in documents]) - 1
+        ]
+        # Between characters, a line break is a space like any other.
+        self._tokens = [
+            tokenizer.space_token or "",
+            *self._scan.snapshot.restricted(chunk.tokens[1:]),
+        ]
+        self._numbers = {token.encode(): id for id, token in enumerate(self._tokens)}
+        ids = np.array([self._numbers[token.encode()] for token in self._tokens], np.int32)
+        wanted = (
+            np.ones(len(chunk.indices), bool) if tokenizer.space_token else chunk.indices != END
+        )
+        wanted[ends[ends > 0] - 1] = False
+        self._ids = ids.take(chunk.indices[wanted])
+        self._bounds = np.append(0, np.cumsum(wanted)).take(np.append(0, ends))
+
+    def results(self, models: set[str]) -> list[Overlap]:
+        pending: dict[_Windows, list[_Hits]] = defaultdict(list)
+        carried, place = int(self._sizes.max()), 0
+        segments = self._scan.segments(models) if self._windows else iter(())
+        for text, size, found in overlapped(self._search, segments, self._scan.resources.jobs):
+            if not self._texts or self._texts[-1] is not text:
+                self._texts.append(text)
+                place += self._n + 1  # no run goes on from one text into the next
+            for windows, (starts, kinds, sentences) in zip(self._windows, found, strict=True):
+                if len(starts):
+                    texts = np.full(len(starts), len(self._texts) - 1)
+                    pending[windows].append(_Hits(kinds, place + starts, texts, sentences))
+                    windows.found[kinds] = True
+                    if (
+                        sum(len(each.kinds) for each in pending[windows])
+                        > 2 * carried + _HITS_AT_ONCE
+                    ):
+                        hits = self._measure(windows, pending[windows])
+                        pending[windows] = [_Hits(*(column[-carried:].copy() for column in hits))]
+            place += size
+        for windows, parts in pending.items():
+            self._measure(windows, parts)
+        return list(
+            map(
+                self._result,
+                self._sizes.tolist(),
+                self._covered().tolist(),
+                self._longest.T.tolist(),
+            )
+        )
+
+    def _search(
+        self, item: tuple[KeptText, Segment]
+    ) -> tuple[KeptText, int, list[tuple[Array, Array, Array]]]:
+        """A segment's size; and for each length, the starts, kinds and sentences of its hits."""
+        text, segment = item
+        tokens = segment.tokens()
+        own = np.fromiter(
+            map(self._numbers.get, tokens, repeat(len(self._tokens))), np.int32, len(tokens)
+        )
+        if space := self._tokens[END]:
+            own[END], places = self._numbers[space.encode()], np.arange(len(segment.indices))
+        else:
+            places = np.flatnonzero(segment.indices != END)
+        ids, lead = own.take(segment.indices.take(places)), int(places.searchsorted(segment.lead))
+        hashes, found = StretchHashes(ids), []
+        for windows in self._windows:
+            starts, kinds = windows.find(ids, hashes, lead)
+            if windows.length < self._n:  # these are whole documents, so one place of each will do
+                firsts = np.sort(np.unique(kinds, return_index=True)[1])
+                starts, kinds = starts[firsts], kinds[firsts]
+            sentences = segment.sentences(places.take(starts)) if len(starts) else starts
+            found.append((starts - lead, kinds, sentences))
+        return text, len(ids) - lead, found
+
+    def _measure(self, windows: _Windows, parts: list[_Hits]) -> _Hits:
+        """Lengthen each document's longest run, if these hits have a longer one."""
+        hits = _Hits(*map(np.concatenate, zip(*parts, strict=True)))
+        ours = np.flatnonzero(windows.found.take(windows.kinds))
+        starts = windows.starts.take(ours)
+        owners = self._owners.take(starts)
+        ours_apart, our_rows = _with_gaps(windows.kinds.take(ours), starts + owners)
+        theirs_apart, their_rows = _with_gaps(hits.kinds, hits.places)
+        shared = longest_shared(ours_apart, owners.take(our_rows), theirs_apart)
+        rows = their_rows.take(shared.other_places, mode="clip")
+        lengths = (shared.lengths + windows.length - 1) * (shared.lengths > 0)
+        found = np.array(
+            [lengths, starts[our_rows[shared.places]], hits.texts[rows], hits.sentences[rows]]
+        )
+        longer = lengths > self._longest[0].take(shared.owners)
+        self._longest[:, shared.owners[longer]] = found[:, longer]
+        return hits
+
+    def _covered(self) -> Array:
+        depth = np.zeros(len(self._ids) + 1, np.int32)
+        for windows in self._windows:
+            starts = windows.starts[windows.found.take(windows.kinds)]
+            depth[starts] += 1
+            depth[starts + windows.length] -= 1
+        return np.bincount(self._owners[np.cumsum(depth[:-1]) > 0], minlength=len(self._sizes))
+
+    def _result(self, size: int, covered: int, longest: list[int]) -> Overlap:
+        length, start, number, sentence = longest
+        if not length:
+            return Overlap(size, 0, 0.0, 0)
+        tokens = [self._tokens[id] for id in self._ids[start : start + length].tolist()]
+        match, text = self._scan.snapshot.tokenizer.join(tokens), self._texts[number]
+        return Overlap(
+            size, covered, covered / size, length, match, text.model, text.source, sentence
+        )
+
+
+def _with_gaps(kinds: Array, places: Array) -> tuple[Array, Array]:
+    """The kinds with a gap after each run of consecutive places, and the row of each."""
+    ends = np.append(np.flatnonzero(np.diff(places) != 1) + 1, len(places))
+    return np.insert(kinds, ends, _GAP), np.insert(np.arange(len(kinds)), ends, 0)
+
+
+def overlaps(scan: TextScan, documents: Sequence[Text], n: int, models: set[str]) -> list[Overlap]:
+    """A result for each document. One that is shorter than n is looked for whole."""
+    return _Comparison(scan, documents, n).results(models)

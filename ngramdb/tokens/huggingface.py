@@ -1,0 +1,71 @@
+"""A Hugging Face tokenizer, without added special tokens."""
+
+import json
+import os
+from functools import lru_cache
+from itertools import chain
+from typing import Any, cast
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, distinct
+from ngramdb._util.extras import extra
+from ngramdb.errors import InputError, NgramDBError
+from ngramdb.tokens.subwords import Subwords, definition_in
+
+
+class HuggingFace(Subwords):
+    """`data` is its `tokenizer.json`."""
+
+    @classmethod
+    def fetch(cls, origin: str) -> bytes:
+        library = _library()
+        path = os.path.join(origin, "tokenizer.json") if os.path.isdir(origin) else origin
+        try:
+            if os.path.exists(path) or path.endswith(".json"):
+                tokenizer = library.Tokenizer.from_str(definition_in(path).decode())
+            else:
+                tokenizer = library.Tokenizer.from_pretrained(origin)
+        except NgramDBError:
+            raise
+        except Exception as error:  # the library and the hub's client have many kinds
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(
+                f"cannot load the tokenizer hf:{origin} ({cause}); give a model's name on the hub, "
+                "or the path of a tokenizer.json"
+            ) from None
+        definition = json.loads(tokenizer.to_str()) | {"truncation": None, "padding": None}
+        if "dropout" in definition["model"]:  # which would split a text differently each time
+            definition["model"]["dropout"] = None
+        return json.dumps(definition, ensure_ascii=False, sort_keys=True).encode()
+
+    def pieces_of(self, lines: list[str]) -> tuple[list[str], Array, Array]:
+        encoder = _encoder(self.data)
+        ids = [each.ids for each in encoder.encode_batch(lines, add_special_tokens=False)]
+        (used,), places = distinct(np.fromiter(chain.from_iterable(ids), np.int64)[None])
+        return list(map(encoder.id_to_token, used.tolist())), places, np.array(list(map(len, ids)))
+
+    def piece(self, id: int) -> str | None:
+        return cast(str | None, _encoder(self.data).id_to_token(id))
+
+    def text_of(self, pieces: list[str]) -> str:
+        encoder = _encoder(self.data)
+        ids = [id for id in map(encoder.token_to_id, pieces) if id is not None]
+        return str(encoder.decode(ids, skip_special_tokens=False))
+
+
+def _library() -> Any:
+    return extra("tokenizers", "subword", "a Hugging Face tokenizer")
+
+
+@lru_cache(4)
+def _encoder(data: bytes) -> Any:
+    """From version 1.0, the library encodes only through a compiled tokenizer."""
+    library = _library()
+    try:
+        tokenizer = library.Tokenizer.from_str(data.decode())
+    except Exception as error:  # older versions raise plain exceptions
+        raise InputError(
+            f"this version of tokenizers can't read the saved tokenizer: {error}"
+        ) from None
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer

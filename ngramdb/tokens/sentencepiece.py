@@ -1,0 +1,47 @@
+"""A SentencePiece model."""
+
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+from ngramdb._util.extras import extra
+from ngramdb.errors import InputError
+from ngramdb.tokens.subwords import Subwords, definition_in
+
+
+class SentencePiece(Subwords):
+    """`data` is its `.model` file. As in the library, text that it has no piece for is its own."""
+
+    @classmethod
+    def fetch(cls, origin: str) -> bytes:
+        _processor(data := definition_in(origin))
+        return data
+
+    def pieces_of(self, lines: list[str]) -> tuple[list[str], Array, Array]:
+        pieces = _processor(self.data).encode(lines, out_type=str, num_threads=1)
+        index = {
+            piece: place for place, piece in enumerate(dict.fromkeys(chain.from_iterable(pieces)))
+        }
+        places = np.fromiter(map(index.__getitem__, chain.from_iterable(pieces)), np.int64)
+        return list(index), places, np.array(list(map(len, pieces)))
+
+    def piece(self, id: int) -> str | None:
+        processor = _processor(self.data)
+        return processor.id_to_piece(id) if id < len(processor) else None
+
+    def text_of(self, pieces: list[str]) -> str:
+        return str(_processor(self.data).decode_pieces(pieces)) if pieces else ""
+
+
+@lru_cache(4)
+def _processor(data: bytes) -> Any:
+    library = extra("sentencepiece", "subword", "a SentencePiece tokenizer")
+    try:
+        processor = library.SentencePieceProcessor()
+        processor.load_from_serialized_proto(data)
+    except (RuntimeError, OSError, ValueError):
+        raise InputError("the tokenizer's file is not a SentencePiece model") from None
+    return processor

@@ -1,0 +1,65 @@
+"""The classifier inside scikit-learn."""
+
+import pickle
+
+import numpy as np
+import pytest
+from pytest import approx
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+import ngramdb
+from ngramdb.compat.sklearn import NgramClassifier
+
+TEXTS = [f"{kind} number {n}" for n in range(6) for kind in ("red fox", "blue sea", "old oak")]
+
+
+@pytest.mark.parametrize("labels", [["fox", "sea", "oak"], [10, 2, 0]])
+def test_pipelines_and_searches(labels):
+    y = labels * 6
+    pipeline = make_pipeline(FunctionTransformer(np.char.upper), NgramClassifier())
+    assert cross_val_score(pipeline, TEXTS, y, cv=2, n_jobs=2).tolist() == [1, 1]
+    search = GridSearchCV(NgramClassifier(), {"order": np.arange(1, 3)}, cv=2, n_jobs=2).fit(
+        TEXTS, y
+    )
+    copy = pickle.loads(pickle.dumps(search.best_estimator_))
+    del search
+    assert copy.predict(["an oak", "a fox"]).tolist() == [labels[2], labels[0]]
+    assert copy.classes_.tolist() == sorted(labels)
+    assert copy.predict_proba(["sea", ""]).sum(axis=1) == approx([1, 1])
+    with pytest.raises(NotFittedError):
+        clone(copy).predict(["a"])
+
+
+def test_partial_fit_equals_fit():
+    y, parts = [0, 1, 2] * 6, NgramClassifier()
+    parts.partial_fit(TEXTS[:1], y[:1], classes=[0, 1])
+    assert parts.predict_proba(["sea"]).tolist() == [[1, 0]]
+    parts.partial_fit(TEXTS[1:], y[1:])
+    assert parts.predict_proba(TEXTS) == approx(
+        NgramClassifier().fit(TEXTS, y).predict_proba(TEXTS)
+    )
+
+
+def test_a_store_of_its_own(store):
+    classifier = NgramClassifier(path="c.db").fit(["a", "b"], ["x", "y"])
+    clone(classifier).fit(TEXTS, ["fox", "sea", "oak"] * 6)
+    assert [model.name for model in ngramdb.open("c.db").info().models] == ["fox", "oak", "sea"]
+    with pytest.raises(ValueError, match="didn't add"):
+        NgramClassifier(order=3, lowercase=False, path="s.db").fit(["a", "b"], [0, 1])
+
+
+def test_the_bbc_accuracy_of_the_command(bbc):
+    train, test = (
+        [(text, label) for n, label, text in bbc if bool(n % 5) == wanted]
+        for wanted in (True, False)
+    )
+    classifier = NgramClassifier().fit(*zip(*train, strict=True))
+    assert (
+        classifier.score(*zip(*test, strict=True))
+        == classifier.store_.accuracy(test).accuracy
+        == approx(0.9765, abs=1e-4)
+    )

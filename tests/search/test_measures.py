@@ -1,0 +1,97 @@
+"""Collocations beside NLTK and figures worked by hand, and keywords."""
+
+import math
+
+import pytest
+from helpers import build, cli, cli_json, ingested
+from nltk.collocations import BigramAssocMeasures, BigramCollocationFinder
+from pytest import approx
+
+import ngramdb
+
+
+@pytest.fixture(scope="module")
+def news(bbc, tmp_path_factory):
+    store = ngramdb.open_or_create(tmp_path_factory.mktemp("bbc") / "s.db", order=1, lowercase=True)
+    store.add(ngramdb.Record(text, "", 0, label) for _, label, text in bbc)
+    return store
+
+
+def test_pairs_equal_nltks(bbc, news):
+    lines = (line for _, _, text in bbc for line in text.split("\n"))
+    finder = BigramCollocationFinder.from_documents(map(news.tokenize, lines))
+    finder.apply_freq_filter(5)
+    finder.apply_word_filter(lambda word: not any(map(str.isalnum, word)))
+    pmi, dice = (
+        dict(finder.score_ngrams(each))
+        for each in (BigramAssocMeasures.pmi, BigramAssocMeasures.dice)
+    )
+    likelihood = {
+        pair: score
+        for pair, score in finder.score_ngrams(BigramAssocMeasures.likelihood_ratio)
+        if pmi[pair] > 0
+    }
+    logdice = {pair: 14 + math.log2(score) for pair, score in dice.items()}
+    for measure, expected in ("pmi", pmi), ("logdice", logdice), ("log-likelihood", likelihood):
+        found = news.collocations(k=10**6, measure=measure)
+        assert {tuple(each.ngram.split()): each.score for each in found} == approx(
+            expected, abs=1e-6
+        )
+        assert news.collocations(k=7, measure=measure) == found[:7]
+
+
+@pytest.mark.parametrize(
+    ("label", "words"),
+    [
+        ("business", "growth economy"),
+        ("entertainment", "film"),
+        ("politics", "labour blair"),
+        ("sport", "match cup"),
+        ("tech", "mobile software"),
+    ],
+)
+def test_keywords_read_as_their_topic(news, label, words):
+    assert set(words.split()) <= {each.ngram for each in news.keywords(label)}
+
+
+@pytest.mark.parametrize("block_chars", [4, 1000])
+def test_collocates_by_hand(block_chars, monkeypatch):
+    monkeypatch.setattr("ngramdb.limits.BLOCK_CHARS", block_chars)
+    store = ingested("x y , z\ny x y\ny\n" + "w " * 92)
+    for measure, score in (
+        ("logdice", 14 + math.log2(6 / 6)),
+        ("pmi", math.log2(3 * 100 / (2 * 4 * 4))),
+    ):
+        assert store.collocations("x", window=2, measure=measure, min_count=1) == [
+            ngramdb.Collocation("y", 3, approx(score))
+        ]
+    cells = [(3, 0.32), (5, 7.68), (1, 3.68), (91, 88.32)]
+    (row,) = cli_json(
+        "collocations",
+        store.path,
+        "x",
+        "--window",
+        2,
+        "--measure",
+        "log-likelihood",
+        "--min-count",
+        3,
+    )
+    assert row["score"] == approx(2 * sum(o * math.log(o / e) for o, e in cells))
+    assert store.collocations("absent") == []
+
+
+def test_keywords_by_hand():
+    store = build("a b", order=1)
+    assert "two or more" in cli("keywords", store.path, "-m", "default", code=1)
+    store.add("a a a c c", model="x"), store.add("c", model="y")
+    first, second = store.keywords("x", against="default")
+    assert first == ngramdb.Keyword("c", 2, 0, approx(4 * math.log(2 / (6 * 2 / 9))), approx(1))
+    assert second.log_likelihood == approx(
+        2 * (3 * math.log(3 / (6 * 4 / 9)) + math.log(1 / (3 * 4 / 9)))
+    )
+    assert [row["ngram"] for row in cli_json("keywords", store.path, "-m", "x", "--order", 2)] == [
+        "a a",
+        "a c",
+        "c c",
+    ]

@@ -1,0 +1,190 @@
+"""Searching the kept text, beside plain lists."""
+
+from collections import Counter
+
+import pytest
+from helpers import ARPA, build, cli, cli_json, format_1_store, new_path, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ngramdb
+
+_word = st.sampled_from(["a", "a", "b", "ab", "abc", "*"])
+bodies = st.lists(st.lists(_word, min_size=1, max_size=9), min_size=1, max_size=12)
+patterns = (
+    st.tuples(
+        st.sampled_from([[], [], ["<s>"]]),
+        st.lists(st.sampled_from(["a", "a", "b", "ab*", "*", "\\*", "zz"]), min_size=1, max_size=4),
+        st.sampled_from([[], [], ["</s>"]]),
+    )
+    .map(lambda parts: [item for part in parts for item in part])
+    .filter(lambda items: set(items) != {"*"})
+)
+edits = st.lists(
+    st.tuples(
+        st.sampled_from("xyz"), st.sampled_from("mn"), st.none() | bodies | st.just([["a", "b"]])
+    ),
+    min_size=1,
+    max_size=5,
+)
+
+
+def stores(edits, block_chars):
+    """After each edit: the store, and its distinct texts in order, each with its name and model."""
+    store, held = ngramdb.create(new_path(), tokenizer="whitespace"), {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ngramdb.limits.BLOCK_CHARS", block_chars)  # so that chunks end anywhere
+        for name, model, body in edits:
+            if body:
+                path = write(new_path("t"), "\n".join(map(" ".join, body)))
+                store.ingest(path, name=name, model=model, update=True)
+                held[name, model] = body
+            elif held.pop((name, model), None):
+                store.remove(name, model=model)
+            firsts = {(key[1], str(body)): key for key, body in sorted(held.items(), reverse=True)}
+            yield store, [(*key, held[key]) for key in sorted(firsts.values())]
+
+
+def fits(item, word):
+    if word in ("<s>", "</s>") or not item.endswith("*") or item == "\\*":
+        return word == item.replace("\\", "")
+    return word.startswith(item[:-1])
+
+
+@given(edits, patterns, st.sampled_from([4, 15, 1000]), st.integers(0, 3))
+def test_matches(edits, pattern, block_chars, width):
+    for store, texts in stores(edits, block_chars):
+        lines, ngrams = [], Counter()
+        for name, model, body in texts:
+            for number, words in enumerate(body, 1):
+                padded = ["<s>", *words, "</s>"]
+                for start in range(len(padded) - len(pattern) + 1):
+                    if all(map(fits, pattern, padded[start:])):
+                        ngrams[" ".join(padded[start : start + len(pattern)])] += 1
+                        first, end = max(start - 1, 0), min(start - 1 + len(pattern), len(words))
+                        parts = (
+                            words[max(first - width, 0) : first],
+                            words[first:end],
+                            words[end : end + width],
+                        )
+                        lines.append(ngramdb.Match(model, name, number, *map(" ".join, parts)))
+        text = " ".join(pattern)
+        assert (
+            store.search(text, 1000, width=width)
+            == store.search(pattern, 1000, width=width)
+            == lines
+        )
+        assert store.search(text, 2, width=width, memory="1K") == lines[:2]
+        assert store.search(text, count=True) == len(lines)
+        best = sorted(ngrams.items(), key=lambda item: (-item[1], item[0]))[:3]
+        assert store.search(text, 3, top=True) == [ngramdb.NgramCount(*item) for item in best]
+        for model in {model for _, model, _ in texts}:
+            if len(pattern) <= 3 and "*" not in text:
+                assert store.search(text, count=True, model=model) == store.model(model).count(text)
+
+
+@given(
+    edits,
+    st.lists(bodies | st.just([]), min_size=1, max_size=5),
+    st.sampled_from([4, 15, 1000]),
+    st.integers(1, 5),
+    st.sampled_from([0, 10**6]),
+)
+def test_overlap(edits, documents, block_chars, n, hits_at_once):
+    *_, (store, texts) = stores(edits, block_chars)
+    flat = [
+        (name, model, [(word, number) for number, words in enumerate(body, 1) for word in words])
+        for name, model, body in texts
+    ]
+
+    def first_place(run):
+        for name, model, tokens in flat:
+            for start in range(len(tokens) - len(run) + 1):
+                if [word for word, _ in tokens[start : start + len(run)]] == run:
+                    return model, name, tokens[start][1]
+
+    documents += [body[::-1] + body for _, _, body in texts[:1]]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ngramdb.search.overlap._HITS_AT_ONCE", hits_at_once)
+        results = list(store.overlap(["\n".join(map(" ".join, body)) for body in documents], n))
+    for body, result in zip(documents, results, strict=True):
+        words = [word for sentence in body for word in sentence]
+        covered, longest = set(), 0
+        for start in range(len(words)):
+            for end in range(start + min(n, len(words)), len(words) + 1):
+                if not first_place(words[start:end]):
+                    break
+                covered, longest = covered | set(range(start, end)), max(longest, end - start)
+        assert (result.tokens, result.covered, result.longest) == (
+            len(words),
+            len(covered),
+            longest,
+        )
+        if longest:
+            assert (
+                result.share == len(covered) / len(words) and len(result.match.split()) == longest
+            )
+            assert (result.model, result.source, result.sentence) == first_place(
+                result.match.split()
+            )
+
+
+def test_one_word_a_million_times():
+    store = build("go " * 700_000, order=1)
+    (result,) = store.overlap("go " * 1_000_000)
+    assert (result.covered, result.longest, result.sentence) == (1_000_000, 700_000, 1)
+
+
+def test_other_tokenizers():
+    chars = build(["the cat", "sat"], tokenizer="chars")
+    assert [(each.left, each.match, each.right) for each in chars.search("e c")] == [
+        ("th", "e c", "at")
+    ]
+    assert next(chars.overlap("he\ncat sa")).longest == 9
+    words = build(
+        ["Winter, (said) the winner."], lowercase=True, vocab=["winter", "winner", "the", ","]
+    )
+    assert [each.match for each in words.search("WIN*")] == ["winter", "winner"]
+    assert words.search("zebra the", count=True) == words.model().count("zebra the") == 1
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"),
+    [
+        ("", "empty"),
+        (" ", "empty"),
+        ("* *", "only wildcards"),
+        ("a " * 101, "limit"),
+        ("a" * 10**6, "limit"),
+        ("a </s> b", "only end"),
+    ],
+    ids=range(6),
+)
+def test_a_pattern_that_is_refused(store, pattern, message):
+    assert message in cli("search", "s.db", pattern, code=1)
+
+
+def test_sources_without_text_are_passed_over(store, caplog):
+    store.model().export("a.counts"), store.ingest("a.counts", model="counts")
+    store.import_arpa(write("a.arpa", ARPA), model="arpa")
+    assert (
+        store.search("cat", count=True) == 2
+        and "a.arpa, " in caplog.text
+        and "a.counts" in caplog.text
+    )
+
+
+def test_a_format_1_store_as_it_is():
+    store = format_1_store()
+    store.add("red fox", name="a")
+    assert store.search("fox") == [ngramdb.Match("default", "a", 1, "red", "fox", "")]
+
+
+def test_commands(store, caplog):
+    assert cli("search", "s.db", "<s> the *", "--count") == "3\n"
+    assert cli("search", "s.db", "dog ran").split("\n")[1] == "default\tpets\t4\ta\tdog ran\thome"
+    write("t.csv", "id,text\n7,the cat ran the dog\n")
+    (row,) = cli_json("overlap", "s.db", "-i", "t.csv", "--keep", "id", "-n", 4)
+    assert (row["id"], row["share"], row["source"], row["sentence"]) == ("7", 1, "pets", 2)
+    assert "pets" in cli("overlap", "s.db", "a dog")
+    assert cli("count", "s.db", "the * sat") == "0\n" and "use search" in caplog.text
