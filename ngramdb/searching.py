@@ -88,7 +88,7 @@ class Searching:
         """Find how much of each document the store holds, wherever its lines are broken.
 
         Args:
-            texts: A string, strings or token lists, or a `Path` or `Corpus` of files and table rows.
+            texts: A string, strings or token lists, or a `Path` or `Corpus` of files and rows.
             n: The length of the runs to look for. A shorter document is looked for whole.
             model, jobs, memory, progress: As for `search`.
 

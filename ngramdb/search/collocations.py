@@ -9,7 +9,7 @@ from ngramdb._util.arrays import Array
 from ngramdb.counting.sorter import Sorter
 from ngramdb.errors import require
 from ngramdb.results import Collocation
-from ngramdb.search.frequencies import Leaders, count_ngrams, weighted_logs
+from ngramdb.search.frequencies import Leaders, WordCounts, count_ngrams, weighted_logs
 from ngramdb.search.segments import TextScan
 from ngramdb.tokens.symbols import START, STOP, STOP_ID
 
@@ -18,7 +18,7 @@ def collocates(
     scan: TextScan, word: str, models: set[str], window: int, measure: str, min_count: int, k: int
 ) -> list[Collocation]:
     """The words within a window on either side of one word, in its sentence."""
-    tokens, words = scan.tokens(word), Words()
+    tokens, words = scan.tokens(word), WordCounts()
     require(
         len(tokens) == 1 and tokens[0] not in (START, STOP),
         f"{word!r} is not one word; for what surrounds a phrase, use search with a wildcard",
@@ -39,7 +39,7 @@ def collocates(
     if near:
         others, counts = np.array(list(near.items())).T
         scores = _scores(
-            measure, counts, words.counts[node], words.counts.take(others), words.total, 2 * window
+            measure, counts, words.counts[[node]], words.counts.take(others), words.total, 2 * window
         )
         wanted = (counts >= min_count) & ~np.isnan(scores)
         leaders.add(others[None, wanted], scores[wanted], counts[wanted])
@@ -50,7 +50,7 @@ def pairs(
     scan: TextScan, models: set[str], measure: str, min_count: int, k: int
 ) -> list[Collocation]:
     """Adjacent words."""
-    words = Words()
+    words = WordCounts()
     leaders = Leaders(k, words)
     with closing(Sorter(scan.resources.batch_size(2), scan.resources.spill_dir)) as sorter:
         count_ngrams(scan, [models], 2, words, sorter)

@@ -14,7 +14,7 @@ from ngramdb.search.segments import Segment, TextScan
 from ngramdb.tokens.symbols import NO_ID, RESERVED, SPACE, STOP_ID
 
 
-class Words:
+class WordCounts:
     """Gives ids to the tokens of segments as they come, and counts them."""
 
     def __init__(self) -> None:
@@ -50,13 +50,15 @@ class Words:
     @cached_property
     def is_word(self) -> Array:
         """By id: whether it is neither a marker nor punctuation."""
-        is_word = np.array([any(map(str.isalnum, text)) and text != SPACE for text in self.texts])
+        is_word: Array = np.array(
+            [any(map(str.isalnum, text)) and text != SPACE for text in self.texts]
+        )
         is_word[:FIRST_WORD_ID] = False
         return is_word
 
 
 def count_ngrams(
-    scan: TextScan, sides: Sequence[set[str]], n: int, words: Words, sorter: Sorter
+    scan: TextScan, sides: Sequence[set[str]], n: int, words: WordCounts, sorter: Sorter
 ) -> list[int]:
     """Give the sorter each n-gram with a count for each set of models. Returns each one's total."""
     totals = []
@@ -76,14 +78,14 @@ def count_ngrams(
 class Leaders:
     """The k rows with the highest scores so far, and any that tie with the last of them."""
 
-    def __init__(self, k: int, words: Words) -> None:
+    def __init__(self, k: int, words: WordCounts) -> None:
         self._k, self._words = k, words
         self._rows: list[Rows] = []
 
     def add(self, ngrams: Array, scores: Array, *figures: Array) -> None:
         """N-grams with a marker or a punctuation mark are left out."""
         new = Rows(ngrams, np.array([scores, *figures])).where(
-            self._words.is_word[ngrams].all(axis=0)
+            np.asarray(self._words.is_word[ngrams].all(axis=0))
         )
         rows = Rows.join([*self._rows, new])
         if len(rows) > self._k:

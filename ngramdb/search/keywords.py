@@ -8,13 +8,13 @@ from ngramdb.counting.sorter import Sorter
 from ngramdb.errors import ModelError
 from ngramdb.messages import option
 from ngramdb.results import Keyword
-from ngramdb.search.frequencies import Leaders, count_ngrams, weighted_logs
+from ngramdb.search.frequencies import Leaders, WordCounts, count_ngrams, weighted_logs
 from ngramdb.search.segments import TextScan
 
 
 def keywords(scan: TextScan, model: str, against: str | None, order: int, k: int) -> list[Keyword]:
     """The n-grams that are commoner in the model than in the other, or in all the others."""
-    ours, words = scan.models(model), Words()
+    ours, words = scan.models(model), WordCounts()
     theirs, leaders = scan.models(against) - ours, Leaders(k, words)
     with closing(Sorter(scan.resources.batch_size(order), scan.resources.spill_dir)) as sorter:
         size, other_size = count_ngrams(scan, [ours, theirs], order, words, sorter)

@@ -58,7 +58,7 @@ class Pattern:
         allowed: list[list[int] | None] = []
         for place in self.places:
             if place is None or place in (_START, _STOP):
-                allowed.append(place and [END])
+                allowed.append(None if place is None else [END])
             elif found := [i for start in place for i in segment.starting_with(start) if i != END]:
                 allowed.append(found)
             else:  # the token list rules the whole segment out

@@ -47,7 +47,8 @@ class Segment:
 
     def starting_with(self, start: bytes) -> list[int]:
         """The indices of the tokens that start so. A space after it asks for a whole token."""
-        found, index, counted = [], 0, 0
+        found: list[int] = []
+        index = counted = 0
         while (place := self.words.find(b" " + start, counted + bool(found))) >= 0:
             index += self.words.count(b" ", counted, place)
             found.append(index)

@@ -29,7 +29,7 @@ class StretchHashes:
 
     def at(self, starts: Array, lengths: Array | int) -> Array:
         """Of some stretches."""
-        sums = self._sums.take(starts + lengths, mode="clip") - self._sums.take(starts)
+        sums = self._sums.take(np.add(starts, lengths), mode="clip") - self._sums.take(starts)
         return np.asarray(sums * self._inverses.take(starts))
 
     def of_length(self, length: int) -> Array:

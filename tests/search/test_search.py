@@ -102,6 +102,7 @@ def test_overlap(edits, documents, block_chars, n, hits_at_once):
             for start in range(len(tokens) - len(run) + 1):
                 if [word for word, _ in tokens[start : start + len(run)]] == run:
                     return model, name, tokens[start][1]
+        return None
 
     documents += [body[::-1] + body for _, _, body in texts[:1]]
     with pytest.MonkeyPatch.context() as patch:
