@@ -1,14 +1,16 @@
 """The public face of a model."""
 
+import math
 import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, tee
+from numbers import Real
 from typing import TypeVar, cast
 
-from ngramdb._util.arguments import whole_number
+from ngramdb._util.arguments import finite_number, whole_number
 from ngramdb._util.outfiles import not_an_input, output_file
 from ngramdb._util.threads import overlapped
 from ngramdb.errors import require
@@ -16,6 +18,7 @@ from ngramdb.export.exporter import export
 from ngramdb.export.options import Pruning, export_format
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.texts import DETAILED_BATCH_CHARS, Texts, as_many, growing_batches, paths_of
+from ngramdb.lm.adapted import AdaptedHandle
 from ngramdb.lm.file_handle import FileHandle
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.store_handle import stored
@@ -23,17 +26,22 @@ from ngramdb.lm.stored import language_model
 from ngramdb.messages import option
 from ngramdb.modelfiles.detect import model_format
 from ngramdb.query import chart, describe, probability, tune
+from ngramdb.query.band import Band
 from ngramdb.query.compare import compare
+from ngramdb.query.documents import Documents
 from ngramdb.query.explain import explain, vocab_size
 from ngramdb.query.generate import Sampling, generate
 from ngramdb.query.novelty import known_sentences
-from ngramdb.query.perplexity import batch_chars, perplexity, require_perplexity
-from ngramdb.query.pipeline import Band, write_scores
+from ngramdb.query.perplexity import adapted_perplexity, batch_chars, perplexity, require_perplexity
+from ngramdb.query.pipeline import write_scores
 from ngramdb.query.predict import predict
+from ngramdb.query.rescore import rescore
 from ngramdb.query.score import score_batch
 from ngramdb.results import (
     Comparison,
+    Correction,
     Explanation,
+    Hypothesis,
     NgramCount,
     Perplexity,
     Prediction,
@@ -47,6 +55,7 @@ from ngramdb.results import (
 )
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath, threads
 from ngramdb.storage.guard import store_guard
+from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.tokenizer import Text
 
 Filtered = TypeVar("Filtered", bound=Text | Record)
@@ -62,11 +71,12 @@ class Model:
     an imported model or a model file.
     """
 
-    def __init__(self, handle: ModelHandle) -> None:
-        self._handle = handle
+    def __init__(self, handle: ModelHandle, adapt: bool = False) -> None:
+        self._handle, self._adapts = handle, adapt
+        self._reader = AdaptedHandle(handle) if adapt else handle  # for calls that read a document
 
     def __repr__(self) -> str:
-        return f"<Model: {self._handle}>"
+        return f"<Model: {self._handle}{', adapting' if self._adapts else ''}>"
 
     @property
     def order(self) -> int:
@@ -77,6 +87,11 @@ class Model:
     def smoothing(self) -> str:
         """The estimator's name."""
         return self._handle.smoothing()
+
+    @property
+    def adapts(self) -> bool:
+        """Whether it learns from the document that it is reading."""
+        return self._adapts
 
     @property
     def vocab_size(self) -> int:
@@ -156,7 +171,7 @@ class Model:
         Raises:
             ParameterError: `word` is not one token.
         """
-        with self._handle.current() as model:
+        with self._reader.current() as model:
             return probability.prob(model, word, context)
 
     def explain(self, word: str, context: Text = "") -> Explanation:
@@ -207,7 +222,7 @@ class Model:
         Raises:
             InputError: The text is past a limit.
         """
-        return self._scores(next(growing_batches([text], 1)), bos, eos, per_token)[0]
+        return self._scores(next(growing_batches([text], 1)), bos, eos, per_token, Documents())[0]
 
     def score_many(
         self,
@@ -231,19 +246,25 @@ class Model:
         Raises:
             InputError: A file can't be read.
         """
-        many, jobs = as_many(texts), threads(jobs)
+        many, jobs, documents = as_many(texts), self._threads(jobs), Documents()
 
         def batches() -> Iterator[list[Text]]:
-            with self._handle.for_running_text() as model:
+            with self._reader.for_running_text() as model:
                 size = DETAILED_BATCH_CHARS if per_token else batch_chars(model, jobs)
-            yield from growing_batches(many, size)
+            yield from (documents.batches if self._adapts else growing_batches)(many, size)
 
-        scores = partial(self._scores, bos=bos, eos=eos, per_token=per_token)
+        scores = partial(self._scores, bos=bos, eos=eos, per_token=per_token, documents=documents)
         return chain.from_iterable(overlapped(scores, batches(), jobs))
 
-    def _scores(self, texts: list[Text], bos: bool, eos: bool, per_token: bool) -> list[Score]:
-        with self._handle.current() if per_token else self._handle.for_running_text() as model:
-            return score_batch(model, texts, bos, eos, per_token)
+    def _scores(
+        self, texts: list[Text], bos: bool, eos: bool, per_token: bool, documents: Documents
+    ) -> list[Score]:
+        with self._reader.current() if per_token else self._reader.for_running_text() as model:
+            return score_batch(model, texts, bos, eos, per_token, documents)
+
+    def _threads(self, jobs: int | None) -> int:
+        """A document has to be read in order."""
+        return min(threads(jobs), 1) if self._adapts else threads(jobs)
 
     def filter(
         self,
@@ -304,9 +325,14 @@ class Model:
             ParameterError: `out` has another extension, or must not be replaced.
         """
         band = self._band(min_perplexity, max_perplexity)
-        scores = partial(self._scores, bos=bos, eos=eos, per_token=False)
-        guard = self._handle.guard()
-        return write_scores(scores, texts, out, guard, add_column, band, threads(jobs), progress)
+        documents, guard, jobs = Documents(), self._handle.guard(), self._threads(jobs)
+
+        def scores(records: list[Record]) -> list[Score]:
+            if self._adapts:
+                documents.expect(records)
+            return self._scores([record.text for record in records], bos, eos, False, documents)
+
+        return write_scores(scores, texts, out, guard, add_column, band, jobs, progress)
 
     def _band(self, least: float | None, most: float | None) -> Band:
         band = Band.of(least, most)
@@ -332,11 +358,17 @@ class Model:
             InputError: There is no text, or a file can't be read.
             ModelError: The estimator gives no perplexity.
         """
+        if self._adapts:
+            with self._reader.for_running_text() as model:
+                return adapted_perplexity(model, texts, progress)
         with self._handle.pinned() as handle:
             return perplexity(handle.for_running_text, texts, threads(jobs), progress)
 
     def tune(self, texts: Texts, *, progress: ProgressCallback | None = None) -> Tuning:
         """Fit the estimator's parameters and save them, or find a mixture's best weights.
+
+        A model that adapts fits and saves how it does so instead, which upgrades a store of
+        format 1.
 
         Args:
             texts: Held-out text, as for `score_many`.
@@ -350,12 +382,14 @@ class Model:
             InputError: There is no text, or a file can't be read.
         """
         handle = stored(self._handle)
-        return tune.tune(handle.database, handle.spec, texts, progress)
+        fit = tune.tune_cache if self._adapts else tune.tune
+        return fit(handle.database, handle.spec, texts, progress)
 
     def reset_tuning(self) -> None:
         """Drop the parameters saved for this model, estimator and order."""
         handle = stored(self._handle)
-        tune.reset_tuning(handle.database, handle.spec)
+        reset = tune.reset_cache if self._adapts else tune.reset_tuning
+        reset(handle.database, handle.spec)
 
     def compare(
         self, texts: Texts, *, plot: StrPath | None = None, progress: ProgressCallback | None = None
@@ -388,13 +422,24 @@ class Model:
             chart.plot(results, file, plot)
         return results
 
-    def predict(self, context: Text = "", k: int = 10, *, prefix: str = "") -> list[Prediction]:
+    def predict(
+        self,
+        context: Text = "",
+        k: int = 10,
+        *,
+        prefix: str = "",
+        fuzzy: bool = False,
+        words_only: bool = False,
+    ) -> list[Prediction]:
         """Find the likeliest next tokens, exactly.
 
         Args:
             context: The tokens so far. None at all means the start of a sentence.
             k: How many to find.
             prefix: The letters that they must start with.
+            fuzzy: The prefix may be in the wrong case or, from three letters up, have a typo.
+                Tokens that need a typo rank as if they were 300 times less likely.
+            words_only: Leave out punctuation and `</s>`.
 
         Returns:
             Up to k tokens, best first. It may hold `</s>`, but never `<unk>`.
@@ -402,8 +447,76 @@ class Model:
         Raises:
             ParameterError: `k` is less than 1.
         """
-        with self._handle.current() as model:
-            return predict(model, context, whole_number(k, "k"), prefix)
+        with self._reader.current() as model:
+            return predict(model, context, whole_number(k, "k"), prefix, fuzzy, words_only)
+
+    def correct(self, text: str) -> Correction:
+        """Mend spelling in context, and leave all else as it was typed.
+
+        Args:
+            text: One sentence, or several on separate lines.
+
+        Returns:
+            The mended text, and each edit.
+
+        Raises:
+            ModelError: The model's tokens are characters or subwords.
+        """
+        return next(self.correct_many([text]))
+
+    def correct_many(self, texts: Texts) -> Iterator[Correction]:
+        """Mend many texts, faster than a loop over `correct`.
+
+        Args:
+            texts: Strings or records, or a `Path` or `Corpus` of lines and table rows.
+
+        Returns:
+            A lazy iterator with a correction for each text, in order.
+
+        Raises:
+            ModelError: The model's tokens are characters or subwords.
+            InputError: A file can't be read.
+        """
+        from ngramdb.query.correct import correct_batch  # no other call needs its libraries
+
+        for batch in growing_batches(as_many(texts), DETAILED_BATCH_CHARS):
+            with self._handle.current() as model:
+                corrections = correct_batch(model, batch)
+            yield from corrections
+
+    def rescore(
+        self,
+        nbest: Texts,
+        group: str,
+        *,
+        score_column: str | None = None,
+        lm_weight: float = 1.0,
+        word_bonus: float = 0.0,
+    ) -> list[Hypothesis]:
+        """Choose each group's best row of an n-best list, by score + weight × ln P + bonus × words.
+
+        Args:
+            nbest: A `Path` or `Corpus` of tables, or records with those columns in `kept`.
+            group: The column that says which utterance a row is for.
+            score_column: The column with the recogniser's own score, where higher is better.
+            lm_weight: The weight of the model's natural log probability.
+            word_bonus: What each word adds. It may be negative.
+
+        Returns:
+            A row for each group, in the order in which they first appear. The first wins a tie.
+
+        Raises:
+            InputError: A column is missing, or a score is not a number.
+        """
+        require(
+            isinstance(word_bonus, Real) and math.isfinite(word_bonus),
+            f"{option('word_bonus')} must be a finite number",
+        )
+        (empty,) = self.trace([STOP], [START])
+        weight = finite_number(lm_weight, "lm_weight")
+        return rescore(
+            self.score_many, empty.log10_prob, nbest, group, score_column, weight, word_bonus
+        )
 
     def generate(
         self,
@@ -531,6 +644,7 @@ def load(
     lowercase: bool | None = None,
     *,
     lazy: bool = False,
+    adapt: bool = False,
 ) -> Model:
     """Open an ARPA file, which may be compressed, or a KenLM probing binary.
 
@@ -541,6 +655,7 @@ def load(
         tokenizer: How to read text. By default as `path + ".json"` records, or else `verbatim`.
         lowercase: Read all text in lower case. By default as recorded there, or else not.
         lazy: Read the file only when a query needs it. `export` never does.
+        adapt: As for `Store.model`.
 
     Returns:
         A read-only `Model`.
@@ -551,7 +666,7 @@ def load(
     handle = FileHandle(path, tokenizer, lowercase)
     if not lazy:
         handle.load()
-    return Model(handle)
+    return Model(handle, adapt)
 
 
 def is_model_file(path: StrPath) -> bool:

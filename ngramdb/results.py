@@ -324,3 +324,33 @@ class Keyword:
     other_count: int
     log_likelihood: float
     log_ratio: float
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """One mend: `old` stood at `text[start:end]` of the text as it was typed."""
+
+    start: int
+    end: int
+    old: str
+    new: str
+
+
+@dataclass(frozen=True, slots=True)
+class Correction:
+    """A text before and after its spelling was mended."""
+
+    text: str
+    corrected: str
+    edits: list[Edit]
+
+
+@dataclass(frozen=True, slots=True)
+class Hypothesis:
+    """The best row of one group of an n-best list. `log10_prob` is the model's part in `total`."""
+
+    group: Any
+    text: str
+    total: float
+    log10_prob: float
+    line: int

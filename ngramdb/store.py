@@ -352,6 +352,7 @@ class Store(Searching):
         smoothing: str | None = None,
         uniform_weight: float | None = None,
         vocab_size: int | None = None,
+        adapt: bool = False,
     ) -> Model:
         """Choose a model, and the estimator that turns its counts into probabilities.
 
@@ -365,6 +366,8 @@ class Store(Searching):
             smoothing: The estimator's name. By default `kneser-ney`.
             uniform_weight: The weight of 1/V beside `lambdas`.
             vocab_size: Another V, for textbook sums. Probabilities then don't sum to 1.
+            adapt: Learn from the document being read: a text file, a table row, a string, or the
+                context of `predict` or `prob`. Scores, perplexities and `tune` follow it too.
 
         Returns:
             A `Model` that sees each later commit, unless it is preloaded.
@@ -383,7 +386,7 @@ class Store(Searching):
             uniform_weight=uniform_weight,
             vocab_size=vocab_size,
         )
-        return Model(StoreHandle(self._database, spec, preload))
+        return Model(StoreHandle(self._database, spec, preload), adapt)
 
     @checks_keywords
     def classify(

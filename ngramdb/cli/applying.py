@@ -1,5 +1,6 @@
 """Commands that put a model to work."""
 
+import sys
 from itertools import chain, islice, tee
 from typing import Any
 
@@ -19,6 +20,7 @@ from ngramdb.cli.output import (
     shown,
     with_kept,
 )
+from ngramdb.cli.terminal import printable
 
 commands = click.Group()
 
@@ -31,16 +33,79 @@ _LABELS_IN_MATRIX = 10
 @click.argument("context", default="")
 @click.option("-k", type=int, default=10, show_default=True, help="How many.")
 @click.option("--prefix", metavar="TEXT", default="", help="Only tokens that start with this.")
+@click.option("--fuzzy", is_flag=True, help="The prefix may have a typo, or the wrong case.")
+@click.option("--words-only", is_flag=True, help="No punctuation, and no </s>.")
+@options.adapt
 @options.preload
 @options.as_json
-def predict(lm: "ngramdb.Model", context: str, k: int, prefix: str, as_json: bool) -> None:
+def predict(lm: "ngramdb.Model", context: str, k: int, as_json: bool, **wanted: Any) -> None:
     """List the likeliest next tokens.
 
     \b
     Example:
       ngramdb predict news.db "the prime" --prefix m -k 5
     """
-    print_results(lm.predict(context, k, prefix=prefix), as_json, "token", "prob")
+    print_results(lm.predict(context, k, **wanted), as_json, "token", "prob")
+
+
+@commands.command()
+@options.query
+@click.argument("texts", metavar="[TEXT]...", nargs=-1)
+@options.inputs
+@options.keep
+@options.preload
+@options.reading
+@options.as_json
+def correct(
+    lm: "ngramdb.Model",
+    texts: tuple[str, ...],
+    inputs: tuple[str, ...],
+    keep: tuple[str, ...],
+    reading: Arguments,
+    as_json: bool,
+) -> None:
+    """Mend the spelling of each argument, line or table row.
+
+    Spacing, punctuation, capitals, numbers and addresses stay as typed.
+
+    \b
+    Example:
+      ngramdb correct news.db "Teh prime minster said"
+    """
+    if keep and not as_json:
+        raise click.UsageError("--keep goes with --json")
+    for burst in options.record_bursts(texts, inputs, reading, keep):
+        records, copies = tee(burst)
+        results = lm.correct_many(copies)
+        if as_json:
+            pairs = zip(results, records, strict=True)
+            print_json(with_kept(fields_of(result), record.kept) for result, record in pairs)
+        else:
+            for result in results:
+                print(printable(result.corrected) if sys.stdout.isatty() else result.corrected)
+
+
+@commands.command()
+@options.query
+@options.inputs
+@click.option("--group", metavar="COLUMN", required=True, help="Which utterance a row is for.")
+@click.option("--score-column", metavar="COLUMN", help="The recogniser's score; higher is better.")
+@click.option("--lm-weight", default=1.0, show_default=True, help="The weight of ln P.")
+@click.option("--word-bonus", default=0.0, show_default=True, help="What each word adds.")
+@options.preload
+@options.reading
+@options.as_json
+def rescore(
+    lm: "ngramdb.Model", inputs: tuple[str, ...], reading: Arguments, as_json: bool, **how: Any
+) -> None:
+    """Choose the best row of each group of an n-best list.
+
+    \b
+    Example:
+      ngramdb rescore lm.arpa -i nbest.csv --group id --score-column acoustic
+    """
+    best = lm.rescore(options.source((), inputs, reading), **how)
+    print_results(best, as_json, "group", "total", "log10_prob", "line", "text")
 
 
 @commands.command()

@@ -112,6 +112,7 @@ mix = click.option(
     "--mix", metavar="A=W,B=W", callback=_mix, help="Mix models, with weights that sum to 1."
 )
 preload = click.option("--preload", is_flag=True, help="Load the model into memory first.")
+adapt = click.option("--adapt", is_flag=True, help="Learn from each document while reading it.")
 inputs = click.option(
     "-i", "--input", "inputs", type=PATH, multiple=True, help="Read a file, a folder or -."
 )
@@ -201,14 +202,19 @@ def query(command: Command) -> Command:
     def opening(
         store: str, model: str | None, estimator: Arguments, settings: Arguments, **arguments: Any
     ) -> None:
-        chosen = {key: arguments.pop(key) for key in ("mix", "preload") if key in arguments}
+        chosen = {
+            key: arguments.pop(key) for key in ("mix", "preload", "adapt") if key in arguments
+        }
         if ngramdb.is_model_file(store):
             if model or chosen["mix"] or estimator:
                 raise ngramdb.ModelError(
                     "a model file holds one finished model and no counts, so -m, --mix and the "
                     "estimator's options don't apply; to mix it, import it into a store"
                 )
-            command(lm=ngramdb.load(store, **settings, lazy=True), **arguments)
+            command(
+                lm=ngramdb.load(store, **settings, lazy=True, adapt=chosen.get("adapt", False)),
+                **arguments,
+            )
         else:
             with open_store(store, settings) as opened:
                 command(lm=opened.model(model, **chosen, **estimator), **arguments)

@@ -1,6 +1,6 @@
 """Commands that give probabilities, and fit and compare estimators."""
 
-from itertools import tee
+from itertools import chain, tee
 
 import click
 
@@ -20,6 +20,7 @@ from ngramdb.cli.output import (
 )
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.messages import warn
+from ngramdb.query.band import Band
 from ngramdb.results import log10
 
 commands = click.Group()
@@ -79,6 +80,7 @@ def _print_terms(terms: list[ngramdb.Term]) -> None:
 @click.option("--min-perplexity", type=float, help="The lower edge of that band.")
 @click.option("-o", "--output", type=PATH, help="Write whole records here, with their perplexity.")
 @click.option("--add-column", metavar="NAME", help="That column's name.  [default: perplexity]")
+@options.adapt
 @options.preload
 @options.jobs
 @options.reading
@@ -125,16 +127,22 @@ def score(
     if add_column is not None:
         raise click.UsageError("--add-column goes with -o")
     bursts = options.record_bursts(texts, inputs, reading, keep)
+    if lm.adapts:  # a pause in a pipe must not end the document
+        bursts = iter([chain.from_iterable(bursts)])
     if filtering and not (as_json or per_token):
         printer = RecordPrinter()
         for records in bursts:
             printer.print(lm.filter(printer.under_header(records), **band, **how))
         return
+    if filtering:
+        lm.filter([], **band)  # for its checks and warnings
+    passing = Band(min_perplexity, max_perplexity)
     for number, records in enumerate(bursts):
-        if filtering:
-            records = lm.filter(records, **band, **how)
         records, copies = tee(records)
-        pairs = zip(lm.score_many(copies, per_token=per_token, **how), records, strict=True)
+        scores = lm.score_many(copies, per_token=per_token, **how)
+        pairs = (
+            pair for pair in zip(scores, records, strict=True) if pair[0].perplexity in passing
+        )
         if as_json:
             print_json(_score_fields(result, record, per_token) for result, record in pairs)
         elif per_token:
@@ -158,6 +166,7 @@ def _score_fields(result: ngramdb.Score, record: "ngramdb.Record", per_token: bo
 @commands.command()
 @options.query
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
+@options.adapt
 @options.preload
 @options.jobs
 @options.reading
@@ -182,6 +191,7 @@ def perplexity(
 @options.query
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1)
 @click.option("--reset", is_flag=True, help="Drop the saved parameters instead.")
+@options.adapt
 @options.reading
 @options.as_json
 def tune(
@@ -190,7 +200,7 @@ def tune(
     """Fit an estimator on held-out text.
 
     The parameters are saved for this model and order. With --mix A,B the best
-    weights are printed instead.
+    weights are printed instead, and with --adapt the cache's are fitted.
 
     \b
     Example:

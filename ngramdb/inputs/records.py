@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 class Record:
     """A piece of text, with its label and the columns that were asked to be kept.
 
-    `raw` is the record as the file has it, and `header` the header line of its table.
+    `raw` is the record as the file has it, and `header` the header line of its table. A line
+    of a text file `continues` the document of the line before it.
     """
 
     text: str
@@ -18,6 +19,7 @@ class Record:
     kept: dict[str, Any] = field(default_factory=dict)
     raw: str = field(default="", repr=False)
     header: str = field(default="", repr=False)
+    continues: bool = field(default=False, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,5 +55,6 @@ def with_row(record: Record, row: "dict[str, Any] | DelimitedRow | ArrowRow") ->
         record.kept,
         record.raw,
         record.header,
+        record.continues,
         row,
     )

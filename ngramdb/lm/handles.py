@@ -11,6 +11,7 @@ from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.vocabulary import Vocabulary
 from ngramdb.modelfiles.listing import NgramListing
 from ngramdb.settings import Settings
+from ngramdb.smoothing.cache import CacheParameters
 
 
 class Contents(NamedTuple):
@@ -43,6 +44,10 @@ class ModelHandle(ABC):
     def smoothing(self) -> str:
         with self.current() as model:
             return model.smoothing
+
+    def cache_parameters(self) -> CacheParameters:
+        """How the model adapts to a document, if it is asked to."""
+        return CacheParameters()
 
     @contextmanager
     def contents(self) -> Iterator[Contents]:

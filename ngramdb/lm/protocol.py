@@ -7,7 +7,8 @@ is short. It may have fewer rows than the model's order, but never more.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,8 +18,9 @@ from ngramdb.counting.windows import all_windows
 from ngramdb.lm.vocabulary import Vocabulary
 from ngramdb.results import log10
 from ngramdb.tokens.symbols import START_ID, STOP, UNKNOWN, UNKNOWN_ID
-from ngramdb.tokens.tokenizer import Tokenizer
+from ngramdb.tokens.tokenizer import Text, Tokenizer
 
+Derived = TypeVar("Derived")
 Ngram = tuple[int, ...]  # token ids, without padding
 ModelState = tuple[Any, ...]  # what a model remembers of the words so far; () is no context
 Step = tuple[float, int, bool, ModelState]  # log10 probability, matched length, OOV, next state
@@ -35,6 +37,7 @@ class LanguageModel(ABC):
     normalised = True  # each context sums to 1, so that it has a perplexity
     backs_off = False  # context beyond the longest n-gram that it holds makes no difference
     batch_chars = 2_400_000  # how much text it is best given at a time
+    memory = 0  # how many tokens of a document it remembers, if it adapts
 
     @abstractmethod
     def probabilities(self, windows: Array) -> tuple[Array, Array]:
@@ -67,6 +70,17 @@ class LanguageModel(ABC):
         parts = [self.probabilities(part)[0] for part, _ in all_windows([ids], self.order, bos)]
         return log10s(np.concatenate([np.empty(0), *parts]))
 
+    def adapt(self, probabilities: Array, ids: Array, documents: Array, bos: bool) -> Array:
+        """The probabilities of the last tokens of running text, given what came before them.
+
+        `documents` numbers the document of each of `ids`. Only a model with a `memory` cares.
+        """
+        return probabilities
+
+    def read(self, context: Text) -> tuple["LanguageModel", list[str]]:
+        """The model for the token after a context, and the tokens to ask it about."""
+        return self, self.tokenizer.tokens(context)
+
     def advance(self, state: ModelState, word: str) -> Step:
         """Score one word for a decoder."""
         words = (*state, self.tokenizer.spell(word))
@@ -82,6 +96,16 @@ class LanguageModel(ABC):
             oov,
             () if word == STOP else last(words, min(relevant, self.order - 1)),
         )
+
+    def derived(self, build: Callable[["LanguageModel"], Derived]) -> Derived:
+        """Something that is built from this model once, and lasts as long as it does."""
+        if build not in self._derived:
+            self._derived[build] = build(self)
+        return cast(Derived, self._derived[build])
+
+    @cached_property
+    def _derived(self) -> dict[object, object]:
+        return {}
 
     def context_of(self, tokens: Sequence[str]) -> Ngram:
         """The ids of as many of the last tokens as can matter to the next."""

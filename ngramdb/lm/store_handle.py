@@ -12,7 +12,8 @@ from ngramdb.lm.mixture import parts_of
 from ngramdb.lm.preloading import preload
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import build_model, language_model
+from ngramdb.lm.stored import build_model, cache_parameters, language_model
+from ngramdb.smoothing.cache import CacheParameters
 from ngramdb.storage.database import Database
 from ngramdb.storage.guard import store_guard
 from ngramdb.storage.lookup.base import ModelRow
@@ -24,10 +25,11 @@ class StoreHandle(ModelHandle):
 
     def __init__(self, database: Database, spec: ModelSpec, preloaded: bool = False) -> None:
         self.database, self.spec = database, spec
-        self._preloaded = None
+        self._preloaded, self._preloaded_cache = None, None
         with database.snapshot() as snapshot:
             if preloaded:
                 self._preloaded = preload(snapshot, spec)
+                self._preloaded_cache = cache_parameters(snapshot, spec)
             elif snapshot.models:  # a store without any may get this one later
                 spec.models(snapshot)
 
@@ -79,6 +81,14 @@ class StoreHandle(ModelHandle):
             imported = any(row.imported_order for row in self._rows(snapshot))
             return (
                 language_model(snapshot, self.spec).smoothing if imported else self.spec.smoothing
+            )
+
+    def cache_parameters(self) -> CacheParameters:
+        if self._preloaded_cache:
+            return self._preloaded_cache
+        with self.database.snapshot() as snapshot:
+            return snapshot.cached(
+                ("cache", self.spec), lambda: cache_parameters(snapshot, self.spec)
             )
 
     @contextmanager

@@ -11,6 +11,7 @@ from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.lm.vocabulary import StoredVocabulary, Vocabulary
 from ngramdb.lm.widened import Widened
+from ngramdb.smoothing.cache import ADAPTED, CacheParameters
 from ngramdb.smoothing.registry import estimator_named
 from ngramdb.storage.lookup.base import Lookup, ModelRow
 from ngramdb.storage.lookup.imported import ImportedTables
@@ -75,3 +76,22 @@ def counted_model(
     size = spec.vocab_size or len(vocabulary)
     estimator = kind(order, size, lookup.counts_of_counts(row.id), parameters)
     return CountedModel(lookup, row, vocabulary, estimator, base)
+
+
+def cache_key(lookup: Lookup, spec: ModelSpec) -> tuple[ModelRow, str, int]:
+    """The model, name and order under which a cache's tuned parameters are saved.
+
+    A mixture's are kept with the first of its models, under a name that lists the others.
+    """
+    first, *others = sorted((row for row, _ in spec.models(lookup)), key=lambda row: row.name)
+    name = " with ".join([spec.smoothing + ADAPTED, *(row.name for row in others)])
+    return first, name, spec.order_of(lookup, [first, *others])
+
+
+def cache_parameters(lookup: Lookup, spec: ModelSpec) -> CacheParameters:
+    """Those that were tuned, or else the defaults."""
+    row, name, order = cache_key(lookup, spec)
+    for saved in lookup.saved_parameters(row):
+        if (saved.smoothing, saved.order) == (name, order):
+            return CacheParameters(**saved.parameters)
+    return CacheParameters()

@@ -38,6 +38,10 @@ class Vocabulary(ABC):
     def starting_with(self, prefix: str, limit: int | None = None) -> Array:
         """The ids of the first tokens, in text order, that start so."""
 
+    def starting_with_any(self, prefixes: tuple[str, ...]) -> Array:
+        """The same for any of many prefixes, which are sorted."""
+        return np.concatenate([self.starting_with(prefix) for prefix in outermost(prefixes)])
+
     @cached_property
     def ids(self) -> Array:
         """All ids, in text order, so that no answer depends on how ids were given out."""
@@ -96,6 +100,7 @@ class StoredVocabulary(Vocabulary):
         self._lookup, self._models = lookup, models
         self._size = lookup.vocab_size(models)
         self._first = lru_cache(64)(partial(lookup.vocabulary, models))
+        self._with_any = lru_cache(16)(partial(lookup.vocabulary_with_any, models))
 
     def __len__(self) -> int:
         return self._size
@@ -112,3 +117,15 @@ class StoredVocabulary(Vocabulary):
         if limit is not None and limit <= _LONGEST_CACHED_LIST:
             return self._first(prefix, limit)
         return self._lookup.vocabulary(self._models, prefix, limit)
+
+    def starting_with_any(self, prefixes: tuple[str, ...]) -> Array:
+        return self._with_any(outermost(prefixes))
+
+
+def outermost(prefixes: Sequence[str]) -> tuple[str, ...]:
+    """Sorted prefixes, without those that an earlier one covers."""
+    kept = [prefixes[0]]
+    for prefix in prefixes:
+        if not prefix.startswith(kept[-1]):
+            kept.append(prefix)
+    return tuple(kept)

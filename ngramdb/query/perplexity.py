@@ -12,13 +12,15 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import overlapped
 from ngramdb.errors import ModelError
-from ngramdb.inputs.texts import Texts, running_text
+from ngramdb.inputs.texts import Texts, as_many, running_text
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.vocabulary import OOV
 from ngramdb.messages import option
-from ngramdb.query.batch import require_text
+from ngramdb.query.batch import Batch, require_text
+from ngramdb.query.documents import Documents
 from ngramdb.results import Perplexity, ProgressCallback
 from ngramdb.settings import MAX_ORDER
+from ngramdb.tokens.tokenizer import Text
 
 _LEAD_RUNS = 4 * MAX_ORDER  # enough for a context, though some runs may give no token
 
@@ -79,8 +81,27 @@ def perplexity(
             done = len(model.encode_text(lead)[0]) if lead else 0
             return PerplexityTotals.of(model.log10_probabilities(ids)[done:], ids[done:] == OOV)
 
+    return _summed(overlapped(score, blocks, jobs), progress)
+
+
+def adapted_perplexity(
+    model: LanguageModel, texts: Texts, progress: ProgressCallback | None
+) -> Perplexity:
+    """The same for a model with a memory, which has to read each document in order."""
+    require_perplexity(model)
+    documents = Documents()
+
+    def score(texts: list[Text]) -> PerplexityTotals:
+        batch = Batch.of(model, texts)
+        logs = documents.adapted(model, batch, model.log10_probabilities(batch.ids), bos=True)
+        return PerplexityTotals.of(logs, batch.ids == OOV)
+
+    return _summed(map(score, documents.batches(as_many(texts), model.batch_chars)), progress)
+
+
+def _summed(parts: Iterable[PerplexityTotals], progress: ProgressCallback | None) -> Perplexity:
     totals, meter = PerplexityTotals(), ProgressMeter(progress, "scoring", None, "tokens")
-    for part in overlapped(score, blocks, jobs):
+    for part in parts:
         totals += part
         meter.advance(part.tokens)
     require_text(totals.tokens)

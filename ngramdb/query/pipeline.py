@@ -4,10 +4,9 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, islice
 
-from ngramdb._util.arguments import finite_number
 from ngramdb._util.batches import batches
 from ngramdb._util.outfiles import Guard, not_an_input, output_file
 from ngramdb._util.progress import ProgressMeter
@@ -21,6 +20,7 @@ from ngramdb.inputs.texts import Texts, as_many, paths_of
 from ngramdb.messages import option
 from ngramdb.outputs.registry import writer_for
 from ngramdb.outputs.writer import columns_of, row_of
+from ngramdb.query.band import Band
 from ngramdb.results import ProgressCallback, Score, Written
 from ngramdb.settings import StrPath
 from ngramdb.tokens.tokenizer import Text
@@ -28,38 +28,8 @@ from ngramdb.tokens.tokenizer import Text
 _BATCH_BYTES = 3_000_000  # of whole rows
 
 
-@dataclass(frozen=True)
-class Band:
-    """The perplexities that pass. A blank text has none, and passes only if there are no limits."""
-
-    least: float | None
-    most: float | None
-
-    @classmethod
-    def of(cls, least: float | None, most: float | None) -> "Band":
-        """The arguments of `Model.filter`, checked."""
-        band = cls(
-            None if least is None else finite_number(least, "min_perplexity"),
-            None if most is None else finite_number(most, "max_perplexity"),
-        )
-        require(
-            band.most is None or (band.least or 0) <= band.most,
-            f"{option('min_perplexity')} is above {option('max_perplexity')}, so nothing could "
-            "pass",
-        )
-        return band
-
-    def __bool__(self) -> bool:
-        return self.least is not None or self.most is not None
-
-    def __contains__(self, perplexity: float | None) -> bool:
-        if perplexity is None:
-            return not self
-        return (self.least or 0) <= perplexity and (self.most is None or perplexity <= self.most)
-
-
 def write_scores(
-    scores: Callable[[list[Text]], list[Score]],
+    scores: Callable[[list[Record]], list[Score]],
     texts: Texts,
     out: StrPath,
     guard: Guard,
@@ -74,7 +44,7 @@ def write_scores(
     meter, written = ProgressMeter(progress, "scoring", None, "records"), 0
 
     def score(records: list[Record]) -> tuple[list[Record], list[Score]]:
-        return records, scores([record.text for record in records])
+        return records, scores(records)
 
     with ExitStack() as stack:
         file = stack.enter_context(output_file(out, guard, not_an_input(paths_of(many))))

@@ -4,50 +4,95 @@ Score the model's candidates and the first tokens in text order. Any other token
 probability and a later text, which bounds its rank. Widen the search until that bound is beaten.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.lm.protocol import LanguageModel, Ngram, after
 from ngramdb.results import Prediction
-from ngramdb.tokens.symbols import START, UNKNOWN_ID
+from ngramdb.spelling.prefixes import in_any_case, one_edit_away
+from ngramdb.tokens.symbols import RESERVED, SPACE, START, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Text
 
 _FIRST_WIDTH = 64
+_TYPO_ODDS = 0.003  # of one particular slip, against a prefix typed as it was meant
 
 
-def predict(model: LanguageModel, context: Text, k: int, prefix: str) -> list[Prediction]:
-    """The best k tokens that start with the prefix, with ties in text order."""
-    ids = model.context_of(model.tokenizer.tokens(context) or [START])
-    found = [
-        each for start in model.tokenizer.prefixes(prefix) for each in _best(model, ids, k, start)
-    ]
-    return sorted(found, key=lambda each: (-each.prob, each.token))[:k]
-
-
-def _best(model: LanguageModel, ids: Ngram, k: int, prefix: str) -> list[Prediction]:
-    width = max(_FIRST_WIDTH, 4 * k)
-    while True:
-        first = model.vocabulary.starting_with(prefix, width)
-        if len(first) < width:  # there are no others
-            return _rank(model, ids, first, prefix, k)
-        likely, bound = model.candidates(ids, width)
-        best = _rank(model, ids, np.union1d(first, likely), prefix, k)
-        if bound == 0:
-            return best
-        (last_text,) = model.vocabulary.decode(first[-1:])
-        if len(best) == k and (-best[-1].prob, best[-1].token) <= (-bound, last_text):
-            return best
-        width *= 4
-
-
-def _rank(
-    model: LanguageModel, context: Ngram, ids: Array, prefix: str, k: int
+def predict(
+    model: LanguageModel, context: Text, k: int, prefix: str, fuzzy: bool, words_only: bool
 ) -> list[Prediction]:
-    decode, ids = model.vocabulary.decode, ids[ids != UNKNOWN_ID]
-    if prefix:
-        ids = ids[np.array([text.startswith(prefix) for text in decode(ids)], bool)]
-    probs, _ = model.probabilities(after(context, ids))
-    kth = np.partition(probs, -k)[-k] if len(probs) > k else 0
-    best = np.flatnonzero((probs >= kth) & (probs > 0))
-    ranked = sorted(zip((-probs[best]).tolist(), decode(ids[best]), strict=True))
-    return [Prediction(token, -prob) for prob, token in ranked[:k]]
+    """The best k tokens that start with the prefix, with ties in text order."""
+    model, tokens = model.read(context)
+    ranking = _Ranking(model, model.context_of(tokens or [START]), k, words_only)
+    starts = model.tokenizer.prefixes(prefix)
+    if fuzzy:
+        starts = in_any_case(model.tokenizer, prefix)
+    found = [(each.prob, each) for each in ranking.starting_with(starts)]
+    if fuzzy and (slips := one_edit_away(model, starts)).size:
+        found += [(each.prob * _TYPO_ODDS, each) for each in ranking.among(slips)]
+    found.sort(key=lambda pair: (-pair[0], pair[1].token))
+    return list({each.token: each for _, each in found}.values())[:k]
+
+
+@dataclass(frozen=True)
+class _Ranking:
+    model: LanguageModel
+    context: Ngram
+    k: int
+    words_only: bool
+
+    def starting_with(self, starts: list[str]) -> list[Prediction]:
+        vocabulary = self.model.vocabulary
+
+        def first(width: int) -> Array:
+            parts = [vocabulary.starting_with(start, width) for start in sorted(starts)]
+            return np.concatenate(parts)[:width]
+
+        def fitting(ids: Array) -> Array:
+            wanted = tuple(starts)
+            return self._where(ids, lambda text: text.startswith(wanted)) if any(starts) else ids
+
+        return self._best(first, fitting)
+
+    def among(self, choices: Array) -> list[Prediction]:
+        """The choices are in text order."""
+        return self._best(lambda width: choices[:width], lambda ids: ids[np.isin(ids, choices)])
+
+    def _best(
+        self, first: Callable[[int], Array], fitting: Callable[[Array], Array]
+    ) -> list[Prediction]:
+        width = max(_FIRST_WIDTH, 4 * self.k)
+        while True:
+            firsts = first(width)
+            if len(firsts) < width:  # there are no others
+                return self._rank(firsts)
+            likely, bound = self.model.candidates(self.context, width)
+            best = self._rank(np.union1d(firsts, fitting(likely)))
+            if bound == 0:
+                return best
+            (last_text,) = self.model.vocabulary.decode(firsts[-1:])
+            if len(best) == self.k and (-best[-1].prob, best[-1].token) <= (-bound, last_text):
+                return best
+            width *= 4
+
+    def _rank(self, ids: Array) -> list[Prediction]:
+        ids, k = ids[ids != UNKNOWN_ID], self.k
+        if self.words_only:
+            ids = self._where(ids, _is_word)
+        if not len(ids):
+            return []
+        probs, _ = self.model.probabilities(after(self.context, ids))
+        kth = np.partition(probs, -k)[-k] if len(probs) > k else 0
+        best = np.flatnonzero((probs >= kth) & (probs > 0))
+        texts = self.model.vocabulary.decode(ids[best])
+        ranked = sorted(zip((-probs[best]).tolist(), texts, strict=True))
+        return [Prediction(token, -prob) for prob, token in ranked[:k]]
+
+    def _where(self, ids: Array, test: Callable[[str], bool]) -> Array:
+        return ids.compress(list(map(test, self.model.vocabulary.decode(ids))))
+
+
+def _is_word(token: str) -> bool:
+    return token not in RESERVED and token != SPACE and any(map(str.isalnum, token))

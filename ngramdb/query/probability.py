@@ -9,6 +9,8 @@ from ngramdb.tokens.tokenizer import Text
 
 def prob(model: LanguageModel, word: str, context: Text) -> float:
     """p(word | context)."""
+    if model.memory:
+        model, context = model.read(context)
     return predicted(model, model.vocabulary.encode_few(query_tokens(model, word, context)))[0]
 
 

@@ -11,13 +11,19 @@ from ngramdb.counting.windows import all_windows
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.vocabulary import OOV
 from ngramdb.query.batch import Batch
+from ngramdb.query.documents import Documents
 from ngramdb.results import Score, TokenScore
 from ngramdb.tokens.symbols import STOP_ID
 from ngramdb.tokens.tokenizer import Text
 
 
 def score_batch(
-    model: LanguageModel, texts: Sequence[Text], bos: bool, eos: bool, per_token: bool
+    model: LanguageModel,
+    texts: Sequence[Text],
+    bos: bool,
+    eos: bool,
+    per_token: bool,
+    documents: Documents,
 ) -> list[Score]:
     """The scores of some texts, in order."""
     batch = Batch.of(model, texts, with_tokens=per_token)
@@ -32,6 +38,9 @@ def score_batch(
         logs = log10s(probabilities)
     else:
         logs = model.log10_probabilities(batch.ids, bos)
+    if model.memory:
+        logs = documents.adapted(model, batch, logs, bos)
+        probabilities = 10**logs
     oov, tokens = batch.ids == OOV, np.diff(batch.bounds)
     scored: Array | slice = slice(None)
     if not eos:

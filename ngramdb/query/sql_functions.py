@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.lm.stored import language_model
+from ngramdb.query.documents import Documents
 from ngramdb.query.probability import prob
 from ngramdb.query.score import score_batch
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -22,7 +23,9 @@ def sql_functions(spec: ModelSpec) -> Functions:
         def sql_score(text: object) -> float | None:
             texts = ["" if text is None else str(text)]
             model = language_model(snapshot, spec)
-            return score_batch(model, texts, bos=True, eos=True, per_token=False)[0].log10_prob
+            return score_batch(
+                model, texts, bos=True, eos=True, per_token=False, documents=Documents()
+            )[0].log10_prob
 
         if spec.weights or spec.order:
             spec.models(snapshot)  # a wrong choice is an error even if the query calls neither

@@ -39,7 +39,12 @@ def collocates(
     if near:
         others, counts = np.array(list(near.items())).T
         scores = _scores(
-            measure, counts, words.counts[[node]], words.counts.take(others), words.total, 2 * window
+            measure,
+            counts,
+            words.counts[[node]],
+            words.counts[others],
+            words.total,
+            2 * window,
         )
         wanted = (counts >= min_count) & ~np.isnan(scores)
         leaders.add(others[None, wanted], scores[wanted], counts[wanted])

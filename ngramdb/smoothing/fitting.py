@@ -16,11 +16,13 @@ def log_likelihood(probabilities: Array) -> float:
     return float(np.log(np.maximum(probabilities, 1e-300)).mean())
 
 
-def maximise(function: Callable[[float], float], low: float, high: float) -> float:
+def maximise(
+    function: Callable[[float], float], low: float, high: float, precision: float = 1e-4
+) -> float:
     """Golden-section search for the peak of a function that has one."""
     left, right = high - _GOLDEN * (high - low), low + _GOLDEN * (high - low)
     at_left, at_right = function(left), function(right)
-    while high - low > 1e-4:
+    while high - low > precision:
         if at_left > at_right:
             high, right, at_right = right, left, at_left
             left = high - _GOLDEN * (high - low)

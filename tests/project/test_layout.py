@@ -7,9 +7,10 @@ import pytest
 from helpers import ROOT
 
 LAYERS = [
-    "__main__", "cli", "compat", "__init__", "store", "searching", "model", "query", "search",
-    "outputs", "export", "build", "lm", "storage", "smoothing", "counting", "modelfiles", "inputs",
-    "tokens", "_util", "results", "settings", "limits", "errors", "messages",
+    "__main__", "cli", "server", "compat", "__init__", "store", "searching", "model", "query",
+    "search", "spelling", "outputs", "export", "build", "lm", "storage", "smoothing", "counting",
+    "modelfiles", "inputs", "tokens", "_util",
+    "results", "settings", "limits", "errors", "messages",
 ]  # fmt: skip
 POSIX_ONLY = {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
 MODULES = sorted(path.relative_to(ROOT / "ngramdb") for path in ROOT.glob("ngramdb/**/*.py"))

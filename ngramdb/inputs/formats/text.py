@@ -13,7 +13,8 @@ class TextReader(FileReader):
     def records(self) -> Iterator[Record]:
         split = self.options.split == "sentences"
         for number, raw in enumerate(self._sentences() if split else self.stream.lines(), 1):
-            yield Record(raw.rstrip("\r\n"), str(self.file), number, self.file.label, raw=raw)
+            text, label = raw.rstrip("\r\n"), self.file.label
+            yield Record(text, str(self.file), number, label, raw=raw, continues=number > 1)
 
     def documents(self) -> Iterator[Record]:
         pieces, size = [], 0

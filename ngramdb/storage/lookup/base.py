@@ -97,6 +97,10 @@ class Lookup(ABC):
     ) -> Array:
         """The first ids, in text order, of the union of the models' vocabularies."""
 
+    def vocabulary_with_any(self, models: Sequence[int], prefixes: Sequence[str]) -> Array:
+        """All of them that start with any of some prefixes, prefix by prefix."""
+        return np.concatenate([self.vocabulary(models, prefix) for prefix in prefixes])
+
     @abstractmethod
     def vocab_size(self, models: Sequence[int]) -> int:
         """The size of the union of the models' vocabularies."""

@@ -16,6 +16,7 @@ from ngramdb.errors import DamageError
 from ngramdb.messages import option
 from ngramdb.results import SavedParameters
 from ngramdb.settings import MAX_ORDER
+from ngramdb.smoothing.cache import ADAPTED, CacheParameters
 from ngramdb.smoothing.counts import LARGEST_TALLIED, CountsOfCounts, Level
 from ngramdb.smoothing.registry import ESTIMATORS
 from ngramdb.storage import bulk
@@ -93,6 +94,15 @@ class Snapshot(Lookup):
             (prefix, last_with_prefix(prefix), -1 if limit is None else limit),
         )
         return np.fromiter((token for (token,) in cursor), np.int32)
+
+    def vocabulary_with_any(self, models: Sequence[int], prefixes: Sequence[str]) -> Array:
+        cursor = self.driver.execute(
+            "SELECT t.id FROM json_each(?) CROSS JOIN _tokens AS t "
+            f"ON text BETWEEN value AND value || ? WHERE t.id > {STOP_ID}",
+            (json.dumps(prefixes), last_with_prefix("")),
+        )
+        ids = np.fromiter((token for (token,) in cursor), np.int32)
+        return ids[self.holds(models, ids)]
 
     def vocab_size(self, models: Sequence[int]) -> int:
         if len(models) == 1:
@@ -267,7 +277,10 @@ def _saved(
 ) -> SavedParameters:
     try:
         parameters = json.loads(text)
-        sound = ESTIMATORS[smoothing].could_have_fitted(parameters, order)
+        if ADAPTED in smoothing:
+            sound = CacheParameters(**parameters).in_range()
+        else:
+            sound = ESTIMATORS[smoothing].could_have_fitted(parameters, order)
     except (KeyError, TypeError, ValueError):
         sound = False
     if not sound or recorded not in (None, checksum(smoothing, order, text, revision)):

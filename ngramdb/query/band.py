@@ -1,0 +1,37 @@
+"""A range of perplexities to keep."""
+
+from dataclasses import dataclass
+
+from ngramdb._util.arguments import finite_number
+from ngramdb.errors import require
+from ngramdb.messages import option
+
+
+@dataclass(frozen=True)
+class Band:
+    """The perplexities that pass. A blank text has none, and passes only if there are no limits."""
+
+    least: float | None
+    most: float | None
+
+    @classmethod
+    def of(cls, least: float | None, most: float | None) -> "Band":
+        """The arguments of `Model.filter`, checked."""
+        band = cls(
+            None if least is None else finite_number(least, "min_perplexity"),
+            None if most is None else finite_number(most, "max_perplexity"),
+        )
+        require(
+            band.most is None or (band.least or 0) <= band.most,
+            f"{option('min_perplexity')} is above {option('max_perplexity')}, so nothing could "
+            "pass",
+        )
+        return band
+
+    def __bool__(self) -> bool:
+        return self.least is not None or self.most is not None
+
+    def __contains__(self, perplexity: float | None) -> bool:
+        if perplexity is None:
+            return not self
+        return (self.least or 0) <= perplexity and (self.most is None or perplexity <= self.most)

@@ -1,0 +1,46 @@
+"""Mending the spelling of texts."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from ngramdb.errors import InputError, ModelError
+from ngramdb.lm.protocol import LanguageModel
+from ngramdb.results import Correction, Edit
+from ngramdb.spelling.beam import Change, best_changes
+from ngramdb.spelling.lattice import Lattices
+from ngramdb.tokens.tokenizer import Text
+
+_LINE = re.compile(r"[^\r\n]+")
+_LINES_AT_ONCE = 200
+
+
+def correct_batch(model: LanguageModel, texts: Sequence[Text]) -> list[Correction]:
+    """Each line of a text is a sentence."""
+    if model.tokenizer.space_token or model.tokenizer.data:
+        raise ModelError(
+            "correct chooses among whole words, and this model's tokens are characters or "
+            "subwords; build a store with the words tokenizer"
+        )
+    strings = [text for text in texts if isinstance(text, str)]
+    if len(strings) < len(texts):
+        raise InputError("correct takes text as it was typed, not a list of tokens")
+    lattices = model.derived(Lattices)
+    lines = ((n, line) for n, text in enumerate(strings) for line in _LINE.finditer(text))
+    changes: list[list[Change]] = [[] for _ in strings]
+    while some := list(islice(lines, _LINES_AT_ONCE)):
+        found = best_changes(
+            model, [lattices.places(line.string, *line.span()) for _, line in some]
+        )
+        for (number, _), more in zip(some, found, strict=True):
+            changes[number] += more
+    return list(map(_applied, strings, changes))
+
+
+def _applied(text: str, changes: list[Change]) -> Correction:
+    pieces, done = [], 0
+    for start, end, new in changes:
+        pieces += [text[done:start], new]
+        done = end
+    edits = [Edit(start, end, text[start:end], new) for start, end, new in changes]
+    return Correction(text, "".join(pieces) + text[done:], edits)

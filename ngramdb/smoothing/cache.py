@@ -1,0 +1,113 @@
+"""A decaying cache of the n-grams read so far in a document, after Kuhn and De Mori (1990).
+
+Each n-gram of orders 1 to 3 has a weight that halves every `half_life` tokens. With c the summed
+weight of the n-gram being predicted and d that of all n-grams with its context, each order in turn
+makes p ← (c + α·p) / (d + α).
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, group_starts, lexical_order
+from ngramdb.smoothing.fitting import log_likelihood, maximise
+from ngramdb.tokens.symbols import NO_ID
+
+CACHE_ORDER = 3
+ADAPTED = "+adapt"  # after an estimator's name, for the cache's saved parameters
+HALF_LIVES, ALPHAS = (1, 5_000), (0.01, 1e9)  # the least and the most
+
+_HALVINGS = 60  # after which a weight is lost in rounding, and is forgotten
+
+Weights = list[tuple[Array, Array]]  # c and d of each token, for each order
+
+
+@dataclass(frozen=True, slots=True)
+class CacheParameters:
+    """An alpha is how much cached weight it takes to count for as much as the order below."""
+
+    half_life: float = 100.0
+    alphas: Sequence[float] = (1400.0, 40.0, 9.0)
+
+    @property
+    def memory(self) -> int:
+        """How many earlier tokens can make a difference."""
+        return math.ceil(_HALVINGS * self.half_life) + CACHE_ORDER
+
+    def in_range(self) -> bool:
+        """Whether they are of the kind that tuning gives."""
+        return (
+            HALF_LIVES[0] <= self.half_life <= HALF_LIVES[1]
+            and len(self.alphas) == CACHE_ORDER
+            and all(ALPHAS[0] <= alpha <= ALPHAS[1] for alpha in self.alphas)
+        )
+
+
+def cached_weights(windows: Array, documents: Array, half_life: float) -> Weights:
+    """For running text, as windows of `CACHE_ORDER` and the number of each one's document."""
+    weights = []
+    for n in range(1, CACHE_ORDER + 1):
+        keys, whole = np.vstack([documents, windows[-n:]]), windows[-n] != NO_ID
+        ngram, context = (_earlier_weight(each, half_life) for each in (keys, keys[:-1]))
+        weights.append((ngram * whole, context * whole))
+    return weights
+
+
+def interpolated(probabilities: Array, weights: Weights, alphas: Sequence[float]) -> Array:
+    """A model's own probabilities, with the cache's added."""
+    for (ngram, context), alpha in zip(weights, alphas, strict=True):
+        probabilities = (ngram + alpha * probabilities) / (context + alpha)
+    return probabilities
+
+
+def fitted(probabilities: Array, weights_with: Callable[[float], Weights]) -> CacheParameters:
+    """The parameters that make some tokens likeliest, given their weights for any half-life."""
+    alphas = list(CacheParameters().alphas)
+
+    def likelihood_with(half_life: float) -> float:
+        weights = weights_with(half_life)
+
+        def likelihood(n: int, alpha: float) -> float:
+            alphas[n] = alpha
+            return log_likelihood(interpolated(probabilities, weights, alphas))
+
+        def improve() -> float:
+            return max(
+                likelihood(n, _peak(partial(likelihood, n), *ALPHAS)) for n in range(CACHE_ORDER)
+            )
+
+        improve()
+        return improve()
+
+    half_life = _peak(likelihood_with, *HALF_LIVES)
+    likelihood_with(half_life)
+    return CacheParameters(half_life, alphas)
+
+
+def _peak(function: Callable[[float], float], low: float, high: float) -> float:
+    """To within a few percent, beyond which the likelihood is flat."""
+    return math.exp(maximise(lambda x: function(math.exp(x)), math.log(low), math.log(high), 0.03))
+
+
+def _earlier_weight(keys: Array, half_life: float) -> Array:
+    """The summed weight of the earlier columns that equal each one.
+
+    Along the places of one key, s[i] = decay[i] · (s[i - 1] + 1). That is solved for all keys at
+    once by doubling the reach of each step. Weights only ever shrink, so nothing overflows.
+    """
+    order = lexical_order(np.vstack([keys, np.arange(keys.shape[1], dtype=np.int32)]))
+    halvings = np.diff(order, prepend=0) / half_life
+    halvings[group_starts(keys.take(order, axis=1))] = np.inf
+    decay = np.exp2(-np.minimum(halvings, _HALVINGS)) * (halvings <= _HALVINGS)
+    sums, reach = decay.copy(), 1
+    while decay.any():
+        sums[reach:] += decay[reach:] * sums[:-reach]
+        decay[reach:] *= decay[:-reach]
+        decay *= decay > 2.0**-_HALVINGS
+        reach *= 2
+    result = np.empty(len(order))
+    result[order] = sums
+    return result

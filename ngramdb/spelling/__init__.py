@@ -1,0 +1,1 @@
+"""What a typist may have meant: a noisy channel over any language model."""

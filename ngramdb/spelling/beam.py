@@ -1,0 +1,76 @@
+"""The likeliest way through each of many lattices, searched side by side to ask in batches."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from heapq import nlargest
+
+import numpy as np
+
+from ngramdb._util.arrays import log10s
+from ngramdb.lm.protocol import LanguageModel, Ngram
+from ngramdb.spelling.lattice import Place
+from ngramdb.spelling.lexicon import LEAST_LOG10
+from ngramdb.tokens.symbols import NO_ID, START_ID
+
+_BEAM = 6
+_MARGIN = 4.0  # in log10: a path that is further behind the best is dropped
+
+Change = tuple[int, int, str]  # start, end, new text
+Trail = tuple[Change, "Trail"] | None  # a path's changes, from the last
+Paths = dict[Ngram, tuple[float, Trail]]  # the best that ends in each context
+
+
+def best_changes(model: LanguageModel, lattices: Sequence[list[Place]]) -> list[list[Change]]:
+    """What the best path through each lattice changes."""
+    order = model.order
+    searches = [_Search(places, order) for places in lattices]
+    active, logs = searches, dict[Ngram, float]()
+    while active:
+        if len(logs) > 200_000:
+            logs.clear()
+        if wanted := list({ngram for each in active for ngram in each.ngrams()} - logs.keys()):
+            probabilities, _ = model.probabilities(np.array(wanted, np.int32).T.copy())
+            scores = np.maximum(log10s(probabilities), LEAST_LOG10)
+            logs.update(zip(wanted, scores.tolist(), strict=True))
+        active = [each for each in active if each.advance(logs)]
+    return [each.changes() for each in searches]
+
+
+class _Search:
+    def __init__(self, places: list[Place], order: int) -> None:
+        self._places, self._order, self._at = places, order, 0
+        self._ahead: dict[int, Paths] = defaultdict(dict)
+        self._paths: Paths = {((NO_ID,) * order + (START_ID,))[2:]: (0.0, None)}
+
+    def ngrams(self) -> Iterator[Ngram]:
+        """What the next step needs the scores of."""
+        for context in self._paths:
+            for reading in self._places[self._at].readings:
+                ids = context + reading.ids
+                for start in range(len(reading.ids)):
+                    yield ids[start : start + self._order]
+
+    def advance(self, logs: dict[Ngram, float]) -> bool:
+        """Read one place, and say whether there are more."""
+        place = self._places[self._at]
+        for tokens, cost, new, places in place.readings:
+            reached = self._ahead[self._at + places]
+            end = self._places[self._at + places - 1].end
+            for context, (score, trail) in self._paths.items():
+                ids, score = context + tokens, score - cost
+                for start in range(len(tokens)):
+                    score += logs[ids[start : start + self._order]]
+                state = ids[len(tokens) :]
+                if state not in reached or score > reached[state][0]:
+                    reached[state] = score, ((place.start, end, new), trail) if new else trail
+        self._at += 1
+        best = nlargest(_BEAM, self._ahead.pop(self._at).items(), lambda item: item[1][0])
+        self._paths = {state: path for state, path in best if path[0] >= best[0][1][0] - _MARGIN}
+        return self._at < len(self._places)
+
+    def changes(self) -> list[Change]:
+        (_, trail), found = next(iter(self._paths.values())), []
+        while trail:
+            change, trail = trail
+            found.append(change)
+        return found[::-1]

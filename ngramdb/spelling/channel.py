@@ -1,0 +1,91 @@
+"""How unlikely a slip is: each cost is minus the log10 probability of typing it.
+
+People drop and double letters, mix up vowels, hit a neighbouring key and spell by ear far more
+often than they hit a key at random, and they seldom get the first letter wrong. The keyboard is
+QWERTY and the sounds are English. Other scripts get the plain costs.
+"""
+
+import math
+import re
+
+RUN_TOGETHER = 3.6  # a space left out
+SPLIT = 4.0  # a space too many
+
+_DOUBLING, _DROP, _SWAP = 2.3, 2.9, 2.9
+_NEAR_MISS, _SUBSTITUTION = 3.2, 4.1
+_NEAR_EXTRA, _EXTRA = 3.5, 4.1
+_FIRST_LETTER = 0.4
+_BY_EAR, _BY_EAR_PER_EDIT = 2.2, 0.9
+
+_VOWELS = "aeiouy"
+_KEYS = {
+    key: (row, column + row / 3)
+    for row, keys in enumerate(["qwertyuiop", "asdfghjkl", "zxcvbnm"])
+    for column, key in enumerate(keys)
+}
+_NEIGHBOURS = {(a, b) for a in _KEYS for b in _KEYS if math.dist(_KEYS[a], _KEYS[b]) < 1.3}
+_CONFUSED = _NEIGHBOURS | {
+    (a, b) for group in (_VOWELS, "csz", "ckq", "gj", "mn", "dt") for a in group for b in group
+}
+
+_SOUNDS = [
+    (re.compile(spelling, re.MULTILINE), sound)
+    for spelling, sound in [
+        (r"'|^[kg](?=n)|^w(?=r)|^p(?=s)|gh(?=t|$)|(?<=m)[bn]$|(?<=[wr])h", ""),
+        (r"ph", "f"),
+        (r"t?ch|sh|(?:[tc]|ss?)i(?=[aou])", "C"),
+        (r"s?c(?=[eiy])|z", "s"),
+        (r"d?g(?=[eiy])", "j"),
+        (r"x", "ks"),
+        (r"qu", "kw"),
+        (r"[cq]", "k"),
+        (r"(?<=[^\naeiouy])e$", ""),
+        (r"[aeiouy]+(?:w(?![aeiouy]))?", "a"),
+        (r"(.)\1+", r"\1"),
+    ]
+]
+
+
+def sound_keys(words: list[str]) -> list[str]:
+    """Lower-case words that sound roughly alike get the same key."""
+    text = "\n".join(words)
+    for spelling, sound in _SOUNDS:
+        text = spelling.sub(sound, text)
+    return text.split("\n") if words else []
+
+
+def slip_cost(typed: str, meant: str, edits: int, sounds_alike: bool) -> float:
+    """For two words that are so many edits apart."""
+    cost = _edit_cost(typed, meant, 0, 0, edits) if edits <= 2 else math.inf
+    if sounds_alike:
+        cost = min(cost, _BY_EAR + _BY_EAR_PER_EDIT * edits)
+    return cost + _FIRST_LETTER * (typed[0] != meant[0])
+
+
+def _edit_cost(typed: str, meant: str, i: int, j: int, edits: int) -> float:
+    """The cheapest way to type `typed[i:]` for `meant[j:]` with at most so many edits."""
+    if typed[i:] == meant[j:]:
+        return 0.0
+    if not edits:
+        return math.inf
+    while typed[i : i + 1] == meant[j : j + 1]:
+        i, j = i + 1, j + 1
+    hit, due = typed[i : i + 1], meant[j : j + 1]
+    ways = []
+    if hit:
+        ways.append((_extra_cost(typed, i), 1, 0))
+    if due:
+        ways.append((_DOUBLING if due in ("'", meant[j - 1 : j]) else _DROP, 0, 1))
+    if hit and due:
+        ways.append((_NEAR_MISS if (hit, due) in _CONFUSED else _SUBSTITUTION, 1, 1))
+        if typed[i + 1 : i + 2] == due and meant[j + 1 : j + 2] == hit:
+            ways.append((_SWAP, 2, 2))
+    return min(cost + _edit_cost(typed, meant, i + a, j + b, edits - 1) for cost, a, b in ways)
+
+
+def _extra_cost(typed: str, place: int) -> float:
+    extra, before, after = typed[place], typed[place - 1 : place], typed[place + 1 : place + 2]
+    if extra == before:
+        return _DOUBLING
+    near = extra in _VOWELS or (extra, before) in _NEIGHBOURS or (extra, after) in _NEIGHBOURS
+    return _NEAR_EXTRA if near else _EXTRA

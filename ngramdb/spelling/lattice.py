@@ -1,0 +1,135 @@
+"""A typed line as a row of places, each with the ways in which it can be read."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+from ngramdb.lm.protocol import LanguageModel, Ngram
+from ngramdb.spelling.channel import RUN_TOGETHER, SPLIT
+from ngramdb.spelling.lexicon import WORD, Lexicon
+from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
+
+_RUN = regex.compile(r"\S+")
+# Words, perhaps joined by dashes or a comma, amid punctuation. Numbers and addresses are not.
+_PROSE = regex.compile(rf"[^\w@#/\\<$]*+{WORD.pattern}(?:[-–—,;]++{WORD.pattern})*+[^\w@/\\>]*+")
+_LONGEST_WORD = 40
+
+_NEW_WORD = 1.6  # minus the log10 share of running words that a model has never seen
+_NAME_BONUS = 2.5  # for an unknown word with a capital
+_REAL_WORD = 0.5  # slips that make another word are rarer than the channel alone would have it
+_OTHER_CASE = 1.0
+_FIRST_PLACES = 2  # in a line: a capital there may be the sentence's, after a quotation mark
+
+
+class Reading(NamedTuple):
+    """Some tokens for one place, or for two. `new` is the text to put there, if it changes."""
+
+    ids: Ngram
+    cost: float = 0.0
+    new: str | None = None
+    places: int = 1
+
+
+class Place(NamedTuple):
+    start: int
+    end: int
+    readings: list[Reading]
+
+
+class Lattices:
+    """Makes the places of lines, for one model."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        self._tokenizer, self._vocabulary = model.tokenizer, model.vocabulary
+        self._lexicon = Lexicon(model)
+        self._readings = lru_cache(100_000)(self._word_readings)
+
+    def places(self, text: str, start: int, end: int) -> list[Place]:
+        """Of one line of a text. The last is the end of its sentence."""
+        places: list[Place] = []
+        previous = None
+        for first, last, is_word in self._pieces(text, start, end):
+            typed = text[first:last]
+            if is_word:
+                opening = previous is None and len(places) < _FIRST_PLACES
+                if previous and text[previous.end : first] == " ":
+                    previous.readings.extend(self._joined(text[previous.start : last]))
+                previous = Place(first, last, list(self._readings(typed, opening)))
+                places.append(previous)
+            elif ids := self._fixed(typed):
+                places.append(Place(first, last, [Reading(ids)]))
+        return [*places, Place(end, end, [Reading((STOP_ID,))])]
+
+    def _pieces(self, text: str, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
+        """Where each piece lies, and whether it is a word that may be mended."""
+        for run in _RUN.finditer(text, start, end):
+            done = run.start()
+            if len(run[0]) <= 4 * _LONGEST_WORD and _PROSE.fullmatch(run[0]):
+                for word in WORD.finditer(text, *run.span()):
+                    if _is_plain(word[0]):
+                        if done < word.start():
+                            yield done, word.start(), False
+                        yield *word.span(), True
+                        done = word.end()
+            if done < run.end():
+                yield done, run.end(), False
+
+    def _fixed(self, typed: str) -> Ngram:
+        """Punctuation that the model lacks would only hide the context."""
+        tokens = self._tokenizer.tokens(typed)
+        ids = self._vocabulary.encode_few(tokens)
+        pairs = zip(tokens, ids, strict=True)
+        return tuple(id for token, id in pairs if id > STOP_ID or any(map(str.isalnum, token)))
+
+    def _word_readings(self, typed: str, opening: bool) -> list[Reading]:
+        """The first leaves the word alone."""
+        lexicon, word = self._lexicon, self._folded(typed)
+        if word in lexicon.forms:
+            readings, extra = [self._reading([word], typed, 0.0)._replace(new=None)], _REAL_WORD
+        else:
+            # `<unk>` says how well a new word fits here, and the letters say which one it is.
+            cost = _NEW_WORD + lexicon.unknown_log10 - lexicon.new_words.log10_prob(word)
+            if typed[0].isupper() and not opening:
+                cost -= _NAME_BONUS
+            readings, extra = [Reading((UNKNOWN_ID,), cost)], 0.0
+        if len(word) > 1:
+            for meant, cost in lexicon.near(word):
+                readings.append(self._reading([meant], typed, cost + extra))
+        for cut in range(1, len(word)):
+            if word[:cut] in lexicon.forms and word[cut:] in lexicon.forms:
+                parts = [word[:cut], word[cut:]]
+                readings.append(self._reading(parts, typed, RUN_TOGETHER + extra))
+        return readings
+
+    def _joined(self, typed: str) -> list[Reading]:
+        whole = typed.replace(" ", "")
+        if not _is_plain(whole) or (word := self._folded(whole)) not in self._lexicon.forms:
+            return []
+        return [self._reading([word], whole, SPLIT)._replace(places=2)]
+
+    def _reading(self, words: list[str], typed: str, cost: float) -> Reading:
+        """The words in the case that was typed, read as those tokens if the model has them."""
+        new, ids = _in_case_of(typed, " ".join(words)), []
+        for word, written in zip(words, new.split(" "), strict=True):
+            forms = self._lexicon.forms[word]
+            id = forms.get(self._tokenizer.spell(written))
+            if id is None:
+                id, cost = next(iter(forms.values())), cost + _OTHER_CASE / len(words)
+            ids.append(id)
+        return Reading(tuple(ids), cost, new.replace("'", "’") if "’" in typed else new)
+
+    def _folded(self, typed: str) -> str:
+        return self._tokenizer.spell(typed).lower().replace("’", "'")
+
+
+def _is_plain(word: str) -> bool:
+    """In lower case, with a capital, or in capitals. `iPhone` is meant as it stands."""
+    return len(word) <= _LONGEST_WORD and (word[1:] == word[1:].lower() or word.isupper())
+
+
+def _in_case_of(typed: str, text: str) -> str:
+    if len(typed) > 1 and typed.isupper():
+        return text.upper()
+    return text[0].upper() + text[1:] if typed[0].isupper() else text
