@@ -1,0 +1,99 @@
+"""Building stores and writing ARPA, beside KenLM and an earlier release."""
+
+import sys
+from collections import Counter
+
+import ngramdb
+from benchmarks.timing import NGRAMDB, command, median
+
+COPIES = 10
+COMMON_WORDS = 10_000  # these keep their names in every copy of the corpus
+
+
+def one_part(work, report):
+    ours = compare_builds(work, report, "5M", 3, work.repeats)
+    words = work.ingest("scratch", work.parts("5M"), tokenizer="words")
+    report.time("The same with `words`", words, ours, "`whitespace`")
+    compare_export(work, report, "5M")
+    compare_builds(work, report, "5M", 5, repeats=1)
+    work.delete("scratch")
+
+
+def all_parts(work, report):
+    compare_builds(work, report, "50M", 3, repeats=1)
+
+
+def compare_builds(work, report, corpus, order, repeats):
+    def with_release():
+        return work.ingest("scratch", work.parts(corpus), program=[work.release])
+
+    has_targets = order == 3
+    rounds = [
+        (
+            work.build(corpus, order),
+            work.build_with_kenlm(corpus, order)[1],
+            with_release() if work.release and has_targets else None,
+        )
+        for _ in range(repeats)
+    ]
+    work.delete("scratch")
+    ours, kenlm, release = map(median, zip(*rounds, strict=True))
+    title = f"Build {corpus} words, order {order}"
+    report.time(title, ours, kenlm, "KenLM", at_most=0.8 if has_targets else None)
+    if has_targets:
+        report.time(title, ours, release, "the release", at_most=0.75)
+    size = work.store(corpus, order).stat().st_size / 1e6
+    binary_size = kenlm and work.binary(corpus, order).stat().st_size / 1e6
+    report.row("Its file", size, binary_size, "KenLM", unit="MB")
+    check_perplexity(work, corpus, order)
+    return ours
+
+
+def check_perplexity(work, corpus, order):
+    if not (peer := work.kenlm_model(corpus, order)):
+        return
+    with ngramdb.open(work.store(corpus, order)) as store:
+        ours = store.model().perplexity(work.heldout)
+    total = sum(score for line in work.lines for score, _, _ in peer.full_scores(line))
+    theirs = 10 ** (-total / ours.tokens)
+    print(f"| Its perplexity | {ours.perplexity:.4f} | {theirs:.4f}, KenLM | | | |", flush=True)
+    if abs(ours.perplexity / theirs - 1) > 1e-4:
+        sys.exit("The perplexities disagree.")
+
+
+def compare_export(work, report, corpus):
+    arpa = work.folder / "exported.arpa"
+    arpa.unlink(missing_ok=True)
+    ours = command(*NGRAMDB, "export", work.store(corpus), arpa)
+    arpa.unlink()
+    lmplz, _ = work.kenlm_times(corpus)
+    report.time(f"Export {corpus} words as ARPA", ours, lmplz, "KenLM's `lmplz`", at_most=1.5)
+
+
+def ten_times_all_parts(work, report):
+    huge = work.ingest("huge", renamed_copies(work))
+    work.delete("huge")
+    per_copy = huge.seconds / COPIES
+    large = work.build_time("50M")
+    report.time("Build 500M words, order 3", huge)
+    report.row("Its time for each 50M words", per_copy, large.seconds, "the 50M build", unit="s")
+    report.memory("Its peak memory", huge.megabytes)
+
+
+def renamed_copies(work):
+    """The parts ten times over. Rarer words are renamed in each copy, so that n-grams are new."""
+    counts = Counter()
+    for part in work.parts("50M"):
+        counts.update(part.read_bytes().split())
+    common = {word: word for word, _ in counts.most_common(work.scaled(COMMON_WORDS))}
+
+    def copy(number):
+        names = {word: b"%s_%d" % (word, number) for word in counts} | common
+
+        def write(path):
+            with open(work.whole("50M"), "rb") as lines, open(path, "wb") as out:
+                out.writelines(b" ".join(map(names.get, line.split())) + b"\n" for line in lines)
+
+        return work.file(f"copy-{number}.txt", write)
+
+    return [copy(number) for number in range(COPIES)]

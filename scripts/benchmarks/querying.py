@@ -1,0 +1,74 @@
+"""Single queries and whole commands, beside nltk.lm and KenLM."""
+
+import itertools
+import random
+
+import ngramdb
+from benchmarks.building import compare_export
+from benchmarks.timing import NGRAMDB, call, command, exhaust, median
+
+
+def single_calls(work, report):
+    text = work.text("ptb/ptb.train.txt")
+    sentences = [line.split() for line in text.read_text("utf-8").splitlines()]
+    build, fit = work.ingest("ptb", [text]), None
+    if work.has_nltk:
+        from nltk.lm import WittenBellInterpolated
+        from nltk.lm.preprocessing import padded_everygram_pipeline
+
+        peer = WittenBellInterpolated(3)
+        fit = call(peer.fit, *padded_everygram_pipeline(3, sentences))
+    report.time("Build the Penn Treebank, order 3", build, fit, "nltk.lm")
+    queries = [
+        (words[n], words[n - 2 : n])
+        for words in random.Random(0).choices(sentences, k=work.scaled(500))
+        for n in range(2, len(words))
+    ]
+    with ngramdb.open(work.path("ptb")) as store:
+        lm = store.model()
+        runs = work.medians(
+            lambda: call(exhaust, itertools.starmap(lm.prob, queries)),
+            lambda: fit and call(exhaust, itertools.starmap(peer.score, queries)),
+        )
+    rates = [run and len(queries) / run.seconds for run in runs]
+    report.row("Single `prob` calls", *rates, "nltk.lm's Witten-Bell", unit="a second")
+
+
+def all_parts(work, report):
+    store, query = work.store("50M"), ["house", "--context", "of the"]
+    work.delete("tiny")
+    with ngramdb.create(work.path("tiny"), tokenizer="whitespace") as tiny_store:
+        tiny_store.add(work.lines[:500])
+    large, tiny = work.medians(
+        lambda: command(*NGRAMDB, "prob", store, *query),
+        lambda: command(*NGRAMDB, "prob", work.path("tiny"), *query),
+    )
+    report.time("A whole `prob` command", large, tiny, "a tiny store")
+    perplexity = command(*NGRAMDB, "perplexity", store, work.heldout)
+    report.time("A whole `perplexity` command", perplexity)
+    predict(work, report)
+    compare_export(work, report, "50M")
+
+
+def best_by_kenlm(peer, vocabulary, context):
+    import kenlm
+
+    state, spare = kenlm.State(), kenlm.State()
+    peer.NullContextWrite(state)
+    for word in context:
+        peer.BaseScore(state, word, spare)
+        state, spare = spare, state
+    return max([peer.BaseScore(state, word, spare) for word in vocabulary])
+
+
+def predict(work, report):
+    chance, contexts = random.Random(0), []
+    for words in (line.split() for line in chance.choices(work.lines, k=200)):
+        end = chance.randrange(len(words)) + 1
+        contexts.append(["<s>", *words[:end]][-2:])
+    with ngramdb.open(work.store("50M")) as store:
+        lm, peer = store.model(), work.kenlm_model("50M")
+        vocabulary = lm.vocabulary()
+        ours = median(call(lm.predict, context) for context in contexts)
+    theirs = peer and median(call(best_by_kenlm, peer, vocabulary, c) for c in contexts[:20])
+    report.time("`predict`, top 10", ours, theirs, "a loop over KenLM's vocabulary", unit="ms")

@@ -1,0 +1,131 @@
+"""Scoring in bulk and a word at a time, beside KenLM."""
+
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import psutil
+
+import ngramdb
+from benchmarks.timing import NGRAMDB, call, command, exhaust, in_new_process, medians
+from ngramdb.compat import kenlm as stand_in
+
+SCORE_AND_WAIT = """
+import sys, ngramdb
+from pathlib import Path
+lm = ngramdb.load(sys.argv[1])
+print(lm.perplexity(Path(sys.argv[2])).tokens, flush=True)
+sys.stdin.read()
+"""
+
+
+def count_tokens(lines):
+    return sum(len(line.split()) + 1 for line in lines)
+
+
+def one_part(work, report):
+    shared_memory(work, report)
+    binaries(work, report)
+    stores(work, report)
+    word_by_word(work, report)
+
+
+def shared_memory(work, report):
+    """A page that two processes share counts in full as resident, and by half as proportional."""
+    if not psutil.LINUX:
+        return
+    binary, pipe = work.binary("5M"), subprocess.PIPE
+    arguments = [sys.executable, "-c", SCORE_AND_WAIT, binary, work.heldout]
+    with ExitStack() as stack:
+        pair = [stack.enter_context(psutil.Popen(arguments, stdin=pipe, stdout=pipe)) for _ in "ab"]
+        for process in pair:
+            process.stdout.readline()
+        maps = [area for one in pair for area in one.memory_maps() if area.path == str(binary)]
+    together, apart = sum(area.pss for area in maps), sum(area.rss for area in maps)
+    measure = "A binary's memory in two processes"
+    report.row(measure, together / 2**20, apart / 2**20, "unshared", unit="MB", at_most=0.55)
+
+
+def time_binary(work, order):
+    """The runs of KenLM's `score`, and of `perplexity` on one thread and on two."""
+    lm, peer = ngramdb.load(work.binary("5M", order)), work.kenlm_model("5M", order)
+    lm.perplexity(work.lines)  # which loads the compiled loops
+    return work.medians(
+        lambda: peer and call(exhaust, map(peer.score, work.lines)),
+        lambda: call(lm.perplexity, work.lines, jobs=1),
+        lambda: call(lm.perplexity, work.lines, jobs=2),
+    )
+
+
+def time_binary_without_numba(work):
+    sys.modules["numba"] = None  # which makes importing it fail
+    return time_binary(work, 3)
+
+
+def binaries(work, report):
+    tokens, peer = count_tokens(work.lines), "KenLM's `score`"
+    for order, target in (3, 2), (5, 1.7):
+        theirs, one, two = time_binary(work, order)
+        title = f"`perplexity` on a binary, order {order}"
+        report.speed(f"{title}, one thread", tokens, one, theirs, peer, at_least=target)
+        report.speed(f"{title}, two threads", tokens, two, theirs, peer, at_least=3.3)
+    (theirs, _, two), _ = in_new_process(time_binary_without_numba, work)
+    title = "`perplexity` on a binary, two threads, without `fast`"
+    report.speed(title, tokens, two, theirs, peer, at_least=0.9)
+
+
+def stores(work, report):
+    lines, peer, tokens = work.lines, work.kenlm_model("5M"), count_tokens(work.lines)
+    with ngramdb.open(work.store("5M")) as store:
+        report.time("Preloading", call(store.model, preload=True))
+        live, preloaded = store.model(), store.model(preload=True)
+        preloaded.perplexity(lines)
+        score, total, each = work.medians(
+            lambda: peer and call(exhaust, map(peer.score, lines)),
+            lambda: call(preloaded.perplexity, lines),
+            lambda: call(lambda: exhaust(preloaded.score_many(lines))),
+        )
+        for method, run in ("perplexity", total), ("score_many", each):
+            title = f"`{method}` on a preloaded store"
+            report.speed(title, tokens, run, score, "KenLM's `score`", at_least=1.5)
+        full_scores, total, each = work.medians(
+            lambda: peer and call(lambda: [exhaust(peer.full_scores(line)) for line in lines]),
+            lambda: call(live.perplexity, lines),
+            lambda: call(lambda: exhaust(live.score_many(lines))),
+        )
+        for method, run in ("perplexity", total), ("score_many", each):
+            title = f"`{method}` on a store on disk"
+            report.speed(title, tokens, run, full_scores, "KenLM's `full_scores`", at_least=0.6)
+
+
+def walk(module, model, sentences):
+    state, spare = module.State(), module.State()
+    for words in sentences:
+        model.BeginSentenceWrite(state)
+        for word in words:
+            model.BaseScore(state, word, spare)
+            state, spare = spare, state
+
+
+def word_by_word(work, report):
+    sentences = [line.split() for line in work.lines[:10_000]]
+    model, peer = stand_in.Model(str(work.binary("5M"))), work.kenlm_model("5M")
+    runs = work.medians(
+        lambda: call(walk, stand_in, model, sentences),
+        lambda: peer and call(walk, sys.modules["kenlm"], peer, sentences),
+    )
+    each = [run and 1e6 * run.seconds / sum(map(len, sentences)) for run in runs]
+    report.row("The stand-in's `BaseScore` on a binary", *each, "KenLM's", unit="µs", at_most=6)
+
+
+def all_parts(work, report):
+    binary, text = work.binary("50M"), work.whole("50M")
+    with open(text, "rb") as lines:
+        tokens = count_tokens(lines)
+    ours, theirs = medians(
+        1,
+        lambda: command(*NGRAMDB, "perplexity", binary, text),
+        lambda: work.has_kenlm_programs and command("query", "-v", "summary", binary, stdin=text),
+    )
+    title = "A whole `perplexity` command on a binary, 50M words"
+    report.speed(title, tokens, ours, theirs, "KenLM's `query`", at_least=2)

@@ -1,0 +1,52 @@
+"""Searching the kept text of the large store, beside its build and `grep`."""
+
+import json
+import os
+import subprocess
+
+import ngramdb
+from benchmarks.timing import NGRAMDB, call, command, in_new_process, medians
+
+GREP_PATTERNS = {"gryphon": "gryphon", "as * as": "as [^ ]* as"}
+
+
+def run(work, report):
+    store, build = work.store("50M"), work.build_time("50M")
+    with open(work.parts("50M")[3], encoding="utf-8") as lines:
+        phrase = next(words[:10] for words in map(str.split, lines) if is_plain_phrase(words))
+    rows = "".join(json.dumps({"text": line}) + "\n" for line in work.lines[:10_000])
+    sentences = work.file("sentences.jsonl", lambda path: path.write_text(rows, "utf-8"))
+
+    (count,) = work.medians(lambda: command(*NGRAMDB, "search", store, " ".join(phrase), "--count"))
+    title = "A whole `search --count` for ten words"
+    report.time(title, count, build, "the build", at_most=0.1)
+    overlap = command(*NGRAMDB, "overlap", store, "-i", sentences, "--json")
+    report.time("A whole `overlap` of 10,000 sentences", overlap, build, "the build", at_most=0.25)
+
+    results, megabytes = in_new_process(repeated_searches, store, work.whole("50M"), work.repeats)
+    for pattern, runs in results.items():
+        report.time(f"A repeated search for `{pattern}`", *runs, "`grep -c`", unit="ms", at_most=1)
+    report.memory("The highest peak of these", max(count.megabytes, overlap.megabytes, megabytes))
+
+
+def is_plain_phrase(words):
+    return len(words) >= 10 and all(map(str.isalpha, words[:10]))
+
+
+def grep(pattern, text):
+    # The C locale is grep's fastest. With its output discarded, it would stop at the first match.
+    environment = os.environ | {"LC_ALL": "C"}
+    subprocess.run(["grep", "-c", pattern, text], stdout=subprocess.PIPE, env=environment)
+
+
+def repeated_searches(path, text, repeats):
+    def compare(pattern):
+        jobs = [
+            lambda: call(store.search, pattern, count=True),
+            lambda: call(grep, GREP_PATTERNS[pattern], text),
+        ]
+        medians(2, *jobs)  # a process keeps what it decodes once it searches again
+        return medians(repeats, *jobs)
+
+    with ngramdb.open(path) as store:
+        return {pattern: compare(pattern) for pattern in GREP_PATTERNS}

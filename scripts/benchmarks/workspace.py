@@ -1,0 +1,149 @@
+"""The work folder: texts, stores and KenLM's files, each made when it is first needed."""
+
+import importlib.util
+import itertools
+import shutil
+from contextlib import contextmanager
+from functools import cached_property
+
+from xopen import xopen
+
+from benchmarks.timing import NGRAMDB, Run, command, medians
+
+PARTS = 10
+QUICK_SHARE = 100
+QUICK_LINES = 2_500  # about that share of a part
+
+
+class Workspace:
+    """A corpus is named "5M", for the first part, or "50M", for all ten."""
+
+    def __init__(self, folder, corpora, release, repeats, quick):
+        self.folder = folder.resolve() / "quick" if quick else folder.resolve()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.corpora, self.release, self.quick = corpora, release, quick
+        self.repeats = 1 if quick else repeats
+        self.has_kenlm_programs = all(map(shutil.which, ("lmplz", "build_binary", "query")))
+        self.has_nltk = bool(importlib.util.find_spec("nltk"))
+        self.has_kenlm = self.has_kenlm_programs and bool(importlib.util.find_spec("kenlm"))
+        peers = {
+            "KenLM's lmplz, build_binary and query on PATH": self.has_kenlm_programs,
+            "the kenlm module": importlib.util.find_spec("kenlm"),
+            "nltk": self.has_nltk,
+            "an earlier release (--release)": release,
+        }
+        for peer, found in peers.items():
+            if not found:
+                print(f"Could not find {peer}; those comparisons are left out.")
+
+    def scaled(self, size):
+        return size // QUICK_SHARE if self.quick else size
+
+    def medians(self, *jobs):
+        return medians(self.repeats, *jobs)
+
+    def file(self, name, write):
+        """`write(path)` makes the file or folder, unless an earlier run finished doing so."""
+        path = self.folder / name
+        if not path.exists():
+            write(partial := self.folder / f"partial-{name}")
+            partial.rename(path)
+        return path
+
+    def text(self, packed):
+        def unpack(path):
+            with xopen(self.corpora / packed, "rb", threads=0) as source, open(path, "wb") as copy:
+                copy.writelines(itertools.islice(source, QUICK_LINES if self.quick else None))
+
+        return self.file(packed.rpartition("/")[2].removesuffix(".xz"), unpack)
+
+    def parts(self, corpus):
+        return [self.text(f"books/part-{n}.txt.xz") for n in range({"5M": 1, "50M": PARTS}[corpus])]
+
+    def whole(self, corpus):
+        def join(path):
+            with open(path, "wb") as whole:
+                whole.writelines(part.read_bytes() for part in parts)
+
+        parts = self.parts(corpus)
+        return parts[0] if len(parts) == 1 else self.file(f"{corpus}.txt", join)
+
+    @cached_property
+    def heldout(self):
+        return self.text("books/heldout.txt.xz")
+
+    @cached_property
+    def lines(self):
+        return [line for line in self.heldout.read_text("utf-8").split("\n") if line.strip()]
+
+    def path(self, name):
+        return self.folder / f"{name}.db"
+
+    def delete(self, name):
+        for file in self.folder.glob(f"{name}.db*"):
+            file.unlink()
+
+    def ingest(self, name, paths, *options, order=3, tokenizer="whitespace", program=NGRAMDB):
+        self.delete(name)
+        settings = ["--order", order, "--tokenizer", tokenizer]
+        return command(*program, "ingest", self.path(name), *paths, *settings, *options)
+
+    def build(self, corpus, order=3):
+        """Build the corpus's store anew, and keep the time for the sections that compare to it."""
+        name = f"{corpus}-{order}"
+        run = self.ingest(name, self.parts(corpus), order=order)
+        (self.folder / f"{name}.db.seconds").write_text(str(run.seconds))
+        return run
+
+    def build_time(self, corpus, order=3):
+        record = self.folder / f"{corpus}-{order}.db.seconds"
+        return Run(float(record.read_text())) if record.exists() else self.build(corpus, order)
+
+    def store(self, corpus, order=3):
+        self.build_time(corpus, order)
+        return self.path(f"{corpus}-{order}")
+
+    @contextmanager
+    def copy_of_store(self, corpus, name):
+        self.delete(name)
+        try:
+            yield shutil.copyfile(self.store(corpus), self.path(name))
+        finally:
+            self.delete(name)
+
+    def build_with_kenlm(self, corpus, order=3):
+        """The runs of `lmplz`, and of that and `build_binary` together."""
+        if not self.has_kenlm_programs:
+            return None, None
+        arpa, binary = self.folder / "kenlm.arpa", self.folder / f"{corpus}-{order}.bin"
+        record = self.folder / f"{binary.name}.seconds"
+        record.unlink(missing_ok=True)
+        options = ["-o", order, "-S", "512M", "-T", self.folder, "--arpa", arpa]
+        lmplz = command("lmplz", *options, stdin=self.whole(corpus))
+        both = lmplz + command("build_binary", arpa, binary)
+        arpa.unlink()
+        record.write_text(f"{lmplz.seconds} {both.seconds}")
+        return lmplz, both
+
+    def kenlm_times(self, corpus, order=3):
+        record = self.folder / f"{corpus}-{order}.bin.seconds"
+        if not record.exists():
+            return self.build_with_kenlm(corpus, order)
+        return [Run(float(seconds)) for seconds in record.read_text().split()]
+
+    def binary(self, corpus, order=3):
+        """KenLM's own probing binary, or ngramdb's where KenLM is missing."""
+        if self.has_kenlm_programs:
+            self.kenlm_times(corpus, order)
+            return self.folder / f"{corpus}-{order}.bin"
+        path = self.folder / f"{corpus}-{order}-exported.bin"
+        if not path.exists():
+            command(*NGRAMDB, "export", self.store(corpus, order), path, "--format", "kenlm")
+        return path
+
+    def kenlm_model(self, corpus, order=3):
+        if not self.has_kenlm:
+            return None
+        import kenlm
+
+        return kenlm.Model(str(self.binary(corpus, order)))
