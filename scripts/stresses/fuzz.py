@@ -7,6 +7,9 @@ import lzma
 from collections import Counter
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 import ngramdb
 from ngramdb.compat import kenlm
 from stresses import require
@@ -17,6 +20,8 @@ TEXTS = {
     "a.csv": 'Title,,\nid,text,y\n1,"red, ""fox""\nran",a\n2,hen,b\n,,\n',
     "a.tsv": 'id\ttext\ty\n1\tred "fox"\ta\n2\then\tb\n',
     "a.jsonl": '{"text": "red \\u00e9", "y": "a", "id": [1, {}]}\n{"text": null, "y": 2}\n"hen"\n',
+    "a.json": '[{"text": "red \\u00e9", "y": "a", "id": [1.5, {}]},\n {"text": null, "y": 2}]',
+    "a.2gram": "red fox\t1990\t5\t2\nred_ADJ fox\t1990\t1\t1\nred hen\t1990,3,1\t1991,4,2\n",
     "a.counts": "<s>\t1\nred\t1\n</s>\t1\n<s> red\t1\nred </s>\t1\n",
 }
 PIECES = [
@@ -51,7 +56,9 @@ def read_as_text(store, path, chance):
         "errors": chance.choice(["strict", "replace"]),
         "split": chance.choice(["lines", "sentences"]),
     }
-    if path.suffix not in (".txt", ".counts", ".packed") and chance.random() < 0.5:
+    if path.suffix == ".2gram":
+        options["format"] = "google-books"
+    elif path.suffix not in (".txt", ".counts", ".packed") and chance.random() < 0.5:
         options["label_column"] = "y"
     if chance.random() < 0.5:
         store.ingest(path, update=True, **options)
@@ -81,6 +88,9 @@ def samples():
     found = [(name, text.encode(), read_as_text) for name, text in TEXTS.items()]
     for module in gzip, bz2, lzma:
         found.append(("a.packed", module.compress(TEXTS["a.txt"].encode()) * 2, read_as_text))
+    table = pa.table({"text": ["red fox", None, "hen"], "y": list("aba"), "id": [[1], [], [2, 3]]})
+    pq.write_table(table, "sound.parquet", compression="none")
+    found.append(("a.parquet", Path("sound.parquet").read_bytes(), read_as_text))
     with ngramdb.open("verbatim.db") as store:
         store.model().export("sound.arpa"), store.model().export("sound.bin", "kenlm")
     for name in "sound.arpa", "sound.bin":
