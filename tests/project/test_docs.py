@@ -39,16 +39,29 @@ def test_examples_run_and_print_what_is_shown(path):
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     }
-    text, script = path.read_text("utf-8"), ""
-    for language, body in blocks(text):
+    scripts, outputs = [], {}
+    for language, body in blocks(path.read_text("utf-8")):
         for step in body.removeprefix("$ ").split("\n$ ") if language == "console" else ():
             command, shown = re.match(r"((?:.*\\\n)*.*)\n?((?s:.*))", step).groups()
             output = subprocess.check_output(command, shell=True, env=environment, text=True)
             assert not shown or words(output) == words(shown), command
-        script += body if language == "python" else ""
-    subprocess.run([sys.executable, "-c", script], check=True)
-    for target in re.findall(r"\]\(([^)#]+)", text):
-        assert (path.parent / target).exists()
+        if language == "python":
+            scripts.append(body)
+        elif language == "output":  # of the Python example before it
+            outputs[len(scripts) - 1] = body
+    script = "print(end='\\0')\n".join(scripts)
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True).split("\0")
+    assert {place: printed[place] for place in outputs} == outputs
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
+        target = path.parent / (name or path.name)
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
 
 
 def test_the_demo_is_the_readmes_example():
@@ -62,10 +75,11 @@ def test_the_demo_is_the_readmes_example():
 @pytest.mark.parametrize("name", program.commands)
 def test_a_command_is_documented(name):
     command, text = program.commands[name], page("commands.md")
+    details = page("text.md") + page("tables.md")
     assert f"`{name} STORE" in text
     for option in command.params:
         if isinstance(option, click.Option):
-            assert re.search(f"[` ]{option.opts[-1]}[` ]", text + page("text.md")), option.opts
+            assert re.search(f"[` ]{option.opts[-1]}[` ]", text + details), option.opts
     example = re.search(r"Example:\s+ngramdb (.*)", command.help)
     assert example and command.make_context(name, shlex.split(example[1])[1:])
 
@@ -99,3 +113,8 @@ def test_the_architecture_page_names_real_functions():
     for module, name in steps:
         source = (ROOT / "ngramdb" / module).read_text("utf-8")
         assert re.search(rf"(def|class) {name}\b", source), (module, name)
+
+
+def test_the_architecture_page_names_every_package():
+    for package in ROOT.glob("ngramdb/*/__init__.py"):
+        assert f"| `{package.parent.name}/` " in page("architecture.md")
