@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import CancelledError
 from typing import Any
 
+from ngramdb._util.deadline import check_deadline
 from ngramdb.results import Progress, ProgressCallback
 
 
@@ -21,6 +22,7 @@ class ProgressMeter:
         self.advance(0)
 
     def advance(self, amount: int) -> None:
+        check_deadline()
         if self._stopped:
             raise CancelledError
         with self._lock:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import ngramdb
-from ngramdb.cli import applying, inspecting, options, scoring, searching, writing
+from ngramdb.cli import applying, inspecting, options, scoring, searching, serving, writing
 from ngramdb.cli.terminal import Warnings, for_shell, printable
 
 _GROUPS = {
@@ -18,6 +18,7 @@ _GROUPS = {
     "Score and tune": scoring,
     "Put a model to work": applying,
     "Search the text": searching,
+    "Share": serving,
 }
 _INTERRUPTED = 130  # as shells report SIGINT
 

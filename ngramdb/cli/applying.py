@@ -8,11 +8,11 @@ import click
 
 import ngramdb
 from ngramdb._util.arguments import whole_number
+from ngramdb.as_json import fields_of
 from ngramdb.cli import options
 from ngramdb.cli.options import Arguments
 from ngramdb.cli.output import (
     document_name,
-    fields_of,
     print_json,
     print_result,
     print_results,

@@ -1,12 +1,12 @@
 """Commands that show what a store holds."""
 
-from collections import Counter
 from itertools import chain
 from typing import Any
 
 import click
 
 import ngramdb
+from ngramdb.as_json import row_fields
 from ngramdb.cli import options
 from ngramdb.cli.options import PATH, Arguments
 from ngramdb.cli.output import (
@@ -179,20 +179,9 @@ def sql(
     with ngramdb.open(store) as opened:
         rows = opened.sql(query, **chosen, **estimator)
         if as_json:
-            keys = _distinct(rows.columns)
-            print_json(dict(zip(keys, row, strict=True)) for row in rows)
+            print_json(row_fields(rows.columns, rows))
         else:
             (print_csv if as_csv else print_table)(rows.columns, rows)
-
-
-def _distinct(columns: list[str]) -> list[str]:
-    """A repeated name gets a number, as in SQLite's own subqueries."""
-    seen: Counter[str] = Counter()
-    keys = []
-    for name in columns:
-        keys.append(f"{name}:{seen[name]}" if seen[name] else name)
-        seen[name] += 1
-    return keys
 
 
 @commands.command()

@@ -1,9 +1,7 @@
 """Standard output: JSON lines, CSV, tables on a terminal, and tab-separated text in a pipe."""
 
 import csv
-import dataclasses
 import json
-import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,16 +10,13 @@ from itertools import chain, islice
 from typing import Any
 
 import ngramdb
+from ngramdb.as_json import fields_of, strict_json
 from ngramdb.cli.terminal import printable
 
 _EXCERPT_CHARS = 40
 _ROWS_PER_TABLE = 200  # a terminal gets long results in parts, as they come
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _UNESCAPED_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029]")
-
-
-def fields_of(result: Any) -> dict[str, Any]:
-    return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
 
 
 def with_kept(fields: dict[str, Any], kept: dict[str, Any]) -> dict[str, Any]:
@@ -32,23 +27,8 @@ def with_kept(fields: dict[str, Any], kept: dict[str, Any]) -> dict[str, Any]:
 
 def print_json(results: Iterable[Any]) -> None:
     for result in results:
-        line = json.dumps(_strict(result), ensure_ascii=False)
+        line = json.dumps(strict_json(result), ensure_ascii=False)
         print(_UNESCAPED_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
-
-
-def _strict(value: Any) -> Any:
-    if isinstance(value, str | int) or value is None:
-        return value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, bytes):
-        return value.hex()
-    if isinstance(value, list | tuple):
-        return list(map(_strict, value))
-    if not (isinstance(value, Mapping) or dataclasses.is_dataclass(value)):
-        return str(value)  # a kept date, say
-    fields = value if isinstance(value, Mapping) else fields_of(value)
-    return {key: _strict(item) for key, item in fields.items()}
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

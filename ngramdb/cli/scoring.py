@@ -5,11 +5,11 @@ from itertools import chain, tee
 import click
 
 import ngramdb
+from ngramdb.as_json import prob_fields, score_fields
 from ngramdb.cli import options
 from ngramdb.cli.options import PATH, Arguments
 from ngramdb.cli.output import (
     RecordPrinter,
-    fields_of,
     print_json,
     print_parameters,
     print_result,
@@ -21,7 +21,6 @@ from ngramdb.cli.output import (
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.messages import warn
 from ngramdb.query.band import Band
-from ngramdb.results import log10
 
 commands = click.Group()
 
@@ -42,7 +41,7 @@ def prob(lm: "ngramdb.Model", word: str, context: str, explain: bool, as_json: b
     """
     if not explain:
         probability = lm.prob(word, context)
-        print_result({"prob": probability, "log10_prob": log10(probability)}, as_json)
+        print_result(prob_fields(probability), as_json)
         return
     result = lm.explain(word, context)
     print_result(result, as_json, "prob", "log10_prob", "oov", "smoothing")
@@ -144,7 +143,7 @@ def score(
             pair for pair in zip(scores, records, strict=True) if pair[0].perplexity in passing
         )
         if as_json:
-            print_json(_score_fields(result, record, per_token) for result, record in pairs)
+            print_json(with_kept(score_fields(s, per_token), r.kept) for s, r in pairs)
         elif per_token:
             for result, _ in pairs:
                 print(f"{shown(result.text)}: log10_prob {shown(result.log10_prob)}")
@@ -154,13 +153,6 @@ def score(
             names = ["log10_prob", "perplexity", "tokens", "oovs", "text"]
             rows = ([*r.kept.values(), *(getattr(s, name) for name in names)] for s, r in pairs)
             print_table([*keep, *names], rows, more=number > 0)
-
-
-def _score_fields(result: ngramdb.Score, record: "ngramdb.Record", per_token: bool) -> Arguments:
-    fields = fields_of(result)
-    if not per_token:
-        del fields["per_token"]
-    return with_kept(fields, record.kept)
 
 
 @commands.command()

@@ -8,11 +8,11 @@ from typing import Any, cast
 import click
 
 import ngramdb
+from ngramdb.as_json import fields_of
 from ngramdb.cli import options
 from ngramdb.cli.options import Arguments
 from ngramdb.cli.output import (
     document_name,
-    fields_of,
     print_count,
     print_json,
     print_results,

@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -34,6 +35,8 @@ class Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         template = getattr(record, "template", record.getMessage())
         print(f"Warning: {for_shell(template)}", file=sys.stderr, flush=True)
+        if record.exc_info:
+            traceback.print_exception(record.exc_info[1])
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb._util.deadline import check_deadline
 from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID
 
 _IDS_AT_ONCE = 1_500_000  # windows × order
@@ -62,4 +63,5 @@ def all_windows(
 ) -> Iterator[tuple[Array, Array]]:
     """The windows of a stream in bounded batches, and which of them end in a negated id: an OOV."""
     for batch in with_history(pieces, order, _IDS_AT_ONCE // order):
+        check_deadline()
         yield windows(np.abs(batch), order, bos), batch[order - 1 :] < 0

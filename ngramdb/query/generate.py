@@ -8,6 +8,7 @@ import numpy as np
 
 from ngramdb._util.arguments import finite_number, whole_number
 from ngramdb._util.arrays import Array
+from ngramdb._util.deadline import check_deadline
 from ngramdb.errors import ModelError, require
 from ngramdb.lm.protocol import LanguageModel, Ngram, last
 from ngramdb.messages import option
@@ -86,6 +87,7 @@ def _continuation(
 ) -> list[str]:
     context, ids = model.context_of([START, *opening]), []
     for length in range(len(opening), sampling.max_tokens):
+        check_deadline()
         barred = [UNKNOWN_ID, STOP_ID] if length < sampling.min_tokens else [UNKNOWN_ID]
         place = sampling.draw(_allowed(model, context, barred), chance)
         if (token := int(model.vocabulary.ids[place])) == STOP_ID:

@@ -7,6 +7,7 @@ from heapq import nlargest
 import numpy as np
 
 from ngramdb._util.arrays import log10s
+from ngramdb._util.deadline import check_deadline
 from ngramdb.lm.protocol import LanguageModel, Ngram
 from ngramdb.spelling.lattice import Place
 from ngramdb.spelling.lexicon import LEAST_LOG10
@@ -26,6 +27,7 @@ def best_changes(model: LanguageModel, lattices: Sequence[list[Place]]) -> list[
     searches = [_Search(places, order) for places in lattices]
     active, logs = searches, dict[Ngram, float]()
     while active:
+        check_deadline()
         if len(logs) > 200_000:
             logs.clear()
         if wanted := list({ngram for each in active for ngram in each.ngrams()} - logs.keys()):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import regex
 
+from ngramdb._util.deadline import check_deadline
 from ngramdb.lm.protocol import LanguageModel, Ngram
 from ngramdb.spelling.channel import RUN_TOGETHER, SPLIT
 from ngramdb.spelling.lexicon import WORD, Lexicon
@@ -17,6 +18,7 @@ _PROSE = regex.compile(rf"[^\w@#/\\<$]*+{WORD.pattern}(?:[-–—,;]++{WORD.patt
 _LONGEST_WORD = 40
 
 _NEW_WORD = 1.6  # minus the log10 share of running words that a model has never seen
+_TRUST_IN_LETTERS = 1.0  # names are spelled more freely than the words that the model knows
 _NAME_BONUS = 2.5  # for an unknown word with a capital
 _REAL_WORD = 0.5  # slips that make another word are rarer than the channel alone would have it
 _OTHER_CASE = 1.0
@@ -51,6 +53,7 @@ class Lattices:
         places: list[Place] = []
         previous = None
         for first, last, is_word in self._pieces(text, start, end):
+            check_deadline()
             typed = text[first:last]
             if is_word:
                 opening = previous is None and len(places) < _FIRST_PLACES
@@ -90,7 +93,11 @@ class Lattices:
             readings, extra = [self._reading([word], typed, 0.0)._replace(new=None)], _REAL_WORD
         else:
             # `<unk>` says how well a new word fits here, and the letters say which one it is.
-            cost = _NEW_WORD + lexicon.unknown_log10 - lexicon.new_words.log10_prob(word)
+            cost = (
+                _NEW_WORD
+                + lexicon.unknown_log10
+                - _TRUST_IN_LETTERS * lexicon.new_words.log10_prob(word)
+            )
             if typed[0].isupper() and not opening:
                 cost -= _NAME_BONUS
             readings, extra = [Reading((UNKNOWN_ID,), cost)], 0.0

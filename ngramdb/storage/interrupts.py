@@ -1,10 +1,12 @@
-"""Letting a signal stop a long statement. Python handles signals only while it runs code."""
+"""Letting a signal or a deadline stop a long statement. Python sees them only as it runs code."""
 
 import sqlite3
 import threading
 from collections.abc import Iterator
 
-_STEPS_BETWEEN_CHECKS = 100_000
+from ngramdb._util.deadline import check_deadline
+
+_STEPS_BETWEEN_CHECKS = 10_000
 
 _caught = threading.local()
 
@@ -28,6 +30,7 @@ def _watch() -> Iterator[bool]:
         try:
             while True:
                 yield False
+                check_deadline()
         except GeneratorExit:
             return
         except BaseException as error:

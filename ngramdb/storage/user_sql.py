@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 from typing import Any, Self
 from weakref import WeakSet
 
+from ngramdb._util.deadline import OutOfTime, check_deadline, seconds_left
 from ngramdb.errors import QueryError
 from ngramdb.storage.damage import error_name
 from ngramdb.storage.database import Database
@@ -26,6 +27,7 @@ _VIEWS = (
     "models, sources, ngrams_1 to ngrams_10, probabilities_1 to probabilities_10 and, from "
     "format 2, arpa_1 to arpa_10"
 )
+_LONGEST_TIMED_VALUE = 16 << 20
 _READING = (
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -96,6 +98,7 @@ def _run(
     def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
             try:
+                check_deadline()
                 return function(*arguments)
             except BaseException as error:
                 failures.append(error)
@@ -111,6 +114,8 @@ def _run(
             for number in range(required, len(arguments) + 1):
                 driver.create_function(name, number, guarded(function), deterministic=True)
         driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        if seconds_left() is not None:  # one step, which can't be stopped, could build a gigabyte
+            driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_TIMED_VALUE)
         allow_interrupts(snapshot.driver)
         driver.set_authorizer(_authorize)
         try:
@@ -133,7 +138,16 @@ def _run(
 def _regexp(pattern: object, text: object) -> bool | None:
     """`text REGEXP pattern`, which SQLite leaves to the program."""
     try:
-        return None if None in (pattern, text) else bool(re.search(str(pattern), str(text)))
+        if None in (pattern, text):
+            return None
+        if (seconds := seconds_left()) is None:
+            return bool(re.search(str(pattern), str(text)))
+        import regex  # `re` can't be stopped, and holds up every other thread
+
+        re.compile(str(pattern))
+        return bool(regex.search(str(pattern), str(text), timeout=seconds, concurrent=True))
+    except TimeoutError:
+        raise OutOfTime from None
     except re.error as error:
         raise QueryError(f"the query failed: {pattern!r} is no regular expression") from error
 

@@ -10,7 +10,7 @@ LAYERS = [
     "__main__", "cli", "server", "compat", "__init__", "store", "searching", "model", "query",
     "search", "spelling", "outputs", "export", "build", "lm", "storage", "smoothing", "counting",
     "modelfiles", "inputs", "tokens", "_util",
-    "results", "settings", "limits", "errors", "messages",
+    "as_json", "results", "settings", "limits", "errors", "messages",
 ]  # fmt: skip
 POSIX_ONLY = {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
 MODULES = sorted(path.relative_to(ROOT / "ngramdb") for path in ROOT.glob("ngramdb/**/*.py"))

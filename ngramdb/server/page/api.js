@@ -1,0 +1,32 @@
+// Calls to the server. The token lasts as long as the tab, and never enters the URL.
+
+export class Refused extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const setToken = (token) => sessionStorage.setItem("token", token);
+export const hasToken = () => Boolean(sessionStorage.getItem("token"));
+
+/** The results of a route. Without a body it is a GET. */
+export async function call(name, body) {
+  const headers = { "Content-Type": "application/json" };
+  if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem("token")}`;
+  let reply, data;
+  try {
+    const method = body ? "POST" : "GET";
+    reply = await fetch(`api/${name}`, { method, headers, body: JSON.stringify(body) });
+    data = await reply.json();
+  } catch {
+    throw new Refused("The server can't be reached. Is it still running?", reply?.status);
+  }
+  if (!reply.ok) throw new Refused(data.error, reply.status);
+  return data.results;
+}
+
+export async function canWrite() {
+  const schema = await (await fetch("openapi.json")).json();
+  return "/api/add" in schema.paths;
+}
