@@ -99,6 +99,14 @@ class Model:
         with self._handle.current() as model:
             return vocab_size(model)
 
+    def adapting(self) -> "Model":
+        """Get the same model as `adapt=True` gives it, without loading anything again.
+
+        Returns:
+            A model that learns from the document that it is reading.
+        """
+        return Model(self._handle, adapt=True)
+
     def vocabulary(self) -> list[str]:
         """List the tokens that can be predicted.
 

@@ -116,6 +116,6 @@ class Routes:
         chosen = body.given(
             of=requests.Adapting if isinstance(body, requests.Adapting) else requests.Chosen
         )
-        if isinstance(self._served, ngramdb.Model) and not any(chosen.values()):
-            return self._served
+        if isinstance(self._served, ngramdb.Model) and not chosen.keys() - {"adapt"}:
+            return self._served.adapting() if chosen.get("adapt") else self._served
         return self._store.model(chosen.pop("model", None), **chosen)

@@ -17,10 +17,11 @@ _RUN = regex.compile(r"\S+")
 _PROSE = regex.compile(rf"[^\w@#/\\<$]*+{WORD.pattern}(?:[-–—,;]++{WORD.pattern})*+[^\w@/\\>]*+")
 _LONGEST_WORD = 40
 
-_NEW_WORD = 1.6  # minus the log10 share of running words that a model has never seen
-_TRUST_IN_LETTERS = 1.0  # names are spelled more freely than the words that the model knows
+# An unknown word costs this, and a part of what its letters do: names are spelled more freely than
+# the words that the model knows. These three were chosen on books that the benchmark leaves out.
+_NEW_WORD, _TRUST_IN_LETTERS = 3.8, 0.5
+_REAL_WORD = 0.8  # slips that make another word are rarer than the channel alone would have it
 _NAME_BONUS = 2.5  # for an unknown word with a capital
-_REAL_WORD = 0.5  # slips that make another word are rarer than the channel alone would have it
 _OTHER_CASE = 1.0
 _FIRST_PLACES = 2  # in a line: a capital there may be the sentence's, after a quotation mark
 

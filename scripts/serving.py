@@ -1,0 +1,94 @@
+"""Load a server with predictions while text is added. The store is copied first.
+
+python scripts/serving.py STORE HELDOUT.txt [--seconds 60]
+"""
+
+import argparse
+import http.client
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+
+import ngramdb
+
+CLIENTS = 16
+HEADERS = {"Content-Type": "application/json", "Authorization": "Bearer benchmark"}
+
+
+def ask(connection, route, **body):
+    connection.request("POST", f"/api/{route}", json.dumps(body).encode(), HEADERS)
+    with connection.getresponse() as reply:
+        reply.read()
+        return reply.status
+
+
+def median_ms(call, contexts):
+    times = []
+    for context in contexts:
+        started = time.perf_counter()
+        call(context)
+        times.append(time.perf_counter() - started)
+    return 1000 * statistics.median(times)
+
+
+def load(address, server, sentences, contexts, seconds):
+    end, megabytes = time.monotonic() + seconds, []
+
+    def client(number):
+        connection = http.client.HTTPConnection(address)
+        own = itertools.cycle(contexts[number::CLIENTS])
+        in_time = itertools.takewhile(lambda _: time.monotonic() < end, own)
+        return [ask(connection, "predict", context=context) for context in in_time]
+
+    with ThreadPoolExecutor(CLIENTS) as threads:
+        clients = threads.map(client, range(CLIENTS))
+        writer, added = http.client.HTTPConnection(address), []
+        for second, sentence in enumerate(sentences[:seconds]):
+            time.sleep(max(end - seconds + second - time.monotonic(), 0))
+            added.append(ask(writer, "add", texts=[sentence]))
+            megabytes.append(psutil.Process(server.pid).memory_info().rss >> 20)
+    statuses = [*itertools.chain(*clients), *added]
+    print(f"{len(statuses) / seconds:,.0f} requests a second, and {len(added)} writes")
+    print(f"errors: {sum(status != 200 for status in statuses)}")
+    print(f"megabytes, every ten seconds: {megabytes[9::10]}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("store")
+    parser.add_argument("heldout", type=Path)
+    parser.add_argument("--seconds", type=int, default=60)
+    arguments = parser.parse_args()
+    sentences = arguments.heldout.read_text("utf-8").splitlines()
+    contexts = [" ".join(sentence.split()[:4]) for sentence in sentences]
+    with tempfile.TemporaryDirectory() as folder:
+        with ngramdb.open(arguments.store) as store:
+            store.backup(path := os.path.join(folder, "served.db"))
+        command = [sys.executable, "-m", "ngramdb", "serve", path, "--port", "0", "--write"]
+        environment = os.environ | {"NGRAMDB_TOKEN": "benchmark"}
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=environment
+        ) as server:
+            try:
+                address = server.stdout.readline().split("//")[-1].strip()
+                lone, some = http.client.HTTPConnection(address), contexts[:1000]
+                served = median_ms(lambda context: ask(lone, "predict", context=context), some)
+                with ngramdb.open(path) as store:
+                    direct = median_ms(store.model().predict, some)
+                print(f"a lone request: {served:.2f} ms, against {direct:.2f} ms in Python")
+                load(address, server, sentences, contexts, arguments.seconds)
+            finally:
+                server.terminate()
+
+
+if __name__ == "__main__":
+    main()

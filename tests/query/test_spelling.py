@@ -1,0 +1,116 @@
+"""Correcting text, and predicting from a mistyped prefix."""
+
+import pytest
+from helpers import arpa_of, build, cli, cli_json, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ngramdb
+
+TRAINING = [
+    "The dog ran 2 miles !", "the dog ran to the house", "I went to the house", "see the horse",
+    "Tony Blair went to the house", "a letter from home", "fill in the form", "he can't see it",
+    "a photograph from home", "without the black dog",
+] * 200  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def lm(tmp_path_factory):
+    with ngramdb.create(tmp_path_factory.mktemp("spelling") / "s.db") as store:
+        store.add(TRAINING)
+        yield store.model()
+
+
+@pytest.mark.parametrize(
+    ("typed", "mended"),
+    [
+        (
+            "Teh  dog, (see www.exmaple.org) ran 2 miels!",
+            "The  dog, (see www.exmaple.org) ran 2 miles!",
+        ),
+        ("I WENT TO THE HOSUE", "I WENT TO THE HOUSE"),
+        ("a letter form home", "a letter from home"),
+        ("fill in the form", "fill in the form"),
+        ("a fotograf from home", "a photograph from home"),
+        ("I went tothe house", "I went to the house"),
+        ("with out the black dog", "without the black dog"),
+        ("he cna’t see it\r\n\nsee the hosre", "he can’t see it\r\n\nsee the horse"),
+        ("dgo@hosue.org /teh/dgo #dgo dgo_teh dgo2 iDgo <s>", None),
+        ("", None),
+    ],
+)
+def test_mends_and_what_is_left_alone(lm, typed, mended):
+    assert lm.correct(typed).corrected == (typed if mended is None else mended)
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            ["teh", "dgo", "Hosue", " ", "  ", ",", "\n", "😀", "İ", "ß", "</s>", "\0", "\u200b"]
+        )
+    )
+)
+def test_the_edits_are_all_that_changed(lm, pieces):
+    result = lm.correct(text := "".join(pieces))
+    for edit in reversed(result.edits):
+        assert text[edit.start : edit.end] == edit.old != edit.new
+        text = text[: edit.start] + edit.new + text[edit.end :]
+    assert text == result.corrected
+    assert list(lm.correct_many(["teh dog", result.text]))[1] == result
+
+
+@pytest.mark.parametrize(
+    "settings", [{"order": 1}, {"lowercase": True}, {"tokenizer": "whitespace"}]
+)
+def test_any_store_of_words(settings):
+    lm = build(TRAINING, **settings).model()
+    assert lm.correct("Teh dog, ran 2 miels!").corrected == "The dog, ran 2 miles!"
+
+
+def test_the_command_takes_a_model_file_and_tables():
+    path = arpa_of(TRAINING)
+    assert cli("correct", path, "see teh horse") == "see the horse\n"
+    (found,) = cli_json(
+        "correct", path, "-i", write("t.csv", "id,text\n7,see teh horse\n"), "--keep", "id"
+    )
+    assert found == {
+        "id": "7",
+        "text": "see teh horse",
+        "corrected": "see the horse",
+        "edits": [{"start": 4, "end": 7, "old": "teh", "new": "the"}],
+    }
+
+
+def test_characters_are_refused_and_no_words_is_no_error():
+    with pytest.raises(ngramdb.ModelError, match="characters or subwords"):
+        build(["abc"], tokenizer="chars").model().correct("abd")
+    assert build(["1 2 3"]).model().correct("one two").edits == []
+
+
+def test_a_fuzzy_prefix(lm):
+    assert lm.predict("went to the", prefix="hosue") == []
+    assert lm.predict("went to the", prefix="hosue", fuzzy=True)[0].token == "house"
+    assert [each.token for each in lm.predict("Tony", prefix="bl", fuzzy=True)] == [
+        "Blair",
+        "black",
+    ]
+
+
+@pytest.mark.parametrize(
+    "prefix", ["zebr", "xebra", "ezbra", "zbra", "zeebra", "ZEBR", "zebta", "ebra"]
+)
+def test_a_word_added_a_moment_ago(store, prefix):
+    lm = store.model()
+    assert lm.predict("a", prefix=prefix, fuzzy=True) == []
+    store.add("a zebra")
+    assert lm.predict("a", prefix=prefix, fuzzy=True) == [
+        ngramdb.Prediction("zebra", lm.prob("zebra", "a"))
+    ]
+    assert store.model(preload=True).predict("a", prefix=prefix, fuzzy=True)[0].token == "zebra"
+
+
+def test_words_only(lm):
+    everything = [each.token for each in lm.predict("2 miles", 100)]
+    words = [each.token for each in lm.predict("2 miles", 5, words_only=True)]
+    assert everything[0] == "!"
+    assert words == [token for token in everything if token not in ("!", "</s>")][:5]

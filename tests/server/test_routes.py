@@ -1,0 +1,102 @@
+"""Each route against its command, over a real socket."""
+
+import shlex
+
+import pytest
+from helpers import arpa_of, cli_json, run, write
+
+PETS = {"model": "pets"}
+
+
+@pytest.mark.parametrize(
+    ("command", "body"),
+    [
+        ("prob cat --context the -m pets", PETS | {"word": "cat", "context": "the"}),
+        (
+            "prob cat --explain --mix pets,news",
+            {"word": "cat", "explain": True, "mix": ["pets", "news"]},
+        ),
+        (
+            "score 'the cat' '' zz -m pets -s mle",
+            PETS | {"texts": ["the cat", "", "zz"], "smoothing": "mle"},
+        ),
+        (
+            "score 'cat cat' -m pets --per-token --adapt --no-eos",
+            PETS | {"texts": ["cat cat"], "per_token": True, "adapt": True, "eos": False},
+        ),
+        ("predict the -k 2 -m pets --order 2", PETS | {"context": "the", "k": 2, "order": 2}),
+        ("predict --prefix cta --fuzzy -m pets", PETS | {"prefix": "cta", "fuzzy": True}),
+        (
+            "generate -n 2 --seed 0 --temperature 2 -m pets",
+            PETS | {"n": 2, "seed": 0, "temperature": 2},
+        ),
+        ("classify 'the bank' cat", {"texts": ["the bank", "cat"]}),
+        ("correct 'teh cat' -m pets", PETS | {"texts": ["teh cat"]}),
+        ("count 'the cat' -m pets", PETS | {"ngram": "the cat"}),
+        ("top --after the --order 2 -m pets", PETS | {"after": "the", "order": 2}),
+        ("search 'the *' -k 3", {"pattern": "the *", "k": 3}),
+        ("search the --count", {"pattern": "the", "count": True}),
+        ("search 'the *' --top", {"pattern": "the *", "top": True}),
+        ("overlap 'a cat sat on' -n 2", {"texts": ["a cat sat on"], "n": 2}),
+        ("collocations cat --measure pmi", {"word": "cat", "measure": "pmi"}),
+        ("keywords -m pets", PETS),
+        ("sources", {}),
+        (
+            "sql 'SELECT name, name, 1e999 FROM models'",
+            {"query": "SELECT name, name, 1e999 FROM models"},
+        ),
+    ],
+)
+def test_a_route_gives_what_its_command_prints(reader, topics, command, body):
+    name, *arguments = shlex.split(command)
+    assert reader.results(name, **body) == cli_json(name, topics, *arguments) != []
+
+
+def test_info_hides_the_folder_and_the_schema_lists_the_routes(reader, topics):
+    (expected,) = cli_json("info", topics)
+    assert reader.request("/api/info") == (200, {"results": [expected | {"path": "topics.db"}]})
+    _, schema = reader.request("/openapi.json")
+    assert "/api/add" not in schema["paths"]
+    assert "fuzzy" in schema["components"]["schemas"]["Predict"]["properties"]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "cause"),
+    [
+        ("/api/nothing", {}, 404, "openapi.json"),
+        ("/api/score", None, 404, "no GET"),
+        ("/api/score", "{", 400, "JSON object"),
+        ("/api/score", "[]", 400, "JSON object"),
+        ("/api/score", {"texts": "a"}, 400, '"texts"'),
+        ("/api/score", {"texts": ["\ud800"], "model": "pets"}, 400, ""),
+        ("/api/search", {"pattern": "a", "spill_dir": "x"}, 400, "no such key"),
+        ("/api/predict", {}, 400, 'choose with "model"'),
+        ("/api/predict", {"model": "pets", "k": 0}, 400, '"k"'),
+        ("/api/sql", {"query": "DELETE FROM _tokens"}, 400, "only reads"),
+        ("/api/sql", {"query": "SELECT * FROM pragma_database_list"}, 400, ""),
+    ],
+)
+def test_errors(reader, topics, path, body, status, cause):
+    found, reply = reader.request(path, body)
+    assert (found, list(reply)) == (status, ["error"])
+    assert cause in reply["error"] and str(topics.parent) not in reply["error"]
+
+
+def test_an_empty_store_learns_and_other_writers_show(serve):
+    server = serve("new.db", "--write", token="secret")
+    assert server.results("predict", context="the") == []
+    assert server.results("add", texts=["the cat"], name="first")[0]["words"] == 2
+    assert server.results("predict", context="the", k=1)[0]["token"] == "cat"
+    run("ingest", "new.db", write("more.txt", "the cat\n\nthe cat"))
+    assert server.results("count", ngram="the cat") == [{"count": 3}]
+    assert server.results("remove", names=["first"])[0]["removed"] == 1
+    assert server.results("count", ngram="the cat") == [{"count": 2}]
+
+
+def test_a_model_file(serve):
+    server = serve(path := arpa_of(["a b", "a c"]))
+    assert server.results("score", texts=["a b"]) == cli_json("score", path, "a b")
+    adapted = server.results("score", texts=["b b b"], adapt=True)
+    assert adapted == cli_json("score", path, "b b b", "--adapt")
+    status, reply = server.request("/api/search", {"pattern": "a"})
+    assert status == 400 and "needs a store" in reply["error"]
