@@ -18,7 +18,7 @@ _RESERVED_BYTES = 120 << 20
 DEFAULT_MODEL = "default"
 DEFAULT_MEMORY = "512M"
 DEFAULT_SMOOTHING = "kneser-ney"
-SMOOTHING_FOR_CUT_LISTS = "witten-bell"  # docs/estimators.md has the measurement
+SMOOTHING_FOR_CUT_LISTS = "interpolated"  # docs/estimators.md has the measurement
 
 
 @dataclass(frozen=True, slots=True)

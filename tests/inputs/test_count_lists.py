@@ -15,7 +15,9 @@ import ngramdb
 def test_a_word_list_with_spaces(caplog):
     store = ingested("red 30\nfox 20\n", "a.counts")
     assert store.model(smoothing="mle").prob("red") == 0.6
-    assert 'smoothing="witten-bell"' in caplog.text and "-s witten-bell" in cli("info", store.path)
+    assert 'smoothing="interpolated"' in caplog.text and "-s interpolated" in cli(
+        "info", store.path
+    )
     assert build(["a", "a"]).info().models[0].advised_smoothing is None
 
 
