@@ -3,10 +3,11 @@
 import math
 import os
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice, tee
+from itertools import chain, tee
 from numbers import Real
 from typing import TypeVar, cast
 
@@ -73,7 +74,7 @@ class Model:
 
     def __init__(self, handle: ModelHandle, adapt: bool = False) -> None:
         self._handle, self._adapts = handle, adapt
-        self._reader = AdaptedHandle(handle) if adapt else handle  # for calls that read a document
+        self._document_handle = AdaptedHandle(handle) if adapt else handle
 
     def __repr__(self) -> str:
         return f"<Model: {self._handle}{', adapting' if self._adapts else ''}>"
@@ -179,7 +180,7 @@ class Model:
         Raises:
             ParameterError: `word` is not one token.
         """
-        with self._reader.current() as model:
+        with self._document_handle.current() as model:
             return probability.prob(model, word, context)
 
     def explain(self, word: str, context: Text = "") -> Explanation:
@@ -192,13 +193,14 @@ class Model:
             The probability, with each order's counts, weight and share.
 
         Raises:
-            ParameterError: `word` is not one token, or is `<s>`.
+            ParameterError: `word` is not one token, or is `<s>`, or the model adapts.
         """
+        require(not self._adapts, f"only a model without {option('adapt', True)} can be explained")
         with self._handle.current() as model:
             return explain(model, word, context)
 
     def trace(self, tokens: Sequence[str], context: Sequence[str] = ()) -> list[TokenScore]:
-        """Score tokens one after another, with no marker added.
+        """Score tokens one after another, with no marker added and no adapting.
 
         Args:
             tokens: The tokens to score. Any string will do: an empty one is an OOV.
@@ -257,7 +259,7 @@ class Model:
         many, jobs, documents = as_many(texts), self._threads(jobs), Documents()
 
         def batches() -> Iterator[list[Text]]:
-            with self._reader.for_running_text() as model:
+            with self._document_handle.for_running_text() as model:
                 size = DETAILED_BATCH_CHARS if per_token else batch_chars(model, jobs)
             yield from (documents.batches if self._adapts else growing_batches)(many, size)
 
@@ -267,7 +269,11 @@ class Model:
     def _scores(
         self, texts: list[Text], bos: bool, eos: bool, per_token: bool, documents: Documents
     ) -> list[Score]:
-        with self._reader.current() if per_token else self._reader.for_running_text() as model:
+        with (
+            self._document_handle.current()
+            if per_token
+            else self._document_handle.for_running_text() as model
+        ):
             return score_batch(model, texts, bos, eos, per_token, documents)
 
     def _threads(self, jobs: int | None) -> int:
@@ -367,7 +373,7 @@ class Model:
             ModelError: The estimator gives no perplexity.
         """
         if self._adapts:
-            with self._reader.for_running_text() as model:
+            with self._document_handle.for_running_text() as model:
                 return adapted_perplexity(model, texts, progress)
         with self._handle.pinned() as handle:
             return perplexity(handle.for_running_text, texts, threads(jobs), progress)
@@ -455,7 +461,7 @@ class Model:
         Raises:
             ParameterError: `k` is less than 1.
         """
-        with self._reader.current() as model:
+        with self._document_handle.current() as model:
             return predict(model, context, whole_number(k, "k"), prefix, fuzzy, words_only)
 
     def correct(self, text: str) -> Correction:
@@ -558,17 +564,10 @@ class Model:
             ParameterError: An option is out of range.
             ModelError: No novel sentence was found, or the model keeps no sentences to compare.
         """
-        samples = self.samples(
-            prompt=prompt,
-            seed=seed,
-            temperature=temperature,
-            top_k=top_k,
-            top_p=top_p,
-            min_tokens=min_tokens,
-            max_tokens=max_tokens,
-            novel=novel,
-        )
-        return list(islice(samples, whole_number(n, "n")))
+        sampling = Sampling(temperature, top_k, top_p, min_tokens, max_tokens)
+        chance, n = random.Random(seed), whole_number(n, "n")
+        with self._generator(novel) as draw:
+            return [draw(prompt, sampling, chance) for _ in range(n)]
 
     def samples(
         self,
@@ -598,18 +597,23 @@ class Model:
         sampling = Sampling(temperature, top_k, top_p, min_tokens, max_tokens)
         chance = random.Random(seed)
 
-        def any_sample() -> Sample:
-            with self._handle.current() as model:
-                return generate(model, prompt, sampling, chance)
+        def sample() -> Sample:
+            with self._generator(novel) as draw:
+                return draw(prompt, sampling, chance)
 
-        def novel_sample() -> Sample:
+        return iter(sample, None)
+
+    @contextmanager
+    def _generator(self, novel: bool) -> Iterator[Callable[..., Sample]]:
+        """`generate` for the latest commit."""
+        if novel:
             handle = stored(self._handle)
             with handle.database.snapshot() as snapshot:
-                model = language_model(snapshot, handle.spec)
                 known = known_sentences(snapshot, handle.spec)
-                return generate(model, prompt, sampling, chance, known)
-
-        return iter(novel_sample if novel else any_sample, None)
+                yield partial(generate, language_model(snapshot, handle.spec), is_known=known)
+        else:
+            with self._handle.current() as model:
+                yield partial(generate, model)
 
     def export(
         self,

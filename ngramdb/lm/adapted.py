@@ -15,6 +15,7 @@ from ngramdb.smoothing.cache import (
     Weights,
     cached_weights,
     interpolated,
+    next_weights,
 )
 from ngramdb.tokens.symbols import NO_ID, START, START_ID, STOP, STOP_ID
 from ngramdb.tokens.tokenizer import Text
@@ -78,18 +79,11 @@ class _AfterContext(LanguageModel):
 
     def __init__(self, base: LanguageModel, seen: Array, parameters: CacheParameters) -> None:
         self.order, self.tokenizer, self.vocabulary = base.order, base.tokenizer, base.vocabulary
-        self._base, self._share = base, 1.0
-        earlier, coming = seen[:, :-1], seen[:-1, -1:]
-        decayed = np.exp2(np.arange(-earlier.shape[1], 0) / parameters.half_life)
-        # The last id is there for any token that the document lacks.
-        self._ids, places = np.unique(np.append(earlier[-1], 2**31 - 1), return_inverse=True)
-        self._cached = np.zeros(len(self._ids))
-        for n, alpha in enumerate(parameters.alphas, 1):
-            context = coming[CACHE_ORDER - n :]
-            weights = decayed * ((earlier[-n:-1] == context) & (context != NO_ID)).all(axis=0)
-            by_token = np.bincount(places[:-1], weights, len(self._ids))
-            self._cached = (by_token + alpha * self._cached) / (weights.sum() + alpha)
-            self._share *= alpha / (weights.sum() + alpha)
+        self._base = base
+        self._ids, weights = next_weights(seen, parameters.half_life)
+        # The result is linear in the base's probability.
+        self._cached = interpolated(np.zeros(len(self._ids)), weights, parameters.alphas)
+        self._share = interpolated(np.ones(len(self._ids)), weights, parameters.alphas)[-1]
 
     def probabilities(self, windows: Array) -> tuple[Array, Array]:
         probabilities, matched = self._base.probabilities(windows)

@@ -43,4 +43,5 @@ def _applied(text: str, changes: list[Change]) -> Correction:
         pieces += [text[done:start], new]
         done = end
     edits = [Edit(start, end, text[start:end], new) for start, end, new in changes]
+    edits = [edit for edit in edits if edit.new != edit.old]
     return Correction(text, "".join(pieces) + text[done:], edits)

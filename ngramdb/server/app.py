@@ -56,7 +56,9 @@ def create_app(
         ParameterError: `write` is on without a token or a store, or a limit is invalid.
     """
     require(token or not write, "a server that writes needs a token; set NGRAMDB_TOKEN")
-    require(not write or isinstance(served, ngramdb.Store), "a model file can't be written")
+    if isinstance(served, ngramdb.Model):
+        require(not write, "a model file can't be written")
+        require(not served.adapts, "serve the plain model: each request says whether to adapt")
     limits = Limits(
         size_in_bytes(max_body, "max_body", 1),
         whole_number(max_rows, "max_rows"),
@@ -99,8 +101,7 @@ def _endpoint(
     timed = route.__name__ not in WRITING
 
     async def endpoint(body: Any) -> Response:
-        wanted = (getattr(body, "k", 0), getattr(body, "n", 0), len(getattr(body, "texts", ())))
-        if timed and max(filter(None, wanted), default=0) > limits.rows:
+        if timed and body.rows_wanted() > limits.rows:
             return replies.too_many_rows()
         return await to_thread.run_sync(replies.reply, partial(route, body), timed, limiter=limiter)
 

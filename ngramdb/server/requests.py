@@ -10,6 +10,11 @@ Text = str | list[str] | list[int]
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
+    def rows_wanted(self) -> int:
+        """How many results it asks for, where that can be told beforehand."""
+        given = self.given()
+        return int(given.get("k") or len(given.get("texts", ())))
+
     def given(
         self, *, of: type["Body"] | None = None, but: type["Body"] | None = None
     ) -> dict[str, Any]:
@@ -67,6 +72,9 @@ class Generate(Chosen):
     min_tokens: int | None = None
     max_tokens: int | None = None
     novel: bool | None = None
+
+    def rows_wanted(self) -> int:
+        return self.n or 1
 
 
 class Classify(Estimator):

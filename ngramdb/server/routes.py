@@ -109,7 +109,9 @@ class Routes:
     @property
     def _store(self) -> ngramdb.Store:
         if isinstance(self._served, ngramdb.Model):
-            raise ngramdb.ModelError("this needs a store, and the server has only a model file")
+            raise ngramdb.ModelError(
+                "this needs a store, and the server has only one model, or a model file"
+            )
         return self._served
 
     def _model(self, body: requests.Chosen) -> ngramdb.Model:

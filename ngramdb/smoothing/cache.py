@@ -56,6 +56,21 @@ def cached_weights(windows: Array, documents: Array, half_life: float) -> Weight
     return weights
 
 
+def next_weights(windows: Array, half_life: float) -> tuple[Array, Weights]:
+    """For each token that could end a document's last window: its id, and its weights.
+
+    The ids are sorted, and the last stands for any token that the document lacks.
+    """
+    earlier, weights = windows[:, :-1], []
+    decayed = np.exp2(np.arange(-earlier.shape[1], 0) / half_life)
+    ids, places = np.unique(np.append(earlier[-1], np.iinfo(np.int32).max), return_inverse=True)
+    for n in range(1, CACHE_ORDER + 1):
+        context = windows[-n:-1, -1:]
+        matching = decayed * ((earlier[-n:-1] == context) & (context != NO_ID)).all(axis=0)
+        weights.append((np.bincount(places[:-1], matching, len(ids)), matching.sum()))
+    return ids, weights
+
+
 def interpolated(probabilities: Array, weights: Weights, alphas: Sequence[float]) -> Array:
     """A model's own probabilities, with the cache's added."""
     for (ngram, context), alpha in zip(weights, alphas, strict=True):

@@ -9,7 +9,7 @@ import regex
 from ngramdb._util.deadline import check_deadline
 from ngramdb.lm.protocol import LanguageModel, Ngram
 from ngramdb.spelling.channel import RUN_TOGETHER, SPLIT
-from ngramdb.spelling.lexicon import WORD, Lexicon
+from ngramdb.spelling.lexicon import WORD, Lexicon, folded
 from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
 
 _RUN = regex.compile(r"\S+")
@@ -70,7 +70,7 @@ class Lattices:
         """Where each piece lies, and whether it is a word that may be mended."""
         for run in _RUN.finditer(text, start, end):
             done = run.start()
-            if len(run[0]) <= 4 * _LONGEST_WORD and _PROSE.fullmatch(run[0]):
+            if len(run[0]) <= 4 * _LONGEST_WORD and self._has_words(run[0]):
                 for word in WORD.finditer(text, *run.span()):
                     if _is_plain(word[0]):
                         if done < word.start():
@@ -79,6 +79,14 @@ class Lattices:
                         done = word.end()
             if done < run.end():
                 yield done, run.end(), False
+
+    def _has_words(self, run: str) -> bool:
+        """A tokenizer that splits only at spaces may know `mat.` as it stands, but not `mat`."""
+        if WORD.fullmatch(run):
+            return True
+        tokens = self._tokenizer.tokens(run)
+        known = len(tokens) == 1 and self._vocabulary.encode_few(tokens) != (UNKNOWN_ID,)
+        return not known and bool(_PROSE.fullmatch(run))
 
     def _fixed(self, typed: str) -> Ngram:
         """Punctuation that the model lacks would only hide the context."""
@@ -129,7 +137,7 @@ class Lattices:
         return Reading(tuple(ids), cost, new.replace("'", "’") if "’" in typed else new)
 
     def _folded(self, typed: str) -> str:
-        return self._tokenizer.spell(typed).lower().replace("’", "'")
+        return folded(self._tokenizer.spell(typed))
 
 
 def _is_plain(word: str) -> bool:

@@ -36,7 +36,7 @@ class Lexicon:
         tokens = model.vocabulary.decode(ids[order])
         for token, id, log in zip(tokens, ids[order].tolist(), logs[order].tolist(), strict=True):
             if token.isalpha() or WORD.fullmatch(token):
-                self.forms.setdefault(word := token.lower(), {})[token] = id
+                self.forms.setdefault(word := folded(token), {})[token] = id
                 self.log10.setdefault(word, log)
         words = sorted(self.forms, key=len)
         self._words = np.array(words, object)
@@ -77,6 +77,11 @@ class Lexicon:
         choices = self._words[start:stop][possible <= edits].tolist()
         found = process.extract(typed, choices, scorer=OSA.distance, score_cutoff=edits, limit=None)
         return {word: int(distance) for word, distance, _ in found}
+
+
+def folded(word: str) -> str:
+    """The form in which words are compared."""
+    return word.lower().replace("’", "'")
 
 
 def _letter_sets(words: list[str]) -> Array:

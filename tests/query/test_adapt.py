@@ -85,6 +85,11 @@ def test_a_text_file_is_one_document_and_a_row_is_another(store):
     assert written[-1] == pytest.approx(by_line[-1]["perplexity"])
 
 
+def test_it_cannot_be_explained(store):
+    with pytest.raises(ngramdb.ParameterError, match="adapt"):
+        store.model(adapt=True).explain("cat")
+
+
 def test_a_long_document_does_not_overflow(store):
     lm = store.model(adapt=True)
     tail = lm.score("the dog ran\n" * 60_000, per_token=True).per_token[-4:]

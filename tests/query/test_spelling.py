@@ -114,3 +114,10 @@ def test_words_only(lm):
     words = [each.token for each in lm.predict("2 miles", 5, words_only=True)]
     assert everything[0] == "!"
     assert words == [token for token in everything if token not in ("!", "</s>")][:5]
+
+
+def test_tokens_that_hold_punctuation_are_known_as_they_stand():
+    lm = build(
+        ["we sat on the mat.", "we don’t sat on the cat ."] * 9, tokenizer="verbatim"
+    ).model()
+    assert lm.correct("we sat on the mat.\nwe don’t").edits == []

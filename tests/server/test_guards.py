@@ -48,6 +48,7 @@ def test_size_and_rows(serve, topics):
     assert server.request("/api/classify", iter([b" " * 2000]))[0] == 413  # of no stated length
     assert len(server.results("sql", query=NUMBERS + "SELECT i FROM n LIMIT 5")) == 5
     assert server.request("/api/sql", {"query": NUMBERS + "SELECT i FROM n"})[0] == 413
+    assert server.results("overlap", texts=["a"], n=13)
     assert server.request("/api/generate", {"n": 6, "model": "pets"})[0] == 413
 
 

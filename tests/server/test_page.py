@@ -6,6 +6,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from ngramdb.smoothing.registry import ESTIMATORS
+
 expect.set_options(timeout=60_000)
 
 
@@ -42,6 +44,8 @@ def test_try(page, reader):
     expect(card(page, "Class")).to_contain_text("pets99.")
     card(page, "Next word").get_by_role("button").first.click()
     expect(page.get_by_role("textbox")).to_have_value("the cat sat on ")
+    offered = page.get_by_role("combobox", name="Estimator").locator("option").all_inner_texts()
+    assert set(offered) == set(ESTIMATORS)
     page.get_by_role("combobox", name="Estimator").select_option("mle")
     expect(page.locator(".token").nth(2)).to_have_attribute("title", "probability 0.5")
     page.locator(".token").nth(2).press("Enter")
