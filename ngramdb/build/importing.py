@@ -47,7 +47,9 @@ def import_arpa(
             keep_import(transaction, ledger, entry, file, update, workers)
             ledger.note_origin(entry.name, path)
             if unreadable := tokenizer_of(transaction.settings).unreadable(file.words):
-                warn(unreadable_warning(path_text(path), unreadable))
+                warn(
+                    unreadable_warning(path_text(path), unreadable, transaction.settings.lowercase)
+                )
             return update_counts(transaction, ledger, workers)
 
 

@@ -159,7 +159,7 @@ def top(lm: "ngramdb.Model", k: int, after: str, before: str, as_json: bool) -> 
 @options.model
 @options.mix
 @options.smoothing
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV that a spreadsheet can open.")
+@options.as_csv
 @options.as_json
 def sql(
     store: str, query: str, estimator: Arguments, as_csv: bool, as_json: bool, **chosen: Any

@@ -107,6 +107,9 @@ def _group(name: str, *options: tuple[str, Decorator]) -> Decorator:
 
 store = click.argument("store", type=PATH)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
+as_csv = click.option(
+    "--csv", "as_csv", is_flag=True, help="Print CSV that a spreadsheet can open."
+)
 model = click.option("-m", "--model", metavar="NAME", help="The model's name.")
 mix = click.option(
     "--mix", metavar="A=W,B=W", callback=_mix, help="Mix models, with weights that sum to 1."

@@ -1,8 +1,9 @@
 """Commands that read the kept text."""
 
-import os
 import sys
+from collections.abc import Iterable
 from itertools import tee
+from pathlib import PurePath
 from typing import Any, cast
 
 import click
@@ -14,6 +15,7 @@ from ngramdb.cli.options import Arguments
 from ngramdb.cli.output import (
     document_name,
     print_count,
+    print_csv,
     print_json,
     print_results,
     print_table,
@@ -27,7 +29,7 @@ commands = click.Group()
 _how_many = click.option("-k", type=int, default=20, show_default=True, help="How many.")
 _model = click.option("-m", "--model", metavar="NAME", help="Only this model's text.")
 
-_PLACE_COLUMNS = 18
+_PLACE_COLUMNS = 22
 
 
 @commands.command()
@@ -39,8 +41,9 @@ _PLACE_COLUMNS = 18
 @click.option("--top", is_flag=True, help="List the commonest matches instead.")
 @_model
 @options.scanning
+@options.as_csv
 @options.as_json
-def search(store: str, work: Arguments, as_json: bool, **how: Any) -> None:
+def search(store: str, work: Arguments, as_csv: bool, as_json: bool, **how: Any) -> None:
     """Show a word or a pattern in its sentences.
 
     * alone is any one token, win* is any that starts so, \\* is the character,
@@ -55,11 +58,22 @@ def search(store: str, work: Arguments, as_json: bool, **how: Any) -> None:
     if isinstance(found, int):
         print_count(found, as_json)
     elif how["top"]:
-        print_results(found, as_json, "ngram", "count")
-    elif as_json or not sys.stdout.isatty():
-        print_results(found, as_json, "model", "source", "sentence", "left", "match", "right")
+        _print(found, as_csv, as_json, "ngram", "count")
+    elif as_csv or as_json or not sys.stdout.isatty():
+        _print(found, as_csv, as_json, "model", "source", "sentence", "left", "match", "right")
     else:
         _print_aligned(cast(list[ngramdb.Match], found))
+        if len(found) == how["k"]:
+            print(f"The first {len(found):,}. Raise -k for more, or use --count.")
+
+
+def _print(results: Iterable[object], as_csv: bool, as_json: bool, *columns: str) -> None:
+    if as_csv and as_json:
+        raise click.UsageError("give either --csv or --json, not both")
+    if as_csv:
+        print_csv(columns, ([getattr(row, name) for name in columns] for row in results))
+    else:
+        print_results(results, as_json, *columns)
 
 
 def _print_aligned(lines: list[ngramdb.Match]) -> None:
@@ -77,7 +91,9 @@ def _print_aligned(lines: list[ngramdb.Match]) -> None:
     )
     side = max((console.width - _PLACE_COLUMNS - middle - 3) // 2, 0)
     for line in lines:
-        place = ending(f"{os.path.basename(line.source)}:{line.sentence}", _PLACE_COLUMNS)
+        place = ending(
+            f"{'/'.join(PurePath(line.source).parts[-2:])}:{line.sentence}", _PLACE_COLUMNS
+        )
         match, right = printable(line.match), printable(line.right)
         text = Text.assemble(
             (place, "dim"), f" {ending(line.left, side)} ", (match, "bold"), f" {right}"
@@ -143,8 +159,9 @@ def overlap(
 @click.option("--min-count", default=5, show_default=True, help="The fewest times together.")
 @_model
 @options.scanning
+@options.as_csv
 @options.as_json
-def collocations(store: str, work: Arguments, as_json: bool, **how: Any) -> None:
+def collocations(store: str, work: Arguments, as_csv: bool, as_json: bool, **how: Any) -> None:
     """List a word's collocates, or the closest pairs.
 
     \b
@@ -153,7 +170,7 @@ def collocations(store: str, work: Arguments, as_json: bool, **how: Any) -> None
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
         found = opened.collocations(progress=progress, **how, **work)
-    print_results(found, as_json, "ngram", "count", "score")
+    _print(found, as_csv, as_json, "ngram", "count", "score")
 
 
 @commands.command()
@@ -163,8 +180,9 @@ def collocations(store: str, work: Arguments, as_json: bool, **how: Any) -> None
 @click.option("--order", default=1, show_default=True, help="The length of the n-grams.")
 @_how_many
 @options.scanning
+@options.as_csv
 @options.as_json
-def keywords(store: str, work: Arguments, as_json: bool, **how: Any) -> None:
+def keywords(store: str, work: Arguments, as_csv: bool, as_json: bool, **how: Any) -> None:
     """List what is typical of one model's text.
 
     \b
@@ -173,4 +191,4 @@ def keywords(store: str, work: Arguments, as_json: bool, **how: Any) -> None:
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
         found = opened.keywords(progress=progress, **how, **work)
-    print_results(found, as_json, "ngram", "count", "other_count", "log_likelihood", "log_ratio")
+    _print(found, as_csv, as_json, "ngram", "count", "other_count", "log_likelihood", "log_ratio")

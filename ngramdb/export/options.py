@@ -9,7 +9,7 @@ from ngramdb._util.arguments import finite_number, one_of, whole_number
 from ngramdb._util.outfiles import compression_of
 from ngramdb.errors import require
 from ngramdb.inputs.files import split_extension
-from ngramdb.messages import option
+from ngramdb.messages import option, warn
 from ngramdb.settings import StrPath, size_in_bytes
 
 EXPORT_FORMATS = ("arpa", "kenlm", "counts", "vocab")
@@ -20,6 +20,8 @@ _BY_EXTENSION = {".count": "counts", ".counts": "counts", ".vocab": "vocab"}
 def export_format(out: StrPath, format: str | None) -> str:
     """The format given, or else the extension's. No extension implies `kenlm`."""
     if format is None:
+        if split_extension(os.fspath(out))[1] in (".bin", ".binary", ".klm"):
+            warn(f"this writes ARPA text; for a binary, pass {option('format', 'kenlm')}")
         return _BY_EXTENSION.get(split_extension(os.fspath(out))[1], "arpa")
     one_of(format, "format", EXPORT_FORMATS)
     require(

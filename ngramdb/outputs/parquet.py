@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, BinaryIO, cast
 
 from ngramdb.errors import InputError
@@ -57,19 +57,35 @@ class _Copying(TableWriter):
         self._groups = _RowGroups(file, self._schema)
 
     def write(self, scored: Scored) -> None:
-        library, checked, values = pyarrow(), None, iter([value for _, value in scored])
-        for record, _ in scored:
-            row = row_of(record)
-            if not isinstance(row, ArrowRow) or not (
-                row.batch is checked or row.batch.schema.equals(self._read_as)
-            ):
-                raise other_columns(record)
-            checked = row.batch
-        for batch in arrow_batches(record for record, _ in scored):
-            added = library.array(list(islice(values, len(batch))), library.float64())
-            self._groups.add(
-                library.RecordBatch.from_arrays([*batch.columns, added], schema=self._schema)
-            )
+        library, values = pyarrow(), iter([value for _, value in scored])
+        for _, records in groupby((record for record, _ in scored), lambda record: record.source):
+            first, *others = records
+            if not isinstance(row_of(first), ArrowRow):
+                raise other_columns(first)
+            for batch in arrow_batches([first, *others]):
+                added = library.array(list(islice(values, len(batch))), library.float64())
+                columns = [*self._columns(batch, first), added]
+                self._groups.add(library.RecordBatch.from_arrays(columns, schema=self._schema))
+
+    def _columns(self, batch: Any, record: Record) -> list[Any]:
+        """As the first file has them. Writers differ in order, and in their types for strings."""
+        if batch.schema.equals(self._read_as):
+            return list(batch.columns)
+        if sorted(batch.schema.names) != sorted(self._read_as.names):
+            raise other_columns(record)
+        library, columns = pyarrow(), []
+        for field in self._read_as:
+            column = batch.column(field.name)
+            try:
+                kinds = [library.schema([("", kind)]) for kind in (field.type, column.type)]
+                library.unify_schemas(kinds, promote_options="permissive")
+                columns.append(column.cast(field.type))
+            except library.ArrowException:
+                raise InputError(
+                    f"the column {field.name!r} holds {column.type} in {record.source}, but "
+                    f"{field.type} in the first file; name that file first, or score it apart"
+                ) from None
+        return columns
 
     def finish(self) -> None:
         self._groups.flush()

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -17,7 +18,7 @@ from ngramdb.inputs.formats.arrow import ArrowReader, pyarrow
 from ngramdb.inputs.formats.reader import reader_for
 from ngramdb.inputs.records import ArrowRow, Record, with_row
 from ngramdb.inputs.texts import Texts, as_many, paths_of
-from ngramdb.messages import option
+from ngramdb.messages import option, warn
 from ngramdb.outputs.registry import writer_for
 from ngramdb.outputs.writer import columns_of, row_of
 from ngramdb.query.band import Band
@@ -25,6 +26,7 @@ from ngramdb.results import ProgressCallback, Score, Written
 from ngramdb.settings import StrPath
 from ngramdb.tokens.tokenizer import Text
 
+_PARTITION = re.compile(r"[/\\](\w+)=[^/\\]*[/\\][^/\\]*\.parquet$")
 _BATCH_BYTES = 3_000_000  # of whole rows
 
 
@@ -69,6 +71,12 @@ def _whole_records(many: Iterable[Text | Record], column: str) -> Iterator[Recor
     if isinstance(many, Corpus):
         many = copy.copy(many)
         many.options = replace(many.options, whole_rows=True)
+        found = (_PARTITION.search(file.name or "") for file in many.files if file.in_folder)
+        if partition := next(filter(None, found), None):
+            warn(
+                f"the column {partition[1]!r} is only in the folders' names, so it is not written; "
+                "score each of them into a folder of the same name"
+            )
     checked = None
     for number, item in enumerate(many, 1):
         require(

@@ -10,6 +10,7 @@ from ngramdb.errors import ParameterError
 from ngramdb.inputs.corpus import Corpus
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.texts import Texts, as_many
+from ngramdb.messages import warn
 from ngramdb.query.pipeline import record_error
 from ngramdb.results import Hypothesis, Score
 
@@ -26,7 +27,9 @@ def rescore(
     """Each group's best row, as the groups first appear. The first wins a tie."""
     records, copies = tee(_rows(nbest, [group] if score_column is None else [group, score_column]))
     best: dict[str, Hypothesis] = {}
+    words = unknown = 0
     for score, record in zip(score_many(copies), records, strict=True):
+        words, unknown = words + (score.tokens or 1) - 1, unknown + (score.oovs or 0)
         log10_prob = empty_log10_prob if score.log10_prob is None else score.log10_prob
         total = word_bonus * len(record.text.split())
         if lm_weight:  # 0 × −∞ is no number
@@ -39,6 +42,8 @@ def rescore(
         key = json.dumps(name, sort_keys=True, default=str)
         if key not in best or total > best[key].total:
             best[key] = Hypothesis(name, record.text, total, log10_prob, record.line)
+    if 2 * unknown > words:
+        warn(f"the model lacks {unknown:,} of the {words:,} tokens; is their letter case the same?")
     return list(best.values())
 
 

@@ -10,12 +10,14 @@ import numpy as np
 from ngramdb import limits
 from ngramdb._util.arrays import Array
 from ngramdb.errors import require
+from ngramdb.messages import warn
 from ngramdb.search.segments import Segment, TextScan
 from ngramdb.tokens.chunks import END
 from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.tokenizer import Text
 
 _WILDCARD = re.compile(r"(?<!\S)(\S*?)(?<!\\)\*(?!\S)")
+_LIKE_A_REGEX = re.compile(r"(?<!\S)\w*(?:\*|\w\|)\w\S*")
 _LONGEST_CHARS = 100 * limits.MAX_PATTERN_TOKENS
 _FEW_INDICES = 4  # comparing with each is then quicker than a table is
 
@@ -37,6 +39,10 @@ class Pattern:
         if text is None:
             places = [each for item in pattern for each in _given(item, scan)]
         else:
+            if odd := _LIKE_A_REGEX.search(text):
+                warn(
+                    f"{odd[0]!r} is sought as typed: * is a wildcard only alone or at a word's end"
+                )
             places = list(_read(text if text.strip() else "", scan))
         require(len(places) <= limits.MAX_PATTERN_TOKENS, too_long)
         require(

@@ -18,7 +18,7 @@ import ngramdb
 from ngramdb._util.arguments import finite_number, whole_number
 from ngramdb.errors import require
 from ngramdb.server.guards import Guards, Limits, error_reply
-from ngramdb.server.replies import Replies
+from ngramdb.server.replies import Failure, Replies, Reply
 from ngramdb.server.routes import READING, WRITING, Routes
 from ngramdb.settings import size_in_bytes
 
@@ -65,7 +65,13 @@ def create_app(
         finite_number(timeout, "timeout"),
     )
     routes, replies = Routes(served), Replies(limits, served.info().path)
-    app = FastAPI(title="ngramdb", version=ngramdb.__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="ngramdb",
+        version=ngramdb.__version__,
+        docs_url=None,
+        redoc_url=None,
+        responses={200: {"model": Reply}, "4XX": {"model": Failure}, 503: {"model": Failure}},
+    )
     app.state.has_token = bool(token)
     app.add_middleware(Guards, token=token, body_bytes=limits.body_bytes)
     app.add_exception_handler(HTTPException, _refused)
@@ -115,9 +121,8 @@ def _read_only() -> Response:
 
 def _refused(request: Request, error: Any) -> Response:
     if error.status_code in (404, 405):
-        return error_reply(
-            404, f"there is no {request.method} here; /openapi.json lists the routes"
-        )
+        cause = f"there is no {request.method} here; routes take POST, and /openapi.json lists them"
+        return error_reply(404, cause)
     return error_reply(error.status_code, error.detail)
 
 

@@ -5,7 +5,9 @@ import logging
 import math
 import os
 from collections.abc import Callable
+from typing import Any
 
+from pydantic import BaseModel
 from starlette.responses import Response
 
 import ngramdb
@@ -16,6 +18,18 @@ from ngramdb.server.guards import Limits, error_reply
 from ngramdb.server.routes import Results
 
 _REPLY_BYTES_PER_BODY_BYTE = 10  # rows may be few, and still be huge
+
+
+class Reply(BaseModel):
+    """What the command of the same name prints with `--json`."""
+
+    results: list[dict[str, Any]]
+
+
+class Failure(BaseModel):
+    """Why a request was refused."""
+
+    error: str
 
 
 class Replies:

@@ -11,7 +11,7 @@ import re
 RUN_TOGETHER = 3.6  # a space left out
 SPLIT = 4.0  # a space too many
 
-_DOUBLING, _DROP, _SWAP = 2.3, 2.9, 2.9
+_NO_APOSTROPHE, _DOUBLING, _DROP, _SWAP = 1.3, 2.0, 2.9, 2.9
 _NEAR_MISS, _SUBSTITUTION = 3.2, 4.1
 _NEAR_EXTRA, _EXTRA = 3.5, 4.1
 _FIRST_LETTER = 0.4
@@ -75,12 +75,18 @@ def _edit_cost(typed: str, meant: str, i: int, j: int, edits: int) -> float:
     if hit:
         ways.append((_extra_cost(typed, i), 1, 0))
     if due:
-        ways.append((_DOUBLING if due in ("'", meant[j - 1 : j]) else _DROP, 0, 1))
+        ways.append((_drop_cost(meant, j), 0, 1))
     if hit and due:
         ways.append((_NEAR_MISS if (hit, due) in _CONFUSED else _SUBSTITUTION, 1, 1))
         if typed[i + 1 : i + 2] == due and meant[j + 1 : j + 2] == hit:
             ways.append((_SWAP, 2, 2))
     return min(cost + _edit_cost(typed, meant, i + a, j + b, edits - 1) for cost, a, b in ways)
+
+
+def _drop_cost(meant: str, place: int) -> float:
+    if meant[place] == "'":
+        return _NO_APOSTROPHE
+    return _DOUBLING if meant[place] == meant[place - 1 : place] else _DROP
 
 
 def _extra_cost(typed: str, place: int) -> float:

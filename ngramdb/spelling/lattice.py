@@ -21,7 +21,8 @@ _LONGEST_WORD = 40
 # the words that the model knows. These three were chosen on books that the benchmark leaves out.
 _NEW_WORD, _TRUST_IN_LETTERS = 3.8, 0.5
 _REAL_WORD = 0.8  # slips that make another word are rarer than the channel alone would have it
-_NAME_BONUS = 2.5  # for an unknown word with a capital
+_NAME_BONUS = 1.5  # for an unknown word with a capital
+_NO_NAME = 1.2  # for one without, where the model has seen that names have capitals
 _OTHER_CASE = 1.0
 _FIRST_PLACES = 2  # in a line: a capital there may be the sentence's, after a quotation mark
 
@@ -107,8 +108,10 @@ class Lattices:
                 + lexicon.unknown_log10
                 - _TRUST_IN_LETTERS * lexicon.new_words.log10_prob(word)
             )
-            if typed[0].isupper() and not opening:
+            if typed[0].isupper() and not opening and (not typed.isupper() or len(typed) < 6):
                 cost -= _NAME_BONUS
+            elif typed.islower() and lexicon.is_cased:
+                cost += _NO_NAME
             readings, extra = [Reading((UNKNOWN_ID,), cost)], 0.0
         if len(word) > 1:
             for meant, cost in lexicon.near(word):

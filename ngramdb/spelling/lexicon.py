@@ -38,6 +38,7 @@ class Lexicon:
             if token.isalpha() or WORD.fullmatch(token):
                 self.forms.setdefault(word := folded(token), {})[token] = id
                 self.log10.setdefault(word, log)
+        self.is_cased = 20 * sum(token.istitle() for token in tokens) > len(tokens)
         words = sorted(self.forms, key=len)
         self._words = np.array(words, object)
         self._lengths = np.fromiter(map(len, words), np.int64, len(words))

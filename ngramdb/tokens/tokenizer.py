@@ -215,10 +215,18 @@ def is_frame(value: object) -> bool:
     return hasattr(value, "columns") and hasattr(value, "shape")
 
 
-def unreadable_warning(where: str, tokens: Collection[str]) -> str:
+def unreadable_warning(where: str, tokens: Collection[str], lowercase: bool = False) -> str:
     """What to say of given tokens that are `Tokenizer.unreadable`."""
+    advice = (
+        "for text that is already tokenised, create the store with "
+        f"{option('tokenizer', 'whitespace')} or verbatim"
+    )
+    if lowercase and 2 * sum(token != token.lower() for token in tokens) > len(tokens):
+        advice = (
+            f"they have capitals, so create the store without {option('lowercase', True)}, and "
+            "give it text in the same case"
+        )
     return (
         f"{where} has {len(tokens):,} token(s) that the store's tokenizer never produces, so no "
-        f"text will match them: {few(sorted(tokens))}; for text that is already tokenised, create "
-        f"the store with {option('tokenizer', 'whitespace')} or verbatim"
+        f"text will match them: {few(sorted(tokens))}; {advice}"
     )

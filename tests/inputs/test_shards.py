@@ -221,3 +221,22 @@ def test_sql_rows_have_names(store):
     ]
     row = next(store.sql(query))
     assert (row.w1, row.count) == ("cat", 2) and pickle.loads(pickle.dumps(row)) == ("cat", 2, 4)
+
+
+def test_shards_from_different_writers_go_into_one_table(store, caplog):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    Path("in/lang=en").mkdir(parents=True)
+    tables = [
+        {"text": ["a cat"], "note": ["x"]},
+        {"note": pa.nulls(1), "text": pa.array(["a dog"], pa.large_string())},
+    ]
+    for number, table in enumerate(tables):
+        pq.write_table(pa.table(table), f"in/lang=en/{number}.parquet")
+    cli("score", "s.db", "-i", "in", "-o", "out.parquet")
+    written = pq.read_table("out.parquet", columns=["text", "note"]).to_pydict()
+    assert written == {"text": ["a cat", "a dog"], "note": ["x", None]}
+    assert "'lang' is only in the folders' names" in caplog.text
+    pq.write_table(pa.table({"text": ["a"], "note": [1]}), "in/lang=en/2.parquet")
+    assert "'note' holds int64" in cli("score", "s.db", "-i", "in", "-o", "out.parquet", code=1)

@@ -52,3 +52,8 @@ def test_a_score_that_is_no_number(score):
     options = "--group", "id", "--score-column", "am"
     message = cli("rescore", write("lm.arpa", MODEL), "-i", table, *options, code=1)
     assert "line 3" in message and "not a number" in message
+
+
+def test_a_list_in_another_case_is_warned_of(caplog):
+    best(table="id,text\nu1,A B\n")
+    assert "letter case" in caplog.text

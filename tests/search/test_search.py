@@ -1,5 +1,6 @@
 """Searching the kept text, beside plain lists."""
 
+import csv
 from collections import Counter
 
 import pytest
@@ -189,3 +190,10 @@ def test_commands(store, caplog):
     assert (row["id"], row["share"], row["source"], row["sentence"]) == ("7", 1, "pets", 2)
     assert "pets" in cli("overlap", "s.db", "a dog")
     assert cli("count", "s.db", "the * sat") == "0\n" and "use search" in caplog.text
+
+
+def test_csv_for_a_spreadsheet_and_a_hint_for_regular_expressions(store, caplog):
+    store.add('= " zebra')
+    _, row = csv.reader(cli("search", "s.db", "zebra", "--csv").splitlines())
+    assert row[3].startswith("'=") and '"' in row[3] and row[4] == "zebra"
+    assert store.search("*ing") == [] and "only alone or at a word's end" in caplog.text

@@ -78,15 +78,27 @@ export function tryView(info, state) {
   function suggest() {
     const line = text.value.slice(text.value.lastIndexOf("\n") + 1);
     const spaced = info.tokenizer !== "chars" && !info.tokenizer.includes(":");
-    const append = (token) => {
-      const gap = spaced && /\S$/.test(line) ? " " : "";
-      setText(text.value + gap + token.replace(/^[Ġ▁]|<sp>/, " ") + (spaced ? " " : ""));
+    const append = (token, replaced) => {
+      const kept = text.value.slice(0, text.value.length - replaced.length);
+      const gap = spaced && /\S$/.test(kept) && !replaced ? " " : "";
+      setText(kept + gap + token.replace(/^[Ġ▁]|<sp>/, " ") + (spaced ? " " : ""));
       text.focus();
     };
-    const context = spaced ? `<s> ${line}` : line;
-    next.load(call("predict", { ...choice(), context, k: 8, words_only: spaced }), (found) => found.length
-      ? el("div.row", {}, found.map(({ token, prob }) =>
-        chip(() => append(token), token, el("small", {}, percent(prob)))))
+    const offers = async (before, prefix, k) => {
+      const context = spaced ? `<s> ${before}` : before;
+      const found = await call("predict", { ...choice(), context, prefix, k, words_only: spaced });
+      return found.map((each) => ({ ...each, prefix }));
+    };
+    // A last word that the model expects to go on is completed. Any other is followed.
+    const begun = (spaced && line.match(/\p{L}+$/u)?.[0]) || "";
+    const request = (async () => {
+      const endings = begun ? await offers(line.slice(0, -begun.length), begun, 8) : [];
+      const goesOn = endings.length && endings[0].token.length > begun.length;
+      return goesOn ? endings : offers(line, "", 8);
+    })();
+    next.load(request, (found) => found.length
+      ? el("div.row", {}, found.map(({ token, prob, prefix }) =>
+        chip(() => append(token, prefix), token, el("small", {}, percent(prob)))))
       : note("The model has seen nothing after this."));
   }
 
