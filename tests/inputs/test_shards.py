@@ -224,9 +224,6 @@ def test_sql_rows_have_names(store):
 
 
 def test_shards_from_different_writers_go_into_one_table(store, caplog):
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     Path("in/lang=en").mkdir(parents=True)
     tables = [
         {"text": ["a cat"], "note": ["x"]},
@@ -240,3 +237,8 @@ def test_shards_from_different_writers_go_into_one_table(store, caplog):
     assert "'lang' is only in the folders' names" in caplog.text
     pq.write_table(pa.table({"text": ["a"], "note": [1]}), "in/lang=en/2.parquet")
     assert "'note' holds int64" in cli("score", "s.db", "-i", "in", "-o", "out.parquet", code=1)
+
+
+def test_brackets_in_a_long_string_are_not_nesting():
+    texts = ['[{\\"' * 100_000, "a"]
+    assert [record.text for record in ngramdb.read(write("a.json", json.dumps(texts)))] == texts

@@ -73,7 +73,7 @@ def test_layouts(name, content, options):
         ("t.jsonl", '{"body": "a"}\n{"body": "b"}\n', "line 1: no column 'text'; found 'body'"),
         ("t.jsonl", '{"text": ["a"]}\n', "holds a list"),
         ("t.jsonl", '{"text": "\\ud83d"}\n', "--errors replace"),
-        ("t.jsonl", "[" * 100_000, "not valid JSON"),
+        ("t.jsonl", "[" * 100_000, "not valid JSON (nested too deeply)"),
     ],
 )
 def test_an_ambiguous_table_is_refused(name, content, message):

@@ -54,7 +54,8 @@ def test_a_query_sees_only_the_protocol(module):
 
 
 def test_only_the_command_line_spells_flags():
-    for module in (m for m in MODULES if m.parts[0] not in ("cli", "messages.py")):
+    """The server tells its clients how it would have to be started."""
+    for module in (m for m in MODULES if m.parts[0] not in ("cli", "server", "messages.py")):
         tree = ast.parse((ROOT / "ngramdb" / module).read_text("utf-8"))
         docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
         for node in set(ast.walk(tree)) - docstrings:

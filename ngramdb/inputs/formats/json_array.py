@@ -1,13 +1,18 @@
 """The items of a file that is one JSON array, however large."""
 
 import json
+import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 from ngramdb.errors import InputError
 from ngramdb.inputs.streams import TextStream
 
 _READ_CHARS = 1 << 16
+_DEEPEST = 1000
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+(?:"|(\\?)\Z)', re.DOTALL)  # perhaps unfinished
+_BRACKET = re.compile(r"[][{}]")
 
 
 def array_items(stream: TextStream) -> Iterator[str]:
@@ -17,7 +22,7 @@ def array_items(stream: TextStream) -> Iterator[str]:
     parsed: list[Any] = ijson.sendable_list()
     parser, items, pending = ijson.items_coro(parsed, "item"), 0, 0
     try:
-        for piece in stream.pieces(_READ_CHARS):
+        for piece in _not_too_deep(stream.pieces(_READ_CHARS)):
             parser.send(piece.encode())
             pending = 0 if parsed else pending + len(piece)
             stream.check_record(pending, items + 1)
@@ -34,3 +39,17 @@ def array_items(stream: TextStream) -> Iterator[str]:
             f"{stream.file}, item {items + len(parsed) + 1}: not valid JSON ({cause}); the file "
             "must be one whole array, or have one object a line"
         ) from None
+
+
+def _not_too_deep(pieces: Iterator[str]) -> Iterator[str]:
+    """The parser's memory grows with the square of the depth, so it must not see deep nesting."""
+    depth, unfinished = 0, ""
+    for piece in pieces:
+        parts = _STRING.split(unfinished + piece)
+        unfinished = "" if len(parts) == 1 or parts[-2] is None else '"' + parts[-2]
+        steps = (1 if each in "[{" else -1 for each in _BRACKET.findall("".join(parts[::2])))
+        depths = list(accumulate(steps, initial=depth))
+        if max(depths) > _DEEPEST:
+            raise ValueError("nested too deeply")
+        depth = depths[-1]
+        yield piece
