@@ -88,5 +88,6 @@ def main() -> None:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):  # so that no locale changes the output
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own hoards what is freed
     logging.getLogger("ngramdb").addHandler(Warnings())
     program(prog_name="ngramdb", windows_expand_args=False)  # see `options.expanded`

@@ -5,6 +5,8 @@ from contextlib import closing, contextmanager
 from itertools import groupby, islice
 from typing import Any, BinaryIO, cast
 
+import numpy as np
+
 from ngramdb.errors import InputError
 from ngramdb.inputs.formats.arrow import pyarrow
 from ngramdb.inputs.records import ArrowRow, Record
@@ -63,7 +65,7 @@ class _Copying(TableWriter):
             if not isinstance(row_of(first), ArrowRow):
                 raise other_columns(first)
             for batch in arrow_batches([first, *others]):
-                added = library.array(list(islice(values, len(batch))), library.float64())
+                added = _floats(list(islice(values, len(batch))))
                 columns = [*self._columns(batch, first), added]
                 self._groups.add(library.RecordBatch.from_arrays(columns, schema=self._schema))
 
@@ -92,6 +94,14 @@ class _Copying(TableWriter):
 
     def close(self) -> None:
         self._groups.close()
+
+
+def _floats(values: list[float | None]) -> Any:
+    """`pyarrow.array` would import pandas, which takes longer than scoring a small shard."""
+    library = pyarrow()
+    present = np.packbits([value is not None for value in values], bitorder="little")
+    buffers = [library.py_buffer(each) for each in (present, np.array(values, float))]
+    return library.Array.from_buffers(library.float64(), len(values), buffers)
 
 
 class _Converting(SpooledWriter):
