@@ -83,12 +83,18 @@ export class Panel {
     this.node.setAttribute("aria-busy", false);
   }
 
+  /** Mark what it shows as out of date, so that its suggestions can't be clicked. */
+  expire() {
+    this.#latest += 1;
+    this.node.setAttribute("aria-busy", true);
+  }
+
   async load(request, render) {
-    const own = ++this.#latest;
+    this.expire();
+    const own = this.#latest;
     if (!this.node.querySelector(":scope > :not(.note, .error)")) {
       this.node.replaceChildren(note("Working…"));
     }
-    this.node.setAttribute("aria-busy", true);
     try {
       const results = await request;
       if (own === this.#latest) this.show(render(results));

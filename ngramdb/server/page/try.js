@@ -15,6 +15,7 @@ export function tryView(info, state) {
   const controls = el("div.row");
   let typing;
   const oninput = () => {
+    for (const panel of [next, mends]) panel.expire();
     clearTimeout(typing);
     typing = setTimeout(() => text.isConnected && setText(text.value), PAUSE_MS);
   };
