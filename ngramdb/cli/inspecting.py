@@ -17,6 +17,7 @@ from ngramdb.cli.output import (
     print_result,
     print_results,
     print_table,
+    require_one_form,
     shown,
 )
 from ngramdb.cli.terminal import progress_bars
@@ -174,8 +175,7 @@ def sql(
     Example:
       ngramdb sql news.db "SELECT w2, count FROM ngrams_2 WHERE w1 = 'the'"
     """
-    if as_csv and as_json:
-        raise click.UsageError("give either --csv or --json, not both")
+    require_one_form(as_csv, as_json)
     with ngramdb.open(store) as opened:
         rows = opened.sql(query, **chosen, **estimator)
         if as_json:

@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
+import click
+
 import ngramdb
 from ngramdb.as_json import fields_of, strict_json
 from ngramdb.cli.terminal import printable
@@ -29,6 +31,11 @@ def print_json(results: Iterable[Any]) -> None:
     for result in results:
         line = json.dumps(strict_json(result), ensure_ascii=False)
         print(_UNESCAPED_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
+
+
+def require_one_form(as_csv: bool, as_json: bool) -> None:
+    if as_csv and as_json:
+        raise click.UsageError("give either --csv or --json, not both")
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

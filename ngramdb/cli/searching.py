@@ -19,6 +19,7 @@ from ngramdb.cli.output import (
     print_json,
     print_results,
     print_table,
+    require_one_form,
     with_kept,
 )
 from ngramdb.cli.terminal import printable, progress_bars
@@ -68,8 +69,7 @@ def search(store: str, work: Arguments, as_csv: bool, as_json: bool, **how: Any)
 
 
 def _print(results: Iterable[object], as_csv: bool, as_json: bool, *columns: str) -> None:
-    if as_csv and as_json:
-        raise click.UsageError("give either --csv or --json, not both")
+    require_one_form(as_csv, as_json)
     if as_csv:
         print_csv(columns, ([getattr(row, name) for name in columns] for row in results))
     else:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ngramdb.errors import InputError
+
 
 @dataclass(frozen=True, slots=True)
 class Record:
@@ -58,3 +60,8 @@ def with_row(record: Record, row: "dict[str, Any] | DelimitedRow | ArrowRow") ->
         record.continues,
         row,
     )
+
+
+def record_error(record: Record, cause: str) -> InputError:
+    """The error for something about a record."""
+    return InputError(f"{record.source}, line {record.line}: {cause}")

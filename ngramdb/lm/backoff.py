@@ -6,12 +6,10 @@ from functools import lru_cache
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.lm.protocol import LanguageModel, Ngram, after
+from ngramdb.lm.protocol import LanguageModel, Ngram, after, distributions_to_keep
 from ngramdb.lm.vocabulary import Vocabulary
 from ngramdb.tokens.symbols import NO_ID
 from ngramdb.tokens.tokenizer import Tokenizer
-
-_CACHED_PROBABILITIES = 4_000_000  # in whole distributions
 
 
 class BackoffModel(LanguageModel):
@@ -22,7 +20,7 @@ class BackoffModel(LanguageModel):
 
     def __init__(self, order: int, tokenizer: Tokenizer, vocabulary: Vocabulary) -> None:
         self.order, self.tokenizer, self.vocabulary = order, tokenizer, vocabulary
-        distributions = max(_CACHED_PROBABILITIES // max(len(vocabulary), 500), 2 * order)
+        distributions = max(distributions_to_keep(vocabulary), 2 * order)
         self._distributions = lru_cache(distributions)(self._distribution)
 
     @abstractmethod

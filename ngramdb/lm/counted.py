@@ -8,14 +8,12 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.lm.context_weights import ContextWeights
-from ngramdb.lm.protocol import LanguageModel, Ngram, last
+from ngramdb.lm.protocol import LanguageModel, Ngram, distributions_to_keep, last
 from ngramdb.lm.vocabulary import Vocabulary
 from ngramdb.smoothing.counts import LARGEST_TALLIED, Level, Numbers
 from ngramdb.smoothing.estimator import Estimator
 from ngramdb.storage.lookup.base import Lookup, ModelRow
 from ngramdb.tokens.symbols import STOP_ID
-
-_CACHED_PROBABILITIES = 4_000_000  # in whole distributions
 
 
 class CountedModel(LanguageModel):
@@ -40,7 +38,7 @@ class CountedModel(LanguageModel):
         self.uniform = 1 / estimator.vocab_size
         self._base = base
         self._context_weights = ContextWeights(lookup, row.id, estimator, self._lower_probabilities)
-        distributions = max(_CACHED_PROBABILITIES // max(len(vocabulary), 500), 2 * self.order)
+        distributions = max(distributions_to_keep(vocabulary), 2 * self.order)
         self._distributions = lru_cache(distributions)(self._distribution)
 
     def probabilities(self, windows: Array) -> tuple[Array, Array]:

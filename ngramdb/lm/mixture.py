@@ -8,11 +8,9 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.errors import require
-from ngramdb.lm.protocol import LanguageModel, Ngram, last
+from ngramdb.lm.protocol import LanguageModel, Ngram, distributions_to_keep, last
 from ngramdb.lm.vocabulary import WordList
 from ngramdb.lm.widened import Widened
-
-_CACHED_PROBABILITIES = 4_000_000  # in whole distributions
 
 
 class Mixture(LanguageModel):
@@ -34,7 +32,7 @@ class Mixture(LanguageModel):
         self.smoothing = " and ".join(dict.fromkeys(model.smoothing for model in models))
         self.normalised = all(model.normalised for model in models)
         self.backs_off = all(model.backs_off for model in models)
-        distributions = _CACHED_PROBABILITIES // max(len(self.vocabulary), 500)
+        distributions = distributions_to_keep(self.vocabulary)
         self._distributions = lru_cache(distributions)(self._distribution)
 
     def probabilities(self, windows: Array) -> tuple[Array, Array]:

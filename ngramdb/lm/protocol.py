@@ -25,6 +25,8 @@ Ngram = tuple[int, ...]  # token ids, without padding
 ModelState = tuple[Any, ...]  # what a model remembers of the words so far; () is no context
 Step = tuple[float, int, bool, ModelState]  # log10 probability, matched length, OOV, next state
 
+_CACHED_PROBABILITIES = 4_000_000
+
 
 class LanguageModel(ABC):
     """Only `probabilities` must be written. The other methods are there to be made faster."""
@@ -125,3 +127,8 @@ Tokens = TypeVar("Tokens", bound=Sequence[Any])
 def last(tokens: Tokens, n: int) -> Tokens:
     """`tokens[-n:]`, but empty for an n of 0."""
     return cast(Tokens, tokens[max(len(tokens) - n, 0) :])
+
+
+def distributions_to_keep(vocabulary: Vocabulary) -> int:
+    """How many whole distributions a model may cache."""
+    return _CACHED_PROBABILITIES // max(len(vocabulary), 500)

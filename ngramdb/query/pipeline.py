@@ -12,11 +12,11 @@ from ngramdb._util.batches import batches
 from ngramdb._util.outfiles import Guard, not_an_input, output_file
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import overlapped
-from ngramdb.errors import InputError, require
+from ngramdb.errors import require
 from ngramdb.inputs.corpus import Corpus
 from ngramdb.inputs.formats.arrow import ArrowReader, pyarrow
 from ngramdb.inputs.formats.reader import reader_for
-from ngramdb.inputs.records import ArrowRow, Record, with_row
+from ngramdb.inputs.records import ArrowRow, Record, record_error, with_row
 from ngramdb.inputs.texts import Texts, as_many, paths_of
 from ngramdb.messages import option, warn
 from ngramdb.outputs.registry import writer_for
@@ -92,11 +92,6 @@ def _whole_records(many: Iterable[Text | Record], column: str) -> Iterator[Recor
             )
         checked = layout
         yield record
-
-
-def record_error(record: Record, cause: str) -> InputError:
-    """The error for something about a record."""
-    return InputError(f"{record.source}, line {record.line}: {cause}")
 
 
 def _blank(many: Iterable[Text | Record]) -> Record:

@@ -13,7 +13,7 @@ from ngramdb._util.arrays import Array
 from ngramdb.lm.protocol import LanguageModel, Ngram, after
 from ngramdb.results import Prediction
 from ngramdb.spelling.prefixes import in_any_case, one_edit_away
-from ngramdb.tokens.symbols import RESERVED, SPACE, START, UNKNOWN_ID
+from ngramdb.tokens.symbols import START, UNKNOWN_ID, is_word
 from ngramdb.tokens.tokenizer import Text
 
 _FIRST_WIDTH = 64
@@ -80,7 +80,7 @@ class _Ranking:
     def _rank(self, ids: Array) -> list[Prediction]:
         ids, k = ids[ids != UNKNOWN_ID], self.k
         if self.words_only:
-            ids = self._where(ids, _is_word)
+            ids = self._where(ids, is_word)
         if not len(ids):
             return []
         probs, _ = self.model.probabilities(after(self.context, ids))
@@ -92,7 +92,3 @@ class _Ranking:
 
     def _where(self, ids: Array, test: Callable[[str], bool]) -> Array:
         return ids.compress(list(map(test, self.model.vocabulary.decode(ids))))
-
-
-def _is_word(token: str) -> bool:
-    return token not in RESERVED and token != SPACE and any(map(str.isalnum, token))

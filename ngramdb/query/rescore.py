@@ -8,10 +8,9 @@ from itertools import tee
 
 from ngramdb.errors import ParameterError
 from ngramdb.inputs.corpus import Corpus
-from ngramdb.inputs.records import Record
+from ngramdb.inputs.records import Record, record_error
 from ngramdb.inputs.texts import Texts, as_many
 from ngramdb.messages import warn
-from ngramdb.query.pipeline import record_error
 from ngramdb.results import Hypothesis, Score
 
 

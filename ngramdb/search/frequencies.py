@@ -9,9 +9,8 @@ from ngramdb._util.arrays import Array, tallied
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
 from ngramdb.counting.windows import windows, with_history
-from ngramdb.modelfiles.listing import FIRST_WORD_ID
 from ngramdb.search.segments import Segment, TextScan
-from ngramdb.tokens.symbols import NO_ID, RESERVED, SPACE, STOP_ID
+from ngramdb.tokens.symbols import NO_ID, RESERVED, STOP_ID, is_word
 
 
 class WordCounts:
@@ -50,11 +49,7 @@ class WordCounts:
     @cached_property
     def is_word(self) -> Array:
         """By id: whether it is neither a marker nor punctuation."""
-        is_word: Array = np.array(
-            [any(map(str.isalnum, text)) and text != SPACE for text in self.texts]
-        )
-        is_word[:FIRST_WORD_ID] = False
-        return is_word
+        return np.array([is_word(text) for text in self.texts])
 
 
 def count_ngrams(

@@ -12,3 +12,8 @@ START_ID = 2
 STOP_ID = 3
 
 RESERVED = {UNKNOWN: UNKNOWN_ID, START: START_ID, STOP: STOP_ID}
+
+
+def is_word(token: str) -> bool:
+    """Whether a token is neither a marker nor punctuation."""
+    return token not in RESERVED and token != SPACE and any(map(str.isalnum, token))
