@@ -15,8 +15,9 @@ from ngramdb._util.arguments import finite_number, whole_number
 from ngramdb._util.outfiles import not_an_input, output_file
 from ngramdb._util.threads import overlapped
 from ngramdb.errors import require
-from ngramdb.export.exporter import export
-from ngramdb.export.options import Pruning, export_format
+from ngramdb.finished.exporter import export
+from ngramdb.finished.formats.detect import model_format
+from ngramdb.finished.options import Pruning, export_format
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.texts import DETAILED_BATCH_CHARS, Texts, as_many, growing_batches, paths_of
 from ngramdb.lm.adapted import AdaptedHandle
@@ -25,16 +26,14 @@ from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.store_handle import stored
 from ngramdb.lm.stored import language_model
 from ngramdb.messages import option
-from ngramdb.modelfiles.detect import model_format
-from ngramdb.query import chart, describe, probability, tune
-from ngramdb.query.band import Band
-from ngramdb.query.compare import compare
+from ngramdb.pipeline.band import Band
+from ngramdb.pipeline.writing import write_scores
+from ngramdb.query import describe, probability
 from ngramdb.query.documents import Documents
 from ngramdb.query.explain import explain, vocab_size
 from ngramdb.query.generate import Sampling, generate
 from ngramdb.query.novelty import known_sentences
 from ngramdb.query.perplexity import adapted_perplexity, batch_chars, perplexity, require_perplexity
-from ngramdb.query.pipeline import write_scores
 from ngramdb.query.predict import predict
 from ngramdb.query.rescore import rescore
 from ngramdb.query.score import score_batch
@@ -58,6 +57,8 @@ from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath, threads
 from ngramdb.storage.guard import store_guard
 from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.tokenizer import Text
+from ngramdb.tuning import chart, tune
+from ngramdb.tuning.compare import compare
 
 Filtered = TypeVar("Filtered", bound=Text | Record)
 
@@ -491,7 +492,7 @@ class Model:
             ModelError: The model's tokens are characters or subwords.
             InputError: A file can't be read.
         """
-        from ngramdb.query.correct import correct_batch  # no other call needs its libraries
+        from ngramdb.spelling.correct import correct_batch  # no other call needs its libraries
 
         for batch in growing_batches(as_many(texts), DETAILED_BATCH_CHARS):
             with self._handle.current() as model:

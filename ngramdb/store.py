@@ -8,8 +8,6 @@ from itertools import tee
 from typing import Self
 
 from ngramdb._util.arguments import checks_keywords, one_of
-from ngramdb.build import check, importing, ingest, merge, remove
-from ngramdb.build.workers import start_workers
 from ngramdb.errors import StoreError, require
 from ngramdb.inputs.corpus import Corpus, vocabulary_of
 from ngramdb.inputs.files import Listing, Paths, as_paths
@@ -44,6 +42,8 @@ from ngramdb.tokens.normalizing import clean_label
 from ngramdb.tokens.tokenizer import Text, is_frame
 from ngramdb.tokens.verbatim import Verbatim
 from ngramdb.tokens.whitespace import Whitespace
+from ngramdb.updates import check, importing, ingest, merge, remove
+from ngramdb.updates.workers import start_workers
 
 Vocab = StrPath | Iterable[str]
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import ngramdb
 from ngramdb.cli import program
-from ngramdb.lm.hashed.loops import loops
+from ngramdb.finished.hashed.loops import loops
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "ngramdb"]
@@ -169,7 +169,7 @@ def arpa_of(texts, name="lm.arpa", **settings):
 def use_loops(monkeypatch, compiled):
     """Score with the compiled loops from the first token, or never."""
     monkeypatch.setattr(
-        "ngramdb.lm.hashed.loops._TOKENS_TO_REPAY_NUMBA", 0 if compiled else math.inf
+        "ngramdb.finished.hashed.loops._TOKENS_TO_REPAY_NUMBA", 0 if compiled else math.inf
     )
     assert loops().__name__.endswith("compiled_loops") == compiled
 

@@ -21,7 +21,7 @@ from ngramdb.cli.output import (
     shown,
 )
 from ngramdb.cli.terminal import progress_bars
-from ngramdb.export.options import EXPORT_FORMATS
+from ngramdb.finished.options import EXPORT_FORMATS
 
 commands = click.Group()
 

@@ -20,7 +20,7 @@ from ngramdb.cli.output import (
 )
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.messages import warn
-from ngramdb.query.band import Band
+from ngramdb.pipeline.band import Band
 
 commands = click.Group()
 

@@ -14,13 +14,13 @@ from functools import cached_property, total_ordering
 from typing import Any
 
 from ngramdb.errors import NgramDBError, StoreError, require
+from ngramdb.finished.formats.detect import model_format
+from ngramdb.finished.listing import LOG_ZERO
 from ngramdb.lm.file_handle import FileHandle
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import ModelState, Step
 from ngramdb.lm.spec import Mix, ModelSpec
 from ngramdb.lm.store_handle import StoreHandle
-from ngramdb.modelfiles.detect import model_format
-from ngramdb.modelfiles.listing import LOG_ZERO
 from ngramdb.storage.database import Database
 from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.verbatim import Verbatim

@@ -7,9 +7,9 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.lm.protocol import LanguageModel, Ngram, after, distributions_to_keep
-from ngramdb.lm.vocabulary import Vocabulary
 from ngramdb.tokens.symbols import NO_ID
 from ngramdb.tokens.tokenizer import Tokenizer
+from ngramdb.tokens.vocabulary import Vocabulary
 
 
 class BackoffModel(LanguageModel):

@@ -9,11 +9,11 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb.lm.context_weights import ContextWeights
 from ngramdb.lm.protocol import LanguageModel, Ngram, distributions_to_keep, last
-from ngramdb.lm.vocabulary import Vocabulary
 from ngramdb.smoothing.counts import LARGEST_TALLIED, Level, Numbers
 from ngramdb.smoothing.estimator import Estimator
 from ngramdb.storage.lookup.base import Lookup, ModelRow
 from ngramdb.tokens.symbols import STOP_ID
+from ngramdb.tokens.vocabulary import Vocabulary
 
 
 class CountedModel(LanguageModel):

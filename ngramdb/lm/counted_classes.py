@@ -11,10 +11,10 @@ from ngramdb.lm.classes import Classes
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.lm.stored import counted_model
-from ngramdb.lm.vocabulary import StoredVocabulary
 from ngramdb.messages import option
 from ngramdb.smoothing.counts import Level, Numbers
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.lookup.vocabulary import StoredVocabulary
 
 _WINDOWS_AT_ONCE = 300_000  # over all classes
 

@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 
 from ngramdb._util.outfiles import Guard, not_an_input
+from ngramdb.finished.formats.arpa import ArpaFile
+from ngramdb.finished.formats.detect import model_format, recorded_settings, settings_path
+from ngramdb.finished.formats.probing import mapped
+from ngramdb.finished.hashed.building import hashed_model
+from ngramdb.finished.hashed.model import HashedModel
 from ngramdb.inputs.files import path_text
 from ngramdb.lm.handles import Contents, ModelHandle
-from ngramdb.lm.hashed.building import hashed_model
-from ngramdb.lm.hashed.model import HashedModel
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.vocabulary import WordList
-from ngramdb.modelfiles.arpa import ArpaFile
-from ngramdb.modelfiles.binary import mapped
-from ngramdb.modelfiles.detect import model_format, recorded_settings, settings_path
 from ngramdb.results import ModelInfo, StoreInfo
 from ngramdb.settings import Settings, StrPath
 from ngramdb.storage.requested import RequestedSettings
 from ngramdb.tokens.registry import tokenizer_of
+from ngramdb.tokens.vocabulary import WordList
 
 
 class FileHandle(ModelHandle):

@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 from ngramdb._util.outfiles import Guard, not_an_input
+from ngramdb.finished.listing import NgramListing
 from ngramdb.lm.mixture import parts_of
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.vocabulary import Vocabulary
-from ngramdb.modelfiles.listing import NgramListing
 from ngramdb.settings import Settings
 from ngramdb.smoothing.cache import CacheParameters
+from ngramdb.tokens.vocabulary import Vocabulary
 
 
 class Contents(NamedTuple):

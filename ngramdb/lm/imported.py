@@ -5,8 +5,8 @@ import numpy as np
 from ngramdb._util.arrays import Array, distinct
 from ngramdb.lm.backoff import BackoffModel
 from ngramdb.lm.protocol import Ngram
-from ngramdb.lm.vocabulary import StoredVocabulary
 from ngramdb.storage.lookup.imported import ImportedTables
+from ngramdb.storage.lookup.vocabulary import StoredVocabulary
 from ngramdb.tokens.symbols import START_ID
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb.errors import require
 from ngramdb.lm.protocol import LanguageModel, Ngram, distributions_to_keep, last
-from ngramdb.lm.vocabulary import WordList
 from ngramdb.lm.widened import Widened
+from ngramdb.tokens.vocabulary import WordList
 
 
 class Mixture(LanguageModel):

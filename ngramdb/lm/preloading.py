@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ngramdb._util.arrays import log10s
+from ngramdb.finished.hashed.building import hashed_model
+from ngramdb.finished.listing import FIRST_WORD_ID, Entries
 from ngramdb.lm.counted import CountedModel
-from ngramdb.lm.hashed.building import hashed_model
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.lm.stored import build_model, counted_parts
-from ngramdb.modelfiles.listing import FIRST_WORD_ID, Entries
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.imported import ImportedTables
 from ngramdb.storage.lookup.preloaded import Preloaded

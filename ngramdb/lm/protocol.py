@@ -15,10 +15,10 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, log10s
 from ngramdb.counting.windows import all_windows
-from ngramdb.lm.vocabulary import Vocabulary
 from ngramdb.results import log10
 from ngramdb.tokens.symbols import START_ID, STOP, UNKNOWN, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Text, Tokenizer
+from ngramdb.tokens.vocabulary import Vocabulary
 
 Derived = TypeVar("Derived")
 Ngram = tuple[int, ...]  # token ids, without padding

@@ -9,13 +9,14 @@ from ngramdb.lm.imported import ImportedModel
 from ngramdb.lm.mixture import Mixture, parts_of
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.vocabulary import StoredVocabulary, Vocabulary
 from ngramdb.lm.widened import Widened
 from ngramdb.smoothing.cache import ADAPTED, CacheParameters
 from ngramdb.smoothing.registry import estimator_named
 from ngramdb.storage.lookup.base import Lookup, ModelRow
 from ngramdb.storage.lookup.imported import ImportedTables
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.lookup.vocabulary import StoredVocabulary
+from ngramdb.tokens.vocabulary import Vocabulary
 
 
 def language_model(lookup: Lookup, spec: ModelSpec) -> LanguageModel:

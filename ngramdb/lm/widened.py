@@ -4,8 +4,8 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, IdCache
 from ngramdb.lm.protocol import LanguageModel, Ngram
-from ngramdb.lm.vocabulary import Vocabulary
 from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
+from ngramdb.tokens.vocabulary import Vocabulary
 
 
 class Widened(LanguageModel):

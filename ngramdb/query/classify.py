@@ -9,12 +9,12 @@ from ngramdb._util.arrays import Array, distinct, group_starts, log10s
 from ngramdb.counting.windows import all_windows
 from ngramdb.errors import InputError
 from ngramdb.lm.classes import Classes
-from ngramdb.lm.vocabulary import OOV
 from ngramdb.messages import few, option, warn
 from ngramdb.query.batch import Batch
 from ngramdb.results import Accuracy, Classification, ClassReport, ClassScore
 from ngramdb.tokens.symbols import STOP_ID
 from ngramdb.tokens.tokenizer import Text
+from ngramdb.tokens.vocabulary import OOV
 
 PRIORS = ("documents", "uniform")
 NO_LABEL = ""  # in a confusion matrix, where no class could be chosen

@@ -14,13 +14,13 @@ from ngramdb._util.threads import overlapped
 from ngramdb.errors import ModelError
 from ngramdb.inputs.texts import Texts, as_many, running_text
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.vocabulary import OOV
 from ngramdb.messages import option
 from ngramdb.query.batch import Batch, require_text
 from ngramdb.query.documents import Documents
 from ngramdb.results import Perplexity, ProgressCallback
 from ngramdb.settings import MAX_ORDER
 from ngramdb.tokens.tokenizer import Text
+from ngramdb.tokens.vocabulary import OOV
 
 _LEAD_RUNS = 4 * MAX_ORDER  # enough for a context, though some runs may give no token
 

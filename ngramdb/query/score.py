@@ -9,12 +9,12 @@ import numpy as np
 from ngramdb._util.arrays import Array, log10s
 from ngramdb.counting.windows import all_windows
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.vocabulary import OOV
 from ngramdb.query.batch import Batch
 from ngramdb.query.documents import Documents
 from ngramdb.results import Score, TokenScore
 from ngramdb.tokens.symbols import STOP_ID
 from ngramdb.tokens.tokenizer import Text
+from ngramdb.tokens.vocabulary import OOV
 
 
 def score_batch(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramdb._util.arrays import Array, distinct, group_starts
-from ngramdb.modelfiles.hashing import MURMUR_FACTOR
+from ngramdb.finished.hashed.keys import MURMUR_FACTOR
 
 _BASE = 0x9E3779B97F4A7C15  # odd, so that it has an inverse modulo 2^64
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ngramdb._util.arrays import Array
+from ngramdb._util.arrays import Array, group_sums
 
 Numbers = Any  # a number, or an array with one for each query
 
@@ -63,3 +63,12 @@ def by_count(table: Sequence[float] | Array, count: Numbers) -> Numbers:
     if isinstance(table, np.ndarray) and table.ndim > 1:  # each entry is a column, by model
         return np.choose(count, table, mode="clip")
     return np.take(table, count, mode="clip")
+
+
+def summary_terms(counts: Array) -> Array:
+    """What each count adds to its context's total, followers, once and twice."""
+    return np.array([counts, counts > 0, counts == 1, counts == 2])
+
+
+def summaries(counts: Array, starts: Array) -> Array:
+    return group_sums(summary_terms(counts), starts)

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import ngramdb
+from ngramdb.finished.hashed.model import HashedModel
 from ngramdb.lm.counted import CountedModel
-from ngramdb.lm.hashed.model import HashedModel
 
 _PIECES = [
     *"aab  \n\t\r\x0b\x1c\x1a\xa0\xadéİ",

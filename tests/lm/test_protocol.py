@@ -14,10 +14,10 @@ from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.lm.store_handle import StoreHandle
-from ngramdb.lm.vocabulary import WordList
 from ngramdb.query.classify import classify_batch
 from ngramdb.storage.database import Database
 from ngramdb.tokens.symbols import START_ID, STOP_ID
+from ngramdb.tokens.vocabulary import WordList
 from ngramdb.tokens.whitespace import Whitespace
 
 

@@ -2,14 +2,13 @@
 
 import weakref
 from abc import ABC, abstractmethod
-from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ngramdb._util.arrays import Array, group_sums
+from ngramdb._util.arrays import Array
 from ngramdb.results import SavedParameters
 from ngramdb.settings import Settings
 from ngramdb.smoothing.counts import CountsOfCounts, Level
@@ -139,26 +138,6 @@ class Lookup(ABC):
         found = self.followers(model, np.array(context, np.int32)[:, None], adjusted)
         best = np.argsort(-found.counts)[:limit]
         return found.ids[best], found.counts[best]
-
-
-def last_with_prefix(prefix: str) -> str:
-    """The end of the range, in text order, of the strings that start so."""
-    return prefix + chr(0x10FFFF) * 8
-
-
-def with_prefix(ids: Array, text_of: Callable[[int], str], prefix: str) -> Array:
-    """Of ids that are in text order, those whose text starts so."""
-    start = bisect_left(ids.data, prefix, key=text_of)
-    return ids[start : bisect_left(ids.data, last_with_prefix(prefix), key=text_of)]
-
-
-def summary_terms(counts: Array) -> Array:
-    """What each count adds to its context's total, followers, once and twice."""
-    return np.array([counts, counts > 0, counts == 1, counts == 2])
-
-
-def summaries(counts: Array, starts: Array) -> Array:
-    return group_sums(summary_terms(counts), starts)
 
 
 class CommonestFollowers:

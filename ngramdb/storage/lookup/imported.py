@@ -12,8 +12,8 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
-from ngramdb.modelfiles.hashing import ngram_keys, word_keys
-from ngramdb.modelfiles.listing import LARGEST_LOG, Entries
+from ngramdb.finished.hashed.keys import ngram_keys, word_keys
+from ngramdb.finished.listing import LARGEST_LOG, Entries
 from ngramdb.storage import bulk
 from ngramdb.storage.damage import damaged
 from ngramdb.storage.layout import schema

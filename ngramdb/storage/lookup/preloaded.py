@@ -9,10 +9,11 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb.results import SavedParameters
 from ngramdb.smoothing.counts import CountsOfCounts, Level
-from ngramdb.storage.lookup.base import CommonestFollowers, Followers, Lookup, ModelRow, with_prefix
+from ngramdb.storage.lookup.base import CommonestFollowers, Followers, Lookup, ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.trie import Trie
 from ngramdb.tokens.symbols import NO_ID
+from ngramdb.tokens.vocabulary import with_prefix
 
 
 class Preloaded(Lookup):

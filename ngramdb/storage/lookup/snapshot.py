@@ -17,22 +17,16 @@ from ngramdb.messages import option
 from ngramdb.results import SavedParameters
 from ngramdb.settings import MAX_ORDER
 from ngramdb.smoothing.cache import ADAPTED, CacheParameters
-from ngramdb.smoothing.counts import LARGEST_TALLIED, CountsOfCounts, Level
+from ngramdb.smoothing.counts import LARGEST_TALLIED, CountsOfCounts, Level, summaries
 from ngramdb.smoothing.registry import ESTIMATORS
 from ngramdb.storage import bulk
 from ngramdb.storage.connection import Connection, patiently
 from ngramdb.storage.damage import checksum, damaged
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import read_settings
-from ngramdb.storage.lookup.base import (
-    CommonestFollowers,
-    Followers,
-    Lookup,
-    ModelRow,
-    last_with_prefix,
-    summaries,
-)
+from ngramdb.storage.lookup.base import CommonestFollowers, Followers, Lookup, ModelRow
 from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN_ID
+from ngramdb.tokens.vocabulary import last_with_prefix
 
 _VARIABLES = [f"v{n}" for n in range(MAX_ORDER + 1)]
 _IMPOSSIBLE_COUNTS = "an n-gram's count doesn't fit the total of its context"

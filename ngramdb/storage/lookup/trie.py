@@ -12,8 +12,8 @@ import numpy as np
 from ngramdb._util.arrays import TOKEN_BITS, Array, group_starts, narrowed, paired, ranges
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.windows import continuing
-from ngramdb.smoothing.counts import Level
-from ngramdb.storage.lookup.base import Followers, summaries
+from ngramdb.smoothing.counts import Level, summaries
+from ngramdb.storage.lookup.base import Followers
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.tokens.symbols import NO_ID
 

@@ -12,8 +12,8 @@ from ngramdb._util.threads import read_ahead
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
 from ngramdb.errors import ModelError
+from ngramdb.finished.listing import NgramListing
 from ngramdb.messages import few, warn
-from ngramdb.modelfiles.listing import NgramListing
 from ngramdb.settings import Resources
 from ngramdb.storage import bulk
 from ngramdb.storage.layout import schema

@@ -11,8 +11,8 @@ from ngramdb.errors import ModelError, SourceError
 from ngramdb.messages import option
 from ngramdb.results import OUTCOMES, Changes
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.lookup.base import last_with_prefix
 from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.tokens.vocabulary import last_with_prefix
 
 
 @dataclass(frozen=True, slots=True)

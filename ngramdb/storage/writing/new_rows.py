@@ -13,11 +13,10 @@ import sqlalchemy as sa
 from ngramdb._util.arrays import Array, group_starts
 from ngramdb.counting.delta import Delta
 from ngramdb.counting.rows import Rows
-from ngramdb.smoothing.counts import LARGEST_TALLIED
+from ngramdb.smoothing.counts import LARGEST_TALLIED, summaries
 from ngramdb.storage import bulk
 from ngramdb.storage.damage import damaged
 from ngramdb.storage.layout import schema
-from ngramdb.storage.lookup.base import summaries
 from ngramdb.storage.lookup.snapshot import Snapshot
 
 TableRows = tuple[sa.Table, Rows]

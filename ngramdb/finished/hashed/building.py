@@ -1,0 +1,60 @@
+"""Putting a list of n-grams into hash tables in memory."""
+
+from collections import defaultdict
+from itertools import groupby
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, distinct, group_starts, log10s
+from ngramdb.finished.formats.probing import HashTables, bucket_type
+from ngramdb.finished.hashed.hash_table import ABSENT, buckets, built, find_slots
+from ngramdb.finished.hashed.keys import ngram_keys, word_keys
+from ngramdb.finished.hashed.model import HashedModel
+from ngramdb.finished.listing import FIRST_WORD_ID, NgramListing
+from ngramdb.tokens.symbols import RESERVED, STOP_ID
+from ngramdb.tokens.tokenizer import Tokenizer
+
+
+def hashed_model(
+    listing: NgramListing, tokenizer: Tokenizer, floats: str = "<f4", complete: bool = False
+) -> HashedModel:
+    """As KenLM does, it adds the prefixes and suffixes that a listing lacks, unless `complete`."""
+    words, order = [*RESERVED, *listing.words], listing.order
+    unigrams = np.zeros(len(words), bucket_type(1, order, floats))
+    gaps: dict[int, list[Array]] = defaultdict(list)
+    orders = [unigrams]
+    orders += [built(np.empty(0, bucket_type(n, order, floats))) for n in range(2, order + 1)]
+    for n, blocks in groupby(listing.entries(), lambda entries: len(entries.ngrams)):
+        parts = []
+        for ngrams, probs, backoffs in blocks:
+            if n == 1:
+                unigrams[ngrams[0] - 1] = buckets(unigrams.dtype, probs, backoffs)
+            else:
+                parts.append(buckets(orders[n - 1].dtype, ngram_keys(ngrams - 1), probs, backoffs))
+                gaps[n - 1] += [] if complete else _absent_ends(ngrams, orders)
+        if parts:
+            orders[n - 1] = built(np.concatenate(parts, dtype=parts[0].dtype))
+    counts = [len(words), *(int(np.count_nonzero(table["key"])) for table in orders[1:])]
+    model = HashedModel(HashTables(counts, word_keys(words), lambda: words, orders), tokenizer)
+    for n in range(order - 1, 1, -1):
+        if gaps[n]:
+            ngrams, _ = distinct(np.hstack(gaps[n]))
+            gaps[n - 1] += _absent_ends(ngrams, orders)
+            own_ids = np.where(ngrams > STOP_ID, ngrams - 1 + FIRST_WORD_ID, ngrams)
+            probs = np.minimum(log10s(model.probabilities(own_ids)[0]), 0)
+            table = orders[n - 1]
+            added = buckets(table.dtype, ngram_keys(ngrams - 1), probs, np.zeros(len(probs)))
+            orders[n - 1] = built(np.append(table[table["key"] != 0], added))
+    return model
+
+
+def _absent_ends(ngrams: Array, orders: list[Array]) -> list[Array]:
+    """The prefixes and suffixes that the order below lacks. Every word has a unigram."""
+    absent = []
+    if len(ngrams) > 2:
+        prefixes = ngrams[:-1]
+        for ends in prefixes.take(group_starts(prefixes), axis=1), ngrams[1:]:
+            missing = find_slots(orders[len(ends) - 1], ngram_keys(ends - 1)) == ABSENT
+            if missing.any():
+                absent.append(ends[:, missing])
+    return absent

@@ -1,0 +1,141 @@
+"""Dropping n-grams from a trie: the rare ones, or those that are missed least.
+
+Each n-gram gets a priority, which its prefix and suffix then share, so that they stay whenever it
+does. Unigrams always stay.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+from ngramdb._util.progress import ProgressMeter
+from ngramdb.finished.columns import Column
+from ngramdb.finished.revised_counts import hand_down, trust
+from ngramdb.finished.trie import Block, NgramTrie
+
+Priorities = dict[int, Column]  # by order, from 2 up
+Costs = Callable[[int, Block, Array], Array]  # of a block of n-grams that have these priorities
+
+_NEVER_ZERO = 1e-12
+
+
+def by_counts(trie: NgramTrie, thresholds: Sequence[int], meter: ProgressMeter) -> NgramTrie:
+    """Keep the n-grams that have at least their order's count."""
+
+    def is_common(n: int, block: Block) -> Array:
+        return trie.orders[n - 1].counts[block.rows] >= thresholds[n - 1]
+
+    return _subtrie(trie, _priorities(trie, is_common, meter))
+
+
+def by_threshold(trie: NgramTrie, threshold: float, meter: ProgressMeter) -> NgramTrie:
+    """SRILM's rule: drop an n-gram if that raises the perplexity by less than this fraction."""
+
+    def matters(n: int, block: Block) -> Array:
+        return relative_entropy(trie, n, block) >= math.log1p(threshold)
+
+    return _subtrie(trie, _priorities(trie, matters, meter))
+
+
+def to_budget(trie: NgramTrie, budget: int, costs: Costs, meter: ProgressMeter) -> NgramTrie:
+    """Keep the n-grams that would be missed most, as many as the budget pays for."""
+
+    def expected_loss(n: int, block: Block) -> Array:
+        return np.asarray(relative_entropy(trie, n, block) * trust(trie, n, block))
+
+    priorities = _priorities(trie, expected_loss, meter)
+    if (margin := _margin(trie, priorities, budget, costs)) is None:
+        return trie
+    # Ties get what is left in the trie's order, in which prefixes and suffixes come first.
+    least, budget = margin
+    kept = {n: trie.workspace.column(bool) for n in priorities}
+    for n, column in priorities.items():
+        for block in trie.orders[n - 1].blocks():
+            priority = column[block.rows]
+            bits = priority.view(np.uint32)
+            spent = np.cumsum(costs(n, block, priority) * (bits == least))
+            kept[n].append((bits > least) | ((bits == least) & (spent <= budget)))
+            budget -= int(spent[-1])
+    hand_down(trie, kept)
+    return _subtrie(trie, kept)
+
+
+def _margin(
+    trie: NgramTrie, priorities: Priorities, budget: int, costs: Costs
+) -> tuple[int, int] | None:
+    """The bits of the priority at which the budget runs out, and what is left for it; or None.
+
+    The bits of a float that is not negative sort as it does. One pass finds the upper 16 of them,
+    and another the rest.
+    """
+    least = 0
+    for shift in 16, 0:
+        totals = np.zeros(1 << 16)
+        for n, column in priorities.items():
+            for block in trie.orders[n - 1].blocks():
+                priority = column[block.rows]
+                bits = priority.view(np.uint32).astype(np.int64) >> shift
+                inside = bits >> 16 == least
+                totals += np.bincount(
+                    bits[inside] & 0xFFFF, costs(n, block, priority)[inside], 1 << 16
+                )
+        if totals.sum() <= budget:
+            return None
+        spent = np.append(0, np.cumsum(totals[::-1]))
+        afforded = int(spent.searchsorted(budget, "right")) - 1
+        least, budget = least << 16 | 0xFFFF - afforded, budget - int(spent[afforded])
+    return least, budget
+
+
+def relative_entropy(trie: NgramTrie, n: int, block: Block) -> Array:
+    """What the model loses if one n-gram is dropped, after Stolcke (1998), section 3."""
+    lower = trie.orders[n - 2]
+    p, q = trie.orders[n - 1].probs[block.rows], lower.probs.take(block.suffixes)
+    left, room = (block.spread(np.maximum(block.rest(each), _NEVER_ZERO)) for each in (p, q))
+    before, after = left / room, (left + p) / (room + q)  # the context's back-off weight
+    with np.errstate(divide="ignore", invalid="ignore"):
+        change = np.where(p > 0, p * np.log(q * after / p), 0) + left * np.log(after / before)
+        loss = -lower.shares.take(block.parents) * change
+    return np.where(loss > 0, loss, 0)
+
+
+def _priorities(
+    trie: NgramTrie, own: Callable[[int, Block], Array], meter: ProgressMeter
+) -> Priorities:
+    orders = range(2, len(trie.orders) + 1)
+    priorities = {n: trie.workspace.column(np.float32) for n in orders}
+    meter.expect(sum(trie.sizes[1:]))
+    for n in orders:
+        for block in trie.orders[n - 1].blocks():
+            priorities[n].append(own(n, block))
+            meter.advance(len(block.parents))
+    for n in reversed(orders[1:]):
+        for block in trie.orders[n - 1].blocks():
+            priority = priorities[n][block.rows]
+            priorities[n - 1].combine(np.maximum, block.parents, priority)
+            priorities[n - 1].combine(np.maximum, block.suffixes, priority)
+    return priorities
+
+
+def _subtrie(trie: NgramTrie, wanted: Priorities) -> NgramTrie:
+    """The n-grams whose priority is above 0, with their probabilities and new back-off weights."""
+    pruned = NgramTrie(trie.workspace, trie.words, len(trie.orders))
+    pruned.orders[0], new_rows = trie.orders[0], None
+    for n, column in wanted.items():
+        old, new, rows = trie.orders[n - 1], pruned.orders[n - 1], trie.workspace.column(np.int64)
+        for block in old.blocks():
+            kept = column[block.rows] > 0
+            rows.append(len(new) + np.cumsum(kept) - 1)
+            if kept.any():
+                parents, suffixes = block.parents[kept], block.suffixes[kept]
+                if new_rows is not None:
+                    parents, suffixes = new_rows.take(parents), new_rows.take(suffixes)
+                new.append(parents, old.last_words(block)[kept], suffixes)
+                new.probs.append(old.probs[block.rows][kept])
+                new.shares.append(old.shares[block.rows][kept])
+                new.counts.append(old.counts[block.rows][kept])
+        new_rows = rows
+    pruned.renormalise()
+    return pruned

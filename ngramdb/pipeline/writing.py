@@ -1,0 +1,120 @@
+"""Scoring a table into a new one."""
+
+import copy
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import chain, islice
+
+from ngramdb._util.batches import batches
+from ngramdb._util.outfiles import Guard, not_an_input, output_file
+from ngramdb._util.progress import ProgressMeter
+from ngramdb._util.threads import overlapped
+from ngramdb.errors import require
+from ngramdb.inputs.corpus import Corpus
+from ngramdb.inputs.formats.arrow import ArrowReader, pyarrow
+from ngramdb.inputs.formats.reader import reader_for
+from ngramdb.inputs.records import ArrowRow, Record, record_error, with_row
+from ngramdb.inputs.texts import Texts, as_many, paths_of
+from ngramdb.messages import option, warn
+from ngramdb.outputs.registry import writer_for
+from ngramdb.outputs.writer import columns_of, row_of
+from ngramdb.pipeline.band import Band
+from ngramdb.results import ProgressCallback, Score, Written
+from ngramdb.settings import StrPath
+from ngramdb.tokens.tokenizer import Text
+
+_PARTITION = re.compile(r"[/\\](\w+)=[^/\\]*[/\\][^/\\]*\.parquet$")
+_BATCH_BYTES = 3_000_000  # of whole rows
+
+
+def write_scores(
+    scores: Callable[[list[Record]], list[Score]],
+    texts: Texts,
+    out: StrPath,
+    guard: Guard,
+    column: str,
+    band: Band,
+    jobs: int,
+    progress: ProgressCallback | None,
+) -> Written:
+    """The records that lie in the band, whole and in order, each with its perplexity."""
+    require(column.strip(), f"{option('add_column')} must not be empty")
+    new_writer, many = writer_for(out), as_many(texts)
+    meter, written = ProgressMeter(progress, "scoring", None, "records"), 0
+
+    def score(records: list[Record]) -> tuple[list[Record], list[Score]]:
+        return records, scores(records)
+
+    with ExitStack() as stack:
+        file = stack.enter_context(output_file(out, guard, not_an_input(paths_of(many))))
+        records = _whole_records(many, column)
+        head = list(islice(records, 1))
+        writer = stack.enter_context(
+            closing(new_writer(file, column, head[0] if head else _blank(many)))
+        )
+        for batch, results in overlapped(
+            score, batches(chain(head, records), _Weigher(), _BATCH_BYTES), jobs
+        ):
+            pairs = zip(batch, (result.perplexity for result in results), strict=True)
+            passing = [pair for pair in pairs if pair[1] in band]
+            writer.write(passing)
+            written += len(passing)
+            meter.advance(len(batch))
+        writer.finish()
+    return Written(os.fspath(out), meter.done, written)
+
+
+def _whole_records(many: Iterable[Text | Record], column: str) -> Iterator[Record]:
+    if isinstance(many, Corpus):
+        many = copy.copy(many)
+        many.options = replace(many.options, whole_rows=True)
+        found = (_PARTITION.search(file.name or "") for file in many.files if file.in_folder)
+        if partition := next(filter(None, found), None):
+            warn(
+                f"the column {partition[1]!r} is only in the folders' names, so it is not written; "
+                "score each of them into a folder of the same name"
+            )
+    checked = None
+    for number, item in enumerate(many, 1):
+        require(
+            isinstance(item, str | Record), "only strings and records can be written as a table"
+        )
+        record = item if isinstance(item, Record) else Record(str(item), "the texts", number)
+        row = row_of(record)
+        layout = row.batch if isinstance(row, ArrowRow) else columns_of(record)
+        if layout is not checked and column in columns_of(record):
+            raise record_error(
+                record,
+                f"there is a column {column!r} already; name another with {option('add_column')}",
+            )
+        checked = layout
+        yield record
+
+
+def _blank(many: Iterable[Text | Record]) -> Record:
+    """What stands for the first record of an input that has none. An empty shard has a schema."""
+    record = Record("", "", 0)
+    if isinstance(many, Corpus) and many.files:
+        with reader_for(many.files[0], many.options) as reader:
+            if isinstance(reader, ArrowReader):
+                return with_row(
+                    record, ArrowRow(pyarrow().RecordBatch.from_pylist([], reader.schema), 0)
+                )
+    return record
+
+
+class _Weigher:
+    """The bytes that a record keeps in memory, its other columns included."""
+
+    def __init__(self) -> None:
+        self._batch, self._row_bytes = None, 0
+
+    def __call__(self, record: Record) -> int:
+        if not isinstance(row := row_of(record), ArrowRow):
+            return 400 + 2 * len(record.raw or record.text)
+        if row.batch is not self._batch:
+            self._batch, self._row_bytes = row.batch, row.batch.nbytes // len(row.batch)
+        return 400 + len(record.text) + self._row_bytes

@@ -1,0 +1,1 @@
+"""Fitting parameters on held-out text, and comparing estimators on it."""

@@ -1,0 +1,64 @@
+"""Verifying a store by counting its kept text again."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+
+from ngramdb._util.progress import ProgressMeter
+from ngramdb.counting.delta import Delta
+from ngramdb.errors import DamageError
+from ngramdb.results import Verdict
+from ngramdb.storage.audit import count_problems, file_problems, import_problems
+from ngramdb.storage.database import Database
+from ngramdb.storage.lookup.base import ModelRow
+from ngramdb.storage.lookup.kept_text import texts_of, unpacked
+from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.writing.token_ids import TokenIds
+from ngramdb.tokens.digest import TextDigest
+from ngramdb.updates.recount import ModelChunk, count_into
+from ngramdb.updates.workers import Workers
+
+_MAX_PROBLEMS = 20  # for the file, and for each model
+
+
+def check(database: Database, workers: Workers) -> Verdict:
+    """Damage that stops the check is its last problem."""
+    problems: list[str] = []
+    try:
+        with database.snapshot() as snapshot:
+            problems += islice(file_problems(snapshot), _MAX_PROBLEMS)
+            tokens = sum(model.tokens for model in snapshot.models.values())
+            meter = ProgressMeter(workers.progress, "checking", tokens, "tokens")
+            for model in snapshot.models.values():
+                found = islice(_model_problems(snapshot, model, workers, meter), _MAX_PROBLEMS)
+                problems += (f"model {model.name!r}: {problem}" for problem in found)
+    except DamageError as error:
+        problems.append(str(error))
+    return Verdict(not problems, problems)
+
+
+def _model_problems(
+    snapshot: Snapshot, model: ModelRow, workers: Workers, meter: ProgressMeter
+) -> Iterator[str]:
+    if model.imported_order:
+        yield from import_problems(snapshot, model)
+        return
+    try:
+        snapshot.saved_parameters(model)
+    except DamageError as error:
+        yield str(error)
+    altered = []
+
+    def chunks() -> Iterator[ModelChunk]:
+        for text, *recorded in texts_of(snapshot.connection, model.id):
+            digest = TextDigest()
+            for chunk in unpacked(snapshot.connection, [text]):
+                digest.add(chunk)
+                yield model.id, chunk
+            if recorded != [digest.sha256, digest.sentences, digest.words]:
+                altered.append(f"the kept text with sha256 {recorded[0]} doesn't match its record")
+
+    with closing(Delta(snapshot.settings.order, workers.resources)) as delta:
+        count_into(delta, 1, chunks(), TokenIds(snapshot, workers.resources), workers, meter)
+        yield from altered
+        yield from count_problems(snapshot, model, delta)

@@ -1,0 +1,73 @@
+"""Making a list of counts fit its store, before it is counted."""
+
+import math
+from collections.abc import Iterator
+
+from ngramdb._util.arrays import Array
+from ngramdb.counting.completeness import missing_counts
+from ngramdb.counting.rows import Rows
+from ngramdb.errors import InputError
+from ngramdb.messages import option, warn
+from ngramdb.settings import SMOOTHING_FOR_CUT_LISTS, Resources
+from ngramdb.storage.writing.token_ids import TokenIds
+from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.tokens.chunks import Chunk
+from ngramdb.tokens.digest import TextDigest
+from ngramdb.tokens.symbols import START_ID, STOP_ID
+from ngramdb.updates.reading import TokenizedFile, TokenizedText
+
+_ROWS_PER_CHUNK = 50_000
+
+
+def complete_count_list(
+    transaction: Transaction, tokenized: TokenizedFile, part: TokenizedText, resources: Resources
+) -> None:
+    """Refuse a list of another order, and add what it lacks. A new store may take its order."""
+    if transaction.order_is_open:
+        transaction.set_order(part.counts_order)
+    order, token_ids = transaction.settings.order, TokenIds(transaction, resources)
+    least_count = math.inf  # at the highest order
+
+    def listed() -> Iterator[Rows]:
+        nonlocal least_count
+        for chunk in map(Chunk.unpack, tokenized.blobs(part)):
+            ids = token_ids.encode(chunk)
+            for indices, counts in chunk.rows():
+                rows = Rows(ids.take(indices), counts[None])
+                if len(indices) == part.counts_order:
+                    _require_order(rows.keys, order, tokenized)
+                    least_count = min(least_count, counts.min())
+                if len(indices) <= order:
+                    yield rows
+
+    filled, added = 0, []
+    for missing in missing_counts(listed(), order, resources):
+        filled += len(missing)
+        for start in range(0, len(missing), _ROWS_PER_CHUNK):
+            rows = missing[start : start + _ROWS_PER_CHUNK]
+            ngrams = zip(*(token_ids.texts(ids) for ids in rows.keys), strict=True)
+            chunk = Chunk.of_counts(list(zip(ngrams, rows.values[0].tolist(), strict=True)))
+            added.append(tokenized.spool.append(chunk.pack()))
+    if filled:
+        part.extents += added
+        digest = TextDigest()
+        for chunk in map(Chunk.unpack, tokenized.blobs(part)):
+            digest.add(chunk)
+        part.sentences, part.words, part.sha256 = digest.sentences, digest.words, digest.sha256
+        warn(f"{tokenized.file}: filled in {filled:,} shorter n-gram(s) from the longer ones")
+    if least_count > 1:
+        warn(
+            f"{tokenized.file} has no count of 1, so it was cut off and Kneser-Ney's discounts "
+            f"don't apply; query it with {option('smoothing', SMOOTHING_FOR_CUT_LISTS)}"
+        )
+
+
+def _require_order(longest: Array, order: int, tokenized: TokenizedFile) -> None:
+    # A corpus of short sentences has no longer n-grams to list.
+    are_whole_sentences = ((longest[0] == START_ID) & (longest[-1] == STOP_ID)).all()
+    if len(longest) > order or (len(longest) < order and not are_whole_sentences):
+        raise InputError(
+            f"{tokenized.file} has counts up to order {len(longest)}, but the store's order is "
+            f"{order}; a count file must have the store's order (if it is a stray, leave it out "
+            f"with {option('exclude')})"
+        )

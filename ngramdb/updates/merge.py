@@ -1,0 +1,69 @@
+"""Taking in the sources of other stores."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import groupby
+
+from ngramdb.errors import require
+from ngramdb.messages import few, warn
+from ngramdb.results import Changes
+from ngramdb.settings import StrPath
+from ngramdb.storage.database import Database
+from ngramdb.storage.lookup.imported import ImportedTables
+from ngramdb.storage.lookup.kept_text import kept_chunks
+from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.requested import RequestedSettings, require_same
+from ngramdb.storage.writing.ledger import Ledger, entries
+from ngramdb.storage.writing.token_ids import fixed_vocabulary
+from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.updates.importing import keep_import
+from ngramdb.updates.recount import update_counts
+from ngramdb.updates.workers import Workers
+
+
+def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: Workers) -> Changes:
+    """Their kept text is copied as it is, and counted again."""
+    require(paths, "give at least one store to merge")
+    with closing(Database(paths[0])) as first, first.snapshot() as snapshot:
+        settings = snapshot.settings
+        vocab = tuple(fixed_vocabulary(snapshot.connection)) if settings.fixed_vocab else None
+    defaults = RequestedSettings.like(settings, vocab)
+    with database.transaction(defaults) as transaction:
+        ledger = Ledger(transaction)
+        for path in paths:
+            with closing(Database(path)) as other, other.snapshot() as snapshot:
+                require_same(
+                    transaction.settings, database.path, snapshot.settings, f"{other.path} has"
+                )
+                _warn_of_other_rules(transaction, snapshot)
+                _take_sources(transaction, ledger, snapshot, update, workers)
+        return update_counts(transaction, ledger, workers)
+
+
+def _take_sources(
+    transaction: Transaction, ledger: Ledger, snapshot: Snapshot, update: bool, workers: Workers
+) -> None:
+    sources = entries(snapshot.connection, "", prefix=True)
+    for name, group in groupby(sources, lambda entry: entry.name):
+        labels = {entry.model: entry for entry in group}
+        for labelling in {entry.labelling for entry in labels.values() if update}:
+            ledger.drop_lost_labels(name, labelling, labels, update)
+        for entry in labels.values():
+            if (row := snapshot.models[entry.model]).imported_order:
+                listing = ImportedTables(snapshot, row)
+                keep_import(transaction, ledger, entry, listing, update, workers)
+            else:
+                chunks = kept_chunks(snapshot.connection, entry.text)
+                ledger.record(entry, chunks, update)
+
+
+def _warn_of_other_rules(transaction: Transaction, other: Snapshot) -> None:
+    """Kept text is never tokenised again, so it keeps the spelling of the store that read it."""
+    if other.settings.token_rules < transaction.settings.token_rules:
+        words = other.texts(other.vocabulary([model.id for model in other.models.values()]))
+        lowered = other.settings.lowercase
+        if odd := [word for word in words if word == "<UNK>" or (lowered and "i\u0307" in word)]:
+            warn(
+                f"{other.path} was created under older rules for tokens, and spells some otherwise "
+                f"than this store reads them: {few(odd)}; ingest its files again to join them"
+            )

@@ -1,0 +1,109 @@
+"""The second stage of every write: kept text to a delta, and the delta to the tables."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+from ngramdb._util.batches import batches
+from ngramdb._util.progress import ProgressMeter
+from ngramdb.counting.delta import Delta, count_batch
+from ngramdb.counting.windows import with_history
+from ngramdb.results import Changes
+from ngramdb.storage.lookup.kept_text import texts_of, unpacked
+from ngramdb.storage.writing.apply import apply, update_totals
+from ngramdb.storage.writing.imports import delete_import
+from ngramdb.storage.writing.ledger import Ledger, PendingTexts
+from ngramdb.storage.writing.token_ids import TokenIds
+from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.tokens.chunks import Chunk
+from ngramdb.updates.workers import Workers
+
+ModelChunk = tuple[int, Chunk]  # after the id of its model
+
+
+def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) -> Changes:
+    """Bring the counts into line with the ledger."""
+    pending = ledger.pending()
+    counted = {model: work for model, work in pending.items() if model not in ledger.imported}
+    meter = ProgressMeter(workers.progress, "counting", ledger.tokens_pending(pending), "tokens")
+    token_ids = TokenIds(transaction, workers.resources)
+    gone = _recount(transaction, counted, token_ids, workers, meter)
+    for model, work in pending.items():
+        for text in work.removed:
+            ledger.discard(text)
+        if model in counted:
+            update_totals(transaction, model, work.growth)
+        elif not texts_of(transaction.connection, model):
+            gone.append(delete_import(transaction, model))
+        if not work.added:
+            ledger.forget_if_unused(model)
+    if not transaction.settings.fixed_vocab:
+        for tokens in gone:
+            token_ids.forget_unused(tokens)
+    transaction.only_adds = len(counted) == len(pending) and all(
+        work.growth for work in pending.values()
+    )
+    return ledger.report()
+
+
+def _recount(
+    transaction: Transaction,
+    pending: dict[int, PendingTexts],
+    token_ids: TokenIds,
+    workers: Workers,
+    meter: ProgressMeter,
+) -> list[Array]:
+    """Returns the ids of the tokens that some model has lost."""
+    added = [(model, text) for model, work in pending.items() for text in work.added]
+    removed = [(model, text) for model, work in pending.items() for text in work.removed]
+    if not (added or removed):
+        return []
+    with closing(Delta(transaction.settings.order, workers.resources)) as delta:
+        for sign, texts in (1, added), (-1, removed):
+            chunks = (
+                (model, chunk)
+                for model, text in texts
+                for chunk in unpacked(transaction.connection, [text])
+            )
+            count_into(delta, sign, chunks, token_ids, workers, meter)
+        token_ids.drop_cache()
+        writing = ProgressMeter(workers.progress, "writing", delta.estimate(), "n-grams")
+        return apply(transaction, {model for model, _ in added + removed}, delta, writing.advance)
+
+
+def count_into(
+    delta: Delta,
+    sign: int,
+    chunks: Iterable[ModelChunk],
+    token_ids: TokenIds,
+    workers: Workers,
+    meter: ProgressMeter,
+) -> None:
+    """Add whole texts to a delta, or with a sign of -1 take them away."""
+
+    def stream() -> Iterator[Array]:
+        for group in batches(
+            chunks, lambda item: item[1].footprint(), workers.resources.memory // 24
+        ):
+            texts = [item for item in group if item[1].counts is None]
+            count_files = [item for item in group if item[1].counts is not None]
+            for model, chunk in count_files:
+                ids = token_ids.encode(chunk)
+                for keys, counts in chunk.rows():
+                    delta.add_counts(model, ids.take(keys), sign * counts)
+            if texts:
+                joined = Chunk.join([chunk for _, chunk in texts])
+                models = np.repeat(
+                    [model for model, _ in texts], [len(c.indices) for _, c in texts]
+                )
+                meter.advance(len(models))
+                yield np.array([token_ids.encode(joined).take(joined.indices), models], np.int32)
+
+    count = partial(count_batch, order=delta.order, sign=sign)
+    with closing(workers.map(count, with_history(stream(), delta.order, delta.batch_size))) as runs:
+        for of_batch in runs:
+            for run in of_batch:
+                delta.add_run(run)

@@ -1,0 +1,58 @@
+"""Taking sources out."""
+
+import os
+from collections.abc import Sequence
+
+from ngramdb.errors import SourceError, require
+from ngramdb.inputs.files import path_text
+from ngramdb.lm.spec import model_named
+from ngramdb.messages import few, warn
+from ngramdb.results import Changes
+from ngramdb.settings import StrPath
+from ngramdb.storage.database import Database
+from ngramdb.storage.writing.ledger import Entry, Ledger
+from ngramdb.updates.recount import update_counts
+from ngramdb.updates.workers import Workers
+
+
+def remove(
+    database: Database, names: Sequence[StrPath], model: str | None, workers: Workers
+) -> Changes:
+    """Without a model, a name goes from every model that has it."""
+    with database.transaction() as transaction:
+        assert transaction.before
+        model = model and model_named(transaction.before, model).name
+        ledger = Ledger(transaction)
+        dropped = [entry for name in names for entry in _matching(ledger, name, model)]
+        for entry in dropped:
+            ledger.drop(entry)
+        if twins := sorted({name for entry in dropped if (name := ledger.holder(entry.text))}):
+            warn(f"the same text still counts under other names: {few(twins)}")
+        return update_counts(transaction, ledger, workers)
+
+
+def remove_model(database: Database, model: str | None, workers: Workers) -> Changes:
+    """All of a model's sources, and its tuned parameters."""
+    with database.transaction() as transaction:
+        assert transaction.before
+        model = model_named(transaction.before, model).name
+        ledger = Ledger(transaction)
+        for entry in ledger.named("", prefix=True):
+            if entry.model == model:
+                ledger.drop(entry)
+        ledger.drop_parameters(model)
+        return update_counts(transaction, ledger, workers)
+
+
+def _matching(ledger: Ledger, given: StrPath, model: str | None) -> list[Entry]:
+    """The sources with this name, or else with this path or under this folder."""
+    require(os.fspath(given), "a source's name must not be empty")
+    for name in map(path_text, (os.fspath(given), os.path.abspath(given))):
+        found = ledger.named(name) + ledger.named(os.path.join(name, ""), prefix=True)
+        if found := [entry for entry in found if model in (None, entry.model)]:
+            return found
+    raise SourceError(
+        f"no source{f' of the model {model!r}' if model else ''} is named "
+        f"{path_text(os.fspath(given))} or lies under it, so nothing was removed; "
+        "the sources command lists them"
+    )
