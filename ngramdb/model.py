@@ -1,41 +1,34 @@
-"""The public face of a model."""
+"""`Model`, the public face of a language model. It documents the API, and hands the work on."""
 
-import math
 import os
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
-from itertools import chain, tee
-from numbers import Real
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import TypeVar, cast
 
-from ngramdb._util.arguments import finite_number, whole_number
-from ngramdb._util.outfiles import not_an_input, output_file
-from ngramdb._util.threads import overlapped
+from ngramdb._util.arguments import whole_number
 from ngramdb.errors import require
-from ngramdb.finished.exporter import export
+from ngramdb.finished.export_options import Pruning, export_format
+from ngramdb.finished.exporting import export
 from ngramdb.finished.formats.detect import model_format
-from ngramdb.finished.options import Pruning, export_format
-from ngramdb.inputs.records import Record
-from ngramdb.inputs.texts import DETAILED_BATCH_CHARS, Texts, as_many, growing_batches, paths_of
-from ngramdb.lm.adapted import AdaptedHandle
-from ngramdb.lm.file_handle import FileHandle
-from ngramdb.lm.handles import ModelHandle
-from ngramdb.lm.store_handle import stored
-from ngramdb.lm.stored import language_model
+from ngramdb.inputs.texts import (
+    Item,
+    Texts,
+    as_many,
+)
+from ngramdb.lm.handles import FixedHandle, ModelHandle
+from ngramdb.lm.origins import ModelFile
 from ngramdb.messages import option
-from ngramdb.pipeline.band import Band
-from ngramdb.pipeline.writing import write_scores
-from ngramdb.query import describe, probability
-from ngramdb.query.documents import Documents
-from ngramdb.query.explain import explain, vocab_size
+from ngramdb.pipeline import tasks
+from ngramdb.pipeline.running import run, run_paired
+from ngramdb.pipeline.writing import write_table
+from ngramdb.query import counts, probability
+from ngramdb.query.adapting import DocumentScorer
+from ngramdb.query.explain import explain
 from ngramdb.query.generate import Sampling, generate
-from ngramdb.query.novelty import known_sentences
-from ngramdb.query.perplexity import adapted_perplexity, batch_chars, perplexity, require_perplexity
+from ngramdb.query.perplexity import adapted_perplexity, perplexity
 from ngramdb.query.predict import predict
-from ngramdb.query.rescore import rescore
+from ngramdb.query.rescore import nbest_rows, rescore
 from ngramdb.query.score import score_batch
 from ngramdb.results import (
     Comparison,
@@ -54,13 +47,14 @@ from ngramdb.results import (
     Written,
 )
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath, threads
-from ngramdb.storage.guard import store_guard
+from ngramdb.smoothing.cache import CacheParameters
 from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.tokenizer import Text
-from ngramdb.tuning import chart, tune
-from ngramdb.tuning.compare import compare
+from ngramdb.tuning.adapting import reset_cache, tune_cache
+from ngramdb.tuning.compare import compare, compare_and_plot
+from ngramdb.tuning.tune import reset_tuning, tune
 
-Filtered = TypeVar("Filtered", bound=Text | Record)
+Filtered = TypeVar("Filtered", bound=Item)
 
 
 class Model:
@@ -74,35 +68,34 @@ class Model:
     """
 
     def __init__(self, handle: ModelHandle, adapt: bool = False) -> None:
-        self._handle, self._adapts = handle, adapt
-        self._document_handle = AdaptedHandle(handle) if adapt else handle
+        self._handle, self._origin, self._adapts = handle, handle.origin, adapt
 
     def __repr__(self) -> str:
         return f"<Model: {self._handle}{', adapting' if self._adapts else ''}>"
 
     @property
     def order(self) -> int:
-        """The length of the longest n-gram that it uses."""
+        """Return the length of the longest n-gram that the model uses."""
         return self._handle.order()
 
     @property
     def smoothing(self) -> str:
-        """The estimator's name."""
+        """Return the name of the model's estimator."""
         return self._handle.smoothing()
 
     @property
     def adapts(self) -> bool:
-        """Whether it learns from the document that it is reading."""
+        """Return whether the model learns from the document that it is reading."""
         return self._adapts
 
     @property
     def vocab_size(self) -> int:
-        """V: the number of tokens that can be predicted."""
+        """Return V, the number of tokens that the model can predict."""
         with self._handle.current() as model:
-            return vocab_size(model)
+            return model.vocab_size
 
     def adapting(self) -> "Model":
-        """Get the same model as `adapt=True` gives it, without loading anything again.
+        """Get a version of this model that adapts to documents, without loading anything again.
 
         Returns:
             A model that learns from the document that it is reading.
@@ -119,19 +112,15 @@ class Model:
             return model.vocabulary.decode(model.vocabulary.ids)
 
     def info(self) -> StoreInfo:
-        """Describe the model.
+        """Describe the model's settings, size and tuned parameters.
 
         Returns:
             What `Store.info` gives for it. A model file is shown as a store of format 0.
         """
-        if isinstance(self._handle, FileHandle):
-            return self._handle.info()
-        handle = stored(self._handle)
-        with handle.database.snapshot() as snapshot:
-            return describe.info(snapshot, [row for row, _ in handle.spec.models(snapshot)])
+        return self._origin.info()
 
     def count(self, ngram: Text) -> int:
-        """Look up a count.
+        """Count how often an n-gram occurs in the model's text.
 
         Args:
             ngram: From one token to as many as the store's order.
@@ -142,9 +131,9 @@ class Model:
         Raises:
             ParameterError: It has no tokens or too many, or the model is a mixture.
         """
-        handle = stored(self._handle)
-        with handle.database.snapshot() as snapshot:
-            return describe.count(snapshot, handle.spec, ngram)
+        stored = self._origin.stored()
+        with stored.database.snapshot() as snapshot:
+            return counts.count(snapshot, stored.spec, ngram)
 
     def top(
         self, k: int = 10, *, order: int | None = None, after: Text = "", before: Text = ""
@@ -152,7 +141,7 @@ class Model:
         """List the commonest n-grams.
 
         Args:
-            k: How many.
+            k: How many to list.
             order: Their length. By default the model's order, or one more than the tokens given.
             after: The tokens that they must start with.
             before: The tokens that they must end with.
@@ -163,13 +152,12 @@ class Model:
         Raises:
             ParameterError: The tokens given leave no room, or the model is a mixture.
         """
-        handle = stored(self._handle)
-        spec = replace(handle.spec, order=whole_number(order, "order")) if order else handle.spec
-        with handle.database.snapshot() as snapshot:
-            return describe.top(snapshot, spec, k, after, before)
+        stored = self._origin.stored()
+        with stored.database.snapshot() as snapshot:
+            return counts.top(snapshot, stored.spec, k, order, after, before)
 
     def prob(self, word: str, context: Text = "") -> float:
-        """Work out one probability.
+        """Work out the probability of one word after a context.
 
         Args:
             word: The token to predict.
@@ -181,8 +169,9 @@ class Model:
         Raises:
             ParameterError: `word` is not one token.
         """
-        with self._document_handle.current() as model:
-            return probability.prob(model, word, context)
+        adapting = self._cache_parameters()
+        with self._handle.current() as model:
+            return probability.prob(model, word, context, adapting)
 
     def explain(self, word: str, context: Text = "") -> Explanation:
         """Show how a probability comes about.
@@ -219,7 +208,7 @@ class Model:
     def score(
         self, text: Text, *, bos: bool = True, eos: bool = True, per_token: bool = False
     ) -> Score:
-        """Score one text.
+        """Work out the log10 probability and the perplexity of one text.
 
         Args:
             text: One sentence, or several on separate lines.
@@ -233,7 +222,9 @@ class Model:
         Raises:
             InputError: The text is past a limit.
         """
-        return self._scores(next(growing_batches([text], 1)), bos, eos, per_token, Documents())[0]
+        documents = DocumentScorer(self._handle.cache_parameters()) if self._adapts else None
+        with self._handle.current() as model:
+            return score_batch(model, [text], bos, eos, per_token, documents)[0]
 
     def score_many(
         self,
@@ -257,29 +248,8 @@ class Model:
         Raises:
             InputError: A file can't be read.
         """
-        many, jobs, documents = as_many(texts), self._threads(jobs), Documents()
-
-        def batches() -> Iterator[list[Text]]:
-            with self._document_handle.for_running_text() as model:
-                size = DETAILED_BATCH_CHARS if per_token else batch_chars(model, jobs)
-            yield from (documents.batches if self._adapts else growing_batches)(many, size)
-
-        scores = partial(self._scores, bos=bos, eos=eos, per_token=per_token, documents=documents)
-        return chain.from_iterable(overlapped(scores, batches(), jobs))
-
-    def _scores(
-        self, texts: list[Text], bos: bool, eos: bool, per_token: bool, documents: Documents
-    ) -> list[Score]:
-        with (
-            self._document_handle.current()
-            if per_token
-            else self._document_handle.for_running_text() as model
-        ):
-            return score_batch(model, texts, bos, eos, per_token, documents)
-
-    def _threads(self, jobs: int | None) -> int:
-        """A document has to be read in order."""
-        return min(threads(jobs), 1) if self._adapts else threads(jobs)
+        many = as_many(texts)
+        return run(tasks.scoring(self._handle, self._adapts, bos, eos, per_token, jobs), many)
 
     def filter(
         self,
@@ -291,7 +261,7 @@ class Model:
         jobs: int | None = None,
         min_perplexity: float | None = None,
     ) -> Iterator[Filtered]:
-        """Keep the texts that the model finds likely enough.
+        """Keep the texts whose perplexity lies within some limits.
 
         Args:
             texts: As for `score_many`.
@@ -304,11 +274,11 @@ class Model:
         Raises:
             ModelError: The estimator gives no perplexity.
         """
-        band = self._band(min_perplexity, max_perplexity)
+        band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
         require(band, f"give {option('max_perplexity')} or {option('min_perplexity')}")
-        items, copies = tee(cast(Iterable[Filtered], as_many(texts)))
-        pairs = zip(self.score_many(copies, bos=bos, eos=eos, jobs=jobs), items, strict=True)
-        return (item for score, item in pairs if score.perplexity in band)
+        task = tasks.scoring(self._handle, self._adapts, bos, eos, jobs=jobs)
+        scored = run_paired(task, as_many(texts))
+        return (cast(Filtered, item) for item, score in scored if score.perplexity in band)
 
     def write_scores(
         self,
@@ -339,28 +309,15 @@ class Model:
             InputError: A file can't be read, or has that column already.
             ParameterError: `out` has another extension, or must not be replaced.
         """
-        band = self._band(min_perplexity, max_perplexity)
-        documents, guard, jobs = Documents(), self._handle.guard(), self._threads(jobs)
-
-        def scores(records: list[Record]) -> list[Score]:
-            if self._adapts:
-                documents.expect(records)
-            return self._scores([record.text for record in records], bos, eos, False, documents)
-
-        return write_scores(scores, texts, out, guard, add_column, band, jobs, progress)
-
-    def _band(self, least: float | None, most: float | None) -> Band:
-        band = Band.of(least, most)
-        with self._handle.current() as model:
-            require_perplexity(model)
-            if band:
-                describe.warn_if_junk_scores_well(model)
-        return band
+        band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
+        task = tasks.scoring(self._handle, self._adapts, bos, eos, jobs=jobs)
+        guard, value_of = self._origin.guard(), attrgetter("perplexity")
+        return write_table(task, texts, out, guard, add_column, value_of, band, progress)
 
     def perplexity(
         self, texts: Texts, *, progress: ProgressCallback | None = None, jobs: int | None = None
     ) -> Perplexity:
-        """Score a corpus of any size as a whole.
+        """Work out the perplexity of a whole corpus, of any size.
 
         Args:
             texts, jobs: As for `score_many`.
@@ -374,16 +331,14 @@ class Model:
             ModelError: The estimator gives no perplexity.
         """
         if self._adapts:
-            with self._document_handle.for_running_text() as model:
-                return adapted_perplexity(model, texts, progress)
-        with self._handle.pinned() as handle:
-            return perplexity(handle.for_running_text, texts, threads(jobs), progress)
+            return adapted_perplexity(self._handle, texts, progress)
+        return perplexity(self._handle, texts, threads(jobs), progress)
 
     def tune(self, texts: Texts, *, progress: ProgressCallback | None = None) -> Tuning:
         """Fit the estimator's parameters and save them, or find a mixture's best weights.
 
-        A model that adapts fits and saves how it does so instead, which upgrades a store of
-        format 1.
+        If the model adapts, the parameters of its cache are fitted and saved instead. That
+        upgrades a store of format 1.
 
         Args:
             texts: Held-out text, as for `score_many`.
@@ -396,20 +351,18 @@ class Model:
             ParameterError: The estimator has nothing to tune.
             InputError: There is no text, or a file can't be read.
         """
-        handle = stored(self._handle)
-        fit = tune.tune_cache if self._adapts else tune.tune
-        return fit(handle.database, handle.spec, texts, progress)
+        fit = tune_cache if self._adapts else tune
+        return fit(self._origin.stored(), texts, progress)
 
     def reset_tuning(self) -> None:
         """Drop the parameters saved for this model, estimator and order."""
-        handle = stored(self._handle)
-        reset = tune.reset_cache if self._adapts else tune.reset_tuning
-        reset(handle.database, handle.spec)
+        reset = reset_cache if self._adapts else reset_tuning
+        reset(self._origin.stored())
 
     def compare(
         self, texts: Texts, *, plot: StrPath | None = None, progress: ProgressCallback | None = None
     ) -> list[Comparison]:
-        """Try every estimator at every order up to this model's.
+        """Measure the perplexity of every estimator, at every order up to this model's.
 
         Args:
             texts: Held-out text, as for `score_many`.
@@ -423,19 +376,9 @@ class Model:
             ParameterError: The chart can't be drawn.
             InputError: There is no text, or a file can't be read.
         """
-        handle = stored(self._handle)
-
-        def comparisons() -> list[Comparison]:
-            with handle.database.snapshot() as snapshot:
-                return compare(snapshot, handle.spec, texts, progress)
-
         if plot is None:
-            return comparisons()
-        chart.require_chart(plot)
-        with output_file(plot, store_guard(handle.database), not_an_input(paths_of(texts))) as file:
-            results = comparisons()
-            chart.plot(results, file, plot)
-        return results
+            return compare(self._origin.stored(), texts, progress)
+        return compare_and_plot(self._origin.stored(), texts, plot, progress)
 
     def predict(
         self,
@@ -462,8 +405,9 @@ class Model:
         Raises:
             ParameterError: `k` is less than 1.
         """
-        with self._document_handle.current() as model:
-            return predict(model, context, whole_number(k, "k"), prefix, fuzzy, words_only)
+        k, adapting = whole_number(k, "k"), self._cache_parameters()
+        with self._handle.current() as model:
+            return predict(model, context, k, prefix, fuzzy, words_only, adapting)
 
     def correct(self, text: str) -> Correction:
         """Mend spelling in context, and leave all else as it was typed.
@@ -480,7 +424,7 @@ class Model:
         return next(self.correct_many([text]))
 
     def correct_many(self, texts: Texts) -> Iterator[Correction]:
-        """Mend many texts, faster than a loop over `correct`.
+        """Mend the spelling of many texts, faster than a loop over `correct`.
 
         Args:
             texts: Strings or records, or a `Path` or `Corpus` of lines and table rows.
@@ -492,12 +436,7 @@ class Model:
             ModelError: The model's tokens are characters or subwords.
             InputError: A file can't be read.
         """
-        from ngramdb.spelling.correct import correct_batch  # no other call needs its libraries
-
-        for batch in growing_batches(as_many(texts), DETAILED_BATCH_CHARS):
-            with self._handle.current() as model:
-                corrections = correct_batch(model, batch)
-            yield from corrections
+        yield from run(tasks.correcting(self._handle), as_many(texts))
 
     def rescore(
         self,
@@ -523,15 +462,10 @@ class Model:
         Raises:
             InputError: A column is missing, or a score is not a number.
         """
-        require(
-            isinstance(word_bonus, Real) and math.isfinite(word_bonus),
-            f"{option('word_bonus')} must be a finite number",
-        )
         (empty,) = self.trace([STOP], [START])
-        weight = finite_number(lm_weight, "lm_weight")
-        return rescore(
-            self.score_many, empty.log10_prob, nbest, group, score_column, weight, word_bonus
-        )
+        task = tasks.scoring(self._handle, self._adapts)
+        scored = run_paired(task, nbest_rows(nbest, group, score_column))
+        return rescore(scored, empty.log10_prob, group, score_column, lm_weight, word_bonus)
 
     def generate(
         self,
@@ -546,16 +480,16 @@ class Model:
         max_tokens: int = 100,
         novel: bool = False,
     ) -> list[Sample]:
-        """Sample sentences.
+        """Sample random sentences from the model.
 
         Args:
-            n: How many.
-            prompt: How each starts.
+            n: How many sentences to sample.
+            prompt: The words that each sentence starts with.
             seed: The same seed and counts give the same sentences.
             temperature: Below 1 is safer, above 1 wilder, and 0 takes the likeliest token.
-            top_k: Draw from only so many of the likeliest tokens.
+            top_k: Draw only from this many of the likeliest tokens.
             top_p: Draw from the likeliest tokens that together have this probability.
-            min_tokens, max_tokens: The length, the prompt included.
+            min_tokens, max_tokens: The shortest and longest sentence, the prompt included.
             novel: Never give a training sentence.
 
         Returns:
@@ -565,10 +499,8 @@ class Model:
             ParameterError: An option is out of range.
             ModelError: No novel sentence was found, or the model keeps no sentences to compare.
         """
-        sampling = Sampling(temperature, top_k, top_p, min_tokens, max_tokens)
-        chance, n = random.Random(seed), whole_number(n, "n")
-        with self._generator(novel) as draw:
-            return [draw(prompt, sampling, chance) for _ in range(n)]
+        sampling = Sampling.of(locals())
+        return generate(self._handle, whole_number(n, "n"), prompt, sampling, random.Random(seed))
 
     def samples(
         self,
@@ -582,7 +514,7 @@ class Model:
         max_tokens: int = 100,
         novel: bool = False,
     ) -> Iterator[Sample]:
-        """Sample sentences for as long as they are asked for.
+        """Sample sentences one at a time, for as long as the caller asks for more.
 
         Args:
             prompt, seed, temperature, top_k, top_p, min_tokens, max_tokens, novel: As for
@@ -595,26 +527,8 @@ class Model:
             ParameterError: An option is out of range.
             ModelError: No novel sentence was found, or the model keeps no sentences to compare.
         """
-        sampling = Sampling(temperature, top_k, top_p, min_tokens, max_tokens)
-        chance = random.Random(seed)
-
-        def sample() -> Sample:
-            with self._generator(novel) as draw:
-                return draw(prompt, sampling, chance)
-
-        return iter(sample, None)
-
-    @contextmanager
-    def _generator(self, novel: bool) -> Iterator[Callable[..., Sample]]:
-        """`generate` for the latest commit."""
-        if novel:
-            handle = stored(self._handle)
-            with handle.database.snapshot() as snapshot:
-                known = known_sentences(snapshot, handle.spec)
-                yield partial(generate, language_model(snapshot, handle.spec), is_known=known)
-        else:
-            with self._handle.current() as model:
-                yield partial(generate, model)
+        sampling, chance = Sampling.of(locals()), random.Random(seed)
+        return iter(lambda: generate(self._handle, 1, prompt, sampling, chance)[0], None)
 
     def export(
         self,
@@ -638,17 +552,24 @@ class Model:
                 in `out + ".json"`.
             min_count: For each order, drop the n-grams that are rarer than this.
             memory, spill_dir, progress: As for `Store.ingest`.
-            max_ngrams: Prune by relative entropy to so many n-grams, of all orders together.
-            max_size: Prune so to this size before compression, in bytes or as in `20M`.
-            prune: Prune so by SRILM's threshold, such as 1e-7.
+            max_ngrams: Drop the least useful n-grams until this many are left, over all orders.
+            max_size: Drop the least useful n-grams until the file fits this size before
+                compression, in bytes or as in `20M`.
+            prune: Drop each n-gram whose loss raises the perplexity by less than this fraction,
+                such as 1e-7. SRILM's `-prune` does the same.
 
         Raises:
             ModelError: The estimator doesn't back off, or the model is a KenLM binary.
             ParameterError: An option is invalid, or `out` is a file that must not be replaced.
         """
         limits = Pruning.of(min_count, max_ngrams, max_size, prune)
-        resources = Resources.of(memory, 2, spill_dir)
-        export(self._handle, out, export_format(out, format), limits, resources, progress)
+        resources, format = Resources.of(memory, 2, spill_dir), export_format(out, format)
+        origin = self._origin
+        export(origin.contents, out, origin.guard(), format, limits, resources, progress)
+
+    def _cache_parameters(self) -> CacheParameters | None:
+        """Return the parameters to adapt with, or None if the model doesn't adapt."""
+        return self._handle.cache_parameters() if self._adapts else None
 
 
 def load(
@@ -676,14 +597,14 @@ def load(
     Raises:
         InputError: The file is missing, truncated, damaged, or of another kind.
     """
-    handle = FileHandle(path, tokenizer, lowercase)
+    file = ModelFile(path, tokenizer, lowercase)
     if not lazy:
-        handle.load()
-    return Model(handle, adapt)
+        file.load()
+    return Model(FixedHandle(file), adapt)
 
 
 def is_model_file(path: StrPath) -> bool:
-    """Tell what `load` takes from what `open` takes, by content.
+    """Tell from a file's content whether it is a model file, which `load` can open.
 
     Args:
         path: Any path.

@@ -1,45 +1,55 @@
-"""The public face of a store."""
+"""`Store`, the public face of a store. It documents the API, and hands the work on."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property, partial
 from itertools import tee
 from typing import Self
 
-from ngramdb._util.arguments import checks_keywords, one_of
+from ngramdb._util.arguments import checks_keywords
 from ngramdb.errors import StoreError, require
 from ngramdb.inputs.corpus import Corpus, vocabulary_of
 from ngramdb.inputs.files import Listing, Paths, as_paths
 from ngramdb.inputs.options import ColumnNames, ReadOptions
-from ngramdb.inputs.texts import DETAILED_BATCH_CHARS, Texts, documents_of, growing_batches
-from ngramdb.lm.counted_classes import classes_of
+from ngramdb.inputs.texts import Texts, documents_of
+from ngramdb.lm.handles import store_handle
+from ngramdb.lm.origins import StoredModel
 from ngramdb.lm.spec import Mix, ModelSpec, model_named
-from ngramdb.lm.store_handle import StoreHandle
 from ngramdb.messages import option
 from ngramdb.model import Model
-from ngramdb.query import classify, describe
+from ngramdb.pipeline import tasks
+from ngramdb.pipeline.running import run
+from ngramdb.query import classify, counts
 from ngramdb.query.sql_functions import sql_functions
 from ngramdb.results import (
     Accuracy,
     Changes,
     Classification,
+    Collocation,
+    Keyword,
+    Match,
+    NgramCount,
+    Overlap,
     ProgressCallback,
     Source,
     StoreInfo,
     Upgrade,
     Verdict,
 )
-from ngramdb.searching import Searching
-from ngramdb.settings import DEFAULT_MEMORY, Settings, StrPath
+from ngramdb.search import queries
+from ngramdb.search.segments import SegmentCache, TextScan
+from ngramdb.settings import DEFAULT_MEMORY, Resources, Settings, StrPath
 from ngramdb.storage import maintenance
 from ngramdb.storage.connection import exists
 from ngramdb.storage.database import Database
 from ngramdb.storage.lookup.browse import list_sources
+from ngramdb.storage.lookup.describe import store_info
 from ngramdb.storage.requested import RequestedSettings
 from ngramdb.storage.user_sql import Bindings, QueryResult
-from ngramdb.tokens.normalizing import clean_label
-from ngramdb.tokens.tokenizer import Text, is_frame
+from ngramdb.tokens.tokenizer import Text
 from ngramdb.tokens.verbatim import Verbatim
 from ngramdb.tokens.whitespace import Whitespace
 from ngramdb.updates import check, importing, ingest, merge, remove
@@ -48,12 +58,18 @@ from ngramdb.updates.workers import start_workers
 Vocab = StrPath | Iterable[str]
 
 
-class Store(Searching):
+class Store:
     """One SQLite file of models. Get one from `create`, `open` or `open_or_create`.
 
     Any method raises `StoreError` if the file can't be used, and `DamageError` if it is damaged.
     A write is one transaction: if it raises, the store is as it was.
+
+    The searches read the kept text. Text that is counted once is found once, under its first name.
+    What one search has unpacked is kept for the next, in up to three eighths of its `memory`.
     """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     def __repr__(self) -> str:
         try:
@@ -77,7 +93,7 @@ class Store(Searching):
 
     @property
     def path(self) -> str:
-        """The file's absolute path."""
+        """Return the absolute path of the store's file."""
         return self._database.path
 
     @checks_keywords
@@ -108,7 +124,7 @@ class Store(Searching):
         split: str = "lines",
         text_column: ColumnNames = (),
     ) -> Changes:
-        """Add files. Each becomes a source, named by its absolute path.
+        """Count the text of some files. Each becomes a source, named by its absolute path.
 
         Args:
             paths: A file, a folder or `-` for standard input, or several of them.
@@ -133,20 +149,7 @@ class Store(Searching):
             SourceError: A source has changed, and `update` is off.
             ParameterError: An option is invalid.
         """
-        options = ReadOptions.of(
-            delimiter=delimiter,
-            encoding=encoding,
-            errors=errors,
-            exclude=exclude,
-            format=format,
-            include=include,
-            label_column=label_column,
-            label_from=label_from,
-            language=language,
-            no_header=no_header,
-            split=split,
-            text_column=text_column,
-        )
+        options = ReadOptions.of(locals())
         listing = Listing(paths, options, name, ignore=self._database.own_files)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
             mode = ingest.IngestMode(model, update, sync)
@@ -167,7 +170,7 @@ class Store(Searching):
         progress: ProgressCallback | None = None,
         spill_dir: StrPath | None = None,
     ) -> Changes:
-        """Add texts as one source.
+        """Count some texts, and record them as one source.
 
         Args:
             texts: A string, or an iterable of strings, token lists or records. Each is a document.
@@ -236,7 +239,7 @@ class Store(Searching):
         progress: ProgressCallback | None = None,
         spill_dir: StrPath | None = None,
     ) -> Changes:
-        """Take out sources, and exactly their counts. Their files need not exist any more.
+        """Remove sources, and subtract exactly their counts. Their files need not exist any more.
 
         Args:
             names: Sources' names, their paths, or folders above them.
@@ -274,7 +277,7 @@ class Store(Searching):
         progress: ProgressCallback | None = None,
         spill_dir: StrPath | None = None,
     ) -> Changes:
-        """Take in the sources of other stores. Their tuned parameters stay behind.
+        """Add the sources of other stores to this one. Their tuned parameters are not copied.
 
         Args:
             others: Stores, or their paths.
@@ -294,7 +297,7 @@ class Store(Searching):
             return merge.merge(self._database, paths, update, workers)
 
     def sources(self, model: str | None = None) -> list[Source]:
-        """List what was ingested.
+        """List the sources that the store holds.
 
         Args:
             model: Only this model's sources.
@@ -309,7 +312,7 @@ class Store(Searching):
             return list_sources(snapshot, model and model_named(snapshot, model).name)
 
     def info(self, model: str | None = None) -> StoreInfo:
-        """Describe the store.
+        """Describe the store's settings and models.
 
         Args:
             model: Only this model.
@@ -322,10 +325,10 @@ class Store(Searching):
         """
         with self._database.snapshot() as snapshot:
             chosen = snapshot.models.values() if model is None else [model_named(snapshot, model)]
-            return describe.info(snapshot, chosen)
+            return store_info(snapshot, chosen)
 
     def tokenize(self, text: Text) -> list[str]:
-        """Show how the store reads a text.
+        """Split a text into tokens, as the store would when counting it.
 
         Args:
             text: A string or a token list.
@@ -337,7 +340,7 @@ class Store(Searching):
             InputError: It is not text.
         """
         with self._database.snapshot() as snapshot:
-            return describe.tokenize(snapshot, text)
+            return counts.tokenize(snapshot, text)
 
     @checks_keywords
     def model(
@@ -364,8 +367,9 @@ class Store(Searching):
             lambdas: The weights of `interpolated`, from the unigram up.
             order: A lower order than the store's.
             smoothing: The estimator's name. By default `kneser-ney`.
-            uniform_weight: The weight of 1/V beside `lambdas`.
-            vocab_size: Another V, for textbook sums. Probabilities then don't sum to 1.
+            uniform_weight: The weight of the uniform distribution, which goes with `lambdas`.
+            vocab_size: A vocabulary size to use in place of the real one, as textbook exercises do.
+                Probabilities then don't sum to 1.
             adapt: Learn from the document being read: a text file, a table row, a string, or the
                 context of `predict` or `prob`. Scores, perplexities and `tune` follow it too.
 
@@ -376,17 +380,8 @@ class Store(Searching):
             ModelError: There is no such model.
             ParameterError: An option is invalid, or doesn't suit the estimator.
         """
-        spec = ModelSpec.of(
-            name,
-            mix,
-            delta=delta,
-            lambdas=lambdas,
-            order=order,
-            smoothing=smoothing,
-            uniform_weight=uniform_weight,
-            vocab_size=vocab_size,
-        )
-        return Model(StoreHandle(self._database, spec, preload), adapt)
+        spec = ModelSpec.of(name, mix, locals())
+        return Model(store_handle(StoredModel(self._database, spec), preload), adapt)
 
     @checks_keywords
     def classify(
@@ -414,15 +409,8 @@ class Store(Searching):
         Raises:
             ModelError: Fewer than two models have text.
         """
-        spec = ModelSpec.of(
-            delta=delta,
-            lambdas=lambdas,
-            order=order,
-            smoothing=smoothing,
-            uniform_weight=uniform_weight,
-            vocab_size=vocab_size,
-        )
-        return next(self._classify([text], prior, spec))
+        task = tasks.classifying(self._database, ModelSpec.of(None, None, locals()), prior)
+        return next(run(task, [text]))
 
     @checks_keywords
     def classify_many(
@@ -451,15 +439,8 @@ class Store(Searching):
             ModelError: Fewer than two models have text.
             InputError: A file can't be read.
         """
-        spec = ModelSpec.of(
-            delta=delta,
-            lambdas=lambdas,
-            order=order,
-            smoothing=smoothing,
-            uniform_weight=uniform_weight,
-            vocab_size=vocab_size,
-        )
-        return self._classify(texts, prior, spec)
+        task = tasks.classifying(self._database, ModelSpec.of(None, None, locals()), prior)
+        return run(task, documents_of(texts))
 
     @checks_keywords
     def accuracy(
@@ -474,7 +455,7 @@ class Store(Searching):
         uniform_weight: float | None = None,
         vocab_size: int | None = None,
     ) -> Accuracy:
-        """Test the classifier.
+        """Measure how well the store's models classify documents whose labels are known.
 
         Args:
             labelled: A `Corpus` with labels, or pairs of a text and its label.
@@ -488,27 +469,138 @@ class Store(Searching):
             ModelError: Fewer than two models have text.
             InputError: There are no labelled documents.
         """
-        spec = ModelSpec.of(
-            delta=delta,
-            lambdas=lambdas,
-            order=order,
-            smoothing=smoothing,
-            uniform_weight=uniform_weight,
-            vocab_size=vocab_size,
-        )
-        if isinstance(labelled, Corpus):
-            labelled = ((record.text, record.label or "") for record in labelled.documents())
-        require(not is_frame(labelled), "give pairs, as in zip(frame['text'], frame['label'])")
-        pairs, copies = tee((text, clean_label(label)) for text, label in labelled)
-        results = self._classify((text for text, _ in copies), prior, spec)
+        task = tasks.classifying(self._database, ModelSpec.of(None, None, locals()), prior)
+        pairs, copies = tee(classify.labelled_documents(labelled))
+        results = run(task, (text for text, _ in copies))
         return classify.accuracy(zip((label for _, label in pairs), results, strict=True))
 
-    def _classify(self, texts: Texts, prior: str, spec: ModelSpec) -> Iterator[Classification]:
-        one_of(prior, "prior", classify.PRIORS)
-        for batch in growing_batches(documents_of(texts), DETAILED_BATCH_CHARS):
-            with self._database.snapshot() as snapshot:
-                results = classify.classify_batch(classes_of(snapshot, spec), batch, prior)
-            yield from results
+    @checks_keywords
+    def search(
+        self,
+        pattern: Text,
+        k: int = 20,
+        *,
+        width: int = 8,
+        count: bool = False,
+        top: bool = False,
+        model: str | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+    ) -> list[Match] | list[NgramCount] | int:
+        r"""Find a word, a phrase or a pattern of any length in the kept text.
+
+        Args:
+            pattern: `*` alone is any one token, `win*` is any that starts so, `\*` is the
+                character, and `<s>` and `</s>` anchor.
+            k: How many results to give.
+            width: How many tokens of context on either side.
+            count: Give the number of matches instead.
+            top: Give the commonest matches instead.
+            model: Only this model's text. By default every model's.
+            jobs, memory, progress: As for `ingest`.
+
+        Returns:
+            Concordance lines in order of source name and position; or a number; or n-grams.
+
+        Raises:
+            ParameterError: The pattern is empty, only wildcards, or longer than 100 tokens.
+            ModelError: There is no such model.
+        """
+        with self._scan(jobs, memory, progress) as scan:
+            return queries.find_matches(scan, pattern, model, k, width, count, top)
+
+    @checks_keywords
+    def overlap(
+        self,
+        texts: Texts,
+        n: int = 13,
+        *,
+        model: str | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+    ) -> Iterator[Overlap]:
+        """Find how much of each document the store holds, wherever its lines are broken.
+
+        Args:
+            texts: A string, strings or token lists, or a `Path` or `Corpus` of files and rows.
+            n: The length of the runs to look for. A shorter document is looked for whole.
+            model, jobs, memory, progress: As for `search`.
+
+        Returns:
+            A lazy iterator with a result for each document, in order.
+
+        Raises:
+            InputError: A file can't be read.
+            ModelError: There is no such model.
+        """
+        task = tasks.overlapping(partial(self._scan, jobs, memory, progress), n, model)
+        return run(task, documents_of(texts))
+
+    @checks_keywords
+    def collocations(
+        self,
+        word: str | None = None,
+        k: int = 20,
+        *,
+        window: int = 4,
+        measure: str = "logdice",
+        min_count: int = 5,
+        model: str | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+    ) -> list[Collocation]:
+        """Find the words that often occur near a word or, given none, the closest pairs of words.
+
+        Args:
+            word: One token.
+            k: How many results to give.
+            window: How many places on either side of the word count.
+            measure: `logdice`, `pmi` or `log-likelihood`.
+            min_count: How often the two must occur together.
+            model, jobs, memory, progress: As for `search`.
+
+        Returns:
+            The best first, without markers and punctuation.
+
+        Raises:
+            ParameterError: `word` is not one token, or an option is invalid.
+            ModelError: There is no such model.
+        """
+        with self._scan(jobs, memory, progress) as scan:
+            return queries.find_collocations(scan, word, model, k, window, measure, min_count)
+
+    @checks_keywords
+    def keywords(
+        self,
+        model: str,
+        k: int = 20,
+        *,
+        against: str | None = None,
+        order: int = 1,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+    ) -> list[Keyword]:
+        """Find the words or n-grams that are typical of one model's text.
+
+        Args:
+            model: The model.
+            k: How many results to give.
+            against: The model to compare it with. By default all the others together.
+            order: The length of the n-grams, up to 10 whatever the store's order.
+            jobs, memory, progress: As for `search`.
+
+        Returns:
+            The n-grams that are commoner there, by log-likelihood, without markers and punctuation.
+
+        Raises:
+            ModelError: There is no such model, or no text to compare it with.
+        """
+        with self._scan(jobs, memory, progress) as scan:
+            return queries.find_keywords(scan, model, against, k, order)
 
     @checks_keywords
     def sql(
@@ -539,16 +631,7 @@ class Store(Searching):
         Raises:
             QueryError: The query is invalid, or tries to write.
         """
-        spec = ModelSpec.of(
-            model,
-            mix,
-            delta=delta,
-            lambdas=lambdas,
-            order=order,
-            smoothing=smoothing,
-            uniform_weight=uniform_weight,
-            vocab_size=vocab_size,
-        )
+        spec = ModelSpec.of(model, mix, locals())
         return QueryResult(self._database, query, parameters, sql_functions(spec))
 
     @checks_keywords
@@ -594,6 +677,18 @@ class Store(Searching):
             The format before and after.
         """
         return upgrade(self.path)
+
+    @cached_property
+    def _segments(self) -> SegmentCache:
+        return SegmentCache()
+
+    @contextmanager
+    def _scan(
+        self, jobs: int | None, memory: int | str, progress: ProgressCallback | None
+    ) -> Iterator[TextScan]:
+        """Lend a reader of the kept text, as of the latest commit."""
+        with self._database.snapshot() as snapshot:
+            yield TextScan(snapshot, self._segments, Resources.of(memory, jobs), progress)
 
 
 def create(
@@ -697,6 +792,7 @@ def _requested(
     lowercase: bool | None,
     vocab: Vocab | None,
 ) -> RequestedSettings:
+    """Return the settings that a caller asked for, with a vocabulary file already read."""
     # The store may have settings of its own, so a vocabulary is only split here, and not respelt.
     splitter = Verbatim(rules=1) if tokenizer == "verbatim" else Whitespace(rules=1)
     tokens = None if vocab is None else vocabulary_of(vocab, splitter)

@@ -21,7 +21,7 @@ from ngramdb.cli.output import (
     shown,
 )
 from ngramdb.cli.terminal import progress_bars
-from ngramdb.finished.options import EXPORT_FORMATS
+from ngramdb.finished.export_options import export_formats
 
 commands = click.Group()
 
@@ -189,7 +189,7 @@ def sql(
 @click.argument("out", type=PATH)
 @click.option(
     "--format",
-    type=click.Choice(EXPORT_FORMATS),
+    type=click.Choice(export_formats()),
     help="[default: by extension, else arpa]",
 )
 @click.option(

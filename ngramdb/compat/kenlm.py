@@ -8,7 +8,7 @@ import enum
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, total_ordering
 from typing import Any
@@ -16,11 +16,10 @@ from typing import Any
 from ngramdb.errors import NgramDBError, StoreError, require
 from ngramdb.finished.formats.detect import model_format
 from ngramdb.finished.listing import LOG_ZERO
-from ngramdb.lm.file_handle import FileHandle
-from ngramdb.lm.handles import ModelHandle
-from ngramdb.lm.protocol import ModelState, Step
+from ngramdb.finished.tables import DecoderState, Stepper
+from ngramdb.lm.handles import FixedHandle, ModelHandle, store_handle
+from ngramdb.lm.origins import ModelFile, StoredModel
 from ngramdb.lm.spec import Mix, ModelSpec
-from ngramdb.lm.store_handle import StoreHandle
 from ngramdb.storage.database import Database
 from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.verbatim import Verbatim
@@ -36,7 +35,7 @@ def install() -> None:
 
 
 class LoadMethod(enum.IntEnum):
-    """Accepted and ignored: pass `preload=True` to `Model` to hold it in memory."""
+    """KenLM's ways to load a file. They are ignored; `preload=True` holds a store in memory."""
 
     LAZY = 0
     POPULATE_OR_LAZY = 1
@@ -46,7 +45,7 @@ class LoadMethod(enum.IntEnum):
 
 
 class ARPALoadComplain(enum.IntEnum):
-    """Accepted and ignored."""
+    """KenLM's levels of warning about an ARPA file. They are accepted and ignored."""
 
     ALL = 0
     EXPENSIVE = 1
@@ -55,7 +54,7 @@ class ARPALoadComplain(enum.IntEnum):
 
 @dataclass
 class Config:
-    """Accepted and ignored."""
+    """KenLM's options for loading a model. They are accepted and ignored."""
 
     load_method: int = LoadMethod.POPULATE_OR_READ
     show_progress: bool = True
@@ -73,12 +72,12 @@ class FullScoreReturn:
 
 @total_ordering
 class State:
-    """The words that can still matter to the next. Equal states give equal scores."""
+    """What a decoder must remember of the words so far. Equal states give equal scores."""
 
     __slots__ = ("_words",)
 
     def __init__(self) -> None:
-        self._words: ModelState = ()
+        self._words: DecoderState = ()
 
     def __repr__(self) -> str:
         return f"<State: {self._words}>"
@@ -123,16 +122,7 @@ class Model:
     ) -> None:
         self.path = os.path.abspath(os.fsencode(path))
         try:
-            spec = ModelSpec.of(
-                name,
-                mix,
-                delta=delta,
-                lambdas=lambdas,
-                order=order,
-                smoothing=smoothing,
-                uniform_weight=uniform_weight,
-                vocab_size=vocab_size,
-            )
+            spec = ModelSpec.of(name, mix, locals())
             self._handle = _open(os.fsdecode(path), spec, preload)
             self.order = self._handle.order()
         except NgramDBError as error:
@@ -142,7 +132,7 @@ class Model:
         return f"<Model from {os.path.basename(self.path)!r}>"
 
     def __contains__(self, word: Word) -> bool:
-        return not self._advance((), _text(word))[2]
+        return not self._step((), _text(word))[2]
 
     def score(self, sentence: Word, bos: bool = True, eos: bool = True) -> float:
         """Score a sentence.
@@ -181,9 +171,9 @@ class Model:
         """
         words = [*_words(sentence), STOP] if eos else _words(sentence)
         with self._handle.current() as model:
-            state, scores = model.advance((), START)[3] if bos else (), []
+            state, scores = model.stepper((), START)[3] if bos else (), []
             for word in words:
-                score, matched, oov, state = model.advance(state, word)
+                score, matched, oov, state = model.stepper(state, word)
                 scores.append((_finite(score), matched, oov))
         yield from scores
 
@@ -193,7 +183,7 @@ class Model:
         Args:
             state: Is set to `<s>`.
         """
-        state._words = self._advance((), START)[3]
+        state._words = self._step((), START)[3]
 
     def NullContextWrite(self, state: State) -> None:
         """Start with no context.
@@ -215,7 +205,7 @@ class Model:
             The log10 probability.
         """
         text = word if isinstance(word, str) else _text(word)
-        score, _, _, out_state._words = self._advance(in_state._words, text)
+        score, _, _, out_state._words = self._step(in_state._words, text)
         return score if score > _NEVER else LOG_ZERO
 
     def BaseFullScore(self, in_state: State, word: Word, out_state: State) -> FullScoreReturn:
@@ -227,43 +217,37 @@ class Model:
         Returns:
             The log10 probability, the matched length, and whether the word is an OOV.
         """
-        score, matched, oov, out_state._words = self._advance(in_state._words, _text(word))
+        score, matched, oov, out_state._words = self._step(in_state._words, _text(word))
         return FullScoreReturn(_finite(score), matched, oov)
 
     @cached_property
-    def _advance(self) -> Callable[[ModelState, str], Step]:
-        """A decoder calls this for every word, so a file's model is called with nothing between."""
-        if isinstance(handle := self._handle, FileHandle):
-            return handle.load().stepper.advance
-
-        def advance(state: ModelState, word: str) -> Step:
-            with handle.current() as model:
-                return model.advance(state, word)
-
-        return advance
+    def _step(self) -> Stepper:
+        """Return the function that scores a word. It is kept, since a decoder calls it often."""
+        return self._handle.stepper()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_advance"}
+        return {name: value for name, value in vars(self).items() if name != "_step"}
 
 
 LanguageModel = Model
 
 
 class _LoadError(StoreError, OSError):
-    pass
+    """A failure to load, which programs written for KenLM can catch as `OSError`."""
 
 
 def _open(path: str, spec: ModelSpec, preload: bool) -> ModelHandle:
+    """Return a handle on a store's model or on a model file, whichever the path holds."""
     if not model_format(path):
-        return StoreHandle(Database(path), spec, preload)
+        return store_handle(StoredModel(Database(path), spec), preload)
     require(
         spec == ModelSpec(), "a model file holds one finished model, so there is nothing to choose"
     )
-    return FileHandle(path, None, None)
+    return FixedHandle(ModelFile(path, None, None))
 
 
 def _finite(score: float) -> float:
-    """KenLM's scores always are."""
+    """Return a log10 probability with -99 for minus infinity, as KenLM's are always finite."""
     return score if score > _NEVER else LOG_ZERO
 
 

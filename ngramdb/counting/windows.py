@@ -4,13 +4,15 @@ A stream has `</s>` after each sentence and no `<s>`. A window is `order` ids: t
 before it the context, padded on the left with NO_ID where the sentence is shorter.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from ngramdb._util.arrays import Array
+from ngramdb._util.arrays import Array, log10s
 from ngramdb._util.deadline import check_deadline
 from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID
+
+Ngram = tuple[int, ...]  # token ids, without padding
 
 _IDS_AT_ONCE = 1_500_000  # windows × order
 
@@ -65,3 +67,18 @@ def all_windows(
     for batch in with_history(pieces, order, _IDS_AT_ONCE // order):
         check_deadline()
         yield windows(np.abs(batch), order, bos), batch[order - 1 :] < 0
+
+
+def after(context: Ngram, ids: Array) -> Array:
+    """Return the windows in which each of some tokens follows one context."""
+    windows = np.empty((len(context) + 1, len(ids)), np.int32)
+    windows[:-1], windows[-1] = np.array(context, np.int32)[:, None], ids
+    return windows
+
+
+def log10s_of_text(
+    probabilities: Callable[[Array], tuple[Array, Array]], ids: Array, order: int, bos: bool
+) -> Array:
+    """Return the log10 probability of each token of a stream, from a model's `probabilities`."""
+    parts = [probabilities(part)[0] for part, _ in all_windows([ids], order, bos)]
+    return log10s(np.concatenate([np.empty(0), *parts]))

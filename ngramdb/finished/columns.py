@@ -12,7 +12,7 @@ from ngramdb.settings import Resources
 
 
 class Workspace(ExitStack):
-    """Makes columns, and deletes their files at the end."""
+    """Makes columns in spill files, and deletes those files when it is closed."""
 
     def __init__(self, resources: Resources) -> None:
         super().__init__()
@@ -21,20 +21,47 @@ class Workspace(ExitStack):
         self.block_rows = min(max(resources.memory // 2500, 16), 1 << 18)
 
     def column(self, dtype: Any, length: int = 0, value: float = 0) -> "Column":
-        """A column that starts with so many of one value."""
-        column = Column(self, np.dtype(dtype))
+        """Return a new column that starts with `length` copies of `value`."""
+        column = self._empty_column(np.dtype(dtype))
         for start in range(0, length, self.block_rows):
             column.append(np.full(min(self.block_rows, length - start), value))
         return column
 
+    def _empty_column(self, dtype: np.dtype[Any]) -> "Column":
+        spool = self.enter_context(closing(Spool(self.resources.spill_dir)))
+        return Column(spool, dtype, self.window_bytes)
+
+
+class MemoryWorkspace(Workspace):
+    """Makes columns that stay in memory, however large they grow."""
+
+    def __init__(self) -> None:
+        super().__init__(Resources.of(memory="1T"))
+
+    def _empty_column(self, dtype: np.dtype[Any]) -> "Column":
+        return Column(_Buffer(), dtype, self.window_bytes)
+
+
+class _Buffer:
+    """Bytes in memory, with the two methods of `Spool` that a column uses."""
+
+    def __init__(self) -> None:
+        self._bytes = bytearray()
+
+    def append(self, data: memoryview) -> None:
+        self._bytes += data
+
+    def mapped(self, offset: int, size: int) -> memoryview:
+        return memoryview(self._bytes)[offset : offset + size]
+
 
 class Column:
-    """An array in a spill file. Only a window of it is mapped at a time, to bound the memory."""
+    """An array that can grow, of which only a window is mapped at a time to bound memory."""
 
-    def __init__(self, workspace: Workspace, dtype: np.dtype[Any]) -> None:
-        self._spool = workspace.enter_context(closing(Spool(workspace.resources.spill_dir)))
+    def __init__(self, spool: Spool | _Buffer, dtype: np.dtype[Any], window_bytes: int) -> None:
+        self._spool = spool
         self._dtype, self._length = dtype, 0
-        self._window_rows = workspace.window_bytes // dtype.itemsize
+        self._window_rows = window_bytes // dtype.itemsize
 
     def __len__(self) -> int:
         return self._length
@@ -48,36 +75,35 @@ class Column:
         self._length += len(values)
 
     def take(self, rows: Array) -> Array:
-        """The values of some rows."""
+        """Return the values in some rows."""
         values = np.empty(len(rows), self._dtype)
         for window, places, offsets in self._windows_of(rows):
             values[places] = window.take(offsets)
         return values
 
     def put(self, rows: Array, values: Array) -> None:
-        """Set some rows."""
+        """Set some rows to new values."""
         for window, places, offsets in self._windows_of(rows):
             window[offsets] = values[places]
 
     def combine(self, operation: np.ufunc, rows: Array, values: Array) -> None:
-        """Apply `np.add`, say, to some rows, which may be repeated."""
+        """Combine values into some rows with a ufunc such as `np.add`. Rows may be repeated."""
         for window, places, offsets in self._windows_of(rows):
             operation.at(window, offsets, values[places])
 
     def rows_of(self, values: Array) -> Array:
-        """In a sorted column, the row of each of some values that it holds."""
+        """Return the row of each value. The column must be sorted, and hold them all."""
         rows = np.zeros(len(values), np.int64)
         for start in range(0, self._length, self._window_rows):
             window = self._mapped(start, min(start + self._window_rows, self._length))
             places = np.flatnonzero((values >= window[0]) & (values <= window[-1]))
-            places = places.take(
-                values.take(places).argsort()
-            )  # the search then stays in the cache
+            # A search for values in order stays in the processor's cache.
+            places = places.take(values.take(places).argsort())
             rows[places] = start + window.searchsorted(values.take(places))
         return rows
 
     def _windows_of(self, rows: Array) -> Iterator[tuple[Array, Array | slice, Array]]:
-        """Each window that has some of the rows, with their places in `rows` and in the window."""
+        """Yield each window that has some of the rows, with their places in `rows` and in it."""
         if len(rows):
             first, end = int(rows.min()), int(rows.max()) + 1
             for start in range(first, end, self._window_rows):

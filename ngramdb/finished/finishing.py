@@ -1,10 +1,10 @@
-"""From a model or a mixture to one back-off model.
+"""The one step from counts, or from a mixture, to a finished model.
 
-Input: each part's n-grams in any order. Output: a trie of their union, in which each has its exact
-mixed probability. For a mixture that is SRILM's static interpolation.
+Exporting, pruning and preloading all start here. The result is a trie of all the parts' n-grams,
+in which each has its exact probability. For a mixture, that is SRILM's static interpolation.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import groupby, pairwise
 from typing import Any
@@ -16,47 +16,75 @@ from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import read_ahead
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
-from ngramdb.finished.columns import Workspace
-from ngramdb.finished.parts import Part, part_for
+from ngramdb.finished.columns import MemoryWorkspace, Workspace
+from ngramdb.finished.contents import Contents, Counts
+from ngramdb.finished.parts import CountedPart, ListedPart, Part
 from ngramdb.finished.trie import NgramTrie
-from ngramdb.finished.words import ExportWords
-from ngramdb.lm.handles import Contents
+from ngramdb.finished.words import TrieWords
 from ngramdb.results import ProgressCallback
+from ngramdb.tokens.vocabulary import Vocabulary
 
 
-def finished(
+def finish(
     contents: Contents, workspace: Workspace, progress: ProgressCallback | None, for_pruning: bool
 ) -> NgramTrie:
-    """`for_pruning` also fills the columns that say how often n-grams occur."""
-    words = ExportWords(contents.vocabulary)
-    parts = [part_for(model, words, workspace) for model, _ in contents.parts]
-    weights = [weight for _, weight in contents.parts]
-    trie = NgramTrie(workspace, words, max(part.order for part in parts))
-    # A row's values are a 1, which keeps it from being dropped as empty, and then each part's.
-    bounds = np.cumsum([1, *(part.width for part in parts)]).tolist()
-    sorters = _sorted_union(
-        parts, bounds, trie, ProgressMeter(progress, "reading", None, "n-grams")
-    )
-    meter = ProgressMeter(
-        progress, "smoothing", sum(each.sorted_rows for each in sorters), "n-grams"
-    )
-    for sorter, order in zip(sorters, trie.orders, strict=True):
+    """Return a model or mixture as a trie on disk, with its words in text order.
+
+    With `for_pruning`, the trie also records how often each n-gram occurs.
+    """
+    words = TrieWords(contents.vocabulary, contents.vocabulary.ids)
+    trie = NgramTrie(workspace, words, max(each.order for each in contents.ingredients))
+    parts = [
+        CountedPart(each, trie) if isinstance(each, Counts) else ListedPart(each, trie)
+        for each in contents.ingredients
+    ]
+    sorters = _sorted_union(parts, trie, ProgressMeter(progress, "reading", None, "n-grams"))
+    total = sum(sorter.sorted_rows for sorter in sorters)
+    meter = ProgressMeter(progress, "smoothing", total, "n-grams")
+    _fill(trie, parts, [sorter.blocks() for sorter in sorters], meter, for_pruning)
+    return trie
+
+
+def finish_in_memory(counts: Counts, vocabulary: Vocabulary) -> NgramTrie:
+    """Return one counted model as a trie in memory.
+
+    Its words keep the order of their ids, in which the counts come, so nothing needs sorting.
+    """
+    words = TrieWords(vocabulary, np.sort(vocabulary.ids))
+    trie = NgramTrie(MemoryWorkspace(), words, counts.order)
+    part = CountedPart(counts, trie)
+    unigrams = np.zeros((part.width, len(words)), np.int64)
+    for rows in part.listed_of_order(1):
+        unigrams[:, rows.keys[0]] = rows.values
+    orders: list[Iterable[Rows]] = [[Rows(np.arange(len(words))[None], unigrams)]]
+    orders += map(part.listed_of_order, range(2, counts.order + 1))
+    meter = ProgressMeter(None, "smoothing", None, "n-grams")
+    _fill(trie, [part], orders, meter, for_pruning=False)
+    return trie
+
+
+def _fill(
+    trie: NgramTrie,
+    parts: Sequence[Part],
+    orders: Sequence[Iterable[Rows]],
+    meter: ProgressMeter,
+    for_pruning: bool,
+) -> None:
+    """Add each order's sorted n-grams to an empty trie, with their probabilities and back-offs."""
+    for sorted_rows, order in zip(orders, trie.orders, strict=True):
         is_highest = order is trie.orders[-1]
-        with read_ahead(_whole_contexts(sorter.blocks(), workspace.block_rows)) as blocks:
+        with read_ahead(_whole_contexts(sorted_rows, trie.workspace.block_rows)) as blocks:
             for rows in blocks:
-                block, mixed, shares = (
-                    trie.append(rows.keys),
-                    np.zeros(len(rows)),
-                    np.zeros(len(rows)),
-                )
+                block = trie.append(rows.keys)
+                mixed, shares = np.zeros((2, len(rows)))
                 counts = np.zeros(len(rows), np.int64)
-                for part, weight, span in zip(parts, weights, pairwise(bounds), strict=True):
-                    values = rows.values[slice(*span)]
+                for part, span in zip(parts, _value_spans(parts), strict=True):
+                    values = rows.values[span]
                     probs = part.probabilities(rows.keys, block, values, is_highest)
-                    mixed += weight * probs
-                    counts = counts + part.counts(values)
+                    mixed += part.weight * probs
+                    counts += part.counts(values)
                     if for_pruning and not is_highest:
-                        shares += weight * part.shares(rows.keys, block, values, probs)
+                        shares += part.weight * part.shares(rows.keys, block, values, probs)
                 order.probs.append(mixed)
                 if for_pruning:
                     order.shares.append(shares)
@@ -67,33 +95,41 @@ def finished(
     else:
         for n, order in enumerate(trie.orders[:-1], 1):
             order.backoffs = parts[0].backoffs(n)
-    return trie
 
 
-def _sorted_union(
-    parts: list[Part], bounds: list[int], trie: NgramTrie, meter: ProgressMeter
-) -> list[Sorter]:
-    """A sorter for each order, which holds every word, prefix and suffix too."""
+def _value_spans(parts: Sequence[Part]) -> list[slice]:
+    """Return which of an n-gram's values belong to each part."""
+    bounds = np.cumsum([0, *(part.width for part in parts)]).tolist()
+    return [slice(start, stop) for start, stop in pairwise(bounds)]
+
+
+def _sorted_union(parts: Sequence[Part], trie: NgramTrie, meter: ProgressMeter) -> list[Sorter]:
+    """Return a sorter for each order, which holds the n-grams of all the parts.
+
+    Every word is added as a unigram, and so are the prefixes and suffixes that the parts lack.
+    """
     resources, order = trie.workspace.resources, len(trie.orders)
+    # After the parts' values comes a 1, so that no row is dropped for holding only zeros.
+    width = sum(part.width for part in parts) + 1
     # Adding rows up joins the values of several parts. One part alone may list an n-gram twice.
     combine = Rows.summed if len(parts) > 1 else Rows.firsts
 
     def new_sorter(n: int) -> Sorter:
-        sorter = Sorter(resources.batch_size(n + bounds[-1]), resources.spill_dir, combine)
+        sorter = Sorter(resources.batch_size(n + width), resources.spill_dir, combine)
         return trie.workspace.enter_context(closing(sorter))
 
     def blank(ngrams: Array, dtype: Any = np.int8) -> Rows:
-        values = np.zeros((bounds[-1], ngrams.shape[1]), dtype)
-        values[0] = 1
+        values = np.zeros((width, ngrams.shape[1]), dtype)
+        values[-1] = 1
         return Rows(ngrams, values)
 
     sorters = [new_sorter(n) for n in range(1, order + 1)]
-    for part, span in zip(parts, pairwise(bounds), strict=True):
+    for part, span in zip(parts, _value_spans(parts), strict=True):
         with read_ahead(part.listed()) as listed:
             for n, blocks in groupby(listed, lambda rows: len(rows.keys)):
                 for rows in blocks:
                     wide = blank(rows.keys, np.int64)
-                    wide.values[slice(*span)] = rows.values
+                    wide.values[span] = rows.values
                     sorters[n - 1].add(wide)
                     meter.advance(len(rows))
                 sorters[n - 1].flush()
@@ -112,7 +148,7 @@ def _sorted_union(
 
 
 def _whole_contexts(blocks: Iterable[Rows], size: int) -> Iterator[Rows]:
-    """Sorted rows, cut again so that no context is split. Each block has about `size` rows."""
+    """Cut sorted rows into blocks of about `size`, without splitting any context's followers."""
     pending: list[Rows] = []
     for block in blocks:
         rows, done = Rows.join([*pending, block]), 0

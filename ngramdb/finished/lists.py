@@ -1,4 +1,4 @@
-"""Writing a model's counts, or its words. Lines go by text, so equal counts give equal files."""
+"""Writing a model's counts or its words, in text order so that equal models give equal files."""
 
 from contextlib import closing
 from typing import BinaryIO
@@ -9,8 +9,7 @@ from ngramdb._util.arrays import Array, distinct
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
-from ngramdb.finished.parts import stored_ngrams
-from ngramdb.lm.counted import CountedModel
+from ngramdb.finished.contents import Counts
 from ngramdb.results import ProgressCallback
 from ngramdb.settings import Resources
 from ngramdb.tokens.symbols import START, START_ID
@@ -20,31 +19,35 @@ _LINES_AT_ONCE = 100_000
 
 
 def write_vocab(vocabulary: Vocabulary, file: BinaryIO) -> None:
-    """One token a line."""
+    """Write a vocabulary's tokens, one to a line."""
     for start in range(0, len(vocabulary.ids), _LINES_AT_ONCE):
         words = vocabulary.decode(vocabulary.ids[start : start + _LINES_AT_ONCE])
         file.write("\n".join(words).encode() + b"\n")
 
 
 def write_counts(
-    model: CountedModel, file: BinaryIO, resources: Resources, progress: ProgressCallback | None
+    model: Counts,
+    vocabulary: Vocabulary,
+    file: BinaryIO,
+    resources: Resources,
+    progress: ProgressCallback | None,
 ) -> None:
-    """SRILM's count file."""
-    ids = np.append(np.int32(START_ID), model.vocabulary.ids)
+    """Write a model's raw counts as SRILM does: an n-gram, a tab and its count on each line."""
+    ids = np.append(np.int32(START_ID), vocabulary.ids)
     ranks = np.zeros(ids.max() + 1, np.int32)
     ranks[ids] = np.arange(len(ids))
-    total = sum(model.lookup.counts_of_counts(model.row.id).ngrams[: model.order])
+    total = sum(model.sizes[: model.order])
     meter = ProgressMeter(progress, "exporting", total, "n-grams")
-    if model.row.sentences:
-        file.write(f"{START}\t{model.row.sentences}\n".encode())
+    if model.sentences:
+        file.write(f"{START}\t{model.sentences}\n".encode())
     for n in range(1, model.order + 1):
         with closing(Sorter(resources.batch_size(n), resources.spill_dir)) as sorter:
-            for rows in stored_ngrams(model, n):
+            for rows in model.ngrams(n):
                 sorter.add(Rows(ranks.take(rows.keys), rows.values[:1]))
             for block in sorter.blocks():
                 for start in range(0, len(block), _LINES_AT_ONCE):
                     rows = block[start : start + _LINES_AT_ONCE]
-                    texts = _texts(model.vocabulary, ids.take(rows.keys))
+                    texts = _texts(vocabulary, ids.take(rows.keys))
                     file.write(
                         "".join(map("{}\t{}\n".format, texts, rows.values[0].tolist())).encode()
                     )
@@ -52,6 +55,7 @@ def write_counts(
 
 
 def _texts(vocabulary: Vocabulary, ngrams: Array) -> list[str]:
+    """Return each n-gram of ids as its tokens joined by spaces."""
     (ids,), inverse = distinct(ngrams.reshape(1, -1))
     tokens = np.array(vocabulary.decode(ids), object).take(inverse.reshape(ngrams.shape))
     return list(map(" ".join, zip(*tokens.tolist(), strict=True)))

@@ -1,4 +1,4 @@
-"""What each model of an export adds to the trie: its n-grams, and then their probabilities."""
+"""What each model of a mixture adds to a trie: its n-grams, and then their probabilities."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -9,47 +9,43 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, group_starts
 from ngramdb.counting.rows import Rows
-from ngramdb.errors import ModelError, require
-from ngramdb.finished.columns import Column, Workspace
-from ngramdb.finished.listing import NgramListing
-from ngramdb.finished.trie import Block
-from ngramdb.finished.words import START_NUMBER, STOP_NUMBER, UNKNOWN_NUMBER, ExportWords
-from ngramdb.lm.counted import CountedModel
-from ngramdb.lm.imported import ImportedModel
-from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.widened import Widened
-from ngramdb.messages import option
+from ngramdb.finished.columns import Column
+from ngramdb.finished.contents import Counts, Listed
+from ngramdb.finished.listing import as_integers, as_logs
+from ngramdb.finished.trie import Block, NgramTrie
+from ngramdb.finished.words import START_NUMBER, STOP_NUMBER, UNKNOWN_NUMBER
 from ngramdb.smoothing.counts import Level, summaries
-from ngramdb.smoothing.registry import names_with
-from ngramdb.storage.lookup.imported import as_integers, as_logs
-from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.tokens.symbols import NO_ID, RESERVED, UNKNOWN_ID
 
 
 class Part(ABC):
-    """It is asked about every n-gram of the trie, whether it listed it or another part did."""
+    """One model's share in building a trie.
 
-    width: ClassVar[int]  # how many values it lists for an n-gram; they are 0 for the others
-    complete: ClassVar[bool]  # it lists the prefix and suffix of whatever it lists
+    A part is asked about every n-gram of the trie, whether it listed that n-gram or another part
+    did. It gets back the values that it listed with the n-gram, or else zeros.
+    """
 
-    def __init__(self, words: ExportWords, workspace: Workspace, order: int) -> None:
-        self.words, self.order = words, order
+    width: ClassVar[int]  # how many values the part lists with each n-gram
+    complete: ClassVar[bool]  # whether it lists the prefix and suffix of each of its n-grams
+
+    def __init__(self, order: int, weight: float, trie: NgramTrie) -> None:
+        self.order, self.weight, self.words = order, weight, trie.words
+        workspace = trie.workspace
         self._workspace = workspace
         self._probs: dict[int, Column] = defaultdict(lambda: workspace.column(np.float64))
 
     @abstractmethod
     def listed(self) -> Iterator[Rows]:
-        """Its n-grams of all orders, by the words' numbers."""
+        """Yield the part's n-grams of all orders as word numbers, each with `width` values."""
 
     def probabilities(self, ngrams: Array, block: Block, values: Array, is_highest: bool) -> Array:
-        """Of a block's rows. Blocks come in the trie's order."""
+        """Return the probability of each n-gram in a block. Call it on blocks in trie order."""
         n = len(ngrams)
         lower = self._probs[n - 1].take(block.suffixes) if n > 1 else None
-        probs = (
-            self._smoothed(ngrams, block, values, lower)
-            if lower is None or n <= self.order
-            else lower
-        )
+        if lower is None or n <= self.order:
+            probs = self._smoothed(ngrams, block, values, lower)
+        else:
+            probs = lower
         probs[ngrams[-1] == START_NUMBER] = 0
         if not is_highest:
             self._probs[n].append(probs)
@@ -57,51 +53,52 @@ class Part(ABC):
 
     @abstractmethod
     def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
-        """`lower` holds the probabilities of the suffixes. Unigrams, in one block, have none."""
+        """Return the probabilities of a block's n-grams, given those of their suffixes.
+
+        The unigrams come in a single block, for which `lower` is None.
+        """
 
     @abstractmethod
     def backoffs(self, n: int) -> Column:
-        """Its own weights for the rows of an order, once the order above has been through."""
+        """Return the back-off weights of order n. Call it after all blocks of order n + 1."""
 
     @abstractmethod
     def shares(self, ngrams: Array, block: Block, values: Array, probs: Array) -> Array:
-        """The share of all places in a text that have each n-gram as their context."""
+        """Return, for each n-gram, the share of all places in a text that have it as context."""
 
     @abstractmethod
     def counts(self, values: Array) -> Array:
-        """How often it has seen each n-gram."""
+        """Return how often the part has seen each n-gram."""
 
 
 class CountedPart(Part):
-    """Its values are the count that its estimator takes, and the raw count."""
+    """Turns a model's counts into probabilities and back-off weights.
+
+    It lists two values with each n-gram: the count that its estimator takes, and the raw count.
+    """
 
     width, complete = 2, True
 
-    def __init__(self, model: CountedModel, words: ExportWords, workspace: Workspace) -> None:
-        if not model.backs_off:
-            raise ModelError(
-                f"{model.smoothing} doesn't back off as an ARPA file must; "
-                f"choose from {names_with('backs_off')}"
-            )
-        require(
-            model.estimator.vocab_size == len(words.vocabulary),
-            f"with {option('vocab_size')} probabilities don't sum to 1, as a model file's must",
-        )
-        super().__init__(words, workspace, model.order)
+    def __init__(self, model: Counts, trie: NgramTrie) -> None:
+        super().__init__(model.order, model.weight, trie)
         self._model = model
         self._backoffs: dict[int, Column] = {}
 
     def listed(self) -> Iterator[Rows]:
         for n in range(1, self.order + 1):
-            for rows in stored_ngrams(self._model, n):
-                raw, adjusted = rows.values
-                counts = adjusted if self._model.estimator.is_adjusted(n) else raw
-                yield Rows(self.words.numbers.take(rows.keys), np.stack([counts, raw]))
+            yield from self.listed_of_order(n)
+
+    def listed_of_order(self, n: int) -> Iterator[Rows]:
+        """Yield the part's n-grams of one order, sorted by their ids in the store."""
+        for rows in self._model.ngrams(n):
+            raw, adjusted = rows.values
+            counts = adjusted if self._model.estimator.is_adjusted(n) else raw
+            yield Rows(self.words.numbers.take(rows.keys), np.stack([counts, raw]))
 
     def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
         n, counts, estimator = len(ngrams), values[0], self._model.estimator
         if lower is None:
-            lower = np.full(len(counts), self._model.uniform)
+            lower = np.full(len(counts), 1 / estimator.vocab_size)
         contexts = Level(n, False, 0, *summaries(counts, block.starts))
         if estimator.weighs_contexts:
             seen = np.flatnonzero(counts)
@@ -127,34 +124,28 @@ class CountedPart(Part):
     def shares(self, ngrams: Array, block: Block, values: Array, probs: Array) -> Array:
         counts: Array = values[1].astype(float)
         if len(ngrams) == 1:
-            counts[START_NUMBER] = self._model.row.sentences
-        return counts / self._model.row.tokens
+            counts[START_NUMBER] = self._model.sentences
+        return counts / self._model.tokens
 
     def counts(self, values: Array) -> Array:
         return np.asarray(values[1])
 
 
 class ListedPart(Part):
-    """Its values say that it has the n-gram, and give its two logarithms as a store holds them.
+    """Copies a finished model's probabilities, and backs off for the n-grams that it lacks.
 
-    `live` is the model over the union of a mixture's words, where those may be more than its own.
+    It lists three values with each n-gram: a 1, and the two logarithms from `as_integers`.
     """
 
     width, complete = 3, False
 
-    def __init__(
-        self,
-        listing: NgramListing,
-        order: int,
-        words: ExportWords,
-        workspace: Workspace,
-        live: Widened | None = None,
-    ) -> None:
-        super().__init__(words, workspace, order)
-        self._listing, self._live = listing, live
+    def __init__(self, model: Listed, trie: NgramTrie) -> None:
+        super().__init__(model.order, model.weight, trie)
+        self._listing, self._over_union = model.listing(), model.over_union
+        workspace = trie.workspace
         self._backoffs: dict[int, Column] = defaultdict(lambda: workspace.column(np.float64))
         self._shares: dict[int, Column] = defaultdict(lambda: workspace.column(np.float64))
-        self._foreign = np.zeros(len(words), bool)  # the words that only other parts know
+        self._foreign = np.zeros(len(self.words), bool)  # the words that only other parts know
         self._lists_unknown = False  # in longer n-grams, which then stand for foreign words too
 
     def listed(self) -> Iterator[Rows]:
@@ -175,11 +166,9 @@ class ListedPart(Part):
             probs[absent], backoffs[absent] = probs[UNKNOWN_NUMBER], backoffs[UNKNOWN_NUMBER]
         else:
             probs[absent] = self._backoffs[n - 1].take(block.parents[absent]) * lower[absent]
-            if self._live and self._lists_unknown:
+            if self._over_union and self._lists_unknown:
                 unusual = self._foreign.take(ngrams).any(axis=0) | (ngrams[-1] == UNKNOWN_NUMBER)
-                probs[unusual], _ = self._live.probabilities(
-                    self.words.ids.take(ngrams[:, unusual])
-                )
+                probs[unusual], _ = self._over_union(self.words.ids.take(ngrams[:, unusual]))
         if n < self.order:
             self._backoffs[n].append(backoffs)
         return np.asarray(probs)
@@ -188,7 +177,7 @@ class ListedPart(Part):
         return self._backoffs[n]
 
     def shares(self, ngrams: Array, block: Block, values: Array, probs: Array) -> Array:
-        """By the chain rule. A sentence starts as often as one ends."""
+        """Estimate the shares by the chain rule. A sentence starts as often as one ends."""
         n, shares = len(ngrams), probs.copy()
         if n == 1:
             shares[START_NUMBER] = probs[STOP_NUMBER]
@@ -198,27 +187,5 @@ class ListedPart(Part):
         return shares
 
     def counts(self, values: Array) -> Array:
-        """Unknown, so what it lists is taken to have been seen more than once."""
+        """Return 2 for each listed n-gram: its count is unknown, but taken to be above 1."""
         return np.asarray(2 * values[0])
-
-
-def part_for(model: LanguageModel | NgramListing, words: ExportWords, workspace: Workspace) -> Part:
-    """The part that stands for one of `Contents.parts`."""
-    if isinstance(model, CountedModel):
-        return CountedPart(model, words, workspace)
-    if isinstance(model, Widened) and isinstance(model.model, ImportedModel):
-        return ListedPart(model.model.tables, model.order, words, workspace, model)
-    if isinstance(model, ImportedModel):
-        return ListedPart(model.tables, model.order, words, workspace)
-    if isinstance(model, LanguageModel):
-        raise ModelError(
-            "a KenLM binary's keys don't reveal their n-grams, so only its vocabulary can be "
-            "exported; start from the ARPA file"
-        )
-    return ListedPart(model, model.order, words, workspace)
-
-
-def stored_ngrams(model: CountedModel, n: int) -> Iterator[Rows]:
-    """A model's n-grams of one order, with their raw and adjusted counts."""
-    assert isinstance(model.lookup, Snapshot)  # exports never read a preloaded model
-    return model.lookup.ngrams(model.row.id, n)

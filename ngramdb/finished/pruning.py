@@ -12,7 +12,7 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.finished.columns import Column
-from ngramdb.finished.revised_counts import hand_down, trust
+from ngramdb.finished.revised_counts import revise_lower_orders, trust
 from ngramdb.finished.trie import Block, NgramTrie
 
 Priorities = dict[int, Column]  # by order, from 2 up
@@ -22,7 +22,7 @@ _NEVER_ZERO = 1e-12
 
 
 def by_counts(trie: NgramTrie, thresholds: Sequence[int], meter: ProgressMeter) -> NgramTrie:
-    """Keep the n-grams that have at least their order's count."""
+    """Return a trie of only the n-grams whose count reaches their order's threshold."""
 
     def is_common(n: int, block: Block) -> Array:
         return trie.orders[n - 1].counts[block.rows] >= thresholds[n - 1]
@@ -31,7 +31,10 @@ def by_counts(trie: NgramTrie, thresholds: Sequence[int], meter: ProgressMeter) 
 
 
 def by_threshold(trie: NgramTrie, threshold: float, meter: ProgressMeter) -> NgramTrie:
-    """SRILM's rule: drop an n-gram if that raises the perplexity by less than this fraction."""
+    """Return a trie without the n-grams that matter little, by SRILM's rule.
+
+    An n-gram goes if dropping it raises the perplexity by less than the fraction `threshold`.
+    """
 
     def matters(n: int, block: Block) -> Array:
         return relative_entropy(trie, n, block) >= math.log1p(threshold)
@@ -40,7 +43,7 @@ def by_threshold(trie: NgramTrie, threshold: float, meter: ProgressMeter) -> Ngr
 
 
 def to_budget(trie: NgramTrie, budget: int, costs: Costs, meter: ProgressMeter) -> NgramTrie:
-    """Keep the n-grams that would be missed most, as many as the budget pays for."""
+    """Return a trie of the n-grams that would be missed most, as many as the budget pays for."""
 
     def expected_loss(n: int, block: Block) -> Array:
         return np.asarray(relative_entropy(trie, n, block) * trust(trie, n, block))
@@ -58,17 +61,18 @@ def to_budget(trie: NgramTrie, budget: int, costs: Costs, meter: ProgressMeter) 
             spent = np.cumsum(costs(n, block, priority) * (bits == least))
             kept[n].append((bits > least) | ((bits == least) & (spent <= budget)))
             budget -= int(spent[-1])
-    hand_down(trie, kept)
+    revise_lower_orders(trie, kept)
     return _subtrie(trie, kept)
 
 
 def _margin(
     trie: NgramTrie, priorities: Priorities, budget: int, costs: Costs
 ) -> tuple[int, int] | None:
-    """The bits of the priority at which the budget runs out, and what is left for it; or None.
+    """Find the priority at which the budget runs out, or return None if it pays for everything.
 
-    The bits of a float that is not negative sort as it does. One pass finds the upper 16 of them,
-    and another the rest.
+    Returns the bits of that priority, and how much of the budget is left for n-grams that have it.
+    The bits of a float that is not negative sort as the float does, so one pass finds the upper 16
+    bits, and another the rest.
     """
     least = 0
     for shift in 16, 0:
@@ -90,7 +94,7 @@ def _margin(
 
 
 def relative_entropy(trie: NgramTrie, n: int, block: Block) -> Array:
-    """What the model loses if one n-gram is dropped, after Stolcke (1998), section 3."""
+    """Return what the model loses if each n-gram alone is dropped (Stolcke 1998, section 3)."""
     lower = trie.orders[n - 2]
     p, q = trie.orders[n - 1].probs[block.rows], lower.probs.take(block.suffixes)
     left, room = (block.spread(np.maximum(block.rest(each), _NEVER_ZERO)) for each in (p, q))
@@ -104,6 +108,7 @@ def relative_entropy(trie: NgramTrie, n: int, block: Block) -> Array:
 def _priorities(
     trie: NgramTrie, own: Callable[[int, Block], Array], meter: ProgressMeter
 ) -> Priorities:
+    """Return each n-gram's priority: the highest of its own and of any n-gram that needs it."""
     orders = range(2, len(trie.orders) + 1)
     priorities = {n: trie.workspace.column(np.float32) for n in orders}
     meter.expect(sum(trie.sizes[1:]))
@@ -120,7 +125,7 @@ def _priorities(
 
 
 def _subtrie(trie: NgramTrie, wanted: Priorities) -> NgramTrie:
-    """The n-grams whose priority is above 0, with their probabilities and new back-off weights."""
+    """Return a trie of the n-grams whose priority is above 0, with new back-off weights."""
     pruned = NgramTrie(trie.workspace, trie.words, len(trie.orders))
     pruned.orders[0], new_rows = trie.orders[0], None
     for n, column in wanted.items():

@@ -1,4 +1,4 @@
-"""Giving what dropped n-grams predicted to their suffixes, after Siivola et al. (2007).
+"""Revised pruning (Siivola et al. 2007): what a dropped n-gram predicted goes to its suffix.
 
 A lower order was estimated for the cases that the orders above leave to it. Pruning leaves it more
 cases, and other ones. So each context's distribution is mixed with what it now has to take over.
@@ -18,12 +18,12 @@ _TRUST_IN_SINGLETONS = 0.1
 
 
 def trust(trie: NgramTrie, n: int, block: Block) -> Array:
-    """How much of each n-gram's own probability mass is expected to be met in new text."""
+    """Return the share of each n-gram's probability mass that new text is expected to bear out."""
     return np.where((trie.orders[n - 1].counts[block.rows] == 1) & (n > 2), _TRUST_IN_SINGLETONS, 1)
 
 
-def hand_down(trie: NgramTrie, kept: Mapping[int, Column]) -> None:
-    """Change the probabilities of a trie that is about to lose the n-grams that aren't kept."""
+def revise_lower_orders(trie: NgramTrie, kept: Mapping[int, Column]) -> None:
+    """Move the probability of the n-grams that are not `kept` to their suffixes, in place."""
     workspace = trie.workspace
     handed = workspace.column(np.float64, trie.sizes[-1])  # to each row of the present order
     reach = trie.orders[-2].shares  # how often each of its contexts is consulted
@@ -31,11 +31,9 @@ def hand_down(trie: NgramTrie, kept: Mapping[int, Column]) -> None:
         order, lower = trie.orders[n - 1], trie.orders[n - 2]
         probs, handed_lower = workspace.column(np.float64), workspace.column(np.float64, len(lower))
         for block in order.blocks():
-            p, received, weight = (
-                order.probs[block.rows],
-                handed[block.rows],
-                reach.take(block.parents),
-            )
+            p = order.probs[block.rows]
+            received = handed[block.rows]
+            weight = reach.take(block.parents)
             backed_off = lower.backoffs.take(block.parents) * lower.probs.take(block.suffixes)
             own = weight * np.maximum(p - backed_off, 0) * trust(trie, n, block)
             dropped = ~kept[n][block.rows]
@@ -49,12 +47,16 @@ def hand_down(trie: NgramTrie, kept: Mapping[int, Column]) -> None:
 
 
 def _mixed(probs: Array, weight: Array, received: Array, block: Block) -> Array:
+    """Return each context's distribution, mixed with the mass that its followers received."""
     total = weight + block.spread(np.add.reduceat(received, block.starts))
     return np.asarray(np.divide(weight * probs + received, total, out=probs, where=weight > 0))
 
 
 def _reach_below(trie: NgramTrie, n: int, reach: Column) -> Column:
-    """A context is consulted when a longer one backs off to it, or no longer one is listed."""
+    """Return how often each context of order n - 1 is consulted, given `reach` for order n.
+
+    A context is consulted when a longer one backs off to it, or when no longer one is listed.
+    """
     order, workspace = trie.orders[n - 1], trie.workspace
     size = trie.sizes[n - 2] if n > 1 else 1
     below, covered = workspace.column(np.float64, size), workspace.column(np.float64, size)

@@ -1,7 +1,8 @@
-"""The vocabulary of an export."""
+"""The words of a trie, numbered from 0."""
 
 import numpy as np
 
+from ngramdb._util.arrays import Array
 from ngramdb.tokens.symbols import RESERVED, STOP_ID
 from ngramdb.tokens.vocabulary import Vocabulary
 
@@ -10,17 +11,15 @@ UNKNOWN_NUMBER, START_NUMBER, STOP_NUMBER = range(3)
 _WORDS_AT_ONCE = 100_000
 
 
-class ExportWords:
-    """A word's number is its place: `<unk>`, `<s>` and `</s>`, and then the others in text order.
+class TrieWords:
+    """A vocabulary's words, numbered `<unk>`, `<s>`, `</s>`, and then in the order of `ids`.
 
-    So equal models give equal files, whatever ids their words had.
+    An export gives `ids` in text order, so that equal models give equal files.
     """
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, ids: Array) -> None:
         self.vocabulary = vocabulary
-        self.ids = np.concatenate(
-            [list(RESERVED.values()), vocabulary.ids[vocabulary.ids > STOP_ID]]
-        )
+        self.ids = np.concatenate([list(RESERVED.values()), ids[ids > STOP_ID]])  # by number
         self.numbers = np.zeros(self.ids.max() + 1, np.int32)  # by id
         self.numbers[self.ids] = np.arange(len(self.ids))
         parts = [

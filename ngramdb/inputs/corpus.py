@@ -47,7 +47,10 @@ class Corpus:
 
 
 def read_each(corpus: Corpus, items_of: Callable[[FileReader], Iterable[Item]]) -> Iterator[Item]:
-    """What some method of a reader gives, for one file after another."""
+    """Yield what `items_of` reads from each file of a corpus in turn.
+
+    A file that was found in a folder and is not text is skipped with a warning.
+    """
     skipped = 0
     for file in corpus.files:
         try:
@@ -110,25 +113,12 @@ def read(
         InputError: A path doesn't exist or can't be listed.
         ParameterError: An option is invalid.
     """
-    options = ReadOptions.of(
-        delimiter=delimiter,
-        encoding=encoding,
-        errors=errors,
-        exclude=exclude,
-        format=format,
-        include=include,
-        label_column=label_column,
-        label_from=label_from,
-        language=language,
-        no_header=no_header,
-        split=split,
-        text_column=text_column,
-    )
+    options = ReadOptions.of(locals())
     return Corpus(paths, options, as_strings(keep))
 
 
 def vocabulary_of(vocab: StrPath | Iterable[str], tokenizer: Tokenizer) -> tuple[str, ...]:
-    """The tokens themselves, or those of a UTF-8 file with one token a line."""
+    """Return a vocabulary's tokens, given as they are or as a UTF-8 file with one on each line."""
     if not isinstance(vocab, str | os.PathLike):
         require(not is_frame(vocab), f"{option('vocab')} takes one column, not a whole table")
         return tuple(vocab)

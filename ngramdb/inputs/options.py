@@ -2,8 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 from ngramdb._util.arguments import one_of
@@ -82,11 +82,13 @@ class ReadOptions:
     whole_rows: bool = False  # give each table row as a `WholeRecord`
 
     @classmethod
-    def of(cls, **arguments: object) -> "ReadOptions":
-        """The options as callers give them, where None stands for the default."""
-        given: dict[str, Any] = {
-            key: value for key, value in arguments.items() if value is not None
-        }
+    def of(cls, arguments: Mapping[str, Any]) -> "ReadOptions":
+        """Pick the reading options from a public method's arguments, and check them.
+
+        `arguments` holds them by name, as `locals()` gives them. None stands for the default.
+        """
+        names = (field.name for field in fields(cls))
+        given = {name: arguments[name] for name in names if arguments.get(name) is not None}
         for key in given.keys() & {"include", "exclude", "text_column"}:
             given[key] = as_strings(given[key])
         if "label_column" in given:
@@ -115,18 +117,19 @@ class ReadOptions:
 
     @property
     def labelling(self) -> str:
-        """Where labels come from, as one string; empty for unlabelled text."""
+        """Return where labels come from, as one string, which is empty for unlabelled text."""
         if self.label_column:
             return f"column {self.label_column.strip().casefold()}"
         return self.label_from or ""
 
 
 def as_strings(values: ColumnNames) -> tuple[str, ...]:
-    """One value or many, as a tuple."""
+    """Return one value or many as a tuple of strings."""
     return (str(values),) if isinstance(values, str | int) else tuple(map(str, values))
 
 
 def _codec(encoding: str) -> str:
+    """Return Python's own name for a text encoding, or refuse one that it doesn't know."""
     try:
         "a".encode(encoding)  # also refuses codecs that are not for text
     except (LookupError, ValueError):
@@ -138,7 +141,10 @@ def _codec(encoding: str) -> str:
 
 
 def _language(tag: object) -> str:
-    """The splitter knows only lower-case codes, and takes any other string for English."""
+    """Return the code by which the sentence splitter knows a language.
+
+    The splitter knows only lower-case codes, and would take any other string for English.
+    """
     code = re.fullmatch(r"([a-z]{2,3})([-_.][-\w.]+)?", str(tag).strip().lower())
     if not code:
         raise ParameterError(

@@ -10,8 +10,9 @@ from ngramdb.errors import InputError
 class Record:
     """A piece of text, with its label and the columns that were asked to be kept.
 
-    `raw` is the record as the file has it, and `header` the header line of its table. A line
-    of a text file `continues` the document of the line before it.
+    `raw` is the record as the file has it, and `header` is the header line of its table.
+    `continues` is true for a line of a text file that belongs to the same document as the line
+    before it.
     """
 
     text: str
@@ -26,7 +27,7 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class WholeRecord(Record):
-    """A record that is to be written out again, with all of its `row`."""
+    """A record that carries all the columns of its row, so that it can be written out again."""
 
     row: "dict[str, Any] | DelimitedRow | ArrowRow" = field(default_factory=dict, repr=False)
 
@@ -48,7 +49,7 @@ class ArrowRow(NamedTuple):
 
 
 def with_row(record: Record, row: "dict[str, Any] | DelimitedRow | ArrowRow") -> WholeRecord:
-    """The same record, carrying its whole row."""
+    """Return a copy of a record that carries its whole row."""
     return WholeRecord(
         record.text,
         record.source,
@@ -63,5 +64,5 @@ def with_row(record: Record, row: "dict[str, Any] | DelimitedRow | ArrowRow") ->
 
 
 def record_error(record: Record, cause: str) -> InputError:
-    """The error for something about a record."""
+    """Return an `InputError` that names a record's file and line."""
     return InputError(f"{record.source}, line {record.line}: {cause}")

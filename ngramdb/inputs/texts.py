@@ -1,7 +1,7 @@
-"""Whatever a caller may give as many texts: strings, token lists, records, a path or a corpus."""
+"""The forms in which a caller may give many texts: strings, token lists, records or files."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, cast
 
@@ -14,17 +14,18 @@ from ngramdb.messages import warn
 from ngramdb.tokens.normalizing import clean_label
 from ngramdb.tokens.tokenizer import Text, Tokenizer, is_frame
 
-Texts = str | os.PathLike[str] | Corpus | Iterable[Text | Record]
+Item = Text | Record  # one text of an input
+Texts = str | os.PathLike[str] | Corpus | Iterable[Item]
 
-DETAILED_BATCH_CHARS = 150_000  # for results that take far more memory than their texts
+FIRST_BATCH_CHARS = 1 << 12
 
 _PIECE_CHARS = 300_000
 _OVERHEAD_CHARS = 16  # what a text costs beside its characters
-_LARGEST_STEP = 256
+_LARGEST_STEP = 256  # the most items that are weighed at once
 
 
-def as_many(texts: Texts) -> Iterable[Text | Record]:
-    """A lone string is one text, and a Path is a corpus."""
+def as_many(texts: Texts) -> Iterable[Item]:
+    """Return any input as an iterable of items. A lone string is one text; a Path is read."""
     if isinstance(texts, os.PathLike):
         return read(texts)
     if isinstance(texts, str) and os.path.isfile(texts):
@@ -40,21 +41,21 @@ def as_many(texts: Texts) -> Iterable[Text | Record]:
 
 
 def paths_of(texts: Texts) -> list[str]:
-    """The files that some input reads, as far as can be told."""
+    """Return the paths of the files that an input reads, as far as they can be known."""
     many = read(texts) if isinstance(texts, os.PathLike) else texts
     if not isinstance(many, Corpus):
         return []
     return ["/dev/stdin" if file.path == STDIN else file.path for file in many.files]
 
 
-def documents_of(texts: Texts) -> Iterable[Text | Record]:
-    """`as_many`, but with a text file as one record."""
+def documents_of(texts: Texts) -> Iterable[Item]:
+    """Return any input as documents: like `as_many`, but a whole text file is one record."""
     many = as_many(texts)
     return many.documents() if isinstance(many, Corpus) else many
 
 
 def labelled_texts(texts: Texts) -> Iterator[tuple[str | None, Text]]:
-    """The strings and token lists of any input, each after its label. Only a record has one."""
+    """Yield each text of an input after its label, which is None unless a record has one."""
     many = as_many(texts)
     if isinstance(many, Corpus) and many.options.label_column:
         many = many.documents()  # which reports the rows without a label
@@ -63,7 +64,8 @@ def labelled_texts(texts: Texts) -> Iterator[tuple[str | None, Text]]:
         yield label or None, _text_of(item)
 
 
-def _text_of(item: Text | Record) -> Text:
+def _text_of(item: Item) -> Text:
+    """Return an item's string or token list, or raise `InputError` if it is neither."""
     if isinstance(item, str | list | tuple):
         return item
     if isinstance(item, Record):
@@ -77,46 +79,55 @@ def _text_of(item: Text | Record) -> Text:
 
 
 def running_text(texts: Texts, tokenizer: Tokenizer) -> Iterator[str]:
-    """Any input in bounded pieces, one sentence a line, however long a line is."""
+    """Yield any input as lines of text, in pieces of bounded size even if a line is long."""
     many = as_many(texts)
     if isinstance(many, Corpus):
         yield from read_each(many, lambda reader: reader.running_text())
     else:
         line = 1
         for batch in growing_batches(many, _PIECE_CHARS):
-            yield from string_blocks(tokenizer.lines(batch), "the texts", line)
+            yield from string_blocks(tokenizer.lines(texts_in(batch)), "the texts", line)
             line += len(batch)
 
 
-def growing_batches(
-    items: Iterable[Text | Record], largest: int, first: int = 1 << 12
-) -> Iterator[list[Text]]:
-    """Small batches first, so that results start at once, and then large ones, which are faster.
+def texts_in(items: Sequence[Item]) -> Sequence[Text]:
+    """Return the string or token list of each item of a batch."""
+    if set(map(type, items)) == {str}:
+        return cast(Sequence[str], items)
+    return list(map(_text_of, items))
 
-    They grow to about `largest` characters. Strings are weighed some at a time, not one by one.
+
+def item_chars(item: Item) -> int:
+    """Return an item's size in characters. A record counts for part of its other columns too."""
+    if isinstance(item, Record):
+        return _OVERHEAD_CHARS + max(len(item.text), len(item.raw) // 4)
+    return _OVERHEAD_CHARS + len(_text_of(item)) * (1 if isinstance(item, str) else 5)
+
+
+def growing_batches(
+    items: Iterable[Item],
+    largest: int,
+    first: int = FIRST_BATCH_CHARS,
+    weigh: Callable[[Item], int] = item_chars,
+) -> Iterator[list[Item]]:
+    """Yield items in batches that grow from about `first` to about `largest` characters.
+
+    Small batches come first so that results start at once, and large ones later because they are
+    faster. Plain strings are weighed many at a time, by their length.
     """
     items, limit, step = iter(items), first, 1
     while True:
-        batch: list[Text] = []
+        batch: list[Item] = []
         size = 0
         while size < limit and (some := list(islice(items, step))):
             if set(map(type, some)) == {str}:
-                strings = cast(list[str], some)
-                batch += strings
-                added = sum(map(len, strings)) + _OVERHEAD_CHARS * len(some)
+                added = sum(map(len, cast(list[str], some))) + _OVERHEAD_CHARS * len(some)
             else:
-                batch += map(_text_of, some)
-                added = sum(map(_size, some))
+                added = sum(map(weigh, some))
+            batch += some
             size += added
             step = max(min(2 * step, _LARGEST_STEP, step * limit // (8 * added)), 1)
         if not batch:
             return
         yield batch
         limit = min(8 * limit, largest)
-
-
-def _size(text: Text | Record) -> int:
-    """A record is kept whole until it has been answered."""
-    if isinstance(text, Record):
-        return _OVERHEAD_CHARS + max(len(text.text), len(text.raw) // 4)
-    return _OVERHEAD_CHARS + len(text) * (1 if isinstance(text, str) else 5)

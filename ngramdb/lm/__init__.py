@@ -1,1 +1,1 @@
-"""Language models: the protocol in `protocol`, and what implements it."""
+"""Language models: the protocol, its three implementations, and the handles that lend them."""

@@ -1,26 +1,29 @@
 """A model whose probabilities are worked out on demand, from a store's counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb.counting.windows import Ngram
+from ngramdb.finished.contents import Counts, Ingredient
 from ngramdb.lm.context_weights import ContextWeights
-from ngramdb.lm.protocol import LanguageModel, Ngram, distributions_to_keep, last
+from ngramdb.lm.protocol import LanguageModel, distributions_to_keep, last
+from ngramdb.results import Term
 from ngramdb.smoothing.counts import LARGEST_TALLIED, Level, Numbers
 from ngramdb.smoothing.estimator import Estimator
 from ngramdb.storage.lookup.base import Lookup, ModelRow
-from ngramdb.tokens.symbols import STOP_ID
+from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
 from ngramdb.tokens.vocabulary import Vocabulary
 
 
 class CountedModel(LanguageModel):
-    """One model's counts in one snapshot, seen through an estimator.
+    """A model that applies an estimator to one model's counts, in one snapshot of a store.
 
-    The vocabulary may hold words that the model has never seen: their counts are 0. `base` gives
-    the distribution below the unigram, for some ids, where that is not the uniform one.
+    The vocabulary may hold words that the model has never seen, whose counts are 0. The
+    distribution below the unigram is uniform, unless `base` gives another for any ids.
     """
 
     def __init__(
@@ -35,6 +38,10 @@ class CountedModel(LanguageModel):
         self.order, self.tokenizer, self.vocabulary = estimator.order, lookup.tokenizer, vocabulary
         self.smoothing = estimator.name
         self.normalised, self.backs_off = estimator.normalised, estimator.backs_off
+        self.fixed_vocab = lookup.settings.fixed_vocab
+        if estimator.vocab_size != len(vocabulary):
+            self.vocab_size_override = estimator.vocab_size
+        self.finished: LanguageModel | None = None  # the same model in hash tables, if preloaded
         self.uniform = 1 / estimator.vocab_size
         self._base = base
         self._context_weights = ContextWeights(lookup, row.id, estimator, self._lower_probabilities)
@@ -61,7 +68,10 @@ class CountedModel(LanguageModel):
         return self._distributions(context)
 
     def candidates(self, context: Ngram, width: int) -> tuple[Array, float]:
-        """Each order's commonest followers. Any other token has a lower count at every order."""
+        """Return each order's commonest followers, and a bound on any other token's probability.
+
+        The bound holds because any other token has a lower count at every order.
+        """
         if self._base:
             return super().candidates(context, width)
         found, bound = [np.empty(0, np.int64)], self.uniform
@@ -77,8 +87,35 @@ class CountedModel(LanguageModel):
             bound = float(self.estimator.probability([replace(level, count=possible)], bound).max())
         return np.concatenate(found), bound
 
+    def for_running_text(self) -> LanguageModel:
+        return self.finished or self
+
+    def terms(self, ngram: Ngram, tokens: Sequence[str], scale: float) -> list[Term]:
+        estimator, name, terms = self.estimator, self.row.name, []
+        for level in reversed(self.ngram_levels(ngram)):
+            own = float(estimator.probability([level], 0.0))
+            backoff = float(estimator.probability([level], 1.0)) - own
+            context = " ".join(tokens[-level.order : -1])
+            counts = estimator.is_adjusted(level.order), level.count, level.total, level.followers
+            terms.append(Term(name, level.order, context, *counts, own, backoff, scale * own))
+            scale *= backoff
+        return [*terms, Term(name, 0, "", False, 0, 0, 0, self.uniform, 0.0, scale * self.uniform)]
+
+    def ingredients(self) -> list[Ingredient]:
+        return [self.counts()]
+
+    def unknown_count(self) -> int:
+        return int(self.lookup.unigrams([self.row.id], np.array([UNKNOWN_ID]))[0])
+
+    def counts(self) -> Counts:
+        """Return the model's n-grams and estimator, from which it can be finished or listed."""
+        row = self.row
+        ngrams = partial(self.lookup.ngrams, row.id)
+        sizes = self.lookup.counts_of_counts(row.id).ngrams
+        return Counts(self.order, self.estimator, ngrams, sizes, row.sentences, row.tokens)
+
     def levels(self, windows: Array) -> list[Level]:
-        """What each order knows of each window, from the unigram up."""
+        """Return each order's counts for each window, from the unigram up."""
         levels = self.lookup.levels(self.row.id, windows, self.estimator.raw_from)
         if self.estimator.weighs_contexts:
             for level in levels:
@@ -86,7 +123,7 @@ class CountedModel(LanguageModel):
         return levels
 
     def ngram_levels(self, ngram: Ngram) -> list[Level]:
-        """The same for one n-gram, in plain numbers."""
+        """Return each order's counts for one n-gram, as plain numbers, from the unigram up."""
         levels = self.lookup.ngram_levels(self.row.id, ngram, self.estimator.raw_from)
         if self.estimator.weighs_contexts:
             for level in levels:
@@ -97,13 +134,13 @@ class CountedModel(LanguageModel):
         return self._base(ids) if self._base else self.uniform
 
     def _lower_probabilities(self, ngrams: Array) -> Array:
-        """The probabilities of the n-grams without their first token."""
+        """Return the probability of each n-gram without its first token."""
         if len(ngrams) > 1:
             return self.probabilities(ngrams[1:])[0]
         return np.full(ngrams.shape[1], self._below_unigram(ngrams[0]))
 
     def _distribution(self, context: Ngram) -> Array:
-        """The shorter context's distribution, rescaled, with the seen followers put right."""
+        """Return the shorter context's distribution, weighted, with the seen tokens replaced."""
         if context:
             lower = self.distribution(context[1:])
         else:

@@ -20,14 +20,15 @@ _WINDOWS_AT_ONCE = 300_000  # over all classes
 
 
 def classes_of(snapshot: Snapshot, spec: ModelSpec) -> Classes:
-    """Every model that has text. They are kept until the store changes."""
+    """Return a store's models that have text, as classes. They are kept until the next commit."""
     return snapshot.cached((Classes, spec), lambda: CountedClasses(snapshot, spec))
 
 
 class CountedClasses(Classes):
-    """Below each class's unigram lies the Laplace unigram of them all.
+    """A store's counted models as classes.
 
-    With 1/V there, the smallest class would win every text of rare words.
+    Below each class's unigram lies the Laplace unigram of all the classes together. With 1/V there,
+    the smallest class would win every text of rare words.
     """
 
     models: list[CountedModel]
@@ -67,10 +68,12 @@ class CountedClasses(Classes):
             yield self._smoother(start, len(ids))(by_class, self._base(windows[-1]))
 
     def _smoother(self, start: int, number: int) -> Callable[[Sequence[Level], Numbers], Array]:
+        """Return the function that smooths `number` classes at once, from the class `start` on."""
         if (start, number) not in self._smoothers:
             estimators = [model.estimator for model in self.models[start : start + number]]
             self._smoothers = {(start, number): estimators[0].together(estimators)}
         return self._smoothers[start, number]
 
     def _base(self, ids: Array) -> Array:
+        """Return each token's Laplace unigram probability over all the classes."""
         return np.asarray((self._pooled_counts(ids) + 1) / self._pooled_total)

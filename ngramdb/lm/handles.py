@@ -1,73 +1,161 @@
-"""How the public `Model` gets hold of a language model for the length of one call."""
+"""How the public `Model` borrows a language model for the length of one call."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cached_property
+from typing import Any
 
-from ngramdb._util.outfiles import Guard, not_an_input
-from ngramdb.finished.listing import NgramListing
-from ngramdb.lm.mixture import parts_of
+from ngramdb.errors import ModelError
+from ngramdb.finished.tables import DecoderState, Step, Stepper
+from ngramdb.lm.origins import ModelOrigin, StoredModel
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.settings import Settings
+from ngramdb.lm.stored import language_model
 from ngramdb.smoothing.cache import CacheParameters
-from ngramdb.tokens.vocabulary import Vocabulary
+from ngramdb.storage.lookup.base import ModelRow
+from ngramdb.storage.lookup.snapshot import Snapshot
 
-
-class Contents(NamedTuple):
-    """What an export is made from."""
-
-    vocabulary: Vocabulary
-    parts: Sequence[tuple[LanguageModel | NgramListing, float]]  # with their weights
-    settings: Settings
+Lender = Callable[[], AbstractContextManager[LanguageModel]]  # such as `ModelHandle.current`
 
 
 class ModelHandle(ABC):
-    """It lasts as long as the public model does, and goes with it into a pickle."""
+    """Lends a language model. It lasts as long as the public `Model`, and is pickled with it."""
+
+    origin: ModelOrigin
 
     @abstractmethod
     def current(self) -> AbstractContextManager[LanguageModel]:
-        """The model to use now, in this thread. It must not be kept past the `with` block."""
+        """Lend the model to use now, in this thread. Don't keep it past the `with` block."""
 
-    def for_running_text(self) -> AbstractContextManager[LanguageModel]:
-        """The current model, or one with other ids that scores running text alike, but faster."""
-        return self.current()
+    @abstractmethod
+    def pinned(self) -> AbstractContextManager[Lender]:
+        """Give a function that lends any thread the model as it is now, whatever is committed."""
 
-    def pinned(self) -> AbstractContextManager["ModelHandle"]:
-        """A handle through which several threads see the model as it is now."""
-        return nullcontext(self)
-
+    @abstractmethod
     def order(self) -> int:
-        with self.current() as model:
-            return model.order
+        """Return the model's order, which is known even before any text is added."""
 
+    @abstractmethod
     def smoothing(self) -> str:
-        with self.current() as model:
-            return model.smoothing
+        """Return the estimator's name, which is known even before any text is added."""
 
+    @abstractmethod
     def cache_parameters(self) -> CacheParameters:
-        """How the model adapts to a document, if it is asked to."""
-        return CacheParameters()
+        """Return the parameters with which the model adapts to a document."""
+
+    @abstractmethod
+    def stepper(self) -> Stepper:
+        """Return a function that scores one word for a decoder, and that may be kept."""
+
+
+class LiveHandle(ModelHandle):
+    """Lends a store's model as of the latest commit."""
+
+    origin: StoredModel
+
+    def __init__(self, origin: StoredModel) -> None:
+        self.origin, self._database, self._spec = origin, origin.database, origin.spec
+        with self._database.snapshot() as snapshot:
+            if snapshot.models:  # a store without any may get this one later
+                self._spec.models(snapshot)
+
+    def __str__(self) -> str:
+        return str(self.origin)
 
     @contextmanager
-    def contents(self) -> Iterator[Contents]:
-        """The model's parts, for an export."""
-        with self.current() as model:
-            yield Contents(model.vocabulary, parts_of(model), Settings())
+    def current(self) -> Iterator[LanguageModel]:
+        with self._database.snapshot() as snapshot:
+            yield language_model(snapshot, self._spec)
 
-    def guard(self) -> Guard:
-        """Keeps outputs off the files that the model comes from."""
-        return not_an_input([])
+    @contextmanager
+    def pinned(self) -> Iterator[Lender]:
+        """Let each thread use its own snapshot until a commit comes, and then share the first."""
+        turns = threading.Lock()
+
+        @contextmanager
+        def lend() -> Iterator[LanguageModel]:
+            with self._database.snapshot() as snapshot:
+                if snapshot.revision == first.revision:
+                    yield language_model(snapshot, self._spec)
+                    return
+            with turns:
+                yield language_model(first, self._spec)
+
+        with self._database.snapshot() as first:
+            yield lend
+
+    def order(self) -> int:
+        with self._database.snapshot() as snapshot:
+            if rows := self._existing_rows(snapshot):
+                return self._spec.order_of(snapshot, rows)
+            return self._spec.order or snapshot.settings.order
+
+    def smoothing(self) -> str:
+        with self._database.snapshot() as snapshot:
+            if any(row.imported_order for row in self._existing_rows(snapshot)):
+                return language_model(snapshot, self._spec).smoothing
+            return self._spec.smoothing
+
+    def cache_parameters(self) -> CacheParameters:
+        return self.origin.cache_parameters()
+
+    def stepper(self) -> Stepper:
+        def step(state: DecoderState, word: str) -> Step:
+            with self.current() as model:
+                return model.stepper(state, word)
+
+        return step
+
+    def _existing_rows(self, snapshot: Snapshot) -> list[ModelRow]:
+        """Return the chosen models' rows, or none if they have not been added yet."""
+        with suppress(ModelError):
+            return [row for row, _ in self._spec.models(snapshot)]
+        return []
 
 
 class FixedHandle(ModelHandle):
-    """A model in memory that never changes."""
+    """Lends a model that never changes: a model file's, or a preloaded copy of a store's.
 
-    def __init__(self, model: LanguageModel) -> None:
-        self._model = model
+    With `preload` it is loaded at once, and again when it is unpickled. Otherwise the first query
+    loads it.
+    """
+
+    def __init__(self, origin: ModelOrigin, preload: bool = False) -> None:
+        self.origin, self._preload = origin, preload
+        if preload:
+            self._model = origin.load()
+        self._cache_parameters = origin.cache_parameters()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FixedHandle, (self.origin, self._preload)
 
     def __str__(self) -> str:
-        return f"{type(self._model).__name__}, order {self._model.order}"
+        return f"{self.origin}, preloaded" if self._preload else str(self.origin)
+
+    @cached_property
+    def _model(self) -> LanguageModel:
+        return self.origin.load()
 
     def current(self) -> AbstractContextManager[LanguageModel]:
         return nullcontext(self._model)
+
+    def pinned(self) -> AbstractContextManager[Lender]:
+        return nullcontext(self.current)
+
+    def order(self) -> int:
+        return self._model.order
+
+    def smoothing(self) -> str:
+        return self._model.smoothing
+
+    def cache_parameters(self) -> CacheParameters:
+        return self._cache_parameters
+
+    def stepper(self) -> Stepper:
+        return self._model.stepper
+
+
+def store_handle(origin: StoredModel, preload: bool) -> ModelHandle:
+    """Return a live handle on a store's model or, with `preload`, one on a copy in memory."""
+    return FixedHandle(origin, preload=True) if preload else LiveHandle(origin)

@@ -1,39 +1,46 @@
 """A weighted sum of models."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
-from itertools import chain
 
 import numpy as np
 
-from ngramdb._util.arrays import Array
+from ngramdb._util.arrays import Array, IdCache
+from ngramdb.counting.windows import Ngram
 from ngramdb.errors import require
-from ngramdb.lm.protocol import LanguageModel, Ngram, distributions_to_keep, last
-from ngramdb.lm.widened import Widened
-from ngramdb.tokens.vocabulary import WordList
+from ngramdb.finished.contents import Ingredient, Listed
+from ngramdb.lm.protocol import LanguageModel, distributions_to_keep, last
+from ngramdb.results import Term
+from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
+from ngramdb.tokens.vocabulary import Vocabulary
 
 
 class Mixture(LanguageModel):
-    """Its vocabulary is the union of its models', and each is queried at its own order."""
+    """A weighted sum of models, each of which is queried at its own order.
 
-    def __init__(self, models: Sequence[LanguageModel], weights: Sequence[float]) -> None:
+    `vocabulary` is the union of the models' vocabularies.
+    """
+
+    def __init__(
+        self, models: Sequence[LanguageModel], weights: Sequence[float], vocabulary: Vocabulary
+    ) -> None:
         require(
             all(model.tokenizer == models[0].tokenizer for model in models),
             "the models of a mixture must read text with the same tokenizer",
         )
-        self.vocabulary = models[0].vocabulary
-        if any(model.vocabulary is not self.vocabulary for model in models):
-            words = (model.vocabulary.decode(model.vocabulary.ids) for model in models)
-            self.vocabulary = WordList(chain.from_iterable(words))
-            models = [Widened(model, self.vocabulary) for model in models]
-        self.parts = list(zip(models, weights, strict=True))
+        self.parts = [
+            (model if model.vocabulary is vocabulary else OverUnionVocabulary(model, vocabulary), w)
+            for model, w in zip(models, weights, strict=True)
+        ]
+        self.vocabulary, self.tokenizer = vocabulary, models[0].tokenizer
         self.order = max(model.order for model in models)
-        self.tokenizer = models[0].tokenizer
         self.smoothing = " and ".join(dict.fromkeys(model.smoothing for model in models))
         self.normalised = all(model.normalised for model in models)
         self.backs_off = all(model.backs_off for model in models)
-        distributions = distributions_to_keep(self.vocabulary)
-        self._distributions = lru_cache(distributions)(self._distribution)
+        self.fixed_vocab = any(model.fixed_vocab for model in models)
+        self.vocab_size_override = max(model.vocab_size_override or 0 for model in models) or None
+        self._distributions = lru_cache(distributions_to_keep(vocabulary))(self._distribution)
 
     def probabilities(self, windows: Array) -> tuple[Array, Array]:
         mixed, longest = np.zeros(windows.shape[1]), np.ones(windows.shape[1], np.int8)
@@ -62,6 +69,23 @@ class Mixture(LanguageModel):
             mixed_bound += weight * bound
         return np.concatenate(found), mixed_bound
 
+    def terms(self, ngram: Ngram, tokens: Sequence[str], scale: float) -> list[Term]:
+        return [
+            term
+            for model, weight in self.parts
+            for term in model.terms(ngram[-model.order :], tokens, scale * weight)
+        ]
+
+    def ingredients(self) -> list[Ingredient]:
+        return [
+            replace(each, weight=weight * each.weight)
+            for model, weight in self.parts
+            for each in model.ingredients()
+        ]
+
+    def unknown_count(self) -> int:
+        return sum(model.unknown_count() for model, _ in self.parts)
+
     def _distribution(self, context: Ngram) -> Array:
         mixed = np.zeros(len(self.vocabulary))
         for model, weight in self.parts:
@@ -69,6 +93,51 @@ class Mixture(LanguageModel):
         return mixed
 
 
-def parts_of(model: LanguageModel) -> list[tuple[LanguageModel, float]]:
-    """A mixture's models and weights. Any other model is its own only part."""
-    return model.parts if isinstance(model, Mixture) else [(model, 1.0)]
+class OverUnionVocabulary(LanguageModel):
+    """One part of a mixture, extended to the words that only the other parts know.
+
+    The probability of `<unk>` is shared equally among `<unk>` and those words, so every context
+    still sums to 1. In a context, they are read as `<unk>`.
+    """
+
+    def __init__(self, model: LanguageModel, vocabulary: Vocabulary) -> None:
+        self._model, self.vocabulary = model, vocabulary
+        self.order, self.tokenizer = model.order, model.tokenizer
+        self._unknown_share = 1 / (1 + len(vocabulary) - len(model.vocabulary))
+        self._own_ids = IdCache(self._look_up_own_ids)
+
+    def probabilities(self, windows: Array) -> tuple[Array, Array]:
+        own = self._own_ids(windows).astype(np.int32)
+        probabilities, matched = self._model.probabilities(own)
+        return probabilities * np.where(own[-1] == UNKNOWN_ID, self._unknown_share, 1), matched
+
+    def distribution(self, context: Ngram) -> Array:
+        own = self._own_ids(self.vocabulary.ids)
+        places = self._model.vocabulary.places.take(own)
+        probabilities = self._model.distribution(self._own_ngram(context)).take(places)
+        return probabilities * np.where(own == UNKNOWN_ID, self._unknown_share, 1)
+
+    def candidates(self, context: Ngram, width: int) -> tuple[Array, float]:
+        own = self._own_ngram(context)
+        ids, bound = self._model.candidates(own, width)
+        added = self._model.probability((*own, UNKNOWN_ID))[0] * self._unknown_share
+        return self.vocabulary.encode(self._model.vocabulary.decode(ids)), max(bound, added)
+
+    def terms(self, ngram: Ngram, tokens: Sequence[str], scale: float) -> list[Term]:
+        own = self._own_ngram(ngram)
+        share = self._unknown_share if own[-1] == UNKNOWN_ID else 1
+        return self._model.terms(own, tokens, scale * share)
+
+    def ingredients(self) -> list[Ingredient]:
+        (own,) = self._model.ingredients()
+        assert isinstance(own, Listed)  # a store builds its counted models over the union already
+        return [replace(own, over_union=self.probabilities)]
+
+    def _own_ngram(self, ngram: Ngram) -> Ngram:
+        return tuple(self._own_ids(np.array(ngram, np.int32)).tolist())
+
+    def _look_up_own_ids(self, ids: Array) -> Array:
+        """Return the model's own id for each id of the union. Reserved ids are the same in both."""
+        own, is_word = ids.copy(), ids > STOP_ID
+        own[is_word] = np.abs(self._model.vocabulary.encode(self.vocabulary.decode(ids[is_word])))
+        return own

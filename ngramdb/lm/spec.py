@@ -16,37 +16,34 @@ from ngramdb.tokens.normalizing import clean_label
 
 Mix = Mapping[str, float] | Iterable[str]
 
+_PARAMETERS = "delta", "lambdas", "uniform_weight"  # that only some estimators take
 _ROUNDING = 1e-3  # weights that people type, such as 0.333, may miss 1 by this much
 
 
 @dataclass(frozen=True, slots=True)
 class ModelSpec:
-    """`weights` names the models; with none, the store's default is meant."""
+    """A query's choice of models, order, estimator and parameters. It can be a cache's key."""
 
-    weights: tuple[tuple[str, float], ...] = ()
+    weights: tuple[tuple[str, float], ...] = ()  # by name; with none, the default model is meant
     order: int | None = None
     smoothing: str = DEFAULT_SMOOTHING
     parameters: tuple[tuple[str, Any], ...] = ()
     vocab_size: int | None = None
 
     @classmethod
-    def of(
-        cls,
-        name: str | None = None,
-        mix: Mix | None = None,
-        *,
-        order: int | None = None,
-        smoothing: str | None = None,
-        vocab_size: int | None = None,
-        **parameters: Any,
-    ) -> "ModelSpec":
-        """The arguments of `Store.model`, checked. None stands for the default."""
+    def of(cls, name: str | None, mix: Mix | None, arguments: Mapping[str, Any]) -> "ModelSpec":
+        """Check a choice of models and estimator, and return it as a spec.
+
+        `arguments` holds a public method's arguments by name, as `locals()` gives them. The
+        estimator's options are picked from among them, and None stands for the default.
+        """
         require(
             name is None or mix is None,
             f"give either {option('model')} or {option('mix')}, not both",
         )
-        smoothing = DEFAULT_SMOOTHING if smoothing is None else smoothing
-        given = {key: value for key, value in parameters.items() if value is not None}
+        order, size = arguments["order"], arguments["vocab_size"]
+        smoothing = DEFAULT_SMOOTHING if arguments["smoothing"] is None else arguments["smoothing"]
+        given = {key: arguments[key] for key in _PARAMETERS if arguments[key] is not None}
         if name is not None:
             mix = [name]
         return cls(
@@ -54,11 +51,15 @@ class ModelSpec:
             None if order is None else whole_number(order, "order"),
             smoothing,
             _parameters(smoothing, given),
-            None if vocab_size is None else whole_number(vocab_size, "vocab_size"),
+            None if size is None else whole_number(size, "vocab_size"),
         )
 
+    @property
+    def is_mixture(self) -> bool:
+        return len(self.weights) > 1
+
     def models(self, lookup: Lookup) -> list[tuple[ModelRow, float]]:
-        """The models with their weights, once the other choices are seen to suit them."""
+        """Return the chosen models' rows and weights, after checking that the spec suits them."""
         named = [(model_named(lookup, name), weight) for name, weight in self.weights]
         named = named or [(model_named(lookup, None), 1.0)]
         rows = [row for row, _ in named]
@@ -71,13 +72,24 @@ class ModelSpec:
             )
         return named
 
+    def counted_rows(self, lookup: Lookup) -> list[ModelRow]:
+        """Return the chosen models' rows, or raise `ModelError` if any of them has no counts."""
+        rows = [row for row, _ in self.models(lookup)]
+        for row in rows:
+            if row.imported_order:
+                raise ModelError(
+                    f"this needs counts, and the model {row.name!r} was imported with only "
+                    "probabilities"
+                )
+        return rows
+
     def order_of(self, lookup: Lookup, rows: Sequence[ModelRow]) -> int:
-        """The highest order at which any of some models is queried."""
+        """Return the highest order at which any of some models is queried."""
         highest = max(row.imported_order or lookup.settings.order for row in rows)
         return min(self.order or highest, highest)
 
     def check_order(self, lookup: Lookup, rows: Sequence[ModelRow]) -> None:
-        """Refuse an order that none of the models has, and weights for another order."""
+        """Refuse an order that none of the models has, or lambdas meant for another order."""
         order = self.order_of(lookup, rows)
         require(
             self.order in (None, order),
@@ -91,7 +103,7 @@ class ModelSpec:
 
 
 def model_named(lookup: Lookup, name: str | None) -> ModelRow:
-    """Without a name: `default`, or else the only model."""
+    """Return the model with a name. With no name, return `default`, or else the only model."""
     models = lookup.models
     if name is None and len(models) == 1:
         return next(iter(models.values()))
@@ -105,6 +117,7 @@ def model_named(lookup: Lookup, name: str | None) -> ModelRow:
 
 
 def _weights(mix: Mix) -> tuple[tuple[str, float], ...]:
+    """Return a mixture's names and weights. Names that come without weights get equal ones."""
     if not isinstance(mix, Mapping):
         names = [mix] if isinstance(mix, str) else list(mix)
         require(len(set(names)) == len(names), f"{option('mix')} names a model twice")
@@ -116,6 +129,7 @@ def _weights(mix: Mix) -> tuple[tuple[str, float], ...]:
 
 
 def _parameters(smoothing: str, given: dict[str, Any]) -> tuple[tuple[str, Any], ...]:
+    """Return an estimator's parameters, after checking that it takes them and their values."""
     if strangers := given.keys() - estimator_named(smoothing).accepts:
         key = min(strangers)
         owner = next(name for name, kind in ESTIMATORS.items() if key in kind.accepts)
@@ -145,6 +159,7 @@ def _parameters(smoothing: str, given: dict[str, Any]) -> tuple[tuple[str, Any],
 
 
 def _sum_to_one(weights: list[float], what: str) -> list[float]:
+    """Return weights that sum to 1 exactly, or refuse them if they are not close to that."""
     total = math.fsum(weights)
     require(round(abs(total - 1), 9) <= _ROUNDING, f"{what} must sum to 1, not {total:g}")
     return [weight / total for weight in weights]

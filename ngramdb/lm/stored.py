@@ -1,15 +1,16 @@
 """Building the language model that a `ModelSpec` asks for, from one snapshot of a store."""
 
 from collections.abc import Callable
+from functools import partial
 
 from ngramdb._util.arrays import Array
 from ngramdb.errors import ModelError
+from ngramdb.finished.tables import BackoffTables
 from ngramdb.lm.counted import CountedModel
-from ngramdb.lm.imported import ImportedModel
-from ngramdb.lm.mixture import Mixture, parts_of
+from ngramdb.lm.finished import FinishedModel
+from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.widened import Widened
 from ngramdb.smoothing.cache import ADAPTED, CacheParameters
 from ngramdb.smoothing.registry import estimator_named
 from ngramdb.storage.lookup.base import Lookup, ModelRow
@@ -18,44 +19,46 @@ from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.vocabulary import StoredVocabulary
 from ngramdb.tokens.vocabulary import Vocabulary
 
-
-def language_model(lookup: Lookup, spec: ModelSpec) -> LanguageModel:
-    """The model or mixture, which is kept with its caches until the store changes."""
-    return lookup.cached(spec, lambda: build_model(lookup, spec))
+TablesOf = Callable[[ModelRow, int], BackoffTables]  # gives an imported model's, up to an order
 
 
-def build_model(
-    lookup: Lookup, spec: ModelSpec, imported: Callable[[ModelRow], LanguageModel] | None = None
-) -> LanguageModel:
-    """The model or mixture, built anew. `imported` supplies such parts, if not the snapshot."""
+def language_model(snapshot: Snapshot, spec: ModelSpec) -> LanguageModel:
+    """Return the model or mixture of a spec. It is kept, with its caches, until the next commit."""
+    return snapshot.cached(
+        spec, lambda: build_model(snapshot, spec, partial(ImportedTables, snapshot))
+    )
+
+
+def build_model(lookup: Lookup, spec: ModelSpec, tables_of: TablesOf) -> LanguageModel:
+    """Return a new model or mixture over some counts, which may be on disk or in memory."""
+    if spec.is_mixture:
+        return build_mixture(lookup, spec, tables_of)
+    ((row, _),) = spec.models(lookup)
+    return _one_model(lookup, row, StoredVocabulary(lookup, [row.id]), spec, tables_of)
+
+
+def build_mixture(lookup: Lookup, spec: ModelSpec, tables_of: TablesOf) -> Mixture:
+    """Return a new mixture of a spec's models, over the union of their vocabularies."""
     rows, weights = zip(*spec.models(lookup), strict=True)
     vocabulary = StoredVocabulary(lookup, [row.id for row in rows])
-    models: list[LanguageModel] = []
-    for row in rows:
-        if row.imported_order:
-            model = imported(row) if imported else _imported(lookup, row, spec)
-            models.append(Widened(model, vocabulary) if len(rows) > 1 else model)
-        else:
-            models.append(counted_model(lookup, row, vocabulary, spec))
-    return Mixture(models, weights) if len(models) > 1 else models[0]
+    models = [_one_model(lookup, row, vocabulary, spec, tables_of) for row in rows]
+    return Mixture(models, weights, vocabulary)
 
 
-def require_counts(row: ModelRow) -> None:
-    """Refuse an imported model."""
+def _one_model(
+    lookup: Lookup, row: ModelRow, vocabulary: Vocabulary, spec: ModelSpec, tables_of: TablesOf
+) -> LanguageModel:
     if row.imported_order:
-        raise ModelError(
-            f"this needs counts, and the model {row.name!r} was imported with only probabilities"
-        )
+        tables = tables_of(row, spec.order_of(lookup, [row]))
+        return FinishedModel(row.name, tables, lookup.tokenizer)
+    return counted_model(lookup, row, vocabulary, spec)
 
 
-def _imported(lookup: Lookup, row: ModelRow, spec: ModelSpec) -> ImportedModel:
-    assert isinstance(lookup, Snapshot)
-    return ImportedModel(ImportedTables(lookup, row), spec.order_of(lookup, [row]))
-
-
-def counted_parts(model: LanguageModel) -> list[CountedModel]:
-    """The models with counts that a model or mixture is made of."""
-    return [part for part, _ in parts_of(model) if isinstance(part, CountedModel)]
+def counted_models(lookup: Lookup, spec: ModelSpec) -> list[CountedModel]:
+    """Return each of a spec's models over their joint vocabulary. None may be imported."""
+    rows = spec.counted_rows(lookup)
+    vocabulary = StoredVocabulary(lookup, [row.id for row in rows])
+    return [counted_model(lookup, row, vocabulary, spec) for row in rows]
 
 
 def counted_model(
@@ -65,7 +68,7 @@ def counted_model(
     spec: ModelSpec,
     base: Callable[[Array], Array] | None = None,
 ) -> CountedModel:
-    """One model, with the parameters given, or else those tuned, or else the defaults."""
+    """Return one counted model, with the parameters given, or else tuned, or else the defaults."""
     if not row.tokens:
         raise ModelError(f"the model {row.name!r} is empty; ingest some text into it")
     kind, order = estimator_named(spec.smoothing), spec.order_of(lookup, [row])
@@ -80,7 +83,7 @@ def counted_model(
 
 
 def cache_key(lookup: Lookup, spec: ModelSpec) -> tuple[ModelRow, str, int]:
-    """The model, name and order under which a cache's tuned parameters are saved.
+    """Return the model, name and order under which a spec's parameters for adapting are saved.
 
     A mixture's are kept with the first of its models, under a name that lists the others.
     """
@@ -90,7 +93,7 @@ def cache_key(lookup: Lookup, spec: ModelSpec) -> tuple[ModelRow, str, int]:
 
 
 def cache_parameters(lookup: Lookup, spec: ModelSpec) -> CacheParameters:
-    """Those that were tuned, or else the defaults."""
+    """Return the parameters for adapting that were tuned for a spec, or else the defaults."""
     row, name, order = cache_key(lookup, spec)
     for saved in lookup.saved_parameters(row):
         if (saved.smoothing, saved.order) == (name, order):

@@ -9,14 +9,17 @@ from ngramdb.messages import option
 
 @dataclass(frozen=True)
 class Band:
-    """The perplexities that pass. A blank text has none, and passes only if there are no limits."""
+    """The range of perplexities that pass a filter. It is false if it has no limits.
+
+    A blank text has no perplexity, and passes only if there are no limits.
+    """
 
     least: float | None
     most: float | None
 
     @classmethod
     def of(cls, least: float | None, most: float | None) -> "Band":
-        """The arguments of `Model.filter`, checked."""
+        """Check `min_perplexity` and `max_perplexity`, and return them as a band."""
         band = cls(
             None if least is None else finite_number(least, "min_perplexity"),
             None if most is None else finite_number(most, "max_perplexity"),
@@ -31,7 +34,7 @@ class Band:
     def __bool__(self) -> bool:
         return self.least is not None or self.most is not None
 
-    def __contains__(self, perplexity: float | None) -> bool:
-        if perplexity is None:
+    def __contains__(self, perplexity: object) -> bool:
+        if not isinstance(perplexity, float):
             return not self
         return (self.least or 0) <= perplexity and (self.most is None or perplexity <= self.most)

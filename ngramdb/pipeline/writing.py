@@ -1,73 +1,68 @@
-"""Scoring a table into a new one."""
+"""The end of the pipeline that writes records to a new table."""
 
 import copy
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice
+from typing import cast
 
-from ngramdb._util.batches import batches
 from ngramdb._util.outfiles import Guard, not_an_input, output_file
 from ngramdb._util.progress import ProgressMeter
-from ngramdb._util.threads import overlapped
 from ngramdb.errors import require
 from ngramdb.inputs.corpus import Corpus
 from ngramdb.inputs.formats.arrow import ArrowReader, pyarrow
 from ngramdb.inputs.formats.reader import reader_for
 from ngramdb.inputs.records import ArrowRow, Record, record_error, with_row
-from ngramdb.inputs.texts import Texts, as_many, paths_of
+from ngramdb.inputs.texts import Item, Texts, as_many, paths_of
 from ngramdb.messages import option, warn
 from ngramdb.outputs.registry import writer_for
 from ngramdb.outputs.writer import columns_of, row_of
-from ngramdb.pipeline.band import Band
-from ngramdb.results import ProgressCallback, Score, Written
+from ngramdb.pipeline.running import Result, Task, run_batches
+from ngramdb.results import ProgressCallback, Written
 from ngramdb.settings import StrPath
-from ngramdb.tokens.tokenizer import Text
 
 _PARTITION = re.compile(r"[/\\](\w+)=[^/\\]*[/\\][^/\\]*\.parquet$")
 _BATCH_BYTES = 3_000_000  # of whole rows
 
 
-def write_scores(
-    scores: Callable[[list[Record]], list[Score]],
+def write_table(
+    task: Task[Result],
     texts: Texts,
     out: StrPath,
     guard: Guard,
     column: str,
-    band: Band,
-    jobs: int,
-    progress: ProgressCallback | None,
+    value_of: Callable[[Result], float | None],
+    wanted: Container[float | None] | None = None,
+    progress: ProgressCallback | None = None,
 ) -> Written:
-    """The records that lie in the band, whole and in order, each with its perplexity."""
+    """Run a task over some records, and write them whole and in order with one more column.
+
+    The new column holds `value_of` each result. If `wanted` is given, a record is left out unless
+    its value is in it.
+    """
     require(column.strip(), f"{option('add_column')} must not be empty")
     new_writer, many = writer_for(out), as_many(texts)
     meter, written = ProgressMeter(progress, "scoring", None, "records"), 0
-
-    def score(records: list[Record]) -> tuple[list[Record], list[Score]]:
-        return records, scores(records)
-
-    with ExitStack() as stack:
-        file = stack.enter_context(output_file(out, guard, not_an_input(paths_of(many))))
+    task = replace(task, batch_chars=_BATCH_BYTES, first_batch_chars=_BATCH_BYTES)
+    with output_file(out, guard, not_an_input(paths_of(many))) as file:
         records = _whole_records(many, column)
         head = list(islice(records, 1))
-        writer = stack.enter_context(
-            closing(new_writer(file, column, head[0] if head else _blank(many)))
-        )
-        for batch, results in overlapped(
-            score, batches(chain(head, records), _Weigher(), _BATCH_BYTES), jobs
-        ):
-            pairs = zip(batch, (result.perplexity for result in results), strict=True)
-            passing = [pair for pair in pairs if pair[1] in band]
-            writer.write(passing)
-            written += len(passing)
-            meter.advance(len(batch))
-        writer.finish()
+        with closing(new_writer(file, column, head[0] if head else _blank(many))) as writer:
+            for batch, results in run_batches(task, chain(head, records), _RowWeigher()):
+                rows = zip(cast(list[Record], batch), map(value_of, results), strict=True)
+                passing = [row for row in rows if wanted is None or row[1] in wanted]
+                writer.write(passing)
+                written += len(passing)
+                meter.advance(len(batch))
+            writer.finish()
     return Written(os.fspath(out), meter.done, written)
 
 
-def _whole_records(many: Iterable[Text | Record], column: str) -> Iterator[Record]:
+def _whole_records(many: Iterable[Item], column: str) -> Iterator[Record]:
+    """Yield an input's records with all their columns, refusing any that has `column` already."""
     if isinstance(many, Corpus):
         many = copy.copy(many)
         many.options = replace(many.options, whole_rows=True)
@@ -94,8 +89,8 @@ def _whole_records(many: Iterable[Text | Record], column: str) -> Iterator[Recor
         yield record
 
 
-def _blank(many: Iterable[Text | Record]) -> Record:
-    """What stands for the first record of an input that has none. An empty shard has a schema."""
+def _blank(many: Iterable[Item]) -> Record:
+    """Return a stand-in for the first record of an empty input, with its schema if it has one."""
     record = Record("", "", 0)
     if isinstance(many, Corpus) and many.files:
         with reader_for(many.files[0], many.options) as reader:
@@ -106,13 +101,14 @@ def _blank(many: Iterable[Text | Record]) -> Record:
     return record
 
 
-class _Weigher:
-    """The bytes that a record keeps in memory, its other columns included."""
+class _RowWeigher:
+    """Estimates the bytes that a record holds in memory, its other columns included."""
 
     def __init__(self) -> None:
         self._batch, self._row_bytes = None, 0
 
-    def __call__(self, record: Record) -> int:
+    def __call__(self, item: Item) -> int:
+        record = cast(Record, item)
         if not isinstance(row := row_of(record), ArrowRow):
             return 400 + 2 * len(record.raw or record.text)
         if row.batch is not self._batch:

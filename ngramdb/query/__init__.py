@@ -1,1 +1,1 @@
-"""Questions put to a model."""
+"""Questions put to a model: probabilities, scores, predictions, samples, classes and counts."""

@@ -1,4 +1,4 @@
-"""Texts as a model reads them: ids, in windows, a bounded number at a time."""
+"""Turning texts into the ids and windows that a model reads, a bounded amount at a time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from ngramdb.tokens.tokenizer import Text
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """Some texts, tokenised. Text i has the tokens from `bounds[i]` to `bounds[i + 1]`."""
+    """Some texts as one array of token ids. Text i runs from `bounds[i]` to `bounds[i + 1]`."""
 
     ids: Array  # with OOV for a word outside the vocabulary
     bounds: Array
@@ -28,31 +28,40 @@ class Batch:
 
     @classmethod
     def of(cls, model: LanguageModel, texts: Sequence[Text], with_tokens: bool = False) -> "Batch":
-        """Only `with_tokens` does it get a `chunk`, which has their strings."""
+        """Tokenise texts for a model. With `with_tokens`, `chunk` holds the tokens' strings."""
         tokenizer, chunk = model.tokenizer, None
         joined = "".join(string_blocks(tokenizer.lines(texts), "the text"))
         if with_tokens:
             chunk, line_ends = tokenizer.encode(joined)
             ids = model.vocabulary.encode(chunk.tokens).take(chunk.indices)
         else:
-            ids, line_ends = model.encode_text(joined)
+            ids, line_ends = model.vocabulary.encode_text(tokenizer, joined)
         if len(line_ends) > len(texts):  # some text has several lines
             lines = [tokenizer.line(text).count("\n") + 1 for text in texts]
             line_ends = line_ends[np.cumsum(lines) - 1]
         return cls(ids, np.append(0, line_ends), chunk)
 
     def sums(self, values: Array) -> Array:
-        """The total of each text's values."""
+        """Return the sum over each text of some values that are given for every token."""
         filled = np.flatnonzero(np.diff(self.bounds))
         sums = np.zeros(len(self.bounds) - 1)
         sums[filled] = np.add.reduceat(values, self.bounds[filled], dtype=float)
         return sums
 
 
+def batch_chars(model: LanguageModel, jobs: int) -> int:
+    """Return how much text to score at a time. More than two threads share the memory of two."""
+    best = model.for_running_text().batch_chars
+    return max(best * 2 // max(jobs, 2), min(best, 300_000))
+
+
 def corpus_windows(
     model: LanguageModel, texts: Texts, progress: ProgressCallback | None = None
 ) -> Iterator[tuple[Array, Array]]:
-    """`all_windows` of any amount of text, which must not be empty."""
+    """Yield the windows of any amount of text in batches, with which of them end in an OOV.
+
+    Raises `InputError` if there turns out to be no text.
+    """
     chunks = encoded(running_text(texts, model.tokenizer), model.tokenizer)
     pieces = (model.vocabulary.encode(chunk.tokens).take(chunk.indices) for chunk in chunks)
     meter = ProgressMeter(progress, "scoring", None, "tokens")
@@ -63,6 +72,6 @@ def corpus_windows(
 
 
 def require_text(tokens: int) -> None:
-    """Refuse an input that turned out to have no tokens."""
+    """Raise `InputError` if an input turned out to have no tokens."""
     if not tokens:
         raise InputError("there is no text to score: the input is empty or blank")

@@ -1,19 +1,21 @@
 """Choosing the model that explains a document best."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, distinct, group_starts, log10s
 from ngramdb.counting.windows import all_windows
-from ngramdb.errors import InputError
+from ngramdb.errors import InputError, require
+from ngramdb.inputs.corpus import Corpus
 from ngramdb.lm.classes import Classes
 from ngramdb.messages import few, option, warn
 from ngramdb.query.batch import Batch
 from ngramdb.results import Accuracy, Classification, ClassReport, ClassScore
+from ngramdb.tokens.normalizing import clean_label
 from ngramdb.tokens.symbols import STOP_ID
-from ngramdb.tokens.tokenizer import Text
+from ngramdb.tokens.tokenizer import Text, is_frame
 from ngramdb.tokens.vocabulary import OOV
 
 PRIORS = ("documents", "uniform")
@@ -21,7 +23,7 @@ NO_LABEL = ""  # in a confusion matrix, where no class could be chosen
 
 
 def classify_batch(classes: Classes, texts: Sequence[Text], prior: str) -> list[Classification]:
-    """A ranking for each text. Words that no class has met add nothing."""
+    """Return a ranking of the classes for each text. Words that no class has seen are ignored."""
     batch = Batch.of(classes.models[0], texts)
     counted = (classes.seen(np.abs(batch.ids)) | (batch.ids == STOP_ID)) & (batch.ids != OOV)
     shares = np.ones(len(classes.labels)) if prior == "uniform" else np.array(classes.documents)
@@ -33,7 +35,7 @@ def classify_batch(classes: Classes, texts: Sequence[Text], prior: str) -> list[
 
 
 def _likelihoods(classes: Classes, batch: Batch, counted: Array) -> Array:
-    """The log10 probability of each text's counted tokens, with a row for each class."""
+    """Return the log10 probability of each text's counted tokens, with a row for each class."""
     texts = len(batch.bounds) - 1
     owners = np.repeat(np.arange(texts), np.diff(batch.bounds))
     totals, done = np.zeros((len(classes.labels), texts)), 0
@@ -51,6 +53,7 @@ def _likelihoods(classes: Classes, batch: Batch, counted: Array) -> Array:
 
 
 def _ranking(labels: list[str], likelihoods: Array, priors: Array, size: int) -> Classification:
+    """Rank the classes for one text of `size` tokens, given log10 likelihoods and priors."""
     if not size:
         return Classification(None, [])
     joint = likelihoods + priors
@@ -66,8 +69,16 @@ def _ranking(labels: list[str], likelihoods: Array, priors: Array, size: int) ->
     return Classification(names[0] if possible else None, scores)
 
 
+def labelled_documents(labelled: Corpus | Iterable[tuple[Text, str]]) -> Iterator[tuple[Text, str]]:
+    """Return each document of a corpus, or each of some pairs, as its text and its clean label."""
+    if isinstance(labelled, Corpus):
+        labelled = ((record.text, record.label or "") for record in labelled.documents())
+    require(not is_frame(labelled), "give pairs, as in zip(frame['text'], frame['label'])")
+    return ((text, clean_label(label)) for text, label in labelled)
+
+
 def accuracy(outcomes: Iterable[tuple[str, Classification]]) -> Accuracy:
-    """Sum up true labels beside their classifications. Blank documents are left out."""
+    """Return the accuracy of (true label, classification) pairs. Blank documents are left out."""
     pairs: Counter[tuple[str, str]] = Counter()
     scores: list[ClassScore] = []
     unlabelled = 0

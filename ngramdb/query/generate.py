@@ -1,33 +1,47 @@
 """Sampling sentences from the smoothed distribution."""
 
 import random
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
 from ngramdb._util.arguments import finite_number, whole_number
 from ngramdb._util.arrays import Array
 from ngramdb._util.deadline import check_deadline
+from ngramdb.counting.windows import Ngram
 from ngramdb.errors import ModelError, require
-from ngramdb.lm.protocol import LanguageModel, Ngram, last
+from ngramdb.lm.handles import ModelHandle
+from ngramdb.lm.protocol import LanguageModel, last
+from ngramdb.lm.stored import language_model
 from ngramdb.messages import option
+from ngramdb.query.novelty import known_sentences
 from ngramdb.results import Sample
 from ngramdb.tokens.symbols import START, STOP, STOP_ID, UNKNOWN, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Text
+
+IsKnown = Callable[[Sequence[str]], bool] | None
 
 _ATTEMPTS = 1000  # for each novel sentence
 
 
 @dataclass(frozen=True, slots=True)
 class Sampling:
-    """The lengths count the prompt's tokens, and not `</s>`."""
+    """The options of `Model.generate`. The lengths count the prompt's tokens, but not `</s>`."""
 
     temperature: float
     top_k: int | None
     top_p: float | None
     min_tokens: int
     max_tokens: int
+    novel: bool
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Sampling":
+        """Pick the sampling options from a public method's arguments, as `locals()` gives them."""
+        return cls(*(arguments[field.name] for field in fields(cls)))
 
     def __post_init__(self) -> None:
         finite_number(self.temperature, "temperature")
@@ -40,7 +54,7 @@ class Sampling:
         whole_number(self.max_tokens, "max_tokens", max(self.min_tokens, 1))
 
     def draw(self, probabilities: Array, chance: random.Random) -> int:
-        """The place of one token. Ties go to the earlier place."""
+        """Draw one token from a distribution, and return its place. The earlier wins a tie."""
         if self.temperature == 0:
             return int(probabilities.argmax())
         weights = probabilities / probabilities.max()
@@ -58,13 +72,30 @@ class Sampling:
 
 
 def generate(
-    model: LanguageModel,
-    prompt: Text,
-    sampling: Sampling,
-    chance: random.Random,
-    is_known: Callable[[Sequence[str]], bool] | None = None,
+    handle: ModelHandle, n: int, prompt: Text, sampling: Sampling, chance: random.Random
+) -> list[Sample]:
+    """Return n sampled sentences, all from one commit of the model."""
+    with _model_and_test(handle, sampling.novel) as (model, is_known):
+        return [_sentence(model, prompt, sampling, chance, is_known) for _ in range(n)]
+
+
+@contextmanager
+def _model_and_test(handle: ModelHandle, novel: bool) -> Iterator[tuple[LanguageModel, IsKnown]]:
+    """Lend the model and, if `novel`, a test for its training sentences from the same commit."""
+    if novel:
+        stored = handle.origin.stored()
+        with stored.database.snapshot() as snapshot:
+            is_known = known_sentences(snapshot, stored.spec)
+            yield language_model(snapshot, stored.spec), is_known
+    else:
+        with handle.current() as model:
+            yield model, None
+
+
+def _sentence(
+    model: LanguageModel, prompt: Text, sampling: Sampling, chance: random.Random, is_known: IsKnown
 ) -> Sample:
-    """One sentence that starts with the prompt's last, and that `is_known` doesn't know."""
+    """Return one sentence that goes on from the prompt's last, and that is not known already."""
     opening: list[str] = []
     for token in model.tokenizer.tokens(prompt):
         if token in (START, STOP):
@@ -85,6 +116,7 @@ def generate(
 def _continuation(
     model: LanguageModel, opening: list[str], sampling: Sampling, chance: random.Random
 ) -> list[str]:
+    """Return the tokens that are drawn after the opening ones, up to the sentence's end."""
     context, ids = model.context_of([START, *opening]), []
     for length in range(len(opening), sampling.max_tokens):
         check_deadline()
@@ -98,7 +130,10 @@ def _continuation(
 
 
 def _allowed(model: LanguageModel, context: Ngram, barred: list[int]) -> Array:
-    """The distribution without some tokens. mle has dead ends, which a shorter context hasn't."""
+    """Return the distribution after a context, with 0 for the barred tokens.
+
+    Under `mle` that can leave nothing, and a shorter context is then used.
+    """
     for start in range(len(context) + 1):
         probabilities = model.distribution(context[start:]).copy()
         probabilities[model.vocabulary.places[barred]] = 0

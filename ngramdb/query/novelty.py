@@ -7,14 +7,16 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb.errors import ModelError
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import require_counts
 from ngramdb.messages import option
 from ngramdb.storage.lookup.kept_text import texts_of, unpacked
 from ngramdb.storage.lookup.snapshot import Snapshot
 
 
 class KnownSentences:
-    """A hash of each kept sentence. A collision could only cost a novel sentence, very rarely."""
+    """Tells whether some models' kept text holds a sentence, from a hash of each one.
+
+    A collision, which is very rare, could only make a novel sentence seem known.
+    """
 
     def __init__(self, snapshot: Snapshot, models: Sequence[int]) -> None:
         self._tokenizer = snapshot.tokenizer
@@ -42,9 +44,6 @@ class KnownSentences:
 
 
 def known_sentences(snapshot: Snapshot, spec: ModelSpec) -> KnownSentences:
-    """Those of the chosen models, which are hashed once for each commit."""
-    rows = [row for row, _ in spec.models(snapshot)]
-    for row in rows:
-        require_counts(row)
-    models = tuple(row.id for row in rows)
+    """Return the test for the chosen models' sentences, which is built once for each commit."""
+    models = tuple(row.id for row in spec.counted_rows(snapshot))
     return snapshot.cached((KnownSentences, models), lambda: KnownSentences(snapshot, models))

@@ -1,25 +1,24 @@
-"""Totals over a corpus."""
+"""The perplexity of a whole corpus."""
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ngramdb._util.arrays import Array
+from ngramdb._util.arrays import Array, log10s
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import overlapped
 from ngramdb.errors import ModelError
-from ngramdb.inputs.texts import Texts, as_many, running_text
+from ngramdb.inputs.texts import Item, Texts, as_many, growing_batches, running_text, texts_in
+from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.messages import option
-from ngramdb.query.batch import Batch, require_text
-from ngramdb.query.documents import Documents
+from ngramdb.query.adapting import ADAPTING_BATCH_CHARS, DocumentScorer
+from ngramdb.query.batch import Batch, batch_chars, require_text
 from ngramdb.results import Perplexity, ProgressCallback
 from ngramdb.settings import MAX_ORDER
-from ngramdb.tokens.tokenizer import Text
 from ngramdb.tokens.vocabulary import OOV
 
 _LEAD_RUNS = 4 * MAX_ORDER  # enough for a context, though some runs may give no token
@@ -27,7 +26,7 @@ _LEAD_RUNS = 4 * MAX_ORDER  # enough for a context, though some runs may give no
 
 @dataclass
 class PerplexityTotals:
-    """Running totals for a perplexity."""
+    """The sums from which a perplexity is worked out. Those of two texts can be added."""
 
     total: float = 0.0
     known: float = 0.0  # the total without OOVs
@@ -37,7 +36,7 @@ class PerplexityTotals:
 
     @classmethod
     def of(cls, logs: Array, oov: Array) -> "PerplexityTotals":
-        """The totals of some tokens' log10 probabilities."""
+        """Return the totals of some tokens, given their log10 probabilities and OOV flags."""
         total = float(logs.sum())
         if math.isfinite(total):
             known, zeros = total - float(logs[oov].sum()), 0
@@ -60,46 +59,56 @@ class PerplexityTotals:
 
 
 def _power(log10: float) -> float:
+    """Return 10 to a power, or infinity where a float can't hold that."""
     return math.pow(10, log10) if log10 < 308 else math.inf
 
 
 def perplexity(
-    current: Callable[[], AbstractContextManager[LanguageModel]],
-    texts: Texts,
-    jobs: int,
-    progress: ProgressCallback | None,
+    handle: ModelHandle, texts: Texts, jobs: int, progress: ProgressCallback | None
 ) -> Perplexity:
-    """The totals of any amount of text. `current` gives each thread the same model."""
-    with current() as model:
-        require_perplexity(model)
-        blocks = _blocks(running_text(texts, model.tokenizer), batch_chars(model, jobs))
+    """Return the perplexity of any amount of text, all of it under one commit of the model."""
 
     def score(block: tuple[str, str]) -> PerplexityTotals:
         lead, text = block
-        with current() as model:
-            ids, _ = model.encode_text(lead + text)
-            done = len(model.encode_text(lead)[0]) if lead else 0
+        with lend() as lent:
+            model = lent.for_running_text()
+            ids, _ = model.vocabulary.encode_text(model.tokenizer, lead + text)
+            done = len(model.vocabulary.encode_text(model.tokenizer, lead)[0]) if lead else 0
             return PerplexityTotals.of(model.log10_probabilities(ids)[done:], ids[done:] == OOV)
 
-    return _summed(overlapped(score, blocks, jobs), progress)
+    with handle.pinned() as lend:
+        with lend() as model:
+            require_perplexity(model)
+            blocks = _blocks(running_text(texts, model.tokenizer), batch_chars(model, jobs))
+        return _summed(overlapped(score, blocks, jobs), progress)
 
 
 def adapted_perplexity(
-    model: LanguageModel, texts: Texts, progress: ProgressCallback | None
+    handle: ModelHandle, texts: Texts, progress: ProgressCallback | None
 ) -> Perplexity:
-    """The same for a model with a memory, which has to read each document in order."""
-    require_perplexity(model)
-    documents = Documents()
+    """Return the perplexity of any amount of text, adapting to each document as it is read."""
+    documents = DocumentScorer(handle.cache_parameters())
 
-    def score(texts: list[Text]) -> PerplexityTotals:
-        batch = Batch.of(model, texts)
-        logs = documents.adapted(model, batch, model.log10_probabilities(batch.ids), bos=True)
+    def score(items: list[Item]) -> PerplexityTotals:
+        batch = Batch.of(model, texts_in(items))
+        logs = documents.adapted(items, batch, model.log10_probabilities(batch.ids), bos=True)
         return PerplexityTotals.of(logs, batch.ids == OOV)
 
-    return _summed(map(score, documents.batches(as_many(texts), model.batch_chars)), progress)
+    with handle.current() as lent:
+        require_perplexity(lent)
+        model = lent.for_running_text()
+        batches = growing_batches(as_many(texts), min(model.batch_chars, ADAPTING_BATCH_CHARS))
+        return _summed(map(score, batches), progress)
+
+
+def perplexity_of(probabilities: Array) -> float:
+    """Return the perplexity of some tokens, given the probability of each."""
+    no_oovs = np.zeros(len(probabilities), bool)
+    return PerplexityTotals.of(log10s(probabilities), no_oovs).result().perplexity
 
 
 def _summed(parts: Iterable[PerplexityTotals], progress: ProgressCallback | None) -> Perplexity:
+    """Add up the totals of a text's parts, reporting progress, and return the perplexity."""
     totals, meter = PerplexityTotals(), ProgressMeter(progress, "scoring", None, "tokens")
     for part in parts:
         totals += part
@@ -108,16 +117,11 @@ def _summed(parts: Iterable[PerplexityTotals], progress: ProgressCallback | None
     return totals.result()
 
 
-def batch_chars(model: LanguageModel, jobs: int) -> int:
-    """More than two threads share the memory that two would take."""
-    return max(model.batch_chars * 2 // max(jobs, 2), min(model.batch_chars, 300_000))
-
-
 def _blocks(pieces: Iterable[str], size: int) -> Iterator[tuple[str, str]]:
-    """Text in blocks that can be scored apart, each after its lead.
+    """Cut text into blocks of about `size` characters, and yield each as (lead, block).
 
-    A block ends with a line if it can. Otherwise the next one's lead is the end of that line so
-    far, which gives it a context and is not scored again.
+    A block ends at a line end if it can, and the next one's lead is then empty. Otherwise the lead
+    is the last words before the cut, which give the block its context and are not scored again.
     """
     lead = pending = ""
     for piece in pieces:
@@ -135,12 +139,13 @@ def _blocks(pieces: Iterable[str], size: int) -> Iterator[tuple[str, str]]:
 
 
 def _last_runs(text: str) -> str:
+    """Return enough of the last words of a text to be the context of any n-gram."""
     earlier = text.rsplit(None, _LEAD_RUNS)
     return text[len(earlier[0]) :] if len(earlier) > _LEAD_RUNS else text
 
 
 def require_perplexity(model: LanguageModel) -> None:
-    """Refuse a model whose scores don't sum to 1."""
+    """Raise `ModelError` for a model whose scores don't sum to 1, and so give no perplexity."""
     if not model.normalised:
         raise ModelError(
             f"{model.smoothing} gives scores, not probabilities, so it has no perplexity; "

@@ -10,8 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.lm.protocol import LanguageModel, Ngram, after
+from ngramdb.counting.windows import Ngram, after
+from ngramdb.lm.protocol import LanguageModel
+from ngramdb.query.adapting import NextTokenCache
 from ngramdb.results import Prediction
+from ngramdb.smoothing.cache import CacheParameters
 from ngramdb.spelling.prefixes import in_any_case, one_edit_away
 from ngramdb.tokens.symbols import START, UNKNOWN_ID, is_word
 from ngramdb.tokens.tokenizer import Text
@@ -21,11 +24,18 @@ _TYPO_ODDS = 0.003  # of one particular slip, against a prefix typed as it was m
 
 
 def predict(
-    model: LanguageModel, context: Text, k: int, prefix: str, fuzzy: bool, words_only: bool
+    model: LanguageModel,
+    context: Text,
+    k: int,
+    prefix: str,
+    fuzzy: bool,
+    words_only: bool,
+    adapting: CacheParameters | None,
 ) -> list[Prediction]:
-    """The best k tokens that start with the prefix, with ties in text order."""
-    model, tokens = model.read(context)
-    ranking = _Ranking(model, model.context_of(tokens or [START]), k, words_only)
+    """Return the k likeliest next tokens that start with a prefix, with ties in text order."""
+    cache = NextTokenCache(model, context, adapting) if adapting else None
+    tokens = cache.last_sentence if cache else model.tokenizer.tokens(context)
+    ranking = _Ranking(model, model.context_of(tokens or [START]), cache, k, words_only)
     starts = model.tokenizer.prefixes(prefix)
     if fuzzy:
         starts = in_any_case(model.tokenizer, prefix)
@@ -38,12 +48,16 @@ def predict(
 
 @dataclass(frozen=True)
 class _Ranking:
+    """Finds the k likeliest tokens after one context, out of some part of the vocabulary."""
+
     model: LanguageModel
     context: Ngram
+    cache: NextTokenCache | None
     k: int
     words_only: bool
 
     def starting_with(self, starts: list[str]) -> list[Prediction]:
+        """Return the best of the tokens that have any of some prefixes."""
         vocabulary = self.model.vocabulary
 
         def first(width: int) -> Array:
@@ -57,18 +71,25 @@ class _Ranking:
         return self._best(first, fitting)
 
     def among(self, choices: Array) -> list[Prediction]:
-        """The choices are in text order."""
+        """Return the best of some tokens, whose ids are given in text order."""
         return self._best(lambda width: choices[:width], lambda ids: ids[np.isin(ids, choices)])
 
     def _best(
         self, first: Callable[[int], Array], fitting: Callable[[Array], Array]
     ) -> list[Prediction]:
+        """Return the best eligible tokens, widening the search until no other can beat them.
+
+        `first(n)` gives the first n eligible ids in text order, and `fitting(ids)` picks out the
+        eligible ones among any ids.
+        """
         width = max(_FIRST_WIDTH, 4 * self.k)
         while True:
             firsts = first(width)
             if len(firsts) < width:  # there are no others
                 return self._rank(firsts)
             likely, bound = self.model.candidates(self.context, width)
+            if self.cache:
+                likely, bound = self.cache.candidates(likely, bound, width)
             best = self._rank(np.union1d(firsts, fitting(likely)))
             if bound == 0:
                 return best
@@ -78,12 +99,15 @@ class _Ranking:
             width *= 4
 
     def _rank(self, ids: Array) -> list[Prediction]:
+        """Score some tokens, and return the k best that may be predicted."""
         ids, k = ids[ids != UNKNOWN_ID], self.k
         if self.words_only:
             ids = self._where(ids, is_word)
         if not len(ids):
             return []
         probs, _ = self.model.probabilities(after(self.context, ids))
+        if self.cache:
+            probs = self.cache.adapted(ids, probs)
         kth = np.partition(probs, -k)[-k] if len(probs) > k else 0
         best = np.flatnonzero((probs >= kth) & (probs > 0))
         texts = self.model.vocabulary.decode(ids[best])
@@ -91,4 +115,5 @@ class _Ranking:
         return [Prediction(token, -prob) for prob, token in ranked[:k]]
 
     def _where(self, ids: Array, test: Callable[[str], bool]) -> Array:
+        """Return the ids whose tokens pass a test."""
         return ids.compress(list(map(test, self.model.vocabulary.decode(ids))))

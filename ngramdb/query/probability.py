@@ -1,27 +1,41 @@
-"""One word at a time."""
+"""The probability of one word at a time."""
 
+import numpy as np
+
+from ngramdb.counting.windows import Ngram
 from ngramdb.errors import ParameterError
-from ngramdb.lm.protocol import LanguageModel, Ngram
+from ngramdb.lm.protocol import LanguageModel
+from ngramdb.query.adapting import NextTokenCache
 from ngramdb.results import TokenScore, log10
+from ngramdb.smoothing.cache import CacheParameters
 from ngramdb.tokens.symbols import START_ID, UNKNOWN, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Text
 
 
-def prob(model: LanguageModel, word: str, context: Text) -> float:
-    """p(word | context)."""
-    if model.memory:
-        model, context = model.read(context)
-    return predicted(model, model.vocabulary.encode_few(query_tokens(model, word, context)))[0]
+def prob(
+    model: LanguageModel, word: str, context: Text, adapting: CacheParameters | None = None
+) -> float:
+    """Return p(word | context). With `adapting`, the context is also a document to adapt to."""
+    cache = NextTokenCache(model, context, adapting) if adapting else None
+    tokens = query_tokens(model, word, cache.last_sentence if cache else context)
+    ngram = model.vocabulary.encode_few(tokens)
+    probability, _ = predicted(model, ngram)
+    if cache and ngram[-1] != START_ID:
+        return float(cache.adapted(np.array(ngram[-1:]), np.array([probability]))[0])
+    return probability
 
 
 def predicted(model: LanguageModel, ngram: Ngram) -> tuple[float, int]:
-    """An n-gram's probability and matched length, given that `<s>` is never predicted."""
+    """Return an n-gram's probability and matched length. `<s>` is never predicted, so it gets 0."""
     probability, matched = model.probability(ngram[-model.order :])
     return 0.0 if ngram[-1] == START_ID else probability, matched
 
 
 def trace(model: LanguageModel, tokens: Text, context: Text) -> list[TokenScore]:
-    """Takes any strings in a list, since decoders try empty and odd words: those are OOVs."""
+    """Return the score of each token in turn, after a context, with no markers added.
+
+    A list may hold any strings, since decoders try empty and odd words. Those are OOVs.
+    """
     tokenizer = model.tokenizer
 
     def spelled(text: Text) -> list[str]:
@@ -42,7 +56,7 @@ def trace(model: LanguageModel, tokens: Text, context: Text) -> list[TokenScore]
 
 
 def query_tokens(model: LanguageModel, word: str, context: Text) -> list[str]:
-    """The tokens of a query that count: its word, after as much context as the order takes."""
+    """Return a query's n-gram: its word, after as many tokens of context as the order takes."""
     tokenizer = model.tokenizer
     pieces = tokenizer.tokens(word if isinstance(word, str) else [word])
     if len(pieces) > 1:

@@ -3,31 +3,40 @@
 import copy
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
-from itertools import tee
+from collections.abc import Iterable, Iterator
+from numbers import Real
+from typing import cast
 
-from ngramdb.errors import ParameterError
+from ngramdb._util.arguments import finite_number
+from ngramdb.errors import ParameterError, require
 from ngramdb.inputs.corpus import Corpus
 from ngramdb.inputs.records import Record, record_error
-from ngramdb.inputs.texts import Texts, as_many
-from ngramdb.messages import warn
+from ngramdb.inputs.texts import Item, Texts, as_many
+from ngramdb.messages import option, warn
 from ngramdb.results import Hypothesis, Score
 
 
 def rescore(
-    score_many: Callable[[Iterable[Record]], Iterator[Score]],
+    scored: Iterable[tuple[Item, Score]],
     empty_log10_prob: float,
-    nbest: Texts,
     group: str,
     score_column: str | None,
     lm_weight: float,
     word_bonus: float,
 ) -> list[Hypothesis]:
-    """Each group's best row, as the groups first appear. The first wins a tie."""
-    records, copies = tee(_rows(nbest, [group] if score_column is None else [group, score_column]))
+    """Return each group's best row, given the rows of `nbest_rows` with their scores.
+
+    Groups come in the order in which they first appear, and the first row wins a tie. A blank
+    hypothesis gets `empty_log10_prob`.
+    """
+    require(
+        isinstance(word_bonus, Real) and math.isfinite(word_bonus),
+        f"{option('word_bonus')} must be a finite number",
+    )
+    lm_weight = finite_number(lm_weight, "lm_weight")
     best: dict[str, Hypothesis] = {}
     words = unknown = 0
-    for score, record in zip(score_many(copies), records, strict=True):
+    for record, score in cast(Iterable[tuple[Record, Score]], scored):
         words, unknown = words + (score.tokens or 1) - 1, unknown + (score.oovs or 0)
         log10_prob = empty_log10_prob if score.log10_prob is None else score.log10_prob
         total = word_bonus * len(record.text.split())
@@ -46,11 +55,12 @@ def rescore(
     return list(best.values())
 
 
-def _rows(nbest: Texts, columns: list[str]) -> Iterator[Record]:
+def nbest_rows(nbest: Texts, group: str, score_column: str | None) -> Iterator[Record]:
+    """Yield the rows of an n-best list, with the group and score columns kept."""
     many = as_many(nbest)
     if isinstance(many, Corpus):
         many = copy.copy(many)
-        many.keep = columns
+        many.keep = [group] if score_column is None else [group, score_column]
     for item in many:
         if not isinstance(item, Record):
             raise ParameterError("an n-best list is a table: give a Path, a Corpus or records")
@@ -58,6 +68,7 @@ def _rows(nbest: Texts, columns: list[str]) -> Iterator[Record]:
 
 
 def _number(record: Record, column: str) -> float:
+    """Return the recogniser's score in a row, or raise `InputError` if it is no number."""
     value = record.kept.get(column)
     try:
         number = float(str(value))

@@ -1,4 +1,4 @@
-"""A result for each text."""
+"""Scoring a batch of texts, with a result for each."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -8,29 +8,30 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, log10s
 from ngramdb.counting.windows import all_windows
+from ngramdb.inputs.texts import Item, texts_in
 from ngramdb.lm.protocol import LanguageModel
+from ngramdb.query.adapting import DocumentScorer
 from ngramdb.query.batch import Batch
-from ngramdb.query.documents import Documents
 from ngramdb.results import Score, TokenScore
 from ngramdb.tokens.symbols import STOP_ID
-from ngramdb.tokens.tokenizer import Text
 from ngramdb.tokens.vocabulary import OOV
 
 
 def score_batch(
     model: LanguageModel,
-    texts: Sequence[Text],
-    bos: bool,
-    eos: bool,
-    per_token: bool,
-    documents: Documents,
+    items: Sequence[Item],
+    bos: bool = True,
+    eos: bool = True,
+    per_token: bool = False,
+    documents: DocumentScorer | None = None,
 ) -> list[Score]:
-    """The scores of some texts, in order."""
+    """Return the score of each text. If `documents` is given, the scores adapt to each document."""
+    if not per_token:
+        model = model.for_running_text()
+    texts = texts_in(items)
     batch = Batch.of(model, texts, with_tokens=per_token)
     shown = [text if isinstance(text, str) else " ".join(map(str, text)) for text in texts]
-    if not len(batch.ids):
-        return list(map(Score, shown))
-    if per_token:
+    if per_token and len(batch.ids):
         parts = [
             model.probabilities(part) for part, _ in all_windows([batch.ids], model.order, bos)
         ]
@@ -38,9 +39,11 @@ def score_batch(
         logs = log10s(probabilities)
     else:
         logs = model.log10_probabilities(batch.ids, bos)
-    if model.memory:
-        logs = documents.adapted(model, batch, logs, bos)
+    if documents:
+        logs = documents.adapted(items, batch, logs, bos)
         probabilities = 10**logs
+    if not len(batch.ids):
+        return list(map(Score, shown))
     oov, tokens = batch.ids == OOV, np.diff(batch.bounds)
     scored: Array | slice = slice(None)
     if not eos:
@@ -71,7 +74,10 @@ def score_batch(
 
 
 def _perplexities(model: LanguageModel, means: Array) -> list[float | None]:
-    """None where there is nothing to average, or the model gives no probabilities."""
+    """Return the perplexity for each mean log10 probability.
+
+    It is None where there were no tokens to average, or the model gives no true probabilities.
+    """
     with np.errstate(over="ignore"):
         perplexities = (10**-means).astype(object)
     perplexities[np.isnan(means) | (not model.normalised)] = None

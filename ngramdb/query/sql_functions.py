@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.lm.stored import language_model
-from ngramdb.query.documents import Documents
 from ngramdb.query.probability import prob
 from ngramdb.query.score import score_batch
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -12,7 +11,7 @@ from ngramdb.storage.user_sql import Functions
 
 
 def sql_functions(spec: ModelSpec) -> Functions:
-    """NULL in gives NULL out, as with SQLite's own functions."""
+    """Return what makes `prob` and `score` for a snapshot. Both give NULL for a NULL argument."""
 
     def bind(snapshot: Snapshot) -> dict[str, Callable[..., float | None]]:
         def sql_prob(word: object, context: object = "") -> float | None:
@@ -22,10 +21,7 @@ def sql_functions(spec: ModelSpec) -> Functions:
 
         def sql_score(text: object) -> float | None:
             texts = ["" if text is None else str(text)]
-            model = language_model(snapshot, spec)
-            return score_batch(
-                model, texts, bos=True, eos=True, per_token=False, documents=Documents()
-            )[0].log10_prob
+            return score_batch(language_model(snapshot, spec), texts)[0].log10_prob
 
         if spec.weights or spec.order:
             spec.models(snapshot)  # a wrong choice is an error even if the query calls neither

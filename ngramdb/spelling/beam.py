@@ -8,7 +8,8 @@ import numpy as np
 
 from ngramdb._util.arrays import log10s
 from ngramdb._util.deadline import check_deadline
-from ngramdb.lm.protocol import LanguageModel, Ngram
+from ngramdb.counting.windows import Ngram
+from ngramdb.lm.protocol import LanguageModel
 from ngramdb.spelling.lattice import Place
 from ngramdb.spelling.lexicon import LEAST_LOG10
 from ngramdb.tokens.symbols import NO_ID, START_ID

@@ -16,7 +16,7 @@ _LINES_AT_ONCE = 200
 
 
 def correct_batch(model: LanguageModel, texts: Sequence[Text]) -> list[Correction]:
-    """Each line of a text is a sentence."""
+    """Return each text with its spelling mended. Each line is treated as one sentence."""
     if model.tokenizer.space_token or model.tokenizer.data:
         raise ModelError(
             "correct chooses among whole words, and this model's tokens are characters or "
@@ -38,6 +38,7 @@ def correct_batch(model: LanguageModel, texts: Sequence[Text]) -> list[Correctio
 
 
 def _applied(text: str, changes: list[Change]) -> Correction:
+    """Return the correction that results from making some changes, in order, to a text."""
     pieces, done = [], 0
     for start, end, new in changes:
         pieces += [text[done:start], new]

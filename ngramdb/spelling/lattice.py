@@ -7,7 +7,8 @@ from typing import NamedTuple
 import regex
 
 from ngramdb._util.deadline import check_deadline
-from ngramdb.lm.protocol import LanguageModel, Ngram
+from ngramdb.counting.windows import Ngram
+from ngramdb.lm.protocol import LanguageModel
 from ngramdb.spelling.channel import RUN_TOGETHER, SPLIT
 from ngramdb.spelling.lexicon import WORD, Lexicon, folded
 from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID

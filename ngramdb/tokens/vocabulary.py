@@ -3,71 +3,75 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, repeat
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.tokens.symbols import RESERVED, START, UNKNOWN_ID
+from ngramdb.tokens.tokenizer import Tokenizer
 
-OOV = -UNKNOWN_ID  # marks a word outside the vocabulary; its absolute value is how it is read
+OOV = -UNKNOWN_ID  # the id of a word outside the vocabulary, which `abs` turns into <unk>'s
 
 _CACHED_TOKENS = 100_000
 
 
 class Vocabulary(ABC):
-    """It always holds `</s>` and `<unk>`. `<s>` has an id, but is never predicted or listed."""
+    """The tokens that a model can predict, with an id for each.
+
+    It always holds `</s>` and `<unk>`. `<s>` has an id, but is never predicted or listed.
+    """
 
     def __init__(self) -> None:
-        self._recent: dict[str, int] = {}
+        self._cached_id = lru_cache(_CACHED_TOKENS)(self._id)
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def encode(self, tokens: Sequence[str]) -> Array:
-        """The tokens' ids, with OOV for those that it lacks."""
+        """Return the tokens' ids, with OOV for those that the vocabulary lacks."""
 
     @abstractmethod
     def decode(self, ids: Array) -> list[str]:
-        """The ids' tokens."""
+        """Return the token that each id stands for."""
 
     @abstractmethod
     def starting_with(self, prefix: str, limit: int | None = None) -> Array:
-        """The ids of the first tokens, in text order, that start so."""
+        """Return the ids of the first `limit` tokens, in text order, that have a prefix."""
 
     def starting_with_any(self, prefixes: tuple[str, ...]) -> Array:
-        """The same for any of many prefixes, which are sorted."""
+        """Return the ids of all the tokens that have any of some sorted prefixes."""
         return np.concatenate([self.starting_with(prefix) for prefix in outermost(prefixes)])
 
     @cached_property
     def ids(self) -> Array:
-        """All ids, in text order, so that no answer depends on how ids were given out."""
+        """Return all ids in text order, so that no answer depends on how ids were given out."""
         return self.starting_with("")
 
     @cached_property
     def places(self) -> Array:
-        """Where each id is in `ids`."""
+        """Return an array that gives each id's position in `ids`."""
         places = np.zeros(self.ids.max() + 1, np.int64)
         places[self.ids] = np.arange(len(self.ids))
         return places
 
     def encode_few(self, tokens: Sequence[str]) -> tuple[int, ...]:
-        """The ids that a few tokens are read as, from a cache. An OOV is read as `<unk>`."""
-        recent = self._recent
-        try:
-            return tuple([recent[token] for token in tokens])
-        except KeyError:
-            ids = np.abs(self.encode(tokens)).tolist()
-            if len(recent) > _CACHED_TOKENS:
-                recent.clear()
-            recent.update(zip(tokens, ids, strict=True))
-            return tuple(ids)
+        """Return the ids of a few tokens from a cache, with `<unk>`'s id for unknown ones."""
+        return tuple(map(self._cached_id, tokens))
+
+    def encode_text(self, tokenizer: Tokenizer, text: str) -> tuple[Array, Array]:
+        """Return the ids of some lines' tokens, and how many there are up to each line's end."""
+        chunk, line_ends = tokenizer.encode(text)
+        return self.encode(chunk.tokens).take(chunk.indices), line_ends
+
+    def _id(self, token: str) -> int:
+        return abs(int(self.encode([token])[0]))
 
 
 class WordList(Vocabulary):
-    """Tokens held in memory. Their ids follow the reserved ones, in the order given."""
+    """A vocabulary held in memory. Its ids follow the reserved ones, in the order given."""
 
     def __init__(self, words: Iterable[str]) -> None:
         super().__init__()
@@ -92,7 +96,7 @@ class WordList(Vocabulary):
 
 
 def outermost(prefixes: Sequence[str]) -> tuple[str, ...]:
-    """Sorted prefixes, without those that an earlier one covers."""
+    """Return sorted prefixes without those that start with an earlier one."""
     kept = [prefixes[0]]
     for prefix in prefixes:
         if not prefix.startswith(kept[-1]):
@@ -101,11 +105,11 @@ def outermost(prefixes: Sequence[str]) -> tuple[str, ...]:
 
 
 def last_with_prefix(prefix: str) -> str:
-    """The end of the range, in text order, of the strings that start so."""
+    """Return a string that sorts after every token that has a prefix, and before the rest."""
     return prefix + chr(0x10FFFF) * 8
 
 
 def with_prefix(ids: Array, text_of: Callable[[int], str], prefix: str) -> Array:
-    """Of ids that are in text order, those whose text starts so."""
+    """Return the ids whose text has a prefix, out of ids that are in text order."""
     start = bisect_left(ids.data, prefix, key=text_of)
     return ids[start : bisect_left(ids.data, last_with_prefix(prefix), key=text_of)]

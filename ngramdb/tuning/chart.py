@@ -1,4 +1,4 @@
-"""The picture of a comparison."""
+"""Drawing the result of `compare` as a chart."""
 
 import math
 import os
@@ -16,7 +16,7 @@ _MARKERS = "os^vD<>Ph*"
 
 
 def require_chart(path: StrPath) -> None:
-    """Fail before the comparison is made, rather than after."""
+    """Raise an error unless a chart can be drawn in a file with this name."""
     require(
         os.fspath(path).lower().endswith(_EXTENSIONS),
         f"{option('plot')} needs a file name that ends in one of {', '.join(_EXTENSIONS)}",
@@ -25,7 +25,7 @@ def require_chart(path: StrPath) -> None:
 
 
 def plot(comparisons: Sequence[Comparison], file: BinaryIO, path: StrPath) -> None:
-    """Everything on the left, and on the right a closer look at the contenders."""
+    """Draw perplexity against order: all estimators on the left, and the best on the right."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogFormatter
 

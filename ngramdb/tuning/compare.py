@@ -3,68 +3,94 @@
 from dataclasses import replace
 
 from ngramdb._util.arrays import log10s
+from ngramdb._util.outfiles import not_an_input, output_file
 from ngramdb.errors import ModelError
-from ngramdb.inputs.texts import Texts
+from ngramdb.inputs.texts import Texts, paths_of
 from ngramdb.lm.counted import CountedModel
-from ngramdb.lm.mixture import parts_of
-from ngramdb.lm.protocol import LanguageModel
+from ngramdb.lm.origins import StoredModel
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import build_model, counted_parts, require_counts
+from ngramdb.lm.stored import counted_models
 from ngramdb.query.batch import corpus_windows
 from ngramdb.query.perplexity import PerplexityTotals
 from ngramdb.results import Comparison, ProgressCallback
+from ngramdb.settings import StrPath
 from ngramdb.smoothing.counts import Level, Numbers
 from ngramdb.smoothing.registry import ESTIMATORS
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.tuning import chart
 
 _BothLevels = tuple[list[Level], list[Level]]  # in raw counts, and in adjusted ones
 
 
 def compare(
+    stored: StoredModel, texts: Texts, progress: ProgressCallback | None
+) -> list[Comparison]:
+    """Return every estimator's perplexity at every order, best first when OOVs are left out."""
+    with stored.database.snapshot() as snapshot:
+        results = _comparisons(snapshot, stored.spec, texts, progress)
+    return sorted(results, key=lambda row: (row.perplexity_without_oovs, row.order, row.smoothing))
+
+
+def compare_and_plot(
+    stored: StoredModel, texts: Texts, plot: StrPath, progress: ProgressCallback | None
+) -> list[Comparison]:
+    """Return what `compare` does, and draw it in a file. A bad path is refused before the work."""
+    chart.require_chart(plot)
+    with output_file(plot, stored.guard(), not_an_input(paths_of(texts))) as file:
+        results = compare(stored, texts, progress)
+        chart.plot(results, file, plot)
+    return results
+
+
+def _comparisons(
     snapshot: Snapshot, spec: ModelSpec, texts: Texts, progress: ProgressCallback | None
 ) -> list[Comparison]:
-    """Best first, by perplexity without OOVs."""
-    for row, _ in spec.models(snapshot):
-        require_counts(row)
-    # Katz's levels are the raw ones, with its weights besides.
-    katz = build_model(snapshot, replace(spec, smoothing="good-turing", parameters=()))
+    """Score the text with every rival. A rival is one estimator and order for all the models."""
+    weights = [weight for _, weight in spec.models(snapshot)]
+    spec.counted_rows(snapshot)  # which refuses an imported model in plainer words than Katz would
+    # Katz's levels are the raw ones, with its weights besides, so they serve every estimator.
+    katz = counted_models(snapshot, replace(spec, smoothing="good-turing", parameters=()))
+    highest = katz[0].order
     rivals = {
-        build_model(snapshot, _rival(spec, name, order, katz.order)): PerplexityTotals()
-        for order in range(1, katz.order + 1)
+        tuple(counted_models(snapshot, _rival(spec, name, order, highest))): PerplexityTotals()
+        for order in range(1, highest + 1)
         for name, kind in ESTIMATORS.items()
         if kind.normalised
     }
-    for windows, oov in corpus_windows(katz, texts, progress):
+    for windows, oov in corpus_windows(katz[0], texts, progress):
         counts = [
-            (part.levels(windows), snapshot.levels(part.row.id, windows, katz.order))
-            for part in counted_parts(katz)
+            (model.levels(windows), snapshot.levels(model.row.id, windows, highest))
+            for model in katz
         ]
         for rival in list(rivals):
             try:
-                rivals[rival] += PerplexityTotals.of(log10s(_probabilities(rival, counts)), oov)
+                parts = zip(weights, rival, counts, strict=True)
+                mixed: Numbers = sum(w * _probabilities(model, both) for w, model, both in parts)
+                rivals[rival] += PerplexityTotals.of(log10s(mixed), oov)
             except ModelError:  # it has no parameters until it is tuned
                 del rivals[rival]
     results = []
     for rival, totals in rivals.items():
-        total = totals.result()
-        figures = total.perplexity, total.perplexity_without_oovs
-        given = spec.parameters and rival.smoothing == spec.smoothing
-        tuned = not given and all(part.estimator.parameters for part in counted_parts(rival))
-        results.append(Comparison(rival.smoothing, rival.order, *figures, tuned))
-    return sorted(results, key=lambda row: (row.perplexity_without_oovs, row.order, row.smoothing))
+        name, total = rival[0].smoothing, totals.result()
+        given = spec.parameters and name == spec.smoothing
+        tuned = not given and all(model.estimator.parameters for model in rival)
+        results.append(
+            Comparison(name, rival[0].order, total.perplexity, total.perplexity_without_oovs, tuned)
+        )
+    return results
 
 
 def _rival(spec: ModelSpec, name: str, order: int, highest: int) -> ModelSpec:
-    """Given parameters hold for their own estimator, and lambdas for their own order."""
+    """Return the spec with another estimator and order.
+
+    Parameters that were given apply only to their own estimator, and lambdas to their own order.
+    """
     applies = name == spec.smoothing and (order == highest or "delta" in dict(spec.parameters))
     return replace(spec, smoothing=name, order=order, parameters=spec.parameters if applies else ())
 
 
-def _probabilities(rival: LanguageModel, counts: list[_BothLevels]) -> Numbers:
-    mixed = 0.0
-    for (part, weight), (raw, adjusted) in zip(parts_of(rival), counts, strict=True):
-        assert isinstance(part, CountedModel)
-        cut = part.estimator.raw_from - 1
-        levels = adjusted[:cut] + raw[cut : part.order]
-        mixed += weight * part.estimator.probability(levels, part.uniform)
-    return mixed
+def _probabilities(model: CountedModel, levels: _BothLevels) -> Numbers:
+    """Return a model's probabilities, from whichever kind of count its estimator takes."""
+    raw, adjusted = levels
+    cut = model.estimator.raw_from - 1
+    return model.estimator.probability(adjusted[:cut] + raw[cut : model.order], model.uniform)

@@ -1,14 +1,17 @@
 """Keeping someone else's ARPA file in a store, as a read-only model."""
 
+import hashlib
 import os
 from contextlib import closing
 
 from ngramdb._util.progress import ProgressMeter
-from ngramdb.errors import InputError, require
-from ngramdb.finished.formats.arpa import ArpaFile
+from ngramdb.errors import require
+from ngramdb.finished.formats.arpa_sections import arpa_input
 from ngramdb.finished.formats.detect import model_format
+from ngramdb.finished.formats.registry import format_named
 from ngramdb.finished.listing import NgramListing
 from ngramdb.inputs.files import path_text
+from ngramdb.inputs.streams import read_errors
 from ngramdb.messages import warn
 from ngramdb.results import Changes
 from ngramdb.settings import DEFAULT_MODEL, StrPath
@@ -33,15 +36,15 @@ def import_arpa(
     update: bool,
     workers: Workers,
 ) -> Changes:
-    """A new store takes the file's order and `verbatim`, unless it was asked for others."""
+    """Keep a model file's n-grams in a store as a read-only model, and return what changed.
+
+    A new store gets the file's order and the `verbatim` tokenizer, unless others were asked for.
+    """
     path, model = os.path.abspath(path), DEFAULT_MODEL if model is None else clean_label(model)
     require(model and (name is None or name.strip()), "a name must not be empty")
-    if model_format(path) == "kenlm":
-        raise InputError(
-            f"{path} is a KenLM binary, whose keys don't reveal their n-grams; import the ARPA file"
-        )
-    with closing(ArpaFile(path, workers.progress)) as file:
-        entry = Entry(path_text(name or path), model, file.sha256(), False, 0, 0, 0, "", "")
+    format = model_format(path) or format_named("arpa")
+    with closing(format.open_listing(path, workers.progress)) as file:
+        entry = Entry(path_text(name or path), model, _sha256(path), False, 0, 0, 0, "", "")
         with database.transaction(RequestedSettings(file.order, "verbatim")) as transaction:
             ledger = Ledger(transaction)
             keep_import(transaction, ledger, entry, file, update, workers)
@@ -61,7 +64,7 @@ def keep_import(
     update: bool,
     workers: Workers,
 ) -> None:
-    """Record the source and, unless it is unchanged, write its n-grams in place of the old ones."""
+    """Record an imported source and, if it is new or changed, replace its model's n-grams."""
     transaction.upgrade()
     if (model := ledger.record_import(entry, update)) is not None:
         held = delete_import(transaction, model)
@@ -69,3 +72,8 @@ def keep_import(
         write_import(transaction, model, listing, workers.resources, meter)
         if not transaction.settings.fixed_vocab:
             TokenIds(transaction, workers.resources).forget_unused(held)
+
+
+def _sha256(path: str) -> str:
+    with read_errors(arpa_input(path)), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -16,7 +16,7 @@ from reference import Arpa
 
 import ngramdb
 from ngramdb._util.cells import PADDING
-from ngramdb.finished.formats.decimals import decimals
+from ngramdb.finished.formats.arpa_numbers import decimals
 
 LINES = ["red fox", "fox red zebra", "red red fox fox"]
 DIALECTS = {

@@ -11,7 +11,7 @@ from pytest import approx
 
 import ngramdb
 from ngramdb.compat import kenlm as stand_in
-from ngramdb.finished.formats.probing import mapped
+from ngramdb.finished.formats.probing import ProbingFormat
 
 
 def lmplz(lines, *options):
@@ -99,7 +99,10 @@ def test_our_binary_has_the_size_and_flags_of_kenlms(kenlm, treebank):
     lm.export("o.arpa", max_ngrams=30_000), lm.export("o.bin", "kenlm", max_ngrams=30_000)
     subprocess.run(["build_binary", "o.arpa", "k.bin"], check=True, capture_output=True)
     assert os.path.getsize("o.bin") == os.path.getsize("k.bin")
-    ours, theirs = (np.sort(mapped(path).orders[1], order="key") for path in ("o.bin", "k.bin"))
+    ours, theirs = (
+        np.sort(ProbingFormat().open_tables(path).orders[1], order="key")
+        for path in ("o.bin", "k.bin")
+    )
     for column in "prob", "backoff":
         assert (np.signbit(ours[column]) == np.signbit(theirs[column])).all()
 

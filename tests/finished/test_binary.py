@@ -10,7 +10,7 @@ from pytest import approx
 
 import ngramdb
 from ngramdb.compat import kenlm as stand_in
-from ngramdb.finished.formats.probing import mapped
+from ngramdb.finished.formats.probing import ProbingFormat
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_every_truncation_is_refused(binary):
 @pytest.mark.parametrize("filling", [b"\x01", b"\xff"], ids=["a full table", "not numbers"])
 def test_damaged_tables_give_an_error(binary, filling, compiled, monkeypatch):
     use_loops(monkeypatch, compiled)
-    data, tables = bytearray(binary.read_bytes()), mapped("a.bin")
+    data, tables = bytearray(binary.read_bytes()), ProbingFormat().open_tables("a.bin")
     part = tables.orders[1 if filling == b"\x01" else 0].tobytes()
     start = data.index(part)
     data[start : start + len(part)] = filling * len(part)

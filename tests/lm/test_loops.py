@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import ngramdb
-from ngramdb.finished.hashed.model import HashedModel
+from ngramdb.finished.hashed.tables import HashedTables
 from ngramdb.lm.counted import CountedModel
 
 _PIECES = [
@@ -55,7 +55,7 @@ def test_threads_and_blocks_change_nothing(jobs, monkeypatch):
     lines = [" ".join(chance.choices("abcdefg", k=chance.choice([1, 9, 900]))) for _ in range(300)]
     lm = ngramdb.load(arpa_of(lines[:50], order=4))
     expected = [lm.score(line).log10_prob for line in lines]
-    monkeypatch.setattr(HashedModel, "batch_chars", 500)
+    monkeypatch.setattr(HashedTables, "batch_chars", 500)
     monkeypatch.setattr("ngramdb.limits.BLOCK_CHARS", 700)
     assert [score.log10_prob for score in lm.score_many(lines, jobs=jobs)] == expected
     for texts in lines, write("a.txt", "\n".join(lines)):

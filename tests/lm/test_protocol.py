@@ -9,11 +9,11 @@ from pytest import approx
 
 import ngramdb
 from ngramdb.lm.classes import Classes
-from ngramdb.lm.handles import FixedHandle
+from ngramdb.lm.handles import FixedHandle, LiveHandle
 from ngramdb.lm.mixture import Mixture
+from ngramdb.lm.origins import ModelOrigin, StoredModel
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.store_handle import StoreHandle
 from ngramdb.query.classify import classify_batch
 from ngramdb.storage.database import Database
 from ngramdb.tokens.symbols import START_ID, STOP_ID
@@ -35,9 +35,19 @@ class Alphabet(LanguageModel):
         return np.where(hit, 0.6, np.where(wanted, 0.1, 0.2)), 1 + hit
 
 
+class InMemory(ModelOrigin):
+    def __init__(self, model):
+        self.model = model
+
+    def load(self):
+        return self.model
+
+    info = contents = guard = None  # the tests ask only for probabilities
+
+
 @pytest.fixture
 def toy():
-    return ngramdb.Model(FixedHandle(Alphabet()))
+    return ngramdb.Model(FixedHandle(InMemory(Alphabet())))
 
 
 def test_it_scores(toy):
@@ -53,6 +63,13 @@ def test_it_predicts_and_generates(toy):
     assert toy.predict("a", 2) == [ngramdb.Prediction("b", 0.6), ngramdb.Prediction("</s>", 0.1)]
     assert toy.generate(temperature=0)[0].text == "a b c"
     assert toy.vocabulary() == ["</s>", "<unk>", "a", "b", "c"]
+
+
+def test_it_adapts_to_a_document(toy):
+    adapting = toy.adapting()
+    assert adapting.prob("a", "a a a a a") > toy.prob("a", "a a a a a")
+    assert math.fsum(adapting.prob(word, "a a a") for word in toy.vocabulary()) == approx(1)
+    assert adapting.score("a a a a a").log10_prob > toy.score("a a a a a").log10_prob
 
 
 def test_it_classifies():
@@ -73,8 +90,10 @@ def test_it_mixes_with_a_counted_model():
     others = [f"w{n}" for n in range(100)]
     store = build(["a x", "a b x", *others], tokenizer="whitespace")
     counted = store.model()
-    with StoreHandle(Database(store.path), ModelSpec()).current() as model:
-        lm = ngramdb.Model(FixedHandle(Mixture([Alphabet(), model], [0.25, 0.75])))
+    with LiveHandle(StoredModel(Database(store.path), ModelSpec())).current() as model:
+        union = WordList([*"abc", *counted.vocabulary()])
+        mixture = Mixture([Alphabet(), model], [0.25, 0.75], union)
+        lm = ngramdb.Model(FixedHandle(InMemory(mixture)))
         words = lm.vocabulary()
         assert (lm.order, words) == (3, sorted(["</s>", "<unk>", *"abcx", *others]))
         assert lm.prob("b", "<s> a") == approx(0.25 * 0.6 + 0.75 * counted.prob("b", "<s> a"))

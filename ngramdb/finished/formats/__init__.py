@@ -1,1 +1,1 @@
-"""Finished models as other tools keep them: ARPA text, and KenLM's probing binary."""
+"""The file formats of finished models. Each has one module, which both reads and writes it."""

@@ -1,32 +1,95 @@
-"""Reading an ARPA file, as KenLM, SRILM, IRSTLM, the CMU tools and text editors write it."""
+"""The ARPA text format, as KenLM, SRILM, IRSTLM, the CMU tools and text editors write it."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, repeat
+from typing import BinaryIO
 
 import numpy as np
 
-from ngramdb._util.arrays import Array
+from ngramdb._util.arrays import Array, group_starts
 from ngramdb._util.cells import PADDING, fields_between
-from ngramdb._util.threads import bounded_map
+from ngramdb._util.progress import ProgressMeter
+from ngramdb._util.threads import bounded_map, overlapped
 from ngramdb.errors import InputError
-from ngramdb.finished.formats.arpa_sections import ArpaSections, Lines, arpa_input
-from ngramdb.finished.formats.decimals import decimals
+from ngramdb.finished.formats.arpa_lines import NUMBER_BYTES, ZERO_BYTES, ArpaLines
+from ngramdb.finished.formats.arpa_numbers import decimals
+from ngramdb.finished.formats.arpa_sections import ArpaSections, Lines, arpa_input, looks_like_arpa
+from ngramdb.finished.formats.format import ModelFormat
 from ngramdb.finished.hashed.hash_table import ABSENT, WORD_BUCKET, buckets, built, find_slots
 from ngramdb.finished.hashed.keys import field_keys, word_keys
-from ngramdb.finished.listing import LARGEST_LOG, LOG_ZERO, Entries
-from ngramdb.inputs.streams import read_errors
+from ngramdb.finished.listing import LARGEST_LOG, LOG_ZERO, Entries, NgramListing
+from ngramdb.finished.trie import Block, NgramTrie
 from ngramdb.messages import warn
 from ngramdb.results import ProgressCallback
 from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, RESERVED, START, STOP, UNKNOWN, UNKNOWN_ID
 
-LOG_MISSING_UNKNOWN = -100.0  # KenLM's, for a file without `<unk>`
+LOG_MISSING_UNKNOWN = -100.0  # what KenLM gives to unknown words if a file has no `<unk>`
 
 
-class ArpaFile:
-    """An `NgramListing`. Opening it reads the header and the words."""
+class ArpaFormat(ModelFormat):
+    """Reads and writes ARPA files."""
+
+    def recognises(self, head: bytes) -> bool:
+        return looks_like_arpa(head)
+
+    def open_listing(self, path: str, progress: ProgressCallback | None = None) -> NgramListing:
+        return _ArpaListing(path, progress)
+
+    def write(self, trie: NgramTrie, file: BinaryIO, meter: ProgressMeter) -> None:
+        """Write the model. Every n-gram below the highest order gets a back-off, even one of 0.
+
+        Some readers insist on that.
+        """
+        lines = ArpaLines(trie.words)
+
+        def text(task: tuple[int, Block]) -> tuple[bytes, int]:
+            n, block = task
+            order = trie.orders[n - 1]
+            probs, backoffs = order.probs[block.rows], None
+            if n < len(trie.orders):
+                backoffs = order.backoffs[block.rows]
+            elif n == 1:
+                backoffs = np.ones(len(probs))
+            return lines.of(trie.ngrams(n, block), probs, backoffs), len(probs)
+
+        header, *headings = _headings(trie)
+        file.write(header)
+        for n, order in enumerate(trie.orders, 1):
+            file.write(headings[n - 1])
+            for data, rows in overlapped(text, zip(repeat(n), order.blocks()), jobs=2):
+                file.write(data)
+                meter.advance(rows)
+        file.writelines(headings[len(trie.orders) :])
+
+    def least_size(self, trie: NgramTrie) -> int:
+        words = len(trie.words.text) + len(trie.words) * (NUMBER_BYTES + ZERO_BYTES)
+        return words + sum(map(len, _headings(trie)))
+
+    def sizes(self, trie: NgramTrie, n: int, block: Block, priorities: Array) -> Array:
+        sizes = trie.words.lengths.take(trie.ngrams(n, block)).sum(axis=0) + n
+        sizes += NUMBER_BYTES + (ZERO_BYTES if n < len(trie.orders) else 0)
+        # A context's first follower to be kept gives it a back-off other than 0.
+        best = np.flatnonzero(
+            priorities == block.spread(np.maximum.reduceat(priorities, block.starts))
+        )
+        sizes[best[group_starts(block.parents.take(best)[None])]] += NUMBER_BYTES - ZERO_BYTES
+        return np.asarray(sizes)
+
+
+def _headings(trie: NgramTrie) -> list[bytes]:
+    """Return the file's header, the heading of each section, and the closing line."""
+    sizes = trie.sizes
+    if len(sizes) == 1:  # KenLM loads a unigram model only if it has an empty bigram section
+        sizes.append(0)
+    header = "\\data\\" + "".join(f"\nngram {n}={size}" for n, size in enumerate(sizes, 1))
+    sections = [f"\n\n\\{n}-grams:" for n in range(1, len(sizes) + 1)]
+    return [text.encode() for text in (header, *sections, "\n\n\\end\\\n")]
+
+
+class _ArpaListing(NgramListing):
+    """An ARPA file that is being read. Opening it reads the header and the unigrams."""
 
     def __init__(self, path: str, progress: ProgressCallback | None = None) -> None:
         self._file = arpa_input(path)
@@ -44,37 +107,40 @@ class ArpaFile:
         self.order, self._declared = sections.order, sections.declared
         self._index_words(unigrams)
 
-    def sha256(self) -> str:
-        """Of the file's bytes."""
-        with read_errors(self._file), open(self._file.path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+    @property
+    def words(self) -> list[str]:
+        return self._words
 
     def close(self) -> None:
         self._blocks.close()
 
     def entries(self) -> Iterator[Entries]:
-        """They can be read only once."""
-        yield self._checked(self._unigrams)
+        yield self._cleaned(self._unigrams)
         with ThreadPoolExecutor(2) as threads:
             blocks = chain(self._first_later, self._blocks)
             for entries in bounded_map(threads, self._parse, blocks, ahead=4):
                 self._counts[len(entries.ngrams)] += len(entries.probs)
                 if len(entries.probs):
-                    yield self._checked(entries)
+                    yield self._cleaned(entries)
         if self._positive:
             warn(f"{self._file}: read {self._positive:,} positive log10 probabilities as 0")
         for n, declared in enumerate(self._declared, 1):
             if declared != self._counts[n]:
                 warn(f"{self._file} declares {declared:,} {n}-grams, but holds {self._counts[n]:,}")
 
-    def _checked(self, entries: Entries) -> Entries:
+    def _cleaned(self, entries: Entries) -> Entries:
+        """Return the entries with no probability above 1, and no back-off at the top order."""
         self._positive += int(np.count_nonzero(entries.probs > 0))
         probs = np.minimum(entries.probs, 0)
         is_highest = len(entries.ngrams) == self.order  # where a back-off could never apply
         return Entries(entries.ngrams, probs, 0 * probs if is_highest else entries.backoffs)
 
     def _fields(self, block: Lines) -> tuple[bytes, Array, Array, Array, Array]:
-        """A padded buffer; where its words start and how long they are; and its two numbers."""
+        """Split a block of lines into words and numbers.
+
+        Returns a padded copy of the bytes, where each word starts in it, each word's length, and
+        each line's log10 probability and back-off.
+        """
         n, data = block.n, b"".join([b"\n", block.data, b" ", PADDING])
         characters = np.frombuffer(data, np.uint8)[: -len(PADDING)]
         line_ends = characters == ord("\n")
@@ -104,6 +170,7 @@ class ArpaFile:
         return data, starts.take(words), lengths.take(words), numbers(firsts), backoffs
 
     def _parse_unigrams(self, block: Lines) -> tuple[list[str], Array, Array]:
+        """Return the words of a block of unigrams, and their two log10 values."""
         data, (starts,), (lengths,), probs, backoffs = self._fields(block)
         if b"\0" in block.data:
             raise self._error(block, data.index(b"\0"), "a NUL character, so the file is damaged")
@@ -116,7 +183,10 @@ class ArpaFile:
         return [data[start:stop].decode() for start, stop in spans], probs, backoffs
 
     def _index_words(self, parts: list[tuple[list[str], Array, Array]]) -> None:
-        """As in KenLM, a repeated word keeps its first entry, but `<unk>` or `<UNK>` its last."""
+        """Give each word an id, and build the table that finds a word's id from its bytes.
+
+        As in KenLM, a repeated word keeps its first entry, but `<unk>` or `<UNK>` its last.
+        """
         listed = [word for words, _, _ in parts for word in words]
         self._counts[1] = len(listed)
         rows: dict[str, int] = {}
@@ -132,7 +202,7 @@ class ArpaFile:
         probs = np.concatenate([*(part[1] for part in parts), [LOG_MISSING_UNKNOWN, LOG_ZERO]])
         backoffs = np.concatenate([*(part[2] for part in parts), [0, 0]])
         reserved = [rows.pop(UNKNOWN, -2), rows.pop(START, -1), rows.pop(STOP)]
-        self.words, wanted = list(rows), [*reserved, *rows.values()]
+        self._words, wanted = list(rows), [*reserved, *rows.values()]
         ids = np.arange(1, len(wanted) + 1, dtype=np.int32)
         self._unigrams = Entries(ids[None], probs[wanted], backoffs[wanted])
         keys = word_keys([*RESERVED, *self.words, CAPITAL_UNKNOWN])
@@ -141,6 +211,7 @@ class ArpaFile:
         )
 
     def _parse(self, block: Lines) -> Entries:
+        """Return the entries of a block of lines of order 2 or more."""
         data, starts, lengths, probs, backoffs = self._fields(block)
         slots = find_slots(self._word_table, field_keys(data, starts.ravel(), lengths.ravel()))
         if len(wrong := np.flatnonzero(slots == ABSENT)):
@@ -152,5 +223,5 @@ class ArpaFile:
         return Entries(ids.reshape(starts.shape), probs, backoffs)
 
     def _error(self, block: Lines, offset: int, problem: str) -> InputError:
-        """`offset` is in the padded buffer, which has one byte before the block."""
+        """Return the error for the line at `offset`, which counts the padded buffer's bytes."""
         return self._file.error(block.line + block.data.count(b"\n", 0, offset - 1), problem)

@@ -1,4 +1,4 @@
-"""An ARPA file's header, and its sections in blocks of whole lines."""
+"""Reading an ARPA file's header, and cutting its sections into blocks of whole lines."""
 
 import io
 import os
@@ -26,7 +26,7 @@ _HEADING = re.compile(rb"\\(?:(\d{1,2})-grams:|end\\\x1a?)[ \t\r]*\n")
 
 
 class Lines(NamedTuple):
-    """Whole lines of one section."""
+    """A block of whole lines from the section of n-grams of order `n`."""
 
     n: int
     data: bytes
@@ -34,7 +34,10 @@ class Lines(NamedTuple):
 
 
 def arpa_input(path: str) -> InputFile:
-    """A model is read more than once, so it can't come through a pipe."""
+    """Return a model file as an input, or raise `InputError` if it is no ordinary file.
+
+    A model is read more than once, so it can't come through a pipe.
+    """
     if not os.path.isfile(path):
         raise InputError(f"cannot read {path_text(path)}: there is no such ordinary file")
     if is_database(path):
@@ -43,12 +46,15 @@ def arpa_input(path: str) -> InputFile:
 
 
 def looks_like_arpa(head: bytes) -> bool:
-    """Whether a file that starts so has the header of an ARPA file."""
+    """Return whether a file's first bytes hold the header of an ARPA file."""
     return bool(_HEADER.search(head))
 
 
 class ArpaSections:
-    """`order` and `declared` are known once the first block has been asked for."""
+    """Reads an ARPA file as blocks of lines, and checks its header and headings.
+
+    `order` and `declared` are set once the first block has been asked for.
+    """
 
     order: int
     declared: list[int]  # the header's count of each order's n-grams
@@ -57,7 +63,7 @@ class ArpaSections:
         self._file, self._progress = file, progress
 
     def blocks(self) -> Generator[Lines, None, None]:
-        """From the unigrams to the end, which must be there."""
+        """Yield every section's lines, and raise `InputError` if the file stops too soon."""
         meter = ProgressMeter(self._progress, "reading", self._file.size, "bytes")
         with (
             read_errors(self._file),
@@ -97,7 +103,7 @@ class ArpaSections:
                 data = data[end:] + more
 
     def _read_header(self, head: bytes) -> int:
-        """Returns where it ends."""
+        """Read the declared number of n-grams of each order, and return where they end."""
         header = _HEADER.search(head)
         if other := _OTHER_FORMAT.search(head, 0, header.start() if header else 100):
             raise InputError(
@@ -123,7 +129,7 @@ class ArpaSections:
         return position
 
     def _order_of(self, heading: bytes, before: int, line: int) -> int:
-        """The order of the section that starts here, or 0 at the end."""
+        """Return the order of the section that a heading starts, or 0 for the closing line."""
         match = _HEADING.fullmatch(heading)
         if match and not match[1]:
             if any(self.declared[before:]):
@@ -136,7 +142,7 @@ class ArpaSections:
 
 
 def _sections(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Runs of whole lines, each with the heading after it. The last has none."""
+    """Yield each run of whole lines with the heading after it. The last run has none."""
     start = position = 0
     while (backslash := data.find(b"\\", position)) >= 0:
         line_start = data.rfind(b"\n", 0, backslash) + 1

@@ -1,1 +1,1 @@
-"""A back-off model in KenLM's hash tables, and the loops that score running text with it."""
+"""A finished model in hash tables like KenLM's, and the loops that score running text in them."""

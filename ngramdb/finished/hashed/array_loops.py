@@ -1,19 +1,18 @@
-"""The two inner loops of scoring, in numpy. `compiled_loops` has their twins."""
+"""The two inner loops of scoring, in numpy. `compiled_loops` has the same two for numba."""
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.cells import PADDING, fields_between
-from ngramdb.finished.hashed.hash_table import ABSENT, find_slots
+from ngramdb.finished.hashed.hash_table import ABSENT, Hits, backoffs_of, find_slots, word_ids
 from ngramdb.finished.hashed.keys import extended, field_keys
-from ngramdb.finished.hashed.loops import Hits, backoffs_of
-from ngramdb.finished.hashed.vocabulary import word_ids
 
 
 def read_words(data: bytes, table: Array) -> Array:
-    """The id of each run between ASCII white space, in a buffer that starts with a space.
+    """Return the id of each word in some UTF-8 text, where ASCII white space separates words.
 
-    The buffer ends with a space and `PADDING`. `table` is `HashedVocabulary.table`.
+    The text must start with a space, and end with a space and `PADDING`. `table` is
+    `HashedVocabulary.table`.
     """
     characters = np.frombuffer(data, np.uint8)[: -len(PADDING)]
     is_gap = (characters == ord(" ")) | (characters - np.uint8(ord("\t")) < 5)
@@ -21,10 +20,11 @@ def read_words(data: bytes, table: Array) -> Array:
 
 
 def extend(n: int, hits: Hits, words: Array, ends: Array, table: Array, logs: Array) -> Hits:
-    """Go from the (n-1)-grams that were found in a text to the n-grams, and update the scores.
+    """Look up the n-grams of a text that extend the (n-1)-grams in `hits`, and return those found.
 
+    The tokens' scores in `logs`, which has a spare element at its end, are updated in place.
     `words` holds KenLM's ids as they are read in a context. No context reaches past a place that
-    `ends` marks. `logs` has a spare element at its end.
+    `ends` marks.
     """
     places, keys, backoffs = hits
     is_context = ~ends.take(places)

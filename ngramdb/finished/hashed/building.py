@@ -6,19 +6,22 @@ from itertools import groupby
 import numpy as np
 
 from ngramdb._util.arrays import Array, distinct, group_starts, log10s
-from ngramdb.finished.formats.probing import HashTables, bucket_type
 from ngramdb.finished.hashed.hash_table import ABSENT, buckets, built, find_slots
 from ngramdb.finished.hashed.keys import ngram_keys, word_keys
-from ngramdb.finished.hashed.model import HashedModel
+from ngramdb.finished.hashed.tables import HashedTables, bucket_type
+from ngramdb.finished.hashed.vocabulary import HashedVocabulary
 from ngramdb.finished.listing import FIRST_WORD_ID, NgramListing
 from ngramdb.tokens.symbols import RESERVED, STOP_ID
-from ngramdb.tokens.tokenizer import Tokenizer
 
 
-def hashed_model(
-    listing: NgramListing, tokenizer: Tokenizer, floats: str = "<f4", complete: bool = False
-) -> HashedModel:
-    """As KenLM does, it adds the prefixes and suffixes that a listing lacks, unless `complete`."""
+def hashed_tables(
+    listing: NgramListing, floats: str = "<f4", complete: bool = False
+) -> HashedTables:
+    """Return hash tables of a listing's n-grams, whose values have the numpy type `floats`.
+
+    As KenLM does, it adds the prefixes and suffixes that the listing lacks. Pass `complete` if none
+    can be lacking, to save looking for them.
+    """
     words, order = [*RESERVED, *listing.words], listing.order
     unigrams = np.zeros(len(words), bucket_type(1, order, floats))
     gaps: dict[int, list[Array]] = defaultdict(list)
@@ -35,21 +38,21 @@ def hashed_model(
         if parts:
             orders[n - 1] = built(np.concatenate(parts, dtype=parts[0].dtype))
     counts = [len(words), *(int(np.count_nonzero(table["key"])) for table in orders[1:])]
-    model = HashedModel(HashTables(counts, word_keys(words), lambda: words, orders), tokenizer)
+    tables = HashedTables(HashedVocabulary(word_keys(words), lambda: words), orders, counts)
     for n in range(order - 1, 1, -1):
         if gaps[n]:
             ngrams, _ = distinct(np.hstack(gaps[n]))
             gaps[n - 1] += _absent_ends(ngrams, orders)
             own_ids = np.where(ngrams > STOP_ID, ngrams - 1 + FIRST_WORD_ID, ngrams)
-            probs = np.minimum(log10s(model.probabilities(own_ids)[0]), 0)
+            probs = np.minimum(log10s(tables.probabilities(own_ids)[0]), 0)
             table = orders[n - 1]
             added = buckets(table.dtype, ngram_keys(ngrams - 1), probs, np.zeros(len(probs)))
             orders[n - 1] = built(np.append(table[table["key"] != 0], added))
-    return model
+    return tables
 
 
 def _absent_ends(ngrams: Array, orders: list[Array]) -> list[Array]:
-    """The prefixes and suffixes that the order below lacks. Every word has a unigram."""
+    """Return the n-grams' prefixes and suffixes that the table of the order below lacks."""
     absent = []
     if len(ngrams) > 2:
         prefixes = ngrams[:-1]

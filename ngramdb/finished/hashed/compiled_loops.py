@@ -16,9 +16,8 @@ from numba.extending import intrinsic
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.cells import PADDING
-from ngramdb.finished.hashed.hash_table import LONGEST_PROBE, endless_probe
+from ngramdb.finished.hashed.hash_table import LONGEST_PROBE, Hits, backoffs_of, endless_probe
 from ngramdb.finished.hashed.keys import KEY_FACTOR, MURMUR_FACTOR, MURMUR_SHIFT, WORD_FACTOR
-from ngramdb.finished.hashed.loops import Hits, backoffs_of
 from ngramdb.tokens.vocabulary import OOV
 
 _AHEAD = 24
@@ -50,7 +49,7 @@ def extend(n: int, hits: Hits, words: Array, ends: Array, table: Array, logs: Ar
 
 
 def _columns(*views: Array) -> tuple[Array, ...]:
-    """Read-only, as those of a mapped file are, so that one compilation serves both."""
+    """Return the arrays read-only, like a mapped file's, so that one compilation serves both."""
     for view in views:
         view.flags.writeable = False
     return views
@@ -58,6 +57,8 @@ def _columns(*views: Array) -> tuple[Array, ...]:
 
 @_intrinsic
 def _prefetch(_typing: Any, address: Any) -> Any:
+    """Ask the processor to start loading the memory at an address into its cache."""
+
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         int32, pointer = ir.IntType(32), cgutils.voidptr_t
         signature = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
@@ -71,6 +72,8 @@ def _prefetch(_typing: Any, address: Any) -> Any:
 
 @_intrinsic
 def _eight_bytes(_typing: Any, address: Any) -> Any:
+    """Read eight bytes at any address as one integer."""
+
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         int64 = ir.IntType(64)
         return builder.load(builder.inttoptr(arguments[0], int64.as_pointer()), align=1)
@@ -80,7 +83,7 @@ def _eight_bytes(_typing: Any, address: Any) -> Any:
 
 @_compiled
 def _homes(held: Array, keys: Array, count: int) -> Array:
-    """Where the search for each of the first keys starts, and then some zeros to fetch ahead."""
+    """Return the first bucket to try for each of `count` keys, and spare zeros to fetch ahead."""
     slots = np.zeros(count + _AHEAD, np.uint64)
     for i in range(count):
         slots[i] = keys[i] % _U(len(held))
@@ -89,6 +92,7 @@ def _homes(held: Array, keys: Array, count: int) -> Array:
 
 @_compiled
 def _read_words(characters: Array, size: int, held: Array, held_ids: Array) -> Array:
+    """Split text at white space, hash each word, and return the words' ids."""
     edges = np.empty(size + 1, np.uint32)
     count, was_inside = _U(0), False
     for i in range(size):
@@ -134,6 +138,7 @@ def _extend(
     held_backoffs: Array,
     logs: Array,
 ) -> tuple[Array, Array, Array, bool]:
+    """Do the work of `extend`. The last result is False if a search never ended."""
     new_places, new_keys = np.empty_like(places), np.empty_like(keys)
     count, expected = 0, -1  # the place after the last context
     for i in range(len(places)):

@@ -4,6 +4,10 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, lexical_order
 from ngramdb.errors import InputError
+from ngramdb.tokens.vocabulary import OOV
+
+# N-grams that were found in a text: the places where they end, their keys and their back-offs.
+Hits = tuple[Array, Array, Array]
 
 ABSENT = -1
 SPACE_FACTOR = 1.5  # buckets for each entry
@@ -16,18 +20,18 @@ _KEYS_PER_ROUND = 20_000
 
 
 def table_size(entries: int, space_factor: float = SPACE_FACTOR) -> int:
-    """The number of buckets, rounded as KenLM rounds it."""
+    """Return the number of buckets for so many entries, rounded as KenLM rounds it."""
     return max(entries + 1, int(np.float32(space_factor) * np.float32(entries)))
 
 
 def homes(keys: Array, size: int) -> Array:
-    """Where the search for each key starts. numpy's `//` is much faster than its `%`."""
-    slots: Array = keys - keys // np.uint64(size) * np.uint64(size)
+    """Return the bucket at which the search for each key starts, which is `key % size`."""
+    slots: Array = keys - keys // np.uint64(size) * np.uint64(size)  # much faster than `%`
     return slots.view(np.int64)
 
 
 def find_slots(table: Array, keys: Array) -> Array:
-    """The bucket of each key, or ABSENT."""
+    """Return the number of the bucket that holds each key, or ABSENT."""
     whole = table.view(f"V{table.itemsize}")  # taking whole buckets is quicker than an odd stride
     slots = homes(keys, len(table))
     there = whole.take(slots).view(table.dtype)["key"]
@@ -47,22 +51,23 @@ def find_slots(table: Array, keys: Array) -> Array:
         cells = done if width == 1 else stops.take(done, axis=1).argmax(axis=0) * len(places) + done
         empty = there.ravel().take(cells) == 0
         found[places.take(done)] = np.where(empty, ABSENT, tried.take(cells) % len(table))
-        places, keys, slots, probed = (
-            places.take(left),
-            keys.take(left),
-            slots.take(left),
-            probed + width,
-        )
+        places, keys, slots = places.take(left), keys.take(left), slots.take(left)
+        probed += width
     return found
 
 
 def endless_probe() -> InputError:
-    """The error for a table in which a search meets no empty bucket."""
+    """Return the error for a table in which a search meets no empty bucket."""
     return InputError("the model file is damaged: one of its hash tables is full; build it again")
 
 
+def unsound_weight() -> InputError:
+    """Return the error for a bucket whose probability or back-off can't be a log10 value."""
+    return InputError("the model file is damaged: it holds a weight that is no log10 value")
+
+
 def built(entries: Array, space_factor: float = SPACE_FACTOR) -> Array:
-    """A table of some buckets. Of those with equal keys, the first is the one that is found."""
+    """Return a hash table of some entries. If keys are repeated, a search finds the first."""
     size = table_size(len(entries), space_factor)
     table, overflow = filled(entries, homes(entries["key"], size), size)
     wrap_around(table, overflow)
@@ -70,7 +75,10 @@ def built(entries: Array, space_factor: float = SPACE_FACTOR) -> Array:
 
 
 def filled(entries: Array, starts: Array, size: int) -> tuple[Array, Array]:
-    """A stretch of table with each entry at or after its start, and those that ran past it."""
+    """Place each entry at or after its start in a stretch of `size` buckets.
+
+    Returns the stretch, and the entries that ran past its end.
+    """
     order, steps = lexical_order(starts[None]), np.arange(len(starts))
     slots = np.maximum.accumulate(starts.take(order) - steps) + steps
     fitting = int(slots.searchsorted(size))
@@ -80,14 +88,25 @@ def filled(entries: Array, starts: Array, size: int) -> tuple[Array, Array]:
 
 
 def wrap_around(table: Array, overflow: Array) -> None:
-    """Put what ran past a table's end in its first empty buckets."""
+    """Put the entries that ran past a table's end into its first empty buckets."""
     if len(overflow):
         table[np.flatnonzero(table["key"] == 0)[: len(overflow)]] = overflow
 
 
 def buckets(dtype: np.dtype[np.void], *columns: Array) -> Array:
-    """Entries from their fields. Columns that the type has no field for are left out."""
+    """Return entries of a record type from their columns. Surplus columns are left out."""
     entries = np.empty(len(columns[0]), dtype)
     for name, column in zip(dtype.names or (), columns, strict=False):
         entries[name] = column
     return entries
+
+
+def word_ids(table: Array, keys: Array) -> Array:
+    """Return the id that a table of words holds for each key, or OOV."""
+    slots = find_slots(table, keys)
+    return np.where(slots == ABSENT, np.int32(OOV), table["id"][slots].astype(np.int32))
+
+
+def backoffs_of(table: Array) -> Array:
+    """Return a table's back-off weights. The highest order has none, so any column will do."""
+    return table["backoff" if "backoff" in (table.dtype.names or ()) else "prob"]

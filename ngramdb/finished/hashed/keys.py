@@ -13,7 +13,7 @@ MASK = (1 << 64) - 1
 
 
 def word_key(word: bytes) -> int:
-    """Austin Appleby's MurmurHash64A, with seed 0."""
+    """Return a word's hash: Austin Appleby's MurmurHash64A, with seed 0."""
     key, whole = len(word) * MURMUR_FACTOR & MASK, len(word) & ~7
     for start in range(0, whole, 8):
         block = int.from_bytes(word[start : start + 8], "little") * MURMUR_FACTOR & MASK
@@ -25,7 +25,7 @@ def word_key(word: bytes) -> int:
 
 
 def field_keys(data: bytes, starts: Array, lengths: Array) -> Array:
-    """`word_key` of each field of a buffer that ends in `PADDING`."""
+    """Return the hash of each field of a buffer that ends in `PADDING`, as `word_key` would."""
     cells, factor, shift = eight_bytes_at(data), np.uint64(MURMUR_FACTOR), np.uint64(MURMUR_SHIFT)
     keys: Array = lengths.astype(np.uint64) * factor
     longer, done = np.flatnonzero(lengths >= 8), 0
@@ -44,21 +44,21 @@ def field_keys(data: bytes, starts: Array, lengths: Array) -> Array:
 
 
 def word_keys(words: Sequence[str]) -> Array:
-    """`word_key` of each word's UTF-8."""
+    """Return the hash of each word's UTF-8 bytes."""
     encoded = [word.encode() for word in words]
     lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
     return field_keys(b"".join(encoded) + PADDING, np.cumsum(lengths) - lengths, lengths)
 
 
 def extended(keys: Array, earlier: Array) -> Array:
-    """The keys of some n-grams with one more word before them, which is given by KenLM's id."""
+    """Return the keys of some n-grams once an earlier word, given by KenLM's id, is added."""
     words = (earlier.astype(np.uint64) + np.uint64(1)) * np.uint64(WORD_FACTOR)
     longer: Array = keys * np.uint64(KEY_FACTOR) ^ words
     return longer
 
 
 def ngram_keys(ngrams: Array) -> Array:
-    """The keys of n-grams of KenLM's ids. A unigram's key is its id."""
+    """Return the key of each n-gram of KenLM's ids. A unigram's key is its id."""
     keys = ngrams[-1].astype(np.uint64)
     for earlier in ngrams[-2::-1]:
         keys = extended(keys, earlier)

@@ -8,14 +8,14 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from ngramdb._util.arrays import Array
+from ngramdb.finished.hashed.hash_table import Hits
 
-Hits = tuple[Array, Array, Array]  # the places where n-grams end, their keys and their back-offs
-
-_TOKENS_TO_REPAY_NUMBA = 1_000_000  # importing it takes about as long as scoring so many without
+# Importing numba takes about as long as scoring this many tokens without it.
+_TOKENS_TO_REPAY_NUMBA = 1_000_000
 
 
 class Loops(Protocol):
-    """A module with both loops."""
+    """The two functions that both `array_loops` and `compiled_loops` define."""
 
     def read_words(self, data: bytes, table: Array) -> Array: ...
 
@@ -29,7 +29,11 @@ _loading = threading.Lock()
 
 
 def loops(tokens: int = 0) -> Loops:
-    """The loops with which this process should score so many more tokens."""
+    """Return the module of loops to score `tokens` more tokens with.
+
+    A process starts with numpy's loops, and moves to the compiled ones once it has had enough text
+    to repay loading them.
+    """
     global _scored
     _scored += tokens
     with _loading:
@@ -43,8 +47,3 @@ def _load(compiled: bool) -> Loops:
         with suppress(ImportError, RuntimeError):
             return cast(Loops, import_module("ngramdb.finished.hashed.compiled_loops"))
     return cast(Loops, import_module("ngramdb.finished.hashed.array_loops"))
-
-
-def backoffs_of(table: Array) -> Array:
-    """The highest order has none, and nothing reads what stands in for them."""
-    return table["backoff" if "backoff" in (table.dtype.names or ()) else "prob"]

@@ -1,19 +1,18 @@
-"""Scoring one word at a time in plain Python, which beats any array at that."""
+"""Scoring one word at a time in plain Python, which is faster than numpy for single values."""
 
 import struct
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.finished.formats.probing import HashTables, unsound_weight
-from ngramdb.finished.hashed.hash_table import LONGEST_PROBE, endless_probe
+from ngramdb.finished.hashed.hash_table import LONGEST_PROBE, endless_probe, unsound_weight
 from ngramdb.finished.hashed.keys import KEY_FACTOR, MASK, WORD_FACTOR, word_key
 from ngramdb.finished.hashed.vocabulary import HashedVocabulary
 from ngramdb.finished.listing import LARGEST_LOG
-from ngramdb.lm.protocol import ModelState, Step
+from ngramdb.finished.tables import DecoderState, Step
 from ngramdb.tokens.tokenizer import Tokenizer
 from ngramdb.tokens.vocabulary import OOV
 
@@ -23,7 +22,7 @@ _Bucket = tuple[Any, ...]
 
 
 class _Reader(NamedTuple):
-    """A hash table, read without numpy."""
+    """Reads single buckets of a hash table without numpy."""
 
     read: Callable[[int], _Bucket]  # by byte offset
     size: int
@@ -36,7 +35,7 @@ class _Reader(NamedTuple):
         return cls(partial(layout.unpack_from, table.view(np.uint8).data), len(table), layout.size)
 
     def probe(self, key: int, start: int) -> _Bucket:
-        """The first bucket from a slot on that has the key, or is empty."""
+        """Return the first bucket from slot `start` on that holds the key or is empty."""
         read, size, width = self
         for slot in range(start, start + LONGEST_PROBE):
             bucket = read(slot % size * width)
@@ -45,23 +44,24 @@ class _Reader(NamedTuple):
         raise endless_probe()
 
 
-class Stepper:
-    """A state has a pair for each earlier word that can still matter, the latest first.
+class HashStepper:
+    """Scores words one by one for a decoder, straight from the hash tables.
 
-    The pair is what that word adds to a key, and the back-off of the context that starts with it.
+    A state has a pair for each earlier word that can still matter, the latest first. The pair holds
+    what that word adds to a key, and the back-off of the context that starts with it.
     """
 
     def __init__(
-        self, tables: HashTables, vocabulary: HashedVocabulary, tokenizer: Tokenizer
+        self, orders: list[Array], vocabulary: HashedVocabulary, tokenizer: Tokenizer
     ) -> None:
-        self._unigrams, self._vocabulary, self._tokenizer = tables.orders[0], vocabulary, tokenizer
+        self._unigrams, self._vocabulary, self._tokenizer = orders[0], vocabulary, tokenizer
         self._words = _Reader.of(vocabulary.table)
-        self._higher = [_Reader.of(table) for table in tables.orders[1:]]
-        self._first_steps: dict[str, tuple[float, bool, int, ModelState]] = {}
+        self._higher = [_Reader.of(table) for table in orders[1:]]
+        self._first_step = lru_cache(_CACHED_WORDS)(self._unigram_step)
 
-    def advance(self, state: ModelState, word: str) -> Step:
-        """See `LanguageModel.advance`."""
-        score, oov, key, following = self._first_steps.get(word) or self._first_step(word)
+    def step(self, state: DecoderState, word: str) -> Step:
+        """Return a word's log10 probability, matched length and OOV flag, and the next state."""
+        score, oov, key, following = self._first_step(word)
         matched = 1
         for earlier, _ in state:
             read, size, width = table = self._higher[matched - 1]
@@ -81,14 +81,11 @@ class Stepper:
             raise unsound_weight()
         return score, matched, oov, following
 
-    def _first_step(self, word: str) -> tuple[float, bool, int, ModelState]:
-        """What a word's unigram gives: its score, OOV flag, key and state."""
-        if len(self._first_steps) > _CACHED_WORDS:
-            self._first_steps.clear()
+    def _unigram_step(self, word: str) -> tuple[float, bool, int, DecoderState]:
+        """Return a word's score, OOV flag, key and next state when it has no context."""
         key = word_key(self._tokenizer.spell(word).encode())
         found, id = self._words.probe(key, key % self._words.size)
         kenlm_id = self._vocabulary.kenlm_ids.item(id if found else OOV)
         prob, backoff = self._unigrams.item(kenlm_id)
         state = (((kenlm_id + 1) * WORD_FACTOR & MASK, backoff),) if self._higher else ()
-        step = self._first_steps[word] = -abs(prob), kenlm_id == 0, kenlm_id, state
-        return step
+        return -abs(prob), kenlm_id == 0, kenlm_id, state

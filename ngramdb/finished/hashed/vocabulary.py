@@ -1,32 +1,39 @@
 """Words that are known by their hashes, so that text is scored without a string for each token."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb._util.cells import PADDING
 from ngramdb.errors import InputError
-from ngramdb.finished.formats.probing import HashTables
-from ngramdb.finished.hashed.hash_table import ABSENT, buckets, built, find_slots
+from ngramdb.finished.hashed.hash_table import buckets, built, word_ids
 from ngramdb.finished.hashed.keys import word_key, word_keys
+from ngramdb.finished.hashed.loops import loops
 from ngramdb.finished.listing import FIRST_WORD_ID
 from ngramdb.tokens.runs import LINE_END
-from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, NO_ID, RESERVED, START_ID, UNKNOWN_ID
+from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, NO_ID, RESERVED, START_ID, STOP_ID, UNKNOWN_ID
+from ngramdb.tokens.tokenizer import Tokenizer, without_empty_sentences
 from ngramdb.tokens.vocabulary import OOV, Vocabulary, with_prefix
 
-LINE_END_ID = NO_ID  # what `runs.LINE_END` is read as
+LINE_END_ID = NO_ID  # the id that marks a line end while text is being read
 
 _ALIGNED_BUCKET = np.dtype([("key", "<u8"), ("id", "<u8")])
 _SPACE_FACTOR = 4  # nearly every word is then found at the first probe
 
 
 class HashedVocabulary(Vocabulary):
-    """Our ids are KenLM's, moved past the reserved ones. `kenlm_ids` turns them back."""
+    """The words of a model in hash tables, which are looked up by their hashes.
 
-    def __init__(self, tables: HashTables) -> None:
+    `keys` has each word's hash, by KenLM's id. `read_words` gives the words themselves, and is
+    called only if they are needed. Our ids are KenLM's, moved past the reserved ones, and
+    `kenlm_ids` turns ours back into KenLM's.
+    """
+
+    def __init__(self, keys: Array, read_words: Callable[[], list[str]]) -> None:
         super().__init__()
-        self._tables, keys = tables, tables.word_keys
+        self._keys, self._read_words = keys, read_words
         # The entry after the last is the one that OOV, being -1, picks out.
         self.kenlm_ids = np.zeros(FIRST_WORD_ID + len(keys) + 1, np.int32)
         self.kenlm_ids[FIRST_WORD_ID:-1] = np.arange(len(keys))
@@ -41,8 +48,8 @@ class HashedVocabulary(Vocabulary):
 
     @cached_property
     def table(self) -> Array:
-        """From a word's key to our id."""
-        keys = np.append(self._tables.word_keys, word_keys([CAPITAL_UNKNOWN, LINE_END]))
+        """Return the hash table that gives our id for a word's hash."""
+        keys = np.append(self._keys, word_keys([CAPITAL_UNKNOWN, LINE_END]))
         ids = np.append(self._own_ids, [UNKNOWN_ID, LINE_END_ID])
         return built(buckets(_ALIGNED_BUCKET, keys, ids), _SPACE_FACTOR)
 
@@ -50,6 +57,17 @@ class HashedVocabulary(Vocabulary):
         ids = word_ids(self.table, word_keys(tokens))
         ids[ids == LINE_END_ID] = OOV
         return ids
+
+    def encode_text(self, tokenizer: Tokenizer, text: str) -> tuple[Array, Array]:
+        if (spaced := tokenizer.spaced(text)) is None:
+            return super().encode_text(tokenizer, text)
+        data = b"".join([b" ", spaced.replace(b"\n", b" \0 "), b" ", PADDING])
+        ids = loops().read_words(data, self.table)
+        line_ends = np.flatnonzero(ids == LINE_END_ID)
+        ids[line_ends] = STOP_ID
+        ids[ids == START_ID] = STOP_ID
+        is_end = ids == STOP_ID
+        return without_empty_sentences(ids, is_end, is_end, line_ends, mid_sentence=False)
 
     def decode(self, ids: Array) -> list[str]:
         return [self._words[id] for id in self.kenlm_ids.take(ids).tolist()]
@@ -64,10 +82,4 @@ class HashedVocabulary(Vocabulary):
 
     @cached_property
     def _words(self) -> list[str]:
-        return self._tables.words()
-
-
-def word_ids(table: Array, keys: Array) -> Array:
-    """Our ids of the words with some keys, or OOV."""
-    slots = find_slots(table, keys)
-    return np.where(slots == ABSENT, np.int32(OOV), table["id"][slots].astype(np.int32))
+        return self._read_words()

@@ -17,18 +17,18 @@ _BATCH_ROWS = 2048
 
 
 def pyarrow(module: str = "pyarrow") -> Any:
-    """The library, or one of its modules."""
+    """Import and return pyarrow or one of its modules, or say which extra to install."""
     return extra(module, "parquet", "reading Parquet or a frame, or writing Parquet,")
 
 
 class ArrowReader(NestedReader):
-    """Only the columns that are wanted become Python values."""
+    """Reads rows from Arrow batches. Only the wanted columns become Python values."""
 
     schema: Any
 
     @abstractmethod
     def batches(self, paths: list[list[str]] | None) -> Iterator[Any]:
-        """Record batches that have at least the fields on these paths, or else every field."""
+        """Yield record batches with at least the fields on `paths`, or with all if it is None."""
 
     def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
         paths = [self._path(*wanted) for wanted in wanted_columns(self.options, self.keep)]
@@ -45,6 +45,7 @@ class ArrowReader(NestedReader):
                     yield line, row, None, ArrowRow(batch, place)
 
     def _path(self, naming: str, name: str) -> list[str]:
+        """Return the path of field names to the column that the option `naming` calls `name`."""
         types = pyarrow().types
         try:
             found = _follow(pyarrow().struct(self.schema), name)

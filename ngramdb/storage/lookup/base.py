@@ -2,13 +2,14 @@
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb.counting.rows import Rows
 from ngramdb.results import SavedParameters
 from ngramdb.settings import Settings
 from ngramdb.smoothing.counts import CountsOfCounts, Level
@@ -130,6 +131,10 @@ class Lookup(ABC):
     @abstractmethod
     def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
         """Every token that was seen after each context, with its count."""
+
+    @abstractmethod
+    def ngrams(self, model: int, n: int) -> Iterator[Rows]:
+        """Yield all the n-grams of one order in key order, with raw and adjusted counts."""
 
     def commonest_followers(
         self, model: int, context: tuple[int, ...], adjusted: bool, limit: int

@@ -1,7 +1,6 @@
-"""Reading a model that was imported from an ARPA file.
+"""Reading a model that was imported into a store from an ARPA file.
 
-Its tables hold log10 values in units of 1e-8, which takes half the room of floats and keeps an ARPA
-file's decimals. A probability loses its minus sign. A back-off's sign is its lowest bit.
+Its tables hold each n-gram's two log10 values in the form that `as_integers` gives.
 """
 
 import json
@@ -10,36 +9,23 @@ from functools import cached_property
 
 import numpy as np
 
-from ngramdb._util.arrays import Array
+from ngramdb._util.arrays import Array, distinct
 from ngramdb.counting.rows import Rows
+from ngramdb.counting.windows import Ngram
 from ngramdb.finished.hashed.keys import ngram_keys, word_keys
-from ngramdb.finished.listing import LARGEST_LOG, Entries
+from ngramdb.finished.listing import LARGEST_LOG, Entries, NgramListing, as_logs
+from ngramdb.finished.tables import BackoffTables
 from ngramdb.storage import bulk
 from ngramdb.storage.damage import damaged
 from ngramdb.storage.layout import schema
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.tokens.symbols import RESERVED
-
-_UNITS = 1e8
-
-
-def as_integers(entries: Entries) -> Array:
-    """The two columns of values, as the tables hold them."""
-    probs, backoffs = (np.rint(np.abs(logs) * _UNITS).astype(np.int64) for logs in entries[1:])
-    return np.stack([probs, backoffs << 1 | (entries.backoffs > 0)])
-
-
-def as_logs(values: Array) -> tuple[Array, Array]:
-    """The reverse of `as_integers`."""
-    probs, backoffs = values
-    if backoffs.max(initial=0) > 2 * LARGEST_LOG * _UNITS + 1:
-        raise damaged("an imported back-off weight is out of range")
-    return -probs / _UNITS, (backoffs >> 1) * (2 * (backoffs & 1) - 1) / _UNITS
+from ngramdb.storage.lookup.vocabulary import StoredVocabulary
+from ngramdb.tokens.symbols import RESERVED, START_ID
 
 
 class ImportDigest:
-    """The size of an imported model, and a hash that depends on neither ids nor row order."""
+    """Adds up an imported model's sizes, and a checksum that ignores ids and row order."""
 
     def __init__(self, order: int, words: Sequence[str], ids: Array) -> None:
         self.ngrams, self.checksum = [0] * order, 0
@@ -47,6 +33,7 @@ class ImportDigest:
         self._word_keys[ids] = word_keys(words)
 
     def add(self, rows: Rows) -> None:
+        """Count some rows of one order, and add them to the checksum."""
         self.ngrams[len(rows.keys) - 1] += len(rows)
         keys = ngram_keys(
             np.vstack([self._word_keys.take(rows.keys), rows.values.astype(np.uint64)])
@@ -54,42 +41,75 @@ class ImportDigest:
         self.checksum = (self.checksum + int(keys.sum())) % (1 << 63)
 
 
-class ImportedTables:
-    """One imported model in one snapshot. As an `NgramListing` it has ids of its own."""
+class ImportedTables(BackoffTables, NgramListing):
+    """An imported model in one snapshot, to search query by query or to list whole.
 
-    def __init__(self, snapshot: Snapshot, row: ModelRow) -> None:
-        self.snapshot, self.row, self.order = snapshot, row, row.imported_order
+    It is searched by the store's ids, but listed under ids of its own, as every listing is.
+    `order` may be lower than the model's own.
+    """
+
+    def __init__(self, snapshot: Snapshot, row: ModelRow, order: int | None = None) -> None:
+        self._snapshot, self._row = snapshot, row
+        self.order = order or row.imported_order
+        self.vocabulary = StoredVocabulary(snapshot, [row.id])
+
+    def find(self, ngrams: Array) -> tuple[Array, Array, Array]:
+        keys, inverse = distinct(ngrams)
+        places, _, probs, backoffs = self._starting_with(keys, len(keys))
+        values = np.zeros((3, keys.shape[1]))
+        values[:, places] = np.ones(len(places)), probs, backoffs
+        listed, probs, backoffs = values.take(inverse, axis=1)
+        return listed > 0, probs, backoffs
+
+    def followers(self, context: Ngram) -> tuple[Array, Array]:
+        key = np.array(context, np.int32)[:, None]
+        _, ids, probs, _ = self._starting_with(key, len(context) + 1)
+        return ids[ids != START_ID], probs[ids != START_ID]
+
+    def listing(self) -> NgramListing:
+        return self
 
     @cached_property
     def store_ids(self) -> Array:
-        """Of the reserved tokens and then the words."""
+        """Return the store's ids of the reserved tokens and then of the model's words."""
         return np.concatenate([rows.keys[0] for rows in self.rows(1)])
 
     @property
     def words(self) -> list[str]:
-        return self.snapshot.texts(self.store_ids[len(RESERVED) :])
+        return self._snapshot.texts(self.store_ids[len(RESERVED) :])
 
     def entries(self) -> Iterator[Entries]:
         own_ids = np.zeros(self.store_ids.max() + 1, np.int32)
         own_ids[self.store_ids] = np.arange(1, len(self.store_ids) + 1)
         for n in range(1, self.order + 1):
             for rows in self.rows(n):
-                yield Entries(own_ids.take(rows.keys), *as_logs(rows.values))
+                yield Entries(own_ids.take(rows.keys), *_checked_logs(rows.values))
 
     def rows(self, n: int) -> Iterator[Rows]:
-        """All of one order, as the table holds them."""
-        return bulk.scan(self.snapshot.driver, schema.arpa[n], self.row.id)
-
-    def find(self, keys: Array, n: int) -> tuple[Array, Array, Array, Array]:
-        """The n-grams that start with each key: the key's place, their last ids and their logs."""
-        columns = [f"t{n}", "prob", "backoff"]
-        places, found = bulk.find(
-            self.snapshot.driver, schema.arpa[n], [self.row.id], keys, columns
-        )
-        return places, found[0], *as_logs(found[1:])
+        """Yield all the n-grams of one order, as the table holds them."""
+        return bulk.scan(self._snapshot.driver, schema.arpa[n], self._row.id)
 
     def recorded(self) -> tuple[list[int], int]:
-        """The `ImportDigest` that was saved with it."""
+        """Return the sizes and the checksum that were saved when the model was imported."""
         query = "SELECT ngrams, checksum FROM _imports WHERE model = ?"
-        ngrams, recorded = self.snapshot.driver.execute(query, [self.row.id]).fetchone()
+        ngrams, recorded = self._snapshot.driver.execute(query, [self._row.id]).fetchone()
         return [int(count) for count in json.loads(ngrams)], recorded
+
+    def _starting_with(self, keys: Array, n: int) -> tuple[Array, Array, Array, Array]:
+        """Find the n-grams of order n that start with each key.
+
+        Returns, for each one found, its key's place, its last id, and its two log10 values.
+        """
+        columns = [f"t{n}", "prob", "backoff"]
+        places, found = bulk.find(
+            self._snapshot.driver, schema.arpa[n], [self._row.id], keys, columns
+        )
+        return places, found[0], *_checked_logs(found[1:])
+
+
+def _checked_logs(values: Array) -> tuple[Array, Array]:
+    """Return the log10 values of some rows, or raise `DamageError` if a weight is impossible."""
+    probs, backoffs = as_logs(values)
+    if np.abs(backoffs).max(initial=0) > LARGEST_LOG:
+        raise damaged("an imported back-off weight is out of range")
+    return probs, backoffs

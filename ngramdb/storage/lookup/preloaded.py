@@ -1,23 +1,28 @@
 """Lookups in numpy arrays: one snapshot of some models, held in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb.counting.rows import Rows
 from ngramdb.results import SavedParameters
 from ngramdb.smoothing.counts import CountsOfCounts, Level
 from ngramdb.storage.lookup.base import CommonestFollowers, Followers, Lookup, ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.storage.lookup.trie import Trie
+from ngramdb.storage.lookup.trie import CountTrie
 from ngramdb.tokens.symbols import NO_ID
 from ngramdb.tokens.vocabulary import with_prefix
 
 
 class Preloaded(Lookup):
-    """It answers for exactly these models together, up to this order."""
+    """A copy in memory of some models' counts, up to an order, and of their joint vocabulary.
+
+    It serves one estimator, so it holds adjusted counts below the order `raw_from` and raw ones
+    from there up. It gives those whichever kind is asked for.
+    """
 
     def __init__(
         self, snapshot: Snapshot, models: Sequence[ModelRow], order: int, raw_from: int
@@ -30,7 +35,7 @@ class Preloaded(Lookup):
         self._held = np.zeros(size, bool)
         self._held[self._vocabulary] = True
         models = [model for model in models if not model.imported_order]
-        self.tries = {m.id: Trie(snapshot, m.id, order, raw_from, size) for m in models}
+        self._tries = {m.id: CountTrie(snapshot, m.id, order, raw_from, size) for m in models}
         self._tallies = {model.id: snapshot.counts_of_counts(model.id) for model in models}
         self._saved = {model.id: snapshot.saved_parameters(model) for model in models}
 
@@ -56,7 +61,7 @@ class Preloaded(Lookup):
         return self._held.take(ids)
 
     def unigrams(self, models: Sequence[int], ids: Array) -> Array:
-        pooled: Array = np.sum([self.tries[model].unigrams.take(ids) for model in models], axis=0)
+        pooled: Array = np.sum([self._tries[model].unigrams.take(ids) for model in models], axis=0)
         return pooled
 
     def counts_of_counts(self, model: int) -> CountsOfCounts:
@@ -66,10 +71,14 @@ class Preloaded(Lookup):
         return self._saved[model.id]
 
     def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
-        return self.tries[model].levels(windows)
+        return self._tries[model].levels(windows)
 
     def ngram_levels(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
-        return self.tries[model].ngram_levels(ngram)
+        return self._tries[model].ngram_levels(ngram)
 
     def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
-        return self.tries[model].followers(contexts)
+        return self._tries[model].followers(contexts)
+
+    def ngrams(self, model: int, n: int) -> Iterator[Rows]:
+        for rows in self._tries[model].ngrams(n):
+            yield Rows(rows.keys, rows.values.repeat(2, axis=0))

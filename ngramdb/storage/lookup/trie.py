@@ -5,11 +5,11 @@ row is its token's id. Row 0 of every order stands for whatever is absent, and h
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from ngramdb._util.arrays import TOKEN_BITS, Array, group_starts, narrowed, paired, ranges
+from ngramdb._util.threads import read_ahead
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.windows import continuing
 from ngramdb.smoothing.counts import Level, summaries
@@ -18,6 +18,7 @@ from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.tokens.symbols import NO_ID
 
 _ROWS_AT_ONCE = 1 << 17
+_LAST_TOKEN = (1 << TOKEN_BITS) - 1
 _MULTIPLIER = 0x9E3779B97F4A7C15
 
 
@@ -47,6 +48,7 @@ class _Order:
         return (hashes >> np.uint64(self._shift)).view(np.int64)
 
     def find(self, parents: Array, tokens: Array) -> Array:
+        """Return the row of each n-gram, given its context's row and last token, or else 0."""
         keys = paired(parents, tokens)
         slots = self._homes(keys)
         found = rows = self._rows.take(slots)
@@ -58,6 +60,7 @@ class _Order:
         return found
 
     def find_one(self, parent: int, token: int) -> int:
+        """Return the row of one n-gram, given its context's row and last token, or else 0."""
         key = parent << TOKEN_BITS | token
         slot = (key * _MULTIPLIER) % (1 << 64) >> self._shift
         while (row := self._rows.item(slot)) and self.keys.item(row) != key:
@@ -65,8 +68,11 @@ class _Order:
         return int(row)
 
 
-class Trie:
-    """Holds adjusted counts below the order `raw_from`, and raw ones from there up."""
+class CountTrie:
+    """One model's counts in memory, up to an order, in a store whose ids are all below `ids`.
+
+    It holds adjusted counts below the order `raw_from`, and raw ones from there up.
+    """
 
     def __init__(self, snapshot: Snapshot, model: int, order: int, raw_from: int, ids: int) -> None:
         unigrams = Rows.join(list(snapshot.ngrams(model, 1)))
@@ -76,19 +82,22 @@ class Trie:
         self._orders = [_Order(np.arange(ids), counts[int(raw_from > 1)], contexts=1)]
         for n in range(2, order + 1):
             keys, values = [np.zeros(1, np.int64)], [np.zeros(1, np.int64)]
-            for rows in snapshot.ngrams(model, n):
-                keys.append(paired(self._rows(rows.keys[:-1]), rows.keys[-1]))
-                values.append(rows.values[int(n < raw_from)].copy())
+            with read_ahead(snapshot.ngrams(model, n)) as blocks:
+                for rows in blocks:
+                    keys.append(paired(self._rows(rows.keys[:-1]), rows.keys[-1]))
+                    values.append(rows.values[int(n < raw_from)].copy())
             contexts = len(self._orders[-1].keys)
             self._orders.append(_Order(np.concatenate(keys), np.concatenate(values), contexts))
 
     def _rows(self, ngrams: Array) -> Array:
+        """Return each n-gram's row in its own order, or 0 where it is absent."""
         rows: Array = ngrams[0] if len(ngrams) else np.zeros(ngrams.shape[1], np.int32)
         for order, tokens in zip(self._orders[1:], ngrams[1:], strict=False):
             rows = order.find(rows, tokens)
         return rows
 
     def levels(self, windows: Array) -> list[Level]:
+        """Return each order's counts for each window, from the unigram up."""
         size = windows.shape[1]
         # In running text, a window's context is the n-gram just found for the window before it.
         fresh = np.flatnonzero(~continuing(windows))
@@ -104,6 +113,7 @@ class Trie:
         return levels
 
     def ngram_levels(self, ngram: tuple[int, ...]) -> list[Level]:
+        """Return each order's counts for one n-gram, as plain numbers."""
         levels = []
         for n in range(1, len(ngram) + 1):
             parent, row = 0, ngram[-n]
@@ -114,6 +124,7 @@ class Trie:
         return levels
 
     def followers(self, contexts: Array) -> Followers:
+        """Return every token that was seen after each context, with its count."""
         order = self._orders[len(contexts)]
         first = self._rows(contexts).astype(np.int64) << TOKEN_BITS
         starts, stops = np.searchsorted(order.keys, [first + 1, first + (1 << TOKEN_BITS)])
@@ -121,32 +132,19 @@ class Trie:
         places = np.repeat(np.arange(len(first)), stops - starts)
         seen = (order.counts if len(contexts) else self.unigrams).take(rows) > 0
         rows = rows[seen]
-        ids = order.keys.take(rows) & (1 << TOKEN_BITS) - 1
+        ids = order.keys.take(rows) & _LAST_TOKEN
         return Followers(places[seen], ids, order.counts.take(rows).astype(np.int64))
 
-    def walk(self, n: int) -> Iterator["TrieRows"]:
-        """Every row of one order, in order, a bounded number at a time."""
+    def ngrams(self, n: int) -> Iterator[Rows]:
+        """Yield all the n-grams of one order in key order, each with the one count that is held."""
         order = self._orders[n - 1]
-        for start in range(0, len(order.keys), _ROWS_AT_ONCE):
-            rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(order.keys)))
-            parents, tokens = rows, []
-            for each in reversed(self._orders[:n]):
-                keys = each.keys.take(parents)
-                parents = keys >> TOKEN_BITS
-                tokens.append(keys & (1 << TOKEN_BITS) - 1)
-            ngrams = np.array(tokens[::-1], np.int32)
-            summary = order.contexts.take(order.keys.take(rows) >> TOKEN_BITS, axis=0).T
-            as_contexts = None
-            if n < len(self._orders):
-                as_contexts = Level(n + 1, False, 0, *self._orders[n].contexts.take(rows, axis=0).T)
-            level = Level(n, False, order.counts.take(rows), *summary)
-            yield TrieRows(ngrams, self._rows(ngrams[1:]), level, as_contexts)
-
-
-class TrieRows(NamedTuple):
-    """Some n-grams of one order."""
-
-    ngrams: Array
-    suffixes: Array  # their rows in the order below
-    level: Level
-    as_contexts: Level | None  # in the order above, if there is one
+        for start in range(1, len(order.keys), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            keys, tokens = order.keys[rows], np.empty((n, len(order.keys[rows])), np.int32)
+            for place in reversed(range(n)):
+                tokens[place] = keys & _LAST_TOKEN
+                if place:
+                    keys = self._orders[place - 1].keys.take(keys >> TOKEN_BITS)
+            found = Rows(tokens, order.counts[None, rows])
+            # The unigrams have a row for every id of the store, even those of other models.
+            yield found if n > 1 else found.where(self.unigrams[rows] > 0)

@@ -12,7 +12,7 @@ _LONGEST_CACHED_LIST = 1024
 
 
 class StoredVocabulary(Vocabulary):
-    """The tokens that any of some models of a store hold, under the store's ids."""
+    """The union of the vocabularies of some of a store's models, under the store's ids."""
 
     def __init__(self, lookup: Lookup, models: Sequence[int]) -> None:
         super().__init__()

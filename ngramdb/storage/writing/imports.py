@@ -12,12 +12,12 @@ from ngramdb._util.threads import read_ahead
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
 from ngramdb.errors import ModelError
-from ngramdb.finished.listing import NgramListing
+from ngramdb.finished.listing import NgramListing, as_integers
 from ngramdb.messages import few, warn
 from ngramdb.settings import Resources
 from ngramdb.storage import bulk
 from ngramdb.storage.layout import schema
-from ngramdb.storage.lookup.imported import ImportDigest, as_integers
+from ngramdb.storage.lookup.imported import ImportDigest
 from ngramdb.storage.writing.token_ids import TokenIds
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.symbols import NO_ID, RESERVED

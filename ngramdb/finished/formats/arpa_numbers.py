@@ -13,9 +13,10 @@ _ZEROS = np.uint64(0x3030303030303030)  # eight ASCII digits
 
 
 def decimals(data: bytes, starts: Array, lengths: Array) -> Array:
-    """The value of each field of a buffer that ends in `PADDING`, or NaN if it is no number.
+    """Return the value of each field of a buffer, or NaN where a field is no number.
 
-    Nearly all have one digit before the point. Those are read eight digits at a time.
+    The buffer must end in `PADDING`. Nearly all numbers have one digit before the point, and those
+    are read eight digits at a time.
     """
     characters, cells = np.frombuffer(data, np.uint8), eight_bytes_at(data)
     negative = characters.take(starts) == ord("-")
@@ -38,7 +39,10 @@ def decimals(data: bytes, starts: Array, lengths: Array) -> Array:
 
 
 def _eight_digits(cells: Array, lengths: Array) -> tuple[Array, Array]:
-    """Each cell's first digits, followed by zeros, as a number; and whether they are digits."""
+    """Read the first `lengths` bytes of each cell as digits, padded with zeros to eight.
+
+    Returns the numbers, and whether those bytes were all digits.
+    """
     digits = (cells ^ _ZEROS) & first_bytes(lengths)
     valid = (digits | digits + np.uint64(0x7676767676767676)) & np.uint64(0x8080808080808080) == 0
     # Neighbours are joined in pairs, then in fours, then in eights.

@@ -1,4 +1,4 @@
-"""What an export is asked for."""
+"""The format and the pruning limits of an export, checked before any work is done."""
 
 import os
 from collections.abc import Iterable
@@ -8,24 +8,32 @@ from itertools import pairwise
 from ngramdb._util.arguments import finite_number, one_of, whole_number
 from ngramdb._util.outfiles import compression_of
 from ngramdb.errors import require
+from ngramdb.finished.formats.registry import MODEL_FORMATS, format_named
 from ngramdb.inputs.files import split_extension
 from ngramdb.messages import option, warn
 from ngramdb.settings import StrPath, size_in_bytes
 
-EXPORT_FORMATS = ("arpa", "kenlm", "counts", "vocab")
-
 _BY_EXTENSION = {".count": "counts", ".counts": "counts", ".vocab": "vocab"}
 
 
+def export_formats() -> list[str]:
+    """Return the names of the formats that a model can be exported in."""
+    return [*MODEL_FORMATS, "counts", "vocab"]
+
+
 def export_format(out: StrPath, format: str | None) -> str:
-    """The format given, or else the extension's. No extension implies `kenlm`."""
+    """Return the format to write: the one given, or the one that `out`'s extension implies.
+
+    A binary must be asked for by name, since programs rely on `.bin` giving ARPA text.
+    """
+    extension = split_extension(os.fspath(out))[1]
     if format is None:
-        if split_extension(os.fspath(out))[1] in (".bin", ".binary", ".klm"):
+        if extension in (".bin", ".binary", ".klm"):
             warn(f"this writes ARPA text; for a binary, pass {option('format', 'kenlm')}")
-        return _BY_EXTENSION.get(split_extension(os.fspath(out))[1], "arpa")
-    one_of(format, "format", EXPORT_FORMATS)
+        return _BY_EXTENSION.get(extension, "arpa")
+    one_of(format, "format", export_formats())
     require(
-        format != "kenlm" or not compression_of(out),
+        not (format in MODEL_FORMATS and format_named(format).is_binary and compression_of(out)),
         "a KenLM binary is mapped into memory, so it can't be compressed",
     )
     return format
@@ -33,7 +41,7 @@ def export_format(out: StrPath, format: str | None) -> str:
 
 @dataclass(frozen=True)
 class Pruning:
-    """Every limit that is given holds."""
+    """The limits to prune a model to. All that are given are applied; it is false if none is."""
 
     min_count: list[int]
     max_ngrams: int | None
@@ -48,7 +56,7 @@ class Pruning:
         max_size: int | str | None,
         prune: float | None,
     ) -> "Pruning":
-        """The arguments of `Model.export`, checked."""
+        """Check the pruning arguments of `Model.export`, and return them as limits."""
         counts = min_count if isinstance(min_count, Iterable) else [min_count]
         return cls(
             [whole_number(count, "min_count", 0) for count in counts],
@@ -61,7 +69,10 @@ class Pruning:
         return bool(self.min_count or self.max_ngrams or self.max_size or self.threshold)
 
     def least_counts(self, order: int) -> list[int]:
-        """One for each order, where the last given stands for the rest. Unigrams always stay."""
+        """Return the least count to keep at each order.
+
+        The last value given stands for all higher orders, and unigrams always stay.
+        """
         require(
             len(self.min_count) <= order,
             f"{option('min_count')} takes at most {order} values, one for each order",

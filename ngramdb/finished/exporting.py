@@ -1,0 +1,136 @@
+"""Writing a model for other tools: finish it, prune it, and write it in a format."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+
+import numpy as np
+
+from ngramdb._util.outfiles import Guard, output_file
+from ngramdb._util.progress import ProgressMeter
+from ngramdb.errors import ModelError, require
+from ngramdb.finished import pruning
+from ngramdb.finished.columns import Workspace
+from ngramdb.finished.contents import Contents, Counts
+from ngramdb.finished.export_options import Pruning
+from ngramdb.finished.finishing import finish
+from ngramdb.finished.formats.format import ModelFormat
+from ngramdb.finished.formats.registry import MODEL_FORMATS, format_named
+from ngramdb.finished.formats.settings_file import settings_json, settings_path
+from ngramdb.finished.lists import write_counts, write_vocab
+from ngramdb.finished.trie import NgramTrie
+from ngramdb.messages import option, warn
+from ngramdb.results import ProgressCallback
+from ngramdb.settings import Resources, StrPath
+from ngramdb.smoothing.registry import names_with
+from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, STOP_ID, UNKNOWN
+
+_KENLM_MAX_ORDER = 6
+
+
+def export(
+    open_contents: Callable[[], AbstractContextManager[Contents]],
+    out: StrPath,
+    guard: Guard,
+    format: str,
+    limits: Pruning,
+    resources: Resources,
+    progress: ProgressCallback | None,
+) -> None:
+    """Write a model to `out` in the named format. The file appears whole or not at all."""
+    require(
+        format in MODEL_FORMATS or not limits,
+        f"only {' and '.join(MODEL_FORMATS)} files can be pruned, not {format}",
+    )
+    with ExitStack() as stack:
+        file = stack.enter_context(output_file(out, guard))
+        contents = stack.enter_context(open_contents())
+        if format == "vocab":
+            write_vocab(contents.vocabulary, file)
+        elif format == "counts":
+            counts = _counts(contents, "a count file")
+            write_counts(counts, contents.vocabulary, file, resources, progress)
+        else:
+            writer = format_named(format)
+            if writer.is_binary:
+                beside = stack.enter_context(output_file(settings_path(out), guard))
+                beside.write(settings_json(contents.settings))
+            _warn_of_what_kenlm_refuses(contents)
+            workspace = stack.enter_context(Workspace(resources))
+            trie = _pruned(contents, workspace, limits, writer, progress)
+            meter = ProgressMeter(progress, "exporting", sum(trie.sizes), "n-grams")
+            writer.write(trie, file, meter)
+
+
+def _pruned(
+    contents: Contents,
+    workspace: Workspace,
+    limits: Pruning,
+    format: ModelFormat,
+    progress: ProgressCallback | None,
+) -> NgramTrie:
+    """Finish a model, and return its trie after applying each limit in turn."""
+    least_counts = None
+    if limits.min_count:
+        least_counts = limits.least_counts(_counts(contents, option("min_count")).order)
+    _require_back_off(contents)
+    trie = finish(contents, workspace, progress, for_pruning=bool(limits))
+    meter = ProgressMeter(progress if limits else None, "pruning", None, "n-grams")
+    if least_counts:
+        trie = pruning.by_counts(trie, least_counts, meter)
+    if limits.threshold:
+        trie = pruning.by_threshold(trie, limits.threshold, meter)
+    if limits.max_ngrams:
+        budget = _beyond_unigrams("max_ngrams", limits.max_ngrams, len(trie.words))
+        trie = pruning.to_budget(
+            trie, budget, lambda _n, _block, priorities: np.ones(len(priorities)), meter
+        )
+    if limits.max_size:
+        budget = _beyond_unigrams("max_size", limits.max_size, format.least_size(trie))
+        trie = pruning.to_budget(trie, budget, partial(format.sizes, trie), meter)
+    return trie
+
+
+def _beyond_unigrams(name: str, budget: int, least: int) -> int:
+    """Return what is left of the option `name`'s budget once the unigrams have taken `least`."""
+    require(
+        budget >= least, f"{option(name)} must be at least {least:,}, since every unigram stays"
+    )
+    return budget - least
+
+
+def _counts(contents: Contents, what: str) -> Counts:
+    """Return the counts of a single counted model, or say that `what` needs them."""
+    require(
+        len(contents.ingredients) == 1,
+        f"{what} needs counts, and a mixture has none of its own; choose one model with "
+        f"{option('model')}",
+    )
+    if not isinstance(counts := contents.ingredients[0], Counts):
+        raise ModelError(f"{what} needs counts, and this model holds only probabilities")
+    return counts
+
+
+def _require_back_off(contents: Contents) -> None:
+    """Refuse an estimator whose probabilities a model file can't express."""
+    for estimator in (each.estimator for each in contents.ingredients if isinstance(each, Counts)):
+        if not estimator.backs_off:
+            raise ModelError(
+                f"{estimator.name} doesn't back off as an ARPA file must; "
+                f"choose from {names_with('backs_off')}"
+            )
+        require(
+            estimator.vocab_size == len(contents.vocabulary),
+            f"with {option('vocab_size')} probabilities don't sum to 1, as a model file's must",
+        )
+
+
+def _warn_of_what_kenlm_refuses(contents: Contents) -> None:
+    if (order := max(each.order for each in contents.ingredients)) > _KENLM_MAX_ORDER:
+        warn(
+            f"the model has order {order}, and KenLM refuses orders above {_KENLM_MAX_ORDER} "
+            f"unless it was compiled for them; {option('order', _KENLM_MAX_ORDER)} exports a "
+            "lower one"
+        )
+    if contents.vocabulary.encode([CAPITAL_UNKNOWN])[0] > STOP_ID:
+        warn(f"the model has the word {CAPITAL_UNKNOWN}, which KenLM will take for {UNKNOWN}")

@@ -1,0 +1,72 @@
+"""A model that holds probabilities and back-off weights, and no counts."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+from ngramdb.counting.windows import Ngram
+from ngramdb.finished.contents import Ingredient, Listed
+from ngramdb.finished.tables import BackoffTables, Stepper
+from ngramdb.lm.protocol import LanguageModel, distributions_to_keep
+from ngramdb.results import Term
+from ngramdb.tokens.tokenizer import Tokenizer
+
+
+class FinishedModel(LanguageModel):
+    """A back-off model over any `BackoffTables`: a model file's, an import's or a preload's."""
+
+    smoothing = "back-off"
+
+    def __init__(self, name: str, tables: BackoffTables, tokenizer: Tokenizer) -> None:
+        self.name, self.tables, self.tokenizer = name, tables, tokenizer
+        self.order, self.vocabulary = tables.order, tables.vocabulary
+        self.backs_off = tables.is_complete
+        self.batch_chars = tables.batch_chars or self.batch_chars
+        distributions = max(distributions_to_keep(self.vocabulary), 2 * self.order)
+        self._distributions = lru_cache(distributions)(self._distribution)
+
+    def probabilities(self, windows: Array) -> tuple[Array, Array]:
+        return self.tables.probabilities(windows)
+
+    def distribution(self, context: Ngram) -> Array:
+        return self._distributions(context)
+
+    def log10_probabilities(self, ids: Array, bos: bool = True) -> Array:
+        return self.tables.log10_probabilities(ids, bos)
+
+    @cached_property
+    def stepper(self) -> Stepper:
+        return self.tables.stepper(self.tokenizer) or self._step
+
+    def terms(self, ngram: Ngram, tokens: Sequence[str], scale: float) -> list[Term]:
+        """Return a term for each order down to the first that lists the n-gram.
+
+        That last order gets the whole share, and those above it only give back-off weights.
+        """
+        share = scale * self.probability(ngram)[0]
+        ids = np.array(ngram, np.int32)[:, None]
+        terms = []
+        for n in range(len(ngram), 0, -1):
+            (listed,), (prob,), _ = self.tables.find(ids[-n:])
+            no_counts = self.name, n, " ".join(tokens[-n:-1]), False, 0, 0, 0
+            if listed or n == 1:
+                terms.append(Term(*no_counts, float(10**prob), 0.0, share, listed=True))
+                break
+            _, _, (backoff,) = self.tables.find(ids[-n:-1])
+            terms.append(Term(*no_counts, 0.0, float(10**backoff), 0.0, listed=False))
+        return terms
+
+    def ingredients(self) -> list[Ingredient]:
+        return [Listed(self.order, self.tables.listing)]
+
+    def _distribution(self, context: Ngram) -> Array:
+        """Return the shorter context's distribution, weighted, with the listed tokens replaced."""
+        result = np.zeros(len(self.vocabulary))
+        if context:
+            _, _, (backoff,) = self.tables.find(np.array(context, np.int32)[:, None])
+            result += self.distribution(context[1:]) * 10**backoff
+        ids, probs = self.tables.followers(context)
+        result[self.vocabulary.places.take(ids)] = 10**probs
+        return result

@@ -1,0 +1,154 @@
+"""Where a model comes from: a store, or a model file."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ngramdb._util.outfiles import Guard, not_an_input
+from ngramdb.errors import ModelError
+from ngramdb.finished.contents import Contents, Listed
+from ngramdb.finished.formats.detect import model_format
+from ngramdb.finished.formats.registry import format_named
+from ngramdb.finished.formats.settings_file import recorded_settings, settings_path
+from ngramdb.inputs.files import path_text
+from ngramdb.lm.finished import FinishedModel
+from ngramdb.lm.preloading import preload
+from ngramdb.lm.protocol import LanguageModel
+from ngramdb.lm.spec import ModelSpec
+from ngramdb.lm.stored import cache_parameters, language_model
+from ngramdb.results import ModelInfo, StoreInfo
+from ngramdb.settings import StrPath
+from ngramdb.smoothing.cache import CacheParameters
+from ngramdb.storage.database import Database
+from ngramdb.storage.guard import store_guard
+from ngramdb.storage.lookup.describe import store_info
+from ngramdb.storage.requested import RequestedSettings
+from ngramdb.tokens.registry import tokenizer_of
+from ngramdb.tokens.vocabulary import WordList
+
+
+class ModelOrigin(ABC):
+    """The place that holds a model. It answers the questions that are not about probabilities."""
+
+    @abstractmethod
+    def load(self) -> LanguageModel:
+        """Return the model in memory, where it never changes."""
+
+    @abstractmethod
+    def info(self) -> StoreInfo:
+        """Return the model's settings and sizes."""
+
+    @abstractmethod
+    def contents(self) -> AbstractContextManager[Contents]:
+        """Lend what an export of the model is made from."""
+
+    @abstractmethod
+    def guard(self) -> Guard:
+        """Return the guard that keeps an output from replacing the model's own files."""
+
+    def cache_parameters(self) -> CacheParameters:
+        """Return the parameters with which the model adapts to a document."""
+        return CacheParameters()
+
+    def stored(self) -> "StoredModel":
+        """Return the model's store and spec, or raise `ModelError` if it has no store."""
+        raise ModelError("this needs counts, and a model file holds only probabilities")
+
+
+@dataclass(frozen=True)
+class StoredModel(ModelOrigin):
+    """The model or mixture that a spec chooses in a store. Each method reads the latest commit."""
+
+    database: Database
+    spec: ModelSpec
+
+    def __str__(self) -> str:
+        names = "+".join(name for name, _ in self.spec.weights) or "the default model"
+        order = f"order {self.spec.order}" if self.spec.order else "its own order"
+        return f"{names} of {self.database.path}, {self.spec.smoothing}, {order}"
+
+    def load(self) -> LanguageModel:
+        with self.database.snapshot() as snapshot:
+            return preload(snapshot, self.spec)
+
+    def info(self) -> StoreInfo:
+        with self.database.snapshot() as snapshot:
+            return store_info(snapshot, [row for row, _ in self.spec.models(snapshot)])
+
+    @contextmanager
+    def contents(self) -> Iterator[Contents]:
+        with self.database.snapshot() as snapshot:
+            model = language_model(snapshot, self.spec)
+            yield Contents(model.vocabulary, model.ingredients(), snapshot.settings)
+
+    def guard(self) -> Guard:
+        return store_guard(self.database)
+
+    def cache_parameters(self) -> CacheParameters:
+        with self.database.snapshot() as snapshot:
+            return snapshot.cached(
+                (CacheParameters, self.spec), lambda: cache_parameters(snapshot, self.spec)
+            )
+
+    def stored(self) -> "StoredModel":
+        return self
+
+
+class ModelFile(ModelOrigin):
+    """A file that holds a finished model. It is read once, when it is first loaded."""
+
+    def __init__(self, path: StrPath, tokenizer: str | None, lowercase: bool | None) -> None:
+        self.path = os.path.abspath(path)
+        requested = RequestedSettings(None, tokenizer, lowercase)
+        self.settings, _ = requested.over(recorded_settings(self.path))
+        # The ARPA reader says what is wrong with a file of no known format.
+        self._format = model_format(self.path) or format_named("arpa")
+        self._model: FinishedModel | None = None
+        self._loading = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"path": self.path, "settings": self.settings, "_format": self._format}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _model=None, _loading=threading.Lock())
+
+    def __str__(self) -> str:
+        return f"{self.path}, {self.settings.tokenizer}"
+
+    def load(self) -> FinishedModel:
+        with self._loading:
+            if self._model is None:
+                name, tokenizer = (
+                    path_text(os.path.basename(self.path)),
+                    tokenizer_of(self.settings),
+                )
+                self._model = FinishedModel(name, self._format.open_tables(self.path), tokenizer)
+            return self._model
+
+    def info(self) -> StoreInfo:
+        """Describe the file as if it were a store of format 0 with one imported model."""
+        model, settings = self.load(), self.settings
+        described = ModelInfo(
+            model.name, 0, 0, 0, model.vocab_size, model.tables.sizes, [], [], imported=True
+        )
+        return StoreInfo(
+            self.path, 0, model.order, settings.tokenizer, settings.lowercase, False, [described]
+        )
+
+    @contextmanager
+    def contents(self) -> Iterator[Contents]:
+        """Lend the file's n-grams. A text file is streamed, so that it needs no memory."""
+        if self._format.is_binary:
+            model = self.load()
+            yield Contents(model.vocabulary, model.ingredients(), self.settings)
+        else:
+            with closing(self._format.open_listing(self.path)) as listing:
+                listed = Listed(listing.order, lambda: listing)
+                yield Contents(WordList(listing.words), [listed], self.settings)
+
+    def guard(self) -> Guard:
+        return not_an_input([self.path, settings_path(self.path)])

@@ -1,0 +1,44 @@
+"""Running a function over any number of records: in batches, on threads, and in order."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Generic, TypeVar
+
+from ngramdb._util.threads import overlapped
+from ngramdb.inputs.texts import FIRST_BATCH_CHARS, Item, growing_batches, item_chars
+
+Result = TypeVar("Result")
+
+DETAILED_BATCH_CHARS = 150_000  # for results that take far more memory than their texts
+
+
+@dataclass(frozen=True)
+class Task(Generic[Result]):
+    """What a command does to its input: a function from a batch of items to a result for each.
+
+    With one job, the function gets the batches in order, so it may keep state between them.
+    """
+
+    function: Callable[[list[Item]], list[Result]]
+    jobs: int = 1
+    batch_chars: int = DETAILED_BATCH_CHARS
+    first_batch_chars: int = FIRST_BATCH_CHARS
+
+
+def run(task: Task[Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Return a lazy iterator of each item's result, in order."""
+    return chain.from_iterable(results for _, results in run_batches(task, items))
+
+
+def run_paired(task: Task[Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+    """Return a lazy iterator of each item together with its result, in order."""
+    return chain.from_iterable(zip(*both, strict=True) for both in run_batches(task, items))
+
+
+def run_batches(
+    task: Task[Result], items: Iterable[Item], weigh: Callable[[Item], int] = item_chars
+) -> Iterator[tuple[list[Item], list[Result]]]:
+    """Yield each batch of items with its results, in order. `weigh` gives an item's size."""
+    batches = growing_batches(items, task.batch_chars, task.first_batch_chars, weigh)
+    return overlapped(lambda batch: (batch, task.function(batch)), batches, task.jobs)

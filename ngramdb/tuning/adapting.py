@@ -1,0 +1,66 @@
+"""Fitting the parameters with which a model adapts to documents."""
+
+from dataclasses import asdict
+from functools import partial
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+from ngramdb._util.progress import ProgressMeter
+from ngramdb.inputs.texts import Texts, as_many, growing_batches, texts_in
+from ngramdb.lm.origins import StoredModel
+from ngramdb.lm.protocol import LanguageModel
+from ngramdb.lm.stored import cache_key, cache_parameters, language_model
+from ngramdb.query.adapting import DocumentScorer, text_weights
+from ngramdb.query.batch import Batch, require_text
+from ngramdb.query.perplexity import perplexity_of, require_perplexity
+from ngramdb.results import ProgressCallback, Tuning
+from ngramdb.smoothing.cache import CacheParameters, fitted, interpolated
+
+
+def tune_cache(stored: StoredModel, texts: Texts, progress: ProgressCallback | None) -> Tuning:
+    """Fit the cache's half-life and weights on held-out documents, and save them."""
+    with stored.database.snapshot() as snapshot:
+        model = language_model(snapshot, stored.spec)
+        before = cache_parameters(snapshot, stored.spec)
+        require_perplexity(model)
+        probabilities, ids, numbers = _read_documents(model, texts, progress)
+
+    weights_with = partial(text_weights, ids, numbers, True)  # for any half-life
+
+    def perplexity_with(cache: CacheParameters) -> float:
+        return perplexity_of(
+            interpolated(probabilities, weights_with(cache.half_life), cache.alphas)
+        )
+
+    best = fitted(probabilities, weights_with)
+    parameters = asdict(best)
+    with stored.database.transaction() as transaction:
+        assert transaction.before
+        row, name, order = cache_key(transaction.before, stored.spec)
+        transaction.upgrade()  # a release that reads only format 1 would take the row for damage
+        transaction.save_parameters(row, name, order, parameters)
+    return Tuning(name, order, parameters, perplexity_with(best), perplexity_with(before))
+
+
+def reset_cache(stored: StoredModel) -> None:
+    """Drop the cache's parameters that were saved for a model."""
+    with stored.database.transaction() as transaction:
+        assert transaction.before
+        transaction.save_parameters(*cache_key(transaction.before, stored.spec), None)
+
+
+def _read_documents(
+    model: LanguageModel, texts: Texts, progress: ProgressCallback | None
+) -> list[Array]:
+    """Return three arrays: each token's unadapted probability, its id, and its document."""
+    documents = DocumentScorer(CacheParameters())
+    meter = ProgressMeter(progress, "scoring", None, "tokens")
+    parts = []
+    for items in growing_batches(as_many(texts), model.batch_chars):
+        batch = Batch.of(model, texts_in(items))
+        probabilities = 10 ** model.log10_probabilities(batch.ids)
+        parts.append((probabilities, batch.ids, documents.document_numbers(items, batch)))
+        meter.advance(len(batch.ids))
+    require_text(meter.done)
+    return list(map(np.concatenate, zip(*parts, strict=True)))
