@@ -1,1 +1,1 @@
-"""Alembic migrations. A revision's id is the format version that it leads to."""
+"""The Alembic migrations of a store. A revision's id is the format version that it produces."""

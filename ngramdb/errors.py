@@ -1,10 +1,10 @@
-"""Every failure that a user can cause or mend. Messages give the cause and the remedy."""
+"""The exceptions for failures that a user can cause or fix. Messages give cause and remedy."""
 
 from ngramdb.messages import spelled
 
 
 class NgramDBError(Exception):
-    """The root of all errors that ngramdb raises."""
+    """The base class of all errors that ngramdb raises."""
 
     def __init__(self, template: str = "", *details: object) -> None:
         super().__init__(spelled(str(template)), *details)
@@ -12,31 +12,31 @@ class NgramDBError(Exception):
 
 
 class StoreError(NgramDBError):
-    """The store is missing, foreign, of another format, or can't be written."""
+    """Raised when a store is missing, is no store, has another format, or can't be written."""
 
 
 class DamageError(StoreError):
-    """The store's file is damaged."""
+    """Raised when a store's file is damaged."""
 
 
 class InputError(NgramDBError):
-    """A file or string can't be read as text, a table or counts."""
+    """Raised when a file or string can't be read as text, a table or counts."""
 
 
 class ParameterError(NgramDBError, ValueError):
-    """An argument is out of range, or contradicts another or the store's settings."""
+    """Raised when an argument is out of range, or contradicts another or the store's settings."""
 
 
 class ModelError(NgramDBError):
-    """A model is missing or empty, or can't do what was asked."""
+    """Raised when a model is missing or empty, or can't do what was asked."""
 
 
 class SourceError(NgramDBError):
-    """A source is unknown, or has changed since it was ingested."""
+    """Raised when a source is unknown, or has changed since it was ingested."""
 
 
 class QueryError(NgramDBError):
-    """An SQL query is invalid or tries to write."""
+    """Raised when an SQL query is invalid or tries to write."""
 
 
 def require(condition: object, message: str) -> None:

@@ -8,7 +8,7 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 
-Spelling = Callable[[str, str | None], str]  # of an option's name and its value, if it has one
+Spelling = Callable[[str, str | None], str]  # writes an option, given its name and any value
 
 FLAG = "True"  # the value of an option that is only switched on
 
@@ -18,28 +18,28 @@ _MARK = re.compile(f"{_OPEN}(\\w+)(?:{_VALUE}([^{_CLOSE}]*))?{_CLOSE}")
 
 
 def option(name: str, value: object = None) -> str:
-    """The mark for an option, by its Python name, alone or with a value."""
+    """Return a mark that stands for an option in a message, given its Python name and any value."""
     return f"{_OPEN}{name}{_CLOSE}" if value is None else f"{_OPEN}{name}{_VALUE}{value}{_CLOSE}"
 
 
 def as_keyword(name: str, value: str | None) -> str:
-    """The spelling for Python callers."""
+    """Return an option as a Python caller would type it, such as `encoding="latin-1"`."""
     if value is None:
         return f"{name}="
     return f"{name}={value}" if value == FLAG or value.isdigit() else f'{name}="{value}"'
 
 
 def spelled(template: str, spelling: Spelling = as_keyword) -> str:
-    """A message with its marks replaced."""
+    """Return a message with each mark of `option` replaced by what `spelling` makes of it."""
     return _MARK.sub(lambda mark: spelling(mark[1], mark[2]), template)
 
 
 def warn(template: str) -> None:
-    """Log a warning. Its record carries the `template`, so that a handler can respell it."""
+    """Log a warning, with the `template` on its record so that a handler can respell options."""
     logging.getLogger("ngramdb").warning("%s", spelled(template), extra={"template": template})
 
 
 def few(names: Sequence[str], limit: int = 5) -> str:
-    """The first few names, and how many more there are."""
+    """Return the first `limit` names joined by commas, and then how many more there are."""
     listed = ", ".join(names[:limit])
     return listed if len(names) <= limit else f"{listed} and {len(names) - limit} more"

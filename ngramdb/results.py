@@ -1,4 +1,4 @@
-"""What the API returns. Field names are the keys that commands print under `--json`."""
+"""The result classes of the API. Field names are the keys that commands print under `--json`."""
 
 import math
 from collections.abc import Callable
@@ -7,12 +7,16 @@ from typing import Any
 
 
 def log10(probability: float) -> float:
+    """Return the log10 of a probability, or minus infinity for 0."""
     return math.log10(probability) if probability > 0 else -math.inf
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """How far a stage of a long job has come. `total` is None where it can't be known."""
+    """A report of how far one stage of a long job has come.
+
+    `done` and `total` are counted in `unit`. `total` is None where it can't be known.
+    """
 
     stage: str
     done: int
@@ -27,7 +31,14 @@ OUTCOMES = ("added", "updated", "removed", "unchanged", "duplicates", "skipped")
 
 @dataclass(frozen=True, slots=True)
 class Changes:
-    """What a write did: sources by outcome, and the text that it newly counted."""
+    """A summary of a write: how many sources had each outcome, and how much text was counted.
+
+    Attributes:
+        duplicates: New sources whose text the model already had under another name.
+        skipped: Files that were left out, because they are not text or are in no label's folder.
+        sentences, words: The size of the newly counted text.
+        documents: The number of newly counted documents, by model.
+    """
 
     added: int
     updated: int
@@ -37,12 +48,15 @@ class Changes:
     skipped: int
     sentences: int
     words: int
-    documents: dict[str, int]  # newly counted, by model
+    documents: dict[str, int]
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """One ingested file or stream within a model."""
+    """One file or stream that was ingested into a model.
+
+    `sha256` is the hash of its tokenised text. `added_at` is a UTC time in ISO 8601.
+    """
 
     name: str
     model: str
@@ -55,7 +69,11 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Discounts:
-    """One order's Kneser-Ney discounts, and whether the counts were too few to estimate them."""
+    """One order's Kneser-Ney discounts.
+
+    `values` holds the discounts of counts 1, 2, and 3 or more. `fallback` is true if the counts
+    were too few to estimate them, so that they are fixed defaults.
+    """
 
     order: int
     values: tuple[float, ...]
@@ -64,7 +82,10 @@ class Discounts:
 
 @dataclass(frozen=True, slots=True)
 class SavedParameters:
-    """Tuned parameters. They are `stale` once the counts have changed since tuning."""
+    """The parameters that tuning saved for one estimator and order.
+
+    They are `stale` if the counts have changed since tuning.
+    """
 
     smoothing: str
     order: int
@@ -74,7 +95,15 @@ class SavedParameters:
 
 @dataclass(frozen=True, slots=True)
 class ModelInfo:
-    """The size, discounts and tuned parameters of one model."""
+    """The size, discounts and tuned parameters of one model.
+
+    Attributes:
+        tokens: The number of words, plus one `</s>` for each sentence.
+        ngrams: The number of distinct n-grams of each order, from unigrams up.
+        imported: Whether the model has probabilities from a model file, and no counts.
+        advised_smoothing: An estimator to prefer if rare n-grams were cut from the counts, since
+            Kneser-Ney misreads such counts.
+    """
 
     name: str
     documents: int
@@ -84,13 +113,16 @@ class ModelInfo:
     ngrams: list[int]
     discounts: list[Discounts]
     tuned: list[SavedParameters]
-    imported: bool = False  # it has probabilities from an ARPA file, and no counts
-    advised_smoothing: str | None = None  # for counts that were cut off, which Kneser-Ney misreads
+    imported: bool = False
+    advised_smoothing: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class StoreInfo:
-    """A store's settings and models."""
+    """A store's settings and models.
+
+    `fixed_vocab` is true if the store was created with a list of the only words that it may count.
+    """
 
     path: str
     format_version: int
@@ -103,7 +135,7 @@ class StoreInfo:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """The outcome of `check`."""
+    """The outcome of `check`: whether the store is sound, and a message for each problem found."""
 
     ok: bool
     problems: list[str]
@@ -111,7 +143,7 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class Upgrade:
-    """The format version before and after `upgrade`."""
+    """A store's format version before and after `upgrade`."""
 
     before: int
     after: int
@@ -119,7 +151,7 @@ class Upgrade:
 
 @dataclass(frozen=True, slots=True)
 class NgramCount:
-    """An n-gram, its tokens joined by spaces, and its count."""
+    """An n-gram, written with spaces between its tokens, and its count."""
 
     ngram: str
     count: int
@@ -127,7 +159,11 @@ class NgramCount:
 
 @dataclass(frozen=True, slots=True)
 class TokenScore:
-    """One token's probability. `matched` is the length of the longest n-gram seen ending in it."""
+    """The probability of one token of a scored text.
+
+    `matched` is the length of the longest n-gram that ends in the token and that the model has
+    seen. `oov` is true if the token is out of the vocabulary.
+    """
 
     token: str
     prob: float
@@ -138,9 +174,18 @@ class TokenScore:
 
 @dataclass(frozen=True, slots=True)
 class Term:
-    """What one order adds to a probability: `own + backoff × (the order below)`.
+    """One order's step in an explained probability: `own + backoff × (the order below)`.
 
-    Order 0 is the uniform distribution. `share` is this order's part of the final probability.
+    Attributes:
+        order: The length of the n-gram. Order 0 is the uniform distribution.
+        adjusted: Whether the counts are Kneser-Ney's adjusted counts, rather than raw ones.
+        count: The count of the context followed by the word.
+        context_count: The count of the context followed by any word.
+        followers: The number of distinct words seen after the context.
+        own: The probability that this order itself gives the word.
+        backoff: The weight of the order below.
+        share: The fraction of the final probability that comes from this order.
+        listed: Whether a model without counts has the n-gram. None for a model with counts.
     """
 
     model: str
@@ -153,12 +198,19 @@ class Term:
     own: float
     backoff: float
     share: float
-    listed: bool | None = None  # whether a model without counts has the n-gram
+    listed: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    """A probability, and how it came about."""
+    """A word's probability after a context, and the terms that it is made of.
+
+    Attributes:
+        oov: Whether the word is out of the vocabulary, and was read as `<unk>`.
+        vocab_size: The size of the vocabulary, as the estimator's formulas take it.
+        vocabulary: A phrase that says what `vocab_size` counts.
+        terms: Each model's terms, from its highest order down.
+    """
 
     prob: float
     log10_prob: float
@@ -171,7 +223,15 @@ class Explanation:
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """The score of one text. The figures are None for a blank one."""
+    """The score of one text. The figures are None for a blank text.
+
+    Attributes:
+        mean_log10_prob: `log10_prob` divided by `tokens`.
+        perplexity_without_oovs: The perplexity of only the tokens that are in the vocabulary.
+        tokens: The number of tokens scored, counting each `</s>` that was.
+        oovs: How many of those are out of the vocabulary.
+        per_token: The score of each token, if that was asked for.
+    """
 
     text: str
     log10_prob: float | None = None
@@ -185,7 +245,11 @@ class Score:
 
 @dataclass(frozen=True, slots=True)
 class Written:
-    """A table of scores: its path, the records that were scored, and those that it holds."""
+    """A summary of a table of scores that was written to a file.
+
+    `written` is the file's path, `records` is the number of records that were scored, and `kept` is
+    the number that the file holds.
+    """
 
     written: str
     records: int
@@ -194,7 +258,14 @@ class Written:
 
 @dataclass(frozen=True, slots=True)
 class Perplexity:
-    """Totals over a corpus."""
+    """The perplexity of a corpus, and the totals that it comes from.
+
+    Attributes:
+        perplexity_without_oovs: The perplexity of only the tokens that are in the vocabulary.
+        tokens: The number of tokens scored, counting each `</s>`.
+        oovs: How many of those are out of the vocabulary.
+        zero_probs: How many of the tokens have a probability of 0.
+    """
 
     perplexity: float
     perplexity_without_oovs: float
@@ -206,19 +277,28 @@ class Perplexity:
 
 @dataclass(frozen=True, slots=True)
 class Tuning:
-    """Fitted parameters, with the held-out perplexity after and before."""
+    """The parameters that tuning found, and the held-out perplexity with them.
+
+    Attributes:
+        perplexity_before: The perplexity before tuning. None if the estimator can't run untuned.
+        alone: For a mixture, the perplexity of each model by itself, over the union of their
+            vocabularies.
+    """
 
     smoothing: str
     order: int
     parameters: dict[str, Any]
     perplexity: float
     perplexity_before: float | None
-    alone: dict[str, float] = field(default_factory=dict)  # each model of a mixture, over the union
+    alone: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """The perplexity of one estimator at one order."""
+    """The perplexity of one estimator at one order, as a row of `compare`.
+
+    `tuned` is true if the estimator used parameters that tuning saved.
+    """
 
     smoothing: str
     order: int
@@ -229,7 +309,7 @@ class Comparison:
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """A possible next token."""
+    """A possible next token, and its probability."""
 
     token: str
     prob: float
@@ -237,7 +317,7 @@ class Prediction:
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """A generated sentence."""
+    """A generated sentence, as text and as tokens."""
 
     text: str
     tokens: list[str]
@@ -245,7 +325,11 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class ClassScore:
-    """How well one class explains a text. Only the posterior includes the prior."""
+    """How well one class explains a text.
+
+    `mean_log10_prob` is the text's mean per token under the class's model. `posterior` is the
+    probability of the class given the text, and is the only figure that includes the prior.
+    """
 
     label: str
     mean_log10_prob: float
@@ -254,7 +338,10 @@ class ClassScore:
 
 @dataclass(frozen=True, slots=True)
 class Classification:
-    """The classes, best first. `label` is None for a text that no class can be chosen for."""
+    """The class chosen for a text, and the scores of the classes, best first.
+
+    `label` is None for a text that no class can be chosen for.
+    """
 
     label: str | None
     scores: list[ClassScore]
@@ -262,7 +349,10 @@ class Classification:
 
 @dataclass(frozen=True, slots=True)
 class ClassReport:
-    """Precision and recall for one class; None where there is nothing to divide by."""
+    """The precision and recall of one class, each None where there is nothing to divide by.
+
+    `documents` is the number of documents whose true label is this class.
+    """
 
     label: str
     documents: int
@@ -272,7 +362,11 @@ class ClassReport:
 
 @dataclass(frozen=True, slots=True)
 class Accuracy:
-    """How a classifier did on labelled documents. `confusion[true][predicted]` is a count."""
+    """How well a classifier did on labelled documents.
+
+    `accuracy` is the fraction of the `total` documents that it got right.
+    `confusion[true][predicted]` is a number of documents.
+    """
 
     accuracy: float
     total: int
@@ -282,7 +376,10 @@ class Accuracy:
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """A concordance line. `sentence` counts from 1 within the source."""
+    """A concordance line: the text that matched a pattern, and its `left` and `right` context.
+
+    `sentence` counts from 1 within the source.
+    """
 
     model: str
     source: str
@@ -294,7 +391,16 @@ class Match:
 
 @dataclass(frozen=True, slots=True)
 class Overlap:
-    """How much of a document the store holds, and where the longest run of it first stands."""
+    """How much of a document is also in the store's text.
+
+    Attributes:
+        tokens: The number of tokens in the document.
+        covered: How many of them lie in an n-gram that the store has too.
+        share: `covered` divided by `tokens`.
+        longest: The length in tokens of the longest shared passage, or 0 if no n-gram is shared.
+        match: The text of that passage.
+        model, source, sentence: Where the store first has that passage.
+    """
 
     tokens: int
     covered: int
@@ -308,7 +414,10 @@ class Overlap:
 
 @dataclass(frozen=True, slots=True)
 class Collocation:
-    """A word's collocate, or an adjacent pair, and how often the two occur together."""
+    """A word that occurs near a given word, or a pair of adjacent words.
+
+    `count` is how often the two occur together, and `score` is the chosen measure of association.
+    """
 
     ngram: str
     count: int
@@ -317,7 +426,13 @@ class Collocation:
 
 @dataclass(frozen=True, slots=True)
 class Keyword:
-    """An n-gram that is typical of one model's text. `log_ratio` is in powers of two."""
+    """An n-gram that is typical of one model's text, compared with other text.
+
+    Attributes:
+        count, other_count: How often it occurs in the model's text, and in the other text.
+        log_likelihood: The G² statistic of the difference, by which keywords are ranked.
+        log_ratio: The log2 of the ratio of its relative frequencies in the two.
+    """
 
     ngram: str
     count: int
@@ -328,7 +443,7 @@ class Keyword:
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """One mend: `old` stood at `text[start:end]` of the text as it was typed."""
+    """One spelling correction: `new` replaces `old`, which is `text[start:end]` as it was typed."""
 
     start: int
     end: int
@@ -338,7 +453,7 @@ class Edit:
 
 @dataclass(frozen=True, slots=True)
 class Correction:
-    """A text before and after its spelling was mended."""
+    """A text as it was typed, the text with its spelling corrected, and the edits between them."""
 
     text: str
     corrected: str
@@ -347,7 +462,15 @@ class Correction:
 
 @dataclass(frozen=True, slots=True)
 class Hypothesis:
-    """The best row of one group of an n-best list. `log10_prob` is the model's part in `total`."""
+    """The best row of one group of an n-best list.
+
+    Attributes:
+        group: The row's value in the column that groups the rows.
+        total: The score by which the row won: its own score, the model's weighted natural log
+            probability, and the word bonus.
+        log10_prob: The model's log10 probability of the text, before any weighting.
+        line: The row's line in its file.
+    """
 
     group: Any
     text: str

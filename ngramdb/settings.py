@@ -11,10 +11,11 @@ from ngramdb.messages import option
 StrPath = str | os.PathLike[str]
 
 MAX_ORDER = 10
-# A store reads text by the rules of its creation for good, so that its words stay reachable.
-# Rules 2 lower `İ` to a plain `i`, and read `<UNK>` as `<unk>`.
+# The version of the tokenising rules. A store always reads text by the version that it was created
+# with, so that its words stay reachable. Version 2 lowers `İ` to a plain `i`, and reads
+# `<UNK>` as `<unk>`.
 TOKEN_RULES = 2
-_RESERVED_BYTES = 120 << 20
+_RESERVED_BYTES = 120 << 20  # what Python and SQLite need for themselves
 DEFAULT_MODEL = "default"
 DEFAULT_MEMORY = "512M"
 DEFAULT_SMOOTHING = "kneser-ney"
@@ -23,7 +24,7 @@ SMOOTHING_FOR_CUT_LISTS = "interpolated"  # docs/estimators.md has the measureme
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    """How a store reads and counts text."""
+    """The settings by which a store reads and counts text, fixed when it is created."""
 
     order: int = 3
     tokenizer: str = "words"
@@ -45,7 +46,7 @@ class Settings:
 
 @dataclass(frozen=True, slots=True)
 class Resources:
-    """Bytes of memory, threads, and the folder for spill files."""
+    """What a job may use: bytes of memory, a number of threads, and a folder for spill files."""
 
     memory: int
     jobs: int
@@ -58,6 +59,7 @@ class Resources:
         jobs: int | None = None,
         spill_dir: StrPath | None = None,
     ) -> "Resources":
+        """Check a caller's options and return them as resources. `memory` may have a unit."""
         jobs = threads(jobs)
         folder = None if spill_dir is None else os.path.abspath(spill_dir)
         require(
@@ -67,7 +69,7 @@ class Resources:
         return cls(size_in_bytes(memory, "memory", 1024), jobs, folder)
 
     def batch_size(self, order: int) -> int:
-        """How many n-grams to sort at once.
+        """Return how many n-grams of this order to sort at once within the memory budget.
 
         A quarter of the memory, or what they need if that is more, is left to Python and SQLite.
         The rest is shared by the counting threads and the three batches on their way to the tables.
@@ -78,7 +80,10 @@ class Resources:
 
 
 def threads(jobs: int | None) -> int:
-    """The number of threads to use. Beyond four, the writer or Python's lock is the limit."""
+    """Return the number of threads to use: `jobs` if given, or else one a core, up to four.
+
+    Beyond four, the writer or Python's global lock limits the speed.
+    """
     jobs = min(os.cpu_count() or 1, 4) if jobs is None else jobs
     require(
         isinstance(jobs, Integral) and jobs >= 1, f"{option('jobs')} must be 1 or more, not {jobs}"
@@ -87,7 +92,10 @@ def threads(jobs: int | None) -> int:
 
 
 def size_in_bytes(size: int | str, name: str, least: int) -> int:
-    """The value of the option `name`, which is a number or has a unit, as in 512M."""
+    """Return the bytes in a size that is a number or has a unit, such as "512M".
+
+    Raise ParameterError, naming the option `name`, if it is no size or is below `least`.
+    """
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])I?)?B?\s*", str(size).upper())
     amount = int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
     if amount < least:

@@ -15,7 +15,10 @@ Returned = TypeVar("Returned")
 
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:
-    """The value of the option `name`, which must be an integer of at least `least`."""
+    """Return `value` as an int, or raise ParameterError unless it is one of at least `least`.
+
+    `name` is the option that the message names.
+    """
     require(
         isinstance(value, Integral) and least <= int(value) < 1 << 62,
         f"{option(name)} must be a whole number, {least} or more, not {value!r}",
@@ -24,7 +27,10 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
 
 
 def finite_number(value: Any, name: str) -> float:
-    """The value of the option `name`, which must be finite and not negative."""
+    """Return `value` as a float, or raise ParameterError unless it is finite and not negative.
+
+    `name` is the option that the message names.
+    """
     require(
         isinstance(value, Real) and 0 <= float(value) < math.inf,
         f"{option(name)} must be a number, 0 or more, not {value!r}",
@@ -33,12 +39,12 @@ def finite_number(value: Any, name: str) -> float:
 
 
 def one_of(value: Any, name: str, choices: Collection[str]) -> None:
-    """Refuse a value of the option `name` that is not among its choices."""
+    """Raise ParameterError unless the value of the option `name` is one of `choices`."""
     require(value in tuple(choices), f"{option(name)} must be one of {', '.join(choices)}")
 
 
 def checks_keywords(function: Callable[Signature, Returned]) -> Callable[Signature, Returned]:
-    """Make a misspelt keyword a ParameterError, like any other bad option."""
+    """Wrap a function so that an unknown keyword raises ParameterError, like any bad option."""
     known = inspect.signature(function).parameters.keys()
 
     @wraps(function)

@@ -20,9 +20,9 @@ _FEW_KEYS = 200  # for so few, the number of numpy calls matters more than their
 
 
 def lexical_order(keys: Array) -> Array:
-    """The permutation that sorts the keys.
+    """Return the permutation that sorts the keys lexicographically, keeping ties in order.
 
-    A radix sort whose digits are as many tokens as fit in an int64 beside a position, since
+    This is a radix sort whose digits are as many tokens as fit in an int64 beside a position, since
     sorting plain integers is several times faster than `argsort` or `lexsort`.
     """
     size = keys.shape[1]
@@ -51,19 +51,19 @@ def lexical_order(keys: Array) -> Array:
 
 
 def group_starts(keys: Array) -> Array:
-    """Where each run of equal keys begins."""
+    """Return the index at which each run of equal keys begins."""
     differs = np.ones(keys.shape[1], bool)
     np.logical_or.reduce(keys[:, 1:] != keys[:, :-1], axis=0, out=differs[1:])
     return differs.nonzero()[0]
 
 
 def group_numbers(starts: Array, size: int) -> Array:
-    """Which group each of `size` items is in."""
+    """Return the group number of each of `size` items, given where each group starts."""
     return np.repeat(np.arange(len(starts)), np.diff(starts, append=size))
 
 
 def group_sums(values: Array, starts: Array) -> Array:
-    """The sum of each group of integers along the last axis."""
+    """Return the sum of each group of integers along the last axis, given the groups' starts."""
     if 0 < len(starts) < _FEW_KEYS:
         return np.add.reduceat(values, starts, axis=-1, dtype=np.int64)
     totals = np.cumsum(values, axis=-1, dtype=np.int64)
@@ -73,14 +73,17 @@ def group_sums(values: Array, starts: Array) -> Array:
 
 
 def exact_sums(values: Array, starts: Array) -> Array:
-    """The sum of each group of floats, which doesn't depend on their order, and so not on ids."""
+    """Return the correctly rounded sum of each group of floats, given the groups' starts.
+
+    Such a sum doesn't depend on the order of its terms, and therefore not on token ids either.
+    """
     items = values.data
     bounds = pairwise([*starts.tolist(), len(values)])
     return np.array([math.fsum(items[start:stop]) for start, stop in bounds])
 
 
 def distinct(keys: Array) -> tuple[Array, Array]:
-    """The distinct keys in order, and the place of each given key among them."""
+    """Return the distinct keys in sorted order, and the index of each given key among them."""
     if keys.size and keys[-1].max() < keys.shape[1] and (keys[:-1] == keys[:-1, :1]).all():
         present = np.bincount(keys[-1]) > 0  # only the last row varies, and densely: no sort
         found = keys[:, :1].repeat(np.count_nonzero(present), axis=1)
@@ -95,7 +98,7 @@ def distinct(keys: Array) -> tuple[Array, Array]:
 
 
 def tallied(keys: Array) -> tuple[Array, Array]:
-    """The distinct keys in order, and how often each occurs."""
+    """Return the distinct keys in sorted order, and how often each occurs."""
     least = keys.min(axis=1)
     widths = [int(spread).bit_length() for spread in keys.max(axis=1) - least]
     if sum(widths) > 63:
@@ -118,18 +121,18 @@ def tallied(keys: Array) -> tuple[Array, Array]:
 
 
 def paired(parents: Array, tokens: Array) -> Array:
-    """One integer for each pair, which sorts by parent and then by token."""
+    """Pack each parent and token into one integer, which sorts by parent and then by token."""
     keys: Array = parents.astype(np.int64) << TOKEN_BITS | tokens
     return keys
 
 
 def narrowed(counts: Array) -> Array:
-    """As int32 if that leaves room to add two of them."""
+    """Return counts as int32 if the sum of any two would fit in one, and otherwise as int64."""
     return counts.astype(np.int32 if counts.max(initial=0) < 1 << 30 else np.int64)
 
 
 def ranges(starts: Array, lengths: Array) -> Array:
-    """`range(start, start + length)` for each pair, end to end."""
+    """Return `range(start, start + length)` for each start and length, joined into one array."""
     ends = np.cumsum(lengths, dtype=lengths.dtype)
     indices = np.repeat(starts - ends + lengths, lengths)
     indices += np.arange(len(indices), dtype=indices.dtype)
@@ -137,21 +140,21 @@ def ranges(starts: Array, lengths: Array) -> Array:
 
 
 def slices(weights: Array, limit: int) -> Iterator[slice]:
-    """Consecutive slices that each weigh about `limit`, or hold one heavier item."""
+    """Return consecutive slices of items that each weigh about `limit`, or hold a heavier item."""
     starts = group_starts((np.cumsum(weights) // limit)[None]).tolist()
     return map(slice, starts, [*starts[1:], None])
 
 
 def log10s(probabilities: Array) -> Array:
-    """Logarithms, with minus infinity for 0."""
+    """Return the log10 of each probability, with minus infinity for 0 and no warning."""
     with np.errstate(divide="ignore"):
         return np.log10(probabilities)
 
 
 class IdCache:
-    """A costly function of token ids, which is worked out once for each id that is asked about.
+    """A wrapper that computes a costly function of token ids once for each id asked about.
 
-    The function's values must not be negative.
+    The function's values must not be negative, since -1 marks an id that has no value yet.
     """
 
     def __init__(self, function: Callable[[Array], Array]) -> None:

@@ -8,7 +8,7 @@ from ngramdb._util.threads import Item
 def batches(
     items: Iterable[Item], weigh: Callable[[Item], int], limit: int
 ) -> Iterator[list[Item]]:
-    """Consecutive items in lists that weigh about `limit`."""
+    """Yield consecutive items in lists, ending each list once its total weight reaches `limit`."""
     batch: list[Item] = []
     weight = 0
     for item in items:

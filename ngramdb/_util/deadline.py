@@ -10,12 +10,15 @@ _deadline = ContextVar("deadline", default=math.inf)
 
 
 class OutOfTime(BaseException):
-    """Like KeyboardInterrupt, it passes through code that handles errors."""
+    """The signal that the time limit has passed.
+
+    Like KeyboardInterrupt, it is not an `Exception`, so code that handles errors lets it through.
+    """
 
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """Within this block, `check_deadline` fails once the time is up."""
+    """Make `check_deadline` raise `OutOfTime` within this block, once `seconds` have passed."""
     earlier = _deadline.set(time.monotonic() + seconds)
     try:
         yield
@@ -24,12 +27,12 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 
 def seconds_left() -> float | None:
-    """None if there is no limit."""
+    """Return the seconds left until the time limit, or None if there is no limit."""
     deadline = _deadline.get()
     return None if deadline == math.inf else max(deadline - time.monotonic(), 0)
 
 
 def check_deadline() -> None:
-    """Raise `OutOfTime` if it has passed."""
+    """Raise `OutOfTime` if the time limit has passed."""
     if time.monotonic() > _deadline.get():
         raise OutOfTime

@@ -1,4 +1,4 @@
-"""A file that is written under another name, and appears whole or not at all."""
+"""Atomic writes: a file is drafted under another name, and appears whole or not at all."""
 
 import os
 import signal
@@ -12,21 +12,22 @@ from ngramdb._util.open_stores import own_files
 
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
-_drafts: dict[str, int] = {}  # and the process that is writing each
+_drafts: dict[str, int] = {}  # the id of the process that is writing each draft
 
 
 @contextmanager
 def drafting(draft: str, path: str, most_open: int | None = None) -> Iterator[None]:
-    """Create the draft, and move it to `path` if the block succeeds. Nothing of it is left behind.
+    """Create an empty file at `draft`, and move it to `path` if the block succeeds.
 
-    It gets the owner and permissions of the file that it replaces, within `most_open`.
+    Nothing is left at `draft` in any case. The new file gets the owner and permissions of the one
+    that it replaces, but no permission that is missing from the mode `most_open`.
     """
     with _removed_at_end(draft):
-        os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _first_mode(path, most_open)))
+        os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _draft_mode(path, most_open)))
         yield
         with open(draft, "rb+") as file:
             _sync(file.fileno())
-        _inherit(draft, path, most_open)
+        _inherit_permissions(draft, path, most_open)
         os.replace(draft, path)
     with suppress(OSError):  # not every system can sync a folder
         folder = os.open(os.path.dirname(path), os.O_RDONLY)
@@ -37,18 +38,23 @@ def drafting(draft: str, path: str, most_open: int | None = None) -> Iterator[No
 
 
 def discard(*paths: str) -> None:
-    """Delete those of the files that exist."""
+    """Delete the files, ignoring any that don't exist."""
     for path in paths:
         with suppress(FileNotFoundError):
             os.unlink(path)
 
 
-def _first_mode(path: str, most_open: int | None) -> int:
-    """Private while it is written, unless it is a new file that will take the usual permissions."""
+def _draft_mode(path: str, most_open: int | None) -> int:
+    """Return the mode to create a draft with.
+
+    A draft is private while it is written, unless it is a new file that takes the usual
+    permissions.
+    """
     return 0o600 if most_open is not None or os.path.exists(path) else 0o666
 
 
-def _inherit(draft: str, path: str, most_open: int | None) -> None:
+def _inherit_permissions(draft: str, path: str, most_open: int | None) -> None:
+    """Give a draft the owner and mode of the file at `path`, limited to the mode `most_open`."""
     mode = most_open
     if os.path.exists(path):
         old = os.stat(path)
@@ -62,6 +68,7 @@ def _inherit(draft: str, path: str, most_open: int | None) -> None:
 
 
 def _sync(file: int) -> None:
+    """Flush an open file or folder all the way to the disk."""
     os.fsync(file)
     if sys.platform == "darwin":  # there, fsync stops at the drive's cache
         import fcntl
@@ -72,7 +79,10 @@ def _sync(file: int) -> None:
 
 @contextmanager
 def _removed_at_end(draft: str) -> Iterator[None]:
-    """Also if a signal ends the process, which would skip every `finally`."""
+    """Delete a draft and its side files when the block ends, even by SIGTERM or SIGHUP.
+
+    Those signals would otherwise end the process without running any `finally`.
+    """
     taken = []
     if threading.current_thread() is threading.main_thread():
         taken = [each for each in _ENDING_SIGNALS if signal.getsignal(each) == signal.SIG_DFL]
@@ -89,6 +99,7 @@ def _removed_at_end(draft: str) -> Iterator[None]:
 
 
 def _clean_up_and_end(number: int, _frame: object) -> None:
+    """Handle a signal by deleting this process's drafts, then letting it end the process."""
     for draft, process in list(_drafts.items()):
         if process == os.getpid():
             discard(*own_files(draft))

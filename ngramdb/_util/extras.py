@@ -1,4 +1,4 @@
-"""Libraries that are installed only on request."""
+"""Importing optional libraries, which are installed as extras."""
 
 from importlib import import_module
 from typing import Any
@@ -7,7 +7,10 @@ from ngramdb.errors import ParameterError
 
 
 def extra(module: str, name: str, purpose: str) -> Any:
-    """Import a module, or say which extra brings it."""
+    """Import an optional module, or raise ParameterError saying to install the extra `name`.
+
+    `purpose` names the feature that needs the module, and starts the message.
+    """
     try:
         return import_module(module)
     except ImportError:

@@ -11,38 +11,40 @@ from weakref import WeakKeyDictionary
 
 Identity = tuple[int, int]  # a file's device and inode, which all its names share
 
-LOCK, DRAFT = "-ngramdb-lock", "-ngramdb-draft"  # these get deleted, so no user may have them
+LOCK, DRAFT = "-ngramdb-lock", "-ngramdb-draft"  # suffixes no user's file has: they get deleted
 SIDE_FILES = ("-wal", "-shm", "-journal", LOCK, DRAFT)
 
 _files: WeakKeyDictionary[object, list[str]] = WeakKeyDictionary()
 
 
 def own_files(store: str) -> list[str]:
-    """A store's path, and those of its side files."""
+    """Return a store's path, followed by the paths that its side files would have."""
     return [store, *(store + suffix for suffix in SIDE_FILES)]
 
 
 def declare_open(connection: object, paths: list[str]) -> None:
-    """These files are in use until the connection is declared closed, or is collected."""
+    """Record that a connection uses these files, until it is declared closed or is collected."""
     _files[connection] = paths
 
 
 def declare_closed(connection: object) -> None:
+    """Record that a connection no longer uses its files."""
     _files.pop(connection, None)
 
 
 def open_store_files() -> set[Identity]:
-    """The files of all open stores, side files included."""
+    """Return the identities of the files of all open stores, side files included."""
     connections = [reference() for reference in _files.keyrefs()]  # a copy, as threads add to it
     return identities({path for each in connections if each for path in _files.get(each, ())})
 
 
 def identity(status: os.stat_result) -> Identity:
+    """Return a file's device and inode, which are the same under all its names."""
     return status.st_dev, status.st_ino
 
 
 def identities(paths: Iterable[str]) -> set[Identity]:
-    """The identities of those paths that exist."""
+    """Return the device and inode of each of the paths that exists."""
     found = set()
     for path in paths:
         with suppress(OSError):
@@ -51,7 +53,10 @@ def identities(paths: Iterable[str]) -> set[Identity]:
 
 
 def is_database(path: str) -> bool:
-    """Whether a path holds a SQLite file. One that is open here is not opened again to see."""
+    """Return whether a path holds a SQLite file.
+
+    A store that this process has open is not opened again to check, as that would drop its locks.
+    """
     if not os.path.isfile(path):
         return False
     if identities([path]) & open_store_files():

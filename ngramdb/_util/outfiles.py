@@ -1,4 +1,4 @@
-"""The one path for every file that a user asks to have written."""
+"""Safe writing of the files that users ask for. Every output goes through this module."""
 
 import os
 import uuid
@@ -11,21 +11,25 @@ from ngramdb._util.open_stores import SIDE_FILES, identities, is_database
 from ngramdb.errors import ParameterError, StoreError, require
 from ngramdb.settings import StrPath
 
-Guard = Callable[[str], str | None]  # why the file at a real path must not be replaced, if so
+# Takes a real path, and returns why the file there must not be replaced, or None if it may be.
+Guard = Callable[[str], str | None]
 
 COMPRESSION_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst")
 
 
 @contextmanager
 def output_path(target: StrPath, *guards: Guard, most_open: int | None = None) -> Iterator[str]:
-    """Yield a hidden path to write to, which replaces the target if the block succeeds."""
+    """Yield the path of a hidden draft, which replaces `target` if the block succeeds.
+
+    Raise ParameterError if a guard objects to the target. `most_open` limits the file's mode.
+    """
     given, path = os.fspath(target), os.path.realpath(target)
     require(
         given != "-", "the output must be a file, so that it can be written whole or not at all"
     )
     if os.path.exists(path) and not os.path.isfile(path):
         raise StoreError(f"cannot write {given}: it is not an ordinary file")
-    for guard in *guards, _part_of_a_store:
+    for guard in *guards, _guard_side_files:
         if reason := guard(path):
             raise ParameterError(f"{given} is {reason}; choose another path")
     folder, name = os.path.split(path)
@@ -39,10 +43,14 @@ def output_path(target: StrPath, *guards: Guard, most_open: int | None = None) -
 
 @contextmanager
 def output_file(target: StrPath, *guards: Guard) -> Iterator[BinaryIO]:
-    """The same as an open file, compressed if the target's extension says so."""
+    """Yield an open binary file, which replaces `target` if the block succeeds.
+
+    The file is compressed if the target's extension says so. Raise ParameterError if the target is
+    a database, or if a guard objects to it.
+    """
     from xopen import xopen
 
-    with output_path(target, *guards, _a_database) as draft, open(draft, "wb") as file:
+    with output_path(target, *guards, _guard_databases) as draft, open(draft, "wb") as file:
         if extension := compression_of(target):
             with xopen(file, "wb", threads=0, format=extension[1:]) as packed:
                 yield packed
@@ -51,13 +59,16 @@ def output_file(target: StrPath, *guards: Guard) -> Iterator[BinaryIO]:
 
 
 def compression_of(path: StrPath) -> str:
-    """The extension that names a file's compression, in lower case, or else nothing."""
+    """Return a path's compression extension in lower case, such as ".gz", or "" if it has none."""
     extension = os.path.splitext(path)[1].lower()
     return extension if extension in COMPRESSION_EXTENSIONS else ""
 
 
 def none_of(paths: Iterable[str], reason: str) -> Guard:
-    """Guard some files under all their names, and their paths even if nothing is there yet."""
+    """Return a guard that refuses, with `reason`, to overwrite any of `paths`.
+
+    It knows a file under all its names, and refuses a listed path even if nothing is there yet.
+    """
 
     def guard(path: str) -> str | None:
         listed = list(paths)
@@ -67,17 +78,21 @@ def none_of(paths: Iterable[str], reason: str) -> Guard:
 
 
 def not_an_input(paths: Iterable[str]) -> Guard:
-    """Guard the files that the command is reading."""
+    """Return a guard that refuses to overwrite the files that the command is reading."""
     return none_of(paths, "an input of this command, and would be overwritten")
 
 
-def _part_of_a_store(path: str) -> str | None:
-    if any(path.endswith(side) and _a_database(path.removesuffix(side)) for side in SIDE_FILES):
+def _guard_side_files(path: str) -> str | None:
+    """Return a reason not to write `path` if it is a side file, or a store that has side files."""
+    if any(
+        path.endswith(side) and _guard_databases(path.removesuffix(side)) for side in SIDE_FILES
+    ):
         return "a side file of a store"
     if os.path.exists(path + "-wal"):
         return "a store with side files, which may be in use (if not, delete all three files)"
     return None
 
 
-def _a_database(path: str) -> str | None:
+def _guard_databases(path: str) -> str | None:
+    """Return a reason not to write `path` if it holds a SQLite database."""
     return "a database, and would be overwritten" if is_database(path) else None

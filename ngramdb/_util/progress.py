@@ -9,7 +9,10 @@ from ngramdb.results import Progress, ProgressCallback
 
 
 class ProgressMeter:
-    """Counts the work of one stage. It is also how a worker thread learns that the job is off."""
+    """A count of the work done in one stage of a job, which is reported to a callback.
+
+    It is also how a worker thread learns that the job has been cancelled.
+    """
 
     def __init__(
         self, callback: ProgressCallback | None, stage: str, total: int | None, unit: str
@@ -22,6 +25,7 @@ class ProgressMeter:
         self.advance(0)
 
     def advance(self, amount: int) -> None:
+        """Add to the work done and report it, or raise if the job is stopped or out of time."""
         check_deadline()
         if self._stopped:
             raise CancelledError
@@ -31,12 +35,13 @@ class ProgressMeter:
                 self._callback(Progress(self._stage, self.done, self._total, self._unit))
 
     def expect(self, amount: int) -> None:
-        """Revise the total: about this much is left."""
+        """Revise the total, given that about `amount` of work is left."""
         self._total = self.done + amount
 
     def stop(self) -> None:
+        """Make every later `advance` raise CancelledError, in whichever thread calls it."""
         self._stopped = True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """In another process, it reports to nobody."""
+        """Pickle the meter without its callback, so that it is silent in another process."""
         return ProgressMeter, (None, self._stage, self._total, self._unit)

@@ -1,4 +1,4 @@
-"""Overlapping work. numpy, zlib and SQLite release the GIL, so threads keep the cores busy."""
+"""Running work on threads, which keep the cores busy as numpy, zlib and SQLite free the GIL."""
 
 import queue
 import threading
@@ -20,7 +20,10 @@ def bounded_map(
     ahead: int,
     wait: Callable[[Future[Result]], Result] = Future.result,
 ) -> Generator[Result, None, None]:
-    """`executor.map` with only `ahead` tasks in flight, so that memory stays bounded."""
+    """Yield results as `executor.map` does, but submit only `ahead` tasks in advance.
+
+    That keeps memory bounded. `wait` gets the result of a task from its future.
+    """
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
@@ -37,7 +40,10 @@ def bounded_map(
 def overlapped(
     function: Callable[[Item], Result], items: Iterator[Item], jobs: int
 ) -> Iterator[Result]:
-    """`map` on threads, in order. The first item is done at once: it is often the only one."""
+    """Yield `function(item)` for each item in order, computing them on `jobs` threads.
+
+    The first item is done before any thread is started, since it is often the only one.
+    """
     yield from map(function, items if jobs == 1 else islice(items, 1))
     if second := list(islice(items, 1)):
         with ThreadPoolExecutor(jobs) as threads:
@@ -46,7 +52,10 @@ def overlapped(
 
 @contextmanager
 def read_ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
-    """Produce items (never None) in another thread while the caller consumes them."""
+    """Provide an iterator over `items` that another thread keeps a few items ahead.
+
+    No item may be None.
+    """
     with ThreadPoolExecutor(1) as thread:
         results = bounded_map(thread, lambda _: next(items, None), repeat(None), ahead=2)
         with closing(results):
@@ -54,14 +63,15 @@ def read_ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
 
 
 def bursts(items: Iterator[Item], pause: float) -> Iterator[Iterator[Item]]:
-    """Items (never None) that may be slow to come, in runs that end when none comes for a while.
+    """Split slowly arriving items into runs, ending each when none comes for `pause` seconds.
 
-    Each run must be used up before the next is asked for.
+    No item may be None. Each run must be used up before the next is asked for.
     """
     arrived: queue.Queue[Item | BaseException | None] = queue.Queue(256)
     ended = False
 
     def produce() -> None:
+        """Put each item on the queue, and then None, or the error that ended the items."""
         try:
             for item in items:
                 arrived.put(item)
@@ -70,6 +80,7 @@ def bursts(items: Iterator[Item], pause: float) -> Iterator[Iterator[Item]]:
             arrived.put(error)
 
     def run(item: Item | BaseException | None) -> Iterator[Item]:
+        """Yield `item` and those that follow it, until a pause or the end of all items."""
         nonlocal ended
         with suppress(queue.Empty):
             while item is not None:
@@ -79,6 +90,6 @@ def bursts(items: Iterator[Item], pause: float) -> Iterator[Iterator[Item]]:
                 item = arrived.get(timeout=pause)
             ended = True
 
-    threading.Thread(target=produce, daemon=True).start()  # it may wait for input for good
+    threading.Thread(target=produce, daemon=True).start()  # its input may never end
     while not ended:
         yield run(arrived.get())

@@ -22,17 +22,17 @@ from ngramdb.tokens.tokenizer import is_frame
 _base = extra("sklearn.base", "sklearn", "NgramClassifier")
 _validation = extra("sklearn.utils.validation", "sklearn", "NgramClassifier")
 
-_SOURCES = "NgramClassifier"  # the folder under which it names what it adds
+_SOURCES = "NgramClassifier"  # the names of the sources that it adds start with this folder
 
 
 class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: ignore[misc,name-defined]
-    """One n-gram model for each class, as the `classify` command has.
+    """A classifier with one n-gram model for each class, like the `classify` command.
 
     Args:
         order, tokenizer, lowercase: As for `ngramdb.create`.
         smoothing: As for `Store.model`.
-        path: Where to keep the store, which then serves the commands too. Without one the store is
-            temporary, and travels inside a pickle.
+        path: Where to keep the store, which the commands can then use too. Without a path the
+            store is temporary, and pickling the classifier includes it.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         self.smoothing, self.path = smoothing, path
 
     def fit(self, X: Iterable[str], y: Iterable[Any]) -> Self:
-        """Learn from some documents, in place of all that was learnt before.
+        """Train on labelled documents, discarding any earlier training.
 
         Args:
             X: The documents.
@@ -73,7 +73,7 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
     def partial_fit(
         self, X: Iterable[str], y: Iterable[Any], classes: Iterable[Any] | None = None
     ) -> Self:
-        """Learn from some more documents. A new label may come at any time.
+        """Train on more labelled documents, whose labels may be new.
 
         Args:
             X, y: As for `fit`.
@@ -109,7 +109,7 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         return self
 
     def predict_proba(self, X: Iterable[str]) -> Array:
-        """Work out how likely each class is.
+        """Return the probability of each class for each document.
 
         Args:
             X: The documents. A blank one gets the classes' shares of the training documents.
@@ -121,10 +121,8 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
             NotFittedError: Nothing has been learnt yet.
         """
         _validation.check_is_fitted(self)
-        texts, columns = (
-            _documents(X),
-            {clean_label(label): n for n, label in enumerate(self.classes_)},
-        )
+        texts = _documents(X)
+        columns = {clean_label(label): n for n, label in enumerate(self.classes_)}
         priors = np.zeros(len(columns))
         for model in self.store_.info().models:
             priors[columns[model.name]] = model.documents
@@ -139,7 +137,7 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         return probabilities
 
     def predict(self, X: Iterable[str]) -> Array:
-        """Choose each document's class.
+        """Return the likeliest class of each document.
 
         Args:
             X: The documents.
@@ -159,6 +157,7 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
+        """Return the state to pickle, with a temporary store replaced by its bytes."""
         state = dict(vars(self))
         if folder := state.pop("_folder", None):
             copy = os.path.join(folder.name, "pickled.db")
@@ -167,12 +166,14 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Restore a pickled state, writing a store that came as bytes to a temporary file."""
         self.__dict__.update(state)
         if isinstance(data := state.get("store_"), bytes):
             Path(path := self._temporary_path()).write_bytes(data)
             self.store_ = ngramdb.open(path)
 
     def _open(self) -> ngramdb.Store:
+        """Open or create the store at `path`, or a new temporary one if there is no path."""
         self.__dict__.pop("_folder", None)
         path = self._temporary_path() if self.path is None else self.path
         return ngramdb.open_or_create(
@@ -180,12 +181,13 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         )
 
     def _temporary_path(self) -> str:
+        """Return a path for a store in a new folder, which lasts while this object holds it."""
         self._folder = _TemporaryFolder()
         return os.path.join(self._folder.name, "classifier.db")
 
 
 class _TemporaryFolder:
-    """It is deleted with its last reference, which `TemporaryDirectory` would warn of."""
+    """A folder that is deleted with its last reference, without `TemporaryDirectory`'s warning."""
 
     def __init__(self) -> None:
         self.name = tempfile.mkdtemp(prefix="ngramdb-")
@@ -193,6 +195,7 @@ class _TemporaryFolder:
 
 
 def _documents(X: Iterable[str]) -> list[str]:
+    """Return `X` as a list, or raise ParameterError unless it is a sequence of strings."""
     documents = [] if isinstance(X, str) or is_frame(X) else list(X)
     require(
         not (isinstance(X, str) or is_frame(X))

@@ -1,1 +1,1 @@
-"""Token ids to sorted counts, in bounded memory."""
+"""Counting the n-grams in streams of token ids, in sorted order and bounded memory."""

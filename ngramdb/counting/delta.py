@@ -19,9 +19,10 @@ from ngramdb.tokens.symbols import NO_ID, START_ID
 
 
 def count_batch(batch: Array, order: int, sign: int) -> list[Rows]:
-    """Sorted counts, one run for each order that has any. It runs on a worker.
+    """Count a batch's n-grams, and return one sorted run of rows for each order that has any.
 
-    The batch has a row of token ids with their history, above a row with the model of each.
+    The batch has two rows: token ids, starting with their history, and the model of each. `sign` is
+    1 to add the text and -1 to remove it. This runs on a worker.
     """
     ids, models = batch
     keys = np.vstack([models[order - 1 :], windows(ids, order)])
@@ -38,20 +39,22 @@ def count_batch(batch: Array, order: int, sign: int) -> list[Rows]:
 
 
 def _with_adjusted(keys: Array, counts: Array, order: int) -> Rows:
-    """An n-gram that begins with `<s>` has its raw count as its adjusted count.
+    """Return rows that hold each n-gram's raw count and its starting adjusted count.
 
-    The highest order keeps none, since it is only ever asked for raw counts.
+    That is the raw count for an n-gram that begins with `<s>`, and 0 for any other. The highest
+    order always gets 0, since it is only ever asked for raw counts.
     """
     adjusted = counts * (keys[1] == START_ID) if len(keys) - 1 < order else np.zeros_like(counts)
     return Rows(keys, np.stack([counts, adjusted]))
 
 
 def _suffixes(keys: Array) -> Array:
+    """Return the keys without each n-gram's first token, keeping the model's id."""
     return np.delete(keys, 1, axis=0)
 
 
 class Delta:
-    """Changes to n-grams of every order, in bounded memory."""
+    """Pending changes to the counts of n-grams of every order, sorted in bounded memory."""
 
     def __init__(self, order: int, resources: Resources) -> None:
         self.order = order
@@ -63,9 +66,10 @@ class Delta:
         self._sorters[len(rows.keys) - 2].add_run(rows)
 
     def add_counts(self, model: int, ngrams: Array, counts: Array) -> None:
-        """Add rows of a count file.
+        """Add n-grams of one order from a count file, with their counts.
 
-        It lists lower orders itself, so what each row will pass to its suffix is cancelled here.
+        A count file lists the lower orders itself, so the count that `pass_down` will later add to
+        each n-gram's suffix is subtracted here.
         """
         keys = np.vstack([np.full_like(ngrams[0], model), ngrams])
         self.add_run(_with_adjusted(keys, counts, self.order).summed())
@@ -73,16 +77,23 @@ class Delta:
             self.add_run(Rows(_suffixes(keys), np.stack([-counts, np.zeros_like(counts)])).summed())
 
     def pass_down(self, keys: Array, counts: Array, births: Array) -> None:
-        """Give the suffixes of changed n-grams their occurrences and their left neighbours."""
+        """Add the changes of some n-grams to their suffixes, which are one order lower.
+
+        `counts` changes a suffix's raw count. `births` changes its adjusted count, the number of
+        its distinct left neighbours: it is 1 for a new n-gram, -1 for one that has gone, or else 0.
+        """
         if (n := len(keys) - 1) > 1:
             self._sorters[n - 2].add(Rows(_suffixes(keys), np.stack([counts, births])))
 
     def blocks(self, n: int) -> Iterator[Rows]:
-        """The changes of one order, in key order. Higher orders must be passed down first."""
+        """Yield the changes of order `n` in key order. Pass the higher orders down first."""
         return self._sorters[n - 1].blocks()
 
     def estimate(self) -> int:
-        """Roughly how many rows will change, for a progress bar: lower orders have fewer."""
+        """Return roughly how many rows will change, for a progress bar.
+
+        The estimate allows for lower orders having fewer rows.
+        """
         return sum(sorter.sorted_rows for sorter in self._sorters) * max(self.order, 2) * 2 // 5
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Keys with integer values: the form of counts on their way to a table."""
+"""Table rows as arrays of keys and values, the form in which counts are sorted and written."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from ngramdb._util.arrays import Array, group_starts, group_sums, lexical_order
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """Two matrices with a column per row of the table."""
+    """Rows of a table, held as a matrix of keys and one of values, with a column for each row."""
 
     keys: Array
     values: Array
@@ -22,43 +22,45 @@ class Rows:
         return Rows(self.keys[:, part], self.values[:, part])
 
     def of_model(self, model: int) -> "Rows":
-        """The same rows with a model's id before their keys."""
+        """Return these rows with a model's id put before each key."""
         return Rows(np.vstack([np.full(len(self), model, self.keys.dtype), self.keys]), self.values)
 
     def where(self, wanted: Array) -> "Rows":
+        """Return the rows for which the boolean mask `wanted` is true."""
         if wanted.all():
             return self
         return Rows(self.keys.compress(wanted, axis=1), self.values.compress(wanted, axis=1))
 
     @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
+        """Return the rows of all the parts, one part after another."""
         keys = np.concatenate([part.keys for part in parts], axis=1)
         return Rows(keys, np.concatenate([part.values for part in parts], axis=1))
 
     def grouped(self) -> "Rows":
-        """One row for each run of equal keys, with their values added up."""
+        """Return one row for each run of adjacent equal keys, with their values added up."""
         starts = group_starts(self.keys)
         return Rows(self.keys.take(starts, axis=1), group_sums(self.values, starts))
 
     def summed(self) -> "Rows":
-        """One row for each key, in key order, without those whose values cancel out."""
+        """Sort the rows, add up the values of equal keys, and drop rows whose sums are all 0."""
         order = lexical_order(self.keys)
         rows = Rows(self.keys.take(order, axis=1), self.values.take(order, axis=1)).grouped()
         return rows.where(np.asarray(rows.values.any(axis=0)))
 
     def firsts(self) -> "Rows":
-        """The first row of each key, in key order."""
+        """Return the first row that has each key, in key order."""
         order = lexical_order(self.keys)
         order = order.take(group_starts(self.keys.take(order, axis=1)))
         return Rows(self.keys.take(order, axis=1), self.values.take(order, axis=1).astype(np.int64))
 
     def narrowed(self) -> "Rows":
-        """The same rows with their values in as few bytes as they need."""
+        """Return these rows with their values in the smallest integer type that holds them."""
         largest = max(int(self.values.max(initial=0)), -int(self.values.min(initial=0)))
         return Rows(self.keys, self.values.astype(np.min_scalar_type(-largest - 1), copy=False))
 
     def count_up_to(self, key: Sequence[int]) -> int:
-        """How many of these sorted rows have this key or a smaller one."""
+        """Return how many of these sorted rows have this key or a smaller one."""
         start, stop = 0, len(self)
         for tokens, token in zip(self.keys, key, strict=True):
             below, through = tokens[start:stop].searchsorted(

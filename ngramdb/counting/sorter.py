@@ -12,7 +12,7 @@ from ngramdb.counting.rows import Rows
 from ngramdb.counting.spool import Spool
 
 _MAX_RUNS_PER_MERGE = 256
-_ROWS_PER_RUN = 1024  # in a merge; with fewer, another pass costs less
+_ROWS_PER_RUN = 1024  # the least that a merge reads from a run; below it, another pass is cheaper
 _FIRST_BLOCK_ROWS = 1 << 16  # small, so that the consumer starts early
 
 
@@ -26,7 +26,7 @@ class _Extent:
 
 
 class _Run:
-    """A sorted sequence of rows, read piece by piece."""
+    """A sorted sequence of rows that is written to the spill file and read back in pieces."""
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
@@ -34,6 +34,7 @@ class _Run:
         self.buffer: Rows | None = None
 
     def append(self, rows: Rows) -> None:
+        """Write rows to the spill file as the next part of this run."""
         rows = rows.narrowed()
         record = np.dtype(
             [
@@ -47,7 +48,7 @@ class _Run:
         self.unread.append(_Extent(offset, len(rows), record))
 
     def fill(self, size: int) -> Rows | None:
-        """Top the buffer up to `size` rows. None once the run is used up."""
+        """Top the buffer up to `size` rows and return it, or None once the run is used up."""
         parts = [self.buffer] if self.buffer else []
         missing = size - sum(map(len, parts))
         while self.unread and missing > 0:
@@ -66,9 +67,10 @@ class _Run:
 
 
 class Sorter:
-    """Holds about `batch_size` rows in memory, and the rest as sorted runs on disk.
+    """An external sorter that holds about `batch_size` rows in memory, and the rest on disk.
 
-    `combine` gets some rows in the order in which they were added, and leaves one for each key.
+    `combine` takes rows in the order in which they were added, and returns one row for each key, in
+    key order.
     """
 
     def __init__(
@@ -83,6 +85,7 @@ class Sorter:
         self.sorted_rows = 0
 
     def add(self, rows: Rows) -> None:
+        """Add rows in any order."""
         self._unsorted.append(rows.narrowed())
         self._unsorted_rows += len(rows)
         if self._unsorted_rows >= self._batch_size:
@@ -93,28 +96,28 @@ class Sorter:
         self.sorted_rows += len(rows)
         if rows:
             self._runs.append(_Run(self._spool))
-            if self.sorted_rows <= min(
-                _ROWS_PER_RUN, self._batch_size
-            ):  # a small write spills nothing
+            # A small write stays in memory.
+            if self.sorted_rows <= min(_ROWS_PER_RUN, self._batch_size):
                 self._runs[-1].buffer = rows
             else:
                 self._runs[-1].append(rows)
 
     def continue_run(self, rows: Rows) -> None:
-        """Add such rows that also come after all those of the last run."""
+        """Add distinct rows in key order that all come after those of the last run."""
         if not self._runs:
             self._runs.append(_Run(self._spool))
         self.sorted_rows += len(rows)
         self._runs[-1].append(rows)
 
     def flush(self) -> None:
+        """Sort the rows that `add` has gathered, and make them a run."""
         if self._unsorted:
             rows = Rows.join(self._unsorted)
             self._unsorted, self._unsorted_rows = [], 0
             self.add_run(self._combine(rows))
 
     def blocks(self) -> Iterator[Rows]:
-        """Everything that was added. This uses the sorter up."""
+        """Yield all the rows in key order, combined, a block at a time. This uses the sorter up."""
         if not any(run.unread for run in self._runs):  # it is all in memory, so one sort will do
             parts = [run.buffer for run in self._runs if run.buffer] + self._unsorted
             self._runs, self._unsorted = [], []
@@ -136,6 +139,7 @@ class Sorter:
         self._spool.close()
 
     def _merge(self, runs: list[_Run]) -> Iterator[Rows]:
+        """Merge sorted runs, and yield their combined rows in blocks of growing size."""
         size = min(_FIRST_BLOCK_ROWS, self._batch_size)
         while runs:
             share = max(size // len(runs), 1)

@@ -1,4 +1,4 @@
-"""Temporary bytes that move to disk once they are large."""
+"""A temporary file that stays in memory while it is small."""
 
 import mmap
 import os
@@ -24,6 +24,7 @@ class Spool:
             self.append(contents)
 
     def append(self, data: bytes | memoryview) -> Extent:
+        """Write bytes at the end of the file, and return their offset and size."""
         try:
             offset = self._file.seek(0, os.SEEK_END)
             size = self._file.write(data)
@@ -41,7 +42,7 @@ class Spool:
         return self._file.read(size)
 
     def mapped(self, offset: int, size: int) -> memoryview:
-        """Bytes of the file, to read or change. They are unmapped when the view is dropped."""
+        """Map a part of the file into memory for reading or writing, until the view is dropped."""
         skipped = offset % mmap.ALLOCATIONGRANULARITY
         file = self._file.fileno()  # which moves the bytes to disk, if they aren't there yet
         self._file.flush()
@@ -54,5 +55,5 @@ class Spool:
     __del__ = close
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A spool travels from a worker by value."""
+        """Pickle the spool with all its bytes, so that a worker can send it back."""
         return Spool, (self._folder, self.read(0, -1))

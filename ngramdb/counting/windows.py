@@ -1,4 +1,4 @@
-"""A stream of token ids as the n-gram that ends at each token.
+"""Turning a stream of token ids into windows: the n-gram that ends at each token.
 
 A stream has `</s>` after each sentence and no `<s>`. A window is `order` ids: the token, and
 before it the context, padded on the left with NO_ID where the sentence is shorter.
@@ -18,7 +18,7 @@ _IDS_AT_ONCE = 1_500_000  # windows × order
 
 
 def with_history(pieces: Iterable[Array], order: int, size: int) -> Iterator[Array]:
-    """Recut a stream into batches of `size` ids, each after the `order - 1` ids before it.
+    """Recut a stream of ids into batches of `size`, each led by the `order - 1` ids before it.
 
     The pieces may have further rows below their ids, which are cut with them.
     """
@@ -40,14 +40,20 @@ def with_history(pieces: Iterable[Array], order: int, size: int) -> Iterator[Arr
 
 
 def continuing(windows: Array) -> Array:
-    """Which windows have the previous one's tail as their context, as in running text."""
+    """Return a mask of the windows that follow on from the previous one, as in running text.
+
+    Such a window's context is the previous window without its first token.
+    """
     continues = np.zeros(windows.shape[1], bool)
     continues[1:] = (windows[:-1, 1:] == windows[1:, :-1]).all(axis=0)
     return continues
 
 
 def windows(batch: Array, order: int, bos: bool = True) -> Array:
-    """The window of each id of a batch, other than its history."""
+    """Return the window that ends at each id of a batch, skipping its `order - 1` ids of history.
+
+    Each window is a column. With `bos`, a sentence's first context is `<s>`.
+    """
     size = len(batch) - order + 1
     result = np.empty((order, size), np.int32)
     result[-1] = batch[order - 1 :]
@@ -63,7 +69,10 @@ def windows(batch: Array, order: int, bos: bool = True) -> Array:
 def all_windows(
     pieces: Iterable[Array], order: int, bos: bool = True
 ) -> Iterator[tuple[Array, Array]]:
-    """The windows of a stream in bounded batches, and which of them end in a negated id: an OOV."""
+    """Yield a stream's windows in bounded batches, each with a mask of those that end in an OOV.
+
+    The stream marks an out-of-vocabulary token by negating its id.
+    """
     for batch in with_history(pieces, order, _IDS_AT_ONCE // order):
         check_deadline()
         yield windows(np.abs(batch), order, bos), batch[order - 1 :] < 0

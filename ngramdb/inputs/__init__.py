@@ -1,1 +1,1 @@
-"""Files to records."""
+"""Reading files, streams and data frames as records of text or as counts."""

@@ -40,22 +40,22 @@ _MARKUP = [
 
 @dataclass(frozen=True, slots=True)
 class InputFile:
-    """A file or stream to read."""
+    """A file, stream or data frame to read, with the name and label that it gets in a store."""
 
     path: str
     name: str | None  # None for a stream that was given no name
     format: str
     size: int | None  # None for a stream, which can be read only once
     label: str | None = None
-    in_folder: bool = False
+    in_folder: bool = False  # it was found in a folder, rather than named by the user
     members: tuple[str, ...] = ()  # for a folder that is one source, the relative paths in it
-    frame: Any = field(default=None, repr=False, compare=False)  # what is read in place of a file
+    frame: Any = field(default=None, repr=False, compare=False)  # a data frame to read instead
 
     def __str__(self) -> str:
         return "standard input" if self.path == STDIN else path_text(self.path)
 
     def error(self, line: int, cause: str) -> InputError:
-        """The error for something at a line, or row, of the file."""
+        """Return an InputError that names this file and a line or row of it."""
         return InputError(f"{self}, line {line}: {cause}")
 
 
@@ -71,18 +71,18 @@ class Root:
         return self.path.endswith(os.sep)
 
     def path_of(self, name: str) -> str:
-        """Where the file of a source under this root would be."""
+        """Return the path that the file of the source `name` would have under this root."""
         return self.path + name.removeprefix(self.name)
 
 
 def as_paths(paths: Paths) -> list[StrPath]:
-    """One path or many, as a list."""
+    """Return one path or an iterable of paths as a list."""
     require(not hasattr(paths, "columns"), "a frame is no path; give ngramdb.read(frame) to add")
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def path_text(path: str) -> str:
-    """A path as valid text, whatever bytes it holds and whatever the locale."""
+    """Return a path as valid Unicode in any locale, escaping the bytes that are not UTF-8."""
     try:
         return os.fsencode(path).decode("utf-8", "backslashreplace")
     except UnicodeEncodeError:  # a name, which no file could have
@@ -90,7 +90,7 @@ def path_text(path: str) -> str:
 
 
 def split_extension(path: str) -> tuple[str, str]:
-    """A file's stem and lower-cased extension, ignoring that of its compression."""
+    """Return a file's stem and lower-cased extension, ignoring a final one such as ".gz"."""
     stem, extension = os.path.splitext(os.path.basename(path))
     if extension.lower() in COMPRESSION_EXTENSIONS:
         stem, extension = os.path.splitext(stem)
@@ -98,7 +98,14 @@ def split_extension(path: str) -> tuple[str, str]:
 
 
 class Listing:
-    """The files to read under some paths, in a fixed order."""
+    """The files to read under some paths, in a fixed order.
+
+    Attributes:
+        roots: The files and folders that were given.
+        files: The files to read.
+        loose: The files left out because labels come from folders, and they are in none.
+        broken_links: The links that were skipped because they lead nowhere.
+    """
 
     def __init__(
         self,
@@ -122,7 +129,7 @@ class Listing:
         self._stores = open_store_files()
         try:
             for path in dict.fromkeys(p if p == STDIN else os.path.abspath(p) for p in given):
-                self._add(path, name)
+                self._add_path(path, name)
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
         # Paths may overlap, as a folder and a file in it do.
@@ -136,7 +143,8 @@ class Listing:
                 f"first, or pass {option('format', 'text')} if that is meant"
             )
 
-    def _add(self, path: str, name: str | None) -> None:
+    def _add_path(self, path: str, name: str | None) -> None:
+        """List what one given path holds, whether it is a folder, a file or a stream."""
         status = None if path == STDIN else os.stat(path)
         if status and identity(status) in self._stores:
             raise InputError(f"{path} is a store, not text; to take in its sources, use merge")
@@ -149,7 +157,7 @@ class Listing:
             found = {
                 relative: size
                 for relative, size in self._walk(path, "", set())
-                if self._wanted(relative)
+                if self._is_included(relative)
             }
             self.roots.append(Root(path, path_text(name or path)))
             self.files.append(
@@ -161,18 +169,19 @@ class Listing:
             root = Root(os.path.join(path, ""), os.path.join(path_text(name or path), ""))
             self.roots.append(root)
             for relative, size in self._walk(path, "", {identity(status)}):
-                if self._wanted(relative):
-                    self._append(
+                if self._is_included(relative):
+                    self._add_file(
                         root.path + relative, root.name + path_text(relative), size, relative
                     )
         elif status and stat.S_ISREG(status.st_mode) and not path.startswith("/dev/std"):
             self.roots.append(Root(path, path_text(name or path)))
-            self._append(path, path_text(name or path), status.st_size)
+            self._add_file(path, path_text(name or path), status.st_size)
         else:
             require(not self._options.label_from, "a stream has no file or folder to label it by")
-            self._append(path, name and path_text(name), None)
+            self._add_file(path, name and path_text(name), None)
 
-    def _append(self, path: str, name: str | None, size: int | None, relative: str = "") -> None:
+    def _add_file(self, path: str, name: str | None, size: int | None, relative: str = "") -> None:
+        """List one file with its format and label. `relative` is its path in a given folder."""
         stem, extension = split_extension(path)
         label = stem if self._options.label_from == "file" else None
         if self._options.label_from == "folder":
@@ -185,7 +194,10 @@ class Listing:
         self.files.append(InputFile(path, name, format, size, label, in_folder=bool(relative)))
 
     def _walk(self, folder: str, prefix: str, visited: set[Identity]) -> Iterator[tuple[str, int]]:
-        """The relative path and size of each file. Links are followed, each folder once."""
+        """Yield the relative path and size of each file under a folder, in order of name.
+
+        Hidden and excluded names are skipped. Links are followed, but each folder is entered once.
+        """
         for name in sorted(os.listdir(folder)):
             relative, path = prefix + name, os.path.join(folder, name)
             if name.startswith(".") or _matches(relative, self._options.exclude):
@@ -210,11 +222,13 @@ class Listing:
             else:
                 warn(f"skipped {path}: not an ordinary file")
 
-    def _wanted(self, relative: str) -> bool:
+    def _is_included(self, relative: str) -> bool:
+        """Return whether a file matches an `include` pattern, or none was given."""
         return not self._options.include or _matches(relative, self._options.include)
 
 
 def _matches(relative: str, patterns: tuple[str, ...]) -> bool:
+    """Return whether a relative path, or its last part, matches any of the glob patterns."""
     return any(
         fnmatch(relative, pattern) or fnmatch(os.path.basename(relative), pattern)
         for pattern in patterns

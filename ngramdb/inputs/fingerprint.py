@@ -1,4 +1,4 @@
-"""A hash of a file's bytes and of how they are read, which spares tokenising it again."""
+"""Fingerprints of files, by which an unchanged file is known without tokenising it again."""
 
 import hashlib
 import os
@@ -27,9 +27,12 @@ _ALWAYS_HASHED = [
 
 
 def fingerprint(file: InputFile, options: ReadOptions) -> str:
-    """Empty for a stream, or for a file that can't be read: reading it will name the error."""
+    """Return a hash of a file's bytes and of the options that it is read with.
+
+    Return "" for a stream, or for a file that can't be read, since reading it will name the error.
+    """
     if file.size is not None:
-        digest = hashlib.sha256(_described(options, file.format))
+        digest = hashlib.sha256(_options_to_hash(options, file.format))
         digest.update("".join(map(repr, file.members)).encode())
         with suppress(OSError):
             for path in [os.path.join(file.path, each) for each in file.members] or [file.path]:
@@ -41,8 +44,12 @@ def fingerprint(file: InputFile, options: ReadOptions) -> str:
 
 
 @lru_cache(16)
-def _described(options: ReadOptions, format: str) -> bytes:
-    """Any other option counts only where it is set, so that adding one changes no fingerprint."""
+def _options_to_hash(options: ReadOptions, format: str) -> bytes:
+    """Return the reading options as the bytes that start a fingerprint's input.
+
+    An option outside `_ALWAYS_HASHED` is included only where it is set, so that adding a new option
+    changes no fingerprint.
+    """
     options = replace(options, include=(), exclude=(), format=format)
     names = _ALWAYS_HASHED + sorted(
         each.name

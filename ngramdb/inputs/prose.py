@@ -1,4 +1,4 @@
-"""Hard-wrapped prose to one sentence a line."""
+"""Splitting hard-wrapped prose into one sentence a line."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,10 @@ _WINDOW_CHARS = 20_000  # of a long paragraph, given to the splitter at once
 
 
 def split_sentences(blocks: Iterable[str], language: str) -> Iterator[str]:
-    """Unwrap paragraphs, which blank lines separate, and end each sentence with LF."""
+    """Yield the sentences of prose, each ending in LF. A very long one comes in several pieces.
+
+    Blank lines separate paragraphs, and the line breaks within a paragraph are unwrapped.
+    """
     pending = ""
     for block in blocks:
         *paragraphs, pending = _PARAGRAPH_BREAK.split(pending + normalize(block))
@@ -30,12 +33,16 @@ def split_sentences(blocks: Iterable[str], language: str) -> Iterator[str]:
 
 
 def _unwrapped(line_break: re.Match[str]) -> str:
+    """Return what replaces a line break in a paragraph: a space, or "" in an unspaced script."""
     text, (start, end) = line_break.string, line_break.span()
     return "" if runs_together(text[start - 1], text[end]) else " "
 
 
 def _sentences(paragraph: str, language: str) -> Iterator[str]:
-    """Sentences with their LF. One that outgrows the window comes in parts, the last with it."""
+    """Yield each sentence of a paragraph, ending in LF.
+
+    A sentence longer than `_WINDOW_CHARS` comes in pieces, of which only the last has the LF.
+    """
     segment = extra("sentencex", "sentences", "splitting sentences").segment
     text = " ".join(_LINE_BREAK.sub(_unwrapped, paragraph).split())
     start = 0
@@ -48,6 +55,6 @@ def _sentences(paragraph: str, language: str) -> Iterator[str]:
                 yield window
                 start = stop
                 continue
-            stop = start + (window.rindex(sentences.pop().strip()))  # it may go on
+            stop = start + (window.rindex(sentences.pop().strip()))  # it may be unfinished
         yield from (sentence.strip() + "\n" for sentence in sentences)
         start = stop

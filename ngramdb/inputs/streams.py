@@ -35,11 +35,11 @@ NO_TEXT_FILES = "none of the files is text, so nothing was read"
 
 
 class NotTextError(InputError):
-    """The file is binary. One that was found in a folder is skipped."""
+    """Raised when a file is binary. Callers skip such a file if it was found in a folder."""
 
 
 class TextStream:
-    """A file, which is opened and then read either as `blocks` or as `lines`."""
+    """The decompressed, decoded text of a file. Open it, then read its `blocks` or `lines`."""
 
     def __init__(self, file: InputFile, options: ReadOptions) -> None:
         self.file = file
@@ -48,7 +48,7 @@ class TextStream:
         self._resources = ExitStack()
 
     def open(self) -> None:
-        """Open the file, and refuse one that doesn't start as text does."""
+        """Open the file, or raise InputError if its first bytes show that it is not text."""
         with ExitStack() as resources, read_errors(self.file):
             self._raw = resources.enter_context(CountedFile(self.file))
             self._unpacked = Unpacked(self.file, self._raw)
@@ -64,22 +64,22 @@ class TextStream:
 
     @property
     def position(self) -> int:
-        """Bytes of the file read so far."""
+        """Return how many of the file's bytes have been read, before decompression."""
         return self._raw.position
 
     def error(self, line: int, cause: str) -> InputError:
         return self.file.error(line, cause)
 
     def blocks(self) -> Iterator[str]:
-        """The text in bounded pieces that end at white space, with every line end as LF."""
+        """Yield the text in bounded pieces that end at white space, with every line end as LF."""
         return cut_at_spaces(self.pieces(limits.BLOCK_CHARS), str(self.file))
 
     def pieces(self, size: int) -> Iterator[str]:
-        """The text in pieces of one size, wherever that cuts it."""
+        """Yield the text in pieces of `size` characters, even if that cuts a word."""
         return self._read(self._text.read, size)
 
     def starts_with(self, text: str) -> bool:
-        """Whether the file does, after any white space."""
+        """Return whether the file starts with `text`, after any white space."""
         return (
             self._head.decode(self.options.encoding, "ignore")
             .lstrip("\ufeff \t\r\n")
@@ -87,7 +87,7 @@ class TextStream:
         )
 
     def lines(self) -> Iterator[str]:
-        """Each line with its own line end."""
+        """Yield each line, with its line end as the file has it."""
         self._text.reconfigure(newline="")
         self._unpacked.row_overhead = limits.ROW_OVERHEAD_BYTES
         for line in self._read(self._text.readline, limits.MAX_RECORD_CHARS + 1):
@@ -96,6 +96,7 @@ class TextStream:
             yield line
 
     def check_record(self, length: int, line: int) -> None:
+        """Raise InputError, naming `line`, if a record of this length is past the limit."""
         if length > limits.MAX_RECORD_CHARS:
             raise self.error(
                 line,
@@ -104,6 +105,7 @@ class TextStream:
             )
 
     def _read(self, read: Callable[[int], str], size: int) -> Iterator[str]:
+        """Yield the results of `read(size)` to the end, checking characters and counting lines."""
         with read_errors(self.file):
             text = read(size).removeprefix("\ufeff")
             while text:
@@ -113,6 +115,7 @@ class TextStream:
                 text = read(size)
 
     def _check_signature(self, head: bytes) -> None:
+        """Raise InputError if the first bytes show a binary or ARPA file, or another encoding."""
         encoding = self.options.encoding
         if _BINARY_SIGNATURE.match(head):
             raise NotTextError(
@@ -139,6 +142,7 @@ class TextStream:
             )
 
     def _check_characters(self, text: str) -> None:
+        """Raise InputError, naming the line, if the text has an undecodable byte or a NUL."""
         if _UNDECODABLE in text:
             raise self.error(
                 self.line + 1 + text.count("\n", 0, text.index(_UNDECODABLE)),
@@ -157,7 +161,7 @@ class TextStream:
 
 @contextmanager
 def read_errors(file: InputFile) -> Iterator[None]:
-    """Put what goes wrong in opening, unpacking or decoding a file in a user's terms."""
+    """Turn any failure to open, decompress or decode a file in this block into an InputError."""
     try:
         yield
     except NgramDBError:
@@ -170,7 +174,11 @@ def read_errors(file: InputFile) -> Iterator[None]:
 
 
 def cut_at_spaces(pieces: Iterable[str], where: str, line: int = 1) -> Iterator[str]:
-    """Move the cuts between pieces of text to white space, so that no token is split."""
+    """Yield the text of some pieces, recut at white space so that no token is split.
+
+    Raise InputError if a run without white space is past the limit. The message names the source
+    `where`, and counts lines from `line`.
+    """
     run = ""
     for piece in pieces:
         space = _WHITE_SPACE.search(piece)
@@ -191,7 +199,7 @@ def cut_at_spaces(pieces: Iterable[str], where: str, line: int = 1) -> Iterator[
 
 
 def string_blocks(text: str, where: str, line: int = 1) -> Iterable[str]:
-    """A string in bounded pieces, under the same limit as a file."""
+    """Cut a string at white space into bounded pieces, under the same limits as a file."""
     size = limits.BLOCK_CHARS
     if len(text) <= size:
         return (text,)

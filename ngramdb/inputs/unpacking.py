@@ -1,4 +1,4 @@
-"""A file's bytes, unpacked if it is compressed, within the limit on what that may give."""
+"""Reading a file's bytes, decompressed if need be, with a limit on how far they may expand."""
 
 import bz2
 import io
@@ -15,9 +15,9 @@ from ngramdb.errors import InputError
 from ngramdb.inputs.files import STDIN, InputFile
 
 _BLOCK_BYTES = 1 << 18
-_TRUSTED_BYTES = 4_000_000  # are passed on at once, however well they were packed
+_TRUSTED_BYTES = 4_000_000  # this much is passed on at once, however well it was compressed
 
-# The standard library stops without a word at padding or damage after these formats' first stream.
+# The standard library stops silently at padding or damage after these formats' first stream.
 _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
     b"BZh": bz2.BZ2Decompressor,
     b"\xfd7zXZ\0": lzma.LZMADecompressor,
@@ -26,7 +26,7 @@ _OTHER_SIGNATURES = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"  # gzip and zstd
 
 
 class CountedFile(io.RawIOBase):
-    """A file that knows how much of it has been read, even if it is a pipe."""
+    """A binary file that counts the bytes read from it in `position`, even if it is a pipe."""
 
     def __init__(self, file: InputFile) -> None:
         self.name, self.position = file.path, 0
@@ -50,7 +50,10 @@ class CountedFile(io.RawIOBase):
 
 
 class Unpacked(io.RawIOBase):
-    """The contents of a file. `row_overhead` is what each line is charged beside its bytes."""
+    """A binary stream of a file's contents, decompressed if the file is compressed.
+
+    Each line counts for `row_overhead` more bytes against the limit on expansion.
+    """
 
     def __init__(self, file: InputFile, raw: CountedFile) -> None:
         self.row_overhead = 0
@@ -71,10 +74,11 @@ class Unpacked(io.RawIOBase):
         super().close()
 
     def _read(self) -> Generator[bytes, None, None]:
+        """Yield the contents in blocks, choosing a decompressor by signature or extension."""
         with io.BufferedReader(self._raw) as packed:
             for signature, decompressor in _DECOMPRESSORS.items():
                 if packed.peek(len(signature)).startswith(signature):
-                    yield from self._limited(_streams(packed, decompressor))
+                    yield from self._limit_expansion(_decompress_streams(packed, decompressor))
                     return
             if not (
                 compression_of(self._file.path) or packed.peek(4).startswith(_OTHER_SIGNATURES)
@@ -86,14 +90,18 @@ class Unpacked(io.RawIOBase):
 
             with xopen(packed, "rb", threads=0) as file:
                 blocks = iter(partial(file.read1, _BLOCK_BYTES), b"")  # type: ignore[attr-defined]
-                yield from self._limited(blocks)
+                yield from self._limit_expansion(blocks)
 
-    def _limited(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        """What unpacks suspiciously well is held back, since parsing it would delay the refusal."""
+    def _limit_expansion(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """Yield decompressed blocks, but raise InputError if they expand past the limit.
+
+        Blocks that expand suspiciously far are held back, since parsing them would delay the error.
+        """
         charged = 0
         with tempfile.SpooledTemporaryFile(_TRUSTED_BYTES) as held:
 
             def released() -> Iterator[bytes]:
+                """Yield the blocks that were held back, and forget them."""
                 held.seek(0)
                 yield from iter(partial(held.read, _BLOCK_BYTES), b"")
                 held.seek(0)
@@ -117,8 +125,10 @@ class Unpacked(io.RawIOBase):
             yield from released()
 
 
-def _streams(packed: io.BufferedIOBase, new_decompressor: Callable[[], Any]) -> Iterator[bytes]:
-    """Every stream of the file. Only zero bytes may lie between them."""
+def _decompress_streams(
+    packed: io.BufferedIOBase, new_decompressor: Callable[[], Any]
+) -> Iterator[bytes]:
+    """Yield the decompressed blocks of every stream in a file. Only zeros may lie between two."""
     data = b""
     while data := data or packed.read1():
         if data := data.lstrip(b"\0"):

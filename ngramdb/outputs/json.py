@@ -1,4 +1,4 @@
-"""JSON Lines, and a JSON array."""
+"""Writing JSON Lines and JSON arrays."""
 
 import json
 import math
@@ -11,13 +11,16 @@ from ngramdb.outputs.writer import Scored, TableWriter
 
 
 class JsonLinesWriter(TableWriter):
-    """A row that came as JSON keeps its very text, so no number is rounded or respelt."""
+    """A writer of one JSON object a line.
+
+    A row that came as JSON keeps its own text, so that no number is rounded or respelt.
+    """
 
     def write(self, scored: Scored) -> None:
         self.file.write("".join(f"{line}\n" for line in self.lines(scored)).encode())
 
     def lines(self, scored: Scored) -> Iterator[str]:
-        """Each record's object."""
+        """Yield each record as a JSON object with the new column last, without a line end."""
         name = json.dumps(self.column, ensure_ascii=False)
         for is_json, group in groupby(scored, lambda pair: _is_json(pair[0])):
             if is_json:
@@ -29,7 +32,7 @@ class JsonLinesWriter(TableWriter):
 
 
 class JsonArrayWriter(JsonLinesWriter):
-    """An item on each line."""
+    """A writer of one JSON array, with an object on each line."""
 
     _separator = "[\n"
 
@@ -43,25 +46,27 @@ class JsonArrayWriter(JsonLinesWriter):
 
 
 def _is_json(record: Record) -> bool:
+    """Return whether a record's raw text is a JSON object, to which a field can be appended."""
     is_object = isinstance(record, WholeRecord) and isinstance(record.row, dict)
     return is_object and record.raw.rstrip().endswith("}")
 
 
 def as_json(value: Any) -> str:
-    """Strict JSON, in which a number that isn't finite is null, and a date or a decimal is text."""
-    return json.dumps(_strict(value), ensure_ascii=False, default=as_text)
+    """Return a value as strict JSON: NaN and infinity become null, and dates and decimals text."""
+    return json.dumps(_finite_only(value), ensure_ascii=False, default=as_text)
 
 
 def as_text(value: Any) -> str:
-    """A value for which a format has no type."""
+    """Return a value as text, with bytes in hexadecimal and dates and times in ISO 8601."""
     if isinstance(value, bytes):
         return value.hex()
     return str(value.isoformat() if hasattr(value, "isoformat") else value)
 
 
-def _strict(value: Any) -> Any:
+def _finite_only(value: Any) -> Any:
+    """Return a value with None in place of each infinity or NaN, at any depth."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    return list(map(_strict, value)) if isinstance(value, list | tuple) else value
+        return {key: _finite_only(item) for key, item in value.items()}
+    return list(map(_finite_only, value)) if isinstance(value, list | tuple) else value

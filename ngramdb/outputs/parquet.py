@@ -1,4 +1,4 @@
-"""Parquet."""
+"""Writing Parquet."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -24,13 +24,16 @@ _ROW_GROUP_BYTES = 24_000_000
 
 
 def parquet_writer(file: BinaryIO, column: str, first: Record) -> TableWriter:
-    """Rows that come from Arrow keep their types. Those of others are worked out from them all."""
-    kind = _Copying if isinstance(row_of(first), ArrowRow) else _Converting
+    """Return a writer of Parquet.
+
+    Rows that come from Arrow keep their column types. For others, types are inferred from all rows.
+    """
+    kind = _CopyingWriter if isinstance(row_of(first), ArrowRow) else _ConvertingWriter
     return kind(file, column, first)
 
 
 class _RowGroups:
-    """Gathers batches into row groups of a useful size."""
+    """A Parquet writer that gathers Arrow batches into row groups of a useful size."""
 
     def __init__(self, file: BinaryIO, schema: Any) -> None:
         self._writer = pyarrow("pyarrow.parquet").ParquetWriter(file, schema)
@@ -51,7 +54,9 @@ class _RowGroups:
         self._writer.close()
 
 
-class _Copying(TableWriter):
+class _CopyingWriter(TableWriter):
+    """A writer that copies Arrow rows with their types, and appends the new column."""
+
     def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
         super().__init__(file, column, first)
         self._read_as = cast(ArrowRow, row_of(first)).batch.schema
@@ -70,7 +75,11 @@ class _Copying(TableWriter):
                 self._groups.add(library.RecordBatch.from_arrays(columns, schema=self._schema))
 
     def _columns(self, batch: Any, record: Record) -> list[Any]:
-        """As the first file has them. Writers differ in order, and in their types for strings."""
+        """Return a batch's columns in the order and types of the first file's.
+
+        The programs that write Parquet differ in their order of columns and their types for
+        strings.
+        """
         if batch.schema.equals(self._read_as):
             return list(batch.columns)
         if sorted(batch.schema.names) != sorted(self._read_as.names):
@@ -97,22 +106,27 @@ class _Copying(TableWriter):
 
 
 def _floats(values: list[float | None]) -> Any:
-    """`pyarrow.array` would import pandas, which takes longer than scoring a small shard."""
+    """Return values as an Arrow array of floats, with null for None.
+
+    `pyarrow.array` would import pandas, which takes longer than scoring a small shard.
+    """
     library = pyarrow()
     present = np.packbits([value is not None for value in values], bitorder="little")
     buffers = [library.py_buffer(each) for each in (present, np.array(values, float))]
     return library.Array.from_buffers(library.float64(), len(values), buffers)
 
 
-class _Converting(SpooledWriter):
+class _ConvertingWriter(SpooledWriter):
+    """A writer that turns Python rows into Parquet, once it has inferred types from them all."""
+
     def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
         super().__init__(file, column, first)
         self._schema = pyarrow().schema([(column, pyarrow().float64())])
-        self._widen(list(rows_of([first])))
+        self._widen_schema(list(rows_of([first])))
 
     def write(self, scored: Scored) -> None:
         if rows := self.objects(scored):
-            self._widen(rows)
+            self._widen_schema(rows)
             self.hold(rows)
 
     def finish(self) -> None:
@@ -122,7 +136,8 @@ class _Converting(SpooledWriter):
                 groups.add(pyarrow().RecordBatch.from_pylist(rows, schema))
             groups.flush()
 
-    def _widen(self, rows: list[dict[str, Any]]) -> None:
+    def _widen_schema(self, rows: list[dict[str, Any]]) -> None:
+        """Extend the schema with the columns and types that these rows need."""
         library = pyarrow()
         with _typing_errors():
             seen = library.schema(library.array(rows).type)
@@ -131,6 +146,7 @@ class _Converting(SpooledWriter):
 
 @contextmanager
 def _typing_errors() -> Iterator[None]:
+    """Turn Arrow's failure to find one type for a column in this block into an InputError."""
     try:
         yield
     except (pyarrow().ArrowException, OverflowError) as error:

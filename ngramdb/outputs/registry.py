@@ -1,4 +1,4 @@
-"""Writers by the extension of the file."""
+"""The writers of tables, by the extension of the output file."""
 
 import os
 from collections.abc import Callable
@@ -26,7 +26,10 @@ WRITERS: dict[str, Callable[[BinaryIO, str, Record], TableWriter]] = {
 
 
 def writer_for(out: StrPath) -> Callable[[BinaryIO, str, Record], TableWriter]:
-    """Text formats may be compressed as well."""
+    """Return the factory of the writer for an output path's extension, or raise ParameterError.
+
+    A text format's extension may be followed by that of a compression.
+    """
     extension = split_extension(os.fspath(out))[1]
     require(extension in WRITERS, f"the output's name must end in one of {', '.join(WRITERS)}")
     require(extension != ".parquet" or not compression_of(out), "Parquet is compressed already")

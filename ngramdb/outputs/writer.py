@@ -15,34 +15,37 @@ Scored = Sequence[tuple[Record, float | None]]  # records that are to be written
 
 
 class TableWriter(ABC):
-    """Writes one file. `first` is the first record that was read, whether or not it is written."""
+    """The base of writers that put records in one file, with their values in a new `column`.
+
+    `first` is the first record that was read, whether or not it is written.
+    """
 
     def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
         self.file, self.column, self.first = file, column, first
 
     @abstractmethod
     def write(self, scored: Scored) -> None:
-        """Write some records."""
+        """Write some records, each with its value in the new column."""
 
     def finish(self) -> None:  # noqa: B027
         """Write what comes after the last record."""
 
     def close(self) -> None:  # noqa: B027
-        """Let go of what it holds, whether or not the file was finished."""
+        """Release the writer's resources, whether or not the file was finished."""
 
     def objects(self, scored: Scored) -> list[dict[str, Any]]:
-        """The records as Python values by column, with the new one last."""
+        """Return each record as a dictionary by column name, with the new column last."""
         rows = rows_of([record for record, _ in scored])
         return [row | {self.column: value} for row, (_, value) in zip(rows, scored, strict=True)]
 
 
 def row_of(record: Record) -> dict[str, Any] | DelimitedRow | ArrowRow:
-    """A line of a text file is a row with one column."""
+    """Return the whole row behind a record. A line of plain text has the one column `text`."""
     return record.row if isinstance(record, WholeRecord) else {"text": record.text}
 
 
 def columns_of(record: Record) -> Collection[str]:
-    """The names of a record's columns."""
+    """Return the names of the columns in a record's row."""
     row = row_of(record)
     if isinstance(row, ArrowRow):
         return cast(list[str], row.batch.schema.names)
@@ -50,7 +53,7 @@ def columns_of(record: Record) -> Collection[str]:
 
 
 def arrow_batches(records: Iterable[Record]) -> Iterator[Any]:
-    """The rows of some records that all come from Arrow, in batches."""
+    """Yield the rows behind some records as Arrow batches. All must have come from Arrow."""
     rows = (cast(ArrowRow, row_of(record)) for record in records)
     for _, group in groupby(rows, lambda row: id(row.batch)):
         same = list(group)
@@ -64,7 +67,7 @@ def arrow_batches(records: Iterable[Record]) -> Iterator[Any]:
 
 
 def rows_of(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
-    """Some records as Python values by column."""
+    """Yield the row behind each record as a dictionary of Python values by column name."""
     for is_arrow, group in groupby(records, lambda record: isinstance(row_of(record), ArrowRow)):
         if is_arrow:
             yield from chain.from_iterable(batch.to_pylist() for batch in arrow_batches(group))
@@ -79,7 +82,10 @@ def rows_of(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
 
 
 class SpooledWriter(TableWriter):
-    """For a file whose columns must be known before its first row, when its records' may vary."""
+    """The base of writers that hold all rows in a spill file until `finish`.
+
+    Some formats need every column before the first row, while records may vary in their columns.
+    """
 
     def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
         super().__init__(file, column, first)
@@ -89,15 +95,19 @@ class SpooledWriter(TableWriter):
 
     @property
     def names(self) -> list[str]:
-        """Every column that has been seen, and the new one."""
+        """Return the name of every column seen so far, with the new column last."""
         return [*(name for name in self._names if name != self.column), self.column]
 
     def hold(self, rows: list[dict[str, Any]]) -> None:
-        """Keep rows until `finish`. Only this process reads the pickles again."""
+        """Note the rows' columns, and keep the rows until `finish`.
+
+        They are pickled, which is safe because only this process reads them again.
+        """
         self._names.update(dict.fromkeys(chain.from_iterable(rows)))
         self._extents.append(self._spool.append(pickle.dumps(rows)))
 
     def held(self) -> Iterator[list[dict[str, Any]]]:
+        """Yield each list of rows that was given to `hold`, in order."""
         return (pickle.loads(self._spool.read(*extent)) for extent in self._extents)
 
     def close(self) -> None:
@@ -105,7 +115,7 @@ class SpooledWriter(TableWriter):
 
 
 def other_columns(record: Record) -> InputError:
-    """The error for a record that doesn't fit the file that is being written."""
+    """Return the error for a record whose columns differ from those of the file being written."""
     return InputError(
         f"{record.source} has other columns than the first file, so their rows can't go in one "
         "table; score it apart"

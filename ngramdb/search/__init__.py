@@ -1,1 +1,1 @@
-"""Questions put to the text that a store keeps."""
+"""Searching the text that a store keeps: concordances, collocations, keywords and overlap."""

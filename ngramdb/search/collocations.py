@@ -1,4 +1,4 @@
-"""Words that keep company."""
+"""Collocations: words that occur together more often than chance would have them."""
 
 from collections import Counter
 from contextlib import closing
@@ -9,7 +9,7 @@ from ngramdb._util.arrays import Array
 from ngramdb.counting.sorter import Sorter
 from ngramdb.errors import require
 from ngramdb.results import Collocation
-from ngramdb.search.frequencies import Leaders, WordCounts, count_ngrams, weighted_logs
+from ngramdb.search.frequencies import TopNgrams, WordCounts, count_ngrams, weighted_logs
 from ngramdb.search.segments import TextScan
 from ngramdb.tokens.symbols import START, STOP, STOP_ID
 
@@ -17,7 +17,10 @@ from ngramdb.tokens.symbols import START, STOP, STOP_ID
 def collocates(
     scan: TextScan, word: str, models: set[str], window: int, measure: str, min_count: int, k: int
 ) -> list[Collocation]:
-    """The words within a window on either side of one word, in its sentence."""
+    """Return the k words most associated with `word`, among those within `window` tokens of it.
+
+    The window reaches to both sides, but not beyond the sentence.
+    """
     tokens, words = scan.tokens(word), WordCounts()
     require(
         len(tokens) == 1 and tokens[0] not in (START, STOP),
@@ -35,10 +38,10 @@ def collocates(
                 )
                 places, nodes = places[inside], nodes[inside]
                 near.update(ids.take(places[np.maximum(places, nodes) >= segment.lead]).tolist())
-    leaders = Leaders(k, words)
+    top = TopNgrams(k, words)
     if near:
         others, counts = np.array(list(near.items())).T
-        scores = _scores(
+        scores = _association(
             measure,
             counts,
             words.counts[[node]],
@@ -47,31 +50,36 @@ def collocates(
             2 * window,
         )
         wanted = (counts >= min_count) & ~np.isnan(scores)
-        leaders.add(others[None, wanted], scores[wanted], counts[wanted])
-    return [Collocation(ngram, int(count), score) for ngram, (score, count) in leaders.best()]
+        top.add(others[None, wanted], scores[wanted], counts[wanted])
+    return [Collocation(ngram, int(count), score) for ngram, (score, count) in top.best()]
 
 
 def pairs(
     scan: TextScan, models: set[str], measure: str, min_count: int, k: int
 ) -> list[Collocation]:
-    """Adjacent words."""
+    """Return the k pairs of adjacent words that are most associated by `measure`."""
     words = WordCounts()
-    leaders = Leaders(k, words)
+    top = TopNgrams(k, words)
     with closing(Sorter(scan.resources.batch_size(2), scan.resources.spill_dir)) as sorter:
         count_ngrams(scan, [models], 2, words, sorter)
         for block in sorter.blocks():
             rows = block.where((block.values[0] >= min_count) & (block.keys > STOP_ID).all(axis=0))
             first, second = words.counts.take(rows.keys)
-            scores = _scores(measure, rows.values[0], first, second, words.total, 1)
+            scores = _association(measure, rows.values[0], first, second, words.total, 1)
             wanted = ~np.isnan(scores)
-            leaders.add(rows.keys[:, wanted], scores[wanted], rows.values[0, wanted])
-    return [Collocation(ngram, int(count), score) for ngram, (score, count) in leaders.best()]
+            top.add(rows.keys[:, wanted], scores[wanted], rows.values[0, wanted])
+    return [Collocation(ngram, int(count), score) for ngram, (score, count) in top.best()]
 
 
-def _scores(
+def _association(
     measure: str, together: Array, first: Array, second: Array, total: int, places: int
 ) -> Array:
-    """From f(x,y), f(x), f(y), N, and the places in the window. NaN where a pair is not listed."""
+    """Return each pair's score by a measure of association, or NaN for a pair to leave out.
+
+    `together` is f(x,y), `first` is f(x), `second` is f(y), `total` is N, and `places` is the
+    number of places in a window. Log-likelihood leaves out pairs that are no commoner than
+    expected.
+    """
     if measure == "logdice":  # Rychlý (2008)
         return np.asarray(14 + np.log2(2 * together / (first + second)))
     window = first * float(places)

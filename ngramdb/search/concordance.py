@@ -1,4 +1,4 @@
-"""A pattern's matches: in their contexts, counted, or ranked."""
+"""Listing a pattern's matches in their contexts, counting them, and ranking them."""
 
 import heapq
 from collections import Counter
@@ -18,14 +18,14 @@ from ngramdb.tokens.symbols import START
 
 
 def count_matches(scan: TextScan, pattern: Pattern, models: set[str]) -> int:
-    """Matches may overlap."""
+    """Return how often a pattern matches in the models' text. Matches may overlap."""
     return sum(len(pattern.starts(segment)) for _, segment in scan.segments(models))
 
 
 def commonest_matches(
     scan: TextScan, pattern: Pattern, models: set[str], k: int
 ) -> list[NgramCount]:
-    """Ties go by text, as in `top`."""
+    """Return the k n-grams that match a pattern most often. Ties go by text, as in `top`."""
     counts: Counter[bytes] = Counter()
     offsets = np.arange(len(pattern.places))[:, None]
     for _, segment in scan.segments(models):
@@ -43,7 +43,7 @@ def commonest_matches(
 
 @dataclass
 class _Line:
-    """A match whose right context may go on in the next segment."""
+    """A concordance line being built, whose right context may go on in the next segment."""
 
     text: KeptText
     sentence: int
@@ -52,7 +52,10 @@ class _Line:
     right: list[bytes] = field(default_factory=list)
 
     def extend(self, following: Array, tokens: list[bytes], width: int) -> bool:
-        """Take the right context from some indices. Returns whether it still wants more."""
+        """Add following tokens to the right context, up to `width` or the sentence's end.
+
+        `following` holds indices into `tokens`. Return whether the context is still unfinished.
+        """
         indices = following[: width - len(self.right)].tolist()
         self.right += [tokens[index] for index in takewhile(lambda index: index != END, indices)]
         return len(self.right) < width and END not in indices
@@ -61,7 +64,7 @@ class _Line:
 def concordance(
     scan: TextScan, pattern: Pattern, models: set[str], k: int, width: int
 ) -> list[Match]:
-    """The first k matches, each with up to `width` tokens of its sentence on either side."""
+    """Return a pattern's first k matches, with up to `width` tokens of the sentence each side."""
     lines: list[_Line] = []
     unfinished: list[_Line] = []
     with closing(scan.segments(models)) as segments:

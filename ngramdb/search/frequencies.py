@@ -14,14 +14,14 @@ from ngramdb.tokens.symbols import NO_ID, RESERVED, STOP_ID, is_word
 
 
 class WordCounts:
-    """Gives ids to the tokens of segments as they come, and counts them."""
+    """A vocabulary that gives ids to tokens as segments are read, and counts each token."""
 
     def __init__(self) -> None:
         self._ids = {b"": NO_ID} | {marker.encode(): id for marker, id in RESERVED.items()}
         self.counts = np.zeros(len(self._ids), np.int64)
 
     def read(self, segment: Segment) -> Array:
-        """The ids of a segment, its lead included."""
+        """Count a segment's tokens after its lead, and return the ids of all, lead included."""
         known = self._ids
         ids = np.array(
             [known.setdefault(token, len(known)) for token in segment.tokens()], np.int32
@@ -34,28 +34,32 @@ class WordCounts:
         return ids.take(segment.indices)
 
     def id(self, token: str) -> int:
+        """Return a token's id, giving it one if it is new."""
         return self._ids.setdefault(token.encode(), len(self._ids))
 
     @property
     def total(self) -> int:
-        """The number of words read."""
+        """Return the number of tokens read, not counting sentence ends."""
         return int(self.counts.sum() - self.counts[STOP_ID])
 
     @cached_property
     def texts(self) -> list[str]:
-        """By id, once all has been read."""
+        """Return each token's text, by id. Use it only once all segments have been read."""
         return [token.decode() for token in self._ids]
 
     @cached_property
     def is_word(self) -> Array:
-        """By id: whether it is neither a marker nor punctuation."""
+        """Return a mask, by id, of the tokens that are neither markers nor punctuation."""
         return np.array([is_word(text) for text in self.texts])
 
 
 def count_ngrams(
     scan: TextScan, sides: Sequence[set[str]], n: int, words: WordCounts, sorter: Sorter
 ) -> list[int]:
-    """Give the sorter each n-gram with a count for each set of models. Returns each one's total."""
+    """Count the n-grams in the text of each set of models, and return each set's total.
+
+    The counts go to `sorter`, as rows with one value for each set in `sides`.
+    """
     totals = []
     for side, models in enumerate(sides):
         pieces = (words.read(segment)[segment.lead :] for _, segment in scan.segments(models))
@@ -70,15 +74,18 @@ def count_ngrams(
     return totals
 
 
-class Leaders:
-    """The k rows with the highest scores so far, and any that tie with the last of them."""
+class TopNgrams:
+    """The k n-grams with the highest scores so far, and any that tie with the last of them."""
 
     def __init__(self, k: int, words: WordCounts) -> None:
         self._k, self._words = k, words
         self._rows: list[Rows] = []
 
     def add(self, ngrams: Array, scores: Array, *figures: Array) -> None:
-        """N-grams with a marker or a punctuation mark are left out."""
+        """Consider n-grams with their scores, leaving out any with a marker or punctuation.
+
+        Each array in `figures` holds a further value for each n-gram, which `best` returns with it.
+        """
         new = Rows(ngrams, np.array([scores, *figures])).where(
             np.asarray(self._words.is_word[ngrams].all(axis=0))
         )
@@ -88,7 +95,7 @@ class Leaders:
         self._rows = [rows]
 
     def best(self) -> list[tuple[str, list[float]]]:
-        """Each n-gram with its score and figures. Ties go by text."""
+        """Return the k best n-grams as text, each with its score and figures. Ties go by text."""
         found = [
             (" ".join(self._words.texts[id] for id in ngram), values)
             for rows in self._rows
@@ -98,6 +105,6 @@ class Leaders:
 
 
 def weighted_logs(observed: Array, expected: Array) -> Array:
-    """Each term of a log-likelihood ratio: O · ln(O / E), or 0 where nothing was observed."""
+    """Return each term of a log-likelihood ratio: O · ln(O / E), or 0 unless both are positive."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where((observed > 0) & (expected > 0), observed * np.log(observed / expected), 0)

@@ -1,4 +1,4 @@
-"""What is typical of one model's text, after Rayson and Garside (2000)."""
+"""Keywords: the n-grams typical of one model's text, after Rayson and Garside (2000)."""
 
 from contextlib import closing
 
@@ -8,14 +8,18 @@ from ngramdb.counting.sorter import Sorter
 from ngramdb.errors import ModelError
 from ngramdb.messages import option
 from ngramdb.results import Keyword
-from ngramdb.search.frequencies import Leaders, WordCounts, count_ngrams, weighted_logs
+from ngramdb.search.frequencies import TopNgrams, WordCounts, count_ngrams, weighted_logs
 from ngramdb.search.segments import TextScan
 
 
 def keywords(scan: TextScan, model: str, against: str | None, order: int, k: int) -> list[Keyword]:
-    """The n-grams that are commoner in the model than in the other, or in all the others."""
+    """Return the k n-grams most typical of a model's text, ranked by log-likelihood.
+
+    The text is compared with that of the model `against`, or else of all the other models. Only
+    n-grams that are relatively commoner in `model` are listed.
+    """
     ours, words = scan.models(model), WordCounts()
-    theirs, leaders = scan.models(against) - ours, Leaders(k, words)
+    theirs, top = scan.models(against) - ours, TopNgrams(k, words)
     with closing(Sorter(scan.resources.batch_size(order), scan.resources.spill_dir)) as sorter:
         size, other_size = count_ngrams(scan, [ours, theirs], order, words, sorter)
         if not (size and other_size):
@@ -34,8 +38,8 @@ def keywords(scan: TextScan, model: str, against: str | None, order: int, k: int
                 + weighted_logs(theirs_seen, other_size * rate)
             )
             ratio = np.log2(ours_seen / size / (np.maximum(theirs_seen, 0.5) / other_size))
-            leaders.add(rows.keys, likelihood, ours_seen, theirs_seen, ratio)
+            top.add(rows.keys, likelihood, ours_seen, theirs_seen, ratio)
     return [
         Keyword(ngram, int(count), int(other), likelihood, ratio)
-        for ngram, (likelihood, count, other, ratio) in leaders.best()
+        for ngram, (likelihood, count, other, ratio) in top.best()
     ]

@@ -1,4 +1,8 @@
-"""How much of each document is in the store. Sentence ends are ignored on both sides."""
+"""Measuring how much of each document is in the store's text, ignoring sentence ends in both.
+
+A window is n consecutive tokens, or a whole document that is shorter. Equal windows are of one
+kind, and kinds are numbered.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,7 +28,7 @@ _GAP = -1
 
 
 class _Hits(NamedTuple):
-    """Windows of the store that some document has too."""
+    """Windows of the store's text that a document has too, with the text and sentence of each."""
 
     kinds: Array  # which of the distinct windows each is
     places: Array  # consecutive for consecutive windows of one text
@@ -33,7 +37,7 @@ class _Hits(NamedTuple):
 
 
 class _Windows:
-    """The documents' windows of one length, and a way to find them in other text."""
+    """An index of the documents' windows of one length, for finding them in other text."""
 
     def __init__(self, ids: Array, hashes: StretchHashes, starts: Array, length: int) -> None:
         self.starts, self.length, self._ids = starts, length, ids
@@ -44,13 +48,13 @@ class _Windows:
         self.kinds[~self._equal(ids, starts, self.kinds)] = len(firsts)
         self.found = np.zeros(len(firsts) + 1, bool)
         self._shift = np.uint64(64 - min(max(len(firsts).bit_length() + 6, 12), 26))
-        self._likely = np.zeros(1 << 64 - int(self._shift), bool)
-        self._likely[self._keys >> self._shift] = True
+        self._hash_filter = np.zeros(1 << 64 - int(self._shift), bool)
+        self._hash_filter[self._keys >> self._shift] = True
 
     def find(self, ids: Array, hashes: StretchHashes, lead: int) -> tuple[Array, Array]:
-        """The starts and kinds of those that end after the lead of some ids."""
+        """Return the start and kind of each indexed window in `ids` that ends after the lead."""
         keys = hashes.of_length(self.length)
-        starts = np.flatnonzero(self._likely.take((keys >> self._shift).view(np.int64)))
+        starts = np.flatnonzero(self._hash_filter.take((keys >> self._shift).view(np.int64)))
         starts = starts[starts + self.length > lead]
         kinds = np.minimum(self._keys.searchsorted(keys.take(starts)), len(self._keys) - 1)
         proposed = self._keys.take(kinds) == keys.take(starts)
@@ -59,6 +63,7 @@ class _Windows:
         return starts[equal], kinds[equal]
 
     def _equal(self, ids: Array, starts: Array, kinds: Array) -> Array:
+        """Return whether the window at each start in `ids` really has the tokens of its kind."""
         equal, examples = np.ones(len(starts), bool), self._examples.take(kinds)
         for offset in range(self.length):
             equal &= ids.take(starts + offset) == self._ids.take(examples + offset)
@@ -66,11 +71,11 @@ class _Windows:
 
 
 class _Comparison:
-    """Some documents against the store, in one pass."""
+    """A comparison of some documents with the store's text, made in one pass over that text."""
 
     def __init__(self, scan: TextScan, documents: Sequence[Text], n: int) -> None:
         self._scan, self._n = scan, n
-        self._read(documents)
+        self._tokenize(documents)
         self._sizes = np.diff(self._bounds)
         self._owners = np.repeat(np.arange(len(documents)), self._sizes)
         hashes, self._windows = StretchHashes(self._ids), []
@@ -82,7 +87,8 @@ class _Comparison:
         # For each document: its longest run, its start, and the text and sentence that have it.
         self._longest = np.zeros((4, len(documents)), np.int64)
 
-    def _read(self, documents: Sequence[Text]) -> None:
+    def _tokenize(self, documents: Sequence[Text]) -> None:
+        """Tokenise the documents into one array of ids, and note the bounds of each document."""
         tokenizer = self._scan.snapshot.tokenizer
         lines = tokenizer.lines(documents)
         chunk, line_ends = tokenizer.encode("".join(string_blocks(lines, "the text")))
@@ -104,6 +110,7 @@ class _Comparison:
         self._bounds = np.append(0, np.cumsum(wanted)).take(np.append(0, ends))
 
     def results(self, models: set[str]) -> list[Overlap]:
+        """Scan the models' text, and return each document's overlap with it."""
         pending: dict[_Windows, list[_Hits]] = defaultdict(list)
         carried, place = int(self._sizes.max()), 0
         segments = self._scan.segments(models) if self._windows else iter(())
@@ -120,11 +127,11 @@ class _Comparison:
                         sum(len(each.kinds) for each in pending[windows])
                         > 2 * carried + _HITS_AT_ONCE
                     ):
-                        hits = self._measure(windows, pending[windows])
+                        hits = self._update_longest(windows, pending[windows])
                         pending[windows] = [_Hits(*(column[-carried:].copy() for column in hits))]
             place += size
         for windows, parts in pending.items():
-            self._measure(windows, parts)
+            self._update_longest(windows, parts)
         return list(
             map(
                 self._result,
@@ -137,7 +144,11 @@ class _Comparison:
     def _search(
         self, item: tuple[KeptText, Segment]
     ) -> tuple[KeptText, int, list[tuple[Array, Array, Array]]]:
-        """A segment's size; and for each length, the starts, kinds and sentences of its hits."""
+        """Find the documents' windows in one segment. This runs on a worker thread.
+
+        Return the segment's text, its size in tokens, and for each length of window the starts,
+        kinds and sentences of the hits.
+        """
         text, segment = item
         tokens = segment.tokens()
         own = np.fromiter(
@@ -158,8 +169,8 @@ class _Comparison:
             found.append((starts - lead, kinds, sentences))
         return text, len(ids) - lead, found
 
-    def _measure(self, windows: _Windows, parts: list[_Hits]) -> _Hits:
-        """Lengthen each document's longest run, if these hits have a longer one."""
+    def _update_longest(self, windows: _Windows, parts: list[_Hits]) -> _Hits:
+        """Update each document's longest shared run from some hits, and return the hits joined."""
         hits = _Hits(*map(np.concatenate, zip(*parts, strict=True)))
         ours = np.flatnonzero(windows.found.take(windows.kinds))
         starts = windows.starts.take(ours)
@@ -177,6 +188,7 @@ class _Comparison:
         return hits
 
     def _covered(self) -> Array:
+        """Return how many of each document's tokens lie in a window that the store has too."""
         depth = np.zeros(len(self._ids) + 1, np.int32)
         for windows in self._windows:
             starts = windows.starts[windows.found.take(windows.kinds)]
@@ -185,6 +197,7 @@ class _Comparison:
         return np.bincount(self._owners[np.cumsum(depth[:-1]) > 0], minlength=len(self._sizes))
 
     def _result(self, size: int, covered: int, longest: list[int]) -> Overlap:
+        """Return one document's `Overlap`, given its column of `_longest`."""
         length, start, number, sentence = longest
         if not length:
             return Overlap(size, 0, 0.0, 0)
@@ -196,11 +209,14 @@ class _Comparison:
 
 
 def _with_gaps(kinds: Array, places: Array) -> tuple[Array, Array]:
-    """The kinds with a gap after each run of consecutive places, and the row of each."""
+    """Return the kinds with a gap after each run of consecutive places, and their old indices."""
     ends = np.append(np.flatnonzero(np.diff(places) != 1) + 1, len(places))
     return np.insert(kinds, ends, _GAP), np.insert(np.arange(len(kinds)), ends, 0)
 
 
 def overlaps(scan: TextScan, documents: Sequence[Text], n: int, models: set[str]) -> list[Overlap]:
-    """A result for each document. One that is shorter than n is looked for whole."""
+    """Return how much of each document lies in n-grams that the models' text has too.
+
+    A document that is shorter than n tokens is looked for whole.
+    """
     return _Comparison(scan, documents, n).results(models)

@@ -1,4 +1,8 @@
-"""Patterns: `*` alone is any token, `win*` any that starts so, and `<s>` and `</s>` anchor."""
+"""Search patterns: parsing them, and finding their matches in a segment.
+
+`*` alone is any token, and `win*` is any token that starts with `win`. `<s>` and `</s>` anchor a
+pattern to the start and end of a sentence.
+"""
 
 import re
 from collections.abc import Iterator
@@ -19,31 +23,35 @@ from ngramdb.tokens.tokenizer import Text
 _WILDCARD = re.compile(r"(?<!\S)(\S*?)(?<!\\)\*(?!\S)")
 _LIKE_A_REGEX = re.compile(r"(?<!\S)\w*(?:\*|\w\|)\w\S*")
 _LONGEST_CHARS = 100 * limits.MAX_PATTERN_TOKENS
-_FEW_INDICES = 4  # comparing with each is then quicker than a table is
+_FEW_INDICES = 4  # up to this many, comparing with each is quicker than a lookup table
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """For each place, how the token may start, as for `Segment.starting_with`. None is any word."""
+    """A parsed search pattern, which says what may stand at each place of a match.
+
+    A place is None for any token, or else a list of prefixes for `Segment.starting_with`, where a
+    final space asks for a whole token.
+    """
 
     places: list[list[bytes] | None]
     from_start: bool  # the first place is the end of the sentence before
-    to_end: bool
+    to_end: bool  # the last place is the end of the sentence
 
     @classmethod
     def of(cls, pattern: Text, scan: TextScan) -> "Pattern":
-        """Read a pattern with the store's tokenizer."""
+        """Parse a string or token list with the store's tokenizer, or raise ParameterError."""
         too_long = f"the pattern is longer than the limit of {limits.MAX_PATTERN_TOKENS} tokens"
         text = pattern if isinstance(pattern, str) else None
         require(len(pattern) <= (_LONGEST_CHARS if text else limits.MAX_PATTERN_TOKENS), too_long)
         if text is None:
-            places = [each for item in pattern for each in _given(item, scan)]
+            places = [each for item in pattern for each in _parse_item(item, scan)]
         else:
             if odd := _LIKE_A_REGEX.search(text):
                 warn(
                     f"{odd[0]!r} is sought as typed: * is a wildcard only alone or at a word's end"
                 )
-            places = list(_read(text if text.strip() else "", scan))
+            places = list(_parse_text(text if text.strip() else "", scan))
         require(len(places) <= limits.MAX_PATTERN_TOKENS, too_long)
         require(
             any(places),
@@ -60,7 +68,10 @@ class Pattern:
         return cls(places, from_start, to_end)
 
     def starts(self, segment: Segment) -> Array:
-        """Where in a segment each of its matches starts, counting the END before a `<s>`."""
+        """Return the index in a segment at which each match starts.
+
+        A match of a pattern that begins with `<s>` starts at the END before its sentence.
+        """
         allowed: list[list[int] | None] = []
         for place in self.places:
             if place is None or place in (_START, _STOP):
@@ -86,6 +97,7 @@ _START, _STOP = ([f"{marker} ".encode()] for marker in (START, STOP))
 
 
 def _among(indices: Array, allowed: list[int] | None) -> Array:
+    """Return a mask of the indices that are in `allowed`, where None allows all but END."""
     if allowed is None:
         return np.asarray(indices != END)
     if len(allowed) > _FEW_INDICES:
@@ -93,31 +105,38 @@ def _among(indices: Array, allowed: list[int] | None) -> Array:
     return np.asarray(reduce(np.logical_or, [indices == index for index in allowed]))
 
 
-def _read(text: str, scan: TextScan) -> Iterator[list[bytes] | None]:
-    """Where white space is a token or a part of one, that around a wildcard counts too."""
+def _parse_text(text: str, scan: TextScan) -> Iterator[list[bytes] | None]:
+    """Yield the places of a pattern that was given as a string.
+
+    Where white space is a token or a part of one, the white space around a wildcard counts too.
+    """
     tokenizer, done = scan.snapshot.tokenizer, 0
     for wildcard in _WILDCARD.finditer(text):
         literal, done = text[done : wildcard.end(1)].replace("\\*", "*"), wildcard.end()
         if wildcard[1]:
             *whole, start = tokenizer.tokens(literal) or [""]
             starts = {start, re.sub("ς$", "σ", start)}  # a lowered sigma differs at a word's end
-            yield from _whole(scan.snapshot.restricted(whole))
+            yield from _exact_places(scan.snapshot.restricted(whole))
             yield [each.encode() for each in starts] if start else None
         else:
-            yield from _whole(scan.tokens(literal if tokenizer.space_token else literal.rstrip()))
+            yield from _exact_places(
+                scan.tokens(literal if tokenizer.space_token else literal.rstrip())
+            )
             yield None
-    yield from _whole(scan.tokens(text[done:].replace("\\*", "*")))
+    yield from _exact_places(scan.tokens(text[done:].replace("\\*", "*")))
 
 
-def _given(item: str | int, scan: TextScan) -> Iterator[list[bytes] | None]:
+def _parse_item(item: str | int, scan: TextScan) -> Iterator[list[bytes] | None]:
+    """Yield the place for one item of a pattern that was given as a list of tokens or ids."""
     if isinstance(item, str) and _WILDCARD.fullmatch(item):
         start = scan.snapshot.tokenizer.spell(item[:-1].replace("\\*", "*"))
         yield [start.encode()] if start else None
     else:
-        yield from _whole(
+        yield from _exact_places(
             scan.tokens([item.replace("\\*", "*")] if isinstance(item, str) else [item])
         )
 
 
-def _whole(tokens: list[str]) -> Iterator[list[bytes]]:
+def _exact_places(tokens: list[str]) -> Iterator[list[bytes]]:
+    """Yield a place for each token, which matches only that whole token."""
     return ([f"{token} ".encode()] for token in tokens)

@@ -1,4 +1,4 @@
-"""Kept text as arrays, a chunk at a time."""
+"""Scanning the text that a store keeps, a chunk at a time, as arrays of token indices."""
 
 import threading
 from collections.abc import Container, Generator, Iterator
@@ -31,22 +31,26 @@ _Parts = tuple[bytes, Array, Array | None]
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    """A chunk, after a lead: the last tokens before it, or an END at the start of a text.
+    """A chunk of kept text, preceded by a lead of the last tokens before it.
 
-    Whatever is found belongs to the segment in which it ends, so none is lost at a chunk's edge.
+    At the start of a text, the lead is one END. Whatever is found belongs to the segment in which
+    it ends, so that nothing is lost at a chunk's edge.
     """
 
     words: bytes  # the token list, with a space before and after each. It may have repeats
-    indices: Array
-    lead: int  # how many of the indices
+    indices: Array  # the text, as indices into the token list
+    lead: int  # how many of the indices belong to the lead
     sentences_before: int  # the sentence ends before the lead, counting the one at the start
 
     def tokens(self) -> list[bytes]:
-        """The token list."""
+        """Return the token list that `indices` refers to."""
         return self.words[1:-1].split(b" ")
 
     def starting_with(self, start: bytes) -> list[int]:
-        """The indices of the tokens that start so. A space after it asks for a whole token."""
+        """Return the indices in the token list of the tokens that begin with `start`.
+
+        End `start` with a space to ask for a whole token.
+        """
         found: list[int] = []
         index = counted = 0
         while (place := self.words.find(b" " + start, counted + bool(found))) >= 0:
@@ -56,12 +60,12 @@ class Segment:
         return found
 
     def sentences(self, places: Array) -> Array:
-        """The number, from 1, of the sentence that has each place."""
+        """Return the number of the sentence at each place, counting from 1 within the text."""
         return self.sentences_before + np.flatnonzero(self.indices == END).searchsorted(places)
 
 
 class SegmentCache:
-    """What has been unpacked, as far as the budget allows. It outlasts commits."""
+    """A cache of unpacked segments within a memory budget, which stays valid across commits."""
 
     def __init__(self) -> None:
         self._segments: dict[tuple[KeptText, int], Segment] = {}
@@ -76,29 +80,36 @@ class SegmentCache:
         return self._segments.get((text, position))
 
     def offer(self, text: KeptText, position: int, segment: Segment, budget: int) -> None:
-        """When it is full it keeps what it has, or a scan would evict all before its turn."""
+        """Keep a segment if the cache then stays within `budget` bytes.
+
+        A full cache evicts nothing, or a long scan would evict each segment before its next use.
+        """
         with self._lock:
-            if self._bytes + _size(segment) <= budget and (text, position) not in self._segments:
+            if (
+                self._bytes + _memory_size(segment) <= budget
+                and (text, position) not in self._segments
+            ):
                 self._segments[text, position] = segment
-                self._bytes += _size(segment)
+                self._bytes += _memory_size(segment)
 
     def keep_only(self, texts: list[KeptText]) -> None:
-        """Forget the texts that have left the store."""
+        """Drop the segments of every text that is not in `texts`, as it has left the store."""
         with self._lock:
             if texts is not self._texts:
                 present = set(texts)
                 self._segments = {
                     key: each for key, each in self._segments.items() if key[0] in present
                 }
-                self._texts, self._bytes = texts, sum(map(_size, self._segments.values()))
+                self._texts, self._bytes = texts, sum(map(_memory_size, self._segments.values()))
 
 
-def _size(segment: Segment) -> int:
+def _memory_size(segment: Segment) -> int:
+    """Return about how many bytes of memory a segment takes."""
     return len(segment.words) + int(segment.indices.nbytes) + 600
 
 
 class TextScan:
-    """The kept text of one snapshot."""
+    """A reader of the text that one snapshot of a store keeps, which every search goes through."""
 
     def __init__(
         self,
@@ -113,17 +124,20 @@ class TextScan:
         cache.keep_only(self._texts)
 
     def models(self, name: str | None) -> set[str]:
-        """One model's name as the store has it, or else every model's."""
+        """Return the set of models to search: the named one as the store spells it, or all."""
         return (
             set(self.snapshot.models) if name is None else {model_named(self.snapshot, name).name}
         )
 
     def tokens(self, text: Text) -> list[str]:
-        """The tokens of a pattern or a word, as kept text would have them."""
+        """Return the tokens of a pattern or a word, as kept text would have them."""
         return self.snapshot.restricted(self.snapshot.tokenizer.tokens(text))
 
     def segments(self, models: Container[str]) -> Generator[tuple[KeptText, Segment], None, None]:
-        """In order of source name and position. Sources without text get a warning."""
+        """Yield each segment of the models' text with its text, by source name and position.
+
+        Sources that have no text, such as count files, are skipped with a warning.
+        """
         texts = [text for text in self._texts if text.model in models]
         meter = ProgressMeter(
             self._progress, "searching", sum(text.tokens for text in texts), "tokens"
@@ -140,7 +154,7 @@ class TextScan:
                     if counts is not None:
                         without_text.add(text.source)
                         continue
-                    found = _segment(words, indices, previous if position else None)
+                    found = _with_lead(words, indices, previous if position else None)
                     self._cache.offer(text, position, found, self.resources.memory * 3 // 8)
                 yield text, (previous := found)
                 meter.advance(len(found.indices) - found.lead)
@@ -149,6 +163,7 @@ class TextScan:
                 warn(f"passed over sources that have no text: {few(sorted(without_text))}")
 
     def _stored(self, texts: list[KeptText]) -> Iterator[tuple[KeptText, int, Segment | bytes]]:
+        """Yield each chunk's text and position, with its cached segment or its packed bytes."""
         for text in texts:
             for position in range(len(text.chunk_sizes.split(",")) if text.chunk_sizes else 0):
                 cached = self._cache.get(text, position)
@@ -160,19 +175,22 @@ class TextScan:
 
 
 def _packed_size(item: tuple[KeptText, int, Segment | bytes]) -> int:
+    """Return the number of bytes to unpack for a chunk, which is 0 for a cached one."""
     return len(item[2]) if isinstance(item[2], bytes) else 0
 
 
 def _unpack(
     items: list[tuple[KeptText, int, Segment | bytes]],
 ) -> list[tuple[KeptText, int, Segment | _Parts]]:
+    """Unpack the chunks that are still bytes, and pass the cached segments through."""
     return [
         (text, position, unpacked_parts(each) if isinstance(each, bytes) else each)
         for text, position, each in items
     ]
 
 
-def _segment(words: bytes, indices: Array, previous: Segment | None) -> Segment:
+def _with_lead(words: bytes, indices: Array, previous: Segment | None) -> Segment:
+    """Return the segment for an unpacked chunk, led by the last tokens of the previous segment."""
     if previous is None:
         return Segment(b" %b " % words, np.concatenate([np.zeros(1, indices.dtype), indices]), 1, 0)
     before, tail = previous.indices[:-_LEAD], previous.indices[-_LEAD:]

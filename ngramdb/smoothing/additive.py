@@ -10,7 +10,7 @@ from ngramdb.smoothing.fitting import log_likelihood, maximise
 
 
 class MaximumLikelihood(Estimator):
-    """Relative frequency."""
+    """The unsmoothed estimator, which gives each word its relative frequency after the context."""
 
     name = "mle"
     backs_off = False
@@ -20,7 +20,7 @@ class MaximumLikelihood(Estimator):
 
 
 class Laplace(Estimator):
-    """One more occurrence of every word after every context."""
+    """Add-one smoothing, which counts one more occurrence of every word after every context."""
 
     name = "laplace"
     backs_off = False
@@ -32,7 +32,7 @@ class Laplace(Estimator):
 
 
 class AddDelta(Laplace):
-    """Lidstone (1920): δ more occurrences."""
+    """Lidstone's (1920) smoothing, which adds δ to the count of every word after every context."""
 
     name = "add-delta"
     accepts = ("delta",)

@@ -28,6 +28,7 @@ class GoodTuring(Estimator):
         return self._discounted(level.order, level.count) * scale, backoff + level.unseen
 
     def weigh_contexts(self, order: int, counts: Array, lower: Array, starts: Array) -> Array:
+        """Return each context's scale for discounted counts, and its back-off weight."""
         total = np.add.reduceat(counts, starts)
         freed = exact_sums(counts - self._discounted(order, counts), starts)
         # A context that frees nothing is taken to have occurred once more.
@@ -38,11 +39,12 @@ class GoodTuring(Estimator):
         return np.stack([1 / (total - freed * complete), backoff])
 
     def _discounted(self, order: int, count: Numbers) -> Numbers:
+        """Return counts of this order after their Good-Turing discounts."""
         return count * by_count(self._ratios[order - 1], count)
 
 
 class StupidBackoff(Estimator):
-    """Brants et al. (2007): a score that ranks words, but is no probability."""
+    """Stupid back-off (Brants et al. 2007), whose scores rank words but are not probabilities."""
 
     name = "stupid-backoff"
     interpolates = False
@@ -56,7 +58,7 @@ class StupidBackoff(Estimator):
 
 
 def _katz_ratios(n: Sequence[int]) -> list[float]:
-    """What each count from 0 to k + 1 is multiplied by."""
+    """Return Katz's discount ratio for each count from 0 to k + 1, given the counts of counts."""
     ratios = [1.0] * (_KATZ_K + 2)
     if (_KATZ_K + 1) * n[_KATZ_K + 1] < n[1]:
         a = Fraction((_KATZ_K + 1) * n[_KATZ_K + 1], n[1])

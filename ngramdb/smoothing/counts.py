@@ -18,46 +18,51 @@ LARGEST_TALLIED = 8  # counts of counts go up to here; larger counts are tallied
 
 @dataclass(slots=True)
 class Level:
-    """What one order knows of a word w after a context h, in raw or in adjusted counts."""
+    """The counts of one order for a word w after a context h, either raw or adjusted."""
 
     order: int
     short: Numbers  # the query has fewer than `order - 1` tokens of context
     count: Numbers  # c(h,w)
     total: Numbers  # c(h)
-    followers: Numbers  # T(h)
+    followers: Numbers  # T(h), the number of distinct words seen after h
     once: Numbers  # followers whose count is 1
     twice: Numbers  # followers whose count is 2
     weights: Numbers = None  # see Estimator.weigh_contexts
 
     def map(self, change: Callable[[Array], Array]) -> "Level":
-        """The level of a batch, with something done to each of its arrays. It has no weights."""
+        """Return a batch's level with `change` applied to each array, and without weights."""
         arrays = self.short, self.count, self.total, self.followers, self.once, self.twice
         return Level(self.order, *map(change, arrays))
 
     @property
     def unseen(self) -> Numbers:
+        """Return whether the context was never seen."""
         return self.total == 0
 
     @property
     def divisor(self) -> Numbers:
-        """c(h), made safe to divide by: the counts of an unseen context are 0 anyway."""
+        """Return c(h), or 1 for an unseen context, whose counts are all 0 anyway."""
         return self.total + self.unseen
 
 
 @dataclass(frozen=True, slots=True)
 class CountsOfCounts:
-    """`raw[n - 1][j]` is the number of n-grams whose raw count is j."""
+    """How many n-grams of each order have each raw count, and each adjusted count.
+
+    `raw[n - 1][j]` is the number of n-grams whose raw count is j.
+    """
 
     raw: Sequence[Sequence[int]]
     adjusted: Sequence[Sequence[int]]
 
     @property
     def ngrams(self) -> list[int]:
+        """Return the number of distinct n-grams of each order."""
         return [sum(tally) for tally in self.raw]
 
 
 def by_count(table: Sequence[float] | Array, count: Numbers) -> Numbers:
-    """`table[count]`, where the last entry stands for all larger counts."""
+    """Return `table[count]`, where the last entry stands for all larger counts."""
     if isinstance(count, int):
         return table[min(count, len(table) - 1)]
     if isinstance(table, np.ndarray) and table.ndim > 1:  # each entry is a column, by model
@@ -66,9 +71,13 @@ def by_count(table: Sequence[float] | Array, count: Numbers) -> Numbers:
 
 
 def summary_terms(counts: Array) -> Array:
-    """What each count adds to its context's total, followers, once and twice."""
+    """Return what each count adds to its context's `total`, `followers`, `once` and `twice`."""
     return np.array([counts, counts > 0, counts == 1, counts == 2])
 
 
 def summaries(counts: Array, starts: Array) -> Array:
+    """Return each context's `total`, `followers`, `once` and `twice`, from its followers' counts.
+
+    `starts` says where each context's counts begin.
+    """
     return group_sums(summary_terms(counts), starts)

@@ -17,7 +17,7 @@ _LEAST_DISCOUNT = 1e-3  # when tuning
 
 
 class Absolute(Estimator):
-    """Ney, Essen and Kneser (1994): every seen n-gram gives up the same amount."""
+    """Absolute discounting (Ney, Essen and Kneser 1994): each seen n-gram loses the same amount."""
 
     name = "absolute"
 
@@ -27,7 +27,7 @@ class Absolute(Estimator):
         self._discounts: list[Numbers] = [[0.0, *values] for values in discounts]
 
     def estimate(self, order: int, n: Sequence[int]) -> Discounts:
-        """The discounts of counts 1, 2 and 3 or more."""
+        """Return an order's discounts of counts 1, 2 and 3 or more, from its counts of counts."""
         discount = n[1] / (n[1] + 2 * n[2]) if n[1] else 0.5
         return Discounts(order, (discount,) * 3, fallback=not n[1])
 
@@ -48,7 +48,7 @@ class Absolute(Estimator):
 
 
 class OriginalKneserNey(Absolute):
-    """Kneser and Ney (1995): lower orders count the contexts that an n-gram continues."""
+    """Kneser-Ney smoothing (1995): lower orders count the contexts that an n-gram continues."""
 
     name = "original-kneser-ney"
     adjusted = True
@@ -78,6 +78,7 @@ class KneserNey(OriginalKneserNey):
             return log_likelihood(at_zero + slope * discount)
 
         def improve() -> float:
+            """Optimise each discount in turn, and return the log likelihood."""
             for discounts in self._discounts:
                 for j in (1, 2, 3):
                     # Every probability is linear in any one discount.

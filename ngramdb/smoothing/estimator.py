@@ -1,4 +1,4 @@
-"""The one recursion that serves every estimator."""
+"""The base class of estimators, with the one recursion that serves them all."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,11 @@ Ranges = dict[str, tuple[tuple[int, ...], Numbers]]  # by name, a shape and an u
 
 
 class Estimator(ABC):
-    """p(w|h) = own + backoff × p(w|h′), from the unigram up."""
+    """The base of all smoothing methods, which compute p(w|h) = own + backoff × p(w|h′).
+
+    h′ is the context h without its first word, and the recursion runs from the unigram up. A
+    subclass gives `own` and `backoff` in `step`.
+    """
 
     name: ClassVar[str]
     accepts: ClassVar[tuple[str, ...]] = ()  # the parameters that a query may give
@@ -43,15 +47,18 @@ class Estimator(ABC):
         """Derive what `step` needs from the parameters and the counts of counts."""
 
     def is_adjusted(self, order: int) -> bool:
-        """Whether an order is smoothed on adjusted counts."""
+        """Return whether an order is smoothed on adjusted counts, rather than raw ones."""
         return order < self.raw_from
 
     @abstractmethod
     def step(self, level: Level) -> tuple[Numbers, Numbers]:
-        """The order's own probability mass for the word, and the weight of the order below."""
+        """Return one order's own probability for the word, and the weight of the order below."""
 
     def probability(self, levels: Sequence[Level], lower: Numbers) -> Numbers:
-        """`lower` is the distribution below the first level."""
+        """Return the word's probability, given its counts at each order from the lowest up.
+
+        `lower` is the word's probability in the distribution below the first level.
+        """
         for level in levels:
             own, backoff = self.step(level)
             if not self.interpolates:
@@ -61,7 +68,10 @@ class Estimator(ABC):
 
     @classmethod
     def together(cls, estimators: Sequence[Self]) -> Callable[[Sequence[Level], Numbers], Array]:
-        """The `probability` of several models at once, for levels that have a row for each."""
+        """Return a function that computes `probability` for several models at once.
+
+        Its levels, and its result, have a row for each of the estimators.
+        """
 
         def probabilities(levels: Sequence[Level], lower: Numbers) -> Array:
             rows = (
@@ -74,7 +84,7 @@ class Estimator(ABC):
         return probabilities
 
     def weigh_contexts(self, order: int, counts: Array, lower: Array, starts: Array) -> Array:
-        """Weights that depend on all of a context's followers, one column per context.
+        """Return the weights that depend on all of a context's followers, a column per context.
 
         Each follower has a count and a lower-order probability; `starts` groups them by context.
         """
@@ -82,12 +92,12 @@ class Estimator(ABC):
 
     @classmethod
     def fitted_ranges(cls, order: int) -> Ranges:
-        """The shape of each parameter that `fit` gives, and the most that its values can be."""
+        """Return the shape and the upper bound of each parameter that `fit` gives."""
         return {}
 
     @classmethod
     def could_have_fitted(cls, parameters: Parameters, order: int) -> bool:
-        """Whether saved parameters are of the kind that `fit` gives."""
+        """Return whether saved parameters have the names, shapes and ranges that `fit` gives."""
         ranges = cls.fitted_ranges(order)
         if not ranges or set(parameters) != set(ranges):
             return False
@@ -98,5 +108,8 @@ class Estimator(ABC):
         return True
 
     def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
-        """The parameters that make these held-out words likeliest."""
+        """Return the parameters that maximise the likelihood of some held-out words.
+
+        `levels` holds the words' counts, and `base` is the uniform probability below the unigrams.
+        """
         raise NotImplementedError

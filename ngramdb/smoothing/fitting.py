@@ -13,13 +13,14 @@ TOLERANCE = 1e-7  # a search ends when the mean log likelihood gains less
 
 
 def log_likelihood(probabilities: Array) -> float:
+    """Return the mean natural log of some probabilities, taking 0 as 1e-300."""
     return float(np.log(np.maximum(probabilities, 1e-300)).mean())
 
 
 def maximise(
     function: Callable[[float], float], low: float, high: float, precision: float = 1e-4
 ) -> float:
-    """Golden-section search for the peak of a function that has one."""
+    """Return where a function with one peak between `low` and `high` has it, by golden section."""
     left, right = high - _GOLDEN * (high - low), low + _GOLDEN * (high - low)
     at_left, at_right = function(left), function(right)
     while high - low > precision:
@@ -35,7 +36,7 @@ def maximise(
 
 
 def converge(improve: Callable[[], float]) -> None:
-    """Repeat a step, which returns the log likelihood, until it stops gaining."""
+    """Call `improve` until the log likelihood that it returns stops rising, up to a limit."""
     best = -math.inf
     for _ in range(_MAX_ITERATIONS):
         previous, best = best, improve()
@@ -44,7 +45,10 @@ def converge(improve: Callable[[], float]) -> None:
 
 
 def mixture_weights(probabilities: Sequence[Array]) -> list[float]:
-    """The best weights for several models' probabilities of the same words, by EM."""
+    """Return the mixture weights, found by EM, that make some words likeliest.
+
+    `probabilities` has an array for each model, with its probability of each of the words.
+    """
     parts = np.stack(probabilities)
     parts = parts[:, parts.any(axis=0)]  # no weights help a word that every model rules out
     weights = np.full(len(parts), 1 / len(parts))

@@ -1,4 +1,4 @@
-"""Weighted sums of relative frequencies."""
+"""Estimators that take a weighted sum of the relative frequencies of all orders."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -15,11 +15,11 @@ from ngramdb.smoothing.fitting import converge, log_likelihood
 
 _LEAST_WEIGHT = 1e-6  # of the orders below, so that tuning never rules a word out
 _TOTAL_BUCKETS, _SPREAD_BUCKETS = 13, 12
-_PRIOR_WORDS = 4.0  # a bucket's weight starts from this many words of its order's plain weight
+_PRIOR_WORDS = 4.0  # a bucket's weight starts from this many words at its order's overall weight
 
 
 class Interpolated(Estimator):
-    """Jelinek and Mercer (1980), in the recursive form μₖ = λₖ / (λ₀ + … + λₖ)."""
+    """Jelinek-Mercer (1980) interpolation, in the recursive form μₖ = λₖ / (λ₀ + … + λₖ)."""
 
     name = "interpolated"
     accepts = ("lambdas", "uniform_weight")
@@ -41,7 +41,7 @@ class Interpolated(Estimator):
 
     def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
         lambdas, rest = [], 1.0
-        for weight in reversed(_plain_weights(levels, base)):
+        for weight in reversed(_unbucketed_weights(levels, base)):
             lambdas.append(weight * rest)
             rest *= 1 - weight
         uniform = max(rest, _LEAST_WEIGHT)
@@ -50,7 +50,7 @@ class Interpolated(Estimator):
 
 
 class CountInterpolated(Estimator):
-    """Weights that depend on how often a context occurs and how varied its followers are."""
+    """Interpolation whose weights depend on a context's count and how varied its followers are."""
 
     name = "count-interpolated"
     tunable = True
@@ -73,13 +73,13 @@ class CountInterpolated(Estimator):
 
     def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
         size = _TOTAL_BUCKETS * _SPREAD_BUCKETS
-        start = np.repeat(np.array(_plain_weights(levels, base))[:, None], size, axis=1)
+        start = np.repeat(np.array(_unbucketed_weights(levels, base))[:, None], size, axis=1)
         buckets = [_bucket(level) for level in levels]
-        return {"weights": _em(levels, base, buckets, start, _PRIOR_WORDS).tolist()}
+        return {"weights": _fit_by_em(levels, base, buckets, start, _PRIOR_WORDS).tolist()}
 
 
 class WittenBell(Estimator):
-    """Witten and Bell (1991), method C: each distinct follower is evidence for a new one."""
+    """Witten-Bell (1991) smoothing, method C: each distinct follower is evidence for a new one."""
 
     name = "witten-bell"
 
@@ -89,30 +89,38 @@ class WittenBell(Estimator):
 
 
 def _interpolate(level: Level, weight: Numbers) -> tuple[Numbers, Numbers]:
+    """Return `own` and `backoff` for an order whose relative frequency has this weight."""
     return weight * level.count / level.divisor, 1 - weight * (level.total > 0)
 
 
 def _bucket(level: Level) -> Numbers:
+    """Return the bucket of each context, by its count and by its mean count per follower."""
     bit_length = np.frexp(np.asarray(level.total, np.float64))[1]
     spread = np.floor(3 * np.log2(level.divisor / np.maximum(level.followers, 1))).astype(int)
     row = np.minimum(bit_length, _TOTAL_BUCKETS - 1)
     return row * _SPREAD_BUCKETS + np.minimum(spread, _SPREAD_BUCKETS - 1)
 
 
-def _plain_weights(levels: Sequence[Level], base: float) -> list[float]:
+def _unbucketed_weights(levels: Sequence[Level], base: float) -> list[float]:
+    """Return one interpolation weight for each order, fitted by EM over all contexts alike."""
     one_bucket = [np.zeros(len(levels[0].count), int)] * len(levels)
-    weights = _em(levels, base, one_bucket, np.full((len(levels), 1), 0.5), 1e-9)
+    weights = _fit_by_em(levels, base, one_bucket, np.full((len(levels), 1), 0.5), 1e-9)
     return [float(weight) for weight in weights[:, 0]]
 
 
-def _em(
+def _fit_by_em(
     levels: Sequence[Level], base: float, buckets: Sequence[Array], start: Array, prior: float
 ) -> Array:
-    """Each order and bucket's weight: the share that it explains of the words reaching it."""
+    """Return the interpolation weight of each order and bucket, fitted by EM from `start`.
+
+    A weight is the share that its order explains of the words that reach it. `prior` is the number
+    of imagined words that hold each weight near its start.
+    """
     weights = start.copy()
     size = start.shape[1]
 
     def improve() -> float:
+        """Update the weights by one round of EM, and return the log likelihood before it."""
         steps, probabilities = [], base
         for level, bucket, row in zip(levels, buckets, weights, strict=True):
             own, backoff = _interpolate(level, row[bucket])

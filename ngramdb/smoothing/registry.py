@@ -21,10 +21,11 @@ ESTIMATORS = {estimator.name: estimator for estimator in _CLASSES}
 
 
 def estimator_named(name: str) -> type[Estimator]:
+    """Return the class of the estimator with this name, or raise ParameterError."""
     require(name in ESTIMATORS, f"unknown smoothing {name!r}; choose from {', '.join(ESTIMATORS)}")
     return ESTIMATORS[name]
 
 
 def names_with(quality: str) -> str:
-    """The estimators that have a class attribute set, for a message."""
+    """Return, for a message, the names of the estimators whose attribute `quality` is true."""
     return ", ".join(name for name, kind in ESTIMATORS.items() if getattr(kind, quality))

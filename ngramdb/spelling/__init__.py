@@ -1,1 +1,1 @@
-"""What a typist may have meant: a noisy channel over any language model."""
+"""Spelling correction, by a noisy channel model of typing over any language model."""

@@ -1,4 +1,7 @@
-"""The likeliest way through each of many lattices, searched side by side to ask in batches."""
+"""Beam search for the likeliest path through each of many lattices.
+
+The lattices are searched side by side, so that the model is asked about n-grams in batches.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,16 +17,16 @@ from ngramdb.spelling.lattice import Place
 from ngramdb.spelling.lexicon import LEAST_LOG10
 from ngramdb.tokens.symbols import NO_ID, START_ID
 
-_BEAM = 6
+_BEAM = 6  # the most paths that are kept at each place
 _MARGIN = 4.0  # in log10: a path that is further behind the best is dropped
 
 Change = tuple[int, int, str]  # start, end, new text
-Trail = tuple[Change, "Trail"] | None  # a path's changes, from the last
-Paths = dict[Ngram, tuple[float, Trail]]  # the best that ends in each context
+Trail = tuple[Change, "Trail"] | None  # a path's changes as a linked list, last first
+Paths = dict[Ngram, tuple[float, Trail]]  # the score and trail of the best path to each context
 
 
 def best_changes(model: LanguageModel, lattices: Sequence[list[Place]]) -> list[list[Change]]:
-    """What the best path through each lattice changes."""
+    """Return, for each lattice, the changes to the typed text that its likeliest path makes."""
     order = model.order
     searches = [_Search(places, order) for places in lattices]
     active, logs = searches, dict[Ngram, float]()
@@ -40,13 +43,15 @@ def best_changes(model: LanguageModel, lattices: Sequence[list[Place]]) -> list[
 
 
 class _Search:
+    """The state of a beam search through one lattice, which advances a place at a time."""
+
     def __init__(self, places: list[Place], order: int) -> None:
         self._places, self._order, self._at = places, order, 0
         self._ahead: dict[int, Paths] = defaultdict(dict)
         self._paths: Paths = {((NO_ID,) * order + (START_ID,))[2:]: (0.0, None)}
 
     def ngrams(self) -> Iterator[Ngram]:
-        """What the next step needs the scores of."""
+        """Yield the n-grams whose log10 probabilities the next `advance` needs."""
         for context in self._paths:
             for reading in self._places[self._at].readings:
                 ids = context + reading.ids
@@ -54,7 +59,7 @@ class _Search:
                     yield ids[start : start + self._order]
 
     def advance(self, logs: dict[Ngram, float]) -> bool:
-        """Read one place, and say whether there are more."""
+        """Extend the paths over one place and prune them. Return whether any places are left."""
         place = self._places[self._at]
         for tokens, cost, new, places in place.readings:
             reached = self._ahead[self._at + places]
@@ -72,6 +77,7 @@ class _Search:
         return self._at < len(self._places)
 
     def changes(self) -> list[Change]:
+        """Return the best path's changes in text order, once the search has finished."""
         (_, trail), found = next(iter(self._paths.values())), []
         while trail:
             change, trail = trail

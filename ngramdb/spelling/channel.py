@@ -1,4 +1,4 @@
-"""How unlikely a slip is: each cost is minus the log10 probability of typing it.
+"""The error model of typing. Each cost is minus the log10 probability of making a slip.
 
 People drop and double letters, mix up vowels, hit a neighbouring key and spell by ear far more
 often than they hit a key at random, and they seldom get the first letter wrong. The keyboard is
@@ -12,10 +12,10 @@ RUN_TOGETHER = 3.6  # a space left out
 SPLIT = 4.0  # a space too many
 
 _NO_APOSTROPHE, _DOUBLING, _DROP, _SWAP = 1.3, 2.0, 2.9, 2.9
-_NEAR_MISS, _SUBSTITUTION = 3.2, 4.1
-_NEAR_EXTRA, _EXTRA = 3.5, 4.1
-_FIRST_LETTER = 0.4
-_BY_EAR, _BY_EAR_PER_EDIT = 2.2, 0.9
+_NEAR_MISS, _SUBSTITUTION = 3.2, 4.1  # a wrong letter: an easily confused one, or any other
+_NEAR_EXTRA, _EXTRA = 3.5, 4.1  # an extra letter: a vowel or a neighbouring key, or any other
+_FIRST_LETTER = 0.4  # added if the first letter is wrong
+_BY_EAR, _BY_EAR_PER_EDIT = 2.2, 0.9  # a spelling that sounds the same
 
 _VOWELS = "aeiouy"
 _KEYS = {
@@ -47,7 +47,7 @@ _SOUNDS = [
 
 
 def sound_keys(words: list[str]) -> list[str]:
-    """Lower-case words that sound roughly alike get the same key."""
+    """Return a phonetic key for each lower-case word, shared by words that sound roughly alike."""
     text = "\n".join(words)
     for spelling, sound in _SOUNDS:
         text = spelling.sub(sound, text)
@@ -55,7 +55,7 @@ def sound_keys(words: list[str]) -> list[str]:
 
 
 def slip_cost(typed: str, meant: str, edits: int, sounds_alike: bool) -> float:
-    """For two words that are so many edits apart."""
+    """Return the cost of typing `typed` for `meant`, two words that are `edits` edits apart."""
     cost = _edit_cost(typed, meant, 0, 0, edits) if edits <= 2 else math.inf
     if sounds_alike:
         cost = min(cost, _BY_EAR + _BY_EAR_PER_EDIT * edits)
@@ -63,7 +63,7 @@ def slip_cost(typed: str, meant: str, edits: int, sounds_alike: bool) -> float:
 
 
 def _edit_cost(typed: str, meant: str, i: int, j: int, edits: int) -> float:
-    """The cheapest way to type `typed[i:]` for `meant[j:]` with at most so many edits."""
+    """Return the least cost of typing `typed[i:]` for `meant[j:]` with at most `edits` edits."""
     if typed[i:] == meant[j:]:
         return 0.0
     if not edits:
@@ -84,12 +84,14 @@ def _edit_cost(typed: str, meant: str, i: int, j: int, edits: int) -> float:
 
 
 def _drop_cost(meant: str, place: int) -> float:
+    """Return the cost of leaving out the character at `meant[place]`."""
     if meant[place] == "'":
         return _NO_APOSTROPHE
     return _DOUBLING if meant[place] == meant[place - 1 : place] else _DROP
 
 
 def _extra_cost(typed: str, place: int) -> float:
+    """Return the cost of typing the unwanted character at `typed[place]`."""
     extra, before, after = typed[place], typed[place - 1 : place], typed[place + 1 : place + 2]
     if extra == before:
         return _DOUBLING

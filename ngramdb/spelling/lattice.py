@@ -1,4 +1,4 @@
-"""A typed line as a row of places, each with the ways in which it can be read."""
+"""Word lattices: a typed line as a row of places, each with the ways in which it can be read."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -29,7 +29,11 @@ _FIRST_PLACES = 2  # in a line: a capital there may be the sentence's, after a q
 
 
 class Reading(NamedTuple):
-    """Some tokens for one place, or for two. `new` is the text to put there, if it changes."""
+    """One way to read a place of a typed line: the ids of its tokens, and the cost of the slip.
+
+    `new` is the text to put there, or None if it stays. `places` is 2 if the reading joins this
+    place with the next.
+    """
 
     ids: Ngram
     cost: float = 0.0
@@ -38,13 +42,15 @@ class Reading(NamedTuple):
 
 
 class Place(NamedTuple):
+    """A span of the typed text, and the ways in which it can be read."""
+
     start: int
     end: int
     readings: list[Reading]
 
 
 class Lattices:
-    """Makes the places of lines, for one model."""
+    """A builder of lattices from typed lines, which caches each word's readings for one model."""
 
     def __init__(self, model: LanguageModel) -> None:
         self._tokenizer, self._vocabulary = model.tokenizer, model.vocabulary
@@ -52,7 +58,7 @@ class Lattices:
         self._readings = lru_cache(100_000)(self._word_readings)
 
     def places(self, text: str, start: int, end: int) -> list[Place]:
-        """Of one line of a text. The last is the end of its sentence."""
+        """Return the lattice of the line `text[start:end]`, with a last place for `</s>`."""
         places: list[Place] = []
         previous = None
         for first, last, is_word in self._pieces(text, start, end):
@@ -61,20 +67,20 @@ class Lattices:
             if is_word:
                 opening = previous is None and len(places) < _FIRST_PLACES
                 if previous and text[previous.end : first] == " ":
-                    previous.readings.extend(self._joined(text[previous.start : last]))
+                    previous.readings.extend(self._joined_readings(text[previous.start : last]))
                 previous = Place(first, last, list(self._readings(typed, opening)))
                 places.append(previous)
-            elif ids := self._fixed(typed):
+            elif ids := self._fixed_ids(typed):
                 places.append(Place(first, last, [Reading(ids)]))
         return [*places, Place(end, end, [Reading((STOP_ID,))])]
 
     def _pieces(self, text: str, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
-        """Where each piece lies, and whether it is a word that may be mended."""
+        """Yield the start and end of each piece of a line, and whether it is a word to check."""
         for run in _RUN.finditer(text, start, end):
             done = run.start()
             if len(run[0]) <= 4 * _LONGEST_WORD and self._has_words(run[0]):
                 for word in WORD.finditer(text, *run.span()):
-                    if _is_plain(word[0]):
+                    if _is_correctable(word[0]):
                         if done < word.start():
                             yield done, word.start(), False
                         yield *word.span(), True
@@ -83,22 +89,32 @@ class Lattices:
                 yield done, run.end(), False
 
     def _has_words(self, run: str) -> bool:
-        """A tokenizer that splits only at spaces may know `mat.` as it stands, but not `mat`."""
+        """Return whether to look for words to correct in a run of non-space characters.
+
+        A run that the model knows whole is left alone: a tokenizer that splits only at spaces may
+        know `mat.` as it stands, but not `mat`.
+        """
         if WORD.fullmatch(run):
             return True
         tokens = self._tokenizer.tokens(run)
         known = len(tokens) == 1 and self._vocabulary.encode_few(tokens) != (UNKNOWN_ID,)
         return not known and bool(_PROSE.fullmatch(run))
 
-    def _fixed(self, typed: str) -> Ngram:
-        """Punctuation that the model lacks would only hide the context."""
+    def _fixed_ids(self, typed: str) -> Ngram:
+        """Return the ids of a piece that is never corrected, such as a number or punctuation.
+
+        Punctuation that the model lacks is left out, since it would only hide the context.
+        """
         tokens = self._tokenizer.tokens(typed)
         ids = self._vocabulary.encode_few(tokens)
         pairs = zip(tokens, ids, strict=True)
         return tuple(id for token, id in pairs if id > STOP_ID or any(map(str.isalnum, token)))
 
     def _word_readings(self, typed: str, opening: bool) -> list[Reading]:
-        """The first leaves the word alone."""
+        """Return a typed word's readings: first as it stands, then as near words or two words.
+
+        `opening` says that the word starts its line, where a capital is no sign of a name.
+        """
         lexicon, word = self._lexicon, self._folded(typed)
         if word in lexicon.forms:
             readings, extra = [self._reading([word], typed, 0.0)._replace(new=None)], _REAL_WORD
@@ -123,14 +139,18 @@ class Lattices:
                 readings.append(self._reading(parts, typed, RUN_TOGETHER + extra))
         return readings
 
-    def _joined(self, typed: str) -> list[Reading]:
+    def _joined_readings(self, typed: str) -> list[Reading]:
+        """Return a list with the reading of two typed words as one known word, if there is one."""
         whole = typed.replace(" ", "")
-        if not _is_plain(whole) or (word := self._folded(whole)) not in self._lexicon.forms:
+        if not _is_correctable(whole) or (word := self._folded(whole)) not in self._lexicon.forms:
             return []
         return [self._reading([word], whole, SPLIT)._replace(places=2)]
 
     def _reading(self, words: list[str], typed: str, cost: float) -> Reading:
-        """The words in the case that was typed, read as those tokens if the model has them."""
+        """Return the reading of `typed` as some known words, written in the case that was typed.
+
+        A word that the model lacks in that case is read as its likeliest form, at an extra cost.
+        """
         new, ids = _in_case_of(typed, " ".join(words)), []
         for word, written in zip(words, new.split(" "), strict=True):
             forms = self._lexicon.forms[word]
@@ -141,15 +161,20 @@ class Lattices:
         return Reading(tuple(ids), cost, new.replace("'", "’") if "’" in typed else new)
 
     def _folded(self, typed: str) -> str:
+        """Return a typed word in the form in which the lexicon lists words."""
         return folded(self._tokenizer.spell(typed))
 
 
-def _is_plain(word: str) -> bool:
-    """In lower case, with a capital, or in capitals. `iPhone` is meant as it stands."""
+def _is_correctable(word: str) -> bool:
+    """Return whether a word is not too long, and is in lower case, capitalised or in capitals.
+
+    A word in mixed case, such as `iPhone`, is meant as it stands.
+    """
     return len(word) <= _LONGEST_WORD and (word[1:] == word[1:].lower() or word.isupper())
 
 
 def _in_case_of(typed: str, text: str) -> str:
+    """Return `text` in capitals or capitalised if `typed` is, and otherwise unchanged."""
     if len(typed) > 1 and typed.isupper():
         return text.upper()
     return text[0].upper() + text[1:] if typed[0].isupper() else text

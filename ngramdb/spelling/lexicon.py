@@ -1,4 +1,4 @@
-"""A model's words, whatever their case, and those that are near a typed one."""
+"""A model's words, whatever their case, and the search for those that are near a typed word."""
 
 from collections import defaultdict
 from functools import lru_cache
@@ -18,13 +18,19 @@ from ngramdb.tokens.symbols import UNKNOWN_ID
 WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*(?:['’]\p{L}[\p{L}\p{M}]*)*")
 LEAST_LOG10 = -99.0  # stands for a probability of 0
 
-_EDITS_BY_EAR = 4
-_KEPT_FOR_KNOWN, _KEPT_FOR_UNKNOWN = 6, 14
-_PRICED = 40  # of the near words, by frequency
+_EDITS_BY_EAR = 4  # the most edits between a typed word and a candidate that sounds like it
+_KEPT_FOR_KNOWN, _KEPT_FOR_UNKNOWN = 6, 14  # candidates for a word that the model has, or lacks
+_SHORTLIST = 40  # near words whose slips are costed, chosen by frequency and distance
 
 
 class Lexicon:
-    """Words are in lower case here. Each has one or more `forms`: its tokens, with their ids."""
+    """A model's words in lower case, indexed to find the candidates for a mistyped word.
+
+    Attributes:
+        forms: For each word, its tokens in any letter case, with their ids.
+        log10: For each word, the unigram log10 probability of its likeliest form.
+        is_cased: Whether the vocabulary has enough capitalised tokens for case to mark names.
+    """
 
     def __init__(self, model: LanguageModel) -> None:
         ids = model.vocabulary.ids
@@ -50,7 +56,7 @@ class Lexicon:
         self.near = lru_cache(100_000)(self._near)
 
     def _near(self, typed: str) -> list[tuple[str, float]]:
-        """The words most likely to have been meant instead, each with the cost of the slip."""
+        """Return the words likeliest to have been meant instead, each with the cost of the slip."""
         known = typed in self.forms
         edits = self._within(typed, 1 if known or len(typed) < 3 else 2)
         alike = set(self._by_sound.get(sound_keys([typed])[0], ()))
@@ -64,14 +70,18 @@ class Lexicon:
         edits |= {word: distance for word, distance, _ in by_ear}
         edits.pop(typed, None)
         likely = nsmallest(
-            _PRICED, edits, lambda w: ((1 if w in alike else 3) * edits[w] - self.log10[w], w)
+            _SHORTLIST, edits, lambda w: ((1 if w in alike else 3) * edits[w] - self.log10[w], w)
         )
         costs = [(word, slip_cost(typed, word, edits[word], word in alike)) for word in likely]
         kept = _KEPT_FOR_KNOWN if known else _KEPT_FOR_UNKNOWN
         return nsmallest(kept, costs, lambda pair: pair[1] - self.log10[pair[0]])
 
     def _within(self, typed: str, edits: int) -> dict[str, int]:
-        """An edit adds at most one letter to a word's set and takes one, which rules most out."""
+        """Return the words at most `edits` edits from `typed`, each with its distance.
+
+        An edit adds at most one letter to a word's set of letters and removes at most one, which
+        rules most words out cheaply.
+        """
         start, stop = self._lengths.searchsorted([len(typed) - edits, len(typed) + edits + 1])
         letters, own = self._letters[start:stop], _letter_sets([typed])
         possible = np.maximum(np.bitwise_count(letters & ~own), np.bitwise_count(own & ~letters))
@@ -81,12 +91,12 @@ class Lexicon:
 
 
 def folded(word: str) -> str:
-    """The form in which words are compared."""
+    """Return a word in the form in which words are compared: lower case, with plain apostrophes."""
     return word.lower().replace("’", "'")
 
 
 def _letter_sets(words: list[str]) -> Array:
-    """One bit for each letter, modulo 32."""
+    """Return each word's set of letters as a bit mask, with a bit for each code point modulo 32."""
     codes = np.frombuffer("".join(words).encode("utf-32-le"), np.uint32)
     starts = np.cumsum([0, *map(len, words)])[:-1]
     return np.asarray(np.bitwise_or.reduceat(np.uint32(1) << (codes & 31), starts))

@@ -1,11 +1,11 @@
-"""How likely a string is as a word that the model has never seen."""
+"""Estimating how likely a string is as a word that the model has never seen."""
 
 import math
 from collections import Counter
 from collections.abc import Collection
 
 _ORDER = 4
-_SAMPLE = 60_000  # words are enough to learn from
+_SAMPLE = 60_000  # this many words are enough to learn from
 _LONGEST_AFFIX, _SHORTEST_STEM = 4, 4
 _DERIVED_SHARE = 0.1  # of what the vocabulary's own affixes would suggest
 
@@ -30,7 +30,7 @@ class NewWords:
         self._per_affix = _DERIVED_SHARE / max(len(sample) * len(words), 1)
 
     def log10_prob(self, word: str) -> float:
-        """Of a word in lower case, among all new words."""
+        """Return the log10 probability that a new word is spelled as this lower-case one is."""
         padded, spelled = " " * (_ORDER - 1) + word + " ", 1.0
         for place in range(_ORDER - 1, len(padded)):
             probability = 1 / (self._followers[""] + 1)
@@ -44,7 +44,11 @@ class NewWords:
         return math.log10(max(spelled + derived, 1e-300))
 
     def _affixes_of(self, word: str) -> list[str]:
-        """A suffix comes after its stem's last letter, which keeps `runing` from looking right."""
+        """Return the affixes that make this word from a known one, such as `un-` or `-king`.
+
+        A suffix includes its stem's last letter (`walk` and `ing` give `-king`), which keeps
+        `runing` from looking right.
+        """
         found = []
         for length in range(1, min(_LONGEST_AFFIX, len(word) - _SHORTEST_STEM) + 1):
             if word[:-length] in self._words:

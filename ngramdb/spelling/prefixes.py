@@ -1,4 +1,4 @@
-"""The words that a mistyped prefix may have been meant to start.
+"""Finding the words that a mistyped prefix may have been meant to start.
 
 They are sought in the vocabulary's own index, so there is nothing to build after a write.
 """
@@ -16,13 +16,13 @@ _SHORTEST, _LONGEST = 3, 40  # one edit would turn a shorter prefix into nearly 
 
 
 def in_any_case(tokenizer: Tokenizer, prefix: str) -> list[str]:
-    """As typed, in lower case, with a capital, and in capitals."""
+    """Return a prefix's token spellings as typed, in lower case, capitalised and in capitals."""
     forms = prefix, prefix.lower(), prefix.capitalize(), prefix.upper()
     return sorted({start for form in forms for start in tokenizer.prefixes(form)})
 
 
 def one_edit_away(model: LanguageModel, starts: list[str]) -> Array:
-    """The ids, in text order, of the tokens whose start is one edit from any of these."""
+    """Return the ids, in text order, of the tokens that begin one edit from any of `starts`."""
     vocabulary, variants = model.vocabulary, set()
     for start in starts:
         if not _SHORTEST <= len(start) <= _LONGEST:
@@ -41,7 +41,7 @@ def one_edit_away(model: LanguageModel, starts: list[str]) -> Array:
 
 @cache
 def _letters_like(typed: str) -> str:
-    """Those of the same script and case."""
+    """Return the letters of the same script and case as `typed`, to try in its place."""
     if typed.isascii():
         return (ascii_lowercase.upper() if typed.isupper() else ascii_lowercase) + "'"
     first = ord(typed) - ord(typed) % 128

@@ -1,1 +1,1 @@
-"""Text to tokens, and back."""
+"""Tokenizers, which turn text into tokens and back, and the chunks that hold tokenised text."""

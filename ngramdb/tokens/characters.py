@@ -1,4 +1,4 @@
-"""The tokenizer for models of spelling and of languages."""
+"""The character tokenizer, for models of spelling and for telling languages apart."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ _CHARACTER_OR_MARKER = re.compile(r"<s>\s*|\s*</s>|<unk>|<sp>|\s+|.")
 
 
 class Characters(Tokenizer):
-    """One token for each character, and `<sp>` for each run of white space."""
+    """A tokenizer that makes a token of each character, and `<sp>` of each run of white space."""
 
     space_token = SPACE
 
@@ -18,7 +18,7 @@ class Characters(Tokenizer):
         return [piece.strip() or SPACE for piece in _CHARACTER_OR_MARKER.findall(text)]
 
     def split_run(self, run: str) -> list[str]:
-        """Running text has no markers: there, `<s>` is three characters."""
+        """Return `<sp>` and then a run's characters. In running text, `<s>` is three characters."""
         return [token for part in run.split() for token in (SPACE, *part)]
 
     def join(self, tokens: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""The size and hash by which a store knows a text."""
+"""Working out the size and hash by which a store recognises a text."""
 
 import hashlib
 
@@ -9,7 +9,7 @@ from ngramdb.tokens.symbols import STOP
 
 
 class TextDigest:
-    """The size and hash of a text, which don't depend on where it was cut into chunks."""
+    """A running size and hash of a text, which don't depend on where it was cut into chunks."""
 
     def __init__(self) -> None:
         self.sentences = 0
@@ -19,6 +19,7 @@ class TextDigest:
         self._counts = hashlib.sha256()
 
     def add(self, chunk: Chunk) -> None:
+        """Add the next chunk of the text or count file to the size and the hash."""
         self._text.update(chunk.text())
         if chunk.counts is None:
             stops, total = int(np.count_nonzero(chunk.indices == END)), len(chunk.indices)
@@ -35,6 +36,7 @@ class TextDigest:
 
     @property
     def sha256(self) -> str:
+        """Return the hash, in hexadecimal, of the tokens so far and of any counts."""
         if self.counts_order:
             return hashlib.sha256(self._text.digest() + self._counts.digest()).hexdigest()
         return self._text.hexdigest()

@@ -1,4 +1,4 @@
-"""Running text to chunks."""
+"""Tokenising running text into chunks of bounded size."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,23 +13,27 @@ _MAX_PENDING_CHARS = 16_000_000  # not yet tokenised, over all labels
 
 
 class Encoder:
-    """Takes pieces of text that end at white space, and gives a chunk when it has enough."""
+    """A buffer that gathers pieces of text, each ending at white space, and tokenises them."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         self._pieces: list[str] = []
         self._mid_sentence = False
-        self.pending = 0  # characters
+        self.pending = 0  # characters fed since the last flush
 
     def feed(self, piece: str) -> Iterator[Chunk]:
-        """Take a piece, and give a chunk if there is now enough for one."""
+        """Buffer a piece of text, and yield a chunk if there is now enough for one."""
         self._pieces.append(piece)
         self.pending += len(piece)
         if 2 * self.pending >= limits.BLOCK_CHARS:
             yield from self.flush(more=True)
 
     def flush(self, more: bool = False) -> Iterator[Chunk]:
-        """Give a chunk of what has been fed, unless it has no tokens. `more` may go on with it."""
+        """Tokenise the buffered text, and yield its chunk unless it has no tokens.
+
+        `more` says that more text follows. A tokenizer that reads whole lines then leaves an
+        unfinished line in the buffer.
+        """
         text, rest = "".join(self._pieces), ""
         if more and self._tokenizer.reads_whole_lines:
             # Only a line that is longer than a block is cut, and then before a space.
@@ -46,7 +50,7 @@ class Encoder:
 
 
 def encoded(pieces: Iterable[str], tokenizer: Tokenizer) -> Iterator[Chunk]:
-    """The chunks of one running text."""
+    """Tokenise the pieces of one running text, and yield its chunks."""
     encoder = Encoder(tokenizer)
     for piece in pieces:
         yield from encoder.feed(piece)
@@ -56,10 +60,11 @@ def encoded(pieces: Iterable[str], tokenizer: Tokenizer) -> Iterator[Chunk]:
 def encoded_by_label(
     pieces: Iterable[tuple[str | None, str]], tokenizer: Tokenizer
 ) -> Iterator[LabelledChunk]:
-    """The chunks of several running texts whose pieces come mixed, each after its label."""
+    """Tokenise interleaved (label, piece) pairs as one text a label, and yield labelled chunks."""
     encoders: dict[str | None, Encoder] = defaultdict(lambda: Encoder(tokenizer))
 
     def flush(more: bool) -> Iterator[LabelledChunk]:
+        """Flush every label's encoder, and yield the chunks with their labels."""
         for label, encoder in encoders.items():
             yield from ((label, chunk) for chunk in encoder.flush(more))
 

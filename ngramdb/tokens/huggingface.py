@@ -1,4 +1,4 @@
-"""A Hugging Face tokenizer, without added special tokens."""
+"""Tokenising with a Hugging Face tokenizer, without adding its special tokens."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from ngramdb.tokens.subwords import Subwords, definition_in
 
 
 class HuggingFace(Subwords):
-    """`data` is its `tokenizer.json`."""
+    """A Hugging Face tokenizer, whose `data` is the contents of its `tokenizer.json`."""
 
     @classmethod
     def fetch(cls, origin: str) -> bytes:
@@ -60,7 +60,10 @@ def _library() -> Any:
 
 @lru_cache(4)
 def _encoder(data: bytes) -> Any:
-    """From version 1.0, the library encodes only through a compiled tokenizer."""
+    """Return the library's tokenizer for the contents of a `tokenizer.json`.
+
+    From version 1.0, the library encodes only through a compiled tokenizer.
+    """
     library = _library()
     try:
         tokenizer = library.Tokenizer.from_str(data.decode())

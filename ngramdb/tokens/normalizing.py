@@ -1,4 +1,4 @@
-"""Making text that looks the same be the same."""
+"""Unicode normalisation, so that texts that look the same are the same."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def normalize(text: str, lowercase: bool = False) -> str:
-    """NFC, without invisible characters."""
+    """Return text in NFC, without invisible characters, and in lower case if asked."""
     if text.isascii():
         return (text.lower() if lowercase else text).replace("\x1a", "")
     require_unicode(text)
@@ -27,13 +27,16 @@ def normalize(text: str, lowercase: bool = False) -> str:
 
 
 def require_unicode(text: str) -> None:
-    """Refuse a string that UTF-8 can't encode."""
+    """Raise InputError if a string holds a lone surrogate, which UTF-8 can't encode."""
     if surrogate := _SURROGATE.search(text):
         raise not_unicode(surrogate[0])
 
 
 def _limit_marks(text: str) -> None:
-    """Putting marks in order takes quadratic time, during which Ctrl-C is not heard."""
+    """Raise InputError if the text has too many combining marks in a row.
+
+    NFC puts marks in order in quadratic time, during which Ctrl-C has no effect.
+    """
     for run in _SYMBOLS_OR_MARKS.findall(text):
         if len(run) > limits.MAX_MARKS:
             kinds = "".join(unicodedata.category(character)[0] for character in run)
@@ -45,12 +48,12 @@ def _limit_marks(text: str) -> None:
 
 
 def clean_label(label: str | int) -> str:
-    """A model's name or a class label, without stray spaces."""
+    """Return a model's name or a class label normalised, and without stray white space."""
     return " ".join(normalize(str(label).replace("\0", " ")).split())
 
 
 def not_unicode(surrogate: str) -> InputError:
-    """The error for half of a surrogate pair."""
+    """Return the error for text that holds half of a surrogate pair."""
     return InputError(
         f"the text holds U+{ord(surrogate):04X}, a lone surrogate, which is what is left of a "
         "byte that could not be decoded; decode the text with the right encoding"

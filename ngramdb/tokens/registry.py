@@ -22,18 +22,19 @@ TOKENIZERS = {
 
 
 def is_tokenizer(name: object) -> bool:
-    """Whether a name is one that the registry knows."""
+    """Return whether `name` names a tokenizer, such as "words" or "hf:gpt2"."""
     kind, colon, origin = str(name).partition(":")
     return isinstance(name, str) and kind + colon in TOKENIZERS and bool(colon) == bool(origin)
 
 
 def unknown_tokenizer(name: object) -> str:
-    """What to say of any other."""
+    """Return the error message for a name that is no tokenizer's, listing the choices."""
     choices = (f"{each}NAME" if each.endswith(":") else each for each in TOKENIZERS)
     return f"unknown tokenizer {name!r}; choose from {', '.join(choices)}"
 
 
 def tokenizer_class(name: str) -> type["Tokenizer"]:
+    """Import and return the class of the named tokenizer, or raise ParameterError."""
     require(is_tokenizer(name), unknown_tokenizer(name))
     kind, colon, _ = name.partition(":")
     return cast(type["Tokenizer"], resolve_name(TOKENIZERS[kind + colon]))
@@ -41,6 +42,6 @@ def tokenizer_class(name: str) -> type["Tokenizer"]:
 
 @lru_cache(16)
 def tokenizer_of(settings: Settings) -> "Tokenizer":
-    """The tokenizer that some settings name."""
+    """Return the tokenizer that a store's settings describe."""
     kind = tokenizer_class(settings.tokenizer)
     return kind(settings.lowercase, settings.token_rules, settings.tokenizer_data)

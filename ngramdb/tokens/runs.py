@@ -15,9 +15,10 @@ _ODD_MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
 
 
 def distinct_runs(text: str) -> tuple[list[str], Array]:
-    """The distinct runs of a text, in order of appearance, and the index of each run in turn.
+    """Split text at ASCII white space, and return the distinct runs and the text as their indices.
 
-    No run may end in NUL, other than LINE_END itself.
+    Runs are listed in order of appearance, and a line end is the run LINE_END. No other run may end
+    in NUL.
     """
     data = b" %b%17b" % (text.encode().translate(_SEPARATORS).replace(b"\n", b" \0 "), b"")
     starts, lengths = fields_between(np.frombuffer(data, np.uint8) == ord(" "))
@@ -33,7 +34,7 @@ def distinct_runs(text: str) -> tuple[list[str], Array]:
 
 
 def _earlier_twins(data: bytes, starts: Array, lengths: Array) -> Array:
-    """For each run, the place of an equal one found by hashing, or else its own place."""
+    """Return for each run the index of an earlier equal one found by hashing, or else its own."""
     cells = eight_bytes_at(data)
     heads, tails = (
         cells[starts] & first_bytes(lengths),

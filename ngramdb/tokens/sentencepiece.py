@@ -1,4 +1,4 @@
-"""A SentencePiece model."""
+"""Tokenising with a SentencePiece model."""
 
 from functools import lru_cache
 from itertools import chain
@@ -13,7 +13,10 @@ from ngramdb.tokens.subwords import Subwords, definition_in
 
 
 class SentencePiece(Subwords):
-    """`data` is its `.model` file. As in the library, text that it has no piece for is its own."""
+    """A SentencePiece tokenizer, whose `data` is the contents of its `.model` file.
+
+    As in the library, text that the model has no piece for becomes a piece of its own.
+    """
 
     @classmethod
     def fetch(cls, origin: str) -> bytes:
@@ -38,6 +41,7 @@ class SentencePiece(Subwords):
 
 @lru_cache(4)
 def _processor(data: bytes) -> Any:
+    """Return the library's processor for the contents of a `.model` file, or raise InputError."""
     library = extra("sentencepiece", "subword", "a SentencePiece tokenizer")
     try:
         processor = library.SentencePieceProcessor()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 _NO_SPACE_BEFORE = frozenset(".,;:!?%…।॥،؛؟۔።፣։")
 _NO_SPACE_AFTER = frozenset("$£€¥₹#@¿¡")
 _NO_SPACE_AROUND = frozenset("-/—")
-_CLOSERS = {
+_CLOSERS = {  # for each opening quotation mark, the marks that can close it
     '"': '"',
     "'": "'",
     "‘": "'",
@@ -29,12 +29,12 @@ _UNSPACED = re.compile(
 
 
 def runs_together(before: str, after: str) -> bool:
-    """Whether two pieces of text meet in a script that is written without spaces."""
+    """Return whether two pieces of text meet in a script that is written without spaces."""
     return bool(_UNSPACED.match(before[-1:]) and _UNSPACED.match(after))
 
 
 def spaced_as_written(tokens: Sequence[str]) -> str:
-    """Words and punctuation marks, with spaces where a writer would put them."""
+    """Join words and punctuation marks into text, with spaces where a writer would put them."""
     pieces: list[str] = []
     open_quotes: list[str] = []
     glued = True
@@ -62,7 +62,10 @@ def spaced_as_written(tokens: Sequence[str]) -> str:
 
 
 def _opens_quotation(tokens: Sequence[str], place: int) -> bool:
-    """For a quotation mark that closes nothing. It may be an apostrophe, or a stray."""
+    """Return whether a quotation mark that closes no quotation opens one.
+
+    It may instead be an apostrophe, or a stray closing mark.
+    """
     mark = tokens[place]
     if mark not in _CLOSERS or place == len(tokens) - 1:
         return False
@@ -73,11 +76,11 @@ def _opens_quotation(tokens: Sequence[str], place: int) -> bool:
 
 
 def _may_be_apostrophe(tokens: Sequence[str], place: int) -> bool:
-    """As in `the dogs' bowl` and `goin' home`."""
+    """Return whether the mark at `place` may end a word, as in `dogs' bowl` or `goin' home`."""
     return 0 < place < len(tokens) - 1 and tokens[place - 1].lower().endswith(("s", "in"))
 
 
 def _inside_a_number(tokens: Sequence[str], place: int) -> bool:
-    """As in `10:30` and `1914–18`."""
+    """Return whether the token at `place` joins two numbers, as in `10:30` or `1914–18`."""
     inside = tokens[place] in (":", "–") and 0 < place < len(tokens) - 1
     return inside and tokens[place - 1][-1].isdigit() and tokens[place + 1][0].isdigit()

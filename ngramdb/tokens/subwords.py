@@ -22,24 +22,31 @@ _ESCAPED = re.compile(r"<U\+([0-9A-F]{4})>")
 
 
 class Subwords(Tokenizer):
-    """Tokens are the pieces as the library spells them, with any white space as in `<U+0020>`."""
+    """The base of tokenizers that leave the splitting into subword pieces to a library.
+
+    Tokens are the pieces as the library spells them, with any white space escaped as in `<U+0020>`.
+    """
 
     reads_whole_lines = True
 
     @abstractmethod
     def pieces_of(self, lines: list[str]) -> tuple[list[str], Array, Array]:
-        """Some pieces, the place among them of each token of the lines, and each line's length."""
+        """Split lines into pieces with the library.
+
+        Return the distinct pieces, the index among them of each token in turn, and the number of
+        tokens in each line.
+        """
 
     @abstractmethod
     def piece(self, id: int) -> str | None:
-        """The piece with one of the library's ids, if there is one."""
+        """Return the piece that has this id in the library, or None if there is none."""
 
     @abstractmethod
     def text_of(self, pieces: list[str]) -> str:
-        """What the library decodes some pieces as."""
+        """Return the text that the library decodes some pieces as."""
 
     def normalize(self, text: str) -> str:
-        """The rest is left to the library."""
+        """Return the text, lower-cased if asked. The library does any other normalising."""
         require_unicode(text)
         return text.lower() if self.lowercase else text
 
@@ -63,11 +70,11 @@ class Subwords(Tokenizer):
         )
 
     def prefixes(self, text: str) -> list[str]:
-        """As typed, which may be a piece's own spelling, and as the library spells that text."""
+        """Return a prefix as typed, which may be a piece's own spelling, and as the library's."""
         return list(dict.fromkeys([self.spell(text), "".join(self.tokens(text))]))
 
     def unreadable(self, tokens: Iterable[str]) -> list[str]:
-        """A piece can't be told from its spelling alone."""
+        """Return no tokens, since a piece's spelling doesn't show whether text can produce it."""
         return []
 
     def given_token(self, token: str | int) -> str:
@@ -87,6 +94,7 @@ class Subwords(Tokenizer):
         index = {STOP: END}
 
         def indices_of(tokens: Iterable[str]) -> Array:
+            """Return the tokens' indices in the chunk, adding new ones. `<s>` becomes END."""
             ends = (STOP if token == START else token for token in tokens)
             return np.array([index.setdefault(token, len(index)) for token in ends], np.int32)
 
@@ -104,11 +112,12 @@ class Subwords(Tokenizer):
 
 
 def _escaped(piece: str) -> str:
+    """Return a piece with each white space character or NUL written as in `<U+0020>`."""
     return _WHITE_SPACE.sub(lambda space: f"<U+{ord(space[0]):04X}>", piece)
 
 
 def definition_in(path: str) -> bytes:
-    """The bytes of a tokenizer's file."""
+    """Return the bytes of a tokenizer's file. Raise InputError if it is unreadable or a store."""
     if is_database(path):
         raise InputError(f"{path} is a store, not a tokenizer's file")
     try:

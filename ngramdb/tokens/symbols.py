@@ -15,5 +15,5 @@ RESERVED = {UNKNOWN: UNKNOWN_ID, START: START_ID, STOP: STOP_ID}
 
 
 def is_word(token: str) -> bool:
-    """Whether a token is neither a marker nor punctuation."""
+    """Return whether a token has a letter or a digit, and is not a marker such as `<s>`."""
     return token not in RESERVED and token != SPACE and any(map(str.isalnum, token))

@@ -28,7 +28,12 @@ GIVEN = "\0"  # starts a run that is one token already
 
 @dataclass(frozen=True)
 class Tokenizer(ABC):
-    """Text to tokens and back. No token holds white space, and none reaches across it."""
+    """The base of all tokenizers, which split text into tokens and join tokens into text.
+
+    No token holds white space, and none reaches across it. A run is a stretch of text between white
+    space. `rules` is the store's version of `settings.TOKEN_RULES`, and `data` is the definition of
+    a tokenizer that needs one.
+    """
 
     lowercase: bool = False
     rules: int = TOKEN_RULES
@@ -40,23 +45,26 @@ class Tokenizer(ABC):
 
     @classmethod
     def fetch(cls, origin: str) -> bytes:
-        """The `data` of a tokenizer that needs some, from what follows the colon in its name."""
+        """Load a tokenizer's `data` from `origin`, which follows the colon in its name."""
         return b""
 
     @abstractmethod
     def split(self, text: str) -> list[str]:
-        """The tokens of a normalised text, markers such as `<s>` included."""
+        """Return the tokens of a normalised text, markers such as `<s>` included."""
 
     @abstractmethod
     def join(self, tokens: Sequence[str]) -> str:
-        """The text that a person would write for these tokens."""
+        """Return the text that a person would write for these tokens."""
 
     def normalize(self, text: str) -> str:
-        """The form in which a text is split."""
+        """Return a text in the normalised form that `split` takes."""
         return normalize(self.by_the_rules(text), self.lowercase)
 
     def by_the_rules(self, text: str) -> str:
-        """The corrections that only stores created since them get: see `settings.TOKEN_RULES`."""
+        """Return a text with the corrections that the store's version of the rules makes.
+
+        A store that was created before a correction never gets it: see `settings.TOKEN_RULES`.
+        """
         if self.rules >= 2:
             if self.lowercase and not text.isascii():  # `lower` would keep the dot, as a mark
                 text = text.replace("İ", "i").replace("I\u0307", "i")
@@ -65,36 +73,42 @@ class Tokenizer(ABC):
         return text
 
     def runs(self, text: str) -> list[str]:
-        """What lies between the characters that this tokenizer takes for white space."""
+        """Split a text at the characters that this tokenizer takes for white space."""
         return text.split()
 
     def split_run(self, run: str) -> list[str]:
-        """The tokens that a run of running text adds. It lay between ASCII white space."""
+        """Return the tokens of one run of running text, which lay between ASCII white space."""
         return self.split(run)
 
     def canonical(self, tokens: Sequence[str]) -> Sequence[str]:
-        """A generated sentence as the store would keep it."""
+        """Return the tokens of a generated sentence as the store would keep them."""
         return tokens
 
     def spell(self, text: str) -> str:
-        """One token, or the start of one, as the store writes it."""
+        """Return one token, or the start of one, as the store writes it."""
         return self.space_token if self.space_token and text.isspace() else self.normalize(text)
 
     def prefixes(self, text: str) -> list[str]:
-        """How a token that starts so may start. A lowered sigma differs at the end of a word."""
+        """Return the spellings that a token may begin with if it was typed as beginning `text`.
+
+        There can be two, since a capital sigma is lowered differently at the end of a word.
+        """
         start = self.spell(text)
         if text.endswith("Σ") and start.endswith("ς"):
             return [start, start[:-1] + "σ"]
         return [start]
 
     def is_blank(self, text: Text) -> bool:
-        """Whether a text has no tokens."""
+        """Return whether a text has no tokens."""
         if not isinstance(text, str):
             return len(text) == 0
         return not (text[:1].isalnum() or self.runs(self.normalize(text.replace("\0", " "))))
 
     def tokens(self, text: Text) -> list[str]:
-        """Exactly the tokens given, markers included: for contexts, n-grams and prompts."""
+        """Return the tokens of a string or token list, keeping its markers and adding none.
+
+        This is how contexts, n-grams and prompts are read.
+        """
         if isinstance(text, str):
             return self.split(self.normalize(text.replace("\0", " ")))
         if not isinstance(text, Iterable) or is_frame(text):
@@ -102,24 +116,24 @@ class Tokenizer(ABC):
         return [self.given_token(token) for token in text]
 
     def unreadable(self, tokens: Iterable[str]) -> list[str]:
-        """Those of some given tokens that no text is read as."""
+        """Return those of the tokens that this tokenizer never produces from text."""
         return [token for token in tokens if self.tokens(token) != [token]]
 
     def line(self, text: Text) -> str:
-        """A string or token list as input for `encode`, without a final line end."""
+        """Return a string or token list as input for `encode`, without a final line end."""
         if isinstance(text, str):
             return text.replace("\0", " ").replace("\r", "\n")
         return " ".join(GIVEN + token for token in self.tokens(text))
 
     def lines(self, texts: Sequence[Text]) -> str:
-        """Many texts as input for `encode`, each with its line end."""
+        """Return many texts as one input for `encode`, each followed by a line end."""
         try:
             return self.line("\n".join(cast(Sequence[str], texts))) + "\n"
         except TypeError:  # some are token lists
             return "\n".join(map(self.line, texts)) + "\n"
 
     def encode(self, text: str, mid_sentence: bool = False) -> tuple[Chunk, Array]:
-        """Tokenise lines of text. Also returns how many tokens lie before each line's end.
+        """Tokenise lines of text, and return their chunk and the token count at each line's end.
 
         Empty sentences are dropped. `mid_sentence` says that the text continues a sentence.
         """
@@ -151,11 +165,11 @@ class Tokenizer(ABC):
         return Chunk(list(index), indices), line_ends
 
     def spaced(self, text: str) -> bytes | None:
-        """Lines as UTF-8 in which ASCII white space separates the tokens, if that is quick."""
+        """Return lines as UTF-8 with ASCII white space between tokens, or None if that is slow."""
         return None
 
     def _encode_short(self, text: str, mid_sentence: bool) -> tuple[Chunk, Array]:
-        """What `encode` does with arrays, a token at a time."""
+        """Return what `encode` does, but work a token at a time, which suits a short text."""
         index, indices, line_ends = {STOP: END}, [], []
         for number, line in enumerate(text.split("\n")):
             if number and mid_sentence:
@@ -170,14 +184,17 @@ class Tokenizer(ABC):
         return Chunk(list(index), np.array(indices, np.int32)), np.array(line_ends[1:], np.int64)
 
     def _run_tokens(self, run: str) -> list[str]:
-        """In running text, `<s>` ends a sentence just as `</s>` does."""
+        """Return the tokens of one run of running text, where `<s>` ends a sentence like `</s>`."""
         if self.keeps_plain_words and run.isalnum() and run.isascii():
             return [run]
         tokens = [run[1:] or STOP] if run.startswith(GIVEN) else self.split_run(run)
         return [STOP if token == START else token for token in tokens]
 
     def _split_runs(self, runs: list[str]) -> tuple[list[str], Array]:
-        """The tokens of all runs, and how many each has. Most runs are a word as they stand."""
+        """Return the tokens of all the runs, and how many each run has.
+
+        Most runs are one word as they stand, and skip the splitting.
+        """
         plain = np.full(len(runs), self.keeps_plain_words)
         for test in str.isalnum, str.isascii:
             plain &= np.fromiter(map(test, runs), bool, len(runs))
@@ -188,7 +205,7 @@ class Tokenizer(ABC):
         return self.runs(" ".join(spaced)), lengths
 
     def given_token(self, token: str | int) -> str:
-        """One item of a token list."""
+        """Return an item of a token list as the store spells it, or raise if it isn't one token."""
         if not isinstance(token, str):
             raise InputError(f"expected text or a list of strings, but found {token!r}")
         parts = self.runs(self.spell(token).replace("\0", " "))
@@ -203,7 +220,11 @@ class Tokenizer(ABC):
 def without_empty_sentences(
     tokens: Array, is_end: Array, is_gap: Array, line_ends: Array, mid_sentence: bool
 ) -> tuple[Array, Array]:
-    """Drop the ends and spaces that would start a sentence. The result is as for `encode`."""
+    """Drop the sentence ends and space tokens that would start a sentence.
+
+    `is_gap` marks both, and `is_end` only the ends. Return the tokens that are left, and how many
+    of them there are up to each line's end.
+    """
     dropped = np.flatnonzero(is_gap & np.append(not mid_sentence, is_end)[:-1])
     if not len(dropped):
         return tokens, line_ends + 1
@@ -211,12 +232,12 @@ def without_empty_sentences(
 
 
 def is_frame(value: object) -> bool:
-    """Whether it is a DataFrame or an Arrow table, which iterate over their columns."""
+    """Return whether a value is a DataFrame or an Arrow table, which iterate over their columns."""
     return hasattr(value, "columns") and hasattr(value, "shape")
 
 
 def unreadable_warning(where: str, tokens: Collection[str], lowercase: bool = False) -> str:
-    """What to say of given tokens that are `Tokenizer.unreadable`."""
+    """Return the warning that the source `where` has tokens that the tokenizer never produces."""
     advice = (
         "for text that is already tokenised, create the store with "
         f"{option('tokenizer', 'whitespace')} or verbatim"

@@ -6,7 +6,7 @@ from ngramdb.tokens.whitespace import Whitespace
 
 
 class Verbatim(Whitespace):
-    """Whatever lies between ASCII white space, with no normalisation."""
+    """A tokenizer that splits at ASCII white space, and does no Unicode normalisation."""
 
     def normalize(self, text: str) -> str:
         require_unicode(text)

@@ -8,7 +8,7 @@ _SEPARATING_CONTROLS = "\0\x1c\x1d\x1e\x1f"  # the first marks a given token
 
 
 class Whitespace(Tokenizer):
-    """Whatever lies between Unicode white space."""
+    """A tokenizer that splits at Unicode white space, and nowhere else."""
 
     keeps_plain_words = True
 
@@ -19,7 +19,10 @@ class Whitespace(Tokenizer):
         return " ".join(tokens)
 
     def spaced(self, text: str) -> bytes:
-        """Only the rare lines that are not plain ASCII need normalising one by one."""
+        """Return normalised lines as UTF-8, with ASCII white space between the tokens.
+
+        Only the rare lines that are not plain ASCII need normalising one by one.
+        """
         if not text.isascii():
             lines = text.split("\n")
             text = "\n".join(

@@ -9,7 +9,7 @@ from ngramdb.tokens.tokenizer import Tokenizer
 
 
 class Words(Tokenizer):
-    """Unicode's word boundaries (UAX #29), with a token for each punctuation mark."""
+    """A tokenizer that splits at Unicode's word boundaries (UAX #29) and at punctuation marks."""
 
     keeps_plain_words = True
 
@@ -24,6 +24,7 @@ class Words(Tokenizer):
 
 
 def _words(run: str) -> Sequence[str]:
+    """Return the words and punctuation marks in a run of non-space characters."""
     if (run.isalnum() and run.isascii()) or run in RESERVED:
         return (run,)
     return _split_short_run(run) if len(run) < 40 else _split_run(run)
@@ -38,6 +39,7 @@ _split_short_run = lru_cache(maxsize=1 << 15)(_split_run)
 
 @cache
 def _word_boundary_splitter() -> Callable[[str], list[str]]:
+    """Return a function that splits at word boundaries, importing `regex` only on first use."""
     import regex
 
     return regex.compile(r"(?wV1)\b").split

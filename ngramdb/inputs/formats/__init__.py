@@ -1,1 +1,1 @@
-"""One module for each file format. `registry` lists them."""
+"""The readers of input files, with one module for each format. `registry` lists them."""

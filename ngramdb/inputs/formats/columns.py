@@ -15,16 +15,17 @@ from ngramdb.tokens.normalizing import clean_label
 
 
 def column_key(name: str) -> str:
-    """Column names match whatever their letter case and stray spaces."""
+    """Return the form in which column names are compared: case-folded, without stray spaces."""
     return clean_label(name).casefold()
 
 
 def column_number(name: str) -> int | None:
+    """Return the number that a column's name spells, or None if it isn't all digits."""
     return int(name) if name.isascii() and name.isdigit() else None
 
 
 def wanted_columns(options: ReadOptions, keep: Sequence[str]) -> list[tuple[str, str]]:
-    """Each column to read, after the option that names it: text first, then the label."""
+    """Return an (option, column name) pair for each column to read: text, label, then kept ones."""
     wanted = [("text_column", name) for name in options.text_column or ["text"]]
     if options.label_column:
         wanted.append(("label_column", options.label_column))
@@ -33,7 +34,7 @@ def wanted_columns(options: ReadOptions, keep: Sequence[str]) -> list[tuple[str,
 
 @dataclass(frozen=True, slots=True)
 class Columns:
-    """The places of the text, label and kept columns in a row."""
+    """The indices of the text, label and kept columns in a table's rows."""
 
     reader: FileReader
     text: list[int]
@@ -48,7 +49,10 @@ class Columns:
         line: int,
         hint: str = "",
     ) -> "Columns":
-        """The wanted columns among a table's. `hint` ends the message if one is missing."""
+        """Find the wanted columns among a table's column `names`, by name or by number.
+
+        Raise InputError if one is ambiguous or missing. `hint` ends the message for a missing one.
+        """
         keep = reader.keep
         keys = [column_key(name) for name in names]
         places = []
@@ -72,15 +76,13 @@ class Columns:
 
     @property
     def width(self) -> int:
-        """The number of cells that a row needs."""
+        """Return the number of cells that a row needs in order to have every wanted column."""
         return 1 + max(*self.text, self.label or 0, *self.kept.values())
 
     def record(self, cells: Sequence[Any], line: int, raw: str, header: str = "") -> Record:
-        """The record for a row's cells."""
-        texts, label = (
-            [cells[place] for place in self.text],
-            None if self.label is None else cells[self.label],
-        )
+        """Return the record made from a row's cells."""
+        texts = [cells[place] for place in self.text]
+        label = None if self.label is None else cells[self.label]
         kept = {name: cells[place] for name, place in self.kept.items()}
         return record_of(self.reader.file, line, texts, label, kept, raw, header)
 
@@ -88,7 +90,10 @@ class Columns:
 def no_column(
     file: InputFile, line: int, naming: str, name: str, names: Sequence[str], hint: str = ""
 ) -> InputError:
-    """The error for a column that the option `naming` names, and that is not among `names`."""
+    """Return the error for a column `name` that is not among a table's `names`.
+
+    `naming` is the option that asked for the column.
+    """
     found = ", ".join(repr(each.strip()[:40]) for each in names[:30]) or "none"
     return file.error(
         line,
@@ -105,17 +110,18 @@ def record_of(
     raw: str,
     header: str = "",
 ) -> Record:
-    """The record for the values of a row's wanted columns. Each text becomes a line."""
-    text = "\n".join(filter(None, [_string(file, line, each) for each in texts]))
-    label = file.label if label is None else clean_label(_string(file, line, label)) or None
-    if kept and _nesting(list(kept.values())) > limits.MAX_NESTING + 1:
+    """Return the record made from a row's text, label and kept values, with each text on a line."""
+    text = "\n".join(filter(None, [_cell_text(file, line, each) for each in texts]))
+    label = file.label if label is None else clean_label(_cell_text(file, line, label)) or None
+    if kept and _nesting_depth(list(kept.values())) > limits.MAX_NESTING + 1:
         raise file.error(
             line, f"a kept value is nested deeper than the limit of {limits.MAX_NESTING}"
         )
     return Record(text, str(file), line, label, kept, raw, header)
 
 
-def _string(file: InputFile, line: int, cell: Any) -> str:
+def _cell_text(file: InputFile, line: int, cell: Any) -> str:
+    """Return a cell's value as text with LF line ends. Raise InputError for a list or an object."""
     if isinstance(cell, str):
         return cell.replace("\r\n", "\n").replace("\r", "\n") if "\r" in cell else cell
     if isinstance(cell, dict | list):
@@ -129,7 +135,8 @@ def _string(file: InputFile, line: int, cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
-def _nesting(value: Any) -> int:
+def _nesting_depth(value: Any) -> int:
+    """Return how many levels of lists and dictionaries a value has."""
     depth, level = 0, [value]
     while level := [each for each in level if isinstance(each, dict | list)]:
         level = [

@@ -1,4 +1,4 @@
-"""Lists of n-grams with their counts, as SRILM writes them: `w1 w2<TAB>count`."""
+"""Reading lists of n-grams with their counts, as SRILM writes them: `w1 w2<TAB>count`."""
 
 import re
 from collections.abc import Iterator
@@ -23,12 +23,12 @@ _ENOUGH_EXAMPLES = 100_000
 
 
 class CountsReader(FileReader):
-    """A store can take it in, but it holds no text to score."""
+    """A reader of n-gram counts, which a store can ingest but which hold no text to score."""
 
     has_counts = True
 
     def count_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
-        """Each n-gram and its count. Without a tab, the count is the line's last word."""
+        """Yield each n-gram and its count, which follows the last tab, or else the last space."""
         markers = _CAPITAL_MARKERS
         for line in self.stream.lines():
             if line := line.rstrip():
@@ -41,7 +41,7 @@ class CountsReader(FileReader):
                     markers = {}
 
     def tokens(self, text: str, tokenizer: Tokenizer) -> list[str]:
-        """The tokens of an n-gram, which are normalised but not split further."""
+        """Return the tokens of a listed n-gram, normalised and split only at white space."""
         if len(text) > limits.MAX_RUN_CHARS:
             raise self.error(
                 f"the n-gram is longer than the limit of {limits.MAX_RUN_CHARS:,} characters"
@@ -55,18 +55,19 @@ class CountsReader(FileReader):
         return tokens
 
     def count(self, text: str) -> int:
+        """Parse a count, or raise InputError unless it is a whole number."""
         text = text.strip()
         if not (text.isascii() and text.isdigit() and len(text) < 100):
             raise self.error(f"the count must be a whole number, not {text[:40]!r}")
         return int(text)
 
     def error(self, cause: str) -> InputError:
-        """The error for the line that was read last."""
+        """Return an InputError that names the line that was read last."""
         return self.stream.error(self.stream.line, cause)
 
     def chunks(self, tokenizer: Tokenizer) -> Iterator[LabelledChunk]:
         unreadable: set[str] = set()
-        for rows in batches(self._checked(tokenizer), _weight, limits.BLOCK_CHARS):
+        for rows in batches(self._checked_rows(tokenizer), _row_chars, limits.BLOCK_CHARS):
             chunk = Chunk.of_counts(rows)
             if len(unreadable) < _ENOUGH_EXAMPLES:
                 unreadable.update(tokenizer.unreadable(chunk.tokens))
@@ -74,8 +75,8 @@ class CountsReader(FileReader):
         if unreadable:
             self.notes.append(unreadable_warning(str(self.file), unreadable))
 
-    def _checked(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
-        """The rows, without the `<s>` unigram and counts of 0."""
+    def _checked_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
+        """Yield the rows, without the `<s>` unigram and counts of 0. Raise at an invalid row."""
         total = 0
         for ngram, count in self.count_rows(tokenizer):
             total += count
@@ -105,5 +106,6 @@ class CountsReader(FileReader):
         )
 
 
-def _weight(row: CountRow) -> int:
+def _row_chars(row: CountRow) -> int:
+    """Return about how many characters a row takes in a count file."""
     return sum(map(len, row[0])) + len(row[0]) + 4

@@ -1,4 +1,4 @@
-"""Cells with quotes, as spreadsheets save them."""
+"""Reading CSV, whose cells may be quoted, as spreadsheets save it."""
 
 import csv
 
@@ -7,7 +7,7 @@ from ngramdb.messages import option
 
 
 class CsvReader(DelimitedReader):
-    """The delimiter is whichever of the usual ones fits the header."""
+    """A reader of CSV, which uses whichever of the usual delimiters fits the header."""
 
     delimiters = ",;\t|"
     quoting = csv.QUOTE_MINIMAL

@@ -19,20 +19,22 @@ _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE
 
 
 class _Row(NamedTuple):
-    line: int  # its first
+    """A parsed row: the number of its first line, its cells, and its text in the file."""
+
+    line: int
     cells: list[str]
     raw: str
 
 
 class DelimitedReader(TableReader):
-    """Rows are never cut short or dropped without a word."""
+    """The base of the CSV and TSV readers. It never cuts a row short or drops one silently."""
 
     delimiters: ClassVar[str]  # those that are tried, unless one is given
     quoting: ClassVar[Any]  # one of the `csv` module's constants
 
     @abstractmethod
     def missing_column_hint(self) -> str:
-        """The end of the message that a column was not found in the header."""
+        """Return the advice that ends the error for a column that the header lacks."""
 
     def rows(self) -> Iterator[Record]:
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_CHARS))
@@ -58,6 +60,7 @@ class DelimitedReader(TableReader):
         needed, ragged, first_ragged = columns.width, 0, 0
 
         def record(cells: list[str], read_as: list[str], line: int, raw: str) -> Record:
+            """Return the record for the cells `read_as`, carrying the real `cells` if asked."""
             plain = columns.record(read_as, line, raw, header)
             if self.options.whole_rows:
                 return with_row(plain, DelimitedRow(names, cells, delimiter, self.file.format))
@@ -66,10 +69,10 @@ class DelimitedReader(TableReader):
         for line, cells, raw in rows:
             if header and cells == names and width > 1:  # as in tables joined end to end
                 continue
-            if not _filled(cells):
+            if not _count_filled(cells):
                 if len(cells) > 1 or width == 1:
                     yield record(cells, [""] * width, line, raw)
-            elif len(cells) < needed or _filled(cells[width:]):
+            elif len(cells) < needed or _count_filled(cells[width:]):
                 raise self.stream.error(
                     line,
                     f"the row has {len(cells)} cell(s) where line {first.line} has {width}; a "
@@ -90,10 +93,12 @@ class DelimitedReader(TableReader):
     def _parse(
         self, lines: Iterable[str], delimiter: str, line: int, strict: bool = True
     ) -> Iterator[_Row]:
+        """Yield the rows in some lines, the first of which has the number `line`."""
         consumed: list[str] = []
         size = 0
 
         def recording() -> Iterator[str]:
+            """Yield the lines, noting those of the current row and checking its size."""
             nonlocal size
             for text in lines:
                 size += len(text)
@@ -123,9 +128,11 @@ class DelimitedReader(TableReader):
             ) from None
 
     def _layout(self, head: list[str], delimiters: str) -> tuple[str, _Row]:
-        """The delimiter, and the table's first row below any title."""
+        """Return the delimiter that fits the first lines, and the first row below any title."""
         readings = {
-            delimiter: [row for row in self._parse(head, delimiter, 1, False) if _filled(row.cells)]
+            delimiter: [
+                row for row in self._parse(head, delimiter, 1, False) if _count_filled(row.cells)
+            ]
             for delimiter in delimiters
         }
         wanted = wanted_columns(self.options, self.keep)
@@ -153,10 +160,11 @@ class DelimitedReader(TableReader):
         rows = readings[delimiter] or [_Row(1, [""], "")]
         if self.options.no_header or width == 1:
             return delimiter, rows[0]
-        return delimiter, next((row for row in rows if _filled(row.cells) > 1), rows[0])
+        return delimiter, next((row for row in rows if _count_filled(row.cells) > 1), rows[0])
 
 
 def _head(lines: Iterator[str]) -> list[str]:
+    """Consume and return the first lines of a file, enough to find its header and delimiter."""
     head: list[str] = []
     size = filled = 0
     for line in lines:
@@ -169,20 +177,30 @@ def _head(lines: Iterator[str]) -> list[str]:
 
 
 def _below_titles(header: _Row, rows: list[_Row]) -> bool:
-    """False if a row directly above is of the table's own shape, which makes this one data."""
+    """Return whether the rows above a possible header can be taken for titles.
+
+    They can't if one has the table's own shape and no blank line comes just before the header, for
+    then the supposed header is a row of data.
+    """
     above = [row for row in rows if row.line < header.line]
     if not above or above[-1].line + len(above[-1].raw.splitlines()) < header.line:
         return True
     width = len(header.cells)
-    return not any(len(row.cells) == width and _filled(row.cells) >= min(width, 2) for row in above)
+    return not any(
+        len(row.cells) == width and _count_filled(row.cells) >= min(width, 2) for row in above
+    )
 
 
 def _shape(rows: list[_Row]) -> tuple[int, int]:
-    """How many rows share the commonest number of cells above one, and that number."""
+    """Return how many rows have the commonest width above one cell, and that width.
+
+    Return (0, 1) if fewer than half of the rows have it.
+    """
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     width, count = widths.most_common(1)[0] if widths else (1, 0)
     return (count, width) if 2 * count >= len(rows) else (0, 1)
 
 
-def _filled(cells: list[str]) -> int:
+def _count_filled(cells: list[str]) -> int:
+    """Return the number of cells that are not blank."""
     return sum(bool(cell.strip()) for cell in cells)

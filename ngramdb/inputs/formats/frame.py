@@ -1,4 +1,4 @@
-"""A pandas or Polars DataFrame, or an Arrow table."""
+"""Reading a pandas or Polars DataFrame, or an Arrow table."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +11,7 @@ from ngramdb.inputs.formats.nested import AmbiguousName, steps
 
 
 class FrameReader(ArrowReader):
-    """The frame is `file.frame`."""
+    """A reader of the data frame in `file.frame`, which it converts to an Arrow table."""
 
     def open(self) -> None:
         frame, library = self.file.frame, pyarrow()
@@ -24,7 +24,7 @@ class FrameReader(ArrowReader):
         self.schema = self._table.schema
 
     def close(self) -> None:
-        """The frame is the caller's."""
+        """Do nothing, since the frame belongs to the caller."""
 
     @property
     def position(self) -> int:
@@ -34,7 +34,11 @@ class FrameReader(ArrowReader):
         yield from (self._table.to_batches(batch_rows(len(self._table), self._table.nbytes)))
 
     def _convertible(self, frame: Any) -> Any:
-        """pandas allows columns that Arrow doesn't, so those that aren't wanted are blanked."""
+        """Return a pandas frame with string column names, and its unwanted columns blanked.
+
+        pandas allows columns that Arrow can't convert, and an unwanted one must not stop the
+        reading.
+        """
         frame = frame.rename(columns=str)
         if self.options.whole_rows:
             return frame

@@ -1,4 +1,4 @@
-"""The Google Books Ngram files, versions 2 and 3."""
+"""Reading the Google Books Ngram files, versions 2 and 3."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,10 @@ _MARKERS = {"_START_": START, "_END_": STOP}
 
 
 class GoogleBooksReader(CountsReader):
-    """Version 2 has a line for each year. 3 has a cell for each: `year,count,volumes`."""
+    """A reader of Google Books n-grams, which adds up each n-gram's counts over the years.
+
+    Version 2 has a line for each year. Version 3 has a cell for each: `year,count,volumes`.
+    """
 
     def count_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
         for text, years in groupby(self._yearly_counts(), lambda row: row[0]):
@@ -24,6 +27,7 @@ class GoogleBooksReader(CountsReader):
             yield ngram, sum(count for _, count in years)
 
     def _yearly_counts(self) -> Iterator[tuple[str, int]]:
+        """Yield each line's n-gram and total count, skipping n-grams with syntactic annotations."""
         for line in self.stream.lines():
             text, *cells = line.rstrip().split("\t")
             if (text or cells) and not _ANNOTATED.search(text):

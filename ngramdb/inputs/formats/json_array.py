@@ -1,4 +1,4 @@
-"""The items of a file that is one JSON array, however large."""
+"""Streaming the items of a file that is one JSON array, however large."""
 
 import json
 import re
@@ -16,13 +16,13 @@ _BRACKET = re.compile(r"[][{}]")
 
 
 def array_items(stream: TextStream) -> Iterator[str]:
-    """Each item as a line of JSON Lines."""
+    """Yield each item of a file's JSON array as a line of JSON Lines."""
     import ijson
 
     parsed: list[Any] = ijson.sendable_list()
     parser, items, pending = ijson.items_coro(parsed, "item"), 0, 0
     try:
-        for piece in _not_too_deep(stream.pieces(_READ_CHARS)):
+        for piece in _check_depth(stream.pieces(_READ_CHARS)):
             parser.send(piece.encode())
             pending = 0 if parsed else pending + len(piece)
             stream.check_record(pending, items + 1)
@@ -41,8 +41,11 @@ def array_items(stream: TextStream) -> Iterator[str]:
         ) from None
 
 
-def _not_too_deep(pieces: Iterator[str]) -> Iterator[str]:
-    """The parser's memory grows with the square of the depth, so it must not see deep nesting."""
+def _check_depth(pieces: Iterator[str]) -> Iterator[str]:
+    """Yield pieces of JSON text unchanged, but raise ValueError if they nest too deeply.
+
+    The parser's memory grows with the square of the depth, so it must not see deep nesting.
+    """
     depth, unfinished = 0, ""
     for piece in pieces:
         parts = _STRING.split(unfinished + piece)

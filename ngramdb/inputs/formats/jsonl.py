@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON arrays, to records."""
+"""Reading JSON Lines and JSON arrays."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class JsonLinesReader(NestedReader):
-    """Each line holds an object, or just a string. Or else the whole file is one array of those."""
+    """A reader of JSON objects or strings, given one a line or as the items of one array."""
 
     def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
         stream = self.stream
@@ -31,6 +31,7 @@ class JsonLinesReader(NestedReader):
 
 
 def _parse(stream: TextStream, line: int, text: str) -> dict[str, Any]:
+    """Parse one line of JSON as an object. A bare string becomes the field `text`."""
     try:
         value = _DECODER.decode(text)
         if _SURROGATE_ESCAPE.search(text):
@@ -48,7 +49,10 @@ def _parse(stream: TextStream, line: int, text: str) -> dict[str, Any]:
 
 
 def _without_lone_surrogates(stream: TextStream, line: int, value: Any) -> Any:
-    """Text that was cut in the middle of an emoji leaves half of a surrogate pair."""
+    """Return a JSON value with U+FFFD for each lone surrogate, or raise if errors are strict.
+
+    Text that was cut in the middle of an emoji leaves half of a surrogate pair.
+    """
     text, halves = _SURROGATE.subn("\ufffd", json.dumps(value, ensure_ascii=False))
     if halves and stream.options.errors == "strict":
         raise stream.error(

@@ -1,4 +1,4 @@
-"""Rows that are objects, whose fields may hold further objects and lists."""
+"""Reading rows that are objects, whose fields may hold further objects and lists."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -20,15 +20,18 @@ MISSING: Any = object()
 
 
 class Items(list[Any]):
-    """The values that a path found in the items of a list."""
+    """The values that a dotted path found across a list's items, as opposed to one list value."""
 
 
 class NestedReader(TableReader):
-    """A subclass supplies the `objects`. Rows without the text are reported and left out."""
+    """The base of readers whose rows are nested objects, which a subclass yields in `objects`.
+
+    Rows without the text field are reported and left out.
+    """
 
     @abstractmethod
     def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
-        """Each row's number, its fields, its raw text if it has any, and what `with_row` takes."""
+        """Yield each row's number, fields, raw text or None, and whole row for `with_row`."""
 
     def rows(self) -> Iterator[Record]:
         wanted = wanted_columns(self.options, self.keep)
@@ -70,15 +73,20 @@ class NestedReader(TableReader):
 
 
 def _is_absent(value: Any) -> bool:
+    """Return whether a result of `value_at` means that the path found nothing."""
     return value is MISSING or (isinstance(value, Items) and not value)
 
 
 class AmbiguousName(Exception):
-    """Several fields match a name but for their letter case."""
+    """Raised when a name matches several fields that differ only in letter case or spacing."""
 
 
 def value_at(value: Any, path: str) -> Any:
-    """What a dotted path leads to, or MISSING. A null on the way is like an empty list."""
+    """Return the value at a dotted path such as `doc.body`, or MISSING if there is none.
+
+    A path through a list gives the `Items` that it finds there. A null on the way counts as an
+    empty list.
+    """
     if isinstance(value, dict):
         if path in value:
             return value[path]
@@ -99,13 +107,14 @@ def value_at(value: Any, path: str) -> Any:
 
 @lru_cache(1024)
 def steps(keys: tuple[str, ...], path: str) -> tuple[tuple[str, str | None], ...]:
-    """The keys that a path may start with, each with the rest of the path. The longest is first."""
+    """Return each key that a dotted path may start with, and the rest of the path or None.
+
+    A key may itself hold dots, so several can fit. The longest comes first.
+    """
     found, parts = [], path.split(".")
     for length in range(len(parts), 0, -1):
-        name, rest = (
-            ".".join(parts[:length]),
-            ".".join(parts[length:]) if length < len(parts) else None,
-        )
+        name = ".".join(parts[:length])
+        rest = ".".join(parts[length:]) if length < len(parts) else None
         matches = (
             [name] if name in keys else [key for key in keys if column_key(key) == column_key(name)]
         )
@@ -118,7 +127,7 @@ def steps(keys: tuple[str, ...], path: str) -> tuple[tuple[str, str | None], ...
 
 
 def field_names(value: Any, depth: int = 3) -> list[str]:
-    """The dotted paths of a row's fields, for a message."""
+    """Return the dotted paths of a row's fields, down to `depth` levels, for an error message."""
     if isinstance(value, list) and value:
         value = value[0]
     if not isinstance(value, dict) or not depth:

@@ -1,4 +1,4 @@
-"""Parquet files, a bounded batch at a time."""
+"""Reading Parquet files, a bounded batch at a time."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _LIST_LEVELS = re.compile(r"\.(list\.(element|item)|bag\.array_element|array)(?=
 
 
 class ParquetReader(ArrowReader):
-    """It needs a real file, since the layout is written at the end."""
+    """A reader of Parquet. It can't read a stream, since the layout is at the file's end."""
 
     def open(self) -> None:
         require(self.file.size is not None, f"{self.file} is a stream, but Parquet must be a file")

@@ -1,4 +1,4 @@
-"""What every format's reader has in common."""
+"""The base class of every format's reader, and the choice of a reader for a file."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -21,7 +21,11 @@ _resolved = cache(resolve_name)
 
 
 class FileReader(ABC):
-    """One file, which is open inside a `with` block and is read through one of these methods."""
+    """The base of all readers of one input file.
+
+    Open it with a `with` block, and read it through one of `records`, `documents`, `running_text`
+    and `chunks`.
+    """
 
     has_columns: ClassVar = False
     has_counts: ClassVar = False
@@ -47,7 +51,7 @@ class FileReader(ABC):
         self.close()
 
     def open(self) -> None:
-        """Most formats are text, which is read through `stream`."""
+        """Open the file as the text `stream`. The reader of a binary format overrides this."""
         self.stream = TextStream(self.file, self.options)
         self.stream.open()
 
@@ -56,33 +60,33 @@ class FileReader(ABC):
 
     @property
     def position(self) -> int:
-        """About how many of the file's bytes have been read."""
+        """Return about how many of the file's bytes have been read."""
         return self.stream.position
 
     @abstractmethod
     def records(self) -> Iterator[Record]:
-        """What `score` gives one result for: lines, or table rows."""
+        """Yield a record for each line or table row: the units that `score` gives results for."""
 
     @abstractmethod
     def documents(self) -> Iterator[Record]:
-        """What `classify` gives one result for: the whole file, or table rows."""
+        """Yield a record for the whole file or each table row: the units that `classify` labels."""
 
     @abstractmethod
     def running_text(self) -> Iterator[str]:
-        """All the text in bounded pieces, one sentence a line, ending in LF."""
+        """Yield all the text in bounded pieces, with one sentence a line and a final LF."""
 
     def chunks(self, tokenizer: Tokenizer) -> Iterator[LabelledChunk]:
-        """What a store keeps of the file."""
+        """Yield the file's tokens as the chunks that a store keeps, each with its label."""
         return ((self.file.label, chunk) for chunk in encoded(self.running_text(), tokenizer))
 
 
 def holds_counts(file: InputFile) -> bool:
-    """Whether a file is a list of counts, and no text."""
+    """Return whether a file's format is a list of n-gram counts, rather than text."""
     return bool(_resolved(FORMATS[file.format].reader).has_counts)
 
 
 def reader_for(file: InputFile, options: ReadOptions, keep: Sequence[str] = ()) -> FileReader:
-    """The reader of the file's format. `keep` names the columns to carry along in records."""
+    """Return an unopened reader for a file. `keep` names the columns to copy into its records."""
     name = FORMATS[file.format].reader if file.frame is None else FRAME_READER
     kind: type[FileReader] = _resolved(name)
     return kind(file, options, keep)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Format(NamedTuple):
-    """Where a format's `FileReader` is, and the extensions that imply the format."""
+    """An input format: the import path of its `FileReader`, and the extensions that imply it."""
 
     reader: str
     extensions: tuple[str, ...] = ()
@@ -21,9 +21,9 @@ FORMATS = {
     "web1t": Format("ngramdb.inputs.formats.web1t:Web1TReader", is_folder=True),
     "google-books": Format("ngramdb.inputs.formats.google_books:GoogleBooksReader"),
 }
-FRAME_READER = "ngramdb.inputs.formats.frame:FrameReader"  # for what is no file
+FRAME_READER = "ngramdb.inputs.formats.frame:FrameReader"  # for a data frame in memory
 
 
 def format_of(extension: str) -> str:
-    """The format that an extension implies. Any unknown one means text."""
+    """Return the name of the format that an extension implies, or "text" for an unknown one."""
     return next((name for name, each in FORMATS.items() if extension in each.extensions), "text")

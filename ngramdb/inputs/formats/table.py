@@ -1,4 +1,4 @@
-"""What every format with rows and columns has in common. A subclass supplies the `rows`."""
+"""What every format with rows and columns has in common."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -13,13 +13,13 @@ from ngramdb.tokens.tokenizer import Tokenizer
 
 
 class TableReader(FileReader):
-    """Each row is one document."""
+    """The base of readers of tables, where each row is a document. A subclass yields the `rows`."""
 
     has_columns = True
 
     @abstractmethod
     def rows(self) -> Iterator[Record]:
-        """A record for each row, as the file has it."""
+        """Yield a record for each row, before any splitting into sentences."""
 
     def records(self) -> Iterator[Record]:
         for record in self.rows():
@@ -29,7 +29,7 @@ class TableReader(FileReader):
             yield record
 
     def documents(self) -> Iterator[Record]:
-        """The rows that have a label, if labels were asked for. The rest are reported."""
+        """Yield each row's record. With a label column, skip and report rows with no label."""
         missing = first = 0
         for record in self.records():
             if record.label or not self.options.label_column:
@@ -56,4 +56,5 @@ class TableReader(FileReader):
 
 
 def _pieces(record: Record) -> Iterable[str]:
+    """Return a record's text in bounded pieces, with a final LF and with spaces for NULs."""
     return string_blocks(record.text.replace("\0", " ") + "\n", record.source, record.line)

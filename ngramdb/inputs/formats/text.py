@@ -1,4 +1,4 @@
-"""Plain text: a sentence a line, or prose to be split."""
+"""Reading plain text, which has a sentence a line or is prose to be split into sentences."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from ngramdb.inputs.records import Record
 
 
 class TextReader(FileReader):
-    """The file is one document."""
+    """A reader of plain text, where each line or sentence is a record and the file a document."""
 
     def records(self) -> Iterator[Record]:
         split = self.options.split == "sentences"
@@ -32,6 +32,7 @@ class TextReader(FileReader):
         yield "\n"
 
     def _sentences(self) -> Iterator[str]:
+        """Yield each whole sentence of the file's prose, with its LF."""
         sentence = ""
         for piece in split_sentences(self.stream.blocks(), self.options.language):
             sentence += piece

@@ -1,4 +1,4 @@
-"""Cells between tabs, in which a quote is only text."""
+"""Reading TSV, whose cells lie between tabs and in which a quote is ordinary text."""
 
 import csv
 import re
@@ -12,7 +12,7 @@ _QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)+"')
 
 
 class TsvReader(DelimitedReader):
-    """It warns once if the file looks quoted after all."""
+    """A reader of TSV, which warns once if the file's cells look quoted as in CSV."""
 
     delimiters = "\t"
     quoting = csv.QUOTE_NONE
@@ -36,5 +36,6 @@ class TsvReader(DelimitedReader):
         )
 
     def _looks_quoted(self, raw: str) -> bool:
+        """Return whether a row has a cell in quotes with a doubled quote inside it."""
         cells = raw.split(self.options.delimiter or self.delimiters)
         return any(_QUOTED_CELL.fullmatch(cell.strip()) for cell in cells)

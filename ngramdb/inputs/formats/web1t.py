@@ -1,4 +1,4 @@
-"""A folder of count files, one or more for each order, as Web1T and SRILM's tools lay them out."""
+"""Reading a folder of count files, one or more an order, as Web1T and SRILM lay them out."""
 
 import os
 import re
@@ -17,7 +17,11 @@ _COUNT_FILE = re.compile(
 
 
 class Web1TReader(CountsReader):
-    """`vocab_cs` is `vocab` in another order, and a file may be there both packed and unpacked."""
+    """A reader of all the count files in a Web1T folder, as one source.
+
+    It reads only one of any two copies: `vocab_cs` is `vocab` in another order, and a file may be
+    there both compressed and not.
+    """
 
     def open(self) -> None:
         found: dict[str, str] = {}
