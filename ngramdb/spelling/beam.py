@@ -29,15 +29,14 @@ def best_changes(model: LanguageModel, lattices: Sequence[list[Place]]) -> list[
     """Return, for each lattice, the changes to the typed text that its likeliest path makes."""
     order = model.order
     searches = [_Search(places, order) for places in lattices]
-    active, logs = searches, dict[Ngram, float]()
+    active = searches
     while active:
         check_deadline()
-        if len(logs) > 200_000:
-            logs.clear()
-        if wanted := list({ngram for each in active for ngram in each.ngrams()} - logs.keys()):
-            probabilities, _ = model.probabilities(np.array(wanted, np.int32).T.copy())
-            scores = np.maximum(log10s(probabilities), LEAST_LOG10)
-            logs.update(zip(wanted, scores.tolist(), strict=True))
+        # Keeping scores from one step to the next costs more time than asking again.
+        ngrams = list({ngram for each in active for ngram in each.ngrams()})
+        probabilities, _ = model.probabilities(np.array(ngrams, np.int32).T.copy())
+        scores = np.maximum(log10s(probabilities), LEAST_LOG10)
+        logs = dict(zip(ngrams, scores.tolist(), strict=True))
         active = [each for each in active if each.advance(logs)]
     return [each.changes() for each in searches]
 
