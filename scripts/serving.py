@@ -51,7 +51,8 @@ def load(address, server, sentences, contexts, seconds):
 
     with ThreadPoolExecutor(CLIENTS) as threads:
         clients = threads.map(client, range(CLIENTS))
-        writer, added = http.client.HTTPConnection(address), []
+        writer = http.client.HTTPConnection(address)
+        added = []
         for second, sentence in enumerate(sentences[:seconds]):
             time.sleep(max(end - seconds + second - time.monotonic(), 0))
             added.append(ask(writer, "add", texts=[sentence]))
@@ -80,7 +81,8 @@ def main():
         ) as server:
             try:
                 address = server.stdout.readline().split("//")[-1].strip()
-                lone, some = http.client.HTTPConnection(address), contexts[:1000]
+                lone = http.client.HTTPConnection(address)
+                some = contexts[:1000]
                 served = median_ms(lambda context: ask(lone, "predict", context=context), some)
                 with ngramdb.open(path) as store:
                     direct = median_ms(store.model().predict, some)

@@ -23,7 +23,8 @@ SOUNDS = (
 
 
 def edit(word, _following, _known, chance):
-    place, letter = chance.randrange(len(word)), chance.choice(string.ascii_lowercase)
+    place = chance.randrange(len(word))
+    letter = chance.choice(string.ascii_lowercase)
     head, rest = word[:place], word[place:]
     swapped = rest[1:2] + rest[0] + rest[2:]
     return head + chance.choice([rest[1:], letter + rest, letter + rest[1:], swapped]), 1

@@ -64,7 +64,8 @@ class Reference:
         lower = self.count_interpolated(w, h[1:], weights) if h else self.base(w)
         if h not in self.raw:
             return lower
-        total, distinct = sum(self.raw[h].values()), len(self.raw[h])
+        total = sum(self.raw[h].values())
+        distinct = len(self.raw[h])
         spread = max(j for j in range(12) if total**3 >= 2**j * distinct**3)
         mu = weights[len(h)][12 * min(total.bit_length(), 12) + spread]
         return mu * self.mle(w, h) + (1 - mu) * lower
@@ -90,7 +91,8 @@ class Reference:
         if not (followers := table.get(h)):
             return lower
         d = [0, *estimate(counts_of_counts(table, len(h)))]
-        count, freed = followers.get(w, 0), sum(d[min(c, 3)] for c in followers.values())
+        count = followers.get(w, 0)
+        freed = sum(d[min(c, 3)] for c in followers.values())
         return (count - d[min(count, 3)] + freed * lower) / sum(followers.values())
 
     def good_turing(self, w, h):

@@ -25,7 +25,8 @@ def adapt(work, report):
             lambda: call(adapted.perplexity, half),
         )
         report.time("Its time", whole, without, "without", at_most=3)
-        tokens, first_tokens = totals[0].tokens, len(first_half.split()) + len(work.lines) // 2
+        tokens = totals[0].tokens
+        first_tokens = len(first_half.split()) + len(work.lines) // 2
         each = 1e6 * whole.seconds / tokens, 1e6 * start.seconds / first_tokens
         report.row("Its time a token", *each, "the first half alone", unit="µs")
         cases = next_words(work.lines, work.scaled(2000))

@@ -35,7 +35,8 @@ def single_calls(work, report):
 
 
 def all_parts(work, report):
-    store, query = work.store("50M"), ["house", "--context", "of the"]
+    store = work.store("50M")
+    query = ["house", "--context", "of the"]
     work.delete("tiny")
     with ngramdb.create(work.path("tiny"), tokenizer="whitespace") as tiny_store:
         tiny_store.add(work.lines[:500])
@@ -67,7 +68,8 @@ def predict(work, report):
         end = chance.randrange(len(words)) + 1
         contexts.append(["<s>", *words[:end]][-2:])
     with ngramdb.open(work.store("50M")) as store:
-        lm, peer = store.model(), work.kenlm_model("50M")
+        lm = store.model()
+        peer = work.kenlm_model("50M")
         vocabulary = lm.vocabulary()
         ours = median(call(lm.predict, context) for context in contexts)
     theirs = peer and median(call(best_by_kenlm, peer, vocabulary, c) for c in contexts[:20])

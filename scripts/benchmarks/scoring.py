@@ -41,14 +41,16 @@ def shared_memory(work, report):
         for process in pair:
             process.stdout.readline()
         maps = [area for one in pair for area in one.memory_maps() if area.path == str(binary)]
-    together, apart = sum(area.pss for area in maps), sum(area.rss for area in maps)
+    together = sum(area.pss for area in maps)
+    apart = sum(area.rss for area in maps)
     measure = "A binary's memory in two processes"
     report.row(measure, together / 2**20, apart / 2**20, "unshared", unit="MB", at_most=0.55)
 
 
 def time_binary(work, order):
     """The runs of KenLM's `score`, and of `perplexity` on one thread and on two."""
-    lm, peer = ngramdb.load(work.binary("5M", order)), work.kenlm_model("5M", order)
+    lm = ngramdb.load(work.binary("5M", order))
+    peer = work.kenlm_model("5M", order)
     lm.perplexity(work.lines)  # which loads the compiled loops
     return work.medians(
         lambda: peer and call(exhaust, map(peer.score, work.lines)),
@@ -63,7 +65,8 @@ def time_binary_without_numba(work):
 
 
 def binaries(work, report):
-    tokens, peer = count_tokens(work.lines), "KenLM's `score`"
+    tokens = count_tokens(work.lines)
+    peer = "KenLM's `score`"
     for order, target in (3, 2), (5, 1.7):
         theirs, one, two = time_binary(work, order)
         title = f"`perplexity` on a binary, order {order}"
@@ -75,7 +78,9 @@ def binaries(work, report):
 
 
 def stores(work, report):
-    lines, peer, tokens = work.lines, work.kenlm_model("5M"), count_tokens(work.lines)
+    lines = work.lines
+    peer = work.kenlm_model("5M")
+    tokens = count_tokens(work.lines)
     with ngramdb.open(work.store("5M")) as store:
         report.time("Preloading", call(store.model, preload=True))
         live, preloaded = store.model(), store.model(preload=True)
@@ -109,7 +114,8 @@ def walk(module, model, sentences):
 
 def word_by_word(work, report):
     sentences = [line.split() for line in work.lines[:10_000]]
-    model, peer = stand_in.Model(str(work.binary("5M"))), work.kenlm_model("5M")
+    model = stand_in.Model(str(work.binary("5M")))
+    peer = work.kenlm_model("5M")
     runs = work.medians(
         lambda: call(walk, stand_in, model, sentences),
         lambda: peer and call(walk, sys.modules["kenlm"], peer, sentences),

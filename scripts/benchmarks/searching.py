@@ -11,7 +11,8 @@ GREP_PATTERNS = {"gryphon": "gryphon", "as * as": "as [^ ]* as"}
 
 
 def run(work, report):
-    store, build = work.store("50M"), work.build_time("50M")
+    store = work.store("50M")
+    build = work.build_time("50M")
     with open(work.parts("50M")[3], encoding="utf-8") as lines:
         phrase = next(words[:10] for words in map(str.split, lines) if is_plain_phrase(words))
     rows = "".join(json.dumps({"text": line}) + "\n" for line in work.lines[:10_000])

@@ -115,7 +115,8 @@ class Workspace:
         """The runs of `lmplz`, and of that and `build_binary` together."""
         if not self.has_kenlm_programs:
             return None, None
-        arpa, binary = self.folder / "kenlm.arpa", self.folder / f"{corpus}-{order}.bin"
+        arpa = self.folder / "kenlm.arpa"
+        binary = self.folder / f"{corpus}-{order}.bin"
         record = self.folder / f"{binary.name}.seconds"
         record.unlink(missing_ok=True)
         options = ["-o", order, "-S", "512M", "-T", self.folder, "--arpa", arpa]

@@ -80,7 +80,8 @@ def many_files(work, report):
 
     endless = itertools.cycle(work.lines)
     texts = ["\n".join(itertools.islice(endless, 5)) for _ in range(work.scaled(10_000))]
-    folder, store = folder_of(work, "five-line-files", texts), work.path("scratch")
+    folder = folder_of(work, "five-line-files", texts)
+    store = work.path("scratch")
     work.ingest("scratch", [folder])
     sync, reading = work.medians(
         lambda: command(*NGRAMDB, "ingest", store, folder, "--sync"),
@@ -116,7 +117,8 @@ def many_labels(work, report):
 
 def all_parts(work, report):
     _, rebuild = work.kenlm_times("50M")
-    last, peer = work.parts("50M")[-1], "KenLM's rebuild"
+    last = work.parts("50M")[-1]
+    peer = "KenLM's rebuild"
     totals = itertools.accumulate(len(line.split()) for line in work.lines)
     text = "\n".join(work.lines[: sum(total <= 10_000 for total in totals) + 1])
     extra = work.file("extra.txt", lambda path: path.write_text(text, "utf-8"))

@@ -32,7 +32,8 @@ def test_follows_the_real_module(train, test, order, bos, eos):
     kenlm = pytest.importorskip("kenlm")
     store = build(train, order=order, tokenizer="whitespace")
     store.model().export(arpa := new_path("lm.arpa"))
-    ours, real = stand_in.Model(store.path, stand_in.Config()), kenlm.Model(str(arpa))
+    ours = stand_in.Model(store.path, stand_in.Config())
+    real = kenlm.Model(str(arpa))
     assert ours.order == real.order and isinstance(ours.path, type(real.path))
     for line in [*map(" ".join, test[:5]), "", " a\tzz  b ", b"a b", "a </s> a"]:
         assert ours.score(line, bos, eos) == approx(real.score(line, bos, eos), abs=1e-4)
@@ -52,7 +53,8 @@ def test_states(store):
     first, second = stand_in.State(), stand_in.State()
     model.BeginSentenceWrite(first)
     saved = copy.copy(first)
-    assert saved == first != second and len({first, second, copy.deepcopy(first)}) == 2
+    assert saved == first != second
+    assert len({first, second, copy.deepcopy(first)}) == 2
     for state in first, second:
         for word in "zebra", "cat":
             model.BaseScore(state, word, state)
@@ -83,7 +85,8 @@ print(build_ctcdecoder(labels, path, unigrams).decode(logits))
 
 
 def test_pyctcdecode(store):
-    pytest.importorskip("kenlm"), pytest.importorskip("pyctcdecode")
+    pytest.importorskip("kenlm")
+    pytest.importorskip("pyctcdecode")
 
     def decode(path, said):
         arguments = json.dumps([path, store.model().vocabulary(), said])

@@ -124,7 +124,8 @@ class Lifetime(RuleBasedStateMachine):
 
     @invariant()
     def equals_a_fresh_build(self):
-        fresh, reference = ngramdb.create(new_path()), {}
+        fresh = ngramdb.create(new_path())
+        reference = {}
         for model in {model for model, _ in self.held}:
             distinct = {str(b): b for (owner, _), b in self.held.items() if owner == model}
             texts = [words for body in distinct.values() for words in body]

@@ -107,8 +107,10 @@ def test_missing_prefixes_and_suffixes(train, test, chance):
         for line in lines
         if line.count(" ") not in (1, 2) or "=" in line or chance.random() < 0.6
     )
-    reference, models = Arpa(content), both_ways(content)
-    models[0].export("again.arpa"), models[0].export("again.bin", "kenlm")
+    reference = Arpa(content)
+    models = both_ways(content)
+    models[0].export("again.arpa")
+    models[0].export("again.bin", "kenlm")
     for lm in *models, ngramdb.load("again.arpa"), ngramdb.load("again.bin"):
         for words in train[:3] + test[:3]:
             padded = ["<s>", *words, "</s>"]
@@ -139,7 +141,8 @@ def test_missing_prefixes_and_suffixes(train, test, chance):
     ids=lambda value: value if len(value) < 40 else "",
 )
 def test_a_bad_file_is_refused_and_changes_nothing(store, content, message):
-    path, before = write("bad.arpa", content), (store.info(), store.sources())
+    path = write("bad.arpa", content)
+    before = (store.info(), store.sources())
     for read in (
         ngramdb.load,
         partial(store.import_arpa, model="x"),
@@ -147,7 +150,8 @@ def test_a_bad_file_is_refused_and_changes_nothing(store, content, message):
     ):
         with pytest.raises(ngramdb.InputError, match=message):
             read(path)
-    assert (store.info(), store.sources()) == before and not Path("new.db").exists()
+    assert (store.info(), store.sources()) == before
+    assert not Path("new.db").exists()
     assert store.check().ok
 
 

@@ -41,7 +41,8 @@ def stepped(module, model, lines):
 @pytest.mark.parametrize("order", [2, 3, 4, 5])
 def test_kenlms_files_give_kenlms_scores(kenlm, treebank, order, pruning):
     lmplz(treebank["valid"], "-o", order, *pruning)
-    real, lines = kenlm.Model("k.bin"), [*treebank["test"][:200], "<unk> <UNK> é a\xa0b"]
+    real = kenlm.Model("k.bin")
+    lines = [*treebank["test"][:200], "<unk> <UNK> é a\xa0b"]
     expected = flat_scores(real, lines)
     store = ngramdb.open_or_create("s.db")
     store.import_arpa("k.arpa")
@@ -73,11 +74,10 @@ def test_kenlms_files_give_kenlms_scores(kenlm, treebank, order, pruning):
     ],
 )
 def test_kenlm_reads_our_binary_as_it_reads_our_arpa_file(kenlm, treebank, order, options):
-    lm, lines = (
-        build(treebank["valid"], tokenizer="verbatim", order=order).model(),
-        treebank["test"][:300],
-    )
-    lm.export("o.arpa", **options), lm.export("o.bin", "kenlm", **options)
+    lm = build(treebank["valid"], tokenizer="verbatim", order=order).model()
+    lines = treebank["test"][:300]
+    lm.export("o.arpa", **options)
+    lm.export("o.bin", "kenlm", **options)
     text, binary = kenlm.Model("o.arpa"), kenlm.Model("o.bin")
     expected = flat_scores(text, lines)
     assert flat_scores(binary, lines) == approx(expected, abs=1e-5)
@@ -96,7 +96,8 @@ def test_kenlm_reads_our_binary_as_it_reads_our_arpa_file(kenlm, treebank, order
 
 def test_our_binary_has_the_size_and_flags_of_kenlms(kenlm, treebank):
     lm = build(treebank["valid"], tokenizer="verbatim").model()
-    lm.export("o.arpa", max_ngrams=30_000), lm.export("o.bin", "kenlm", max_ngrams=30_000)
+    lm.export("o.arpa", max_ngrams=30_000)
+    lm.export("o.bin", "kenlm", max_ngrams=30_000)
     subprocess.run(["build_binary", "o.arpa", "k.bin"], check=True, capture_output=True)
     assert os.path.getsize("o.bin") == os.path.getsize("k.bin")
     ours, theirs = (

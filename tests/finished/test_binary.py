@@ -30,7 +30,8 @@ def test_commands_take_a_model_file(binary, path):
     )
     assert cli_json("predict", path, "red", "--prefix", "f")[0]["token"] == "fox"
     assert cli("generate", path, "--temperature", 0) == "red fox\n"
-    assert cli_json("info", path)[0]["models"][0]["ngrams"] == [5, 4, 1] and cli("info", path)
+    assert cli_json("info", path)[0]["models"][0]["ngrams"] == [5, 4, 1]
+    assert cli("info", path)
     terms = cli_json("prob", path, "red", "--context", "<s> red", "--explain")[0]["terms"]
     assert [(t["listed"], t["backoff"], t["share"]) for t in terms] == [
         (False, approx(0.5), 0),
@@ -51,12 +52,14 @@ def test_commands_take_a_model_file(binary, path):
 
 def test_a_binary_keeps_its_tokenizer_beside_it():
     lm = build(["The fox, ran."], lowercase=True).model()
-    lm.export("a.bin", "kenlm"), lm.export("b.bin")
+    lm.export("a.bin", "kenlm")
+    lm.export("b.bin")
     assert ngramdb.load("a.bin").score("THE fox, ran.").log10_prob == approx(
         lm.score("the fox, ran.").log10_prob, abs=1e-5
     )
     assert ngramdb.load("a.bin", "verbatim", False).score("THE fox, ran.").oovs == 3
-    assert Path("b.bin").read_text().startswith("\\data\\") and not Path("b.bin.json").exists()
+    assert Path("b.bin").read_text().startswith("\\data\\")
+    assert not Path("b.bin.json").exists()
     write("a.bin.json", '{"lowercase": "yes"}')
     assert "a.bin.json" in cli("score", "a.bin", "a", code=1)
 
@@ -83,7 +86,8 @@ def test_every_truncation_is_refused(binary):
 @pytest.mark.parametrize("filling", [b"\x01", b"\xff"], ids=["a full table", "not numbers"])
 def test_damaged_tables_give_an_error(binary, filling, compiled, monkeypatch):
     use_loops(monkeypatch, compiled)
-    data, tables = bytearray(binary.read_bytes()), ProbingFormat().open_tables("a.bin")
+    data = bytearray(binary.read_bytes())
+    tables = ProbingFormat().open_tables("a.bin")
     part = tables.orders[1 if filling == b"\x01" else 0].tobytes()
     start = data.index(part)
     data[start : start + len(part)] = filling * len(part)

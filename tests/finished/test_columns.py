@@ -8,14 +8,17 @@ from ngramdb.settings import Resources
 
 def test_a_column_of_many_windows():
     chance = np.random.default_rng(0)
-    values, rows = np.arange(0, 300_000, 3), chance.integers(0, 100_000, 5000)
+    values = np.arange(0, 300_000, 3)
+    rows = chance.integers(0, 100_000, 5000)
     with Workspace(Resources.of("1K")) as workspace:
         column = workspace.column(np.int64)
-        column.append(values[:7]), column.append(values[7:])
-        assert (column.take(rows) == values[rows]).all() and (
-            column.rows_of(values[rows]) == rows
-        ).all()
+        column.append(values[:7])
+        column.append(values[7:])
+        assert (column.take(rows) == values[rows]).all()
+        assert (column.rows_of(values[rows]) == rows).all()
         raised = chance.integers(0, 300_000, 5000)
-        column.combine(np.maximum, rows, raised), np.maximum.at(values, rows, raised)
-        column.put(rows[:9], -rows[:9]), values.put(rows[:9], -rows[:9])
+        column.combine(np.maximum, rows, raised)
+        np.maximum.at(values, rows, raised)
+        column.put(rows[:9], -rows[:9])
+        values.put(rows[:9], -rows[:9])
         assert (column[:] == values).all()

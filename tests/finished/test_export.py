@@ -49,7 +49,8 @@ def test_kenlm_gives_the_same_scores(train, test, order, vocab):
 def test_pruned_exports_sum_to_one(train, context, min_count):
     store = build(train, tokenizer="whitespace")
     store.model(smoothing="count-interpolated").tune(train)
-    bos, words = context[:1] == ["<s>"], [word for word in context if word != "<s>"]
+    bos = context[:1] == ["<s>"]
+    words = [word for word in context if word != "<s>"]
     for smoothing in EXPORTABLE:
         lm = store.model(smoothing=smoothing)
         peer = load(lm, min_count=min_count)
@@ -81,7 +82,8 @@ def test_refusals_leave_the_old_file(store):
 
 @given(sentences, st.integers(1, 3), st.sampled_from(["", ".gz", ".bz2", ".xz", ".zst"]))
 def test_counts_make_the_round_trip(texts, order, compression):
-    store, copy = build(texts, order=order), ngramdb.open_or_create(new_path())
+    store = build(texts, order=order)
+    copy = ngramdb.open_or_create(new_path())
     store.model().export(path := new_path(f"lm.counts{compression}"), "counts")
     copy.ingest(path, memory="2K")
     assert counts(copy) == counts(store) and copy.check().ok
@@ -94,10 +96,12 @@ def test_counts_make_the_round_trip(texts, order, compression):
 
 def test_exports_do_not_depend_on_history():
     first, second = build(["b a", "c c c"]), build(["z z", "c c c"])
-    second.add(["b a"], name="kept"), second.add(["c c c"], name="too")
+    second.add(["b a"], name="kept")
+    second.add(["c c c"], name="too")
     second.remove(next(s.name for s in second.sources() if s.name.startswith("unnamed")))
     for format in "arpa", "counts", "vocab":
-        first.model().export("first", format), second.model().export("second", format)
+        first.model().export("first", format)
+        second.model().export("second", format)
         assert Path("first").read_text() == Path("second").read_text()
     assert Path("first").read_text() == "</s>\n<unk>\na\nb\nc\n"
 

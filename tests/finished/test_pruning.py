@@ -39,8 +39,10 @@ def assert_sound(arpa):
 def test_a_mixture_lists_the_union_with_exact_probabilities(
     first, second, general, order, smoothing, memory
 ):
-    store, path = build(first, tokenizer="verbatim"), arpa_of(general, order=order)
-    store.add(second, model="second"), store.import_arpa(path, model="general")
+    store = build(first, tokenizer="verbatim")
+    path = arpa_of(general, order=order)
+    store.add(second, model="second")
+    store.import_arpa(path, model="general")
     lm = store.model(mix={"default": 0.5, "second": 0.2, "general": 0.3}, smoothing=smoothing)
     arpa = exported(lm, memory=memory)
     assert set(arpa.probs) == {*ngram_counts(first + second, 3), *Arpa(path.read_text()).probs}
@@ -51,7 +53,8 @@ def test_a_mixture_lists_the_union_with_exact_probabilities(
 
 @given(sentences, st.floats(0, 1), st.sampled_from(["counted", "imported", "file"]))
 def test_pruning_to_a_number_of_ngrams(train, share, kind):
-    store, path = build(train, tokenizer="verbatim", order=4), arpa_of(train, order=4)
+    store = build(train, tokenizer="verbatim", order=4)
+    path = arpa_of(train, order=4)
     store.import_arpa(path, model="imported")
     lm = (
         ngramdb.load(path)
@@ -69,7 +72,8 @@ def test_pruning_to_a_number_of_ngrams(train, share, kind):
 def test_the_threshold_beside_the_definition(threshold):
     chance = random.Random(1)
     train = [chance.choices("abcdefgh", range(1, 9), k=6) for _ in range(40)]
-    lm, counts = build(train).model(), ngram_counts(train, 3) + Counter({("<s>",): 40})
+    lm = build(train).model()
+    counts = ngram_counts(train, 3) + Counter({("<s>",): 40})
     whole, kept = exported(lm), set()
     for *h, w in (ngram for ngram in whole.probs if ngram[1:]):
         followers = [ngram[-1] for ngram in whole.probs if ngram[:-1] == tuple(h)]

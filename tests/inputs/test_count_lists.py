@@ -15,9 +15,8 @@ import ngramdb
 def test_a_word_list_with_spaces(caplog):
     store = ingested("red 30\nfox 20\n", "a.counts")
     assert store.model(smoothing="mle").prob("red") == 0.6
-    assert 'smoothing="interpolated"' in caplog.text and "-s interpolated" in cli(
-        "info", store.path
-    )
+    assert 'smoothing="interpolated"' in caplog.text
+    assert "-s interpolated" in cli("info", store.path)
     assert build(["a", "a"]).info().models[0].advised_smoothing is None
 
 
@@ -25,12 +24,12 @@ def test_bigrams_alone(caplog):
     store = ingested("red fox 20\nred hen 10\nfox red 1\n", "a.counts")
     lm = store.model(smoothing="mle")
     assert [lm.count(word) for word in ("red", "fox", "hen")] == [30, 20, 10]
-    assert (
-        lm.prob("fox", "red") == 2 / 3
-        and "filled in 3 " in caplog.text
-        and "cut off" not in caplog.text
-    )
-    assert store.check().ok and store.remove(store.sources()[0].name).removed and store.check().ok
+    assert lm.prob("fox", "red") == 2 / 3
+    assert "filled in 3 " in caplog.text
+    assert "cut off" not in caplog.text
+    assert store.check().ok
+    assert store.remove(store.sources()[0].name).removed
+    assert store.check().ok
 
 
 @given(sentences)
@@ -67,7 +66,8 @@ def test_a_web1t_folder():
         ("2gms/2gm-0001.gz", b"fox </S>\t40\nred fox\t40\n"),
     ]:
         write(f"web/{name}", gzip.compress(data))
-    write("web/1gms/total", "160\n"), write("web/2gms/2gm.idx", "2gm-0000.gz\t<S> red\n")
+    write("web/1gms/total", "160\n")
+    write("web/2gms/2gm.idx", "2gm-0000.gz\t<S> red\n")
     store = ngramdb.open_or_create("s.db")
     assert (
         store.ingest("web", format="web1t").added
@@ -76,8 +76,10 @@ def test_a_web1t_folder():
     )
     assert counts(store) == counts(build(["red fox"] * 40, order=2))
     write("web/2gms/2gm-0002", "red red\t40\n")
-    assert store.ingest("web", format="web1t", sync=True).updated == 1 and store.check().ok
-    write("srilm/1.counts", "a 2\n"), write("srilm/2.counts", "a a 1\n")
+    assert store.ingest("web", format="web1t", sync=True).updated == 1
+    assert store.check().ok
+    write("srilm/1.counts", "a 2\n")
+    write("srilm/2.counts", "a a 1\n")
     assert store.ingest("srilm", format="web1t", model="other").words == 2
     assert "no count files" in cli("ingest", "t.db", "web/2gms", "--format", "web1t", code=1)
 

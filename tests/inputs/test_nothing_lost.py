@@ -64,7 +64,8 @@ def test_every_stream_of_a_compressed_file(module):
 
 
 def test_a_folder_of_only_binary_files(store):
-    write("in/a.png", b"\x89PNG\r\n"), write("in/b.bin", b"a\0b")
+    write("in/a.png", b"\x89PNG\r\n")
+    write("in/b.bin", b"a\0b")
     assert "none of the files is text" in cli("ingest", "new.db", "in", code=1)
     assert "none of the files is text" in cli("score", "s.db", "-i", "in", code=1)
     assert not Path("new.db").exists()
@@ -94,7 +95,8 @@ def test_a_label_whose_rows_have_no_tokens_is_still_a_source():
 
 
 def test_a_data_frame_is_not_read_as_its_column_names(store):
-    frame, lm = pandas.DataFrame({"text": ["the cat"], "id": [1]}), store.model()
+    frame = pandas.DataFrame({"text": ["the cat"], "id": [1]})
+    lm = store.model()
     for call in store.add, lm.score_many, lm.perplexity, lm.predict, store.accuracy:
         with pytest.raises(ngramdb.NgramDBError, match=r"frame|expected text"):
             call(frame)
@@ -102,7 +104,8 @@ def test_a_data_frame_is_not_read_as_its_column_names(store):
 
 
 def test_a_stray_count_file_does_not_fix_the_order():
-    write("in/a.count", "word\t3\n"), write("in/b.txt", "some text")
+    write("in/a.count", "word\t3\n")
+    write("in/b.txt", "some text")
     assert "a.count has counts up to order 1" in cli("ingest", "s.db", "in", code=1)
     assert not Path("s.db").exists()
 

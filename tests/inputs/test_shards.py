@@ -36,16 +36,13 @@ def test_every_form_of_the_bbc_articles_gives_the_same_counts(bbc):
     flat = [{"y": label, "text": text} for _, label, text in bbc] + [{"y": "tech", "text": None}]
     nested = [{"meta": {"y": row["y"]}, "doc": {"n": 1, "body": row["text"]}} for row in flat]
     nested.append({"meta": {"y": "tech"}, "doc": None})
-    table, frame = pa.Table.from_pylist(flat), pandas.DataFrame(flat)
-    (
-        frame.to_csv("t.csv"),
-        write("n.jsonl", jsonl(nested)),
-        write("n.json", json.dumps(nested, indent=1)),
-    )
-    (
-        pq.write_table(table, "t.parquet", row_group_size=500),
-        pq.write_table(pa.Table.from_pylist(nested), "n.parquet"),
-    )
+    table = pa.Table.from_pylist(flat)
+    frame = pandas.DataFrame(flat)
+    frame.to_csv("t.csv")
+    write("n.jsonl", jsonl(nested))
+    write("n.json", json.dumps(nested, indent=1))
+    pq.write_table(table, "t.parquet", row_group_size=500)
+    pq.write_table(pa.Table.from_pylist(nested), "n.parquet")
     pq.write_table(
         pa.table({name: table[name].dictionary_encode() for name in ("y", "text")}), "d.parquet"
     )
@@ -73,22 +70,22 @@ CHATS = [
 @pytest.mark.parametrize("name", ["t.jsonl", "t.json", "t.parquet"])
 def test_paths_through_objects_and_lists(name):
     pq.write_table(pa.Table.from_pylist(CHATS), "t.parquet")
-    write("t.jsonl", jsonl(CHATS)), write("t.json", "\ufeff \n" + json.dumps(CHATS))
+    write("t.jsonl", jsonl(CHATS))
+    write("t.json", "\ufeff \n" + json.dumps(CHATS))
     records = list(
         ngramdb.read(name, text_column="Messages.content", keep=["a.b", "messages.role", 2])
     )
     assert [record.text for record in records] == ["one\ntwo", ""]
     assert records[0].kept == {"a.b": "dotted", "messages.role": ["u", "a"], "2": {"b": "nested"}}
     message = cli("ingest", "s.db", name, "--text-column", "messages.body", code=1)
-    assert "no column 'messages.body'" in message and "'messages.content'" in message
+    assert "no column 'messages.body'" in message
+    assert "'messages.content'" in message
 
 
 def test_a_row_without_the_field_is_reported(caplog):
     store = ingested('{"text": "a"}\n{"body": "b"}\n{"text": "c"}', "t.jsonl")
-    assert (
-        store.sources()[0].words == 2
-        and "1 row(s) with no field 'text', the first on line 2" in caplog.text
-    )
+    assert store.sources()[0].words == 2
+    assert "1 row(s) with no field 'text', the first on line 2" in caplog.text
 
 
 TYPED = pa.table(
@@ -116,9 +113,8 @@ def test_parquet_keeps_its_values_and_types(store):
     ]
     out, original = pq.read_table("o.parquet"), pq.read_table("t.parquet")
     assert out.drop_columns("perplexity").to_pylist() == original.to_pylist()
-    assert out.schema.remove(6) == original.schema and out[
-        "perplexity"
-    ].to_pylist() == perplexities("t.parquet")
+    assert out.schema.remove(6) == original.schema
+    assert out["perplexity"].to_pylist() == perplexities("t.parquet")
     for band, ids in (
         (["--max-perplexity", 12], [1, None]),
         (["--min-perplexity", 12], [2]),
@@ -189,13 +185,13 @@ def test_from_one_format_to_another(store):
     ],
 )
 def test_a_bad_shard_leaves_all_as_it_was(store, arguments, message):
-    pq.write_table(TYPED, "t.parquet"), write("cut.json", '[{"text": "a"}, {"text":')
-    data, before = Path("t.parquet").read_bytes(), counts(store)
-    (
-        write("cut.parquet", data[:-20]),
-        write("rotten.parquet", data[:4] + b"\xff" * 300 + data[304:]),
-        write("o.parquet", "old"),
-    )
+    pq.write_table(TYPED, "t.parquet")
+    write("cut.json", '[{"text": "a"}, {"text":')
+    data = Path("t.parquet").read_bytes()
+    before = counts(store)
+    write("cut.parquet", data[:-20])
+    write("rotten.parquet", data[:4] + b"\xff" * 300 + data[304:])
+    write("o.parquet", "old")
     for command in ["ingest", "s.db"], ["score", "s.db", "-o", "o.parquet", "-i"]:
         error = cli(*command, *arguments, code=1)
         assert message in error and error.count("\n") == 1
@@ -220,7 +216,8 @@ def test_sql_rows_have_names(store):
         {"w1": "cat", "count": 2, "count * 2": 4}
     ]
     row = next(store.sql(query))
-    assert (row.w1, row.count) == ("cat", 2) and pickle.loads(pickle.dumps(row)) == ("cat", 2, 4)
+    assert (row.w1, row.count) == ("cat", 2)
+    assert pickle.loads(pickle.dumps(row)) == ("cat", 2, 4)
 
 
 def test_shards_from_different_writers_go_into_one_table(store, caplog):

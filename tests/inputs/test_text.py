@@ -115,11 +115,14 @@ def test_a_truncated_compressed_file_is_an_error(extension):
 def test_folders(store):
     for name in "a.txt", "sub/b ñ'%.md", "sub/\udce9\n-x.txt", ".hidden", ".git/c":
         write(f"in/{name}", f"text {name!a}")
-    write("in/logo.png", b"\x89PNG\r\n\x1a\n"), write("in/paper.pdf", "%PDF-1.4\nwords")
+    write("in/logo.png", b"\x89PNG\r\n\x1a\n")
+    write("in/paper.pdf", "%PDF-1.4\nwords")
     with zipfile.ZipFile("in/archive.zip", "w") as archive:
         archive.writestr("a.txt", "zipped")
     store.backup("in/other.db")
-    os.symlink("..", "in/sub/loop"), os.symlink("nowhere", "in/broken"), os.mkfifo("in/pipe")
+    os.symlink("..", "in/sub/loop")
+    os.symlink("nowhere", "in/broken")
+    os.mkfifo("in/pipe")
     result = run("ingest", "in/own.db", "in")
     assert b"3 added, 4 skipped" in result.stdout
     for name in b"logo.png", b"paper.pdf", b"archive.zip", b"other.db", b"broken", b"pipe":
@@ -155,9 +158,11 @@ def test_an_unreadable_file_is_named():
 
 
 def test_a_vocabulary_file():
-    write("v.txt", "\ufeffCat\r\n\r\ndog\r\n<s>\r\n"), write("a.txt", "cat eats")
+    write("v.txt", "\ufeffCat\r\n\r\ndog\r\n<s>\r\n")
+    write("a.txt", "cat eats")
     for _ in range(2):
         cli("ingest", "s.db", "a.txt", "--vocab", "v.txt", "--lowercase")
     lm = ngramdb.open("s.db").model()
-    assert lm.vocabulary() == ["</s>", "<unk>", "cat", "dog"] and lm.count("cat <unk>") == 1
+    assert lm.vocabulary() == ["</s>", "<unk>", "cat", "dog"]
+    assert lm.count("cat <unk>") == 1
     assert "line 1" in cli("ingest", "t.db", "a.txt", "--vocab", write("v.txt", "cat\t9"), code=1)

@@ -102,7 +102,8 @@ def test_a_string_is_text_and_not_letters():
 
 @pytest.mark.parametrize("smoothing", ["add-delta", "interpolated", "kneser-ney"])
 def test_tuning_on_a_generator(store, smoothing):
-    lm, lines = store.model(smoothing=smoothing), ["the cat ran home", "a bird sat"]
+    lm = store.model(smoothing=smoothing)
+    lines = ["the cat ran home", "a bird sat"]
     assert lm.tune(iter(lines)).parameters == lm.tune(lines).parameters
 
 
@@ -118,7 +119,8 @@ def test_nothing_to_learn_from(content):
 def test_markers_do_not_leak(prompt, smoothing):
     lm = build(["go <unk> home now", "we go"], order=4).model(smoothing=smoothing)
     for sample in lm.generate(30, prompt=prompt, seed=0):
-        assert sample.text.startswith(("go", "unseen")) and "<" not in sample.text
+        assert sample.text.startswith(("go", "unseen"))
+        assert "<" not in sample.text
 
 
 def test_new_words_after_the_first_ingest():
@@ -184,7 +186,8 @@ def test_two_writers_and_a_reader(store):
         writers = [threads.submit(run, "ingest", "s.db", "-", input=b"turn\n" * 9999) for _ in "ab"]
         while not all(writer.done() for writer in writers):
             assert store.model().count("turn") % 9999 == 0
-    assert all(writer.result() for writer in writers) and store.model().count("turn") == 2 * 9999
+    assert all(writer.result() for writer in writers)
+    assert store.model().count("turn") == 2 * 9999
 
 
 def test_an_export_keeps_the_score_of_an_oov(store):

@@ -74,7 +74,8 @@ def test_the_demo_is_the_readmes_example():
 
 @pytest.mark.parametrize("name", program.commands)
 def test_a_command_is_documented(name):
-    command, text = program.commands[name], page("commands.md")
+    command = program.commands[name]
+    text = page("commands.md")
     details = page("text.md") + page("tables.md")
     assert f"`{name} STORE" in text
     for option in command.params:

@@ -19,7 +19,8 @@ def test_an_error_in_python_and_in_a_shell(store):
 
 
 def test_a_warning_in_python_and_in_a_shell(store, caplog):
-    write("in/a.txt", "text"), write("in/b.txt", b"a\0b")
+    write("in/a.txt", "text")
+    write("in/b.txt", b"a\0b")
     store.ingest("in")
     assert 'pass encoding="utf-16-le"' in caplog.text
     assert b"pass --encoding utf-16-le" in run("ingest", "s.db", "in").stderr

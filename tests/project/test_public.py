@@ -62,7 +62,8 @@ def public_functions():
 
 @pytest.mark.parametrize("function", list(public_functions()), ids=lambda each: each.__qualname__)
 def test_help_shows_every_argument_and_the_result(function):
-    signature, text = inspect.signature(function), inspect.getdoc(function)
+    signature = inspect.signature(function)
+    text = inspect.getdoc(function)
     assert all(each.kind is not each.VAR_KEYWORD for each in signature.parameters.values())
     described = re.search(r"Args:\n(.*?)(\n\n|$)", text, re.DOTALL)
     for name in arguments(function):

@@ -57,7 +57,8 @@ def test_scores_equal_the_definition(texts, order, preload):
 @given(documents)
 def test_each_place_sums_to_one_and_predict_agrees(sentences):
     store = build(TRAINING)
-    lm, context = store.model(adapt=True), "<s> " + text_of(sentences)
+    lm = store.model(adapt=True)
+    context = "<s> " + text_of(sentences)
     probs = {word: lm.prob(word, context) for word in lm.vocabulary()}
     assert sum(probs.values()) == pytest.approx(1)
     assert probs["</s>"] == pytest.approx(reference(store.model(), sentences)[-1])
@@ -98,7 +99,8 @@ def test_a_long_document_does_not_overflow(store):
 
 
 def test_files_imports_and_mixtures_adapt(store):
-    path, text = arpa_of(TRAINING), [["a", "b"], ["a", "b", "z"]]
+    path = arpa_of(TRAINING)
+    text = [["a", "b"], ["a", "b", "z"]]
     store.import_arpa(path, model="theirs")
     pairs = [
         (ngramdb.load(path), ngramdb.load(path, adapt=True)),
@@ -113,7 +115,8 @@ def test_files_imports_and_mixtures_adapt(store):
 
 
 def test_tuning_is_saved_used_and_dropped():
-    store, text = format_1_store(), [["d", "d", "a"]] * 12
+    store = format_1_store()
+    text = [["d", "d", "a"]] * 12
     store.add(TRAINING)
     lm = store.model(adapt=True)
     tuning = lm.tune(text_of(text))
@@ -130,7 +133,8 @@ def test_tuning_is_saved_used_and_dropped():
 def test_the_penn_treebank(corpora):
     with ngramdb.open_or_create("ptb.db", order=5, tokenizer="whitespace") as store:
         store.ingest(corpora / "ptb/ptb.train.txt")
-        lm, test = store.model(adapt=True), Path(corpora / "ptb/ptb.test.txt")
+        lm = store.model(adapt=True)
+        test = Path(corpora / "ptb/ptb.test.txt")
         assert lm.perplexity(test).perplexity == pytest.approx(117.76, abs=0.005)
         lm.tune(corpora / "ptb/ptb.valid.txt")
         assert lm.perplexity(test).perplexity <= 118

@@ -13,7 +13,8 @@ import ngramdb
 
 @given(sentences, sentences, sentences, st.sampled_from(["kneser-ney", "good-turing", "laplace"]))
 def test_agrees_with_the_reference(first, second, test, smoothing):
-    store, classes = ngramdb.open_or_create(new_path(), order=2), {"x": first, "y": second}
+    store = ngramdb.open_or_create(new_path(), order=2)
+    classes = {"x": first, "y": second}
     for label, texts in classes.items():
         store.add(texts, model=label)
     pooled = Counter(word for words in first + second for word in [*words, "</s>"])
@@ -23,7 +24,8 @@ def test_agrees_with_the_reference(first, second, test, smoothing):
         reference = Reference(texts, 2, pooled, lambda w: (pooled[w] + 1) / (pooled.total() + size))
         pairs = zip([*words, "</s>"], reference.log10_probs(smoothing, words), strict=True)
         logs = [log for word, log in pairs if pooled[word]]
-        joint[label], means[label] = len(texts) * 10 ** sum(logs), sum(logs) / len(logs)
+        joint[label] = len(texts) * 10 ** sum(logs)
+        means[label] = sum(logs) / len(logs)
     result = store.classify(words, smoothing=smoothing)
     assert joint[result.label] == approx(max(joint.values()), abs=0)
     for score in result.scores:
@@ -59,7 +61,8 @@ def test_the_report(topics):
 
 
 def test_a_file_is_one_document(topics):
-    write("a.txt", "goal\nkick\n"), write("b.txt", "vote")
+    write("a.txt", "goal\nkick\n")
+    write("b.txt", "vote")
     assert cli("classify", "t.db", "-i", "a.txt", "-i", "b.txt").count("\n") == 3
     assert [c.label for c in topics.classify_many(ngramdb.read(["a.txt", "b.txt"]))] == [
         "sport",

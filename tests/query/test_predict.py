@@ -29,7 +29,8 @@ def test_equals_brute_force(train, context, k, order, preload):
 def test_equals_brute_force_where_the_bound_decides(smoothing):
     """Far more words than the first width, with a long tail of ties."""
     chance = random.Random(smoothing)
-    words, weights = [f"w{n}" for n in range(700)], [1 / (n + 1) for n in range(700)]
+    words = [f"w{n}" for n in range(700)]
+    weights = [1 / (n + 1) for n in range(700)]
 
     def sample(size):
         return [chance.choices(words, weights, k=6) for _ in range(size)]

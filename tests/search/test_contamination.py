@@ -15,7 +15,9 @@ def test_planted_passages_are_found_with_their_source(corpora):
         with lzma.open(corpora / f"books/{name}.txt.xz", "rt", encoding="utf-8") as file:
             return [next(file).strip() for _ in range(count)]
 
-    chance, documents, planted = random.Random(0), lines("heldout", 10_000), {}
+    chance = random.Random(0)
+    documents = lines("heldout", 10_000)
+    planted = {}
     books = {name: lines(name, 30_000) for name in ("part-2", "part-3", "part-4")}
     with ngramdb.open_or_create("s.db", order=1, tokenizer="whitespace") as store:
         for name, text in books.items():

@@ -84,7 +84,8 @@ def test_collocates_by_hand(block_chars, monkeypatch):
 def test_keywords_by_hand():
     store = build("a b", order=1)
     assert "two or more" in cli("keywords", store.path, "-m", "default", code=1)
-    store.add("a a a c c", model="x"), store.add("c", model="y")
+    store.add("a a a c c", model="x")
+    store.add("c", model="y")
     first, second = store.keywords("x", against="default")
     assert first == ngramdb.Keyword("c", 2, 0, approx(4 * math.log(2 / (6 * 2 / 9))), approx(1))
     assert second.log_likelihood == approx(

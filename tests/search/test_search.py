@@ -32,7 +32,8 @@ edits = st.lists(
 
 def stores(edits, block_chars):
     """After each edit: the store, and its distinct texts in order, each with its name and model."""
-    store, held = ngramdb.create(new_path(), tokenizer="whitespace"), {}
+    store = ngramdb.create(new_path(), tokenizer="whitespace")
+    held = {}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("ngramdb.limits.BLOCK_CHARS", block_chars)  # so that chunks end anywhere
         for name, model, body in edits:
@@ -62,7 +63,8 @@ def test_matches(edits, pattern, block_chars, width):
                 for start in range(len(padded) - len(pattern) + 1):
                     if all(map(fits, pattern, padded[start:])):
                         ngrams[" ".join(padded[start : start + len(pattern)])] += 1
-                        first, end = max(start - 1, 0), min(start - 1 + len(pattern), len(words))
+                        first = max(start - 1, 0)
+                        end = min(start - 1 + len(pattern), len(words))
                         parts = (
                             words[max(first - width, 0) : first],
                             words[first:end],
@@ -123,9 +125,8 @@ def test_overlap(edits, documents, block_chars, n, hits_at_once):
             longest,
         )
         if longest:
-            assert (
-                result.share == len(covered) / len(words) and len(result.match.split()) == longest
-            )
+            assert result.share == len(covered) / len(words)
+            assert len(result.match.split()) == longest
             assert (result.model, result.source, result.sentence) == first_place(
                 result.match.split()
             )
@@ -167,13 +168,12 @@ def test_a_pattern_that_is_refused(store, pattern, message):
 
 
 def test_sources_without_text_are_passed_over(store, caplog):
-    store.model().export("a.counts"), store.ingest("a.counts", model="counts")
+    store.model().export("a.counts")
+    store.ingest("a.counts", model="counts")
     store.import_arpa(write("a.arpa", ARPA), model="arpa")
-    assert (
-        store.search("cat", count=True) == 2
-        and "a.arpa, " in caplog.text
-        and "a.counts" in caplog.text
-    )
+    assert store.search("cat", count=True) == 2
+    assert "a.arpa, " in caplog.text
+    assert "a.counts" in caplog.text
 
 
 def test_a_format_1_store_as_it_is():
@@ -189,11 +189,13 @@ def test_commands(store, caplog):
     (row,) = cli_json("overlap", "s.db", "-i", "t.csv", "--keep", "id", "-n", 4)
     assert (row["id"], row["share"], row["source"], row["sentence"]) == ("7", 1, "pets", 2)
     assert "pets" in cli("overlap", "s.db", "a dog")
-    assert cli("count", "s.db", "the * sat") == "0\n" and "use search" in caplog.text
+    assert cli("count", "s.db", "the * sat") == "0\n"
+    assert "use search" in caplog.text
 
 
 def test_csv_for_a_spreadsheet_and_a_hint_for_regular_expressions(store, caplog):
     store.add('= " zebra')
     _, row = csv.reader(cli("search", "s.db", "zebra", "--csv").splitlines())
     assert row[3].startswith("'=") and '"' in row[3] and row[4] == "zebra"
-    assert store.search("*ing") == [] and "only alone or at a word's end" in caplog.text
+    assert store.search("*ing") == []
+    assert "only alone or at a word's end" in caplog.text

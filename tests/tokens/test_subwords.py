@@ -100,7 +100,8 @@ def test_workers_elsewhere(subwords):
 def test_a_binary_with_its_tokenizer_beside_it(subwords, kenlm):
     name, pieces, _ = subwords
     lm = build(LINES[:5], tokenizer=name).model()
-    lm.export("a.bin", "kenlm"), lm.export("a.arpa")
+    lm.export("a.bin", "kenlm")
+    lm.export("a.arpa")
     subprocess.run(["build_binary", "a.arpa", "en.arpa.bin"], check=True, capture_output=True)
     expected = [kenlm.Model("en.arpa.bin").score(" ".join(pieces(line))) for line in LINES]
     rows = cli_json("score", "en.arpa.bin", "--tokenizer", name, *LINES)
@@ -137,10 +138,13 @@ def test_by_its_name_on_the_hub(gpt2):
         env=offline | {"HF_HUB_CACHE": "none"},
         code=1,
     )
-    assert b"cannot load the tokenizer" in result.stderr and not Path("new.db").exists()
+    assert b"cannot load the tokenizer" in result.stderr
+    assert not Path("new.db").exists()
 
 
 @pytest.mark.parametrize("name", ["hf:a.txt", "hf:no.json", "spm:a.txt", "spm:none"])
 def test_a_file_that_is_no_tokenizer(name):
     error = cli("ingest", "s.db", write("a.txt", "text"), "--tokenizer", name, code=1)
-    assert "tokenizer" in error and error.count("\n") == 1 and os.listdir() == ["a.txt"]
+    assert "tokenizer" in error
+    assert error.count("\n") == 1
+    assert os.listdir() == ["a.txt"]

@@ -26,7 +26,8 @@ def test_given_tokens_that_no_text_can_match(caplog):
     content = "a\t1\nco-op\t1\n</s>\t1\n<s> a\t1\na co-op\t1\nco-op </s>\t1\n"
     lm = ingested(content, "a.counts", {"tokenizer": "whitespace"}).model(smoothing="mle")
     assert (lm.score("a co-op").log10_prob, lm.score("a co-op").tokens, caplog.text) == (0, 3, "")
-    ingested(content, "a.counts"), build("a", vocab=["a", "co-op"])
+    ingested(content, "a.counts")
+    build("a", vocab=["a", "co-op"])
     assert caplog.text.count("co-op; for text") == caplog.text.count('tokenizer="whitespace"') == 2
 
 
@@ -57,7 +58,8 @@ def test_a_store_keeps_the_rules_that_it_was_created_with(caplog):
     old = format_1_store(order=2, tokenizer="whitespace", lowercase=True)
     old.add([["i\u0307yi"]])  # how that release lowered it
     for _ in "before", "after an upgrade":
-        assert old.model().count("İyi") == 1 and old.model().score("İyi").oovs == 0
+        assert old.model().count("İyi") == 1
+        assert old.model().score("İyi").oovs == 0
         old.upgrade()
     cli("merge", "copy.db", old.path)
     assert ngramdb.open("copy.db").model().count("İyi") == 1 and not caplog.text

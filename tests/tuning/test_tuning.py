@@ -13,7 +13,8 @@ def test_tuning_does_no_harm_and_reports_the_truth(train, heldout):
     store = build(train)
     for smoothing in "add-delta", "interpolated", "kneser-ney":
         lm = store.model(smoothing=smoothing)
-        before, result = lm.perplexity(heldout).perplexity, lm.tune(heldout)
+        before = lm.perplexity(heldout).perplexity
+        result = lm.tune(heldout)
         assert result.perplexity_before == approx(before)
         assert result.perplexity == approx(lm.perplexity(heldout).perplexity)
         assert result.perplexity <= before * (1 + 1e-5)
@@ -36,7 +37,8 @@ def test_mixture_weights_beat_a_grid(store):
 
 
 def test_saved_parameters_go_stale_and_can_be_dropped(store):
-    lm, lower = store.model(smoothing="add-delta"), store.model(smoothing="add-delta", order=2)
+    lm = store.model(smoothing="add-delta")
+    lower = store.model(smoothing="add-delta", order=2)
     untuned = lm.prob("cat"), lower.prob("cat")
     lm.tune(HELDOUT)
     assert lm.prob("cat") != untuned[0] and lower.prob("cat") == untuned[1]
