@@ -11,6 +11,7 @@ PATIENCE_SECONDS = 120
 
 
 def main(page, *command):
+    """Run the server's command, and exit with an error unless GET / has the title of `page`."""
     title = re.search(r"<title>.*?</title>", Path(page).read_text("utf-8"), re.DOTALL)[0]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         watchdog = threading.Timer(PATIENCE_SECONDS, server.kill)

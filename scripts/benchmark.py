@@ -1,4 +1,4 @@
-"""Time ngramdb beside KenLM, nltk.lm, SQLite and grep, and print each ratio with its target.
+"""Time ngramdb against KenLM, nltk.lm, SQLite and grep, and print each ratio with its target.
 
     python scripts/benchmark.py [SECTION...] [--work FOLDER] [--release PROGRAM] [--quick]
 
@@ -20,8 +20,8 @@ from benchmarks.workspace import Workspace
 ROOT = Path(__file__).resolve().parent.parent
 GROUPS = {
     "5m": {
-        "build": building.one_part,
-        "scoring": scoring.one_part,
+        "build": building.build_5m,
+        "scoring": scoring.score_5m,
         "single": querying.single_calls,
         "writes": writing.one_sentence,
         "files": writing.many_files,
@@ -31,15 +31,15 @@ GROUPS = {
         "fuzzy": applying.fuzzy,
     },
     "50m": {
-        "large-build": building.all_parts,
-        "large-scoring": scoring.all_parts,
-        "search": searching.run,
+        "large-build": building.build_50m,
+        "large-scoring": scoring.score_50m,
+        "search": searching.search_50m,
     },
     "long": {
-        "large-writes": writing.all_parts,
-        "large-queries": querying.all_parts,
+        "large-writes": writing.change_50m,
+        "large-queries": querying.query_50m,
         "big-files": pipelines.big_files,
-        "huge-build": building.ten_times_all_parts,
+        "huge-build": building.build_500m,
     },
 }
 SECTIONS = {name: section for group in GROUPS.values() for name, section in group.items()}
@@ -57,8 +57,8 @@ def parse_arguments():
     add("--corpora", type=Path, default=os.environ.get("NGRAMDB_CORPORA", ROOT / "../shared/data"))
     add("--work", type=Path, help="keep texts, stores and results here, and reuse them")
     add("--release", metavar="PROGRAM", help="an earlier release's `ngramdb`, to compare builds")
-    add("--repeats", type=int, default=3, help="of the shorter measures; long ones run once")
-    add("--quick", action="store_true", help="a hundredth of the size, to try the benchmark out")
+    add("--repeats", type=int, default=3, help="runs of each short measure; long ones run once")
+    add("--quick", action="store_true", help="try it out on a hundredth of the data")
     add("--plot", help="draw the work folder's comparisons with KenLM in this file")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - {*GROUPS, *SECTIONS}:

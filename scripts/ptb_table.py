@@ -29,6 +29,7 @@ ROWS = [
 
 
 def main(corpus):
+    """Train on the Penn Treebank in the folder `corpus`, and print its test perplexities."""
     train, valid, test = (Path(corpus, f"ptb.{part}.txt") for part in ("train", "valid", "test"))
     print("| Estimator | Order 2 | Order 3 | Order 5 |\n|---|---|---|---|")
     with (

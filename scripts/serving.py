@@ -24,7 +24,8 @@ CLIENTS = 16
 HEADERS = {"Content-Type": "application/json", "Authorization": "Bearer benchmark"}
 
 
-def ask(connection, route, **body):
+def post(connection, route, **body):
+    """Post JSON to a route of the API, read the reply, and return its status."""
     connection.request("POST", f"/api/{route}", json.dumps(body).encode(), HEADERS)
     with connection.getresponse() as reply:
         reply.read()
@@ -32,6 +33,7 @@ def ask(connection, route, **body):
 
 
 def median_ms(call, contexts):
+    """Return the median time of `call(context)` over the contexts, in milliseconds."""
     times = []
     for context in contexts:
         started = time.perf_counter()
@@ -40,14 +42,19 @@ def median_ms(call, contexts):
     return 1000 * statistics.median(times)
 
 
-def load(address, server, sentences, contexts, seconds):
+def run_load_test(address, server, sentences, contexts, seconds):
+    """Ask for predictions from many clients while adding a sentence a second.
+
+    Print the rate of requests, the number of errors and the server's memory.
+    """
     end, megabytes = time.monotonic() + seconds, []
 
     def client(number):
+        """Ask for predictions until the time is up, and return the status of each reply."""
         connection = http.client.HTTPConnection(address)
         own = itertools.cycle(contexts[number::CLIENTS])
         in_time = itertools.takewhile(lambda _: time.monotonic() < end, own)
-        return [ask(connection, "predict", context=context) for context in in_time]
+        return [post(connection, "predict", context=context) for context in in_time]
 
     with ThreadPoolExecutor(CLIENTS) as threads:
         clients = threads.map(client, range(CLIENTS))
@@ -55,7 +62,7 @@ def load(address, server, sentences, contexts, seconds):
         added = []
         for second, sentence in enumerate(sentences[:seconds]):
             time.sleep(max(end - seconds + second - time.monotonic(), 0))
-            added.append(ask(writer, "add", texts=[sentence]))
+            added.append(post(writer, "add", texts=[sentence]))
             megabytes.append(psutil.Process(server.pid).memory_info().rss >> 20)
     statuses = [*itertools.chain(*clients), *added]
     print(f"{len(statuses) / seconds:,.0f} requests a second, and {len(added)} writes")
@@ -82,12 +89,12 @@ def main():
             try:
                 address = server.stdout.readline().split("//")[-1].strip()
                 lone = http.client.HTTPConnection(address)
-                some = contexts[:1000]
-                served = median_ms(lambda context: ask(lone, "predict", context=context), some)
+                sample = contexts[:1000]
+                served = median_ms(lambda context: post(lone, "predict", context=context), sample)
                 with ngramdb.open(path) as store:
-                    direct = median_ms(store.model().predict, some)
+                    direct = median_ms(store.model().predict, sample)
                 print(f"a lone request: {served:.2f} ms, against {direct:.2f} ms in Python")
-                load(address, server, sentences, contexts, arguments.seconds)
+                run_load_test(address, server, sentences, contexts, arguments.seconds)
             finally:
                 server.terminate()
 

@@ -22,7 +22,10 @@ SOUNDS = (
 )
 
 
+# Each kind of typo takes a word, the following word, the counts of known words and a random
+# generator. It returns what was typed, and how many words that stands for.
 def edit(word, _following, _known, chance):
+    """Delete, insert or replace one letter, or swap two neighbours."""
     place = chance.randrange(len(word))
     letter = chance.choice(string.ascii_lowercase)
     head, rest = word[:place], word[place:]
@@ -31,27 +34,31 @@ def edit(word, _following, _known, chance):
 
 
 def sound_alike(word, _following, _known, chance):
+    """Respell part of the word with letters that sound the same, if any do."""
     swaps = [pair.split("/") for pair in SOUNDS.split()]
     spellings = [word.replace(old, new, 1) for old, new in swaps if old in word]
     return chance.choice(spellings or [word]), 1
 
 
 def real_word(word, following, known, chance):
+    """Make a one-letter edit that gives another known word, if 30 tries find one."""
     slips = (edit(word, following, known, chance)[0] for _ in range(30))
     return next((slip for slip in slips if slip != word and known[slip] >= 5), word), 1
 
 
 def joined(word, following, _known, _chance):
+    """Leave out the space before the following word, if that is all lower-case letters."""
     return (word + following, 2) if re.fullmatch("[a-z]+", following) else (word, 1)
 
 
 def split(word, _following, _known, chance):
+    """Put a space inside the word."""
     place = chance.randrange(1, len(word))
     return f"{word[:place]} {word[place:]}", 1
 
 
 def mistyped(line, kind, known, chance):
-    """Pairs of what was meant and what was typed."""
+    """Put typos of one kind in a line, and return its pieces as (meant, typed) pairs."""
     runs, pairs = line.split(), []
     while runs:
         typed, used = runs[0], 1
@@ -62,8 +69,8 @@ def mistyped(line, kind, known, chance):
     return pairs
 
 
-def by_ngramdb(lm, lines):
-    """What each typed piece became. An edit that reaches across two pieces changes both."""
+def corrected_by_ngramdb(lm, lines):
+    """Yield each typed piece as ngramdb corrects it. An edit across two pieces changes both."""
     texts = [" ".join(typed for _, typed in pairs) for pairs in lines]
     for pairs, result in zip(lines, lm.correct_many(texts), strict=True):
         start = 0
@@ -78,8 +85,11 @@ def by_ngramdb(lm, lines):
             start = end + 1
 
 
-def by_symspell(speller, lines, compound):
-    """Word by word or, for joined and split words, with its method for those."""
+def corrected_by_symspell(speller, lines, compound):
+    """Return each typed piece as symspellpy corrects it.
+
+    It works word by word or, if `compound`, with its method for joined and split words.
+    """
 
     def mended(match):
         word = match[0]
@@ -93,6 +103,7 @@ def by_symspell(speller, lines, compound):
 
 
 def figures(lines, results):
+    """Format the share of typos that were corrected, and of right words that were changed."""
     typos, right = [], []
     for (meant, typed), result in zip(itertools.chain(*lines), results, strict=True):
         if any(map(str.isalpha, meant)):
@@ -121,9 +132,9 @@ def main():
             lines = [mistyped(line, kind, known, chance) for line in text]
             started = time.perf_counter()
             with ngramdb.open(arguments.store) as fresh:  # so that its set-up is timed too
-                ours = list(by_ngramdb(fresh.model(), lines))
+                ours = list(corrected_by_ngramdb(fresh.model(), lines))
             speed = len(ours) / (time.perf_counter() - started)
-            theirs = by_symspell(speller, lines, compound=kind in (joined, split))
+            theirs = corrected_by_symspell(speller, lines, compound=kind in (joined, split))
             row = f"{figures(lines, ours)} | {figures(lines, theirs)} | {speed:,.0f}"
             print(f"{kind.__name__:12} {row}", flush=True)
 

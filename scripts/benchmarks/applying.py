@@ -1,28 +1,30 @@
-"""Adapting to a document, and predicting from a mistyped prefix."""
+"""Benchmarks of adapting to a document, and of predicting from a mistyped prefix."""
 
 import random
 
 import ngramdb
-from benchmarks.timing import call, median
+from benchmarks.timing import median, time_call
 
 DOCUMENT_LINES = 500
 CONTEXT_WORDS = 2
 
 
 def adapt(work, report):
+    """Compare perplexity, time and next-word accuracy with `adapt` and without it."""
     first_half = "\n".join(work.lines[: len(work.lines) // 2])
     half = work.file("half.txt", lambda path: path.write_text(first_half, "utf-8"))
     with ngramdb.open(work.store("5M")) as store:
-        models = adapted, plain = store.model(adapt=True), store.model()
+        adapted, plain = store.model(adapt=True), store.model()
+        models = adapted, plain
         totals = [lm.perplexity(work.heldout) for lm in models]
         figures = [total.perplexity for total in totals]
         report.row("Held-out perplexity with `adapt`", *figures, "without")
         figures = [total.perplexity_without_oovs for total in totals]
         report.row("The same over known words alone", *figures, "without")
         whole, without, start = work.medians(
-            lambda: call(adapted.perplexity, work.heldout),
-            lambda: call(plain.perplexity, work.heldout),
-            lambda: call(adapted.perplexity, half),
+            lambda: time_call(adapted.perplexity, work.heldout),
+            lambda: time_call(plain.perplexity, work.heldout),
+            lambda: time_call(adapted.perplexity, half),
         )
         report.time("Its time", whole, without, "without", at_most=3)
         tokens = totals[0].tokens
@@ -36,7 +38,10 @@ def adapt(work, report):
 
 
 def next_words(lines, size):
-    """Random words, each after its document so far. A document is a run of held-out lines."""
+    """Return `size` random words as (the document before the word, the word).
+
+    A document is a run of DOCUMENT_LINES held-out lines.
+    """
     chance, cases = random.Random(0), []
     weights = [max(len(line.split()) - CONTEXT_WORDS, 0) for line in lines]
     for number in chance.choices(range(len(lines)), weights, k=size):
@@ -48,17 +53,19 @@ def next_words(lines, size):
 
 
 def top_three_rate(lm, cases):
+    """Return the percentage of cases whose word is among the model's top three predictions."""
     hits = sum(word in [guess.token for guess in lm.predict(context, 3)] for context, word in cases)
     return 100 * hits / len(cases)
 
 
 def fuzzy(work, report):
+    """Time `predict` with a fuzzy prefix against `predict` with an exact one."""
     chance = random.Random(0)
     sentences = [words for words in map(str.split, work.lines) if len(words) > CONTEXT_WORDS]
     with ngramdb.open(work.store("5M")) as store:
         lm = store.model()
         report.time(
-            "The first fuzzy `predict`", call(lm.predict, "the", prefix="hosue", fuzzy=True)
+            "The first fuzzy `predict`", time_call(lm.predict, "the", prefix="hosue", fuzzy=True)
         )
         for length in 2, 5:
             cases = [
@@ -69,9 +76,12 @@ def fuzzy(work, report):
             ]
             rounds = []
             for context, prefix in chance.sample(cases, 200):
-                lm.predict(context)  # so that neither of the two pays for reading the context
+                lm.predict(context)  # so that neither timed call pays for reading the context
                 rounds.append(
-                    [call(lm.predict, context, prefix=prefix, fuzzy=on) for on in (True, False)]
+                    [
+                        time_call(lm.predict, context, prefix=prefix, fuzzy=on)
+                        for on in (True, False)
+                    ]
                 )
             runs = map(median, zip(*rounds, strict=True))
             title = f"Fuzzy `predict` from {length} letters"

@@ -1,16 +1,17 @@
-"""Building stores and writing ARPA, beside KenLM and an earlier release."""
+"""Benchmarks of building stores and writing ARPA, against KenLM and an earlier release."""
 
 import sys
 from collections import Counter
 
 import ngramdb
-from benchmarks.timing import NGRAMDB, command, median
+from benchmarks.timing import NGRAMDB, median, time_command
 
 COPIES = 10
 COMMON_WORDS = 10_000  # these keep their names in every copy of the corpus
 
 
-def one_part(work, report):
+def build_5m(work, report):
+    """Time builds of 5M words at orders 3 and 5, one with the `words` tokenizer, and an export."""
     ours = compare_builds(work, report, "5M", 3, work.repeats)
     words = work.ingest("scratch", work.parts("5M"), tokenizer="words")
     report.time("The same with `words`", words, ours, "`whitespace`")
@@ -19,11 +20,17 @@ def one_part(work, report):
     work.delete("scratch")
 
 
-def all_parts(work, report):
+def build_50m(work, report):
+    """Time a trigram build of 50M words."""
     compare_builds(work, report, "50M", 3, repeats=1)
 
 
 def compare_builds(work, report, corpus, order, repeats):
+    """Report a build's time, size and perplexity against KenLM's, and return ngramdb's run.
+
+    At order 3 the time has targets, and is also compared with the earlier release's.
+    """
+
     def with_release():
         return work.ingest("scratch", work.parts(corpus), program=[work.release])
 
@@ -50,6 +57,7 @@ def compare_builds(work, report, corpus, order, repeats):
 
 
 def check_perplexity(work, corpus, order):
+    """Print the store's held-out perplexity and KenLM's, and exit if they disagree."""
     if not (peer := work.kenlm_model(corpus, order)):
         return
     with ngramdb.open(work.store(corpus, order)) as store:
@@ -62,15 +70,17 @@ def check_perplexity(work, corpus, order):
 
 
 def compare_export(work, report, corpus):
+    """Time the export of a corpus's store as ARPA against `lmplz` on the corpus."""
     arpa = work.folder / "exported.arpa"
     arpa.unlink(missing_ok=True)
-    ours = command(*NGRAMDB, "export", work.store(corpus), arpa)
+    ours = time_command(*NGRAMDB, "export", work.store(corpus), arpa)
     arpa.unlink()
     lmplz, _ = work.kenlm_times(corpus)
     report.time(f"Export {corpus} words as ARPA", ours, lmplz, "KenLM's `lmplz`", at_most=1.5)
 
 
-def ten_times_all_parts(work, report):
+def build_500m(work, report):
+    """Report the time and memory of a build of 500M words, against the build of 50M."""
     huge = work.ingest("huge", renamed_copies(work))
     work.delete("huge")
     per_copy = huge.seconds / COPIES
@@ -81,7 +91,10 @@ def ten_times_all_parts(work, report):
 
 
 def renamed_copies(work):
-    """The parts ten times over. Rarer words are renamed in each copy, so that n-grams are new."""
+    """Write COPIES copies of the 50M words, and return their paths.
+
+    Rarer words are renamed in each copy, so that its n-grams are new.
+    """
     counts = Counter()
     for part in work.parts("50M"):
         counts.update(part.read_bytes().split())

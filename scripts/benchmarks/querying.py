@@ -1,23 +1,25 @@
-"""Single queries and whole commands, beside nltk.lm and KenLM."""
+"""Benchmarks of single queries and whole commands, against nltk.lm and KenLM."""
 
 import itertools
 import random
 
 import ngramdb
 from benchmarks.building import compare_export
-from benchmarks.timing import NGRAMDB, call, command, exhaust, median
+from benchmarks.timing import NGRAMDB, exhaust, median, time_call, time_command
 
 
 def single_calls(work, report):
+    """Time a build of the Penn Treebank, and single `prob` calls on it, against nltk.lm."""
     text = work.text("ptb/ptb.train.txt")
     sentences = [line.split() for line in text.read_text("utf-8").splitlines()]
-    build, fit = work.ingest("ptb", [text]), None
+    build = work.ingest("ptb", [text])
+    fit = None
     if work.has_nltk:
         from nltk.lm import WittenBellInterpolated
         from nltk.lm.preprocessing import padded_everygram_pipeline
 
         peer = WittenBellInterpolated(3)
-        fit = call(peer.fit, *padded_everygram_pipeline(3, sentences))
+        fit = time_call(peer.fit, *padded_everygram_pipeline(3, sentences))
     report.time("Build the Penn Treebank, order 3", build, fit, "nltk.lm")
     queries = [
         (words[n], words[n - 2 : n])
@@ -27,31 +29,33 @@ def single_calls(work, report):
     with ngramdb.open(work.path("ptb")) as store:
         lm = store.model()
         runs = work.medians(
-            lambda: call(exhaust, itertools.starmap(lm.prob, queries)),
-            lambda: fit and call(exhaust, itertools.starmap(peer.score, queries)),
+            lambda: time_call(exhaust, itertools.starmap(lm.prob, queries)),
+            lambda: fit and time_call(exhaust, itertools.starmap(peer.score, queries)),
         )
     rates = [run and len(queries) / run.seconds for run in runs]
     report.row("Single `prob` calls", *rates, "nltk.lm's Witten-Bell", unit="a second")
 
 
-def all_parts(work, report):
+def query_50m(work, report):
+    """Time `prob`, `perplexity`, `predict` and `export` on the store of 50M words."""
     store = work.store("50M")
     query = ["house", "--context", "of the"]
     work.delete("tiny")
     with ngramdb.create(work.path("tiny"), tokenizer="whitespace") as tiny_store:
         tiny_store.add(work.lines[:500])
     large, tiny = work.medians(
-        lambda: command(*NGRAMDB, "prob", store, *query),
-        lambda: command(*NGRAMDB, "prob", work.path("tiny"), *query),
+        lambda: time_command(*NGRAMDB, "prob", store, *query),
+        lambda: time_command(*NGRAMDB, "prob", work.path("tiny"), *query),
     )
     report.time("A whole `prob` command", large, tiny, "a tiny store")
-    perplexity = command(*NGRAMDB, "perplexity", store, work.heldout)
+    perplexity = time_command(*NGRAMDB, "perplexity", store, work.heldout)
     report.time("A whole `perplexity` command", perplexity)
-    predict(work, report)
+    compare_predict(work, report)
     compare_export(work, report, "50M")
 
 
 def best_by_kenlm(peer, vocabulary, context):
+    """Return the best score of any word after a context, by asking KenLM for each word's."""
     import kenlm
 
     state, spare = kenlm.State(), kenlm.State()
@@ -62,7 +66,8 @@ def best_by_kenlm(peer, vocabulary, context):
     return max([peer.BaseScore(state, word, spare) for word in vocabulary])
 
 
-def predict(work, report):
+def compare_predict(work, report):
+    """Time `predict` on the store of 50M words against a loop over KenLM's vocabulary."""
     chance, contexts = random.Random(0), []
     for words in (line.split() for line in chance.choices(work.lines, k=200)):
         end = chance.randrange(len(words)) + 1
@@ -71,6 +76,6 @@ def predict(work, report):
         lm = store.model()
         peer = work.kenlm_model("50M")
         vocabulary = lm.vocabulary()
-        ours = median(call(lm.predict, context) for context in contexts)
-    theirs = peer and median(call(best_by_kenlm, peer, vocabulary, c) for c in contexts[:20])
+        ours = median(time_call(lm.predict, context) for context in contexts)
+    theirs = peer and median(time_call(best_by_kenlm, peer, vocabulary, c) for c in contexts[:20])
     report.time("`predict`, top 10", ours, theirs, "a loop over KenLM's vocabulary", unit="ms")

@@ -13,6 +13,7 @@ COLUMNS = ["Measure", "ngramdb", "Beside", "Ratio", "Target", "Peak memory"]
 
 
 def processor():
+    """Return the name of this machine's processor."""
     with suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text().splitlines():
             if line.startswith("model name"):
@@ -20,11 +21,12 @@ def processor():
     return platform.processor() or platform.machine()
 
 
-def number(value):
+def format_number(value):
     return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
 
 def verdict(value, at_most=None, at_least=None):
+    """Return the Target cell of a row: the bound, if any, and whether the value meets it."""
     if at_most is None and at_least is None:
         return ""
     target = f"≥ {at_least}" if at_most is None else f"≤ {at_most}"
@@ -35,7 +37,10 @@ def verdict(value, at_most=None, at_least=None):
 
 
 class Report:
-    """Rows are also kept in a file, so that a plot can draw on several runs."""
+    """The results, printed as Markdown tables.
+
+    Rows are also kept in a JSON file, so that a plot can draw on several runs.
+    """
 
     def __init__(self, path):
         self.path = path
@@ -47,18 +52,22 @@ class Report:
 
     @contextmanager
     def section(self, name):
+        """Print a section's heading and table header, and afterwards how long it took."""
         print(f"\n## {name}\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|", flush=True)
         start = time.perf_counter()
         yield
         print(f"\nThe section took {time.perf_counter() - start:.0f} s.", flush=True)
 
     def row(self, measure, ours, theirs=None, peer="", *, unit="", megabytes=0, **target):
-        """The target, `at_most` or `at_least`, bounds `ours / theirs`."""
+        """Print and save one measurement, with the peer's and their ratio if there is a peer.
+
+        The target, `at_most` or `at_least`, bounds `ours / theirs`.
+        """
         ratio = ours / theirs if theirs else None
         cells = [
             measure,
-            f"{number(ours)} {unit}".strip(),
-            f"{number(theirs)} {unit}".strip() + f", {peer}" if theirs else "",
+            f"{format_number(ours)} {unit}".strip(),
+            f"{format_number(theirs)} {unit}".strip() + f", {peer}" if theirs else "",
             f"{ratio:.3g}" if theirs else "",
             verdict(ratio, **target),
             f"{megabytes:.0f} MB" if megabytes else "",
@@ -73,19 +82,23 @@ class Report:
         self.path.write_text(json.dumps(self.rows, indent=1), "utf-8")
 
     def time(self, measure, ours, theirs=None, peer="", *, unit="s", **target):
+        """Add a row that compares the times of two runs."""
         scale = {"s": 1, "ms": 1e3}[unit]
         times = [run and run.seconds * scale for run in (ours, theirs)]
         self.row(measure, *times, peer, unit=unit, megabytes=ours.megabytes, **target)
 
     def speed(self, measure, tokens, ours, theirs, peer, **target):
+        """Add a row that compares two runs over the same tokens, in millions a second."""
         rates = [run and tokens / run.seconds / 1e6 for run in (ours, theirs)]
         self.row(measure, *rates, peer, unit="M tokens/s", megabytes=ours.megabytes, **target)
 
     def memory(self, measure, megabytes):
+        """Add a row that compares a peak of memory with the budget."""
         self.row(measure, megabytes, MEMORY_BUDGET, "the budget", unit="MB", at_most=1)
 
 
 def plot(rows, path):
+    """Save a bar chart of ngramdb's time divided by KenLM's, for each row that has both."""
     from matplotlib.figure import Figure
 
     ratios = {

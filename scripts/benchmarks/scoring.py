@@ -1,4 +1,4 @@
-"""Scoring in bulk and a word at a time, beside KenLM."""
+"""Benchmarks of scoring in bulk and a word at a time, against KenLM."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import psutil
 
 import ngramdb
-from benchmarks.timing import NGRAMDB, call, command, exhaust, in_new_process, medians
+from benchmarks.timing import NGRAMDB, exhaust, in_new_process, medians, time_call, time_command
 from ngramdb.compat import kenlm as stand_in
 
 SCORE_AND_WAIT = """
@@ -20,18 +20,23 @@ sys.stdin.read()
 
 
 def count_tokens(lines):
+    """Return the number of words in the lines, plus one for the end of each line."""
     return sum(len(line.split()) + 1 for line in lines)
 
 
-def one_part(work, report):
+def score_5m(work, report):
+    """Run every scoring benchmark on the models of 5M words."""
     shared_memory(work, report)
-    binaries(work, report)
-    stores(work, report)
-    word_by_word(work, report)
+    compare_binaries(work, report)
+    compare_stores(work, report)
+    compare_word_by_word(work, report)
 
 
 def shared_memory(work, report):
-    """A page that two processes share counts in full as resident, and by half as proportional."""
+    """Report how much memory two processes save by mapping the same binary. Linux only.
+
+    A page that both share counts in full as resident (RSS), and by half as proportional (PSS).
+    """
     if not psutil.LINUX:
         return
     binary, pipe = work.binary("5M"), subprocess.PIPE
@@ -48,23 +53,25 @@ def shared_memory(work, report):
 
 
 def time_binary(work, order):
-    """The runs of KenLM's `score`, and of `perplexity` on one thread and on two."""
+    """Time KenLM's `score`, then `perplexity` on one thread and on two, and return the runs."""
     lm = ngramdb.load(work.binary("5M", order))
     peer = work.kenlm_model("5M", order)
-    lm.perplexity(work.lines)  # which loads the compiled loops
+    lm.perplexity(work.lines)  # load the compiled loops before timing
     return work.medians(
-        lambda: peer and call(exhaust, map(peer.score, work.lines)),
-        lambda: call(lm.perplexity, work.lines, jobs=1),
-        lambda: call(lm.perplexity, work.lines, jobs=2),
+        lambda: peer and time_call(exhaust, map(peer.score, work.lines)),
+        lambda: time_call(lm.perplexity, work.lines, jobs=1),
+        lambda: time_call(lm.perplexity, work.lines, jobs=2),
     )
 
 
 def time_binary_without_numba(work):
-    sys.modules["numba"] = None  # which makes importing it fail
+    """Run `time_binary` with numba hidden. Call it in a new process."""
+    sys.modules["numba"] = None  # makes `import numba` fail
     return time_binary(work, 3)
 
 
-def binaries(work, report):
+def compare_binaries(work, report):
+    """Report the speed of `perplexity` on binaries, with numba and without, against KenLM."""
     tokens = count_tokens(work.lines)
     peer = "KenLM's `score`"
     for order, target in (3, 2), (5, 1.7):
@@ -77,33 +84,35 @@ def binaries(work, report):
     report.speed(title, tokens, two, theirs, peer, at_least=0.9)
 
 
-def stores(work, report):
+def compare_stores(work, report):
+    """Report the speed of scoring with a store, preloaded and on disk, against KenLM."""
     lines = work.lines
     peer = work.kenlm_model("5M")
     tokens = count_tokens(work.lines)
     with ngramdb.open(work.store("5M")) as store:
-        report.time("Preloading", call(store.model, preload=True))
+        report.time("Preloading", time_call(store.model, preload=True))
         live, preloaded = store.model(), store.model(preload=True)
         preloaded.perplexity(lines)
         score, total, each = work.medians(
-            lambda: peer and call(exhaust, map(peer.score, lines)),
-            lambda: call(preloaded.perplexity, lines),
-            lambda: call(lambda: exhaust(preloaded.score_many(lines))),
+            lambda: peer and time_call(exhaust, map(peer.score, lines)),
+            lambda: time_call(preloaded.perplexity, lines),
+            lambda: time_call(lambda: exhaust(preloaded.score_many(lines))),
         )
         for method, run in ("perplexity", total), ("score_many", each):
             title = f"`{method}` on a preloaded store"
             report.speed(title, tokens, run, score, "KenLM's `score`", at_least=1.5)
         full_scores, total, each = work.medians(
-            lambda: peer and call(lambda: [exhaust(peer.full_scores(line)) for line in lines]),
-            lambda: call(live.perplexity, lines),
-            lambda: call(lambda: exhaust(live.score_many(lines))),
+            lambda: peer and time_call(lambda: [exhaust(peer.full_scores(line)) for line in lines]),
+            lambda: time_call(live.perplexity, lines),
+            lambda: time_call(lambda: exhaust(live.score_many(lines))),
         )
         for method, run in ("perplexity", total), ("score_many", each):
             title = f"`{method}` on a store on disk"
             report.speed(title, tokens, run, full_scores, "KenLM's `full_scores`", at_least=0.6)
 
 
-def walk(module, model, sentences):
+def score_word_by_word(module, model, sentences):
+    """Score each word with `BaseScore`, passing states along as a decoder does."""
     state, spare = module.State(), module.State()
     for words in sentences:
         model.BeginSentenceWrite(state)
@@ -112,26 +121,30 @@ def walk(module, model, sentences):
             state, spare = spare, state
 
 
-def word_by_word(work, report):
+def compare_word_by_word(work, report):
+    """Time `BaseScore` in `ngramdb.compat.kenlm` against the real module's."""
     sentences = [line.split() for line in work.lines[:10_000]]
     model = stand_in.Model(str(work.binary("5M")))
     peer = work.kenlm_model("5M")
     runs = work.medians(
-        lambda: call(walk, stand_in, model, sentences),
-        lambda: peer and call(walk, sys.modules["kenlm"], peer, sentences),
+        lambda: time_call(score_word_by_word, stand_in, model, sentences),
+        lambda: peer and time_call(score_word_by_word, sys.modules["kenlm"], peer, sentences),
     )
     each = [run and 1e6 * run.seconds / sum(map(len, sentences)) for run in runs]
     report.row("The stand-in's `BaseScore` on a binary", *each, "KenLM's", unit="µs", at_most=6)
 
 
-def all_parts(work, report):
+def score_50m(work, report):
+    """Time a whole `perplexity` command over 50M words against KenLM's `query`."""
     binary, text = work.binary("50M"), work.whole("50M")
     with open(text, "rb") as lines:
         tokens = count_tokens(lines)
     ours, theirs = medians(
         1,
-        lambda: command(*NGRAMDB, "perplexity", binary, text),
-        lambda: work.has_kenlm_programs and command("query", "-v", "summary", binary, stdin=text),
+        lambda: time_command(*NGRAMDB, "perplexity", binary, text),
+        lambda: (
+            work.has_kenlm_programs and time_command("query", "-v", "summary", binary, stdin=text)
+        ),
     )
     title = "A whole `perplexity` command on a binary, 50M words"
     report.speed(title, tokens, ours, theirs, "KenLM's `query`", at_least=2)

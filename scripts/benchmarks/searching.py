@@ -1,16 +1,17 @@
-"""Searching the kept text of the large store, beside its build and `grep`."""
+"""Benchmarks of searching the text that a store keeps, against its build and `grep`."""
 
 import json
 import os
 import subprocess
 
 import ngramdb
-from benchmarks.timing import NGRAMDB, call, command, in_new_process, medians
+from benchmarks.timing import NGRAMDB, in_new_process, medians, time_call, time_command
 
 GREP_PATTERNS = {"gryphon": "gryphon", "as * as": "as [^ ]* as"}
 
 
-def run(work, report):
+def search_50m(work, report):
+    """Report the time and memory of `search` and `overlap` on the store of 50M words."""
     store = work.store("50M")
     build = work.build_time("50M")
     with open(work.parts("50M")[3], encoding="utf-8") as lines:
@@ -18,10 +19,12 @@ def run(work, report):
     rows = "".join(json.dumps({"text": line}) + "\n" for line in work.lines[:10_000])
     sentences = work.file("sentences.jsonl", lambda path: path.write_text(rows, "utf-8"))
 
-    (count,) = work.medians(lambda: command(*NGRAMDB, "search", store, " ".join(phrase), "--count"))
+    (count,) = work.medians(
+        lambda: time_command(*NGRAMDB, "search", store, " ".join(phrase), "--count")
+    )
     title = "A whole `search --count` for ten words"
     report.time(title, count, build, "the build", at_most=0.1)
-    overlap = command(*NGRAMDB, "overlap", store, "-i", sentences, "--json")
+    overlap = time_command(*NGRAMDB, "overlap", store, "-i", sentences, "--json")
     report.time("A whole `overlap` of 10,000 sentences", overlap, build, "the build", at_most=0.25)
 
     results, megabytes = in_new_process(repeated_searches, store, work.whole("50M"), work.repeats)
@@ -31,6 +34,7 @@ def run(work, report):
 
 
 def is_plain_phrase(words):
+    """Return whether a line starts with ten words that are only letters."""
     return len(words) >= 10 and all(map(str.isalpha, words[:10]))
 
 
@@ -41,12 +45,14 @@ def grep(pattern, text):
 
 
 def repeated_searches(path, text, repeats):
+    """Return, for each pattern, the median runs of a warmed-up search and of `grep`."""
+
     def compare(pattern):
         jobs = [
-            lambda: call(store.search, pattern, count=True),
-            lambda: call(grep, GREP_PATTERNS[pattern], text),
+            lambda: time_call(store.search, pattern, count=True),
+            lambda: time_call(grep, GREP_PATTERNS[pattern], text),
         ]
-        medians(2, *jobs)  # a process keeps what it decodes once it searches again
+        medians(2, *jobs)  # warm up: a process caches decoded text from its second search on
         return medians(repeats, *jobs)
 
     with ngramdb.open(path) as store:

@@ -19,16 +19,18 @@ NGRAMDB = [sys.executable, "-m", "ngramdb"]
 
 @dataclass
 class Run:
+    """The time and peak memory of one measured job. Memory is 0 if it wasn't sampled."""
+
     seconds: float
     megabytes: float = 0.0
 
     def __add__(self, other):
-        """One run after the other."""
+        """Return the time and peak memory of this run followed by the other."""
         return Run(self.seconds + other.seconds, max(self.megabytes, other.megabytes))
 
 
 def peak_megabytes(process, finished):
-    """Sample the resident memory of a process and its children until `finished()`."""
+    """Return the peak resident memory of a process and its children, sampled until `finished()`."""
     peak, family = 0, [process]
     for tick in itertools.count():
         if finished():
@@ -41,7 +43,8 @@ def peak_megabytes(process, finished):
     return peak / 2**20
 
 
-def command(*arguments, stdin=None):
+def time_command(*arguments, stdin=None):
+    """Run a program and return its time and peak memory. Exit with its output if it fails."""
     with open(stdin, "rb") if stdin else nullcontext() as source, tempfile.TemporaryFile() as log:
         start = time.perf_counter()
         process = psutil.Popen(list(map(str, arguments)), stdin=source, stdout=log, stderr=log)
@@ -53,14 +56,15 @@ def command(*arguments, stdin=None):
     return Run(seconds, megabytes)
 
 
-def call(function, *arguments, **options):
+def time_call(function, *arguments, **options):
+    """Call a function in this process and return its time, without sampling memory."""
     start = time.perf_counter()
     function(*arguments, **options)
     return Run(time.perf_counter() - start)
 
 
 def in_new_process(function, *arguments):
-    """The function's result, and the peak memory of the process that ran it."""
+    """Call a function in a new process, and return its result and the process's peak memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         process = psutil.Process(pool.submit(os.getpid).result())
         future = pool.submit(function, *arguments)
@@ -69,7 +73,7 @@ def in_new_process(function, *arguments):
 
 
 def median(runs):
-    """The median time and the highest peak, or None for the runs of a missing peer."""
+    """Return the runs' median time and highest peak, or None if they are of a missing peer."""
     runs = list(runs)
     if not runs[0]:
         return None
@@ -77,10 +81,14 @@ def median(runs):
 
 
 def medians(repeats, *jobs):
-    """The jobs take turns, so that a slow spell of the machine hits them all."""
+    """Run each job `repeats` times, and return the median run of each.
+
+    The jobs take turns, so that a slow spell of the machine hits them all.
+    """
     rounds = [[job() for job in jobs] for _ in range(repeats)]
     return [median(runs) for runs in zip(*rounds, strict=True)]
 
 
 def exhaust(items):
+    """Run an iterator to its end, keeping nothing."""
     deque(items, maxlen=0)

@@ -1,4 +1,4 @@
-"""Small writes, many files, many labels, and changes to a large store."""
+"""Benchmarks of small writes, many files, many labels, and changes to a large store."""
 
 import csv
 import itertools
@@ -7,7 +7,7 @@ import sys
 from contextlib import closing
 
 import ngramdb
-from benchmarks.timing import NGRAMDB, call, command, median
+from benchmarks.timing import NGRAMDB, median, time_call, time_command
 
 SENTENCE_WORDS = 29  # with its end, 30 n-grams of each of three orders
 UNKNOWN, START, END = 1, 2, 3
@@ -21,7 +21,7 @@ for file in Path(sys.argv[2]).iterdir():
 
 
 def upsert(connection, ids):
-    """The least that SQLite must do to count a sentence: its upserts and a durable commit."""
+    """Do the least that SQLite must do to count a sentence: its upserts and a durable commit."""
     connection.execute("BEGIN")
     for n in 1, 2, 3:
         connection.executemany(
@@ -33,6 +33,7 @@ def upsert(connection, ids):
 
 
 def one_sentence(work, report):
+    """Time `add` of one sentence against bare SQLite, and the first `predict` after it."""
     sentences = [line for line in work.lines if len(line.split()) == SENTENCE_WORDS][:100]
     with (
         work.copy_of_store("5M", "scratch") as path,
@@ -48,10 +49,10 @@ def one_sentence(work, report):
             padded = [START, START, *(ids.get(word, UNKNOWN) for word in sentence.split()), END]
             rounds.append(
                 (
-                    call(store.add, sentence),
-                    call(lm.predict, "of the"),
-                    call(lm.predict, "of the"),
-                    call(upsert, connection, padded),
+                    time_call(store.add, sentence),
+                    time_call(lm.predict, "of the"),
+                    time_call(lm.predict, "of the"),
+                    time_call(upsert, connection, padded),
                 )
             )
     add, after, again, floor = map(median, zip(*rounds, strict=True))
@@ -61,6 +62,8 @@ def one_sentence(work, report):
 
 
 def folder_of(work, name, texts):
+    """Return the path of a folder in the work folder that holds each text as a file."""
+
     def write(folder):
         folder.mkdir(exist_ok=True)
         for number, text in enumerate(texts):
@@ -70,6 +73,7 @@ def folder_of(work, name, texts):
 
 
 def many_files(work, report):
+    """Time ingesting many small files against one file, and syncing files that are unchanged."""
     lines = work.lines[: work.scaled(20_000)]
     folder = folder_of(work, "one-line-files", lines)
     single = work.file("one-file.txt", lambda path: path.write_text("\n".join(lines), "utf-8"))
@@ -84,14 +88,15 @@ def many_files(work, report):
     store = work.path("scratch")
     work.ingest("scratch", [folder])
     sync, reading = work.medians(
-        lambda: command(*NGRAMDB, "ingest", store, folder, "--sync"),
-        lambda: command(sys.executable, "-c", READ_AND_TOKENIZE, store, folder),
+        lambda: time_command(*NGRAMDB, "ingest", store, folder, "--sync"),
+        lambda: time_command(sys.executable, "-c", READ_AND_TOKENIZE, store, folder),
     )
     report.time("`--sync` of 10,000 unchanged files", sync, reading, "tokenising them")
     work.delete("scratch")
 
 
 def many_labels(work, report):
+    """Time ingesting and classifying with 2,000 labels against 20."""
     lines = work.lines[: work.scaled(20_000)]
 
     def ingest(labels):
@@ -109,13 +114,16 @@ def many_labels(work, report):
         ngramdb.open(work.path("labels-2000")) as big,
         ngramdb.open(work.path("labels-20")) as small,
     ):
-        rounds = [(call(big.classify, s), call(small.classify, s)) for s in work.lines[-50:]]
+        rounds = [
+            (time_call(big.classify, s), time_call(small.classify, s)) for s in work.lines[-50:]
+        ]
     many, few = map(median, zip(*rounds, strict=True))
     title = "Classify a sentence among 2,000 labels"
     report.time(title, many, few, "20 labels", unit="ms", at_most=10)
 
 
-def all_parts(work, report):
+def change_50m(work, report):
+    """Time adding and removing text in the store of 50M words, against KenLM's rebuild."""
     _, rebuild = work.kenlm_times("50M")
     last = work.parts("50M")[-1]
     peer = "KenLM's rebuild"
@@ -123,12 +131,14 @@ def all_parts(work, report):
     text = "\n".join(work.lines[: sum(total <= 10_000 for total in totals) + 1])
     extra = work.file("extra.txt", lambda path: path.write_text(text, "utf-8"))
     with work.copy_of_store("50M", "scratch") as store:
-        remove = command(*NGRAMDB, "remove", store, last)
+        remove = time_command(*NGRAMDB, "remove", store, last)
         report.time("Remove 5M words from 50M", remove, rebuild, peer)
-        report.time("Add 5M words to 45M", command(*NGRAMDB, "ingest", store, last), rebuild, peer)
+        report.time(
+            "Add 5M words to 45M", time_command(*NGRAMDB, "ingest", store, last), rebuild, peer
+        )
         add, remove = work.medians(
-            lambda: command(*NGRAMDB, "ingest", store, extra),
-            lambda: command(*NGRAMDB, "remove", store, extra),
+            lambda: time_command(*NGRAMDB, "ingest", store, extra),
+            lambda: time_command(*NGRAMDB, "remove", store, extra),
         )
     report.time("Add 10,000 words to 50M", add, rebuild, peer)
     report.time("Remove 10,000 words from 50M", remove, rebuild, peer)
