@@ -1,3 +1,5 @@
+"""Fixtures and Hypothesis settings that all the tests share."""
+
 import os
 import shutil
 import signal
@@ -29,11 +31,13 @@ ROOT = Path(__file__).parent.parent
 
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
+    """Run every test in an empty folder of its own."""
     monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="session")
 def corpora():
+    """Return the folder of real corpora, or skip the test if there is none."""
     folder = ROOT / os.environ.get("NGRAMDB_CORPORA", "../shared/data")
     if not (folder / "ptb").is_dir():
         pytest.skip(f"no corpora in {folder}; set NGRAMDB_CORPORA")
@@ -42,7 +46,7 @@ def corpora():
 
 @pytest.fixture
 def store():
-    """A small trigram store, `s.db`."""
+    """Yield a trigram store of four short sentences, saved as `s.db`."""
     with ngramdb.create("s.db") as opened:
         opened.add(["the cat sat", "the cat ran", "the dog sat", "a dog ran home"], name="pets")
         yield opened
@@ -50,7 +54,10 @@ def store():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI has every corpus and peer, so there a skip is a failure."""
+    """Turn skips into failures if NGRAMDB_NO_SKIPS is set, as in CI, which lacks nothing.
+
+    A skip there means that a corpus or a tool to compare with has gone missing.
+    """
     report = yield
     if report.skipped and os.environ.get("NGRAMDB_NO_SKIPS"):
         report.outcome = "failed"
@@ -59,7 +66,7 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session")
 def kenlm():
-    """The real module, given that its programs are on PATH too."""
+    """Return the real kenlm module, or skip the test unless it and KenLM's programs are there."""
     if not all(map(shutil.which, ["lmplz", "build_binary", "query"])):
         pytest.skip("KenLM's lmplz, build_binary and query are not on PATH")
     return pytest.importorskip("kenlm")
@@ -67,7 +74,10 @@ def kenlm():
 
 @pytest.fixture(scope="session")
 def treebank(corpora):
-    """The lines of each part. lmplz refuses a literal <unk>, so that is renamed."""
+    """Return the lines of the Penn Treebank's "train", "valid" and "test" parts, by name.
+
+    lmplz refuses a literal <unk>, so that becomes UNK.
+    """
     texts = {
         part: (corpora / f"ptb/ptb.{part}.txt").read_text() for part in ("train", "valid", "test")
     }
@@ -76,7 +86,7 @@ def treebank(corpora):
 
 @pytest.fixture(scope="session")
 def bbc(corpora):
-    """Each distinct article as (its number, its class, its text)."""
+    """Return each distinct BBC news article as (its number, its topic, its text)."""
     with tarfile.open(corpora / "bbc.tar.xz") as archive:
         files = {m.name: archive.extractfile(m).read() for m in archive if m.name.endswith(".txt")}
     firsts = {}

@@ -21,41 +21,54 @@ from ngramdb.finished.hashed.loops import loops
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "ngramdb"]
 
+# Names of estimators, grouped by what the tests can ask of them.
 RECURSIVE = ["witten-bell", "absolute", "original-kneser-ney", "kneser-ney", "good-turing"]
 SMOOTHED = ["laplace", "add-delta", "interpolated", *RECURSIVE]
 UNTUNED = ["mle", *SMOOTHED, "stupid-backoff"]
 EXPORTABLE = ["interpolated", "count-interpolated", *RECURSIVE]
 
-# Enough words for a context to pass the 16 followers at which it gets a summary row.
+# Strategies for sentences and contexts.
+# There are enough words for a context to pass the 16 followers at which it gets a summary row.
 WORDS = [*"abcdefghijklmnopqrst", "<unk>"]
 _word = st.sampled_from("aab") | st.sampled_from(WORDS)
 _sentences = st.lists(st.lists(_word, min_size=1, max_size=6), min_size=1, max_size=12)
-_fan = st.builds(lambda a, b: [["a", w] for w in WORDS[a:b]], st.integers(0, 6), st.integers(9, 21))
-sentences = _sentences | st.builds(list.__add__, _sentences, _fan) | _sentences.map(lambda s: s * 2)
+_many_followers = st.builds(
+    lambda a, b: [["a", w] for w in WORDS[a:b]], st.integers(0, 6), st.integers(9, 21)
+)
+sentences = (
+    _sentences
+    | st.builds(list.__add__, _sentences, _many_followers)
+    | _sentences.map(lambda s: s * 2)
+)
 contexts = st.builds(
     list.__add__, st.sampled_from([[], ["<s>"]]), st.lists(_word | st.just("zz"), max_size=4)
 )
 
 
 def new_path(name="s.db"):
-    """A path in a folder of its own, since a property test builds many stores."""
+    """Return a path in a new folder, since a property test builds many stores."""
     return Path(tempfile.mkdtemp(dir=".")).resolve() / name
 
 
 def build(texts, **settings):
+    """Return a new store with these settings that holds the texts."""
     store = ngramdb.open_or_create(new_path(), **settings)
     store.add(texts)
     return store
 
 
 def ingested(content, name="in.txt", settings=None, **options):
-    """A store of one file's bytes or text."""
+    """Write bytes or text to a file, and return a new store that has ingested the file.
+
+    `settings` go to the store, and `options` to `ingest`.
+    """
     store = ngramdb.open_or_create(new_path(), **settings or {})
     store.ingest(write(new_path(name), content), **options)
     return store
 
 
 def write(path, content):
+    """Write bytes or text to a file, making its folders, and return its path."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -63,13 +76,13 @@ def write(path, content):
 
 
 def plain_sql(path, query):
-    """Through the standard library alone."""
+    """Run one SQL statement with `sqlite3`, bypassing ngramdb, and return its rows."""
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
         return connection.execute(query).fetchall()
 
 
 def counts(store):
-    """{(model, w1, …): count} over all orders."""
+    """Return a store's n-grams of every order as {(model, w1, …): count}."""
     return {
         row[:-1]: row[-1]
         for n in range(1, store.info().order + 1)
@@ -78,12 +91,18 @@ def counts(store):
 
 
 def cli(*arguments, code=0):
+    """Run a command in this process and assert its exit code.
+
+    Return its standard output, or its standard error if it was meant to fail.
+    """
     result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result.stderr if code else result.stdout
 
 
 def cli_json(*arguments):
+    """Run a command with --json and return its lines parsed, refusing NaN and Infinity."""
+
     def refuse(constant):
         raise AssertionError(f"{constant} is not JSON")
 
@@ -92,7 +111,10 @@ def cli_json(*arguments):
 
 
 def run(*arguments, code=0, **options):
-    """The command in a process of its own."""
+    """Run a command in a new process, and return the `CompletedProcess`.
+
+    Assert that it exits with `code` and prints no traceback.
+    """
     result = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, **options)
     assert result.returncode == code, result.stderr.decode()
     assert b"Traceback" not in result.stderr
@@ -100,7 +122,10 @@ def run(*arguments, code=0, **options):
 
 
 def peak_megabytes(*arguments, code=0):
-    """Measured from a small parent, since a child starts with its parent's peak."""
+    """Run a command in a new process, assert its exit code, and return its peak memory.
+
+    It is started from a small parent, since a child starts with its parent's peak.
+    """
     script = (
         "import resource, subprocess, sys;"
         "code = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode;"
@@ -113,7 +138,10 @@ def peak_megabytes(*arguments, code=0):
 
 
 def format_1_store(order=3, tokenizer="words", lowercase=False):
-    """An empty store as the first release made it: the frozen one, emptied by plain SQL."""
+    """Return an empty store as the first release made it.
+
+    It is a copy of the frozen format 1 store, emptied by plain SQL.
+    """
     path = shutil.copyfile(ROOT / "tests/fixtures/format-1.db", new_path())
     for (table,) in plain_sql(path, "SELECT name FROM sqlite_master WHERE type = 'table'"):
         if table != "_settings":
@@ -126,7 +154,7 @@ def format_1_store(order=3, tokenizer="words", lowercase=False):
 
 
 def until(condition):
-    """Wait for something that another process will bring about, however slow the machine."""
+    """Wait until `condition()` is true, or fail after two minutes, which suits a slow machine."""
     for _ in range(12_000):
         if condition():
             return
@@ -134,7 +162,7 @@ def until(condition):
     raise AssertionError("it never happened")
 
 
-# Worked by hand: every context sums to 1.
+# A trigram model worked by hand, in which every context sums to 1.
 ARPA = """\\data\\
 ngram 1=5
 ngram 2=4
@@ -161,13 +189,13 @@ ngram 3=1
 
 
 def arpa_of(texts, name="lm.arpa", **settings):
-    """The ARPA export of a store of some texts."""
+    """Build a store of the texts, export it as an ARPA file, and return the file's path."""
     build(texts, **{"tokenizer": "verbatim", **settings}).model().export(path := new_path(name))
     return path
 
 
 def use_loops(monkeypatch, compiled):
-    """Score with the compiled loops from the first token, or never."""
+    """Make scoring use the compiled loops from the first token if `compiled`, or else never."""
     monkeypatch.setattr(
         "ngramdb.finished.hashed.loops._TOKENS_TO_REPAY_NUMBA", 0 if compiled else math.inf
     )
@@ -175,6 +203,6 @@ def use_loops(monkeypatch, compiled):
 
 
 def members(kind):
-    """What a class defines, and then what its bases in the product do."""
+    """Return, by name, the attributes that a class and its bases in ngramdb define."""
     ours = [base for base in kind.__mro__ if base.__module__.startswith("ngramdb")]
     return {name: member for base in ours for name, member in vars(base).items()}

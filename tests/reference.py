@@ -6,6 +6,7 @@ from fractions import Fraction
 
 
 def ngram_counts(sentences, order):
+    """Count the n-grams up to `order` in lists of words, each padded with <s> and </s>."""
     counts = Counter()
     for words in sentences:
         padded = ["<s>", *words, "</s>"]
@@ -16,6 +17,12 @@ def ngram_counts(sentences, order):
 
 
 class Reference:
+    """A slow, plain n-gram model with a method for each estimator.
+
+    Each such method returns the probability of a word `w` after a tuple of words `h`. `base` gives
+    a word's probability below the unigrams, and is uniform by default.
+    """
+
     def __init__(self, sentences, order, vocabulary=None, base=None):
         self.order = order
         words = {word for sentence in sentences for word in sentence}
@@ -30,13 +37,16 @@ class Reference:
             self.adjusted[ngram[:-1]][ngram[-1]] = count if keeps_raw else left[ngram]
 
     def read(self, words):
+        """Return the words with each one outside the vocabulary replaced by <unk>."""
         return [w if w in self.vocabulary or w == "<s>" else "<unk>" for w in words]
 
     def prob(self, smoothing, word, context=(), **parameters):
+        """Return the probability of a word after a context, under the named estimator."""
         *h, w = self.read([*context, word])[-self.order :]
         return getattr(self, smoothing.replace("-", "_"))(w, tuple(h), **parameters)
 
     def log10_probs(self, smoothing, words):
+        """Return the log10 probability of each word of a sentence, and then of its end."""
         padded = ["<s>", *words, "</s>"]
         probs = [self.prob(smoothing, padded[i], padded[:i]) for i in range(1, len(padded))]
         return [math.log10(p) if p else -math.inf for p in probs]
@@ -87,6 +97,10 @@ class Reference:
         return self._discounted(w, h, self.adjusted, three_discounts)
 
     def _discounted(self, w, h, table, estimate):
+        """Return the interpolated probability of `w` after `h`, with absolute discounts.
+
+        `table` holds the counts by context, and `estimate` turns counts of counts into discounts.
+        """
         lower = self._discounted(w, h[1:], table, estimate) if h else self.base(w)
         if not (followers := table.get(h)):
             return lower
@@ -118,16 +132,19 @@ class Reference:
 
 
 def counts_of_counts(table, length):
+    """Return how many n-grams have each count, among those whose context has this length."""
     return Counter(
         c for h, followers in table.items() if len(h) == length for c in followers.values()
     )
 
 
 def one_discount(n):
+    """Return the single absolute discount, once for each of the counts 1, 2 and 3 or more."""
     return [n[1] / (n[1] + 2 * n[2]) if n[1] else 0.5] * 3
 
 
 def three_discounts(n):
+    """Return modified Kneser-Ney's three discounts, or fixed ones if the estimates are invalid."""
     try:
         y = Fraction(n[1], n[1] + 2 * n[2])
         discounts = [j - (j + 1) * y * Fraction(n[j + 1], n[j]) for j in (1, 2, 3)]
@@ -138,6 +155,7 @@ def three_discounts(n):
 
 
 def katz_ratio(r, n):
+    """Return the share of a count `r` that Katz back-off keeps, given the counts of counts `n`."""
     if r > 7 or not n[1] or (a := Fraction(8 * n[8], n[1])) >= 1:
         return Fraction(1)
     ratio = (Fraction((r + 1) * n[r + 1], r * n[r]) - a) / (1 - a)
@@ -145,7 +163,7 @@ def katz_ratio(r, n):
 
 
 class Arpa:
-    """A clean ARPA file in a dictionary, and the back-off rule."""
+    """A well-formed ARPA file, held in dictionaries and scored by the back-off rule."""
 
     def __init__(self, text):
         rows = [line.split("\t") for line in text.split("\n") if "\t" in line]
@@ -160,6 +178,6 @@ class Arpa:
         return self.weights.get(tuple(h), 1) * self.prob(w, h[1:])
 
     def totals(self):
-        """What each context's probabilities sum to."""
+        """Return, for each context, the sum of all words' probabilities after it."""
         contexts = {ngram[:-1] for ngram in self.probs} | set(self.weights)
         return [math.fsum(self.prob(word, h) for word in self.words) for h in contexts]

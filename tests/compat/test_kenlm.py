@@ -1,4 +1,4 @@
-"""The stand-in beside the real module, alone and inside pyctcdecode."""
+"""`ngramdb.compat.kenlm`, compared with the real kenlm module, alone and inside pyctcdecode."""
 
 import copy
 import json
@@ -15,7 +15,8 @@ from pytest import approx
 from ngramdb.compat import kenlm as stand_in
 
 
-def walk(module, model, words, bos):
+def score_word_by_word(module, model, words, bos):
+    """Return each word's log10 probability, n-gram length and OOV flag, in one flat list."""
     state, results = module.State(), []
     (model.BeginSentenceWrite if bos else model.NullContextWrite)(state)
     for word in words:
@@ -28,7 +29,7 @@ def walk(module, model, words, bos):
 
 
 @given(sentences, sentences, st.integers(2, 4), st.booleans(), st.booleans())
-def test_follows_the_real_module(train, test, order, bos, eos):
+def test_scores_equal_those_of_the_real_module(train, test, order, bos, eos):
     kenlm = pytest.importorskip("kenlm")
     store = build(train, order=order, tokenizer="whitespace")
     store.model().export(arpa := new_path("lm.arpa"))
@@ -43,12 +44,14 @@ def test_follows_the_real_module(train, test, order, bos, eos):
         ):
             assert mine == (approx(theirs[0], abs=1e-4), *theirs[1:])
     words = [*test[0], "zz", "", "a", "</s>"]
-    assert walk(stand_in, ours, words, bos) == approx(walk(kenlm, real, words, bos), abs=1e-4)
+    assert score_word_by_word(stand_in, ours, words, bos) == approx(
+        score_word_by_word(kenlm, real, words, bos), abs=1e-4
+    )
     for word in "a", b"a", "zz", "", "<unk>", "<s>", "</s>":
         assert (word in ours) == (word in real)
 
 
-def test_states(store):
+def test_states_can_be_copied_compared_and_hashed(store):
     model = pickle.loads(pickle.dumps(stand_in.Model("s.db")))
     first, second = stand_in.State(), stand_in.State()
     model.BeginSentenceWrite(first)
@@ -66,6 +69,7 @@ def test_a_missing_file_is_an_os_error():
         stand_in.Model("missing.db")
 
 
+# Run in a new process, since `install()` replaces the kenlm module for the whole process.
 DECODE = """
 import json, sys, numpy as np
 path, unigrams, said = json.loads(sys.argv[1])
@@ -84,11 +88,12 @@ print(build_ctcdecoder(labels, path, unigrams).decode(logits))
 """
 
 
-def test_pyctcdecode(store):
+def test_pyctcdecode_decodes_with_a_store_and_sees_added_text(store):
     pytest.importorskip("kenlm")
     pytest.importorskip("pyctcdecode")
 
     def decode(path, said):
+        """Return pyctcdecode's reading of `said`, which lists each step's candidate letters."""
         arguments = json.dumps([path, store.model().vocabulary(), said])
         return subprocess.check_output([sys.executable, "-c", DECODE, arguments], text=True).strip()
 
@@ -104,5 +109,5 @@ def test_pyctcdecode(store):
     assert decode("s.db", said) == "the fox sat"
 
 
-def test_only_ascii_white_space_splits(store):
+def test_only_ascii_white_space_separates_words(store):
     assert [oov for *_, oov in stand_in.Model("s.db").full_scores("the\xa0cat\x0bsat")] == [1, 0, 0]

@@ -1,4 +1,4 @@
-"""The classifier inside scikit-learn."""
+"""`NgramClassifier` as a scikit-learn estimator."""
 
 import pickle
 
@@ -18,13 +18,12 @@ TEXTS = [f"{kind} number {n}" for n in range(6) for kind in ("red fox", "blue se
 
 
 @pytest.mark.parametrize("labels", [["fox", "sea", "oak"], [10, 2, 0]])
-def test_pipelines_and_searches(labels):
+def test_the_classifier_works_in_pipelines_grid_searches_and_pickles(labels):
     y = labels * 6
     pipeline = make_pipeline(FunctionTransformer(np.char.upper), NgramClassifier())
     assert cross_val_score(pipeline, TEXTS, y, cv=2, n_jobs=2).tolist() == [1, 1]
-    search = GridSearchCV(NgramClassifier(), {"order": np.arange(1, 3)}, cv=2, n_jobs=2).fit(
-        TEXTS, y
-    )
+    search = GridSearchCV(NgramClassifier(), {"order": np.arange(1, 3)}, cv=2, n_jobs=2)
+    search.fit(TEXTS, y)
     copy = pickle.loads(pickle.dumps(search.best_estimator_))
     del search
     assert copy.predict(["an oak", "a fox"]).tolist() == [labels[2], labels[0]]
@@ -35,7 +34,8 @@ def test_pipelines_and_searches(labels):
 
 
 def test_partial_fit_equals_fit():
-    y, parts = [0, 1, 2] * 6, NgramClassifier()
+    y = [0, 1, 2] * 6
+    parts = NgramClassifier()
     parts.partial_fit(TEXTS[:1], y[:1], classes=[0, 1])
     assert parts.predict_proba(["sea"]).tolist() == [[1, 0]]
     parts.partial_fit(TEXTS[1:], y[1:])
@@ -44,7 +44,7 @@ def test_partial_fit_equals_fit():
     )
 
 
-def test_a_store_of_its_own(store):
+def test_refitting_replaces_its_own_store_but_refuses_any_other(store):
     classifier = NgramClassifier(path="c.db").fit(["a", "b"], ["x", "y"])
     clone(classifier).fit(TEXTS, ["fox", "sea", "oak"] * 6)
     assert [model.name for model in ngramdb.open("c.db").info().models] == ["fox", "oak", "sea"]
@@ -52,11 +52,9 @@ def test_a_store_of_its_own(store):
         NgramClassifier(order=3, lowercase=False, path="s.db").fit(["a", "b"], [0, 1])
 
 
-def test_the_bbc_accuracy_of_the_command(bbc):
-    train, test = (
-        [(text, label) for n, label, text in bbc if bool(n % 5) == wanted]
-        for wanted in (True, False)
-    )
+def test_accuracy_on_bbc_articles_equals_the_stores(bbc):
+    train = [(text, label) for n, label, text in bbc if n % 5]
+    test = [(text, label) for n, label, text in bbc if not n % 5]
     classifier = NgramClassifier().fit(*zip(*train, strict=True))
     assert (
         classifier.score(*zip(*test, strict=True))

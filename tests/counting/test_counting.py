@@ -1,4 +1,4 @@
-"""Whatever leads to a set of sources, the store equals one built from them afresh."""
+"""A store equals one built afresh from its sources, whatever changes led to them."""
 
 import shutil
 from concurrent.futures import ProcessPoolExecutor
@@ -16,29 +16,30 @@ from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
 
 
-def expected(texts, order, model="default"):
+def expected_counts(texts, order, model="default"):
+    """Return the reference's counts of the texts, keyed as `helpers.counts` keys a store's."""
     return {(model, *ngram): count for ngram, count in ngram_counts(texts, order).items()}
 
 
 @given(st.lists(sentences, min_size=1, max_size=3), st.integers(1, 10), st.randoms())
-def test_any_order_and_pieces_equal_one_ingest(pieces, order, chance):
+def test_adding_shuffled_pieces_equals_adding_all_at_once(pieces, order, chance):
     texts = [words for piece in pieces for words in piece]
     store = ngramdb.open_or_create(new_path(), order=order)
     for piece in chance.sample(pieces, len(pieces)):
         store.add(chance.sample(piece, len(piece)))
-    assert counts(store) == counts(build(texts, order=order)) == expected(texts, order)
+    assert counts(store) == counts(build(texts, order=order)) == expected_counts(texts, order)
     assert store.check().ok
 
 
 @given(sentences, sentences, st.integers(1, 5))
-def test_a_tiny_memory_equals_a_large_one(first, second, order):
+def test_a_tiny_memory_budget_gives_the_same_counts(first, second, order):
     store = ngramdb.open_or_create(new_path(), order=order)
     store.add(first, memory="1K")
     store.add(second, memory="1K", name="second")
-    assert counts(store) == expected(first + second, order)
+    assert counts(store) == expected_counts(first + second, order)
     assert store.check().ok
     store.remove("second", memory="1K")
-    assert counts(store) == expected(first, order)
+    assert counts(store) == expected_counts(first, order)
     assert store.check(memory="1K").ok
 
 
@@ -56,14 +57,14 @@ def test_the_sorter_spills_and_merges_large_keys():
     assert list(pairs) == sorted(totals.items())
 
 
-def test_processes_count_like_threads():
+def test_a_process_pool_gives_the_same_counts():
     texts = [[f"w{i * j % 50}" for j in range(9)] for i in range(300)]
     for n in range(3):
         write(f"in/{n}.txt", "\n".join(map(" ".join, texts[n::3])))
     store = ngramdb.open_or_create("s.db")
     with ProcessPoolExecutor(2) as processes:
         store.ingest("in", executor=processes, memory="100K")
-    assert counts(store) == expected(texts, 3)
+    assert counts(store) == expected_counts(texts, 3)
 
 
 names = st.sampled_from(["x.txt", "y.txt", "z.txt"])
@@ -71,7 +72,11 @@ bodies = sentences | st.sampled_from([[["a", "b"]], [["b", "a"], ["c"]]])
 
 
 class Lifetime(RuleBasedStateMachine):
-    """`files` is the folder, and `held` is what the store should hold, by model and name."""
+    """Random ingests, syncs, removals and merges, each checked against a fresh build.
+
+    `files` maps the name of each file in the folder to its sentences. `held` maps (model, name) to
+    the sentences that the store should hold.
+    """
 
     def __init__(self):
         super().__init__()
@@ -80,6 +85,7 @@ class Lifetime(RuleBasedStateMachine):
         self.files, self.held = {}, {}
 
     def put(self, name, body):
+        """Write sentences to a file in the folder, record them in `files`, and return the path."""
         self.files[name] = body
         return write(self.folder / name, "\n".join(map(" ".join, body)))
 
@@ -130,7 +136,7 @@ class Lifetime(RuleBasedStateMachine):
             distinct = {str(b): b for (owner, _), b in self.held.items() if owner == model}
             texts = [words for body in distinct.values() for words in body]
             fresh.add(texts, model=model)
-            reference |= expected(texts, 3, model)
+            reference |= expected_counts(texts, 3, model)
             ours, theirs = (s.info(model).models[0] for s in (self.store, fresh))
             assert ours == replace(theirs, documents=len(distinct))
             for smoothing in UNTUNED:
@@ -141,7 +147,7 @@ class Lifetime(RuleBasedStateMachine):
                         theirs.prob(w, context) for w in words
                     ]
         assert counts(self.store) == reference
-        assert summaries(self.store) == summaries(fresh)
+        assert context_summaries(self.store) == context_summaries(fresh)
         assert len(self.store.sources()) == len(self.held)
         assert self.store.check().problems == []
         fresh.close()
@@ -150,7 +156,8 @@ class Lifetime(RuleBasedStateMachine):
         self.store.close()
 
 
-def summaries(store):
+def context_summaries(store):
+    """Return a store's summary rows for the contexts of bigrams, with names in place of ids."""
     query = (
         "SELECT m.name, t.text, c.* FROM _contexts_2 c, _models m, _tokens t "
         "WHERE m.id = model AND t.id = t1"

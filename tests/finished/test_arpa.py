@@ -39,8 +39,8 @@ DIALECTS = {
 }
 
 
-def both_ways(content):
-    """The file loaded, and imported."""
+def loaded_and_imported(content):
+    """Return three models of one ARPA text: loaded, imported, and imported then preloaded."""
     path = write(new_path("model"), content)
     store = ngramdb.open_or_create(new_path())
     store.import_arpa(path)
@@ -48,13 +48,13 @@ def both_ways(content):
     return ngramdb.load(path), store.model(), store.model(preload=True)
 
 
-def test_the_sample_sums_to_one():
+def test_every_context_of_the_sample_file_sums_to_one():
     assert Arpa(ARPA).totals() == approx([1] * len(Arpa(ARPA).totals()))
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_dialect_gives_the_figures_worked_by_hand(dialect, caplog):
-    for lm in both_ways(DIALECTS[dialect]):
+    for lm in loaded_and_imported(DIALECTS[dialect]):
         assert lm.score("red fox").log10_prob == approx(math.log10(0.64 * 0.9 * 0.5))
         assert lm.prob("zebra", "<s> red") == approx(0.5 * (0.2 / 0.7) * 0.1)
         assert [(t.matched, t.oov) for t in lm.trace(["red", "fox", "zz"], ["<s>"])] == [
@@ -75,32 +75,38 @@ def test_a_dialect_gives_the_figures_worked_by_hand(dialect, caplog):
         (ARPA.replace("2=4", "2=7"), "declares 7 2-grams, but holds 4", "red", -0.39794),
     ],
 )
-def test_a_flaw_that_gets_a_warning(content, warning, word, log10_prob, caplog):
-    for lm in both_ways(content):
+def test_a_file_with_a_small_flaw_is_read_with_a_warning(
+    content, warning, word, log10_prob, caplog
+):
+    for lm in loaded_and_imported(content):
         assert lm.score(word, bos=False, eos=False).log10_prob == approx(log10_prob)
     assert caplog.text.count(warning) == 2
 
 
-def test_words_that_look_like_numbers_and_positive_back_offs():
+def test_numeric_words_and_positive_back_offs_are_read():
     content = ARPA.replace("fox", "-1.5").replace("red", "7").replace("-0.54406804", "0.25")
-    for lm in both_ways(content.replace("\t", " ")):
+    for lm in loaded_and_imported(content.replace("\t", " ")):
         assert lm.prob("7", "7") == approx(Arpa(content).prob("7", ["7"]))
         assert lm.prob("-1.5", "<s> 7") == approx(0.9)
 
 
 def test_a_repeated_ngram_keeps_its_first_entry(caplog):
-    for lm in both_ways(ARPA.replace("\n\n\\3", "\n-5\tred fox\n\n\\3").replace("2=4", "2=5")):
+    for lm in loaded_and_imported(
+        ARPA.replace("\n\n\\3", "\n-5\tred fox\n\n\\3").replace("2=4", "2=5")
+    ):
         assert lm.prob("fox", "red") == approx(0.8)
     assert "left out 1 n-gram" in caplog.text
 
 
-def test_order_one():
-    for lm in both_ways("\\data\\\nngram 1=3\n\\1-grams:\n-1 <unk>\n-0.5 a\n-0.25 </s>\n\\end\\"):
+def test_a_file_of_only_unigrams_is_read():
+    for lm in loaded_and_imported(
+        "\\data\\\nngram 1=3\n\\1-grams:\n-1 <unk>\n-0.5 a\n-0.25 </s>\n\\end\\"
+    ):
         assert (lm.order, lm.score("a b").log10_prob) == (1, approx(-1.75))
 
 
 @given(sentences, sentences, st.randoms())
-def test_missing_prefixes_and_suffixes(train, test, chance):
+def test_ngrams_without_their_prefix_or_suffix_follow_the_back_off_rule(train, test, chance):
     lines = arpa_of(train, order=4).read_text().split("\n")
     content = "\n".join(
         line
@@ -108,7 +114,7 @@ def test_missing_prefixes_and_suffixes(train, test, chance):
         if line.count(" ") not in (1, 2) or "=" in line or chance.random() < 0.6
     )
     reference = Arpa(content)
-    models = both_ways(content)
+    models = loaded_and_imported(content)
     models[0].export("again.arpa")
     models[0].export("again.bin", "kenlm")
     for lm in *models, ngramdb.load("again.arpa"), ngramdb.load("again.bin"):
@@ -159,7 +165,7 @@ def test_a_bad_file_is_refused_and_changes_nothing(store, content, message):
     st.lists(st.floats(-1000, 1000) | st.floats(-9, 0), min_size=1),
     st.sampled_from(["r", ".4f", ".8g", ".16f"]),
 )
-def test_decimals_beside_float(values, style):
+def test_decimals_parses_numbers_as_float_does(values, style):
     texts = [repr(value) if style == "r" else format(value, style) for value in values]
     lengths = np.array(list(map(len, texts)))
     found = decimals(

@@ -1,4 +1,4 @@
-"""Model files in and out, with the real KenLM as the judge."""
+"""Reading and writing model files, compared with the real KenLM."""
 
 import os
 import re
@@ -14,7 +14,8 @@ from ngramdb.compat import kenlm as stand_in
 from ngramdb.finished.formats.probing import ProbingFormat
 
 
-def lmplz(lines, *options):
+def build_with_kenlm(lines, *options):
+    """Build `k.arpa` and `k.bin` from the lines with KenLM's programs. Options go to lmplz."""
     text = "\n".join(lines) + "\n"
     command = ["lmplz", "-S", "100M", "-T", ".", "--arpa", "k.arpa", *map(str, options)]
     subprocess.run(command, input=text.encode(), check=True, capture_output=True)
@@ -22,10 +23,12 @@ def lmplz(lines, *options):
 
 
 def flat_scores(model, lines, **markers):
+    """Return an array with a row for each token: log10 probability, n-gram length, OOV flag."""
     return np.array([each for line in lines for each in model.full_scores(line, **markers)])
 
 
-def stepped(module, model, lines):
+def scores_word_by_word(module, model, lines):
+    """Return each token's log10 probability, found by passing states through `BaseScore`."""
     scores = []
     for line in lines:
         state = module.State()
@@ -40,7 +43,7 @@ def stepped(module, model, lines):
 @pytest.mark.parametrize("pruning", [[], ["--prune", 0, 1]], ids=["whole", "pruned"])
 @pytest.mark.parametrize("order", [2, 3, 4, 5])
 def test_kenlms_files_give_kenlms_scores(kenlm, treebank, order, pruning):
-    lmplz(treebank["valid"], "-o", order, *pruning)
+    build_with_kenlm(treebank["valid"], "-o", order, *pruning)
     real = kenlm.Model("k.bin")
     lines = [*treebank["test"][:200], "<unk> <UNK> é a\xa0b"]
     expected = flat_scores(real, lines)
@@ -52,7 +55,7 @@ def test_kenlms_files_give_kenlms_scores(kenlm, treebank, order, pruning):
         assert flat_scores(ours, lines, bos=False) == approx(
             flat_scores(real, lines, bos=False), abs=1e-4
         )
-        assert stepped(stand_in, ours, lines) == approx(expected[:, 0], abs=1e-4)
+        assert scores_word_by_word(stand_in, ours, lines) == approx(expected[:, 0], abs=1e-4)
     for lm in ngramdb.load("k.arpa"), ngramdb.load("k.bin"), store.model():
         scores = [t for score in lm.score_many(lines, per_token=True) for t in score.per_token]
         figures = [(t.log10_prob, t.matched, t.oov or t.token == "<unk>") for t in scores]
@@ -81,7 +84,7 @@ def test_kenlm_reads_our_binary_as_it_reads_our_arpa_file(kenlm, treebank, order
     text, binary = kenlm.Model("o.arpa"), kenlm.Model("o.bin")
     expected = flat_scores(text, lines)
     assert flat_scores(binary, lines) == approx(expected, abs=1e-5)
-    assert stepped(kenlm, binary, lines) == approx(expected[:, 0], abs=1e-5)
+    assert scores_word_by_word(kenlm, binary, lines) == approx(expected[:, 0], abs=1e-5)
     assert flat_scores(stand_in.Model("o.bin"), lines) == approx(expected, abs=1e-5)
     query = subprocess.run(
         ["query", "-v", "summary", "o.bin"],
@@ -108,7 +111,7 @@ def test_our_binary_has_the_size_and_flags_of_kenlms(kenlm, treebank):
         assert (np.signbit(ours[column]) == np.signbit(theirs[column])).all()
 
 
-def test_other_binaries_are_refused_by_name(kenlm):
+def test_a_trie_is_refused_and_a_binary_without_words_cannot_predict(kenlm):
     write("a.arpa", ARPA)
     subprocess.run(["build_binary", "trie", "a.arpa", "t.bin"], check=True, capture_output=True)
     assert "KenLM trie" in cli("score", "t.bin", "a", code=1)

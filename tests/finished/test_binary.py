@@ -1,4 +1,4 @@
-"""Model files through the commands, and binaries that can't be trusted."""
+"""Commands that are given a model file, and KenLM binaries that are damaged."""
 
 import gzip
 import pickle
@@ -15,19 +15,18 @@ from ngramdb.finished.formats.probing import ProbingFormat
 
 @pytest.fixture
 def binary():
+    """Write the sample model as `a.arpa` and `a.bin`, and return the binary's path."""
     ngramdb.load(write("a.arpa", ARPA)).export("a.bin", "kenlm")
     return Path("a.bin")
 
 
 @pytest.mark.parametrize("path", ["a.arpa", "a.bin"])
 def test_commands_take_a_model_file(binary, path):
-    assert cli_json("prob", path, "fox", "--context", "RED", "--lowercase")[0]["prob"] == approx(
-        0.8
-    )
+    rows = cli_json("prob", path, "fox", "--context", "RED", "--lowercase")
+    assert rows[0]["prob"] == approx(0.8)
     assert cli_json("score", path, "red, fox", "--tokenizer", "words")[0]["tokens"] == 4
-    assert cli_json("perplexity", path, write("t.txt", "red fox"))[0]["perplexity"] == approx(
-        0.288 ** (-1 / 3)
-    )
+    rows = cli_json("perplexity", path, write("t.txt", "red fox"))
+    assert rows[0]["perplexity"] == approx(0.288 ** (-1 / 3))
     assert cli_json("predict", path, "red", "--prefix", "f")[0]["token"] == "fox"
     assert cli("generate", path, "--temperature", 0) == "red fox\n"
     assert cli_json("info", path)[0]["models"][0]["ngrams"] == [5, 4, 1]
@@ -64,13 +63,12 @@ def test_a_binary_keeps_its_tokenizer_beside_it():
     assert "a.bin.json" in cli("score", "a.bin", "a", code=1)
 
 
-def test_what_a_binary_cannot_do(binary):
+def test_a_binary_cannot_list_its_ngrams_or_be_compressed(binary):
     assert "don't reveal" in cli("export", "a.bin", "out.arpa", code=1)
     assert "don't reveal" in cli("import", "s.db", "a.bin", code=1)
     assert "can't be compressed" in cli("export", "a.arpa", "o.gz", "--format", "kenlm", code=1)
-    assert "unpack it" in cli(
-        "score", write("a.gz", gzip.compress(binary.read_bytes())), "a", code=1
-    )
+    packed = write("a.gz", gzip.compress(binary.read_bytes()))
+    assert "unpack it" in cli("score", packed, "a", code=1)
     cli("export", "a.bin", "out.vocab")
     assert Path("out.vocab").read_text() == "</s>\n<unk>\nfox\nred\n"
 

@@ -1,4 +1,4 @@
-"""Arrays on disk, beside arrays in memory."""
+"""Arrays on disk, compared with arrays in memory."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from ngramdb.finished.columns import Workspace
 from ngramdb.settings import Resources
 
 
-def test_a_column_of_many_windows():
+def test_a_column_larger_than_the_memory_budget_acts_like_an_array():
     chance = np.random.default_rng(0)
     values = np.arange(0, 300_000, 3)
     rows = chance.integers(0, 100_000, 5000)

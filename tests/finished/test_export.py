@@ -1,4 +1,4 @@
-"""ARPA files, checked by the real kenlm module, and count files."""
+"""Exporting ARPA files, which the real kenlm module checks, and count files."""
 
 import gzip
 import math
@@ -24,7 +24,8 @@ from pytest import approx
 import ngramdb
 
 
-def load(lm, **options):
+def load_in_kenlm(lm, **options):
+    """Export a model as an ARPA file, and return the real kenlm module's model of the file."""
     kenlm = pytest.importorskip("kenlm")
     lm.export(path := new_path("lm.arpa"), **options)
     config = kenlm.Config()
@@ -39,7 +40,7 @@ def test_kenlm_gives_the_same_scores(train, test, order, vocab):
     lines = [*map(" ".join, test), "a zz never"]
     for smoothing in EXPORTABLE:
         lm = store.model(order=order, smoothing=smoothing)
-        peer = load(lm)
+        peer = load_in_kenlm(lm)
         for bos in True, False:
             ours = [score.log10_prob for score in lm.score_many(lines, bos=bos)]
             assert ours == approx([peer.score(line, bos=bos) for line in lines], abs=1e-4)
@@ -53,7 +54,7 @@ def test_pruned_exports_sum_to_one(train, context, min_count):
     words = [word for word in context if word != "<s>"]
     for smoothing in EXPORTABLE:
         lm = store.model(smoothing=smoothing)
-        peer = load(lm, min_count=min_count)
+        peer = load_in_kenlm(lm, min_count=min_count)
         scores = [
             list(peer.full_scores(" ".join([*words, w]), bos, False))[-1] for w in lm.vocabulary()
         ]
@@ -68,7 +69,7 @@ def test_pruning_keeps_the_survivors_probabilities(store):
     assert 10 ** float(line.split("\t")[0]) == approx(store.model().prob("cat", "<s> the"))
 
 
-def test_refusals_leave_the_old_file(store):
+def test_a_refused_export_leaves_the_old_file(store):
     write("lm.arpa", "old")
     assert "choose from" in cli("export", "s.db", "lm.arpa", "-s", "laplace", code=1)
     assert "until it is tuned" in cli(
@@ -106,7 +107,7 @@ def test_exports_do_not_depend_on_history():
     assert Path("first").read_text() == "</s>\n<unk>\na\nb\nc\n"
 
 
-def test_counts_above_32_bits():
+def test_counts_above_32_bits_make_the_round_trip():
     big = 2**40
     store = ingested(f"<s>\t9\na\t{big}\na\t{big}\nb\t3\na a\t{big}\na b\t3\n", "big.counts")
     store.model().export("out.counts")
@@ -132,7 +133,7 @@ def test_a_bad_count_file_is_refused(content, message):
     assert not Path("s.db").exists()
 
 
-def test_sentences_shorter_than_the_order():
+def test_sentences_shorter_than_the_order_make_the_round_trip():
     store = build(["a", "b c"], order=5)
     store.model().export("out.counts")
     copy = ingested(Path("out.counts").read_bytes(), "in.counts", {"order": 5})

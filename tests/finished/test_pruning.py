@@ -17,11 +17,13 @@ import ngramdb
 
 
 def exported(lm, **options):
+    """Export a model as an ARPA file, and return the reference's reading of the file."""
     lm.export(path := new_path("out.arpa"), **options)
     return Arpa(path.read_text())
 
 
 def assert_sound(arpa):
+    """Assert that every context sums to 1, and that every n-gram's prefix and suffix are listed."""
     assert arpa.totals() == approx([1] * len(arpa.totals()), abs=2e-6)
     assert all(
         ngram[1:] in arpa.probs and ngram[:-1] in arpa.probs for ngram in arpa.probs if ngram[1:]
@@ -52,7 +54,7 @@ def test_a_mixture_lists_the_union_with_exact_probabilities(
 
 
 @given(sentences, st.floats(0, 1), st.sampled_from(["counted", "imported", "file"]))
-def test_pruning_to_a_number_of_ngrams(train, share, kind):
+def test_max_ngrams_keeps_exactly_that_many(train, share, kind):
     store = build(train, tokenizer="verbatim", order=4)
     path = arpa_of(train, order=4)
     store.import_arpa(path, model="imported")
@@ -69,17 +71,19 @@ def test_pruning_to_a_number_of_ngrams(train, share, kind):
 
 
 @pytest.mark.parametrize("threshold", [1e-4, 1e-3, 1e-2])
-def test_the_threshold_beside_the_definition(threshold):
+def test_a_threshold_prunes_by_the_definition_of_relative_entropy(threshold):
     chance = random.Random(1)
     train = [chance.choices("abcdefgh", range(1, 9), k=6) for _ in range(40)]
     lm = build(train).model()
     counts = ngram_counts(train, 3) + Counter({("<s>",): 40})
-    whole, kept = exported(lm), set()
+    whole = exported(lm)
+    kept = set()
     for *h, w in (ngram for ngram in whole.probs if ngram[1:]):
         followers = [ngram[-1] for ngram in whole.probs if ngram[:-1] == tuple(h)]
+        # a and b are the mass left for unlisted words, after h and after its shorter context.
         a, b = (1 - sum(whole.prob(v, context) for v in followers) for context in (h, h[1:]))
         p, q = whole.prob(w, h), whole.prob(w, h[1:])
-        after = (a + p) / (b + q)
+        after = (a + p) / (b + q)  # the back-off weight of h once the n-gram is dropped
         loss = -counts[tuple(h)] / 280 * (p * math.log(q * after / p) + a * math.log(after * b / a))
         if math.expm1(loss) >= threshold:
             kept |= {(*h, w), tuple(h), (*h[1:], w)}
@@ -91,16 +95,16 @@ def test_the_threshold_beside_the_definition(threshold):
 @pytest.mark.parametrize("format", ["arpa", "kenlm"])
 @pytest.mark.parametrize("size", [250_000, 1_000_000])
 def test_max_size_lands_just_under_the_budget(treebank, format, size):
-    build(treebank["valid"], tokenizer="verbatim", order=4).model().export(
-        "out", format, max_size=size
-    )
+    lm = build(treebank["valid"], tokenizer="verbatim", order=4).model()
+    lm.export("out", format, max_size=size)
     assert 0.99 * size <= os.path.getsize("out") <= size
 
 
-def test_the_treebank_trigram_pruned(corpora):
+def test_a_pruned_treebank_trigram_is_at_least_as_good_as_kenlms(corpora):
     store = ngramdb.open_or_create("s.db", tokenizer="whitespace")
     store.ingest(corpora / "ptb/ptb.train.txt")
-    # What lmplz --prune gives at the first two sizes, and well below it at the others.
+    # The first two bounds are the perplexities that lmplz --prune gives at those sizes.
+    # The other two are well below what it gives.
     for ngrams, most in (356_297, 153.24), (179_789, 164.79), (97_694, 178), (52_764, 200):
         store.model().export("out.arpa", max_ngrams=ngrams)
         lm = ngramdb.load("out.arpa")
@@ -108,7 +112,7 @@ def test_the_treebank_trigram_pruned(corpora):
         assert lm.perplexity(corpora / "ptb/ptb.test.txt").perplexity <= most
 
 
-def test_refusals_and_warnings(store, caplog):
+def test_impossible_exports_are_refused_and_high_orders_get_a_warning(store, caplog):
     assert "at least 10, since" in cli("export", "s.db", "o", "--max-ngrams", 9, code=1)
     assert "every unigram stays" in cli("export", "s.db", "o", "--max-size", "50", code=1)
     assert "don't sum to 1" in cli("export", "s.db", "o", "--vocab-size", 1, code=1)

@@ -1,4 +1,4 @@
-"""Published lists of counts."""
+"""Ingesting published lists of counts, such as Google Books and Web 1T."""
 
 import gzip
 import math
@@ -12,7 +12,7 @@ from reference import ngram_counts
 import ngramdb
 
 
-def test_a_word_list_with_spaces(caplog):
+def test_a_word_list_is_read_and_gets_advice_on_smoothing(caplog):
     store = ingested("red 30\nfox 20\n", "a.counts")
     assert store.model(smoothing="mle").prob("red") == 0.6
     assert 'smoothing="interpolated"' in caplog.text
@@ -20,7 +20,7 @@ def test_a_word_list_with_spaces(caplog):
     assert build(["a", "a"]).info().models[0].advised_smoothing is None
 
 
-def test_bigrams_alone(caplog):
+def test_unigrams_are_filled_in_from_a_list_of_bigrams(caplog):
     store = ingested("red fox 20\nred hen 10\nfox red 1\n", "a.counts")
     lm = store.model(smoothing="mle")
     assert [lm.count(word) for word in ("red", "fox", "hen")] == [30, 20, 10]
@@ -49,7 +49,7 @@ def test_the_highest_order_and_the_sentence_starts_give_all_the_rest(texts):
         "red fox\t1990,5,2\t1991,7,3\nred fox_NOUN\t1990,5,2\n_START_ red\t1990,1,1\n",
     ],
 )
-def test_google_books(content):
+def test_google_books_years_are_summed_and_tagged_rows_left_out(content):
     store = ingested(content, "googlebooks-2gram", {"lowercase": True}, format="google-books")
     assert list(store.sql("SELECT w1, w2, count FROM ngrams_2 ORDER BY 1")) == [
         ("<s>", "red", 1),
@@ -57,7 +57,7 @@ def test_google_books(content):
     ]
 
 
-def test_a_web1t_folder():
+def test_a_web1t_folder_is_ingested_and_synced_as_one_source():
     words = b"</S>\t40\n<S>\t40\nfox\t40\nred\t40\n"
     for name, data in [
         ("1gms/vocab.gz", words),

@@ -1,4 +1,4 @@
-"""Stores hold fingerprints, so these must never change."""
+"""Fingerprints of input files, which must never change because stores hold them."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ def test_a_fingerprint_is_that_of_the_first_release(name, options, released):
     assert list(store.sql("SELECT fingerprint FROM _sources")) == [(released,)]
 
 
-def test_a_later_option_counts_only_where_it_is_set():
+def test_a_new_option_changes_a_fingerprint_only_when_it_is_set():
     @dataclass(frozen=True)
     class Later(ReadOptions):
         shout: bool = False

@@ -35,7 +35,9 @@ contents = st.tuples(heads, st.binary() | encoded, st.sampled_from([b"", b'"}'])
     st.sampled_from(["strict", "replace"]),
     st.sampled_from(["lines", "sentences"]),
 )
-def test_any_bytes(format, files, tokenizer, errors, split):
+def test_any_bytes_are_read_or_refused_and_leave_a_sound_store(
+    format, files, tokenizer, errors, split
+):
     store = build("a", tokenizer=tokenizer, order=1 if format == "counts" else 2)
     options = {"format": format, "errors": errors, "split": split}
     for content in files:
@@ -49,7 +51,7 @@ def test_any_bytes(format, files, tokenizer, errors, split):
 
 @pytest.mark.parametrize("tokenizer", TOKENIZERS)
 @given(st.lists(unicode | st.lists(unicode, max_size=2), min_size=4, max_size=8), st.booleans())
-def test_any_unicode(tokenizer, texts, lowercase):
+def test_any_unicode_is_accepted_or_refused_and_leaves_a_sound_store(tokenizer, texts, lowercase):
     store = build("a", tokenizer=tokenizer, lowercase=lowercase)
     lm = store.model()
     for text in texts:

@@ -1,4 +1,4 @@
-"""What is within the limits fits the memory budget, and what is past them is refused."""
+"""Input within the limits fits the memory budget, and input past them is refused."""
 
 import gzip
 
@@ -8,7 +8,7 @@ from helpers import cli_json, peak_megabytes, run, write
 resource = pytest.importorskip("resource")
 
 
-def test_one_line_of_100_megabytes():
+def test_one_line_of_100_megabytes_fits_the_memory_budget():
     piece = " ".join(f"word{n * n % 50_021}" for n in range(100_000)) + " "
     write("text8", piece * (100_000_000 // len(piece) + 1))
     assert peak_megabytes("ingest", "s.db", "text8") < 512
@@ -29,17 +29,17 @@ def test_one_line_of_100_megabytes():
         ("line.jsonl.gz", b'{"text": "', b"a ", b"limit"),
     ],
 )
-def test_a_bomb_is_refused_under_a_cap(name, head, filling, message):
-    def cap():
+def test_a_compression_bomb_is_refused_in_bounded_time_and_memory(name, head, filling, message):
+    def limit_time_and_memory():
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
         resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 
     member = gzip.compress(filling * (10_000_000 // len(filling)))
     write(name, gzip.compress(head) + member * 1000)  # 10 GB
-    assert message in run("ingest", "s.db", name, code=1, preexec_fn=cap).stderr
+    assert message in run("ingest", "s.db", name, code=1, preexec_fn=limit_time_and_memory).stderr
 
 
-def test_a_bomb_on_standard_input():
+def test_a_compression_bomb_on_standard_input_is_refused():
     bomb = gzip.compress(b" " * 10_000_000) * 200
     assert b"unpacks to more than" in run("ingest", "s.db", "-", input=bomb, code=1).stderr
 

@@ -1,4 +1,4 @@
-"""Text that could be lost or misread in silence."""
+"""Input that could be lost or misread in silence is read whole, reported or refused."""
 
 import bz2
 import gzip
@@ -25,7 +25,7 @@ def test_a_shifted_row_is_reported(name, content, column, caplog):
     assert f"{name}, line 2: " in caplog.text and "wrong column" in caplog.text
 
 
-def test_rows_that_all_end_in_empty_cells(caplog):
+def test_empty_cells_at_the_end_of_every_row_are_ignored(caplog):
     assert counts(ingested("id,text,,\n1,a b,,\n2,c,,\n", "t.csv")) == counts(build(["a b", "c"]))
     assert not caplog.text
     assert counts(ingested("id,text\n1,a b,,\n2,c,,\n", "t.csv")) == counts(build(["a b", "c"]))
@@ -44,18 +44,18 @@ def test_a_data_row_is_not_taken_for_the_header(content, found):
 
 
 @pytest.mark.parametrize("title", ["Export,\n", "Export of March, 2024\n\n", "a, b, c\n"])
-def test_a_title_is_still_passed_over(title):
+def test_a_title_above_the_header_is_skipped(title):
     assert counts(ingested(title + "id,text\n1,red\n", "t.csv")) == counts(build("red"))
 
 
 @pytest.mark.parametrize("first", ["sep=;\n", '\ufeff"sep=;"\r\n'])
-def test_excels_separator_line(first):
+def test_excels_sep_line_sets_the_delimiter(first):
     store = ingested(first + "red, fox;1\nred, hen;2\n", "t.csv", no_header=True, text_column=1)
     assert counts(store) == counts(build(["red, fox", "red, hen"]))
 
 
 @pytest.mark.parametrize("module", [bz2, lzma, gzip])
-def test_every_stream_of_a_compressed_file(module):
+def test_every_stream_of_a_compressed_file_is_read_and_checked(module):
     first, second = module.compress(b"one\n"), module.compress(b"two\n")
     assert counts(ingested(first + bytes(4) + second + bytes(8))) == counts(build("one\ntwo"))
     for damaged in second[:10] + b"junk" + second[14:], second[:-3], b"junk":
@@ -63,7 +63,7 @@ def test_every_stream_of_a_compressed_file(module):
             ingested(first + damaged)
 
 
-def test_a_folder_of_only_binary_files(store):
+def test_a_folder_of_only_binary_files_is_refused(store):
     write("in/a.png", b"\x89PNG\r\n")
     write("in/b.bin", b"a\0b")
     assert "none of the files is text" in cli("ingest", "new.db", "in", code=1)
@@ -103,7 +103,7 @@ def test_a_data_frame_is_not_read_as_its_column_names(store):
     assert store.add(frame["text"]).words == 2
 
 
-def test_a_stray_count_file_does_not_fix_the_order():
+def test_a_stray_count_file_does_not_set_a_new_stores_order():
     write("in/a.count", "word\t3\n")
     write("in/b.txt", "some text")
     assert "a.count has counts up to order 1" in cli("ingest", "s.db", "in", code=1)
@@ -111,7 +111,7 @@ def test_a_stray_count_file_does_not_fix_the_order():
 
 
 @pytest.mark.parametrize("language", ["de", "DE", "de-DE", "de_AT", "deu"])
-def test_a_language_as_people_write_it(language):
+def test_a_language_code_is_accepted_in_its_common_spellings(language):
     text = "Er kam am 3. Oktober bzw. Montag. Sie blieb."
     assert ingested(text, split="sentences", language=language).sources()[0].sentences == 2
     assert ingested(text, split="sentences").sources()[0].sentences > 2
@@ -137,7 +137,7 @@ def test_a_json_line_without_a_label_is_left_out(caplog):
         ingested(lines, "t.jsonl", label_column="z")
 
 
-def test_a_well_packed_file_within_the_limit_is_read_whole():
+def test_a_highly_compressed_file_within_the_limit_is_read_whole():
     content = gzip.compress(b"red fox ran home\n" * 600_000 + b"last\n")
     lm = ingested(content, "a.txt.gz").model()
     assert (lm.count("fox"), lm.count("last")) == (600_000, 1)

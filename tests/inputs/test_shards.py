@@ -1,4 +1,4 @@
-"""Parquet, nested JSON and frames, in and out."""
+"""Reading and writing Parquet, nested JSON and data frames."""
 
 import datetime
 import decimal
@@ -22,7 +22,8 @@ def jsonl(rows):
 
 
 def test_every_form_of_the_bbc_articles_gives_the_same_counts(bbc):
-    def digest(path, **options):
+    def counts_and_documents(path, **options):
+        """Return the counts, and each model's number of documents, of a new store of the input."""
         store = ngramdb.open_or_create(new_path(), order=1)
         if isinstance(path, ngramdb.Corpus):
             store.add(path)
@@ -32,7 +33,7 @@ def test_every_form_of_the_bbc_articles_gives_the_same_counts(bbc):
 
     for number, label, text in bbc:
         write(f"bbc/{label}/{number}.txt", text)
-    expected = digest("bbc", label_from="folder")
+    expected = counts_and_documents("bbc", label_from="folder")
     flat = [{"y": label, "text": text} for _, label, text in bbc] + [{"y": "tech", "text": None}]
     nested = [{"meta": {"y": row["y"]}, "doc": {"n": 1, "body": row["text"]}} for row in flat]
     nested.append({"meta": {"y": "tech"}, "doc": None})
@@ -47,14 +48,16 @@ def test_every_form_of_the_bbc_articles_gives_the_same_counts(bbc):
         pa.table({name: table[name].dictionary_encode() for name in ("y", "text")}), "d.parquet"
     )
     # Two articles differ only in white space, which a table doesn't count as a duplicate.
-    in_tables = digest("t.csv", label_column="y")
+    in_tables = counts_and_documents("t.csv", label_column="y")
     assert in_tables == expected or sum(in_tables[1]) == sum(expected[1]) + 1
     for path in "t.parquet", "d.parquet":
-        assert digest(path, label_column="y") == in_tables
+        assert counts_and_documents(path, label_column="y") == in_tables
     for path in "n.jsonl", "n.json", "n.parquet":
-        assert digest(path, text_column="doc.body", label_column="meta.y") == in_tables
+        assert (
+            counts_and_documents(path, text_column="doc.body", label_column="meta.y") == in_tables
+        )
     for each in frame.assign(odd=[object()] * len(frame)), polars.DataFrame(flat), table:
-        assert digest(ngramdb.read(each, label_column="y")) == in_tables
+        assert counts_and_documents(ngramdb.read(each, label_column="y")) == in_tables
 
 
 CHATS = [
@@ -68,7 +71,7 @@ CHATS = [
 
 
 @pytest.mark.parametrize("name", ["t.jsonl", "t.json", "t.parquet"])
-def test_paths_through_objects_and_lists(name):
+def test_a_dotted_column_name_reaches_into_objects_and_lists(name):
     pq.write_table(pa.Table.from_pylist(CHATS), "t.parquet")
     write("t.jsonl", jsonl(CHATS))
     write("t.json", "\ufeff \n" + json.dumps(CHATS))
@@ -103,6 +106,7 @@ TYPED = pa.table(
 
 
 def perplexities(*arguments):
+    """Return the perplexity that `score -i` gives each record of a file, under `s.db`."""
     return [row["perplexity"] for row in cli_json("score", "s.db", "-i", *arguments)]
 
 
@@ -148,12 +152,12 @@ def test_parquet_keeps_its_values_and_types(store):
         ),
     ],
 )
-def test_text_formats_keep_their_very_text(store, name, content, expected):
+def test_scored_rows_keep_their_original_bytes(store, name, content, expected):
     cli("score", "s.db", "-i", write(name, content), "-o", f"o{name}")
     assert Path(f"o{name}").read_bytes().decode() == expected % perplexities(name)[0]
 
 
-def test_from_one_format_to_another(store):
+def test_scores_can_be_written_in_a_different_format_from_the_input(store):
     pq.write_table(TYPED, "t.parquet")
     for out in "o.jsonl.gz", "o.csv", "o.json":
         cli("score", "s.db", "-i", "t.parquet", "-o", out)
@@ -184,7 +188,7 @@ def test_from_one_format_to_another(store):
         (["cut.json"], "item 2: not valid JSON"),
     ],
 )
-def test_a_bad_shard_leaves_all_as_it_was(store, arguments, message):
+def test_a_bad_shard_leaves_the_store_and_the_output_unchanged(store, arguments, message):
     pq.write_table(TYPED, "t.parquet")
     write("cut.json", '[{"text": "a"}, {"text":')
     data = Path("t.parquet").read_bytes()
@@ -198,7 +202,7 @@ def test_a_bad_shard_leaves_all_as_it_was(store, arguments, message):
     assert counts(store) == before and Path("o.parquet").read_text() == "old"
 
 
-def test_outputs_that_are_refused(store):
+def test_a_refused_output_leaves_no_file(store):
     write("t.jsonl", '{"text": "a"}\n{"text": "b", "perplexity": 1, "n": [1, "x"]}')
     for options, message in (
         (["o.csv"], "line 2: there is a column"),

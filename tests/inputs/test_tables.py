@@ -1,4 +1,4 @@
-"""Tables as people save them."""
+"""Reading CSV, TSV and JSON Lines in the many ways that people save them."""
 
 import json
 
@@ -13,7 +13,7 @@ ROWS = [("one, two", "a"), ('say "hi"\nagain', "b"), ("café", "a")]
 JSONL = "".join(json.dumps({"text": text, "label": label}) + "\n" for text, label in ROWS)
 SAMPLES = {"csv": CSV, "tsv": TSV, "jsonl": JSONL}
 
-FORMS = {
+VARIANTS = {
     "clean": lambda text: text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
@@ -26,7 +26,8 @@ FORMS = {
 }
 
 
-def expected():
+def expected_counts():
+    """Return the counts of a store to which ROWS were added directly, with no table to read."""
     store = ngramdb.open_or_create("expected.db")
     for text, label in ROWS:
         store.add(text, model=label)
@@ -34,10 +35,10 @@ def expected():
 
 
 @pytest.mark.parametrize("format", SAMPLES)
-@pytest.mark.parametrize("form", FORMS)
-def test_a_form_equals_its_clean_twin(format, form):
-    store = ingested(FORMS[form](SAMPLES[format]), f"t.{format}", label_column="label")
-    assert counts(store) == expected()
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_variant_of_a_table_gives_the_clean_tables_counts(format, variant):
+    store = ingested(VARIANTS[variant](SAMPLES[format]), f"t.{format}", label_column="label")
+    assert counts(store) == expected_counts()
 
 
 @pytest.mark.parametrize(
@@ -57,8 +58,10 @@ def test_a_form_equals_its_clean_twin(format, form):
         ("t.jsonl", JSONL + '{"text": null, "label": "a"}\n', {}),
     ],
 )
-def test_layouts(name, content, options):
-    assert counts(ingested(content, name, **{"label_column": "label", **options})) == expected()
+def test_other_delimiters_headers_and_columns_give_the_same_counts(name, content, options):
+    assert (
+        counts(ingested(content, name, **{"label_column": "label", **options})) == expected_counts()
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,12 +83,12 @@ def test_an_ambiguous_table_is_refused(name, content, message):
     assert message in cli("ingest", "s.db", write(name, content), code=1)
 
 
-def test_a_cell_that_looks_like_a_header():
+def test_a_cell_that_looks_like_a_header_is_read_as_text():
     store = ingested("id;text\n1;First\n2;Images, text, video\n3;Red, green, blue\n", "t.csv")
     assert store.sources()[0].documents == 3
 
 
-def test_a_very_long_field():
+def test_a_very_long_field_is_read_whole():
     assert ingested(f'text\n"{"word " * 500_000}"\n', "t.csv").model().count("word") == 500_000
 
 

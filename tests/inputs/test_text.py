@@ -1,4 +1,4 @@
-"""Text as people save it gives the counts of its clean twin, or a message."""
+"""However a text file was saved, it gives the same counts as clean text, or a message."""
 
 import bz2
 import gzip
@@ -16,7 +16,7 @@ from xopen import xopen
 import ngramdb
 
 CLEAN = "Café au lait, s'il vous plaît.\nनमस्ते दुनिया\nlast line\n"
-FORMS = {
+VARIANTS = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "bom": "\ufeff" + CLEAN,
@@ -33,18 +33,20 @@ FORMS = {
 
 
 @pytest.mark.parametrize("tokenizer", ["words", "whitespace", "chars"])
-@pytest.mark.parametrize("form", FORMS)
-def test_a_form_equals_its_clean_twin(form, tokenizer):
-    clean, other = (ingested(c, settings={"tokenizer": tokenizer}) for c in (CLEAN, FORMS[form]))
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_variant_of_a_text_gives_the_clean_texts_counts_and_scores(variant, tokenizer):
+    clean, other = (
+        ingested(c, settings={"tokenizer": tokenizer}) for c in (CLEAN, VARIANTS[variant])
+    )
     assert counts(other) == counts(clean)
     assert other.sources()[0].sha256 == clean.sources()[0].sha256
-    scores = clean.model().score_many(write("form.txt", FORMS[form]))
+    scores = clean.model().score_many(write("form.txt", VARIANTS[variant]))
     expected = clean.model().score_many(CLEAN.splitlines())
     assert [s.log10_prob for s in scores if s.tokens] == [s.log10_prob for s in expected]
 
 
 @pytest.mark.parametrize("encoding", ["latin-1", "cp1252", "utf-16", "utf-16-le", "utf-32"])
-def test_another_encoding_is_named_or_refused(encoding):
+def test_another_encoding_is_refused_unless_it_is_named(encoding):
     text = "plain\nniño\n"
     with pytest.raises(ngramdb.InputError, match="encoding="):
         ingested(text.encode(encoding))
@@ -52,7 +54,7 @@ def test_another_encoding_is_named_or_refused(encoding):
 
 
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
-def test_bad_bytes_name_their_line(store, end):
+def test_the_error_for_bad_bytes_names_their_line(store, end):
     path = write("a.txt", b"one" + end + b"two" + end + b"caf\xe9")
     for command in ["ingest", "s.db"], ["score", "s.db", "-i"], ["perplexity", "s.db"]:
         message = cli(*command, path, code=1)
@@ -71,7 +73,7 @@ def test_bad_bytes_name_their_line(store, end):
         ("chars", " a \t b<s> ", "a <sp> b < s >"),
     ],
 )
-def test_tokenizers(tokenizer, text, tokens):
+def test_each_tokenizer_splits_text_by_its_rules(tokenizer, text, tokens):
     assert cli_json("tokenize", build("x", tokenizer=tokenizer).path, text) == [
         {"tokens": tokens.split()}
     ]
@@ -92,7 +94,7 @@ def test_a_long_paragraph_is_split_across_blocks():
 
 
 @pytest.mark.parametrize("tokenizer", ["whitespace", "chars"])
-def test_a_line_longer_than_a_block(tokenizer):
+def test_a_line_longer_than_a_block_stays_one_sentence(tokenizer):
     words = [f"w{n * n % 97}" for n in range(600_000)]
     store = ingested(" ".join(words), settings={"tokenizer": tokenizer, "order": 2})
     tokens = words if tokenizer == "whitespace" else [c.strip() or "<sp>" for c in " ".join(words)]
@@ -112,7 +114,7 @@ def test_a_truncated_compressed_file_is_an_error(extension):
     assert "truncated" in cli("ingest", "s.db", path, code=1)
 
 
-def test_folders(store):
+def test_a_folder_gives_its_text_files_and_reports_the_rest(store):
     for name in "a.txt", "sub/b ñ'%.md", "sub/\udce9\n-x.txt", ".hidden", ".git/c":
         write(f"in/{name}", f"text {name!a}")
     write("in/logo.png", b"\x89PNG\r\n\x1a\n")
@@ -131,7 +133,7 @@ def test_folders(store):
     assert "not plain text" in cli("ingest", "s.db", "in/paper.pdf", code=1)
 
 
-def test_include_exclude_and_labels(caplog):
+def test_files_are_chosen_by_pattern_and_labelled_by_folder_or_name(caplog):
     for name in (
         "in/x/a.txt",
         "in/x/deep/b.txt",
@@ -157,7 +159,7 @@ def test_an_unreadable_file_is_named():
     assert "unreadable.txt" in cli("ingest", "s.db", "in", code=1)
 
 
-def test_a_vocabulary_file():
+def test_a_vocabulary_file_is_cleaned_like_text_and_sets_the_vocabulary():
     write("v.txt", "\ufeffCat\r\n\r\ndog\r\n<s>\r\n")
     write("a.txt", "cat eats")
     for _ in range(2):

@@ -1,4 +1,4 @@
-"""The manual's examples run, and it names all that is public."""
+"""The manual's examples run, and the manual names everything that is public."""
 
 import dataclasses
 import os
@@ -24,12 +24,16 @@ def page(name):
     return (ROOT / "docs" / name).read_text("utf-8")
 
 
-def blocks(text):
+def code_blocks(text):
+    """Return each fenced code block of a Markdown text as (language, body)."""
     return re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
-def words(output):
-    """A terminal's table and a pipe's have the same words. Paths differ between machines."""
+def comparable_words(output):
+    """Return the words of a command's output, without table rules or the folder of examples.
+
+    A table then reads the same from a terminal as from a pipe, and a path on any machine.
+    """
     return [word.rpartition("/examples/")[2] for word in output.replace("─", "").split()]
 
 
@@ -40,14 +44,15 @@ def test_examples_run_and_print_what_is_shown(path):
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     }
     scripts, outputs = [], {}
-    for language, body in blocks(path.read_text("utf-8")):
-        for step in body.removeprefix("$ ").split("\n$ ") if language == "console" else ():
-            command, shown = re.match(r"((?:.*\\\n)*.*)\n?((?s:.*))", step).groups()
-            output = subprocess.check_output(command, shell=True, env=environment, text=True)
-            assert not shown or words(output) == words(shown), command
-        if language == "python":
+    for language, body in code_blocks(path.read_text("utf-8")):
+        if language == "console":
+            for step in body.removeprefix("$ ").split("\n$ "):
+                command, shown = re.match(r"((?:.*\\\n)*.*)\n?((?s:.*))", step).groups()
+                output = subprocess.check_output(command, shell=True, env=environment, text=True)
+                assert not shown or comparable_words(output) == comparable_words(shown), command
+        elif language == "python":
             scripts.append(body)
-        elif language == "output":  # of the Python example before it
+        elif language == "output":  # what the Python example before it prints
             outputs[len(scripts) - 1] = body
     script = "print(end='\\0')\n".join(scripts)
     printed = subprocess.check_output([sys.executable, "-c", script], text=True).split("\0")

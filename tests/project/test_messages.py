@@ -8,7 +8,7 @@ from helpers import cli, run, write
 import ngramdb
 
 
-def test_an_error_in_python_and_in_a_shell(store):
+def test_an_error_names_an_argument_in_python_and_a_flag_in_a_shell(store):
     path = write("a.txt", b"caf\xe9")
     with pytest.raises(ngramdb.InputError, match='such as encoding="latin-1"') as caught:
         store.ingest(path)
@@ -18,7 +18,7 @@ def test_an_error_in_python_and_in_a_shell(store):
     assert "pass -s add-delta" in cli("prob", "s.db", "a", "--delta", 1, code=1)
 
 
-def test_a_warning_in_python_and_in_a_shell(store, caplog):
+def test_a_warning_names_an_argument_in_python_and_a_flag_in_a_shell(store, caplog):
     write("in/a.txt", "text")
     write("in/b.txt", b"a\0b")
     store.ingest("in")

@@ -1,4 +1,4 @@
-"""What was once public stays. Add to fixtures/public.txt, and never take from it."""
+"""Public names stay public. Add to fixtures/public.txt, and never remove anything from it."""
 
 import dataclasses
 import inspect
@@ -13,17 +13,18 @@ from ngramdb.cli import program
 from ngramdb.compat import kenlm
 
 
-def arguments(function):
+def argument_names(function):
     return [name for name in inspect.signature(function).parameters if name != "self"]
 
 
 def public_names(store):
+    """Yield a tuple for each line of public.txt: a name, then its arguments, flags or fields."""
     for name in ngramdb.__all__:
         thing = getattr(ngramdb, name)
         if dataclasses.is_dataclass(thing):
             yield name, *(field.name for field in dataclasses.fields(thing))
         elif inspect.isfunction(thing):
-            yield name, *arguments(thing)
+            yield name, *argument_names(thing)
         else:
             yield (name,)
     for prefix, kinds in (
@@ -35,7 +36,7 @@ def public_names(store):
                 if not name.startswith("_"):
                     yield (
                         f"{prefix}{kind.__name__}.{name}",
-                        *(arguments(member) if callable(member) else ()),
+                        *(argument_names(member) if callable(member) else ()),
                     )
     for name, command in program.commands.items():
         yield (
@@ -53,6 +54,7 @@ def test_public_names_are_pinned(store):
 
 
 def public_functions():
+    """Yield each public function, and each public method of the public classes."""
     yield from filter(inspect.isfunction, (getattr(ngramdb, name) for name in ngramdb.__all__))
     for kind in ngramdb.Store, ngramdb.Model, ngramdb.Corpus, ngramdb.QueryResult, kenlm.Model:
         for name, member in members(kind).items():
@@ -66,6 +68,6 @@ def test_help_shows_every_argument_and_the_result(function):
     text = inspect.getdoc(function)
     assert all(each.kind is not each.VAR_KEYWORD for each in signature.parameters.values())
     described = re.search(r"Args:\n(.*?)(\n\n|$)", text, re.DOTALL)
-    for name in arguments(function):
+    for name in argument_names(function):
         assert re.search(rf"\b{name}[,:]", described[1]), name
     assert ("Returns:" in text) == (signature.return_annotation is not None)

@@ -1,4 +1,4 @@
-"""Adapting to a document, against sums over plain lists."""
+"""Adapting to a document, compared with sums over plain lists."""
 
 import math
 from pathlib import Path
@@ -16,8 +16,8 @@ documents = st.lists(
 )
 
 
-def reference(plain, sentences, half_life=100, alphas=(1400, 40, 9)):
-    """Each token's probability in one document."""
+def reference_probs(plain, sentences, half_life=100, alphas=(1400, 40, 9)):
+    """Return each token's probability as the model `plain` adapts to one document's sentences."""
     read, found = [], []
     for sentence in sentences:
         words = ["<s>", *("<unk>" if word == "z" else word for word in sentence), "</s>"]
@@ -46,7 +46,7 @@ def text_of(sentences):
 def test_scores_equal_the_definition(texts, order, preload):
     store = build(TRAINING, order=order)
     lm = store.model(adapt=True, preload=preload)
-    expected = [reference(store.model(), text) for text in texts]
+    expected = [reference_probs(store.model(), text) for text in texts]
     strings = list(map(text_of, texts))
     for score, probs in zip(lm.score_many(strings, per_token=True), expected, strict=True):
         assert [token.prob for token in score.per_token] == pytest.approx(probs)
@@ -55,18 +55,18 @@ def test_scores_equal_the_definition(texts, order, preload):
 
 
 @given(documents)
-def test_each_place_sums_to_one_and_predict_agrees(sentences):
+def test_adapted_probabilities_sum_to_one_and_predict_agrees(sentences):
     store = build(TRAINING)
     lm = store.model(adapt=True)
     context = "<s> " + text_of(sentences)
     probs = {word: lm.prob(word, context) for word in lm.vocabulary()}
     assert sum(probs.values()) == pytest.approx(1)
-    assert probs["</s>"] == pytest.approx(reference(store.model(), sentences)[-1])
+    assert probs["</s>"] == pytest.approx(reference_probs(store.model(), sentences)[-1])
     del probs["<unk>"]
     assert {each.token: each.prob for each in lm.predict(context, 9)} == pytest.approx(probs)
 
 
-def test_a_text_file_is_one_document_and_a_row_is_another(store):
+def test_each_text_file_and_each_table_row_is_its_own_document(store):
     lines = ["the dog ran home", "", "a cat sat"] * 700  # several batches
     lm = store.model(adapt=True)
     whole = lm.score("\n".join(lines), per_token=True)
@@ -86,7 +86,7 @@ def test_a_text_file_is_one_document_and_a_row_is_another(store):
     assert written[-1] == pytest.approx(by_line[-1]["perplexity"])
 
 
-def test_it_cannot_be_explained(store):
+def test_an_adapting_model_refuses_to_explain(store):
     with pytest.raises(ngramdb.ParameterError, match="adapt"):
         store.model(adapt=True).explain("cat")
 
@@ -111,7 +111,9 @@ def test_files_imports_and_mixtures_adapt(store):
     ]
     for plain, adapted in pairs:
         found = adapted.score(text_of(text), per_token=True).per_token
-        assert [each.prob for each in found] == pytest.approx(reference(plain, text), rel=1e-5)
+        assert [each.prob for each in found] == pytest.approx(
+            reference_probs(plain, text), rel=1e-5
+        )
 
 
 def test_tuning_is_saved_used_and_dropped():
@@ -122,7 +124,7 @@ def test_tuning_is_saved_used_and_dropped():
     tuning = lm.tune(text_of(text))
     assert tuning.perplexity < tuning.perplexity_before
     found = lm.score(text_of(text), per_token=True)
-    expected = reference(store.model(), text, **tuning.parameters)
+    expected = reference_probs(store.model(), text, **tuning.parameters)
     assert [each.prob for each in found.per_token] == pytest.approx(expected)
     assert store.check().ok and store.info().format_version == 2
     assert "kneser-ney+adapt" in cli("info", store.path)
@@ -130,7 +132,7 @@ def test_tuning_is_saved_used_and_dropped():
     assert lm.score(text_of(text)).perplexity == pytest.approx(tuning.perplexity_before)
 
 
-def test_the_penn_treebank(corpora):
+def test_adapting_reaches_the_known_penn_treebank_perplexity(corpora):
     with ngramdb.open_or_create("ptb.db", order=5, tokenizer="whitespace") as store:
         store.ingest(corpora / "ptb/ptb.train.txt")
         lm = store.model(adapt=True)

@@ -1,3 +1,5 @@
+"""Classifying texts, with one model for each label."""
+
 import math
 from collections import Counter
 
@@ -12,14 +14,15 @@ import ngramdb
 
 
 @given(sentences, sentences, sentences, st.sampled_from(["kneser-ney", "good-turing", "laplace"]))
-def test_agrees_with_the_reference(first, second, test, smoothing):
+def test_posteriors_agree_with_the_reference(first, second, test, smoothing):
     store = ngramdb.open_or_create(new_path(), order=2)
     classes = {"x": first, "y": second}
     for label, texts in classes.items():
         store.add(texts, model=label)
     pooled = Counter(word for words in first + second for word in [*words, "</s>"])
     size = len(pooled.keys() | {"<unk>"})
-    words, joint, means = [*test[0], "zz"], {}, {}
+    words = [*test[0], "zz"]
+    joint, means = {}, {}
     for label, texts in classes.items():
         reference = Reference(texts, 2, pooled, lambda w: (pooled[w] + 1) / (pooled.total() + size))
         pairs = zip([*words, "</s>"], reference.log10_probs(smoothing, words), strict=True)
@@ -35,6 +38,7 @@ def test_agrees_with_the_reference(first, second, test, smoothing):
 
 @pytest.fixture
 def topics():
+    """Return a store, `t.db`, with three documents of "sport" and one of "politics"."""
     write(
         "t.csv", "text,topic\ngoal kick,sport\ngoal net,sport\nnet run,sport\nvote law,politics\n"
     )
@@ -42,7 +46,7 @@ def topics():
     return ngramdb.open("t.db")
 
 
-def test_the_prior(topics):
+def test_the_documents_prior_weights_each_label_by_its_documents(topics):
     by_size, uniform = (
         {s.label: s.posterior for s in topics.classify("net law", prior=prior).scores}
         for prior in ("documents", "uniform")
@@ -51,7 +55,7 @@ def test_the_prior(topics):
     assert odds[0] == approx(3 * odds[1])
 
 
-def test_the_report(topics):
+def test_labelled_input_gives_accuracy_confusion_precision_and_recall(topics):
     write("test.csv", "text,topic\ngoal,sport\nvote,sport\nlaw,politics\n,sport\ngoal,art\n")
     (report,) = cli_json("classify", "t.db", "-i", "test.csv", "--label-column", "topic")
     assert (report["accuracy"], report["total"]) == (0.5, 4)
@@ -75,7 +79,7 @@ def test_rows_keep_their_ids(topics):
     assert [(row["id"], row["label"]) for row in rows] == [("7", "politics")]
 
 
-def test_nothing_to_go_on(topics):
+def test_a_text_without_evidence_gets_no_label_and_a_lone_model_is_refused(topics):
     assert cli_json("classify", "t.db", "")[0]["label"] is None
     assert math.fsum(s.posterior for s in topics.classify("never seen").scores) == approx(1)
     assert topics.classify("goal law", smoothing="mle").label is None

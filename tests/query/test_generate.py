@@ -1,3 +1,5 @@
+"""Generating text by sampling from a model."""
+
 from collections import Counter
 
 import pytest
@@ -10,7 +12,7 @@ CHI_SQUARED_LIMIT = 24.32  # 7 degrees of freedom, p = 0.001
 
 @pytest.mark.parametrize("smoothing", ["kneser-ney", "laplace", "good-turing", "interpolated"])
 @pytest.mark.parametrize("temperature", [1, 2])
-def test_samples_follow_prob(store, smoothing, temperature):
+def test_sampled_words_follow_the_models_probabilities(store, smoothing, temperature):
     lm = store.model(smoothing=smoothing)
     samples = lm.generate(4000, prompt="the", max_tokens=2, seed=1, temperature=temperature)
     seen = Counter([*sample.tokens, "</s>"][1] for sample in samples)
@@ -33,18 +35,23 @@ def test_the_same_seed_and_counts_give_the_same_text(smoothing):
     assert texts[0] == texts[1] != texts[2]
 
 
-def test_the_options_narrow_the_choice(store):
-    def starts(**options):
+def test_sampling_options_narrow_the_choice_of_words_and_lengths(store):
+    def first_words(**options):
         return {s.tokens[0] for s in store.model().generate(300, seed=0, max_tokens=1, **options)}
 
-    assert len(starts()) == 7
-    assert starts(top_k=2) == {"the", "a"}
-    assert starts(top_p=0.3) == starts(temperature=0) == starts(temperature=1e-4) == {"the"}
+    assert len(first_words()) == 7
+    assert first_words(top_k=2) == {"the", "a"}
+    assert (
+        first_words(top_p=0.3)
+        == first_words(temperature=0)
+        == first_words(temperature=1e-4)
+        == {"the"}
+    )
     samples = store.model(smoothing="mle").generate(50, seed=0, min_tokens=5, max_tokens=6)
     assert {len(sample.tokens) for sample in samples} <= {5, 6}
 
 
-def test_novel(store):
+def test_novel_samples_are_not_training_sentences(store):
     samples = store.model(smoothing="mle", order=2).generate(30, seed=0, novel=True)
     assert {s.text for s in samples} <= {
         "the dog ran",
@@ -75,5 +82,5 @@ def test_text_is_joined_as_a_person_would(text, tokenizer):
 @pytest.mark.parametrize(
     "option", ["-n0", "--top-k=0", "--top-p=2", "--temperature=-1", "--min-tokens=200"]
 )
-def test_bad_options(store, option):
+def test_options_out_of_range_are_refused(store, option):
     assert "must be" in cli("generate", "s.db", option, code=1)

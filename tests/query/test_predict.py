@@ -1,3 +1,5 @@
+"""Predicting the next token, compared with scoring the whole vocabulary."""
+
 import random
 
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 
 def brute_force(lm, context, k, prefix=""):
+    """Return the `k` likeliest (token, probability) pairs, found by scoring every token."""
     tokens = [token for token in lm.vocabulary() if token != "<unk>" and token.startswith(prefix)]
     ranked = sorted((-lm.prob(token, context or "<s>"), token) for token in tokens)
     return [(token, -prob) for prob, token in ranked if prob][:k]
@@ -17,7 +20,7 @@ def predicted(lm, context, k, prefix=""):
 
 
 @given(sentences, contexts, st.integers(1, 30), st.integers(1, 3), st.booleans())
-def test_equals_brute_force(train, context, k, order, preload):
+def test_predictions_equal_brute_force(train, context, k, order, preload):
     store = build(train)
     store.model(order=order, smoothing="count-interpolated").tune(train[:2])
     for smoothing in [*UNTUNED, "count-interpolated"]:
@@ -26,8 +29,8 @@ def test_equals_brute_force(train, context, k, order, preload):
 
 
 @pytest.mark.parametrize("smoothing", [*UNTUNED, "count-interpolated"])
-def test_equals_brute_force_where_the_bound_decides(smoothing):
-    """Far more words than the first width, with a long tail of ties."""
+def test_predictions_equal_brute_force_when_the_search_stops_early(smoothing):
+    """Use far more words than the search's first round takes, with a long tail of ties."""
     chance = random.Random(smoothing)
     words = [f"w{n}" for n in range(700)]
     weights = [1 / (n + 1) for n in range(700)]
@@ -52,7 +55,7 @@ def test_equals_brute_force_where_the_bound_decides(smoothing):
             assert predicted(lm, context, k, prefix) == brute_force(lm, context, k, prefix)
 
 
-def test_a_prefix_is_read_like_the_text():
+def test_a_prefix_is_normalised_like_the_training_text():
     lm = build(["Don’t go"], lowercase=True).model()
     assert [each.token for each in lm.predict(prefix="DON’")] == ["don't"]
     assert lm.predict(prefix="x") == []

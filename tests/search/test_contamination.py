@@ -1,4 +1,4 @@
-"""Passages of the training books, planted in held-out text."""
+"""Finding passages of the training books that were planted in held-out text."""
 
 import json
 import lzma
@@ -11,14 +11,14 @@ import ngramdb
 
 
 def test_planted_passages_are_found_with_their_source(corpora):
-    def lines(name, count):
+    def first_lines(name, count):
         with lzma.open(corpora / f"books/{name}.txt.xz", "rt", encoding="utf-8") as file:
             return [next(file).strip() for _ in range(count)]
 
     chance = random.Random(0)
-    documents = lines("heldout", 10_000)
+    documents = first_lines("heldout", 10_000)
     planted = {}
-    books = {name: lines(name, 30_000) for name in ("part-2", "part-3", "part-4")}
+    books = {name: first_lines(name, 30_000) for name in ("part-2", "part-3", "part-4")}
     with ngramdb.open_or_create("s.db", order=1, tokenizer="whitespace") as store:
         for name, text in books.items():
             store.add(text, name=name)
@@ -32,5 +32,6 @@ def test_planted_passages_are_found_with_their_source(corpora):
     write("test.json", json.dumps([{"text": text} for text in documents]))
     found = cli_json("overlap", "s.db", "-i", "test.json")
     for place, words in planted.items():
-        assert (found[place]["source"], found[place]["longest"] >= len(words)) == ("part-3", True)
+        assert found[place]["source"] == "part-3"
+        assert found[place]["longest"] >= len(words)
     assert sum(each["longest"] >= 40 for each in found) == len(planted)

@@ -1,4 +1,4 @@
-"""Collocations beside NLTK and figures worked by hand, and keywords."""
+"""Collocations and keywords, compared with NLTK and with figures worked by hand."""
 
 import math
 
@@ -12,12 +12,13 @@ import ngramdb
 
 @pytest.fixture(scope="module")
 def news(bbc, tmp_path_factory):
+    """Return a lowercased unigram store of the BBC articles, with a model for each topic."""
     store = ngramdb.open_or_create(tmp_path_factory.mktemp("bbc") / "s.db", order=1, lowercase=True)
     store.add(ngramdb.Record(text, "", 0, label) for _, label, text in bbc)
     return store
 
 
-def test_pairs_equal_nltks(bbc, news):
+def test_collocation_scores_equal_nltks(bbc, news):
     lines = (line for _, _, text in bbc for line in text.split("\n"))
     finder = BigramCollocationFinder.from_documents(map(news.tokenize, lines))
     finder.apply_freq_filter(5)
@@ -50,12 +51,12 @@ def test_pairs_equal_nltks(bbc, news):
         ("tech", "mobile software"),
     ],
 )
-def test_keywords_read_as_their_topic(news, label, words):
+def test_a_topics_keywords_include_its_typical_words(news, label, words):
     assert set(words.split()) <= {each.ngram for each in news.keywords(label)}
 
 
 @pytest.mark.parametrize("block_chars", [4, 1000])
-def test_collocates_by_hand(block_chars, monkeypatch):
+def test_a_words_collocates_match_figures_worked_by_hand(block_chars, monkeypatch):
     monkeypatch.setattr("ngramdb.limits.BLOCK_CHARS", block_chars)
     store = ingested("x y , z\ny x y\ny\n" + "w " * 92)
     for measure, score in (
@@ -81,7 +82,7 @@ def test_collocates_by_hand(block_chars, monkeypatch):
     assert store.collocations("absent") == []
 
 
-def test_keywords_by_hand():
+def test_keywords_match_figures_worked_by_hand():
     store = build("a b", order=1)
     assert "two or more" in cli("keywords", store.path, "-m", "default", code=1)
     store.add("a a a c c", model="x")

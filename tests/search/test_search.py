@@ -1,4 +1,4 @@
-"""Searching the kept text, beside plain lists."""
+"""Searching the text that a store keeps, compared with scanning plain lists."""
 
 import csv
 from collections import Counter
@@ -30,8 +30,12 @@ edits = st.lists(
 )
 
 
-def stores(edits, block_chars):
-    """After each edit: the store, and its distinct texts in order, each with its name and model."""
+def apply_edits(edits, block_chars):
+    """Apply each edit to one new store, and after each yield the store and the texts it holds.
+
+    An edit is (name, model, sentences), and removes the source if `sentences` is None. The texts
+    have the same form, are sorted, and leave out duplicates within a model.
+    """
     store = ngramdb.create(new_path(), tokenizer="whitespace")
     held = {}
     with pytest.MonkeyPatch.context() as patch:
@@ -47,21 +51,22 @@ def stores(edits, block_chars):
             yield store, [(*key, held[key]) for key in sorted(firsts.values())]
 
 
-def fits(item, word):
+def item_matches(item, word):
+    """Return whether one item of a search pattern, which may be a wildcard, matches a word."""
     if word in ("<s>", "</s>") or not item.endswith("*") or item == "\\*":
         return word == item.replace("\\", "")
     return word.startswith(item[:-1])
 
 
 @given(edits, patterns, st.sampled_from([4, 15, 1000]), st.integers(0, 3))
-def test_matches(edits, pattern, block_chars, width):
-    for store, texts in stores(edits, block_chars):
+def test_search_finds_what_a_plain_scan_finds(edits, pattern, block_chars, width):
+    for store, texts in apply_edits(edits, block_chars):
         lines, ngrams = [], Counter()
         for name, model, body in texts:
             for number, words in enumerate(body, 1):
                 padded = ["<s>", *words, "</s>"]
                 for start in range(len(padded) - len(pattern) + 1):
-                    if all(map(fits, pattern, padded[start:])):
+                    if all(map(item_matches, pattern, padded[start:])):
                         ngrams[" ".join(padded[start : start + len(pattern)])] += 1
                         first = max(start - 1, 0)
                         end = min(start - 1 + len(pattern), len(words))
@@ -93,14 +98,15 @@ def test_matches(edits, pattern, block_chars, width):
     st.integers(1, 5),
     st.sampled_from([0, 10**6]),
 )
-def test_overlap(edits, documents, block_chars, n, hits_at_once):
-    *_, (store, texts) = stores(edits, block_chars)
+def test_overlap_finds_what_a_plain_scan_finds(edits, documents, block_chars, n, hits_at_once):
+    *_, (store, texts) = apply_edits(edits, block_chars)
     flat = [
         (name, model, [(word, number) for number, words in enumerate(body, 1) for word in words])
         for name, model, body in texts
     ]
 
     def first_place(run):
+        """Return the (model, source, sentence) where a run of words first occurs, or None."""
         for name, model, tokens in flat:
             for start in range(len(tokens) - len(run) + 1):
                 if [word for word, _ in tokens[start : start + len(run)]] == run:
@@ -118,7 +124,8 @@ def test_overlap(edits, documents, block_chars, n, hits_at_once):
             for end in range(start + min(n, len(words)), len(words) + 1):
                 if not first_place(words[start:end]):
                     break
-                covered, longest = covered | set(range(start, end)), max(longest, end - start)
+                covered |= set(range(start, end))
+                longest = max(longest, end - start)
         assert (result.tokens, result.covered, result.longest) == (
             len(words),
             len(covered),
@@ -132,13 +139,13 @@ def test_overlap(edits, documents, block_chars, n, hits_at_once):
             )
 
 
-def test_one_word_a_million_times():
+def test_overlap_copes_with_one_word_repeated_a_million_times():
     store = build("go " * 700_000, order=1)
     (result,) = store.overlap("go " * 1_000_000)
     assert (result.covered, result.longest, result.sentence) == (1_000_000, 700_000, 1)
 
 
-def test_other_tokenizers():
+def test_patterns_follow_the_stores_tokenizer_case_and_vocabulary():
     chars = build(["the cat", "sat"], tokenizer="chars")
     assert [(each.left, each.match, each.right) for each in chars.search("e c")] == [
         ("th", "e c", "at")
@@ -163,11 +170,11 @@ def test_other_tokenizers():
     ],
     ids=range(6),
 )
-def test_a_pattern_that_is_refused(store, pattern, message):
+def test_a_bad_pattern_is_refused(store, pattern, message):
     assert message in cli("search", "s.db", pattern, code=1)
 
 
-def test_sources_without_text_are_passed_over(store, caplog):
+def test_sources_without_text_are_skipped_with_a_warning(store, caplog):
     store.model().export("a.counts")
     store.ingest("a.counts", model="counts")
     store.import_arpa(write("a.arpa", ARPA), model="arpa")
@@ -176,13 +183,13 @@ def test_sources_without_text_are_passed_over(store, caplog):
     assert "a.counts" in caplog.text
 
 
-def test_a_format_1_store_as_it_is():
+def test_a_format_1_store_can_be_searched():
     store = format_1_store()
     store.add("red fox", name="a")
     assert store.search("fox") == [ngramdb.Match("default", "a", 1, "red", "fox", "")]
 
 
-def test_commands(store, caplog):
+def test_the_search_and_overlap_commands_print_their_matches(store, caplog):
     assert cli("search", "s.db", "<s> the *", "--count") == "3\n"
     assert cli("search", "s.db", "dog ran").split("\n")[1] == "default\tpets\t4\ta\tdog ran\thome"
     write("t.csv", "id,text\n7,the cat ran the dog\n")
@@ -193,7 +200,7 @@ def test_commands(store, caplog):
     assert "use search" in caplog.text
 
 
-def test_csv_for_a_spreadsheet_and_a_hint_for_regular_expressions(store, caplog):
+def test_csv_escapes_formulas_and_a_misplaced_wildcard_gets_a_hint(store, caplog):
     store.add('= " zebra')
     _, row = csv.reader(cli("search", "s.db", "zebra", "--csv").splitlines())
     assert row[3].startswith("'=") and '"' in row[3] and row[4] == "zebra"

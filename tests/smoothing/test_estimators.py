@@ -1,3 +1,5 @@
+"""The estimators, compared with their definitions in `reference.py`."""
+
 import math
 
 import pytest
@@ -15,7 +17,9 @@ vocabularies = st.none() | st.just(["a", "b", "c", "never"]) | st.just(["a"])
 
 @pytest.mark.parametrize("preload", [False, True])
 @given(sentences, sentences, contexts, orders, st.integers(0, 2), vocabularies)
-def test_agree_with_the_reference(preload, train, test, context, order, spare, vocab):
+def test_the_estimators_agree_with_the_reference(
+    preload, train, test, context, order, spare, vocab
+):
     store = build(train, order=order + spare, tokenizer="whitespace", vocab=vocab)
     reference = Reference(train, order, vocab)
     test = [*test[:4], ["a", "zz", "a"]]
@@ -88,14 +92,14 @@ def test_a_discount_of_exactly_zero_falls_back():
     assert (discounts.values, discounts.fallback) == ((0.5, 1, 1.5), True)
 
 
-def test_without_bos_and_eos(store):
+def test_a_score_can_leave_out_the_sentence_markers(store):
     lm = store.model()
     bare = lm.score("the cat", bos=False, eos=False)
     assert bare.tokens == 2
     assert 10**bare.log10_prob == approx(lm.prob("the") * lm.prob("cat", "the"))
 
 
-def test_matched_lengths_and_oovs(store):
+def test_each_token_reports_its_matched_length_and_whether_it_is_an_oov(store):
     tokens = store.model().score("the cat home zebra <unk>", per_token=True).per_token
     assert [token.matched for token in tokens] == [2, 3, 1, 1, 1, 1]
     assert [token.token for token in tokens if token.oov] == ["zebra"]
@@ -144,6 +148,6 @@ def test_stupid_backoff_has_no_perplexity(store):
         ({"smothing": "mle"}, "unknown argument"),
     ],
 )
-def test_bad_parameters(store, options, message):
+def test_bad_parameters_are_refused(store, options, message):
     with pytest.raises(ngramdb.NgramDBError, match=message):
         store.model(**options)

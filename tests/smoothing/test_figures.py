@@ -9,6 +9,7 @@ from pytest import approx
 
 import ngramdb
 
+# Test perplexities at orders 2, 3 and 5. None means that the order isn't checked.
 PENN_TREEBANK = [
     ({"smoothing": "laplace"}, 824.0316, 3307.9177, 6580.1347),
     ({"smoothing": "add-delta", "delta": 0.01}, 274.2710, 1039.6616, 4360.3859),
@@ -27,7 +28,7 @@ TUNED_AT_MOST = {
 }
 
 
-def test_jack(corpora):
+def test_an_unseen_ngram_has_zero_probability_only_without_smoothing(corpora):
     cli("ingest", "jack.db", corpora / "tiny/jack.txt", "--lowercase")
     assert cli_json("prob", "jack.db", "house", "--context", "the", "-s", "mle")[0]["prob"] == 0.4
     dog = corpora / "tiny/jack-dog.txt"
@@ -37,7 +38,7 @@ def test_jack(corpora):
         assert cli_json("perplexity", "jack.db", dog, "-s", smoothing)[0]["perplexity"] < math.inf
 
 
-def test_pets(corpora):
+def test_unigram_counts_give_the_textbook_mle_and_laplace_figures(corpora):
     store = ngramdb.open_or_create("pets.db")
     store.ingest(corpora / "tiny/pets.counts")
     assert store.info().order == 1
@@ -46,7 +47,7 @@ def test_pets(corpora):
     assert store.model(smoothing="laplace").prob("mouse") == approx(1 / 35)
 
 
-def test_penn_treebank(corpora):
+def test_penn_treebank_perplexities_match_the_known_figures(corpora):
     train, valid, test = (corpora / f"ptb/ptb.{part}.txt" for part in ("train", "valid", "test"))
     store = ngramdb.open_or_create("ptb.db", order=5, tokenizer="whitespace")
     store.ingest(train)
@@ -76,13 +77,14 @@ def test_books_match_kenlm_within_the_memory_budget(corpora):
 
 
 def unpack(archive):
+    """Return the bytes of each file in a tar archive, by name."""
     with tarfile.open(archive) as tar:
         return {m.name: tar.extractfile(m).read() for m in tar if m.isfile()}
 
 
 @pytest.fixture
-def bbc(corpora):
-    """The articles without duplicates, in `train/` and `test/` by their number."""
+def bbc_folders(corpora):
+    """Write each distinct BBC article to `train/TOPIC/` or, if 5 divides its number, `test/`."""
     seen = set()
     for name, data in sorted(unpack(corpora / "bbc.tar.xz").items()):
         *_, label, file = ["", *name.split("/")]
@@ -91,8 +93,8 @@ def bbc(corpora):
             write(f"{'train' if int(file[:3]) % 5 else 'test'}/{label}/{file}", data)
 
 
-@pytest.mark.usefixtures("bbc")
-def test_bbc_topics():
+@pytest.mark.usefixtures("bbc_folders")
+def test_bbc_articles_are_classified_by_topic():
     labels = ["--label-from", "folder", "--errors", "replace"]
     (changes,) = cli_json("ingest", "bbc.db", "train", "--order", 2, "--lowercase", *labels)
     assert sum(changes["documents"].values()) + changes["duplicates"] == 1701
@@ -106,7 +108,7 @@ def test_bbc_topics():
     ]
 
 
-@pytest.mark.usefixtures("bbc")
+@pytest.mark.usefixtures("bbc_folders")
 def test_a_tuned_mixture_beats_its_parts_and_pooling(corpora, tmp_path):
     articles = sorted(tmp_path.glob("train/business/*"))
     store = ngramdb.open_or_create("mix.db", lowercase=True)
@@ -121,7 +123,7 @@ def test_a_tuned_mixture_beats_its_parts_and_pooling(corpora, tmp_path):
     assert mixed < min(*rivals, store.model("books").perplexity(test).perplexity)
 
 
-def test_untouched_bbc_folders_lead_to_success(corpora):
+def test_the_raw_bbc_folders_are_ingested_by_following_the_errors_advice(corpora):
     for name, data in unpack(corpora / "bbc.tar.xz").items():
         write(name, data)
     message = cli("ingest", "bbc.db", "bbc", "--label-from", "folder", code=1)
@@ -168,7 +170,7 @@ def test_dinosaur_names_are_new_and_look_right(corpora):
     assert sum(name.endswith("us") for name in names) > 60
 
 
-def test_raw_books_and_other_scripts(corpora):
+def test_raw_books_and_other_scripts_give_clean_tokens(corpora):
     store = ngramdb.open_or_create("raw.db", order=2)
     assert store.ingest([corpora / "raw", corpora / "languages"], split="sentences").added == 7
     lm = store.model()

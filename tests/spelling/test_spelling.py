@@ -22,7 +22,7 @@ def lm(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("typed", "mended"),
+    ("typed", "corrected"),
     [
         (
             "Teh  dog, (see www.exmaple.org) ran 2 miels!",
@@ -39,8 +39,8 @@ def lm(tmp_path_factory):
         ("", None),
     ],
 )
-def test_mends_and_what_is_left_alone(lm, typed, mended):
-    assert lm.correct(typed).corrected == (typed if mended is None else mended)
+def test_typos_are_corrected_and_all_else_is_left_alone(lm, typed, corrected):
+    assert lm.correct(typed).corrected == (typed if corrected is None else corrected)
 
 
 @given(
@@ -50,7 +50,7 @@ def test_mends_and_what_is_left_alone(lm, typed, mended):
         )
     )
 )
-def test_the_edits_are_all_that_changed(lm, pieces):
+def test_applying_the_edits_gives_the_corrected_text(lm, pieces):
     result = lm.correct(text := "".join(pieces))
     for edit in reversed(result.edits):
         assert text[edit.start : edit.end] == edit.old != edit.new
@@ -62,7 +62,7 @@ def test_the_edits_are_all_that_changed(lm, pieces):
 @pytest.mark.parametrize(
     "settings", [{"order": 1}, {"lowercase": True}, {"tokenizer": "whitespace"}]
 )
-def test_any_store_of_words(settings):
+def test_correction_works_with_any_order_case_or_word_tokenizer(settings):
     lm = build(TRAINING, **settings).model()
     assert lm.correct("Teh dog, ran 2 miels!").corrected == "The dog, ran 2 miles!"
 
@@ -81,13 +81,13 @@ def test_the_command_takes_a_model_file_and_tables():
     }
 
 
-def test_characters_are_refused_and_no_words_is_no_error():
+def test_a_character_model_is_refused_and_a_wordless_one_corrects_nothing():
     with pytest.raises(ngramdb.ModelError, match="characters or subwords"):
         build(["abc"], tokenizer="chars").model().correct("abd")
     assert build(["1 2 3"]).model().correct("one two").edits == []
 
 
-def test_a_fuzzy_prefix(lm):
+def test_a_fuzzy_prefix_forgives_typos_and_letter_case(lm):
     assert lm.predict("went to the", prefix="hosue") == []
     assert lm.predict("went to the", prefix="hosue", fuzzy=True)[0].token == "house"
     assert [each.token for each in lm.predict("Tony", prefix="bl", fuzzy=True)] == [
@@ -99,7 +99,7 @@ def test_a_fuzzy_prefix(lm):
 @pytest.mark.parametrize(
     "prefix", ["zebr", "xebra", "ezbra", "zbra", "zeebra", "ZEBR", "zebta", "ebra"]
 )
-def test_a_word_added_a_moment_ago(store, prefix):
+def test_a_fuzzy_prefix_finds_a_word_that_was_just_added(store, prefix):
     lm = store.model()
     assert lm.predict("a", prefix=prefix, fuzzy=True) == []
     store.add("a zebra")
@@ -109,14 +109,14 @@ def test_a_word_added_a_moment_ago(store, prefix):
     assert store.model(preload=True).predict("a", prefix=prefix, fuzzy=True)[0].token == "zebra"
 
 
-def test_words_only(lm):
+def test_words_only_leaves_out_punctuation_and_the_sentence_end(lm):
     everything = [each.token for each in lm.predict("2 miles", 100)]
     words = [each.token for each in lm.predict("2 miles", 5, words_only=True)]
     assert everything[0] == "!"
     assert words == [token for token in everything if token not in ("!", "</s>")][:5]
 
 
-def test_tokens_that_hold_punctuation_are_known_as_they_stand():
+def test_known_tokens_that_hold_punctuation_are_not_corrected():
     lm = build(
         ["we sat on the mat.", "we don’t sat on the cat ."] * 9, tokenizer="verbatim"
     ).model()

@@ -1,4 +1,4 @@
-"""Subword tokenizers, beside their own libraries."""
+"""Subword tokenizers, compared with the libraries that they come from."""
 
 import multiprocessing
 import os
@@ -23,6 +23,7 @@ LINES = [*(ROOT / "examples/heldout.txt").read_text().splitlines(), " Naïve  ca
 
 @pytest.fixture(scope="module")
 def gpt2():
+    """Return GPT-2's tokenizer, or skip the test if it can't be fetched."""
     try:
         return tokenizers.Tokenizer.from_pretrained("openai-community/gpt2")
     except Exception as error:
@@ -31,7 +32,10 @@ def gpt2():
 
 @pytest.fixture(params=["hf", "spm"])
 def subwords(request):
-    """The tokenizer's name, and the library's own pieces and ids of a line."""
+    """Save a tokenizer as `t.model`, and return its name for ngramdb and two functions.
+
+    The functions give a line's pieces and its ids, straight from the tokenizer's own library.
+    """
     if request.param == "hf":
         tokenizer = request.getfixturevalue("gpt2")
         tokenizer.save("t.model")
@@ -52,7 +56,7 @@ def subwords(request):
     return "spm:t.model", processor.encode_as_pieces, processor.encode_as_ids
 
 
-def test_a_store_of_pieces(subwords):
+def test_a_store_counts_the_librarys_pieces_and_keeps_its_tokenizer(subwords):
     name, pieces, ids = subwords
     store = ingested("\r\n\r\n".join(LINES), settings={"tokenizer": name})
     expected = {("default", *key): n for key, n in ngram_counts(map(pieces, LINES), 3).items()}
@@ -84,7 +88,7 @@ def test_no_line_is_cut_between_blocks(subwords):
     assert counts(store) == {("default", *key): 4000 * n for key, n in expected.items()}
 
 
-def test_workers_elsewhere(subwords):
+def test_worker_processes_tokenize_without_the_tokenizers_file(subwords):
     for number, line in enumerate(LINES):
         write(f"in/{number}.txt", line)
     expected = counts(build(LINES, tokenizer=subwords[0]))
@@ -97,7 +101,7 @@ def test_workers_elsewhere(subwords):
     assert counts(stores[0]) == counts(stores[1]) == expected
 
 
-def test_a_binary_with_its_tokenizer_beside_it(subwords, kenlm):
+def test_binaries_of_subwords_score_as_in_kenlm(subwords, kenlm):
     name, pieces, _ = subwords
     lm = build(LINES[:5], tokenizer=name).model()
     lm.export("a.bin", "kenlm")
@@ -114,7 +118,7 @@ def test_a_binary_with_its_tokenizer_beside_it(subwords, kenlm):
         assert [row["log10_prob"] for row in scores] == approx(expected, abs=1e-3)
 
 
-def test_by_its_name_on_the_hub(gpt2):
+def test_a_tokenizer_from_the_hub_works_offline_once_stored(gpt2):
     store = build("Hello world", tokenizer="hf:openai-community/gpt2")
     offline = os.environ | {"HF_HOME": str(new_path("empty")), "HF_HUB_OFFLINE": "1"}
     assert (
@@ -143,7 +147,7 @@ def test_by_its_name_on_the_hub(gpt2):
 
 
 @pytest.mark.parametrize("name", ["hf:a.txt", "hf:no.json", "spm:a.txt", "spm:none"])
-def test_a_file_that_is_no_tokenizer(name):
+def test_a_missing_or_invalid_tokenizer_file_is_refused(name):
     error = cli("ingest", "s.db", write("a.txt", "text"), "--tokenizer", name, code=1)
     assert "tokenizer" in error
     assert error.count("\n") == 1

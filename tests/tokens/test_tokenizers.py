@@ -22,7 +22,7 @@ def test_verbatim_normalises_nothing():
     assert counts(copy) == counts(store)
 
 
-def test_given_tokens_that_no_text_can_match(caplog):
+def test_given_tokens_that_the_tokenizer_would_split_get_a_warning(caplog):
     content = "a\t1\nco-op\t1\n</s>\t1\n<s> a\t1\na co-op\t1\nco-op </s>\t1\n"
     lm = ingested(content, "a.counts", {"tokenizer": "whitespace"}).model(smoothing="mle")
     assert (lm.score("a co-op").log10_prob, lm.score("a co-op").tokens, caplog.text) == (0, 3, "")
@@ -40,7 +40,7 @@ def test_unk_in_capitals_is_the_unknown_word_as_in_kenlm(tokenizer):
     assert kenlm.Model("lm.arpa").score("a zebra b") == approx(lm.score("a zebra b").log10_prob)
 
 
-def test_markers_in_capitals_in_a_count_file():
+def test_capital_markers_in_a_count_file_are_markers_unless_they_were_words():
     store = ingested("<S>\t1\nred\t1\n</S>\t1\n<S> red\t1\nred </S>\t1\n", "a.counts")
     assert counts(store) == counts(build("red", order=2))
     words = build("a <S> b", tokenizer="whitespace")
@@ -48,7 +48,7 @@ def test_markers_in_capitals_in_a_count_file():
     assert counts(ingested(Path("out.counts").read_bytes(), "b.counts")) == counts(words)
 
 
-def test_letter_case():
+def test_lowercasing_handles_turkish_i_and_greek_final_sigma():
     lm = build(["İyi gün", "çok iyi", "I\u0307yi", "κοσμος", "ΚΟΣ"], lowercase=True).model()
     assert lm.count("iyi") == lm.count("İYI") == 3
     assert [each.token for each in lm.predict(prefix="ΚΟΣ")] == ["κος", "κοσμος"]
@@ -56,7 +56,7 @@ def test_letter_case():
 
 def test_a_store_keeps_the_rules_that_it_was_created_with(caplog):
     old = format_1_store(order=2, tokenizer="whitespace", lowercase=True)
-    old.add([["i\u0307yi"]])  # how that release lowered it
+    old.add([["i\u0307yi"]])  # "İyi" as the first release lowercased it
     for _ in "before", "after an upgrade":
         assert old.model().count("İyi") == 1
         assert old.model().score("İyi").oovs == 0
@@ -98,7 +98,7 @@ def test_a_leading_apostrophe_is_a_token(store):
     assert store.tokenize("'apple") == ["'", "apple"]
 
 
-def test_too_many_combining_marks(store):
+def test_a_run_of_too_many_combining_marks_is_refused(store):
     with pytest.raises(ngramdb.InputError, match="1,000 combining marks"):
         store.add("a" + "\u0301\u0316" * 400_000)
     assert store.add("a" + "\u0301\u0316" * 500 + " " + "★" * 2000).words == 2001

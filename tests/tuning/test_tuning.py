@@ -1,3 +1,5 @@
+"""Tuning parameters on held-out text, and comparing estimators."""
+
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,7 @@ HELDOUT = ["the cat ran home", "a cat sat", "the bird sat"]
 
 
 @given(sentences, sentences)
-def test_tuning_does_no_harm_and_reports_the_truth(train, heldout):
+def test_tuning_never_raises_perplexity_and_reports_it_correctly(train, heldout):
     store = build(train)
     for smoothing in "add-delta", "interpolated", "kneser-ney":
         lm = store.model(smoothing=smoothing)
@@ -55,7 +57,7 @@ def test_saved_parameters_go_stale_and_can_be_dropped(store):
     ("text", "smoothing", "message"),
     [("a", "mle", "nothing to tune"), ("\n", "add-delta", "no text")],
 )
-def test_nothing_to_tune(store, text, smoothing, message):
+def test_tuning_without_parameters_or_without_text_is_refused(store, text, smoothing, message):
     assert message in cli("tune", "s.db", write("h.txt", text), "-s", smoothing, code=1)
 
 
