@@ -1,4 +1,4 @@
-"""Results in the form in which commands print them and the server sends them."""
+"""Functions that turn results into the JSON objects that commands print and the server sends."""
 
 import dataclasses
 import math
@@ -6,16 +6,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ngramdb.results import Score, log10
+from ngramdb.results import Classification, Score, log10
 
 
 def fields_of(result: Any) -> dict[str, Any]:
-    """A dataclass's own fields, whose values are left as they are."""
+    """Return a dataclass's fields as a dictionary, without copying or converting their values."""
     return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
 
 
 def strict_json(value: Any) -> Any:
-    """Only what JSON can hold: an infinity becomes null, and bytes become hexadecimal."""
+    """Convert a value, at every depth, to the types that standard JSON can hold.
+
+    Infinities and NaN become null, bytes become hexadecimal, and dataclasses become objects.
+    """
     if isinstance(value, str | int) or value is None:
         return value
     if isinstance(value, float):
@@ -25,26 +28,34 @@ def strict_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(strict_json, value))
     if not (isinstance(value, Mapping) or dataclasses.is_dataclass(value)):
-        return str(value)  # a kept date, say
+        return str(value)  # such as a date in a kept column
     fields = value if isinstance(value, Mapping) else fields_of(value)
     return {key: strict_json(item) for key, item in fields.items()}
 
 
 def prob_fields(probability: float) -> dict[str, Any]:
-    """A bare probability."""
+    """Return the JSON object for a probability: the probability and its log10."""
     return {"prob": probability, "log10_prob": log10(probability)}
 
 
 def score_fields(score: Score, per_token: bool) -> dict[str, Any]:
-    """Without the key for tokens, unless they were asked for."""
+    """Return the JSON object for a score, with the key `per_token` only if that was asked for."""
     fields = fields_of(score)
     if not per_token:
         del fields["per_token"]
     return fields
 
 
+def classification_fields(result: Classification, source: str, line: int) -> dict[str, Any]:
+    """Return the JSON object for a classification, with the place of its document."""
+    return fields_of(result) | {"source": source, "line": line}
+
+
 def row_fields(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[dict[str, Any]]:
-    """A query's rows. A repeated name gets a number, as in SQLite's own subqueries."""
+    """Return a lazy iterator with a JSON object for each row of an SQL query.
+
+    A repeated column name gets a number, as in `name:1`, as SQLite does in subqueries.
+    """
     seen: Counter[str] = Counter()
     keys = []
     for name in columns:

@@ -1,65 +1,85 @@
-"""The command line: parse, call the API, print."""
+"""The `ngramdb` program: its list of commands, and how it reports a failure.
+
+Each command parses its arguments, calls the public API and prints the result.
+"""
 
 import io
 import logging
 import os
 import sys
+import traceback
+from pathlib import PurePath
 from typing import Any
 
 import click
 
 import ngramdb
-from ngramdb.cli import applying, inspecting, options, scoring, searching, serving, writing
-from ngramdb.cli.terminal import Warnings, for_shell, printable
+from ngramdb.cli import applying, inspecting, scoring, searching, serving, writing
+from ngramdb.cli.command import Command
+from ngramdb.cli.terminal import WarningPrinter, printable, shell_message
 
-_GROUPS = {
-    "Build and look after a store": writing,
-    "Look inside and export": inspecting,
-    "Score and tune": scoring,
-    "Put a model to work": applying,
-    "Search the text": searching,
-    "Share": serving,
-}
-_INTERRUPTED = 130  # as shells report SIGINT
+_INTERRUPTED = 130  # the exit status by which shells report SIGINT
 
 
-class _Program(click.Group):
-    """Turns every failure that a user can cause into one message."""
+class Program(click.Group):
+    """The group of all commands, which lists them in sections and makes any failure one message."""
+
+    def register(self, section: str, *commands: Command) -> None:
+        """Add commands to the program, to be listed under the heading `section` in `--help`."""
+        for command in commands:
+            command.section = section
+            self.add_command(command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, module in _GROUPS.items():
-            commands = module.commands.commands.items()
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            rows = sections.setdefault(getattr(command, "section", Command.section), [])
+            rows.append((f"{name:<12}", command.get_short_help_str(62)))
+        for title, rows in sections.items():
             with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{name:<12}", each.get_short_help_str(62)) for name, each in commands]
-                )
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             result = super().invoke(ctx)
             sys.stdout.flush()
             return result
-        except click.UsageError as error:
-            if "extra argument" in error.message:
-                hint = "put quotes around a text of several words, or see --help for its option"
-                raise click.UsageError(f"{error.message}; {hint}", error.ctx) from error
-            raise
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise  # click reports these itself
         except ngramdb.NgramDBError as error:
-            raise click.ClickException(for_shell(error.template)) from error
+            raise click.ClickException(shell_message(error.template)) from error
         except KeyboardInterrupt:
             click.echo("Interrupted. Any write that had not finished was undone.", err=True)
             ctx.exit(_INTERRUPTED)
         except MemoryError:
             raise click.ClickException("out of memory; lower --memory, or drop --preload") from None
         except OSError as error:
-            # What is still buffered can't be written either.
+            # Discard the buffered output, or Python would fail again when flushing it at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             if isinstance(error, BrokenPipeError):
                 ctx.exit(0)
             raise click.ClickException(printable(str(error))) from error
+        except Exception as error:
+            if os.environ.get("NGRAMDB_TRACEBACK", "0") not in ("", "0"):
+                raise
+            raise click.ClickException(_describe_unexpected(error)) from error
 
 
-@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
+def _describe_unexpected(error: Exception) -> str:
+    """Return the one-line message for an exception that nothing handled.
+
+    The exception's own text is left to the traceback, since it can be long or hold a user's data.
+    """
+    origin = traceback.extract_tb(error.__traceback__)[-1]
+    file = "/".join(PurePath(origin.filename).parts[-2:])
+    return (
+        f"unexpected error ({type(error).__name__} at {file}:{origin.lineno}), probably a bug in "
+        "ngramdb; run `ngramdb check` on the store, and set NGRAMDB_TRACEBACK=1 to get a "
+        "traceback for a bug report"
+    )
+
+
+@click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(ngramdb.__version__, prog_name="ngramdb")
 def program() -> None:
     """An n-gram language model that is a SQLite database.
@@ -71,23 +91,57 @@ def program() -> None:
     """
 
 
-for _module in _GROUPS.values():
-    for _command in _module.commands.commands.values():
-        program.add_command(_command)
-        for _parameter in _command.params:
-            if _parameter.type is click.STRING:
-                _parameter.type = options.Utf8Text()
+program.register(
+    "Build and look after a store",
+    writing.ingest,
+    writing.import_arpa,
+    writing.remove,
+    writing.merge,
+    writing.check,
+    writing.backup,
+    writing.upgrade,
+)
+program.register(
+    "Look inside and export",
+    inspecting.info,
+    inspecting.sources,
+    inspecting.tokenize,
+    inspecting.count,
+    inspecting.top,
+    inspecting.sql,
+    inspecting.export,
+)
+program.register(
+    "Score and tune", scoring.prob, scoring.score, scoring.perplexity, scoring.tune, scoring.compare
+)
+program.register(
+    "Put a model to work",
+    applying.predict,
+    applying.correct,
+    applying.rescore,
+    applying.generate,
+    applying.classify,
+)
+program.register(
+    "Search the text",
+    searching.search,
+    searching.overlap,
+    searching.collocations,
+    searching.keywords,
+)
+program.register("Share", serving.serve)
 
 
 def main() -> None:
-    """The `ngramdb` command."""
+    """Set up the standard streams and the printing of warnings, then run the program."""
     if sys.stderr is None:
-        sys.stderr = io.StringIO()  # `print` would put warnings among the results
+        sys.stderr = io.StringIO()  # or else `print` would put warnings among the results
     if sys.stdout is None:
         sys.exit("Error: standard output is closed; to drop the results, redirect it instead")
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):  # so that no locale changes the output
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own hoards what is freed
-    logging.getLogger("ngramdb").addHandler(Warnings())
-    program(prog_name="ngramdb", windows_expand_args=False)  # see `options.expanded`
+    # Arrow's default allocator holds on to the memory that it frees.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    logging.getLogger("ngramdb").addHandler(WarningPrinter())
+    program(prog_name="ngramdb", windows_expand_args=False)  # see `opening.expand_wildcards`

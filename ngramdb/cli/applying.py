@@ -1,70 +1,62 @@
-"""Commands that put a model to work."""
+"""Commands that put a model to work: predicting, correcting, generating and classifying."""
 
 import sys
-from itertools import chain, islice, tee
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import click
 
 import ngramdb
 from ngramdb._util.arguments import whole_number
-from ngramdb.as_json import fields_of
+from ngramdb.as_json import classification_fields
 from ngramdb.cli import options
-from ngramdb.cli.options import Arguments
+from ngramdb.cli.command import Arguments, command
+from ngramdb.cli.opening import pass_model
 from ngramdb.cli.output import (
-    document_name,
+    format_value,
     print_json,
     print_result,
     print_results,
     print_table,
-    shown,
-    with_kept,
 )
+from ngramdb.cli.records import DOCUMENT_COLUMN, Column, Records, pass_records, print_each
 from ngramdb.cli.terminal import printable
 
-commands = click.Group()
-
 _RANKS_SHOWN = 10
-_LABELS_IN_MATRIX = 10
+_LABELS_IN_MATRIX = 10  # with more labels than this, mistakes are listed in place of a matrix
 
 
-@commands.command()
-@options.query
+@command()
+@pass_model
 @click.argument("context", default="")
-@click.option("-k", type=int, default=10, show_default=True, help="How many.")
-@click.option("--prefix", metavar="TEXT", default="", help="Only tokens that start with this.")
-@click.option("--fuzzy", is_flag=True, help="The prefix may have a typo, or the wrong case.")
-@click.option("--words-only", is_flag=True, help="No punctuation, and no </s>.")
-@options.adapt
-@options.preload
-@options.as_json
-def predict(lm: "ngramdb.Model", context: str, k: int, as_json: bool, **wanted: Any) -> None:
-    """List the likeliest next tokens.
+@click.option("-k", type=int, default=10, show_default=True, help="List this many tokens.")
+@click.option(
+    "--prefix", metavar="TEXT", default="", help="List only tokens that start with this text."
+)
+@click.option("--fuzzy", is_flag=True, help="Allow a typo or the wrong case in --prefix.")
+@click.option("--words-only", is_flag=True, help="Leave out punctuation and </s>.")
+@options.adapt_flag
+@options.preload_flag
+@options.json_flag
+def predict(lm: "ngramdb.Model", context: str, k: int, as_json: bool, **arguments: Any) -> None:
+    """List the likeliest tokens to follow CONTEXT.
+
+    Without CONTEXT, list the likeliest first tokens of a sentence.
 
     \b
     Example:
       ngramdb predict news.db "the prime" --prefix m -k 5
     """
-    print_results(lm.predict(context, k, **wanted), as_json, "token", "prob")
+    print_results(lm.predict(context, k, **arguments), as_json, "token", "prob")
 
 
-@commands.command()
-@options.query
-@click.argument("texts", metavar="[TEXT]...", nargs=-1)
-@options.inputs
-@options.keep
-@options.preload
-@options.reading
-@options.as_json
-def correct(
-    lm: "ngramdb.Model",
-    texts: tuple[str, ...],
-    inputs: tuple[str, ...],
-    keep: tuple[str, ...],
-    reading: Arguments,
-    as_json: bool,
-) -> None:
-    """Mend the spelling of each argument, line or table row.
+@command()
+@pass_model
+@pass_records()
+@options.preload_flag
+def correct(lm: "ngramdb.Model", records: Records) -> None:
+    """Correct the spelling of each argument, line or table row.
 
     Spacing, punctuation, capitals, numbers and addresses stay as typed.
 
@@ -72,31 +64,47 @@ def correct(
     Example:
       ngramdb correct news.db "Teh prime minster said"
     """
-    if keep and not as_json:
+    if records.keep and not records.as_json:
         raise click.UsageError("--keep goes with --json")
-    for burst in options.record_bursts(texts, inputs, reading, keep):
-        records, copies = tee(burst)
-        results = lm.correct_many(copies)
-        if as_json:
-            pairs = zip(results, records, strict=True)
-            print_json(with_kept(fields_of(result), record.kept) for result, record in pairs)
-        else:
-            for result in results:
-                print(printable(result.corrected) if sys.stdout.isatty() else result.corrected)
+    print_each(records, lm.correct_many, print_plain=_print_corrected)
 
 
-@commands.command()
-@options.query
-@options.inputs
-@click.option("--group", metavar="COLUMN", required=True, help="Which utterance a row is for.")
-@click.option("--score-column", metavar="COLUMN", help="The recogniser's score; higher is better.")
-@click.option("--lm-weight", default=1.0, show_default=True, help="The weight of ln P.")
-@click.option("--word-bonus", default=0.0, show_default=True, help="What each word adds.")
-@options.preload
+def _print_corrected(result: ngramdb.Correction) -> None:
+    """Print the corrected text alone, escaping control characters only on a terminal."""
+    print(printable(result.corrected) if sys.stdout.isatty() else result.corrected)
+
+
+@command()
+@pass_model
+@options.input_paths
+@click.option(
+    "--group",
+    metavar="COLUMN",
+    required=True,
+    help="Group the rows by this column, which names each row's utterance.",
+)
+@click.option(
+    "--score-column",
+    metavar="COLUMN",
+    help="Take the recogniser's own score from this column. Higher must be better.",
+)
+@click.option(
+    "--lm-weight",
+    default=1.0,
+    show_default=True,
+    help="Multiply the model's natural log probability by this weight.",
+)
+@click.option(
+    "--word-bonus",
+    default=0.0,
+    show_default=True,
+    help="Add this much to a row's total for each of its words.",
+)
+@options.preload_flag
 @options.reading
-@options.as_json
+@options.json_flag
 def rescore(
-    lm: "ngramdb.Model", inputs: tuple[str, ...], reading: Arguments, as_json: bool, **how: Any
+    lm: "ngramdb.Model", paths: tuple[str, ...], reading: Arguments, as_json: bool, **arguments: Any
 ) -> None:
     """Choose the best row of each group of an n-best list.
 
@@ -104,25 +112,43 @@ def rescore(
     Example:
       ngramdb rescore lm.arpa -i nbest.csv --group id --score-column acoustic
     """
-    best = lm.rescore(options.source((), inputs, reading), **how)
+    best = lm.rescore(Records((), paths, reading, as_json).source(), **arguments)
     print_results(best, as_json, "group", "total", "log10_prob", "line", "text")
 
 
-@commands.command()
-@options.query
-@click.option("-n", type=int, default=1, show_default=True, help="How many sentences.")
-@click.option("--prompt", metavar="TEXT", default="", help="How each sentence starts.")
-@click.option("--seed", type=int, help="The same seed and counts give the same text.")
-@click.option("--temperature", default=1.0, show_default=True, help="Lower is safer; 0 is greedy.")
-@click.option("--top-k", type=int, help="Draw from the k likeliest tokens.")
-@click.option("--top-p", type=float, help="Draw from the likeliest tokens with this total.")
-@click.option("--min-tokens", default=1, show_default=True, help="The shortest sentence.")
-@click.option("--max-tokens", default=100, show_default=True, help="The longest sentence.")
-@click.option("--novel", is_flag=True, help="Never give a training sentence.")
-@options.preload
-@options.as_json
+@command()
+@pass_model
+@click.option("-n", type=int, default=1, show_default=True, help="Generate this many sentences.")
+@click.option("--prompt", metavar="TEXT", default="", help="Start each sentence with this text.")
+@click.option(
+    "--seed", type=int, help="Seed the random choices. The same seed and counts give the same text."
+)
+@click.option(
+    "--temperature",
+    default=1.0,
+    show_default=True,
+    help="Favour likely tokens (below 1) or unlikely ones (above 1). 0 always takes the likeliest.",
+)
+@click.option("--top-k", type=int, help="Draw from only this many of the likeliest tokens.")
+@click.option(
+    "--top-p",
+    type=float,
+    help="Draw from only the likeliest tokens that together have this probability.",
+)
+@click.option(
+    "--min-tokens",
+    default=1,
+    show_default=True,
+    help="Give each sentence at least this many tokens.",
+)
+@click.option(
+    "--max-tokens", default=100, show_default=True, help="End a sentence after this many tokens."
+)
+@click.option("--novel", is_flag=True, help="Never give a sentence that is in the training text.")
+@options.preload_flag
+@options.json_flag
 def generate(lm: "ngramdb.Model", n: int, as_json: bool, **sampling: Any) -> None:
-    """Sample sentences.
+    """Generate random sentences from a model.
 
     \b
     Example:
@@ -133,72 +159,60 @@ def generate(lm: "ngramdb.Model", n: int, as_json: bool, **sampling: Any) -> Non
         print_json(samples)
     else:
         for sample in samples:
-            print(shown(sample.text))
+            print(format_value(sample.text))
 
 
-@commands.command()
-@options.store
-@click.argument("texts", metavar="[TEXT]...", nargs=-1)
-@options.inputs
-@options.keep
+@command()
+@options.store_argument
+@pass_records()
 @click.option(
     "--prior",
     type=click.Choice(["documents", "uniform"]),
     default="documents",
     show_default=True,
-    help="Each class's share of the documents, or equal shares.",
+    help="Weigh each class by its share of the training documents, or weigh all equally.",
 )
-@options.smoothing
-@options.reading
-@options.as_json
-def classify(
-    store: str,
-    texts: tuple[str, ...],
-    inputs: tuple[str, ...],
-    keep: tuple[str, ...],
-    prior: str,
-    estimator: Arguments,
-    reading: Arguments,
-    as_json: bool,
-) -> None:
-    """Rank the models for each document.
+@options.estimator
+def classify(store: str, records: Records, prior: str, estimator: Arguments) -> None:
+    """Find which of the store's models best fits each document.
 
-    A document is an argument, a text file or a table row. Given labels, this
-    reports the accuracy instead.
+    A document is an argument, a text file or a table row. With --label-column or
+    --label-from, report how accurate the choices are instead.
 
     \b
     Example:
       ngramdb classify topics.db "economic growth slows down"
     """
-    bursts = options.record_bursts(texts, inputs, reading, keep, documents=True)
+    bursts = records.bursts(documents=True)
     with ngramdb.open(store) as opened:
-        if reading.keys() & {"label_column", "label_from"}:
+        if records.labelled:
             labelled = ((each.text, each.label or "") for each in chain.from_iterable(bursts))
-            _report(opened.accuracy(labelled, prior=prior, **estimator), as_json)
+            _print_accuracy(opened.accuracy(labelled, prior=prior, **estimator), records.as_json)
             return
-        for number, burst in enumerate(bursts):
-            records, copies = tee(burst)
-            results = opened.classify_many(copies, prior=prior, **estimator)
-            pairs = zip(results, records, strict=True)
-            if as_json:
-                print_json(
-                    with_kept(fields_of(result) | {"source": r.source, "line": r.line}, r.kept)
-                    for result, r in pairs
-                )
-            elif len(texts) == 1:
-                ranks = next(results).scores[:_RANKS_SHOWN]
-                print_results(ranks, False, "label", "mean_log10_prob", "posterior")
-            else:
-                columns = [*keep, "label", "posterior", "document"]
-                print_table(columns, (_row(*pair) for pair in pairs), more=number > 0)
+        print_each(
+            records,
+            partial(opened.classify_many, prior=prior, **estimator),
+            ["label", Column("posterior", _best_posterior), DOCUMENT_COLUMN],
+            print_plain=_print_ranking if len(records.texts) == 1 else None,
+            json_fields=lambda result, record: classification_fields(
+                result, record.source, record.line
+            ),
+            bursts=bursts,
+        )
 
 
-def _row(result: ngramdb.Classification, record: "ngramdb.Record") -> list[object]:
-    posterior = result.scores[0].posterior if result.label else None
-    return [*record.kept.values(), result.label, posterior, document_name(record)]
+def _best_posterior(result: ngramdb.Classification, _record: object) -> float | None:
+    """Return the posterior probability of the chosen label, or None if none was chosen."""
+    return result.scores[0].posterior if result.label else None
 
 
-def _report(result: ngramdb.Accuracy, as_json: bool) -> None:
+def _print_ranking(result: ngramdb.Classification) -> None:
+    """Print a table of the best labels for one document."""
+    print_results(result.scores[:_RANKS_SHOWN], False, "label", "mean_log10_prob", "posterior")
+
+
+def _print_accuracy(result: ngramdb.Accuracy, as_json: bool) -> None:
+    """Print the accuracy, each class's precision and recall, and which classes were confused."""
     print_result(result, as_json, "accuracy", "total")
     if as_json:
         return
@@ -209,5 +223,10 @@ def _report(result: ngramdb.Accuracy, as_json: bool) -> None:
     if len(labels := list(next(iter(result.confusion.values())))) <= _LABELS_IN_MATRIX:
         print_table(["true \\ chosen", *labels], ([true, *row.values()] for true, row in rows))
     else:
-        mistakes = ([t, c, n] for t, row in rows for c, n in row.items() if n and t != c)
+        mistakes = (
+            [true, chosen, count]
+            for true, row in rows
+            for chosen, count in row.items()
+            if count and true != chosen
+        )
         print_table(["true", "chosen", "documents"], mistakes)

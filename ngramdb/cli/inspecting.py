@@ -1,6 +1,5 @@
-"""Commands that show what a store holds."""
+"""Commands that show what a store holds, or export it."""
 
-from itertools import chain
 from typing import Any
 
 import click
@@ -8,8 +7,11 @@ import click
 import ngramdb
 from ngramdb.as_json import row_fields
 from ngramdb.cli import options
-from ngramdb.cli.options import PATH, Arguments
+from ngramdb.cli.command import Arguments, command
+from ngramdb.cli.opening import open_store, pass_model
+from ngramdb.cli.options import PATH
 from ngramdb.cli.output import (
+    format_value,
     print_count,
     print_csv,
     print_json,
@@ -17,24 +19,22 @@ from ngramdb.cli.output import (
     print_result,
     print_results,
     print_table,
-    require_one_form,
-    shown,
+    refuse_csv_with_json,
 )
+from ngramdb.cli.records import Records, pass_records, print_each
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.finished.export_options import export_formats
 
-commands = click.Group()
-
-_MODELS_IN_DETAIL = 10
+_MODELS_IN_DETAIL = 10  # with more models than this, `info` shows only their totals
 
 
-@commands.command()
-@options.store
-@options.model
-@options.file_settings
-@options.as_json
+@command()
+@options.store_argument
+@click.option("-m", "--model", metavar="NAME", help="Describe only this model.")
+@options.model_file_settings
+@options.json_flag
 def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> None:
-    """Show settings, models and parameters.
+    """Show a store's settings, models and tuned parameters.
 
     \b
     Example:
@@ -43,7 +43,7 @@ def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> N
     if ngramdb.is_model_file(store):
         result = ngramdb.load(store, **settings).info()
     else:
-        with options.open_store(store, settings) as opened:
+        with open_store(store, settings) as opened:
             result = opened.info(model)
     print_result(result, as_json, "order", "tokenizer", "lowercase", "fixed_vocab")
     if as_json:
@@ -54,42 +54,45 @@ def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> N
         print("\nChoose a model with -m to see its n-grams, discounts and parameters.")
         return
     print()
-    print_table(
-        ["model", "order", "ngrams", "kneser-ney discounts"],
-        (
-            [
-                each.name,
-                n,
-                ngrams,
-                "none: no counts" if each.imported else _discounts(each.discounts[n - 1]),
-            ]
-            for each in result.models
-            for n, ngrams in enumerate(each.ngrams, 1)
-        ),
+    rows = (
+        [each.name, order, ngrams, _format_discounts(each, order)]
+        for each in result.models
+        for order, ngrams in enumerate(each.ngrams, 1)
     )
+    print_table(["model", "order", "ngrams", "kneser-ney discounts"], rows)
     for each in result.models:
-        if each.advised_smoothing:
-            print(
-                f"\n{shown(each.name)} has no count of 1, so it was cut off and Kneser-Ney's "
-                f"discounts don't apply; query it with -s {each.advised_smoothing}."
-            )
-        for saved in each.tuned:
-            stale = " (the counts have changed since)" if saved.stale else ""
-            print(f"\nTuned for {shown(each.name)}: {saved.smoothing}, order {saved.order}{stale}")
-            print_parameters(saved.parameters)
+        _print_advice_and_tuning(each)
 
 
-def _discounts(discounts: ngramdb.Discounts) -> str:
-    values = shown(discounts.values)
+def _print_advice_and_tuning(model: ngramdb.ModelInfo) -> None:
+    """Print which estimator a model with cut-off counts needs, and any parameters tuned for it."""
+    name = format_value(model.name)
+    if model.advised_smoothing:
+        print(
+            f"\n{name} has no count of 1, so it was cut off and Kneser-Ney's "
+            f"discounts don't apply; query it with -s {model.advised_smoothing}."
+        )
+    for saved in model.tuned:
+        stale = " (the counts have changed since)" if saved.stale else ""
+        print(f"\nTuned for {name}: {saved.smoothing}, order {saved.order}{stale}")
+        print_parameters(saved.parameters)
+
+
+def _format_discounts(model: ngramdb.ModelInfo, order: int) -> str:
+    """Return one order's discounts as text, marked if they are the fallback values."""
+    if model.imported:
+        return "none: no counts"
+    discounts = model.discounts[order - 1]
+    values = format_value(discounts.values)
     return f"{values} (fallback)" if discounts.fallback else values
 
 
-@commands.command()
-@options.store
-@options.model
-@options.as_json
+@command()
+@options.store_argument
+@click.option("-m", "--model", metavar="NAME", help="List only this model's sources.")
+@options.json_flag
 def sources(store: str, model: str | None, as_json: bool) -> None:
-    """List the sources.
+    """List the files and other sources that were added to a store.
 
     \b
     Example:
@@ -100,36 +103,31 @@ def sources(store: str, model: str | None, as_json: bool) -> None:
     print_results(found, as_json, "name", "model", "documents", "sentences", "words")
 
 
-@commands.command()
-@options.store
-@click.argument("texts", metavar="[TEXT]...", nargs=-1)
-@options.inputs
-@options.reading
-@options.as_json
-def tokenize(
-    store: str, texts: tuple[str, ...], inputs: tuple[str, ...], reading: Arguments, as_json: bool
-) -> None:
-    """Show how the store reads a text.
+@command()
+@options.store_argument
+@pass_records(keep=False)
+def tokenize(store: str, records: Records) -> None:
+    """Show the tokens into which a store splits each text.
 
     \b
     Example:
       ngramdb tokenize news.db "Don't panic, it's 3.14."
     """
     with ngramdb.open(store) as opened:
-        for record in chain.from_iterable(options.record_bursts(texts, inputs, reading)):
-            tokens = opened.tokenize(record.text)
-            if as_json:
-                print_json([{"tokens": tokens}])
-            else:
-                print(shown(" ".join(tokens)))
+        print_each(
+            records,
+            lambda burst: (opened.tokenize(record.text) for record in burst),
+            print_plain=lambda tokens: print(format_value(" ".join(tokens))),
+            json_fields=lambda tokens, _: {"tokens": tokens},
+        )
 
 
-@commands.command()
-@options.query
+@command()
+@pass_model
 @click.argument("ngram")
-@options.as_json
+@options.json_flag
 def count(lm: "ngramdb.Model", ngram: str, as_json: bool) -> None:
-    """Print one n-gram's count.
+    """Print how often an n-gram occurs.
 
     \b
     Example:
@@ -138,14 +136,21 @@ def count(lm: "ngramdb.Model", ngram: str, as_json: bool) -> None:
     print_count(lm.count(ngram), as_json)
 
 
-@commands.command()
-@options.query
-@click.option("-k", type=int, default=10, show_default=True, help="How many.")
-@click.option("--after", metavar="TEXT", default="", help="Only n-grams that start with this.")
-@click.option("--before", metavar="TEXT", default="", help="Only n-grams that end with this.")
-@options.as_json
+@command()
+@pass_model
+@click.option("-k", type=int, default=10, show_default=True, help="List this many n-grams.")
+@click.option(
+    "--after", metavar="TEXT", default="", help="List only n-grams that start with these tokens."
+)
+@click.option(
+    "--before", metavar="TEXT", default="", help="List only n-grams that end with these tokens."
+)
+@options.json_flag
 def top(lm: "ngramdb.Model", k: int, after: str, before: str, as_json: bool) -> None:
     """List the commonest n-grams.
+
+    --order sets their length. By default that is the store's order, or one more
+    than the tokens of --after and --before.
 
     \b
     Example:
@@ -154,16 +159,16 @@ def top(lm: "ngramdb.Model", k: int, after: str, before: str, as_json: bool) -> 
     print_results(lm.top(k, after=after, before=before), as_json, "ngram", "count")
 
 
-@commands.command()
-@options.store
+@command()
+@options.store_argument
 @click.argument("query")
-@options.model
+@options.model_name
 @options.mix
-@options.smoothing
-@options.as_csv
-@options.as_json
+@options.estimator
+@options.csv_flag
+@options.json_flag
 def sql(
-    store: str, query: str, estimator: Arguments, as_csv: bool, as_json: bool, **chosen: Any
+    store: str, query: str, estimator: Arguments, as_csv: bool, as_json: bool, **arguments: Any
 ) -> None:
     """Run a read-only SQL query.
 
@@ -175,44 +180,57 @@ def sql(
     Example:
       ngramdb sql news.db "SELECT w2, count FROM ngrams_2 WHERE w1 = 'the'"
     """
-    require_one_form(as_csv, as_json)
+    refuse_csv_with_json(as_csv, as_json)
     with ngramdb.open(store) as opened:
-        rows = opened.sql(query, **chosen, **estimator)
+        rows = opened.sql(query, **arguments, **estimator)
         if as_json:
             print_json(row_fields(rows.columns, rows))
         else:
             (print_csv if as_csv else print_table)(rows.columns, rows)
 
 
-@commands.command()
-@options.query
+@command()
+@pass_model
 @click.argument("out", type=PATH)
 @click.option(
     "--format",
     type=click.Choice(export_formats()),
-    help="[default: by extension, else arpa]",
+    help="Write OUT in this format.  [default: by its extension, or else arpa]",
 )
 @click.option(
     "--min-count",
     metavar="A,B,C",
     callback=options.comma_list(int),
-    help="Per order, drop n-grams that are rarer than this.",
+    help="Drop the n-grams that are rarer than these counts, one for each order.",
 )
-@click.option("--max-ngrams", type=int, help="Prune by relative entropy to so many n-grams.")
-@click.option("--max-size", metavar="SIZE", help="Prune so to this size, such as 20M.")
-@click.option("--prune", type=float, help="Prune so by SRILM's threshold, such as 1e-7.")
-@options.memory
-@options.as_json
+@click.option(
+    "--max-ngrams",
+    type=int,
+    help="Drop the least useful n-grams, by relative entropy, until this many are left.",
+)
+@click.option(
+    "--max-size",
+    metavar="SIZE",
+    help="Drop the least useful n-grams until the file fits this size, such as 20M.",
+)
+@click.option(
+    "--prune",
+    type=float,
+    help="Drop each n-gram whose loss raises perplexity by less than this share, "
+    "such as 1e-7, as SRILM's -prune does.",
+)
+@options.memory_and_spill_dir
+@options.json_flag
 def export(
     lm: "ngramdb.Model",
     out: str,
     format: str | None,
     min_count: list[int] | None,
-    work: Arguments,
+    resources: Arguments,
     as_json: bool,
     **limits: Any,
 ) -> None:
-    """Write a model for other tools.
+    """Write a model to a file that other tools can read.
 
     OUT is compressed if it ends in .gz, .bz2, .xz or .zst. A mixture is written
     as one back-off model. --format kenlm writes a probing binary.
@@ -223,5 +241,5 @@ def export(
       ngramdb export asr.db asr.bin --mix general=0.7,calls=0.3 --format kenlm --max-size 20M
     """
     with progress_bars() as progress:
-        lm.export(out, format, min_count=min_count or (), progress=progress, **limits, **work)
+        lm.export(out, format, min_count=min_count or (), progress=progress, **limits, **resources)
     print_result({"written": out}, as_json)

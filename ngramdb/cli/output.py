@@ -1,4 +1,4 @@
-"""Standard output: JSON lines, CSV, tables on a terminal, and tab-separated text in a pipe."""
+"""Functions that print results: as JSON lines, CSV, a terminal's table or tab-separated text."""
 
 import csv
 import json
@@ -15,32 +15,30 @@ import ngramdb
 from ngramdb.as_json import fields_of, strict_json
 from ngramdb.cli.terminal import printable
 
-_EXCERPT_CHARS = 40
-_ROWS_PER_TABLE = 200  # a terminal gets long results in parts, as they come
+_ROWS_PER_TABLE = 200  # a terminal shows a long result in parts, without waiting for its end
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _UNESCAPED_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029]")
 
 
-def with_kept(fields: dict[str, Any], kept: dict[str, Any]) -> dict[str, Any]:
-    return {
-        f"kept_{name}" if name in fields else name: cell for name, cell in kept.items()
-    } | fields
-
-
 def print_json(results: Iterable[Any]) -> None:
+    """Print each result as one line of JSON, with all control characters escaped."""
     for result in results:
         line = json.dumps(strict_json(result), ensure_ascii=False)
         print(_UNESCAPED_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
 
 
-def require_one_form(as_csv: bool, as_json: bool) -> None:
+def refuse_csv_with_json(as_csv: bool, as_json: bool) -> None:
+    """Raise `UsageError` if both `--csv` and `--json` were given."""
     if as_csv and as_json:
         raise click.UsageError("give either --csv or --json, not both")
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    writer, terminal = csv.writer(sys.stdout), sys.stdout.isatty()
+    """Print a header and rows as CSV.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    terminal = sys.stdout.isatty()
 
     def cell(value: Any) -> Any:
         if isinstance(value, str):
@@ -48,11 +46,11 @@ def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
             return f"'{text}" if _FORMULA.match(value) else text
         return value.hex() if isinstance(value, bytes) else value
 
-    writer.writerows(map(cell, row) for row in chain([columns], rows))
+    csv.writer(sys.stdout).writerows(map(cell, row) for row in chain([columns], rows))
 
 
 def print_results(results: Iterable[Any], as_json: bool, *columns: str) -> None:
-    """Whole results as JSON, or else a table of some of their fields."""
+    """Print whole results as JSON lines, or else a table of the fields named in `columns`."""
     if as_json:
         print_json(results)
     else:
@@ -60,23 +58,18 @@ def print_results(results: Iterable[Any], as_json: bool, *columns: str) -> None:
 
 
 def print_result(result: Any, as_json: bool, *names: str) -> None:
-    """One result, as JSON or as a field a line."""
+    """Print one whole result as JSON, or else the named fields (by default all), one a line."""
     if as_json:
         print_json([result])
         return
     fields = result if isinstance(result, Mapping) else fields_of(result)
     width = max(map(len, names or fields))
     for name in names or fields:
-        print(f"{name:<{width}}  {shown(fields[name])}")
-
-
-def document_name(record: "ngramdb.Record") -> str:
-    """A whole file goes by its path, and anything else by its first words."""
-    return " ".join(record.text[:_EXCERPT_CHARS].split()) if record.raw else record.source
+        print(f"{name:<{width}}  {format_value(fields[name])}")
 
 
 def print_count(count: int, as_json: bool) -> None:
-    """A bare number, for a shell to use."""
+    """Print a count as JSON, or else as a bare number that a shell script can use."""
     if as_json:
         print_json([{"count": count}])
     else:
@@ -84,32 +77,38 @@ def print_count(count: int, as_json: bool) -> None:
 
 
 def print_parameters(parameters: dict[str, Any]) -> None:
-    """Tuned parameters, with a line for each order where they differ by order."""
+    """Print tuned parameters, one a line, or one order a line where they differ by order."""
     for name, value in parameters.items():
         if isinstance(value, list) and isinstance(value[0], list):
             for order, row in enumerate(value, 1):
-                text = f"{len(row)} buckets" if len(row) > 10 else shown(row)
+                text = f"{len(row)} buckets" if len(row) > 10 else format_value(row)
                 print(f"  {name}, order {order}: {text}")
         else:
-            print(f"  {name}: {shown(value)}")
+            print(f"  {name}: {format_value(value)}")
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], more: bool = False) -> None:
-    """`more` continues the last table, so a pipe gets no second header."""
+def print_table(
+    columns: Sequence[str], rows: Iterable[Sequence[Any]], continued: bool = False
+) -> None:
+    """Print rows as an aligned table on a terminal, and as tab-separated text anywhere else.
+
+    `continued` says that the rows belong to the table printed last, so a pipe gets no new header.
+    """
     rows = iter(rows)
-    first = list(islice(rows, 1))  # an error comes before any header
+    first = list(islice(rows, 1))  # so that an early error is not preceded by a header
     if not sys.stdout.isatty():
-        for row in chain([] if more else [columns], first, rows):
-            print("\t".join(map(shown, row)))
+        for row in chain([] if continued else [columns], first, rows):
+            print("\t".join(map(format_value, row)))
         return
     part = first + list(islice(rows, _ROWS_PER_TABLE - 1))
-    if part or not more:
-        _draw(columns, part)
+    if part or not continued:
+        _draw_table(columns, part)
     while part := list(islice(rows, _ROWS_PER_TABLE)):
-        _draw(columns, part)
+        _draw_table(columns, part)
 
 
-def _draw(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+def _draw_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Draw one table on the terminal, with numbers aligned right and long text wrapped."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -125,11 +124,12 @@ def _draw(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
             overflow="fold",
         )
     for row in rows:
-        table.add_row(*(Text(shown(value)) for value in row))
+        table.add_row(*(Text(format_value(value)) for value in row))
     Console().print(table)
 
 
-def shown(value: Any) -> str:
+def format_value(value: Any) -> str:
+    """Return a value as printable text for a table's cell, with floats rounded and None blank."""
     if value is None:
         return ""
     if isinstance(value, bool):
@@ -137,20 +137,24 @@ def shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4f}" if 0.01 <= abs(value) < 1e9 or value == 0 else f"{value:.4g}"
     if isinstance(value, list | tuple):
-        return ", ".join(map(shown, value))
+        return ", ".join(map(format_value, value))
     if isinstance(value, Mapping):
-        return "; ".join(f"{shown(key)}={shown(item)}" for key, item in value.items())
+        return "; ".join(f"{format_value(key)}={format_value(item)}" for key, item in value.items())
     return value.hex() if isinstance(value, bytes) else printable(str(value))
 
 
 class RecordPrinter:
-    """Prints records as their file has them, under their table's header."""
+    """A printer of records exactly as their file has them, under their table's header."""
 
     def __init__(self) -> None:
         self._header: str | None = None
 
-    def under_header(self, records: Iterable["ngramdb.Record"]) -> Iterator["ngramdb.Record"]:
-        """Pass all the records through, so that the header is printed even if none of them is."""
+    def print_header_of(self, records: Iterable["ngramdb.Record"]) -> Iterator["ngramdb.Record"]:
+        """Yield every record unchanged, having printed the header of the first.
+
+        Call it before filtering, so that the header is printed even if no record passes. It raises
+        `InputError` if a later file has another header.
+        """
         for record in records:
             if self._header is None:
                 self._header = record.header
@@ -168,10 +172,11 @@ class RecordPrinter:
             self._write(record.raw)
 
     @cached_property
-    def _terminal(self) -> bool:
+    def _is_terminal(self) -> bool:
         return sys.stdout.isatty()
 
     def _write(self, raw: str) -> None:
-        if self._terminal:
+        """Print a record's raw text with a line end, escaping control characters on a terminal."""
+        if self._is_terminal:
             raw = "\n".join(map(printable, raw.rstrip("\r\n").split("\n")))
         sys.stdout.write(raw if raw.endswith(("\n", "\r")) else raw + "\n")

@@ -1,37 +1,44 @@
 """Commands that give probabilities, and fit and compare estimators."""
 
-from itertools import chain, tee
+from collections.abc import Iterator
+from itertools import chain
 
 import click
 
 import ngramdb
 from ngramdb.as_json import prob_fields, score_fields
 from ngramdb.cli import options
-from ngramdb.cli.options import PATH, Arguments
+from ngramdb.cli.command import Arguments, command
+from ngramdb.cli.opening import open_corpus, pass_model
+from ngramdb.cli.options import PATH
 from ngramdb.cli.output import (
     RecordPrinter,
-    print_json,
+    format_value,
     print_parameters,
     print_result,
     print_results,
     print_table,
-    shown,
-    with_kept,
 )
+from ngramdb.cli.records import Burst, Records, pass_records, print_each
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.messages import warn
 from ngramdb.pipeline.band import Band
 
-commands = click.Group()
 
-
-@commands.command()
-@options.query
+@command()
+@pass_model
 @click.argument("word")
-@click.option("--context", metavar="TEXT", default="", help="Write <s> for a sentence's start.")
-@click.option("--explain", is_flag=True, help="Show each order's counts, weight and share.")
-@options.preload
-@options.as_json
+@click.option(
+    "--context",
+    metavar="TEXT",
+    default="",
+    help="Give the tokens before WORD. Write <s> for a sentence's start.",
+)
+@click.option(
+    "--explain", is_flag=True, help="Show each order's counts, weight and share of the probability."
+)
+@options.preload_flag
+@options.json_flag
 def prob(lm: "ngramdb.Model", word: str, context: str, explain: bool, as_json: bool) -> None:
     """Print a word's probability after a context.
 
@@ -40,8 +47,7 @@ def prob(lm: "ngramdb.Model", word: str, context: str, explain: bool, as_json: b
       ngramdb prob news.db minister --context "the prime" --explain
     """
     if not explain:
-        probability = lm.prob(word, context)
-        print_result(prob_fields(probability), as_json)
+        print_result(prob_fields(lm.prob(word, context)), as_json)
         return
     result = lm.explain(word, context)
     print_result(result, as_json, "prob", "log10_prob", "oov", "smoothing")
@@ -51,6 +57,7 @@ def prob(lm: "ngramdb.Model", word: str, context: str, explain: bool, as_json: b
 
 
 def _print_terms(terms: list[ngramdb.Term]) -> None:
+    """Print a table of what each order contributes to an explained probability."""
     columns = ["model", "order", "context", "counts", "c(h,w)", "c(h)", "own", "backoff", "share"]
     rows: list[list[object]] = []
     for term in terms:
@@ -63,136 +70,173 @@ def _print_terms(terms: list[ngramdb.Term]) -> None:
         else:
             figures = ["1/V", None, None, term.own, None]
         rows.append([term.model, term.order, term.context, *figures, f"{term.share:.1%}"])
-    first = 0 if len({term.model for term in terms}) > 1 else 1  # one model needs no column
+    first = 0 if len({term.model for term in terms}) > 1 else 1  # one model needs no name
     print_table(columns[first:], (row[first:] for row in rows))
 
 
-@commands.command()
-@options.query
-@click.argument("texts", metavar="[TEXT]...", nargs=-1)
-@options.inputs
-@options.keep
+@command()
+@pass_model
+@pass_records()
 @click.option("--per-token", is_flag=True, help="Show each token's probability.")
 @click.option("--no-bos", is_flag=True, help="Don't start each text with <s>.")
-@click.option("--no-eos", is_flag=True, help="Don't score </s>.")
-@click.option("--max-perplexity", type=float, help="Give just the records that pass, unchanged.")
-@click.option("--min-perplexity", type=float, help="The lower edge of that band.")
-@click.option("-o", "--output", type=PATH, help="Write whole records here, with their perplexity.")
-@click.option("--add-column", metavar="NAME", help="That column's name.  [default: perplexity]")
-@options.adapt
-@options.preload
+@click.option("--no-eos", is_flag=True, help="Don't score the </s> at the end of each text.")
+@click.option(
+    "--max-perplexity",
+    type=float,
+    help="Keep only the records with at most this perplexity, and print them unchanged.",
+)
+@click.option(
+    "--min-perplexity",
+    type=float,
+    help="Keep only the records with at least this perplexity, and print them unchanged.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    help="Write the whole records to this table file, with a column added for their perplexity.",
+)
+@click.option(
+    "--add-column",
+    metavar="NAME",
+    help="With -o, give the added column this name.  [default: perplexity]",
+)
+@options.adapt_flag
+@options.preload_flag
 @options.jobs
-@options.reading
-@options.as_json
 def score(
     lm: "ngramdb.Model",
-    texts: tuple[str, ...],
-    inputs: tuple[str, ...],
-    keep: tuple[str, ...],
+    records: Records,
     per_token: bool,
     no_bos: bool,
     no_eos: bool,
-    max_perplexity: float | None,
-    min_perplexity: float | None,
     output: str | None,
     add_column: str | None,
-    jobs: int | None,
-    reading: Arguments,
-    as_json: bool,
+    resources: Arguments,
+    **limits: float | None,
 ) -> None:
-    """Score each argument, line or table row.
+    """Print the probability and perplexity of each text.
+
+    A text is an argument, a line or a table row.
 
     \b
     Example:
       ngramdb score news.db "their rates rose" "there rates rose"
       ngramdb score news.db -i shard.parquet --max-perplexity 300 -o kept.parquet
     """
-    band: Arguments = {"min_perplexity": min_perplexity, "max_perplexity": max_perplexity}
-    filtering = min_perplexity is not None or max_perplexity is not None
-    how: Arguments = {"bos": not no_bos, "eos": not no_eos, "jobs": jobs}
+    scoring = {"bos": not no_bos, "eos": not no_eos, **resources}
+    band = {name: limit for name, limit in limits.items() if limit is not None}
     if output:
-        if per_token or keep:
+        if per_token or records.keep:
             raise click.UsageError(
                 "-o writes every column, and no tokens; drop --keep and --per-token"
             )
         column = "perplexity" if add_column is None else add_column
-        source = options.source(texts, inputs, reading)
-        with progress_bars() as progress:
-            written = lm.write_scores(
-                source, output, add_column=column, progress=progress, **band, **how
-            )
-        print_result(written, as_json)
-        return
-    if add_column is not None:
+        _write_scores(lm, records, output, {"add_column": column, **band, **scoring})
+    elif add_column is not None:
         raise click.UsageError("--add-column goes with -o")
-    bursts = options.record_bursts(texts, inputs, reading, keep)
-    if lm.adapts:  # a pause in a pipe must not end the document
-        bursts = iter([chain.from_iterable(bursts)])
-    if filtering and not (as_json or per_token):
-        printer = RecordPrinter()
-        for records in bursts:
-            printer.print(lm.filter(printer.under_header(records), **band, **how))
-        return
-    if filtering:
-        lm.filter([], **band)  # for its checks and warnings
-    passing = Band(min_perplexity, max_perplexity)
-    for number, records in enumerate(bursts):
-        records, copies = tee(records)
-        scores = lm.score_many(copies, per_token=per_token, **how)
-        pairs = (
-            pair for pair in zip(scores, records, strict=True) if pair[0].perplexity in passing
-        )
-        if as_json:
-            print_json(with_kept(score_fields(s, per_token), r.kept) for s, r in pairs)
-        elif per_token:
-            for result, _ in pairs:
-                print(f"{shown(result.text)}: log10_prob {shown(result.log10_prob)}")
-                columns = "token", "prob", "log10_prob", "matched", "oov"
-                print_results(result.per_token or [], False, *columns)
-        else:
-            names = ["log10_prob", "perplexity", "tokens", "oovs", "text"]
-            rows = ([*r.kept.values(), *(getattr(s, name) for name in names)] for s, r in pairs)
-            print_table([*keep, *names], rows, more=number > 0)
+    elif band and not (records.as_json or per_token):
+        _print_passing_records(lm, records, band | scoring)
+    else:
+        _print_scores(lm, records, per_token, band, scoring)
 
 
-@commands.command()
-@options.query
+def _write_scores(lm: "ngramdb.Model", records: Records, out: str, arguments: Arguments) -> None:
+    """Write the records to `out` with their perplexities, and print how many were written."""
+    source = records.source()
+    with progress_bars() as progress:
+        written = lm.write_scores(source, out, progress=progress, **arguments)
+    print_result(written, records.as_json)
+
+
+def _print_passing_records(lm: "ngramdb.Model", records: Records, arguments: Arguments) -> None:
+    """Print the records whose perplexity is within the limits, as their file has them."""
+    printer = RecordPrinter()
+    for burst in _bursts_to_score(lm, records):
+        printer.print(lm.filter(printer.print_header_of(burst), **arguments))
+
+
+def _print_scores(
+    lm: "ngramdb.Model", records: Records, per_token: bool, band: Arguments, scoring: Arguments
+) -> None:
+    """Print each record's score, leaving out those beyond the perplexity limits in `band`."""
+    if band:
+        lm.filter([], **band)  # only to check the limits, and to give its warnings
+
+    def scores(burst: Burst) -> Iterator[ngramdb.Score | None]:
+        results = lm.score_many(burst, per_token=per_token, **scoring)
+        if not band:
+            return results
+        passing = Band(band.get("min_perplexity"), band.get("max_perplexity"))
+        return (result if result.perplexity in passing else None for result in results)
+
+    print_each(
+        records,
+        scores,
+        ["log10_prob", "perplexity", "tokens", "oovs", "text"],
+        print_plain=_print_token_scores if per_token else None,
+        json_fields=lambda result, _: score_fields(result, per_token),
+        bursts=_bursts_to_score(lm, records),
+    )
+
+
+def _bursts_to_score(lm: "ngramdb.Model", records: Records) -> Iterator[Burst]:
+    """Return the records' bursts, joined into one if the model adapts.
+
+    Otherwise a pause in a pipe would end the document that the model is learning from.
+    """
+    return iter([chain.from_iterable(records.bursts())]) if lm.adapts else records.bursts()
+
+
+def _print_token_scores(result: ngramdb.Score) -> None:
+    """Print a text with its log probability, and then a table of its tokens' scores."""
+    print(f"{format_value(result.text)}: log10_prob {format_value(result.log10_prob)}")
+    print_results(result.per_token or [], False, "token", "prob", "log10_prob", "matched", "oov")
+
+
+@command()
+@pass_model
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
-@options.adapt
-@options.preload
+@options.adapt_flag
+@options.preload_flag
 @options.jobs
 @options.reading
-@options.as_json
+@options.json_flag
 def perplexity(
-    lm: "ngramdb.Model", paths: tuple[str, ...], jobs: int | None, reading: Arguments, as_json: bool
+    lm: "ngramdb.Model",
+    paths: tuple[str, ...],
+    resources: Arguments,
+    reading: Arguments,
+    as_json: bool,
 ) -> None:
-    """Print a corpus's perplexity.
+    """Print the perplexity of a corpus as a whole.
 
     \b
     Example:
       ngramdb perplexity news.db heldout.txt
     """
     with progress_bars() as progress:
-        result = lm.perplexity(
-            ngramdb.read(options.expanded(paths), **reading), progress=progress, jobs=jobs
-        )
+        result = lm.perplexity(open_corpus(paths, reading), progress=progress, **resources)
     print_result(result, as_json)
 
 
-@commands.command()
-@options.query
+@command()
+@pass_model
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1)
-@click.option("--reset", is_flag=True, help="Drop the saved parameters instead.")
-@options.adapt
+@click.option(
+    "--reset", is_flag=True, help="Drop the saved parameters instead of fitting new ones."
+)
+@options.adapt_flag
 @options.reading
-@options.as_json
+@options.json_flag
 def tune(
     lm: "ngramdb.Model", paths: tuple[str, ...], reset: bool, reading: Arguments, as_json: bool
 ) -> None:
-    """Fit an estimator on held-out text.
+    """Fit an estimator's parameters to held-out text.
 
     The parameters are saved for this model and order. With --mix A,B the best
-    weights are printed instead, and with --adapt the cache's are fitted.
+    weights for the mixture are printed instead. With --adapt, the parameters of
+    adapting are fitted and saved instead.
 
     \b
     Example:
@@ -207,7 +251,7 @@ def tune(
     if not paths:
         raise click.UsageError("give the PATH of some held-out text, or --reset")
     with progress_bars() as progress:
-        result = lm.tune(ngramdb.read(options.expanded(paths), **reading), progress=progress)
+        result = lm.tune(open_corpus(paths, reading), progress=progress)
     print_result(result, as_json, "smoothing", "order", "perplexity_before", "perplexity")
     if not as_json:
         print("parameters")
@@ -217,24 +261,22 @@ def tune(
             print_parameters(result.alone)
 
 
-@commands.command()
-@options.query
+@command()
+@pass_model
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
-@click.option("--plot", type=PATH, help="Also draw a chart, as .png, .svg or .pdf.")
+@click.option("--plot", type=PATH, help="Also draw a chart in this .png, .svg or .pdf file.")
 @options.reading
-@options.as_json
+@options.json_flag
 def compare(
     lm: "ngramdb.Model", paths: tuple[str, ...], plot: str | None, reading: Arguments, as_json: bool
 ) -> None:
-    """Rank every estimator at every order.
+    """Rank every estimator and order by held-out perplexity.
 
     \b
     Example:
       ngramdb compare news.db heldout.txt --plot estimators.png
     """
     with progress_bars() as progress:
-        results = lm.compare(
-            ngramdb.read(options.expanded(paths), **reading), plot=plot, progress=progress
-        )
+        results = lm.compare(open_corpus(paths, reading), plot=plot, progress=progress)
     columns = "smoothing", "order", "perplexity", "perplexity_without_oovs", "tuned"
     print_results(results, as_json, *columns)

@@ -1,128 +1,119 @@
-"""Commands that read the kept text."""
+"""Commands that search the text that a store keeps."""
 
 import sys
 from collections.abc import Iterable
-from itertools import tee
+from functools import partial
 from pathlib import PurePath
 from typing import Any, cast
 
 import click
 
 import ngramdb
-from ngramdb.as_json import fields_of
 from ngramdb.cli import options
-from ngramdb.cli.options import Arguments
+from ngramdb.cli.command import Arguments, command
 from ngramdb.cli.output import (
-    document_name,
     print_count,
     print_csv,
-    print_json,
     print_results,
-    print_table,
-    require_one_form,
-    with_kept,
+    refuse_csv_with_json,
 )
+from ngramdb.cli.records import DOCUMENT_COLUMN, Records, pass_records, print_each
 from ngramdb.cli.terminal import printable, progress_bars
 from ngramdb.search.measures import MEASURES
 
-commands = click.Group()
+_result_limit = click.option(
+    "-k", type=int, default=20, show_default=True, help="Show at most this many results."
+)
+_model_filter = click.option(
+    "-m", "--model", metavar="NAME", help="Search only this model's text.  [default: every model's]"
+)
 
-_how_many = click.option("-k", type=int, default=20, show_default=True, help="How many.")
-_model = click.option("-m", "--model", metavar="NAME", help="Only this model's text.")
-
-_PLACE_COLUMNS = 22
+_PLACE_WIDTH = 22  # terminal columns for a match's source and sentence number
 
 
-@commands.command()
-@options.store
+@command()
+@options.store_argument
 @click.argument("pattern")
-@_how_many
-@click.option("--width", default=8, show_default=True, help="Tokens of context on either side.")
+@_result_limit
+@click.option(
+    "--width", default=8, show_default=True, help="Show this many tokens on either side of a match."
+)
 @click.option("--count", is_flag=True, help="Print the number of matches instead.")
 @click.option("--top", is_flag=True, help="List the commonest matches instead.")
-@_model
-@options.scanning
-@options.as_csv
-@options.as_json
-def search(store: str, work: Arguments, as_csv: bool, as_json: bool, **how: Any) -> None:
-    """Show a word or a pattern in its sentences.
+@_model_filter
+@options.memory_and_jobs
+@options.csv_flag
+@options.json_flag
+def search(store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any) -> None:
+    """Show each match of a word or a pattern in its context.
 
-    * alone is any one token, win* is any that starts so, \\* is the character,
-    and <s> and </s> anchor.
+    In PATTERN, * alone is any one token, win* is any token that starts with win,
+    and \\* is a literal star. <s> and </s> match a sentence's start and end.
 
     \b
     Example:
       ngramdb search news.db "as * as" --top
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
-        found = opened.search(progress=progress, **how, **work)
+        found = opened.search(progress=progress, **arguments, **resources)
     if isinstance(found, int):
         print_count(found, as_json)
-    elif how["top"]:
-        _print(found, as_csv, as_json, "ngram", "count")
+    elif arguments["top"]:
+        _print_found(found, as_csv, as_json, "ngram", "count")
     elif as_csv or as_json or not sys.stdout.isatty():
-        _print(found, as_csv, as_json, "model", "source", "sentence", "left", "match", "right")
+        _print_found(
+            found, as_csv, as_json, "model", "source", "sentence", "left", "match", "right"
+        )
     else:
-        _print_aligned(cast(list[ngramdb.Match], found))
-        if len(found) == how["k"]:
+        _print_concordance(cast(list[ngramdb.Match], found))
+        if len(found) == arguments["k"]:
             print(f"The first {len(found):,}. Raise -k for more, or use --count.")
 
 
-def _print(results: Iterable[object], as_csv: bool, as_json: bool, *columns: str) -> None:
-    require_one_form(as_csv, as_json)
+def _print_found(results: Iterable[object], as_csv: bool, as_json: bool, *columns: str) -> None:
+    """Print whole results as JSON lines, or else the named fields as CSV or as a table."""
+    refuse_csv_with_json(as_csv, as_json)
     if as_csv:
         print_csv(columns, ([getattr(row, name) for name in columns] for row in results))
     else:
         print_results(results, as_json, *columns)
 
 
-def _print_aligned(lines: list[ngramdb.Match]) -> None:
-    """The matches stand in one column, and the contexts are cut to fit the terminal."""
+def _print_concordance(lines: list[ngramdb.Match]) -> None:
+    """Print the matches aligned in one column, with their contexts cut to fit the terminal."""
     from rich.cells import cell_len, set_cell_size
     from rich.console import Console
     from rich.text import Text
 
-    def ending(text: str, size: int) -> str:
+    def fit_end(text: str, size: int) -> str:
+        """Return the end of a text, cut or padded on the left to `size` terminal columns."""
         return set_cell_size(printable(text)[::-1], size)[::-1]
 
     console = Console()
     middle = min(
         max((cell_len(printable(line.match)) for line in lines), default=0), console.width // 3
     )
-    side = max((console.width - _PLACE_COLUMNS - middle - 3) // 2, 0)
+    side = max((console.width - _PLACE_WIDTH - middle - 3) // 2, 0)
     for line in lines:
-        place = ending(
-            f"{'/'.join(PurePath(line.source).parts[-2:])}:{line.sentence}", _PLACE_COLUMNS
+        place = fit_end(
+            f"{'/'.join(PurePath(line.source).parts[-2:])}:{line.sentence}", _PLACE_WIDTH
         )
         match, right = printable(line.match), printable(line.right)
         text = Text.assemble(
-            (place, "dim"), f" {ending(line.left, side)} ", (match, "bold"), f" {right}"
+            (place, "dim"), f" {fit_end(line.left, side)} ", (match, "bold"), f" {right}"
         )
         console.print(text, no_wrap=True, overflow="crop")
     if not lines:
         print("No matches.")
 
 
-@commands.command()
-@options.store
-@click.argument("texts", metavar="[TEXT]...", nargs=-1)
-@options.inputs
-@options.keep
-@click.option("-n", default=13, show_default=True, help="The length of the runs to look for.")
-@_model
-@options.scanning
-@options.reading
-@options.as_json
-def overlap(
-    store: str,
-    texts: tuple[str, ...],
-    inputs: tuple[str, ...],
-    keep: tuple[str, ...],
-    work: Arguments,
-    reading: Arguments,
-    as_json: bool,
-    **how: Any,
-) -> None:
+@command()
+@options.store_argument
+@pass_records()
+@click.option("-n", default=13, show_default=True, help="Look for runs of this many tokens.")
+@_model_filter
+@options.memory_and_jobs
+def overlap(store: str, records: Records, resources: Arguments, **arguments: Any) -> None:
     """Show how much of each document is in the store.
 
     A document is an argument, a text file or a table row.
@@ -131,64 +122,86 @@ def overlap(
     Example:
       ngramdb overlap news.db -i benchmark.jsonl --text-column question --keep id
     """
-    source = options.source(texts, inputs, reading, keep)
-    records, copies = tee(source if isinstance(source, list) else source.documents())
+    source = records.source()
+    documents = iter(source) if isinstance(source, list) else source.documents()
     with ngramdb.open(store) as opened, progress_bars() as progress:
-        pairs = zip(opened.overlap(copies, progress=progress, **how, **work), records, strict=True)
-        if as_json:
-            print_json(with_kept(fields_of(result), record.kept) for result, record in pairs)
-        else:
-            names = ["tokens", "share", "longest", "source", "sentence"]
-            rows = (
-                [
-                    *record.kept.values(),
-                    *(getattr(result, name) for name in names),
-                    document_name(record),
-                ]
-                for result, record in pairs
-            )
-            print_table([*keep, *names, "document"], rows)
+        print_each(
+            records,
+            partial(opened.overlap, progress=progress, **arguments, **resources),
+            ["tokens", "share", "longest", "source", "sentence", DOCUMENT_COLUMN],
+            bursts=[documents],  # each call scans the whole store, so ignore a pipe's pauses
+        )
 
 
-@commands.command()
-@options.store
+@command()
+@options.store_argument
 @click.argument("word", required=False)
-@_how_many
-@click.option("--window", default=4, show_default=True, help="Places on either side of WORD.")
-@click.option("--measure", type=click.Choice(MEASURES), default="logdice", show_default=True)
-@click.option("--min-count", default=5, show_default=True, help="The fewest times together.")
-@_model
-@options.scanning
-@options.as_csv
-@options.as_json
-def collocations(store: str, work: Arguments, as_csv: bool, as_json: bool, **how: Any) -> None:
-    """List a word's collocates, or the closest pairs.
+@_result_limit
+@click.option(
+    "--window",
+    default=4,
+    show_default=True,
+    help="Count the words up to this many places on either side of WORD.",
+)
+@click.option(
+    "--measure",
+    type=click.Choice(MEASURES),
+    default="logdice",
+    show_default=True,
+    help="Rank by this measure of association.",
+)
+@click.option(
+    "--min-count",
+    default=5,
+    show_default=True,
+    help="Leave out pairs that occur together fewer times than this.",
+)
+@_model_filter
+@options.memory_and_jobs
+@options.csv_flag
+@options.json_flag
+def collocations(
+    store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any
+) -> None:
+    """List the words that tend to occur near WORD.
+
+    Without WORD, list the most strongly associated pairs of adjacent words.
 
     \b
     Example:
       ngramdb collocations news.db rates --window 2
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
-        found = opened.collocations(progress=progress, **how, **work)
-    _print(found, as_csv, as_json, "ngram", "count", "score")
+        found = opened.collocations(progress=progress, **arguments, **resources)
+    _print_found(found, as_csv, as_json, "ngram", "count", "score")
 
 
-@commands.command()
-@options.store
-@click.option("-m", "--model", metavar="NAME", required=True, help="The model to describe.")
-@click.option("--against", metavar="NAME", help="[default: all the other models]")
-@click.option("--order", default=1, show_default=True, help="The length of the n-grams.")
-@_how_many
-@options.scanning
-@options.as_csv
-@options.as_json
-def keywords(store: str, work: Arguments, as_csv: bool, as_json: bool, **how: Any) -> None:
-    """List what is typical of one model's text.
+@command()
+@options.store_argument
+@click.option(
+    "-m", "--model", metavar="NAME", required=True, help="List the keywords of this model."
+)
+@click.option(
+    "--against",
+    metavar="NAME",
+    help="Compare with this model's text.  [default: all the other models']",
+)
+@click.option("--order", default=1, show_default=True, help="List n-grams of this length.")
+@_result_limit
+@options.memory_and_jobs
+@options.csv_flag
+@options.json_flag
+def keywords(
+    store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any
+) -> None:
+    """List the n-grams that are typical of one model's text.
 
     \b
     Example:
       ngramdb keywords topics.db -m sport --against politics
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
-        found = opened.keywords(progress=progress, **how, **work)
-    _print(found, as_csv, as_json, "ngram", "count", "other_count", "log_likelihood", "log_ratio")
+        found = opened.keywords(progress=progress, **arguments, **resources)
+    _print_found(
+        found, as_csv, as_json, "ngram", "count", "other_count", "log_likelihood", "log_ratio"
+    )

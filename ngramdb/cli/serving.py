@@ -13,26 +13,53 @@ import click
 import ngramdb
 from ngramdb._util.extras import extra
 from ngramdb.cli import options
-from ngramdb.cli.options import Arguments
+from ngramdb.cli.command import Arguments, command
+from ngramdb.cli.opening import open_store
 
-commands = click.Group()
 
-
-@commands.command()
-@options.store
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs a token.")
-@click.option("--port", default=8000, show_default=True, help="0 picks a free one.")
-@click.option("--write", is_flag=True, help="Allow add and remove. It needs a token.")
+@command()
+@options.store_argument
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="Listen on this address. One that other machines can reach needs NGRAMDB_TOKEN.",
+)
+@click.option(
+    "--port",
+    default=8000,
+    show_default=True,
+    help="Listen on this port, or on any free one if it is 0.",
+)
+@click.option(
+    "--write", is_flag=True, help="Let clients add and remove text. This needs NGRAMDB_TOKEN."
+)
 @click.option("--open", "browse", is_flag=True, help="Open the page in a browser.")
-@click.option("--max-body", metavar="SIZE", default="10M", show_default=True, help="Of a request.")
-@click.option("--max-rows", default=10_000, show_default=True, help="Of a reply.")
-@click.option("--timeout", default=10.0, show_default=True, help="Seconds for a query.")
-@options.file_settings
-def serve(store: str, host: str, port: int, browse: bool, settings: Arguments, **how: Any) -> None:
-    """Offer a JSON API, and a page to explore.
+@click.option(
+    "--max-body",
+    metavar="SIZE",
+    default="10M",
+    show_default=True,
+    help="Refuse a request that is longer than this.",
+)
+@click.option(
+    "--max-rows",
+    default=10_000,
+    show_default=True,
+    help="Refuse to send a reply with more results than this.",
+)
+@click.option(
+    "--timeout", default=10.0, show_default=True, help="Stop a query after this many seconds."
+)
+@options.model_file_settings
+def serve(
+    store: str, host: str, port: int, browse: bool, settings: Arguments, **arguments: Any
+) -> None:
+    """Serve a JSON API and a web page for a store or model file.
 
-    If NGRAMDB_TOKEN is set, every request to the API must bear it. With --write,
-    a store that doesn't exist is created.
+    If NGRAMDB_TOKEN is set, every request to the API must carry it as a bearer
+    token. With --write, a store that doesn't exist is created, with any
+    --tokenizer and --lowercase given.
 
     \b
     Example:
@@ -44,18 +71,18 @@ def serve(store: str, host: str, port: int, browse: bool, settings: Arguments, *
 
     def ready(address: str) -> None:
         print(f"Serving on {address}", flush=True)
-        if browse:  # some browsers keep the caller waiting
+        if browse:  # on a thread, since some browsers keep the caller waiting
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    # The server passes the signal on once it has stopped, and the store is still to be closed.
+    # uvicorn raises SIGTERM again once it has stopped. Exit normally then, to close the store.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     token = os.environ.get("NGRAMDB_TOKEN")
     with ExitStack() as stack:
         served: ngramdb.Store | ngramdb.Model
-        if how["write"] and token and not os.path.exists(store):
+        if arguments["write"] and token and not os.path.exists(store):
             served = stack.enter_context(ngramdb.create(store, **settings))
         elif ngramdb.is_model_file(store):
             served = ngramdb.load(store, **settings)
         else:
-            served = stack.enter_context(options.open_store(store, settings))
-        server.serve(server.create_app(served, token=token, **how), host, port, ready)
+            served = stack.enter_context(open_store(store, settings))
+        server.serve(server.create_app(served, token=token, **arguments), host, port, ready)

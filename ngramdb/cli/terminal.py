@@ -1,4 +1,4 @@
-"""Standard error: warnings and progress bars. Also, keeping users' text inert on a terminal."""
+"""Warnings and progress bars on standard error, and the escaping of text for a terminal."""
 
 import logging
 import re
@@ -15,33 +15,37 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 
 
 def printable(text: str) -> str:
-    """Control characters as backslash escapes, so that they can't steer a terminal."""
+    """Return the text with control characters escaped, so that it can't steer a terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def for_shell(template: str) -> str:
-    """A library's message, with its options as they are typed in a shell."""
+def shell_message(template: str) -> str:
+    """Return a message of the library's, printable and with its options spelled as flags."""
     return printable(spelled(template, _as_flag))
 
 
 def _as_flag(name: str, value: str | None) -> str:
+    """Spell a keyword argument and its value as they are typed in a shell, as in `-s mle`."""
     flag = _SHORT_FLAGS.get(name) or "--" + name.replace("_", "-")
     return flag if value in (None, FLAG) else f"{flag} {value}"
 
 
-class Warnings(logging.Handler):
-    """Prints the library's warnings."""
+class WarningPrinter(logging.Handler):
+    """A logging handler that prints the library's warnings on standard error."""
 
     def emit(self, record: logging.LogRecord) -> None:
         template = getattr(record, "template", record.getMessage())
-        print(f"Warning: {for_shell(template)}", file=sys.stderr, flush=True)
+        print(f"Warning: {shell_message(template)}", file=sys.stderr, flush=True)
         if record.exc_info:
             traceback.print_exception(record.exc_info[1])
 
 
 @contextmanager
 def progress_bars() -> Iterator[ProgressCallback | None]:
-    """A bar for each stage, with its rate and the time left, if there is a terminal for it."""
+    """Yield a callback that draws a bar for each stage, with its rate and the time left.
+
+    Yield None instead if standard error is not a terminal.
+    """
     if not sys.stderr.isatty():
         yield None
         return
@@ -65,8 +69,8 @@ def progress_bars() -> Iterator[ProgressCallback | None]:
             bars.add_task(progress.stage, total=None, figures="")
             stages[progress.stage] = bars.tasks[-1]
         task = stages[progress.stage]
-        rate = f", {_rounded(task.speed)}/s" if task.speed else ""
-        figures = f"{_rounded(progress.done)} {progress.unit}{rate}"
+        rate = f", {_abbreviate(task.speed)}/s" if task.speed else ""
+        figures = f"{_abbreviate(progress.done)} {progress.unit}{rate}"
         total = progress.total and max(progress.total, progress.done)
         bars.update(task.id, completed=progress.done, total=total, figures=figures)
 
@@ -77,7 +81,8 @@ def progress_bars() -> Iterator[ProgressCallback | None]:
             bars.stop()
 
 
-def _rounded(amount: float) -> str:
+def _abbreviate(amount: float) -> str:
+    """Return an amount in a short form, such as `950`, `1.2k` or `3.4M`."""
     for size, suffix in (1e9, "G"), (1e6, "M"), (1e3, "k"):
         if amount >= size:
             return f"{amount / size:.1f}{suffix}"

@@ -6,36 +6,51 @@ import click
 
 import ngramdb
 from ngramdb.cli import options
-from ngramdb.cli.options import PATH, Arguments
-from ngramdb.cli.output import print_json, print_result, print_table, shown
+from ngramdb.cli.command import Arguments, Heading, command, shared_option
+from ngramdb.cli.opening import expand_wildcards
+from ngramdb.cli.options import PATH
+from ngramdb.cli.output import format_value, print_json, print_result, print_table
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.results import OUTCOMES
 
-commands = click.Group()
+_update_flag = click.option(
+    "--update", is_flag=True, help="Replace sources whose text has changed."
+)
 
 
-@commands.command()
-@options.store
+@command()
+@options.store_argument
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
-@options.model
+@click.option(
+    "-m", "--model", metavar="NAME", help="Add the text to this model.  [default: default]"
+)
 @click.option("--name", help="Record the sources under this name in place of PATH.")
-@options.update
-@click.option("--sync", is_flag=True, help="Also update changed files and remove vanished ones.")
-@options.settings
+@_update_flag
+@click.option(
+    "--sync",
+    is_flag=True,
+    help="Do as --update does, and also remove the sources whose files have vanished.",
+)
+@options.ingest_settings
 @options.reading
-@options.work
-@click.option("--dask", metavar="ADDRESS", help="Read and count on a Dask cluster.")
-@options.as_json
+@options.all_resources
+@shared_option(
+    Heading.RESOURCES,
+    "--dask",
+    metavar="ADDRESS",
+    help="Read and count on the Dask cluster whose scheduler has this address.",
+)
+@options.json_flag
 def ingest(
     store: str,
     paths: tuple[str, ...],
     settings: Arguments,
     reading: Arguments,
-    work: Arguments,
+    resources: Arguments,
     as_json: bool,
-    **how: Any,
+    **arguments: Any,
 ) -> None:
-    """Add files or folders, creating STORE if need be.
+    """Add the text of files or folders, creating STORE if need be.
 
     PATH may be - for standard input. Labelled text goes to one model per label.
 
@@ -45,26 +60,35 @@ def ingest(
     """
     with ngramdb.open_or_create(store, **settings) as opened, progress_bars() as progress:
         changes = opened.ingest(
-            options.expanded(paths), progress=progress, **how, **reading, **work
+            expand_wildcards(paths), progress=progress, **arguments, **reading, **resources
         )
-    _report(changes, as_json)
+    _print_changes(changes, as_json)
     if not as_json and changes.documents and reading.keys() & {"label_from", "label_column"}:
         print_table(["model", "documents"], changes.documents.items())
 
 
-@commands.command("import")
-@options.store
+@command("import")
+@options.store_argument
 @click.argument("file", type=PATH)
-@options.model
+@click.option("-m", "--model", metavar="NAME", help="Give the model this name.  [default: default]")
 @click.option("--name", help="Record the source under this name in place of FILE.")
-@click.option("--update", is_flag=True, help="Replace the model if the file is another.")
+@click.option(
+    "--update",
+    is_flag=True,
+    help="Replace the model if it was imported from another file, or if FILE has changed.",
+)
 @options.import_settings
-@options.memory
-@options.as_json
+@options.memory_and_spill_dir
+@options.json_flag
 def import_arpa(
-    store: str, file: str, settings: Arguments, work: Arguments, as_json: bool, **how: Any
+    store: str,
+    file: str,
+    settings: Arguments,
+    resources: Arguments,
+    as_json: bool,
+    **arguments: Any,
 ) -> None:
-    """Keep an ARPA file as a read-only model.
+    """Add an ARPA file to a store as a read-only model.
 
     It can be queried with SQL, and mixed with counted models. STORE is created
     if need be.
@@ -74,48 +98,54 @@ def import_arpa(
       ngramdb import asr.db general.arpa.gz -m general
     """
     with ngramdb.open_or_create(store, **settings) as opened, progress_bars() as progress:
-        changes = opened.import_arpa(file, progress=progress, **how, **work)
-    _report(changes, as_json)
+        changes = opened.import_arpa(file, progress=progress, **arguments, **resources)
+    _print_changes(changes, as_json)
 
 
-@commands.command()
-@options.store
+@command()
+@options.store_argument
 @click.argument("names", metavar="NAME...", type=PATH, nargs=-1)
-@options.model
-@click.option("--all", "whole", is_flag=True, help="Take out the whole model.")
-@options.work
-@options.as_json
+@click.option("-m", "--model", metavar="NAME", help="Remove from this model only.")
+@click.option(
+    "--all",
+    "whole_model",
+    is_flag=True,
+    help="Remove the whole model, with its tuned parameters, in place of named sources.",
+)
+@options.all_resources
+@options.json_flag
 def remove(
     store: str,
     names: tuple[str, ...],
     model: str | None,
-    whole: bool,
-    work: Arguments,
+    whole_model: bool,
+    resources: Arguments,
     as_json: bool,
 ) -> None:
-    """Take out sources by name, path or folder.
+    """Remove sources and their counts, by name, path or folder.
 
-    The files need not exist any more. Without -m, a name goes from every model.
+    The files need not exist any more. Without -m, a source is removed from every
+    model that has it.
 
     \b
     Example:
       ngramdb remove news.db corpus/2019/
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
-        changes = opened.remove(names, model=model, all=whole, progress=progress, **work)
-    _report(changes, as_json)
+        changes = opened.remove(names, model=model, all=whole_model, progress=progress, **resources)
+    _print_changes(changes, as_json)
 
 
-@commands.command()
-@options.store
+@command()
+@options.store_argument
 @click.argument("others", metavar="OTHER...", type=PATH, nargs=-1, required=True)
-@options.update
-@options.work
-@options.as_json
+@_update_flag
+@options.all_resources
+@options.json_flag
 def merge(
-    store: str, others: tuple[str, ...], update: bool, work: Arguments, as_json: bool
+    store: str, others: tuple[str, ...], update: bool, resources: Arguments, as_json: bool
 ) -> None:
-    """Ingest the sources of other stores.
+    """Add the sources of other stores to STORE.
 
     Their settings must match. STORE is created if need be.
 
@@ -124,16 +154,18 @@ def merge(
       ngramdb merge all.db news.db books.db
     """
     with ngramdb.open_or_create(store) as opened, progress_bars() as progress:
-        changes = opened.merge(options.expanded(others), update=update, progress=progress, **work)
-    _report(changes, as_json)
+        changes = opened.merge(
+            expand_wildcards(others), update=update, progress=progress, **resources
+        )
+    _print_changes(changes, as_json)
 
 
-@commands.command()
-@options.store
-@options.work
-@options.as_json
-def check(store: str, work: Arguments, as_json: bool) -> None:
-    """Verify the file, and recount the kept text.
+@command()
+@options.store_argument
+@options.all_resources
+@options.json_flag
+def check(store: str, resources: Arguments, as_json: bool) -> None:
+    """Verify a store's file, and its counts against its text.
 
     \b
     Example:
@@ -141,13 +173,13 @@ def check(store: str, work: Arguments, as_json: bool) -> None:
     """
     try:
         with ngramdb.open(store) as opened, progress_bars() as progress:
-            verdict = opened.check(progress=progress, **work)
+            verdict = opened.check(progress=progress, **resources)
     except ngramdb.DamageError as error:
         verdict = ngramdb.Verdict(False, [str(error)])
     if as_json:
         print_json([verdict])
     else:
-        print("\n".join(map(shown, verdict.problems)) or "ok")
+        print("\n".join(map(format_value, verdict.problems)) or "ok")
     if not verdict.ok:
         raise ngramdb.DamageError(
             f"{store} failed its check; restore a backup, or merge it into a new store to count "
@@ -155,12 +187,12 @@ def check(store: str, work: Arguments, as_json: bool) -> None:
         )
 
 
-@commands.command()
-@options.store
+@command()
+@options.store_argument
 @click.argument("out", type=PATH)
-@options.as_json
+@options.json_flag
 def backup(store: str, out: str, as_json: bool) -> None:
-    """Write a compact single-file copy.
+    """Write a compact copy of a store, as the single file OUT.
 
     \b
     Example:
@@ -171,11 +203,11 @@ def backup(store: str, out: str, as_json: bool) -> None:
     print_result({"written": out}, as_json)
 
 
-@commands.command()
-@options.store
-@options.as_json
+@command()
+@options.store_argument
+@options.json_flag
 def upgrade(store: str, as_json: bool) -> None:
-    """Migrate a store of an older format.
+    """Convert a store of an older format to the latest.
 
     \b
     Example:
@@ -190,7 +222,8 @@ def upgrade(store: str, as_json: bool) -> None:
         print(f"Upgraded from format {result.before} to {result.after}.")
 
 
-def _report(changes: ngramdb.Changes, as_json: bool) -> None:
+def _print_changes(changes: ngramdb.Changes, as_json: bool) -> None:
+    """Print how many sources a write added, updated or removed, and how much text it counted."""
     if as_json:
         print_json([changes])
         return

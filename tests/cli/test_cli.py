@@ -1,3 +1,5 @@
+"""Tests of the command line's output, messages and behaviour in pipes and on terminals."""
+
 import os
 import re
 import select
@@ -8,11 +10,11 @@ import pytest
 from helpers import COMMAND, build, cli, cli_json, run, write
 
 import ngramdb
-from ngramdb.cli.options import expanded
+from ngramdb.cli.opening import expand_wildcards
 
 
 def on_a_terminal(*arguments):
-    """All that the command shows in 80 columns."""
+    """Run a command on a terminal of 80 columns, and return all that it shows."""
     pty = pytest.importorskip("pty")
     ours, theirs = pty.openpty()
     environment = os.environ | {"COLUMNS": "80", "TERM": "xterm"}
@@ -24,14 +26,14 @@ def on_a_terminal(*arguments):
     try:
         while data := os.read(ours, 4096):
             output += data
-    except OSError:  # how Linux reports the end
+    except OSError:  # how Linux reports that the other end has closed
         pass
     os.close(ours)
     process.wait()
     return output.decode()
 
 
-def test_help_is_light():
+def test_help_imports_neither_numpy_nor_sqlalchemy():
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], "score", "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "click" in imports and "numpy" not in imports and "sqlalchemy" not in imports
@@ -71,12 +73,13 @@ def test_a_closed_pipe_ends_quietly(store):
     write("many.txt", "the cat\n" * 100_000)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([*COMMAND, "score", "s.db", "-i", "many.txt"], **pipes) as process:
-        process.stdout.readline(), process.stdout.close()
+        process.stdout.readline()
+        process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 0
 
 
-def test_tokens_stay_text_on_a_terminal():
+def test_control_characters_and_markup_are_inert_on_a_terminal():
     store = build(["\x1b]0;owned\x07 [bold]x[/bold] \x9b2J :smile:"], tokenizer="whitespace")
     for command in (
         ["top", "--order", "1"],
@@ -132,29 +135,31 @@ def test_a_script_without_a_main_guard():
     assert subprocess.check_output([sys.executable, "script.py"]) == b"1000000\n"
 
 
-def test_slips_get_a_warning(store, caplog):
+def test_likely_mistakes_get_a_warning(store, caplog):
     store.ingest([write("a.txt", "twin"), write("b.txt", "twin")])
     store.ingest(write("t.tsv", 'text\ty\n"say ""hi"""\tPos\nx\tpos\n'), label_column="y")
     store.accuracy([("the cat", 7)])
-    store.model().perplexity("a.txt"), cli("score", "s.db", "a.txt"), store.remove("a.txt")
+    store.model().perplexity("a.txt")
+    cli("score", "s.db", "a.txt")
+    store.remove("a.txt")
     for warning in 'format="csv"', "Pos, pos", "mistakes: 7", "Path('a.txt')", "use -i", "b.txt":
         assert warning in caplog.text
 
 
-def test_slips_get_an_error(store):
+def test_clear_mistakes_get_an_error(store):
     store.ingest(write("a.txt", "precious"))
     assert "would be overwritten" in cli("export", "s.db", "a.txt", code=1)
     assert "must be a file" in cli("backup", "s.db", "-", code=1)
     assert "put quotes" in cli("count", "s.db", "two", "words", code=2)
     assert "the views are" in cli("sql", "s.db", "SELECT * FROM ngrams", code=1)
-    for slip in (
+    for mistake in (
         lambda: store.add(42),
         lambda: store.add({"label": "text"}),
         lambda: store.model().prob("cat", None),
         lambda: ngramdb.create("t.db", lowercase="no"),
     ):
         with pytest.raises(ngramdb.NgramDBError):
-            slip()
+            mistake()
 
 
 def test_reprs(store):
@@ -211,12 +216,13 @@ def test_accuracy_needs_labels(store):
 
 
 def test_on_windows_only_paths_are_expanded():
-    write("a.txt", ""), write("b.txt", "")
-    assert expanded(["*.txt", "*.none"], windows=True) == ["a.txt", "b.txt", "*.none"]
-    assert expanded(["*.txt"], windows=False) == ["*.txt"]
+    write("a.txt", "")
+    write("b.txt", "")
+    assert expand_wildcards(["*.txt", "*.none"], windows=True) == ["a.txt", "b.txt", "*.none"]
+    assert expand_wildcards(["*.txt"], windows=False) == ["*.txt"]
 
 
-def test_concordance_lines_align_and_stay_text():
+def test_concordance_lines_align_and_escape_control_characters():
     store = build(
         ["a 天気 fox \x1b[2J ran", "x " * 30 + "longer words before the fox"],
         tokenizer="whitespace",

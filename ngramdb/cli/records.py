@@ -1,0 +1,187 @@
+"""The options and the printing of commands that give one result for each record.
+
+A record is a TEXT argument, a line or a table row; for some commands it is a whole document. Such
+a command takes its input with `@pass_records()`, and hands `print_each` its function and columns.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from itertools import tee
+from typing import Any, NamedTuple, TypeVar
+
+import click
+
+import ngramdb
+from ngramdb._util.threads import bursts
+from ngramdb.as_json import fields_of
+from ngramdb.cli import options
+from ngramdb.cli.command import Arguments, Callback, Decorator, Heading, shared_option
+from ngramdb.cli.opening import open_corpus
+from ngramdb.cli.output import print_json, print_table
+from ngramdb.messages import warn
+
+Result = TypeVar("Result")
+Burst = Iterator["ngramdb.Record"]  # records that arrive without a pause between them
+
+_PAUSE_SECONDS = 0.05  # when a pipe is silent this long, the records so far are answered
+_EXCERPT_CHARS = 40
+
+_keep_option = shared_option(
+    Heading.OUTPUT,
+    "--keep",
+    metavar="COLUMN",
+    multiple=True,
+    help="Copy this column of the input to the output. It can be repeated.",
+)
+
+
+@dataclass(frozen=True)
+class Records:
+    """What a command line says about the records to read, and about how to print their results."""
+
+    texts: tuple[str, ...]
+    paths: tuple[str, ...]
+    reading: Arguments
+    as_json: bool
+    keep: tuple[str, ...] = ()
+
+    @property
+    def labelled(self) -> bool:
+        """Whether the reading options give each record a label."""
+        return bool(self.reading.keys() & {"label_column", "label_from"})
+
+    def source(self) -> "list[ngramdb.Record] | ngramdb.Corpus":
+        """Return the TEXT arguments as records, or else the corpus of `-i` or of standard input."""
+        if self.texts and (self.paths or self.keep or self.labelled):
+            raise click.UsageError(
+                "TEXT is the text itself; for files, columns and labels, use -i PATH alone"
+            )
+        for text in filter(os.path.isfile, self.texts):
+            warn(f"{text!r} is read as text; to read that file, use -i")
+        if self.texts:
+            return [
+                ngramdb.Record(text, "argument", number, raw=text or " ")
+                for number, text in enumerate(self.texts, 1)
+            ]
+        if not self.paths and sys.stdin and sys.stdin.isatty():
+            raise click.UsageError("give some TEXT, or -i PATH")
+        return open_corpus(self.paths, self.reading | {"keep": self.keep})
+
+    def bursts(self, documents: bool = False) -> Iterator[Burst]:
+        """Yield the records in runs that end where a pipe pauses, flushing the output after each.
+
+        That lets another program write a line and wait for its answer. Arguments and ordinary
+        files come as one run. With `documents`, a text file is one record, not one for each line.
+        """
+        source = self.source()
+        if isinstance(source, list):
+            yield iter(source)
+            return
+        records = source.documents() if documents else iter(source)
+        if all(file.size is not None for file in source.files):
+            yield records
+            return
+        for burst in bursts(records, _PAUSE_SECONDS):
+            yield burst
+            sys.stdout.flush()
+
+
+def pass_records(keep: bool = True) -> Decorator:
+    """Return a decorator that adds TEXT, `-i`, `--keep`, the reading options and `--json`.
+
+    The command's function gets them all as one `Records`, named `records`. With `keep=False`, the
+    command has no `--keep`.
+    """
+
+    def decorate(function: Callback) -> Callback:
+        @wraps(function)
+        def with_records(
+            texts: tuple[str, ...],
+            paths: tuple[str, ...],
+            reading: Arguments,
+            as_json: bool,
+            **arguments: Any,
+        ) -> None:
+            records = Records(texts, paths, reading, as_json, arguments.pop("keep", ()))
+            function(records=records, **arguments)
+
+        # The public order of options has the command's own between `--keep` and the reading
+        # options. click collects them in this attribute, last first.
+        own_options = vars(with_records).pop("__click_params__", [])
+        decorated = options.reading(options.json_flag(with_records))
+        vars(decorated)["__click_params__"] += own_options
+        decorated = options.input_paths(_keep_option(decorated) if keep else decorated)
+        return click.argument("texts", metavar="[TEXT]...", nargs=-1)(decorated)
+
+    return decorate
+
+
+class Column(NamedTuple):
+    """A table column whose cell is worked out from a result and its record."""
+
+    name: str
+    cell: Callable[[Any, "ngramdb.Record"], object]
+
+
+def _document_name(_result: object, record: "ngramdb.Record") -> str:
+    """Return the path of a record that is a whole file, and the first words of any other."""
+    return " ".join(record.text[:_EXCERPT_CHARS].split()) if record.raw else record.source
+
+
+DOCUMENT_COLUMN = Column("document", _document_name)
+
+
+def print_each(
+    records: Records,
+    function: Callable[[Burst], Iterable[Result | None]],
+    columns: Sequence[str | Column] = (),
+    *,
+    print_plain: Callable[[Result], None] | None = None,
+    json_fields: Callable[[Result, "ngramdb.Record"], Arguments] = lambda each, _: fields_of(each),
+    bursts: Iterable[Burst] | None = None,
+) -> None:
+    """Apply a function to the records, and print each result with its record's kept columns.
+
+    Args:
+        records: The command's input, and its choice of JSON lines or a table.
+        function: Lazily gives one result for each record, in order, or None to leave one out.
+        columns: The table's columns. A string names a field of the result.
+        print_plain: Prints one result, for a command that shows something other than a table.
+        json_fields: Gives a result's JSON object. By default that has all the result's fields.
+        bursts: The records, in runs that each get one call of `function`. By default they are
+            `records.bursts()`.
+    """
+    table = [_field_column(each) if isinstance(each, str) else each for each in columns]
+    header = [*records.keep, *(column.name for column in table)]
+    for number, burst in enumerate(records.bursts() if bursts is None else bursts):
+        originals, copies = tee(burst)
+        pairs = (
+            (result, record)
+            for result, record in zip(function(copies), originals, strict=True)
+            if result is not None
+        )
+        if records.as_json:
+            print_json(_with_kept(json_fields(result, record), record) for result, record in pairs)
+        elif print_plain:
+            for result, _ in pairs:
+                print_plain(result)
+        else:
+            rows = (
+                [*record.kept.values(), *[cell(result, record) for _, cell in table]]
+                for result, record in pairs
+            )
+            print_table(header, rows, continued=number > 0)
+
+
+def _field_column(name: str) -> Column:
+    """Return the column that shows one field of each result."""
+    return Column(name, lambda result, _: getattr(result, name))
+
+
+def _with_kept(fields: Arguments, record: "ngramdb.Record") -> Arguments:
+    """Return a record's kept columns and then `fields`. A column that clashes is `kept_NAME`."""
+    kept = {f"kept_{name}" if name in fields else name: cell for name, cell in record.kept.items()}
+    return kept | fields
