@@ -1,6 +1,5 @@
-"""The application: routes, guards and the page, put together."""
+"""The FastAPI application, which puts the routes, the guards and the web page together."""
 
-import inspect
 import mimetypes
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -19,15 +18,13 @@ from ngramdb._util.arguments import finite_number, whole_number
 from ngramdb.errors import require
 from ngramdb.server.guards import Guards, Limits, error_reply
 from ngramdb.server.replies import Failure, Replies, Reply
-from ngramdb.server.routes import READING, WRITING, Routes
+from ngramdb.server.routes import ROUTES, Pool, Route, Served, info
 from ngramdb.settings import size_in_bytes
 
 _PAGE = Path(__file__).parent / "page"
 
-# Each kind of work has threads of its own, so that slow queries can't hold up quick ones. Each
-# thread has a connection with caches, so their number also bounds memory.
-_THREADS = {("prob", "predict", "count", "sources"): 4, ("sql",): 8, WRITING: 1}
-_OTHER_THREADS = 4
+# Each thread has a connection with caches of its own, so these numbers also bound memory.
+_POOL_THREADS = {Pool.QUICK: 4, Pool.GENERAL: 4, Pool.SQL: 8, Pool.WRITES: 1}
 
 
 def create_app(
@@ -39,12 +36,13 @@ def create_app(
     max_rows: int = 10_000,
     timeout: float = 10.0,
 ) -> FastAPI:
-    """Make the application that `serve` runs, for any ASGI server.
+    """Create the application that `serve` runs, and that any other ASGI server can run too.
 
     Args:
         served: An open store, or a model from `ngramdb.load`.
-        write: Offer `add` and `remove`. It needs a token.
-        token: What every request under `/api` must bear. Without one, only loopback names serve.
+        write: Offer the routes `add` and `remove`. This needs a token.
+        token: The bearer token that every request under `/api` must carry. Without one, the
+            server answers only requests that are addressed to a loopback name.
         max_body: The longest request, in bytes or as a size such as `10M`.
         max_rows: The most results in a reply.
         timeout: The seconds after which a query is stopped.
@@ -64,7 +62,7 @@ def create_app(
         whole_number(max_rows, "max_rows"),
         finite_number(timeout, "timeout"),
     )
-    routes, replies = Routes(served), Replies(limits, served.info().path)
+    replies = Replies(limits, served.info().path)
     app = FastAPI(
         title="ngramdb",
         version=ngramdb.__version__,
@@ -74,59 +72,70 @@ def create_app(
     )
     app.state.has_token = bool(token)
     app.add_middleware(Guards, token=token, body_bytes=limits.body_bytes)
-    app.add_exception_handler(HTTPException, _refused)
-    app.add_exception_handler(RequestValidationError, _invalid)
+    app.add_exception_handler(HTTPException, _http_error_reply)
+    app.add_exception_handler(RequestValidationError, _invalid_body_reply)
 
-    @app.get("/api/info", summary=routes.info.__doc__)
-    def info() -> Response:
-        return replies.reply(routes.info)
+    @app.get("/api/info", name="info", summary=_summary(info))
+    def describe() -> Response:
+        return replies.reply(partial(info, Served(served)))
 
-    threads = {names: CapacityLimiter(count) for names, count in _THREADS.items()}
-    others = CapacityLimiter(_OTHER_THREADS)
-    for name in READING + WRITING:
-        if name in WRITING and not write:
-            app.post(f"/api/{name}", include_in_schema=False)(_read_only)
+    limiters = {pool: CapacityLimiter(threads) for pool, threads in _POOL_THREADS.items()}
+    for name, route in ROUTES.items():
+        if route.writes and not write:
+            app.post(f"/api/{name}", include_in_schema=False)(_refuse_write)
         else:
-            limiter = next((threads[names] for names in threads if name in names), others)
-            route = getattr(routes, name)
-            endpoint = _endpoint(route, replies, limits, limiter)
-            app.post(f"/api/{name}", operation_id=name, summary=route.__doc__)(endpoint)
+            endpoint = _endpoint(route, served, replies, limits, limiters[route.pool])
+            app.post(f"/api/{name}", operation_id=name, summary=_summary(route.handler))(endpoint)
 
     @app.get("/", include_in_schema=False)
     def page() -> Response:
         return FileResponse(_PAGE / "index.html")
 
-    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
+    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may give another type
     app.mount("/page", StaticFiles(directory=_PAGE))
     return app
 
 
+def _summary(handler: Callable[..., Any]) -> str:
+    """Return the first line of a handler's docstring."""
+    return (handler.__doc__ or "").partition("\n")[0]
+
+
 def _endpoint(
-    route: Callable[[Any], Any], replies: Replies, limits: Limits, limiter: CapacityLimiter
+    route: Route,
+    served: ngramdb.Store | ngramdb.Model,
+    replies: Replies,
+    limits: Limits,
+    limiter: CapacityLimiter,
 ) -> Callable[[Any], Awaitable[Response]]:
-    timed = route.__name__ not in WRITING
+    """Return the function that FastAPI calls for a route, which runs it on a thread of its pool."""
+    timed = not route.writes
 
     async def endpoint(body: Any) -> Response:
-        if timed and body.rows_wanted() > limits.rows:
+        if timed and route.rows_wanted(body) > limits.rows:
             return replies.too_many_rows()
-        return await to_thread.run_sync(replies.reply, partial(route, body), timed, limiter=limiter)
+        call = partial(route.call, served, body)
+        return await to_thread.run_sync(replies.reply, call, timed, limiter=limiter)
 
-    endpoint.__annotations__["body"] = inspect.signature(route).parameters["body"].annotation
+    endpoint.__annotations__["body"] = route.body  # FastAPI validates a body by its annotation
     return endpoint
 
 
-def _read_only() -> Response:
+def _refuse_write() -> Response:
+    """Return the 403 reply that a read-only server gives in place of a route that writes."""
     return error_reply(403, "the server only reads; start it with --write to change the store")
 
 
-def _refused(request: Request, error: Any) -> Response:
+def _http_error_reply(request: Request, error: Any) -> Response:
+    """Return the reply for an HTTP error that FastAPI or a guard raised, such as a wrong path."""
     if error.status_code in (404, 405):
         cause = f"there is no {request.method} here; routes take POST, and /openapi.json lists them"
         return error_reply(404, cause)
     return error_reply(error.status_code, error.detail)
 
 
-def _invalid(_request: Request, error: Any) -> Response:
+def _invalid_body_reply(_request: Request, error: Any) -> Response:
+    """Return the 400 reply for a body that failed validation, naming the first wrong key."""
     problem = error.errors()[0]
     if problem["type"] == "json_invalid" or len(problem["loc"]) < 2:
         return error_reply(400, "the body must be a JSON object, sent as application/json")

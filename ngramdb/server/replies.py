@@ -1,4 +1,4 @@
-"""Running a route within the limits, and putting its results or its failure into a reply."""
+"""The running of a route within the limits, and the reply made of its results or its failure."""
 
 import json
 import logging
@@ -17,32 +17,43 @@ from ngramdb.messages import FLAG, spelled
 from ngramdb.server.guards import Limits, error_reply
 from ngramdb.server.routes import Results
 
-_REPLY_BYTES_PER_BODY_BYTE = 10  # rows may be few, and still be huge
+_REPLY_BYTES_PER_BODY_BYTE = 10  # a limit on rows is not enough, since one row can be huge
+_UNEXPECTED = (
+    "the request failed with an unexpected error, probably a bug in ngramdb; the server's log says "
+    "why. Run `ngramdb check` on the store"
+)
 
 
 class Reply(BaseModel):
-    """What the command of the same name prints with `--json`."""
+    """A successful reply, which holds what the command of the same name prints with `--json`."""
 
     results: list[dict[str, Any]]
 
 
 class Failure(BaseModel):
-    """Why a request was refused."""
+    """A reply that says why a request was refused or failed."""
 
     error: str
 
 
 class Replies:
-    """`path` is the served file, whose folder no reply may give away."""
+    """The maker of one server's replies, which keeps them within its limits.
+
+    `path` is the served file. Its folder is cut from error messages, so that clients can't see it.
+    """
 
     def __init__(self, limits: Limits, path: str) -> None:
-        self._limits, self._folder = limits, os.path.join(os.path.dirname(path), "")
+        self._limits = limits
+        self._folder = os.path.join(os.path.dirname(path), "")
 
     def reply(self, call: Callable[[], Results], timed: bool = True) -> Response:
-        """A write is not timed: it is bounded by its body, and is better finished."""
+        """Run a route, and return a reply with its results or with the reason why it failed.
+
+        Writes pass `timed=False`: the size of the body bounds them, and they are better finished.
+        """
         try:
             with time_limit(self._limits.seconds if timed else math.inf):
-                return self._listed(call())
+                return self._results_reply(call())
         except OutOfTime:
             seconds = self._limits.seconds
             return error_reply(503, f"stopped after {seconds:g} seconds; see serve --timeout")
@@ -53,22 +64,26 @@ class Replies:
             return error_reply(503 if isinstance(error, ngramdb.StoreError) else 400, message)
         except Exception:
             logging.getLogger("ngramdb").exception("a request failed")
-            return error_reply(503, "the request failed; the server's log says why")
+            return error_reply(503, _UNEXPECTED)
 
     def too_many_rows(self) -> Response:
+        """Return the 413 reply for a request that has, or asks for, too many results."""
         rows = self._limits.rows
         return error_reply(
             413, f"a reply has at most {rows:,} rows; ask for fewer, or see serve --max-rows"
         )
 
-    def _listed(self, results: Results) -> Response:
-        rows, room = [], _REPLY_BYTES_PER_BODY_BYTE * max(self._limits.body_bytes, 10 << 20)
+    def _results_reply(self, results: Results) -> Response:
+        """Return the reply that lists the results, or a 413 reply once they pass a limit."""
+        rows = []
+        bytes_left = _REPLY_BYTES_PER_BODY_BYTE * max(self._limits.body_bytes, 10 << 20)
         for result in results:
             check_deadline()
             rows.append(json.dumps(strict_json(result)))
             if len(rows) > self._limits.rows:
                 return self.too_many_rows()
-            if (room := room - len(rows[-1])) < 0:
+            bytes_left -= len(rows[-1])
+            if bytes_left < 0:
                 return error_reply(
                     413, "the reply is too long; ask for less, or see serve --max-body"
                 )
@@ -76,6 +91,7 @@ class Replies:
 
 
 def _as_key(name: str, value: str | None) -> str:
+    """Spell a keyword argument and its value as they are written in JSON, as in `"k": 3`."""
     if value is None:
         return f'"{name}"'
     bare = value == FLAG or value.isdigit()

@@ -1,144 +1,78 @@
-"""The body of each route: the Python call's arguments, by name. None of them names a file."""
+"""The derivation of a request's JSON body from the signature of the method that it calls."""
 
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from inspect import Parameter, signature
+from operator import or_
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, create_model
 
-Text = str | list[str] | list[int]
+from ngramdb.inputs.texts import Texts
+from ngramdb.tokens.tokenizer import Text
 
+# A key's JSON type and its default, as pydantic takes them. `...` means that it is required.
+Keys = dict[str, tuple[Any, Any]]
 
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    def rows_wanted(self) -> int:
-        """How many results it asks for, where that can be told beforehand."""
-        given = self.given()
-        return int(given.get("k") or len(given.get("texts", ())))
-
-    def given(
-        self, *, of: type["Body"] | None = None, but: type["Body"] | None = None
-    ) -> dict[str, Any]:
-        """The keys that were sent and aren't null, so that the API's own defaults hold."""
-        names = (of or type(self)).model_fields.keys() - (but.model_fields if but else ())
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+# The arguments that use the server's threads, memory, disk or network. Clients never set them.
+_RESOURCES = {"dask", "executor", "jobs", "memory", "preload", "progress", "spill_dir"}
 
 
-class Estimator(Body):
-    order: int | None = None
-    smoothing: str | None = None
-    delta: float | None = None
-    lambdas: list[float] | None = None
-    uniform_weight: float | None = None
-    vocab_size: int | None = None
+def json_type(annotation: Any) -> Any:
+    """Return the type that a JSON value must have to be passed for a Python annotation.
+
+    Raise `TypeError` if the annotation allows anything that JSON can't express, such as a path.
+    That keeps an argument which names a file from ever becoming a key.
+    """
+    if annotation == Texts:  # in Python it may also be a file, which a client must not name
+        annotation = Sequence[Text]
+    if annotation in (str, int, float, bool, NoneType):
+        return annotation
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (UnionType, Union):
+        return reduce(or_, map(json_type, arguments))
+    if origin in (list, Sequence, Iterable):
+        return list[json_type(arguments[0])]  # type: ignore[misc]
+    if origin in (dict, Mapping) and arguments[0] is str:
+        return dict[str, json_type(arguments[1])]  # type: ignore[misc]
+    raise TypeError(f"{annotation} has no JSON form, so it can't be the type of a request's key")
 
 
-class Chosen(Estimator):
-    model: str | None = None
-    mix: dict[str, float] | list[str] | None = None
+def keys_of(method: Callable[..., Any], handler: Callable[..., Any] | None = None) -> Keys:
+    """Return the request keys for a method of `Store` or `Model`: all its arguments but resources.
+
+    An argument with a default becomes an optional key that may be null, and then the method's own
+    default applies. An argument that the route's `handler` names itself adds or replaces a key,
+    with exactly the type and default written there.
+    """
+    own = _named_parameters(handler) if handler else {}
+    keys: Keys = {}
+    for name, parameter in (_named_parameters(method) | own).items():
+        kind = json_type(parameter.annotation)
+        if parameter.default is Parameter.empty:
+            keys[name] = kind, ...
+        elif name in own:
+            keys[name] = kind, parameter.default
+        else:
+            keys[name] = kind | None, None
+    return keys
 
 
-class Adapting(Chosen):
-    adapt: bool | None = None
+def _named_parameters(function: Callable[..., Any]) -> dict[str, Parameter]:
+    """Return a function's parameters by name, but for the first, `**arguments` and resources."""
+    _, *parameters = signature(function, eval_str=True).parameters.values()
+    return {
+        each.name: each
+        for each in parameters
+        if each.kind is not Parameter.VAR_KEYWORD and each.name not in _RESOURCES
+    }
 
 
-class Prob(Adapting):
-    word: str
-    context: Text = ""
-    explain: bool = False
+def body_model(name: str, keys: Keys, first: Sequence[str]) -> type[BaseModel]:
+    """Return a pydantic model that accepts only these keys, and converts no value's type.
 
-
-class Score(Adapting):
-    texts: list[Text]
-    bos: bool | None = None
-    eos: bool | None = None
-    per_token: bool = False
-
-
-class Predict(Adapting):
-    context: Text | None = None
-    k: int | None = None
-    prefix: str | None = None
-    fuzzy: bool | None = None
-    words_only: bool | None = None
-
-
-class Generate(Chosen):
-    n: int | None = None
-    prompt: Text | None = None
-    seed: int | None = None
-    temperature: float | None = None
-    top_k: int | None = None
-    top_p: float | None = None
-    min_tokens: int | None = None
-    max_tokens: int | None = None
-    novel: bool | None = None
-
-    def rows_wanted(self) -> int:
-        return self.n or 1
-
-
-class Classify(Estimator):
-    texts: list[Text]
-    prior: str | None = None
-
-
-class Correct(Chosen):
-    texts: list[str]
-
-
-class Count(Chosen):
-    ngram: Text
-
-
-class Top(Chosen):
-    k: int | None = None
-    after: Text | None = None
-    before: Text | None = None
-
-
-class Sql(Chosen):
-    query: str
-    parameters: list[str | int | float | None] | dict[str, str | int | float | None] | None = None
-
-
-class Sources(Body):
-    model: str | None = None
-
-
-class Search(Sources):
-    pattern: Text
-    k: int | None = None
-    width: int | None = None
-    count: bool | None = None
-    top: bool | None = None
-
-
-class Overlap(Sources):
-    texts: list[Text]
-    n: int | None = None
-
-
-class Collocations(Sources):
-    word: str | None = None
-    k: int | None = None
-    window: int | None = None
-    measure: str | None = None
-    min_count: int | None = None
-
-
-class Keywords(Body):
-    model: str
-    k: int | None = None
-    against: str | None = None
-    order: int | None = None
-
-
-class Add(Sources):
-    texts: list[Text]
-    name: str | None = None
-    update: bool | None = None
-
-
-class Remove(Sources):
-    names: list[str] | str | None = None
-    all: bool | None = None
+    The keys named in `first` come first. A reply names only the first key that is wrong.
+    """
+    fields: dict[str, Any] = {key: keys[key] for key in first if key in keys} | keys
+    return create_model(name, __config__=ConfigDict(extra="forbid", strict=True), **fields)

@@ -1,123 +1,245 @@
-"""What each route calls. It gives what the command of the same name prints with `--json`."""
+"""The routes of the API. Each gives what the command of the same name prints with `--json`.
+
+A route is one function under `@route`. The first line of its docstring is its summary in
+`/openapi.json`.
+"""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any
 
-import ngramdb
-from ngramdb.as_json import fields_of, prob_fields, row_fields, score_fields
-from ngramdb.server import requests
+from pydantic import BaseModel
+
+from ngramdb.as_json import classification_fields, prob_fields, row_fields, score_fields
+from ngramdb.errors import ModelError
+from ngramdb.model import Model
+from ngramdb.server.requests import body_model, keys_of
+from ngramdb.store import Store
+from ngramdb.tokens.tokenizer import Text
 
 Results = Iterable[Any]
+Handler = Callable[..., Results]
+SqlValue = str | int | float | None
 
-READING = (
-    "prob", "score", "predict", "generate", "classify", "correct", "count", "top", "search",
-    "overlap", "collocations", "keywords", "sources", "sql",
+# The order in which the keys that choose a model are checked, before a route's own.
+_CHOICE_ORDER = (
+    "order", "smoothing", "delta", "lambdas", "uniform_weight", "vocab_size",
+    "model", "mix", "adapt",
 )  # fmt: skip
-WRITING = "add", "remove"
 
 
-class Routes:
-    """The first line of each method's docstring is the route's summary in the schema."""
+class Pool(Enum):
+    """A kind of work with threads of its own, so that slow queries can't hold up quick ones."""
 
-    def __init__(self, served: ngramdb.Store | ngramdb.Model) -> None:
-        self._served = served
+    QUICK = auto()
+    GENERAL = auto()
+    SQL = auto()
+    WRITES = auto()
 
-    def info(self) -> Results:
-        """Settings, models and parameters."""
-        info = self._served.info()
-        return [replace(info, path=os.path.basename(info.path))]
 
-    def prob(self, body: requests.Prob) -> Results:
-        """A word's probability after a context."""
-        lm = self._model(body)
-        if body.explain:
-            return [lm.explain(body.word, body.context)]
-        return [prob_fields(lm.prob(body.word, body.context))]
+@dataclass(frozen=True)
+class Served:
+    """The store or model that is being served, and one request's choice of a model from it."""
 
-    def score(self, body: requests.Score) -> Results:
-        """A score for each text."""
-        scores = self._model(body).score_many(**body.given(but=requests.Adapting), jobs=1)
-        return (score_fields(score, body.per_token) for score in scores)
+    source: Store | Model
+    choice: dict[str, Any] = field(default_factory=dict)
 
-    def predict(self, body: requests.Predict) -> Results:
-        """The likeliest next tokens. A store without text has none yet."""
-        try:
-            return self._model(body).predict(**body.given(but=requests.Adapting))
-        except ngramdb.ModelError:
-            if any(model.tokens or model.imported for model in self._served.info().models):
-                raise
-            return []
-
-    def generate(self, body: requests.Generate) -> Results:
-        """Sampled sentences."""
-        return self._model(body).generate(**body.given(but=requests.Chosen))
-
-    def classify(self, body: requests.Classify) -> Results:
-        """The models ranked for each text."""
-        for line, result in enumerate(self._store.classify_many(**body.given()), 1):
-            yield fields_of(result) | {"source": "argument", "line": line}
-
-    def correct(self, body: requests.Correct) -> Results:
-        """Each text with its spelling mended."""
-        return self._model(body).correct_many(body.texts)
-
-    def count(self, body: requests.Count) -> Results:
-        """One n-gram's count."""
-        return [{"count": self._model(body).count(body.ngram)}]
-
-    def top(self, body: requests.Top) -> Results:
-        """The commonest n-grams."""
-        return self._model(body).top(**body.given(but=requests.Chosen))
-
-    def search(self, body: requests.Search) -> Results:
-        """A pattern's concordance lines, its count, or its commonest matches."""
-        found = self._store.search(**body.given())
-        return [{"count": found}] if isinstance(found, int) else found
-
-    def overlap(self, body: requests.Overlap) -> Results:
-        """How much of each text is in the store."""
-        return self._store.overlap(**body.given())
-
-    def collocations(self, body: requests.Collocations) -> Results:
-        """A word's collocates, or the closest pairs."""
-        return self._store.collocations(**body.given())
-
-    def keywords(self, body: requests.Keywords) -> Results:
-        """What is typical of one model's text."""
-        return self._store.keywords(**body.given())
-
-    def sources(self, body: requests.Sources) -> Results:
-        """The sources."""
-        return self._store.sources(**body.given())
-
-    def sql(self, body: requests.Sql) -> Iterator[Any]:
-        """The rows of a read-only query."""
-        with closing(self._store.sql(**body.given())) as rows:
-            yield from row_fields(rows.columns, rows)
-
-    def add(self, body: requests.Add) -> Results:
-        """Add texts as one source."""
-        return [self._store.add(**body.given())]
-
-    def remove(self, body: requests.Remove) -> Results:
-        """Take out sources."""
-        return [self._store.remove(**body.given())]
-
-    @property
-    def _store(self) -> ngramdb.Store:
-        if isinstance(self._served, ngramdb.Model):
-            raise ngramdb.ModelError(
+    def store(self) -> Store:
+        """Return the store, or raise `ModelError` if only a model is being served."""
+        if isinstance(self.source, Model):
+            raise ModelError(
                 "this needs a store, and the server has only one model, or a model file"
             )
-        return self._served
+        return self.source
 
-    def _model(self, body: requests.Chosen) -> ngramdb.Model:
-        chosen = body.given(
-            of=requests.Adapting if isinstance(body, requests.Adapting) else requests.Chosen
-        )
-        if isinstance(self._served, ngramdb.Model) and not chosen.keys() - {"adapt"}:
-            return self._served.adapting() if chosen.get("adapt") else self._served
-        return self._store.model(chosen.pop("model", None), **chosen)
+    def model(self) -> Model:
+        """Return the model that the request chose, with keys such as `model` and `smoothing`."""
+        choice = dict(self.choice)
+        if isinstance(self.source, Model) and choice.keys() <= {"adapt"}:
+            return self.source.adapting() if choice.get("adapt") else self.source
+        return self.store().model(choice.pop("model", None), **choice)
+
+
+@dataclass(frozen=True)
+class Route:
+    """One `POST /api/NAME`, as `route` declares it. `choice_keys` are those that choose a model."""
+
+    handler: Handler
+    body: type[BaseModel]
+    choice_keys: frozenset[str]
+    pool: Pool
+    rows_key: str
+
+    @property
+    def writes(self) -> bool:
+        """Whether the route changes the store. It then needs `--write`, and has no time limit."""
+        return self.pool is Pool.WRITES
+
+    def rows_wanted(self, body: BaseModel) -> int:
+        """Return how many results a request asks for, or 0 if that can't be told beforehand."""
+        return getattr(body, self.rows_key, None) or len(getattr(body, "texts", ()))
+
+    def call(self, source: Store | Model, body: BaseModel) -> Results:
+        """Run the handler with a request's keys, leaving out nulls so that the defaults apply."""
+        arguments = {key: value for key, value in body if value is not None}
+        choice = {key: arguments.pop(key) for key in self.choice_keys & arguments.keys()}
+        return self.handler(Served(source, choice), **arguments)
+
+
+ROUTES: dict[str, Route] = {}
+
+
+def route(
+    method: Callable[..., Any],
+    pool: Pool = Pool.GENERAL,
+    *,
+    adapts: bool = False,
+    rows_key: str = "k",
+) -> Callable[[Handler], Handler]:
+    """Return a decorator that registers a function as the route of the same name.
+
+    The function is called with a `Served`, and the request's keys as keyword arguments.
+
+    Args:
+        method: The method of `Store` or `Model` whose arguments are the request's keys; see
+            `keys_of`. With a method of `Model`, so are the arguments of `Store.model`.
+        pool: The threads on which the route runs. `Pool.WRITES` marks one that changes the store.
+        adapts: Accept the key `adapt` too.
+        rows_key: The key, if the route has it, that says how many results are wanted.
+    """
+
+    def register(handler: Handler) -> Handler:
+        choice = {}
+        if getattr(Model, method.__name__, None) is method:
+            choice = keys_of(Store.model)
+            choice["model"] = choice.pop("name")
+            if not adapts:
+                del choice["adapt"]
+        keys = keys_of(method, handler) | choice
+        first = _CHOICE_ORDER if "smoothing" in keys else ["model"]
+        body = body_model(handler.__name__.title(), keys, first)
+        ROUTES[handler.__name__] = Route(handler, body, frozenset(choice), pool, rows_key)
+        return handler
+
+    return register
+
+
+def info(served: Served) -> Results:
+    """Describe the settings, the models and their tuned parameters.
+
+    This is the only GET, so it has no body and no `@route`. The file's folder is left out.
+    """
+    description = served.source.info()
+    return [replace(description, path=os.path.basename(description.path))]
+
+
+@route(Model.prob, Pool.QUICK, adapts=True)
+def prob(served: Served, word: str, context: Text = "", explain: bool = False) -> Results:
+    """Give a word's probability after a context."""
+    lm = served.model()
+    return [lm.explain(word, context) if explain else prob_fields(lm.prob(word, context))]
+
+
+@route(Model.score_many, adapts=True)
+def score(served: Served, per_token: bool = False, **arguments: Any) -> Results:
+    """Score each text."""
+    scores = served.model().score_many(per_token=per_token, jobs=1, **arguments)
+    return (score_fields(each, per_token) for each in scores)
+
+
+@route(Model.predict, Pool.QUICK, adapts=True)
+def predict(served: Served, **arguments: Any) -> Results:
+    """List the likeliest next tokens, or none if the store has no text yet."""
+    try:
+        return served.model().predict(**arguments)
+    except ModelError:
+        if any(model.tokens or model.imported for model in served.source.info().models):
+            raise
+        return []
+
+
+@route(Model.generate, rows_key="n")
+def generate(served: Served, **arguments: Any) -> Results:
+    """Generate random sentences."""
+    return served.model().generate(**arguments)
+
+
+@route(Store.classify_many)
+def classify(served: Served, **arguments: Any) -> Results:
+    """Rank the store's models by how well they fit each text."""
+    for line, result in enumerate(served.store().classify_many(**arguments), 1):
+        yield classification_fields(result, "argument", line)
+
+
+@route(Model.correct_many)
+def correct(served: Served, texts: list[str]) -> Results:
+    """Correct the spelling of each text."""
+    return served.model().correct_many(texts)
+
+
+@route(Model.count, Pool.QUICK)
+def count(served: Served, **arguments: Any) -> Results:
+    """Give the number of times that an n-gram occurs."""
+    return [{"count": served.model().count(**arguments)}]
+
+
+@route(Model.top)
+def top(served: Served, **arguments: Any) -> Results:
+    """List the commonest n-grams."""
+    return served.model().top(**arguments)
+
+
+@route(Store.search)
+def search(served: Served, **arguments: Any) -> Results:
+    """List a pattern's matches in their contexts, count them, or list the commonest."""
+    found = served.store().search(**arguments)
+    return [{"count": found}] if isinstance(found, int) else found
+
+
+@route(Store.overlap)
+def overlap(served: Served, **arguments: Any) -> Results:
+    """Find how much of each text is in the store."""
+    return served.store().overlap(**arguments)
+
+
+@route(Store.collocations)
+def collocations(served: Served, **arguments: Any) -> Results:
+    """List the words that tend to occur near a word, or else the most strongly associated pairs."""
+    return served.store().collocations(**arguments)
+
+
+@route(Store.keywords)
+def keywords(served: Served, **arguments: Any) -> Results:
+    """List the n-grams that are typical of one model's text."""
+    return served.store().keywords(**arguments)
+
+
+@route(Store.sources, Pool.QUICK)
+def sources(served: Served, **arguments: Any) -> Results:
+    """List the files and other sources that were added to the store."""
+    return served.store().sources(**arguments)
+
+
+@route(Store.sql, Pool.SQL)
+def sql(
+    served: Served, parameters: list[SqlValue] | dict[str, SqlValue] | None = None, **arguments: Any
+) -> Results:
+    """Run a read-only SQL query, and give its rows."""
+    values = () if parameters is None else parameters
+    with closing(served.store().sql(parameters=values, **arguments)) as rows:
+        yield from row_fields(rows.columns, rows)
+
+
+@route(Store.add, Pool.WRITES)
+def add(served: Served, **arguments: Any) -> Results:
+    """Add texts to the store, as one source."""
+    return [served.store().add(**arguments)]
+
+
+@route(Store.remove, Pool.WRITES)
+def remove(served: Served, names: list[str] | str | None = None, **arguments: Any) -> Results:
+    """Remove sources, and their counts, from the store."""
+    return [served.store().remove(() if names is None else names, **arguments)]

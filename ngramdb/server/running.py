@@ -1,4 +1,4 @@
-"""Listening on a socket until a signal comes."""
+"""The function that runs the application on a socket, with uvicorn."""
 
 import socket
 from collections.abc import Callable
@@ -12,10 +12,10 @@ from ngramdb.server.guards import is_loopback
 
 
 def serve(app: FastAPI, host: str, port: int, ready: Callable[[str], None]) -> None:
-    """Run an application. SIGINT and SIGTERM let the requests that are under way finish.
+    """Run an application until SIGINT or SIGTERM, then let the requests under way finish.
 
     Args:
-        app: From `create_app`.
+        app: The application that `create_app` returned.
         host, port: Where to listen. Port 0 picks a free one.
         ready: Is called with the address, once connections are accepted.
 

@@ -1,3 +1,5 @@
+"""Fixtures that run the real server on a free local port."""
+
 import http.client
 import json
 import os
@@ -13,7 +15,7 @@ MARKUP = "<script>alert(1)</script> =1+1 <img/src=x>"
 
 
 class Server:
-    """The real command, on a free port."""
+    """A process of `ngramdb serve` on a free port, and a client for it."""
 
     def __init__(self, *arguments, token=None):
         self.token = token
@@ -26,6 +28,7 @@ class Server:
         self.url = self.process.stdout.readline().split()[-1]
 
     def request(self, path, body=None, **headers):
+        """Send a POST, or a GET if there is no body, and return the status and the parsed reply."""
         usual = {"Content-Type": "application/json", "Authorization": f"Bearer {self.token}"}
         connection = http.client.HTTPConnection(self.url.removeprefix("http://"))
         data = json.dumps(body) if isinstance(body, dict) else body
@@ -34,6 +37,7 @@ class Server:
             return reply.status, json.load(reply)
 
     def results(self, route, **body):
+        """Call a route that must succeed, and return its results."""
         status, reply = self.request(f"/api/{route}", body)
         assert status == 200, reply
         return reply["results"]
@@ -45,6 +49,7 @@ class Server:
 
 @pytest.fixture
 def serve():
+    """Yield a function that starts a `Server`, and stop all such servers after the test."""
     servers = []
 
     def start(*arguments, **options):
@@ -58,6 +63,7 @@ def serve():
 
 @pytest.fixture(scope="session")
 def topics(tmp_path_factory):
+    """Return the path of a store with the models `pets` and `news`, whose text includes markup."""
     path = tmp_path_factory.mktemp("served") / "topics.db"
     with ngramdb.create(path, tokenizer="whitespace") as store:
         store.add(PETS, model="pets", name="pets.txt")
@@ -69,6 +75,7 @@ def topics(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def reader(topics):
+    """Yield one read-only server of the `topics` store, which all tests share."""
     server = Server(topics)
     yield server
     server.stop()

@@ -1,4 +1,4 @@
-"""Who may ask, how much, and for how long."""
+"""Tests of who may send the server a request, how large it may be, and how long it may run."""
 
 import os
 import sqlite3
@@ -10,7 +10,7 @@ from helpers import run, until
 
 import ngramdb
 
-NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
+ENDLESS_NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
 
 
 def test_the_token(serve, topics):
@@ -45,9 +45,9 @@ def test_read_only(reader):
 def test_size_and_rows(serve, topics):
     server = serve(topics, "--max-body", "1K", "--max-rows", 5)
     assert server.request("/api/classify", {"texts": ["a" * 2000]})[0] == 413
-    assert server.request("/api/classify", iter([b" " * 2000]))[0] == 413  # of no stated length
-    assert len(server.results("sql", query=NUMBERS + "SELECT i FROM n LIMIT 5")) == 5
-    assert server.request("/api/sql", {"query": NUMBERS + "SELECT i FROM n"})[0] == 413
+    assert server.request("/api/classify", iter([b" " * 2000]))[0] == 413  # no Content-Length
+    assert len(server.results("sql", query=ENDLESS_NUMBERS + "SELECT i FROM n LIMIT 5")) == 5
+    assert server.request("/api/sql", {"query": ENDLESS_NUMBERS + "SELECT i FROM n"})[0] == 413
     assert server.results("overlap", texts=["a"], n=13)
     assert server.request("/api/generate", {"n": 6, "model": "pets"})[0] == 413
 
@@ -55,7 +55,7 @@ def test_size_and_rows(serve, topics):
 @pytest.mark.parametrize(
     ("route", "body"),
     [
-        ("sql", {"query": NUMBERS + "SELECT count(*) FROM n"}),
+        ("sql", {"query": ENDLESS_NUMBERS + "SELECT count(*) FROM n"}),
         ("sql", {"query": f"SELECT '{'a' * 90}!' REGEXP '^(a|aa)+$'"}),
         ("generate", {"model": "pets", "min_tokens": 10**9, "max_tokens": 10**9}),
     ],
@@ -64,7 +64,8 @@ def test_a_runaway_is_stopped_while_others_are_answered(serve, topics, route, bo
     server = serve(topics, "--timeout", 2)
     assert server.results("count", ngram="cat", model="pets")
     with ThreadPoolExecutor() as threads:
-        runaway, answered = threads.submit(server.request, f"/api/{route}", body), 0
+        runaway = threads.submit(server.request, f"/api/{route}", body)
+        answered = 0
         while not runaway.done():
             answered += len(server.results("count", ngram="cat", model="pets"))
     status, reply = runaway.result()

@@ -1,4 +1,4 @@
-"""Every view, in a real browser."""
+"""Tests of every view of the web page, in a real browser."""
 
 import csv
 import shutil
@@ -21,7 +21,9 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    page, errors = browser.new_page(), []
+    """Yield a new tab, and fail the test if a script throws or calls another host."""
+    page = browser.new_page()
+    errors = []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda sent: "//127.0.0.1:" in sent.url or errors.append(sent.url))
     yield page
@@ -30,10 +32,11 @@ def page(browser):
 
 
 def card(page, title):
+    """Return the locator of the page's card with this title."""
     return page.get_by_role("region", name=title, exact=True)
 
 
-def test_try(page, reader):
+def test_the_try_view(page, reader):
     page.goto(reader.url)
     expect(card(page, "Surprise")).to_contain_text("Type a text")
     page.get_by_role("combobox", name="Model").select_option("pets")
@@ -52,7 +55,7 @@ def test_try(page, reader):
     page.get_by_role("combobox", name="Estimator").select_option("mle")
     expect(page.locator(".token").nth(2)).to_have_attribute("title", "probability 0.5")
     page.locator(".token").nth(2).press("Enter")
-    page.reload()  # all of it is in the URL
+    page.reload()  # the state survives, since it is all in the URL
     expect(card(page, "Each order’s part")).to_contain_text("sat has probability 0.5")
     page.get_by_role("combobox", name="Order").select_option("1")
     expect(page.locator(".token").nth(2)).to_have_attribute("title", "probability 0.1")

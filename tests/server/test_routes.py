@@ -1,4 +1,4 @@
-"""Each route against its command, over a real socket."""
+"""Tests that each route, called over a real socket, gives what its command prints."""
 
 import shlex
 

@@ -1,5 +1,6 @@
-// Calls to the server. The token lasts as long as the tab, and never enters the URL.
+// Calls to the server's API. The token is kept until the tab closes, and never enters the URL.
 
+/** The error for a failed call. `status` is the reply's HTTP status, if there was a reply. */
 export class Refused extends Error {
   constructor(message, status) {
     super(message);
@@ -10,7 +11,7 @@ export class Refused extends Error {
 export const setToken = (token) => sessionStorage.setItem("token", token);
 export const hasToken = () => Boolean(sessionStorage.getItem("token"));
 
-/** The results of a route. Without a body it is a GET. */
+/** Call a route and return its results, or throw `Refused`. Without a body, send a GET. */
 export async function call(name, body) {
   const headers = { "Content-Type": "application/json" };
   if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem("token")}`;
@@ -26,6 +27,7 @@ export async function call(name, body) {
   return data.results;
 }
 
+/** Return whether the server was started with --write, which its schema shows. */
 export async function canWrite() {
   const schema = await (await fetch("openapi.json")).json();
   return "/api/add" in schema.paths;

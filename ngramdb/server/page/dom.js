@@ -1,8 +1,11 @@
-// Building blocks. Text only ever enters the page as text nodes, never as markup.
+// Functions that build elements. Text only ever enters the page as text nodes, never as markup.
 
 const SVG_TAGS = new Set(["svg", "line", "polyline", "text"]);
 
-/** An element, from "tag.class", attributes or `on…` listeners, and children. */
+/**
+ * Create an element from a name such as "tag.class", its attributes and its children.
+ * An attribute named `on…` is a listener, and one named `--…` is a CSS variable.
+ */
 export function el(name, attributes = {}, ...children) {
   const [tag, ...classes] = name.split(".");
   const node = SVG_TAGS.has(tag)
@@ -18,6 +21,7 @@ export function el(name, attributes = {}, ...children) {
   return node;
 }
 
+/** Flatten nested lists of nodes, and drop the null and false that stand for absent ones. */
 const present = (nodes) => nodes.flat(Infinity).filter((node) => node != null && node !== false);
 
 export const note = (...text) => el("p.note", {}, text);
@@ -27,12 +31,14 @@ export const field = (title, control, kind = "label") => el(kind, {}, title, con
 export const chip = (onclick, ...text) => el("button.chip", { type: "button", onclick }, text);
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
+/** Format a number to four significant digits, or as a whole number from 1,000 up. */
 export function number(value) {
   if (value == null) return "–";
   const digits = Math.abs(value) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 };
   return value.toLocaleString("en", digits);
 }
 
+/** Create a drop-down list. Each choice is a value, or a [value, text] pair. */
 export function select(choices, value, onchange) {
   const options = choices.map((choice) => {
     const [key, text] = Array.isArray(choice) ? choice : [choice, choice];
@@ -41,6 +47,7 @@ export function select(choices, value, onchange) {
   return el("select", { onchange }, options);
 }
 
+/** Create a form that calls `action` when submitted, without loading a page. */
 export function form(action, ...children) {
   const onsubmit = (event) => {
     event.preventDefault();
@@ -49,13 +56,14 @@ export function form(action, ...children) {
   return el("form", { onsubmit }, children);
 }
 
+/** Create a row of labelled numbers from an object of names and values. */
 export function figures(values) {
   const pairs = Object.entries(values).map(([name, value]) =>
     el("div", {}, el("dt", {}, name), el("dd", {}, number(value))));
   return el("dl.figures", {}, pairs);
 }
 
-/** A bar chart of [label, share] pairs. */
+/** Create a bar chart from [label, share] pairs. */
 export function bars(rows) {
   return el("div.bars", {}, rows.map(([label, share]) => [
     el("span", {}, label),
@@ -64,6 +72,7 @@ export function bars(rows) {
   ]));
 }
 
+/** Create a scrollable table, in which `format` turns each number into text. */
 export function table(columns, rows, format = number) {
   const kinds = columns.map((_, i) => (rows.some((row) => typeof row[i] === "number") ? ".number" : ""));
   const cell = (value, i) => el(`td${kinds[i]}`, {}, typeof value === "number" ? format(value) : value);
@@ -72,23 +81,25 @@ export function table(columns, rows, format = number) {
     el("tbody", {}, rows.map((row) => el("tr", {}, row.map(cell))))));
 }
 
-/** A place that is waiting, filled or failed. Only its latest request may fill it. */
+/** A part of the page that shows a request's results or its error. Late replies are dropped. */
 export class Panel {
   node = el("div", { "aria-live": "polite" });
   #latest = 0;
 
+  /** Replace the content, and ignore any reply that is still to come. */
   show(...content) {
     this.#latest += 1;
     this.node.replaceChildren(...present(content));
     this.node.setAttribute("aria-busy", false);
   }
 
-  /** Mark what it shows as out of date, so that its suggestions can't be clicked. */
+  /** Mark the content as out of date, so that its suggestions can't be clicked. */
   expire() {
     this.#latest += 1;
     this.node.setAttribute("aria-busy", true);
   }
 
+  /** Wait for a request, then show `render(results)` or the error, unless a newer one began. */
   async load(request, render) {
     this.expire();
     const own = this.#latest;

@@ -1,3 +1,5 @@
+// The page's entry point, which shows the view that the URL names.
+
 import { call, hasToken, setToken } from "./api.js";
 import { Panel, card, el, field, form, note } from "./dom.js";
 import { searchView } from "./search.js";
@@ -12,6 +14,7 @@ page.node.classList.add("stack");
 page.node.removeAttribute("aria-live");
 document.querySelector("main").replaceChildren(page.node);
 
+/** Fetch the store's description and draw the current view, or ask for the token. */
 function show() {
   const { view, state } = read();
   const name = VIEWS.has(view) ? view : "try";
@@ -37,6 +40,7 @@ function show() {
   });
 }
 
+/** Return the form that asks for the server's token. */
 function tokenForm() {
   const input = el("input", { type: "password", required: "", autofocus: "" });
   const enter = () => {

@@ -1,3 +1,5 @@
+// The Search view: concordance lines, commonest matches, collocates and keywords.
+
 import { call } from "./api.js";
 import { Panel, card, el, field, form, note, number, select, table } from "./dom.js";
 import { link, save } from "./state.js";
@@ -5,6 +7,7 @@ import { link, save } from "./state.js";
 const LINES = 50;
 const ROWS = 12;
 
+/** Return the view's elements, given the store's description and the state in the URL. */
 export function searchView(info, state) {
   const [lines, commonest, collocates, keywords] = Array.from({ length: 4 }, () => new Panel());
   const pattern = el("input", { type: "search", value: state.q, placeholder: "as * as" });
@@ -15,6 +18,7 @@ export function searchView(info, state) {
     ? table(columns, found.map((row) => [searchFor(row.ngram), ...keys.map((key) => row[key])]))
     : note(none);
 
+  /** Save the form's values in the URL, and load every panel for them. */
   function update() {
     Object.assign(state, { q: pattern.value.trim(), model: models.value });
     save("search", state);
@@ -51,6 +55,7 @@ export function searchView(info, state) {
   ];
 }
 
+/** Return the concordance lines, under a note of how many matches there are in all. */
 function drawLines([found, [{ count }]]) {
   if (!count) return note("No matches.");
   const place = (line) => `${line.source.split(/[\\/]/).slice(-2).join("/")}:${line.sentence}`;

@@ -1,3 +1,5 @@
+// The SQL view: a query box, the query's result, and the store's SQL views.
+
 import { call } from "./api.js";
 import { Panel, card, chip, el, field, form, note, number, table } from "./dom.js";
 import { save } from "./state.js";
@@ -6,6 +8,7 @@ const ROWS_SHOWN = 500;
 const VIEWS = `SELECT name, (SELECT group_concat(name, ', ') FROM pragma_table_info(v.name)) AS columns
   FROM sqlite_master AS v WHERE type = 'view'`;
 
+/** Return example queries, by title, for a store of this order. */
 function examples(order) {
   const words = Array.from({ length: order }, (_, i) => `w${i + 1}`).join(", ");
   return {
@@ -16,6 +19,7 @@ function examples(order) {
   };
 }
 
+/** Return the view's elements, given the store's description and the state in the URL. */
 export function sqlView(info, state) {
   const [result, views] = [new Panel(), new Panel()];
   const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run();
@@ -42,6 +46,7 @@ export function sqlView(info, state) {
     el("div.stack", {}, card("Views", views.node)));
 }
 
+/** Return a table of a query's first rows, with a button that downloads all of them. */
 function drawRows(found) {
   if (!found.length) return note("No rows.");
   const [columns, rows] = [Object.keys(found[0]), found.map(Object.values)];
@@ -54,6 +59,7 @@ function drawRows(found) {
   ];
 }
 
+/** Have the browser save the rows as a CSV file. */
 function download(rows) {
   // A leading apostrophe keeps a spreadsheet from running text as a formula.
   const cell = (value) => typeof value === "string"

@@ -1,22 +1,25 @@
-// A view's state is in the URL, as #view?key=value, so that a link shares it.
+// A view's state is kept in the URL, as #view?key=value, so that a link shares it.
 
+/** Return the name of the view and its state, from the URL. */
 export function read() {
   const [, view, query] = location.hash.match(/^#?([^?]*)\??(.*)$/s);
   return { view, state: Object.fromEntries(new URLSearchParams(query)) };
 }
 
+/** Return the URL fragment for a view and its state, without the empty values. */
 export function link(view, state) {
   const query = new URLSearchParams(Object.entries(state).filter(([, value]) => value)).toString();
   return `#${view}${query && "?"}${query}`;
 }
 
+/** Put a view's state in the URL, without adding to the browser's history. */
 export const save = (view, state) => history.replaceState(null, "", link(view, state));
 
-/** The model that the URL names, or else the one that commands would take, or else the first. */
+/** Return the model with this name, or else the one named "default", or else the first. */
 export function chosenModel(info, name) {
   const named = (wanted) => info.models.find((model) => model.name === wanted);
   return named(name) ?? named("default") ?? info.models[0];
 }
 
-/** A model file is described as a store of format 0. */
+/** Return whether a model file is being served, which `info` shows as a store of format 0. */
 export const isFile = (info) => info.format_version === 0;

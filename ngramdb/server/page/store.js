@@ -1,3 +1,5 @@
+// The Store view: models, a rank-frequency plot, sources, and a form that adds text.
+
 import { call, canWrite } from "./api.js";
 import { Panel, card, chip, el, field, figures, form, note, number, select, table } from "./dom.js";
 import { chosenModel, isFile, save } from "./state.js";
@@ -10,12 +12,14 @@ const RANKS = `SELECT count, count(*) AS words FROM ngrams_1
   WHERE model = ? AND w1 NOT IN ('<s>', '</s>') AND count > 0 GROUP BY count ORDER BY count DESC`;
 const SIZE = "SELECT page_count * page_size AS bytes FROM pragma_page_count, pragma_page_size";
 
+/** Return the view's elements, given the store's description and the state in the URL. */
 export function storeView(info, state) {
   if (isFile(info)) return card("Model", drawModels(info));
   const [models, plot, sources, editor, outcome] = Array.from({ length: 5 }, () => new Panel());
   const filter = el("input", { type: "search", value: state.source, oninput: listSources });
   const writable = canWrite();
 
+  /** Load the store's totals, models, plot and sources again. */
   function refresh() {
     models.load(Promise.all([call("info"), call("sql", { query: SIZE })]), ([[latest], [{ bytes }]]) => {
       info = latest;
@@ -29,6 +33,7 @@ export function storeView(info, state) {
     listSources();
   }
 
+  /** Show the rank-frequency plot of the chosen model, with a list to choose another. */
   function drawPlot() {
     const counted = info.models.filter((model) => model.tokens);
     if (!counted.length) return plot.show(note("There are no counts to plot."));
@@ -44,6 +49,7 @@ export function storeView(info, state) {
     plot.show(counted.length > 1 && field("Model", chooser), curve.node);
   }
 
+  /** Show the sources whose names contain the filter's text. */
   function listSources() {
     state.source = filter.value;
     if (filter.isConnected) save("store", state);
@@ -60,9 +66,11 @@ export function storeView(info, state) {
     });
   }
 
+  /** Call a route that changes the store, show the message `done(changes)`, and refresh. */
   const write = (route, body, done) => outcome.load(call(route, body).finally(refresh), ([changes]) =>
     el("p", { role: "status" }, done(changes)));
 
+  /** Return the form that adds typed text to a model. */
   function addForm() {
     const text = el("textarea", { rows: 3, required: "" });
     const [name, model] = [el("input"), el("input", { value: chosenModel(info)?.name ?? "default" })];
@@ -88,6 +96,7 @@ export function storeView(info, state) {
   ];
 }
 
+/** Return a table of the models and their sizes. */
 function drawModels(info) {
   const rows = info.models.map((model) => [
     model.name + (model.imported ? " (imported)" : ""),
@@ -96,7 +105,10 @@ function drawModels(info) {
   return table(["Name", "Documents", "Tokens", "Vocabulary", "N-grams"], rows);
 }
 
-/** Both axes are logarithmic, so Zipf's law is a straight line. */
+/**
+ * Return a plot of words' counts against their ranks, from rows of {count, words}.
+ * Both axes are logarithmic, so Zipf's law is a straight line.
+ */
 function rankPlot(groups) {
   if (!groups.length) return note("There are no counts to plot.");
   let rank = 0;

@@ -1,3 +1,5 @@
+// The Try view: a text box, with the scores, next words, spelling and class of what is typed.
+
 import { call } from "./api.js";
 import { Panel, bars, card, chip, el, field, figures, note, number, percent, select } from "./dom.js";
 import { chosenModel, isFile, save } from "./state.js";
@@ -6,9 +8,10 @@ const ESTIMATORS = [
   "kneser-ney", "original-kneser-ney", "absolute", "witten-bell", "good-turing", "interpolated",
   "count-interpolated", "add-delta", "laplace", "mle", "stupid-backoff",
 ];
-const MOST_SURPRISE = 6; // the darkest shade is for one in a million
-const PAUSE_MS = 120;
+const MOST_SURPRISE = 6; // as -log10 p, so the darkest shade is for one in a million
+const PAUSE_MS = 120; // the panels update once typing has paused this long
 
+/** Return the view's elements, given the store's description and the state in the URL. */
 export function tryView(info, state) {
   const [scores, parts, next, mends, classes, generated] = Array.from({ length: 6 }, () => new Panel());
   const classifies = info.models.filter((model) => model.tokens).length > 1;
@@ -22,6 +25,7 @@ export function tryView(info, state) {
   const text = el("textarea", { rows: 3, placeholder: "Type a sentence…", spellcheck: false, oninput });
   text.value = state.text ?? "";
 
+  /** Return the request keys for the chosen model, order and estimator. */
   function choice() {
     const model = chosenModel(info, state.model);
     if (isFile(info)) return {};
@@ -29,6 +33,7 @@ export function tryView(info, state) {
     return { model: model.name, order, smoothing: model.imported ? null : state.smoothing };
   }
 
+  /** Draw the lists that choose the model, order and estimator, and the Generate button. */
   function drawControls() {
     const model = chosenModel(info, state.model);
     const switcher = (title, key, choices, value) => field(title, select(choices, value, (event) => {
@@ -50,6 +55,7 @@ export function tryView(info, state) {
     controls.replaceChildren(...switchers, el("button.primary", { onclick: generate }, "Generate"));
   }
 
+  /** Put a text in the box, forget the chosen token, and update the panels. */
   function setText(value) {
     if (text.value !== value) text.value = value;
     generated.show();
@@ -57,6 +63,7 @@ export function tryView(info, state) {
     update();
   }
 
+  /** Save the state in the URL, and load every panel for the present text. */
   function update() {
     save("try", state);
     suggest();
@@ -76,6 +83,7 @@ export function tryView(info, state) {
     }
   }
 
+  /** Offer completions of the last word, or else next words, as buttons that append them. */
   function suggest() {
     const line = text.value.slice(text.value.lastIndexOf("\n") + 1);
     const spaced = info.tokenizer !== "chars" && !info.tokenizer.includes(":");
@@ -90,7 +98,7 @@ export function tryView(info, state) {
       const found = await call("predict", { ...choice(), context, prefix, k, words_only: spaced });
       return found.map((each) => ({ ...each, prefix }));
     };
-    // A last word that the model expects to go on is completed. Any other is followed.
+    // Complete the last word if the model expects it to go on. Otherwise offer the next word.
     const begun = (spaced && line.match(/\p{L}+$/u)?.[0]) || "";
     const request = (async () => {
       const endings = begun ? await offers(line.slice(0, -begun.length), begun, 8) : [];
@@ -103,6 +111,7 @@ export function tryView(info, state) {
       : note("The model has seen nothing after this."));
   }
 
+  /** Return a text's totals, and a button for each token, shaded by its surprise. */
   function drawScore([score]) {
     const tokens = score.per_token ?? [];
     const buttons = tokens.map((token, place) => el(`button.token${token.oov ? ".unknown" : ""}`, {
@@ -110,6 +119,7 @@ export function tryView(info, state) {
       title: `probability ${number(token.prob)}`,
       onclick: () => choose(place),
     }, token.token));
+    /** Select the token at this place, and show what each order adds to its probability. */
     function choose(place) {
       state.token = String(place);
       save("try", state);
@@ -128,6 +138,7 @@ export function tryView(info, state) {
     ];
   }
 
+  /** Return a button for each spelling correction, which applies it to the text. */
   function drawMends([result]) {
     if (!result.edits.length) return note("No mends to suggest.");
     // The server counts characters, where a string's own indices count UTF-16 units.
@@ -148,6 +159,7 @@ export function tryView(info, state) {
   ];
 }
 
+/** Return a bar chart of each order's share of a word's probability. */
 function drawParts(word, explanation) {
   const label = (term) => {
     if (!term.order) return ["Uniform", el("small", {}, "any word at all")];

@@ -1,0 +1,107 @@
+"""Tests of the keys that each route accepts, which are derived from the API's signatures."""
+
+import json
+
+import pytest
+from pydantic import ValidationError
+
+from ngramdb import Model, Store
+from ngramdb.server.guards import Limits
+from ngramdb.server.replies import Replies
+from ngramdb.server.requests import keys_of
+from ngramdb.server.routes import ROUTES
+
+ESTIMATOR = "order smoothing delta lambdas uniform_weight vocab_size"
+CHOICE = f"{ESTIMATOR} model mix"
+
+# A star marks a required key. A new argument of the API shows up here as a new key: before adding
+# it, make sure that it names no file and sets none of the server's resources.
+KEYS = {
+    "prob": f"{CHOICE} adapt word* context explain",
+    "score": f"{CHOICE} adapt texts* bos eos per_token",
+    "predict": f"{CHOICE} adapt context k prefix fuzzy words_only",
+    "generate": f"{CHOICE} n prompt seed temperature top_k top_p min_tokens max_tokens novel",
+    "classify": f"{ESTIMATOR} texts* prior",
+    "correct": f"{CHOICE} texts*",
+    "count": f"{CHOICE} ngram*",
+    "top": f"{CHOICE} k after before",
+    "search": "model pattern* k width count top",
+    "overlap": "model texts* n",
+    "collocations": "model word k window measure min_count",
+    "keywords": "model* k against order",
+    "sources": "model",
+    "sql": f"{CHOICE} query* parameters",
+    "add": "model texts* name update",
+    "remove": "model names all",
+}
+
+
+def test_each_routes_keys_are_pinned():
+    found = {
+        name: " ".join(
+            f"{key}*" if field.is_required() else key
+            for key, field in route.body.model_fields.items()
+        )
+        for name, route in ROUTES.items()
+    }
+    assert found == KEYS
+
+
+def test_only_add_and_remove_write():
+    assert [name for name, route in ROUTES.items() if route.writes] == ["add", "remove"]
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        Store.ingest,
+        Store.import_arpa,
+        Store.backup,
+        Store.remove,
+        Model.export,
+        Model.compare,
+        Model.write_scores,
+    ],
+)
+def test_an_argument_that_may_be_a_path_cannot_become_a_key(method):
+    with pytest.raises(TypeError, match="no JSON form"):
+        keys_of(method)
+
+
+def test_resources_never_become_keys():
+    assert keys_of(Store.check) == {}
+    assert "preload" not in keys_of(Store.model)
+
+
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("predict", {"k": "3"}),
+        ("predict", {"fuzzy": 1}),
+        ("prob", {"word": "a", "context": None}),
+        ("score", {"texts": ["a"], "per_token": None}),
+        ("score", {"texts": "a.txt"}),
+        ("correct", {"texts": [["a"]]}),
+        ("sql", {"query": "SELECT ?", "parameters": [[1]]}),
+    ],
+)
+def test_types_are_strict(name, body):
+    with pytest.raises(ValidationError):
+        ROUTES[name].body.model_validate(body)
+
+
+def test_null_means_the_default(store):
+    route = ROUTES["predict"]
+    body = route.body.model_validate(dict.fromkeys(KEYS["predict"].split()))
+    assert route.call(store, body) == store.model().predict()
+
+
+def test_a_bug_is_reported_as_unexpected_and_logged(caplog):
+    def broken():
+        raise KeyError("planted")
+
+    reply = Replies(Limits(1000, 10, 10.0), "s.db").reply(broken)
+    message = json.loads(reply.body)["error"]
+    assert reply.status_code == 503
+    assert "unexpected" in message and "ngramdb check" in message and "damaged" not in message
+    assert "planted" in caplog.text and "planted" not in message
