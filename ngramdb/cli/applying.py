@@ -13,13 +13,7 @@ from ngramdb.as_json import classification_fields
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, command
 from ngramdb.cli.opening import pass_model
-from ngramdb.cli.output import (
-    format_value,
-    print_json,
-    print_result,
-    print_results,
-    print_table,
-)
+from ngramdb.cli.output import format_value, print_json, print_result, print_results, print_table
 from ngramdb.cli.records import DOCUMENT_COLUMN, Column, Records, pass_records, print_each
 from ngramdb.cli.terminal import printable
 

@@ -11,12 +11,7 @@ import click
 import ngramdb
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, command
-from ngramdb.cli.output import (
-    print_count,
-    print_csv,
-    print_results,
-    refuse_csv_with_json,
-)
+from ngramdb.cli.output import print_count, print_csv, print_results, refuse_csv_with_json
 from ngramdb.cli.records import DOCUMENT_COLUMN, Records, pass_records, print_each
 from ngramdb.cli.terminal import printable, progress_bars
 from ngramdb.search.measures import MEASURES
