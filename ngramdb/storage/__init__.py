@@ -1,1 +1,1 @@
-"""The SQLite file. All SQL lives in this package."""
+"""Access to a store's SQLite file. All SQL lives in this package."""

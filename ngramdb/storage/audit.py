@@ -1,4 +1,4 @@
-"""Comparing the tables with what they should hold. Each routine yields the problems it finds."""
+"""The checks that compare a store's tables with what they should hold."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from ngramdb.counting.delta import Delta
 from ngramdb.storage import bulk
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
+from ngramdb.storage.layout.format import altered_tables
 from ngramdb.storage.layout.views import view_definitions
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.imported import ImportDigest, ImportedTables
@@ -18,9 +19,10 @@ from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.requested import vocabulary_hash
 from ngramdb.storage.writing.apply import model_totals
 from ngramdb.storage.writing.new_rows import new_rows
-from ngramdb.storage.writing.token_ids import fixed_vocabulary, unused
+from ngramdb.storage.writing.token_ids import fixed_vocabulary, unused_condition
 from ngramdb.tokens.symbols import RESERVED
 
+# Rows that a sound store doesn't have: how to describe them, and the SQL to select them from.
 _STRAYS = {
     "source(s) without their text": (
         "_sources s WHERE NOT EXISTS (SELECT 1 FROM _texts WHERE id = text AND model = s.model)"
@@ -43,19 +45,23 @@ _COUNTS_TABLES = [*schema.grams.values(), *schema.contexts.values(), schema.coun
 
 
 def file_problems(snapshot: Snapshot) -> Iterator[str]:
-    """What is wrong with the pages, the views, the tokens and the links between tables."""
+    """Yield a message for each fault in the pages, schema, tokens and links between tables."""
     execute = snapshot.driver.execute
     allow_interrupts(snapshot.driver)
     for (message,) in execute("PRAGMA integrity_check(10)").fetchall():
         if message != "ok":
             yield f"the file is damaged: {message}"
+    for name in altered_tables(snapshot.connection):
+        yield f"the columns of the table {name} were changed"
     views = {sql for (sql,) in execute("SELECT sql FROM sqlite_master WHERE type = 'view'")}
     for definition in set(view_definitions(snapshot.format_version)) - views:
         yield f"the view {definition.split()[2]} is missing or was changed"
     yield from _token_problems(snapshot)
     strays = dict(_STRAYS)
     if not snapshot.settings.fixed_vocab:
-        strays["token(s) that no model holds"] = f"_tokens WHERE {unused(snapshot.format_version)}"
+        strays["token(s) that no model holds"] = (
+            f"_tokens WHERE {unused_condition(snapshot.format_version)}"
+        )
     owners = dict.fromkeys(_COUNTS_TABLES, "SELECT id FROM _models")
     if snapshot.format_version > 1:
         owners[schema.imports] = "SELECT id FROM _models"
@@ -70,6 +76,7 @@ def file_problems(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _token_problems(snapshot: Snapshot) -> Iterator[str]:
+    """Yield a message if the reserved tokens or the fixed vocabulary were changed."""
     if snapshot.ids(list(RESERVED)).tolist() != list(RESERVED.values()):
         yield "the reserved tokens have the wrong ids"
     if snapshot.settings.fixed_vocab:
@@ -79,7 +86,7 @@ def _token_problems(snapshot: Snapshot) -> Iterator[str]:
 
 
 def import_problems(snapshot: Snapshot, model: ModelRow) -> Iterator[str]:
-    """Whether an imported model's rows are still those that were written."""
+    """Yield a message if an imported model's rows or totals are not those that were written."""
     tables = ImportedTables(snapshot, model)
     digest = ImportDigest(tables.order, snapshot.texts(tables.store_ids), tables.store_ids)
     for n in range(1, tables.order + 1):
@@ -92,7 +99,10 @@ def import_problems(snapshot: Snapshot, model: ModelRow) -> Iterator[str]:
 
 
 def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Iterator[str]:
-    """Where a model's tables differ from a count of its kept text."""
+    """Yield a message for each difference between a model's tables and a recount of its text.
+
+    At most five differing values are listed for each block of rows.
+    """
     found: Counter[sa.Table] = Counter()
     with read_ahead(new_rows(recount, None)) as stream:
         for table, rows in stream:

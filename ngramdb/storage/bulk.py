@@ -1,7 +1,8 @@
-"""Moving arrays in and out of tables.
+"""Reads and writes of whole numpy arrays in the tables of counts and tokens.
 
-Binding and fetching cost more than the B-tree does. So a statement takes thousands of rows as a
-VALUES list, several columns share one int64, and results come back through `group_concat`.
+Binding and fetching cost more than the B-tree does. A statement therefore takes thousands of rows
+as a VALUES list, several columns share one int64, and results come back through `group_concat`. In
+a matrix of keys or values, each column is one row of the table.
 """
 
 import sqlite3
@@ -14,14 +15,13 @@ import sqlalchemy as sa
 
 from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
-from ngramdb.storage.damage import damaged
-from ngramdb.storage.layout.schema import key_names, value_names
-from ngramdb.tokens.symbols import NO_ID
+from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows, damaged
+from ngramdb.storage.layout.schema import arpa, grams, key_names, value_names
+from ngramdb.tokens.symbols import NO_ID, STOP_ID
 
 _MAX_ROWS = 4096
 _WORTH_PACKING = 256  # fewer rows go one by one, through a statement that is prepared already
 _MAX_VARIABLES = 32_000
-_TOO_LARGE = 1 << 62
 _SCAN_ROWS = 1 << 17
 
 
@@ -32,9 +32,10 @@ def find(
     keys: Array,
     columns: Sequence[str],
 ) -> tuple[Array, Array]:
-    """The rows that start with each key: the key's place, and the columns, in key order.
+    """Look up the rows whose keys start with any of `keys`, which may be whole keys or prefixes.
 
-    Without `models`, each key starts with its own.
+    Return two arrays: for each row found, the index of the key that it matched; and its values of
+    `columns`. Rows come in key order. If `models` is None, each key starts with its model's id.
     """
     if models is None and keys.size and (keys[0] == keys[0, 0]).all():
         models, keys = [int(keys[0, 0])], keys[1:]
@@ -70,7 +71,10 @@ def get(
     keys: Array,
     columns: Sequence[str],
 ) -> Array:
-    """The columns of the row with each whole key, and 0 where there is none."""
+    """Return the values of `columns` for each whole key, with zeros for a key that has no row.
+
+    If `model` is None, each key starts with its model's id.
+    """
     places, found = find(driver, table, None if model is None else [model], keys, columns)
     values = np.zeros((len(columns), keys.shape[1]), np.int64)
     values[:, places] = found
@@ -78,7 +82,7 @@ def get(
 
 
 def put(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> None:
-    """Set rows, whose keys start with the model, to new values. A first value of 0 deletes one."""
+    """Write rows whose keys start with a model's id, and delete those whose first value is 0."""
     alive = rows.values[0] > 0
     if alive.all():
         replace_rows(driver, table, rows)
@@ -93,7 +97,7 @@ def put(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> None:
 
 
 def replace_rows(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> None:
-    """Insert rows, in place of any that have their keys."""
+    """Insert rows, replacing any that have the same keys."""
     if len(rows) < _WORTH_PACKING:
         plain = np.concatenate([rows.keys, rows.values]).T
         driver.executemany(
@@ -105,7 +109,10 @@ def replace_rows(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> Non
 
 
 def scan(driver: sqlite3.Connection, table: sa.Table, model: int) -> Iterator[Rows]:
-    """All of a model's rows, in key order."""
+    """Yield all of a model's rows in key order, a block at a time.
+
+    Raise DamageError if the keys are out of order, or hold an id beyond the model's unigrams.
+    """
     keys = key_names(table)
     key, last = ", ".join(keys), [-1] * len(keys)
     lists = ", ".join(f"group_concat({column})" for column in keys + value_names(table))
@@ -113,28 +120,67 @@ def scan(driver: sqlite3.Connection, table: sa.Table, model: int) -> Iterator[Ro
         f"SELECT {lists} FROM (SELECT * FROM {table.name} WHERE model = ? "
         f"AND ({key}) > ({','.join('?' * len(keys))}) ORDER BY {key} LIMIT {_SCAN_ROWS})"
     )
+    largest = last_unigram_id(driver, table, model)
     while (found := integers(driver.execute(statement, [model, *last]).fetchone())).size:
-        yield Rows(found[: len(keys)].astype(np.int32), found[len(keys) :])
-        last = found[: len(keys), -1].tolist()
+        ids = checked_ids(found[: len(keys)], largest).astype(np.int32)
+        if ids[:, 0].tolist() <= last or not _ascending(ids):
+            raise damaged(f"the rows of {table.name} are out of order")
+        yield Rows(ids, found[len(keys) :])
+        last = ids[:, -1].tolist()
+
+
+def _ascending(keys: Array) -> bool:
+    """Return whether each key, which is a column of the matrix, is above the one before."""
+    above = np.zeros(keys.shape[1] - 1, bool)
+    for ids in keys[::-1]:
+        above = (ids[1:] > ids[:-1]) | (above & (ids[1:] == ids[:-1]))
+    return bool(above.all())
+
+
+def checked_ids(ids: Array, largest: int = ID[-1]) -> Array:
+    """Return token ids that were read from a table, or raise DamageError if one is out of range."""
+    if ids.size and not (ids.min() >= ID.start and ids.max() <= largest):
+        raise damaged("a table holds an id that belongs to no token")
+    return ids
+
+
+def last_unigram_id(driver: sqlite3.Connection, table: sa.Table, model: int) -> int:
+    """Return the largest id that a model's rows in a table may hold, which is its last unigram's.
+
+    A model without unigrams sets no limit.
+    """
+    unigrams = grams[1] if table in grams.values() else arpa[1]
+    query = f"SELECT t1 FROM {unigrams.name} WHERE model = ? ORDER BY t1 DESC LIMIT 1"
+    for (id,) in checked_rows(driver.execute(query, [model]).fetchall(), "a unigram", ID):
+        checked_ids(np.array([id]), last_token_id(driver))
+        return int(max(id, STOP_ID))
+    return ID[-1]
+
+
+def last_token_id(driver: sqlite3.Connection) -> int:
+    """Return the largest id that a token has."""
+    rows = driver.execute("SELECT max(id) FROM _tokens").fetchall()
+    return int(checked_row(rows, "the ids of the tokens", ID)[0])
 
 
 def token_ids(driver: sqlite3.Connection, tokens: Sequence[str]) -> Array:
-    """The id of each token, and 0 for one that the store lacks."""
+    """Return the id of each token, or NO_ID for one that the store lacks."""
     ids = np.zeros(len(tokens), np.int32)
     for start in range(0, len(tokens), _MAX_ROWS):
         bound = list(tokens[start : start + _MAX_ROWS])
         size = _padded(len(bound))
-        cursor = driver.execute(
+        lists = driver.execute(
             "SELECT group_concat(column1), group_concat(id) "
             f"FROM ({_values(size, 1, numbered=True)}) CROSS JOIN _tokens ON text = column2",
             bound + [""] * (size - len(bound)),
-        )
-        places, found = integers(cursor.fetchone())
-        ids[places + start] = found
+        ).fetchone()
+        places, found = integers(lists)
+        ids[places + start] = checked_ids(found)
     return ids
 
 
 def add_tokens(driver: sqlite3.Connection, first_id: int, tokens: Sequence[str]) -> None:
+    """Insert new tokens, with consecutive ids from `first_id`."""
     for start in range(0, len(tokens), _MAX_ROWS):
         bound = tokens[start : start + _MAX_ROWS]
         values = _values(len(bound), 1, numbered=True)
@@ -145,6 +191,7 @@ def add_tokens(driver: sqlite3.Connection, first_id: int, tokens: Sequence[str])
 
 
 def token_texts(driver: sqlite3.Connection, ids: Array) -> list[str]:
+    """Return the token that has each id, or raise DamageError if an id has none."""
     texts: dict[int, str] = {}
     for start in range(0, len(ids), _MAX_ROWS):
         bound = ids[start : start + _MAX_ROWS].tolist()
@@ -162,12 +209,15 @@ def token_texts(driver: sqlite3.Connection, ids: Array) -> list[str]:
 
 
 def integers(lists: Sequence[str | None]) -> Array:
-    """The results of `group_concat` as the rows of a matrix."""
+    """Parse a row of `group_concat` results into a matrix, with one row for each list.
+
+    Raise DamageError unless the lists have the same length and hold only ids or counts.
+    """
     if lists[0] is None:
         return np.empty((len(lists), 0), np.int64)
     try:
         matrix = np.array([np.fromstring(text or "", np.int64, sep=",") for text in lists])
-        if matrix.min() >= 0 and matrix.max() < _TOO_LARGE:
+        if matrix.min() >= 0 and matrix.max() < COUNT.stop:
             return matrix
     except ValueError:
         pass
@@ -175,7 +225,7 @@ def integers(lists: Sequence[str | None]) -> Array:
 
 
 def _statements(columns: list[Array]) -> Iterator[tuple[str, str, list[int]]]:
-    """A select list, a VALUES list and its arguments, for each part of the rows."""
+    """Split rows into batches, and yield the select list, VALUES list and arguments of each."""
     rows = len(columns[0])
     # The statement holds constant columns as literals, and the rest as narrow as they can be.
     varying = [n for n, column in enumerate(columns) if column.min() < column.max()]
@@ -192,7 +242,11 @@ def _statements(columns: list[Array]) -> Iterator[tuple[str, str, list[int]]]:
 def _pack(
     columns: Array | list[Array], widths: list[int], first_column: int
 ) -> tuple[Array, list[str]]:
-    """Columns as a row of int64s for each row, and the SQL that gets each column back."""
+    """Pack columns of the given bit widths into as few int64 words as will hold them.
+
+    Return the words of each row, and for each column the SQL expression that unpacks it.
+    `first_column` is the number of the first word's column in the VALUES list.
+    """
     words: list[Array] = []
     fields = []
     used = 63
@@ -213,11 +267,13 @@ def _pack(
 
 
 def _padded(rows: int) -> int:
+    """Round a number of rows up to one of a few sizes, so that prepared statements are reused."""
     return next(size for size in (1, 8, 32, 128, 512, _MAX_ROWS) if size >= rows)
 
 
 @lru_cache(maxsize=64)
 def _values(rows: int, columns: int, numbered: bool = False) -> str:
+    """Return a VALUES list of placeholders. If `numbered`, each row starts with its index."""
     marks = ["?"] * columns
     if numbered:
         return "VALUES " + ",".join(f"({','.join([str(row), *marks])})" for row in range(rows))

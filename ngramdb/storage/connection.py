@@ -1,4 +1,4 @@
-"""Connections to a store's file."""
+"""Connections to a store's file, and retries while it is busy."""
 
 import os
 import sqlite3
@@ -11,7 +11,6 @@ from urllib.parse import quote
 import sqlalchemy as sa
 
 from ngramdb.errors import StoreError
-from ngramdb.storage.damage import error_name
 
 Answer = TypeVar("Answer")
 
@@ -20,10 +19,10 @@ _PASSING_ERRORS = ("SQLITE_BUSY", "SQLITE_READONLY_RECOVERY", "SQLITE_READONLY_C
 
 
 class Connection:
-    """One connection, as the `driver` sees it and as SQLAlchemy `core` does.
+    """One SQLite connection, usable as the plain `driver` or through SQLAlchemy's `core`.
 
     Transactions are begun and ended by hand, on the driver. SQLAlchemy replaces some of SQLite's
-    functions, so a connection for users' SQL does without it.
+    functions, so a connection for users' SQL is opened without it.
     """
 
     def __init__(self, path: str, mode: str, with_core: bool = True) -> None:
@@ -36,7 +35,7 @@ class Connection:
             uri=True,
             isolation_level=None,
             check_same_thread=False,
-            timeout=0.05,  # signals wait while SQLite does, so `patiently` does the waiting
+            timeout=0.05,  # signals wait while SQLite does, so `retry_while_busy` does the waiting
             cached_statements=48,  # a bulk statement takes megabytes
         )
         self.driver.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 32_766)  # as in most builds
@@ -56,13 +55,21 @@ class Connection:
 
 
 def file_uri(path: str, separator: str = os.sep) -> str:
-    """SQLite takes no host in a URI, so a UNC path's server goes in the path."""
+    """Return the `file:` URI of an absolute path.
+
+    SQLite takes no host in a URI, so a UNC path's server goes in the URI's path.
+    """
     slashed = path.replace(separator, "/")
     return "file://" + quote(os.fsencode(slashed if slashed.startswith("/") else f"/{slashed}"))
 
 
-def patiently(action: Callable[[], Answer], seconds: float = _PATIENCE_SECONDS) -> Answer:
-    """Retry while another connection recovers the log or holds the file."""
+def error_name(error: BaseException) -> str:
+    """Return SQLite's name for an error, such as SQLITE_BUSY, or "" if it has none."""
+    return getattr(error, "sqlite_errorname", "")
+
+
+def retry_while_busy(action: Callable[[], Answer], seconds: float = _PATIENCE_SECONDS) -> Answer:
+    """Call `action`, retrying for up to `seconds` while the file is locked or being recovered."""
     deadline = None
     while True:
         try:
@@ -75,5 +82,5 @@ def patiently(action: Callable[[], Answer], seconds: float = _PATIENCE_SECONDS) 
 
 
 def exists(path: str) -> bool:
-    """An empty file, as `mktemp` leaves one, is no store yet."""
+    """Return whether anything is at a path, other than an empty file such as `mktemp` leaves."""
     return os.path.exists(path) and (os.path.isdir(path) or os.path.getsize(path) > 0)

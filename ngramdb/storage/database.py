@@ -1,4 +1,4 @@
-"""The handle on a store's file: snapshots to read, and transactions to write."""
+"""The handle on a store's file, which gives snapshots to read and transactions to write."""
 
 import os
 from collections.abc import Iterator
@@ -11,10 +11,10 @@ from ngramdb.errors import StoreError, require
 from ngramdb.messages import warn
 from ngramdb.settings import Settings, StrPath
 from ngramdb.storage.connection import Connection, exists
-from ngramdb.storage.damage import in_users_terms
 from ngramdb.storage.layout.format import lay_out, require_file
-from ngramdb.storage.readers import Readers
+from ngramdb.storage.readers import ReaderPool
 from ngramdb.storage.requested import RequestedSettings
+from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.storage.writing.lock import writers_turn
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.storage.writing.writer import WRITING_PRAGMAS, Writer
@@ -23,7 +23,10 @@ from ngramdb.tokens.tokenizer import unreadable_warning
 
 
 class Database:
-    """With `requested` settings, the first write creates the file if there is none."""
+    """A store's file, shared by threads. `snapshot()` reads it and `transaction()` writes it.
+
+    If settings are `requested`, the first write creates the file where there is none.
+    """
 
     def __init__(self, path: StrPath, requested: RequestedSettings | None = None) -> None:
         self.path = os.path.realpath(path)
@@ -34,8 +37,8 @@ class Database:
         )
         self.own_files = own_files(self.path)
         self.requested = requested
-        self.snapshot = Readers(self.path)
-        self._writer = Writer(self.path)
+        self.snapshot = ReaderPool(self.path)
+        self._writer: Writer | None = None  # made by the first write
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Database, (self.path, self.requested)
@@ -45,24 +48,28 @@ class Database:
         return exists(self.path)
 
     def verify(self) -> None:
-        """Refuse, untouched, a file that is no store of this format with the settings asked for."""
+        """Raise an error unless the file is a usable store with the requested settings."""
         with self.snapshot() as snapshot:
             settings = snapshot.settings
         if self.requested:
             self.requested.check(settings, self.path)
 
     def close(self) -> None:
-        self._writer.close()
+        if self._writer:
+            self._writer.close()
         self.snapshot.closed = True
         self.snapshot.close_idle()
 
     @contextmanager
     def transaction(self, defaults: RequestedSettings | None = None) -> Iterator[Transaction]:
-        """All or nothing. `defaults` fill in for the request if the store is created."""
+        """Wait for the writers' lock, and yield a transaction that commits unless the block raises.
+
+        If the store has to be created, `defaults` supply the settings that were not requested.
+        """
         self.snapshot.require_open()
         if not self.requested:
             require_file(self.path)
-        with writers_turn(self.path), in_users_terms(self.path):
+        with writers_turn(self.path), translate_errors(self.path):
             if self.requested and not self.exists:
                 write = self._create(self.requested, defaults)
             else:
@@ -74,12 +81,15 @@ class Database:
     def _create(
         self, requested: RequestedSettings, defaults: RequestedSettings | None
     ) -> Iterator[Transaction]:
-        """A draft needs no journal, and appears under the store's name only when it is whole."""
+        """Yield a transaction on a new draft file, and give the draft the store's name at the end.
+
+        A draft needs no journal, since nobody sees it until it is whole.
+        """
         base, inherited = (defaults or RequestedSettings()).over(Settings())
         settings, vocabulary = requested.over(base)
         draft = self.path + DRAFT
         try:
-            discard(*own_files(draft))  # of a writer that was killed
+            discard(*own_files(draft))  # left by a writer that was killed
             with drafting(draft, self.path), closing(Connection(draft, "rw")) as connection:
                 connection.driver.executescript(
                     f"{WRITING_PRAGMAS}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
@@ -98,7 +108,9 @@ class Database:
 
     @contextmanager
     def _change(self) -> Iterator[Transaction]:
+        """Yield a transaction on the existing store, and raise its revision if any row changes."""
         self.verify()
+        self._writer = self._writer or Writer(self.path)  # the writers' lock excludes other threads
         writing = self._writer.writing(lambda: transaction.only_adds)
         with writing as connection, self.snapshot() as before:
             changes = connection.driver.total_changes
@@ -106,7 +118,8 @@ class Database:
                 connection, before.settings, before, False, before.format_version
             )
             yield transaction
-            changed, revision = connection.driver.total_changes > changes, before.revision + 1
+            changed = connection.driver.total_changes > changes
+            revision = before.revision + 1
             if changed:
                 connection.driver.execute("UPDATE _settings SET revision = revision + 1")
         if changed and transaction.only_adds:

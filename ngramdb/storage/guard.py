@@ -1,4 +1,4 @@
-"""Keeping outputs off a store's files."""
+"""The guard that keeps an output from overwriting a store or its sources."""
 
 import os
 
@@ -8,13 +8,14 @@ from ngramdb.inputs.files import InputFile, path_text, split_extension
 from ngramdb.inputs.fingerprint import fingerprint
 from ngramdb.inputs.formats.registry import format_of
 from ngramdb.inputs.options import ReadOptions
+from ngramdb.storage.damage import checked_rows
 from ngramdb.storage.database import Database
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.writing.ledger import entries, origin_of
 
 
 def store_guard(database: Database) -> Guard:
-    """No output may replace the store, a side file, or the file of any source."""
+    """Return a guard that refuses the store's file, its side files and the files of its sources."""
 
     def guard(path: str) -> str | None:
         if reason := none_of(database.own_files, "the store itself")(path):
@@ -27,12 +28,14 @@ def store_guard(database: Database) -> Guard:
 
 
 def _is_source(snapshot: Snapshot, path: str) -> bool:
+    """Return whether a file is one of the store's sources, by its name, origin, inode or bytes."""
     if entries(snapshot.connection, path_text(path), prefix=False):
         return True
     if not os.path.exists(path) or is_database(path):
         return False
     origin = "origin" if snapshot.format_version > 1 else "NULL"
     rows = snapshot.driver.execute(f"SELECT name, {origin}, fingerprint FROM _sources").fetchall()
+    rows = list(checked_rows(rows, "a source's record", str, str | None, str))
     if origin_of(path) in {origin for _, origin, _ in rows}:
         return True
     if identities([path]) & identities(name for name, _, _ in rows if os.path.isabs(name)):

@@ -8,27 +8,29 @@ from ngramdb._util.outfiles import output_path
 from ngramdb.results import Upgrade
 from ngramdb.settings import StrPath
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.damage import in_users_terms
 from ngramdb.storage.database import Database
 from ngramdb.storage.guard import store_guard
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import format_version, require_file
 from ngramdb.storage.layout.migrating import migrate
+from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.storage.writing.lock import writers_turn
 from ngramdb.storage.writing.writer import Writer
 
 
 def backup(database: Database, out: StrPath) -> None:
-    """The copy is in rollback mode, so it needs no side files."""
+    """Write a consistent copy of the store to `out`.
+
+    The copy is in rollback mode, so it needs no side files.
+    """
     database.verify()
-    most_open = (
-        stat.S_IMODE(os.stat(database.path).st_mode) | stat.S_IWUSR
-    )  # it holds the same text
+    # The copy holds the same text, so no more users may read it.
+    most_open = stat.S_IMODE(os.stat(database.path).st_mode) | stat.S_IWUSR
     with (
         output_path(out, store_guard(database), most_open=most_open) as draft,
         database.snapshot() as snapshot,
-        in_users_terms(os.fspath(out)),
+        translate_errors(os.fspath(out)),
     ):
         snapshot.end()  # VACUUM takes a snapshot of its own
         allow_interrupts(snapshot.driver)
@@ -36,9 +38,9 @@ def backup(database: Database, out: StrPath) -> None:
 
 
 def upgrade(path: str) -> Upgrade:
-    """Run the migrations that the store lacks, in one transaction."""
+    """Run the migrations that a store lacks in one transaction, and return both format versions."""
     require_file(path)
-    with in_users_terms(path):
+    with translate_errors(path):
         if (before := _version(path)) < schema.FORMAT_VERSION:
             with (
                 writers_turn(path),

@@ -5,16 +5,19 @@ import weakref
 
 from ngramdb.errors import StoreError
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.damage import in_users_terms, user_error
 from ngramdb.storage.layout.format import require_file
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.sqlite_errors import DATABASE_ERRORS, translate_errors, translated
 
-_pools: "weakref.WeakSet[Readers]" = weakref.WeakSet()
+_pools: "weakref.WeakSet[ReaderPool]" = weakref.WeakSet()
 _inherited: list[Snapshot] = []  # a child must neither use nor close its parent's connections
 
 
-class Readers:
-    """Calling the pool gives a context manager that holds a snapshot of the latest commit."""
+class ReaderPool:
+    """The read-only connections to one store.
+
+    `with pool() as snapshot` borrows one, and gives a snapshot of the latest commit.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -33,13 +36,14 @@ class Readers:
         return reader
 
     def note_addition(self, revision: int) -> None:
-        """Caches of counts may outlast this commit, since it only made counts grow."""
+        """Record that a revision only made counts grow, so that some caches may outlast it."""
         first = (
             self.additions.start if self.additions and revision == self.additions.stop else revision
         )
         self.additions = range(first, revision + 1)
 
     def require_open(self) -> None:
+        """Raise StoreError if the store was closed."""
         if self.closed:
             raise StoreError(f"{self.path} was closed; open it again")
 
@@ -51,15 +55,19 @@ class Readers:
     __del__ = close_idle
 
     def disown(self) -> None:
-        """In a forked child, give up the parent's connections."""
+        """Set the parent's connections aside in a forked child, without using or closing them."""
         _inherited.extend(reader.snapshot for reader in self.members)
         self.idle = []
 
 
 class Reader:
-    """One connection, which goes back to its pool after each use."""
+    """A read-only connection that gives a `Snapshot` when entered, and returns to its pool on exit.
 
-    def __init__(self, pool: Readers, for_users_sql: bool = False) -> None:
+    After an error, or a user's own SQL, it is closed instead. SQLite's errors are translated on
+    exit.
+    """
+
+    def __init__(self, pool: ReaderPool, for_users_sql: bool = False) -> None:
         pool.require_open()
         self._pool = weakref.ref(pool)
         self._reusable = not for_users_sql
@@ -75,19 +83,20 @@ class Reader:
         writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
         self._immutable = not writable and not os.path.exists(path + "-wal")
         self._stamp = self._present_stamp()
-        with in_users_terms(path):
+        with translate_errors(path):
             mode = "ro&immutable=1" if self._immutable else "ro"
             connection = Connection(path, mode, with_core=not for_users_sql)
         self.snapshot = Snapshot(connection, path)
         pool.members.add(self)
 
     def is_current(self) -> bool:
-        """False once the file was replaced, or changed where SQLite wouldn't notice."""
+        """Return False if the file was replaced, or was changed in a way that SQLite can't see."""
         if self._immutable and os.path.exists(self._path + "-wal"):
             return False
         return self._stamp == self._present_stamp()
 
     def _present_stamp(self) -> object:
+        """Return the file's inode, with its time of change if SQLite takes it to be immutable."""
         try:
             status = os.stat(self._path)
         except OSError:
@@ -104,7 +113,9 @@ class Reader:
         return self.snapshot
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        pool = self._pool()
+        pool, clearer = self._pool(), None
+        if isinstance(error, DATABASE_ERRORS):
+            clearer = translated(error, self._path, self.snapshot.connection)
         if error is None and self._reusable and pool and not pool.closed:
             self.snapshot.end()
             pool.idle.append(self)
@@ -112,7 +123,7 @@ class Reader:
             self.close()
         if self._immutable and self._stamp != self._present_stamp():
             raise StoreError(f"{self._path} was written while it was being read; try again")
-        if error and (clearer := user_error(error, self._path)):
+        if clearer:
             raise clearer from error
 
     def close(self) -> None:
@@ -120,7 +131,7 @@ class Reader:
 
 
 def is_being_read(path: str) -> bool:
-    """Whether this process has a query open on a store."""
+    """Return whether this process has a query open on a store."""
     members = (
         reader for pool in list(_pools) if pool.path == path for reader in list(pool.members)
     )
@@ -129,7 +140,7 @@ def is_being_read(path: str) -> bool:
 
 
 def _before_fork() -> None:
-    """SQLite keeps a process's locks in memory, and a child would take them for its own."""
+    """Close idle connections, since a child would take SQLite's in-memory locks for its own."""
     for pool in list(_pools):
         pool.close_idle()
 

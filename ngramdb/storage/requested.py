@@ -1,4 +1,4 @@
-"""The settings that a caller asks for: those of a new store, or a check on an existing one."""
+"""The settings that a caller asks for, which create a new store or must match an existing one."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ from ngramdb.tokens.symbols import RESERVED
 
 @dataclass(frozen=True, slots=True)
 class RequestedSettings:
-    """None leaves a setting to the store, or to its default."""
+    """The settings that a caller gave. None leaves one to the store, or to its default."""
 
     order: int | None = None
     tokenizer: str | None = None
@@ -25,12 +25,12 @@ class RequestedSettings:
 
     @classmethod
     def like(cls, settings: Settings, vocab: tuple[str, ...] | None) -> "RequestedSettings":
-        """Those of another store."""
+        """Return a request for exactly the settings and fixed vocabulary of another store."""
         order, tokenizer, lowercase, _, rules, data = astuple(settings)
         return cls(order, tokenizer, lowercase, vocab, rules, data)
 
     def over(self, base: Settings) -> tuple[Settings, frozenset[str] | None]:
-        """The base with what was asked for, and the fixed vocabulary if one was."""
+        """Return `base` with the requested settings applied, and any requested vocabulary."""
         require(self.lowercase in (None, False, True), "lowercase must be True or False")
         settings = Settings(
             base.order if self.order is None else self.order,
@@ -47,7 +47,11 @@ class RequestedSettings:
         return replace(settings, vocab_sha256=vocabulary_hash(vocabulary)), vocabulary
 
     def _tokenizer_data(self, base: Settings) -> bytes:
-        """What a store has saved under a name is not fetched again, but a file is compared."""
+        """Return a subword tokenizer's definition, fetching it unless `base` already has it.
+
+        A definition that a store saved under a name is not fetched again. A local file is always
+        read, so that it can be compared.
+        """
         if self.tokenizer is None:
             return base.tokenizer_data
         kind, origin = tokenizer_class(self.tokenizer), self.tokenizer.partition(":")[2]
@@ -56,16 +60,20 @@ class RequestedSettings:
         return self.tokenizer_data or kind.fetch(origin)
 
     def check(self, settings: Settings, path: str) -> None:
+        """Raise ParameterError if the request contradicts the settings of the store at `path`."""
         require_same(settings, path, self.over(settings)[0], "this call asks for")
 
 
 def vocabulary_hash(tokens: Iterable[str]) -> str:
-    """What the settings record of a fixed vocabulary."""
+    """Return the SHA-256 by which the settings identify a fixed vocabulary."""
     return hashlib.sha256("\n".join(sorted(tokens)).encode()).hexdigest()
 
 
 def require_same(ours: Settings, path: str, theirs: Settings, who: str) -> None:
-    """Refuse settings that contradict a store's. `who` begins the clause that gives them."""
+    """Raise ParameterError unless `theirs` agree with the settings of the store at `path`.
+
+    `who` introduces their settings in the message, as in "other.db has".
+    """
     for mine, other in zip(_described(ours), _described(theirs), strict=True):
         require(
             mine == other,
@@ -75,10 +83,11 @@ def require_same(ours: Settings, path: str, theirs: Settings, who: str) -> None:
 
 
 def _described(settings: Settings) -> list[str]:
+    """Return a phrase for each setting that must match, such as "no --lowercase"."""
     vocabulary = settings.vocab_sha256
     return [
         option("order", settings.order),
-        _tokenizer(settings),
+        _described_tokenizer(settings),
         option("lowercase", True) if settings.lowercase else f"no {option('lowercase')}",
         f"a {option('vocab')} with the hash {vocabulary[:16]}"
         if vocabulary
@@ -86,8 +95,8 @@ def _described(settings: Settings) -> list[str]:
     ]
 
 
-def _tokenizer(settings: Settings) -> str:
-    """A subword tokenizer is known by its definition, wherever that came from."""
+def _described_tokenizer(settings: Settings) -> str:
+    """Return a phrase that names the tokenizer, or the hash of a subword one's definition."""
     if not settings.tokenizer_data:
         return option("tokenizer", settings.tokenizer)
     digest = hashlib.sha256(settings.tokenizer_data).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""Running a user's SQL, which may only read."""
+"""The execution of a user's own SQL, which may only read."""
 
 import inspect
 import os
@@ -13,7 +13,7 @@ from weakref import WeakSet
 
 from ngramdb._util.deadline import OutOfTime, check_deadline, seconds_left
 from ngramdb.errors import QueryError
-from ngramdb.storage.damage import error_name
+from ngramdb.storage.connection import error_name
 from ngramdb.storage.database import Database
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -59,13 +59,16 @@ class QueryResult(Iterator[Row]):
         return self._row(next(self._rows))
 
     def close(self) -> None:
-        """Give up the rows that are left, and the commit that they were being read from."""
+        """Discard the remaining rows, and release the snapshot that they were being read from."""
         self._rows.close()
 
 
 @lru_cache(64)
 def _row_class(columns: tuple[str, ...]) -> Callable[[Row], Row]:
-    """Its `_fields` are the columns' own names, even those that can't be attributes."""
+    """Return a function that turns a plain row into a named tuple with these columns.
+
+    The tuple's `_fields` are the columns' own names, even those that can't be attributes.
+    """
     named = namedtuple("Row", columns, rename=True)  # type: ignore[misc]
     members = {
         "_fields": columns,
@@ -79,7 +82,10 @@ _unfinished: "WeakSet[QueryResult]" = WeakSet()
 
 
 def _close_inherited() -> None:
-    """A paused read-only connection can be closed in a child, which then gets locks of its own."""
+    """Close the parent's unfinished queries in a forked child, so that it gets its own locks.
+
+    A paused read-only connection can safely be closed there.
+    """
     for result in list(_unfinished):
         with suppress(ValueError):  # it is not paused
             result.close()
@@ -92,7 +98,7 @@ if hasattr(os, "register_at_fork"):
 def _run(
     database: Database, query: str, bindings: Bindings, functions: Functions
 ) -> Generator[Row, None, None]:
-    """The column names, and then the rows."""
+    """Run a query on a connection of its own. Yield the column names, and then each row."""
     failures: list[BaseException] = []  # the driver drops what a function raises
 
     def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -136,7 +142,7 @@ def _run(
 
 
 def _regexp(pattern: object, text: object) -> bool | None:
-    """`text REGEXP pattern`, which SQLite leaves to the program."""
+    """Return whether `text` matches `pattern`, for the REGEXP operator, which SQLite lacks."""
     try:
         if None in (pattern, text):
             return None
@@ -153,6 +159,7 @@ def _regexp(pattern: object, text: object) -> bool | None:
 
 
 def _authorize(action: int, name: str | None, argument: str | None, *_: object) -> int:
+    """Tell SQLite to allow an action of a user's statement only if it reads."""
     allowed = action in _READING
     if action == sqlite3.SQLITE_PRAGMA:
         pragma = (name or "").lower()

@@ -1,4 +1,4 @@
-"""A bounded piece of tokenised text or of a count file, in the form that a store keeps."""
+"""The chunk: a bounded piece of tokenised text or of a count file, as a store keeps it."""
 
 import struct
 import zlib
@@ -22,10 +22,10 @@ _MAX_UNPACKED_BYTES = 1 << 28
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
-    """Indices into the chunk's own token list, which starts with `</s>` for END.
+    """A run of tokens, as indices into its own token list, which starts with `</s>` for END.
 
-    A chunk needs no store to be read, so workers can build it and stores can exchange it.
-    It may stop in mid-sentence.
+    A chunk needs no store to be read, so workers can build it and stores can exchange it. It may
+    stop in mid-sentence.
     """
 
     tokens: list[str]
@@ -34,7 +34,7 @@ class Chunk:
 
     @staticmethod
     def of_counts(rows: Sequence[tuple[Sequence[str], int]]) -> "Chunk":
-        """From n-grams and their counts."""
+        """Return the chunk of a count file that lists these n-grams with their counts."""
         index = {"": END}  # the empty token ends a row, since here </s> is part of an n-gram
         tokens = (token for ngram, _ in rows for token in (*ngram, ""))
         indices = np.array([index.setdefault(token, len(index)) for token in tokens], np.int32)
@@ -44,7 +44,7 @@ class Chunk:
 
     @staticmethod
     def join(chunks: Sequence["Chunk"]) -> "Chunk":
-        """Chunks of text end to end, only to be counted: its token list has repeats."""
+        """Join chunks of text end to end. The result is only for counting: its tokens repeat."""
         tokens: list[str] = []
         offsets = []
         for chunk in chunks:
@@ -54,18 +54,18 @@ class Chunk:
         return Chunk(tokens, indices + np.repeat(offsets, [len(chunk.indices) for chunk in chunks]))
 
     def footprint(self) -> int:
-        """Roughly the bytes of memory that it takes while it is being counted."""
+        """Estimate the bytes of memory that the chunk takes while it is being counted."""
         return 32 * len(self.indices) + string_bytes(self.tokens)
 
     def restricted(self, vocabulary: frozenset[str] | None) -> "Chunk":
-        """The chunk with every token outside a fixed vocabulary as `<unk>`."""
+        """Return the chunk with every token outside a fixed vocabulary replaced by `<unk>`."""
         if vocabulary is None:
             return self
         tokens = [token if token in vocabulary else UNKNOWN for token in self.tokens]
         return Chunk(tokens, self.indices, self.counts)
 
     def text(self) -> bytes:
-        """UTF-8 with a space after each token, and LF for each END."""
+        """Return the chunk as UTF-8, with a space after each token and a line feed for each END."""
         if len(self.indices) < FEW_TOKENS:
             words = ["\n", *(token + " " for token in self.tokens[1:])]
             return "".join([words[index] for index in self.indices.tolist()]).encode()
@@ -74,7 +74,7 @@ class Chunk:
         return TextPool(b"\n" + data[1:], lengths).join(self.indices)
 
     def rows(self) -> list[tuple[Array, Array]]:
-        """A count file's n-grams and their counts, one pair for each order present."""
+        """Return a count file's n-grams, as indices, and their counts: a pair for each order."""
         assert self.counts is not None
         ends = np.flatnonzero(self.indices == END)
         orders = np.diff(ends, prepend=-1) - 1
@@ -84,7 +84,10 @@ class Chunk:
         ]
 
     def pack(self) -> bytes:
-        """Compress the chunk. Splitting indices into byte planes keeps the high bytes together."""
+        """Return the chunk as compressed bytes.
+
+        The indices are split into byte planes, which keeps their high bytes together.
+        """
         width = 2 if len(self.tokens) <= 1 << 16 else 4
         planes = self.indices.astype(f"<u{width}").view(np.uint8).reshape(-1, width).T
         counts = np.empty(0) if self.counts is None else self.counts
@@ -97,20 +100,24 @@ class Chunk:
         # Ids have few long repeats, so Huffman coding alone is both smaller and faster.
         strategy = zlib.Z_HUFFMAN_ONLY if self.counts is None else zlib.Z_DEFAULT_STRATEGY
         # Setting up the usual tables would take longer than packing a small chunk does.
-        window, tables = (
-            (9, 3) if len(self.indices) < FEW_TOKENS else (zlib.MAX_WBITS, zlib.DEF_MEM_LEVEL)
-        )
+        is_small = len(self.indices) < FEW_TOKENS
+        window, tables = (9, 3) if is_small else (zlib.MAX_WBITS, zlib.DEF_MEM_LEVEL)
         packer = zlib.compressobj(1, zlib.DEFLATED, window, tables, strategy)
         return packer.compress(b"".join(parts)) + packer.flush()
 
     @classmethod
     def unpack(cls, blob: bytes) -> "Chunk":
+        """Return the chunk that `pack` made these bytes from, or raise DamageError."""
         words, indices, counts = unpacked_parts(blob)
         return cls(words.decode(errors="replace").split(" "), indices.astype(np.int64), counts)
 
 
 def unpacked_parts(blob: bytes) -> tuple[bytes, Array, Array | None]:
-    """A packed chunk's token list, still as bytes; its indices, still narrow; and any counts."""
+    """Decompress a packed chunk into its token list, its indices, and its counts or None.
+
+    The token list stays as bytes and the indices stay narrow. Raise DamageError if the bytes are
+    not a whole, consistent chunk.
+    """
     try:
         unpacker = zlib.decompressobj()
         data = unpacker.decompress(blob, _MAX_UNPACKED_BYTES)
@@ -130,5 +137,5 @@ def unpacked_parts(blob: bytes) -> tuple[bytes, Array, Array | None]:
 
 
 def string_bytes(tokens: Collection[str]) -> int:
-    """Roughly the memory that some strings take, with their places in a list and a dictionary."""
+    """Estimate the memory that some strings take, with their places in a list and a dictionary."""
     return 160 * len(tokens) + 2 * sum(map(len, tokens))

@@ -1,1 +1,1 @@
-"""Changing and verifying what a store holds."""
+"""The operations that change what a store holds, and the check that verifies it."""

@@ -1,4 +1,4 @@
-"""Verifying a store by counting its kept text again."""
+"""The `check` operation, which verifies a store by counting its kept text again."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -6,7 +6,7 @@ from itertools import islice
 
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.counting.delta import Delta
-from ngramdb.errors import DamageError
+from ngramdb.errors import DamageError, StoreError
 from ngramdb.results import Verdict
 from ngramdb.storage.audit import count_problems, file_problems, import_problems
 from ngramdb.storage.database import Database
@@ -22,7 +22,7 @@ _MAX_PROBLEMS = 20  # for the file, and for each model
 
 
 def check(database: Database, workers: Workers) -> Verdict:
-    """Damage that stops the check is its last problem."""
+    """Return the problems found in a store. Damage that stops the check is listed as the last."""
     problems: list[str] = []
     try:
         with database.snapshot() as snapshot:
@@ -32,7 +32,10 @@ def check(database: Database, workers: Workers) -> Verdict:
             for model in snapshot.models.values():
                 found = islice(_model_problems(snapshot, model, workers, meter), _MAX_PROBLEMS)
                 problems += (f"model {model.name!r}: {problem}" for problem in found)
-    except DamageError as error:
+    except StoreError as error:
+        # Damage that was already found explains any failure that follows.
+        if not (problems or isinstance(error, DamageError)):
+            raise
         problems.append(str(error))
     return Verdict(not problems, problems)
 
@@ -40,6 +43,7 @@ def check(database: Database, workers: Workers) -> Verdict:
 def _model_problems(
     snapshot: Snapshot, model: ModelRow, workers: Workers, meter: ProgressMeter
 ) -> Iterator[str]:
+    """Yield a message for each fault in one model's parameters, kept text, counts or totals."""
     if model.imported_order:
         yield from import_problems(snapshot, model)
         return

@@ -1,4 +1,4 @@
-"""Making a list of counts fit its store, before it is counted."""
+"""The preparation of a count file, which must fit its store before it is counted."""
 
 import math
 from collections.abc import Iterator
@@ -22,7 +22,11 @@ _ROWS_PER_CHUNK = 50_000
 def complete_count_list(
     transaction: Transaction, tokenized: TokenizedFile, part: TokenizedText, resources: Resources
 ) -> None:
-    """Refuse a list of another order, and add what it lacks. A new store may take its order."""
+    """Add to a count file's chunks the shorter n-grams that its longer ones imply.
+
+    Raise InputError if the file's order is not the store's. A new store whose order was not given
+    takes the file's.
+    """
     if transaction.order_is_open:
         transaction.set_order(part.counts_order)
     order, token_ids = transaction.settings.order, TokenIds(transaction, resources)
@@ -63,6 +67,7 @@ def complete_count_list(
 
 
 def _require_order(longest: Array, order: int, tokenized: TokenizedFile) -> None:
+    """Raise InputError unless a count file's longest n-grams suit the store's order."""
     # A corpus of short sentences has no longer n-grams to list.
     are_whole_sentences = ((longest[0] == START_ID) & (longest[-1] == STOP_ID)).all()
     if len(longest) > order or (len(longest) < order and not are_whole_sentences):

@@ -1,4 +1,4 @@
-"""Adding files and strings, by the rules for known names and known texts."""
+"""The `ingest` and `add` operations, which add files and strings to a store."""
 
 import os
 import unicodedata
@@ -33,13 +33,13 @@ from ngramdb.updates.recount import update_counts
 from ngramdb.updates.workers import Workers
 
 _TASK_BYTES = 2_000_000  # small files share a task, up to this size
-_FILE_BYTES = 4_000  # what opening a file costs
+_FILE_BYTES = 4_000  # opening a file costs as much as reading this many bytes
 _SMALL_FILE_BYTES = 20_000
 
 
 @dataclass(frozen=True, slots=True)
 class IngestMode:
-    """Which model gets the text, and what happens to sources that have changed or vanished."""
+    """The model that gets the text, and the treatment of changed or vanished sources."""
 
     model: str | None
     update: bool
@@ -49,6 +49,7 @@ class IngestMode:
 def ingest(
     database: Database, listing: Listing, options: ReadOptions, mode: IngestMode, workers: Workers
 ) -> Changes:
+    """Read the listed files into a store in one transaction, and return what changed."""
     require(
         not (mode.model and options.labelling),
         f"labels choose the models, so {option('model')} can't be given with "
@@ -62,7 +63,7 @@ def ingest(
         ingestion = _Ingestion(transaction, options, mode, workers, meter)
         ingestion.ledger.outcomes["skipped"] += len(listing.loose)
         if any(not holds_counts(file) for file in listing.files):
-            transaction.order_is_open = False  # a stray count file must not fix it
+            transaction.order_is_open = False  # a stray count file must not set the order
         if mode.sync:
             ingestion.drop_vanished(listing)
         try:
@@ -75,12 +76,13 @@ def ingest(
 
 
 class _CallersError(Exception):
-    """Carries a failure of the caller's iterator past the handlers that would blame the store."""
+    """A wrapper for a failure of the caller's iterator, so that it is not blamed on the store."""
 
 
 def add(
     database: Database, texts: Texts, name: str | None, mode: IngestMode, workers: Workers
 ) -> Changes:
+    """Add strings or token lists as one source in one transaction, and return what changed."""
     require(name is None or name.strip(), "the name must not be empty")
     try:
         with database.transaction() as transaction:
@@ -92,7 +94,7 @@ def add(
             tokenized = read_texts(ingestion.job, pairs, name and path_text(name))
             if any(tokenized.parts):
                 ingestion.labelling = "records"
-            ingestion.take(tokenized)
+            ingestion.record(tokenized)
             return ingestion.finish()
     except _CallersError as carrier:
         failure = carrier.args[0]
@@ -100,6 +102,7 @@ def add(
 
 
 def _guarded(texts: Texts) -> Iterator[tuple[str | None, Text]]:
+    """Yield the caller's texts with their labels, wrapping any failure in `_CallersError`."""
     try:
         yield from labelled_texts(texts)
     except Exception as error:
@@ -107,7 +110,7 @@ def _guarded(texts: Texts) -> Iterator[tuple[str | None, Text]]:
 
 
 class _Ingestion:
-    """Passes what was read to the ledger."""
+    """One ingest in progress, which reads files and records them in the ledger."""
 
     def __init__(
         self,
@@ -134,10 +137,11 @@ class _Ingestion:
         self._empty: list[str] = []
 
     def drop_vanished(self, listing: Listing) -> None:
+        """Drop the sources under the listed paths whose files no longer exist."""
         present = {file.name for file in listing.files}
         unreachable = tuple(os.path.join(link, "") for link in listing.broken_links)
         for root in listing.roots:
-            for entry in self._ours(root.name, prefix=root.is_folder):
+            for entry in self._own_sources(root.name, prefix=root.is_folder):
                 if (path := root.path_of(entry.name)).startswith(unreachable):
                     raise InputError(
                         f"{entry.name} lies behind a link that leads nowhere, so "
@@ -148,9 +152,10 @@ class _Ingestion:
                     self.ledger.drop(entry)
 
     def read(self, files: list[InputFile]) -> None:
+        """Tokenise and record files: those on disk on the workers, and then any streams here."""
         read = partial(read_files, self.job)
         on_disk = [file for file in files if file.size is not None]
-        tasks = ((file, self._known(file)) for file in on_disk)
+        tasks = ((file, self._last_fingerprint(file)) for file in on_disk)
         groups = batches(tasks, lambda item: (item[0].size or 0) + _FILE_BYTES, _TASK_BYTES)
         # Threads that do little but open files only get in each other's way.
         are_small = sum(file.size or 0 for file in on_disk) < len(on_disk) * _SMALL_FILE_BYTES
@@ -158,21 +163,22 @@ class _Ingestion:
         with closing(self._workers.map(read, groups, threaded=not are_small)) as results:
             for of_task in results:
                 for tokenized in of_task:
-                    self.take(tokenized)
+                    self.record(tokenized)
                     self._note_origin(tokenized.file)
                     done += tokenized.file.size or 0
                 meter.advance(max(done - meter.done, 0))  # other processes don't report
         for tokenized in read([(file, "") for file in files if file.size is None]):
-            self.take(tokenized)
+            self.record(tokenized)
 
-    def take(self, tokenized: TokenizedFile) -> None:
+    def record(self, tokenized: TokenizedFile) -> None:
+        """Record a tokenised file in the ledger, as one source for each of its labels."""
         for note in tokenized.notes:
             warn(note)
         name = tokenized.file.name or f"unnamed:{uuid.uuid4().hex}"
         if tokenized.unchanged or tokenized.skipped:
             self.ledger.outcomes["skipped" if tokenized.skipped else "unchanged"] += 1
             if tokenized.skipped and self._update:  # it is no longer text
-                for entry in self._ours(name):
+                for entry in self._own_sources(name):
                     self.ledger.drop(entry)
             return
         if not any(part.extents for part in tokenized.parts.values()):
@@ -195,6 +201,7 @@ class _Ingestion:
             self.ledger.record(entry, tokenized.blobs(part), self._update)
 
     def finish(self) -> Changes:
+        """Warn of empty files and similar labels, update the counts, and return what changed."""
         if self._empty:
             warn(f"no text to learn from in {few(self._empty)}")
         if self.labelling:
@@ -202,22 +209,27 @@ class _Ingestion:
         return update_counts(self._transaction, self.ledger, self._workers)
 
     def _note_origin(self, file: InputFile) -> None:
-        """A source under its own path needs none."""
+        """Record where a source's file is, unless the source's name is already its path."""
         if file.name and file.name != file.path and self._transaction.format_version > 1:
             self.ledger.note_origin(file.name, file.path)
 
-    def _ours(self, name: str, prefix: bool = False) -> list[Entry]:
-        """Labelled text may be in any model, and other text only in the one named."""
+    def _own_sources(self, name: str, prefix: bool = False) -> list[Entry]:
+        """Return the sources with a name or prefix that this ingest may drop.
+
+        Labelled text may be in any counted model, and other text only in the one that was named.
+        """
         entries = self.ledger.named(name, prefix)
         counted = (entry for entry in entries if not self.ledger.is_import(entry))
         return [entry for entry in counted if self.labelling or entry.model == self._model]
 
-    def _known(self, file: InputFile) -> str:
+    def _last_fingerprint(self, file: InputFile) -> str:
+        """Return the fingerprint that a file had when it was last ingested, or "" if it is new."""
         entry = self.ledger.source(file.name or "", file.label or self._model)
         return entry.fingerprint if entry else ""
 
 
 def _warn_of_lookalikes(labels: list[str]) -> None:
+    """Warn of labels that differ only in case, Unicode form, or a final "." or ".0"."""
     groups = defaultdict(list)
     for label in labels:
         folded = unicodedata.normalize("NFKC", label).casefold()
@@ -228,7 +240,10 @@ def _warn_of_lookalikes(labels: list[str]) -> None:
 
 
 def _require_files(listing: Listing, sync: bool) -> None:
-    """An unmounted folder looks empty, and syncing with it would remove everything."""
+    """Raise InputError if there are no files to read, or none in a folder that is to be synced.
+
+    An unmounted folder looks empty, and syncing with it would remove everything.
+    """
     for root in listing.roots:
         if sync and root.is_folder and not any(f.path.startswith(root.path) for f in listing.files):
             raise InputError(

@@ -1,4 +1,4 @@
-"""Taking in the sources of other stores."""
+"""The `merge` operation, which copies the sources of other stores into one."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -22,7 +22,10 @@ from ngramdb.updates.workers import Workers
 
 
 def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: Workers) -> Changes:
-    """Their kept text is copied as it is, and counted again."""
+    """Copy other stores' sources and kept text into a store, count it, and return what changed.
+
+    A store that has to be created takes the settings of the first of them.
+    """
     require(paths, "give at least one store to merge")
     with closing(Database(paths[0])) as first, first.snapshot() as snapshot:
         settings = snapshot.settings
@@ -43,6 +46,7 @@ def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: W
 def _take_sources(
     transaction: Transaction, ledger: Ledger, snapshot: Snapshot, update: bool, workers: Workers
 ) -> None:
+    """Record every source of another store's snapshot, with its text or imported n-grams."""
     sources = entries(snapshot.connection, "", prefix=True)
     for name, group in groupby(sources, lambda entry: entry.name):
         labels = {entry.model: entry for entry in group}
@@ -58,7 +62,10 @@ def _take_sources(
 
 
 def _warn_of_other_rules(transaction: Transaction, other: Snapshot) -> None:
-    """Kept text is never tokenised again, so it keeps the spelling of the store that read it."""
+    """Warn if another store has tokens that this store's newer rules would spell differently.
+
+    Kept text is never tokenised again, so it keeps the spelling of the store that read it.
+    """
     if other.settings.token_rules < transaction.settings.token_rules:
         words = other.texts(other.vocabulary([model.id for model in other.models.values()]))
         lowered = other.settings.lowercase

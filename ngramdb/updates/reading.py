@@ -1,4 +1,7 @@
-"""The first stage of an ingest: files to packed chunks. It runs on workers, and needs no store."""
+"""The first stage of an ingest, which turns files into packed chunks of tokens.
+
+It runs on workers, and needs no store.
+"""
 
 import os
 from collections import Counter, defaultdict
@@ -22,7 +25,7 @@ from ngramdb.tokens.tokenizer import Text, Tokenizer
 
 @dataclass(frozen=True, slots=True)
 class ReadJob:
-    """All that a worker needs to know."""
+    """The options, tokenizer and meter that a worker needs in order to read files."""
 
     options: ReadOptions
     tokenizer: Tokenizer
@@ -33,9 +36,9 @@ class ReadJob:
 
 @dataclass(slots=True)
 class TokenizedText:
-    """What one file holds for one label."""
+    """The size, hash and chunks of the text that one file holds for one label."""
 
-    extents: list[Extent]  # of its chunks, in the spool
+    extents: list[Extent]  # where its chunks are in the spool
     documents: int
     sentences: int
     words: int
@@ -45,7 +48,7 @@ class TokenizedText:
 
 @dataclass(slots=True)
 class TokenizedFile:
-    """A file as it was read. It has no parts if it is `unchanged` or `skipped`."""
+    """The result of reading a file. It has no parts if it is `unchanged` or `skipped`."""
 
     file: InputFile
     spool: Spool
@@ -56,12 +59,17 @@ class TokenizedFile:
     skipped: bool = False
 
     def blobs(self, part: TokenizedText) -> Iterator[bytes]:
+        """Return an iterator over a part's packed chunks, read back from the spool."""
         return (self.spool.read(*extent) for extent in part.extents)
 
     def keep(
         self, chunks: Iterable[LabelledChunk], documents: Mapping[str | None, int], job: ReadJob
     ) -> None:
-        """Pack chunks into the spool. Reading them fills `documents`, with labels in row order."""
+        """Pack chunks into the spool, and make a part for each label.
+
+        `documents` gives each label's number of documents, with the labels in row order. It is
+        filled as the chunks are read.
+        """
         digests: dict[str | None, TextDigest] = defaultdict(TextDigest)
         extents: dict[str | None, list[Extent]] = defaultdict(list)
         for label, chunk in chunks:
@@ -83,7 +91,10 @@ class TokenizedFile:
 
 
 def read_files(job: ReadJob, files: Sequence[tuple[InputFile, str]]) -> list[TokenizedFile]:
-    """Each file comes with the fingerprint that it had when it was last ingested, if any."""
+    """Tokenise some files into one spool, passing over those that have not changed.
+
+    Each file comes with the fingerprint that it had when it was last ingested, or "".
+    """
     spool = Spool(job.spill_dir)
     return [_read_file(job, TokenizedFile(file, spool), known) for file, known in files]
 
@@ -91,7 +102,7 @@ def read_files(job: ReadJob, files: Sequence[tuple[InputFile, str]]) -> list[Tok
 def read_texts(
     job: ReadJob, texts: Iterable[tuple[str | None, Text]], name: str | None
 ) -> TokenizedFile:
-    """Python strings or token lists, each after its label, as if they were one file."""
+    """Tokenise pairs of a label and a string or token list, as if they were one file."""
     documents: Counter[str | None] = Counter()
 
     def pieces() -> Iterator[tuple[str | None, str]]:
@@ -111,6 +122,10 @@ def read_texts(
 
 
 def _read_file(job: ReadJob, result: TokenizedFile, known: str) -> TokenizedFile:
+    """Tokenise the file of `result` into it, unless its fingerprint is the `known` one.
+
+    A file that is not text is skipped if it was found in a folder, and is otherwise an error.
+    """
     file, modified = result.file, _modified(result.file)
     if not job.options.label_column:  # only reading such a table shows which models it feeds
         result.fingerprint = fingerprint(file, job.options)
@@ -133,6 +148,7 @@ def _read_file(job: ReadJob, result: TokenizedFile, known: str) -> TokenizedFile
 
 
 def _metered(reader: FileReader, job: ReadJob) -> Iterator[LabelledChunk]:
+    """Yield a reader's chunks, and advance the job's meter by the bytes that were read."""
     done = 0
     for chunk in reader.chunks(job.tokenizer):
         job.meter.advance(reader.position - done)
@@ -141,6 +157,7 @@ def _metered(reader: FileReader, job: ReadJob) -> Iterator[LabelledChunk]:
 
 
 def _modified(file: InputFile) -> int | None:
+    """Return a file's time of last change, or None for a stream or a file that is gone."""
     with suppress(OSError):
         return None if file.size is None else os.stat(file.path).st_mtime_ns
     return None

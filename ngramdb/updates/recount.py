@@ -1,4 +1,4 @@
-"""The second stage of every write: kept text to a delta, and the delta to the tables."""
+"""The second stage of every write, which counts kept text and puts the changes in the tables."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -21,11 +21,11 @@ from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.chunks import Chunk
 from ngramdb.updates.workers import Workers
 
-ModelChunk = tuple[int, Chunk]  # after the id of its model
+ModelChunk = tuple[int, Chunk]  # a model's id, and a chunk of its text
 
 
 def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) -> Changes:
-    """Bring the counts into line with the ledger."""
+    """Bring the counts, totals and tokens into line with the ledger, and return what changed."""
     pending = ledger.pending()
     counted = {model: work for model, work in pending.items() if model not in ledger.imported}
     meter = ProgressMeter(workers.progress, "counting", ledger.tokens_pending(pending), "tokens")
@@ -56,7 +56,7 @@ def _recount(
     workers: Workers,
     meter: ProgressMeter,
 ) -> list[Array]:
-    """Returns the ids of the tokens that some model has lost."""
+    """Count the added texts and uncount the removed ones. Return the tokens that a model lost."""
     added = [(model, text) for model, work in pending.items() for text in work.added]
     removed = [(model, text) for model, work in pending.items() for text in work.removed]
     if not (added or removed):
@@ -82,7 +82,7 @@ def count_into(
     workers: Workers,
     meter: ProgressMeter,
 ) -> None:
-    """Add whole texts to a delta, or with a sign of -1 take them away."""
+    """Add the n-grams of whole texts to a delta, or take them away if `sign` is -1."""
 
     def stream() -> Iterator[Array]:
         for group in batches(

@@ -1,4 +1,4 @@
-"""Taking sources out."""
+"""The `remove` operation, which takes sources and their counts out of a store."""
 
 import os
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from ngramdb.updates.workers import Workers
 def remove(
     database: Database, names: Sequence[StrPath], model: str | None, workers: Workers
 ) -> Changes:
-    """Without a model, a name goes from every model that has it."""
+    """Remove the named sources from one model, or from all if none is given."""
     with database.transaction() as transaction:
         assert transaction.before
         model = model and model_named(transaction.before, model).name
@@ -32,7 +32,7 @@ def remove(
 
 
 def remove_model(database: Database, model: str | None, workers: Workers) -> Changes:
-    """All of a model's sources, and its tuned parameters."""
+    """Remove all of a model's sources and tuned parameters, and so the model itself."""
     with database.transaction() as transaction:
         assert transaction.before
         model = model_named(transaction.before, model).name
@@ -45,7 +45,10 @@ def remove_model(database: Database, model: str | None, workers: Workers) -> Cha
 
 
 def _matching(ledger: Ledger, given: StrPath, model: str | None) -> list[Entry]:
-    """The sources with this name, or else with this path or under this folder."""
+    """Return the sources that have this name or lie under it, or raise SourceError if none do.
+
+    The name is tried as it was given, and then as an absolute path.
+    """
     require(os.fspath(given), "a source's name must not be empty")
     for name in map(path_text, (os.fspath(given), os.path.abspath(given))):
         found = ledger.named(name) + ledger.named(os.path.join(name, ""), prefix=True)

@@ -1,4 +1,4 @@
-"""Where reading and counting run: in threads, on a Dask cluster, or on any executor."""
+"""The workers that read and count: threads, a Dask cluster, or any executor."""
 
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -25,19 +25,23 @@ _SECONDS_WITHOUT_WORKERS = 30  # time enough for a nanny to start one again
 
 @dataclass(frozen=True, slots=True)
 class Workers:
-    """What a write has to work with."""
+    """The executor, resources and progress callback of one write."""
 
     executor: Executor
     resources: Resources
     progress: ProgressCallback | None
-    tasks: int  # in flight at once
+    tasks: int  # how many tasks may be in flight at once
     is_local: bool  # the executor is our own threads
     wait: Callable[[Future[Any]], Any] = Future.result
 
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item], threaded: bool = True
     ) -> Generator[Result, None, None]:
-        """In order. Our own threads are left idle for a lone item, or unless `threaded`."""
+        """Yield the result of `function` for each item, in order, computed on the executor.
+
+        Where the executor is our own threads, a lone item runs in the calling thread instead, and
+        so does every item if `threaded` is False.
+        """
         items = iter(items)
         head = list(islice(items, 2))
         if self.is_local and (len(head) < 2 or not threaded):
@@ -57,20 +61,22 @@ def start_workers(
     progress: ProgressCallback | None,
     spill_dir: StrPath | None,
 ) -> Iterator[Workers]:
-    """The workers of one write, from the arguments of `Store.ingest` that have these names."""
+    """Yield the workers for one write, given the arguments of `Store.ingest` with these names."""
     resources = Resources.of(memory, jobs, spill_dir)
     require(not (executor and dask), "give either an executor or a Dask address, not both")
     # glibc gives freed blocks back to the system unless it has seen a larger one freed. Faulting
     # them in again for every batch would take a tenth of a build's time.
     np.empty(min(resources.memory // 32, 1 << 24), np.uint8)
     failures: tuple[type[BaseException], ...] = (BrokenExecutor,)
-    tasks, wait = resources.jobs, cast(Callable[[Future[Any]], Any], Future.result)
+    tasks = resources.jobs
+    wait = cast(Callable[[Future[Any]], Any], Future.result)
     with ExitStack() as stack:
         if dask:
             client, failures = _connect(dask)
             stack.enter_context(client)
             tasks = max(tasks, sum(client.nthreads().values()))
-            executor, wait = client.get_executor(pure=False), partial(_while_workers_live, client)
+            executor = client.get_executor(pure=False)
+            wait = partial(_while_workers_live, client)
         is_local = executor is None
         executor = executor or stack.enter_context(ThreadPoolExecutor(resources.jobs))
         try:
@@ -82,7 +88,10 @@ def start_workers(
 
 
 def _while_workers_live(client: Any, future: Future[Result]) -> Result:
-    """A scheduler with no workers would hold a task, and so the store's lock, for good."""
+    """Return a future's result, or raise NgramDBError if the cluster stays without workers.
+
+    A scheduler with no workers would hold a task, and so the store's lock, for good.
+    """
     last_seen = time.monotonic()
     while not futures.wait([future], timeout=1).done:
         if client.nthreads():
@@ -96,7 +105,7 @@ def _while_workers_live(client: Any, future: Future[Result]) -> Result:
 
 
 def _connect(address: str) -> tuple[Any, tuple[type[BaseException], ...]]:
-    """A client, and the errors that mean that its cluster broke down."""
+    """Connect to a Dask scheduler. Return the client, and the errors that mean a broken cluster."""
     api = extra("distributed", "dask", option("dask"))
     try:
         client = api.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)

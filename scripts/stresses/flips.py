@@ -1,9 +1,14 @@
-"""One flipped bit in each of many copies of a small tuned store."""
+"""A stress test that flips one bit in each of many copies of a small store, and uses each copy.
+
+Every operation must give an answer or an NgramDBError, and `check` must report what it finds.
+"""
 
 import faulthandler
 import sqlite3
-from collections import Counter
-from contextlib import closing
+import traceback
+import warnings
+from collections import Counter, defaultdict
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,72 +16,148 @@ import ngramdb
 from stresses import require
 
 EXAMPLES = Path(__file__).resolve().parent.parent.parent / "examples"
+TEXT = (EXAMPLES / "heldout.txt").read_text()
 TUNED = "kneser-ney", "add-delta", "interpolated"
+MIX = ["default", "general"]
 HANG_SECONDS = 120
 
 
-def answers(path):
-    """Whether `check` passes, and each query's result, which is None where it is refused."""
-
-    def attempt(query):
-        try:
-            with ngramdb.open(path) as store:
-                return query(store)
-        except ngramdb.NgramDBError:
-            return None
-
-    text = (EXAMPLES / "heldout.txt").read_text()
-    return attempt(lambda store: store.check().ok), [
-        attempt(lambda store: [store.model(smoothing=name).score(text) for name in TUNED]),
-        attempt(lambda store: [store.model().predict(context) for context in ("the", "in the")]),
-        attempt(lambda store: store.model(mix=["default", "general"]).score(text)),
-        attempt(lambda store: replace(store.info(), path="")),
-    ]
+def exported(model, path, **options):
+    """Export a model, and return the file's bytes."""
+    model.export(path, **options)
+    return Path(path).read_bytes()
 
 
-def owners(path):
-    """The table or index of each page, where this SQLite can tell."""
-    with closing(sqlite3.connect(path)) as connection:
-        (size,) = connection.execute("PRAGMA page_size").fetchone()
-        try:
-            return size, dict(connection.execute("SELECT pageno - 1, name FROM dbstat"))
-        except sqlite3.OperationalError:
-            return size, {}
+def merged_elsewhere(store):
+    """Merge a store into a new one, and return the report."""
+    delete_store("merged.db")
+    with ngramdb.open_or_create("merged.db") as merged:
+        return merged.merge(store)
 
 
-def run(flips, chance):
+# While `check` finds nothing, a query should answer as it does on the sound store.
+QUERIES = {
+    "score": lambda store: [store.model(smoothing=name).score(TEXT) for name in TUNED],
+    "katz": lambda store: store.model(smoothing="good-turing").score(TEXT),
+    "prob": lambda store: [store.model().prob(word, "in the") for word in ("the", "bread", "sea")],
+    "predict": lambda store: [store.model().predict(context) for context in ("the", "in the")],
+    "correct": lambda store: store.model().correct("the bred"),
+    "mixture": lambda store: store.model(mix=MIX).score(TEXT),
+    "generate": lambda store: store.model().generate(seed=1),
+    "generate imported": lambda store: store.model("general").generate(seed=1),
+    "preload": lambda store: store.model(preload=True).score(TEXT),
+    "preload mixture": lambda store: store.model(mix=MIX, preload=True).predict("the"),
+    "export arpa": lambda store: exported(store.model(), "out.arpa"),
+    "export mixture": lambda store: exported(store.model(mix=MIX), "out.arpa"),
+    "export counts": lambda store: exported(store.model(), "out.counts"),
+    "search": lambda store: list(store.search("the *")),
+    "keywords": lambda store: store.keywords("villages"),
+    "top": lambda store: store.model().top(),
+    "classify": lambda store: store.classify(TEXT),
+    "sources": lambda store: store.sources(),
+    "info": lambda store: replace(store.info(), path=""),
+}
+# These run last, in this order, and their results are not compared.
+WRITES = {
+    "merge from": merged_elsewhere,
+    "add": lambda store: store.add(TEXT, name="more"),
+    "merge into": lambda store: store.merge("other.db"),
+    "remove": lambda store: store.remove(EXAMPLES / "topics/cooking"),
+    "remove imported": lambda store: store.remove(model="general", all=True),
+}
+
+
+def delete_store(path):
+    for suffix in "", "-wal", "-shm":
+        Path(path + suffix).unlink(missing_ok=True)
+
+
+def build_stores():
+    """Write `sound.db`, which has rows in every kind of table, and `other.db` to merge into it."""
+    with ngramdb.open_or_create("other.db", lowercase=True) as store:
+        store.add("the bread is in the harbour", name="other")
     with ngramdb.open_or_create("whole.db", lowercase=True) as store:
         store.ingest(EXAMPLES / "topics")
+        store.ingest(EXAMPLES / "villages.txt", model="villages")
         for name in TUNED:
             store.model(smoothing=name).tune(EXAMPLES / "heldout.txt")
         store.model(order=2).export("general.arpa", max_ngrams=200)
         store.import_arpa("general.arpa", model="general")
         store.backup("sound.db")
-    data, (_, expected), (size, tables) = (
-        Path("sound.db").read_bytes(),
-        answers("sound.db"),
-        owners("sound.db"),
-    )
-    # Most of a small store is empty pages or the text of its schema, so aim at the rest too.
-    filled = [place for place, byte in enumerate(data) if byte]
-    rows = [place for place in filled if not tables.get(place // size, "").startswith("sqlite_s")]
+
+
+def use(data):
+    """Run every operation on a store with these bytes.
+
+    Return whether `check` passed, the answers of the queries that were not refused, and the
+    exceptions that should not have been raised, by operation.
+    """
+    delete_store("flipped.db")
+    Path("flipped.db").write_bytes(data)
+    answers, failures = {}, {}
+    operations = {"check": lambda store: store.check().ok, **QUERIES, **WRITES}
+    try:
+        store = ngramdb.open("flipped.db")
+    except ngramdb.NgramDBError:
+        return False, answers, failures
+    except Exception as error:
+        return False, answers, {"open": error}
+    with store, warnings.catch_warnings(action="ignore"):  # wrong counts may divide by zero
+        for name, operation in operations.items():
+            try:
+                answers[name] = operation(store)
+            except Exception as error:
+                if name == "check" or not isinstance(error, ngramdb.NgramDBError):
+                    failures[name] = error
+    return answers.get("check"), {name: answers.get(name) for name in QUERIES}, failures
+
+
+def filled_bytes(path):
+    """Return the places of the bytes that are not 0, grouped by the table or index that has them.
+
+    Empty tables share one group. So does everything, if this SQLite has no `dbstat`.
+    """
+    owners = {}
+    with closing(sqlite3.connect(path)) as connection, suppress(sqlite3.OperationalError):
+        (page_size,) = connection.execute("PRAGMA page_size").fetchone()
+        owners = dict(connection.execute("SELECT pageno - 1, name FROM dbstat WHERE payload"))
+    groups = defaultdict(list)
+    for place, byte in enumerate(Path(path).read_bytes()):
+        if byte:
+            groups[owners.get(place // page_size, "other pages")].append(place)
+    return groups
+
+
+def run(flips, chance):
+    """Flip so many bits, one at a time, and exit with a message if any gave a traceback."""
+    build_stores()
+    data, groups = Path("sound.db").read_bytes(), filled_bytes("sound.db")
+    ok, expected, failures = use(data)
+    require(ok and not failures and None not in expected.values(), f"a sound store: {failures}")
     outcomes, unnoticed = Counter(), Counter()
-    for number in range(flips):
-        place, bit = chance.choice(rows if number % 4 else filled), chance.randrange(8)
-        copy = bytearray(data)
-        copy[place] ^= 1 << bit
-        Path("flipped.db").write_bytes(copy)
+    for _ in range(flips):
+        # The square root gives small tables, such as the settings, more than their share.
+        (table,) = chance.choices(list(groups), [len(each) ** 0.5 for each in groups.values()])
+        place, bit = chance.choice(groups[table]), chance.randrange(8)
+        flipped = bytearray(data)
+        flipped[place] ^= 1 << bit
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-        try:
-            ok, found = answers("flipped.db")
-        except Exception as error:
-            error.add_note(f"bit {bit} of byte {place}, in {tables.get(place // size)}")
-            raise
+        ok, answers, failures = use(flipped)
         faulthandler.cancel_dump_traceback_later()
-        outcomes["harmless" if ok and found == expected else "unnoticed" if ok else "reported"] += 1
-        if ok and found != expected:
-            unnoticed[tables.get(place // size, "a page")] += 1
-    require(outcomes["reported"] or flips < 20, "check reported nothing")
+        for name, error in failures.items():
+            error.add_note(f"in {name}, with bit {bit} of byte {place} flipped in {table}")
+            traceback.print_exception(error)
+        if failures:
+            outcomes["failed"] += 1
+        elif not ok:
+            outcomes["reported"] += 1
+        elif answers == expected:
+            outcomes["harmless"] += 1
+        else:
+            outcomes["unnoticed"] += 1
+            unnoticed[table] += 1
     print(
         f"{flips} flips: {dict(outcomes)}; changed an answer while check said ok: {dict(unnoticed)}"
     )
+    require(not outcomes["failed"], "some flips gave a traceback")
+    require(outcomes["reported"] or flips < 20, "check reported nothing")

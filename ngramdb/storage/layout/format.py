@@ -1,4 +1,4 @@
-"""Laying out a new store, and recognising an existing one."""
+"""Functions that lay out a new store, and that recognise an existing one and read its settings."""
 
 import os
 import zlib
@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from ngramdb.errors import DamageError, StoreError
 from ngramdb.settings import Settings
-from ngramdb.storage.connection import Connection, exists, patiently
-from ngramdb.storage.damage import checksum, damaged, not_a_store
+from ngramdb.storage.connection import Connection, exists, retry_while_busy
+from ngramdb.storage.damage import checked_row, checksum, damaged
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.views import view_definitions
 from ngramdb.tokens.registry import is_tokenizer
@@ -16,7 +16,7 @@ from ngramdb.tokens.symbols import RESERVED
 
 
 def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[str] | None) -> None:
-    """Give an empty file the tables and views of the latest format."""
+    """Write the tables, views, settings and first tokens of a new store, in the latest format."""
     connection.driver.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
     connection.driver.execute(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
     schema.metadata.create_all(connection.core, checkfirst=False)
@@ -31,7 +31,7 @@ def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[st
 
 
 def write_settings(connection: Connection, settings: Settings) -> None:
-    """Only while a store is being created."""
+    """Replace the row of settings and reset the revision. Call it only while creating a store."""
     *values, _ = astuple(settings)
     connection.driver.execute("DELETE FROM _settings")
     connection.driver.execute(
@@ -42,17 +42,31 @@ def write_settings(connection: Connection, settings: Settings) -> None:
 
 
 def require_file(path: str) -> None:
-    """Refuse a path at which there is no file to open."""
+    """Raise StoreError unless there is a file at the path that is not empty."""
     if os.path.isdir(path):
         raise StoreError(f"{path} is a folder, not a store; the store's path comes first")
     if not exists(path):
         raise StoreError(f"there is no store at {path}; check the path, or create one with ingest")
 
 
+def not_a_store(path: str) -> StoreError:
+    """Return the error for a file that is not an ngramdb store."""
+    return StoreError(
+        f"{path} is not an ngramdb store; the store's path comes before any text's or model file's"
+    )
+
+
 def format_version(connection: Connection, path: str) -> int:
-    """The version of a store that this release can open or upgrade, and that runs nothing."""
+    """Return a store's format version.
+
+    Raise StoreError if the file is no store, has a newer format than this release's, or holds a
+    trigger that a write would run.
+    """
     execute = connection.driver.execute
-    if patiently(lambda: execute("PRAGMA application_id").fetchone())[0] != schema.APPLICATION_ID:
+    if (
+        retry_while_busy(lambda: execute("PRAGMA application_id").fetchone())[0]
+        != schema.APPLICATION_ID
+    ):
         raise not_a_store(path)
     version: int = execute("PRAGMA user_version").fetchone()[0]
     if version > schema.FORMAT_VERSION:
@@ -60,7 +74,11 @@ def format_version(connection: Connection, path: str) -> int:
             f"{path} has format {version}, which is newer than this ngramdb's "
             f"({schema.FORMAT_VERSION}); install a newer ngramdb"
         )
-    if trigger := execute("SELECT name FROM sqlite_master WHERE type = 'trigger'").fetchone():
+    try:
+        trigger = execute("SELECT name FROM sqlite_master WHERE type = 'trigger'").fetchone()
+    except UnicodeDecodeError:  # SQLite's complaint quotes the bytes that it can't parse
+        raise damaged(f"the schema of {path} can't be read") from None
+    if trigger:
         raise StoreError(
             f"{path} holds the trigger {trigger[0]!r}, which ngramdb did not write and will not "
             "run; drop it in the sqlite3 shell"
@@ -68,25 +86,39 @@ def format_version(connection: Connection, path: str) -> int:
     return version
 
 
+def altered_tables(connection: Connection) -> list[str]:
+    """Return the names of the tables whose columns or keys differ from the store's format."""
+    (version,) = connection.driver.execute("PRAGMA user_version").fetchone()
+    query = "SELECT lower(name), pk FROM pragma_table_info(?)"
+    altered = []
+    for table in schema.tables(version):
+        key = {column.name: place for place, column in enumerate(table.primary_key, 1)}
+        names = [column.name for column in table.columns if column.info["since"] <= version]
+        found = connection.driver.execute(query, [table.name]).fetchall()
+        if found != [(name, key.get(name, 0)) for name in names]:
+            altered.append(table.name)
+    return altered
+
+
 def read_settings(connection: Connection, path: str) -> tuple[Settings, int]:
-    """The settings and format version of a store that can be used as it is."""
+    """Return a store's settings and format version, or raise StoreError if it can't be used."""
     version = format_version(connection, path)
     if version < schema.OLDEST_FORMAT:
         raise StoreError(f"{path} has the older format {version}; run upgrade on it")
     tables = connection.driver.execute(
         "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
-    )
+    ).fetchall()
     if missing := {table.name for table in schema.tables(version)} - {name for (name,) in tables}:
         raise damaged(f"{path} lacks its table {min(missing)}")
     later = "token_rules, checksum" if version > 1 else "1, NULL"
     rows = connection.driver.execute(
         f"SELECT max_order, tokenizer, lowercase, vocab_sha256, {later} FROM _settings"
     ).fetchall()
-    if len(rows) != 1:
-        raise damaged(f"{path} has lost its settings")
-    order, tokenizer, lowercase, vocabulary, rules, recorded = rows[0]
+    order, tokenizer, lowercase, vocabulary, rules, recorded = checked_row(
+        rows, f"the settings of {path}", schema.ORDERS, str, int, str | None, int, int | None
+    )
     values = order, tokenizer, bool(lowercase), vocabulary, rules
-    if recorded not in (None, checksum(*values)) or order not in schema.ORDERS:
+    if recorded not in (None, checksum(*values)):
         raise damaged(f"the settings of {path} are not those that were written")
     if not is_tokenizer(tokenizer):
         raise DamageError(
@@ -95,14 +127,15 @@ def read_settings(connection: Connection, path: str) -> tuple[Settings, int]:
         )
     data = b""
     if ":" in tokenizer:
-        ((packed,),) = connection.driver.execute("SELECT data FROM _tokenizer").fetchall()
+        rows = connection.driver.execute("SELECT data FROM _tokenizer").fetchall()
+        (packed,) = checked_row(rows, "the saved tokenizer", bytes)
         data = _unpacked(packed)
     return Settings(*values, data), version
 
 
 @lru_cache(4)
 def _unpacked(packed: bytes) -> bytes:
-    """The settings are read again after every commit."""
+    """Decompress a saved tokenizer. It is cached, since settings are read after every commit."""
     try:
         return zlib.decompress(packed)
     except zlib.error:

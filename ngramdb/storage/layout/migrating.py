@@ -1,4 +1,4 @@
-"""Running the migrations in `migrations/`."""
+"""The runner of the Alembic migrations in `migrations/`."""
 
 import os
 from importlib import resources
@@ -7,7 +7,7 @@ from ngramdb.storage.connection import Connection
 
 
 def migrate(connection: Connection, version: int) -> None:
-    """Bring a file from a format version to the latest. A revision's id is its version."""
+    """Migrate a store from a format version to the latest. A migration's id is its version."""
     from alembic.operations import Operations
     from alembic.runtime.migration import MigrationContext
     from alembic.script import ScriptDirectory

@@ -1,4 +1,4 @@
-"""The private tables. A change here needs a migration and a new FORMAT_VERSION."""
+"""The definitions of the private tables. A change needs a migration and a new FORMAT_VERSION."""
 
 from functools import cache
 from typing import Any
@@ -9,29 +9,32 @@ from ngramdb.settings import MAX_ORDER
 
 APPLICATION_ID = int.from_bytes(b"NGDB")
 FORMAT_VERSION = 2
-OLDEST_FORMAT = 1  # from this one on, a store is read and written as it is
+OLDEST_FORMAT = 1  # stores from this format on are read and written without an upgrade
 SUMMARY_FOLLOWERS = 16  # a context has a summary row if it has this many followers
 
 metadata = sa.MetaData()
 
 
-def _column(name: str, kind: Any = sa.INTEGER, **options: Any) -> sa.Column[Any]:
-    return sa.Column(name, kind, **{"nullable": False, "autoincrement": False, **options})
+def _column(name: str, kind: Any = sa.INTEGER, since: int = 1, **options: Any) -> sa.Column[Any]:
+    """Define a column, by default a non-null integer. `since` is the first format that has it."""
+    options = {"nullable": False, "autoincrement": False, **options}
+    return sa.Column(name, kind, info={"since": since}, **options)
 
 
 def _table(name: str, *parts: Any, rowid: bool = True, since: int = 1) -> sa.Table:
-    """`since` is the first format that has it."""
+    """Define a STRICT table. `since` is the first format that has it."""
     options: dict[str, Any] = {"sqlite_strict": True, "sqlite_with_rowid": rowid}
     return sa.Table(name, metadata, *parts, info={"since": since}, **options)
 
 
 def _counts_table(name: str, keys: list[str], values: list[str], since: int = 1) -> sa.Table:
-    """Integers that are never negative, keyed by model."""
+    """Define a table of integers that are never negative, keyed by a model and then by `keys`."""
     key_columns = [_column(key, primary_key=True) for key in ["model", *keys]]
     return _table(name, *key_columns, *map(_column, values), rowid=False, since=since)
 
 
 def token_columns(n: int) -> list[str]:
+    """Return the names of the columns that hold an n-gram's token ids: t1, t2 and so on."""
     return [f"t{place}" for place in range(1, n + 1)]
 
 
@@ -42,8 +45,8 @@ settings = _table(
     _column("lowercase"),
     _column("vocab_sha256", sa.TEXT, nullable=True),
     _column("revision"),  # goes up with every commit that changes anything
-    _column("token_rules", server_default=sa.text("1")),  # from format 2, like every checksum
-    _column("checksum", nullable=True),
+    _column("token_rules", server_default=sa.text("1"), since=2),
+    _column("checksum", nullable=True, since=2),
 )
 
 # One row, if the tokenizer has a definition. It is packed with zlib, which has its own checksum.
@@ -85,7 +88,7 @@ sources = _table(
     _column("fingerprint", sa.TEXT),  # of the file's bytes and the options that read it
     _column("labelling", sa.TEXT),  # how its model was chosen
     _column("added_at", sa.TEXT),
-    _column("origin", sa.TEXT, nullable=True),  # a hash of its file's real path; from format 2
+    _column("origin", sa.TEXT, nullable=True, since=2),  # a hash of its file's real path
     sa.Index("_sources_by_text", "text"),
     rowid=False,
 )
@@ -97,7 +100,7 @@ parameters = _table(
     _column("n", primary_key=True),
     _column("json", sa.TEXT),
     _column("revision"),  # the model's revision when it was tuned
-    _column("checksum", nullable=True),
+    _column("checksum", nullable=True, since=2),
 )
 
 counts_of_counts = _counts_table("_counts_of_counts", ["n", "adjusted", "count"], ["ngrams"])
@@ -134,22 +137,22 @@ arpa = {
 
 
 def tables(version: int) -> list[sa.Table]:
-    """The tables that a store of some format has."""
+    """Return the tables that a store of a format version has."""
     return [table for table in metadata.tables.values() if table.info.get("since", 1) <= version]
 
 
 @cache
 def key_names(table: sa.Table) -> list[str]:
-    """The key of a table of counts, after the model."""
+    """Return the names of a table's key columns, without the leading `model`."""
     return [column.name for column in table.primary_key][1:]
 
 
 @cache
 def value_names(table: sa.Table) -> list[str]:
-    """The columns of a table that are not in its key."""
+    """Return the names of a table's columns that are not in its key."""
     return [column.name for column in table.columns if not column.primary_key]
 
 
 def count_column(adjusted: bool) -> str:
-    """The name of the column of adjusted counts, or of raw ones."""
+    """Return the name of the column of adjusted counts, or of raw ones."""
     return "adjusted" if adjusted else "raw"

@@ -1,4 +1,7 @@
-"""The public views. CROSS JOIN fixes the order of the loops, which keeps them on the indexes."""
+"""The definitions of the public views.
+
+CROSS JOIN fixes the order of SQLite's loops, which keeps them on the indexes.
+"""
 
 from collections.abc import Iterator
 
@@ -7,7 +10,7 @@ from ngramdb.storage.layout.schema import ORDERS, token_columns
 
 
 def view_definitions(version: int = schema.FORMAT_VERSION) -> Iterator[str]:
-    """The statements that create the views of a format."""
+    """Yield the CREATE VIEW statements of a format version."""
     yield (
         "CREATE VIEW models AS SELECT name, documents, sentences, tokens, vocab_size FROM _models"
     )

@@ -1,19 +1,20 @@
-"""What queries need from one snapshot of a store, whether it is on disk or in memory."""
+"""The interface through which queries read counts, whether they are on disk or in memory."""
 
+import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from cachetools import FIFOCache
 
 from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
 from ngramdb.results import SavedParameters
 from ngramdb.settings import Settings
 from ngramdb.smoothing.counts import CountsOfCounts, Level
-from ngramdb.storage.damage import damaged
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.symbols import UNKNOWN
 from ngramdb.tokens.tokenizer import Tokenizer
@@ -21,12 +22,16 @@ from ngramdb.tokens.tokenizer import Tokenizer
 Derived = TypeVar("Derived")
 
 _CACHED_ITEMS = 24
-_CACHED_LISTS, _LONGEST_CACHED_LIST = 2048, 1024
+_CACHED_LISTS = 2048
+_LONGEST_CACHED_LIST = 1024
+
+# Threads may share a lookup. Reading a FIFO cache changes nothing, so only writing takes the lock.
+_filling = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
 class ModelRow:
-    """A row of `_models`."""
+    """A model's id, name and totals, from its row of `_models`."""
 
     id: int
     name: str
@@ -37,18 +42,13 @@ class ModelRow:
     revision: int
     imported_order: int  # 0 for a model that has counts
 
-    @classmethod
-    def of(cls, row: tuple[Any, ...]) -> "ModelRow":
-        """The row, if its values could be true."""
-        id, name, *totals = row
-        if not isinstance(name, str) or not all(isinstance(n, int) and n >= 0 for n in totals):
-            raise damaged(f"the totals of the model {name!r} make no sense")
-        return cls(id, name, *totals)
-
 
 @dataclass(frozen=True, slots=True)
 class Followers:
-    """The seen followers of some contexts, grouped by the context's place."""
+    """The tokens seen after some contexts, with their counts, grouped by context.
+
+    `places` holds the index of each follower's context.
+    """
 
     places: Array
     ids: Array
@@ -56,19 +56,29 @@ class Followers:
 
 
 class Lookup(ABC):
-    """Models are given by id. A window is a context padded with NO_ID, and then a token."""
+    """Read access to the tokens and counts of a store, as they were at one commit.
+
+    Models are given by id. A window is a column of ids: a context padded on the left with NO_ID,
+    and then a token.
+    """
 
     settings: Settings
     models: dict[str, ModelRow]  # in name order
-    cache: dict[Hashable, Any]  # see `cached`
-    commonest: "CommonestFollowers"
+
+    def __init__(self) -> None:
+        self.commonest = CommonestFollowers(self)
+        self.clear_cache()
+
+    def clear_cache(self) -> None:
+        """Forget the values that `cached` holds."""
+        self.cache: MutableMapping[Hashable, Any] = FIFOCache(_CACHED_ITEMS)
 
     @property
     def tokenizer(self) -> Tokenizer:
         return tokenizer_of(self.settings)
 
     def restricted(self, tokens: list[str]) -> list[str]:
-        """The tokens as they would be counted: `<unk>` for those outside a fixed vocabulary."""
+        """Return the tokens as they would be counted: `<unk>` if outside a fixed vocabulary."""
         if not self.settings.fixed_vocab:
             return tokens
         return [
@@ -76,61 +86,73 @@ class Lookup(ABC):
         ]
 
     def cached(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
-        """Something that is derived from this snapshot, and lasts until the store changes."""
-        derived: Derived | None = self.cache.get(key)
+        """Return the value cached under `key`, calling `build` to make it if there is none.
+
+        A value lasts until the store changes, or until it is the oldest of too many.
+        """
+        derived: Derived | None = _cached_value(self.cache, key)
         if derived is None:
-            if len(self.cache) > _CACHED_ITEMS:
-                self.cache.clear()
-            derived = self.cache[key] = build()
+            derived = build()
+            with _filling:
+                self.cache[key] = derived
         return derived
 
     @abstractmethod
     def ids(self, tokens: Sequence[str]) -> Array:
-        """NO_ID for a token that the store lacks."""
+        """Return the id of each token, or NO_ID for one that the store lacks."""
 
     @abstractmethod
-    def texts(self, ids: Array) -> list[str]: ...
+    def texts(self, ids: Array) -> list[str]:
+        """Return the token that has each id."""
 
     @abstractmethod
     def vocabulary(
         self, models: Sequence[int], prefix: str = "", limit: int | None = None
     ) -> Array:
-        """The first ids, in text order, of the union of the models' vocabularies."""
+        """Return the ids of the models' tokens that start with `prefix`, in text order.
+
+        The tokens are those of any of the models. With a `limit`, only the first so many are
+        returned.
+        """
 
     def vocabulary_with_any(self, models: Sequence[int], prefixes: Sequence[str]) -> Array:
-        """All of them that start with any of some prefixes, prefix by prefix."""
+        """Return the ids of the models' tokens that start with any prefix, prefix by prefix."""
         return np.concatenate([self.vocabulary(models, prefix) for prefix in prefixes])
 
     @abstractmethod
     def vocab_size(self, models: Sequence[int]) -> int:
-        """The size of the union of the models' vocabularies."""
+        """Return the size of the union of the models' vocabularies."""
 
     @abstractmethod
     def holds(self, models: Sequence[int], ids: Array) -> Array:
-        """Which of the store's words are in the vocabulary of any of the models."""
+        """Return whether each of the store's ids is in the vocabulary of any of the models."""
 
     @abstractmethod
     def unigrams(self, models: Sequence[int], ids: Array) -> Array:
-        """Raw counts, added up over the models."""
+        """Return the raw count of each token, added up over the models."""
 
     @abstractmethod
     def counts_of_counts(self, model: int) -> CountsOfCounts:
-        """How many n-grams of each order have each small count."""
+        """Return how many of a model's n-grams of each order have each small count."""
 
     @abstractmethod
-    def saved_parameters(self, model: ModelRow) -> list[SavedParameters]: ...
+    def saved_parameters(self, model: ModelRow) -> list[SavedParameters]:
+        """Return the parameters that were tuned for a model, for each estimator and order."""
 
     @abstractmethod
     def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
-        """Each order's counts for each window: adjusted ones below the order `raw_from`."""
+        """Return a `Level` for each order, from the unigram up, with the counts of every window.
+
+        Orders below `raw_from` have adjusted counts, and the others raw ones.
+        """
 
     @abstractmethod
     def ngram_levels(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
-        """The same for one n-gram without padding, as plain numbers."""
+        """Return the `levels` of a single n-gram without padding, holding numbers, not arrays."""
 
     @abstractmethod
     def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
-        """Every token that was seen after each context, with its count."""
+        """Return every token that was seen after each context, with its count."""
 
     @abstractmethod
     def ngrams(self, model: int, n: int) -> Iterator[Rows]:
@@ -139,32 +161,43 @@ class Lookup(ABC):
     def commonest_followers(
         self, model: int, context: tuple[int, ...], adjusted: bool, limit: int
     ) -> tuple[Array, Array]:
-        """The ids and counts of a context's commonest followers."""
+        """Return the ids and counts of the `limit` commonest tokens after a context."""
         found = self.followers(model, np.array(context, np.int32)[:, None], adjusted)
         best = np.argsort(-found.counts)[:limit]
         return found.ids[best], found.counts[best]
 
 
 class CommonestFollowers:
-    """Remembers contexts' commonest followers, which stay of use while counts grow a little."""
+    """A cache of contexts' commonest followers, which stays usable while counts grow a little."""
 
     def __init__(self, lookup: Lookup) -> None:
         self._lookup = weakref.proxy(lookup)
-        self._lists: dict[Hashable, tuple[Array, int, int]] = {}
+        self._lists: FIFOCache[Hashable, tuple[Array, int, int]] = FIFOCache(_CACHED_LISTS)
 
     def __call__(
         self, model: int, context: tuple[int, ...], level: Level, adjusted: bool, width: int
     ) -> tuple[Array, int]:
-        """About `width` ids, and the highest count that any other follower can have."""
+        """Return up to `width` common followers' ids, and a bound on any other follower's count.
+
+        `level` holds the context's present totals. A cached list is reused, with a higher bound,
+        until the context's total has grown by a quarter of the bound.
+        """
         key = model, context, adjusted, width
-        if known := self._lists.get(key):
+        if known := _cached_value(self._lists, key):
             ids, ceiling, total = known
             if (growth := level.total - total) <= ceiling // 4:
                 return ids, ceiling + growth
         ids, counts = self._lookup.commonest_followers(model, context, adjusted, width)
         ceiling = int(counts.min()) if level.followers > width else 0
-        if len(self._lists) > _CACHED_LISTS:
-            self._lists.clear()
         if width <= _LONGEST_CACHED_LIST:
-            self._lists[key] = ids, ceiling, level.total
+            with _filling:
+                self._lists[key] = ids, ceiling, level.total
         return ids, ceiling
+
+
+def _cached_value(cache: MutableMapping[Hashable, Derived], key: Hashable) -> Derived | None:
+    """Return the value for a key, or None. A cache's own `get` looks twice, and so needs a lock."""
+    try:
+        return cache[key]
+    except KeyError:
+        return None

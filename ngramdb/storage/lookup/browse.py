@@ -1,29 +1,35 @@
-"""Listing sources and the commonest n-grams."""
+"""Queries that list a store's sources and a model's commonest n-grams."""
 
 from collections.abc import Sequence
 
 import sqlalchemy as sa
 
 from ngramdb.results import NgramCount, Source
+from ngramdb.storage.damage import COUNT, checked_rows
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
 from ngramdb.storage.lookup.snapshot import Snapshot
 
 
 def list_sources(snapshot: Snapshot, model: str | None) -> list[Source]:
+    """Return the sources of one model, or of all if it is None, in order of model and name."""
     rows = snapshot.driver.execute(
         "SELECT s.name, m.name, s.documents, t.sentences, t.words, t.sha256, s.added_at "
         "FROM _sources s JOIN _models m ON m.id = s.model JOIN _texts t ON t.id = s.text "
         "WHERE :model IS NULL OR m.name = :model ORDER BY m.name, s.name",
         {"model": model},
-    )
-    return [Source(*row) for row in rows]
+    ).fetchall()
+    columns = str, str, COUNT, COUNT, COUNT, str, str
+    return [Source(*row) for row in checked_rows(rows, "a source's record", *columns)]
 
 
 def commonest(
     snapshot: Snapshot, model: int, pattern: Sequence[int | None], k: int
 ) -> list[NgramCount]:
-    """The top n-grams that have the pattern's ids, where None is any token. Ties go by text."""
+    """Return a model's `k` commonest n-grams that match a pattern, breaking ties by their text.
+
+    The pattern has an id for each token that is given, and None for each that may be anything.
+    """
     grams = schema.grams[len(pattern)]
     keys = [grams.c[name] for name in schema.key_names(grams)]
     fixed = [key == token for key, token in zip(keys, pattern, strict=True) if token is not None]
@@ -40,5 +46,6 @@ def commonest(
         for key in keys
     ]
     top = matching.add_columns(*texts).where(grams.c.raw >= least)
-    rows = execute(top.order_by(grams.c.raw.desc(), *texts).limit(k))
-    return [NgramCount(" ".join(tokens), count) for count, *tokens in rows]
+    rows = execute(top.order_by(grams.c.raw.desc(), *texts).limit(k)).fetchall()
+    found = checked_rows(rows, "an n-gram", COUNT, *[str] * len(pattern))
+    return [NgramCount(" ".join(tokens), count) for count, *tokens in found]

@@ -3,7 +3,6 @@
 Its tables hold each n-gram's two log10 values in the form that `as_integers` gives.
 """
 
-import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -91,9 +90,7 @@ class ImportedTables(BackoffTables, NgramListing):
 
     def recorded(self) -> tuple[list[int], int]:
         """Return the sizes and the checksum that were saved when the model was imported."""
-        query = "SELECT ngrams, checksum FROM _imports WHERE model = ?"
-        ngrams, recorded = self._snapshot.driver.execute(query, [self._row.id]).fetchone()
-        return [int(count) for count in json.loads(ngrams)], recorded
+        return self._snapshot.import_record(self._row.id)
 
     def _starting_with(self, keys: Array, n: int) -> tuple[Array, Array, Array, Array]:
         """Find the n-grams of order n that start with each key.
@@ -104,7 +101,8 @@ class ImportedTables(BackoffTables, NgramListing):
         places, found = bulk.find(
             self._snapshot.driver, schema.arpa[n], [self._row.id], keys, columns
         )
-        return places, found[0], *_checked_logs(found[1:])
+        ids = bulk.checked_ids(found[0], self._snapshot.last_id(self._row.id))
+        return places, ids, *_checked_logs(found[1:])
 
 
 def _checked_logs(values: Array) -> tuple[Array, Array]:

@@ -1,56 +1,60 @@
-"""Reading the text that a store keeps."""
+"""Queries for the tokenised text that a store keeps, from which its counts can be redone."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ngramdb.storage.connection import Connection
+from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows
 from ngramdb.tokens.chunks import Chunk
 
 
 def texts_of(connection: Connection, model: int) -> list[tuple[int, str, int, int]]:
-    """The id, hash, sentences and words of each of a model's texts."""
-    return connection.driver.execute(
+    """Return the id, hash, number of sentences and number of words of each of a model's texts."""
+    rows = connection.driver.execute(
         "SELECT id, sha256, sentences, words FROM _texts WHERE model = ?", [model]
     ).fetchall()
+    return list(checked_rows(rows, "a text's record", ID, str, COUNT, COUNT))
 
 
 def kept_chunks(connection: Connection, text: int) -> Iterator[bytes]:
-    """A text's chunks, still packed."""
+    """Return an iterator over a text's chunks in order, still packed."""
     rows = connection.driver.execute(
         "SELECT data FROM _chunks WHERE text = ? ORDER BY position", [text]
     )
-    return (data for (data,) in rows)
+    return (data for (data,) in checked_rows(rows, "the kept text", bytes))
 
 
 def unpacked(connection: Connection, texts: Iterable[int]) -> Iterator[Chunk]:
-    """The chunks of some texts, end to end."""
+    """Return an iterator over the unpacked chunks of some texts, one text after another."""
     return (Chunk.unpack(blob) for text in texts for blob in kept_chunks(connection, text))
 
 
 class KeptText(NamedTuple):
-    """A text under the first of its names."""
+    """A description of one kept text. `source` is the first of the names that hold it."""
 
     source: str
     model: str
     id: int
     sha256: str
     tokens: int
-    chunk_sizes: str  # with the hash, they tell it from any other text that had its id
+    chunk_sizes: str  # with the hash, these distinguish it from an earlier text with the same id
 
 
 def kept_texts(connection: Connection) -> list[KeptText]:
-    """Every text, in order of name and model."""
+    """Return a description of every kept text, in order of source name and model."""
     rows = connection.driver.execute(
         "SELECT (SELECT min(name) FROM _sources WHERE text = t.id), m.name, t.id, sha256, "
         "t.sentences + words, "
         "(SELECT coalesce(group_concat(length(data)), '') FROM _chunks WHERE text = t.id) "
-        "FROM _texts t JOIN _models m ON m.id = t.model ORDER BY 1, 2"
-    )
-    return [KeptText(*row) for row in rows]
+        "FROM _texts t JOIN _models m NOT INDEXED ON m.id = t.model ORDER BY 1, 2"
+    ).fetchall()
+    columns = str, str, ID, str, COUNT, str
+    return [KeptText(*row) for row in checked_rows(rows, "a text's record", *columns)]
 
 
 def kept_chunk(connection: Connection, text: int, position: int) -> bytes:
-    """One of a text's chunks, still packed."""
+    """Return the chunk at a position in a text, still packed."""
     query = "SELECT data FROM _chunks WHERE text = ? AND position = ?"
-    (data,) = connection.driver.execute(query, (text, position)).fetchone()
+    rows = connection.driver.execute(query, (text, position)).fetchall()
+    (data,) = checked_row(rows, "a chunk of kept text", bytes)
     return bytes(data)

@@ -10,7 +10,8 @@ from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
 from ngramdb.results import SavedParameters
 from ngramdb.smoothing.counts import CountsOfCounts, Level
-from ngramdb.storage.lookup.base import CommonestFollowers, Followers, Lookup, ModelRow
+from ngramdb.storage.damage import damaged
+from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.trie import CountTrie
 from ngramdb.tokens.symbols import NO_ID
@@ -27,9 +28,9 @@ class Preloaded(Lookup):
     def __init__(
         self, snapshot: Snapshot, models: Sequence[ModelRow], order: int, raw_from: int
     ) -> None:
-        self.settings, self.models, self.cache = snapshot.settings, snapshot.models, {}
-        self.commonest = CommonestFollowers(self)
-        self._ids: dict[str, int] = dict(snapshot.driver.execute("SELECT text, id FROM _tokens"))
+        super().__init__()
+        self.settings, self.models = snapshot.settings, snapshot.models
+        self._ids = snapshot.token_table()
         size = max(self._ids.values()) + 1
         self._vocabulary = snapshot.vocabulary([model.id for model in models])
         self._held = np.zeros(size, bool)
@@ -47,7 +48,10 @@ class Preloaded(Lookup):
         return np.fromiter(map(self._ids.get, tokens, repeat(NO_ID)), np.int32, len(tokens))
 
     def texts(self, ids: Array) -> list[str]:
-        return [self._texts[token] for token in ids.tolist()]
+        try:
+            return [self._texts[token] for token in ids.tolist()]
+        except KeyError:
+            raise damaged("the counts hold a token that has no text") from None
 
     def vocabulary(
         self, models: Sequence[int], prefix: str = "", limit: int | None = None

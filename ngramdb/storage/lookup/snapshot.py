@@ -1,4 +1,4 @@
-"""Lookups in SQL, on a read-only connection."""
+"""The `Lookup` that answers from a store's tables, on a read-only connection."""
 
 import json
 from collections import defaultdict
@@ -20,8 +20,8 @@ from ngramdb.smoothing.cache import ADAPTED, CacheParameters
 from ngramdb.smoothing.counts import LARGEST_TALLIED, CountsOfCounts, Level, summaries
 from ngramdb.smoothing.registry import ESTIMATORS
 from ngramdb.storage import bulk
-from ngramdb.storage.connection import Connection, patiently
-from ngramdb.storage.damage import checksum, damaged
+from ngramdb.storage.connection import Connection, retry_while_busy
+from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows, checksum, damaged
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import read_settings
 from ngramdb.storage.lookup.base import CommonestFollowers, Followers, Lookup, ModelRow
@@ -30,35 +30,43 @@ from ngramdb.tokens.vocabulary import last_with_prefix
 
 _VARIABLES = [f"v{n}" for n in range(MAX_ORDER + 1)]
 _IMPOSSIBLE_COUNTS = "an n-gram's count doesn't fit the total of its context"
+_IMPOSSIBLE_VOCABULARY = "the tokens don't fit a model's unigrams or its vocabulary size"
 
 
 class Snapshot(Lookup):
-    """A connection that sees one commit from `begin` to `end`, and keeps its cache if it can."""
+    """A connection that sees a single commit from `begin` to `end`, and can then be used again.
+
+    It keeps its caches from one use to the next, unless the store has changed.
+    """
 
     def __init__(self, connection: Connection, path: str) -> None:
+        super().__init__()
         self.connection = connection
         self.driver = connection.driver
         self.path = path
         self.revision = -1
 
     def begin(self, additions: range) -> None:
-        """`additions` are revisions at which counts only grew."""
+        """Start reading the latest commit, and drop whatever it makes stale in the caches.
+
+        `additions` are the revisions at which counts only grew. The settings and the commonest
+        followers outlast those.
+        """
         self.driver.execute("BEGIN")
         revision = self._revision() if self.revision >= 0 else None
         if revision != self.revision:
             if not (self.revision + 1 in additions and revision in additions):
                 self.settings, self.format_version = read_settings(self.connection, self.path)
                 self.commonest = CommonestFollowers(self)
-            imported = "SELECT max_order FROM _imports WHERE model = id"
-            order = f"coalesce(({imported}), 0)" if self.format_version > 1 else "0"
-            rows = self.driver.execute(f"SELECT *, {order} FROM _models ORDER BY name")
-            self.models = {model.name: model for model in map(ModelRow.of, rows)}
-            self.cache = {}
+            self.models = self._read_models()
+            self.clear_cache()
             self._from_text: dict[int, bool] = {}
+            self._last_ids: dict[int, int] = {}
             self.revision = self._revision() if revision is None else revision
             declare_open(self, own_files(self.path))
 
     def end(self) -> None:
+        """Finish the read transaction, and leave the connection open."""
         self.driver.rollback()
 
     def close(self) -> None:
@@ -66,8 +74,23 @@ class Snapshot(Lookup):
         self.connection.close()
 
     def _revision(self) -> int:
-        rows = patiently(lambda: self.driver.execute("SELECT revision FROM _settings").fetchall())
-        return int(rows[0][0])
+        rows = retry_while_busy(
+            lambda: self.driver.execute("SELECT revision FROM _settings").fetchall()
+        )
+        return int(checked_row(rows, f"the settings of {self.path}", COUNT)[0])
+
+    def _read_models(self) -> dict[str, ModelRow]:
+        """Return the store's models by name, in order of name."""
+        imported = "SELECT max_order FROM _imports WHERE model = id"
+        order = f"coalesce(({imported}), 0)" if self.format_version > 1 else "0"
+        # Names are always read from the table, since a damaged index could give others.
+        rows = self.driver.execute(
+            f"SELECT id, name, documents, sentences, tokens, vocab_size, revision, {order} "
+            "FROM _models NOT INDEXED ORDER BY name"
+        ).fetchall()
+        columns = ID, str, COUNT, COUNT, COUNT, ID, COUNT, range(MAX_ORDER + 1)
+        models = (ModelRow(*row) for row in checked_rows(rows, "the totals of a model", *columns))
+        return {model.name: model for model in models}
 
     def ids(self, tokens: Sequence[str]) -> Array:
         return bulk.token_ids(self.driver, tokens)
@@ -78,24 +101,45 @@ class Snapshot(Lookup):
     def vocabulary(
         self, models: Sequence[int], prefix: str = "", limit: int | None = None
     ) -> Array:
+        last = last_with_prefix(prefix) if prefix else b""  # SQLite sorts blobs after all text
         known = ["true"]
         if not self._hold_every_token(models):
             held = (f"EXISTS (SELECT 1 {rows} AND t1 = id)" for rows in self._unigram_rows(models))
             known = [f"id IN ({UNKNOWN_ID}, {STOP_ID})", *held]
-        cursor = self.driver.execute(
-            f"SELECT id FROM _tokens WHERE text BETWEEN ? AND ? AND id != {START_ID} "
-            f"AND ({' OR '.join(known)}) ORDER BY text LIMIT ?",
-            (prefix, last_with_prefix(prefix), -1 if limit is None else limit),
-        )
-        return np.fromiter((token for (token,) in cursor), np.int32)
+        lists = self.driver.execute(
+            "SELECT group_concat(id) FROM (SELECT id FROM _tokens WHERE text BETWEEN ? AND ? "
+            f"AND id != {START_ID} AND ({' OR '.join(known)}) ORDER BY text LIMIT ?)",
+            (prefix, last, -1 if limit is None else limit),
+        ).fetchone()
+        ids = _parsed_ids(lists)
+        if not prefix and limit is None:
+            self._check_vocabulary(models, ids)
+        return ids
+
+    def _check_vocabulary(self, models: Sequence[int], ids: Array) -> None:
+        """Raise DamageError unless a whole vocabulary has room for all of the models' tokens.
+
+        Callers size their arrays by the vocabulary, and index them by the ids in n-grams.
+        """
+        largest = ids.max(initial=0)
+        if not STOP_ID <= largest <= bulk.last_token_id(self.driver) or any(
+            row.vocab_size > len(ids) or self.last_id(row.id) > largest
+            for row in self._filled(models)
+        ):
+            raise damaged(_IMPOSSIBLE_VOCABULARY)
+
+    def _filled(self, models: Sequence[int]) -> list[ModelRow]:
+        """Return the rows of those of the models that have n-grams."""
+        rows = self.models.values()
+        return [row for row in rows if row.id in models and (row.tokens or row.imported_order)]
 
     def vocabulary_with_any(self, models: Sequence[int], prefixes: Sequence[str]) -> Array:
-        cursor = self.driver.execute(
-            "SELECT t.id FROM json_each(?) CROSS JOIN _tokens AS t "
+        lists = self.driver.execute(
+            "SELECT group_concat(t.id) FROM json_each(?) CROSS JOIN _tokens AS t "
             f"ON text BETWEEN value AND value || ? WHERE t.id > {STOP_ID}",
             (json.dumps(prefixes), last_with_prefix("")),
-        )
-        ids = np.fromiter((token for (token,) in cursor), np.int32)
+        ).fetchone()
+        ids = _parsed_ids(lists)
         return ids[self.holds(models, ids)]
 
     def vocab_size(self, models: Sequence[int]) -> int:
@@ -109,7 +153,10 @@ class Snapshot(Lookup):
         (words,) = self.driver.execute(
             f"SELECT count(*) FROM ({ids}) WHERE t1 > {STOP_ID}"
         ).fetchone()
-        return int(words) + 2
+        size = int(words) + 2  # with <unk> and </s>
+        if any(row.vocab_size > size for row in self._filled(models)):
+            raise damaged(_IMPOSSIBLE_VOCABULARY)
+        return size
 
     def holds(self, models: Sequence[int], ids: Array) -> Array:
         held = np.full(len(ids), self._hold_every_token(models))
@@ -119,12 +166,16 @@ class Snapshot(Lookup):
         return held
 
     def _hold_every_token(self, models: Sequence[int]) -> bool:
-        """The store forgets tokens that no model holds, unless they are its fixed vocabulary."""
+        """Return True if the models together are known to hold every token of the store.
+
+        The store forgets tokens that no model holds, unless they are its fixed vocabulary.
+        """
         if len(models) == len(self.models):
             return True
         return self.settings.fixed_vocab and schema.grams[1] in self._unigram_tables(models)
 
     def _unigram_tables(self, models: Sequence[int]) -> dict[sa.Table, list[int]]:
+        """Group models by the table that has their unigrams: that of counts, or of imports."""
         imported = {row.id for row in self.models.values() if row.imported_order}
         tables = defaultdict(list)
         for model in models:
@@ -132,8 +183,11 @@ class Snapshot(Lookup):
         return tables
 
     def _unigram_rows(self, models: Sequence[int]) -> list[str]:
+        """Return SQL from FROM onwards that selects the models' unigrams, for each table."""
         tables = self._unigram_tables(models).items()
-        return [f"FROM {table.name} WHERE model IN ({_listed(ids)})" for table, ids in tables]
+        return [
+            f"FROM {table.name} WHERE model IN ({_comma_separated(ids)})" for table, ids in tables
+        ]
 
     def unigrams(self, models: Sequence[int], ids: Array) -> Array:
         places, (counts,) = bulk.find(self.driver, schema.grams[1], models, ids[None], ["raw"])
@@ -146,7 +200,9 @@ class Snapshot(Lookup):
             [[0] * (LARGEST_TALLIED + 2) for _ in range(self.settings.order)] for _ in schema.KINDS
         ]
         query = "SELECT n, adjusted, count, ngrams FROM _counts_of_counts WHERE model = ?"
-        for n, adjusted, count, ngrams in self.driver.execute(query, [model]):
+        rows = self.driver.execute(query, [model]).fetchall()
+        columns = range(1, self.settings.order + 1), range(2), range(LARGEST_TALLIED + 2), COUNT
+        for n, adjusted, count, ngrams in checked_rows(rows, "_counts_of_counts", *columns):
             tallies[adjusted][n - 1][count] = ngrams
         return CountsOfCounts(*tallies)
 
@@ -156,11 +212,11 @@ class Snapshot(Lookup):
             f"SELECT smoothing, n, json, revision, {recorded} FROM _parameters WHERE model = ? "
             "ORDER BY 1, 2",
             [model.id],
-        )
-        return [_saved(model, *row) for row in rows]
+        ).fetchall()
+        return [_parsed_parameters(model, *row) for row in rows]
 
     def levels(self, model: int | Array, windows: Array, raw_from: int) -> list[Level]:
-        """Here each window may have a model of its own."""
+        """Return the levels as `Lookup.levels` does. `model` may be an id for each window."""
         levels: list[Level] = []
         ngrams: Array = np.empty(0)  # the distinct n-grams of the level below, after their model
         ranks: Array = np.empty(0)  # each window's place among them
@@ -169,7 +225,8 @@ class Snapshot(Lookup):
         continues[1:] &= models[1:] == models[:-1]
         for n in range(1, len(windows) + 1):
             kind = schema.count_column(n < raw_from)
-            asked = ~(short := windows[-n] == NO_ID)
+            short = windows[-n] == NO_ID
+            asked = ~short
             if levels:
                 # A context or n-gram is absent if its prefix or suffix is, so few are asked for.
                 below = levels[-1]
@@ -197,8 +254,13 @@ class Snapshot(Lookup):
         return levels
 
     def _counts_and_summaries(self, ngrams: Array, kind: str, possible: Array) -> Array:
-        """The count of each sorted n-gram, and its context's total, followers, once and twice."""
-        n, starts = len(ngrams) - 1, group_starts(ngrams[:-1])
+        """Return the count of each n-gram, and its context's total, followers, once and twice.
+
+        The n-grams are sorted, and start with their model's id. `kind` is "raw" or "adjusted".
+        N-grams that are not `possible` are known to be absent, and need not be looked up.
+        """
+        n = len(ngrams) - 1
+        starts = group_starts(ngrams[:-1])
         contexts = ngrams[:-1].take(starts, axis=1)
         parents = group_numbers(starts, ngrams.shape[1])
         columns = [f"{kind}_{figure}" for figure in schema.SUMMARY]
@@ -211,8 +273,8 @@ class Snapshot(Lookup):
 
         # A context without a summary has few followers, and reading them gives the counts too.
         rest = np.flatnonzero(summed[0] == 0)
-        keys, columns = contexts.take(rest, axis=1), [f"t{n}", kind]
-        places, (ids, seen) = bulk.find(self.driver, schema.grams[n], None, keys, columns)
+        keys = contexts.take(rest, axis=1)
+        places, (ids, seen) = bulk.find(self.driver, schema.grams[n], None, keys, [f"t{n}", kind])
         owners = rest.take(places)
         starts = group_starts(owners[None])
         summed[:, owners[starts]] = summaries(seen, starts)
@@ -226,7 +288,10 @@ class Snapshot(Lookup):
         return figures
 
     def _counted_from_text(self, model: int) -> bool:
-        """Whether every n-gram has a left neighbour, which a count file doesn't promise."""
+        """Return whether each of a model's shorter n-grams has a left neighbour, as in real text.
+
+        A count file doesn't promise that.
+        """
         if model not in self._from_text:
             tallies = self.counts_of_counts(model)
             pairs = zip(tallies.raw[:-1], tallies.adjusted, strict=False)
@@ -236,48 +301,90 @@ class Snapshot(Lookup):
     def ngram_levels(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
         levels = []
         arguments = dict(zip(_VARIABLES, (model, *ngram), strict=False))
-        rows = self.driver.execute(_single_query(len(ngram), raw_from), arguments)
+        rows = self.driver.execute(_ngram_levels_query(len(ngram), raw_from), arguments).fetchall()
         for n, count, total, followers, once, twice in rows:
-            if not (0 <= (count or 0) <= total >= followers >= once + twice >= 0):
+            count = count or 0
+            # Checked in line, since `checked_rows` would slow every single query.
+            if not (
+                type(count) is type(total) is type(followers) is type(once) is type(twice) is int
+                and 0 <= count <= total >= followers >= once + twice >= 0
+            ):
                 raise damaged(_IMPOSSIBLE_COUNTS)
-            levels.append(Level(n, False, count or 0, total, followers, once, twice))
+            levels.append(Level(n, False, count, total, followers, once, twice))
         return levels
 
     def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
         n = len(contexts) + 1
         columns = [f"t{n}", schema.count_column(adjusted)]
         places, (ids, counts) = bulk.find(self.driver, schema.grams[n], [model], contexts, columns)
-        return Followers(places, ids, counts)
+        return Followers(places, bulk.checked_ids(ids, self.last_id(model)), counts)
 
     def commonest_followers(
         self, model: int, context: tuple[int, ...], adjusted: bool, limit: int
     ) -> tuple[Array, Array]:
         n, kind = len(context) + 1, schema.count_column(adjusted)
-        cursor = self.driver.execute(
+        lists = self.driver.execute(
             f"SELECT group_concat(t{n}), group_concat({kind}) FROM (SELECT t{n}, {kind} "
-            f"FROM _grams_{n} WHERE {_key(range(1, n))} ORDER BY {kind} DESC LIMIT {limit})",
+            f"FROM _grams_{n} WHERE {_key_condition(range(1, n))} "
+            f"ORDER BY {kind} DESC LIMIT {limit})",
             dict(zip(_VARIABLES, (model, *context), strict=False)),
-        )
-        ids, counts = bulk.integers(cursor.fetchone())
-        return ids, counts
+        ).fetchone()
+        ids, counts = bulk.integers(lists)
+        return bulk.checked_ids(ids), counts
 
     def ngrams(self, model: int, n: int) -> Iterator[Rows]:
-        """All n-grams of one order with their raw and adjusted counts, in key order."""
-        return bulk.scan(self.driver, schema.grams[n], model)
+        """Yield a model's n-grams of one order in key order, with raw and adjusted counts.
+
+        Raise DamageError for rows that are out of order, too few or too many, or have a stray id.
+        """
+        missing = self.counts_of_counts(model).ngrams[n - 1]
+        for rows in bulk.scan(self.driver, schema.grams[n], model):
+            missing -= len(rows)
+            yield rows
+        if missing:
+            raise damaged(f"_grams_{n} doesn't have as many rows as _counts_of_counts records")
+
+    def last_id(self, model: int) -> int:
+        """Return the largest token id that a counted or imported model's n-grams may hold."""
+        if model not in self._last_ids:
+            (table,) = self._unigram_tables([model])
+            self._last_ids[model] = bulk.last_unigram_id(self.driver, table, model)
+        return self._last_ids[model]
+
+    def token_table(self) -> dict[str, int]:
+        """Return the id of every token of the store, by its text."""
+        # The order makes SQLite read the index that `vocabulary` reads, so the two agree.
+        rows = self.driver.execute("SELECT text, id FROM _tokens ORDER BY text").fetchall()
+        ids = dict(rows)
+        types = set(map(type, ids)), set(map(type, ids.values()))
+        if len(ids) != len(rows) or types != ({str}, {int}):
+            raise damaged("a token is repeated, or lacks its text or its id")
+        bulk.checked_ids(np.fromiter(ids.values(), np.int64), bulk.last_token_id(self.driver))
+        return ids
+
+    def import_record(self, model: int) -> tuple[list[int], int]:
+        """Return the number of n-grams of each order, and the checksum, saved with an import."""
+        rows = self.driver.execute(
+            "SELECT ngrams, checksum FROM _imports WHERE model = ?", [model]
+        ).fetchall()
+        ngrams, recorded = checked_row(rows, "the record of an import", str, int)
+        return bulk.integers([ngrams.strip("[]")])[0].tolist(), recorded
 
 
-def _saved(
+def _parsed_parameters(
     model: ModelRow, smoothing: str, order: int, text: str, revision: int, recorded: int | None
 ) -> SavedParameters:
+    """Parse a row of `_parameters`, or raise DamageError if tuning couldn't have written it."""
     try:
         parameters = json.loads(text)
+        is_intact = recorded in (None, checksum(smoothing, order, text, revision))
         if ADAPTED in smoothing:
-            sound = CacheParameters(**parameters).in_range()
+            is_valid = CacheParameters(**parameters).in_range()
         else:
-            sound = ESTIMATORS[smoothing].could_have_fitted(parameters, order)
+            is_valid = ESTIMATORS[smoothing].could_have_fitted(parameters, order)
     except (KeyError, TypeError, ValueError):
-        sound = False
-    if not sound or recorded not in (None, checksum(smoothing, order, text, revision)):
+        is_valid = False
+    if not (is_valid and is_intact):
         raise DamageError(
             f"the tuned parameters of {smoothing} at order {order} are damaged in the model "
             f"{model.name!r}; drop them with tune {option('reset', True)}, or restore a backup"
@@ -285,25 +392,30 @@ def _saved(
     return SavedParameters(smoothing, order, parameters, revision != model.revision)
 
 
-def _listed(models: Sequence[int]) -> str:
+def _parsed_ids(lists: Sequence[str | None]) -> Array:
+    """Return the token ids that a query has joined with `group_concat`."""
+    return bulk.checked_ids(bulk.integers(lists)[0]).astype(np.int32)
+
+
+def _comma_separated(models: Sequence[int]) -> str:
     return ",".join(map(str, models))
 
 
-def _key(variables: Sequence[int]) -> str:
-    """A condition on the model, which is variable 0, and the leading tokens."""
+def _key_condition(variables: Sequence[int]) -> str:
+    """Return SQL that matches the model to variable 0, and the first tokens to `variables`."""
     tokens = (f"t{place} = :{_VARIABLES[v]}" for place, v in enumerate(variables, 1))
     return " AND ".join([f"model = :{_VARIABLES[0]}", *tokens])
 
 
 @cache
-def _single_query(order: int, raw_from: int) -> str:
-    """A row for each order, with the fields of its Level."""
+def _ngram_levels_query(order: int, raw_from: int) -> str:
+    """Return SQL that gives a row for each order of one n-gram, with the fields of its Level."""
     selects = []
     for n in range(1, order + 1):
         kind = schema.count_column(n < raw_from)
         variables = range(order - n + 1, order + 1)
-        count = f"{n}, (SELECT {kind} FROM _grams_{n} WHERE {_key(variables)})"
-        context = _key(variables[:-1])
+        count = f"{n}, (SELECT {kind} FROM _grams_{n} WHERE {_key_condition(variables)})"
+        context = _key_condition(variables[:-1])
         summary = ", ".join(f"{kind}_{figure}" for figure in schema.SUMMARY)
         sums = ", ".join(f"coalesce(sum({kind}{test}), 0)" for test in ("", ">0", "=1", "=2"))
         selects.append(

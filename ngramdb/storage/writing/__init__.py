@@ -1,1 +1,1 @@
-"""The write path: the ledger of sources, and applying count changes."""
+"""The write path: the ledger of sources, and the changes to counts that follow from it."""

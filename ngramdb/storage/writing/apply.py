@@ -1,4 +1,4 @@
-"""Writing a delta to the tables."""
+"""The last step of a write, which puts changed counts and totals in the tables."""
 
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
@@ -20,16 +20,17 @@ _WORTH_A_THREAD = 10_000  # rows
 def apply(
     transaction: Transaction, models: Collection[int], delta: Delta, on_rows: Callable[[int], None]
 ) -> list[Array]:
-    """Change some models' counts. Returns the ids of the tokens that one of them has lost."""
+    """Add a delta to some models' counts, and return the ids of tokens that any of them lost.
+
+    `on_rows` is called with the number of n-grams in each block that is written.
+    """
     before, driver = transaction.before, transaction.connection.driver
     if before and not any(row.tokens and row.id in models for row in before.models.values()):
         before = None
-    gone, changed = [], new_rows(delta, before)
-    with (
-        read_ahead(changed)
-        if delta.estimate() > _WORTH_A_THREAD
-        else nullcontext(changed) as stream
-    ):
+    gone = []
+    changed = new_rows(delta, before)
+    is_large = delta.estimate() > _WORTH_A_THREAD
+    with read_ahead(changed) if is_large else nullcontext(changed) as stream:
         for table, rows in stream:
             bulk.put(driver, table, rows)
             if table is schema.grams[1]:
@@ -46,13 +47,17 @@ def apply(
 def update_totals(
     transaction: Transaction, model: int, growth: tuple[int, int, int] | None
 ) -> None:
-    """`growth` is in documents, sentences and tokens. Without it, all the texts are added up."""
+    """Update a model's numbers of documents, sentences and tokens, and its vocabulary size.
+
+    `growth` is what to add to the first three. If it is None, they are added up again from all the
+    texts.
+    """
     connection, settings = transaction.connection, transaction.settings
     if growth:
         connection.driver.execute(
-            "UPDATE _models SET documents = documents + :documents, sentences = sentences + "
-            f":sentences, tokens = tokens + :tokens, vocab_size = {_vocab_size(settings)} WHERE "
-            "id = :model",
+            "UPDATE _models SET documents = documents + :documents, "
+            "sentences = sentences + :sentences, tokens = tokens + :tokens, "
+            f"vocab_size = {_vocab_size_sql(settings)} WHERE id = :model",
             dict(zip(("model", "documents", "sentences", "tokens"), (model, *growth), strict=True)),
         )
     else:
@@ -63,7 +68,8 @@ def update_totals(
         )
 
 
-def _vocab_size(settings: Settings) -> str:
+def _vocab_size_sql(settings: Settings) -> str:
+    """Return an SQL expression for the vocabulary size of the model whose id is `:model`."""
     if settings.fixed_vocab:
         return f"(SELECT count(*) FROM _tokens WHERE id > {STOP_ID}) + 2"
     return (
@@ -74,11 +80,11 @@ def _vocab_size(settings: Settings) -> str:
 
 
 def model_totals(connection: Connection, settings: Settings, model: int) -> tuple[int, ...]:
-    """A model's documents, sentences, tokens and V, from its texts and counts."""
+    """Work out a model's documents, sentences, tokens and vocabulary size from the tables."""
     cursor = connection.driver.execute(
         "SELECT coalesce(sum((SELECT max(documents) FROM _sources WHERE text = t.id)), 0), "
         "coalesce(sum(sentences), 0), coalesce(sum(sentences + words), 0), "
-        f"{_vocab_size(settings)} FROM _texts t WHERE model = :model",
+        f"{_vocab_size_sql(settings)} FROM _texts t WHERE model = :model",
         {"model": model},
     )
     return tuple(cursor.fetchone())

@@ -1,4 +1,4 @@
-"""Writing and deleting the n-grams of an imported model."""
+"""Functions that write and delete the n-grams of an imported model."""
 
 import json
 from contextlib import closing
@@ -30,19 +30,21 @@ def write_import(
     resources: Resources,
     meter: ProgressMeter,
 ) -> None:
-    """Fill a model that has no rows. Of n-grams that are listed twice, the first stays."""
+    """Write a listing's n-grams to a model that has no rows, with their checksum.
+
+    An n-gram that is listed twice keeps its first values, with a warning.
+    """
     driver, entries = transaction.connection.driver, listing.entries()
-    words, repeats = [*RESERVED, *listing.words], 0
+    words = [*RESERVED, *listing.words]
     ids = _token_ids(transaction, words, resources)
-    digest, ids_by_listed = (
-        ImportDigest(listing.order, words, ids),
-        np.append(NO_ID, ids).astype(np.int32),
-    )
+    digest = ImportDigest(listing.order, words, ids)
+    store_ids = np.append(NO_ID, ids).astype(np.int32)  # indexed by the listing's ids
+    listed = 0
     for n, blocks in groupby(entries, lambda block: len(block.ngrams)):
         with closing(Sorter(resources.batch_size(n), resources.spill_dir, Rows.firsts)) as sorter:
             for block in blocks:
-                sorter.add(Rows(ids_by_listed.take(block.ngrams), as_integers(block)))
-                repeats += len(block.probs)
+                sorter.add(Rows(store_ids.take(block.ngrams), as_integers(block)))
+                listed += len(block.probs)
             sorter.flush()
             meter.expect(sorter.sorted_rows)
             with read_ahead(sorter.blocks()) as in_order:
@@ -50,7 +52,7 @@ def write_import(
                     bulk.replace_rows(driver, schema.arpa[n], rows.of_model(model))
                     digest.add(rows)
                     meter.advance(len(rows))
-    if repeats := repeats - sum(digest.ngrams):
+    if repeats := listed - sum(digest.ngrams):
         warn(f"left out {repeats:,} n-gram(s) that the model had already listed")
     driver.execute(
         "REPLACE INTO _imports VALUES (?, ?, ?, ?)",
@@ -64,15 +66,16 @@ def write_import(
 
 
 def delete_import(transaction: Transaction, model: int) -> Array:
-    """Returns the ids of the tokens that it held."""
+    """Delete an imported model's n-grams, and return the ids of the tokens that it held."""
     execute = transaction.connection.driver.execute
-    held = execute("SELECT t1 FROM _arpa_1 WHERE model = ?", [model]).fetchall()
+    held = execute("SELECT group_concat(t1) FROM _arpa_1 WHERE model = ?", [model]).fetchone()
     for table in *schema.arpa.values(), schema.imports:
         execute(f"DELETE FROM {table.name} WHERE model = ?", [model])
-    return np.array(held, np.int64).ravel()
+    return bulk.integers(held).ravel()
 
 
 def _token_ids(transaction: Transaction, words: list[str], resources: Resources) -> Array:
+    """Return the store's id of each word, adding new ones unless the vocabulary is fixed."""
     ids = bulk.token_ids(transaction.connection.driver, words)
     new = [word for word, id in zip(words, ids.tolist(), strict=True) if id == NO_ID]
     if new and transaction.settings.fixed_vocab:

@@ -1,4 +1,7 @@
-"""Which names hold which texts, in which models. The counts follow from this alone."""
+"""The record of which source names hold which texts in which models.
+
+The counts follow from this record alone.
+"""
 
 import datetime
 import hashlib
@@ -11,13 +14,17 @@ from ngramdb.errors import ModelError, SourceError
 from ngramdb.messages import option
 from ngramdb.results import OUTCOMES, Changes
 from ngramdb.storage.connection import Connection
+from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.vocabulary import last_with_prefix
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A source. One that is not `shared` is counted even if the model has the same text."""
+    """One source in one model: its name, its text's hash and size, and how it was read.
+
+    A source that is not `shared` is counted even if the model already has the same text.
+    """
 
     name: str
     model: str
@@ -33,69 +40,80 @@ class Entry:
 
 @dataclass(slots=True)
 class PendingTexts:
-    """The texts that a model must count and uncount."""
+    """The ids of the texts whose counts must be added to a model, and taken from it."""
 
     added: list[int] = field(default_factory=list)
     removed: list[int] = field(default_factory=list)
-    growth: tuple[int, int, int] | None = (0, 0, 0)  # of its totals, if it only got new texts
+    growth: tuple[int, int, int] | None = (0, 0, 0)  # the totals' gain; None unless it only adds
 
 
-_ENTRIES = (
-    "SELECT s.name, m.name, sha256, shared, t.sentences, words, s.documents, fingerprint, "
-    "labelling, t.id FROM _sources s JOIN _models m ON m.id = s.model "
-    "JOIN _texts t ON t.id = s.text"
-)
+def _entries_where(connection: Connection, condition: str, *arguments: object) -> list[Entry]:
+    """Return the sources that meet an SQL condition, in which `s` is a source and `m` its model."""
+    rows = connection.driver.execute(
+        "SELECT s.name, m.name, sha256, shared, t.sentences, words, s.documents, fingerprint, "
+        "labelling, t.id FROM _sources s JOIN _models m NOT INDEXED ON m.id = s.model "
+        f"JOIN _texts t ON t.id = s.text WHERE {condition} ORDER BY s.name, m.name",
+        arguments,
+    ).fetchall()
+    columns = str, str, str, int, COUNT, COUNT, COUNT, str, str, ID
+    return [Entry(*row) for row in checked_rows(rows, "a source's record", *columns)]
 
 
 def entries(connection: Connection, name: str, prefix: bool) -> list[Entry]:
-    """The sources with a name, or with names that start so."""
+    """Return the sources that have this name or, if `prefix`, a name that starts with it."""
     last = last_with_prefix(name) if prefix else name
-    query = f"{_ENTRIES} WHERE s.name BETWEEN ? AND ? ORDER BY s.name, m.name"
-    return [Entry(*row) for row in connection.driver.execute(query, (name, last))]
+    return _entries_where(connection, "s.name BETWEEN ? AND ?", name, last)
 
 
 def origin_of(path: str) -> str:
-    """A hash of a file's real path. The path itself may be nobody else's business."""
+    """Return a hash of a file's real path, which identifies the file without revealing the path."""
     return hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:16]
 
 
 class Ledger:
-    """The sources of a store during one transaction."""
+    """An editor of a store's sources for one transaction, which tracks the texts to count."""
 
     def __init__(self, transaction: Transaction) -> None:
         connection, before = transaction.connection, transaction.before
         rows = before.models.values() if before else []
-        self.imported = {row.id for row in rows if row.imported_order}  # the ids of such models
+        self.imported = {row.id for row in rows if row.imported_order}  # imported models' ids
         self.outcomes: Counter[str] = Counter()
         self._counted: list[Entry] = []  # sources whose text is new to their model
         self._connection = connection
         self._execute = connection.driver.execute
-        self._models: dict[str, int] = dict(self._execute("SELECT name, id FROM _models"))
-        self._touched: set[int] = set()
-        self._reshaped: set[int] = set()  # models that did anything but get new texts
+        self._models = {row.name: row.id for row in rows}
+        self._touched: set[int] = set()  # models with any change
+        self._reshaped: set[int] = set()  # models with changes other than new texts
         self._new_texts: dict[int, tuple[int, Entry]] = {}
-        self._released: dict[int, int] = {}  # texts that lost a name, and their models
+        self._released: dict[int, int] = {}  # the model of each text that lost a source
         self._now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     @property
     def models(self) -> list[str]:
+        """Return the names of the store's models, including those that this write has added."""
         return list(self._models)
 
     def source(self, name: str, model: str) -> Entry | None:
-        """The source with a name in one model."""
-        query = f"{_ENTRIES} WHERE s.name = ? AND s.model = ?"
-        row = self._execute(query, (name, self._models.get(model))).fetchone()
-        return Entry(*row) if row else None
+        """Return the source that has a name in one model, or None if there is none."""
+        condition = "s.name = ? AND s.model = ?"
+        found = _entries_where(self._connection, condition, name, self._models.get(model))
+        return found[0] if found else None
 
     def is_import(self, entry: Entry) -> bool:
+        """Return whether a source belongs to an imported model."""
         return self._models[entry.model] in self.imported
 
     def named(self, name: str, prefix: bool = False) -> list[Entry]:
+        """Return the sources that have this name or, if `prefix`, a name that starts with it."""
         return entries(self._connection, name, prefix)
 
     def record(self, entry: Entry, chunks: Iterable[bytes], update: bool) -> None:
-        """Record a source by the rules of ingesting. Its chunks are read only if they are new."""
-        if self._model(entry.model) in self.imported:
+        """Record a source of a counted model, and keep its chunks if the model lacks its text.
+
+        Raise SourceError if the name holds another text, unless `update` allows replacing that. The
+        chunks are read only if they are kept.
+        """
+        if self._model_id(entry.model) in self.imported:
             raise ModelError(
                 f"the model {entry.model!r} was imported, and holds probabilities that no text can "
                 f"be added to; name another with {option('model')}, and mix the two"
@@ -103,8 +121,9 @@ class Ledger:
         self._record(entry, chunks, update)
 
     def record_import(self, entry: Entry, update: bool) -> int | None:
-        """Record an imported model's only source. Returns the model's id if it has changed."""
-        is_new, model = entry.model not in self._models, self._model(entry.model)
+        """Record an imported model's only source. Return the model's id, or None if unchanged."""
+        is_new = entry.model not in self._models
+        model = self._model_id(entry.model)
         if not is_new and model not in self.imported:
             raise ModelError(
                 f"the model {entry.model!r} holds counts; name another with {option('model')}"
@@ -125,7 +144,8 @@ class Ledger:
         return None if old and old.sha256 == entry.sha256 else model
 
     def _record(self, entry: Entry, chunks: Iterable[bytes], update: bool) -> None:
-        model = self._model(entry.model)
+        """Write a source's row, and tally it as added, updated, unchanged or a duplicate."""
+        model = self._model_id(entry.model)
         known = self.source(entry.name, entry.model)
         notes = (entry.documents, entry.fingerprint, entry.labelling)
         if known and known.sha256 == entry.sha256:
@@ -141,7 +161,7 @@ class Ledger:
             return
         if known and not update:
             raise _changed(known)
-        text = self._twin(model, entry)
+        text = self._same_text(model, entry)
         duplicate = text is not None and self.holder(text)
         self.outcomes["updated" if known else "duplicates" if duplicate else "added"] += 1
         if known:
@@ -156,7 +176,7 @@ class Ledger:
         )
 
     def note_origin(self, name: str, path: str) -> None:
-        """Remember where a source's file is, whatever its name, so that no output replaces it."""
+        """Record a hash of the path of a source's file, so that no output overwrites the file."""
         self._execute(
             "UPDATE _sources SET origin = :origin WHERE name = :name AND origin IS NOT :origin",
             {"name": name, "origin": origin_of(path)},
@@ -165,7 +185,11 @@ class Ledger:
     def drop_lost_labels(
         self, name: str, labelling: str, labels: Container[str | None], update: bool
     ) -> None:
-        """A table that has changed may no longer have all the labels that it had."""
+        """Drop a table's source from the models whose labels the table no longer has.
+
+        Raise SourceError instead unless `update`. Only sources with the same `labelling` are
+        considered.
+        """
         if not labelling:
             return
         for entry in self.named(name):
@@ -175,7 +199,7 @@ class Ledger:
                 self.drop(entry)
 
     def drop(self, entry: Entry) -> None:
-        """Take a name away. Its text stays until it has been uncounted."""
+        """Delete a source. Its text stays until its counts have been taken away."""
         model = self._models[entry.model]
         cursor = self._execute(
             "DELETE FROM _sources WHERE name = ? AND model = ?", (entry.name, model)
@@ -185,7 +209,10 @@ class Ledger:
         self._touched.add(model)
 
     def pending(self) -> dict[int, PendingTexts]:
-        """The work left for each model whose sources changed, by its id."""
+        """Return the texts to count and uncount for each model whose sources changed, by its id.
+
+        Call it once, after the last change.
+        """
         pending = {model: PendingTexts() for model in sorted(self._touched)}
         for text, (model, entry) in self._new_texts.items():
             if text in self._released and not self.holder(text):
@@ -209,14 +236,16 @@ class Ledger:
         return pending
 
     def tokens_pending(self, pending: dict[int, PendingTexts]) -> int:
-        """How many tokens are to be counted or uncounted."""
+        """Return how many tokens the pending texts hold, whether added or removed."""
         size = "SELECT sentences + words FROM _texts WHERE id = ?"
         removed = (text for each in pending.values() for text in each.removed)
-        sizes = [self._execute(size, [text]).fetchone()[0] for text in removed]
+        sizes: list[int] = [
+            checked_row(self._execute(size, [text]), "a text's size", COUNT)[0] for text in removed
+        ]
         return sum(sizes) + sum(entry.sentences + entry.words for entry in self._counted)
 
     def report(self) -> Changes:
-        """What the transaction did. `pending` must have been called."""
+        """Return a summary of what the transaction changed. Call `pending` first."""
         documents: Counter[str] = Counter()
         for entry in self._counted:
             documents[entry.model] += entry.documents
@@ -228,41 +257,46 @@ class Ledger:
         )
 
     def discard(self, text: int) -> None:
-        """Delete a kept text that no name holds."""
+        """Delete a kept text and its chunks. No source may still hold it."""
         self._execute("DELETE FROM _chunks WHERE text = ?", [text])
         self._execute("DELETE FROM _texts WHERE id = ?", [text])
 
     def drop_parameters(self, name: str) -> None:
-        self._touched.add(model := self._models[name])
+        """Delete all the tuned parameters of the model with this name."""
+        model = self._models[name]
+        self._touched.add(model)
         self._execute("DELETE FROM _parameters WHERE model = ?", [model])
 
     def forget_if_unused(self, model: int) -> None:
-        """A model lasts as long as it has a source or tuned parameters."""
+        """Delete a model if it has neither a text nor tuned parameters."""
         self._execute(
             "DELETE FROM _models WHERE id = :model AND NOT EXISTS (SELECT 1 FROM _texts "
             "WHERE model = :model UNION ALL SELECT 1 FROM _parameters WHERE model = :model)",
             {"model": model},
         )
 
-    def _model(self, name: str) -> int:
+    def _model_id(self, name: str) -> int:
+        """Return the id of the model with this name, creating the model if it is new."""
         if name not in self._models:
             cursor = self._execute("INSERT INTO _models VALUES (NULL, ?, 0, 0, 0, 0, 0)", [name])
             self._models[name] = cursor.lastrowid or 0
         return self._models[name]
 
-    def _twin(self, model: int, entry: Entry) -> int | None:
-        twin = self._execute(
-            "SELECT id FROM _texts WHERE model = ? AND sha256 = ? AND shared AND ?",
+    def _same_text(self, model: int, entry: Entry) -> int | None:
+        """Return the id of a text of the model that the source can share, or None."""
+        rows = self._execute(
+            "SELECT id FROM _texts WHERE model = ? AND sha256 = ? AND shared AND ? LIMIT 1",
             (model, entry.sha256, entry.shared),
-        ).fetchone()
-        return twin[0] if twin else None
+        ).fetchall()
+        return next((id for (id,) in checked_rows(rows, "a text's record", ID)), None)
 
     def holder(self, text: int) -> str | None:
-        """One of the names that hold a text."""
-        row = self._execute("SELECT name FROM _sources WHERE text = ?", [text]).fetchone()
-        return row[0] if row else None
+        """Return the name of one of the sources that hold a text, or None if none does."""
+        rows = self._execute("SELECT name FROM _sources WHERE text = ? LIMIT 1", [text]).fetchall()
+        return next((name for (name,) in checked_rows(rows, "a source's record", str)), None)
 
     def _keep(self, model: int, entry: Entry, chunks: Iterable[bytes]) -> int:
+        """Insert a new text and its chunks, and return its id."""
         cursor = self._execute(
             "INSERT INTO _texts VALUES (NULL, ?, ?, ?, ?, ?)",
             (model, entry.sha256, entry.shared, entry.sentences, entry.words),
@@ -277,6 +311,7 @@ class Ledger:
 
 
 def _changed(entry: Entry) -> SourceError:
+    """Return the error for a source that has changed while `update` was not given."""
     return SourceError(
         f"{entry.name} has changed since it was added to the model {entry.model!r}, so nothing "
         f"was written; pass {option('update', True)} to replace the old text"

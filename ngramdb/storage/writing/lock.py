@@ -27,14 +27,17 @@ else:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if held else fcntl.LOCK_UN)
 
 
-_QUIET_SECONDS = 1  # a shorter wait is not worth a word
+_QUIET_SECONDS = 1  # a shorter wait gives no warning
 
-_held: set[int] = set()
+_held: set[int] = set()  # the descriptors of this process's open lock files
 
 
 @contextmanager
 def writers_turn(store: str) -> Iterator[None]:
-    """Hold the store's lock file. The system frees it if the process dies."""
+    """Wait for the store's lock file, and hold it during the block.
+
+    The system frees the lock if the process dies.
+    """
     path = store + LOCK
     try:
         file = _wait_for(path, store)
@@ -54,6 +57,7 @@ def writers_turn(store: str) -> Iterator[None]:
 
 
 def _wait_for(path: str, store: str) -> int:
+    """Return the descriptor of the lock file once it is locked, and warn if that takes long."""
     start, warned = time.monotonic(), False
     while True:
         overdue = time.monotonic() - start > _QUIET_SECONDS
@@ -73,6 +77,7 @@ def _wait_for(path: str, store: str) -> int:
 
 
 def _try_lock(path: str) -> int | None:
+    """Open and lock the lock file, and return its descriptor, or None if it is taken."""
     try:
         file = os.open(path, os.O_RDONLY)
     except FileNotFoundError:
@@ -94,7 +99,7 @@ def _close(file: int) -> None:
 
 
 def _close_inherited() -> None:
-    """A forked worker that outlived a killed writer would keep its lock alive."""
+    """Close inherited lock files in a forked child, or it would hold a killed parent's lock."""
     for file in list(_held):
         _close(file)
 

@@ -1,7 +1,6 @@
-"""The one routine that turns a signed delta into new rows.
+"""The computation of the tables' new rows from a signed delta and the old counts.
 
-Input: a delta and the old counts. Output: rows with their new values, highest order
-first and in key order. A write puts them in the tables; `check` compares them with the tables.
+A write puts these rows in the tables, and `check` compares them with the tables.
 """
 
 import math
@@ -26,10 +25,14 @@ _TALLIES = LARGEST_TALLIED + 2
 
 
 def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
-    """`before` is None if none of the delta's models has counts yet."""
+    """Yield each block of rows that a delta changes, with its table and its new values.
+
+    The highest order comes first, and each table's rows are in key order. `before` gives the old
+    counts, and is None if none of the delta's models has any yet.
+    """
     for n in range(delta.order, 0, -1):
         tallies: list[Rows] = []
-        held = None  # the last block's contexts, whose last may go on in the next block
+        held = None  # the last block's contexts; the final one may continue in the next block
         for block in delta.blocks(n):
             old, new = None, block.values
             if before:
@@ -40,7 +43,8 @@ def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
             yield schema.grams[n], Rows(block.keys, new)
 
             starts = group_starts(block.keys[:-1])
-            gains, births = _summaries(new, starts), (new[0] > 0).astype(np.int8)
+            gains = _summaries(new, starts)
+            births = (new[0] > 0).astype(np.int8)  # 1 for a new n-gram, and -1 for one that is gone
             if old is not None:
                 gains -= _summaries(old, starts)
                 births -= old[0] > 0
@@ -59,7 +63,7 @@ def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
 
 
 def _summaries(counts: Array, starts: Array) -> Array:
-    """The raw summary of each group of n-grams, above the adjusted one."""
+    """Return the summary of each group of n-grams: four raw figures, then four adjusted ones."""
     sums = np.zeros((len(counts), len(schema.SUMMARY), len(starts)), np.int64)
     for kind, row in enumerate(counts):
         if row.any():
@@ -68,6 +72,10 @@ def _summaries(counts: Array, starts: Array) -> Array:
 
 
 def _summary_rows(gains: Rows, before: Snapshot | None) -> TableRows:
+    """Add gains to contexts' old summaries, and return the new rows of their table.
+
+    A context that is left with too few followers for a summary gets zeros, which delete its row.
+    """
     n = len(gains.keys)  # the model, and n - 1 tokens
     table = schema.contexts[n]
     new, had_summary = gains.values, np.zeros(len(gains), bool)
@@ -87,8 +95,9 @@ def _summary_rows(gains: Rows, before: Snapshot | None) -> TableRows:
 
 
 def _tally_gains(n: int, models: Array, new: Array, old: Array | None) -> Rows:
-    """How the counts of counts change, keyed as their table is. `models` is sorted."""
-    first, shape = int(models[0]), (int(models[-1] - models[0]) + 1, len(schema.KINDS), _TALLIES)
+    """Return the changes to the counts of counts, keyed like their table. `models` is sorted."""
+    first = int(models[0])
+    shape = int(models[-1]) - first + 1, len(schema.KINDS), _TALLIES
     cells = (models - first) * (len(schema.KINDS) * _TALLIES) + np.array([[0], [_TALLIES]])
 
     def tallies(counts: Array) -> Array:
@@ -102,6 +111,7 @@ def _tally_gains(n: int, models: Array, new: Array, old: Array | None) -> Rows:
 
 
 def _tally_rows(gains: Rows, before: Snapshot | None) -> TableRows:
+    """Add gains to the old counts of counts, and return the new rows of their table."""
     table, new = schema.counts_of_counts, gains.values
     if before:
         new = new + bulk.get(before.driver, table, None, gains.keys, ["ngrams"])

@@ -1,4 +1,4 @@
-"""Giving ids to the tokens of kept text, and forgetting tokens that no model holds."""
+"""The assignment of ids to new tokens, and the deletion of tokens that no model holds."""
 
 from itertools import repeat
 
@@ -8,7 +8,7 @@ from ngramdb._util.arrays import Array
 from ngramdb.settings import Resources
 from ngramdb.storage import bulk
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.damage import damaged
+from ngramdb.storage.damage import checked_rows, damaged
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.chunks import Chunk, string_bytes
@@ -16,7 +16,10 @@ from ngramdb.tokens.symbols import NO_ID, STOP_ID
 
 
 class TokenIds:
-    """The store's tokens, of which as many are held in memory as the budget allows."""
+    """A mapping between the store's tokens and their ids, cached within a memory budget.
+
+    On a transaction it adds the tokens that are new. On a snapshot a missing token is damage.
+    """
 
     def __init__(self, store: Transaction | Snapshot, resources: Resources) -> None:
         self._store, self._driver = store, store.connection.driver
@@ -24,7 +27,7 @@ class TokenIds:
         self._cached_bytes, self._cache_limit = 0, resources.memory // 12
 
     def encode(self, chunk: Chunk) -> Array:
-        """The ids of a chunk's token list. Tokens that are new to the store are added to it."""
+        """Return the id of each token in a chunk's list, adding those that the store lacks."""
         if self._cached_bytes > self._cache_limit:
             self.drop_cache()
         tokens = chunk.tokens
@@ -51,23 +54,23 @@ class TokenIds:
         return bulk.token_texts(self._driver, ids)
 
     def add(self, tokens: list[str]) -> range:
-        """Give ids to tokens that the store lacks."""
+        """Insert tokens that the store lacks, and return their new ids."""
         if tokens and isinstance(self._store, Snapshot):
             raise damaged(f"the kept text has the token {tokens[0]!r}, which the store lacks")
-        (last,) = self._driver.execute("SELECT max(id) FROM _tokens").fetchone()
+        last = bulk.last_token_id(self._driver)
         bulk.add_tokens(self._driver, last + 1, tokens)
         return range(last + 1, last + 1 + len(tokens))
 
     def forget_unused(self, ids: Array) -> None:
-        """Delete those of some tokens that no model holds."""
-        condition = unused(self._store.format_version)
+        """Delete each of these tokens unless a model still holds it."""
+        condition = unused_condition(self._store.format_version)
         self._driver.executemany(
             f"DELETE FROM _tokens WHERE id = ? AND {condition}", ids[:, None].tolist()
         )
 
 
-def unused(format_version: int) -> str:
-    """The condition that no model holds a row of `_tokens`."""
+def unused_condition(format_version: int) -> str:
+    """Return an SQL condition that is true for a row of `_tokens` that no model holds."""
     held = (
         "EXISTS (SELECT 1 FROM _models m CROSS JOIN {} g ON g.model = m.id AND g.t1 = _tokens.id)"
     )
@@ -76,5 +79,6 @@ def unused(format_version: int) -> str:
 
 
 def fixed_vocabulary(connection: Connection) -> frozenset[str]:
-    """The tokens of a store with a fixed vocabulary, the reserved ones included."""
-    return frozenset(text for (text,) in connection.driver.execute("SELECT text FROM _tokens"))
+    """Return the tokens of a store with a fixed vocabulary, including the reserved ones."""
+    rows = connection.driver.execute("SELECT text FROM _tokens").fetchall()
+    return frozenset(text for (text,) in checked_rows(rows, "the vocabulary", str))

@@ -1,4 +1,4 @@
-"""A write in progress."""
+"""The state of a write in progress."""
 
 import json
 from dataclasses import dataclass, replace
@@ -18,7 +18,10 @@ from ngramdb.storage.lookup.snapshot import Snapshot
 
 @dataclass(slots=True)
 class Transaction:
-    """`before` goes on seeing the store as it was, and is None if the store is being created."""
+    """An open write to a store, with its connection and settings.
+
+    `before` goes on seeing the store as it was, and is None if the store is being created.
+    """
 
     connection: Connection
     settings: Settings
@@ -28,20 +31,20 @@ class Transaction:
     only_adds: bool = False  # no count falls, and no id changes its meaning
 
     def upgrade(self) -> None:
-        """Migrate the store as part of this write, which needs the latest format."""
+        """Migrate the store to the latest format as part of this write, if it has an older one."""
         if self.format_version < schema.FORMAT_VERSION:
             migrate(self.connection, self.format_version)
             self.format_version = schema.FORMAT_VERSION
 
     def set_order(self, order: int) -> None:
-        """Fix the order of a store that is being created."""
+        """Set the order of a store that is being created, which then can't change."""
         self.settings, self.order_is_open = replace(self.settings, order=order), False
         write_settings(self.connection, self.settings)
 
     def save_parameters(
         self, model: ModelRow, smoothing: str, order: int, parameters: Parameters | None
     ) -> None:
-        """None drops them."""
+        """Save a model's tuned parameters for an estimator and order, or delete them if None."""
         key = {"model": model.id, "smoothing": smoothing, "n": order}
         self.connection.core.execute(sa.delete(schema.parameters).filter_by(**key))
         if parameters is not None:

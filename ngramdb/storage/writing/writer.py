@@ -10,9 +10,9 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from ngramdb._util.open_stores import Identity, declare_closed, declare_open, identities, own_files
 from ngramdb.errors import StoreError
 from ngramdb.messages import warn
-from ngramdb.storage.connection import Connection, patiently
-from ngramdb.storage.damage import DATABASE_ERRORS, error_name
+from ngramdb.storage.connection import Connection, error_name, retry_while_busy
 from ngramdb.storage.readers import is_being_read
+from ngramdb.storage.sqlite_errors import DATABASE_ERRORS
 
 WRITING_PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA cache_size = -16000"  # KiB
 
@@ -22,7 +22,10 @@ _writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
 
 
 class Writer:
-    """Opening a connection costs more than a small write does, so it stays open after one."""
+    """The source of write transactions on one store.
+
+    Opening a connection costs more than a small write does, so it stays open after one.
+    """
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -31,17 +34,17 @@ class Writer:
 
     @contextmanager
     def writing(self, only_adds: Callable[[], bool] = bool) -> Iterator[Connection]:
-        """A write transaction. The caller holds the writers' lock.
+        """Yield a connection in a transaction, and commit it. The caller holds the writers' lock.
 
         Every commit is copied to the main file at once. The log is then emptied, so that removed
-        text doesn't linger there, unless the write was small and `only_adds`.
+        text doesn't linger there, unless the write was small and `only_adds()` is true.
         """
         if not os.access(self._path, os.W_OK):
             raise StoreError(f"cannot write {self._path}: permission denied")
         store = self._take()
         driver, keep = store.connection.driver, False
         try:
-            patiently(lambda: driver.execute("BEGIN IMMEDIATE"))
+            retry_while_busy(lambda: driver.execute("BEGIN IMMEDIATE"))
             changes = driver.total_changes
             yield store.connection
             driver.commit()
@@ -58,6 +61,7 @@ class Writer:
             self._idle.pop().close()
 
     def _take(self) -> "_OpenStore":
+        """Return the idle connection if it is still to the same files, or else open a new one."""
         with suppress(IndexError):
             store = self._idle.pop()
             if store.files == identities([self._path, self._path + "-wal"]):
@@ -67,14 +71,17 @@ class Writer:
 
 
 class _OpenStore:
-    """Two connections, since the last to close deletes the side files unless it is read-only."""
+    """A writing connection, together with a read-only one that is closed after it.
+
+    The last connection to close deletes the side files, unless it is read-only.
+    """
 
     def __init__(self, path: str) -> None:
         with ExitStack() as after_closing, ExitStack() as stack:
             self.connection = stack.enter_context(closing(Connection(path, "rw")))
             _enter_log_mode(self.connection.driver, path)
             keeper = after_closing.enter_context(closing(Connection(path, "ro", with_core=False)))
-            patiently(lambda: keeper.driver.execute("PRAGMA user_version").fetchall())
+            retry_while_busy(lambda: keeper.driver.execute("PRAGMA user_version").fetchall())
             self.connection.driver.executescript(
                 f"{WRITING_PRAGMAS}; PRAGMA wal_autocheckpoint = 0; PRAGMA synchronous = FULL; "
                 "PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON"
@@ -89,7 +96,7 @@ class _OpenStore:
 
 
 def _close(resources: ExitStack, connection: Connection, path: str, files: set[Identity]) -> None:
-    """Leave the log empty, unless the files under its name are another store's by now."""
+    """Empty the log and close the connections. The log is left if the store was replaced."""
     with resources:
         if files == identities([path, path + "-wal"]):
             _checkpoint(connection.driver, "TRUNCATE")
@@ -97,31 +104,35 @@ def _close(resources: ExitStack, connection: Connection, path: str, files: set[I
 
 
 def _checkpoint(driver: sqlite3.Connection, mode: str) -> None:
+    """Roll back any open transaction and copy the log to the main file, ignoring failures."""
     with suppress(*DATABASE_ERRORS):  # the commit stands; the next write tries again
         driver.rollback()
         driver.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
 
 
 def _enter_log_mode(driver: sqlite3.Connection, path: str) -> None:
-    """A restored backup has no log yet, and can get one only while nobody is reading it."""
+    """Switch a store to write-ahead logging, waiting for its readers if need be.
+
+    A restored backup has no log yet, and can get one only while nobody is reading it.
+    """
 
     def switch() -> None:
         driver.execute("PRAGMA journal_mode = WAL").fetchall()
 
     try:
-        patiently(switch, seconds=1)
+        retry_while_busy(switch, seconds=1)
     except sqlite3.OperationalError as error:
         if not error_name(error).startswith("SQLITE_BUSY"):
             raise
         warn(f"waiting for the queries on {path} to finish, before its first write")
         if is_being_read(path):  # the query may be the caller's own, which would never finish
-            patiently(switch)
+            retry_while_busy(switch)
         else:
-            patiently(switch, seconds=math.inf)
+            retry_while_busy(switch, seconds=math.inf)
 
 
 def _before_fork() -> None:
-    """A child must not inherit a connection."""
+    """Close idle writing connections, which a child must not inherit."""
     for writer in list(_writers):
         writer.close()
 

@@ -1,0 +1,67 @@
+"""The translation of SQLite's errors into ngramdb's, which give a cause and a remedy."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from ngramdb.errors import DamageError, StoreError
+from ngramdb.storage.connection import Connection, error_name
+from ngramdb.storage.interrupts import interruption
+from ngramdb.storage.layout.format import altered_tables, not_a_store
+
+DATABASE_ERRORS = (sqlite3.Error, sa.exc.DBAPIError)
+
+
+@contextmanager
+def translate_errors(path: str) -> Iterator[None]:
+    """Raise SQLite's errors in the block as `translated` gives them, and let others pass."""
+    try:
+        yield
+    except DATABASE_ERRORS as error:
+        raise translated(error, path) from error
+
+
+def translated(
+    failure: BaseException, path: str, connection: Connection | None = None
+) -> BaseException:
+    """Return the exception to raise in place of one of the `DATABASE_ERRORS`.
+
+    A failed statement, such as one that names a missing column, may be ngramdb's own mistake. It
+    counts as damage only if an open `connection` to the store shows that its tables were altered.
+    """
+    error = getattr(failure, "orig", failure)
+    name = error_name(error)
+    if name == "SQLITE_INTERRUPT":
+        return interruption()
+    if name == "SQLITE_NOTADB":
+        return not_a_store(path)
+    if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+        return StoreError(
+            f"{path}: {error}; nothing was changed. The disk may be full: "
+            "a write needs free space of up to the store's size"
+        )
+    if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
+        return StoreError(
+            f"{path}: {error}; check the permissions of the file, of its -wal and -shm files, "
+            "and of its folder"
+        )
+    if name.startswith("SQLITE_BUSY"):
+        return StoreError(f"{path} is locked by another program; close that and try again")
+    # Text that is not UTF-8 is found by Python's driver, which gives the error no code.
+    is_corrupt = name.startswith("SQLITE_CORRUPT") or str(error).startswith("Could not decode")
+    if is_corrupt or (connection and _is_altered(connection)):
+        return DamageError(f"{path} is damaged or truncated ({error}); restore it from a backup")
+    return StoreError(
+        f"unexpected error from SQLite on {path} ({error}); run check, and if it finds nothing, "
+        "report this as a bug in ngramdb"
+    )
+
+
+def _is_altered(connection: Connection) -> bool:
+    """Return whether a store's tables differ from its format's, or can't even be listed."""
+    try:
+        return bool(altered_tables(connection))
+    except sqlite3.Error:
+        return True
