@@ -1,10 +1,10 @@
-"""Try to break a store in four ways. With no option, all four run at full size.
+"""A script that tries to break a store in four ways. With no option, all four run at full size.
 
     python scripts/stress.py [--kills 200 --rounds 25] [--flips 2000] [--histories 10000]
                              [--fuzz 40000] [--seed 0]
 
 --kills      Kill a writer at random moments, then run 4 writers for --rounds beside 4 readers.
---flips      Flip one bit in each of so many copies of a store, and check and query each.
+--flips      Flip one bit in each of so many copies of a store, and check, query and write each.
 --histories  Compare random histories of writes with fresh builds.
 --fuzz       Give the readers so many mutated files.
 

@@ -127,6 +127,8 @@ def scan(driver: sqlite3.Connection, table: sa.Table, model: int) -> Iterator[Ro
             raise damaged(f"the rows of {table.name} are out of order")
         yield Rows(ids, found[len(keys) :])
         last = ids[:, -1].tolist()
+    if len(keys) == 1 and largest not in (max(last[0], STOP_ID), ID[-1]):
+        raise damaged(f"the rows of {table.name} end too early")
 
 
 def _ascending(keys: Array) -> bool:
@@ -147,13 +149,15 @@ def checked_ids(ids: Array, largest: int = ID[-1]) -> Array:
 def last_unigram_id(driver: sqlite3.Connection, table: sa.Table, model: int) -> int:
     """Return the largest id that a model's rows in a table may hold, which is its last unigram's.
 
-    A model without unigrams sets no limit.
+    A counted model without unigrams sets no limit.
     """
     unigrams = grams[1] if table in grams.values() else arpa[1]
     query = f"SELECT t1 FROM {unigrams.name} WHERE model = ? ORDER BY t1 DESC LIMIT 1"
     for (id,) in checked_rows(driver.execute(query, [model]).fetchall(), "a unigram", ID):
         checked_ids(np.array([id]), last_token_id(driver))
         return int(max(id, STOP_ID))
+    if unigrams is arpa[1]:
+        raise damaged("an imported model has no unigrams")
     return ID[-1]
 
 

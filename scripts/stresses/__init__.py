@@ -1,8 +1,9 @@
-"""The parts of `stress.py`."""
+"""The four stress tests that `stress.py` runs."""
 
 import sys
 
 
 def require(condition, message):
+    """Exit with a message of failure unless the condition holds."""
     if not condition:
         sys.exit(f"failed: {message}")

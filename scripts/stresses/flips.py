@@ -118,9 +118,10 @@ def filled_bytes(path):
     Empty tables share one group. So does everything, if this SQLite has no `dbstat`.
     """
     owners = {}
-    with closing(sqlite3.connect(path)) as connection, suppress(sqlite3.OperationalError):
+    with closing(sqlite3.connect(path)) as connection:
         (page_size,) = connection.execute("PRAGMA page_size").fetchone()
-        owners = dict(connection.execute("SELECT pageno - 1, name FROM dbstat WHERE payload"))
+        with suppress(sqlite3.OperationalError):
+            owners = dict(connection.execute("SELECT pageno - 1, name FROM dbstat WHERE payload"))
     groups = defaultdict(list)
     for place, byte in enumerate(Path(path).read_bytes()):
         if byte:

@@ -1,4 +1,7 @@
-"""Mutated files through every reader. Each must give a result or an NgramDBError, quickly."""
+"""A stress test that gives mutated files to every reader.
+
+Each file must give a result or an NgramDBError, without hanging.
+"""
 
 import bz2
 import faulthandler
@@ -41,6 +44,7 @@ PIECES = [
 
 
 def mutated(data, chance):
+    """Return the bytes with a few short spans replaced, deleted or repeated at random."""
     data = bytearray(data)
     for _ in range(chance.choice([1, 1, 2, 5])):
         start = chance.randrange(len(data) + 1)
@@ -52,6 +56,7 @@ def mutated(data, chance):
 
 
 def read_as_text(store, path, chance):
+    """Ingest or score a file of text, with reading options chosen at random."""
     options = {
         "errors": chance.choice(["strict", "replace"]),
         "split": chance.choice(["lines", "sentences"]),
@@ -67,24 +72,23 @@ def read_as_text(store, path, chance):
 
 
 def read_as_model(store, path, chance):
+    """Load or import a model file, query it, and export it if it is an ARPA file."""
     if path.suffix == ".arpa" and chance.random() < 0.3:
         store.import_arpa(path, model="imported", update=True)
         lm = store.model("imported")
     else:
         lm = ngramdb.load(path)
         kenlm.Model(path).score("red fox zebra")
-    (
-        lm.perplexity(["red fox zebra"] * 300),
-        lm.predict("red"),
-        lm.explain("fox", "red"),
-        lm.generate(),
-    )
+    lm.perplexity(["red fox zebra"] * 300)
+    lm.predict("red")
+    lm.explain("fox", "red")
+    lm.generate()
     if path.suffix == ".arpa":
         lm.export("out", chance.choice(["arpa", "kenlm"]), prune=chance.choice([None, 1e-3]))
 
 
 def samples():
-    """Each reader's name, a sound file for it, and how to read such a file."""
+    """Return a name, sound contents and a function that reads it, for each kind of file."""
     found = [(name, text.encode(), read_as_text) for name, text in TEXTS.items()]
     for module in gzip, bz2, lzma:
         found.append(("a.packed", module.compress(TEXTS["a.txt"].encode()) * 2, read_as_text))
@@ -92,13 +96,15 @@ def samples():
     pq.write_table(table, "sound.parquet", compression="none")
     found.append(("a.parquet", Path("sound.parquet").read_bytes(), read_as_text))
     with ngramdb.open("verbatim.db") as store:
-        store.model().export("sound.arpa"), store.model().export("sound.bin", "kenlm")
+        store.model().export("sound.arpa")
+        store.model().export("sound.bin", "kenlm")
     for name in "sound.arpa", "sound.bin":
         found.append((f"a{Path(name).suffix}", Path(name).read_bytes(), read_as_model))
     return found
 
 
 def run(rounds, chance):
+    """Read so many mutated files, and then check the stores that they went into."""
     stores = []
     for tokenizer in "words", "verbatim", "chars":
         stores.append(ngramdb.create(f"{tokenizer}.db", order=2, tokenizer=tokenizer))

@@ -1,4 +1,7 @@
-"""Random histories of add, update, sync, remove and merge, each beside a fresh build."""
+"""A stress test that compares random histories of writes with fresh builds of the same text.
+
+The writes are ingests, additions, updates, syncs, removals and merges.
+"""
 
 import os
 import shutil
@@ -23,7 +26,7 @@ STEPS = 6
 
 
 def state(store):
-    """All that the tables hold, in terms that don't depend on ids."""
+    """Return the contents of a store's tables in a form that doesn't depend on ids."""
     queries = [f"SELECT * FROM probabilities_{n}" for n in (1, 2, 3)] + [
         "SELECT * FROM models",
         "SELECT text FROM _tokens",
@@ -40,6 +43,7 @@ def state(store):
 
 
 def new_store(path):
+    """Open an empty store at a path, in place of any that was there."""
     for suffix in "-wal", "-shm":
         Path(path + suffix).unlink(missing_ok=True)
     return ngramdb.open(shutil.copyfile("empty.db", path))
@@ -47,6 +51,7 @@ def new_store(path):
 
 @cache
 def fresh_state(texts):
+    """Return the `state` of a new store that is built from pairs of a model and a text."""
     with new_store("fresh.db") as store:
         for model in sorted({model for model, _ in texts}):
             store.add([text for owner, text in texts if owner == model], model=model)
@@ -55,13 +60,17 @@ def fresh_state(texts):
 
 @cache
 def other_store(model, name, text):
+    """Return the path of a store that has just this one source, for merging."""
     with ngramdb.create(f"other-{model}-{name}-{TEXTS.index(text)}.db") as store:
         store.add(text, model=model, name=os.path.abspath(f"files/{name}"))
         return store.path
 
 
 def step(store, held, chance):
-    """Do one thing to the store, and the same to `held`, which maps (model, name) to a text."""
+    """Make one random write, and return what it was.
+
+    `held` maps each (model, name) to the text that it should have, and is updated to match.
+    """
     model, name, text = map(chance.choice, (MODELS, NAMES, TEXTS))
     path = Path("files", name)
     action = chance.choice(["ingest", "add", "sync", "merge", "remove"] if held else ["ingest"])
@@ -89,6 +98,7 @@ def step(store, held, chance):
 
 
 def run(histories, chance):
+    """Run so many histories, and exit with a message if one differs from its fresh build."""
     os.mkdir("files")
     ngramdb.create("empty.db").close()
     for _ in range(histories):

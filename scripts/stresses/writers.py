@@ -1,4 +1,4 @@
-"""Writers that are killed, and writers that crowd each other, beside readers."""
+"""A stress test that kills writers and runs several at once, while readers watch the store."""
 
 import multiprocessing
 import os
@@ -16,19 +16,22 @@ processes = multiprocessing.get_context("fork")
 
 
 def text(seed):
-    """Every sentence starts with `mark`, so a whole commit holds a multiple of SENTENCES."""
+    """Return random sentences that all start with `mark`, whose count shows a partial commit."""
     chance = random.Random(seed)
     words = [f"w{n}" for n in range(3000)]
     return [" ".join(["mark", *chance.choices(words, k=12)]) for _ in range(SENTENCES)]
 
 
 def state(store):
+    """Return the hashes of a store's sources, and sums over its n-grams of each order."""
     orders = (f"SELECT count(*), sum(count * length(w1)) FROM ngrams_{n}" for n in (1, 2, 3))
     return [source.sha256 for source in store.sources()], [next(store.sql(q)) for q in orders]
 
 
 def read_until(path, stop):
-    lm = (store := ngramdb.open(path)).model()
+    """Query a store until `stop` is set, and exit with a message on seeing half a commit."""
+    store = ngramdb.open(path)
+    lm = store.model()
     totals = "SELECT sum(count) FROM ngrams_{0} WHERE w1 = '{1}'"
     query = (
         f"SELECT ({totals.format(3, '<s>')}), ({totals.format(1, 'mark')}), sentences FROM models"
@@ -41,11 +44,13 @@ def read_until(path, stop):
 
 
 def replace(path, sentences, spill_dir):
+    """Replace the text of the source named `changing`, with little enough memory to spill."""
     with ngramdb.open(path) as store:
         store.add(sentences, name="changing", update=True, memory="8M", spill_dir=spill_dir)
 
 
 def kill_writers(store, kills, chance, spill_dir):
+    """Kill writers at random moments, requiring each to leave the old state or the new one."""
     texts, states = [text(1), text(2)], []
     for sentences in texts:
         start = time.perf_counter()
@@ -72,6 +77,7 @@ def kill_writers(store, kills, chance, spill_dir):
 
 
 def write_rounds(path, writer, rounds):
+    """Add a source in each round, and remove that of the round before."""
     with ngramdb.open(path) as store:
         for n in range(rounds):
             store.add(text(f"{writer} {n}"), name=f"{writer}/{n}")
@@ -80,6 +86,7 @@ def write_rounds(path, writer, rounds):
 
 
 def crowd(store, rounds):
+    """Run several writers at once, and require that none of their writes is lost."""
     jobs = [(store.path, n, rounds) for n in range(WRITERS)]
     writers = [processes.Process(target=write_rounds, args=job) for job in jobs]
     for writer in writers:
@@ -93,8 +100,11 @@ def crowd(store, rounds):
 
 
 def run(kills, rounds, chance):
-    os.mkdir(spill_dir := os.path.abspath("spill"))
-    store, stop = ngramdb.create("writers.db"), processes.Event()
+    """Kill writers and then run several at once, with readers running throughout."""
+    spill_dir = os.path.abspath("spill")
+    os.mkdir(spill_dir)
+    store = ngramdb.create("writers.db")
+    stop = processes.Event()
     store.add(text(0))
     readers = [
         processes.Process(target=read_until, args=(store.path, stop), daemon=True)

@@ -1,4 +1,4 @@
-"""Arrays in and out of tables, checked with plain SQL."""
+"""Tests of moving arrays in and out of tables, checked with plain SQL."""
 
 import sqlite3
 from contextlib import closing
@@ -46,7 +46,7 @@ def test_find_takes_leading_keys_and_several_models(driver):
     assert (places.tolist(), found.tolist()) == ([1, 1, 1], [4, 5, 6])
 
 
-def test_tokens(driver):
+def test_tokens_and_their_ids_go_in_and_come_back(driver):
     words = [f"{n},'é" for n in range(5000)]
     bulk.add_tokens(driver, 4, words)
     assert bulk.token_ids(driver, ["absent", *words]).tolist() == [0, *range(4, 5004)]

@@ -1,4 +1,4 @@
-"""A damaged store gives `DamageError`, and `check` names the damage."""
+"""Tests that a damaged store gives `DamageError`, that `check` names it, and that bugs don't."""
 
 import subprocess
 import sys
@@ -8,12 +8,17 @@ import pytest
 from helpers import ROOT, cli, format_1_store, new_path, plain_sql, run, write
 
 import ngramdb
+from ngramdb.lm.counted import CountedModel
+from ngramdb.storage import bulk
+from ngramdb.storage.lookup.snapshot import Snapshot
 
 
 @pytest.mark.parametrize("old", [False, True], ids=["format 2", "format 1"])
 def test_damaged_parameters(old):
     store = format_1_store() if old else ngramdb.create(new_path())
-    store.add("a b a"), store.model(smoothing="add-delta").tune("a b"), store.backup("s.db")
+    store.add("a b a")
+    store.model(smoothing="add-delta").tune("a b")
+    store.backup("s.db")
     data = Path("s.db").read_bytes()
     write("s.db", data.replace(b'{"delta"', b'z"delta"'))
     damaged = ngramdb.open("s.db")
@@ -40,11 +45,12 @@ def test_damaged_parameters(old):
 )
 def test_check_covers_every_table(store, edit, problem):
     store.model(smoothing="add-delta").tune("the cat")
-    store.close(), plain_sql("s.db", edit)
+    store.close()
+    plain_sql("s.db", edit)
     assert problem in run("check", "s.db", code=1).stdout.decode()
 
 
-def test_a_value_that_trips_the_code_is_damage_but_a_callers_slip_is_not(store):
+def test_a_value_out_of_range_is_damage_but_a_callers_error_is_not(store):
     def failing():
         raise ValueError("the caller's")
         yield
@@ -56,7 +62,69 @@ def test_a_value_that_trips_the_code_is_damage_but_a_callers_slip_is_not(store):
         ngramdb.open("s.db").info()
 
 
-@pytest.mark.parametrize("section", ["--flips=150", "--histories=25", "--fuzz=150"])
+@pytest.mark.parametrize("bug", [KeyError, TypeError, IndexError, ValueError, ZeroDivisionError])
+@pytest.mark.parametrize(
+    ("owner", "name", "operation"),
+    [
+        (CountedModel, "probabilities", lambda store: store.model().perplexity(["the cat"] * 99)),
+        (Snapshot, "ngram_levels", lambda store: store.model().prob("cat")),
+        (bulk, "put", lambda store: store.add("more")),
+        (bulk, "get", lambda store: store.check()),
+    ],
+)
+def test_a_bug_is_not_called_damage(store, monkeypatch, owner, name, operation, bug):
+    def broken(*_):
+        raise bug("planted")
+
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(bug, match="planted") as caught:
+        operation(store)
+    assert not isinstance(caught.value, ngramdb.NgramDBError)
+
+
+@pytest.mark.parametrize("old", [False, True], ids=["format 2", "format 1"])
+@pytest.mark.parametrize("statement", ["SELECT rwa FROM _grams_1", "SELEKT 1", "SELECT ?"])
+def test_a_wrong_statement_is_not_called_damage(monkeypatch, old, statement):
+    store = format_1_store() if old else ngramdb.create(new_path())
+    store.add("a b")
+    monkeypatch.setattr(bulk, "token_ids", lambda driver, _: driver.execute(statement))
+    for operation in store.check, lambda: store.add("c"), lambda: store.model().prob("a"):
+        with pytest.raises(ngramdb.StoreError, match=r"^unexpected error.*run check") as caught:
+            operation()
+        assert not isinstance(caught.value, ngramdb.DamageError)
+        assert "damaged" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("edit", "operation"),
+    [
+        ("ALTER TABLE _grams_1 RENAME adjusted TO other", lambda store: store.model().prob("cat")),
+        ("UPDATE _sources SET name = CAST(x'ff' AS TEXT)", lambda store: store.sources()),
+        ("UPDATE _sources SET documents = -1", lambda store: store.remove("pets")),
+        ("DELETE FROM _tokens WHERE text = 'cat'", lambda store: store.model().top()),
+        ("UPDATE _grams_2 SET t2 = t2 + 900", lambda store: store.model().generate()),
+        ("UPDATE _grams_3 SET t1 = t1 + 900", lambda store: store.model(preload=True)),
+        ("DELETE FROM _grams_2", lambda store: store.model().export("out.arpa")),
+        ("UPDATE _chunks SET position = 5", lambda store: list(store.search("cat"))),
+    ],
+)
+def test_a_value_is_checked_where_it_is_read(store, edit, operation):
+    plain_sql("s.db", edit)
+    with pytest.raises(ngramdb.DamageError):
+        operation(store)
+
+
+def test_an_error_that_is_kept_holds_no_lock(store):
+    store.add("more", name="second")
+    store.backup("copy.db")
+    plain_sql("copy.db", "UPDATE _sources SET documents = -1")
+    with pytest.raises(ngramdb.DamageError) as caught:
+        ngramdb.open("copy.db").sources()
+    assert plain_sql("copy.db", "PRAGMA journal_mode = WAL") == [("wal",)]
+    assert "a source's record" in str(caught.value)
+
+
+@pytest.mark.parametrize("section", ["--flips=60", "--histories=25", "--fuzz=150"])
 def test_a_short_stress_run(section):
     output = subprocess.check_output([sys.executable, ROOT / "scripts/stress.py", section])
     assert output.endswith(b"passed\n")

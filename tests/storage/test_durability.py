@@ -1,4 +1,4 @@
-"""Failures leave a store as it was, and `check` finds what is wrong with one."""
+"""Tests that failures leave a store as it was, and that `check` finds what is wrong with one."""
 
 import os
 import signal
@@ -15,6 +15,7 @@ resource = pytest.importorskip("resource")
 
 
 def large_text(words=400_000):
+    """Write a file with many distinct n-grams, and return its path."""
     return write(
         "large.txt",
         "".join(f"w{n * n % 9973}{' ' if n % 9 else chr(10)}x{n % 4999} " for n in range(words)),
@@ -22,20 +23,23 @@ def large_text(words=400_000):
 
 
 def file_size_limit(limit):
+    """Return a function that limits the size of a process's files, to imitate a full disk."""
     return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
 
 def files():
+    """Return the names of all files under the working folder."""
     return {path.name for path in Path().rglob("*") if path.is_file()}
 
 
 def test_a_failed_first_ingest_leaves_nothing():
-    write("in/a.txt", "fine"), write("in/b.txt", b"fine\n" * 500_000 + b"caf\xe9")
+    write("in/a.txt", "fine")
+    write("in/b.txt", b"fine\n" * 500_000 + b"caf\xe9")
     assert "b.txt, line 500001" in cli("ingest", "s.db", "in", code=1)
     assert files() == {"a.txt", "b.txt"}
 
 
-def test_a_file_that_fails_halfway(store):
+def test_a_file_that_fails_halfway_changes_nothing(store):
     before = counts(store)
     with pytest.raises(ngramdb.InputError):
         store.ingest([write("a.txt", "new"), write("b.txt", b"new\n" * 500_000 + b"\xff")])
@@ -43,7 +47,7 @@ def test_a_file_that_fails_halfway(store):
 
 
 @pytest.mark.parametrize("stage", ["reading", "counting", "writing"])
-def test_an_interrupt_at_each_stage(store, stage):
+def test_an_interrupt_at_any_stage_changes_nothing(store, stage):
     def interrupt(progress):
         if progress.stage == stage and progress.done:
             signal.raise_signal(signal.SIGINT)
@@ -70,7 +74,7 @@ def test_ctrl_c_on_the_command(store):
     ("words", "limit", "message"),
     [(20_000, 400_000, b"disk may be full"), (400_000, 1_500_000, b"--spill-dir")],
 )
-def test_a_full_disk(store, words, limit, message):
+def test_a_full_disk_changes_nothing(store, words, limit, message):
     before = counts(store)
     result = run(
         "ingest",
@@ -94,7 +98,7 @@ def test_a_full_disk_leaves_no_part_of_an_output(store, command):
     assert files() == {"s.db", "s.db-wal", "s.db-shm", "large.txt"}
 
 
-def test_kills_and_crowds():
+def test_killed_and_competing_writers_lose_nothing():
     options = ["--kills", "12", "--rounds", "3", "--seed", "1"]
     output = subprocess.check_output([sys.executable, ROOT / "scripts/stress.py", *options])
     assert output.endswith(b"passed\n")
@@ -154,11 +158,9 @@ def test_a_backup_is_one_whole_file(store):
 
 
 def test_a_stale_log_does_not_reach_a_new_store():
-    (
-        write("s.db-wal", os.urandom(5000)),
-        write("s.db-ngramdb-draft", "left by a killed run"),
-        write("s.db", ""),
-    )
+    write("s.db-wal", os.urandom(5000))
+    write("s.db-ngramdb-draft", "left by a killed run")
+    write("s.db", "")
     cli("ingest", "s.db", write("a.txt", "fresh"))
     assert cli("check", "s.db") == "ok\n"
     assert "s.db-ngramdb-draft" not in files()

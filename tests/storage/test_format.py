@@ -1,4 +1,4 @@
-"""Recognising files, and the promise that a store opens in every later release."""
+"""Tests of recognising a store's file, and of opening the stores of earlier releases."""
 
 import json
 import shutil
@@ -37,6 +37,7 @@ def test_every_format_has_a_frozen_store(store):
 
 
 def layout(path):
+    """Return a store's tables, columns, indexes, views and version, for comparison."""
     tables = sorted(plain_sql(path, "PRAGMA table_list"))
     return [
         tables,

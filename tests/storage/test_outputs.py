@@ -1,4 +1,4 @@
-"""Outputs never destroy what they shouldn't, and leave nothing behind."""
+"""Tests that outputs never overwrite a store or its sources, and leave no drafts behind."""
 
 import gzip
 import os
@@ -14,22 +14,25 @@ import ngramdb
 from ngramdb.storage.connection import file_uri
 from ngramdb.storage.database import Database
 
-WRITERS = [["export"], ["backup"], ["compare", "held.txt", "--plot"]]
+OUTPUT_COMMANDS = [["export"], ["backup"], ["compare", "held.txt", "--plot"]]
 
 
 def refused(command, target, store="s.db"):
+    """Run a command that must refuse to write to `target`, and return its message."""
     before = Path(target).read_bytes() if Path(target).exists() and "s.db" not in target else None
     message = cli(command[0], store, *command[1:], target, code=1)
     assert before is None or Path(target).read_bytes() == before
     return message
 
 
-@pytest.mark.parametrize("command", WRITERS, ids=lambda command: command[0])
+@pytest.mark.parametrize("command", OUTPUT_COMMANDS, ids=lambda command: command[0])
 def test_a_source_is_guarded_under_any_name(store, command):
     write("held.txt", "the cat")
     store.ingest(write("named.png", "precious"), name="other", encoding="latin-1")
     write("named.png", "edited since")
-    write("real/linked.png", "dear"), os.symlink("real", "link"), os.symlink("s.db", "alias.png")
+    write("real/linked.png", "dear")
+    os.symlink("real", "link")
+    os.symlink("s.db", "alias.png")
     store.ingest("link/linked.png")
     for target in "named.png", "real/linked.png":
         assert "one of the store's sources" in refused(command, target)
@@ -93,7 +96,8 @@ def test_a_signal_leaves_no_draft(store, call, number):
 
 
 def test_extensions_in_any_case(store):
-    cli("export", "s.db", "o.ARPA.GZ"), cli("export", "s.db", "x.count")
+    cli("export", "s.db", "o.ARPA.GZ")
+    cli("export", "s.db", "x.count")
     assert gzip.decompress(Path("o.ARPA.GZ").read_bytes()).startswith(b"\\data\\")
     assert Path("x.count").read_text().startswith("<s>\t4\n")
 
@@ -101,7 +105,10 @@ def test_extensions_in_any_case(store):
 def test_removed_words_are_not_in_a_backup_and_hardly_in_the_file():
     store = ngramdb.open_or_create("s.db")
     store.add([f"secret{n}x kept" for n in range(3000)], name="gone")
-    store.add("kept"), store.remove("gone"), store.backup("copy.db"), store.close()
+    store.add("kept")
+    store.remove("gone")
+    store.backup("copy.db")
+    store.close()
     assert b"secret" not in Path("copy.db").read_bytes()
     # SQLite can leave a stale cell in a page that it has rebalanced.
     assert Path("s.db").read_bytes().count(b"secret") < 30
@@ -122,7 +129,7 @@ def test_a_write_sets_its_own_durability(store):
         assert [execute(f"PRAGMA {name}").fetchone()[0] for name in pragmas] == [2, 1, 1]
 
 
-def test_memory_is_no_path():
+def test_an_in_memory_store_is_refused():
     with pytest.raises(ngramdb.ParameterError, match="share a file"):
         ngramdb.create(":memory:")
     assert os.listdir() == []

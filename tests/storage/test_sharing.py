@@ -1,4 +1,4 @@
-"""Threads, processes and users on one store."""
+"""Tests of several threads, processes and users sharing one store."""
 
 import multiprocessing
 import os
@@ -20,12 +20,12 @@ import ngramdb
 
 @contextmanager
 def writing(path):
-    """Another process, held in the middle of a large write until the block ends."""
+    """Hold another process in the middle of a large write until the block ends."""
     script = (
         "import ngramdb, sys\n"
         "def hold(progress):\n"
         "    if progress.stage == 'writing' and progress.done and not sys.stdin.closed:\n"
-        "        print(flush=True), sys.stdin.read(), sys.stdin.close()\n"
+        "        print(flush=True); sys.stdin.read(); sys.stdin.close()\n"
         "ngramdb.open(sys.argv[1]).add([f'pending {n}' for n in range(50000)], progress=hold)"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -70,6 +70,12 @@ def test_threads_read_and_write_at_once(store):
     assert lm.count("thread") == 16 and store.check().ok
 
 
+def test_a_query_makes_no_writer(store, monkeypatch):
+    monkeypatch.setattr("ngramdb.storage.database.Writer", None)
+    with ngramdb.open("s.db") as reader:
+        assert reader.model().count("cat") == 2
+
+
 def test_first_ingests_may_race():
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: ngramdb.open_or_create("s.db").add("go"), range(4)))
@@ -79,15 +85,18 @@ def test_first_ingests_may_race():
 def test_a_forked_child_uses_its_parents_store(store):
     assert store.model().count("child") == 0
     child = multiprocessing.get_context("fork").Process(target=store.add, args=["child"])
-    child.start(), child.join()
+    child.start()
+    child.join()
     assert store.model().count("child") == 1 and store.check().ok
 
 
 def locks_held():
+    """Return how many file locks this process holds."""
     return Path("/proc/locks").read_text().count(f" {os.getpid()} ")
 
 
 def read_with_locks(store):
+    """Query the store, and assert that this process then holds a file lock."""
     assert store.model().count("cat") == 2 and locks_held()
 
 
@@ -96,7 +105,8 @@ def test_locks_survive_a_fork_during_a_query_and_a_scan_of_the_stores_folder(sto
         pytest.skip("needs Linux's list of locks")
     rows = store.sql("SELECT * FROM ngrams_1")
     child = multiprocessing.get_context("fork").Process(target=read_with_locks, args=[store])
-    child.start(), child.join()
+    child.start()
+    child.join()
     assert child.exitcode == 0 and len(list(rows)) == 8
     write("a.txt", "the cat")
     assert store.model().perplexity(Path()).tokens == 3
@@ -115,7 +125,9 @@ def test_a_replaced_file_is_noticed(store):
     lm = store.model()
     assert lm.count("cat") == 2
     build(["cat"]).backup("new.db")
-    os.unlink("s.db-wal"), os.unlink("s.db-shm"), os.replace("new.db", "s.db")
+    os.unlink("s.db-wal")
+    os.unlink("s.db-shm")
+    os.replace("new.db", "s.db")
     assert lm.count("cat") == 1
 
 
@@ -128,6 +140,7 @@ def test_a_closed_store_says_so(store):
 
 @pytest.fixture
 def public_folder():
+    """Yield a folder outside the test's own, which another user can be let into."""
     if not hasattr(os, "geteuid") or os.geteuid() != 0:
         pytest.skip("only root can become another user")
     folder = Path(tempfile.mkdtemp())
@@ -143,7 +156,8 @@ def test_another_user_reads_at_rest_and_during_a_write(public_folder, mode, side
     run("ingest", path, "-", input=b"pending")
     run("ingest", path, "-", input=b"pending")
     if not side_files:
-        os.unlink(f"{path}-wal"), os.unlink(f"{path}-shm")
+        os.unlink(f"{path}-wal")
+        os.unlink(f"{path}-shm")
     # The other user may not be able to read this Python, so all is imported first.
     script = (
         "import ngramdb, os, sys\n"

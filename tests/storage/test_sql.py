@@ -1,4 +1,4 @@
-"""The public views, and `sql`."""
+"""Tests of the public views and of the `sql` command."""
 
 import csv
 import io
@@ -21,7 +21,7 @@ import ngramdb
 AFTER_THE = "SELECT w2, count, mle FROM probabilities_2 WHERE w1 = 'the'"
 
 
-def test_the_stock_shell(store):
+def test_the_sqlite3_shell_reads_the_views(store):
     if not shutil.which("sqlite3"):
         pytest.skip("the sqlite3 shell is not installed")
     lines = subprocess.check_output(["sqlite3", "s.db", AFTER_THE], text=True).split()
@@ -153,6 +153,6 @@ def test_a_signal_handlers_exception_comes_through(store):
 
 
 def test_no_statement_has_numbered_placeholders():
-    """With a sequence of values, they warn on Python 3.12.0 to 3.12.3."""
+    """Refuse placeholders such as ?1, which warn with a sequence on Python 3.12.0 to 3.12.3."""
     for module in ROOT.glob("ngramdb/storage/**/*.py"):
         assert not re.search(r"\?(\d|\{)", module.read_text("utf-8")), module

@@ -1,4 +1,4 @@
-"""Ingest on a cluster of two worker processes on loopback."""
+"""Tests of ingesting on a Dask cluster of two worker processes on loopback."""
 
 import os
 import random
@@ -21,6 +21,7 @@ def cluster():
 
 @pytest.fixture
 def local():
+    """Write six files to the folder `in`, and return the counts that a local ingest gives."""
     chance, words = random.Random(0), [f"word{n:020}" for n in range(30)]
     for n in range(6):
         write(f"in/{n}.txt", "\n".join(" ".join(chance.choices(words, k=9)) for _ in range(9000)))
@@ -70,7 +71,8 @@ def test_every_worker_dies(local, monkeypatch):
 
         def end_them(progress):
             if doomed.workers:
-                doomed.scale(0), until(lambda: not doomed.scheduler_info["workers"])
+                doomed.scale(0)
+                until(lambda: not doomed.scheduler_info["workers"])
 
         store = ngramdb.create("s.db")
         with pytest.raises(ngramdb.NgramDBError, match="no workers for 1 seconds"):

@@ -1,4 +1,4 @@
-"""An imported model is a source like any other."""
+"""Tests that an imported model behaves as a source like any other."""
 
 import math
 from pathlib import Path
@@ -26,6 +26,7 @@ import ngramdb
 
 @pytest.fixture
 def mixed(store):
+    """Return the small store, with an imported model `general` beside its counted one."""
     store.import_arpa(write("a.arpa", ARPA), model="general")
     return store
 
@@ -45,7 +46,7 @@ def test_a_new_store_takes_the_files_order_and_verbatim():
     assert ngramdb.open("t.db").model(order=2).prob("fox", "<s> red") == approx(0.8)
 
 
-def test_it_shows_in_sql(mixed):
+def test_an_import_shows_in_sql(mixed):
     rows = plain_sql("s.db", "SELECT * FROM arpa_2 WHERE w1 = '<s>' ORDER BY w2")
     assert rows == [
         ("general", "<s>", "fox", -0.69897, 0),
@@ -54,28 +55,25 @@ def test_it_shows_in_sql(mixed):
     assert next(mixed.sql("SELECT prob('fox', 'red')", model="general")) == (approx(0.8),)
 
 
-def test_its_life_as_a_source(mixed):
+def test_an_import_is_updated_merged_and_removed_like_any_source(mixed):
     assert [(s.model, Path(s.name).name) for s in mixed.sources("general")] == [
         ("general", "a.arpa")
     ]
     assert mixed.import_arpa("a.arpa", model="general").unchanged == 1
-    write("a.arpa", ARPA.replace("fox", "hen")), write("b.arpa", ARPA)
+    write("a.arpa", ARPA.replace("fox", "hen"))
+    write("b.arpa", ARPA)
     for path, word in ("a.arpa", "hen"), ("b.arpa", "fox"):
         with pytest.raises(ngramdb.SourceError, match="update=True"):
             mixed.import_arpa(path, model="general")
         mixed.import_arpa(path, model="general", update=True)
-        assert (
-            mixed.model("general").vocabulary() == ["</s>", "<unk>", word, "red"]
-            and mixed.check().ok
-        )
+        assert mixed.model("general").vocabulary() == ["</s>", "<unk>", word, "red"]
+        assert mixed.check().ok
     mixed.ingest(
         write("t.csv", "text,y\nred,default\n").parent, include="*.csv", label_column="y", sync=True
     )
-    (
-        mixed.backup("copy.db"),
-        cli("merge", "merged.db", "copy.db"),
-        cli("merge", "merged.db", "copy.db"),
-    )
+    mixed.backup("copy.db")
+    cli("merge", "merged.db", "copy.db")
+    cli("merge", "merged.db", "copy.db")
     with ngramdb.open("merged.db") as merged:
         assert merged.model("general").prob("fox", "red") == approx(0.8) and merged.check().ok
         merged.remove(model="default", all=True)
@@ -101,7 +99,7 @@ def test_what_needs_counts_is_refused(mixed):
     assert "holds counts" in cli("import", "s.db", "a.arpa", code=1)
 
 
-def test_check_covers_its_rows(mixed):
+def test_check_covers_imported_rows(mixed):
     plain_sql("s.db", "UPDATE _arpa_2 SET prob = prob + 1 WHERE backoff > 0")
     assert "checksum" in mixed.check().problems[0]
 
@@ -125,7 +123,10 @@ def test_a_fixed_vocabulary():
 
 def test_a_format_1_store_is_upgraded_only_by_an_import():
     old = format_1_store()
-    old.add("red hen"), old.model().tune("red"), old.remove(old.sources()[0].name), old.add("hen")
+    old.add("red hen")
+    old.model().tune("red")
+    old.remove(old.sources()[0].name)
+    old.add("hen")
     assert old.info().format_version == 1 and old.check().ok
     with pytest.raises(ngramdb.InputError):
         old.import_arpa(write("a.arpa", ARPA[:-8]), model="x")
@@ -139,12 +140,11 @@ def test_a_mixture_beside_the_reference(general, own, context, order, preload):
     path = arpa_of(general, order=order)
     store = build(own, tokenizer="verbatim", order=2)
     store.import_arpa(path, model="general")
-    lm, arpa = (
-        store.model(mix={"general": 0.3, "default": 0.7}, preload=preload),
-        Arpa(path.read_text()),
-    )
+    lm = store.model(mix={"general": 0.3, "default": 0.7}, preload=preload)
+    arpa = Arpa(path.read_text())
     words = lm.vocabulary()
-    counted, sharers = Reference(own, 2, words), 1 + len(words) - len(arpa.words)
+    counted = Reference(own, 2, words)
+    sharers = 1 + len(words) - len(arpa.words)  # of the import's probability of <unk>
     before = context[len(context) - order + 1 :] if len(context) >= order else context
     expected = {
         word: 0.7 * counted.prob("kneser-ney", word, context)

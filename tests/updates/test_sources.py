@@ -1,4 +1,4 @@
-"""The rules for names, duplicates, updates, removals and merges."""
+"""Tests of the rules for names, duplicates, updates, removals and merges."""
 
 import hashlib
 import os
@@ -13,11 +13,12 @@ import ngramdb
 
 
 def outcome(changes):
+    """Return the tallies of a write's report that are not 0, by name."""
     names = ("added", "updated", "removed", "unchanged", "duplicates")
     return {name: getattr(changes, name) for name in names if getattr(changes, name)}
 
 
-def test_a_known_name(store):
+def test_a_known_name_is_unchanged_or_needs_update(store):
     write("a.txt", "one two\n")
     assert outcome(store.ingest("a.txt")) == {"added": 1}
     before = Path("s.db").read_bytes()
@@ -65,7 +66,9 @@ def test_sync_touches_only_its_own_folder(store):
     for name in "in/a", "in/b", "in/c", "in/skip", "inner/d":
         write(f"{name}.txt", name)
     store.ingest(["in", "inner"])
-    write("in/a.txt", "changed"), write("in/e.txt", "new"), os.unlink("in/b.txt")
+    write("in/a.txt", "changed")
+    write("in/e.txt", "new")
+    os.unlink("in/b.txt")
     shutil.rmtree("inner")
     changes = store.ingest("in", sync=True, exclude="skip*")
     assert outcome(changes) == {"added": 1, "updated": 1, "removed": 1, "unchanged": 1}
@@ -81,7 +84,7 @@ def test_sync_refuses_a_missing_or_empty_folder(store):
     assert store.model().count("kept") == 1
 
 
-def test_names_travel(store):
+def test_a_named_folder_can_be_moved(store):
     store.ingest(write("here/a.txt", "one").parent, name="docs")
     os.rename("here", "there")
     assert outcome(store.ingest("there", name="docs", sync=True)) == {"unchanged": 1}
@@ -90,7 +93,8 @@ def test_names_travel(store):
 
 def test_sync_follows_a_file_to_another_label():
     store = ngramdb.open_or_create("s.db")
-    write("in/spam/a.txt", "buy"), write("in/ham/b.txt", "hello")
+    write("in/spam/a.txt", "buy")
+    write("in/ham/b.txt", "hello")
     store.ingest("in", label_from="folder")
     os.rename("in/spam/a.txt", "in/ham/a.txt")
     store.ingest("in", label_from="folder", sync=True)
@@ -119,13 +123,16 @@ def test_merging_a_table_that_lost_a_label():
 
 
 def test_a_labelled_sync_finds_sources_however_they_came(store):
-    write("in/a/1.txt", "one"), store.ingest(write("in/a/2.txt", "two"), model="a")
+    write("in/a/1.txt", "one")
+    store.ingest(write("in/a/2.txt", "two"), model="a")
     os.unlink("in/a/2.txt")
     assert outcome(store.ingest("in", label_from="folder", sync=True)) == {"added": 1, "removed": 1}
 
 
 def test_sync_with_files_that_can_no_longer_be_read(store):
-    write("in/a.txt", "one"), write("disk/b.txt", "two"), os.symlink("../disk", "in/link")
+    write("in/a.txt", "one")
+    write("disk/b.txt", "two")
+    os.symlink("../disk", "in/link")
     store.ingest("in")
     write("in/a.txt", b"\0binary")
     assert outcome(store.ingest("in", sync=True)) == {"removed": 1, "unchanged": 1}

@@ -1,11 +1,14 @@
 """Queries for the tokenised text that a store keeps, from which its counts can be redone."""
 
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import NamedTuple
 
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows
 from ngramdb.tokens.chunks import Chunk
+
+_CHUNKS_AT_ONCE = 4
 
 
 def texts_of(connection: Connection, model: int) -> list[tuple[int, str, int, int]]:
@@ -17,11 +20,16 @@ def texts_of(connection: Connection, model: int) -> list[tuple[int, str, int, in
 
 
 def kept_chunks(connection: Connection, text: int) -> Iterator[bytes]:
-    """Return an iterator over a text's chunks in order, still packed."""
-    rows = connection.driver.execute(
-        "SELECT data FROM _chunks WHERE text = ? ORDER BY position", [text]
-    )
-    return (data for (data,) in checked_rows(rows, "the kept text", bytes))
+    """Yield a text's chunks in order, still packed.
+
+    They are fetched a few at a time, so that no open cursor holds a lock if the caller stops early.
+    """
+    query = "SELECT data FROM _chunks WHERE text = ? ORDER BY position LIMIT ? OFFSET ?"
+    for start in count(0, _CHUNKS_AT_ONCE):
+        rows = connection.driver.execute(query, (text, _CHUNKS_AT_ONCE, start)).fetchall()
+        yield from (data for (data,) in checked_rows(rows, "the kept text", bytes))
+        if len(rows) < _CHUNKS_AT_ONCE:
+            return
 
 
 def unpacked(connection: Connection, texts: Iterable[int]) -> Iterator[Chunk]:

@@ -240,7 +240,8 @@ class Ledger:
         size = "SELECT sentences + words FROM _texts WHERE id = ?"
         removed = (text for each in pending.values() for text in each.removed)
         sizes: list[int] = [
-            checked_row(self._execute(size, [text]), "a text's size", COUNT)[0] for text in removed
+            checked_row(self._execute(size, [text]).fetchall(), "a text's size", COUNT)[0]
+            for text in removed
         ]
         return sum(sizes) + sum(entry.sentences + entry.words for entry in self._counted)
 
