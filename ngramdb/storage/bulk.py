@@ -58,7 +58,7 @@ def find(
             f"CROSS JOIN {table.name} ON model {of_models}{matches}",
             [*arguments, *models] if models and len(models) == 1 else arguments,
         ).fetchone()
-        parts.append(integers(found))
+        parts.append(_matches(found, len(bound)))
         parts[-1][0] += start
     result = parts[-1] if len(parts) <= 2 else np.concatenate(parts, axis=1)
     return result[0], result[1:]
@@ -178,7 +178,7 @@ def token_ids(driver: sqlite3.Connection, tokens: Sequence[str]) -> Array:
             f"FROM ({_values(size, 1, numbered=True)}) CROSS JOIN _tokens ON text = column2",
             bound + [""] * (size - len(bound)),
         ).fetchone()
-        places, found = integers(lists)
+        places, found = _matches(lists, len(bound))
         ids[places + start] = checked_ids(found)
     return ids
 
@@ -226,6 +226,17 @@ def integers(lists: Sequence[str | None]) -> Array:
     except ValueError:
         pass
     raise damaged("a table holds something other than an id or a count")
+
+
+def _matches(lists: Sequence[str | None], keys: int) -> Array:
+    """Parse the results of a lookup of so many keys. The first list has the keys' indices.
+
+    Raise DamageError if the statement's padding, which comes last, has matched a row.
+    """
+    found = integers(lists)
+    if found.size and found[0, -1] >= keys:
+        raise damaged("a table holds an id of 0, or an empty token")
+    return found
 
 
 def _statements(columns: list[Array]) -> Iterator[tuple[str, str, list[int]]]:

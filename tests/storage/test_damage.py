@@ -104,6 +104,7 @@ def test_a_wrong_statement_is_not_called_damage(monkeypatch, old, statement):
         ("DELETE FROM _tokens WHERE text = 'cat'", lambda store: store.model().top()),
         ("UPDATE _grams_2 SET t2 = t2 + 900", lambda store: store.model().generate()),
         ("UPDATE _grams_3 SET t1 = t1 + 900", lambda store: store.model(preload=True)),
+        ("UPDATE _tokens SET text = '' WHERE id = 4", lambda store: store.add("two words")),
         ("DELETE FROM _grams_2", lambda store: store.model().export("out.arpa")),
         ("UPDATE _chunks SET position = 5", lambda store: list(store.search("cat"))),
     ],
