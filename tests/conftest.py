@@ -26,6 +26,9 @@ settings.load_profile("quick")
 # A shell's background job ignores SIGINT, and so would every command that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# A crash must show as one, and not pass for the refusal that a test expects.
+os.environ["NGRAMDB_TRACEBACK"] = "1"
+
 ROOT = Path(__file__).parent.parent
 
 

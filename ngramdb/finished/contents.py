@@ -18,7 +18,7 @@ class Counts:
 
     order: int
     estimator: Estimator
-    ngrams: Callable[[int], Iterator[Rows]]  # of an order, by id, with raw and adjusted counts
+    ngrams: Callable[[int, bool], Iterator[Rows]]  # as `Lookup.ngrams` gives them for an order
     sizes: list[int]  # the number of n-grams of each order
     sentences: int
     tokens: int

@@ -42,8 +42,8 @@ def write_counts(
         file.write(f"{START}\t{model.sentences}\n".encode())
     for n in range(1, model.order + 1):
         with closing(Sorter(resources.batch_size(n), resources.spill_dir)) as sorter:
-            for rows in model.ngrams(n):
-                sorter.add(Rows(ranks.take(rows.keys), rows.values[:1]))
+            for rows in model.ngrams(n, False):
+                sorter.add(Rows(ranks.take(rows.keys), rows.values))
             for block in sorter.blocks():
                 for start in range(0, len(block), _LINES_AT_ONCE):
                     rows = block[start : start + _LINES_AT_ONCE]

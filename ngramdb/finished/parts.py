@@ -90,10 +90,8 @@ class CountedPart(Part):
 
     def listed_of_order(self, n: int) -> Iterator[Rows]:
         """Yield the part's n-grams of one order, sorted by their ids in the store."""
-        for rows in self._model.ngrams(n):
-            raw, adjusted = rows.values
-            counts = adjusted if self._model.estimator.is_adjusted(n) else raw
-            yield Rows(self.words.numbers.take(rows.keys), np.stack([counts, raw]))
+        for rows in self._model.ngrams(n, self._model.estimator.is_adjusted(n)):
+            yield Rows(self.words.numbers.take(rows.keys), rows.values[[-1, 0]])
 
     def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
         n, counts, estimator = len(ngrams), values[0], self._model.estimator

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
 from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows, damaged
-from ngramdb.storage.layout.schema import arpa, grams, key_names, value_names
+from ngramdb.storage.layout.schema import arpa, grams, key_names
 from ngramdb.tokens.symbols import NO_ID, STOP_ID
 
 _MAX_ROWS = 4096
@@ -108,16 +108,18 @@ def replace_rows(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> Non
             driver.execute(f"REPLACE INTO {table.name} SELECT {fields} FROM ({values})", arguments)
 
 
-def scan(driver: sqlite3.Connection, table: sa.Table, model: int) -> Iterator[Rows]:
-    """Yield all of a model's rows in key order, a block at a time.
+def scan(
+    driver: sqlite3.Connection, table: sa.Table, model: int, values: list[str]
+) -> Iterator[Rows]:
+    """Yield the keys and the columns `values` of a model's rows, in blocks and in key order.
 
     Raise DamageError if the keys are out of order, or hold an id beyond the model's unigrams.
     """
     keys = key_names(table)
     key, last = ", ".join(keys), [-1] * len(keys)
-    lists = ", ".join(f"group_concat({column})" for column in keys + value_names(table))
+    lists = ", ".join(f"group_concat({column})" for column in keys + values)
     statement = (
-        f"SELECT {lists} FROM (SELECT * FROM {table.name} WHERE model = ? "
+        f"SELECT {lists} FROM (SELECT {', '.join(keys + values)} FROM {table.name} WHERE model = ? "
         f"AND ({key}) > ({','.join('?' * len(keys))}) ORDER BY {key} LIMIT {_SCAN_ROWS})"
     )
     largest = last_unigram_id(driver, table, model)

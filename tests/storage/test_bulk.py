@@ -31,7 +31,9 @@ def test_rows_go_in_and_come_back(driver, size, largest):
     bulk.put(driver, TABLE, Rows(keys, rows.values + 1).of_model(8))
     stored = driver.execute("SELECT t1, t2, t3, raw, adjusted FROM _grams_3 WHERE model = 7")
     assert list(map(list, stored)) == np.vstack([keys, rows.values]).T.tolist()
-    assert (Rows.join(list(bulk.scan(driver, TABLE, 7))).values == rows.values).all()
+    assert (
+        Rows.join(list(bulk.scan(driver, TABLE, 7, ["raw", "adjusted"]))).values == rows.values
+    ).all()
 
     gone = rows[::2]
     bulk.put(driver, TABLE, Rows(gone.keys, 0 * gone.values).of_model(7))

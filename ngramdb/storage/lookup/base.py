@@ -155,8 +155,11 @@ class Lookup(ABC):
         """Return every token that was seen after each context, with its count."""
 
     @abstractmethod
-    def ngrams(self, model: int, n: int) -> Iterator[Rows]:
-        """Yield all the n-grams of one order in key order, with raw and adjusted counts."""
+    def ngrams(self, model: int, n: int, adjusted: bool) -> Iterator[Rows]:
+        """Yield all the n-grams of one order, in key order.
+
+        The first row of values has their raw counts. With `adjusted`, the last has adjusted ones.
+        """
 
     def commonest_followers(
         self, model: int, context: tuple[int, ...], adjusted: bool, limit: int

@@ -86,7 +86,7 @@ class ImportedTables(BackoffTables, NgramListing):
 
     def rows(self, n: int) -> Iterator[Rows]:
         """Yield all the n-grams of one order, as the table holds them."""
-        return bulk.scan(self._snapshot.driver, schema.arpa[n], self._row.id)
+        return bulk.scan(self._snapshot.driver, schema.arpa[n], self._row.id, ["prob", "backoff"])
 
     def recorded(self) -> tuple[list[int], int]:
         """Return the sizes and the checksum that were saved when the model was imported."""

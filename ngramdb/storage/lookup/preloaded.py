@@ -83,6 +83,5 @@ class Preloaded(Lookup):
     def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
         return self._tries[model].followers(contexts)
 
-    def ngrams(self, model: int, n: int) -> Iterator[Rows]:
-        for rows in self._tries[model].ngrams(n):
-            yield Rows(rows.keys, rows.values.repeat(2, axis=0))
+    def ngrams(self, model: int, n: int, adjusted: bool) -> Iterator[Rows]:
+        return self._tries[model].ngrams(n)

@@ -332,13 +332,14 @@ class Snapshot(Lookup):
         ids, counts = bulk.integers(lists)
         return bulk.checked_ids(ids), counts
 
-    def ngrams(self, model: int, n: int) -> Iterator[Rows]:
-        """Yield a model's n-grams of one order in key order, with raw and adjusted counts.
+    def ngrams(self, model: int, n: int, adjusted: bool) -> Iterator[Rows]:
+        """Yield a model's n-grams of one order in key order, with their counts.
 
         Raise DamageError for rows that are out of order, too few or too many, or have a stray id.
         """
+        counts = ["raw", "adjusted"] if adjusted else ["raw"]
         missing = self.counts_of_counts(model).ngrams[n - 1]
-        for rows in bulk.scan(self.driver, schema.grams[n], model):
+        for rows in bulk.scan(self.driver, schema.grams[n], model, counts):
             missing -= len(rows)
             yield rows
         if missing:

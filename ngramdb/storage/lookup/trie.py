@@ -8,7 +8,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ngramdb._util.arrays import TOKEN_BITS, Array, group_starts, narrowed, paired, ranges
+from ngramdb._util.arrays import (
+    TOKEN_BITS,
+    Array,
+    group_starts,
+    lexical_order,
+    narrowed,
+    paired,
+    ranges,
+)
 from ngramdb._util.threads import read_ahead
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.windows import continuing
@@ -37,7 +45,7 @@ class _Order:
         # Open addressing, with linear probing. Slots are filled in order, so none wraps around.
         self._shift = 64 - (3 * len(keys)).bit_length()
         homes = self._homes(keys[1:])
-        order = np.argsort(homes)
+        order = lexical_order(homes[None])
         steps = np.arange(len(order))
         slots = np.maximum.accumulate(homes[order] - steps) + steps
         self._rows = np.zeros(max(1 << 64 - self._shift, slots.max(initial=0)) + 2, np.int32)
@@ -75,17 +83,17 @@ class CountTrie:
     """
 
     def __init__(self, snapshot: Snapshot, model: int, order: int, raw_from: int, ids: int) -> None:
-        unigrams = Rows.join(list(snapshot.ngrams(model, 1)))
+        unigrams = Rows.join(list(snapshot.ngrams(model, 1, adjusted=True)))
         counts = np.zeros((2, ids), np.int64)
         counts[:, unigrams.keys[0]] = unigrams.values
         self.unigrams = counts[0]
         self._orders = [_Order(np.arange(ids), counts[int(raw_from > 1)], contexts=1)]
         for n in range(2, order + 1):
             keys, values = [np.zeros(1, np.int64)], [np.zeros(1, np.int64)]
-            with read_ahead(snapshot.ngrams(model, n)) as blocks:
+            with read_ahead(snapshot.ngrams(model, n, adjusted=n < raw_from)) as blocks:
                 for rows in blocks:
                     keys.append(paired(self._rows(rows.keys[:-1]), rows.keys[-1]))
-                    values.append(rows.values[int(n < raw_from)].copy())
+                    values.append(rows.values[-1].copy())
             contexts = len(self._orders[-1].keys)
             self._orders.append(_Order(np.concatenate(keys), np.concatenate(values), contexts))
 
