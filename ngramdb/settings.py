@@ -85,9 +85,8 @@ def threads(jobs: int | None) -> int:
     Beyond four, the writer or Python's global lock limits the speed.
     """
     jobs = min(os.cpu_count() or 1, 4) if jobs is None else jobs
-    require(
-        isinstance(jobs, Integral) and jobs >= 1, f"{option('jobs')} must be 1 or more, not {jobs}"
-    )
+    if not isinstance(jobs, Integral) or jobs < 1:
+        raise ParameterError(f"{option('jobs')} must be 1 or more, not {jobs}")
     return jobs
 
 

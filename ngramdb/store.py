@@ -475,6 +475,82 @@ class Store:
         return classify.accuracy(zip((label for _, label in pairs), results, strict=True))
 
     @checks_keywords
+    def sql(
+        self,
+        query: str,
+        parameters: Bindings = (),
+        *,
+        model: str | None = None,
+        mix: Mix | None = None,
+        delta: float | None = None,
+        lambdas: Sequence[float] | None = None,
+        order: int | None = None,
+        smoothing: str | None = None,
+        uniform_weight: float | None = None,
+        vocab_size: int | None = None,
+    ) -> QueryResult:
+        """Run a read-only query, which may call `prob(word, context)` and `score(text)`.
+
+        Args:
+            query: One SQL statement.
+            parameters: The values of its placeholders.
+            model, mix: The model behind those two functions. The views always show every model.
+            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
+
+        Returns:
+            A lazy iterator of rows, all from one commit.
+
+        Raises:
+            QueryError: The query is invalid, or tries to write.
+        """
+        spec = ModelSpec.of(model, mix, locals())
+        return QueryResult(self._database, query, parameters, sql_functions(spec))
+
+    @checks_keywords
+    def check(
+        self,
+        *,
+        dask: str | None = None,
+        executor: Executor | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+        spill_dir: StrPath | None = None,
+    ) -> Verdict:
+        """Verify the file, and recompute every count from the kept text.
+
+        Args:
+            dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
+
+        Returns:
+            Whether all is well, and the problems found. Damage is reported here, not raised.
+
+        Raises:
+            ParameterError: An option is invalid.
+        """
+        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
+            return check.check(self._database, workers)
+
+    def backup(self, out: StrPath) -> None:
+        """Write a compact single-file copy, which can be queried from any read-only place.
+
+        Args:
+            out: The copy's path. A file that is there is replaced, once the copy is whole.
+
+        Raises:
+            ParameterError: `out` is the store itself, or one of its sources.
+        """
+        maintenance.backup(self._database, out)
+
+    def upgrade(self) -> Upgrade:
+        """Migrate the store to the latest format, as `ngramdb.upgrade` does.
+
+        Returns:
+            The format before and after.
+        """
+        return upgrade(self.path)
+
+    @checks_keywords
     def search(
         self,
         pattern: Text,
@@ -601,82 +677,6 @@ class Store:
         """
         with self._scan(jobs, memory, progress) as scan:
             return queries.find_keywords(scan, model, against, k, order)
-
-    @checks_keywords
-    def sql(
-        self,
-        query: str,
-        parameters: Bindings = (),
-        *,
-        model: str | None = None,
-        mix: Mix | None = None,
-        delta: float | None = None,
-        lambdas: Sequence[float] | None = None,
-        order: int | None = None,
-        smoothing: str | None = None,
-        uniform_weight: float | None = None,
-        vocab_size: int | None = None,
-    ) -> QueryResult:
-        """Run a read-only query, which may call `prob(word, context)` and `score(text)`.
-
-        Args:
-            query: One SQL statement.
-            parameters: The values of its placeholders.
-            model, mix: The model behind those two functions. The views always show every model.
-            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
-
-        Returns:
-            A lazy iterator of rows, all from one commit.
-
-        Raises:
-            QueryError: The query is invalid, or tries to write.
-        """
-        spec = ModelSpec.of(model, mix, locals())
-        return QueryResult(self._database, query, parameters, sql_functions(spec))
-
-    @checks_keywords
-    def check(
-        self,
-        *,
-        dask: str | None = None,
-        executor: Executor | None = None,
-        jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        progress: ProgressCallback | None = None,
-        spill_dir: StrPath | None = None,
-    ) -> Verdict:
-        """Verify the file, and recompute every count from the kept text.
-
-        Args:
-            dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
-
-        Returns:
-            Whether all is well, and the problems found. Damage is reported here, not raised.
-
-        Raises:
-            ParameterError: An option is invalid.
-        """
-        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            return check.check(self._database, workers)
-
-    def backup(self, out: StrPath) -> None:
-        """Write a compact single-file copy, which can be queried from any read-only place.
-
-        Args:
-            out: The copy's path. A file that is there is replaced, once the copy is whole.
-
-        Raises:
-            ParameterError: `out` is the store itself, or one of its sources.
-        """
-        maintenance.backup(self._database, out)
-
-    def upgrade(self) -> Upgrade:
-        """Migrate the store to the latest format, as `ngramdb.upgrade` does.
-
-        Returns:
-            The format before and after.
-        """
-        return upgrade(self.path)
 
     @cached_property
     def _segments(self) -> SegmentCache:

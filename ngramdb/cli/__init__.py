@@ -9,6 +9,7 @@ import os
 import sys
 import traceback
 from pathlib import PurePath
+from types import ModuleType
 from typing import Any
 
 import click
@@ -24,11 +25,12 @@ _INTERRUPTED = 130  # the exit status by which shells report SIGINT
 class Program(click.Group):
     """The group of all commands, which lists them in sections and makes any failure one message."""
 
-    def register(self, section: str, *commands: Command) -> None:
-        """Add commands to the program, to be listed under the heading `section` in `--help`."""
-        for command in commands:
-            command.section = section
-            self.add_command(command)
+    def register(self, section: str, module: ModuleType) -> None:
+        """Add every command that a module defines, under the heading `section` in `--help`."""
+        for command in vars(module).values():
+            if isinstance(command, Command):
+                command.section = section
+                self.add_command(command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
@@ -91,45 +93,12 @@ def program() -> None:
     """
 
 
-program.register(
-    "Build and look after a store",
-    writing.ingest,
-    writing.import_arpa,
-    writing.remove,
-    writing.merge,
-    writing.check,
-    writing.backup,
-    writing.upgrade,
-)
-program.register(
-    "Look inside and export",
-    inspecting.info,
-    inspecting.sources,
-    inspecting.tokenize,
-    inspecting.count,
-    inspecting.top,
-    inspecting.sql,
-    inspecting.export,
-)
-program.register(
-    "Score and tune", scoring.prob, scoring.score, scoring.perplexity, scoring.tune, scoring.compare
-)
-program.register(
-    "Put a model to work",
-    applying.predict,
-    applying.correct,
-    applying.rescore,
-    applying.generate,
-    applying.classify,
-)
-program.register(
-    "Search the text",
-    searching.search,
-    searching.overlap,
-    searching.collocations,
-    searching.keywords,
-)
-program.register("Share", serving.serve)
+program.register("Build and look after a store", writing)
+program.register("Look inside and export", inspecting)
+program.register("Score and tune", scoring)
+program.register("Put a model to work", applying)
+program.register("Search the text", searching)
+program.register("Share", serving)
 
 
 def main() -> None:

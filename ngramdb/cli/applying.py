@@ -11,7 +11,7 @@ import ngramdb
 from ngramdb._util.arguments import whole_number
 from ngramdb.as_json import classification_fields
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, command
+from ngramdb.cli.command import Arguments, command, flag, option
 from ngramdb.cli.opening import pass_model
 from ngramdb.cli.output import format_value, print_json, print_result, print_results, print_table
 from ngramdb.cli.records import DOCUMENT_COLUMN, Column, Records, pass_records, print_each
@@ -21,15 +21,13 @@ _RANKS_SHOWN = 10
 _LABELS_IN_MATRIX = 10  # with more labels than this, mistakes are listed in place of a matrix
 
 
-@command()
+@command
 @pass_model
 @click.argument("context", default="")
-@click.option("-k", type=int, default=10, show_default=True, help="List this many tokens.")
-@click.option(
-    "--prefix", metavar="TEXT", default="", help="List only tokens that start with this text."
-)
-@click.option("--fuzzy", is_flag=True, help="Allow a typo or the wrong case in --prefix.")
-@click.option("--words-only", is_flag=True, help="Leave out punctuation and </s>.")
+@option("-k", "List this many tokens.", default=10)
+@option("--prefix TEXT", "List only tokens that start with this text.", default="")
+@flag("--fuzzy", "Allow a typo or the wrong case in --prefix.")
+@flag("--words-only", "Leave out punctuation and </s>.")
 @options.adapt_flag
 @options.preload_flag
 @options.json_flag
@@ -45,7 +43,7 @@ def predict(lm: "ngramdb.Model", context: str, k: int, as_json: bool, **argument
     print_results(lm.predict(context, k, **arguments), as_json, "token", "prob")
 
 
-@command()
+@command
 @pass_model
 @pass_records()
 @options.preload_flag
@@ -68,32 +66,20 @@ def _print_corrected(result: ngramdb.Correction) -> None:
     print(printable(result.corrected) if sys.stdout.isatty() else result.corrected)
 
 
-@command()
+@command
 @pass_model
 @options.input_paths
-@click.option(
-    "--group",
-    metavar="COLUMN",
+@option(
+    "--group COLUMN",
+    "Group the rows by this column, which names each row's utterance.",
     required=True,
-    help="Group the rows by this column, which names each row's utterance.",
 )
-@click.option(
-    "--score-column",
-    metavar="COLUMN",
-    help="Take the recogniser's own score from this column. Higher must be better.",
+@option(
+    "--score-column COLUMN",
+    "Take the recogniser's own score from this column. Higher must be better.",
 )
-@click.option(
-    "--lm-weight",
-    default=1.0,
-    show_default=True,
-    help="Multiply the model's natural log probability by this weight.",
-)
-@click.option(
-    "--word-bonus",
-    default=0.0,
-    show_default=True,
-    help="Add this much to a row's total for each of its words.",
-)
+@option("--lm-weight", "Multiply the model's natural log probability by this weight.", default=1.0)
+@option("--word-bonus", "Add this much to a row's total for each of its words.", default=0.0)
 @options.preload_flag
 @options.reading
 @options.json_flag
@@ -110,35 +96,25 @@ def rescore(
     print_results(best, as_json, "group", "total", "log10_prob", "line", "text")
 
 
-@command()
+@command
 @pass_model
-@click.option("-n", type=int, default=1, show_default=True, help="Generate this many sentences.")
-@click.option("--prompt", metavar="TEXT", default="", help="Start each sentence with this text.")
-@click.option(
-    "--seed", type=int, help="Seed the random choices. The same seed and counts give the same text."
-)
-@click.option(
+@option("-n", "Generate this many sentences.", default=1)
+@option("--prompt TEXT", "Start each sentence with this text.", default="")
+@option("--seed", "Seed the random choices. The same seed and counts give the same text.", type=int)
+@option(
     "--temperature",
+    "Favour likely tokens (below 1) or unlikely ones (above 1). 0 always takes the likeliest.",
     default=1.0,
-    show_default=True,
-    help="Favour likely tokens (below 1) or unlikely ones (above 1). 0 always takes the likeliest.",
 )
-@click.option("--top-k", type=int, help="Draw from only this many of the likeliest tokens.")
-@click.option(
+@option("--top-k", "Draw from only this many of the likeliest tokens.", type=int)
+@option(
     "--top-p",
+    "Draw from only the likeliest tokens that together have this probability.",
     type=float,
-    help="Draw from only the likeliest tokens that together have this probability.",
 )
-@click.option(
-    "--min-tokens",
-    default=1,
-    show_default=True,
-    help="Give each sentence at least this many tokens.",
-)
-@click.option(
-    "--max-tokens", default=100, show_default=True, help="End a sentence after this many tokens."
-)
-@click.option("--novel", is_flag=True, help="Never give a sentence that is in the training text.")
+@option("--min-tokens", "Give each sentence at least this many tokens.", default=1)
+@option("--max-tokens", "End a sentence after this many tokens.", default=100)
+@flag("--novel", "Never give a sentence that is in the training text.")
 @options.preload_flag
 @options.json_flag
 def generate(lm: "ngramdb.Model", n: int, as_json: bool, **sampling: Any) -> None:
@@ -156,15 +132,14 @@ def generate(lm: "ngramdb.Model", n: int, as_json: bool, **sampling: Any) -> Non
             print(format_value(sample.text))
 
 
-@command()
+@command
 @options.store_argument
 @pass_records()
-@click.option(
+@option(
     "--prior",
+    "Weigh each class by its share of the training documents, or weigh all equally.",
     type=click.Choice(["documents", "uniform"]),
     default="documents",
-    show_default=True,
-    help="Weigh each class by its share of the training documents, or weigh all equally.",
 )
 @options.estimator
 def classify(store: str, records: Records, prior: str, estimator: Arguments) -> None:

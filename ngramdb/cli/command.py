@@ -1,9 +1,10 @@
 """What every command is built from: the command class, and the means to share options."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import Enum
-from functools import wraps
-from typing import Any, NamedTuple
+from functools import partial, wraps
+from typing import Any
 
 import click
 
@@ -35,7 +36,7 @@ class Command(click.Command):
         super().__init__(*arguments, **settings)
         for parameter in self.params:
             if parameter.type is click.STRING:
-                parameter.type = _Utf8Text()
+                parameter.type = Utf8Text()
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         extra = super().parse_args(ctx, args)
@@ -56,19 +57,22 @@ class Command(click.Command):
                     formatter.write_dl(rows)
 
 
-def command(name: str | None = None) -> Callable[[Callback], Command]:
-    """Return a decorator that makes a `Command` of a function, by default under its name."""
-    return click.command(name, cls=Command)
+def command(function: Callback) -> Command:
+    """Return a function as a `Command`. A trailing `_` in its name is dropped, as in `import_`."""
+    return click.command(function.__name__.removesuffix("_"), cls=Command)(function)
 
 
-class _Utf8Text(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases
-    """A text argument, read as UTF-8 like all other input, even under an ASCII locale."""
+class Utf8Text(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases
+    """A text argument, read as UTF-8 even under an ASCII locale, and then given to `parse`."""
 
     name = "text"
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+    def __init__(self, parse: Callable[[str], Any] = str) -> None:
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return str(value).encode(errors="surrogateescape").decode()
+            return self._parse(str(value).encode(errors="surrogateescape").decode())
         except UnicodeError:
             self.fail("it is not valid UTF-8", param, ctx)
 
@@ -81,35 +85,51 @@ class _OptionUnderHeading(click.Option):
         self.heading = heading
 
 
-def shared_option(heading: Heading, *names: str, **settings: Any) -> Decorator:
-    """Return a decorator like `click.option`, for an option that `--help` lists under `heading`."""
-    return click.option(*names, cls=_OptionUnderHeading, heading=heading, **settings)
+@dataclass(frozen=True)
+class Option:
+    """One option. It decorates any command that takes it, or goes into an `option_group`."""
+
+    name: str  # of the argument that gets its value
+    flags: list[str]
+    heading: Heading
+    settings: Arguments  # for `click.option`
+
+    def __call__(self, function: Callback) -> Callback:
+        settings: Arguments = self.settings | {"cls": _OptionUnderHeading, "heading": self.heading}
+        return click.option(*self.flags, self.name, **settings)(function)
 
 
-class GroupedOption(NamedTuple):
-    """One option of an `option_group`, as the arguments that `click.option` takes."""
+def option(
+    usage: str, help: str, heading: Heading = Heading.OWN, name: str = "", **settings: Any
+) -> Option:
+    """Declare an option as `--help` shows it, such as `-m --model NAME`. Any default is shown.
 
-    names: tuple[str, ...]
-    settings: Arguments
+    Its value is passed as the argument `name`, or by default under its last flag's name.
+    """
+    flags = [word for word in usage.split() if word.startswith("-")]
+    metavar = next((word for word in usage.split() if word not in flags), None)
+    settings |= {
+        "help": help,
+        "metavar": metavar,
+        "show_default": settings.get("default", "") != "",
+    }
+    return Option(name or flags[-1].lstrip("-").replace("-", "_"), flags, heading, settings)
 
 
-def grouped(*names: str, **settings: Any) -> GroupedOption:
-    """Describe an option for `option_group`. The long flag comes last among `names`."""
-    return GroupedOption(names, settings)
+flag = partial(option, is_flag=True)  # declares an option that takes no value
 
 
-def option_group(parameter: str, heading: Heading, *options: GroupedOption) -> Decorator:
+def option_group(parameter: str, heading: Heading, *options: Option) -> Decorator:
     """Return a decorator that adds several options, and passes them on as one dictionary.
 
     The command's function gets it as the argument named by `parameter`. It holds only the options
     that the user gave, so that the API's own defaults apply to the others.
     """
-    keys = [option.names[-1].removeprefix("--").replace("-", "_") for option in options]
 
     def decorate(function: Callback) -> Callback:
         @wraps(function)
         def with_dictionary(**arguments: Any) -> None:
-            values = {key: arguments.pop(key) for key in keys}
+            values = {each.name: arguments.pop(each.name) for each in options}
             given = {
                 key: value
                 for key, value in values.items()
@@ -118,8 +138,8 @@ def option_group(parameter: str, heading: Heading, *options: GroupedOption) -> D
             function(**arguments, **{parameter: given})
 
         decorated: Callback = with_dictionary
-        for names, settings in reversed(options):
-            decorated = shared_option(heading, *names, **settings)(decorated)
+        for each in reversed(options):
+            decorated = replace(each, heading=heading)(decorated)
         return decorated
 
     return decorate

@@ -7,7 +7,7 @@ import click
 import ngramdb
 from ngramdb.as_json import row_fields
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, command
+from ngramdb.cli.command import Arguments, Utf8Text, command, option
 from ngramdb.cli.opening import open_store, pass_model
 from ngramdb.cli.options import PATH
 from ngramdb.cli.output import (
@@ -28,9 +28,9 @@ from ngramdb.finished.export_options import export_formats
 _MODELS_IN_DETAIL = 10  # with more models than this, `info` shows only their totals
 
 
-@command()
+@command
 @options.store_argument
-@click.option("-m", "--model", metavar="NAME", help="Describe only this model.")
+@option("-m --model NAME", "Describe only this model.")
 @options.model_file_settings
 @options.json_flag
 def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> None:
@@ -87,9 +87,9 @@ def _format_discounts(model: ngramdb.ModelInfo, order: int) -> str:
     return f"{values} (fallback)" if discounts.fallback else values
 
 
-@command()
+@command
 @options.store_argument
-@click.option("-m", "--model", metavar="NAME", help="List only this model's sources.")
+@option("-m --model NAME", "List only this model's sources.")
 @options.json_flag
 def sources(store: str, model: str | None, as_json: bool) -> None:
     """List the files and other sources that were added to a store.
@@ -103,7 +103,7 @@ def sources(store: str, model: str | None, as_json: bool) -> None:
     print_results(found, as_json, "name", "model", "documents", "sentences", "words")
 
 
-@command()
+@command
 @options.store_argument
 @pass_records(keep=False)
 def tokenize(store: str, records: Records) -> None:
@@ -122,7 +122,7 @@ def tokenize(store: str, records: Records) -> None:
         )
 
 
-@command()
+@command
 @pass_model
 @click.argument("ngram")
 @options.json_flag
@@ -136,15 +136,11 @@ def count(lm: "ngramdb.Model", ngram: str, as_json: bool) -> None:
     print_count(lm.count(ngram), as_json)
 
 
-@command()
+@command
 @pass_model
-@click.option("-k", type=int, default=10, show_default=True, help="List this many n-grams.")
-@click.option(
-    "--after", metavar="TEXT", default="", help="List only n-grams that start with these tokens."
-)
-@click.option(
-    "--before", metavar="TEXT", default="", help="List only n-grams that end with these tokens."
-)
+@option("-k", "List this many n-grams.", default=10)
+@option("--after TEXT", "List only n-grams that start with these tokens.", default="")
+@option("--before TEXT", "List only n-grams that end with these tokens.", default="")
 @options.json_flag
 def top(lm: "ngramdb.Model", k: int, after: str, before: str, as_json: bool) -> None:
     """List the commonest n-grams.
@@ -159,7 +155,7 @@ def top(lm: "ngramdb.Model", k: int, after: str, before: str, as_json: bool) -> 
     print_results(lm.top(k, after=after, before=before), as_json, "ngram", "count")
 
 
-@command()
+@command
 @options.store_argument
 @click.argument("query")
 @options.model_name
@@ -189,35 +185,32 @@ def sql(
             (print_csv if as_csv else print_table)(rows.columns, rows)
 
 
-@command()
+@command
 @pass_model
 @click.argument("out", type=PATH)
-@click.option(
+@option(
     "--format",
+    "Write OUT in this format.  [default: by its extension, or else arpa]",
     type=click.Choice(export_formats()),
-    help="Write OUT in this format.  [default: by its extension, or else arpa]",
 )
-@click.option(
-    "--min-count",
-    metavar="A,B,C",
-    callback=options.comma_list(int),
-    help="Drop the n-grams that are rarer than these counts, one for each order.",
+@option(
+    "--min-count A,B,C",
+    "Drop the n-grams that are rarer than these counts, one for each order.",
+    type=Utf8Text(options.comma_list(int)),
 )
-@click.option(
+@option(
     "--max-ngrams",
+    "Drop the least useful n-grams, by relative entropy, until this many are left.",
     type=int,
-    help="Drop the least useful n-grams, by relative entropy, until this many are left.",
 )
-@click.option(
-    "--max-size",
-    metavar="SIZE",
-    help="Drop the least useful n-grams until the file fits this size, such as 20M.",
+@option(
+    "--max-size SIZE", "Drop the least useful n-grams until the file fits this size, such as 20M."
 )
-@click.option(
+@option(
     "--prune",
-    type=float,
-    help="Drop each n-gram whose loss raises perplexity by less than this share, "
+    "Drop each n-gram whose loss raises perplexity by less than this share, "
     "such as 1e-7, as SRILM's -prune does.",
+    type=float,
 )
 @options.memory_and_spill_dir
 @options.json_flag

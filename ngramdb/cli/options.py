@@ -8,7 +8,14 @@ from typing import Any
 
 import click
 
-from ngramdb.cli.command import GroupedOption, Heading, grouped, option_group, shared_option
+from ngramdb.cli.command import (
+    Heading,
+    Option,
+    Utf8Text,
+    flag,
+    option,
+    option_group,
+)
 from ngramdb.inputs.formats.registry import FORMATS
 from ngramdb.inputs.options import ERROR_MODES, LABEL_ORIGINS, SPLITS
 from ngramdb.settings import DEFAULT_MEMORY, DEFAULT_SMOOTHING
@@ -17,26 +24,21 @@ from ngramdb.tokens.registry import is_tokenizer, unknown_tokenizer
 PATH = click.Path(readable=False)  # for the shell's completion only; the API checks the path
 
 
-def comma_list(convert: Callable[[str], Any]) -> Callable[[Any, Any, str | None], Any]:
-    """Return a click callback that parses `1,2,3` into a list, with `convert` for each number."""
+def comma_list(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    """Return a function that parses `1,2,3` into a list, with `convert` for each number."""
 
-    def parse(_context: Any, _option: Any, text: str | None) -> list[Any] | None:
+    def parse(text: str) -> list[Any]:
         try:
-            return None if text is None else [convert(item) for item in text.split(",")]
+            return [convert(item) for item in text.split(",")]
         except ValueError:
-            raise click.BadParameter(
-                f"expected numbers separated by commas, not {text!r}"
-            ) from None
+            message = f"expected numbers separated by commas, not {text!r}"
+            raise click.BadParameter(message) from None
 
     return parse
 
 
-def _parse_mix(
-    _context: Any, _option: Any, text: str | None
-) -> dict[str, float] | list[str] | None:
+def _parse_mix(text: str) -> dict[str, float] | list[str]:
     """Parse `a=0.3,b=0.7` into weights by model name, or `a,b` into a list of names."""
-    if text is None:
-        return None
     items = [item.strip() for item in text.split(",")]
     if "=" not in text:
         return items
@@ -49,103 +51,88 @@ def _parse_mix(
     return weights
 
 
-def _check_tokenizer(_context: Any, _option: Any, name: str | None) -> str | None:
+def _check_tokenizer(name: str) -> str:
     """Return the value of `--tokenizer`, or raise `BadParameter` if no tokenizer has that name."""
-    if name is not None and not is_tokenizer(name):
+    if not is_tokenizer(name):
         raise click.BadParameter(unknown_tokenizer(name))
     return name
 
 
-def _tokenizer_option(default: str) -> GroupedOption:
+def _tokenizer_option(default: str) -> Option:
     """Describe `--tokenizer`, with the default that its help text is to show."""
-    return grouped(
-        "--tokenizer",
-        metavar="NAME",
-        callback=_check_tokenizer,
-        help="Split text with this tokenizer: words, whitespace, verbatim, chars, hf:NAME or "
+    return option(
+        "--tokenizer NAME",
+        "Split text with this tokenizer: words, whitespace, verbatim, chars, hf:NAME or "
         f"spm:PATH.  [default: {default}]",
+        type=Utf8Text(_check_tokenizer),
     )
 
 
 store_argument = click.argument("store", type=PATH)
 
-json_flag = shared_option(
-    Heading.OUTPUT, "--json", "as_json", is_flag=True, help="Print JSON, one object a line."
-)
-csv_flag = shared_option(
-    Heading.OUTPUT, "--csv", "as_csv", is_flag=True, help="Print CSV that a spreadsheet can open."
-)
+json_flag = flag("--json", "Print JSON, one object a line.", Heading.OUTPUT, name="as_json")
+csv_flag = flag("--csv", "Print CSV that a spreadsheet can open.", Heading.OUTPUT, name="as_csv")
 
-model_name = shared_option(
+model_name = option(
+    "-m --model NAME",
+    'Use this model of the store.  [default: the one named "default", or the only one]',
     Heading.MODEL,
-    "-m",
-    "--model",
-    metavar="NAME",
-    help='Use this model of the store.  [default: the one named "default", or the only one]',
 )
-mix = shared_option(
+mix = option(
+    "--mix A=W,B=W",
+    "Mix several models, with weights that sum to 1. Names alone, as in A,B, get equal weights.",
     Heading.MODEL,
-    "--mix",
-    metavar="A=W,B=W",
-    callback=_parse_mix,
-    help="Mix several models, with weights that sum to 1. Names alone, as in A,B, get equal "
-    "weights.",
+    type=Utf8Text(_parse_mix),
 )
-adapt_flag = shared_option(
-    Heading.MODEL,
-    "--adapt",
-    is_flag=True,
-    help="Let the model learn from each document while reading it.",
+adapt_flag = flag(
+    "--adapt", "Let the model learn from each document while reading it.", Heading.MODEL
 )
 
 estimator = option_group(
     "estimator",
     Heading.ESTIMATOR,
-    grouped("--order", type=int, help="Use n-grams up to this length.  [default: the store's]"),
-    grouped(
-        "-s",
-        "--smoothing",
-        metavar="NAME",
-        help="Turn counts into probabilities with this estimator: mle, laplace, add-delta, "
+    option("--order", "Use n-grams up to this length.  [default: the store's]", type=int),
+    option(
+        "-s --smoothing NAME",
+        "Turn counts into probabilities with this estimator: mle, laplace, add-delta, "
         "interpolated, count-interpolated, witten-bell, absolute, original-kneser-ney, "
         f"kneser-ney, good-turing or stupid-backoff.  [default: {DEFAULT_SMOOTHING}]",
     ),
-    grouped("--delta", type=float, help="With -s add-delta, add this much to every count."),
-    grouped(
-        "--lambdas",
-        metavar="A,B,C",
-        callback=comma_list(float),
-        help="With -s interpolated, give the orders these weights, from the unigram up.",
+    option("--delta", "With -s add-delta, add this much to every count.", type=float),
+    option(
+        "--lambdas A,B,C",
+        "With -s interpolated, give the orders these weights, from the unigram up.",
+        type=Utf8Text(comma_list(float)),
     ),
-    grouped(
+    option(
         "--uniform-weight",
+        "With --lambdas, give this weight to the uniform distribution, 1/V.",
         type=float,
-        help="With --lambdas, give this weight to the uniform distribution, 1/V.",
     ),
-    grouped(
+    option(
         "--vocab-size",
+        "Use this number as the vocabulary size V, to reproduce a textbook's example.",
         type=int,
-        help="Use this number as the vocabulary size V, to reproduce a textbook's example.",
     ),
 )
 
-_LOWERCASE = grouped("--lowercase", is_flag=True, help="Read all text in lower case.")
+_LOWERCASE = flag("--lowercase", "Read all text in lower case.")
 ingest_settings = option_group(
     "settings",
     Heading.NEW_STORE,
-    grouped("--order", type=int, help="Count n-grams up to this length, 1 to 10.  [default: 3]"),
+    option("--order", "Count n-grams up to this length, 1 to 10.  [default: 3]", type=int),
     _tokenizer_option("words"),
     _LOWERCASE,
-    grouped(
+    option(
         "--vocab",
+        "Fix the vocabulary to this file's tokens, one a line. Any other becomes <unk>.",
         type=PATH,
-        help="Fix the vocabulary to this file's tokens, one a line. Any other becomes <unk>.",
     ),
 )
 import_settings = option_group(
     "settings",
     Heading.NEW_STORE,
-    grouped("--order", type=int, help="Hold n-grams up to this length.  [default: FILE's order]"),
+    option("--order", "Hold n-grams up to this length.  [default: FILE's order]", type=int),
     _tokenizer_option("verbatim"),
     _LOWERCASE,
 )
@@ -153,79 +140,67 @@ model_file_settings = option_group(
     "settings", Heading.MODEL_FILE, _tokenizer_option("verbatim"), _LOWERCASE
 )
 
-input_paths = shared_option(
+input_paths = option(
+    "-i --input",
+    "Read this file or folder, or - for standard input. It can be repeated.",
     Heading.READING,
-    "-i",
-    "--input",
-    "paths",
+    name="paths",
     type=PATH,
     multiple=True,
-    help="Read this file or folder, or - for standard input. It can be repeated.",
 )
 reading = option_group(
     "reading",
     Heading.READING,
-    grouped(
-        "--include", metavar="GLOB", multiple=True, help="In folders, read only files that match."
-    ),
-    grouped("--exclude", metavar="GLOB", multiple=True, help="In folders, skip files that match."),
-    grouped(
+    option("--include GLOB", "In folders, read only files that match.", multiple=True),
+    option("--exclude GLOB", "In folders, skip files that match.", multiple=True),
+    option(
         "--format",
+        "Read the files in this format.  [default: by their extensions]",
         type=click.Choice(FORMATS),
-        help="Read the files in this format.  [default: by their extensions]",
     ),
-    grouped(
+    option(
         "--split",
+        "Take each line as a sentence, or find the sentences in prose.  [default: lines]",
         type=click.Choice(SPLITS),
-        help="Take each line as a sentence, or find the sentences in prose.  [default: lines]",
     ),
-    grouped(
-        "--language",
-        metavar="CODE",
-        help="With --split sentences, follow this language's rules.  [default: en]",
+    option(
+        "--language CODE", "With --split sentences, follow this language's rules.  [default: en]"
     ),
-    grouped(
-        "--text-column",
-        metavar="COLUMN",
-        multiple=True,
-        help="Take a table's text from this column, given by name or by number from 1. It can be "
+    option(
+        "--text-column COLUMN",
+        "Take a table's text from this column, given by name or by number from 1. It can be "
         "repeated.  [default: text]",
+        multiple=True,
     ),
-    grouped("--no-header", is_flag=True, help="Read a table's first row as data."),
-    grouped(
-        "--delimiter",
-        metavar="CHAR",
-        help="Split a table's rows into cells at this character.  [default: detected]",
+    flag("--no-header", "Read a table's first row as data."),
+    option(
+        "--delimiter CHAR",
+        "Split a table's rows into cells at this character.  [default: detected]",
     ),
-    grouped("--label-column", metavar="COLUMN", help="Take each row's label from this column."),
-    grouped(
+    option("--label-column COLUMN", "Take each row's label from this column."),
+    option(
         "--label-from",
+        "Label each file with its folder's name, or with its own.",
         type=click.Choice(LABEL_ORIGINS),
-        help="Label each file with its folder's name, or with its own.",
     ),
-    grouped(
-        "--encoding", metavar="NAME", help="Read the files in this encoding.  [default: utf-8]"
-    ),
-    grouped(
+    option("--encoding NAME", "Read the files in this encoding.  [default: utf-8]"),
+    option(
         "--errors",
+        "Refuse bytes that can't be decoded, or replace them with U+FFFD.  [default: strict]",
         type=click.Choice(ERROR_MODES),
-        help="Refuse bytes that can't be decoded, or replace them with U+FFFD.  [default: strict]",
     ),
 )
 
-preload_flag = shared_option(
-    Heading.RESOURCES,
+preload_flag = flag(
     "--preload",
-    is_flag=True,
-    help="Load the model into memory first, which pays off for millions of tokens.",
+    "Load the model into memory first, which pays off for millions of tokens.",
+    Heading.RESOURCES,
 )
-_MEMORY = grouped(
-    "--memory",
-    metavar="SIZE",
-    help=f"Work within this much memory, such as 2G.  [default: {DEFAULT_MEMORY}]",
+_MEMORY = option(
+    "--memory SIZE", f"Work within this much memory, such as 2G.  [default: {DEFAULT_MEMORY}]"
 )
-_SPILL_DIR = grouped("--spill-dir", type=PATH, help="Put temporary files in this folder.")
-_JOBS = grouped("--jobs", type=int, help="Use this many threads.  [default: the cores, up to 4]")
+_SPILL_DIR = option("--spill-dir", "Put temporary files in this folder.", type=PATH)
+_JOBS = option("--jobs", "Use this many threads.  [default: the cores, up to 4]", type=int)
 jobs = option_group("resources", Heading.RESOURCES, _JOBS)
 memory_and_jobs = option_group("resources", Heading.RESOURCES, _MEMORY, _JOBS)
 memory_and_spill_dir = option_group("resources", Heading.RESOURCES, _MEMORY, _SPILL_DIR)

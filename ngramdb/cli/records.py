@@ -18,7 +18,7 @@ import ngramdb
 from ngramdb._util.threads import bursts
 from ngramdb.as_json import fields_of
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, Callback, Decorator, Heading, shared_option
+from ngramdb.cli.command import Arguments, Callback, Decorator, Heading, option
 from ngramdb.cli.opening import open_corpus
 from ngramdb.cli.output import print_json, print_table
 from ngramdb.messages import warn
@@ -29,12 +29,11 @@ Burst = Iterator["ngramdb.Record"]  # records that arrive without a pause betwee
 _PAUSE_SECONDS = 0.05  # when a pipe is silent this long, the records so far are answered
 _EXCERPT_CHARS = 40
 
-_keep_option = shared_option(
+_keep_option = option(
+    "--keep COLUMN",
+    "Copy this column of the input to the output. It can be repeated.",
     Heading.OUTPUT,
-    "--keep",
-    metavar="COLUMN",
     multiple=True,
-    help="Copy this column of the input to the output. It can be repeated.",
 )
 
 
@@ -154,8 +153,7 @@ def print_each(
         bursts: The records, in runs that each get one call of `function`. By default they are
             `records.bursts()`.
     """
-    table = [_field_column(each) if isinstance(each, str) else each for each in columns]
-    header = [*records.keep, *(column.name for column in table)]
+    header = [*records.keep, *(each if isinstance(each, str) else each.name for each in columns)]
     for number, burst in enumerate(records.bursts() if bursts is None else bursts):
         originals, copies = tee(burst)
         pairs = (
@@ -169,16 +167,17 @@ def print_each(
             for result, _ in pairs:
                 print_plain(result)
         else:
-            rows = (
-                [*record.kept.values(), *[cell(result, record) for _, cell in table]]
-                for result, record in pairs
-            )
+            rows = (_row(result, record, columns) for result, record in pairs)
             print_table(header, rows, continued=number > 0)
 
 
-def _field_column(name: str) -> Column:
-    """Return the column that shows one field of each result."""
-    return Column(name, lambda result, _: getattr(result, name))
+def _row(result: object, record: "ngramdb.Record", columns: Sequence[str | Column]) -> list[object]:
+    """Return a record's kept cells, and then its result's cell for each column."""
+    cells = [
+        getattr(result, each) if isinstance(each, str) else each.cell(result, record)
+        for each in columns
+    ]
+    return [*record.kept.values(), *cells]
 
 
 def _with_kept(fields: Arguments, record: "ngramdb.Record") -> Arguments:

@@ -8,7 +8,7 @@ import click
 import ngramdb
 from ngramdb.as_json import prob_fields, score_fields
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, command
+from ngramdb.cli.command import Arguments, command, flag, option
 from ngramdb.cli.opening import open_corpus, pass_model
 from ngramdb.cli.options import PATH
 from ngramdb.cli.output import (
@@ -25,18 +25,13 @@ from ngramdb.messages import warn
 from ngramdb.pipeline.band import Band
 
 
-@command()
+@command
 @pass_model
 @click.argument("word")
-@click.option(
-    "--context",
-    metavar="TEXT",
-    default="",
-    help="Give the tokens before WORD. Write <s> for a sentence's start.",
+@option(
+    "--context TEXT", "Give the tokens before WORD. Write <s> for a sentence's start.", default=""
 )
-@click.option(
-    "--explain", is_flag=True, help="Show each order's counts, weight and share of the probability."
-)
+@flag("--explain", "Show each order's counts, weight and share of the probability.")
 @options.preload_flag
 @options.json_flag
 def prob(lm: "ngramdb.Model", word: str, context: str, explain: bool, as_json: bool) -> None:
@@ -74,33 +69,28 @@ def _print_terms(terms: list[ngramdb.Term]) -> None:
     print_table(columns[first:], (row[first:] for row in rows))
 
 
-@command()
+@command
 @pass_model
 @pass_records()
-@click.option("--per-token", is_flag=True, help="Show each token's probability.")
-@click.option("--no-bos", is_flag=True, help="Don't start each text with <s>.")
-@click.option("--no-eos", is_flag=True, help="Don't score the </s> at the end of each text.")
-@click.option(
+@flag("--per-token", "Show each token's probability.")
+@flag("--no-bos", "Don't start each text with <s>.")
+@flag("--no-eos", "Don't score the </s> at the end of each text.")
+@option(
     "--max-perplexity",
+    "Keep only the records with at most this perplexity, and print them unchanged.",
     type=float,
-    help="Keep only the records with at most this perplexity, and print them unchanged.",
 )
-@click.option(
+@option(
     "--min-perplexity",
+    "Keep only the records with at least this perplexity, and print them unchanged.",
     type=float,
-    help="Keep only the records with at least this perplexity, and print them unchanged.",
 )
-@click.option(
-    "-o",
-    "--output",
+@option(
+    "-o --output",
+    "Write the whole records to this table file, with a column added for their perplexity.",
     type=PATH,
-    help="Write the whole records to this table file, with a column added for their perplexity.",
 )
-@click.option(
-    "--add-column",
-    metavar="NAME",
-    help="With -o, give the added column this name.  [default: perplexity]",
-)
+@option("--add-column NAME", "With -o, give the added column this name.  [default: perplexity]")
 @options.adapt_flag
 @options.preload_flag
 @options.jobs
@@ -194,7 +184,7 @@ def _print_token_scores(result: ngramdb.Score) -> None:
     print_results(result.per_token or [], False, "token", "prob", "log10_prob", "matched", "oov")
 
 
-@command()
+@command
 @pass_model
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
 @options.adapt_flag
@@ -220,12 +210,10 @@ def perplexity(
     print_result(result, as_json)
 
 
-@command()
+@command
 @pass_model
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1)
-@click.option(
-    "--reset", is_flag=True, help="Drop the saved parameters instead of fitting new ones."
-)
+@flag("--reset", "Drop the saved parameters instead of fitting new ones.")
 @options.adapt_flag
 @options.reading
 @options.json_flag
@@ -261,10 +249,10 @@ def tune(
             print_parameters(result.alone)
 
 
-@command()
+@command
 @pass_model
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
-@click.option("--plot", type=PATH, help="Also draw a chart in this .png, .svg or .pdf file.")
+@option("--plot", "Also draw a chart in this .png, .svg or .pdf file.", type=PATH)
 @options.reading
 @options.json_flag
 def compare(

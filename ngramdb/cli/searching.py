@@ -10,31 +10,27 @@ import click
 
 import ngramdb
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, command
+from ngramdb.cli.command import Arguments, command, flag, option
 from ngramdb.cli.output import print_count, print_csv, print_results, refuse_csv_with_json
 from ngramdb.cli.records import DOCUMENT_COLUMN, Records, pass_records, print_each
 from ngramdb.cli.terminal import printable, progress_bars
 from ngramdb.search.measures import MEASURES
 
-_result_limit = click.option(
-    "-k", type=int, default=20, show_default=True, help="Show at most this many results."
-)
-_model_filter = click.option(
-    "-m", "--model", metavar="NAME", help="Search only this model's text.  [default: every model's]"
+_result_limit = option("-k", "Show at most this many results.", default=20)
+_model_filter = option(
+    "-m --model NAME", "Search only this model's text.  [default: every model's]"
 )
 
 _PLACE_WIDTH = 22  # terminal columns for a match's source and sentence number
 
 
-@command()
+@command
 @options.store_argument
 @click.argument("pattern")
 @_result_limit
-@click.option(
-    "--width", default=8, show_default=True, help="Show this many tokens on either side of a match."
-)
-@click.option("--count", is_flag=True, help="Print the number of matches instead.")
-@click.option("--top", is_flag=True, help="List the commonest matches instead.")
+@option("--width", "Show this many tokens on either side of a match.", default=8)
+@flag("--count", "Print the number of matches instead.")
+@flag("--top", "List the commonest matches instead.")
 @_model_filter
 @options.memory_and_jobs
 @options.csv_flag
@@ -102,10 +98,10 @@ def _print_concordance(lines: list[ngramdb.Match]) -> None:
         print("No matches.")
 
 
-@command()
+@command
 @options.store_argument
 @pass_records()
-@click.option("-n", default=13, show_default=True, help="Look for runs of this many tokens.")
+@option("-n", "Look for runs of this many tokens.", default=13)
 @_model_filter
 @options.memory_and_jobs
 def overlap(store: str, records: Records, resources: Arguments, **arguments: Any) -> None:
@@ -128,29 +124,18 @@ def overlap(store: str, records: Records, resources: Arguments, **arguments: Any
         )
 
 
-@command()
+@command
 @options.store_argument
 @click.argument("word", required=False)
 @_result_limit
-@click.option(
-    "--window",
-    default=4,
-    show_default=True,
-    help="Count the words up to this many places on either side of WORD.",
-)
-@click.option(
+@option("--window", "Count the words up to this many places on either side of WORD.", default=4)
+@option(
     "--measure",
+    "Rank by this measure of association.",
     type=click.Choice(MEASURES),
     default="logdice",
-    show_default=True,
-    help="Rank by this measure of association.",
 )
-@click.option(
-    "--min-count",
-    default=5,
-    show_default=True,
-    help="Leave out pairs that occur together fewer times than this.",
-)
+@option("--min-count", "Leave out pairs that occur together fewer times than this.", default=5)
 @_model_filter
 @options.memory_and_jobs
 @options.csv_flag
@@ -171,17 +156,11 @@ def collocations(
     _print_found(found, as_csv, as_json, "ngram", "count", "score")
 
 
-@command()
+@command
 @options.store_argument
-@click.option(
-    "-m", "--model", metavar="NAME", required=True, help="List the keywords of this model."
-)
-@click.option(
-    "--against",
-    metavar="NAME",
-    help="Compare with this model's text.  [default: all the other models']",
-)
-@click.option("--order", default=1, show_default=True, help="List n-grams of this length.")
+@option("-m --model NAME", "List the keywords of this model.", required=True)
+@option("--against NAME", "Compare with this model's text.  [default: all the other models']")
+@option("--order", "List n-grams of this length.", default=1)
 @_result_limit
 @options.memory_and_jobs
 @options.csv_flag

@@ -8,49 +8,26 @@ import webbrowser
 from contextlib import ExitStack
 from typing import Any
 
-import click
-
 import ngramdb
 from ngramdb._util.extras import extra
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, command
+from ngramdb.cli.command import Arguments, command, flag, option
 from ngramdb.cli.opening import open_store
 
 
-@command()
+@command
 @options.store_argument
-@click.option(
+@option(
     "--host",
+    "Listen on this address. One that other machines can reach needs NGRAMDB_TOKEN.",
     default="127.0.0.1",
-    show_default=True,
-    help="Listen on this address. One that other machines can reach needs NGRAMDB_TOKEN.",
 )
-@click.option(
-    "--port",
-    default=8000,
-    show_default=True,
-    help="Listen on this port, or on any free one if it is 0.",
-)
-@click.option(
-    "--write", is_flag=True, help="Let clients add and remove text. This needs NGRAMDB_TOKEN."
-)
-@click.option("--open", "browse", is_flag=True, help="Open the page in a browser.")
-@click.option(
-    "--max-body",
-    metavar="SIZE",
-    default="10M",
-    show_default=True,
-    help="Refuse a request that is longer than this.",
-)
-@click.option(
-    "--max-rows",
-    default=10_000,
-    show_default=True,
-    help="Refuse to send a reply with more results than this.",
-)
-@click.option(
-    "--timeout", default=10.0, show_default=True, help="Stop a query after this many seconds."
-)
+@option("--port", "Listen on this port, or on any free one if it is 0.", default=8000)
+@flag("--write", "Let clients add and remove text. This needs NGRAMDB_TOKEN.")
+@flag("--open", "Open the page in a browser.", name="browse")
+@option("--max-body SIZE", "Refuse a request that is longer than this.", default="10M")
+@option("--max-rows", "Refuse to send a reply with more results than this.", default=10_000)
+@option("--timeout", "Stop a query after this many seconds.", default=10.0)
 @options.model_file_settings
 def serve(
     store: str, host: str, port: int, browse: bool, settings: Arguments, **arguments: Any

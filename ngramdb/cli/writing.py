@@ -6,39 +6,30 @@ import click
 
 import ngramdb
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, Heading, command, shared_option
+from ngramdb.cli.command import Arguments, Heading, command, flag, option
 from ngramdb.cli.opening import expand_wildcards
 from ngramdb.cli.options import PATH
 from ngramdb.cli.output import format_value, print_json, print_result, print_table
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.results import OUTCOMES
 
-_update_flag = click.option(
-    "--update", is_flag=True, help="Replace sources whose text has changed."
-)
+_update_flag = flag("--update", "Replace sources whose text has changed.")
 
 
-@command()
+@command
 @options.store_argument
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
-@click.option(
-    "-m", "--model", metavar="NAME", help="Add the text to this model.  [default: default]"
-)
-@click.option("--name", help="Record the sources under this name in place of PATH.")
+@option("-m --model NAME", "Add the text to this model.  [default: default]")
+@option("--name", "Record the sources under this name in place of PATH.")
 @_update_flag
-@click.option(
-    "--sync",
-    is_flag=True,
-    help="Do as --update does, and also remove the sources whose files have vanished.",
-)
+@flag("--sync", "Do as --update does, and also remove the sources whose files have vanished.")
 @options.ingest_settings
 @options.reading
 @options.all_resources
-@shared_option(
+@option(
+    "--dask ADDRESS",
+    "Read and count on the Dask cluster whose scheduler has this address.",
     Heading.RESOURCES,
-    "--dask",
-    metavar="ADDRESS",
-    help="Read and count on the Dask cluster whose scheduler has this address.",
 )
 @options.json_flag
 def ingest(
@@ -67,20 +58,16 @@ def ingest(
         print_table(["model", "documents"], changes.documents.items())
 
 
-@command("import")
+@command
 @options.store_argument
 @click.argument("file", type=PATH)
-@click.option("-m", "--model", metavar="NAME", help="Give the model this name.  [default: default]")
-@click.option("--name", help="Record the source under this name in place of FILE.")
-@click.option(
-    "--update",
-    is_flag=True,
-    help="Replace the model if it was imported from another file, or if FILE has changed.",
-)
+@option("-m --model NAME", "Give the model this name.  [default: default]")
+@option("--name", "Record the source under this name in place of FILE.")
+@flag("--update", "Replace the model if it was imported from another file, or if FILE has changed.")
 @options.import_settings
 @options.memory_and_spill_dir
 @options.json_flag
-def import_arpa(
+def import_(
     store: str,
     file: str,
     settings: Arguments,
@@ -102,15 +89,14 @@ def import_arpa(
     _print_changes(changes, as_json)
 
 
-@command()
+@command
 @options.store_argument
 @click.argument("names", metavar="NAME...", type=PATH, nargs=-1)
-@click.option("-m", "--model", metavar="NAME", help="Remove from this model only.")
-@click.option(
+@option("-m --model NAME", "Remove from this model only.")
+@flag(
     "--all",
-    "whole_model",
-    is_flag=True,
-    help="Remove the whole model, with its tuned parameters, in place of named sources.",
+    "Remove the whole model, with its tuned parameters, in place of named sources.",
+    name="whole_model",
 )
 @options.all_resources
 @options.json_flag
@@ -136,7 +122,7 @@ def remove(
     _print_changes(changes, as_json)
 
 
-@command()
+@command
 @options.store_argument
 @click.argument("others", metavar="OTHER...", type=PATH, nargs=-1, required=True)
 @_update_flag
@@ -160,7 +146,7 @@ def merge(
     _print_changes(changes, as_json)
 
 
-@command()
+@command
 @options.store_argument
 @options.all_resources
 @options.json_flag
@@ -187,7 +173,7 @@ def check(store: str, resources: Arguments, as_json: bool) -> None:
         )
 
 
-@command()
+@command
 @options.store_argument
 @click.argument("out", type=PATH)
 @options.json_flag
@@ -203,7 +189,7 @@ def backup(store: str, out: str, as_json: bool) -> None:
     print_result({"written": out}, as_json)
 
 
-@command()
+@command
 @options.store_argument
 @options.json_flag
 def upgrade(store: str, as_json: bool) -> None:

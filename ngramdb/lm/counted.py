@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -44,7 +44,6 @@ class CountedModel(LanguageModel):
         self.finished: LanguageModel | None = None  # the same model in hash tables, if preloaded
         self.uniform = 1 / estimator.vocab_size
         self._base = base
-        self._context_weights = ContextWeights(lookup, row.id, estimator, self._lower_probabilities)
         distributions = max(distributions_to_keep(vocabulary), 2 * self.order)
         self._distributions = lru_cache(distributions)(self._distribution)
 
@@ -129,6 +128,10 @@ class CountedModel(LanguageModel):
             for level in levels:
                 level.weights = self._context_weights.of_ngram(ngram, level)
         return levels
+
+    @cached_property
+    def _context_weights(self) -> ContextWeights:
+        return ContextWeights(self.lookup, self.row.id, self.estimator, self._lower_probabilities)
 
     def _below_unigram(self, ids: Array) -> Numbers:
         return self._base(ids) if self._base else self.uniform

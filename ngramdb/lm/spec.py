@@ -37,10 +37,8 @@ class ModelSpec:
         `arguments` holds a public method's arguments by name, as `locals()` gives them. The
         estimator's options are picked from among them, and None stands for the default.
         """
-        require(
-            name is None or mix is None,
-            f"give either {option('model')} or {option('mix')}, not both",
-        )
+        if name is not None and mix is not None:
+            raise ParameterError(f"give either {option('model')} or {option('mix')}, not both")
         order, size = arguments["order"], arguments["vocab_size"]
         smoothing = DEFAULT_SMOOTHING if arguments["smoothing"] is None else arguments["smoothing"]
         given = {key: arguments[key] for key in _PARAMETERS if arguments[key] is not None}
@@ -91,15 +89,15 @@ class ModelSpec:
     def check_order(self, lookup: Lookup, rows: Sequence[ModelRow]) -> None:
         """Refuse an order that none of the models has, or lambdas meant for another order."""
         order = self.order_of(lookup, rows)
-        require(
-            self.order in (None, order),
-            f"{option('order', self.order)} is too high: the store counts up to order {order}",
-        )
+        if self.order not in (None, order):
+            raise ParameterError(
+                f"{option('order', self.order)} is too high: the store counts up to order {order}"
+            )
         order, lambdas = min(order, lookup.settings.order), dict(self.parameters).get("lambdas")
-        require(
-            lambdas is None or len(lambdas) == order,
-            f"{option('lambdas')} needs {order} values at order {order}, from the unigram up",
-        )
+        if lambdas is not None and len(lambdas) != order:
+            raise ParameterError(
+                f"{option('lambdas')} needs {order} values at order {order}, from the unigram up"
+            )
 
 
 def model_named(lookup: Lookup, name: str | None) -> ModelRow:

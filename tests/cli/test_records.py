@@ -1,5 +1,7 @@
 """Tests of the printing that all commands with a result for each record share."""
 
+from types import SimpleNamespace
+
 import pytest
 from helpers import cli, cli_json, write
 
@@ -9,7 +11,7 @@ from ngramdb.cli.opening import pass_model
 from ngramdb.cli.records import DOCUMENT_COLUMN, pass_records, print_each
 
 
-@command()
+@command
 @pass_model
 @pass_records()
 def unknown(lm, records):
@@ -24,7 +26,7 @@ def unknown(lm, records):
 @pytest.fixture(autouse=True)
 def _with_a_new_command(monkeypatch):
     monkeypatch.setattr(program, "commands", dict(program.commands))
-    program.register("Score and tune", unknown)
+    program.register("Score and tune", SimpleNamespace(unknown=unknown))
 
 
 def test_kept_columns_stay_with_their_results_when_records_are_left_out(store):
