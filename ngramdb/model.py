@@ -17,7 +17,7 @@ from ngramdb.inputs.texts import (
     as_many,
 )
 from ngramdb.lm.handles import FixedHandle, ModelHandle
-from ngramdb.lm.origins import ModelFile
+from ngramdb.lm.origins import FileOrigin
 from ngramdb.messages import option
 from ngramdb.pipeline import tasks
 from ngramdb.pipeline.running import run, run_paired
@@ -50,7 +50,7 @@ from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath, threads
 from ngramdb.smoothing.cache import CacheParameters
 from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.tokenizer import Text
-from ngramdb.tuning.adapting import reset_cache, tune_cache
+from ngramdb.tuning.adapting import reset_adapting, tune_adapting
 from ngramdb.tuning.compare import compare, compare_and_plot
 from ngramdb.tuning.tune import reset_tuning, tune
 
@@ -131,7 +131,7 @@ class Model:
         Raises:
             ParameterError: It has no tokens or too many, or the model is a mixture.
         """
-        stored = self._origin.stored()
+        stored = self._origin.require_store()
         with stored.database.snapshot() as snapshot:
             return counts.count(snapshot, stored.spec, ngram)
 
@@ -152,7 +152,7 @@ class Model:
         Raises:
             ParameterError: The tokens given leave no room, or the model is a mixture.
         """
-        stored = self._origin.stored()
+        stored = self._origin.require_store()
         with stored.database.snapshot() as snapshot:
             return counts.top(snapshot, stored.spec, k, order, after, before)
 
@@ -169,7 +169,7 @@ class Model:
         Raises:
             ParameterError: `word` is not one token.
         """
-        adapting = self._cache_parameters()
+        adapting = self._adapting_parameters()
         with self._handle.current() as model:
             return probability.prob(model, word, context, adapting)
 
@@ -222,9 +222,10 @@ class Model:
         Raises:
             InputError: The text is past a limit.
         """
-        documents = DocumentScorer(self._handle.cache_parameters()) if self._adapts else None
+        adapting = self._adapting_parameters()
+        adapter = DocumentScorer(adapting) if adapting else None
         with self._handle.current() as model:
-            return score_batch(model, [text], bos, eos, per_token, documents)[0]
+            return score_batch(model, [text], bos, eos, per_token, adapter)[0]
 
     def score_many(
         self,
@@ -248,8 +249,13 @@ class Model:
         Raises:
             InputError: A file can't be read.
         """
-        many = as_many(texts)
-        return run(tasks.scoring(self._handle, self._adapts, bos, eos, per_token, jobs), many)
+        many, jobs = as_many(texts), threads(jobs)
+
+        def scores() -> Iterator[Score]:  # so that the model is untouched until one is asked for
+            task = tasks.scoring(self._handle, self._adapts, bos, eos, per_token, jobs)
+            yield from run(task, many)
+
+        return scores()
 
     def filter(
         self,
@@ -276,7 +282,7 @@ class Model:
         """
         band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
         require(band, f"give {option('max_perplexity')} or {option('min_perplexity')}")
-        task = tasks.scoring(self._handle, self._adapts, bos, eos, jobs=jobs)
+        task = tasks.scoring(self._handle, self._adapts, bos, eos, jobs=threads(jobs))
         scored = run_paired(task, as_many(texts))
         return (cast(Filtered, item) for item, score in scored if score.perplexity in band)
 
@@ -310,7 +316,7 @@ class Model:
             ParameterError: `out` has another extension, or must not be replaced.
         """
         band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
-        task = tasks.scoring(self._handle, self._adapts, bos, eos, jobs=jobs)
+        task = tasks.scoring(self._handle, self._adapts, bos, eos, jobs=threads(jobs))
         guard, value_of = self._origin.guard(), attrgetter("perplexity")
         return write_table(task, texts, out, guard, add_column, value_of, band, progress)
 
@@ -351,13 +357,13 @@ class Model:
             ParameterError: The estimator has nothing to tune.
             InputError: There is no text, or a file can't be read.
         """
-        fit = tune_cache if self._adapts else tune
-        return fit(self._origin.stored(), texts, progress)
+        fit = tune_adapting if self._adapts else tune
+        return fit(self._origin.require_store(), texts, progress)
 
     def reset_tuning(self) -> None:
         """Drop the parameters saved for this model, estimator and order."""
-        reset = reset_cache if self._adapts else reset_tuning
-        reset(self._origin.stored())
+        reset = reset_adapting if self._adapts else reset_tuning
+        reset(self._origin.require_store())
 
     def compare(
         self, texts: Texts, *, plot: StrPath | None = None, progress: ProgressCallback | None = None
@@ -366,7 +372,7 @@ class Model:
 
         Args:
             texts: Held-out text, as for `score_many`.
-            plot: A PNG, SVG or PDF file to draw the result in. It needs the `plot` extra.
+            plot: A PNG, JPEG, SVG or PDF file to draw the result in. It needs the `plot` extra.
             progress: Is called with each `Progress`.
 
         Returns:
@@ -377,8 +383,8 @@ class Model:
             InputError: There is no text, or a file can't be read.
         """
         if plot is None:
-            return compare(self._origin.stored(), texts, progress)
-        return compare_and_plot(self._origin.stored(), texts, plot, progress)
+            return compare(self._origin.require_store(), texts, progress)
+        return compare_and_plot(self._origin.require_store(), texts, plot, progress)
 
     def predict(
         self,
@@ -405,7 +411,7 @@ class Model:
         Raises:
             ParameterError: `k` is less than 1.
         """
-        k, adapting = whole_number(k, "k"), self._cache_parameters()
+        k, adapting = whole_number(k, "k"), self._adapting_parameters()
         with self._handle.current() as model:
             return predict(model, context, k, prefix, fuzzy, words_only, adapting)
 
@@ -463,7 +469,7 @@ class Model:
             InputError: A column is missing, or a score is not a number.
         """
         (empty,) = self.trace([STOP], [START])
-        task = tasks.scoring(self._handle, self._adapts)
+        task = tasks.scoring(self._handle, self._adapts, jobs=threads(None))
         scored = run_paired(task, nbest_rows(nbest, group, score_column))
         return rescore(scored, empty.log10_prob, group, score_column, lm_weight, word_bonus)
 
@@ -559,7 +565,7 @@ class Model:
                 such as 1e-7. SRILM's `-prune` does the same.
 
         Raises:
-            ModelError: The estimator doesn't back off, or the model is a KenLM binary.
+            ModelError: The estimator doesn't back off, or a KenLM binary's n-grams are wanted.
             ParameterError: An option is invalid, or `out` is a file that must not be replaced.
         """
         limits = Pruning.of(min_count, max_ngrams, max_size, prune)
@@ -567,9 +573,9 @@ class Model:
         origin = self._origin
         export(origin.contents, out, origin.guard(), format, limits, resources, progress)
 
-    def _cache_parameters(self) -> CacheParameters | None:
+    def _adapting_parameters(self) -> CacheParameters | None:
         """Return the parameters to adapt with, or None if the model doesn't adapt."""
-        return self._handle.cache_parameters() if self._adapts else None
+        return self._handle.adapting_parameters() if self._adapts else None
 
 
 def load(
@@ -588,7 +594,7 @@ def load(
         path: The file.
         tokenizer: How to read text. By default as `path + ".json"` records, or else `verbatim`.
         lowercase: Read all text in lower case. By default as recorded there, or else not.
-        lazy: Read the file only when a query needs it. `export` never does.
+        lazy: Put off loading until the first query. Exporting an ARPA file never loads it.
         adapt: As for `Store.model`.
 
     Returns:
@@ -597,7 +603,7 @@ def load(
     Raises:
         InputError: The file is missing, truncated, damaged, or of another kind.
     """
-    file = ModelFile(path, tokenizer, lowercase)
+    file = FileOrigin(path, tokenizer, lowercase)
     if not lazy:
         file.load()
     return Model(FixedHandle(file), adapt)

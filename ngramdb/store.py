@@ -15,8 +15,8 @@ from ngramdb.inputs.corpus import Corpus, vocabulary_of
 from ngramdb.inputs.files import Listing, Paths, as_paths
 from ngramdb.inputs.options import ColumnNames, ReadOptions
 from ngramdb.inputs.texts import Texts, documents_of
-from ngramdb.lm.handles import store_handle
-from ngramdb.lm.origins import StoredModel
+from ngramdb.lm.handles import FixedHandle, LiveHandle
+from ngramdb.lm.origins import StoreOrigin
 from ngramdb.lm.spec import Mix, ModelSpec, model_named
 from ngramdb.messages import option
 from ngramdb.model import Model
@@ -362,7 +362,8 @@ class Store:
         Args:
             name: The model. By default `default`, or else the only one.
             mix: Several models instead: weights by name, or names to weigh equally.
-            preload: Hold the present commit in memory, which pays for millions of tokens.
+            preload: Hold the present commit in memory, which pays off for millions of tokens.
+                `count`, `top`, `info`, `export`, `tune`, `compare` and `novel` use the store.
             delta: What `add-delta` adds to every count.
             lambdas: The weights of `interpolated`, from the unigram up.
             order: A lower order than the store's.
@@ -381,7 +382,8 @@ class Store:
             ParameterError: An option is invalid, or doesn't suit the estimator.
         """
         spec = ModelSpec.of(name, mix, locals())
-        return Model(store_handle(StoredModel(self._database, spec), preload), adapt)
+        origin = StoreOrigin(self._database, spec)
+        return Model(FixedHandle(origin, preload) if preload else LiveHandle(origin), adapt)
 
     @checks_keywords
     def classify(

@@ -17,8 +17,8 @@ from ngramdb.errors import NgramDBError, StoreError, require
 from ngramdb.finished.formats.detect import model_format
 from ngramdb.finished.listing import LOG_ZERO
 from ngramdb.finished.tables import DecoderState, Stepper
-from ngramdb.lm.handles import FixedHandle, ModelHandle, store_handle
-from ngramdb.lm.origins import ModelFile, StoredModel
+from ngramdb.lm.handles import FixedHandle, LiveHandle, ModelHandle
+from ngramdb.lm.origins import FileOrigin, StoreOrigin
 from ngramdb.lm.spec import Mix, ModelSpec
 from ngramdb.storage.database import Database
 from ngramdb.tokens.symbols import START, STOP
@@ -239,11 +239,12 @@ class _LoadError(StoreError, OSError):
 def _open(path: str, spec: ModelSpec, preload: bool) -> ModelHandle:
     """Return a handle on a store's model or on a model file, whichever the path holds."""
     if not model_format(path):
-        return store_handle(StoredModel(Database(path), spec), preload)
+        origin = StoreOrigin(Database(path), spec)
+        return FixedHandle(origin, preload) if preload else LiveHandle(origin)
     require(
         spec == ModelSpec(), "a model file holds one finished model, so there is nothing to choose"
     )
-    return FixedHandle(ModelFile(path, None, None))
+    return FixedHandle(FileOrigin(path, None, None))
 
 
 def _finite(score: float) -> float:

@@ -2,4 +2,11 @@
 
 This package makes them from counts, mixes and prunes them, searches them, and reads and writes
 their files.
+
+A word has different numbers in different places:
+
+    listing id     `<unk>`, `<s>` and `</s>` are 1 to 3, as in a store, and the other words follow
+    trie number    the same, but from 0. It becomes the word's id in a KenLM binary that we write
+    KenLM id       the word's place in a binary, where only `<unk>`, at 0, is fixed
+    hashed id      what a query sees of hash tables: the reserved ids, or KenLM id + FIRST_WORD_ID
 """

@@ -43,7 +43,10 @@ class MemoryWorkspace(Workspace):
 
 
 class _Buffer:
-    """Bytes in memory, with the two methods of `Spool` that a column uses."""
+    """Bytes in memory, with the two methods of `Spool` that a column uses.
+
+    Nothing can be appended while a view from `mapped` is still in use.
+    """
 
     def __init__(self) -> None:
         self._bytes = bytearray()

@@ -86,8 +86,8 @@ def _pruned(
             trie, budget, lambda _n, _block, priorities: np.ones(len(priorities)), meter
         )
     if limits.max_size:
-        budget = _beyond_unigrams("max_size", limits.max_size, format.least_size(trie))
-        trie = pruning.to_budget(trie, budget, partial(format.sizes, trie), meter)
+        budget = _beyond_unigrams("max_size", limits.max_size, format.unigram_bytes(trie))
+        trie = pruning.to_budget(trie, budget, partial(format.ngram_bytes, trie), meter)
     return trie
 
 

@@ -82,7 +82,8 @@ def _fill(
                     values = rows.values[span]
                     probs = part.probabilities(rows.keys, block, values, is_highest)
                     mixed += part.weight * probs
-                    counts += part.counts(values)
+                    if for_pruning:
+                        counts += part.counts(values)
                     if for_pruning and not is_highest:
                         shares += part.weight * part.shares(rows.keys, block, values, probs)
                 order.probs.append(mixed)

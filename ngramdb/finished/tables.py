@@ -40,10 +40,7 @@ class BackoffTables(ABC):
 
     def listing(self) -> NgramListing:
         """Return a list of all the n-grams, or raise `ModelError` if the tables can't give one."""
-        raise ModelError(
-            "a KenLM binary's keys don't reveal their n-grams, so only its vocabulary can be "
-            "exported; start from the ARPA file"
-        )
+        raise ModelError("this kind of model file can't list its n-grams")
 
     def followers(self, context: Ngram) -> tuple[Array, Array]:
         """Return the ids of the tokens listed after a context, and their log10 probabilities."""

@@ -1,7 +1,7 @@
 """The forms in which a caller may give many texts: strings, token lists, records or files."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, cast
 
@@ -97,7 +97,7 @@ def texts_in(items: Sequence[Item]) -> Sequence[Text]:
     return list(map(_text_of, items))
 
 
-def item_chars(item: Item) -> int:
+def _item_chars(item: Item) -> int:
     """Return an item's size in characters. A record counts for part of its other columns too."""
     if isinstance(item, Record):
         return _OVERHEAD_CHARS + max(len(item.text), len(item.raw) // 4)
@@ -105,10 +105,7 @@ def item_chars(item: Item) -> int:
 
 
 def growing_batches(
-    items: Iterable[Item],
-    largest: int,
-    first: int = FIRST_BATCH_CHARS,
-    weigh: Callable[[Item], int] = item_chars,
+    items: Iterable[Item], largest: int, first: int = FIRST_BATCH_CHARS
 ) -> Iterator[list[Item]]:
     """Yield items in batches that grow from about `first` to about `largest` characters.
 
@@ -123,7 +120,7 @@ def growing_batches(
             if set(map(type, some)) == {str}:
                 added = sum(map(len, cast(list[str], some))) + _OVERHEAD_CHARS * len(some)
             else:
-                added = sum(map(weigh, some))
+                added = sum(map(_item_chars, some))
             batch += some
             size += added
             step = max(min(2 * step, _LARGEST_STEP, step * limit // (8 * added)), 1)

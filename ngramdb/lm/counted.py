@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ngramdb._util.arrays import Array
 from ngramdb.counting.windows import Ngram
 from ngramdb.finished.contents import Counts, Ingredient
 from ngramdb.lm.context_weights import ContextWeights
-from ngramdb.lm.protocol import LanguageModel, distributions_to_keep, last
+from ngramdb.lm.protocol import LanguageModel, last
 from ngramdb.results import Term
 from ngramdb.smoothing.counts import LARGEST_TALLIED, Level, Numbers
 from ngramdb.smoothing.estimator import Estimator
@@ -37,15 +37,13 @@ class CountedModel(LanguageModel):
         self.lookup, self.row, self.estimator = lookup, row, estimator
         self.order, self.tokenizer, self.vocabulary = estimator.order, lookup.tokenizer, vocabulary
         self.smoothing = estimator.name
-        self.normalised, self.backs_off = estimator.normalised, estimator.backs_off
+        self.normalised, self.can_shorten_state = estimator.normalised, estimator.backs_off
         self.fixed_vocab = lookup.settings.fixed_vocab
         if estimator.vocab_size != len(vocabulary):
             self.vocab_size_override = estimator.vocab_size
-        self.finished: LanguageModel | None = None  # the same model in hash tables, if preloaded
+        self.hashed_copy: LanguageModel | None = None  # set by `preload`; it has other ids
         self.uniform = 1 / estimator.vocab_size
         self._base = base
-        distributions = max(distributions_to_keep(vocabulary), 2 * self.order)
-        self._distributions = lru_cache(distributions)(self._distribution)
 
     def probabilities(self, windows: Array) -> tuple[Array, Array]:
         levels = self.levels(windows)
@@ -62,9 +60,6 @@ class CountedModel(LanguageModel):
             if level.count:
                 matched = level.order
         return float(self.estimator.probability(levels, self.uniform)), matched
-
-    def distribution(self, context: Ngram) -> Array:
-        return self._distributions(context)
 
     def candidates(self, context: Ngram, width: int) -> tuple[Array, float]:
         """Return each order's commonest followers, and a bound on any other token's probability.
@@ -87,7 +82,7 @@ class CountedModel(LanguageModel):
         return np.concatenate(found), bound
 
     def for_running_text(self) -> LanguageModel:
-        return self.finished or self
+        return self.hashed_copy or self
 
     def terms(self, ngram: Ngram, tokens: Sequence[str], scale: float) -> list[Term]:
         estimator, name, terms = self.estimator, self.row.name, []
@@ -107,7 +102,10 @@ class CountedModel(LanguageModel):
         return int(self.lookup.unigrams([self.row.id], np.array([UNKNOWN_ID]))[0])
 
     def counts(self) -> Counts:
-        """Return the model's n-grams and estimator, from which it can be finished or listed."""
+        """Return the model's n-grams and estimator, from which it can be finished or listed.
+
+        A preloaded model has only the counts that its estimator takes, so it can't be pruned.
+        """
         row = self.row
         ngrams = partial(self.lookup.ngrams, row.id)
         sizes = self.lookup.counts_of_counts(row.id).ngrams

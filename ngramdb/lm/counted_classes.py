@@ -7,10 +7,10 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, IdCache
 from ngramdb.errors import ModelError
+from ngramdb.lm.building import counted_model
 from ngramdb.lm.classes import Classes
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import counted_model
 from ngramdb.messages import option
 from ngramdb.smoothing.counts import Level, Numbers
 from ngramdb.storage.lookup.snapshot import Snapshot

@@ -1,7 +1,7 @@
 """A model that holds probabilities and back-off weights, and no counts."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ngramdb._util.arrays import Array
 from ngramdb.counting.windows import Ngram
 from ngramdb.finished.contents import Ingredient, Listed
 from ngramdb.finished.tables import BackoffTables, Stepper
-from ngramdb.lm.protocol import LanguageModel, distributions_to_keep
+from ngramdb.lm.protocol import LanguageModel
 from ngramdb.results import Term
 from ngramdb.tokens.tokenizer import Tokenizer
 
@@ -22,16 +22,11 @@ class FinishedModel(LanguageModel):
     def __init__(self, name: str, tables: BackoffTables, tokenizer: Tokenizer) -> None:
         self.name, self.tables, self.tokenizer = name, tables, tokenizer
         self.order, self.vocabulary = tables.order, tables.vocabulary
-        self.backs_off = tables.is_complete
+        self.can_shorten_state = tables.is_complete
         self.batch_chars = tables.batch_chars or self.batch_chars
-        distributions = max(distributions_to_keep(self.vocabulary), 2 * self.order)
-        self._distributions = lru_cache(distributions)(self._distribution)
 
     def probabilities(self, windows: Array) -> tuple[Array, Array]:
         return self.tables.probabilities(windows)
-
-    def distribution(self, context: Ngram) -> Array:
-        return self._distributions(context)
 
     def log10_probabilities(self, ids: Array, bos: bool = True) -> Array:
         return self.tables.log10_probabilities(ids, bos)

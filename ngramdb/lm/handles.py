@@ -9,9 +9,9 @@ from typing import Any
 
 from ngramdb.errors import ModelError
 from ngramdb.finished.tables import DecoderState, Step, Stepper
-from ngramdb.lm.origins import ModelOrigin, StoredModel
+from ngramdb.lm.building import adapting_parameters, language_model
+from ngramdb.lm.origins import Loaded, ModelOrigin, StoreOrigin
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.stored import language_model
 from ngramdb.smoothing.cache import CacheParameters
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -41,7 +41,7 @@ class ModelHandle(ABC):
         """Return the estimator's name, which is known even before any text is added."""
 
     @abstractmethod
-    def cache_parameters(self) -> CacheParameters:
+    def adapting_parameters(self) -> CacheParameters:
         """Return the parameters with which the model adapts to a document."""
 
     @abstractmethod
@@ -52,9 +52,9 @@ class ModelHandle(ABC):
 class LiveHandle(ModelHandle):
     """Lends a store's model as of the latest commit."""
 
-    origin: StoredModel
+    origin: StoreOrigin
 
-    def __init__(self, origin: StoredModel) -> None:
+    def __init__(self, origin: StoreOrigin) -> None:
         self.origin, self._database, self._spec = origin, origin.database, origin.spec
         with self._database.snapshot() as snapshot:
             if snapshot.models:  # a store without any may get this one later
@@ -97,8 +97,11 @@ class LiveHandle(ModelHandle):
                 return language_model(snapshot, self._spec).smoothing
             return self._spec.smoothing
 
-    def cache_parameters(self) -> CacheParameters:
-        return self.origin.cache_parameters()
+    def adapting_parameters(self) -> CacheParameters:
+        with self._database.snapshot() as snapshot:
+            return snapshot.cached(
+                (CacheParameters, self._spec), lambda: adapting_parameters(snapshot, self._spec)
+            )
 
     def stepper(self) -> Stepper:
         def step(state: DecoderState, word: str) -> Step:
@@ -124,8 +127,7 @@ class FixedHandle(ModelHandle):
     def __init__(self, origin: ModelOrigin, preload: bool = False) -> None:
         self.origin, self._preload = origin, preload
         if preload:
-            self._model = origin.load()
-        self._cache_parameters = origin.cache_parameters()
+            self._loaded = origin.load()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FixedHandle, (self.origin, self._preload)
@@ -134,28 +136,23 @@ class FixedHandle(ModelHandle):
         return f"{self.origin}, preloaded" if self._preload else str(self.origin)
 
     @cached_property
-    def _model(self) -> LanguageModel:
+    def _loaded(self) -> Loaded:
         return self.origin.load()
 
     def current(self) -> AbstractContextManager[LanguageModel]:
-        return nullcontext(self._model)
+        return nullcontext(self._loaded.model)
 
     def pinned(self) -> AbstractContextManager[Lender]:
         return nullcontext(self.current)
 
     def order(self) -> int:
-        return self._model.order
+        return self._loaded.model.order
 
     def smoothing(self) -> str:
-        return self._model.smoothing
+        return self._loaded.model.smoothing
 
-    def cache_parameters(self) -> CacheParameters:
-        return self._cache_parameters
+    def adapting_parameters(self) -> CacheParameters:
+        return self._loaded.adapting_parameters
 
     def stepper(self) -> Stepper:
-        return self._model.stepper
-
-
-def store_handle(origin: StoredModel, preload: bool) -> ModelHandle:
-    """Return a live handle on a store's model or, with `preload`, one on a copy in memory."""
-    return FixedHandle(origin, preload=True) if preload else LiveHandle(origin)
+        return self._loaded.model.stepper

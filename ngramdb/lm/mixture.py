@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from ngramdb._util.arrays import Array, IdCache
 from ngramdb.counting.windows import Ngram
 from ngramdb.errors import require
 from ngramdb.finished.contents import Ingredient, Listed
-from ngramdb.lm.protocol import LanguageModel, distributions_to_keep, last
+from ngramdb.lm.protocol import LanguageModel, last
 from ngramdb.results import Term
 from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
 from ngramdb.tokens.vocabulary import Vocabulary
@@ -37,10 +36,9 @@ class Mixture(LanguageModel):
         self.order = max(model.order for model in models)
         self.smoothing = " and ".join(dict.fromkeys(model.smoothing for model in models))
         self.normalised = all(model.normalised for model in models)
-        self.backs_off = all(model.backs_off for model in models)
+        self.can_shorten_state = all(model.can_shorten_state for model in models)
         self.fixed_vocab = any(model.fixed_vocab for model in models)
         self.vocab_size_override = max(model.vocab_size_override or 0 for model in models) or None
-        self._distributions = lru_cache(distributions_to_keep(vocabulary))(self._distribution)
 
     def probabilities(self, windows: Array) -> tuple[Array, Array]:
         mixed, longest = np.zeros(windows.shape[1]), np.ones(windows.shape[1], np.int8)
@@ -57,9 +55,6 @@ class Mixture(LanguageModel):
             mixed += weight * probability
             longest = max(longest, matched)
         return mixed, longest
-
-    def distribution(self, context: Ngram) -> Array:
-        return self._distributions(context)
 
     def candidates(self, context: Ngram, width: int) -> tuple[Array, float]:
         found, mixed_bound = [], 0.0
@@ -102,7 +97,8 @@ class OverUnionVocabulary(LanguageModel):
 
     def __init__(self, model: LanguageModel, vocabulary: Vocabulary) -> None:
         self._model, self.vocabulary = model, vocabulary
-        self.order, self.tokenizer = model.order, model.tokenizer
+        self.order, self.tokenizer, self.smoothing = model.order, model.tokenizer, model.smoothing
+        self.normalised, self.can_shorten_state = model.normalised, model.can_shorten_state
         self._unknown_share = 1 / (1 + len(vocabulary) - len(model.vocabulary))
         self._own_ids = IdCache(self._look_up_own_ids)
 
@@ -111,7 +107,7 @@ class OverUnionVocabulary(LanguageModel):
         probabilities, matched = self._model.probabilities(own)
         return probabilities * np.where(own[-1] == UNKNOWN_ID, self._unknown_share, 1), matched
 
-    def distribution(self, context: Ngram) -> Array:
+    def _distribution(self, context: Ngram) -> Array:
         own = self._own_ids(self.vocabulary.ids)
         places = self._model.vocabulary.places.take(own)
         probabilities = self._model.distribution(self._own_ngram(context)).take(places)

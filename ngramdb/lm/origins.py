@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ngramdb._util.outfiles import Guard, not_an_input
 from ngramdb.errors import ModelError
@@ -15,11 +15,11 @@ from ngramdb.finished.formats.detect import model_format
 from ngramdb.finished.formats.registry import format_named
 from ngramdb.finished.formats.settings_file import recorded_settings, settings_path
 from ngramdb.inputs.files import path_text
+from ngramdb.lm.building import adapting_parameters, language_model
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.preloading import preload
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import cache_parameters, language_model
 from ngramdb.results import ModelInfo, StoreInfo
 from ngramdb.settings import StrPath
 from ngramdb.smoothing.cache import CacheParameters
@@ -31,11 +31,18 @@ from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.vocabulary import WordList
 
 
+class Loaded(NamedTuple):
+    """A model in memory, with the parameters that it adapts by."""
+
+    model: LanguageModel
+    adapting_parameters: CacheParameters = CacheParameters()
+
+
 class ModelOrigin(ABC):
     """The place that holds a model. It answers the questions that are not about probabilities."""
 
     @abstractmethod
-    def load(self) -> LanguageModel:
+    def load(self) -> Loaded:
         """Return the model in memory, where it never changes."""
 
     @abstractmethod
@@ -50,17 +57,13 @@ class ModelOrigin(ABC):
     def guard(self) -> Guard:
         """Return the guard that keeps an output from replacing the model's own files."""
 
-    def cache_parameters(self) -> CacheParameters:
-        """Return the parameters with which the model adapts to a document."""
-        return CacheParameters()
-
-    def stored(self) -> "StoredModel":
+    def require_store(self) -> "StoreOrigin":
         """Return the model's store and spec, or raise `ModelError` if it has no store."""
         raise ModelError("this needs counts, and a model file holds only probabilities")
 
 
 @dataclass(frozen=True)
-class StoredModel(ModelOrigin):
+class StoreOrigin(ModelOrigin):
     """The model or mixture that a spec chooses in a store. Each method reads the latest commit."""
 
     database: Database
@@ -71,9 +74,9 @@ class StoredModel(ModelOrigin):
         order = f"order {self.spec.order}" if self.spec.order else "its own order"
         return f"{names} of {self.database.path}, {self.spec.smoothing}, {order}"
 
-    def load(self) -> LanguageModel:
+    def load(self) -> Loaded:
         with self.database.snapshot() as snapshot:
-            return preload(snapshot, self.spec)
+            return Loaded(preload(snapshot, self.spec), adapting_parameters(snapshot, self.spec))
 
     def info(self) -> StoreInfo:
         with self.database.snapshot() as snapshot:
@@ -88,17 +91,11 @@ class StoredModel(ModelOrigin):
     def guard(self) -> Guard:
         return store_guard(self.database)
 
-    def cache_parameters(self) -> CacheParameters:
-        with self.database.snapshot() as snapshot:
-            return snapshot.cached(
-                (CacheParameters, self.spec), lambda: cache_parameters(snapshot, self.spec)
-            )
-
-    def stored(self) -> "StoredModel":
+    def require_store(self) -> "StoreOrigin":
         return self
 
 
-class ModelFile(ModelOrigin):
+class FileOrigin(ModelOrigin):
     """A file that holds a finished model. It is read once, when it is first loaded."""
 
     def __init__(self, path: StrPath, tokenizer: str | None, lowercase: bool | None) -> None:
@@ -119,7 +116,10 @@ class ModelFile(ModelOrigin):
     def __str__(self) -> str:
         return f"{self.path}, {self.settings.tokenizer}"
 
-    def load(self) -> FinishedModel:
+    def load(self) -> Loaded:
+        return Loaded(self._read_once())
+
+    def _read_once(self) -> FinishedModel:
         with self._loading:
             if self._model is None:
                 name, tokenizer = (
@@ -131,7 +131,7 @@ class ModelFile(ModelOrigin):
 
     def info(self) -> StoreInfo:
         """Describe the file as if it were a store of format 0 with one imported model."""
-        model, settings = self.load(), self.settings
+        model, settings = self._read_once(), self.settings
         described = ModelInfo(
             model.name, 0, 0, 0, model.vocab_size, model.tables.sizes, [], [], imported=True
         )
@@ -143,7 +143,7 @@ class ModelFile(ModelOrigin):
     def contents(self) -> Iterator[Contents]:
         """Lend the file's n-grams. A text file is streamed, so that it needs no memory."""
         if self._format.is_binary:
-            model = self.load()
+            model = self._read_once()
             yield Contents(model.vocabulary, model.ingredients(), self.settings)
         else:
             with closing(self._format.open_listing(self.path)) as listing:

@@ -4,10 +4,10 @@ from ngramdb.finished.finishing import finish_in_memory
 from ngramdb.finished.hashed.building import hashed_tables
 from ngramdb.finished.tables import BackoffTables
 from ngramdb.finished.trie import TrieListing
+from ngramdb.lm.building import build_model, counted_models, language_model
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import build_model, counted_models, language_model
 from ngramdb.smoothing.registry import estimator_named
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.imported import ImportedTables
@@ -37,5 +37,5 @@ def preload(snapshot: Snapshot, spec: ModelSpec) -> LanguageModel:
     (model,) = counted_models(counts, spec)
     trie = finish_in_memory(model.counts(), model.vocabulary)
     tables = hashed_tables(TrieListing(trie), _EXACT_FLOATS, complete=True)
-    model.finished = FinishedModel(model.row.name, tables, model.tokenizer)
+    model.hashed_copy = FinishedModel(model.row.name, tables, model.tokenizer)
     return model

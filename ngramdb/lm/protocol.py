@@ -8,7 +8,7 @@ is short. The matrix may have fewer rows than the model's order, but never more.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -43,7 +43,7 @@ class LanguageModel(ABC):
 
     smoothing = "its own"  # the name of the way in which it was estimated
     normalised = True  # whether each context sums to 1, so that it has a perplexity
-    backs_off = False  # whether context beyond the longest n-gram that it holds is irrelevant
+    can_shorten_state = False  # whether context beyond the longest matched n-gram is irrelevant
     fixed_vocab = False  # whether its vocabulary was given, rather than found in its text
     vocab_size_override: int | None = None  # the V that its formulas use, if a query gave one
     batch_chars = 2_400_000  # how much text it is best given at a time
@@ -59,7 +59,7 @@ class LanguageModel(ABC):
 
     def distribution(self, context: Ngram) -> Array:
         """Return the probability of each of `vocabulary.ids` after a context. Don't change it."""
-        return self.probabilities(after(context, self.vocabulary.ids))[0]
+        return self._cached_distribution(context)
 
     def candidates(self, context: Ngram, width: int) -> tuple[Array, float]:
         """Return about `width` likely next tokens, and a bound on any other token's probability."""
@@ -116,6 +116,15 @@ class LanguageModel(ABC):
     def _derived(self) -> dict[object, object]:
         return {}
 
+    @cached_property
+    def _cached_distribution(self) -> Callable[[Ngram], Array]:
+        fitting = _CACHED_PROBABILITIES // max(len(self.vocabulary), 500)
+        return lru_cache(max(fitting, 2 * self.order))(self._distribution)
+
+    def _distribution(self, context: Ngram) -> Array:
+        """Work out the result of `distribution`, which caches it."""
+        return self.probabilities(after(context, self.vocabulary.ids))[0]
+
     def _step(self, state: DecoderState, word: str) -> Step:
         """Score one word for a decoder, with the words that can still matter as the state."""
         words = (*state, self.tokenizer.spell(word))
@@ -124,15 +133,10 @@ class LanguageModel(ABC):
         score = log10(probability) if ids[-1] != START_ID else -math.inf
         if oov := ids[-1] == UNKNOWN_ID:
             words = (*state, UNKNOWN)
-        relevant = min(matched if self.backs_off else self.order, self.order - 1)
+        relevant = min(matched if self.can_shorten_state else self.order, self.order - 1)
         return score, matched, oov, () if word == STOP else last(words, relevant)
 
 
 def last(tokens: Tokens, n: int) -> Tokens:
     """Return the last n tokens. Unlike `tokens[-n:]`, it gives none for an n of 0."""
     return cast(Tokens, tokens[max(len(tokens) - n, 0) :])
-
-
-def distributions_to_keep(vocabulary: Vocabulary) -> int:
-    """Return how many whole distributions over a vocabulary a model may cache."""
-    return _CACHED_PROBABILITIES // max(len(vocabulary), 500)

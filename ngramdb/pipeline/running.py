@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, tee
 from typing import Generic, TypeVar
 
 from ngramdb._util.threads import overlapped
-from ngramdb.inputs.texts import FIRST_BATCH_CHARS, Item, growing_batches, item_chars
+from ngramdb.inputs.texts import FIRST_BATCH_CHARS, Item, growing_batches
 
 Result = TypeVar("Result")
 
@@ -28,17 +28,11 @@ class Task(Generic[Result]):
 
 def run(task: Task[Result], items: Iterable[Item]) -> Iterator[Result]:
     """Return a lazy iterator of each item's result, in order."""
-    return chain.from_iterable(results for _, results in run_batches(task, items))
+    batches = growing_batches(items, task.batch_chars, task.first_batch_chars)
+    return chain.from_iterable(overlapped(task.function, batches, task.jobs))
 
 
 def run_paired(task: Task[Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
     """Return a lazy iterator of each item together with its result, in order."""
-    return chain.from_iterable(zip(*both, strict=True) for both in run_batches(task, items))
-
-
-def run_batches(
-    task: Task[Result], items: Iterable[Item], weigh: Callable[[Item], int] = item_chars
-) -> Iterator[tuple[list[Item], list[Result]]]:
-    """Yield each batch of items with its results, in order. `weigh` gives an item's size."""
-    batches = growing_batches(items, task.batch_chars, task.first_batch_chars, weigh)
-    return overlapped(lambda batch: (batch, task.function(batch)), batches, task.jobs)
+    items, copies = tee(items)
+    return ((item, result) for result, item in zip(run(task, copies), items, strict=True))

@@ -23,7 +23,6 @@ from ngramdb.results import Classification, Correction, Overlap, Score
 from ngramdb.search.overlap import OVERLAP_BATCH_CHARS, overlaps
 from ngramdb.search.queries import token_span
 from ngramdb.search.segments import TextScan
-from ngramdb.settings import threads
 from ngramdb.storage.database import Database
 
 
@@ -33,17 +32,19 @@ def scoring(
     bos: bool = True,
     eos: bool = True,
     per_token: bool = False,
-    jobs: int | None = None,
+    jobs: int = 1,
 ) -> Task[Score]:
-    """Return the task that scores each text. To adapt, it reads them in order on one thread."""
-    jobs = threads(jobs)
+    """Return the task that scores each text.
+
+    To adapt, it reads them in order on one thread, with the parameters that are saved at its start.
+    """
     with handle.current() as model:
         size = DETAILED_BATCH_CHARS if per_token else batch_chars(model, jobs)
-    documents = DocumentScorer(handle.cache_parameters()) if adapt else None
+    adapter = DocumentScorer(handle.adapting_parameters()) if adapt else None
 
     def score(items: list[Item]) -> list[Score]:
         with handle.current() as model:
-            return score_batch(model, items, bos, eos, per_token, documents)
+            return score_batch(model, items, bos, eos, per_token, adapter)
 
     return Task(score, 1, min(size, ADAPTING_BATCH_CHARS)) if adapt else Task(score, jobs, size)
 

@@ -28,12 +28,15 @@ class Batch:
 
     @classmethod
     def of(cls, model: LanguageModel, texts: Sequence[Text], with_tokens: bool = False) -> "Batch":
-        """Tokenise texts for a model. With `with_tokens`, `chunk` holds the tokens' strings."""
+        """Tokenise texts for a model. With `with_tokens`, `chunk` holds the tokens' strings.
+
+        The ids are that model's own, so don't give them to its `for_running_text()`.
+        """
         tokenizer, chunk = model.tokenizer, None
         joined = "".join(string_blocks(tokenizer.lines(texts), "the text"))
         if with_tokens:
             chunk, line_ends = tokenizer.encode(joined)
-            ids = model.vocabulary.encode(chunk.tokens).take(chunk.indices)
+            ids = model.vocabulary.encode_chunk(chunk)
         else:
             ids, line_ends = model.vocabulary.encode_text(tokenizer, joined)
         if len(line_ends) > len(texts):  # some text has several lines
@@ -63,7 +66,7 @@ def corpus_windows(
     Raises `InputError` if there turns out to be no text.
     """
     chunks = encoded(running_text(texts, model.tokenizer), model.tokenizer)
-    pieces = (model.vocabulary.encode(chunk.tokens).take(chunk.indices) for chunk in chunks)
+    pieces = map(model.vocabulary.encode_chunk, chunks)
     meter = ProgressMeter(progress, "scoring", None, "tokens")
     for batch, oov in all_windows(pieces, model.order):
         yield batch, oov

@@ -13,9 +13,9 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.deadline import check_deadline
 from ngramdb.counting.windows import Ngram
 from ngramdb.errors import ModelError, require
+from ngramdb.lm.building import language_model
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import LanguageModel, last
-from ngramdb.lm.stored import language_model
 from ngramdb.messages import option
 from ngramdb.query.novelty import known_sentences
 from ngramdb.results import Sample
@@ -83,7 +83,7 @@ def generate(
 def _model_and_test(handle: ModelHandle, novel: bool) -> Iterator[tuple[LanguageModel, IsKnown]]:
     """Lend the model and, if `novel`, a test for its training sentences from the same commit."""
     if novel:
-        stored = handle.origin.stored()
+        stored = handle.origin.require_store()
         with stored.database.snapshot() as snapshot:
             is_known = known_sentences(snapshot, stored.spec)
             yield language_model(snapshot, stored.spec), is_known

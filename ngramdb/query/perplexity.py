@@ -87,7 +87,7 @@ def adapted_perplexity(
     handle: ModelHandle, texts: Texts, progress: ProgressCallback | None
 ) -> Perplexity:
     """Return the perplexity of any amount of text, adapting to each document as it is read."""
-    documents = DocumentScorer(handle.cache_parameters())
+    documents = DocumentScorer(handle.adapting_parameters())
 
     def score(items: list[Item]) -> PerplexityTotals:
         batch = Batch.of(model, texts_in(items))

@@ -23,9 +23,9 @@ def score_batch(
     bos: bool = True,
     eos: bool = True,
     per_token: bool = False,
-    documents: DocumentScorer | None = None,
+    adapter: DocumentScorer | None = None,
 ) -> list[Score]:
-    """Return the score of each text. If `documents` is given, the scores adapt to each document."""
+    """Return the score of each text. If `adapter` is given, the scores adapt to each document."""
     if not per_token:
         model = model.for_running_text()
     texts = texts_in(items)
@@ -39,8 +39,8 @@ def score_batch(
         logs = log10s(probabilities)
     else:
         logs = model.log10_probabilities(batch.ids, bos)
-    if documents:
-        logs = documents.adapted(items, batch, logs, bos)
+    if adapter:  # even for blank texts, since one of them may begin a document
+        logs = adapter.adapted(items, batch, logs, bos)
         probabilities = 10**logs
     if not len(batch.ids):
         return list(map(Score, shown))
@@ -61,7 +61,7 @@ def score_batch(
         tokens.tolist(),
         oovs.tolist(),
     ]
-    if batch.chunk:
+    if batch.chunk:  # which it has for `per_token`
         words = np.array(batch.chunk.tokens, object).take(batch.chunk.indices)
         figures = [each[scored].tolist() for each in (words, probabilities, logs, matched, oov)]
         details = list(map(TokenScore, *figures))

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from ngramdb.lm.building import language_model
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import language_model
 from ngramdb.query.probability import prob
 from ngramdb.query.score import score_batch
 from ngramdb.storage.lookup.snapshot import Snapshot

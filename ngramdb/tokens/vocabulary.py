@@ -9,6 +9,7 @@ from itertools import chain, repeat
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.symbols import RESERVED, START, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Tokenizer
 
@@ -64,7 +65,11 @@ class Vocabulary(ABC):
     def encode_text(self, tokenizer: Tokenizer, text: str) -> tuple[Array, Array]:
         """Return the ids of some lines' tokens, and how many there are up to each line's end."""
         chunk, line_ends = tokenizer.encode(text)
-        return self.encode(chunk.tokens).take(chunk.indices), line_ends
+        return self.encode_chunk(chunk), line_ends
+
+    def encode_chunk(self, chunk: Chunk) -> Array:
+        """Return the id of each token of a chunk's text."""
+        return self.encode(chunk.tokens).take(chunk.indices)
 
     def _id(self, token: str) -> int:
         return abs(int(self.encode([token])[0]))

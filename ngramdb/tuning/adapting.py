@@ -8,9 +8,9 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.inputs.texts import Texts, as_many, growing_batches, texts_in
-from ngramdb.lm.origins import StoredModel
+from ngramdb.lm.building import adapting_key, adapting_parameters, language_model
+from ngramdb.lm.origins import StoreOrigin
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.stored import cache_key, cache_parameters, language_model
 from ngramdb.query.adapting import DocumentScorer, text_weights
 from ngramdb.query.batch import Batch, require_text
 from ngramdb.query.perplexity import perplexity_of, require_perplexity
@@ -18,11 +18,11 @@ from ngramdb.results import ProgressCallback, Tuning
 from ngramdb.smoothing.cache import CacheParameters, fitted, interpolated
 
 
-def tune_cache(stored: StoredModel, texts: Texts, progress: ProgressCallback | None) -> Tuning:
+def tune_adapting(stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None) -> Tuning:
     """Fit the cache's half-life and weights on held-out documents, and save them."""
     with stored.database.snapshot() as snapshot:
         model = language_model(snapshot, stored.spec)
-        before = cache_parameters(snapshot, stored.spec)
+        before = adapting_parameters(snapshot, stored.spec)
         require_perplexity(model)
         probabilities, ids, numbers = _read_documents(model, texts, progress)
 
@@ -37,17 +37,17 @@ def tune_cache(stored: StoredModel, texts: Texts, progress: ProgressCallback | N
     parameters = asdict(best)
     with stored.database.transaction() as transaction:
         assert transaction.before
-        row, name, order = cache_key(transaction.before, stored.spec)
+        row, name, order = adapting_key(transaction.before, stored.spec)
         transaction.upgrade()  # a release that reads only format 1 would take the row for damage
         transaction.save_parameters(row, name, order, parameters)
     return Tuning(name, order, parameters, perplexity_with(best), perplexity_with(before))
 
 
-def reset_cache(stored: StoredModel) -> None:
+def reset_adapting(stored: StoreOrigin) -> None:
     """Drop the cache's parameters that were saved for a model."""
     with stored.database.transaction() as transaction:
         assert transaction.before
-        transaction.save_parameters(*cache_key(transaction.before, stored.spec), None)
+        transaction.save_parameters(*adapting_key(transaction.before, stored.spec), None)
 
 
 def _read_documents(

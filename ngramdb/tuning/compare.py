@@ -6,10 +6,10 @@ from ngramdb._util.arrays import log10s
 from ngramdb._util.outfiles import not_an_input, output_file
 from ngramdb.errors import ModelError
 from ngramdb.inputs.texts import Texts, paths_of
+from ngramdb.lm.building import counted_models
 from ngramdb.lm.counted import CountedModel
-from ngramdb.lm.origins import StoredModel
+from ngramdb.lm.origins import StoreOrigin
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import counted_models
 from ngramdb.query.batch import corpus_windows
 from ngramdb.query.perplexity import PerplexityTotals
 from ngramdb.results import Comparison, ProgressCallback
@@ -23,7 +23,7 @@ _BothLevels = tuple[list[Level], list[Level]]  # in raw counts, and in adjusted 
 
 
 def compare(
-    stored: StoredModel, texts: Texts, progress: ProgressCallback | None
+    stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None
 ) -> list[Comparison]:
     """Return every estimator's perplexity at every order, best first when OOVs are left out."""
     with stored.database.snapshot() as snapshot:
@@ -32,7 +32,7 @@ def compare(
 
 
 def compare_and_plot(
-    stored: StoredModel, texts: Texts, plot: StrPath, progress: ProgressCallback | None
+    stored: StoreOrigin, texts: Texts, plot: StrPath, progress: ProgressCallback | None
 ) -> list[Comparison]:
     """Return what `compare` does, and draw it in a file. A bad path is refused before the work."""
     chart.require_chart(plot)

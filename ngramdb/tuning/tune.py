@@ -8,15 +8,15 @@ import numpy as np
 
 from ngramdb.errors import ModelError, require
 from ngramdb.inputs.texts import Texts
-from ngramdb.lm.counted import CountedModel
-from ngramdb.lm.mixture import Mixture
-from ngramdb.lm.origins import StoredModel
-from ngramdb.lm.spec import model_named
-from ngramdb.lm.stored import (
+from ngramdb.lm.building import (
     build_mixture,
     counted_models,
     language_model,
 )
+from ngramdb.lm.counted import CountedModel
+from ngramdb.lm.mixture import Mixture
+from ngramdb.lm.origins import StoreOrigin
+from ngramdb.lm.spec import model_named
 from ngramdb.query.batch import corpus_windows
 from ngramdb.query.perplexity import perplexity_of, require_perplexity
 from ngramdb.results import ProgressCallback, Tuning
@@ -26,7 +26,7 @@ from ngramdb.smoothing.registry import names_with
 from ngramdb.storage.lookup.imported import ImportedTables
 
 
-def tune(stored: StoredModel, texts: Texts, progress: ProgressCallback | None) -> Tuning:
+def tune(stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None) -> Tuning:
     """Fit and save an estimator's parameters, or find a mixture's weights, on held-out text."""
     spec = stored.spec
     with stored.database.snapshot() as snapshot:
@@ -39,12 +39,13 @@ def tune(stored: StoredModel, texts: Texts, progress: ProgressCallback | None) -
         tuning = _tune_estimator(model, texts, progress)
     with stored.database.transaction() as transaction:
         assert transaction.before
+        # The revision stays that of the counts that were fitted, so that later changes show.
         row = replace(model.row, id=model_named(transaction.before, model.row.name).id)
         transaction.save_parameters(row, tuning.smoothing, tuning.order, tuning.parameters)
     return tuning
 
 
-def reset_tuning(stored: StoredModel) -> None:
+def reset_tuning(stored: StoreOrigin) -> None:
     """Drop the parameters that were saved for the chosen models, estimator and order."""
     spec = stored.spec
     with stored.database.transaction() as transaction:

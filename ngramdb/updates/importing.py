@@ -6,7 +6,7 @@ from contextlib import closing
 
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.errors import require
-from ngramdb.finished.formats.arpa_sections import arpa_input
+from ngramdb.finished.formats.arpa_sections import model_input
 from ngramdb.finished.formats.detect import model_format
 from ngramdb.finished.formats.registry import format_named
 from ngramdb.finished.listing import NgramListing
@@ -75,5 +75,5 @@ def keep_import(
 
 
 def _sha256(path: str) -> str:
-    with read_errors(arpa_input(path)), open(path, "rb") as file:
+    with read_errors(model_input(path)), open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

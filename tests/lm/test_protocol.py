@@ -11,7 +11,7 @@ import ngramdb
 from ngramdb.lm.classes import Classes
 from ngramdb.lm.handles import FixedHandle, LiveHandle
 from ngramdb.lm.mixture import Mixture
-from ngramdb.lm.origins import ModelOrigin, StoredModel
+from ngramdb.lm.origins import Loaded, ModelOrigin, StoreOrigin
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.query.classify import classify_batch
@@ -40,7 +40,7 @@ class InMemory(ModelOrigin):
         self.model = model
 
     def load(self):
-        return self.model
+        return Loaded(self.model)
 
     info = contents = guard = None  # the tests ask only for probabilities
 
@@ -90,7 +90,7 @@ def test_it_mixes_with_a_counted_model():
     others = [f"w{n}" for n in range(100)]
     store = build(["a x", "a b x", *others], tokenizer="whitespace")
     counted = store.model()
-    with LiveHandle(StoredModel(Database(store.path), ModelSpec())).current() as model:
+    with LiveHandle(StoreOrigin(Database(store.path), ModelSpec())).current() as model:
         union = WordList([*"abc", *counted.vocabulary()])
         mixture = Mixture([Alphabet(), model], [0.25, 0.75], union)
         lm = ngramdb.Model(FixedHandle(InMemory(mixture)))

@@ -15,7 +15,7 @@ from ngramdb._util.threads import bounded_map, overlapped
 from ngramdb.errors import InputError
 from ngramdb.finished.formats.arpa_lines import NUMBER_BYTES, ZERO_BYTES, ArpaLines
 from ngramdb.finished.formats.arpa_numbers import decimals
-from ngramdb.finished.formats.arpa_sections import ArpaSections, Lines, arpa_input, looks_like_arpa
+from ngramdb.finished.formats.arpa_sections import ArpaSections, Lines, looks_like_arpa, model_input
 from ngramdb.finished.formats.format import ModelFormat
 from ngramdb.finished.hashed.hash_table import ABSENT, WORD_BUCKET, buckets, built, find_slots
 from ngramdb.finished.hashed.keys import field_keys, word_keys
@@ -63,11 +63,11 @@ class ArpaFormat(ModelFormat):
                 meter.advance(rows)
         file.writelines(headings[len(trie.orders) :])
 
-    def least_size(self, trie: NgramTrie) -> int:
+    def unigram_bytes(self, trie: NgramTrie) -> int:
         words = len(trie.words.text) + len(trie.words) * (NUMBER_BYTES + ZERO_BYTES)
         return words + sum(map(len, _headings(trie)))
 
-    def sizes(self, trie: NgramTrie, n: int, block: Block, priorities: Array) -> Array:
+    def ngram_bytes(self, trie: NgramTrie, n: int, block: Block, priorities: Array) -> Array:
         sizes = trie.words.lengths.take(trie.ngrams(n, block)).sum(axis=0) + n
         sizes += NUMBER_BYTES + (ZERO_BYTES if n < len(trie.orders) else 0)
         # A context's first follower to be kept gives it a back-off other than 0.
@@ -92,7 +92,7 @@ class _ArpaListing(NgramListing):
     """An ARPA file that is being read. Opening it reads the header and the unigrams."""
 
     def __init__(self, path: str, progress: ProgressCallback | None = None) -> None:
-        self._file = arpa_input(path)
+        self._file = model_input(path)
         self._counts: Counter[int] = Counter()
         self._positive = 0
         sections = ArpaSections(self._file, progress)

@@ -17,7 +17,7 @@ from ngramdb.results import ProgressCallback
 from ngramdb.settings import MAX_ORDER
 
 _BLOCK_BYTES = 1 << 20
-_PREAMBLE_BYTES = 1 << 20  # are searched for the header
+HEAD_BYTES = 1 << 20  # how much of a file's start is searched for a header
 
 _HEADER = re.compile(rb"(?:^|\A\xef\xbb\xbf)[ \t]*\\data\\\s*\n(?=[ \t]*ngram\s)", re.MULTILINE)
 _OTHER_FORMAT = re.compile(rb"^\s*([iq]ARPA)\b", re.MULTILINE)
@@ -33,7 +33,7 @@ class Lines(NamedTuple):
     line: int  # the number of the first
 
 
-def arpa_input(path: str) -> InputFile:
+def model_input(path: str) -> InputFile:
     """Return a model file as an input, or raise `InputError` if it is no ordinary file.
 
     A model is read more than once, so it can't come through a pipe.
@@ -70,7 +70,7 @@ class ArpaSections:
             CountedFile(self._file) as raw,
             io.BufferedReader(Unpacked(self._file, raw)) as file,
         ):
-            head = file.read(_PREAMBLE_BYTES)
+            head = file.read(HEAD_BYTES)
             start = self._read_header(head)
             n, line, data = 0, head.count(b"\n", 0, start) + 1, head[start:]
             while True:

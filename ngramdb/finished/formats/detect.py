@@ -5,7 +5,7 @@ import os
 
 from ngramdb._util.open_stores import is_database
 from ngramdb.errors import InputError
-from ngramdb.finished.formats.arpa_sections import arpa_input
+from ngramdb.finished.formats.arpa_sections import HEAD_BYTES, model_input
 from ngramdb.finished.formats.format import ModelFormat
 from ngramdb.finished.formats.registry import MODEL_FORMATS, format_named
 from ngramdb.inputs.files import split_extension
@@ -13,25 +13,23 @@ from ngramdb.inputs.streams import read_errors
 from ngramdb.inputs.unpacking import CountedFile, Unpacked
 from ngramdb.settings import StrPath
 
-_HEAD_BYTES = 1 << 20
-
 
 def model_format(path: StrPath) -> ModelFormat | None:
     """Return a model file's format, or None for anything else, such as a store or no file."""
     path = os.path.abspath(path)
     if not os.path.isfile(path) or is_database(path):
         return None
-    file = arpa_input(path)
+    file = model_input(path)
     with (
         read_errors(file),
         CountedFile(file) as raw,
         io.BufferedReader(Unpacked(file, raw)) as unpacked,
         open(path, "rb") as as_stored,
     ):
-        head = unpacked.read(_HEAD_BYTES)
+        head = unpacked.read(HEAD_BYTES)
         for format in map(format_named, MODEL_FORMATS):
             if format.recognises(head):
-                if format.is_binary and not format.recognises(as_stored.read(_HEAD_BYTES)):
+                if format.is_binary and not format.recognises(as_stored.read(HEAD_BYTES)):
                     raise InputError(f"{file} is a compressed KenLM binary; unpack it first")
                 return format
     # The ARPA reader can say what is wrong with a file that only has the name of one.

@@ -43,11 +43,11 @@ class ModelFormat(ABC):
         with closing(self.open_listing(path)) as listing:
             return hashed_tables(listing)
 
-    def least_size(self, trie: NgramTrie) -> int:
+    def unigram_bytes(self, trie: NgramTrie) -> int:
         """Return the most bytes that a file with only the trie's unigrams could take."""
         raise _size_unknown()
 
-    def sizes(self, trie: NgramTrie, n: int, block: Block, priorities: Array) -> Array:
+    def ngram_bytes(self, trie: NgramTrie, n: int, block: Block, priorities: Array) -> Array:
         """Return the most bytes that each n-gram adds, if they are kept in order of priority."""
         raise _size_unknown()
 

@@ -105,14 +105,14 @@ class ProbingFormat(ModelFormat):
             file.write(bytes(bucket_type(2, 2).itemsize))
         file.write(words.text.replace(b"\n", b"\0"))
 
-    def least_size(self, trie: NgramTrie) -> int:
+    def unigram_bytes(self, trie: NgramTrie) -> int:
         words, counts = trie.words, _counts(trie)
         tables = sum(2 * bucket_type(n, len(counts)).itemsize for n in range(2, len(counts) + 1))
         vocabulary = table_size(len(words)) * WORD_BUCKET.itemsize + len(words.text)
         unigrams = (len(words) + 1) * bucket_type(1, len(counts)).itemsize
         return len(_header(counts)) + vocabulary + unigrams + tables
 
-    def sizes(self, trie: NgramTrie, n: int, block: Block, priorities: Array) -> Array:
+    def ngram_bytes(self, trie: NgramTrie, n: int, block: Block, priorities: Array) -> Array:
         return np.full(len(priorities), SPACE_FACTOR * bucket_type(n, len(trie.orders)).itemsize)
 
 

@@ -22,6 +22,7 @@ def hashed_tables(
     As KenLM does, it adds the prefixes and suffixes that the listing lacks. Pass `complete` if none
     can be lacking, to save looking for them.
     """
+    # A listing id, less 1, serves as the KenLM id.
     words, order = [*RESERVED, *listing.words], listing.order
     unigrams = np.zeros(len(words), bucket_type(1, order, floats))
     gaps: dict[int, list[Array]] = defaultdict(list)
@@ -43,8 +44,8 @@ def hashed_tables(
         if gaps[n]:
             ngrams, _ = distinct(np.hstack(gaps[n]))
             gaps[n - 1] += _absent_ends(ngrams, orders)
-            own_ids = np.where(ngrams > STOP_ID, ngrams - 1 + FIRST_WORD_ID, ngrams)
-            probs = np.minimum(log10s(tables.probabilities(own_ids)[0]), 0)
+            hashed_ids = np.where(ngrams > STOP_ID, ngrams - 1 + FIRST_WORD_ID, ngrams)
+            probs = np.minimum(log10s(tables.probabilities(hashed_ids)[0]), 0)
             table = orders[n - 1]
             added = buckets(table.dtype, ngram_keys(ngrams - 1), probs, np.zeros(len(probs)))
             orders[n - 1] = built(np.append(table[table["key"] != 0], added))

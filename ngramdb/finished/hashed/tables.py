@@ -3,12 +3,13 @@
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb.errors import ModelError
 from ngramdb.finished.hashed.hash_table import ABSENT, find_slots, unsound_weight
 from ngramdb.finished.hashed.keys import ngram_keys
 from ngramdb.finished.hashed.loops import loops
 from ngramdb.finished.hashed.stepper import HashStepper
 from ngramdb.finished.hashed.vocabulary import HashedVocabulary
-from ngramdb.finished.listing import LARGEST_LOG
+from ngramdb.finished.listing import LARGEST_LOG, NgramListing
 from ngramdb.finished.tables import BackoffTables, Stepper
 from ngramdb.tokens.symbols import START_ID, STOP_ID
 from ngramdb.tokens.tokenizer import Tokenizer
@@ -55,6 +56,12 @@ class HashedTables(BackoffTables):
         if len(ngrams) < self.order:
             backoffs[listed] = _checked(table["backoff"][slots[listed]])
         return listed, probs, backoffs
+
+    def listing(self) -> NgramListing:
+        raise ModelError(
+            "a KenLM binary's keys don't reveal their n-grams, so only its vocabulary can be "
+            "exported; start from the ARPA file"
+        )
 
     def log10_probabilities(self, ids: Array, bos: bool) -> Array:
         """Return the log10 probability of each token of running text.

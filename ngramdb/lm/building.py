@@ -82,7 +82,7 @@ def counted_model(
     return CountedModel(lookup, row, vocabulary, estimator, base)
 
 
-def cache_key(lookup: Lookup, spec: ModelSpec) -> tuple[ModelRow, str, int]:
+def adapting_key(lookup: Lookup, spec: ModelSpec) -> tuple[ModelRow, str, int]:
     """Return the model, name and order under which a spec's parameters for adapting are saved.
 
     A mixture's are kept with the first of its models, under a name that lists the others.
@@ -92,9 +92,9 @@ def cache_key(lookup: Lookup, spec: ModelSpec) -> tuple[ModelRow, str, int]:
     return first, name, spec.order_of(lookup, [first, *others])
 
 
-def cache_parameters(lookup: Lookup, spec: ModelSpec) -> CacheParameters:
+def adapting_parameters(lookup: Lookup, spec: ModelSpec) -> CacheParameters:
     """Return the parameters for adapting that were tuned for a spec, or else the defaults."""
-    row, name, order = cache_key(lookup, spec)
+    row, name, order = adapting_key(lookup, spec)
     for saved in lookup.saved_parameters(row):
         if (saved.smoothing, saved.order) == (name, order):
             return CacheParameters(**saved.parameters)
