@@ -32,7 +32,7 @@ def backup(database: Database, out: StrPath) -> None:
         database.snapshot() as snapshot,
         translate_errors(os.fspath(out)),
     ):
-        snapshot.end()  # VACUUM takes a snapshot of its own
+        snapshot.driver.rollback()  # VACUUM takes a snapshot of its own
         allow_interrupts(snapshot.driver)
         snapshot.driver.execute("VACUUM INTO CAST(? AS TEXT)", [os.fsencode(draft)])
 

@@ -30,17 +30,15 @@ class ReaderPool:
     def __call__(self) -> "Reader":
         try:
             while not (reader := self.idle.pop()).is_current():
-                reader.close()
+                reader.snapshot.close()
         except IndexError:
             reader = Reader(self)
         return reader
 
     def note_addition(self, revision: int) -> None:
         """Record that a revision only made counts grow, so that some caches may outlast it."""
-        first = (
-            self.additions.start if self.additions and revision == self.additions.stop else revision
-        )
-        self.additions = range(first, revision + 1)
+        follows_on = self.additions and revision == self.additions.stop
+        self.additions = range(self.additions.start if follows_on else revision, revision + 1)
 
     def require_open(self) -> None:
         """Raise StoreError if the store was closed."""
@@ -50,7 +48,7 @@ class ReaderPool:
     def close_idle(self) -> None:
         idle, self.idle = self.idle, []
         for reader in idle:
-            reader.close()
+            reader.snapshot.close()
 
     __del__ = close_idle
 
@@ -117,25 +115,20 @@ class Reader:
         if isinstance(error, DATABASE_ERRORS):
             clearer = translated(error, self._path, self.snapshot.connection)
         if error is None and self._reusable and pool and not pool.closed:
-            self.snapshot.end()
+            self.snapshot.driver.rollback()
             pool.idle.append(self)
         else:
-            self.close()
+            self.snapshot.close()
         if self._immutable and self._stamp != self._present_stamp():
             raise StoreError(f"{self._path} was written while it was being read; try again")
         if clearer:
             raise clearer from error
 
-    def close(self) -> None:
-        self.snapshot.close()
-
 
 def is_being_read(path: str) -> bool:
     """Return whether this process has a query open on a store."""
-    members = (
-        reader for pool in list(_pools) if pool.path == path for reader in list(pool.members)
-    )
-    connections = (reader.snapshot.connection for reader in members)
+    pools = (pool for pool in list(_pools) if pool.path == path)
+    connections = (reader.snapshot.connection for pool in pools for reader in list(pool.members))
     return any(not each.closed and each.driver.in_transaction for each in connections)
 
 

@@ -105,7 +105,7 @@ parameters = _table(
 
 counts_of_counts = _counts_table("_counts_of_counts", ["n", "adjusted", "count"], ["ngrams"])
 
-KINDS = ["raw", "adjusted"]
+KINDS = ["raw", "adjusted"]  # the columns of counts, indexed by whether they are adjusted
 SUMMARY = ["total", "followers", "once", "twice"]
 ORDERS = range(1, MAX_ORDER + 1)
 
@@ -151,8 +151,3 @@ def key_names(table: sa.Table) -> list[str]:
 def value_names(table: sa.Table) -> list[str]:
     """Return the names of a table's columns that are not in its key."""
     return [column.name for column in table.columns if not column.primary_key]
-
-
-def count_column(adjusted: bool) -> str:
-    """Return the name of the column of adjusted counts, or of raw ones."""
-    return "adjusted" if adjusted else "raw"

@@ -1,11 +1,11 @@
 """The interface through which queries read counts, whether they are on disk or in memory."""
 
 import threading
-import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, MutableMapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import cached_property
 
 import numpy as np
 from cachetools import FIFOCache
@@ -19,14 +19,12 @@ from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.symbols import UNKNOWN
 from ngramdb.tokens.tokenizer import Tokenizer
 
-Derived = TypeVar("Derived")
-
-_CACHED_ITEMS = 24
 _CACHED_LISTS = 2048
-_LONGEST_CACHED_LIST = 1024
+LONGEST_CACHED_LIST = 1024
 
-# Threads may share a lookup. Reading a FIFO cache changes nothing, so only writing takes the lock.
-_filling = threading.Lock()
+# Threads may share a lookup. Indexing a FIFO cache changes nothing, so only writing takes the lock.
+# A cache's own `get` looks twice, and would need it too.
+filling_cache = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,14 +63,6 @@ class Lookup(ABC):
     settings: Settings
     models: dict[str, ModelRow]  # in name order
 
-    def __init__(self) -> None:
-        self.commonest = CommonestFollowers(self)
-        self.clear_cache()
-
-    def clear_cache(self) -> None:
-        """Forget the values that `cached` holds."""
-        self.cache: MutableMapping[Hashable, Any] = FIFOCache(_CACHED_ITEMS)
-
     @property
     def tokenizer(self) -> Tokenizer:
         return tokenizer_of(self.settings)
@@ -84,18 +74,6 @@ class Lookup(ABC):
         return [
             token if id else UNKNOWN for token, id in zip(tokens, self.ids(tokens), strict=True)
         ]
-
-    def cached(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
-        """Return the value cached under `key`, calling `build` to make it if there is none.
-
-        A value lasts until the store changes, or until it is the oldest of too many.
-        """
-        derived: Derived | None = _cached_value(self.cache, key)
-        if derived is None:
-            derived = build()
-            with _filling:
-                self.cache[key] = derived
-        return derived
 
     @abstractmethod
     def ids(self, tokens: Sequence[str]) -> Array:
@@ -169,15 +147,12 @@ class Lookup(ABC):
         best = np.argsort(-found.counts)[:limit]
         return found.ids[best], found.counts[best]
 
+    @cached_property
+    def _common_lists(self) -> FIFOCache[Hashable, tuple[Array, int, int]]:
+        """Return the cache of `commonest`, which stays usable while counts grow a little."""
+        return FIFOCache(_CACHED_LISTS)
 
-class CommonestFollowers:
-    """A cache of contexts' commonest followers, which stays usable while counts grow a little."""
-
-    def __init__(self, lookup: Lookup) -> None:
-        self._lookup = weakref.proxy(lookup)
-        self._lists: FIFOCache[Hashable, tuple[Array, int, int]] = FIFOCache(_CACHED_LISTS)
-
-    def __call__(
+    def commonest(
         self, model: int, context: tuple[int, ...], level: Level, adjusted: bool, width: int
     ) -> tuple[Array, int]:
         """Return up to `width` common followers' ids, and a bound on any other follower's count.
@@ -186,21 +161,13 @@ class CommonestFollowers:
         until the context's total has grown by a quarter of the bound.
         """
         key = model, context, adjusted, width
-        if known := _cached_value(self._lists, key):
-            ids, ceiling, total = known
+        with suppress(KeyError):
+            ids, ceiling, total = self._common_lists[key]
             if (growth := level.total - total) <= ceiling // 4:
                 return ids, ceiling + growth
-        ids, counts = self._lookup.commonest_followers(model, context, adjusted, width)
+        ids, counts = self.commonest_followers(model, context, adjusted, width)
         ceiling = int(counts.min()) if level.followers > width else 0
-        if width <= _LONGEST_CACHED_LIST:
-            with _filling:
-                self._lists[key] = ids, ceiling, level.total
+        if width <= LONGEST_CACHED_LIST:
+            with filling_cache:
+                self._common_lists[key] = ids, ceiling, level.total
         return ids, ceiling
-
-
-def _cached_value(cache: MutableMapping[Hashable, Derived], key: Hashable) -> Derived | None:
-    """Return the value for a key, or None. A cache's own `get` looks twice, and so needs a lock."""
-    try:
-        return cache[key]
-    except KeyError:
-        return None

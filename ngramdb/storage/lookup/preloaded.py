@@ -28,7 +28,6 @@ class Preloaded(Lookup):
     def __init__(
         self, snapshot: Snapshot, models: Sequence[ModelRow], order: int, raw_from: int
     ) -> None:
-        super().__init__()
         self.settings, self.models = snapshot.settings, snapshot.models
         self._ids = snapshot.token_table()
         size = max(self._ids.values()) + 1

@@ -2,11 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
 import sqlalchemy as sa
+from cachetools import FIFOCache
 
 from ngramdb._util.arrays import Array, distinct, group_numbers, group_starts, narrowed, paired
 from ngramdb._util.open_stores import declare_closed, declare_open, own_files
@@ -24,23 +26,25 @@ from ngramdb.storage.connection import Connection, retry_while_busy
 from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows, checksum, damaged
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import read_settings
-from ngramdb.storage.lookup.base import CommonestFollowers, Followers, Lookup, ModelRow
+from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow, filling_cache
 from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN_ID
 from ngramdb.tokens.vocabulary import last_with_prefix
 
+Derived = TypeVar("Derived")
+
+_CACHED_ITEMS = 24
 _VARIABLES = [f"v{n}" for n in range(MAX_ORDER + 1)]
 _IMPOSSIBLE_COUNTS = "an n-gram's count doesn't fit the total of its context"
 _IMPOSSIBLE_VOCABULARY = "the tokens don't fit a model's unigrams or its vocabulary size"
 
 
 class Snapshot(Lookup):
-    """A connection that sees a single commit from `begin` to `end`, and can then be used again.
+    """A connection that sees a single commit from `begin` until a rollback, and can be reused.
 
     It keeps its caches from one use to the next, unless the store has changed.
     """
 
     def __init__(self, connection: Connection, path: str) -> None:
-        super().__init__()
         self.connection = connection
         self.driver = connection.driver
         self.path = path
@@ -53,31 +57,41 @@ class Snapshot(Lookup):
         followers outlast those.
         """
         self.driver.execute("BEGIN")
-        revision = self._revision() if self.revision >= 0 else None
-        if revision != self.revision:
-            if not (self.revision + 1 in additions and revision in additions):
-                self.settings, self.format_version = read_settings(self.connection, self.path)
-                self.commonest = CommonestFollowers(self)
-            self.models = self._read_models()
-            self.clear_cache()
-            self._from_text: dict[int, bool] = {}
-            self._last_ids: dict[int, int] = {}
-            self.revision = self._revision() if revision is None else revision
-            declare_open(self, own_files(self.path))
-
-    def end(self) -> None:
-        """Finish the read transaction, and leave the connection open."""
-        self.driver.rollback()
+        if is_first := self.revision < 0:  # the file may not be a store at all
+            self.settings, self.format_version = read_settings(self.connection, self.path)
+        query = "SELECT revision FROM _settings"
+        rows = retry_while_busy(lambda: self.driver.execute(query).fetchall())
+        if not is_first and rows == [(self.revision,)]:
+            return
+        (revision,) = checked_row(rows, f"the settings of {self.path}", COUNT)
+        if not (is_first or (self.revision + 1 in additions and revision in additions)):
+            self.settings, self.format_version = read_settings(self.connection, self.path)
+            vars(self).pop("_common_lists", None)
+        self.models = self._read_models()
+        self._cache: FIFOCache[Hashable, Any] = FIFOCache(_CACHED_ITEMS)
+        self._from_text: dict[int, bool] = {}
+        self._last_ids: dict[int, int] = {}
+        self.revision = revision
+        declare_open(self, own_files(self.path))
 
     def close(self) -> None:
         declare_closed(self)
         self.connection.close()
 
-    def _revision(self) -> int:
-        rows = retry_while_busy(
-            lambda: self.driver.execute("SELECT revision FROM _settings").fetchall()
-        )
-        return int(checked_row(rows, f"the settings of {self.path}", COUNT)[0])
+    def cached(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
+        """Return the value cached under `key`, calling `build` to make it if there is none.
+
+        A value lasts until the store changes, or until it is the oldest of too many.
+        """
+        try:
+            derived: Derived = self._cache[key]
+            return derived
+        except KeyError:
+            pass  # not built here, or an error in `build` would seem to follow from this one
+        derived = build()
+        with filling_cache:
+            self._cache[key] = derived
+        return derived
 
     def _read_models(self) -> dict[str, ModelRow]:
         """Return the store's models by name, in order of name."""
@@ -224,7 +238,7 @@ class Snapshot(Lookup):
         continues = continuing(windows) & (windows[-2:][0] != START_ID)
         continues[1:] &= models[1:] == models[:-1]
         for n in range(1, len(windows) + 1):
-            kind = schema.count_column(n < raw_from)
+            kind = schema.KINDS[n < raw_from]
             short = windows[-n] == NO_ID
             asked = ~short
             if levels:
@@ -315,14 +329,14 @@ class Snapshot(Lookup):
 
     def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
         n = len(contexts) + 1
-        columns = [f"t{n}", schema.count_column(adjusted)]
+        columns = [f"t{n}", schema.KINDS[adjusted]]
         places, (ids, counts) = bulk.find(self.driver, schema.grams[n], [model], contexts, columns)
         return Followers(places, bulk.checked_ids(ids, self.last_id(model)), counts)
 
     def commonest_followers(
         self, model: int, context: tuple[int, ...], adjusted: bool, limit: int
     ) -> tuple[Array, Array]:
-        n, kind = len(context) + 1, schema.count_column(adjusted)
+        n, kind = len(context) + 1, schema.KINDS[adjusted]
         lists = self.driver.execute(
             f"SELECT group_concat(t{n}), group_concat({kind}) FROM (SELECT t{n}, {kind} "
             f"FROM _grams_{n} WHERE {_key_condition(range(1, n))} "
@@ -413,7 +427,7 @@ def _ngram_levels_query(order: int, raw_from: int) -> str:
     """Return SQL that gives a row for each order of one n-gram, with the fields of its Level."""
     selects = []
     for n in range(1, order + 1):
-        kind = schema.count_column(n < raw_from)
+        kind = schema.KINDS[n < raw_from]
         variables = range(order - n + 1, order + 1)
         count = f"{n}, (SELECT {kind} FROM _grams_{n} WHERE {_key_condition(variables)})"
         context = _key_condition(variables[:-1])

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from ngramdb._util.arrays import Array
-from ngramdb.storage.lookup.base import Lookup
+from ngramdb.storage.lookup.base import LONGEST_CACHED_LIST, Lookup
 from ngramdb.tokens.symbols import NO_ID, STOP_ID
 from ngramdb.tokens.vocabulary import OOV, Vocabulary, outermost
-
-_LONGEST_CACHED_LIST = 1024
 
 
 class StoredVocabulary(Vocabulary):
@@ -26,14 +24,16 @@ class StoredVocabulary(Vocabulary):
 
     def encode(self, tokens: Sequence[str]) -> Array:
         ids = self._lookup.ids(tokens)
-        ids[(ids == NO_ID) | ((ids > STOP_ID) & ~self._lookup.holds(self._models, ids))] = OOV
+        if len(self._models) < len(self._lookup.models):  # all of them would hold every token
+            ids[(ids > STOP_ID) & ~self._lookup.holds(self._models, ids)] = NO_ID
+        ids[ids == NO_ID] = OOV
         return ids
 
     def decode(self, ids: Array) -> list[str]:
         return self._lookup.texts(ids)
 
     def starting_with(self, prefix: str, limit: int | None = None) -> Array:
-        if limit is not None and limit <= _LONGEST_CACHED_LIST:
+        if limit is not None and limit <= LONGEST_CACHED_LIST:
             return self._first(prefix, limit)
         return self._lookup.vocabulary(self._models, prefix, limit)
 
