@@ -1,7 +1,7 @@
 """Filling in the prefixes and suffixes that a list of counts lacks."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -18,14 +18,12 @@ def missing_counts(listed: Iterable[Rows], order: int, resources: Resources) -> 
     Each gets the least count that the longer n-grams allow. That is the larger of two sums: over
     the n-grams that it starts, and over those that it ends.
     """
+    batch_size = resources.batch_size(order + 3)
     with ExitStack() as stack:
         # The three values of a row are its own count and those two sums.
-        sorters = {
-            n: stack.enter_context(
-                closing(Sorter(resources.batch_size(order + 3), resources.spill_dir))
-            )
-            for n in range(1, order)
-        }
+        sorters = {n: Sorter(batch_size, resources.spill_dir) for n in range(1, order)}
+        for sorter in sorters.values():
+            stack.callback(sorter.close)
 
         def add(ngrams: Array, counts: Array, value: int) -> None:
             """Add counts to the n-grams' sorter as the value with this index, 0, 1 or 2."""

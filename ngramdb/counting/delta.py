@@ -32,9 +32,8 @@ def count_batch(batch: Array, order: int, sign: int) -> list[Rows]:
     runs = []
     for n in range(1, order + 1):
         if rows := counted.where(lengths == n):
-            runs.append(
-                _with_adjusted(rows.keys[[0, *range(-n, 0)]], rows.values[0], order).narrowed()
-            )
+            ngrams = rows.keys[[0, *range(-n, 0)]]
+            runs.append(_with_adjusted(ngrams, rows.values[0], order).narrowed())
     return runs
 
 

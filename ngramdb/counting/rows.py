@@ -37,15 +37,12 @@ class Rows:
         keys = np.concatenate([part.keys for part in parts], axis=1)
         return Rows(keys, np.concatenate([part.values for part in parts], axis=1))
 
-    def grouped(self) -> "Rows":
-        """Return one row for each run of adjacent equal keys, with their values added up."""
-        starts = group_starts(self.keys)
-        return Rows(self.keys.take(starts, axis=1), group_sums(self.values, starts))
-
     def summed(self) -> "Rows":
         """Sort the rows, add up the values of equal keys, and drop rows whose sums are all 0."""
         order = lexical_order(self.keys)
-        rows = Rows(self.keys.take(order, axis=1), self.values.take(order, axis=1)).grouped()
+        keys, values = self.keys.take(order, axis=1), self.values.take(order, axis=1)
+        starts = group_starts(keys)
+        rows = Rows(keys.take(starts, axis=1), group_sums(values, starts))
         return rows.where(np.asarray(rows.values.any(axis=0)))
 
     def firsts(self) -> "Rows":

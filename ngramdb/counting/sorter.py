@@ -36,12 +36,9 @@ class _Run:
     def append(self, rows: Rows) -> None:
         """Write rows to the spill file as the next part of this run."""
         rows = rows.narrowed()
-        record = np.dtype(
-            [
-                ("key", np.int32, (len(rows.keys),)),
-                ("value", rows.values.dtype, (len(rows.values),)),
-            ]
-        )
+        key = "key", np.int32, (len(rows.keys),)
+        value = "value", rows.values.dtype, (len(rows.values),)
+        record = np.dtype([key, value])
         records = np.empty(len(rows), record)
         records["key"], records["value"] = rows.keys.T, rows.values.T
         offset, _ = self._spool.append(records.view(np.uint8).data)

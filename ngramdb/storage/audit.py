@@ -12,12 +12,11 @@ from ngramdb.storage import bulk
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import altered_tables
-from ngramdb.storage.layout.views import view_definitions
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.imported import ImportDigest, ImportedTables
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.requested import vocabulary_hash
-from ngramdb.storage.writing.apply import model_totals
+from ngramdb.storage.writing.apply import TOTALS, totals_query
 from ngramdb.storage.writing.new_rows import new_rows
 from ngramdb.storage.writing.token_ids import fixed_vocabulary, unused_condition
 from ngramdb.tokens.symbols import RESERVED
@@ -54,22 +53,19 @@ def file_problems(snapshot: Snapshot) -> Iterator[str]:
     for name in altered_tables(snapshot.connection):
         yield f"the columns of the table {name} were changed"
     views = {sql for (sql,) in execute("SELECT sql FROM sqlite_master WHERE type = 'view'")}
-    for definition in set(view_definitions(snapshot.format_version)) - views:
+    for definition in set(schema.view_definitions(snapshot.format_version)) - views:
         yield f"the view {definition.split()[2]} is missing or was changed"
     yield from _token_problems(snapshot)
     strays = dict(_STRAYS)
     if not snapshot.settings.fixed_vocab:
-        strays["token(s) that no model holds"] = (
-            f"_tokens WHERE {unused_condition(snapshot.format_version)}"
-        )
+        unused = unused_condition(snapshot.format_version)
+        strays["token(s) that no model holds"] = f"_tokens WHERE {unused}"
     owners = dict.fromkeys(_COUNTS_TABLES, "SELECT id FROM _models")
     if snapshot.format_version > 1:
         owners[schema.imports] = "SELECT id FROM _models"
         owners |= dict.fromkeys(schema.arpa.values(), "SELECT model FROM _imports")
-    for table, models in owners.items():
-        strays[f"row(s) of no model in {table.name}"] = (
-            f"{table.name} WHERE model NOT IN ({models})"
-        )
+    for table, ids in owners.items():
+        strays[f"row(s) of no model in {table.name}"] = f"{table.name} WHERE model NOT IN ({ids})"
     for what, rows in strays.items():
         if number := execute(f"SELECT count(*) FROM {rows}").fetchone()[0]:
             yield f"the store has {number} {what}"
@@ -118,10 +114,11 @@ def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Itera
                     f"but the kept text gives {rows.values[column, row]}"
                 )
     for table in _COUNTS_TABLES:
-        query = sa.select(sa.func.count()).select_from(table).filter_by(model=model.id)
-        if extra := snapshot.connection.core.execute(query).scalar_one() - found[table]:
+        query = f"SELECT count(*) FROM {table.name} WHERE model = ?"
+        if extra := snapshot.driver.execute(query, [model.id]).fetchone()[0] - found[table]:
             yield f"{table.name} has {extra} row(s) that the kept text doesn't give"
-    totals = model_totals(snapshot.connection, snapshot.settings, model.id)
-    for name, total in zip(("documents", "sentences", "tokens", "vocab_size"), totals, strict=True):
+    query = totals_query(snapshot.settings)
+    totals = snapshot.driver.execute(query, {"model": model.id}).fetchone()
+    for name, total in zip(TOTALS, totals, strict=True):
         if getattr(model, name) != total:
             yield f"{name} is {getattr(model, name)}, but should be {total}"

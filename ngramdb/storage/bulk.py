@@ -84,10 +84,9 @@ def get(
 def put(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> None:
     """Write rows whose keys start with a model's id, and delete those whose first value is 0."""
     alive = rows.values[0] > 0
-    if alive.all():
-        replace_rows(driver, table, rows)
-        return
     replace_rows(driver, table, rows.where(alive))
+    if alive.all():
+        return
     key = ", ".join(["model", *key_names(table)])
     for fields, values, arguments in _statements(list(rows.where(~alive).keys)):
         driver.execute(
@@ -100,9 +99,8 @@ def replace_rows(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> Non
     """Insert rows, replacing any that have the same keys."""
     if len(rows) < _WORTH_PACKING:
         plain = np.concatenate([rows.keys, rows.values]).T
-        driver.executemany(
-            f"REPLACE INTO {table.name} {_values(1, plain.shape[1])}", plain.tolist()
-        )
+        values = _values(1, plain.shape[1])
+        driver.executemany(f"REPLACE INTO {table.name} {values}", plain.tolist())
     else:
         for fields, values, arguments in _statements([*rows.keys, *rows.values]):
             driver.execute(f"REPLACE INTO {table.name} SELECT {fields} FROM ({values})", arguments)
@@ -155,7 +153,7 @@ def last_unigram_id(driver: sqlite3.Connection, table: sa.Table, model: int) -> 
     """
     unigrams = grams[1] if table in grams.values() else arpa[1]
     query = f"SELECT t1 FROM {unigrams.name} WHERE model = ? ORDER BY t1 DESC LIMIT 1"
-    for (id,) in checked_rows(driver.execute(query, [model]).fetchall(), "a unigram", ID):
+    for (id,) in checked_rows(driver.execute(query, [model]), "a unigram", ID):
         checked_ids(np.array([id]), last_token_id(driver))
         return int(max(id, STOP_ID))
     if unigrams is arpa[1]:
@@ -165,7 +163,7 @@ def last_unigram_id(driver: sqlite3.Connection, table: sa.Table, model: int) -> 
 
 def last_token_id(driver: sqlite3.Connection) -> int:
     """Return the largest id that a token has."""
-    rows = driver.execute("SELECT max(id) FROM _tokens").fetchall()
+    rows = driver.execute("SELECT max(id) FROM _tokens")
     return int(checked_row(rows, "the ids of the tokens", ID)[0])
 
 
@@ -202,12 +200,8 @@ def token_texts(driver: sqlite3.Connection, ids: Array) -> list[str]:
     for start in range(0, len(ids), _MAX_ROWS):
         bound = ids[start : start + _MAX_ROWS].tolist()
         size = _padded(len(bound))
-        texts.update(
-            driver.execute(
-                f"SELECT id, text FROM ({_values(size, 1)}) CROSS JOIN _tokens ON id = column1",
-                bound + [-1] * (size - len(bound)),
-            )
-        )
+        query = f"SELECT id, text FROM ({_values(size, 1)}) CROSS JOIN _tokens ON id = column1"
+        texts.update(driver.execute(query, bound + [-1] * (size - len(bound))))
     found = [texts.get(token) for token in ids.tolist()]
     if not set(map(type, found)) <= {str}:
         raise damaged("the counts hold a token that has no text")
@@ -274,11 +268,8 @@ def _pack(
         else:
             words[-1] |= column.astype(np.int64) << used
         word = f"column{first_column + len(words) - 1}"
-        fields.append(
-            f"(({word} >> {used}) & {(1 << width) - 1})"
-            if used
-            else f"({word} & {(1 << width) - 1})"
-        )
+        shifted = f"({word} >> {used})" if used else word
+        fields.append(f"({shifted} & {(1 << width) - 1})")
         used += width
     return np.array(words).T if words else np.empty((np.shape(columns)[1], 0), int), fields
 

@@ -6,7 +6,7 @@ is never reported as damage. Arrays are checked in `bulk.py`, and kept text in `
 
 import json
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import UnionType
 from typing import Any
 
@@ -24,12 +24,12 @@ def damaged(what: str) -> DamageError:
     return DamageError(f"the store is damaged: {what}; run check, and restore it from a backup")
 
 
-def checked_rows(rows: Iterable[Any], what: str, *columns: Allowed) -> Iterator[Any]:
-    """Yield each row, or raise DamageError at a value that its column doesn't allow.
+def checked_rows(rows: Iterable[Any], what: str, *columns: Allowed) -> list[Any]:
+    """Fetch and return all the rows, or raise DamageError at a value that its column doesn't allow.
 
-    `what` names the rows in the message, as in "the totals of a model". Fetch the rows first where
-    they are few: a half-read cursor would hold its lock for as long as the error is kept.
+    `what` names the rows in the message, as in "the totals of a model".
     """
+    rows = list(rows)  # a half-read cursor would hold its lock for as long as the error is kept
     for row in rows:
         for value, allowed in zip(row, columns, strict=True):
             if isinstance(allowed, range):
@@ -38,12 +38,12 @@ def checked_rows(rows: Iterable[Any], what: str, *columns: Allowed) -> Iterator[
                 is_allowed = isinstance(value, allowed)
             if not is_allowed:
                 raise damaged(f"the value {value!r:.40} makes no sense in {what}")
-        yield row
+    return rows
 
 
 def checked_row(rows: Iterable[Any], what: str, *columns: Allowed) -> Any:
     """Return the only row of a query, checked as by `checked_rows`, or raise DamageError."""
-    found = list(checked_rows(rows, what, *columns))
+    found = checked_rows(rows, what, *columns)
     if len(found) != 1:
         raise damaged(f"there are {len(found)} rows for {what}, and there should be one")
     return found[0]

@@ -13,7 +13,7 @@ from ngramdb.settings import Settings, StrPath
 from ngramdb.storage.connection import Connection, exists
 from ngramdb.storage.layout.format import lay_out, require_file
 from ngramdb.storage.readers import ReaderPool
-from ngramdb.storage.requested import RequestedSettings
+from ngramdb.storage.requested import RequestedSettings, require_same
 from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.storage.writing.lock import writers_turn
 from ngramdb.storage.writing.transaction import Transaction
@@ -52,7 +52,8 @@ class Database:
         with self.snapshot() as snapshot:
             settings = snapshot.settings
         if self.requested:
-            self.requested.check(settings, self.path)
+            asked, _ = self.requested.over(settings)
+            require_same(settings, self.path, asked, "this call asks for")
 
     def close(self) -> None:
         if self._writer:

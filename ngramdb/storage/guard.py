@@ -34,15 +34,13 @@ def _is_source(snapshot: Snapshot, path: str) -> bool:
     if not os.path.exists(path) or is_database(path):
         return False
     origin = "origin" if snapshot.format_version > 1 else "NULL"
-    rows = snapshot.driver.execute(f"SELECT name, {origin}, fingerprint FROM _sources").fetchall()
-    rows = list(checked_rows(rows, "a source's record", str, str | None, str))
+    cursor = snapshot.driver.execute(f"SELECT name, {origin}, fingerprint FROM _sources")
+    rows = checked_rows(cursor, "a source's record", str, str | None, str)
     if origin_of(path) in {origin for _, origin, _ in rows}:
         return True
     if identities([path]) & identities(name for name, _, _ in rows if os.path.isabs(name)):
         return True
     # A source that has a name of its own, and no origin on record, is known only by its bytes.
-    known = {
-        known for name, origin, known in rows if known and not (origin or os.path.exists(name))
-    }
+    known = {mark for name, origin, mark in rows if mark and not (origin or os.path.exists(name))}
     file = InputFile(path, None, format_of(split_extension(path)[1]), os.path.getsize(path))
     return bool(known) and fingerprint(file, ReadOptions()) in known

@@ -12,8 +12,7 @@ from ngramdb.storage.database import Database
 from ngramdb.storage.guard import store_guard
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
-from ngramdb.storage.layout.format import format_version, require_file
-from ngramdb.storage.layout.migrating import migrate
+from ngramdb.storage.layout.format import format_version, migrate, require_file
 from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.storage.writing.lock import writers_turn
 from ngramdb.storage.writing.writer import Writer
@@ -41,7 +40,9 @@ def upgrade(path: str) -> Upgrade:
     """Run the migrations that a store lacks in one transaction, and return both format versions."""
     require_file(path)
     with translate_errors(path):
-        if (before := _version(path)) < schema.FORMAT_VERSION:
+        with closing(Connection(path, "ro")) as connection:
+            before = format_version(connection, path)
+        if before < schema.FORMAT_VERSION:
             with (
                 writers_turn(path),
                 closing(Writer(path)) as writer,
@@ -50,8 +51,3 @@ def upgrade(path: str) -> Upgrade:
                 migrate(connection, format_version(connection, path))
                 connection.driver.execute("UPDATE _settings SET revision = revision + 1")
     return Upgrade(before, schema.FORMAT_VERSION)
-
-
-def _version(path: str) -> int:
-    with closing(Connection(path, "ro")) as connection:
-        return format_version(connection, path)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 from ngramdb.errors import require
 from ngramdb.messages import option
@@ -22,12 +22,6 @@ class RequestedSettings:
     vocab: tuple[str, ...] | None = None
     token_rules: int | None = None
     tokenizer_data: bytes = field(default=b"", repr=False)
-
-    @classmethod
-    def like(cls, settings: Settings, vocab: tuple[str, ...] | None) -> "RequestedSettings":
-        """Return a request for exactly the settings and fixed vocabulary of another store."""
-        order, tokenizer, lowercase, _, rules, data = astuple(settings)
-        return cls(order, tokenizer, lowercase, vocab, rules, data)
 
     def over(self, base: Settings) -> tuple[Settings, frozenset[str] | None]:
         """Return `base` with the requested settings applied, and any requested vocabulary."""
@@ -58,10 +52,6 @@ class RequestedSettings:
         if self.tokenizer == base.tokenizer and not os.path.exists(origin):
             return base.tokenizer_data
         return self.tokenizer_data or kind.fetch(origin)
-
-    def check(self, settings: Settings, path: str) -> None:
-        """Raise ParameterError if the request contradicts the settings of the store at `path`."""
-        require_same(settings, path, self.over(settings)[0], "this call asks for")
 
 
 def vocabulary_hash(tokens: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from collections import namedtuple
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache, partial
-from typing import Any, Self
+from typing import Any
 from weakref import WeakSet
 
 from ngramdb._util.deadline import OutOfTime, check_deadline, seconds_left
@@ -51,9 +51,6 @@ class QueryResult(Iterator[Row]):
 
     def __repr__(self) -> str:
         return f"<QueryResult with columns {', '.join(self.columns)}>"
-
-    def __iter__(self) -> Self:
-        return self
 
     def __next__(self) -> Row:
         return self._row(next(self._rows))

@@ -70,8 +70,7 @@ def keep_import(
         held = delete_import(transaction, model)
         meter = ProgressMeter(workers.progress, "writing", None, "n-grams")
         write_import(transaction, model, listing, workers.resources, meter)
-        if not transaction.settings.fixed_vocab:
-            TokenIds(transaction, workers.resources).forget_unused(held)
+        TokenIds(transaction, workers.resources).forget_unused(held)
 
 
 def _sha256(path: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import astuple
 from itertools import groupby
 
 from ngramdb.errors import require
@@ -30,14 +31,14 @@ def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: W
     with closing(Database(paths[0])) as first, first.snapshot() as snapshot:
         settings = snapshot.settings
         vocab = tuple(fixed_vocabulary(snapshot.connection)) if settings.fixed_vocab else None
-    defaults = RequestedSettings.like(settings, vocab)
+    order, tokenizer, lowercase, _, rules, data = astuple(settings)
+    defaults = RequestedSettings(order, tokenizer, lowercase, vocab, rules, data)
     with database.transaction(defaults) as transaction:
         ledger = Ledger(transaction)
         for path in paths:
             with closing(Database(path)) as other, other.snapshot() as snapshot:
-                require_same(
-                    transaction.settings, database.path, snapshot.settings, f"{other.path} has"
-                )
+                whose = f"{other.path} has"
+                require_same(transaction.settings, database.path, snapshot.settings, whose)
                 _warn_of_other_rules(transaction, snapshot)
                 _take_sources(transaction, ledger, snapshot, update, workers)
         return update_counts(transaction, ledger, workers)

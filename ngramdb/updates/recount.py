@@ -28,24 +28,20 @@ def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) ->
     """Bring the counts, totals and tokens into line with the ledger, and return what changed."""
     pending = ledger.pending()
     counted = {model: work for model, work in pending.items() if model not in ledger.imported}
-    meter = ProgressMeter(workers.progress, "counting", ledger.tokens_pending(pending), "tokens")
     token_ids = TokenIds(transaction, workers.resources)
-    gone = _recount(transaction, counted, token_ids, workers, meter)
+    gone = _recount(transaction, counted, token_ids, workers)
     for model, work in pending.items():
         for text in work.removed:
             ledger.discard(text)
         if model in counted:
-            update_totals(transaction, model, work.growth)
+            update_totals(transaction, model, work)
         elif not texts_of(transaction.connection, model):
             gone.append(delete_import(transaction, model))
         if not work.added:
             ledger.forget_if_unused(model)
-    if not transaction.settings.fixed_vocab:
-        for tokens in gone:
-            token_ids.forget_unused(tokens)
-    transaction.only_adds = len(counted) == len(pending) and all(
-        work.growth for work in pending.values()
-    )
+    for tokens in gone:
+        token_ids.forget_unused(tokens)
+    transaction.only_adds = all(pending[model].only_adds and model in counted for model in pending)
     return ledger.report()
 
 
@@ -54,11 +50,12 @@ def _recount(
     pending: dict[int, PendingTexts],
     token_ids: TokenIds,
     workers: Workers,
-    meter: ProgressMeter,
 ) -> list[Array]:
     """Count the added texts and uncount the removed ones. Return the tokens that a model lost."""
     added = [(model, text) for model, work in pending.items() for text in work.added]
     removed = [(model, text) for model, work in pending.items() for text in work.removed]
+    tokens = sum(work.tokens for work in pending.values())
+    meter = ProgressMeter(workers.progress, "counting", tokens, "tokens")
     if not (added or removed):
         return []
     with closing(Delta(transaction.settings.order, workers.resources)) as delta:
@@ -85,9 +82,8 @@ def count_into(
     """Add the n-grams of whole texts to a delta, or take them away if `sign` is -1."""
 
     def stream() -> Iterator[Array]:
-        for group in batches(
-            chunks, lambda item: item[1].footprint(), workers.resources.memory // 24
-        ):
+        group_bytes = workers.resources.memory // 24
+        for group in batches(chunks, lambda item: item[1].footprint(), group_bytes):
             texts = [item for item in group if item[1].counts is None]
             count_files = [item for item in group if item[1].counts is not None]
             for model, chunk in count_files:
@@ -96,9 +92,8 @@ def count_into(
                     delta.add_counts(model, ids.take(keys), sign * counts)
             if texts:
                 joined = Chunk.join([chunk for _, chunk in texts])
-                models = np.repeat(
-                    [model for model, _ in texts], [len(c.indices) for _, c in texts]
-                )
+                sizes = [len(chunk.indices) for _, chunk in texts]
+                models = np.repeat([model for model, _ in texts], sizes)
                 meter.advance(len(models))
                 yield np.array([token_ids.encode(joined).take(joined.indices), models], np.int32)
 

@@ -11,7 +11,7 @@ from pytest import approx
 
 import ngramdb
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.layout.migrating import migrate
+from ngramdb.storage.layout.format import migrate
 
 FIXTURES = ROOT / "tests/fixtures"
 

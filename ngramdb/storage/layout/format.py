@@ -1,16 +1,16 @@
-"""Functions that lay out a new store, and that recognise an existing one and read its settings."""
+"""Functions that lay out a new store, and that recognise, read and migrate an existing one."""
 
 import os
 import zlib
 from dataclasses import astuple
 from functools import lru_cache
+from importlib import resources
 
 from ngramdb.errors import DamageError, StoreError
 from ngramdb.settings import Settings
 from ngramdb.storage.connection import Connection, exists, retry_while_busy
 from ngramdb.storage.damage import checked_row, checksum, damaged
 from ngramdb.storage.layout import schema
-from ngramdb.storage.layout.views import view_definitions
 from ngramdb.tokens.registry import is_tokenizer
 from ngramdb.tokens.symbols import RESERVED
 
@@ -20,7 +20,7 @@ def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[st
     connection.driver.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
     connection.driver.execute(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
     schema.metadata.create_all(connection.core, checkfirst=False)
-    for definition in view_definitions():
+    for definition in schema.view_definitions():
         connection.driver.execute(definition)
     write_settings(connection, settings)
     if settings.tokenizer_data:
@@ -63,10 +63,8 @@ def format_version(connection: Connection, path: str) -> int:
     trigger that a write would run.
     """
     execute = connection.driver.execute
-    if (
-        retry_while_busy(lambda: execute("PRAGMA application_id").fetchone())[0]
-        != schema.APPLICATION_ID
-    ):
+    (application,) = retry_while_busy(lambda: execute("PRAGMA application_id").fetchone())
+    if application != schema.APPLICATION_ID:
         raise not_a_store(path)
     version: int = execute("PRAGMA user_version").fetchone()[0]
     if version > schema.FORMAT_VERSION:
@@ -113,7 +111,7 @@ def read_settings(connection: Connection, path: str) -> tuple[Settings, int]:
     later = "token_rules, checksum" if version > 1 else "1, NULL"
     rows = connection.driver.execute(
         f"SELECT max_order, tokenizer, lowercase, vocab_sha256, {later} FROM _settings"
-    ).fetchall()
+    )
     order, tokenizer, lowercase, vocabulary, rules, recorded = checked_row(
         rows, f"the settings of {path}", schema.ORDERS, str, int, str | None, int, int | None
     )
@@ -127,7 +125,7 @@ def read_settings(connection: Connection, path: str) -> tuple[Settings, int]:
         )
     data = b""
     if ":" in tokenizer:
-        rows = connection.driver.execute("SELECT data FROM _tokenizer").fetchall()
+        rows = connection.driver.execute("SELECT data FROM _tokenizer")
         (packed,) = checked_row(rows, "the saved tokenizer", bytes)
         data = _unpacked(packed)
     return Settings(*values, data), version
@@ -140,3 +138,18 @@ def _unpacked(packed: bytes) -> bytes:
         return zlib.decompress(packed)
     except zlib.error:
         raise damaged("the saved tokenizer can't be unpacked") from None
+
+
+def migrate(connection: Connection, version: int) -> None:
+    """Migrate a store from a format version to the latest. A migration's id is its version."""
+    from alembic.operations import Operations
+    from alembic.runtime.migration import MigrationContext
+    from alembic.script import ScriptDirectory
+
+    package = resources.files("ngramdb.migrations") / "__init__.py"
+    scripts = ScriptDirectory(os.path.dirname(str(package)))
+    with Operations.context(MigrationContext.configure(connection.core)):
+        for script in reversed(list(scripts.walk_revisions())):
+            if int(script.revision) > version:
+                script.module.upgrade()
+                connection.driver.execute(f"PRAGMA user_version = {int(script.revision)}")

@@ -18,7 +18,7 @@ def list_sources(snapshot: Snapshot, model: str | None) -> list[Source]:
         "FROM _sources s JOIN _models m ON m.id = s.model JOIN _texts t ON t.id = s.text "
         "WHERE :model IS NULL OR m.name = :model ORDER BY m.name, s.name",
         {"model": model},
-    ).fetchall()
+    )
     columns = str, str, COUNT, COUNT, COUNT, str, str
     return [Source(*row) for row in checked_rows(rows, "a source's record", *columns)]
 
@@ -46,6 +46,6 @@ def commonest(
         for key in keys
     ]
     top = matching.add_columns(*texts).where(grams.c.raw >= least)
-    rows = execute(top.order_by(grams.c.raw.desc(), *texts).limit(k)).fetchall()
+    rows = execute(top.order_by(grams.c.raw.desc(), *texts).limit(k))
     found = checked_rows(rows, "an n-gram", COUNT, *[str] * len(pattern))
     return [NgramCount(" ".join(tokens), count) for count, *tokens in found]

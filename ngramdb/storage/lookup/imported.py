@@ -15,7 +15,7 @@ from ngramdb.finished.hashed.keys import ngram_keys, word_keys
 from ngramdb.finished.listing import LARGEST_LOG, Entries, NgramListing, as_logs
 from ngramdb.finished.tables import BackoffTables
 from ngramdb.storage import bulk
-from ngramdb.storage.damage import damaged
+from ngramdb.storage.damage import checked_row, damaged
 from ngramdb.storage.layout import schema
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -90,7 +90,10 @@ class ImportedTables(BackoffTables, NgramListing):
 
     def recorded(self) -> tuple[list[int], int]:
         """Return the sizes and the checksum that were saved when the model was imported."""
-        return self._snapshot.import_record(self._row.id)
+        query = "SELECT ngrams, checksum FROM _imports WHERE model = ?"
+        rows = self._snapshot.driver.execute(query, [self._row.id])
+        ngrams, checksum = checked_row(rows, "the record of an import", str, int)
+        return bulk.integers([ngrams.strip("[]")])[0].tolist(), checksum
 
     def _starting_with(self, keys: Array, n: int) -> tuple[Array, Array, Array, Array]:
         """Find the n-grams of order n that start with each key.
@@ -98,9 +101,8 @@ class ImportedTables(BackoffTables, NgramListing):
         Returns, for each one found, its key's place, its last id, and its two log10 values.
         """
         columns = [f"t{n}", "prob", "backoff"]
-        places, found = bulk.find(
-            self._snapshot.driver, schema.arpa[n], [self._row.id], keys, columns
-        )
+        driver = self._snapshot.driver
+        places, found = bulk.find(driver, schema.arpa[n], [self._row.id], keys, columns)
         ids = bulk.checked_ids(found[0], self._snapshot.last_id(self._row.id))
         return places, ids, *_checked_logs(found[1:])
 

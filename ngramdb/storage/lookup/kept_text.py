@@ -13,10 +13,9 @@ _CHUNKS_AT_ONCE = 4
 
 def texts_of(connection: Connection, model: int) -> list[tuple[int, str, int, int]]:
     """Return the id, hash, number of sentences and number of words of each of a model's texts."""
-    rows = connection.driver.execute(
-        "SELECT id, sha256, sentences, words FROM _texts WHERE model = ?", [model]
-    ).fetchall()
-    return list(checked_rows(rows, "a text's record", ID, str, COUNT, COUNT))
+    query = "SELECT id, sha256, sentences, words FROM _texts WHERE model = ?"
+    rows = connection.driver.execute(query, [model])
+    return checked_rows(rows, "a text's record", ID, str, COUNT, COUNT)
 
 
 def kept_chunks(connection: Connection, text: int) -> Iterator[bytes]:
@@ -55,7 +54,7 @@ def kept_texts(connection: Connection) -> list[KeptText]:
         "t.sentences + words, "
         "(SELECT coalesce(group_concat(length(data)), '') FROM _chunks WHERE text = t.id) "
         "FROM _texts t JOIN _models m NOT INDEXED ON m.id = t.model ORDER BY 1, 2"
-    ).fetchall()
+    )
     columns = str, str, ID, str, COUNT, str
     return [KeptText(*row) for row in checked_rows(rows, "a text's record", *columns)]
 
@@ -63,6 +62,5 @@ def kept_texts(connection: Connection) -> list[KeptText]:
 def kept_chunk(connection: Connection, text: int, position: int) -> bytes:
     """Return the chunk at a position in a text, still packed."""
     query = "SELECT data FROM _chunks WHERE text = ? AND position = ?"
-    rows = connection.driver.execute(query, (text, position)).fetchall()
-    (data,) = checked_row(rows, "a chunk of kept text", bytes)
-    return bytes(data)
+    rows = connection.driver.execute(query, (text, position))
+    return bytes(checked_row(rows, "a chunk of kept text", bytes)[0])

@@ -101,7 +101,7 @@ class Snapshot(Lookup):
         rows = self.driver.execute(
             f"SELECT id, name, documents, sentences, tokens, vocab_size, revision, {order} "
             "FROM _models NOT INDEXED ORDER BY name"
-        ).fetchall()
+        )
         columns = ID, str, COUNT, COUNT, COUNT, ID, COUNT, range(MAX_ORDER + 1)
         models = (ModelRow(*row) for row in checked_rows(rows, "the totals of a model", *columns))
         return {model.name: model for model in models}
@@ -161,12 +161,10 @@ class Snapshot(Lookup):
             return next(row.vocab_size for row in self.models.values() if row.id == models[0])
         ids = "SELECT id AS t1 FROM _tokens"
         if not self._hold_every_token(models):
-            ids = " UNION ".join(
-                f"SELECT DISTINCT t1 {rows}" for rows in self._unigram_rows(models)
-            )
-        (words,) = self.driver.execute(
-            f"SELECT count(*) FROM ({ids}) WHERE t1 > {STOP_ID}"
-        ).fetchone()
+            selects = (f"SELECT DISTINCT t1 {rows}" for rows in self._unigram_rows(models))
+            ids = " UNION ".join(selects)
+        query = f"SELECT count(*) FROM ({ids}) WHERE t1 > {STOP_ID}"
+        (words,) = self.driver.execute(query).fetchone()
         size = int(words) + 2  # with <unk> and </s>
         if any(row.vocab_size > size for row in self._filled(models)):
             raise damaged(_IMPOSSIBLE_VOCABULARY)
@@ -198,9 +196,9 @@ class Snapshot(Lookup):
 
     def _unigram_rows(self, models: Sequence[int]) -> list[str]:
         """Return SQL from FROM onwards that selects the models' unigrams, for each table."""
-        tables = self._unigram_tables(models).items()
         return [
-            f"FROM {table.name} WHERE model IN ({_comma_separated(ids)})" for table, ids in tables
+            f"FROM {table.name} WHERE model IN ({','.join(map(str, ids))})"
+            for table, ids in self._unigram_tables(models).items()
         ]
 
     def unigrams(self, models: Sequence[int], ids: Array) -> Array:
@@ -214,7 +212,7 @@ class Snapshot(Lookup):
             [[0] * (LARGEST_TALLIED + 2) for _ in range(self.settings.order)] for _ in schema.KINDS
         ]
         query = "SELECT n, adjusted, count, ngrams FROM _counts_of_counts WHERE model = ?"
-        rows = self.driver.execute(query, [model]).fetchall()
+        rows = self.driver.execute(query, [model])
         columns = range(1, self.settings.order + 1), range(2), range(LARGEST_TALLIED + 2), COUNT
         for n, adjusted, count, ngrams in checked_rows(rows, "_counts_of_counts", *columns):
             tallies[adjusted][n - 1][count] = ngrams
@@ -351,7 +349,7 @@ class Snapshot(Lookup):
 
         Raise DamageError for rows that are out of order, too few or too many, or have a stray id.
         """
-        counts = ["raw", "adjusted"] if adjusted else ["raw"]
+        counts = schema.KINDS if adjusted else ["raw"]
         missing = self.counts_of_counts(model).ngrams[n - 1]
         for rows in bulk.scan(self.driver, schema.grams[n], model, counts):
             missing -= len(rows)
@@ -376,14 +374,6 @@ class Snapshot(Lookup):
             raise damaged("a token is repeated, or lacks its text or its id")
         bulk.checked_ids(np.fromiter(ids.values(), np.int64), bulk.last_token_id(self.driver))
         return ids
-
-    def import_record(self, model: int) -> tuple[list[int], int]:
-        """Return the number of n-grams of each order, and the checksum, saved with an import."""
-        rows = self.driver.execute(
-            "SELECT ngrams, checksum FROM _imports WHERE model = ?", [model]
-        ).fetchall()
-        ngrams, recorded = checked_row(rows, "the record of an import", str, int)
-        return bulk.integers([ngrams.strip("[]")])[0].tolist(), recorded
 
 
 def _parsed_parameters(
@@ -410,10 +400,6 @@ def _parsed_parameters(
 def _parsed_ids(lists: Sequence[str | None]) -> Array:
     """Return the token ids that a query has joined with `group_concat`."""
     return bulk.checked_ids(bulk.integers(lists)[0]).astype(np.int32)
-
-
-def _comma_separated(models: Sequence[int]) -> str:
-    return ",".join(map(str, models))
 
 
 def _key_condition(variables: Sequence[int]) -> str:

@@ -8,11 +8,13 @@ from ngramdb._util.threads import read_ahead
 from ngramdb.counting.delta import Delta
 from ngramdb.settings import Settings
 from ngramdb.storage import bulk
-from ngramdb.storage.connection import Connection
 from ngramdb.storage.layout import schema
+from ngramdb.storage.writing.ledger import PendingTexts
 from ngramdb.storage.writing.new_rows import new_rows
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
+
+TOTALS = "documents", "sentences", "tokens", "vocab_size"  # columns of `_models`
 
 _WORTH_A_THREAD = 10_000  # rows
 
@@ -44,28 +46,23 @@ def apply(
     return gone
 
 
-def update_totals(
-    transaction: Transaction, model: int, growth: tuple[int, int, int] | None
-) -> None:
+def update_totals(transaction: Transaction, model: int, work: PendingTexts) -> None:
     """Update a model's numbers of documents, sentences and tokens, and its vocabulary size.
 
-    `growth` is what to add to the first three. If it is None, they are added up again from all the
-    texts.
+    Unless the work only adds texts, the first three are added up again from all the model's texts.
     """
-    connection, settings = transaction.connection, transaction.settings
-    if growth:
-        connection.driver.execute(
-            "UPDATE _models SET documents = documents + :documents, "
-            "sentences = sentences + :sentences, tokens = tokens + :tokens, "
-            f"vocab_size = {_vocab_size_sql(settings)} WHERE id = :model",
-            dict(zip(("model", "documents", "sentences", "tokens"), (model, *growth), strict=True)),
-        )
-    else:
-        connection.driver.execute(
-            "UPDATE _models SET documents = ?, sentences = ?, tokens = ?, vocab_size = ? WHERE "
-            "id = ?",
-            (*model_totals(connection, settings, model), model),
-        )
+    settings, added = transaction.settings, work.added.values()
+    growth = {
+        "documents": sum(entry.documents for entry in added),
+        "sentences": sum(entry.sentences for entry in added),
+        "tokens": work.tokens,
+    }
+    grown = "documents + :documents, sentences + :sentences, tokens + :tokens"
+    totals = f"{grown}, {_vocab_size_sql(settings)}" if work.only_adds else totals_query(settings)
+    transaction.connection.driver.execute(
+        f"UPDATE _models SET ({', '.join(TOTALS)}) = ({totals}) WHERE id = :model",
+        {"model": model, **growth},
+    )
 
 
 def _vocab_size_sql(settings: Settings) -> str:
@@ -79,12 +76,10 @@ def _vocab_size_sql(settings: Settings) -> str:
     )
 
 
-def model_totals(connection: Connection, settings: Settings, model: int) -> tuple[int, ...]:
-    """Work out a model's documents, sentences, tokens and vocabulary size from the tables."""
-    cursor = connection.driver.execute(
+def totals_query(settings: Settings) -> str:
+    """Return SQL that works out the `TOTALS` of the model whose id is `:model` from the tables."""
+    return (
         "SELECT coalesce(sum((SELECT max(documents) FROM _sources WHERE text = t.id)), 0), "
         "coalesce(sum(sentences), 0), coalesce(sum(sentences + words), 0), "
-        f"{_vocab_size_sql(settings)} FROM _texts t WHERE model = :model",
-        {"model": model},
+        f"{_vocab_size_sql(settings)} FROM _texts t WHERE model = :model"
     )
-    return tuple(cursor.fetchone())

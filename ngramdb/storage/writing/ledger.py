@@ -6,7 +6,7 @@ The counts follow from this record alone.
 import datetime
 import hashlib
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
@@ -14,7 +14,7 @@ from ngramdb.errors import ModelError, SourceError
 from ngramdb.messages import option
 from ngramdb.results import OUTCOMES, Changes
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows
+from ngramdb.storage.damage import COUNT, ID, checked_rows
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.vocabulary import last_with_prefix
 
@@ -40,11 +40,19 @@ class Entry:
 
 @dataclass(slots=True)
 class PendingTexts:
-    """The ids of the texts whose counts must be added to a model, and taken from it."""
+    """The texts whose counts must be added to a model and taken from it.
 
-    added: list[int] = field(default_factory=list)
-    removed: list[int] = field(default_factory=list)
-    growth: tuple[int, int, int] | None = (0, 0, 0)  # the totals' gain; None unless it only adds
+    Each is keyed by its id, and described by a source that holds or held it.
+    """
+
+    only_adds: bool = True  # the model has no change other than new texts
+    added: dict[int, Entry] = field(default_factory=dict)
+    removed: dict[int, Entry] = field(default_factory=dict)
+
+    @property
+    def tokens(self) -> int:
+        """Return how many tokens the texts hold, whether added or removed."""
+        return sum(each.sentences + each.words for each in (self.added | self.removed).values())
 
 
 def _entries_where(connection: Connection, condition: str, *arguments: object) -> list[Entry]:
@@ -54,7 +62,7 @@ def _entries_where(connection: Connection, condition: str, *arguments: object) -
         "labelling, t.id FROM _sources s JOIN _models m NOT INDEXED ON m.id = s.model "
         f"JOIN _texts t ON t.id = s.text WHERE {condition} ORDER BY s.name, m.name",
         arguments,
-    ).fetchall()
+    )
     columns = str, str, str, int, COUNT, COUNT, COUNT, str, str, ID
     return [Entry(*row) for row in checked_rows(rows, "a source's record", *columns)]
 
@@ -78,14 +86,11 @@ class Ledger:
         rows = before.models.values() if before else []
         self.imported = {row.id for row in rows if row.imported_order}  # imported models' ids
         self.outcomes: Counter[str] = Counter()
-        self._counted: list[Entry] = []  # sources whose text is new to their model
         self._connection = connection
         self._execute = connection.driver.execute
         self._models = {row.name: row.id for row in rows}
-        self._touched: set[int] = set()  # models with any change
-        self._reshaped: set[int] = set()  # models with changes other than new texts
-        self._new_texts: dict[int, tuple[int, Entry]] = {}
-        self._released: dict[int, int] = {}  # the model of each text that lost a source
+        self._pending: dict[int, PendingTexts] = defaultdict(PendingTexts)  # of changed models
+        self._released: dict[int, Entry] = {}  # a source that each text has lost
         self._now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     @property
@@ -129,9 +134,8 @@ class Ledger:
                 f"the model {entry.model!r} holds counts; name another with {option('model')}"
             )
         self.imported.add(model)
-        old = next(
-            (each for each in self.named("", prefix=True) if each.model == entry.model), None
-        )
+        held = _entries_where(self._connection, "m.name = ?", entry.model)
+        old = held[0] if held else None
         if old and old.name != entry.name:
             if not update:
                 raise SourceError(
@@ -151,8 +155,7 @@ class Ledger:
         if known and known.sha256 == entry.sha256:
             self.outcomes["unchanged"] += 1
             if notes != (known.documents, known.fingerprint, known.labelling):
-                self._touched.add(model)
-                self._reshaped.add(model)
+                self._pending[model].only_adds = False
                 self._execute(
                     "UPDATE _sources SET documents = ?, fingerprint = ?, labelling = ? "
                     "WHERE name = ? AND model = ?",
@@ -165,10 +168,9 @@ class Ledger:
         duplicate = text is not None and self.holder(text)
         self.outcomes["updated" if known else "duplicates" if duplicate else "added"] += 1
         if known:
-            self._released[known.text] = model
-        if text:
-            self._reshaped.add(model)
-        self._touched.add(model)
+            self._released[known.text] = known
+        if known or text:
+            self._pending[model].only_adds = False
         self._execute(
             "REPLACE INTO _sources (name, model, text, documents, fingerprint, labelling, "
             "added_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -201,59 +203,35 @@ class Ledger:
     def drop(self, entry: Entry) -> None:
         """Delete a source. Its text stays until its counts have been taken away."""
         model = self._models[entry.model]
-        cursor = self._execute(
-            "DELETE FROM _sources WHERE name = ? AND model = ?", (entry.name, model)
-        )
-        self.outcomes["removed"] += cursor.rowcount
-        self._released[entry.text] = model
-        self._touched.add(model)
+        delete = "DELETE FROM _sources WHERE name = ? AND model = ?"
+        self.outcomes["removed"] += self._execute(delete, (entry.name, model)).rowcount
+        self._released[entry.text] = entry
+        self._pending[model].only_adds = False
 
     def pending(self) -> dict[int, PendingTexts]:
         """Return the texts to count and uncount for each model whose sources changed, by its id.
 
         Call it once, after the last change.
         """
-        pending = {model: PendingTexts() for model in sorted(self._touched)}
-        for text, (model, entry) in self._new_texts.items():
-            if text in self._released and not self.holder(text):
-                self.discard(text)
-            else:
-                work = pending[model]
-                work.added.append(text)
-                documents, sentences, tokens = work.growth or (0, 0, 0)
-                size = entry.sentences + entry.words
-                work.growth = (
-                    documents + entry.documents,
-                    sentences + entry.sentences,
-                    tokens + size,
-                )
-                self._counted.append(entry)
-        for text, model in self._released.items():
-            if text not in self._new_texts and not self.holder(text):
-                pending[model].removed.append(text)
-        for model in self._reshaped.union(self._released.values()):
-            pending[model].growth = None
-        return pending
-
-    def tokens_pending(self, pending: dict[int, PendingTexts]) -> int:
-        """Return how many tokens the pending texts hold, whether added or removed."""
-        size = "SELECT sentences + words FROM _texts WHERE id = ?"
-        removed = (text for each in pending.values() for text in each.removed)
-        sizes: list[int] = [
-            checked_row(self._execute(size, [text]).fetchall(), "a text's size", COUNT)[0]
-            for text in removed
-        ]
-        return sum(sizes) + sum(entry.sentences + entry.words for entry in self._counted)
+        for text, entry in self._released.items():
+            if not self.holder(text):
+                work = self._pending[self._models[entry.model]]
+                if work.added.pop(text, None):  # it was never counted
+                    self.discard(text)
+                else:
+                    work.removed[text] = entry
+        return dict(sorted(self._pending.items()))
 
     def report(self) -> Changes:
         """Return a summary of what the transaction changed. Call `pending` first."""
+        counted = [entry for work in self._pending.values() for entry in work.added.values()]
         documents: Counter[str] = Counter()
-        for entry in self._counted:
+        for entry in counted:
             documents[entry.model] += entry.documents
         return Changes(
             **{outcome: self.outcomes[outcome] for outcome in OUTCOMES},
-            sentences=sum(entry.sentences for entry in self._counted),
-            words=sum(entry.words for entry in self._counted),
+            sentences=sum(entry.sentences for entry in counted),
+            words=sum(entry.words for entry in counted),
             documents=dict(sorted(documents.items())),
         )
 
@@ -265,7 +243,7 @@ class Ledger:
     def drop_parameters(self, name: str) -> None:
         """Delete all the tuned parameters of the model with this name."""
         model = self._models[name]
-        self._touched.add(model)
+        self._pending[model].only_adds = False
         self._execute("DELETE FROM _parameters WHERE model = ?", [model])
 
     def forget_if_unused(self, model: int) -> None:
@@ -288,12 +266,12 @@ class Ledger:
         rows = self._execute(
             "SELECT id FROM _texts WHERE model = ? AND sha256 = ? AND shared AND ? LIMIT 1",
             (model, entry.sha256, entry.shared),
-        ).fetchall()
+        )
         return next((id for (id,) in checked_rows(rows, "a text's record", ID)), None)
 
     def holder(self, text: int) -> str | None:
         """Return the name of one of the sources that hold a text, or None if none does."""
-        rows = self._execute("SELECT name FROM _sources WHERE text = ? LIMIT 1", [text]).fetchall()
+        rows = self._execute("SELECT name FROM _sources WHERE text = ? LIMIT 1", [text])
         return next((name for (name,) in checked_rows(rows, "a source's record", str)), None)
 
     def _keep(self, model: int, entry: Entry, chunks: Iterable[bytes]) -> int:
@@ -307,7 +285,7 @@ class Ledger:
             "INSERT INTO _chunks VALUES (?, ?, ?)",
             ((text, *numbered) for numbered in enumerate(chunks)),
         )
-        self._new_texts[text] = model, entry
+        self._pending[model].added[text] = entry
         return text
 
 

@@ -90,8 +90,7 @@ def _summary_rows(gains: Rows, before: Snapshot | None) -> TableRows:
             old[:, growing[places[starts]]] = _summaries(counts, starts)
         new = old + new
     has_summary = new[_FOLLOWERS] >= schema.SUMMARY_FOLLOWERS
-    rows = Rows(gains.keys, new).where(had_summary | has_summary)
-    return table, Rows(rows.keys, rows.values * has_summary[had_summary | has_summary])
+    return table, Rows(gains.keys, new * has_summary).where(had_summary | has_summary)
 
 
 def _tally_gains(n: int, models: Array, new: Array, old: Array | None) -> Rows:

@@ -62,7 +62,9 @@ class TokenIds:
         return range(last + 1, last + 1 + len(tokens))
 
     def forget_unused(self, ids: Array) -> None:
-        """Delete each of these tokens unless a model still holds it."""
+        """Delete each of these tokens, unless a model still holds it or the vocabulary is fixed."""
+        if self._store.settings.fixed_vocab:
+            return
         condition = unused_condition(self._store.format_version)
         self._driver.executemany(
             f"DELETE FROM _tokens WHERE id = ? AND {condition}", ids[:, None].tolist()
@@ -80,5 +82,5 @@ def unused_condition(format_version: int) -> str:
 
 def fixed_vocabulary(connection: Connection) -> frozenset[str]:
     """Return the tokens of a store with a fixed vocabulary, including the reserved ones."""
-    rows = connection.driver.execute("SELECT text FROM _tokens").fetchall()
+    rows = connection.driver.execute("SELECT text FROM _tokens")
     return frozenset(text for (text,) in checked_rows(rows, "the vocabulary", str))

@@ -10,8 +10,7 @@ from ngramdb.smoothing.estimator import Parameters
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import checksum
 from ngramdb.storage.layout import schema
-from ngramdb.storage.layout.format import write_settings
-from ngramdb.storage.layout.migrating import migrate
+from ngramdb.storage.layout.format import migrate, write_settings
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
 
