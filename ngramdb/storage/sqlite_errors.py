@@ -15,12 +15,12 @@ DATABASE_ERRORS = (sqlite3.Error, sa.exc.DBAPIError)
 
 
 @contextmanager
-def translate_errors(path: str) -> Iterator[None]:
+def translate_errors(path: str, connection: Connection | None = None) -> Iterator[None]:
     """Raise SQLite's errors in the block as `translated` gives them, and let others pass."""
     try:
         yield
     except DATABASE_ERRORS as error:
-        raise translated(error, path) from error
+        raise translated(error, path, connection) from error
 
 
 def translated(

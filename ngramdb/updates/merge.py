@@ -1,6 +1,6 @@
 """The `merge` operation, which copies the sources of other stores into one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import astuple
 from itertools import groupby
@@ -14,7 +14,8 @@ from ngramdb.storage.lookup.imported import ImportedTables
 from ngramdb.storage.lookup.kept_text import kept_chunks
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.requested import RequestedSettings, require_same
-from ngramdb.storage.writing.ledger import Ledger, entries
+from ngramdb.storage.sqlite_errors import translate_errors
+from ngramdb.storage.writing.ledger import Entry, Ledger, entries
 from ngramdb.storage.writing.token_ids import fixed_vocabulary
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.updates.importing import keep_import
@@ -40,15 +41,22 @@ def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: W
                 whose = f"{other.path} has"
                 require_same(transaction.settings, database.path, snapshot.settings, whose)
                 _warn_of_other_rules(transaction, snapshot)
-                _take_sources(transaction, ledger, snapshot, update, workers)
+                sources = entries(snapshot.connection, "", prefix=True)
+                # Left to the other store's reader, a failed write would be blamed on that store.
+                with translate_errors(database.path, transaction.connection):
+                    _take_sources(transaction, ledger, snapshot, sources, update, workers)
         return update_counts(transaction, ledger, workers)
 
 
 def _take_sources(
-    transaction: Transaction, ledger: Ledger, snapshot: Snapshot, update: bool, workers: Workers
+    transaction: Transaction,
+    ledger: Ledger,
+    snapshot: Snapshot,
+    sources: list[Entry],
+    update: bool,
+    workers: Workers,
 ) -> None:
-    """Record every source of another store's snapshot, with its text or imported n-grams."""
-    sources = entries(snapshot.connection, "", prefix=True)
+    """Record the sources of another store's snapshot, with their text or imported n-grams."""
     for name, group in groupby(sources, lambda entry: entry.name):
         labels = {entry.model: entry for entry in group}
         for labelling in {entry.labelling for entry in labels.values() if update}:
@@ -58,8 +66,13 @@ def _take_sources(
                 listing = ImportedTables(snapshot, row)
                 keep_import(transaction, ledger, entry, listing, update, workers)
             else:
-                chunks = kept_chunks(snapshot.connection, entry.text)
-                ledger.record(entry, chunks, update)
+                ledger.record(entry, _chunks(snapshot, entry.text), update)
+
+
+def _chunks(other: Snapshot, text: int) -> Iterator[bytes]:
+    """Yield the packed chunks of another store's text, naming that store in SQLite's errors."""
+    with translate_errors(other.path, other.connection):
+        yield from kept_chunks(other.connection, text)
 
 
 def _warn_of_other_rules(transaction: Transaction, other: Snapshot) -> None:

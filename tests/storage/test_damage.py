@@ -2,10 +2,11 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, cli, format_1_store, new_path, plain_sql, run, write
+from helpers import ARPA, ROOT, cli, format_1_store, new_path, plain_sql, run, write
 
 import ngramdb
 from ngramdb.lm.counted import CountedModel
@@ -113,6 +114,31 @@ def test_a_value_is_checked_where_it_is_read(store, edit, operation):
     plain_sql("s.db", edit)
     with pytest.raises(ngramdb.DamageError):
         operation(store)
+
+
+@pytest.mark.parametrize("broken", ["s.db", "other.db"])
+@pytest.mark.parametrize("column", ["_chunks RENAME data", "_arpa_2 RENAME prob"])
+def test_a_failed_merge_names_the_store_that_failed(store, broken, column):
+    with ngramdb.create("other.db") as other:
+        other.add("more")
+        other.import_arpa(write("a.arpa", ARPA), model="general")
+    edit = f"ALTER TABLE {column} TO other"
+    if broken == "s.db":  # rows are inserted by position, so only a new column gets in their way
+        edit = f"ALTER TABLE {column.split()[0]} ADD extra ANY"
+    plain_sql(broken, edit)
+    with pytest.raises(ngramdb.DamageError, match=f"{broken} is damaged"):
+        store.merge("other.db")
+
+
+def test_an_ngram_without_its_suffix_gives_no_traceback(store):
+    last = "SELECT t1, t2 FROM _grams_2 ORDER BY t1 DESC, t2 DESC LIMIT 1"
+    plain_sql("s.db", f"UPDATE _grams_2 SET t2 = 1 WHERE (t1, t2) = ({last})")
+    for options in {}, {"max_ngrams": 20}:
+        with suppress(ngramdb.DamageError):
+            store.model().export("out.arpa", **options)
+    with suppress(ngramdb.DamageError):
+        store.model(preload=True).score("a dog ran home")
+    assert not store.check().ok
 
 
 def test_an_error_that_is_kept_holds_no_lock(store):

@@ -20,6 +20,7 @@ from ngramdb.storage.layout import schema
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.vocabulary import StoredVocabulary
+from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.tokens.symbols import RESERVED, START_ID
 
 
@@ -75,7 +76,8 @@ class ImportedTables(BackoffTables, NgramListing):
 
     @property
     def words(self) -> list[str]:
-        return self._snapshot.texts(self.store_ids[len(RESERVED) :])
+        with translate_errors(self._snapshot.path, self._snapshot.connection):
+            return self._snapshot.texts(self.store_ids[len(RESERVED) :])
 
     def entries(self) -> Iterator[Entries]:
         own_ids = np.zeros(self.store_ids.max() + 1, np.int32)
@@ -85,8 +87,13 @@ class ImportedTables(BackoffTables, NgramListing):
                 yield Entries(own_ids.take(rows.keys), *_checked_logs(rows.values))
 
     def rows(self, n: int) -> Iterator[Rows]:
-        """Yield all the n-grams of one order, as the table holds them."""
-        return bulk.scan(self._snapshot.driver, schema.arpa[n], self._row.id, ["prob", "backoff"])
+        """Yield all the n-grams of one order, as the table holds them.
+
+        SQLite's errors name this store, even if the caller is writing the rows to another.
+        """
+        snapshot = self._snapshot
+        with translate_errors(snapshot.path, snapshot.connection):
+            yield from bulk.scan(snapshot.driver, schema.arpa[n], self._row.id, ["prob", "backoff"])
 
     def recorded(self) -> tuple[list[int], int]:
         """Return the sizes and the checksum that were saved when the model was imported."""
