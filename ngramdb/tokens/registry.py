@@ -4,7 +4,7 @@ from functools import lru_cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, cast
 
-from ngramdb.errors import require
+from ngramdb.errors import ParameterError
 from ngramdb.settings import Settings
 
 if TYPE_CHECKING:
@@ -35,7 +35,8 @@ def unknown_tokenizer(name: object) -> str:
 
 def tokenizer_class(name: str) -> type["Tokenizer"]:
     """Import and return the class of the named tokenizer, or raise ParameterError."""
-    require(is_tokenizer(name), unknown_tokenizer(name))
+    if not is_tokenizer(name):
+        raise ParameterError(unknown_tokenizer(name))
     kind, colon, _ = name.partition(":")
     return cast(type["Tokenizer"], resolve_name(TOKENIZERS[kind + colon]))
 
