@@ -48,7 +48,7 @@ function tokenForm() {
     show();
   };
   return card("This server needs its token",
-    hasToken() ? el("p.error", { role: "alert" }, "That token was refused.") : note("Ask whoever runs it."),
+    hasToken() ? el("p.error", { role: "alert" }, "That token was refused.") : note("Ask the person who runs this server for the token."),
     form(enter, el("div.row", {}, field("Token", input, "label.grow"), el("button.primary", {}, "Enter"))));
 }
 

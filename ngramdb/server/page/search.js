@@ -23,11 +23,11 @@ export function searchView(info, state) {
     Object.assign(state, { q: pattern.value.trim(), model: models.value });
     save("search", state);
     const model = state.model || null;
-    if (names.length < 2) keywords.show(note("Keywords compare one model’s text with the others’, and there is only one."));
+    if (names.length < 2) keywords.show(note("Keywords need at least two models with text to compare."));
     else if (!model) keywords.show(note("Choose a model to see what is typical of it."));
     else {
       keywords.load(call("keywords", { model, k: ROWS }),
-        listed(["Word", "Here", "Elsewhere"], ["count", "other_count"], "Nothing stands out."));
+        listed(["Word", "Here", "Elsewhere"], ["count", "other_count"], "No word is more common in this model than in the others."));
     }
     if (!state.q) {
       for (const panel of [lines, commonest, collocates]) panel.show(note("Search for a word or a pattern."));
@@ -36,10 +36,10 @@ export function searchView(info, state) {
     const query = { pattern: state.q, model };
     lines.load(Promise.all([call("search", { ...query, k: LINES, width: 12 }), call("search", { ...query, count: true })]), drawLines);
     commonest.load(call("search", { ...query, top: true, k: ROWS }), listed(["Match", "Count"], ["count"], "No matches."));
-    if (/[\s*]/.test(state.q)) collocates.show(note("Collocates are for a single word."));
+    if (/[\s*]/.test(state.q)) collocates.show(note("Search for a single word to see the words that occur near it."));
     else {
       collocates.load(call("collocations", { word: state.q, model, k: ROWS }),
-        listed(["Word", "Count", "logDice"], ["count", "score"], "No word is near it five times."));
+        listed(["Word", "Count", "logDice"], ["count", "score"], "No word occurs near this one at least five times."));
     }
   }
 
@@ -48,7 +48,7 @@ export function searchView(info, state) {
     el("section.card", {},
       form(update, el("div.row", {},
         field("Pattern", pattern, "label.grow"), field("Model", models), el("button.primary", {}, "Search"))),
-      note("* is any one token, win* is any that starts so, and <s> and </s> are a sentence’s ends.")),
+      note("* matches any one token, and win* matches any token that starts with “win”. <s> and </s> match the start and end of a sentence.")),
     card("Concordance", lines.node),
     el("div.three", {},
       card("Commonest matches", commonest.node), card("Collocates", collocates.node), card("Keywords", keywords.node)),
@@ -60,7 +60,7 @@ function drawLines([found, [{ count }]]) {
   if (!count) return note("No matches.");
   const place = (line) => `${line.source.split(/[\\/]/).slice(-2).join("/")}:${line.sentence}`;
   return [
-    note(count > found.length ? `The first ${found.length} of ${number(count)} matches.` : `${count} in all.`),
+    note(count > found.length ? `The first ${found.length} of ${number(count)} matches.` : `${count} match${count > 1 ? "es" : ""}.`),
     el("div.scroll", { tabindex: 0 }, el("div.lines", {}, found.map((line) => [
       el("span.note", { title: `${line.source}, sentence ${line.sentence}` }, place(line)),
       el("span.left", {}, line.left), el("mark", {}, line.match), el("span.right", {}, line.right),

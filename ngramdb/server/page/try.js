@@ -108,7 +108,7 @@ export function tryView(info, state) {
     next.load(request, (found) => found.length
       ? el("div.row", {}, found.map(({ token, prob, prefix }) =>
         chip(() => append(token, prefix), token, el("small", {}, percent(prob)))))
-      : note("The model has seen nothing after this."));
+      : note("The model has no next word to suggest."));
   }
 
   /** Return a text's totals, and a button for each token, shaded by its surprise. */
@@ -140,12 +140,12 @@ export function tryView(info, state) {
 
   /** Return a button for each spelling correction, which applies it to the text. */
   function drawMends([result]) {
-    if (!result.edits.length) return note("No mends to suggest.");
+    if (!result.edits.length) return note("No spelling corrections to suggest.");
     // The server counts characters, where a string's own indices count UTF-16 units.
     const apply = (edit) => setText([...result.text].toSpliced(edit.start, edit.end - edit.start, edit.new).join(""));
     return el("div.row", {},
       result.edits.map((edit) => chip(() => apply(edit), el("s", {}, edit.old), " → ", edit.new)),
-      result.edits.length > 1 && chip(() => setText(result.corrected), "Mend all"));
+      result.edits.length > 1 && chip(() => setText(result.corrected), "Correct all"));
   }
 
   drawControls();
@@ -162,7 +162,7 @@ export function tryView(info, state) {
 /** Return a bar chart of each order's share of a word's probability. */
 function drawParts(word, explanation) {
   const label = (term) => {
-    if (!term.order) return ["Uniform", el("small", {}, "any word at all")];
+    if (!term.order) return ["Uniform", el("small", {}, "the same for every word")];
     const seen = term.listed == null
       ? `${number(term.count)} of ${number(term.context_count)}${term.adjusted ? " contexts" : ""}`
       : term.listed ? "listed" : "absent";
