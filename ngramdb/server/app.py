@@ -1,11 +1,13 @@
-"""The FastAPI application, which puts the routes, the guards and the web page together."""
+"""Building the FastAPI application from the routes, guards and web page, and running it."""
 
 import mimetypes
+import socket
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import uvicorn
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -15,8 +17,9 @@ from starlette.exceptions import HTTPException
 
 import ngramdb
 from ngramdb._util.arguments import finite_number, whole_number
-from ngramdb.errors import require
-from ngramdb.server.guards import Guards, Limits, error_reply
+from ngramdb.errors import ParameterError, require
+from ngramdb.messages import option
+from ngramdb.server.guards import Guards, Limits, error_reply, is_loopback
 from ngramdb.server.replies import Failure, Replies, Reply
 from ngramdb.server.routes import ROUTES, Pool, Route, Served, info
 from ngramdb.settings import size_in_bytes
@@ -143,3 +146,31 @@ def _invalid_body_reply(_request: Request, error: Any) -> Response:
         "this route takes no such key" if problem["type"] == "extra_forbidden" else problem["msg"]
     )
     return error_reply(400, f'"{problem["loc"][1]}": {cause[0].lower()}{cause[1:]}')
+
+
+def serve(app: FastAPI, host: str, port: int, ready: Callable[[str], None]) -> None:
+    """Run an application until SIGINT or SIGTERM, then let the requests under way finish.
+
+    Args:
+        app: The application that `create_app` returned.
+        host, port: Where to listen. Port 0 picks a free one.
+        ready: Is called with the address, once connections are accepted.
+
+    Raises:
+        ParameterError: The port is taken, or other machines could connect without a token.
+    """
+    require(
+        is_loopback(host) or app.state.has_token,
+        f"other machines can reach {option('host', host)}, so it needs a token; set NGRAMDB_TOKEN",
+    )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise ParameterError(
+            f"can't listen on {host}, port {port}: {error}; choose another {option('port')}"
+        ) from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).run([listener])

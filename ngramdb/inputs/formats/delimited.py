@@ -1,4 +1,4 @@
-"""What CSV and TSV have in common: finding the header and the delimiter, and checking rows."""
+"""Reading CSV and TSV: finding the header and the delimiter, and checking rows."""
 
 import csv
 import re
@@ -16,6 +16,7 @@ from ngramdb.messages import option
 
 _HEAD_LINES = 30  # searched for the header and the delimiter
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)  # Excel's
+_QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)+"')
 
 
 class _Row(NamedTuple):
@@ -161,6 +162,49 @@ class DelimitedReader(TableReader):
         if self.options.no_header or width == 1:
             return delimiter, rows[0]
         return delimiter, next((row for row in rows if _count_filled(row.cells) > 1), rows[0])
+
+
+class CsvReader(DelimitedReader):
+    """A reader of CSV, whose cells may be quoted. It uses whichever usual delimiter fits."""
+
+    delimiters = ",;\t|"
+    quoting = csv.QUOTE_MINIMAL
+
+    def missing_column_hint(self) -> str:
+        return (
+            f", or pass {option('no_header', True)} or {option('delimiter')} if the first row or "
+            "the separator was misread"
+        )
+
+
+class TsvReader(DelimitedReader):
+    """A reader of TSV, where a quote is ordinary text. It warns once if cells look quoted."""
+
+    delimiters = "\t"
+    quoting = csv.QUOTE_NONE
+
+    def rows(self) -> Iterator[Record]:
+        rows = super().rows()
+        for record in rows:
+            yield record
+            if '""' in record.raw and self._looks_quoted(record.raw):
+                self.notes.append(
+                    f"{self.file}, line {record.line}: a cell looks quoted, but TSV has no "
+                    f"quoting; if a spreadsheet wrote it, pass {option('format', 'csv')}"
+                )
+                break
+        yield from rows
+
+    def missing_column_hint(self) -> str:
+        return (
+            f", or pass {option('no_header', True)} if the first row is data, or "
+            f"{option('format', 'csv')} if cells are quoted"
+        )
+
+    def _looks_quoted(self, raw: str) -> bool:
+        """Return whether a row has a cell in quotes with a doubled quote inside it."""
+        cells = raw.split(self.options.delimiter or self.delimiters)
+        return any(_QUOTED_CELL.fullmatch(cell.strip()) for cell in cells)
 
 
 def _head(lines: Iterator[str]) -> list[str]:

@@ -13,8 +13,8 @@ class Format(NamedTuple):
 
 FORMATS = {
     "text": Format("ngramdb.inputs.formats.text:TextReader"),
-    "csv": Format("ngramdb.inputs.formats.csv:CsvReader", (".csv",)),
-    "tsv": Format("ngramdb.inputs.formats.tsv:TsvReader", (".tsv", ".tab")),
+    "csv": Format("ngramdb.inputs.formats.delimited:CsvReader", (".csv",)),
+    "tsv": Format("ngramdb.inputs.formats.delimited:TsvReader", (".tsv", ".tab")),
     "jsonl": Format("ngramdb.inputs.formats.jsonl:JsonLinesReader", (".jsonl", ".ndjson", ".json")),
     "counts": Format("ngramdb.inputs.formats.counts:CountsReader", (".counts", ".count")),
     "parquet": Format("ngramdb.inputs.formats.parquet:ParquetReader", (".parquet",)),
