@@ -57,7 +57,7 @@ class _Line:
         `following` holds indices into `tokens`. Return whether the context is still unfinished.
         """
         indices = following[: width - len(self.right)].tolist()
-        self.right += [tokens[index] for index in takewhile(lambda index: index != END, indices)]
+        self.right += _to_sentence_end(indices, tokens)
         return len(self.right) < width and END not in indices
 
 
@@ -72,23 +72,17 @@ def concordance(
             starts = pattern.starts(segment)[: k - len(lines)]
             if len(starts) or unfinished:
                 indices, tokens = segment.indices, segment.tokens()
-                unfinished = [
-                    each
-                    for each in unfinished
-                    if each.extend(indices[segment.lead :], tokens, width)
-                ]
+                following = indices[segment.lead :]
+                unfinished = [each for each in unfinished if each.extend(following, tokens, width)]
                 firsts = starts + 1 if pattern.from_start else starts
                 ends = starts + len(pattern.places) - (1 if pattern.to_end else 0)
                 for first, end, sentence in np.transpose(
                     [firsts, ends, segment.sentences(firsts)]
                 ).tolist():
                     before = indices[max(first - width, 0) : first].tolist()
-                    left = [
-                        tokens[i] for i in takewhile(lambda index: index != END, reversed(before))
-                    ]
-                    line = _Line(
-                        text, sentence, left[::-1], [tokens[i] for i in indices[first:end].tolist()]
-                    )
+                    left = _to_sentence_end(before[::-1], tokens)[::-1]
+                    match = [tokens[index] for index in indices[first:end].tolist()]
+                    line = _Line(text, sentence, left, match)
                     lines.append(line)
                     if line.extend(indices[end:], tokens, width):
                         unfinished.append(line)
@@ -107,3 +101,8 @@ def concordance(
         )
         for each in lines
     ]
+
+
+def _to_sentence_end(indices: list[int], tokens: list[bytes]) -> list[bytes]:
+    """Return the tokens that some indices stand for, stopping at the first sentence end."""
+    return [tokens[index] for index in takewhile(lambda index: index != END, indices)]

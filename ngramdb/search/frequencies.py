@@ -102,9 +102,3 @@ class TopNgrams:
             for ngram, values in zip(rows.keys.T.tolist(), rows.values.T.tolist(), strict=True)
         ]
         return sorted(found, key=lambda row: (-row[1][0], row[0]))[: self._k]
-
-
-def weighted_logs(observed: Array, expected: Array) -> Array:
-    """Return each term of a log-likelihood ratio: O · ln(O / E), or 0 unless both are positive."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where((observed > 0) & (expected > 0), observed * np.log(observed / expected), 0)

@@ -123,23 +123,15 @@ class _Comparison:
                     texts = np.full(len(starts), len(self._texts) - 1)
                     pending[windows].append(_Hits(kinds, place + starts, texts, sentences))
                     windows.found[kinds] = True
-                    if (
-                        sum(len(each.kinds) for each in pending[windows])
-                        > 2 * carried + _HITS_AT_ONCE
-                    ):
+                    waiting = sum(len(each.kinds) for each in pending[windows])
+                    if waiting > 2 * carried + _HITS_AT_ONCE:
                         hits = self._update_longest(windows, pending[windows])
                         pending[windows] = [_Hits(*(column[-carried:].copy() for column in hits))]
             place += size
         for windows, parts in pending.items():
             self._update_longest(windows, parts)
-        return list(
-            map(
-                self._result,
-                self._sizes.tolist(),
-                self._covered().tolist(),
-                self._longest.T.tolist(),
-            )
-        )
+        sizes, covered = self._sizes.tolist(), self._covered().tolist()
+        return list(map(self._result, sizes, covered, self._longest.T.tolist()))
 
     def _search(
         self, item: tuple[KeptText, Segment]

@@ -5,7 +5,7 @@ from ngramdb._util.arguments import one_of, whole_number
 from ngramdb.errors import require
 from ngramdb.messages import option
 from ngramdb.results import Collocation, Keyword, Match, NgramCount
-from ngramdb.search import collocations, concordance, keywords
+from ngramdb.search import association, concordance
 from ngramdb.search.measures import MEASURES
 from ngramdb.search.pattern import Pattern
 from ngramdb.search.segments import TextScan
@@ -41,8 +41,8 @@ def find_collocations(
     k, window = whole_number(k, "k"), token_span(window, "window", 1)
     min_count = whole_number(min_count, "min_count", 0)
     if word is None:
-        return collocations.pairs(scan, scan.models(model), measure, min_count, k)
-    return collocations.collocates(scan, word, scan.models(model), window, measure, min_count, k)
+        return association.pairs(scan, scan.models(model), measure, min_count, k)
+    return association.collocates(scan, word, scan.models(model), window, measure, min_count, k)
 
 
 def find_keywords(
@@ -53,7 +53,7 @@ def find_keywords(
     require(
         whole_number(order, "order") <= MAX_ORDER, f"{option('order')} must be at most {MAX_ORDER}"
     )
-    return keywords.keywords(scan, model, against, order, whole_number(k, "k"))
+    return association.keywords(scan, model, against, order, whole_number(k, "k"))
 
 
 def token_span(value: int, name: str, least: int) -> int:

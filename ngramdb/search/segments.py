@@ -84,13 +84,11 @@ class SegmentCache:
 
         A full cache evicts nothing, or a long scan would evict each segment before its next use.
         """
+        size = _memory_size(segment)
         with self._lock:
-            if (
-                self._bytes + _memory_size(segment) <= budget
-                and (text, position) not in self._segments
-            ):
+            if self._bytes + size <= budget and (text, position) not in self._segments:
                 self._segments[text, position] = segment
-                self._bytes += _memory_size(segment)
+                self._bytes += size
 
     def keep_only(self, texts: list[KeptText]) -> None:
         """Drop the segments of every text that is not in `texts`, as it has left the store."""

@@ -1,4 +1,8 @@
-"""Collocations: words that occur together more often than chance would have them."""
+"""Finding collocations and keywords.
+
+Collocations are words that occur together more often than chance would have them. Keywords are the
+n-grams typical of one model's text, after Rayson and Garside (2000).
+"""
 
 from collections import Counter
 from contextlib import closing
@@ -7,9 +11,10 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.counting.sorter import Sorter
-from ngramdb.errors import require
-from ngramdb.results import Collocation
-from ngramdb.search.frequencies import TopNgrams, WordCounts, count_ngrams, weighted_logs
+from ngramdb.errors import ModelError, require
+from ngramdb.messages import option
+from ngramdb.results import Collocation, Keyword
+from ngramdb.search.frequencies import TopNgrams, WordCounts, count_ngrams
 from ngramdb.search.segments import TextScan
 from ngramdb.tokens.symbols import START, STOP, STOP_ID
 
@@ -41,14 +46,8 @@ def collocates(
     top = TopNgrams(k, words)
     if near:
         others, counts = np.array(list(near.items())).T
-        scores = _association(
-            measure,
-            counts,
-            words.counts[[node]],
-            words.counts[others],
-            words.total,
-            2 * window,
-        )
+        first, second = words.counts[[node]], words.counts[others]
+        scores = _association(measure, counts, first, second, words.total, 2 * window)
         wanted = (counts >= min_count) & ~np.isnan(scores)
         top.add(others[None, wanted], scores[wanted], counts[wanted])
     return [Collocation(ngram, int(count), score) for ngram, (score, count) in top.best()]
@@ -71,6 +70,39 @@ def pairs(
     return [Collocation(ngram, int(count), score) for ngram, (score, count) in top.best()]
 
 
+def keywords(scan: TextScan, model: str, against: str | None, order: int, k: int) -> list[Keyword]:
+    """Return the k n-grams most typical of a model's text, ranked by log-likelihood.
+
+    The text is compared with that of the model `against`, or else of all the other models. Only
+    n-grams that are relatively commoner in `model` are listed.
+    """
+    ours, words = scan.models(model), WordCounts()
+    theirs, top = scan.models(against) - ours, TopNgrams(k, words)
+    with closing(Sorter(scan.resources.batch_size(order), scan.resources.spill_dir)) as sorter:
+        size, other_size = count_ngrams(scan, [ours, theirs], order, words, sorter)
+        if not (size and other_size):
+            raise ModelError(
+                "keywords compares the text of two or more models, and "
+                f"{'the others have' if size else 'this one has'} none; ingest with "
+                f"{option('label_from')} or {option('label_column')}, or with {option('model')} "
+                "for each"
+            )
+        for block in sorter.blocks():
+            rows = block.where(block.values[0] / size > block.values[1] / other_size)
+            ours_seen, theirs_seen = rows.values
+            rate = (ours_seen + theirs_seen) / (size + other_size)
+            likelihood = 2 * (
+                _weighted_logs(ours_seen, size * rate)
+                + _weighted_logs(theirs_seen, other_size * rate)
+            )
+            ratio = np.log2(ours_seen / size / (np.maximum(theirs_seen, 0.5) / other_size))
+            top.add(rows.keys, likelihood, ours_seen, theirs_seen, ratio)
+    return [
+        Keyword(ngram, int(count), int(other), likelihood, ratio)
+        for ngram, (likelihood, count, other, ratio) in top.best()
+    ]
+
+
 def _association(
     measure: str, together: Array, first: Array, second: Array, total: int, places: int
 ) -> Array:
@@ -88,5 +120,13 @@ def _association(
     # Dunning's (1993) G², over the places inside and outside the windows, with and without y.
     observed = [together, window - together, second - together, total - window - second + together]
     expected = [a * b / total for a in (window, total - window) for b in (second, total - second)]
-    g2 = 2 * np.sum([weighted_logs(*cell) for cell in zip(observed, expected, strict=True)], axis=0)
+    g2 = 2 * np.sum(
+        [_weighted_logs(*cell) for cell in zip(observed, expected, strict=True)], axis=0
+    )
     return np.where(together > expected[0], g2, np.nan)
+
+
+def _weighted_logs(observed: Array, expected: Array) -> Array:
+    """Return each term of a log-likelihood ratio: O · ln(O / E), or 0 unless both are positive."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where((observed > 0) & (expected > 0), observed * np.log(observed / expected), 0)
