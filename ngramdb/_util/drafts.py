@@ -22,8 +22,10 @@ def drafting(draft: str, path: str, most_open: int | None = None) -> Iterator[No
     Nothing is left at `draft` in any case. The new file gets the owner and permissions of the one
     that it replaces, but no permission that is missing from the mode `most_open`.
     """
+    # A draft is private while it is written, unless it is a new file with the usual permissions.
+    mode = 0o600 if most_open is not None or os.path.exists(path) else 0o666
     with _removed_at_end(draft):
-        os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _draft_mode(path, most_open)))
+        os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
         yield
         with open(draft, "rb+") as file:
             _sync(file.fileno())
@@ -42,15 +44,6 @@ def discard(*paths: str) -> None:
     for path in paths:
         with suppress(FileNotFoundError):
             os.unlink(path)
-
-
-def _draft_mode(path: str, most_open: int | None) -> int:
-    """Return the mode to create a draft with.
-
-    A draft is private while it is written, unless it is a new file that takes the usual
-    permissions.
-    """
-    return 0o600 if most_open is not None or os.path.exists(path) else 0o666
 
 
 def _inherit_permissions(draft: str, path: str, most_open: int | None) -> None:

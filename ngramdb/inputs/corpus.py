@@ -10,7 +10,7 @@ from ngramdb.errors import InputError, require
 from ngramdb.inputs.files import InputFile, Listing, Paths
 from ngramdb.inputs.formats.reader import FileReader, reader_for
 from ngramdb.inputs.options import ColumnNames, ReadOptions, as_strings
-from ngramdb.inputs.records import Record
+from ngramdb.inputs.records import Record, record_error
 from ngramdb.inputs.streams import NO_TEXT_FILES, NotTextError
 from ngramdb.messages import option, warn
 from ngramdb.settings import StrPath
@@ -126,9 +126,6 @@ def vocabulary_of(vocab: StrPath | Iterable[str], tokenizer: Tokenizer) -> tuple
     for record in read(vocab, format="text"):
         words = tokenizer.runs(tokenizer.normalize(record.text))
         if len(words) > 1:
-            raise InputError(
-                f"{record.source}, line {record.line}: a vocabulary has one token a line, "
-                "and nothing else"
-            )
+            raise record_error(record, "a vocabulary has one token a line, and nothing else")
         tokens += words
     return tuple(tokens)

@@ -149,33 +149,24 @@ class Listing:
         if status and identity(status) in self._stores:
             raise InputError(f"{path} is a store, not text; to take in its sources, use merge")
         format = self._options.format
+        stored_name = path_text(name or path)
         if format and FORMATS[format].is_folder:
             require(
                 status and stat.S_ISDIR(status.st_mode),
                 f"{option('format', format)} takes a folder",
             )
-            found = {
-                relative: size
-                for relative, size in self._walk(path, "", set())
-                if self._is_included(relative)
-            }
-            self.roots.append(Root(path, path_text(name or path)))
-            self.files.append(
-                InputFile(
-                    path, self.roots[-1].name, format, sum(found.values()), members=tuple(found)
-                )
-            )
+            found = dict(self._walk(path, "", set()))
+            size = sum(found.values())
+            self.roots.append(Root(path, stored_name))
+            self.files.append(InputFile(path, stored_name, format, size, members=tuple(found)))
         elif status and stat.S_ISDIR(status.st_mode):
-            root = Root(os.path.join(path, ""), os.path.join(path_text(name or path), ""))
+            root = Root(os.path.join(path, ""), os.path.join(stored_name, ""))
             self.roots.append(root)
-            for relative, size in self._walk(path, "", {identity(status)}):
-                if self._is_included(relative):
-                    self._add_file(
-                        root.path + relative, root.name + path_text(relative), size, relative
-                    )
+            for member, size in self._walk(path, "", {identity(status)}):
+                self._add_file(root.path + member, root.name + path_text(member), size, member)
         elif status and stat.S_ISREG(status.st_mode) and not path.startswith("/dev/std"):
-            self.roots.append(Root(path, path_text(name or path)))
-            self._add_file(path, path_text(name or path), status.st_size)
+            self.roots.append(Root(path, stored_name))
+            self._add_file(path, stored_name, status.st_size)
         else:
             require(not self._options.label_from, "a stream has no file or folder to label it by")
             self._add_file(path, name and path_text(name), None)
@@ -194,7 +185,7 @@ class Listing:
         self.files.append(InputFile(path, name, format, size, label, in_folder=bool(relative)))
 
     def _walk(self, folder: str, prefix: str, visited: set[Identity]) -> Iterator[tuple[str, int]]:
-        """Yield the relative path and size of each file under a folder, in order of name.
+        """Yield the relative path and size of each included file under a folder, in order of name.
 
         Hidden and excluded names are skipped. Links are followed, but each folder is entered once.
         """
@@ -218,13 +209,10 @@ class Listing:
                 visited.add(identity(status))
                 yield from self._walk(path, relative + os.sep, visited)
             elif stat.S_ISREG(status.st_mode):
-                yield relative, status.st_size
+                if not self._options.include or _matches(relative, self._options.include):
+                    yield relative, status.st_size
             else:
                 warn(f"skipped {path}: not an ordinary file")
-
-    def _is_included(self, relative: str) -> bool:
-        """Return whether a file matches an `include` pattern, or none was given."""
-        return not self._options.include or _matches(relative, self._options.include)
 
 
 def _matches(relative: str, patterns: tuple[str, ...]) -> bool:

@@ -67,9 +67,6 @@ class TextStream:
         """Return how many of the file's bytes have been read, before decompression."""
         return self._raw.position
 
-    def error(self, line: int, cause: str) -> InputError:
-        return self.file.error(line, cause)
-
     def blocks(self) -> Iterator[str]:
         """Yield the text in bounded pieces that end at white space, with every line end as LF."""
         return cut_at_spaces(self.pieces(limits.BLOCK_CHARS), str(self.file))
@@ -98,7 +95,7 @@ class TextStream:
     def check_record(self, length: int, line: int) -> None:
         """Raise InputError, naming `line`, if a record of this length is past the limit."""
         if length > limits.MAX_RECORD_CHARS:
-            raise self.error(
+            raise self.file.error(
                 line,
                 f"the record is longer than the limit of {limits.MAX_RECORD_CHARS:,} characters; "
                 "split it, or look for a quote that is never closed",
@@ -144,7 +141,7 @@ class TextStream:
     def _check_characters(self, text: str) -> None:
         """Raise InputError, naming the line, if the text has an undecodable byte or a NUL."""
         if _UNDECODABLE in text:
-            raise self.error(
+            raise self.file.error(
                 self.line + 1 + text.count("\n", 0, text.index(_UNDECODABLE)),
                 f"not valid {self.options.encoding}. Pass {option('errors', 'replace')} to read "
                 "bad bytes as U+FFFD, or name the encoding, such as "
@@ -152,7 +149,7 @@ class TextStream:
                 f"{option('exclude')} this one and read it apart if the others differ)",
             )
         if "\0" in text:
-            raise self.error(
+            raise self.file.error(
                 self.line + 1 + text.count("\n", 0, text.index("\0")),
                 "a NUL character, so the file is binary, damaged or in another "
                 f"{option('encoding')}",

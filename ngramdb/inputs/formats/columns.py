@@ -42,13 +42,7 @@ class Columns:
     kept: dict[str, int]
 
     @classmethod
-    def find(
-        cls,
-        reader: FileReader,
-        names: Sequence[str],
-        line: int,
-        hint: str = "",
-    ) -> "Columns":
+    def find(cls, reader: FileReader, names: Sequence[str], line: int, hint: str) -> "Columns":
         """Find the wanted columns among a table's column `names`, by name or by number.
 
         Raise InputError if one is ambiguous or missing. `hint` ends the message for a missing one.

@@ -46,11 +46,8 @@ class CountsReader(FileReader):
             raise self.error(
                 f"the n-gram is longer than the limit of {limits.MAX_RUN_CHARS:,} characters"
             )
-        if not (
-            tokens := tokenizer.runs(
-                text if tokenizer.reads_whole_lines else tokenizer.normalize(text)
-            )
-        ):
+        normalized = text if tokenizer.reads_whole_lines else tokenizer.normalize(text)
+        if not (tokens := tokenizer.runs(normalized)):
             raise self.error("expected an n-gram, a tab or a space, and a count")
         return tokens
 
@@ -63,7 +60,7 @@ class CountsReader(FileReader):
 
     def error(self, cause: str) -> InputError:
         """Return an InputError that names the line that was read last."""
-        return self.stream.error(self.stream.line, cause)
+        return self.stream.file.error(self.stream.line, cause)
 
     def chunks(self, tokenizer: Tokenizer) -> Iterator[LabelledChunk]:
         unreadable: set[str] = set()

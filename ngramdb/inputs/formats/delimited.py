@@ -74,7 +74,7 @@ class DelimitedReader(TableReader):
                 if len(cells) > 1 or width == 1:
                     yield record(cells, [""] * width, line, raw)
             elif len(cells) < needed or _count_filled(cells[width:]):
-                raise self.stream.error(
+                raise self.file.error(
                     line,
                     f"the row has {len(cells)} cell(s) where line {first.line} has {width}; a "
                     f"cell that holds {delimiter!r} or a line break needs quotes and "
@@ -121,7 +121,7 @@ class DelimitedReader(TableReader):
                 consumed.clear()
                 size = 0
         except csv.Error as error:
-            raise self.stream.error(
+            raise self.file.error(
                 line,
                 f"a quote is not closed, or text follows its end ({error}); write a quote inside "
                 f"a cell twice, or pass {option('format', 'tsv')} and {option('delimiter')} to "
@@ -155,7 +155,7 @@ class DelimitedReader(TableReader):
         rivals = [rival for rival in shapes if regular_rows and shapes[rival][0] == regular_rows]
         if len(rivals) > 1:
             choices = " or ".join(map(repr, rivals))
-            raise self.stream.error(
+            raise self.file.error(
                 1, f"cells could be separated by {choices}; pass {option('delimiter')}"
             )
         rows = readings[delimiter] or [_Row(1, [""], "")]

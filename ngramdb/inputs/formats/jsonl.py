@@ -41,13 +41,13 @@ def _parse(stream: TextStream, line: int, text: str) -> dict[str, Any]:
             value = _without_lone_surrogates(stream, line, value)
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", "too long a number, or nested too deeply")
-        raise stream.error(
+        raise stream.file.error(
             line, f"not valid JSON ({cause}); each line must hold one whole object"
         ) from None
     if isinstance(value, str):
         return {"text": value}
     if not isinstance(value, dict):
-        raise stream.error(line, "expected a JSON object; write one object a line")
+        raise stream.file.error(line, "expected a JSON object; write one object a line")
     return value
 
 
@@ -58,7 +58,7 @@ def _without_lone_surrogates(stream: TextStream, line: int, value: Any) -> Any:
     """
     text, halves = _SURROGATE.subn("\ufffd", json.dumps(value, ensure_ascii=False))
     if halves and stream.options.errors == "strict":
-        raise stream.error(
+        raise stream.file.error(
             line,
             f"half of a surrogate pair; pass {option('errors', 'replace')} to read it as U+FFFD",
         )
