@@ -1,82 +1,31 @@
 """An n-gram language model that is a SQLite database."""
 
+# ruff: noqa: F405
+
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ngramdb.errors import (
-    DamageError,
-    InputError,
-    ModelError,
-    NgramDBError,
-    ParameterError,
-    QueryError,
-    SourceError,
-    StoreError,
-)
-from ngramdb.results import (
-    Accuracy,
-    Changes,
-    Classification,
-    ClassReport,
-    ClassScore,
-    Collocation,
-    Comparison,
-    Correction,
-    Discounts,
-    Edit,
-    Explanation,
-    Hypothesis,
-    Keyword,
-    Match,
-    ModelInfo,
-    NgramCount,
-    Overlap,
-    Perplexity,
-    Prediction,
-    Progress,
-    Sample,
-    SavedParameters,
-    Score,
-    Source,
-    StoreInfo,
-    Term,
-    TokenScore,
-    Tuning,
-    Upgrade,
-    Verdict,
-    Written,
-)
-
 __version__ = "0.1.0"
 
-# These need numpy and SQLAlchemy, so they are imported on first use, and `--help` stays quick.
-_LAZY = {
-    "Corpus": "inputs.corpus",
-    "Model": "model",
-    "QueryResult": "storage.user_sql",
-    "Record": "inputs.records",
-    "Store": "store",
-    "create": "store",
-    "is_model_file": "model",
-    "load": "model",
-    "open": "store",
-    "open_or_create": "store",
-    "read": "inputs.corpus",
-    "upgrade": "store",
-}
+# A public name is imported on first use, from the first of these that has it. The later ones need
+# numpy and SQLAlchemy, which `--help` does without.
+_MODULES = "errors", "results", "inputs.corpus", "storage.user_sql", "model", "store"
 
 if TYPE_CHECKING:
+    from ngramdb.errors import *  # noqa: F403
     from ngramdb.inputs.corpus import Corpus, read
     from ngramdb.inputs.records import Record
     from ngramdb.model import Model, is_model_file, load
+    from ngramdb.results import *  # noqa: F403
     from ngramdb.storage.user_sql import QueryResult
     from ngramdb.store import Store, create, open, open_or_create, upgrade
 else:
 
     def __getattr__(name: str) -> Any:
-        if name not in _LAZY:
+        if name not in __all__:
             raise AttributeError(f"module 'ngramdb' has no attribute {name!r}")
-        return getattr(import_module(f"ngramdb.{_LAZY[name]}"), name)
+        modules = (vars(import_module(f"ngramdb.{module}")) for module in _MODULES)
+        return globals().setdefault(name, next(each[name] for each in modules if name in each))
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

@@ -11,11 +11,7 @@ from ngramdb.errors import require
 from ngramdb.finished.export_options import Pruning, export_format
 from ngramdb.finished.exporting import export
 from ngramdb.finished.formats.detect import model_format
-from ngramdb.inputs.texts import (
-    Item,
-    Texts,
-    as_many,
-)
+from ngramdb.inputs.texts import Item, Texts, as_many
 from ngramdb.lm.handles import FixedHandle, ModelHandle
 from ngramdb.lm.origins import FileOrigin
 from ngramdb.messages import option
@@ -50,8 +46,8 @@ from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath, threads
 from ngramdb.smoothing.cache import CacheParameters
 from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.tokenizer import Text
-from ngramdb.tuning.adapting import reset_adapting, tune_adapting
-from ngramdb.tuning.compare import compare, compare_and_plot
+from ngramdb.tuning.adapting import tune_adapting
+from ngramdb.tuning.compare import compare
 from ngramdb.tuning.tune import reset_tuning, tune
 
 Filtered = TypeVar("Filtered", bound=Item)
@@ -362,8 +358,7 @@ class Model:
 
     def reset_tuning(self) -> None:
         """Drop the parameters saved for this model, estimator and order."""
-        reset = reset_adapting if self._adapts else reset_tuning
-        reset(self._origin.require_store())
+        reset_tuning(self._origin.require_store(), self._adapts)
 
     def compare(
         self, texts: Texts, *, plot: StrPath | None = None, progress: ProgressCallback | None = None
@@ -382,9 +377,7 @@ class Model:
             ParameterError: The chart can't be drawn.
             InputError: There is no text, or a file can't be read.
         """
-        if plot is None:
-            return compare(self._origin.require_store(), texts, progress)
-        return compare_and_plot(self._origin.require_store(), texts, plot, progress)
+        return compare(self._origin.require_store(), texts, plot, progress)
 
     def predict(
         self,

@@ -16,6 +16,8 @@ MAX_ORDER = 10
 # `<UNK>` as `<unk>`.
 TOKEN_RULES = 2
 _RESERVED_BYTES = 120 << 20  # what Python and SQLite need for themselves
+MEASURES = ("logdice", "pmi", "log-likelihood")  # of association, for collocations
+
 DEFAULT_MODEL = "default"
 DEFAULT_MEMORY = "512M"
 DEFAULT_SMOOTHING = "kneser-ney"

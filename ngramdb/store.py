@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import tee
 from typing import Self
 
@@ -39,7 +39,7 @@ from ngramdb.results import (
     Upgrade,
     Verdict,
 )
-from ngramdb.search import queries
+from ngramdb.search import association, concordance
 from ngramdb.search.segments import SegmentCache, TextScan
 from ngramdb.settings import DEFAULT_MEMORY, Resources, Settings, StrPath
 from ngramdb.storage import maintenance
@@ -70,6 +70,7 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._segments = SegmentCache()
 
     def __repr__(self) -> str:
         try:
@@ -260,8 +261,6 @@ class Store:
             f"name the sources to remove, or pass {option('all', True)}, but not both",
         )
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            if all:
-                return remove.remove_model(self._database, model, workers)
             return remove.remove(self._database, given, model, workers)
 
     @checks_keywords
@@ -585,8 +584,8 @@ class Store:
             ParameterError: The pattern is empty, only wildcards, or longer than 100 tokens.
             ModelError: There is no such model.
         """
-        with self._scan(jobs, memory, progress) as scan:
-            return queries.find_matches(scan, pattern, model, k, width, count, top)
+        with self._scan(model, jobs, memory, progress) as scan:
+            return concordance.search(scan, pattern, k, width, count, top)
 
     @checks_keywords
     def overlap(
@@ -613,7 +612,7 @@ class Store:
             InputError: A file can't be read.
             ModelError: There is no such model.
         """
-        task = tasks.overlapping(partial(self._scan, jobs, memory, progress), n, model)
+        task = tasks.overlapping(partial(self._scan, model, jobs, memory, progress), n)
         return run(task, documents_of(texts))
 
     @checks_keywords
@@ -647,8 +646,8 @@ class Store:
             ParameterError: `word` is not one token, or an option is invalid.
             ModelError: There is no such model.
         """
-        with self._scan(jobs, memory, progress) as scan:
-            return queries.find_collocations(scan, word, model, k, window, measure, min_count)
+        with self._scan(model, jobs, memory, progress) as scan:
+            return association.collocations(scan, word, k, window, measure, min_count)
 
     @checks_keywords
     def keywords(
@@ -677,20 +676,20 @@ class Store:
         Raises:
             ModelError: There is no such model, or no text to compare it with.
         """
-        with self._scan(jobs, memory, progress) as scan:
-            return queries.find_keywords(scan, model, against, k, order)
-
-    @cached_property
-    def _segments(self) -> SegmentCache:
-        return SegmentCache()
+        with self._scan(model, jobs, memory, progress) as scan:
+            return association.keywords(scan, model, against, order, k)
 
     @contextmanager
     def _scan(
-        self, jobs: int | None, memory: int | str, progress: ProgressCallback | None
+        self,
+        model: str | None,
+        jobs: int | None,
+        memory: int | str,
+        progress: ProgressCallback | None,
     ) -> Iterator[TextScan]:
         """Lend a reader of the kept text, as of the latest commit."""
         with self._database.snapshot() as snapshot:
-            yield TextScan(snapshot, self._segments, Resources.of(memory, jobs), progress)
+            yield TextScan(snapshot, model, self._segments, Resources.of(memory, jobs), progress)
 
 
 def create(

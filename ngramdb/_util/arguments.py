@@ -14,8 +14,8 @@ Signature = ParamSpec("Signature")
 Returned = TypeVar("Returned")
 
 
-def whole_number(value: Any, name: str, least: int = 1) -> int:
-    """Return `value` as an int, or raise ParameterError unless it is one of at least `least`.
+def whole_number(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
+    """Return `value` as an int, or raise ParameterError unless it is one from `least` to `most`.
 
     `name` is the option that the message names.
     """
@@ -23,6 +23,7 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
         isinstance(value, Integral) and least <= int(value) < 1 << 62,
         f"{option(name)} must be a whole number, {least} or more, not {value!r}",
     )
+    require(value <= most, f"{option(name)} must be at most {most}")
     return int(value)
 
 

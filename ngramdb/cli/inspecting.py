@@ -8,7 +8,7 @@ import ngramdb
 from ngramdb.as_json import row_fields
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, Utf8Text, command, option
-from ngramdb.cli.opening import open_store, pass_model
+from ngramdb.cli.opening import open_store_or_file, pass_model
 from ngramdb.cli.options import PATH
 from ngramdb.cli.output import (
     format_value,
@@ -40,11 +40,8 @@ def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> N
     Example:
       ngramdb info news.db
     """
-    if ngramdb.is_model_file(store):
-        result = ngramdb.load(store, **settings).info()
-    else:
-        with open_store(store, settings) as opened:
-            result = opened.info(model)
+    with open_store_or_file(store, settings) as opened:
+        result = opened.info(model) if isinstance(opened, ngramdb.Store) else opened.info()
     print_result(result, as_json, "order", "tokenizer", "lowercase", "fixed_vocab")
     if as_json:
         return

@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from typing import Any
 
@@ -30,23 +31,27 @@ def pass_model(function: Callback) -> Callback:
         mix = arguments.pop("mix")
         preload = arguments.pop("preload", False)
         adapt = arguments.pop("adapt", False)
-        if not ngramdb.is_model_file(store):
-            with open_store(store, settings) as opened:
+        with open_store_or_file(store, settings, lazy=True) as opened:
+            if isinstance(opened, ngramdb.Store):
                 lm = opened.model(model, mix=mix, preload=preload, adapt=adapt, **estimator)
-                function(lm=lm, **arguments)
-        elif model or mix or estimator:
-            raise ngramdb.ModelError(
-                "a model file holds one finished model and no counts, so -m, --mix and the "
-                "estimator's options don't apply; to mix it, import it into a store"
-            )
-        else:
-            function(lm=ngramdb.load(store, **settings, lazy=True, adapt=adapt), **arguments)
+            elif model or mix or estimator:
+                raise ngramdb.ModelError(
+                    "a model file holds one finished model and no counts, so -m, --mix and the "
+                    "estimator's options don't apply; to mix it, import it into a store"
+                )
+            else:
+                lm = opened.adapting() if adapt else opened
+            function(lm=lm, **arguments)
 
     return with_model
 
 
-def open_store(path: str, settings: Arguments) -> "ngramdb.Store":
-    """Open an existing store, and raise `ParameterError` if it contradicts any of `settings`."""
+def open_store_or_file(
+    path: str, settings: Arguments, lazy: bool = False
+) -> "AbstractContextManager[ngramdb.Store | ngramdb.Model]":
+    """Open a model file with `settings`, or else an existing store that doesn't contradict them."""
+    if ngramdb.is_model_file(path):
+        return nullcontext(ngramdb.load(path, **settings, lazy=lazy))
     if settings and os.path.exists(path):
         return ngramdb.open_or_create(path, **settings)
     return ngramdb.open(path)

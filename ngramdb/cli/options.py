@@ -8,14 +8,7 @@ from typing import Any
 
 import click
 
-from ngramdb.cli.command import (
-    Heading,
-    Option,
-    Utf8Text,
-    flag,
-    option,
-    option_group,
-)
+from ngramdb.cli.command import Heading, Option, Utf8Text, flag, option, option_group
 from ngramdb.inputs.formats.registry import FORMATS
 from ngramdb.inputs.options import ERROR_MODES, LABEL_ORIGINS, SPLITS
 from ngramdb.settings import DEFAULT_MEMORY, DEFAULT_SMOOTHING

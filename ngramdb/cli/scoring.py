@@ -114,36 +114,26 @@ def score(
       ngramdb score news.db "their rates rose" "there rates rose"
       ngramdb score news.db -i shard.parquet --max-perplexity 300 -o kept.parquet
     """
-    scoring = {"bos": not no_bos, "eos": not no_eos, **resources}
-    band = {name: limit for name, limit in limits.items() if limit is not None}
+    scoring: Arguments = {"bos": not no_bos, "eos": not no_eos, **resources}
+    band: Arguments = {name: limit for name, limit in limits.items() if limit is not None}
     if output:
         if per_token or records.keep:
             raise click.UsageError(
                 "-o writes every column, and no tokens; drop --keep and --per-token"
             )
         column = "perplexity" if add_column is None else add_column
-        _write_scores(lm, records, output, {"add_column": column, **band, **scoring})
+        source, arguments = records.source(), {"add_column": column, **band, **scoring}
+        with progress_bars() as progress:
+            written = lm.write_scores(source, output, progress=progress, **arguments)
+        print_result(written, records.as_json)
     elif add_column is not None:
         raise click.UsageError("--add-column goes with -o")
     elif band and not (records.as_json or per_token):
-        _print_passing_records(lm, records, band | scoring)
+        printer = RecordPrinter()  # it prints the records that pass as their file has them
+        for burst in _bursts_to_score(lm, records):
+            printer.print(lm.filter(printer.print_header_of(burst), **(band | scoring)))
     else:
         _print_scores(lm, records, per_token, band, scoring)
-
-
-def _write_scores(lm: "ngramdb.Model", records: Records, out: str, arguments: Arguments) -> None:
-    """Write the records to `out` with their perplexities, and print how many were written."""
-    source = records.source()
-    with progress_bars() as progress:
-        written = lm.write_scores(source, out, progress=progress, **arguments)
-    print_result(written, records.as_json)
-
-
-def _print_passing_records(lm: "ngramdb.Model", records: Records, arguments: Arguments) -> None:
-    """Print the records whose perplexity is within the limits, as their file has them."""
-    printer = RecordPrinter()
-    for burst in _bursts_to_score(lm, records):
-        printer.print(lm.filter(printer.print_header_of(burst), **arguments))
 
 
 def _print_scores(

@@ -14,7 +14,7 @@ from ngramdb.cli.command import Arguments, command, flag, option
 from ngramdb.cli.output import print_count, print_csv, print_results, refuse_csv_with_json
 from ngramdb.cli.records import DOCUMENT_COLUMN, Records, pass_records, print_each
 from ngramdb.cli.terminal import printable, progress_bars
-from ngramdb.search.measures import MEASURES
+from ngramdb.settings import MEASURES
 
 _result_limit = option("-k", "Show at most this many results.", default=20)
 _model_filter = option(

@@ -5,14 +5,13 @@ import signal
 import sys
 import threading
 import webbrowser
-from contextlib import ExitStack
 from typing import Any
 
 import ngramdb
 from ngramdb._util.extras import extra
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, command, flag, option
-from ngramdb.cli.opening import open_store
+from ngramdb.cli.opening import open_store_or_file
 
 
 @command
@@ -54,12 +53,7 @@ def serve(
     # uvicorn raises SIGTERM again once it has stopped. Exit normally then, to close the store.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     token = os.environ.get("NGRAMDB_TOKEN")
-    with ExitStack() as stack:
-        served: ngramdb.Store | ngramdb.Model
-        if arguments["write"] and token and not os.path.exists(store):
-            served = stack.enter_context(ngramdb.create(store, **settings))
-        elif ngramdb.is_model_file(store):
-            served = ngramdb.load(store, **settings)
-        else:
-            served = stack.enter_context(open_store(store, settings))
+    if arguments["write"] and token and not os.path.exists(store):
+        ngramdb.create(store, **settings).close()
+    with open_store_or_file(store, settings) as served:
         server.serve(server.create_app(served, token=token, **arguments), host, port, ready)

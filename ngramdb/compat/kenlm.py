@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, total_ordering
+from functools import cached_property
 from typing import Any
 
 from ngramdb.errors import NgramDBError, StoreError, require
@@ -70,26 +70,11 @@ class FullScoreReturn:
     oov: bool
 
 
-@total_ordering
+@dataclass(order=True, unsafe_hash=True, slots=True)
 class State:
     """What a decoder must remember of the words so far. Equal states give equal scores."""
 
-    __slots__ = ("_words",)
-
-    def __init__(self) -> None:
-        self._words: DecoderState = ()
-
-    def __repr__(self) -> str:
-        return f"<State: {self._words}>"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, State) and self._words == other._words
-
-    def __lt__(self, other: "State") -> bool:
-        return self._words < other._words
-
-    def __hash__(self) -> int:
-        return hash(self._words)
+    _words: DecoderState = ()
 
 
 class Model:

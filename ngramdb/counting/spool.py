@@ -1,9 +1,11 @@
 """A temporary file that stays in memory while it is small."""
 
+import io
 import mmap
 import os
 import tempfile
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ngramdb.errors import StoreError
@@ -15,11 +17,15 @@ _IN_MEMORY_BYTES = 1 << 20
 
 
 class Spool:
-    """An append-only spill file. It has no name, so not even a killed process leaves it behind."""
+    """An append-only spill file. It has no name, so not even a killed process leaves it behind.
 
-    def __init__(self, folder: str | None, contents: bytes = b"") -> None:
+    With `in_memory` it never moves to disk, and can't grow while a view from `mapped` is in use.
+    """
+
+    def __init__(self, folder: str | None, contents: bytes = b"", in_memory: bool = False) -> None:
         self._folder = folder
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115
+        spooled = partial(tempfile.SpooledTemporaryFile, _IN_MEMORY_BYTES, dir=folder)
+        self._file = io.BytesIO() if in_memory else spooled()
         if contents:
             self.append(contents)
 
@@ -43,13 +49,15 @@ class Spool:
 
     def mapped(self, offset: int, size: int) -> memoryview:
         """Map a part of the file into memory for reading or writing, until the view is dropped."""
+        if isinstance(self._file, io.BytesIO):
+            return self._file.getbuffer()[offset : offset + size]
         skipped = offset % mmap.ALLOCATIONGRANULARITY
         file = self._file.fileno()  # which moves the bytes to disk, if they aren't there yet
         self._file.flush()
         return memoryview(mmap.mmap(file, skipped + size, offset=offset - skipped))[skipped:]
 
     def close(self) -> None:
-        with suppress(OSError):  # a full disk fails the last flush too
+        with suppress(OSError, BufferError):  # a full disk fails the last flush too
             self._file.close()
 
     __del__ = close

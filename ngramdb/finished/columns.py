@@ -12,56 +12,30 @@ from ngramdb.settings import Resources
 
 
 class Workspace(ExitStack):
-    """Makes columns in spill files, and deletes those files when it is closed."""
+    """Makes columns in spill files, and deletes those files when it is closed.
 
-    def __init__(self, resources: Resources) -> None:
+    Without `resources`, the columns stay in memory however large they grow.
+    """
+
+    def __init__(self, resources: Resources | None = None) -> None:
         super().__init__()
-        self.resources = resources
-        self.window_bytes = max(resources.memory // 12, 1 << 16)
-        self.block_rows = min(max(resources.memory // 2500, 16), 1 << 18)
+        self.resources, self._in_memory = resources or Resources.of(memory="1T"), not resources
+        self.window_bytes = max(self.resources.memory // 12, 1 << 16)
+        self.block_rows = min(max(self.resources.memory // 2500, 16), 1 << 18)
 
     def column(self, dtype: Any, length: int = 0, value: float = 0) -> "Column":
         """Return a new column that starts with `length` copies of `value`."""
-        column = self._empty_column(np.dtype(dtype))
+        spool = Spool(self.resources.spill_dir, in_memory=self._in_memory)
+        column = Column(self.enter_context(closing(spool)), np.dtype(dtype), self.window_bytes)
         for start in range(0, length, self.block_rows):
             column.append(np.full(min(self.block_rows, length - start), value))
         return column
-
-    def _empty_column(self, dtype: np.dtype[Any]) -> "Column":
-        spool = self.enter_context(closing(Spool(self.resources.spill_dir)))
-        return Column(spool, dtype, self.window_bytes)
-
-
-class MemoryWorkspace(Workspace):
-    """Makes columns that stay in memory, however large they grow."""
-
-    def __init__(self) -> None:
-        super().__init__(Resources.of(memory="1T"))
-
-    def _empty_column(self, dtype: np.dtype[Any]) -> "Column":
-        return Column(_Buffer(), dtype, self.window_bytes)
-
-
-class _Buffer:
-    """Bytes in memory, with the two methods of `Spool` that a column uses.
-
-    Nothing can be appended while a view from `mapped` is still in use.
-    """
-
-    def __init__(self) -> None:
-        self._bytes = bytearray()
-
-    def append(self, data: memoryview) -> None:
-        self._bytes += data
-
-    def mapped(self, offset: int, size: int) -> memoryview:
-        return memoryview(self._bytes)[offset : offset + size]
 
 
 class Column:
     """An array that can grow, of which only a window is mapped at a time to bound memory."""
 
-    def __init__(self, spool: Spool | _Buffer, dtype: np.dtype[Any], window_bytes: int) -> None:
+    def __init__(self, spool: Spool, dtype: np.dtype[Any], window_bytes: int) -> None:
         self._spool = spool
         self._dtype, self._length = dtype, 0
         self._window_rows = window_bytes // dtype.itemsize

@@ -19,7 +19,6 @@ class Counts:
     order: int
     estimator: Estimator
     ngrams: Callable[[int, bool], Iterator[Rows]]  # as `Lookup.ngrams` gives them for an order
-    sizes: list[int]  # the number of n-grams of each order
     sentences: int
     tokens: int
     weight: float = 1.0  # in a mixture

@@ -16,7 +16,7 @@ from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import read_ahead
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
-from ngramdb.finished.columns import MemoryWorkspace, Workspace
+from ngramdb.finished.columns import Workspace
 from ngramdb.finished.contents import Contents, Counts
 from ngramdb.finished.parts import CountedPart, ListedPart, Part
 from ngramdb.finished.trie import NgramTrie
@@ -51,7 +51,7 @@ def finish_in_memory(counts: Counts, vocabulary: Vocabulary) -> NgramTrie:
     Its words keep the order of their ids, in which the counts come, so nothing needs sorting.
     """
     words = TrieWords(vocabulary, np.sort(vocabulary.ids))
-    trie = NgramTrie(MemoryWorkspace(), words, counts.order)
+    trie = NgramTrie(Workspace(), words, counts.order)
     part = CountedPart(counts, trie)
     unigrams = np.zeros((part.width, len(words)), np.int64)
     for rows in part.listed_of_order(1):

@@ -36,7 +36,7 @@ def write_counts(
     ids = np.append(np.int32(START_ID), vocabulary.ids)
     ranks = np.zeros(ids.max() + 1, np.int32)
     ranks[ids] = np.arange(len(ids))
-    total = sum(model.sizes[: model.order])
+    total = sum(model.estimator.counts_of_counts.ngrams[: model.order])
     meter = ProgressMeter(progress, "exporting", total, "n-grams")
     if model.sentences:
         file.write(f"{START}\t{model.sentences}\n".encode())

@@ -9,21 +9,8 @@ from functools import lru_cache
 from ngramdb.inputs.files import InputFile
 from ngramdb.inputs.options import ReadOptions
 
-# Stores hold fingerprints that start with exactly these options, whatever their values.
-_ALWAYS_HASHED = [
-    "include",
-    "exclude",
-    "format",
-    "split",
-    "language",
-    "text_column",
-    "no_header",
-    "delimiter",
-    "label_column",
-    "label_from",
-    "encoding",
-    "errors",
-]
+# Stores hold fingerprints that start with exactly the first twelve options, whatever their values.
+_ALWAYS_HASHED = [each.name for each in fields(ReadOptions)][:12]
 
 
 def fingerprint(file: InputFile, options: ReadOptions) -> str:

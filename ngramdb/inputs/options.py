@@ -62,7 +62,10 @@ ERROR_MODES = ("strict", "replace")
 
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
-    """The keyword arguments of `ngramdb.read`, checked and completed."""
+    """The keyword arguments of `ngramdb.read`, checked and completed.
+
+    Add any new option at the end, since files' fingerprints depend on the order.
+    """
 
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()

@@ -1,6 +1,8 @@
 """One line, table row or document, as read from a file."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ngramdb.errors import InputError
@@ -32,6 +34,9 @@ class WholeRecord(Record):
     row: "dict[str, Any] | DelimitedRow | ArrowRow" = field(default_factory=dict, repr=False)
 
 
+_values_of: Callable[[Record], Any] = attrgetter(*(each.name for each in fields(Record)))
+
+
 class DelimitedRow(NamedTuple):
     """A row of a CSV or TSV file."""
 
@@ -46,21 +51,12 @@ class ArrowRow(NamedTuple):
 
     batch: Any  # a pyarrow RecordBatch
     place: int
+    size: int  # the mean bytes of a row in that batch
 
 
 def with_row(record: Record, row: "dict[str, Any] | DelimitedRow | ArrowRow") -> WholeRecord:
     """Return a copy of a record that carries its whole row."""
-    return WholeRecord(
-        record.text,
-        record.source,
-        record.line,
-        record.label,
-        record.kept,
-        record.raw,
-        record.header,
-        record.continues,
-        row,
-    )
+    return WholeRecord(*_values_of(record), row)  # type: ignore[call-arg]
 
 
 def record_error(record: Record, cause: str) -> InputError:

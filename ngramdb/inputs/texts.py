@@ -100,7 +100,8 @@ def texts_in(items: Sequence[Item]) -> Sequence[Text]:
 def _item_chars(item: Item) -> int:
     """Return an item's size in characters. A record counts for part of its other columns too."""
     if isinstance(item, Record):
-        return _OVERHEAD_CHARS + max(len(item.text), len(item.raw) // 4)
+        whole = getattr(getattr(item, "row", None), "size", len(item.raw))
+        return _OVERHEAD_CHARS + max(len(item.text), whole // 4)
     return _OVERHEAD_CHARS + len(_text_of(item)) * (1 if isinstance(item, str) else 5)
 
 

@@ -1,6 +1,5 @@
 """Katz's back-off weights, which take a pass over all of a context's followers."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from ngramdb._util.arrays import Array, distinct, group_starts, slices
 from ngramdb.counting.windows import Ngram
 from ngramdb.smoothing.counts import Level, Numbers
 from ngramdb.smoothing.estimator import Estimator
-from ngramdb.storage.lookup.base import Lookup
+from ngramdb.storage.lookup.base import Lookup, filling_cache
 
 _FOLLOWERS_AT_ONCE = 200_000
 _CACHED_CONTEXTS = 100_000
@@ -29,7 +28,6 @@ class ContextWeights:
 
     def __post_init__(self) -> None:
         self._cache: FIFOCache[Ngram, Array] = FIFOCache(_CACHED_CONTEXTS)
-        self._lock = threading.Lock()  # threads share a preloaded model
 
     def of_windows(self, windows: Array, level: Level) -> Array:
         """Return the weights of each window's context, at one order."""
@@ -52,7 +50,7 @@ class ContextWeights:
         pending = followers > 0
         large = np.flatnonzero(followers >= _WORTH_CACHING)
         keys = list(map(tuple, contexts.take(large, axis=1).T.tolist()))
-        with self._lock:
+        with filling_cache:
             for place, key in zip(large.tolist(), keys, strict=True):
                 if (cached := self._cache.get(key)) is not None:
                     weights[:, place], pending[place] = cached, False
@@ -66,6 +64,6 @@ class ContextWeights:
             weights[:, places[found.places[starts]]] = self.estimator.weigh_contexts(
                 n, found.counts, self.lower_probabilities(ngrams), starts
             )
-        with self._lock:
+        with filling_cache:
             self._cache.update(zip(keys, weights.T[large], strict=True))
         return weights

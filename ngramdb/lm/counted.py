@@ -9,12 +9,18 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb.counting.windows import Ngram
 from ngramdb.finished.contents import Counts, Ingredient
+from ngramdb.finished.finishing import finish_in_memory
+from ngramdb.finished.hashed.building import EXACT_FLOATS, hashed_tables
+from ngramdb.finished.trie import TrieListing
 from ngramdb.lm.context_weights import ContextWeights
+from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.protocol import LanguageModel, last
 from ngramdb.results import Term
 from ngramdb.smoothing.counts import LARGEST_TALLIED, Level, Numbers
 from ngramdb.smoothing.estimator import Estimator
 from ngramdb.storage.lookup.base import Lookup, ModelRow
+from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.lookup.trie import CountTrie
 from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
 from ngramdb.tokens.vocabulary import Vocabulary
 
@@ -28,22 +34,36 @@ class CountedModel(LanguageModel):
 
     def __init__(
         self,
-        lookup: Lookup,
+        snapshot: Snapshot,
         row: ModelRow,
         vocabulary: Vocabulary,
         estimator: Estimator,
         base: Callable[[Array], Array] | None = None,
     ) -> None:
-        self.lookup, self.row, self.estimator = lookup, row, estimator
-        self.order, self.tokenizer, self.vocabulary = estimator.order, lookup.tokenizer, vocabulary
+        self.lookup: Lookup = snapshot  # until `preload`
+        self.row, self.estimator, self.vocabulary = row, estimator, vocabulary
+        self.order, self.tokenizer = estimator.order, snapshot.tokenizer
         self.smoothing = estimator.name
         self.normalised, self.can_shorten_state = estimator.normalised, estimator.backs_off
-        self.fixed_vocab = lookup.settings.fixed_vocab
+        self.fixed_vocab = snapshot.settings.fixed_vocab
         if estimator.vocab_size != len(vocabulary):
             self.vocab_size_override = estimator.vocab_size
-        self.hashed_copy: LanguageModel | None = None  # set by `preload`; it has other ids
+        self._hashed_copy: LanguageModel | None = None  # it has other ids
         self.uniform = 1 / estimator.vocab_size
         self._base = base
+
+    def preload(self, snapshot: Snapshot, with_hashed_copy: bool) -> None:
+        """Copy the counts into memory, so that the model needs nothing more from the snapshot.
+
+        With `with_hashed_copy`, a model that backs off is also finished into hash tables, which
+        score running text several times as fast. The counts stay, for `explain` and `predict`.
+        """
+        estimator, ids = self.estimator, int(self.vocabulary.ids.max()) + 1
+        self.lookup = CountTrie(snapshot, self.row.id, self.order, estimator.raw_from, ids)
+        if with_hashed_copy and estimator.backs_off and not estimator.weighs_contexts:
+            listing = TrieListing(finish_in_memory(self.counts(), self.vocabulary))
+            tables = hashed_tables(listing, EXACT_FLOATS, complete=True)
+            self._hashed_copy = FinishedModel(self.row.name, tables, self.tokenizer)
 
     def probabilities(self, windows: Array) -> tuple[Array, Array]:
         levels = self.levels(windows)
@@ -82,7 +102,7 @@ class CountedModel(LanguageModel):
         return np.concatenate(found), bound
 
     def for_running_text(self) -> LanguageModel:
-        return self.hashed_copy or self
+        return self._hashed_copy or self
 
     def terms(self, ngram: Ngram, tokens: Sequence[str], scale: float) -> list[Term]:
         estimator, name, terms = self.estimator, self.row.name, []
@@ -99,7 +119,7 @@ class CountedModel(LanguageModel):
         return [self.counts()]
 
     def unknown_count(self) -> int:
-        return int(self.lookup.unigrams([self.row.id], np.array([UNKNOWN_ID]))[0])
+        return int(self.lookup.ngram_levels(self.row.id, (UNKNOWN_ID,), raw_from=1)[0].count)
 
     def counts(self) -> Counts:
         """Return the model's n-grams and estimator, from which it can be finished or listed.
@@ -108,8 +128,7 @@ class CountedModel(LanguageModel):
         """
         row = self.row
         ngrams = partial(self.lookup.ngrams, row.id)
-        sizes = self.lookup.counts_of_counts(row.id).ngrams
-        return Counts(self.order, self.estimator, ngrams, sizes, row.sentences, row.tokens)
+        return Counts(self.order, self.estimator, ngrams, row.sentences, row.tokens)
 
     def levels(self, windows: Array) -> list[Level]:
         """Return each order's counts for each window, from the unigram up."""

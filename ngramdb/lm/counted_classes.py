@@ -1,7 +1,7 @@
 """The models of a store as classes, looked up and smoothed many at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class CountedClasses(Classes):
         vocabulary = StoredVocabulary(snapshot, self._ids)
         self._pooled_counts = IdCache(partial(snapshot.unigrams, self._ids))
         self._pooled_total = sum(row.tokens for row in rows) + (spec.vocab_size or len(vocabulary))
-        self._smoothers: dict[tuple[int, int], Callable[[Sequence[Level], Numbers], Array]] = {}
+        self._smoother = lru_cache(1)(self._new_smoother)
         super().__init__(
             [row.name for row in rows],
             [row.documents for row in rows],
@@ -67,12 +67,10 @@ class CountedClasses(Classes):
             by_class = [level.map(lambda values: values.reshape(-1, size)) for level in levels]
             yield self._smoother(start, len(ids))(by_class, self._base(windows[-1]))
 
-    def _smoother(self, start: int, number: int) -> Callable[[Sequence[Level], Numbers], Array]:
+    def _new_smoother(self, start: int, number: int) -> Callable[[Sequence[Level], Numbers], Array]:
         """Return the function that smooths `number` classes at once, from the class `start` on."""
-        if (start, number) not in self._smoothers:
-            estimators = [model.estimator for model in self.models[start : start + number]]
-            self._smoothers = {(start, number): estimators[0].together(estimators)}
-        return self._smoothers[start, number]
+        estimators = [model.estimator for model in self.models[start : start + number]]
+        return estimators[0].together(estimators)
 
     def _base(self, ids: Array) -> Array:
         """Return each token's Laplace unigram probability over all the classes."""

@@ -28,17 +28,19 @@ class ModelHandle(ABC):
     def current(self) -> AbstractContextManager[LanguageModel]:
         """Lend the model to use now, in this thread. Don't keep it past the `with` block."""
 
-    @abstractmethod
     def pinned(self) -> AbstractContextManager[Lender]:
         """Give a function that lends any thread the model as it is now, whatever is committed."""
+        return nullcontext(self.current)
 
-    @abstractmethod
     def order(self) -> int:
         """Return the model's order, which is known even before any text is added."""
+        with self.current() as model:
+            return model.order
 
-    @abstractmethod
     def smoothing(self) -> str:
         """Return the estimator's name, which is known even before any text is added."""
+        with self.current() as model:
+            return model.smoothing
 
     @abstractmethod
     def adapting_parameters(self) -> CacheParameters:
@@ -141,15 +143,6 @@ class FixedHandle(ModelHandle):
 
     def current(self) -> AbstractContextManager[LanguageModel]:
         return nullcontext(self._loaded.model)
-
-    def pinned(self) -> AbstractContextManager[Lender]:
-        return nullcontext(self.current)
-
-    def order(self) -> int:
-        return self._loaded.model.order
-
-    def smoothing(self) -> str:
-        return self._loaded.model.smoothing
 
     def adapting_parameters(self) -> CacheParameters:
         return self._loaded.adapting_parameters

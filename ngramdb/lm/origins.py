@@ -1,11 +1,11 @@
 """Where a model comes from: a store, or a model file."""
 
 import os
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ngramdb._util.outfiles import Guard, not_an_input
@@ -15,9 +15,8 @@ from ngramdb.finished.formats.detect import model_format
 from ngramdb.finished.formats.registry import format_named
 from ngramdb.finished.formats.settings_file import recorded_settings, settings_path
 from ngramdb.inputs.files import path_text
-from ngramdb.lm.building import adapting_parameters, language_model
+from ngramdb.lm.building import adapting_parameters, build_model, language_model
 from ngramdb.lm.finished import FinishedModel
-from ngramdb.lm.preloading import preload
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.results import ModelInfo, StoreInfo
@@ -76,7 +75,8 @@ class StoreOrigin(ModelOrigin):
 
     def load(self) -> Loaded:
         with self.database.snapshot() as snapshot:
-            return Loaded(preload(snapshot, self.spec), adapting_parameters(snapshot, self.spec))
+            model = build_model(snapshot, self.spec, preload=True)
+            return Loaded(model, adapting_parameters(snapshot, self.spec))
 
     def info(self) -> StoreInfo:
         with self.database.snapshot() as snapshot:
@@ -104,34 +104,24 @@ class FileOrigin(ModelOrigin):
         self.settings, _ = requested.over(recorded_settings(self.path))
         # The ARPA reader says what is wrong with a file of no known format.
         self._format = model_format(self.path) or format_named("arpa")
-        self._model: FinishedModel | None = None
-        self._loading = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"path": self.path, "settings": self.settings, "_format": self._format}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _model=None, _loading=threading.Lock())
+        return {name: value for name, value in vars(self).items() if name != "_model"}
 
     def __str__(self) -> str:
         return f"{self.path}, {self.settings.tokenizer}"
 
     def load(self) -> Loaded:
-        return Loaded(self._read_once())
+        return Loaded(self._model)
 
-    def _read_once(self) -> FinishedModel:
-        with self._loading:
-            if self._model is None:
-                name, tokenizer = (
-                    path_text(os.path.basename(self.path)),
-                    tokenizer_of(self.settings),
-                )
-                self._model = FinishedModel(name, self._format.open_tables(self.path), tokenizer)
-            return self._model
+    @cached_property
+    def _model(self) -> FinishedModel:
+        name, tables = path_text(os.path.basename(self.path)), self._format.open_tables(self.path)
+        return FinishedModel(name, tables, tokenizer_of(self.settings))
 
     def info(self) -> StoreInfo:
         """Describe the file as if it were a store of format 0 with one imported model."""
-        model, settings = self._read_once(), self.settings
+        model, settings = self._model, self.settings
         described = ModelInfo(
             model.name, 0, 0, 0, model.vocab_size, model.tables.sizes, [], [], imported=True
         )
@@ -143,8 +133,7 @@ class FileOrigin(ModelOrigin):
     def contents(self) -> Iterator[Contents]:
         """Lend the file's n-grams. A text file is streamed, so that it needs no memory."""
         if self._format.is_binary:
-            model = self._read_once()
-            yield Contents(model.vocabulary, model.ingredients(), self.settings)
+            yield Contents(self._model.vocabulary, self._model.ingredients(), self.settings)
         else:
             with closing(self._format.open_listing(self.path)) as listing:
                 listed = Listed(listing.order, lambda: listing)

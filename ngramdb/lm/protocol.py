@@ -108,13 +108,8 @@ class LanguageModel(ABC):
 
     def derived(self, build: Callable[["LanguageModel"], Derived]) -> Derived:
         """Return `build(self)`, which is worked out once and kept for as long as the model."""
-        if build not in self._derived:
-            self._derived[build] = build(self)
-        return cast(Derived, self._derived[build])
-
-    @cached_property
-    def _derived(self) -> dict[object, object]:
-        return {}
+        kept: dict[object, Derived] = vars(self).setdefault("_derived", {})
+        return kept[build] if build in kept else kept.setdefault(build, build(self))
 
     @cached_property
     def _cached_distribution(self) -> Callable[[Ngram], Array]:

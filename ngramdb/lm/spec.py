@@ -11,7 +11,8 @@ from ngramdb.errors import ModelError, ParameterError, require
 from ngramdb.messages import few, option
 from ngramdb.settings import DEFAULT_MODEL, DEFAULT_SMOOTHING
 from ngramdb.smoothing.registry import ESTIMATORS, estimator_named
-from ngramdb.storage.lookup.base import Lookup, ModelRow
+from ngramdb.storage.lookup.base import ModelRow
+from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.tokens.normalizing import clean_label
 
 Mix = Mapping[str, float] | Iterable[str]
@@ -56,12 +57,12 @@ class ModelSpec:
     def is_mixture(self) -> bool:
         return len(self.weights) > 1
 
-    def models(self, lookup: Lookup) -> list[tuple[ModelRow, float]]:
+    def models(self, snapshot: Snapshot) -> list[tuple[ModelRow, float]]:
         """Return the chosen models' rows and weights, after checking that the spec suits them."""
-        named = [(model_named(lookup, name), weight) for name, weight in self.weights]
-        named = named or [(model_named(lookup, None), 1.0)]
+        named = [(model_named(snapshot, name), weight) for name, weight in self.weights]
+        named = named or [(model_named(snapshot, None), 1.0)]
         rows = [row for row, _ in named]
-        self.check_order(lookup, rows)
+        self.check_order(snapshot, rows)
         estimates = self.smoothing != DEFAULT_SMOOTHING or self.vocab_size
         if estimates and all(row.imported_order for row in rows):
             raise ModelError(
@@ -70,9 +71,9 @@ class ModelSpec:
             )
         return named
 
-    def counted_rows(self, lookup: Lookup) -> list[ModelRow]:
+    def counted_rows(self, snapshot: Snapshot) -> list[ModelRow]:
         """Return the chosen models' rows, or raise `ModelError` if any of them has no counts."""
-        rows = [row for row, _ in self.models(lookup)]
+        rows = [row for row, _ in self.models(snapshot)]
         for row in rows:
             if row.imported_order:
                 raise ModelError(
@@ -81,28 +82,28 @@ class ModelSpec:
                 )
         return rows
 
-    def order_of(self, lookup: Lookup, rows: Sequence[ModelRow]) -> int:
+    def order_of(self, snapshot: Snapshot, rows: Sequence[ModelRow]) -> int:
         """Return the highest order at which any of some models is queried."""
-        highest = max(row.imported_order or lookup.settings.order for row in rows)
+        highest = max(row.imported_order or snapshot.settings.order for row in rows)
         return min(self.order or highest, highest)
 
-    def check_order(self, lookup: Lookup, rows: Sequence[ModelRow]) -> None:
+    def check_order(self, snapshot: Snapshot, rows: Sequence[ModelRow]) -> None:
         """Refuse an order that none of the models has, or lambdas meant for another order."""
-        order = self.order_of(lookup, rows)
+        order = self.order_of(snapshot, rows)
         if self.order not in (None, order):
             raise ParameterError(
                 f"{option('order', self.order)} is too high: the store counts up to order {order}"
             )
-        order, lambdas = min(order, lookup.settings.order), dict(self.parameters).get("lambdas")
+        order, lambdas = min(order, snapshot.settings.order), dict(self.parameters).get("lambdas")
         if lambdas is not None and len(lambdas) != order:
             raise ParameterError(
                 f"{option('lambdas')} needs {order} values at order {order}, from the unigram up"
             )
 
 
-def model_named(lookup: Lookup, name: str | None) -> ModelRow:
+def model_named(snapshot: Snapshot, name: str | None) -> ModelRow:
     """Return the model with a name. With no name, return `default`, or else the only model."""
-    models = lookup.models
+    models = snapshot.models
     if name is None and len(models) == 1:
         return next(iter(models.values()))
     wanted = DEFAULT_MODEL if name is None else clean_label(name)

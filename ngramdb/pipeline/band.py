@@ -17,19 +17,12 @@ class Band:
     least: float | None
     most: float | None
 
-    @classmethod
-    def of(cls, least: float | None, most: float | None) -> "Band":
-        """Check `min_perplexity` and `max_perplexity`, and return them as a band."""
-        band = cls(
-            None if least is None else finite_number(least, "min_perplexity"),
-            None if most is None else finite_number(most, "max_perplexity"),
-        )
+    def __post_init__(self) -> None:
+        least = finite_number(self.least or 0, "min_perplexity")
         require(
-            band.most is None or (band.least or 0) <= band.most,
-            f"{option('min_perplexity')} is above {option('max_perplexity')}, so nothing could "
-            "pass",
+            self.most is None or least <= finite_number(self.most, "max_perplexity"),
+            f"{option('min_perplexity')} is above {option('max_perplexity')}, so nothing can pass",
         )
-        return band
 
     def __bool__(self) -> bool:
         return self.least is not None or self.most is not None

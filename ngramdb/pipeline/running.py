@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, tee
+from itertools import chain, starmap
 from typing import Generic, TypeVar
 
 from ngramdb._util.threads import overlapped
@@ -26,13 +26,19 @@ class Task(Generic[Result]):
     first_batch_chars: int = FIRST_BATCH_CHARS
 
 
+def run_batches(
+    task: Task[Result], items: Iterable[Item]
+) -> Iterator[tuple[list[Item], list[Result]]]:
+    """Return a lazy iterator of each batch of items together with its results, in order."""
+    batches = growing_batches(items, task.batch_chars, task.first_batch_chars)
+    return overlapped(lambda batch: (batch, task.function(batch)), batches, task.jobs)
+
+
 def run(task: Task[Result], items: Iterable[Item]) -> Iterator[Result]:
     """Return a lazy iterator of each item's result, in order."""
-    batches = growing_batches(items, task.batch_chars, task.first_batch_chars)
-    return chain.from_iterable(overlapped(task.function, batches, task.jobs))
+    return chain.from_iterable(results for _, results in run_batches(task, items))
 
 
 def run_paired(task: Task[Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
     """Return a lazy iterator of each item together with its result, in order."""
-    items, copies = tee(items)
-    return ((item, result) for result, item in zip(run(task, copies), items, strict=True))
+    return chain.from_iterable(starmap(zip, run_batches(task, items)))

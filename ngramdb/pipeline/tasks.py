@@ -6,7 +6,8 @@ Each borrows its model or snapshot anew for every batch, and so sees the store's
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from ngramdb._util.arguments import one_of
+from ngramdb import limits
+from ngramdb._util.arguments import one_of, whole_number
 from ngramdb.inputs.texts import Item, texts_in
 from ngramdb.lm.counted_classes import classes_of
 from ngramdb.lm.handles import ModelHandle
@@ -20,8 +21,7 @@ from ngramdb.query.classify import PRIORS, classify_batch
 from ngramdb.query.perplexity import require_perplexity
 from ngramdb.query.score import score_batch
 from ngramdb.results import Classification, Correction, Overlap, Score
-from ngramdb.search.overlap import OVERLAP_BATCH_CHARS, overlaps
-from ngramdb.search.queries import token_span
+from ngramdb.search.overlap import OVERLAP_BATCH_CHARS, OverlapSearch
 from ngramdb.search.segments import TextScan
 from ngramdb.storage.database import Database
 
@@ -51,7 +51,7 @@ def scoring(
 
 def perplexity_band(handle: ModelHandle, least: float | None, most: float | None) -> Band:
     """Return the range of perplexities to keep, after checking that the model can filter by it."""
-    band = Band.of(least, most)
+    band = Band(least, most)
     with handle.current() as model:
         require_perplexity(model)
         if band and (count := model.unknown_count()):
@@ -84,15 +84,13 @@ def classifying(database: Database, spec: ModelSpec, prior: str) -> Task[Classif
     return Task(classify)
 
 
-def overlapping(
-    open_scan: Callable[[], AbstractContextManager[TextScan]], n: int, model: str | None
-) -> Task[Overlap]:
+def overlapping(open_scan: Callable[[], AbstractContextManager[TextScan]], n: int) -> Task[Overlap]:
     """Return the task that finds each document's runs of n tokens in a store's kept text."""
-    n = token_span(n, "n", 1)
+    n = whole_number(n, "n", 1, limits.MAX_PATTERN_TOKENS)
 
     def overlap(items: list[Item]) -> list[Overlap]:
         with open_scan() as scan:
-            return overlaps(scan, texts_in(items), n, scan.models(model))
+            return OverlapSearch(scan, texts_in(items), n).results()
 
     # Every batch costs a scan of all the kept text, so even the first is large.
     return Task(overlap, 1, OVERLAP_BATCH_CHARS, first_batch_chars=OVERLAP_BATCH_CHARS)

@@ -7,11 +7,10 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice
+from typing import cast
 
-from ngramdb._util.batches import batches
 from ngramdb._util.outfiles import Guard, not_an_input, output_file
 from ngramdb._util.progress import ProgressMeter
-from ngramdb._util.threads import overlapped
 from ngramdb.errors import require
 from ngramdb.inputs.corpus import Corpus
 from ngramdb.inputs.formats.arrow import ArrowReader, pyarrow
@@ -21,12 +20,12 @@ from ngramdb.inputs.texts import Item, Texts, as_many, paths_of
 from ngramdb.messages import option, warn
 from ngramdb.outputs.registry import writer_for
 from ngramdb.outputs.writer import columns_of, row_of
-from ngramdb.pipeline.running import Result, Task
+from ngramdb.pipeline.running import Result, Task, run_batches
 from ngramdb.results import ProgressCallback, Written
 from ngramdb.settings import StrPath
 
 _PARTITION = re.compile(r"[/\\](\w+)=[^/\\]*[/\\][^/\\]*\.parquet$")
-_BATCH_BYTES = 3_000_000  # of whole rows
+_BATCH_CHARS = 600_000  # whole rows take several times the memory of their texts
 
 
 def write_table(
@@ -48,16 +47,13 @@ def write_table(
     new_writer, many = writer_for(out), as_many(texts)
     meter, written = ProgressMeter(progress, "scoring", None, "records"), 0
 
-    def answered(batch: list[Record]) -> list[tuple[Record, float | None]]:
-        return list(zip(batch, map(value_of, task.function([*batch])), strict=True))
-
     with output_file(out, guard, not_an_input(paths_of(many))) as file:
         records = _whole_records(many, column)
         head = list(islice(records, 1))
         with closing(new_writer(file, column, head[0] if head else _blank(many))) as writer:
-            # Whole rows can be far larger than their texts, so batches go by the rows' bytes.
-            by_bytes = batches(chain(head, records), _RowWeigher(), _BATCH_BYTES)
-            for rows in overlapped(answered, by_bytes, task.jobs):
+            task = replace(task, batch_chars=min(task.batch_chars, _BATCH_CHARS))
+            for batch, results in run_batches(task, chain(head, records)):
+                rows = list(zip(cast(list[Record], batch), map(value_of, results), strict=True))
                 passing = [row for row in rows if wanted is None or row[1] in wanted]
                 writer.write(passing)
                 written += len(passing)
@@ -101,20 +97,6 @@ def _blank(many: Iterable[Item]) -> Record:
         with reader_for(many.files[0], many.options) as reader:
             if isinstance(reader, ArrowReader):
                 return with_row(
-                    record, ArrowRow(pyarrow().RecordBatch.from_pylist([], reader.schema), 0)
+                    record, ArrowRow(pyarrow().RecordBatch.from_pylist([], reader.schema), 0, 0)
                 )
     return record
-
-
-class _RowWeigher:
-    """Estimates the bytes that a record holds in memory, its other columns included."""
-
-    def __init__(self) -> None:
-        self._batch, self._row_bytes = None, 0
-
-    def __call__(self, record: Record) -> int:
-        if not isinstance(row := row_of(record), ArrowRow):
-            return 400 + 2 * len(record.raw or record.text)
-        if row.batch is not self._batch:
-            self._batch, self._row_bytes = row.batch, row.batch.nbytes // len(row.batch)
-        return 400 + len(record.text) + self._row_bytes

@@ -19,8 +19,8 @@ from ngramdb.smoothing.cache import (
     CacheParameters,
     Weights,
     cached_weights,
-    interpolated,
     next_weights,
+    with_cache,
 )
 from ngramdb.tokens.symbols import NO_ID, START, START_ID, STOP, STOP_ID
 from ngramdb.tokens.tokenizer import Text, Tokenizer
@@ -55,7 +55,7 @@ class DocumentScorer:
         self._earlier = read[:, -self._parameters.memory :]
         weights = text_weights(ids, numbers, bos, self._parameters.half_life)
         weights = [(ngram[-len(logs) :], context[-len(logs) :]) for ngram, context in weights]
-        return log10s(interpolated(10 ** logs.astype(float), weights, self._parameters.alphas))
+        return log10s(with_cache(10 ** logs.astype(float), weights, self._parameters.alphas))
 
 
 class NextTokenCache:
@@ -69,8 +69,8 @@ class NextTokenCache:
         start = max((place for place, token in enumerate(tokens) if token == START), default=0)
         self.last_sentence = tokens[start:]  # the context to ask the model itself about
         self._ids, weights = next_weights(_context_windows(model, tokens), parameters.half_life)
-        self._cached = interpolated(np.zeros(len(self._ids)), weights, parameters.alphas)
-        self._model_share = interpolated(np.ones(len(self._ids)), weights, parameters.alphas)[-1]
+        self._cached = with_cache(np.zeros(len(self._ids)), weights, parameters.alphas)
+        self._model_share = with_cache(np.ones(len(self._ids)), weights, parameters.alphas)[-1]
 
     def adapted(self, ids: Array, probabilities: Array) -> Array:
         """Return the adapted probabilities of some tokens, given the model's own."""

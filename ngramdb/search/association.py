@@ -5,34 +5,57 @@ n-grams typical of one model's text, after Rayson and Garside (2000).
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 
 import numpy as np
 
+from ngramdb import limits
+from ngramdb._util.arguments import one_of, whole_number
 from ngramdb._util.arrays import Array
+from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
 from ngramdb.errors import ModelError, require
 from ngramdb.messages import option
 from ngramdb.results import Collocation, Keyword
 from ngramdb.search.frequencies import TopNgrams, WordCounts, count_ngrams
 from ngramdb.search.segments import TextScan
+from ngramdb.settings import MAX_ORDER, MEASURES
 from ngramdb.tokens.symbols import START, STOP, STOP_ID
 
 
-def collocates(
-    scan: TextScan, word: str, models: set[str], window: int, measure: str, min_count: int, k: int
+def collocations(
+    scan: TextScan, word: str | None, k: int, window: int, measure: str, min_count: int
 ) -> list[Collocation]:
-    """Return the k words most associated with `word`, among those within `window` tokens of it.
+    """Return a word's k best collocates or, without a word, the best pairs of adjacent words."""
+    one_of(measure, "measure", MEASURES)
+    window = whole_number(window, "window", 1, limits.MAX_PATTERN_TOKENS)
+    min_count, words = whole_number(min_count, "min_count", 0), WordCounts()
+    top = TopNgrams(k, words)
+    blocks = _pairs(scan, words) if word is None else _neighbours(scan, words, word, window)
+    for block in blocks:
+        pairs = block.where((block.values[0] >= min_count) & (block.keys > STOP_ID)[-1])
+        first, second = words.counts.take(pairs.keys)
+        places = 1 if word is None else 2 * window
+        scores = _association(measure, pairs.values[0], first, second, words.total, places)
+        wanted = ~np.isnan(scores)
+        shown = pairs.keys if word is None else pairs.keys[1:]
+        top.add(shown[:, wanted], scores[wanted], pairs.values[0, wanted])
+    return [Collocation(ngram, int(count), score) for ngram, (score, count) in top.best()]
+
+
+def _neighbours(scan: TextScan, words: WordCounts, word: str, window: int) -> Iterator[Rows]:
+    """Yield how often each token lies within `window` places of a word, keyed by the two ids.
 
     The window reaches to both sides, but not beyond the sentence.
     """
-    tokens, words = scan.tokens(word), WordCounts()
+    tokens = scan.tokens(word)
     require(
         len(tokens) == 1 and tokens[0] not in (START, STOP),
         f"{word!r} is not one word; for what surrounds a phrase, use search with a wildcard",
     )
     node, near = words.id(tokens[0]), Counter[int]()
-    for _, segment in scan.segments(models):
+    for _, segment in scan.segments():
         ids = words.read(segment)
         for direction in -1, 1:
             places = nodes = np.flatnonzero(ids == node)
@@ -43,31 +66,16 @@ def collocates(
                 )
                 places, nodes = places[inside], nodes[inside]
                 near.update(ids.take(places[np.maximum(places, nodes) >= segment.lead]).tolist())
-    top = TopNgrams(k, words)
     if near:
         others, counts = np.array(list(near.items())).T
-        first, second = words.counts[[node]], words.counts[others]
-        scores = _association(measure, counts, first, second, words.total, 2 * window)
-        wanted = (counts >= min_count) & ~np.isnan(scores)
-        top.add(others[None, wanted], scores[wanted], counts[wanted])
-    return [Collocation(ngram, int(count), score) for ngram, (score, count) in top.best()]
+        yield Rows(np.array([np.full_like(others, node), others]), counts[None])
 
 
-def pairs(
-    scan: TextScan, models: set[str], measure: str, min_count: int, k: int
-) -> list[Collocation]:
-    """Return the k pairs of adjacent words that are most associated by `measure`."""
-    words = WordCounts()
-    top = TopNgrams(k, words)
+def _pairs(scan: TextScan, words: WordCounts) -> Iterator[Rows]:
+    """Yield the count of each pair of adjacent words, in blocks."""
     with closing(Sorter(scan.resources.batch_size(2), scan.resources.spill_dir)) as sorter:
-        count_ngrams(scan, [models], 2, words, sorter)
-        for block in sorter.blocks():
-            rows = block.where((block.values[0] >= min_count) & (block.keys > STOP_ID).all(axis=0))
-            first, second = words.counts.take(rows.keys)
-            scores = _association(measure, rows.values[0], first, second, words.total, 1)
-            wanted = ~np.isnan(scores)
-            top.add(rows.keys[:, wanted], scores[wanted], rows.values[0, wanted])
-    return [Collocation(ngram, int(count), score) for ngram, (score, count) in top.best()]
+        count_ngrams(scan, [scan.chosen], 2, words, sorter)
+        yield from (block.where(block.keys[0] > STOP_ID) for block in sorter.blocks())
 
 
 def keywords(scan: TextScan, model: str, against: str | None, order: int, k: int) -> list[Keyword]:
@@ -76,7 +84,8 @@ def keywords(scan: TextScan, model: str, against: str | None, order: int, k: int
     The text is compared with that of the model `against`, or else of all the other models. Only
     n-grams that are relatively commoner in `model` are listed.
     """
-    ours, words = scan.models(model), WordCounts()
+    require(model, f"name the model whose keywords are wanted, with {option('model')}")
+    order, ours, words = whole_number(order, "order", 1, MAX_ORDER), scan.chosen, WordCounts()
     theirs, top = scan.models(against) - ours, TopNgrams(k, words)
     with closing(Sorter(scan.resources.batch_size(order), scan.resources.spill_dir)) as sorter:
         size, other_size = count_ngrams(scan, [ours, theirs], order, words, sorter)

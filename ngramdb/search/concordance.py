@@ -8,27 +8,37 @@ from itertools import takewhile
 
 import numpy as np
 
+from ngramdb import limits
+from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array, tallied
+from ngramdb.errors import require
+from ngramdb.messages import option
 from ngramdb.results import Match, NgramCount
 from ngramdb.search.pattern import Pattern
 from ngramdb.search.segments import TextScan
 from ngramdb.storage.lookup.kept_text import KeptText
 from ngramdb.tokens.chunks import END
 from ngramdb.tokens.symbols import START
+from ngramdb.tokens.tokenizer import Text
 
 
-def count_matches(scan: TextScan, pattern: Pattern, models: set[str]) -> int:
-    """Return how often a pattern matches in the models' text. Matches may overlap."""
-    return sum(len(pattern.starts(segment)) for _, segment in scan.segments(models))
+def search(
+    scan: TextScan, text: Text, k: int, width: int, count: bool, top: bool
+) -> list[Match] | list[NgramCount] | int:
+    """Return a pattern's concordance lines, its number of matches, or its commonest matches."""
+    require(not (count and top), f"give {option('count', True)} or {option('top', True)}, not both")
+    k, width = whole_number(k, "k"), whole_number(width, "width", 0, limits.MAX_PATTERN_TOKENS)
+    pattern = Pattern.of(text, scan)
+    if count:
+        return sum(len(pattern.starts(segment)) for _, segment in scan.segments())
+    return _commonest_matches(scan, pattern, k) if top else _concordance(scan, pattern, k, width)
 
 
-def commonest_matches(
-    scan: TextScan, pattern: Pattern, models: set[str], k: int
-) -> list[NgramCount]:
+def _commonest_matches(scan: TextScan, pattern: Pattern, k: int) -> list[NgramCount]:
     """Return the k n-grams that match a pattern most often. Ties go by text, as in `top`."""
     counts: Counter[bytes] = Counter()
     offsets = np.arange(len(pattern.places))[:, None]
-    for _, segment in scan.segments(models):
+    for _, segment in scan.segments():
         if len(starts := pattern.starts(segment)):
             ngrams, times = tallied(segment.indices.take(starts + offsets).astype(np.int64))
             tokens = segment.tokens()
@@ -61,13 +71,11 @@ class _Line:
         return len(self.right) < width and END not in indices
 
 
-def concordance(
-    scan: TextScan, pattern: Pattern, models: set[str], k: int, width: int
-) -> list[Match]:
+def _concordance(scan: TextScan, pattern: Pattern, k: int, width: int) -> list[Match]:
     """Return a pattern's first k matches, with up to `width` tokens of the sentence each side."""
     lines: list[_Line] = []
     unfinished: list[_Line] = []
-    with closing(scan.segments(models)) as segments:
+    with closing(scan.segments()) as segments:
         for text, segment in segments:
             starts = pattern.starts(segment)[: k - len(lines)]
             if len(starts) or unfinished:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array, tallied
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
@@ -78,7 +79,7 @@ class TopNgrams:
     """The k n-grams with the highest scores so far, and any that tie with the last of them."""
 
     def __init__(self, k: int, words: WordCounts) -> None:
-        self._k, self._words = k, words
+        self._k, self._words = whole_number(k, "k"), words
         self._rows: list[Rows] = []
 
     def add(self, ngrams: Array, scores: Array, *figures: Array) -> None:

@@ -70,8 +70,11 @@ class _Windows:
         return equal
 
 
-class _Comparison:
-    """A comparison of some documents with the store's text, made in one pass over that text."""
+class OverlapSearch:
+    """Finds how much of each document lies in n-grams that the store has too, in one pass.
+
+    A document that is shorter than n tokens is looked for whole.
+    """
 
     def __init__(self, scan: TextScan, documents: Sequence[Text], n: int) -> None:
         self._scan, self._n = scan, n
@@ -109,11 +112,11 @@ class _Comparison:
         self._ids = ids.take(chunk.indices[wanted])
         self._bounds = np.append(0, np.cumsum(wanted)).take(np.append(0, ends))
 
-    def results(self, models: set[str]) -> list[Overlap]:
+    def results(self) -> list[Overlap]:
         """Scan the models' text, and return each document's overlap with it."""
         pending: dict[_Windows, list[_Hits]] = defaultdict(list)
         carried, place = int(self._sizes.max()), 0
-        segments = self._scan.segments(models) if self._windows else iter(())
+        segments = self._scan.segments() if self._windows else iter(())
         for text, size, found in overlapped(self._search, segments, self._scan.resources.jobs):
             if not self._texts or self._texts[-1] is not text:
                 self._texts.append(text)
@@ -189,7 +192,7 @@ class _Comparison:
         return np.bincount(self._owners[np.cumsum(depth[:-1]) > 0], minlength=len(self._sizes))
 
     def _result(self, size: int, covered: int, longest: list[int]) -> Overlap:
-        """Return one document's `Overlap`, given its column of `_longest`."""
+        """Return a document's result, given its size, its covered tokens and its longest run."""
         length, start, number, sentence = longest
         if not length:
             return Overlap(size, 0, 0.0, 0)
@@ -204,11 +207,3 @@ def _with_gaps(kinds: Array, places: Array) -> tuple[Array, Array]:
     """Return the kinds with a gap after each run of consecutive places, and their old indices."""
     ends = np.append(np.flatnonzero(np.diff(places) != 1) + 1, len(places))
     return np.insert(kinds, ends, _GAP), np.insert(np.arange(len(kinds)), ends, 0)
-
-
-def overlaps(scan: TextScan, documents: Sequence[Text], n: int, models: set[str]) -> list[Overlap]:
-    """Return how much of each document lies in n-grams that the models' text has too.
-
-    A document that is shorter than n tokens is looked for whole.
-    """
-    return _Comparison(scan, documents, n).results(models)

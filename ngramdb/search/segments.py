@@ -1,8 +1,9 @@
 """Scanning the text that a store keeps, a chunk at a time, as arrays of token indices."""
 
 import threading
-from collections.abc import Container, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -64,6 +65,9 @@ class Segment:
         return self.sentences_before + np.flatnonzero(self.indices == END).searchsorted(places)
 
 
+_Stored = tuple[KeptText, int, Segment | bytes]  # a chunk: its text, its position and itself
+
+
 class SegmentCache:
     """A cache of unpacked segments within a memory budget, which stays valid across commits."""
 
@@ -107,16 +111,21 @@ def _memory_size(segment: Segment) -> int:
 
 
 class TextScan:
-    """A reader of the text that one snapshot of a store keeps, which every search goes through."""
+    """A reader of the text that one snapshot of a store keeps, which every search goes through.
+
+    It reads the text of one `model`, or of all if that is None.
+    """
 
     def __init__(
         self,
         snapshot: Snapshot,
+        model: str | None,
         cache: SegmentCache,
         resources: Resources,
         progress: ProgressCallback | None,
     ) -> None:
         self.snapshot, self.resources = snapshot, resources
+        self.chosen = self.models(model)
         self._cache, self._progress = cache, progress
         self._texts = snapshot.cached(KeptText, lambda: kept_texts(snapshot.connection))
         cache.keep_only(self._texts)
@@ -131,11 +140,15 @@ class TextScan:
         """Return the tokens of a pattern or a word, as kept text would have them."""
         return self.snapshot.restricted(self.snapshot.tokenizer.tokens(text))
 
-    def segments(self, models: Container[str]) -> Generator[tuple[KeptText, Segment], None, None]:
+    def segments(
+        self, models: set[str] | None = None
+    ) -> Generator[tuple[KeptText, Segment], None, None]:
         """Yield each segment of the models' text with its text, by source name and position.
 
-        Sources that have no text, such as count files, are skipped with a warning.
+        By default those are the chosen models. Sources that have no text, such as count files, are
+        skipped with a warning.
         """
+        models = self.chosen if models is None else models
         texts = [text for text in self._texts if text.model in models]
         meter = ProgressMeter(
             self._progress, "searching", sum(text.tokens for text in texts), "tokens"
@@ -160,26 +173,20 @@ class TextScan:
             if without_text:
                 warn(f"passed over sources that have no text: {few(sorted(without_text))}")
 
-    def _stored(self, texts: list[KeptText]) -> Iterator[tuple[KeptText, int, Segment | bytes]]:
+    def _stored(self, texts: list[KeptText]) -> Iterator[_Stored]:
         """Yield each chunk's text and position, with its cached segment or its packed bytes."""
+        fetch = partial(kept_chunk, self.snapshot.connection)
         for text in texts:
             for position in range(len(text.chunk_sizes.split(",")) if text.chunk_sizes else 0):
-                cached = self._cache.get(text, position)
-                yield (
-                    text,
-                    position,
-                    cached or kept_chunk(self.snapshot.connection, text.id, position),
-                )
+                yield text, position, self._cache.get(text, position) or fetch(text.id, position)
 
 
-def _packed_size(item: tuple[KeptText, int, Segment | bytes]) -> int:
+def _packed_size(item: _Stored) -> int:
     """Return the number of bytes to unpack for a chunk, which is 0 for a cached one."""
     return len(item[2]) if isinstance(item[2], bytes) else 0
 
 
-def _unpack(
-    items: list[tuple[KeptText, int, Segment | bytes]],
-) -> list[tuple[KeptText, int, Segment | _Parts]]:
+def _unpack(items: list[_Stored]) -> list[tuple[KeptText, int, Segment | _Parts]]:
     """Unpack the chunks that are still bytes, and pass the cached segments through."""
     return [
         (text, position, unpacked_parts(each) if isinstance(each, bytes) else each)

@@ -69,10 +69,6 @@ def _named_parameters(function: Callable[..., Any]) -> dict[str, Parameter]:
     }
 
 
-def body_model(name: str, keys: Keys, first: Sequence[str]) -> type[BaseModel]:
-    """Return a pydantic model that accepts only these keys, and converts no value's type.
-
-    The keys named in `first` come first. A reply names only the first key that is wrong.
-    """
-    fields: dict[str, Any] = {key: keys[key] for key in first if key in keys} | keys
-    return create_model(name, __config__=ConfigDict(extra="forbid", strict=True), **fields)
+def body_model(name: str, keys: dict[str, Any]) -> type[BaseModel]:
+    """Return a pydantic model that accepts only these `Keys`, and converts no value's type."""
+    return create_model(name, __config__=ConfigDict(extra="forbid", strict=True), **keys)

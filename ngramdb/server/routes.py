@@ -24,12 +24,6 @@ Results = Iterable[Any]
 Handler = Callable[..., Results]
 SqlValue = str | int | float | None
 
-# The order in which the keys that choose a model are checked, before a route's own.
-_CHOICE_ORDER = (
-    "order", "smoothing", "delta", "lambdas", "uniform_weight", "vocab_size",
-    "model", "mix", "adapt",
-)  # fmt: skip
-
 
 class Pool(Enum):
     """A kind of work with threads of its own, so that slow queries can't hold up quick ones."""
@@ -118,9 +112,7 @@ def route(
             choice["model"] = choice.pop("name")
             if not adapts:
                 del choice["adapt"]
-        keys = keys_of(method, handler) | choice
-        first = _CHOICE_ORDER if "smoothing" in keys else ["model"]
-        body = body_model(handler.__name__.title(), keys, first)
+        body = body_model(handler.__name__.title(), keys_of(method, handler) | choice)
         ROUTES[handler.__name__] = Route(handler, body, frozenset(choice), pool, rows_key)
         return handler
 

@@ -27,18 +27,21 @@ Weights = list[tuple[Array, Array]]  # c and d of each token, for each order
 
 @dataclass(frozen=True, slots=True)
 class CacheParameters:
-    """An alpha is how much cached weight it takes to count for as much as the order below."""
+    """The cache's half-life in tokens, and an alpha for each order.
+
+    An alpha is how much cached weight it takes to count for as much as the order below.
+    """
 
     half_life: float = 100.0
     alphas: Sequence[float] = (1400.0, 40.0, 9.0)
 
     @property
     def memory(self) -> int:
-        """How many earlier tokens can make a difference."""
+        """Return how many earlier tokens can make a difference to a probability."""
         return math.ceil(_HALVINGS * self.half_life) + CACHE_ORDER
 
     def in_range(self) -> bool:
-        """Whether they are of the kind that tuning gives."""
+        """Return whether the parameters lie in the ranges that tuning searches."""
         return (
             HALF_LIVES[0] <= self.half_life <= HALF_LIVES[1]
             and len(self.alphas) == CACHE_ORDER
@@ -47,7 +50,10 @@ class CacheParameters:
 
 
 def cached_weights(windows: Array, documents: Array, half_life: float) -> Weights:
-    """For running text, as windows of `CACHE_ORDER` and the number of each one's document."""
+    """Return the cache's weights at each token of running text.
+
+    `windows` has `CACHE_ORDER` rows, and `documents` has the number of each window's document.
+    """
     weights = []
     for n in range(1, CACHE_ORDER + 1):
         keys, whole = np.vstack([documents, windows[-n:]]), windows[-n] != NO_ID
@@ -57,7 +63,7 @@ def cached_weights(windows: Array, documents: Array, half_life: float) -> Weight
 
 
 def next_weights(windows: Array, half_life: float) -> tuple[Array, Weights]:
-    """For each token that could end a document's last window: its id, and its weights.
+    """Return the ids of the tokens that could end a document's last window, and their weights.
 
     The ids are sorted, and the last stands for any token that the document lacks.
     """
@@ -71,15 +77,15 @@ def next_weights(windows: Array, half_life: float) -> tuple[Array, Weights]:
     return ids, weights
 
 
-def interpolated(probabilities: Array, weights: Weights, alphas: Sequence[float]) -> Array:
-    """A model's own probabilities, with the cache's added."""
+def with_cache(probabilities: Array, weights: Weights, alphas: Sequence[float]) -> Array:
+    """Return a model's probabilities after mixing in the cache's weights, one order at a time."""
     for (ngram, context), alpha in zip(weights, alphas, strict=True):
         probabilities = (ngram + alpha * probabilities) / (context + alpha)
     return probabilities
 
 
 def fitted(probabilities: Array, weights_with: Callable[[float], Weights]) -> CacheParameters:
-    """The parameters that make some tokens likeliest, given their weights for any half-life."""
+    """Return the parameters that make some tokens likeliest, given a way to get their weights."""
     alphas = list(CacheParameters().alphas)
 
     def likelihood_with(half_life: float) -> float:
@@ -87,7 +93,7 @@ def fitted(probabilities: Array, weights_with: Callable[[float], Weights]) -> Ca
 
         def likelihood(n: int, alpha: float) -> float:
             alphas[n] = alpha
-            return log_likelihood(interpolated(probabilities, weights, alphas))
+            return log_likelihood(with_cache(probabilities, weights, alphas))
 
         def improve() -> float:
             return max(
@@ -103,12 +109,12 @@ def fitted(probabilities: Array, weights_with: Callable[[float], Weights]) -> Ca
 
 
 def _peak(function: Callable[[float], float], low: float, high: float) -> float:
-    """To within a few percent, beyond which the likelihood is flat."""
+    """Return where a function peaks, to within a few percent, as the likelihood is flat there."""
     return math.exp(maximise(lambda x: function(math.exp(x)), math.log(low), math.log(high), 0.03))
 
 
 def _earlier_weight(keys: Array, half_life: float) -> Array:
-    """The summed weight of the earlier columns that equal each one.
+    """Return, for each key, the summed weight of its earlier occurrences.
 
     Along the places of one key, s[i] = decay[i] · (s[i - 1] + 1). That is solved for all keys at
     once by doubling the reach of each step. Weights only ever shrink, so nothing overflows.

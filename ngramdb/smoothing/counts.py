@@ -70,14 +70,9 @@ def by_count(table: Sequence[float] | Array, count: Numbers) -> Numbers:
     return np.take(table, count, mode="clip")
 
 
-def summary_terms(counts: Array) -> Array:
-    """Return what each count adds to its context's `total`, `followers`, `once` and `twice`."""
-    return np.array([counts, counts > 0, counts == 1, counts == 2])
-
-
 def summaries(counts: Array, starts: Array) -> Array:
     """Return each context's `total`, `followers`, `once` and `twice`, from its followers' counts.
 
     `starts` says where each context's counts begin.
     """
-    return group_sums(summary_terms(counts), starts)
+    return group_sums(np.array([counts, counts > 0, counts == 1, counts == 2]), starts)

@@ -35,7 +35,7 @@ class Estimator(ABC):
     ) -> None:
         self.order = order
         self.vocab_size = vocab_size
-        self.parameters = parameters
+        self.parameters, self.counts_of_counts = parameters, tallies
         self.raw_from = order if self.adjusted else 1  # the lowest order with raw counts
         self.tallies = [
             (tallies.adjusted if self.is_adjusted(n) else tallies.raw)[n - 1]

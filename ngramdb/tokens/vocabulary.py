@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 
 import numpy as np
 
@@ -76,12 +76,17 @@ class Vocabulary(ABC):
 
 
 class WordList(Vocabulary):
-    """A vocabulary held in memory. Its ids follow the reserved ones, in the order given."""
+    """A vocabulary held in memory.
 
-    def __init__(self, words: Iterable[str]) -> None:
+    Unless `ids` gives each word's id, the words are numbered in order after the reserved tokens.
+    """
+
+    def __init__(self, words: Iterable[str], ids: Iterable[int] = ()) -> None:
         super().__init__()
-        self._texts = ["", *dict.fromkeys(chain(RESERVED, words))]
-        self._ids = {text: id for id, text in enumerate(self._texts) if id}
+        if not ids:
+            words, ids = dict.fromkeys(chain(RESERVED, words)), count(UNKNOWN_ID)
+        self._ids = dict(zip(words, ids, strict=False)) | RESERVED
+        self._texts = {id: text for text, id in self._ids.items()}
 
     def __len__(self) -> int:
         return len(self._ids) - 1

@@ -15,7 +15,7 @@ from ngramdb.query.adapting import DocumentScorer, text_weights
 from ngramdb.query.batch import Batch, require_text
 from ngramdb.query.perplexity import perplexity_of, require_perplexity
 from ngramdb.results import ProgressCallback, Tuning
-from ngramdb.smoothing.cache import CacheParameters, fitted, interpolated
+from ngramdb.smoothing.cache import CacheParameters, fitted, with_cache
 
 
 def tune_adapting(stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None) -> Tuning:
@@ -29,9 +29,7 @@ def tune_adapting(stored: StoreOrigin, texts: Texts, progress: ProgressCallback 
     weights_with = partial(text_weights, ids, numbers, True)  # for any half-life
 
     def perplexity_with(cache: CacheParameters) -> float:
-        return perplexity_of(
-            interpolated(probabilities, weights_with(cache.half_life), cache.alphas)
-        )
+        return perplexity_of(with_cache(probabilities, weights_with(cache.half_life), cache.alphas))
 
     best = fitted(probabilities, weights_with)
     parameters = asdict(best)
@@ -41,13 +39,6 @@ def tune_adapting(stored: StoreOrigin, texts: Texts, progress: ProgressCallback 
         transaction.upgrade()  # a release that reads only format 1 would take the row for damage
         transaction.save_parameters(row, name, order, parameters)
     return Tuning(name, order, parameters, perplexity_with(best), perplexity_with(before))
-
-
-def reset_adapting(stored: StoreOrigin) -> None:
-    """Drop the cache's parameters that were saved for a model."""
-    with stored.database.transaction() as transaction:
-        assert transaction.before
-        transaction.save_parameters(*adapting_key(transaction.before, stored.spec), None)
 
 
 def _read_documents(

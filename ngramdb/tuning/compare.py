@@ -23,23 +23,20 @@ _BothLevels = tuple[list[Level], list[Level]]  # in raw counts, and in adjusted 
 
 
 def compare(
-    stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None
+    stored: StoreOrigin, texts: Texts, plot: StrPath | None, progress: ProgressCallback | None
 ) -> list[Comparison]:
-    """Return every estimator's perplexity at every order, best first when OOVs are left out."""
+    """Return every estimator's perplexity at every order, best first when OOVs are left out.
+
+    With `plot`, also draw them in that file. A bad path is refused before the work is done.
+    """
+    if plot is not None:
+        chart.require_chart(plot)
+        with output_file(plot, stored.guard(), not_an_input(paths_of(texts))) as file:
+            chart.plot(results := compare(stored, texts, None, progress), file, plot)
+        return results
     with stored.database.snapshot() as snapshot:
         results = _comparisons(snapshot, stored.spec, texts, progress)
     return sorted(results, key=lambda row: (row.perplexity_without_oovs, row.order, row.smoothing))
-
-
-def compare_and_plot(
-    stored: StoreOrigin, texts: Texts, plot: StrPath, progress: ProgressCallback | None
-) -> list[Comparison]:
-    """Return what `compare` does, and draw it in a file. A bad path is refused before the work."""
-    chart.require_chart(plot)
-    with output_file(plot, stored.guard(), not_an_input(paths_of(texts))) as file:
-        results = compare(stored, texts, progress)
-        chart.plot(results, file, plot)
-    return results
 
 
 def _comparisons(

@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from ngramdb.errors import ModelError, require
 from ngramdb.inputs.texts import Texts
-from ngramdb.lm.building import (
-    build_mixture,
-    counted_models,
-    language_model,
-)
+from ngramdb.lm.building import adapting_key, counted_models, language_model
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.origins import StoreOrigin
@@ -23,18 +20,16 @@ from ngramdb.results import ProgressCallback, Tuning
 from ngramdb.smoothing.counts import Level
 from ngramdb.smoothing.fitting import mixture_weights
 from ngramdb.smoothing.registry import names_with
-from ngramdb.storage.lookup.imported import ImportedTables
 
 
 def tune(stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None) -> Tuning:
     """Fit and save an estimator's parameters, or find a mixture's weights, on held-out text."""
     spec = stored.spec
     with stored.database.snapshot() as snapshot:
-        require_perplexity(language_model(snapshot, spec))
+        require_perplexity(chosen := language_model(snapshot, spec))
         if spec.is_mixture:
-            mixture = build_mixture(snapshot, spec, partial(ImportedTables, snapshot))
             names = [row.name for row, _ in spec.models(snapshot)]
-            return _tune_mixture(mixture, names, texts, progress)
+            return _tune_mixture(cast(Mixture, chosen), names, texts, progress)
         (model,) = counted_models(snapshot, spec)
         tuning = _tune_estimator(model, texts, progress)
     with stored.database.transaction() as transaction:
@@ -45,14 +40,20 @@ def tune(stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None) -
     return tuning
 
 
-def reset_tuning(stored: StoreOrigin) -> None:
-    """Drop the parameters that were saved for the chosen models, estimator and order."""
+def reset_tuning(stored: StoreOrigin, adapts: bool) -> None:
+    """Drop the parameters that were saved for the chosen models, estimator and order.
+
+    With `adapts`, drop those for adapting instead.
+    """
     spec = stored.spec
     with stored.database.transaction() as transaction:
-        assert transaction.before
-        for row, _ in spec.models(transaction.before):
-            order = spec.order_of(transaction.before, [row])
-            transaction.save_parameters(row, spec.smoothing, order, None)
+        before = transaction.before
+        assert before
+        keys = [
+            (row, spec.smoothing, spec.order_of(before, [row])) for row, _ in spec.models(before)
+        ]
+        for key in [adapting_key(before, spec)] if adapts else keys:
+            transaction.save_parameters(*key, None)
 
 
 def _tune_estimator(model: CountedModel, texts: Texts, progress: ProgressCallback | None) -> Tuning:
@@ -65,7 +66,7 @@ def _tune_estimator(model: CountedModel, texts: Texts, progress: ProgressCallbac
         before = perplexity_of(model.estimator.probability(levels, model.uniform))
     except ModelError:  # it has no parameters until it is tuned
         before = None
-    tallies = model.lookup.counts_of_counts(model.row.id)
+    tallies = model.estimator.counts_of_counts
     estimator_with = partial(kind, model.order, model.estimator.vocab_size, tallies)
     parameters = estimator_with({}).fit(levels, model.uniform)
     tuned = perplexity_of(estimator_with(parameters).probability(levels, model.uniform))

@@ -18,29 +18,24 @@ from ngramdb.updates.workers import Workers
 def remove(
     database: Database, names: Sequence[StrPath], model: str | None, workers: Workers
 ) -> Changes:
-    """Remove the named sources from one model, or from all if none is given."""
+    """Remove the named sources from one model, or from all if none is given.
+
+    With no names, remove a whole model: all its sources and its tuned parameters.
+    """
     with database.transaction() as transaction:
         assert transaction.before
-        model = model and model_named(transaction.before, model).name
         ledger = Ledger(transaction)
-        dropped = [entry for name in names for entry in _matching(ledger, name, model)]
+        if model or not names:
+            model = model_named(transaction.before, model).name
+        if names:
+            dropped = [entry for name in names for entry in _matching(ledger, name, model)]
+        else:
+            dropped = [entry for entry in ledger.named("", prefix=True) if entry.model == model]
+            ledger.drop_parameters(str(model))
         for entry in dropped:
             ledger.drop(entry)
         if twins := sorted({name for entry in dropped if (name := ledger.holder(entry.text))}):
             warn(f"the same text still counts under other names: {few(twins)}")
-        return update_counts(transaction, ledger, workers)
-
-
-def remove_model(database: Database, model: str | None, workers: Workers) -> Changes:
-    """Remove all of a model's sources and tuned parameters, and so the model itself."""
-    with database.transaction() as transaction:
-        assert transaction.before
-        model = model_named(transaction.before, model).name
-        ledger = Ledger(transaction)
-        for entry in ledger.named("", prefix=True):
-            if entry.model == model:
-                ledger.drop(entry)
-        ledger.drop_parameters(model)
         return update_counts(transaction, ledger, workers)
 
 

@@ -42,14 +42,13 @@ class Workers:
         Where the executor is our own threads, a lone item runs in the calling thread instead, and
         so does every item if `threaded` is False.
         """
-        items = iter(items)
-        head = list(islice(items, 2))
+        rest = iter(items)
+        head = list(islice(rest, 2))
+        items = chain(head, rest)
         if self.is_local and (len(head) < 2 or not threaded):
-            yield from map(function, chain(head, items))
+            yield from map(function, items)
         else:
-            yield from bounded_map(
-                self.executor, function, chain(head, items), self.tasks, self.wait
-            )
+            yield from bounded_map(self.executor, function, items, self.tasks, self.wait)
 
 
 @contextmanager

@@ -18,7 +18,10 @@ def test_counts_totals_and_followers(train, test):
             ids = snapshot.ids(ngram)
             followers = {key[-1]: n for key, n in expected.items() if key[:-1] == ngram[:-1]}
             figures = [expected[ngram], sum(followers.values()), len(followers)]
-            for level in trie.ngram_levels(tuple(ids.tolist()))[-1], trie.levels(ids[:, None])[-1]:
+            for level in (
+                trie.ngram_levels(1, tuple(ids.tolist()), 1)[-1],
+                trie.levels(1, ids[:, None], 1)[-1],
+            ):
                 assert np.ravel([level.count, level.total, level.followers]).tolist() == figures
-            found = trie.followers(ids[:-1, None])
+            found = trie.followers(1, ids[:-1, None], False)
             assert dict(zip(snapshot.texts(found.ids), found.counts, strict=True)) == followers

@@ -45,12 +45,8 @@ class ModelFormat(ABC):
 
     def unigram_bytes(self, trie: NgramTrie) -> int:
         """Return the most bytes that a file with only the trie's unigrams could take."""
-        raise _size_unknown()
+        raise ParameterError(f"this format's size can't be foreseen; use {option('max_ngrams')}")
 
     def ngram_bytes(self, trie: NgramTrie, n: int, block: Block, priorities: Array) -> Array:
         """Return the most bytes that each n-gram adds, if they are kept in order of priority."""
-        raise _size_unknown()
-
-
-def _size_unknown() -> ParameterError:
-    return ParameterError(f"this format's size can't be foreseen; use {option('max_ngrams')}")
+        raise NotImplementedError

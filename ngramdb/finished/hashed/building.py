@@ -13,6 +13,8 @@ from ngramdb.finished.hashed.vocabulary import HashedVocabulary
 from ngramdb.finished.listing import FIRST_WORD_ID, NgramListing
 from ngramdb.tokens.symbols import RESERVED, STOP_ID
 
+EXACT_FLOATS = "<f8"  # so that a preloaded model gives the same answers as a live one
+
 
 def hashed_tables(
     listing: NgramListing, floats: str = "<f4", complete: bool = False

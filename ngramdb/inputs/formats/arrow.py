@@ -38,11 +38,12 @@ class ArrowReader(NestedReader):
         with read_errors(self.file):
             for batch in self.batches(None if self.options.whole_rows else paths):
                 values = zip(*(batch.column(name).to_pylist() for name in columns), strict=True)
+                size = batch.nbytes // max(len(batch), 1) if self.options.whole_rows else 0
                 for place, cells in enumerate(values):
                     line += 1
                     row = blank.copy()
                     row.update(zip(columns, cells, strict=True))
-                    yield line, row, None, ArrowRow(batch, place)
+                    yield line, row, None, ArrowRow(batch, place, size)
 
     def _path(self, naming: str, name: str) -> list[str]:
         """Return the path of field names to the column that the option `naming` calls `name`."""
@@ -67,19 +68,19 @@ class ArrowReader(NestedReader):
 
 
 def batch_rows(rows: int, size: int) -> int:
-    """How many rows make a batch, where so many take so many bytes."""
+    """Return how many rows make a batch of a useful size, if `rows` rows take `size` bytes."""
     return min(max(rows * _BATCH_BYTES // max(size, 1), 1), _BATCH_ROWS)
 
 
 def _fields(kind: Any) -> dict[str, Any]:
-    """The types of a struct's fields, or of those of the structs in a list."""
+    """Return the type of each field of a struct, or of the structs in a list."""
     while hasattr(kind, "value_field"):
         kind = kind.value_type
     return {each.name: each.type for each in kind} if pyarrow().types.is_struct(kind) else {}
 
 
 def _follow(kind: Any, path: str) -> tuple[list[str], Any] | None:
-    """`nested.value_at` for a type: the names on the way, and the type at the end."""
+    """Follow a dotted path into a type, and return the names on the way and the last type."""
     inner = _fields(kind)
     for key, rest in steps(tuple(inner), path):
         if rest is None:
@@ -90,6 +91,7 @@ def _follow(kind: Any, path: str) -> tuple[list[str], Any] | None:
 
 
 def _paths(kind: Any) -> list[str]:
+    """Return the dotted path of each innermost field of a type."""
     names = []
     for key, inner in _fields(kind).items():
         names += [f"{key}.{path}" for path in _paths(inner)] or [key]

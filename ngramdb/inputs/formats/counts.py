@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from typing import NoReturn
 
 from ngramdb import limits
 from ngramdb._util.batches import batches
 from ngramdb.errors import InputError
 from ngramdb.inputs.formats.reader import FileReader
-from ngramdb.inputs.records import Record
 from ngramdb.messages import option
 from ngramdb.settings import MAX_ORDER
 from ngramdb.tokens.chunks import Chunk
@@ -88,19 +88,12 @@ class CountsReader(FileReader):
             if count and ngram != [START]:
                 yield ngram, count
 
-    def records(self) -> Iterator[Record]:
-        raise self._not_text()
-
-    def documents(self) -> Iterator[Record]:
-        raise self._not_text()
-
-    def running_text(self) -> Iterator[str]:
-        raise self._not_text()
-
-    def _not_text(self) -> InputError:
-        return InputError(
+    def running_text(self) -> NoReturn:
+        raise InputError(
             f"{self.file} is read as counts, not text; pass {option('format', 'text')} if it is"
         )
+
+    records = documents = running_text
 
 
 def _row_chars(row: CountRow) -> int:

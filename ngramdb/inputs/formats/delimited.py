@@ -2,7 +2,6 @@
 
 import csv
 import re
-from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -32,10 +31,7 @@ class DelimitedReader(TableReader):
 
     delimiters: ClassVar[str]  # those that are tried, unless one is given
     quoting: ClassVar[Any]  # one of the `csv` module's constants
-
-    @abstractmethod
-    def missing_column_hint(self) -> str:
-        """Return the advice that ends the error for a column that the header lacks."""
+    missing_column_hint: ClassVar[str]  # ends the error for a column that the header lacks
 
     def rows(self) -> Iterator[Record]:
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_CHARS))
@@ -56,7 +52,7 @@ class DelimitedReader(TableReader):
             header = hint = ""
         else:
             _, names, header = next(rows)
-            hint = self.missing_column_hint()
+            hint = self.missing_column_hint
         columns = Columns.find(self, names, first.line, hint)
         needed, ragged, first_ragged = columns.width, 0, 0
 
@@ -169,12 +165,10 @@ class CsvReader(DelimitedReader):
 
     delimiters = ",;\t|"
     quoting = csv.QUOTE_MINIMAL
-
-    def missing_column_hint(self) -> str:
-        return (
-            f", or pass {option('no_header', True)} or {option('delimiter')} if the first row or "
-            "the separator was misread"
-        )
+    missing_column_hint = (
+        f", or pass {option('no_header', True)} or {option('delimiter')} if the first row or the "
+        "separator was misread"
+    )
 
 
 class TsvReader(DelimitedReader):
@@ -182,6 +176,10 @@ class TsvReader(DelimitedReader):
 
     delimiters = "\t"
     quoting = csv.QUOTE_NONE
+    missing_column_hint = (
+        f", or pass {option('no_header', True)} if the first row is data, or "
+        f"{option('format', 'csv')} if cells are quoted"
+    )
 
     def rows(self) -> Iterator[Record]:
         rows = super().rows()
@@ -194,12 +192,6 @@ class TsvReader(DelimitedReader):
                 )
                 break
         yield from rows
-
-    def missing_column_hint(self) -> str:
-        return (
-            f", or pass {option('no_header', True)} if the first row is data, or "
-            f"{option('format', 'csv')} if cells are quoted"
-        )
 
     def _looks_quoted(self, raw: str) -> bool:
         """Return whether a row has a cell in quotes with a doubled quote inside it."""

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +12,7 @@ from cachetools import FIFOCache
 
 from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
-from ngramdb.results import SavedParameters
-from ngramdb.settings import Settings
-from ngramdb.smoothing.counts import CountsOfCounts, Level
-from ngramdb.tokens.registry import tokenizer_of
-from ngramdb.tokens.symbols import UNKNOWN
-from ngramdb.tokens.tokenizer import Tokenizer
+from ngramdb.smoothing.counts import Level
 
 _CACHED_LISTS = 2048
 LONGEST_CACHED_LIST = 1024
@@ -54,68 +49,11 @@ class Followers:
 
 
 class Lookup(ABC):
-    """Read access to the tokens and counts of a store, as they were at one commit.
+    """Read access to counts as they were at one commit: a store's tables, or a copy in memory.
 
     Models are given by id. A window is a column of ids: a context padded on the left with NO_ID,
     and then a token.
     """
-
-    settings: Settings
-    models: dict[str, ModelRow]  # in name order
-
-    @property
-    def tokenizer(self) -> Tokenizer:
-        return tokenizer_of(self.settings)
-
-    def restricted(self, tokens: list[str]) -> list[str]:
-        """Return the tokens as they would be counted: `<unk>` if outside a fixed vocabulary."""
-        if not self.settings.fixed_vocab:
-            return tokens
-        return [
-            token if id else UNKNOWN for token, id in zip(tokens, self.ids(tokens), strict=True)
-        ]
-
-    @abstractmethod
-    def ids(self, tokens: Sequence[str]) -> Array:
-        """Return the id of each token, or NO_ID for one that the store lacks."""
-
-    @abstractmethod
-    def texts(self, ids: Array) -> list[str]:
-        """Return the token that has each id."""
-
-    @abstractmethod
-    def vocabulary(
-        self, models: Sequence[int], prefix: str = "", limit: int | None = None
-    ) -> Array:
-        """Return the ids of the models' tokens that start with `prefix`, in text order.
-
-        The tokens are those of any of the models. With a `limit`, only the first so many are
-        returned.
-        """
-
-    def vocabulary_with_any(self, models: Sequence[int], prefixes: Sequence[str]) -> Array:
-        """Return the ids of the models' tokens that start with any prefix, prefix by prefix."""
-        return np.concatenate([self.vocabulary(models, prefix) for prefix in prefixes])
-
-    @abstractmethod
-    def vocab_size(self, models: Sequence[int]) -> int:
-        """Return the size of the union of the models' vocabularies."""
-
-    @abstractmethod
-    def holds(self, models: Sequence[int], ids: Array) -> Array:
-        """Return whether each of the store's ids is in the vocabulary of any of the models."""
-
-    @abstractmethod
-    def unigrams(self, models: Sequence[int], ids: Array) -> Array:
-        """Return the raw count of each token, added up over the models."""
-
-    @abstractmethod
-    def counts_of_counts(self, model: int) -> CountsOfCounts:
-        """Return how many of a model's n-grams of each order have each small count."""
-
-    @abstractmethod
-    def saved_parameters(self, model: ModelRow) -> list[SavedParameters]:
-        """Return the parameters that were tuned for a model, for each estimator and order."""
 
     @abstractmethod
     def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
@@ -136,7 +74,8 @@ class Lookup(ABC):
     def ngrams(self, model: int, n: int, adjusted: bool) -> Iterator[Rows]:
         """Yield all the n-grams of one order, in key order.
 
-        The first row of values has their raw counts. With `adjusted`, the last has adjusted ones.
+        The last row of values has the kind of count that was asked for. A store's tables also give
+        raw counts, in the first row.
         """
 
     def commonest_followers(

@@ -27,7 +27,9 @@ from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows, checksu
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import read_settings
 from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow, filling_cache
-from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN_ID
+from ngramdb.tokens.registry import tokenizer_of
+from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN, UNKNOWN_ID
+from ngramdb.tokens.tokenizer import Tokenizer
 from ngramdb.tokens.vocabulary import last_with_prefix
 
 Derived = TypeVar("Derived")
@@ -69,8 +71,7 @@ class Snapshot(Lookup):
             vars(self).pop("_common_lists", None)
         self.models = self._read_models()
         self._cache: FIFOCache[Hashable, Any] = FIFOCache(_CACHED_ITEMS)
-        self._from_text: dict[int, bool] = {}
-        self._last_ids: dict[int, int] = {}
+        self._from_text, self.last_id = cache(self._counted_from_text), cache(self._last_id)
         self.revision = revision
         declare_open(self, own_files(self.path))
 
@@ -106,15 +107,32 @@ class Snapshot(Lookup):
         models = (ModelRow(*row) for row in checked_rows(rows, "the totals of a model", *columns))
         return {model.name: model for model in models}
 
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return tokenizer_of(self.settings)
+
+    def restricted(self, tokens: list[str]) -> list[str]:
+        """Return the tokens as they would be counted: `<unk>` if outside a fixed vocabulary."""
+        if not self.settings.fixed_vocab:
+            return tokens
+        pairs = zip(tokens, self.ids(tokens), strict=True)
+        return [token if id else UNKNOWN for token, id in pairs]
+
     def ids(self, tokens: Sequence[str]) -> Array:
+        """Return the id of each token, or NO_ID for one that the store lacks."""
         return bulk.token_ids(self.driver, tokens)
 
     def texts(self, ids: Array) -> list[str]:
+        """Return the token that has each id."""
         return bulk.token_texts(self.driver, ids)
 
     def vocabulary(
         self, models: Sequence[int], prefix: str = "", limit: int | None = None
     ) -> Array:
+        """Return the ids of the tokens of any of the models that start with `prefix`.
+
+        They are in text order. With a `limit`, only the first so many are returned.
+        """
         last = last_with_prefix(prefix) if prefix else b""  # SQLite sorts blobs after all text
         known = ["true"]
         if not self._hold_every_token(models):
@@ -148,6 +166,7 @@ class Snapshot(Lookup):
         return [row for row in rows if row.id in models and (row.tokens or row.imported_order)]
 
     def vocabulary_with_any(self, models: Sequence[int], prefixes: Sequence[str]) -> Array:
+        """Return the ids of the models' tokens that start with any prefix, prefix by prefix."""
         lists = self.driver.execute(
             "SELECT group_concat(t.id) FROM json_each(?) CROSS JOIN _tokens AS t "
             f"ON text BETWEEN value AND value || ? WHERE t.id > {STOP_ID}",
@@ -157,6 +176,7 @@ class Snapshot(Lookup):
         return ids[self.holds(models, ids)]
 
     def vocab_size(self, models: Sequence[int]) -> int:
+        """Return the size of the union of the models' vocabularies."""
         if len(models) == 1:
             return next(row.vocab_size for row in self.models.values() if row.id == models[0])
         ids = "SELECT id AS t1 FROM _tokens"
@@ -171,6 +191,7 @@ class Snapshot(Lookup):
         return size
 
     def holds(self, models: Sequence[int], ids: Array) -> Array:
+        """Return whether each of the store's ids is in the vocabulary of any of the models."""
         held = np.full(len(ids), self._hold_every_token(models))
         if not held.all():
             for table, its_models in self._unigram_tables(models).items():
@@ -202,12 +223,14 @@ class Snapshot(Lookup):
         ]
 
     def unigrams(self, models: Sequence[int], ids: Array) -> Array:
+        """Return the raw count of each token, added up over the models."""
         places, (counts,) = bulk.find(self.driver, schema.grams[1], models, ids[None], ["raw"])
         pooled = np.zeros(len(ids), np.int64)
         np.add.at(pooled, places, counts)
         return pooled
 
     def counts_of_counts(self, model: int) -> CountsOfCounts:
+        """Return how many of a model's n-grams of each order have each small count."""
         tallies = [
             [[0] * (LARGEST_TALLIED + 2) for _ in range(self.settings.order)] for _ in schema.KINDS
         ]
@@ -219,6 +242,7 @@ class Snapshot(Lookup):
         return CountsOfCounts(*tallies)
 
     def saved_parameters(self, model: ModelRow) -> list[SavedParameters]:
+        """Return the parameters that were tuned for a model, for each estimator and order."""
         recorded = "checksum" if self.format_version > 1 else "NULL"
         rows = self.driver.execute(
             f"SELECT smoothing, n, json, revision, {recorded} FROM _parameters WHERE model = ? "
@@ -243,9 +267,7 @@ class Snapshot(Lookup):
                 # A context or n-gram is absent if its prefix or suffix is, so few are asked for.
                 below = levels[-1]
                 asked &= below.total > 0
-                if below.order >= raw_from or (
-                    isinstance(model, int) and self._counted_from_text(model)
-                ):
+                if below.order >= raw_from or (isinstance(model, int) and self._from_text(model)):
                     asked &= ~continues | np.roll(below.count > 0, 1)
             places = np.flatnonzero(asked)
             # Ranking by the first token and the rank of the rest takes one sort at any order.
@@ -304,11 +326,9 @@ class Snapshot(Lookup):
 
         A count file doesn't promise that.
         """
-        if model not in self._from_text:
-            tallies = self.counts_of_counts(model)
-            pairs = zip(tallies.raw[:-1], tallies.adjusted, strict=False)
-            self._from_text[model] = all(sum(raw) == sum(adjusted) for raw, adjusted in pairs)
-        return self._from_text[model]
+        tallies = self.counts_of_counts(model)
+        pairs = zip(tallies.raw[:-1], tallies.adjusted, strict=False)
+        return all(sum(raw) == sum(adjusted) for raw, adjusted in pairs)
 
     def ngram_levels(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
         levels = []
@@ -357,23 +377,10 @@ class Snapshot(Lookup):
         if missing:
             raise damaged(f"_grams_{n} doesn't have as many rows as _counts_of_counts records")
 
-    def last_id(self, model: int) -> int:
+    def _last_id(self, model: int) -> int:
         """Return the largest token id that a counted or imported model's n-grams may hold."""
-        if model not in self._last_ids:
-            (table,) = self._unigram_tables([model])
-            self._last_ids[model] = bulk.last_unigram_id(self.driver, table, model)
-        return self._last_ids[model]
-
-    def token_table(self) -> dict[str, int]:
-        """Return the id of every token of the store, by its text."""
-        # The order makes SQLite read the index that `vocabulary` reads, so the two agree.
-        rows = self.driver.execute("SELECT text, id FROM _tokens ORDER BY text").fetchall()
-        ids = dict(rows)
-        types = set(map(type, ids)), set(map(type, ids.values()))
-        if len(ids) != len(rows) or types != ({str}, {int}):
-            raise damaged("a token is repeated, or lacks its text or its id")
-        bulk.checked_ids(np.fromiter(ids.values(), np.int64), bulk.last_token_id(self.driver))
-        return ids
+        (table,) = self._unigram_tables([model])
+        return bulk.last_unigram_id(self.driver, table, model)
 
 
 def _parsed_parameters(

@@ -21,7 +21,7 @@ from ngramdb._util.threads import read_ahead
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.windows import continuing
 from ngramdb.smoothing.counts import Level, summaries
-from ngramdb.storage.lookup.base import Followers
+from ngramdb.storage.lookup.base import Followers, Lookup
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.tokens.symbols import NO_ID
 
@@ -76,17 +76,18 @@ class _Order:
         return int(row)
 
 
-class CountTrie:
+class CountTrie(Lookup):
     """One model's counts in memory, up to an order, in a store whose ids are all below `ids`.
 
-    It holds adjusted counts below the order `raw_from`, and raw ones from there up.
+    It serves one estimator, so it holds adjusted counts below the order `raw_from` and raw ones
+    from there up, and the unigrams' raw counts. Ask it only for those.
     """
 
     def __init__(self, snapshot: Snapshot, model: int, order: int, raw_from: int, ids: int) -> None:
         unigrams = Rows.join(list(snapshot.ngrams(model, 1, adjusted=True)))
         counts = np.zeros((2, ids), np.int64)
         counts[:, unigrams.keys[0]] = unigrams.values
-        self.unigrams = counts[0]
+        self._unigrams = counts[0]
         self._orders = [_Order(np.arange(ids), counts[int(raw_from > 1)], contexts=1)]
         for n in range(2, order + 1):
             keys, values = [np.zeros(1, np.int64)], [np.zeros(1, np.int64)]
@@ -104,8 +105,7 @@ class CountTrie:
             rows = order.find(rows, tokens)
         return rows
 
-    def levels(self, windows: Array) -> list[Level]:
-        """Return each order's counts for each window, from the unigram up."""
+    def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
         size = windows.shape[1]
         # In running text, a window's context is the n-gram just found for the window before it.
         fresh = np.flatnonzero(~continuing(windows))
@@ -120,31 +120,29 @@ class CountTrie:
             levels.append(Level(n, windows[-n] == NO_ID, order.counts.take(rows), *summary))
         return levels
 
-    def ngram_levels(self, ngram: tuple[int, ...]) -> list[Level]:
-        """Return each order's counts for one n-gram, as plain numbers."""
+    def ngram_levels(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
         levels = []
         for n in range(1, len(ngram) + 1):
             parent, row = 0, ngram[-n]
             for place in range(1, n):
                 parent, row = row, self._orders[place].find_one(row, ngram[place - n])
             order = self._orders[n - 1]
-            levels.append(Level(n, False, order.counts.item(row), *order.contexts[parent].tolist()))
+            counts = self._unigrams if n == raw_from == 1 else order.counts
+            levels.append(Level(n, False, counts.item(row), *order.contexts[parent].tolist()))
         return levels
 
-    def followers(self, contexts: Array) -> Followers:
-        """Return every token that was seen after each context, with its count."""
+    def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
         order = self._orders[len(contexts)]
         first = self._rows(contexts).astype(np.int64) << TOKEN_BITS
         starts, stops = np.searchsorted(order.keys, [first + 1, first + (1 << TOKEN_BITS)])
         rows = ranges(starts, stops - starts)
         places = np.repeat(np.arange(len(first)), stops - starts)
-        seen = (order.counts if len(contexts) else self.unigrams).take(rows) > 0
+        seen = (order.counts if len(contexts) else self._unigrams).take(rows) > 0
         rows = rows[seen]
         ids = order.keys.take(rows) & _LAST_TOKEN
         return Followers(places[seen], ids, order.counts.take(rows).astype(np.int64))
 
-    def ngrams(self, n: int) -> Iterator[Rows]:
-        """Yield all the n-grams of one order in key order, each with the one count that is held."""
+    def ngrams(self, model: int, n: int, adjusted: bool) -> Iterator[Rows]:
         order = self._orders[n - 1]
         for start in range(1, len(order.keys), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
@@ -155,4 +153,4 @@ class CountTrie:
                     keys = self._orders[place - 1].keys.take(keys >> TOKEN_BITS)
             found = Rows(tokens, order.counts[None, rows])
             # The unigrams have a row for every id of the store, even those of other models.
-            yield found if n > 1 else found.where(self.unigrams[rows] > 0)
+            yield found if n > 1 else found.where(self._unigrams[rows] > 0)
