@@ -248,7 +248,7 @@ class Model:
         many, jobs = as_many(texts), threads(jobs)
 
         def scores() -> Iterator[Score]:  # so that the model is untouched until one is asked for
-            task = tasks.scoring(self._handle, self._adapts, bos, eos, per_token, jobs)
+            task = tasks.scoring(self._handle, self._adapts, jobs, bos, eos, per_token)
             yield from run(task, many)
 
         return scores()
@@ -278,7 +278,7 @@ class Model:
         """
         band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
         require(band, f"give {option('max_perplexity')} or {option('min_perplexity')}")
-        task = tasks.scoring(self._handle, self._adapts, bos, eos, jobs=threads(jobs))
+        task = tasks.scoring(self._handle, self._adapts, threads(jobs), bos, eos)
         scored = run_paired(task, as_many(texts))
         return (cast(Filtered, item) for item, score in scored if score.perplexity in band)
 
@@ -312,7 +312,7 @@ class Model:
             ParameterError: `out` has another extension, or must not be replaced.
         """
         band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
-        task = tasks.scoring(self._handle, self._adapts, bos, eos, jobs=threads(jobs))
+        task = tasks.scoring(self._handle, self._adapts, threads(jobs), bos, eos)
         guard, value_of = self._origin.guard(), attrgetter("perplexity")
         return write_table(task, texts, out, guard, add_column, value_of, band, progress)
 
@@ -462,7 +462,7 @@ class Model:
             InputError: A column is missing, or a score is not a number.
         """
         (empty,) = self.trace([STOP], [START])
-        task = tasks.scoring(self._handle, self._adapts, jobs=threads(None))
+        task = tasks.scoring(self._handle, self._adapts, threads(None), bos=True, eos=True)
         scored = run_paired(task, nbest_rows(nbest, group, score_column))
         return rescore(scored, empty.log10_prob, group, score_column, lm_weight, word_bonus)
 

@@ -17,8 +17,9 @@ from ngramdb.finished.finishing import finish
 from ngramdb.finished.formats.format import ModelFormat
 from ngramdb.finished.formats.registry import MODEL_FORMATS, format_named
 from ngramdb.finished.formats.settings_file import settings_json, settings_path
-from ngramdb.finished.lists import write_counts, write_vocab
+from ngramdb.finished.lists import write_counts
 from ngramdb.finished.trie import NgramTrie
+from ngramdb.finished.words import word_lines
 from ngramdb.messages import option, warn
 from ngramdb.results import ProgressCallback
 from ngramdb.settings import Resources, StrPath
@@ -46,7 +47,7 @@ def export(
         file = stack.enter_context(output_file(out, guard))
         contents = stack.enter_context(open_contents())
         if format == "vocab":
-            write_vocab(contents.vocabulary, file)
+            file.writelines(word_lines(contents.vocabulary, contents.vocabulary.ids))
         elif format == "counts":
             counts = _counts(contents, "a count file")
             write_counts(counts, contents.vocabulary, file, resources, progress)

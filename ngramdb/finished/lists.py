@@ -1,4 +1,4 @@
-"""Writing a model's counts or its words, in text order so that equal models give equal files."""
+"""Writing a model's counts, in text order so that equal models give equal files."""
 
 from contextlib import closing
 from typing import BinaryIO
@@ -16,13 +16,6 @@ from ngramdb.tokens.symbols import START, START_ID
 from ngramdb.tokens.vocabulary import Vocabulary
 
 _LINES_AT_ONCE = 100_000
-
-
-def write_vocab(vocabulary: Vocabulary, file: BinaryIO) -> None:
-    """Write a vocabulary's tokens, one to a line."""
-    for start in range(0, len(vocabulary.ids), _LINES_AT_ONCE):
-        words = vocabulary.decode(vocabulary.ids[start : start + _LINES_AT_ONCE])
-        file.write("\n".join(words).encode() + b"\n")
 
 
 def write_counts(

@@ -1,5 +1,7 @@
 """The words of a trie, numbered from 0."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ngramdb._util.arrays import Array
@@ -22,16 +24,16 @@ class TrieWords:
         self.ids = np.concatenate([list(RESERVED.values()), ids[ids > STOP_ID]])  # by number
         self.numbers = np.zeros(self.ids.max() + 1, np.int32)  # by id
         self.numbers[self.ids] = np.arange(len(self.ids))
-        parts = [
-            "".join(
-                f"{word}\n" for word in vocabulary.decode(self.ids[start : start + _WORDS_AT_ONCE])
-            )
-            for start in range(0, len(self.ids), _WORDS_AT_ONCE)
-        ]
-        self.text = "".join(parts).encode()  # each word, and a line end
+        self.text = b"".join(word_lines(vocabulary, self.ids))
         ends = np.flatnonzero(np.frombuffer(self.text, np.uint8) == ord("\n"))
         self.lengths = np.diff(ends, prepend=-1) - 1  # in bytes
         self.starts = ends - self.lengths
 
     def __len__(self) -> int:
         return len(self.ids)
+
+
+def word_lines(vocabulary: Vocabulary, ids: Array) -> Iterator[bytes]:
+    """Yield the words that have some ids as UTF-8, one to a line, in blocks of bounded size."""
+    for start in range(0, len(ids), _WORDS_AT_ONCE):
+        yield "\n".join(vocabulary.decode(ids[start : start + _WORDS_AT_ONCE])).encode() + b"\n"

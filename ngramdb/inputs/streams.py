@@ -77,11 +77,8 @@ class TextStream:
 
     def starts_with(self, text: str) -> bool:
         """Return whether the file starts with `text`, after any white space."""
-        return (
-            self._head.decode(self.options.encoding, "ignore")
-            .lstrip("\ufeff \t\r\n")
-            .startswith(text)
-        )
+        start = self._head.decode(self.options.encoding, "ignore")
+        return start.lstrip("\ufeff \t\r\n").startswith(text)
 
     def lines(self) -> Iterator[str]:
         """Yield each line, with its line end as the file has it."""

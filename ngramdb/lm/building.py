@@ -1,6 +1,7 @@
 """Building the language model that a `ModelSpec` asks for, from one snapshot of a store."""
 
 from collections.abc import Callable
+from typing import Any
 
 from ngramdb._util.arrays import Array
 from ngramdb.errors import ModelError
@@ -66,9 +67,7 @@ def counted_model(
     kind, order = estimator_named(spec.smoothing), spec.order_of(snapshot, [row])
     parameters = dict(spec.parameters)
     if kind.tunable and not parameters:
-        for saved in snapshot.saved_parameters(row):
-            if (saved.smoothing, saved.order) == (spec.smoothing, order):
-                parameters = saved.parameters
+        parameters = _saved(snapshot, row, spec.smoothing, order)
     size = spec.vocab_size or len(vocabulary)
     estimator = kind(order, size, snapshot.counts_of_counts(row.id), parameters)
     return CountedModel(snapshot, row, vocabulary, estimator, base)
@@ -86,8 +85,10 @@ def adapting_key(snapshot: Snapshot, spec: ModelSpec) -> tuple[ModelRow, str, in
 
 def adapting_parameters(snapshot: Snapshot, spec: ModelSpec) -> CacheParameters:
     """Return the parameters for adapting that were tuned for a spec, or else the defaults."""
-    row, name, order = adapting_key(snapshot, spec)
-    for saved in snapshot.saved_parameters(row):
-        if (saved.smoothing, saved.order) == (name, order):
-            return CacheParameters(**saved.parameters)
-    return CacheParameters()
+    return CacheParameters(**_saved(snapshot, *adapting_key(snapshot, spec)))
+
+
+def _saved(snapshot: Snapshot, row: ModelRow, name: str, order: int) -> dict[str, Any]:
+    """Return the parameters that tuning saved under a name and order, which may be none."""
+    saved = snapshot.saved_parameters(row)
+    return {(each.smoothing, each.order): each.parameters for each in saved}.get((name, order), {})

@@ -46,9 +46,14 @@ class ModelHandle(ABC):
     def adapting_parameters(self) -> CacheParameters:
         """Return the parameters with which the model adapts to a document."""
 
-    @abstractmethod
     def stepper(self) -> Stepper:
         """Return a function that scores one word for a decoder, and that may be kept."""
+
+        def step(state: DecoderState, word: str) -> Step:
+            with self.current() as model:
+                return model.stepper(state, word)
+
+        return step
 
 
 class LiveHandle(ModelHandle):
@@ -104,13 +109,6 @@ class LiveHandle(ModelHandle):
             return snapshot.cached(
                 (CacheParameters, self._spec), lambda: adapting_parameters(snapshot, self._spec)
             )
-
-    def stepper(self) -> Stepper:
-        def step(state: DecoderState, word: str) -> Step:
-            with self.current() as model:
-                return model.stepper(state, word)
-
-        return step
 
     def _existing_rows(self, snapshot: Snapshot) -> list[ModelRow]:
         """Return the chosen models' rows, or none if they have not been added yet."""

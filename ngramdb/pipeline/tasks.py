@@ -27,12 +27,7 @@ from ngramdb.storage.database import Database
 
 
 def scoring(
-    handle: ModelHandle,
-    adapt: bool,
-    bos: bool = True,
-    eos: bool = True,
-    per_token: bool = False,
-    jobs: int = 1,
+    handle: ModelHandle, adapt: bool, jobs: int, bos: bool, eos: bool, per_token: bool = False
 ) -> Task[Score]:
     """Return the task that scores each text.
 

@@ -69,5 +69,4 @@ def tokenize(snapshot: Snapshot, text: Text) -> list[str]:
 
 
 def _ids(snapshot: Snapshot, text: Text) -> list[int]:
-    ids: list[int] = snapshot.ids(snapshot.restricted(snapshot.tokenizer.tokens(text))).tolist()
-    return ids
+    return list(snapshot.ids(snapshot.restricted(snapshot.tokenizer.tokens(text))).tolist())

@@ -87,7 +87,7 @@ def create_app(
         if route.writes and not write:
             app.post(f"/api/{name}", include_in_schema=False)(_refuse_write)
         else:
-            endpoint = _endpoint(route, served, replies, limits, limiters[route.pool])
+            endpoint = _endpoint(route, served, replies, limiters[route.pool])
             app.post(f"/api/{name}", operation_id=name, summary=_summary(route.handler))(endpoint)
 
     @app.get("/", include_in_schema=False)
@@ -105,17 +105,13 @@ def _summary(handler: Callable[..., Any]) -> str:
 
 
 def _endpoint(
-    route: Route,
-    served: ngramdb.Store | ngramdb.Model,
-    replies: Replies,
-    limits: Limits,
-    limiter: CapacityLimiter,
+    route: Route, served: ngramdb.Store | ngramdb.Model, replies: Replies, limiter: CapacityLimiter
 ) -> Callable[[Any], Awaitable[Response]]:
     """Return the function that FastAPI calls for a route, which runs it on a thread of its pool."""
     timed = not route.writes
 
     async def endpoint(body: Any) -> Response:
-        if timed and route.rows_wanted(body) > limits.rows:
+        if timed and route.rows_wanted(body) > replies.limits.rows:
             return replies.too_many_rows()
         call = partial(route.call, served, body)
         return await to_thread.run_sync(replies.reply, call, timed, limiter=limiter)

@@ -43,7 +43,7 @@ class Replies:
     """
 
     def __init__(self, limits: Limits, path: str) -> None:
-        self._limits = limits
+        self.limits = limits
         self._folder = os.path.join(os.path.dirname(path), "")
 
     def reply(self, call: Callable[[], Results], timed: bool = True) -> Response:
@@ -52,10 +52,10 @@ class Replies:
         Writes pass `timed=False`: the size of the body bounds them, and they are better finished.
         """
         try:
-            with time_limit(self._limits.seconds if timed else math.inf):
+            with time_limit(self.limits.seconds if timed else math.inf):
                 return self._results_reply(call())
         except OutOfTime:
-            seconds = self._limits.seconds
+            seconds = self.limits.seconds
             return error_reply(503, f"stopped after {seconds:g} seconds; see serve --timeout")
         except ngramdb.NgramDBError as error:
             message = spelled(error.template, _as_key)
@@ -68,7 +68,7 @@ class Replies:
 
     def too_many_rows(self) -> Response:
         """Return the 413 reply for a request that has, or asks for, too many results."""
-        rows = self._limits.rows
+        rows = self.limits.rows
         return error_reply(
             413, f"a reply has at most {rows:,} rows; ask for fewer, or see serve --max-rows"
         )
@@ -76,11 +76,11 @@ class Replies:
     def _results_reply(self, results: Results) -> Response:
         """Return the reply that lists the results, or a 413 reply once they pass a limit."""
         rows = []
-        bytes_left = _REPLY_BYTES_PER_BODY_BYTE * max(self._limits.body_bytes, 10 << 20)
+        bytes_left = _REPLY_BYTES_PER_BODY_BYTE * max(self.limits.body_bytes, 10 << 20)
         for result in results:
             check_deadline()
             rows.append(json.dumps(strict_json(result)))
-            if len(rows) > self._limits.rows:
+            if len(rows) > self.limits.rows:
                 return self.too_many_rows()
             bytes_left -= len(rows[-1])
             if bytes_left < 0:

@@ -4,7 +4,7 @@ import os
 import unicodedata
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -228,7 +228,7 @@ class _Ingestion:
         return entry.fingerprint if entry else ""
 
 
-def _warn_of_lookalikes(labels: list[str]) -> None:
+def _warn_of_lookalikes(labels: Iterable[str]) -> None:
     """Warn of labels that differ only in case, Unicode form, or a final "." or ".0"."""
     groups = defaultdict(list)
     for label in labels:

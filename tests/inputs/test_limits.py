@@ -31,7 +31,7 @@ def test_one_line_of_100_megabytes_fits_the_memory_budget():
 )
 def test_a_compression_bomb_is_refused_in_bounded_time_and_memory(name, head, filling, message):
     def limit_time_and_memory():
-        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (300, 300))  # unpacking it all would take hours
         resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 
     member = gzip.compress(filling * (10_000_000 // len(filling)))

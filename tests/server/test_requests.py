@@ -38,13 +38,13 @@ KEYS = {
 
 def test_each_routes_keys_are_pinned():
     found = {
-        name: " ".join(
+        name: {
             f"{key}*" if field.is_required() else key
             for key, field in route.body.model_fields.items()
-        )
+        }
         for name, route in ROUTES.items()
     }
-    assert found == KEYS
+    assert found == {name: set(keys.split()) for name, keys in KEYS.items()}
 
 
 def test_only_add_and_remove_write():

@@ -15,7 +15,7 @@ from ngramdb._util.threads import bounded_map, overlapped
 from ngramdb.errors import InputError
 from ngramdb.finished.formats.arpa_lines import NUMBER_BYTES, ZERO_BYTES, ArpaLines
 from ngramdb.finished.formats.arpa_numbers import decimals
-from ngramdb.finished.formats.arpa_sections import ArpaSections, Lines, looks_like_arpa, model_input
+from ngramdb.finished.formats.arpa_sections import HEADER, ArpaSections, Lines, model_input
 from ngramdb.finished.formats.format import ModelFormat
 from ngramdb.finished.hashed.hash_table import ABSENT, WORD_BUCKET, buckets, built, find_slots
 from ngramdb.finished.hashed.keys import field_keys, word_keys
@@ -32,7 +32,7 @@ class ArpaFormat(ModelFormat):
     """Reads and writes ARPA files."""
 
     def recognises(self, head: bytes) -> bool:
-        return looks_like_arpa(head)
+        return bool(HEADER.search(head))
 
     def open_listing(self, path: str, progress: ProgressCallback | None = None) -> NgramListing:
         return _ArpaListing(path, progress)

@@ -19,7 +19,7 @@ from ngramdb.settings import MAX_ORDER
 _BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 20  # how much of a file's start is searched for a header
 
-_HEADER = re.compile(rb"(?:^|\A\xef\xbb\xbf)[ \t]*\\data\\\s*\n(?=[ \t]*ngram\s)", re.MULTILINE)
+HEADER = re.compile(rb"(?:^|\A\xef\xbb\xbf)[ \t]*\\data\\\s*\n(?=[ \t]*ngram\s)", re.MULTILINE)
 _OTHER_FORMAT = re.compile(rb"^\s*([iq]ARPA)\b", re.MULTILINE)
 _DECLARATION = re.compile(rb"\s*ngram\s+(\d{1,2})\s*=\s*(\d{1,15})[ \t\r]*\n")
 _HEADING = re.compile(rb"\\(?:(\d{1,2})-grams:|end\\\x1a?)[ \t\r]*\n")
@@ -43,11 +43,6 @@ def model_input(path: str) -> InputFile:
     if is_database(path):
         raise InputError(f"{path_text(path)} is a store, not a model file; open or merge it")
     return InputFile(path, None, "arpa", os.path.getsize(path))
-
-
-def looks_like_arpa(head: bytes) -> bool:
-    """Return whether a file's first bytes hold the header of an ARPA file."""
-    return bool(_HEADER.search(head))
 
 
 class ArpaSections:
@@ -104,7 +99,7 @@ class ArpaSections:
 
     def _read_header(self, head: bytes) -> int:
         """Read the declared number of n-grams of each order, and return where they end."""
-        header = _HEADER.search(head)
+        header = HEADER.search(head)
         if other := _OTHER_FORMAT.search(head, 0, header.start() if header else 100):
             raise InputError(
                 f"{self._file} is in IRSTLM's {other[1].decode()} format; turn it into ARPA with "
@@ -114,13 +109,12 @@ class ArpaSections:
             raise InputError(
                 f"{self._file} is not an ARPA file in UTF-8: it has no \\data\\ header"
             )
-        self.declared, position = [], header.end()
-        while (line := _DECLARATION.match(head, position)) and int(line[1]) == len(
-            self.declared
-        ) + 1:
-            self.declared.append(int(line[2]))
+        declared: list[int] = []
+        position = header.end()
+        while (line := _DECLARATION.match(head, position)) and int(line[1]) == len(declared) + 1:
+            declared.append(int(line[2]))
             position = line.end()
-        self.order = len(self.declared)
+        self.order, self.declared = len(declared), declared
         if not 1 <= self.order <= MAX_ORDER:
             raise self._file.error(
                 head.count(b"\n", 0, position) + 1,

@@ -88,25 +88,20 @@ class Ledger:
         self.outcomes: Counter[str] = Counter()
         self._connection = connection
         self._execute = connection.driver.execute
-        self._models = {row.name: row.id for row in rows}
+        self.models = {row.name: row.id for row in rows}  # with those that this write adds
         self._pending: dict[int, PendingTexts] = defaultdict(PendingTexts)  # of changed models
         self._released: dict[int, Entry] = {}  # a source that each text has lost
         self._now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
-    @property
-    def models(self) -> list[str]:
-        """Return the names of the store's models, including those that this write has added."""
-        return list(self._models)
-
     def source(self, name: str, model: str) -> Entry | None:
         """Return the source that has a name in one model, or None if there is none."""
         condition = "s.name = ? AND s.model = ?"
-        found = _entries_where(self._connection, condition, name, self._models.get(model))
+        found = _entries_where(self._connection, condition, name, self.models.get(model))
         return found[0] if found else None
 
     def is_import(self, entry: Entry) -> bool:
         """Return whether a source belongs to an imported model."""
-        return self._models[entry.model] in self.imported
+        return self.models[entry.model] in self.imported
 
     def named(self, name: str, prefix: bool = False) -> list[Entry]:
         """Return the sources that have this name or, if `prefix`, a name that starts with it."""
@@ -127,7 +122,7 @@ class Ledger:
 
     def record_import(self, entry: Entry, update: bool) -> int | None:
         """Record an imported model's only source. Return the model's id, or None if unchanged."""
-        is_new = entry.model not in self._models
+        is_new = entry.model not in self.models
         model = self._model_id(entry.model)
         if not is_new and model not in self.imported:
             raise ModelError(
@@ -202,7 +197,7 @@ class Ledger:
 
     def drop(self, entry: Entry) -> None:
         """Delete a source. Its text stays until its counts have been taken away."""
-        model = self._models[entry.model]
+        model = self.models[entry.model]
         delete = "DELETE FROM _sources WHERE name = ? AND model = ?"
         self.outcomes["removed"] += self._execute(delete, (entry.name, model)).rowcount
         self._released[entry.text] = entry
@@ -215,7 +210,7 @@ class Ledger:
         """
         for text, entry in self._released.items():
             if not self.holder(text):
-                work = self._pending[self._models[entry.model]]
+                work = self._pending[self.models[entry.model]]
                 if work.added.pop(text, None):  # it was never counted
                     self.discard(text)
                 else:
@@ -242,7 +237,7 @@ class Ledger:
 
     def drop_parameters(self, name: str) -> None:
         """Delete all the tuned parameters of the model with this name."""
-        model = self._models[name]
+        model = self.models[name]
         self._pending[model].only_adds = False
         self._execute("DELETE FROM _parameters WHERE model = ?", [model])
 
@@ -256,10 +251,10 @@ class Ledger:
 
     def _model_id(self, name: str) -> int:
         """Return the id of the model with this name, creating the model if it is new."""
-        if name not in self._models:
+        if name not in self.models:
             cursor = self._execute("INSERT INTO _models VALUES (NULL, ?, 0, 0, 0, 0, 0)", [name])
-            self._models[name] = cursor.lastrowid or 0
-        return self._models[name]
+            self.models[name] = cursor.lastrowid or 0
+        return self.models[name]
 
     def _same_text(self, model: int, entry: Entry) -> int | None:
         """Return the id of a text of the model that the source can share, or None."""
