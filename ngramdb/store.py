@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import tee
 from typing import Self
 
@@ -70,7 +70,6 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._segments = SegmentCache()
 
     def __repr__(self) -> str:
         try:
@@ -678,6 +677,10 @@ class Store:
         """
         with self._scan(model, jobs, memory, progress) as scan:
             return association.keywords(scan, model, against, order, k)
+
+    @cached_property
+    def _segments(self) -> SegmentCache:
+        return SegmentCache()
 
     @contextmanager
     def _scan(

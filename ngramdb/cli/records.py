@@ -69,18 +69,19 @@ class Records:
             raise click.UsageError("give some TEXT, or -i PATH")
         return open_corpus(self.paths, self.reading | {"keep": self.keep})
 
-    def bursts(self, documents: bool = False) -> Iterator[Burst]:
+    def bursts(self, documents: bool = False, joined: bool = False) -> Iterator[Burst]:
         """Yield the records in runs that end where a pipe pauses, flushing the output after each.
 
         That lets another program write a line and wait for its answer. Arguments and ordinary
         files come as one run. With `documents`, a text file is one record, not one for each line.
+        With `joined` there is always one run, so that no pause ends a document being adapted to.
         """
         source = self.source()
         if isinstance(source, list):
             yield iter(source)
             return
         records = source.documents() if documents else iter(source)
-        if all(file.size is not None for file in source.files):
+        if joined or all(file.size is not None for file in source.files):
             yield records
             return
         for burst in bursts(records, _PAUSE_SECONDS):

@@ -1,7 +1,7 @@
 """Commands that give probabilities, and fit and compare estimators."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import click
 
@@ -130,7 +130,7 @@ def score(
         raise click.UsageError("--add-column goes with -o")
     elif band and not (records.as_json or per_token):
         printer = RecordPrinter()  # it prints the records that pass as their file has them
-        for burst in _bursts_to_score(lm, records):
+        for burst in records.bursts(joined=lm.adapts):
             printer.print(lm.filter(printer.print_header_of(burst), **(band | scoring)))
     else:
         _print_scores(lm, records, per_token, band, scoring)
@@ -140,32 +140,23 @@ def _print_scores(
     lm: "ngramdb.Model", records: Records, per_token: bool, band: Arguments, scoring: Arguments
 ) -> None:
     """Print each record's score, leaving out those beyond the perplexity limits in `band`."""
+    arguments: Arguments = scoring | {"per_token": per_token}
+    scores: Callable[..., Iterator[ngramdb.Score]] = partial(lm.score_many, **arguments)
+
+    def within_band(burst: Burst) -> Iterator[ngramdb.Score | None]:
+        passing = Band(band.get("min_perplexity"), band.get("max_perplexity"))
+        return (result if result.perplexity in passing else None for result in scores(burst))
+
     if band:
         lm.filter([], **band)  # only to check the limits, and to give its warnings
-
-    def scores(burst: Burst) -> Iterator[ngramdb.Score | None]:
-        results = lm.score_many(burst, per_token=per_token, **scoring)
-        if not band:
-            return results
-        passing = Band(band.get("min_perplexity"), band.get("max_perplexity"))
-        return (result if result.perplexity in passing else None for result in results)
-
     print_each(
         records,
-        scores,
+        within_band if band else scores,
         ["log10_prob", "perplexity", "tokens", "oovs", "text"],
         print_plain=_print_token_scores if per_token else None,
         json_fields=lambda result, _: score_fields(result, per_token),
-        bursts=_bursts_to_score(lm, records),
+        bursts=records.bursts(joined=lm.adapts),
     )
-
-
-def _bursts_to_score(lm: "ngramdb.Model", records: Records) -> Iterator[Burst]:
-    """Return the records' bursts, joined into one if the model adapts.
-
-    Otherwise a pause in a pipe would end the document that the model is learning from.
-    """
-    return iter([chain.from_iterable(records.bursts())]) if lm.adapts else records.bursts()
 
 
 def _print_token_scores(result: ngramdb.Score) -> None:

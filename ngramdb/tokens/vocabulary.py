@@ -24,9 +24,6 @@ class Vocabulary(ABC):
     It always holds `</s>` and `<unk>`. `<s>` has an id, but is never predicted or listed.
     """
 
-    def __init__(self) -> None:
-        self._cached_id = lru_cache(_CACHED_TOKENS)(self._id)
-
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -71,8 +68,9 @@ class Vocabulary(ABC):
         """Return the id of each token of a chunk's text."""
         return self.encode(chunk.tokens).take(chunk.indices)
 
-    def _id(self, token: str) -> int:
-        return abs(int(self.encode([token])[0]))
+    @cached_property
+    def _cached_id(self) -> Callable[[str], int]:
+        return lru_cache(_CACHED_TOKENS)(lambda token: abs(int(self.encode([token])[0])))
 
 
 class WordList(Vocabulary):
@@ -82,7 +80,6 @@ class WordList(Vocabulary):
     """
 
     def __init__(self, words: Iterable[str], ids: Iterable[int] = ()) -> None:
-        super().__init__()
         if not ids:
             words, ids = dict.fromkeys(chain(RESERVED, words)), count(UNKNOWN_ID)
         self._ids = dict(zip(words, ids, strict=False)) | RESERVED

@@ -153,9 +153,9 @@ class _Ingestion:
 
     def read(self, files: list[InputFile]) -> None:
         """Tokenise and record files: those on disk on the workers, and then any streams here."""
-        read = partial(read_files, self.job)
+        read, known = partial(read_files, self.job), self.ledger.fingerprint
         on_disk = [file for file in files if file.size is not None]
-        tasks = ((file, self._last_fingerprint(file)) for file in on_disk)
+        tasks = ((file, known(file.name, file.label or self._model)) for file in on_disk)
         groups = batches(tasks, lambda item: (item[0].size or 0) + _FILE_BYTES, _TASK_BYTES)
         # Threads that do little but open files only get in each other's way.
         are_small = sum(file.size or 0 for file in on_disk) < len(on_disk) * _SMALL_FILE_BYTES
@@ -221,11 +221,6 @@ class _Ingestion:
         entries = self.ledger.named(name, prefix)
         counted = (entry for entry in entries if not self.ledger.is_import(entry))
         return [entry for entry in counted if self.labelling or entry.model == self._model]
-
-    def _last_fingerprint(self, file: InputFile) -> str:
-        """Return the fingerprint that a file had when it was last ingested, or "" if it is new."""
-        entry = self.ledger.source(file.name or "", file.label or self._model)
-        return entry.fingerprint if entry else ""
 
 
 def _warn_of_lookalikes(labels: Iterable[str]) -> None:

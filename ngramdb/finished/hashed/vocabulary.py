@@ -32,7 +32,6 @@ class HashedVocabulary(Vocabulary):
     """
 
     def __init__(self, keys: Array, read_words: Callable[[], list[str]]) -> None:
-        super().__init__()
         self._keys, self._read_words = keys, read_words
         # The entry after the last is the one that OOV, being -1, picks out.
         self.kenlm_ids = np.zeros(FIRST_WORD_ID + len(keys) + 1, np.int32)

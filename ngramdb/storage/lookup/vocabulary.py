@@ -16,7 +16,6 @@ class StoredVocabulary(Vocabulary):
     """The union of the vocabularies of some of a store's models, under the store's ids."""
 
     def __init__(self, snapshot: Snapshot, models: Sequence[int]) -> None:
-        super().__init__()
         self._snapshot, self._models = snapshot, models
         self._size = snapshot.vocab_size(models)
         self._first = lru_cache(64)(partial(snapshot.vocabulary, models))

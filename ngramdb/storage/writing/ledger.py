@@ -99,6 +99,11 @@ class Ledger:
         found = _entries_where(self._connection, condition, name, self.models.get(model))
         return found[0] if found else None
 
+    def fingerprint(self, name: str | None, model: str) -> str:
+        """Return the fingerprint that a source's file had when it was last read, or ""."""
+        query = "SELECT fingerprint FROM _sources WHERE name = ? AND model = ?"
+        return str((self._execute(query, (name, self.models.get(model))).fetchone() or [""])[0])
+
     def is_import(self, entry: Entry) -> bool:
         """Return whether a source belongs to an imported model."""
         return self.models[entry.model] in self.imported
