@@ -23,7 +23,7 @@ def explain(model: LanguageModel, word: str, context: Text) -> Explanation:
 
 
 def _vocabulary_note(model: LanguageModel) -> str:
-    """Return the words that tell a user what the model's V is made of."""
+    """Return a phrase that says which tokens the model's vocabulary size counts."""
     actual = len(model.vocabulary)
     kind = "of the fixed vocabulary" if model.fixed_vocab else "seen"
     note = f"{actual - 2:,} tokens {kind}, </s> and <unk>"

@@ -11,7 +11,10 @@ from ngramdb.storage.user_sql import Functions
 
 
 def sql_functions(spec: ModelSpec) -> Functions:
-    """Return what makes `prob` and `score` for a snapshot. Both give NULL for a NULL argument."""
+    """Return a function that builds the SQL functions `prob` and `score` for a snapshot.
+
+    Both give NULL for a NULL argument, and `score` does for blank text too.
+    """
 
     def bind(snapshot: Snapshot) -> dict[str, Callable[..., float | None]]:
         def sql_prob(word: object, context: object = "") -> float | None:

@@ -32,10 +32,11 @@ def find(
     keys: Array,
     columns: Sequence[str],
 ) -> tuple[Array, Array]:
-    """Look up the rows whose keys start with any of `keys`, which may be whole keys or prefixes.
+    """Look up the rows of `models` whose keys start with any of `keys`.
 
-    Return two arrays: for each row found, the index of the key that it matched; and its values of
-    `columns`. Rows come in key order. If `models` is None, each key starts with its model's id.
+    Each column of `keys` is a whole key or a prefix. If `models` is None, each starts with its
+    model's id. Return the index of the key that each row matched, and the rows' values of
+    `columns`. The matches come in the order in which `keys` lists them.
     """
     if models is None and keys.size and (keys[0] == keys[0, 0]).all():
         models, keys = [int(keys[0, 0])], keys[1:]
