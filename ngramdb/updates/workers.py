@@ -10,9 +10,8 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, cast
 
-import numpy as np
-
 from ngramdb._util.extras import extra
+from ngramdb._util.heap import reuse_freed_blocks
 from ngramdb._util.threads import Item, Result, bounded_map
 from ngramdb.errors import NgramDBError, require
 from ngramdb.messages import option
@@ -63,9 +62,7 @@ def start_workers(
     """Yield the workers for one write, given the arguments of `Store.ingest` with these names."""
     resources = Resources.of(memory, jobs, spill_dir)
     require(not (executor and dask), "give either an executor or a Dask address, not both")
-    # glibc gives freed blocks back to the system unless it has seen a larger one freed. Faulting
-    # them in again for every batch would take a tenth of a build's time.
-    np.empty(min(resources.memory // 32, 1 << 24), np.uint8)
+    reuse_freed_blocks(min(resources.memory // 32, 1 << 24))
     failures: tuple[type[BaseException], ...] = (BrokenExecutor,)
     tasks = resources.jobs
     wait = cast(Callable[[Future[Any]], Any], Future.result)

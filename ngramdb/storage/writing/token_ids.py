@@ -5,6 +5,7 @@ from itertools import repeat
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb._util.heap import release_freed_blocks
 from ngramdb.settings import Resources
 from ngramdb.storage import bulk
 from ngramdb.storage.connection import Connection
@@ -13,6 +14,8 @@ from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.chunks import Chunk, string_bytes
 from ngramdb.tokens.symbols import NO_ID, STOP_ID
+
+_MANY_TOKENS = 50_000
 
 
 class TokenIds:
@@ -34,21 +37,23 @@ class TokenIds:
         ids = np.fromiter(map(self._ids.get, tokens, repeat(NO_ID)), np.int32, len(tokens))
         uses = np.bincount(chunk.indices, minlength=len(ids))
         places = np.flatnonzero((ids == NO_ID) & (uses > 0))
-        strangers = [tokens[place] for place in places.tolist()]
-        asked = sorted(set(strangers))
-        self._ids.update(zip(asked, bulk.token_ids(self._driver, asked).tolist(), strict=True))
+        asked, which = _distinct([tokens[place] for place in places.tolist()])
+        found = bulk.token_ids(self._driver, asked)
+        if len(new := np.flatnonzero(found == NO_ID)):
+            times = np.bincount(which, uses[places])[new]
+            new = new[np.argsort(-times, kind="stable")]  # small ids take fewer bytes
+            found[new] = self.add([asked[place] for place in new.tolist()])
+        self._ids.update(zip(asked, found.tolist(), strict=True))
         self._cached_bytes += string_bytes(asked)
-        if new := [token for token in asked if self._ids[token] == NO_ID]:
-            times = dict.fromkeys(asked, 0)
-            for token, more in zip(strangers, uses[places].tolist(), strict=True):
-                times[token] += more
-            new.sort(key=times.__getitem__, reverse=True)  # small ids take fewer bytes
-            self._ids.update(zip(new, self.add(new), strict=True))
-        ids[places] = [self._ids[token] for token in strangers]
+        ids[places] = found[which]
         return ids
 
     def drop_cache(self) -> None:
+        """Forget the cached ids, and if they were many, give their memory back to the system."""
+        were_many = len(self._ids) > _MANY_TOKENS
         self._ids, self._cached_bytes = {}, 0
+        if were_many:
+            release_freed_blocks()
 
     def texts(self, ids: Array) -> list[str]:
         return bulk.token_texts(self._driver, ids)
@@ -69,6 +74,12 @@ class TokenIds:
         self._driver.executemany(
             f"DELETE FROM _tokens WHERE id = ? AND {condition}", ids[:, None].tolist()
         )
+
+
+def _distinct(tokens: list[str]) -> tuple[list[str], Array]:
+    """Return the distinct tokens in sorted order, and the place of each token among them."""
+    places = {token: place for place, token in enumerate(sorted(set(tokens)))}
+    return list(places), np.fromiter(map(places.__getitem__, tokens), np.intp, len(tokens))
 
 
 def unused_condition(format_version: int) -> str:
