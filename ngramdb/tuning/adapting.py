@@ -36,7 +36,7 @@ def tune_adapting(stored: StoreOrigin, texts: Texts, progress: ProgressCallback 
     with stored.database.transaction() as transaction:
         assert transaction.before
         row, name, order = adapting_key(transaction.before, stored.spec)
-        transaction.upgrade()  # a release that reads only format 1 would take the row for damage
+        transaction.require_format(2)  # a release for format 1 would take the row for damage
         transaction.save_parameters(row, name, order, parameters)
     return Tuning(name, order, parameters, perplexity_with(best), perplexity_with(before))
 

@@ -65,7 +65,7 @@ def keep_import(
     workers: Workers,
 ) -> None:
     """Record an imported source and, if it is new or changed, replace its model's n-grams."""
-    transaction.upgrade()
+    transaction.require_format(2)
     if (model := ledger.record_import(entry, update)) is not None:
         held = delete_import(transaction, model)
         meter = ProgressMeter(workers.progress, "writing", None, "n-grams")

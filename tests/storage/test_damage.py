@@ -14,7 +14,7 @@ from ngramdb.storage import bulk
 from ngramdb.storage.lookup.snapshot import Snapshot
 
 
-@pytest.mark.parametrize("old", [False, True], ids=["format 2", "format 1"])
+@pytest.mark.parametrize("old", [False, True], ids=["latest format", "format 1"])
 def test_damaged_parameters(old):
     store = format_1_store() if old else ngramdb.create(new_path())
     store.add("a b a")
@@ -83,7 +83,7 @@ def test_a_bug_is_not_called_damage(store, monkeypatch, owner, name, operation, 
     assert not isinstance(caught.value, ngramdb.NgramDBError)
 
 
-@pytest.mark.parametrize("old", [False, True], ids=["format 2", "format 1"])
+@pytest.mark.parametrize("old", [False, True], ids=["latest format", "format 1"])
 @pytest.mark.parametrize("statement", ["SELECT rwa FROM _grams_1", "SELEKT 1", "SELECT ?"])
 def test_a_wrong_statement_is_not_called_damage(monkeypatch, old, statement):
     store = format_1_store() if old else ngramdb.create(new_path())

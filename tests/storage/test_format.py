@@ -1,6 +1,7 @@
 """Tests of recognising a store's file, and of opening the stores of earlier releases."""
 
 import json
+import os
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -29,6 +30,19 @@ def test_a_frozen_store_gives_its_answers(frozen, upgraded):
         assert [{key: row[key] for key in expected[0]} for row in rows] == list(
             map(approx, expected)
         )
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_older_store_is_written_as_it_is_and_read_without_permission_to_write(version):
+    shutil.copyfile(FIXTURES / f"format-{version}.db", "s.db")
+    with ngramdb.open("s.db") as store:
+        store.add("a zebra", model="new")
+        assert store.info().format_version == version and store.check().ok
+        store.backup("copy.db")
+    os.chmod("copy.db", 0o444)
+    assert cli_json("sql", "copy.db", "SELECT count FROM ngrams_1 WHERE w1 = 'zebra'") == [
+        {"count": 1}
+    ]
 
 
 def test_every_format_has_a_frozen_store(store):

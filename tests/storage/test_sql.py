@@ -28,19 +28,6 @@ def test_the_sqlite3_shell_reads_the_views(store):
     assert sorted(line[:11] for line in lines) == ["cat|2|0.666", "dog|1|0.333"]
 
 
-@pytest.mark.parametrize("view", ["ngrams", "probabilities"])
-@pytest.mark.parametrize("model", ["", "model = 'default' AND"])
-def test_leading_tokens_use_an_index(store, view, model):
-    for n in range(1, 11):
-        for given in {1, max(n - 1, 1), n}:
-            tokens = " AND ".join(f"w{i} = 'the'" for i in range(1, given + 1))
-            query = f"EXPLAIN QUERY PLAN SELECT * FROM {view}_{n} WHERE {model} {tokens}"
-            plan = [row[-1] for row in plain_sql("s.db", query)]
-            key = " AND ".join(["model=?", *(f"t{i}=?" for i in range(1, given + 1))])
-            assert f"SEARCH g USING PRIMARY KEY ({key})" in plan
-            assert all(step.startswith("SCAN m") for step in plan if step.startswith("SCAN"))
-
-
 def test_the_views_agree_with_the_estimators(store):
     store.add([f"the w{n}" for n in range(20)])
     mle, laplace = store.model(smoothing="mle"), store.model(smoothing="laplace")

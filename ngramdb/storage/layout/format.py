@@ -25,7 +25,7 @@ def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[st
     write_settings(connection, settings)
     if settings.tokenizer_data:
         packed = zlib.compress(settings.tokenizer_data)
-        connection.driver.execute("INSERT INTO _tokenizer VALUES (?)", [packed])
+        connection.driver.execute("INSERT INTO _tokenizer (data) VALUES (?)", [packed])
     tokens = enumerate([*RESERVED, *sorted(vocabulary or ())], 1)
     connection.driver.executemany("INSERT INTO _tokens VALUES (?, ?)", tokens)
 
@@ -140,8 +140,8 @@ def _unpacked(packed: bytes) -> bytes:
         raise damaged("the saved tokenizer can't be unpacked") from None
 
 
-def migrate(connection: Connection, version: int) -> None:
-    """Migrate a store from a format version to the latest. A migration's id is its version."""
+def migrate(connection: Connection, version: int, target: int = schema.FORMAT_VERSION) -> None:
+    """Migrate a store from one format version to a later one. A migration's id is its version."""
     from alembic.operations import Operations
     from alembic.runtime.migration import MigrationContext
     from alembic.script import ScriptDirectory
@@ -150,6 +150,6 @@ def migrate(connection: Connection, version: int) -> None:
     scripts = ScriptDirectory(os.path.dirname(str(package)))
     with Operations.context(MigrationContext.configure(connection.core)):
         for script in reversed(list(scripts.walk_revisions())):
-            if int(script.revision) > version:
+            if version < int(script.revision) <= target:
                 script.module.upgrade()
                 connection.driver.execute(f"PRAGMA user_version = {int(script.revision)}")

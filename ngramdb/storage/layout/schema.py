@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from ngramdb.settings import MAX_ORDER
 
 APPLICATION_ID = int.from_bytes(b"NGDB")
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 OLDEST_FORMAT = 1  # stores from this format on are read and written without an upgrade
 SUMMARY_FOLLOWERS = 16  # a context has a summary row if it has this many followers
 
@@ -51,7 +51,12 @@ settings = _table(
 )
 
 # One row, if the tokenizer has a definition. It is packed with zlib, which has its own checksum.
-tokenizer = _table("_tokenizer", _column("data", sa.BLOB), since=2)
+tokenizer = _table(
+    "_tokenizer",
+    _column("data", sa.BLOB),
+    _column("examples", sa.TEXT, nullable=True, since=3),  # how its library split some lines
+    since=2,
+)
 
 tokens = _table("_tokens", _column("id", primary_key=True), _column("text", sa.TEXT, unique=True))
 
@@ -155,37 +160,46 @@ def value_names(table: sa.Table) -> list[str]:
 
 
 def view_definitions(version: int = FORMAT_VERSION) -> Iterator[str]:
-    """Yield the CREATE VIEW statements of a format version.
-
-    CROSS JOIN fixes the order of SQLite's loops, which keeps them on the indexes.
-    """
+    """Yield the CREATE VIEW statements of a format version."""
     yield "CREATE VIEW models AS SELECT name, documents, sentences, tokens, vocab_size FROM _models"
     yield (
         "CREATE VIEW sources AS "
         "SELECT m.name AS model, s.name, t.sha256, s.documents, t.sentences, t.words, s.added_at "
         "FROM _sources s JOIN _models m ON m.id = s.model JOIN _texts t ON t.id = s.text"
     )
+    # DuckDB would take 1.0 for a decimal, and give a sum 128 bits.
+    one, added = ("1e0", "CAST(sum(raw) AS BIGINT)") if version > 2 else ("1.0", "sum(raw)")
     for n in ORDERS:
-        places = range(1, n + 1)
-        words = ", ".join(f"w{i}.text AS w{i}" for i in places)
-        columns = f"m.name AS model, {words}, g.raw AS count"
-        joins = " ".join(f"JOIN _tokens w{i} ON w{i}.id = g.t{i}" for i in places)
-        tables = f"_models m CROSS JOIN _grams_{n} g ON g.model = m.id {joins}"
-        yield f"CREATE VIEW ngrams_{n} AS SELECT {columns} FROM {tables}"
         context = " AND ".join(f"c.{key} = g.{key}" for key in ["model", *token_columns(n - 1)])
         total = (
             f"coalesce((SELECT raw_total FROM _contexts_{n} c WHERE {context}), "
-            f"(SELECT sum(raw) FROM _grams_{n} c WHERE {context}))"
+            f"(SELECT {added} FROM _grams_{n} c WHERE {context}))"
         )
-        yield (
-            f"CREATE VIEW probabilities_{n} AS SELECT {columns}, {total} AS context_count, "
-            f"1.0 * g.raw / {total} AS mle, (g.raw + 1.0) / ({total} + m.vocab_size) AS laplace "
-            f"FROM {tables}"
+        probabilities = (
+            f"g.raw AS count, {total} AS context_count, {one} * g.raw / {total} AS mle, "
+            f"(g.raw + {one}) / ({total} + m.vocab_size) AS laplace"
         )
+        logs = (
+            "-g.prob / 1e8 AS log10_prob, "
+            "(g.backoff >> 1) * (2 * (g.backoff & 1) - 1) / 1e8 AS log10_backoff"
+        )
+        yield _ngram_view(f"ngrams_{n}", "g.raw AS count", grams[n], version)
+        yield _ngram_view(f"probabilities_{n}", probabilities, grams[n], version)
         if version > 1:
-            yield (
-                f"CREATE VIEW arpa_{n} AS SELECT m.name AS model, {words}, "
-                "-g.prob / 1e8 AS log10_prob, "
-                "(g.backoff >> 1) * (2 * (g.backoff & 1) - 1) / 1e8 AS log10_backoff "
-                f"FROM _models m CROSS JOIN _arpa_{n} g ON g.model = m.id {joins}"
-            )
+            yield _ngram_view(f"arpa_{n}", logs, arpa[n], version)
+
+
+def _ngram_view(name: str, columns: str, table: sa.Table, version: int) -> str:
+    """Return the statement for a view with the model, tokens and `columns` of a table's rows.
+
+    CROSS JOIN fixes the order of SQLite's loops, which keeps them on the indexes. DuckDB can't
+    parse it with ON, so from format 3 the condition is in WHERE.
+    """
+    places = range(1, len(key_names(table)) + 1)
+    words = ", ".join(f"w{i}.text AS w{i}" for i in places)
+    tokens = " ".join(f"JOIN _tokens w{i} ON w{i}.id = g.t{i}" for i in places)
+    joins = f"{tokens} WHERE g.model = m.id" if version > 2 else f"ON g.model = m.id {tokens}"
+    return (
+        f"CREATE VIEW {name} AS SELECT m.name AS model, {words}, {columns} "
+        f"FROM _models m CROSS JOIN {table.name} g {joins}"
+    )

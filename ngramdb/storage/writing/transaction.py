@@ -29,11 +29,14 @@ class Transaction:
     format_version: int = schema.FORMAT_VERSION
     only_adds: bool = False  # no count falls, and no id changes its meaning
 
-    def upgrade(self) -> None:
-        """Migrate the store to the latest format as part of this write, if it has an older one."""
-        if self.format_version < schema.FORMAT_VERSION:
-            migrate(self.connection, self.format_version)
-            self.format_version = schema.FORMAT_VERSION
+    def require_format(self, version: int) -> None:
+        """Migrate the store to a format as part of this write, if it has an older one.
+
+        It goes no further than it must, so that as many releases as possible can still read it.
+        """
+        if self.format_version < version:
+            migrate(self.connection, self.format_version, version)
+            self.format_version = version
 
     def set_order(self, order: int) -> None:
         """Set the order of a store that is being created, which then can't change."""
