@@ -242,7 +242,8 @@ class Store:
         """Remove sources, and subtract exactly their counts. Their files need not exist any more.
 
         Args:
-            names: Sources' names, their paths, or folders above them.
+            names: Sources' names, their paths, or folders above them. A source's own name removes
+                only that source, and `notes/` always means the folder.
             model: The model to take them from. By default, every one that has them.
             all: Take out the whole model instead, with its tuned parameters.
             dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
@@ -307,7 +308,9 @@ class Store:
             ModelError: There is no such model.
         """
         with self._database.snapshot() as snapshot:
-            return list_sources(snapshot, model and model_named(snapshot, model).name)
+            return list_sources(
+                snapshot, None if model is None else model_named(snapshot, model).name
+            )
 
     def info(self, model: str | None = None) -> StoreInfo:
         """Describe the store's settings and models.

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
-Identity = tuple[int, int]  # a file's device and inode, which all its names share
+Identity = tuple[int, int] | str  # what tells a file from others: see `identity`
 
 LOCK, DRAFT = "-ngramdb-lock", "-ngramdb-draft"  # suffixes no user's file has: they get deleted
 SIDE_FILES = ("-wal", "-shm", "-journal", LOCK, DRAFT)
@@ -38,17 +38,22 @@ def open_store_files() -> set[Identity]:
     return identities({path for each in connections if each for path in _files.get(each, ())})
 
 
-def identity(status: os.stat_result) -> Identity:
-    """Return a file's device and inode, which are the same under all its names."""
-    return status.st_dev, status.st_ino
+def identity(path: str, status: os.stat_result) -> Identity:
+    """Return a file's device and inode, which are the same under all its names.
+
+    Some file systems give every file the inode 0, and there its real path has to do.
+    """
+    if status.st_ino:
+        return status.st_dev, status.st_ino
+    return os.path.normcase(os.path.realpath(path))
 
 
 def identities(paths: Iterable[str]) -> set[Identity]:
-    """Return the device and inode of each of the paths that exists."""
+    """Return the identity of each of the paths that exists."""
     found = set()
     for path in paths:
         with suppress(OSError):
-            found.add(identity(os.stat(path)))
+            found.add(identity(path, os.stat(path)))
     return found
 
 

@@ -72,13 +72,24 @@ class Root:
 
     def path_of(self, name: str) -> str:
         """Return the path that the file of the source `name` would have under this root."""
-        return self.path + name.removeprefix(self.name)
+        return self.path + name[len(self.name) :]
 
 
 def as_paths(paths: Paths) -> list[StrPath]:
     """Return one path or an iterable of paths as a list."""
+    refuse_lazy_frame(paths)
     require(not hasattr(paths, "columns"), "a frame is no path; give ngramdb.read(frame) to add")
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def refuse_lazy_frame(value: object) -> None:
+    """Raise InputError for a Polars or Dask frame that has not been computed yet."""
+    for method in "collect", "compute":
+        if callable(getattr(type(value), method, None)) and hasattr(type(value), "columns"):
+            raise InputError(
+                f"a {type(value).__name__} holds no rows yet; call its {method}(), and give the "
+                "result to ngramdb.read"
+            )
 
 
 def path_text(path: str) -> str:
@@ -87,6 +98,11 @@ def path_text(path: str) -> str:
         return os.fsencode(path).decode("utf-8", "backslashreplace")
     except UnicodeEncodeError:  # a name, which no file could have
         return path.encode("utf-8", "backslashreplace").decode()
+
+
+def slashed(name: str) -> str:
+    """Return a source's name with a slash in place of each backslash."""
+    return name.replace("\\", "/")
 
 
 def split_extension(path: str) -> tuple[str, str]:
@@ -146,7 +162,7 @@ class Listing:
     def _add_path(self, path: str, name: str | None) -> None:
         """List what one given path holds, whether it is a folder, a file or a stream."""
         status = None if path == STDIN else os.stat(path)
-        if status and identity(status) in self._stores:
+        if status and identity(path, status) in self._stores:
             raise InputError(f"{path} is a store, not text; to take in its sources, use merge")
         format = self._options.format
         stored_name = path_text(name or path)
@@ -160,10 +176,13 @@ class Listing:
             self.roots.append(Root(path, stored_name))
             self.files.append(InputFile(path, stored_name, format, size, members=tuple(found)))
         elif status and stat.S_ISDIR(status.st_mode):
-            root = Root(os.path.join(path, ""), os.path.join(stored_name, ""))
-            self.roots.append(root)
-            for member, size in self._walk(path, "", {identity(status)}):
-                self._add_file(root.path + member, root.name + path_text(member), size, member)
+            # Names below a given one are the same on every system, so that a store can move.
+            separator = "/" if name else os.sep
+            folder = stored_name.removesuffix(os.sep).removesuffix(separator) + separator
+            self.roots.append(root := Root(os.path.join(path, ""), folder))
+            for member, size in self._walk(path, "", {identity(path, status)}):
+                below = path_text(member).replace(os.sep, separator)
+                self._add_file(root.path + member, root.name + below, size, member)
         elif status and stat.S_ISREG(status.st_mode) and not path.startswith("/dev/std"):
             self.roots.append(Root(path, stored_name))
             self._add_file(path, stored_name, status.st_size)
@@ -201,12 +220,13 @@ class Listing:
                 warn(f"skipped {path}: the link leads nowhere")
                 self.broken_links.append(path)
                 continue
-            if identity(status) in visited or identity(status) in self._ignored:
+            found = identity(path, status)
+            if found in visited or found in self._ignored:
                 continue
-            if identity(status) in self._stores:
+            if found in self._stores:
                 warn(f"skipped {path}: it belongs to an open store")
             elif stat.S_ISDIR(status.st_mode):
-                visited.add(identity(status))
+                visited.add(found)
                 yield from self._walk(path, relative + os.sep, visited)
             elif stat.S_ISREG(status.st_mode):
                 if not self._options.include or _matches(relative, self._options.include):

@@ -94,12 +94,13 @@ class Reader:
         return self._stamp == self._present_stamp()
 
     def _present_stamp(self) -> object:
-        """Return the file's inode, with its time of change if SQLite takes it to be immutable."""
+        """Return the file's inode, with its time of change if it is immutable or the inode is 0."""
         try:
             status = os.stat(self._path)
         except OSError:
             return None
-        return (status.st_ino, status.st_mtime_ns) if self._immutable else status.st_ino
+        is_enough = status.st_ino and not self._immutable
+        return status.st_ino if is_enough else (status.st_ino, status.st_mtime_ns)
 
     def __enter__(self) -> Snapshot:
         try:

@@ -6,13 +6,13 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ngramdb._util.batches import batches
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.errors import InputError, require
-from ngramdb.inputs.files import InputFile, Listing, path_text
+from ngramdb.inputs.files import InputFile, Listing, path_text, slashed
 from ngramdb.inputs.formats.reader import holds_counts
 from ngramdb.inputs.options import ReadOptions
 from ngramdb.inputs.streams import NO_TEXT_FILES
@@ -64,6 +64,7 @@ def ingest(
         ingestion.ledger.outcomes["skipped"] += len(listing.loose)
         if any(not holds_counts(file) for file in listing.files):
             transaction.order_is_open = False  # a stray count file must not set the order
+        ingestion.keep_stored_spellings(listing)
         if mode.sync:
             ingestion.drop_vanished(listing)
         try:
@@ -136,19 +137,35 @@ class _Ingestion:
         self.labelling = options.labelling
         self._empty: list[str] = []
 
+    def keep_stored_spellings(self, listing: Listing) -> None:
+        """Rename each listed file that the store already has under a name with backslashes."""
+        listed = {file.name for file in listing.files}
+        stored = {
+            slashed(entry.name): entry.name
+            for root in listing.roots
+            if root.is_folder
+            for entry in self.ledger.backslashed(root.name, prefix=True)
+            if entry.name not in listed
+        }
+        listing.files = [
+            replace(file, name=stored[file.name]) if file.name in stored else file
+            for file in listing.files
+        ]
+
     def drop_vanished(self, listing: Listing) -> None:
         """Drop the sources under the listed paths whose files no longer exist."""
         present = {file.name for file in listing.files}
         unreachable = tuple(os.path.join(link, "") for link in listing.broken_links)
         for root in listing.roots:
-            for entry in self._own_sources(root.name, prefix=root.is_folder):
-                if (path := root.path_of(entry.name)).startswith(unreachable):
+            for entry in self._own(self.ledger.spelled_alike(root.name, prefix=root.is_folder)):
+                paths = root.path_of(entry.name), root.path_of(slashed(entry.name))
+                if os.path.normpath(paths[1]).startswith(unreachable):
                     raise InputError(
                         f"{entry.name} lies behind a link that leads nowhere, so "
                         f"{option('sync', True)} would remove it; if that is meant, delete the "
                         "link"
                     )
-                if entry.name not in present and not os.path.isfile(path):
+                if entry.name not in present and not any(map(os.path.isfile, paths)):
                     self.ledger.drop(entry)
 
     def read(self, files: list[InputFile]) -> None:
@@ -178,11 +195,14 @@ class _Ingestion:
         if tokenized.unchanged or tokenized.skipped:
             self.ledger.outcomes["skipped" if tokenized.skipped else "unchanged"] += 1
             if tokenized.skipped and self._update:  # it is no longer text
-                for entry in self._own_sources(name):
+                for entry in self._own(self.ledger.named(name)):
                     self.ledger.drop(entry)
             return
         if not any(part.extents for part in tokenized.parts.values()):
             self._empty.append(str(tokenized.file))
+            is_new = not tokenized.file.name or self._model not in self.ledger.models
+            if tokenized.file.size is None and is_new and not self.ledger.named(name):
+                return  # no model comes from nothing, except from a file that may fill later
         self.ledger.drop_lost_labels(name, self.labelling, tokenized.parts, self._update)
         for label, part in tokenized.parts.items():
             if part.counts_order:
@@ -213,12 +233,11 @@ class _Ingestion:
         if file.name and file.name != file.path and self._transaction.format_version > 1:
             self.ledger.note_origin(file.name, file.path)
 
-    def _own_sources(self, name: str, prefix: bool = False) -> list[Entry]:
-        """Return the sources with a name or prefix that this ingest may drop.
+    def _own(self, entries: list[Entry]) -> list[Entry]:
+        """Return those of some sources that this ingest may drop.
 
         Labelled text may be in any counted model, and other text only in the one that was named.
         """
-        entries = self.ledger.named(name, prefix)
         counted = (entry for entry in entries if not self.ledger.is_import(entry))
         return [entry for entry in counted if self.labelling or entry.model == self._model]
 

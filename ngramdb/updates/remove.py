@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from itertools import chain
 
 from ngramdb.errors import SourceError, require
-from ngramdb.inputs.files import path_text
+from ngramdb.inputs.files import path_text, slashed
 from ngramdb.lm.spec import model_named
 from ngramdb.messages import few, warn
 from ngramdb.results import Changes
@@ -25,7 +26,7 @@ def remove(
     with database.transaction() as transaction:
         assert transaction.before
         ledger = Ledger(transaction)
-        if model or not names:
+        if model is not None or not names:
             model = model_named(transaction.before, model).name
         if names:
             dropped = [entry for name in names for entry in _matching(ledger, name, model)]
@@ -40,17 +41,24 @@ def remove(
 
 
 def _matching(ledger: Ledger, given: StrPath, model: str | None) -> list[Entry]:
-    """Return the sources that have this name or lie under it, or raise SourceError if none do.
+    """Return the sources that have a name or else lie in that folder, or raise SourceError.
 
-    The name is tried as it was given, and then as an absolute path.
+    The name is tried as it was given, and then as an absolute path. One that ends in a slash is a
+    folder's.
     """
-    require(os.fspath(given), "a source's name must not be empty")
-    for name in map(path_text, (os.fspath(given), os.path.abspath(given))):
-        found = ledger.named(name) + ledger.named(os.path.join(name, ""), prefix=True)
-        if found := [entry for entry in found if model in (None, entry.model)]:
+    typed = path_text(os.fspath(given))
+    require(typed, "a source's name must not be empty")
+    names = [slashed(typed), slashed(path_text(os.path.abspath(given)))]
+    exact = [] if names[0].endswith("/") else names
+    searches = chain(
+        [ledger.named(typed)],
+        map(ledger.spelled_alike, exact),
+        (ledger.spelled_alike(name.removesuffix("/") + "/", prefix=True) for name in names),
+    )
+    for entries in searches:
+        if found := [entry for entry in entries if model in (None, entry.model)]:
             return found
     raise SourceError(
         f"no source{f' of the model {model!r}' if model else ''} is named "
-        f"{path_text(os.fspath(given))} or lies under it, so nothing was removed; "
-        "the sources command lists them"
+        f"{typed} or lies under it, so nothing was removed; the sources command lists them"
     )

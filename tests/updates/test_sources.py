@@ -217,3 +217,21 @@ def test_the_model_that_a_query_takes():
         lm.prob("a")
     store.add("a a a")
     assert lm.prob("a") == 0.75
+
+
+@pytest.mark.parametrize("texts", [[], "", ["", " "]])
+@pytest.mark.parametrize("name", [None, "new"])
+def test_no_text_creates_no_model(store, texts, name):
+    assert outcome(store.add(texts, model="e", name=name)) == {}
+    run("ingest", "s.db", "-", "-m", "e", input=b"")
+    assert [model.name for model in store.info().models] == ["default"]
+
+
+def test_no_text_can_replace_a_sources_text(store):
+    assert outcome(store.add([], name="pets", update=True)) == {"updated": 1}
+    assert not counts(store)
+
+
+def test_a_write_leaves_no_lock_file(store):
+    store.add("more")
+    assert not list(Path().glob("*ngramdb*"))

@@ -6,11 +6,14 @@ The counts follow from this record alone.
 import datetime
 import hashlib
 import os
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ngramdb.errors import ModelError, SourceError
+from ngramdb.inputs.files import slashed
 from ngramdb.messages import option
 from ngramdb.results import OUTCOMES, Changes
 from ngramdb.storage.connection import Connection
@@ -111,6 +114,27 @@ class Ledger:
     def named(self, name: str, prefix: bool = False) -> list[Entry]:
         """Return the sources that have this name or, if `prefix`, a name that starts with it."""
         return entries(self._connection, name, prefix)
+
+    def spelled_alike(self, name: str, prefix: bool = False) -> list[Entry]:
+        """Return what `named` does, but take a backslash and a slash for the same character.
+
+        Windows writes paths with backslashes, and its stores are used on other systems too.
+        """
+        plain = [each for each in self.named(slashed(name), prefix) if "\\" not in each.name]
+        return plain + self.backslashed(name, prefix)
+
+    def backslashed(self, name: str, prefix: bool) -> list[Entry]:
+        """Return only those sources of `spelled_alike` that have a backslash in their name."""
+        name, found = slashed(name), self._with_backslashes
+        last = last_with_prefix(name) if prefix else name
+        start = bisect_left(found, name, key=_slashed_name)
+        return found[start : bisect_right(found, last, key=_slashed_name)]
+
+    @cached_property
+    def _with_backslashes(self) -> list[Entry]:
+        """Return the sources that had a backslash in their name when this was first asked."""
+        found = _entries_where(self._connection, "instr(s.name, ?)", "\\")
+        return sorted(found, key=_slashed_name)
 
     def record(self, entry: Entry, chunks: Iterable[bytes], update: bool) -> None:
         """Record a source of a counted model, and keep its chunks if the model lacks its text.
@@ -287,6 +311,10 @@ class Ledger:
         )
         self._pending[model].added[text] = entry
         return text
+
+
+def _slashed_name(entry: Entry) -> str:
+    return slashed(entry.name)
 
 
 def _changed(entry: Entry) -> SourceError:

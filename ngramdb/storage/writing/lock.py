@@ -50,10 +50,22 @@ def writers_turn(store: str) -> Iterator[None]:
         yield
     finally:
         if file in _held:  # in a forked child, the lock is the parent's to give up
-            with suppress(OSError):
-                os.unlink(path)
-            _set_lock(file, False)
-            _close(file)
+            _give_up(file, path)
+
+
+def _give_up(file: int, path: str) -> None:
+    """Unlock, close and delete the lock file.
+
+    POSIX must delete it first, or the next writer could lock it just before it went. Windows
+    deletes only a file that nobody has open, so there a waiting writer inherits it.
+    """
+    with suppress(OSError):
+        os.unlink(path)
+    _set_lock(file, False)
+    _close(file)
+    if sys.platform == "win32":
+        with suppress(OSError):
+            os.unlink(path)
 
 
 def _wait_for(path: str, store: str) -> int:

@@ -48,7 +48,9 @@ class Writer:
             changes = driver.total_changes
             yield store.connection
             driver.commit()
-            keep = driver.total_changes - changes < _SMALL_WRITE_ROWS
+            is_small = driver.total_changes - changes < _SMALL_WRITE_ROWS
+            # Without an inode, a kept connection couldn't tell that the store had been replaced.
+            keep = is_small and not any(isinstance(each, str) for each in store.files)
         finally:
             _checkpoint(driver, "PASSIVE" if keep and only_adds() else "TRUNCATE")
             if keep:
