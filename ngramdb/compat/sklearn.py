@@ -1,13 +1,13 @@
 """A text classifier for scikit-learn's pipelines. It needs the `sklearn` extra."""
 
-import os
 import shutil
 import tempfile
 import uuid
 import weakref
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -15,7 +15,9 @@ import ngramdb
 from ngramdb._util.arrays import Array
 from ngramdb._util.extras import extra
 from ngramdb.errors import require
+from ngramdb.inputs.files import slashed
 from ngramdb.settings import DEFAULT_SMOOTHING, StrPath
+from ngramdb.storage.connection import exists
 from ngramdb.tokens.normalizing import clean_label
 from ngramdb.tokens.tokenizer import is_frame
 
@@ -31,8 +33,8 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
     Args:
         order, tokenizer, lowercase: As for `ngramdb.create`.
         smoothing: As for `Store.model`.
-        path: Where to keep the store, which the commands can then use too. Without a path the
-            store is temporary, and pickling the classifier includes it.
+        path: Where to keep a copy of its store, for the commands to use. The classifier itself
+            answers from a temporary store, so a clone that is fitted later can't change it.
     """
 
     def __init__(
@@ -59,16 +61,7 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         Raises:
             ParameterError: The store at `path` holds other text, or has other settings.
         """
-        store = self._open()
-        if sources := store.sources() if os.path.exists(store.path) else []:
-            require(
-                all(source.name.startswith(_SOURCES + os.sep) for source in sources),
-                f"{store.path} holds text that this classifier didn't add; choose another path",
-            )
-            store.remove(_SOURCES)
-        self.__dict__.pop("classes_", None)
-        self.store_ = store
-        return self.partial_fit(X, y)
+        return self._learn(X, y, None, _TemporaryStore(**self._settings()), [])
 
     def partial_fit(
         self, X: Iterable[str], y: Iterable[Any], classes: Iterable[Any] | None = None
@@ -85,26 +78,38 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         Raises:
             ParameterError: Two labels would have the same name as models.
         """
-        if not hasattr(self, "store_"):
-            self.fit(X, y)
-            X, y = [], []
+        if not hasattr(self, "classes_"):
+            return self._learn(X, y, classes, _TemporaryStore(**self._settings()), [])
+        return self._learn(X, y, classes, self._own, self.classes_)
+
+    def _learn(
+        self,
+        X: Iterable[str],
+        y: Iterable[Any],
+        classes: Iterable[Any] | None,
+        own: "_TemporaryStore",
+        earlier: Iterable[Any],
+    ) -> Self:
+        """Add documents to `own`, which has the `earlier` labels, and then make it the model."""
         texts, labels = _documents(X), list(y)
         require(
             len(texts) == len(labels), f"there are {len(texts)} documents, but {len(labels)} labels"
         )
-        known = np.unique(
-            [*getattr(self, "classes_", []), *labels, *([] if classes is None else classes)]
-        )
+        known = np.unique([*earlier, *labels, *([] if classes is None else classes)])
         names = set(map(clean_label, known))
         require(
             len(names) == len(known) and all(names), "labels must differ in more than white space"
         )
+        store = own.store if self.path is None else self._open_path()
         if texts:
             records = (
                 ngramdb.Record(text, "", 0, str(label))
                 for text, label in zip(texts, labels, strict=True)
             )
-            self.store_.add(records, name=os.path.join(_SOURCES, uuid.uuid4().hex))
+            own.store.add(records, name=f"{_SOURCES}/{uuid.uuid4().hex}")
+        if self.path is not None:
+            _copy_sources(own.store, store)
+        self._own, self.store_ = own, store
         self.classes_: Array = known
         return self
 
@@ -124,11 +129,11 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         texts = _documents(X)
         columns = {clean_label(label): n for n, label in enumerate(self.classes_)}
         priors = np.zeros(len(columns))
-        for model in self.store_.info().models:
+        for model in self._own.store.info().models:
             priors[columns[model.name]] = model.documents
         probabilities = np.tile(priors / priors.sum(), (len(texts), 1))
         if np.count_nonzero(priors) > 1:
-            results = self.store_.classify_many(texts, smoothing=self.smoothing)
+            results = self._own.store.classify_many(texts, smoothing=self.smoothing)
             for row, result in zip(probabilities, results, strict=True):
                 if result.label:
                     row[[columns[each.label] for each in result.scores]] = [
@@ -157,41 +162,68 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """Return the state to pickle, with a temporary store replaced by its bytes."""
+        """Return the state to pickle, without a `store_` that is only the temporary store."""
         state = dict(vars(self))
-        if folder := state.pop("_folder", None):
-            copy = os.path.join(folder.name, "pickled.db")
-            self.store_.backup(copy)
-            state["store_"] = Path(copy).read_bytes()
+        if "_own" in state and self.store_ is self._own.store:
+            del state["store_"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Restore a pickled state, writing a store that came as bytes to a temporary file."""
+        """Restore a pickled state. In one from before `_own`, `store_` is a store or its bytes."""
         self.__dict__.update(state)
-        if isinstance(data := state.get("store_"), bytes):
-            Path(path := self._temporary_path()).write_bytes(data)
-            self.store_ = ngramdb.open(path)
+        if "_own" not in state and (saved := state.get("store_")):
+            self._own = _TemporaryStore(saved if isinstance(saved, bytes) else _as_bytes(saved))
+        if "_own" in vars(self) and not isinstance(state.get("store_"), ngramdb.Store):
+            self.store_ = self._own.store
 
-    def _open(self) -> ngramdb.Store:
-        """Open or create the store at `path`, or a new temporary one if there is no path."""
-        self.__dict__.pop("_folder", None)
-        path = self._temporary_path() if self.path is None else self.path
-        return ngramdb.open_or_create(
-            path, order=int(self.order), tokenizer=self.tokenizer, lowercase=self.lowercase
+    def _settings(self) -> dict[str, Any]:
+        return {"order": int(self.order), "tokenizer": self.tokenizer, "lowercase": self.lowercase}
+
+    def _open_path(self) -> ngramdb.Store:
+        """Open the store at `path`, or raise ParameterError if it isn't a classifier's."""
+        store = ngramdb.open_or_create(cast(StrPath, self.path), **self._settings())
+        require(
+            all(slashed(name).startswith(f"{_SOURCES}/") for name in _source_names(store)),
+            f"{store.path} holds text that this classifier didn't add; choose another path",
         )
-
-    def _temporary_path(self) -> str:
-        """Return a path for a store in a new folder, which lasts while this object holds it."""
-        self._folder = _TemporaryFolder()
-        return os.path.join(self._folder.name, "classifier.db")
+        return store
 
 
-class _TemporaryFolder:
-    """A folder that is deleted with its last reference, without `TemporaryDirectory`'s warning."""
+class _TemporaryStore:
+    """A store that is deleted with this object, and pickled as its bytes."""
 
-    def __init__(self) -> None:
-        self.name = tempfile.mkdtemp(prefix="ngramdb-")
-        weakref.finalize(self, shutil.rmtree, self.name, ignore_errors=True)
+    def __init__(self, data: bytes = b"", **settings: Any) -> None:
+        cleanup = ExitStack()
+        weakref.finalize(self, cleanup.close)
+        folder = tempfile.mkdtemp(prefix="ngramdb-")
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        (path := Path(folder, "classifier.db")).write_bytes(data)
+        # It is closed first, since Windows can't delete an open file.
+        self.store = cleanup.enter_context(ngramdb.open_or_create(path, **settings))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _TemporaryStore, (_as_bytes(self.store),)
+
+
+def _as_bytes(store: ngramdb.Store) -> bytes:
+    """Return the bytes of a backup of a store."""
+    with tempfile.TemporaryDirectory(prefix="ngramdb-") as folder:
+        store.backup(copy := Path(folder, "copy.db"))
+        return copy.read_bytes()
+
+
+def _source_names(store: ngramdb.Store) -> set[str]:
+    """Return the names of a store's sources, which are none if its file isn't written yet."""
+    return {source.name for source in store.sources()} if exists(store.path) else set()
+
+
+def _copy_sources(own: ngramdb.Store, store: ngramdb.Store) -> None:
+    """Make a store hold just the sources of `own`. The old ones go last, so that none is lost."""
+    if kept := _source_names(own):
+        store.merge(own)
+    if stale := _source_names(store) - kept:
+        with suppress(ngramdb.SourceError):  # a clone in another process removed them first
+            store.remove(stale)
 
 
 def _documents(X: Iterable[str]) -> list[str]:

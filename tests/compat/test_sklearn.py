@@ -1,6 +1,7 @@
 """`NgramClassifier` as a scikit-learn estimator."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,6 +51,44 @@ def test_refitting_replaces_its_own_store_but_refuses_any_other(store):
     assert [model.name for model in ngramdb.open("c.db").info().models] == ["fox", "oak", "sea"]
     with pytest.raises(ValueError, match="didn't add"):
         NgramClassifier(order=3, lowercase=False, path="s.db").fit(["a", "b"], [0, 1])
+
+
+def test_classifiers_with_one_path_do_not_spoil_each_other():
+    first = NgramClassifier(path="c.db").fit(TEXTS, [0, 1, 2] * 6)
+    before, pickled = first.predict_proba(TEXTS).tolist(), pickle.dumps(first)
+    clone(first).fit(TEXTS, [2, 0, 1] * 6)
+    assert first.predict_proba(TEXTS).tolist() == before
+    assert pickle.loads(pickled).predict_proba(TEXTS).tolist() == before
+    first.partial_fit(["new moon"], [3])
+    assert first.store_.classify("red fox").label == "0"
+
+
+def test_a_parallel_grid_search_with_a_path_gives_the_scores_of_one_without():
+    grid, y = {"smoothing": ["laplace", "kneser-ney"]}, [0, 1, 2] * 6
+    searches = [
+        GridSearchCV(NgramClassifier(path=path), grid, cv=2, n_jobs=2, scoring="neg_log_loss")
+        for path in (None, Path("c.db").resolve())
+    ]
+    plain, shared = (each.fit(TEXTS, y).cv_results_["mean_test_score"] for each in searches)
+    assert shared.tolist() == plain.tolist()
+
+
+@pytest.mark.parametrize("path", [None, "c.db"])
+@pytest.mark.parametrize("texts", [["a"], ["a", None], ["a", "\udc80"]])
+def test_a_failed_refit_keeps_the_old_model(path, texts):
+    classifier = NgramClassifier(path=path).fit(["red fox", "blue sea"], ["x", "y"])
+    with pytest.raises(ngramdb.NgramDBError):
+        classifier.fit(texts, [0, 1])
+    assert classifier.predict(["sea"]).tolist() == ["y"]
+    assert classifier.store_.classify("sea").label == "y"
+
+
+def test_the_temporary_store_goes_with_its_classifier():
+    classifier = NgramClassifier().fit(["a", "b"], [0, 1])
+    classifier.predict(["a"])
+    folder = Path(classifier.store_.path).parent
+    del classifier
+    assert not folder.exists()
 
 
 def test_accuracy_on_bbc_articles_equals_the_stores(bbc):
