@@ -1,5 +1,6 @@
 """What every command is built from: the command class, and the means to share options."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -7,6 +8,8 @@ from functools import partial, wraps
 from typing import Any
 
 import click
+
+from ngramdb.messages import warn
 
 Arguments = dict[str, Any]
 Callback = Callable[..., None]  # a command's function
@@ -39,6 +42,10 @@ class Command(click.Command):
                 parameter.type = Utf8Text()
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for each, times in Counter(given).items():
+            if times > 1 and isinstance(each, click.Option) and not (each.multiple or each.is_flag):
+                warn(f"{each.opts[-1]} takes one value, so only the last is used; give it once")
         extra = super().parse_args(ctx, args)
         if extra and not ctx.resilient_parsing:
             ctx.fail(

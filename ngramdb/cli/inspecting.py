@@ -24,6 +24,7 @@ from ngramdb.cli.output import (
 from ngramdb.cli.records import Records, pass_records, print_each
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.finished.export_options import export_formats
+from ngramdb.messages import warn
 
 _MODELS_IN_DETAIL = 10  # with more models than this, `info` shows only their totals
 
@@ -41,7 +42,12 @@ def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> N
       ngramdb info news.db
     """
     with open_store_or_file(store, settings) as opened:
-        result = opened.info(model) if isinstance(opened, ngramdb.Store) else opened.info()
+        if isinstance(opened, ngramdb.Store):
+            result = opened.info(model)
+        else:
+            result = opened.info()
+            if model is not None:
+                warn("a model file holds one model, so -m is ignored; leave it out")
     print_result(result, as_json, "order", "tokenizer", "lowercase", "fixed_vocab")
     if as_json:
         return

@@ -32,6 +32,7 @@ from ngramdb.pipeline.band import Band
     "--context TEXT", "Give the tokens before WORD. Write <s> for a sentence's start.", default=""
 )
 @flag("--explain", "Show each order's counts, weight and share of the probability.")
+@options.adapt_flag
 @options.preload_flag
 @options.json_flag
 def prob(lm: "ngramdb.Model", word: str, context: str, explain: bool, as_json: bool) -> None:

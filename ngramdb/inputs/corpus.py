@@ -7,7 +7,7 @@ from typing import Any
 from ngramdb._util.arguments import checks_keywords
 from ngramdb._util.threads import Item
 from ngramdb.errors import InputError, require
-from ngramdb.inputs.files import InputFile, Listing, Paths
+from ngramdb.inputs.files import InputFile, Listing, Paths, refuse_lazy_frame
 from ngramdb.inputs.formats.reader import FileReader, reader_for
 from ngramdb.inputs.options import ColumnNames, ReadOptions, as_strings
 from ngramdb.inputs.records import Record, record_error
@@ -21,6 +21,7 @@ class Corpus:
     """Files to score, tune on or classify. Iterating gives a `Record` per line or table row."""
 
     def __init__(self, paths: Paths, options: ReadOptions, keep: Sequence[str] = ()) -> None:
+        refuse_lazy_frame(paths)
         if is_frame(paths):
             self.files = [InputFile("the frame", None, "frame", 0, frame=paths)]
         else:

@@ -9,7 +9,7 @@ from typing import Any
 from ngramdb._util.arguments import one_of
 from ngramdb.errors import ParameterError, require
 from ngramdb.inputs.formats.registry import FORMATS
-from ngramdb.messages import option
+from ngramdb.messages import option, warn
 
 ColumnNames = str | int | Iterable[str | int]
 
@@ -97,6 +97,8 @@ class ReadOptions:
             given["delimiter"] = "\t"
         given["encoding"] = _codec(given.get("encoding", "utf-8"))
         given["language"] = _language(given.get("language", "en"))
+        if given["language"] != "en" and given.get("split") != "sentences":
+            warn(f"{option('language')} has no effect without {option('split', 'sentences')}")
         return cls(**given)
 
     def __post_init__(self) -> None:

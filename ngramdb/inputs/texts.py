@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import count, islice
 from typing import Any, cast
 
 from ngramdb.errors import InputError
 from ngramdb.inputs.corpus import Corpus, read, read_each
-from ngramdb.inputs.files import STDIN
+from ngramdb.inputs.files import STDIN, refuse_lazy_frame
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.streams import string_blocks
 from ngramdb.messages import warn
@@ -30,6 +30,7 @@ def as_many(texts: Texts) -> Iterable[Item]:
         return read(texts)
     if isinstance(texts, str) and os.path.isfile(texts):
         warn(f"{texts!r} is read as text; to read that file, pass Path({texts!r})")
+    refuse_lazy_frame(texts)
     if is_frame(texts):
         raise InputError(
             "a whole table would be read as its column names; give one column, or "
@@ -59,22 +60,28 @@ def labelled_texts(texts: Texts) -> Iterator[tuple[str | None, Text]]:
     many = as_many(texts)
     if isinstance(many, Corpus) and many.options.label_column:
         many = many.documents()  # which reports the rows without a label
-    for item in many:
+    for number, item in enumerate(many, 1):
         label = clean_label(item.label or "") if isinstance(item, Record) else ""
-        yield label or None, _text_of(item)
+        yield label or None, _text_of(item, number)
 
 
-def _text_of(item: Item) -> Text:
-    """Return an item's string or token list, or raise `InputError` if it is neither."""
+def _text_of(item: Item, number: int = 1) -> Text:
+    """Return an item's string or token list, or raise `InputError` with the item's `number`."""
     if isinstance(item, str | list | tuple):
         return item
     if isinstance(item, Record):
         return item.text
     if getattr(item, "ndim", 0) == 1:  # an array of ids
         return cast(list[int], cast(Any, item).tolist())
+    hint = ""
+    if isinstance(item, os.PathLike):
+        hint = "; for several files, pass ngramdb.read(paths)"
+    elif isinstance(item, bytes):
+        hint = "; decode it first"
+    elif item is None or isinstance(item, float) or type(item).__name__ == "NAType":
+        hint = '; leave missing values out, or give "" for them'
     raise InputError(
-        f"expected a string or a list of tokens, not {type(item).__name__}; "
-        "for several files, pass ngramdb.read(paths)"
+        f"item {number:,}: expected a string or a list of tokens, not {type(item).__name__}{hint}"
     )
 
 
@@ -97,12 +104,12 @@ def texts_in(items: Sequence[Item]) -> Sequence[Text]:
     return list(map(_text_of, items))
 
 
-def _item_chars(item: Item) -> int:
+def _item_chars(item: Item, number: int) -> int:
     """Return an item's size in characters. A record counts for part of its other columns too."""
     if isinstance(item, Record):
         whole = getattr(getattr(item, "row", None), "size", len(item.raw))
         return _OVERHEAD_CHARS + max(len(item.text), whole // 4)
-    return _OVERHEAD_CHARS + len(_text_of(item)) * (1 if isinstance(item, str) else 5)
+    return _OVERHEAD_CHARS + len(_text_of(item, number)) * (1 if isinstance(item, str) else 5)
 
 
 def growing_batches(
@@ -114,6 +121,7 @@ def growing_batches(
     faster. Plain strings are weighed many at a time, by their length.
     """
     items, limit, step = iter(items), first, 1
+    done = 0
     while True:
         batch: list[Item] = []
         size = 0
@@ -121,9 +129,9 @@ def growing_batches(
             if set(map(type, some)) == {str}:
                 added = sum(map(len, cast(list[str], some))) + _OVERHEAD_CHARS * len(some)
             else:
-                added = sum(map(_item_chars, some))
+                added = sum(map(_item_chars, some, count(done + 1)))
             batch += some
-            size += added
+            size, done = size + added, done + len(some)
             step = max(min(2 * step, _LARGEST_STEP, step * limit // (8 * added)), 1)
         if not batch:
             return

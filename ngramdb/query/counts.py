@@ -37,7 +37,7 @@ def top(
     snapshot: Snapshot, spec: ModelSpec, k: int, order: int | None, after: Text, before: Text
 ) -> list[NgramCount]:
     """Return the k commonest n-grams that start with `after` and end with `before`."""
-    if order:
+    if order is not None:
         spec = replace(spec, order=whole_number(order, "order"))
     model = _one_model(snapshot, spec)
     first, last = _ids(snapshot, after), _ids(snapshot, before)

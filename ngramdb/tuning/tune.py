@@ -14,6 +14,7 @@ from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.origins import StoreOrigin
 from ngramdb.lm.spec import model_named
+from ngramdb.messages import option, warn
 from ngramdb.query.batch import corpus_windows
 from ngramdb.query.perplexity import perplexity_of, require_perplexity
 from ngramdb.results import ProgressCallback, Tuning
@@ -41,19 +42,24 @@ def tune(stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None) -
 
 
 def reset_tuning(stored: StoreOrigin, adapts: bool) -> None:
-    """Drop the parameters that were saved for the chosen models, estimator and order.
+    """Drop the parameters that were saved for the chosen model, estimator and order.
 
-    With `adapts`, drop those for adapting instead.
+    With `adapts`, drop those for adapting instead, which are the only ones that a mixture has.
     """
     spec = stored.spec
     with stored.database.transaction() as transaction:
         before = transaction.before
         assert before
-        keys = [
-            (row, spec.smoothing, spec.order_of(before, [row])) for row, _ in spec.models(before)
-        ]
-        for key in [adapting_key(before, spec)] if adapts else keys:
-            transaction.save_parameters(*key, None)
+        (row, _), *others = spec.models(before)
+        if adapts:
+            transaction.save_parameters(*adapting_key(before, spec), None)
+        elif others:
+            warn(
+                "a mixture's weights are not saved, so nothing was dropped; for one model's "
+                f"parameters give {option('model')}, and for adapting {option('adapt', True)}"
+            )
+        else:
+            transaction.save_parameters(row, spec.smoothing, spec.order_of(before, [row]), None)
 
 
 def _tune_estimator(model: CountedModel, texts: Texts, progress: ProgressCallback | None) -> Tuning:

@@ -140,3 +140,10 @@ def test_adapting_reaches_the_known_penn_treebank_perplexity(corpora):
         assert lm.perplexity(test).perplexity == pytest.approx(117.76, abs=0.005)
         lm.tune(corpora / "ptb/ptb.valid.txt")
         assert lm.perplexity(test).perplexity <= 118
+
+
+def test_the_prob_command_adapts(store):
+    context = "a dog sat\na dog"
+    (adapted,) = cli_json("prob", "s.db", "sat", "--context", context, "--adapt")
+    assert adapted["prob"] == store.model(adapt=True).prob("sat", context)
+    assert adapted["prob"] > store.model().prob("sat", "a dog")

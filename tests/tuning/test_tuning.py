@@ -72,3 +72,19 @@ def test_compare_equals_separate_runs(store):
         assert row.perplexity == approx(alone.perplexity)
         assert row.tuned == (row.smoothing == "count-interpolated")
     assert Path("chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_resetting_a_mixture_drops_only_its_own_parameters(store, caplog):
+    store.add("a hen sat", model="farm")
+    mix = {"mix": ["default", "farm"], "smoothing": "add-delta"}
+    store.model("default", smoothing="add-delta").tune(["the cat ran home"])
+    store.model(**mix, adapt=True).tune(["the cat ran home"])
+
+    def saved():
+        return [each.smoothing for each in store.info("default").models[0].tuned]
+
+    store.model(**mix).reset_tuning()
+    assert saved() == ["add-delta", "add-delta+adapt with farm"]
+    assert "nothing was dropped" in caplog.text
+    store.model(**mix, adapt=True).reset_tuning()
+    assert saved() == ["add-delta"]

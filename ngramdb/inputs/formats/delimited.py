@@ -15,6 +15,7 @@ from ngramdb.messages import option
 
 _HEAD_LINES = 30  # searched for the header and the delimiter
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)  # Excel's
+_KALDI = option("format", "kaldi")
 _QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)+"')
 
 
@@ -55,6 +56,11 @@ class DelimitedReader(TableReader):
             hint = self.missing_column_hint
         columns = Columns.find(self, names, first.line, hint)
         needed, ragged, first_ragged = columns.width, 0, 0
+        if delimiter == " " and not header and width > needed == max(columns.text) + 1:
+            self.notes.append(
+                f"{self.file}: each word is a cell, so the words after column {needed} were not "
+                f"read; for lines of an id and a text, pass {_KALDI}"
+            )
 
         def record(cells: list[str], read_as: list[str], line: int, raw: str) -> Record:
             """Return the record for the cells `read_as`, carrying the real `cells` if asked."""
@@ -74,7 +80,8 @@ class DelimitedReader(TableReader):
                     line,
                     f"the row has {len(cells)} cell(s) where line {first.line} has {width}; a "
                     f"cell that holds {delimiter!r} or a line break needs quotes and "
-                    f"{option('format', 'csv')}, or {option('delimiter')} names another separator",
+                    f"{option('format', 'csv')}, or {option('delimiter')} names another separator"
+                    + (f"; for an id and a text, pass {_KALDI}" if delimiter == " " else ""),
                 )
             else:
                 if len(cells) != width:

@@ -16,6 +16,7 @@ FORMATS = {
     "csv": Format("ngramdb.inputs.formats.delimited:CsvReader", (".csv",)),
     "tsv": Format("ngramdb.inputs.formats.delimited:TsvReader", (".tsv", ".tab")),
     "jsonl": Format("ngramdb.inputs.formats.jsonl:JsonLinesReader", (".jsonl", ".ndjson", ".json")),
+    "kaldi": Format("ngramdb.inputs.formats.kaldi:KaldiReader"),
     "counts": Format("ngramdb.inputs.formats.counts:CountsReader", (".counts", ".count")),
     "parquet": Format("ngramdb.inputs.formats.parquet:ParquetReader", (".parquet",)),
     "web1t": Format("ngramdb.inputs.formats.web1t:Web1TReader", is_folder=True),
