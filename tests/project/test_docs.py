@@ -81,11 +81,12 @@ def test_the_demo_is_the_readmes_example():
 def test_a_command_is_documented(name):
     command = program.commands[name]
     text = page("commands.md")
-    details = page("text.md") + page("tables.md")
-    assert f"`{name} STORE" in text
+    spans = re.findall(r"`([^`\n]+)`", text + page("text.md") + page("tables.md"))
+    named = {word for span in spans for word in re.split(r"[\s\[\]]+", span)}
+    assert re.search(rf"^(\| )?`{name} STORE", text, re.MULTILINE)
     for option in command.params:
         if isinstance(option, click.Option):
-            assert re.search(f"[` ]{option.opts[-1]}[` ]", text + details), option.opts
+            assert named & set(option.opts), option.opts
     example = re.search(r"Example:\s+ngramdb (.*)", command.help)
     assert example and command.make_context(name, shlex.split(example[1])[1:])
 
@@ -105,7 +106,8 @@ def test_public_names_are_documented():
 def test_estimators_are_documented():
     (option,) = [option for option in program.commands["prob"].params if option.name == "smoothing"]
     for name in ESTIMATORS:
-        assert f"| `{name}` " in page("estimators.md") and name in option.help
+        assert f"| `{name}` " in page("estimators.md")
+        assert name in re.split(r"[\s,.:]+", option.help)
 
 
 def test_the_readme_lists_every_page():
@@ -118,7 +120,7 @@ def test_the_architecture_page_names_real_functions():
     assert len(steps) > 15
     for module, name in steps:
         source = (ROOT / "ngramdb" / module).read_text("utf-8")
-        assert re.search(rf"(def|class) {name}\b", source), (module, name)
+        assert re.search(rf"^ *(def|class) {name}\b", source, re.MULTILINE), (module, name)
 
 
 def test_the_architecture_page_names_every_package():
