@@ -20,6 +20,7 @@ _CLOSERS = {  # for each opening quotation mark, the marks that can close it
     "‹": "›",
 }
 _QUOTES = frozenset("".join([*_CLOSERS, *_CLOSERS.values()]))
+_NO_APOSTROPHE = "closing '"
 
 # Thai, Lao, Tibetan, Burmese, Khmer, and Chinese and Japanese with their punctuation. Not Korean.
 _UNSPACED = re.compile(
@@ -37,7 +38,7 @@ def spaced_as_written(tokens: Sequence[str]) -> str:
     """Join words and punctuation marks into text, with spaces where a writer would put them."""
     pieces: list[str] = []
     open_quotes: list[str] = []
-    glued = True
+    glued, last_closers = True, _last_closers(tokens)
     for place, token in enumerate(tokens):
         category = unicodedata.category(token) if len(token) == 1 else ""
         opens, closes = category == "Ps", category == "Pe"
@@ -46,7 +47,7 @@ def spaced_as_written(tokens: Sequence[str]) -> str:
             if closes:
                 token = "’" if open_quotes.pop() + token == "‘'" else token
             else:
-                opens = _opens_quotation(tokens, place)
+                opens = _opens_quotation(tokens, place, last_closers)
                 closes = not opens
                 if opens:
                     open_quotes.append(token)
@@ -61,7 +62,18 @@ def spaced_as_written(tokens: Sequence[str]) -> str:
     return "".join(pieces)
 
 
-def _opens_quotation(tokens: Sequence[str], place: int) -> bool:
+def _last_closers(tokens: Sequence[str]) -> dict[str, int]:
+    """Return the last place of each quotation mark, and of the last `'` that is no apostrophe."""
+    last = {}
+    for place, token in enumerate(tokens):
+        if token in _QUOTES:
+            last[token] = place
+            if token == "'" and not _may_be_apostrophe(tokens, place):
+                last[_NO_APOSTROPHE] = place
+    return last
+
+
+def _opens_quotation(tokens: Sequence[str], place: int, last_closers: dict[str, int]) -> bool:
     """Return whether a quotation mark that closes no quotation opens one.
 
     It may instead be an apostrophe, or a stray closing mark.
@@ -69,10 +81,9 @@ def _opens_quotation(tokens: Sequence[str], place: int) -> bool:
     mark = tokens[place]
     if mark not in _CLOSERS or place == len(tokens) - 1:
         return False
-    later = [n for n in range(place + 1, len(tokens)) if tokens[n] in set(_CLOSERS[mark])]
     if mark == "'" and _may_be_apostrophe(tokens, place):
-        return not all(_may_be_apostrophe(tokens, n) for n in later)
-    return bool(later) or mark not in "”»"
+        return last_closers.get(_NO_APOSTROPHE, 0) > place
+    return mark not in "”»" or any(last_closers.get(each, 0) > place for each in _CLOSERS[mark])
 
 
 def _may_be_apostrophe(tokens: Sequence[str], place: int) -> bool:
