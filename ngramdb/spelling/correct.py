@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
 
 from ngramdb.errors import InputError, ModelError
 from ngramdb.lm.protocol import LanguageModel
@@ -12,7 +11,6 @@ from ngramdb.spelling.lattice import Lattices
 from ngramdb.tokens.tokenizer import Text
 
 _LINE = re.compile(r"[^\r\n]+")
-_LINES_AT_ONCE = 200
 
 
 def correct_batch(model: LanguageModel, texts: Sequence[Text]) -> list[Correction]:
@@ -26,14 +24,11 @@ def correct_batch(model: LanguageModel, texts: Sequence[Text]) -> list[Correctio
     if len(strings) < len(texts):
         raise InputError("correct takes text as it was typed, not a list of tokens")
     lattices = model.derived(Lattices)
-    lines = ((n, line) for n, text in enumerate(strings) for line in _LINE.finditer(text))
+    lines = [(n, line) for n, text in enumerate(strings) for line in _LINE.finditer(text)]
+    found = best_changes(model, (lattices.places(line.string, *line.span()) for _, line in lines))
     changes: list[list[Change]] = [[] for _ in strings]
-    while some := list(islice(lines, _LINES_AT_ONCE)):
-        found = best_changes(
-            model, [lattices.places(line.string, *line.span()) for _, line in some]
-        )
-        for (number, _), more in zip(some, found, strict=True):
-            changes[number] += more
+    for (number, _), more in zip(lines, found, strict=True):
+        changes[number] += more
     return list(map(_applied, strings, changes))
 
 

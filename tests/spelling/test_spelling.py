@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ngramdb
+from ngramdb.lm.counted import CountedModel
 
 TRAINING = [
     "The dog ran 2 miles !", "the dog ran to the house", "I went to the house", "see the horse",
@@ -121,3 +122,13 @@ def test_known_tokens_that_hold_punctuation_are_not_corrected():
         ["we sat on the mat.", "we don’t sat on the cat ."] * 9, tokenizer="verbatim"
     ).model()
     assert lm.correct("we sat on the mat.\nwe don’t").edits == []
+
+
+def test_a_long_line_is_corrected_in_few_calls_to_the_model(lm, monkeypatch):
+    calls, ask = [], CountedModel.probabilities
+    monkeypatch.setattr(CountedModel, "probabilities", lambda *a: calls.append(1) or ask(*a))
+    # It has 13 words, so that each in turn lies at the edge of a stretch.
+    typed = "I went tothe hosue with out the black dog see teh horse ! "
+    meant = "I went to the house without the black dog see the horse ! "
+    assert lm.correct(typed * 110).corrected == meant * 110
+    assert len(calls) < 200
