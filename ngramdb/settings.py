@@ -13,8 +13,8 @@ StrPath = str | os.PathLike[str]
 MAX_ORDER = 10
 # The version of the tokenising rules. A store always reads text by the version that it was created
 # with, so that its words stay reachable. Version 2 lowers `İ` to a plain `i`, and reads
-# `<UNK>` as `<unk>`.
-TOKEN_RULES = 2
+# `<UNK>` as `<unk>`. Version 3 counts a subword tokenizer's unknown piece as `<unk>`.
+TOKEN_RULES = 3
 _RESERVED_BYTES = 120 << 20  # what Python and SQLite need for themselves
 MEASURES = ("logdice", "pmi", "log-likelihood")  # of association, for collocations
 

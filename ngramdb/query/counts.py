@@ -7,6 +7,7 @@ from ngramdb.errors import require
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.messages import option, warn
 from ngramdb.results import NgramCount
+from ngramdb.search.unknown_words import sought
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.browse import commonest
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -69,4 +70,4 @@ def tokenize(snapshot: Snapshot, text: Text) -> list[str]:
 
 
 def _ids(snapshot: Snapshot, text: Text) -> list[int]:
-    return list(snapshot.ids(snapshot.restricted(snapshot.tokenizer.tokens(text))).tolist())
+    return list(snapshot.ids(sought(snapshot, text)).tolist())

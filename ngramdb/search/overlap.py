@@ -6,7 +6,7 @@ kind, and kinds are numbered.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import compress, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,11 @@ from ngramdb.inputs.streams import string_blocks
 from ngramdb.results import Overlap
 from ngramdb.search.segments import Segment, TextScan
 from ngramdb.search.substrings import StretchHashes, longest_shared
+from ngramdb.search.unknown_words import warn_of_unknown
 from ngramdb.storage.lookup.kept_text import KeptText
-from ngramdb.tokens.chunks import END
+from ngramdb.tokens.chunks import END, Chunk
+from ngramdb.tokens.line_breaks import LineBreaks
+from ngramdb.tokens.symbols import UNKNOWN
 from ngramdb.tokens.tokenizer import Text
 
 OVERLAP_BATCH_CHARS = 4_000_000  # of documents, for each pass over the store
@@ -73,14 +76,16 @@ class _Windows:
 class OverlapSearch:
     """Finds how much of each document lies in n-grams that the store has too, in one pass.
 
-    A document that is shorter than n tokens is looked for whole.
+    A document that is shorter than n tokens is looked for whole. Where pieces show the space before
+    a word, a document is looked for both without and with one before it, and the better counts.
     """
 
     def __init__(self, scan: TextScan, documents: Sequence[Text], n: int) -> None:
         self._scan, self._n = scan, n
+        self._breaks = LineBreaks.of(scan.snapshot.tokenizer)
         self._tokenize(documents)
         self._sizes = np.diff(self._bounds)
-        self._owners = np.repeat(np.arange(len(documents)), self._sizes)
+        self._owners = np.repeat(np.arange(len(self._sizes)), self._sizes)
         hashes, self._windows = StretchHashes(self._ids), []
         for length in np.unique(np.minimum(self._sizes[self._sizes > 0], n)).tolist():
             theirs = np.flatnonzero(np.minimum(self._sizes, n) == length)
@@ -88,7 +93,7 @@ class OverlapSearch:
             self._windows.append(_Windows(self._ids, hashes, starts, length))
         self._texts: list[KeptText] = []
         # For each document: its longest run, its start, and the text and sentence that have it.
-        self._longest = np.zeros((4, len(documents)), np.int64)
+        self._longest = np.zeros((4, len(self._sizes)), np.int64)
 
     def _tokenize(self, documents: Sequence[Text]) -> None:
         """Tokenise the documents into one array of ids, and note the bounds of each document."""
@@ -98,13 +103,17 @@ class OverlapSearch:
         ends = line_ends[
             np.cumsum([tokenizer.line(each).count("\n") + 1 for each in documents]) - 1
         ]
+        tokens = self._scan.with_one_unknown(self._scan.snapshot.restricted(chunk.tokens))
+        if UNKNOWN in tokens:
+            warn_of_unknown(compress(chunk.tokens, (token == UNKNOWN for token in tokens)))
+        chunk = Chunk(tokens, chunk.indices)
+        if self._breaks:
+            chunk, ends = _both_ways(self._breaks, chunk, ends)
         # Between characters, a line break is a space like any other.
-        self._tokens = [
-            tokenizer.space_token or "",
-            *self._scan.snapshot.restricted(chunk.tokens[1:]),
-        ]
+        self._tokens = [tokenizer.space_token or "", *chunk.tokens[1:]]
         self._numbers = {token.encode(): id for id, token in enumerate(self._tokens)}
         ids = np.array([self._numbers[token.encode()] for token in self._tokens], np.int32)
+        self._numbers.pop(UNKNOWN.encode(), None)  # so that the store's matches nothing
         wanted = (
             np.ones(len(chunk.indices), bool) if tokenizer.space_token else chunk.indices != END
         )
@@ -116,7 +125,7 @@ class OverlapSearch:
         """Scan the models' text, and return each document's overlap with it."""
         pending: dict[_Windows, list[_Hits]] = defaultdict(list)
         carried, place = int(self._sizes.max()), 0
-        segments = self._scan.segments() if self._windows else iter(())
+        segments = self._scan.segments(breaks=self._breaks) if self._windows else iter(())
         for text, size, found in overlapped(self._search, segments, self._scan.resources.jobs):
             if not self._texts or self._texts[-1] is not text:
                 self._texts.append(text)
@@ -134,7 +143,11 @@ class OverlapSearch:
         for windows, parts in pending.items():
             self._update_longest(windows, parts)
         sizes, covered = self._sizes.tolist(), self._covered().tolist()
-        return list(map(self._result, sizes, covered, self._longest.T.tolist()))
+        results = list(map(self._result, sizes, covered, self._longest.T.tolist()))
+        if self._breaks:
+            pairs = zip(results[: len(results) // 2], results[len(results) // 2 :], strict=True)
+            return [max(pair, key=lambda each: each.share) for pair in pairs]
+        return results
 
     def _search(
         self, item: tuple[KeptText, Segment]
@@ -198,9 +211,22 @@ class OverlapSearch:
             return Overlap(size, 0, 0.0, 0)
         tokens = [self._tokens[id] for id in self._ids[start : start + length].tolist()]
         match, text = self._scan.snapshot.tokenizer.join(tokens), self._texts[number]
+        match = match.lstrip(" ") if self._breaks else match
         return Overlap(
             size, covered, covered / size, length, match, text.model, text.source, sentence
         )
+
+
+def _both_ways(breaks: LineBreaks, chunk: Chunk, ends: Array) -> tuple[Chunk, Array]:
+    """Return some documents twice, with line breaks as spaces, and where each then ends.
+
+    Only the second time is a document's start a line break too.
+    """
+    twice = np.tile(chunk.indices, 2)
+    lines = np.flatnonzero(twice == END).searchsorted(np.append(ends, ends + len(chunk.indices)))
+    starts = np.append(0, lines)[: len(ends)]
+    chunk = breaks.as_spaces(Chunk(chunk.tokens, twice), starts[starts < lines[: len(ends)]])
+    return chunk, np.append(0, np.flatnonzero(chunk.indices == END) + 1).take(lines)
 
 
 def _with_gaps(kinds: Array, places: Array) -> tuple[Array, Array]:

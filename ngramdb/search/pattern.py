@@ -114,9 +114,9 @@ def _parse_text(text: str, scan: TextScan) -> Iterator[list[bytes] | None]:
     for wildcard in _WILDCARD.finditer(text):
         literal, done = text[done : wildcard.end(1)].replace("\\*", "*"), wildcard.end()
         if wildcard[1]:
-            *whole, start = tokenizer.tokens(literal) or [""]
+            *whole, start = scan.tokens(literal, ends_in_prefix=True) or [""]
             starts = {start, re.sub("ς$", "σ", start)}  # a lowered sigma differs at a word's end
-            yield from _exact_places(scan.snapshot.restricted(whole))
+            yield from _exact_places(whole)
             yield [each.encode() for each in starts] if start else None
         else:
             yield from _exact_places(

@@ -17,10 +17,13 @@ from ngramdb._util.threads import overlapped
 from ngramdb.lm.spec import model_named
 from ngramdb.messages import few, warn
 from ngramdb.results import ProgressCallback
+from ngramdb.search.unknown_words import sought
 from ngramdb.settings import Resources
 from ngramdb.storage.lookup.kept_text import KeptText, kept_chunk, kept_texts
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.tokens.chunks import END, unpacked_parts
+from ngramdb.tokens.chunks import END, Chunk, unpacked_parts
+from ngramdb.tokens.line_breaks import LineBreaks
+from ngramdb.tokens.symbols import UNKNOWN
 from ngramdb.tokens.tokenizer import Text
 
 # Enough for the longest pattern with the widest context, or for any run of one-word sentences.
@@ -66,13 +69,14 @@ class Segment:
 
 
 _Stored = tuple[KeptText, int, Segment | bytes]  # a chunk: its text, its position and itself
+_Key = tuple[KeptText, int, bool]  # a chunk's text and position, and whether its lines are joined
 
 
 class SegmentCache:
     """A cache of unpacked segments within a memory budget, which stays valid across commits."""
 
     def __init__(self) -> None:
-        self._segments: dict[tuple[KeptText, int], Segment] = {}
+        self._segments: dict[_Key, Segment] = {}
         self._bytes = 0
         self._texts: list[KeptText] = []
         self._lock = threading.Lock()
@@ -80,18 +84,18 @@ class SegmentCache:
     def __reduce__(self) -> tuple[Any, ...]:
         return SegmentCache, ()
 
-    def get(self, text: KeptText, position: int) -> Segment | None:
-        return self._segments.get((text, position))
+    def get(self, key: _Key) -> Segment | None:
+        return self._segments.get(key)
 
-    def offer(self, text: KeptText, position: int, segment: Segment, budget: int) -> None:
+    def offer(self, key: _Key, segment: Segment, budget: int) -> None:
         """Keep a segment if the cache then stays within `budget` bytes.
 
         A full cache evicts nothing, or a long scan would evict each segment before its next use.
         """
         size = _memory_size(segment)
         with self._lock:
-            if self._bytes + size <= budget and (text, position) not in self._segments:
-                self._segments[text, position] = segment
+            if self._bytes + size <= budget and key not in self._segments:
+                self._segments[key] = segment
                 self._bytes += size
 
     def keep_only(self, texts: list[KeptText]) -> None:
@@ -136,17 +140,22 @@ class TextScan:
             set(self.snapshot.models) if name is None else {model_named(self.snapshot, name).name}
         )
 
-    def tokens(self, text: Text) -> list[str]:
-        """Return the tokens of a pattern or a word, as kept text would have them."""
-        return self.snapshot.restricted(self.snapshot.tokenizer.tokens(text))
+    def tokens(self, text: Text, ends_in_prefix: bool = False) -> list[str]:
+        """Return the tokens of a pattern or a word, as segments would have them. See `sought`."""
+        return self.with_one_unknown(sought(self.snapshot, text, ends_in_prefix))
+
+    def with_one_unknown(self, tokens: list[str]) -> list[str]:
+        """Return tokens with `<unk>` for the tokenizer's unknown piece, which older stores keep."""
+        piece = self.snapshot.tokenizer.unknown_piece
+        return [UNKNOWN if token == piece else token for token in tokens]
 
     def segments(
-        self, models: set[str] | None = None
+        self, models: set[str] | None = None, breaks: LineBreaks | None = None
     ) -> Generator[tuple[KeptText, Segment], None, None]:
         """Yield each segment of the models' text with its text, by source name and position.
 
         By default those are the chosen models. Sources that have no text, such as count files, are
-        skipped with a warning.
+        skipped with a warning. With `breaks`, the text is respelled as if its lines were joined.
         """
         models = self.chosen if models is None else models
         texts = [text for text in self._texts if text.model in models]
@@ -154,7 +163,7 @@ class TextScan:
             self._progress, "searching", sum(text.tokens for text in texts), "tokens"
         )
         without_text = {t.source for t in texts if self.snapshot.models[t.model].imported_order}
-        tasks = batches(self._stored(texts), _packed_size, _BYTES_PER_TASK)
+        tasks = batches(self._stored(texts, bool(breaks)), _packed_size, _BYTES_PER_TASK)
         previous = None
         try:
             for text, position, found in chain.from_iterable(
@@ -165,20 +174,36 @@ class TextScan:
                     if counts is not None:
                         without_text.add(text.source)
                         continue
-                    found = _with_lead(words, indices, previous if position else None)
-                    self._cache.offer(text, position, found, self.resources.memory * 3 // 8)
+                    found = self._segment(words, indices, previous if position else None, breaks)
+                    key = text, position, bool(breaks)
+                    self._cache.offer(key, found, self.resources.memory * 3 // 8)
                 yield text, (previous := found)
                 meter.advance(len(found.indices) - found.lead)
         finally:
             if without_text:
                 warn(f"passed over sources that have no text: {few(sorted(without_text))}")
 
-    def _stored(self, texts: list[KeptText]) -> Iterator[_Stored]:
+    def _segment(
+        self, words: bytes, indices: Array, previous: Segment | None, breaks: LineBreaks | None
+    ) -> Segment:
+        """Return the segment for an unpacked chunk, with its tokens as searches compare them."""
+        if piece := self.snapshot.tokenizer.unknown_piece:
+            words = (words + b" ").replace(f" {piece} ".encode(), f" {UNKNOWN} ".encode())[:-1]
+        if breaks:
+            mid_line = previous is not None and previous.indices[-1] != END
+            chunk = Chunk(words.decode(errors="replace").split(" "), indices)
+            chunk = breaks.as_spaces(chunk, [0] if mid_line else [])
+            words = " ".join(chunk.tokens).encode()
+            indices = chunk.indices.astype(np.min_scalar_type(len(chunk.tokens)))
+        return _with_lead(words, indices, previous)
+
+    def _stored(self, texts: list[KeptText], joined: bool) -> Iterator[_Stored]:
         """Yield each chunk's text and position, with its cached segment or its packed bytes."""
         fetch = partial(kept_chunk, self.snapshot.connection)
         for text in texts:
             for position in range(len(text.chunk_sizes.split(",")) if text.chunk_sizes else 0):
-                yield text, position, self._cache.get(text, position) or fetch(text.id, position)
+                cached = self._cache.get((text, position, joined))
+                yield text, position, cached or fetch(text.id, position)
 
 
 def _packed_size(item: _Stored) -> int:

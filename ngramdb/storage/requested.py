@@ -36,7 +36,8 @@ class RequestedSettings:
         )
         if self.vocab is None:
             return settings, None
-        vocabulary = frozenset(tokenizer_of(settings).tokens(self.vocab)).difference(RESERVED)
+        tokenizer = tokenizer_of(settings)
+        vocabulary = frozenset(tokenizer.counted(tokenizer.tokens(self.vocab))).difference(RESERVED)
         require(vocabulary, "the vocabulary is empty; give one token a line")
         return replace(settings, vocab_sha256=vocabulary_hash(vocabulary)), vocabulary
 

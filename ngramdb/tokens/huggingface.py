@@ -2,7 +2,7 @@
 
 import json
 import os
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any, cast
 
@@ -29,19 +29,34 @@ class HuggingFace(Subwords):
         except NgramDBError:
             raise
         except Exception as error:  # the library and the hub's client have many kinds
-            cause = str(error).strip().partition("\n")[0]
             raise InputError(
-                f"cannot load the tokenizer hf:{origin} ({cause}); give a model's name on the hub, "
-                "or the path of a tokenizer.json"
+                f"cannot load the tokenizer hf:{origin} ({_cause(error)}); give a model's name on "
+                "the hub, or the path of a tokenizer.json"
             ) from None
         definition = json.loads(tokenizer.to_str()) | {"truncation": None, "padding": None}
         if "dropout" in definition["model"]:  # which would split a text differently each time
             definition["model"]["dropout"] = None
         return json.dumps(definition, ensure_ascii=False, sort_keys=True).encode()
 
+    @cached_property
+    def unknown_piece(self) -> str | None:
+        """Return the unknown piece that the definition names, which needs no library."""
+        try:
+            model = json.loads(self.data)["model"]
+            number = model.get("unk_id")
+            piece = model.get("unk_token") if number is None else model["vocab"][number][0]
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return None  # loading it will say what is wrong
+        return piece if piece and isinstance(piece, str) else None
+
     def pieces_of(self, lines: list[str]) -> tuple[list[str], Array, Array]:
         encoder = _encoder(self.data)
-        ids = [each.ids for each in encoder.encode_batch(lines, add_special_tokens=False)]
+        try:
+            ids = [each.ids for each in encoder.encode_batch(lines, add_special_tokens=False)]
+        except MemoryError:
+            raise
+        except Exception as error:  # as when it lacks both a word and an unknown piece
+            raise InputError(f"the tokenizer can't split this text ({_cause(error)})") from None
         (used,), places = distinct(np.fromiter(chain.from_iterable(ids), np.int64)[None])
         return list(map(encoder.id_to_token, used.tolist())), places, np.array(list(map(len, ids)))
 
@@ -67,8 +82,14 @@ def _encoder(data: bytes) -> Any:
     library = _library()
     try:
         tokenizer = library.Tokenizer.from_str(data.decode())
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
     except Exception as error:  # older versions raise plain exceptions
         raise InputError(
-            f"this version of tokenizers can't read the saved tokenizer: {error}"
+            f"tokenizers {library.__version__} can't load the saved tokenizer ({_cause(error)}); "
+            "install the version of that package that it was saved with, or a newer one"
         ) from None
-    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def _cause(error: Exception) -> str:
+    """Return the first line of a library's error."""
+    return str(error).strip().partition("\n")[0]

@@ -9,13 +9,13 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb._util.extras import extra
 from ngramdb.errors import InputError
-from ngramdb.tokens.subwords import Subwords, definition_in
+from ngramdb.tokens.subwords import Subwords, definition_in, unescaped
 
 
 class SentencePiece(Subwords):
     """A SentencePiece tokenizer, whose `data` is the contents of its `.model` file.
 
-    As in the library, text that the model has no piece for becomes a piece of its own.
+    As in the library, text that the model has no piece for becomes a token of its own.
     """
 
     @classmethod
@@ -35,6 +35,17 @@ class SentencePiece(Subwords):
         processor = _processor(self.data)
         return processor.id_to_piece(id) if id < len(processor) else None
 
+    def unknown_among(self, tokens: list[str]) -> set[str | None]:
+        processor = _processor(self.data)
+        unknown = processor.unk_id()
+
+        def is_unknown(piece: str) -> bool:
+            return bool(processor.piece_to_id(piece) == unknown)
+
+        # From text, they are runs of characters that have no piece. A list may give other tokens.
+        lacking = (token for token in tokens if is_unknown(unescaped(token)))
+        return {self.piece(unknown), *(t for t in lacking if all(map(is_unknown, unescaped(t))))}
+
     def text_of(self, pieces: list[str]) -> str:
         return str(_processor(self.data).decode_pieces(pieces)) if pieces else ""
 
@@ -47,5 +58,8 @@ def _processor(data: bytes) -> Any:
         processor = library.SentencePieceProcessor()
         processor.load_from_serialized_proto(data)
     except (RuntimeError, OSError, ValueError):
-        raise InputError("the tokenizer's file is not a SentencePiece model") from None
+        raise InputError(
+            f"sentencepiece {library.__version__} can't load the tokenizer: it is not a "
+            "SentencePiece model, or it needs another version of that package"
+        ) from None
     return processor

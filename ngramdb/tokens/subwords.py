@@ -1,8 +1,10 @@
 """What the tokenizers of neural models have in common. A store keeps their whole definition."""
 
+import json
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from numbers import Integral
 from pathlib import Path
 
@@ -13,12 +15,23 @@ from ngramdb._util.open_stores import is_database
 from ngramdb.errors import InputError
 from ngramdb.tokens.chunks import END, Chunk
 from ngramdb.tokens.normalizing import require_unicode
-from ngramdb.tokens.symbols import START, STOP
+from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, RESERVED, START, STOP, UNKNOWN
 from ngramdb.tokens.tokenizer import GIVEN, Tokenizer, without_empty_sentences
 
-_MARKER = re.compile(r"\s*(<s>|</s>|<unk>)\s*")
+# White space after `<unk>` belongs to the next word.
+_MARKER = re.compile(r"\s*(<s>|</s>|<unk>)(?:\s+\Z|(?<=s>)\s+)?")
 _WHITE_SPACE = re.compile(r"[\s\0]")
 _ESCAPED = re.compile(r"<U\+([0-9A-F]{4})>")
+
+# Stores compare their saved pieces of these lines, so the lines must never change.
+_EXAMPLES = (
+    "The quick fox didn't jump; IT'S 3.14159, or 1,000,000!",
+    "  two  spaces,\ta tab and a no-break\xa0space ",
+    "unbelievably antidisestablishmentarian snake_case(camelCase) https://a.org/?b=1",
+    "Na\xefve cafe\u0301, \ufb01ne \uff21\xb2 Stra\xdfe \u0130yi \u201cso\u201d\u200b\u2026",
+    "Привет ΟΔΟΣ مرحبا नमस्ते 天気です 한국어 สวัสดี",
+    "\u2603 \U0001f469\u200d\U0001f4bb \x07 <unk> [UNK] </s> <|endoftext|>",
+)
 
 
 class Subwords(Tokenizer):
@@ -45,6 +58,34 @@ class Subwords(Tokenizer):
     def text_of(self, pieces: list[str]) -> str:
         """Return the text that the library decodes some pieces as."""
 
+    def unknown_among(self, tokens: list[str]) -> set[str | None]:
+        """Return a set with those of the tokens that stand for text that has no piece."""
+        return {self.unknown_piece}
+
+    def counted(self, tokens: list[str]) -> list[str]:
+        if self.rules < 3:
+            return tokens
+        unknown = self.unknown_among(tokens).difference(RESERVED) | {CAPITAL_UNKNOWN}
+        return [UNKNOWN if token in unknown else token for token in tokens]
+
+    def examples(self) -> str:
+        self.piece(0)  # a tokenizer that can't be loaded is an error, unlike a line that it refuses
+        found: list[list[str] | None] = []
+        for line in _EXAMPLES:
+            try:
+                pieces, places, _ = self.pieces_of([line])
+                found.append([pieces[each] for each in places.tolist()])
+            except InputError:
+                found.append(None)
+        return json.dumps(found, ensure_ascii=False, separators=(",", ":"))
+
+    def token_of(self, piece: str) -> str:
+        """Return the token for one of the library's pieces.
+
+        Its `<unk>` is put in capitals, to be an OOV, which an `<unk>` in a list of tokens isn't.
+        """
+        return CAPITAL_UNKNOWN if piece == UNKNOWN and self.rules >= 3 else _escaped(piece)
+
     def normalize(self, text: str) -> str:
         """Return the text, lower-cased if asked. The library does any other normalising."""
         require_unicode(text)
@@ -61,12 +102,15 @@ class Subwords(Tokenizer):
                 tokens.append(part)
             elif part:
                 pieces, places, _ = self.pieces_of([part])
-                tokens += [_escaped(pieces[each]) for each in places.tolist()]
+                tokens += [self.token_of(pieces[each]) for each in places.tolist()]
         return tokens
 
     def join(self, tokens: Sequence[str]) -> str:
-        return self.text_of(
-            [_ESCAPED.sub(lambda code: chr(int(code[1], 16)), each) for each in tokens]
+        if UNKNOWN not in tokens:
+            return self.text_of(list(map(unescaped, tokens)))
+        return " ".join(  # the library would leave out an `<unk>` that isn't one of its pieces
+            " ".join(run) if is_unknown else self.join(list(run)).strip()
+            for is_unknown, run in groupby(tokens, lambda token: token == UNKNOWN)
         )
 
     def prefixes(self, text: str) -> list[str]:
@@ -81,7 +125,7 @@ class Subwords(Tokenizer):
         if isinstance(token, Integral) and not isinstance(token, bool):
             if not 0 <= token < 1 << 31 or (piece := self.piece(int(token))) is None:
                 raise InputError(f"the tokenizer has no id {token}")
-            token = piece
+            token = self.token_of(piece)
         return super().given_token(token)
 
     def encode(self, text: str, mid_sentence: bool = False) -> tuple[Chunk, Array]:
@@ -98,7 +142,9 @@ class Subwords(Tokenizer):
             ends = (STOP if token == START else token for token in tokens)
             return np.array([index.setdefault(token, len(index)) for token in ends], np.int32)
 
-        parts = np.split(indices_of(map(_escaped, pieces)).take(places), np.cumsum(lengths)[:-1])
+        parts = np.split(
+            indices_of(map(self.token_of, pieces)).take(places), np.cumsum(lengths)[:-1]
+        )
         for number, line in enumerate(lines):
             if line.startswith(GIVEN):
                 parts[number] = indices_of(run.removeprefix(GIVEN) for run in line.split())
@@ -114,6 +160,11 @@ class Subwords(Tokenizer):
 def _escaped(piece: str) -> str:
     """Return a piece with each white space character or NUL written as in `<U+0020>`."""
     return _WHITE_SPACE.sub(lambda space: f"<U+{ord(space[0]):04X}>", piece)
+
+
+def unescaped(token: str) -> str:
+    """Return the piece that a token spells."""
+    return _ESCAPED.sub(lambda code: chr(int(code[1], 16)), token) if "<" in token else token
 
 
 def definition_in(path: str) -> bytes:

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import ClassVar, cast
 
@@ -83,6 +84,25 @@ class Tokenizer(ABC):
     def canonical(self, tokens: Sequence[str]) -> Sequence[str]:
         """Return the tokens of a generated sentence as the store would keep them."""
         return tokens
+
+    @cached_property
+    def unknown_piece(self) -> str | None:
+        """Return the one token that this tokenizer gives for all text that it can't spell."""
+        return None
+
+    def counted(self, tokens: list[str]) -> list[str]:
+        """Return tokens as a store counts them, with `<unk>` for text that can't be spelled.
+
+        Scoring skips this step, so that a model lacks those tokens, and reports them as OOVs.
+        """
+        return tokens
+
+    def examples(self) -> str | None:
+        """Return JSON that shows how a library splits some fixed lines, or None if none is used.
+
+        A store saves it, to notice when another version of the library splits text differently.
+        """
+        return None
 
     def spell(self, text: str) -> str:
         """Return one token, or the start of one, as the store writes it."""

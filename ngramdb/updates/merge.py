@@ -18,6 +18,7 @@ from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.storage.writing.ledger import Entry, Ledger, entries
 from ngramdb.storage.writing.token_ids import fixed_vocabulary
 from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.updates.importing import keep_import
 from ngramdb.updates.recount import update_counts
 from ngramdb.updates.workers import Workers
@@ -82,8 +83,12 @@ def _warn_of_other_rules(transaction: Transaction, other: Snapshot) -> None:
     """
     if other.settings.token_rules < transaction.settings.token_rules:
         words = other.texts(other.vocabulary([model.id for model in other.models.values()]))
-        lowered = other.settings.lowercase
-        if odd := [word for word in words if word == "<UNK>" or (lowered and "i\u0307" in word)]:
+        counted = tokenizer_of(transaction.settings).counted(words)
+        odd = [word for word, new in zip(words, counted, strict=True) if word != new]
+        if other.settings.token_rules < 2:
+            lowered = other.settings.lowercase
+            odd += [word for word in words if word == "<UNK>" or (lowered and "i\u0307" in word)]
+        if odd:
             warn(
                 f"{other.path} was created under older rules for tokens, and spells some otherwise "
                 f"than this store reads them: {few(odd)}; ingest its files again to join them"

@@ -18,6 +18,7 @@ from ngramdb.inputs.fingerprint import fingerprint
 from ngramdb.inputs.formats.reader import FileReader, reader_for
 from ngramdb.inputs.options import ReadOptions
 from ngramdb.inputs.streams import NotTextError, string_blocks
+from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.digest import TextDigest
 from ngramdb.tokens.encoder import LabelledChunk, encoded_by_label
 from ngramdb.tokens.tokenizer import Text, Tokenizer
@@ -73,6 +74,7 @@ class TokenizedFile:
         digests: dict[str | None, TextDigest] = defaultdict(TextDigest)
         extents: dict[str | None, list[Extent]] = defaultdict(list)
         for label, chunk in chunks:
+            chunk = Chunk(job.tokenizer.counted(chunk.tokens), chunk.indices, chunk.counts)
             chunk = chunk.restricted(job.vocabulary)
             digests[label].add(chunk)
             extents[label].append(self.spool.append(chunk.pack()))

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ngramdb
+from ngramdb.tokens.words import Words
 
 _word = st.sampled_from(["a", "a", "b", "ab", "abc", "*"])
 bodies = st.lists(st.lists(_word, min_size=1, max_size=9), min_size=1, max_size=12)
@@ -155,7 +156,39 @@ def test_patterns_follow_the_stores_tokenizer_case_and_vocabulary():
         ["Winter, (said) the winner."], lowercase=True, vocab=["winter", "winner", "the", ","]
     )
     assert [each.match for each in words.search("WIN*")] == ["winter", "winner"]
-    assert words.search("zebra the", count=True) == words.model().count("zebra the") == 1
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "text", "vocab", "unknown"),
+    [("words", "the red fox ran", ["the", "red"], "zebra"), ("chars", "abcd", ["a", "b"], "z")],
+)
+def test_unknown_words_match_nothing_but_unk_finds_them(tokenizer, text, vocab, unknown, caplog):
+    store = build(text, tokenizer=tokenizer, vocab=vocab)
+    lm, gap = store.model(), " " * (tokenizer == "words")
+    for word, found in ("<unk>", 1), (unknown, 0):
+        phrase = vocab[1] + gap + word
+        assert store.search(phrase, count=True) == lm.count(phrase) == found
+        assert len(store.search([word, "</s>"])) == len(lm.top(before=[word, "</s>"])) == found
+        assert len(lm.top(after=phrase)) == found
+        assert len(store.collocations(word, min_count=1)) == 2 * found
+        assert caplog.text.count(f"match nothing: {word}") == 6 * (1 - found)
+    caplog.clear()
+    results = store.overlap([gap.join([*vocab, unknown, unknown]), [*vocab, "<unk>", "<unk>"]], 2)
+    assert [(each.share, each.longest) for each in results] == [(0.5, 2)] * 2
+    assert f"match nothing: <unk>, {unknown}" in caplog.text
+
+
+def test_joining_a_long_match_reads_each_token_a_few_times():
+    class Counting(list):
+        reads = 0
+
+        def __getitem__(self, place):
+            self.reads += 1
+            return super().__getitem__(place)
+
+    tokens = Counting(['"', "dogs", "'", "bowl", '"', "”", "so"] * 200)
+    assert Words().join(tokens).startswith('"dogs\' bowl" ”so "dogs\' bowl"” so')
+    assert tokens.reads < 5 * len(tokens)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """Subword tokenizers, compared with the libraries that they come from."""
 
+import json
 import multiprocessing
 import os
 import pickle
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,10 @@ from pytest import approx
 from reference import ngram_counts
 
 import ngramdb
+from ngramdb.storage.database import Database
+from ngramdb.storage.requested import RequestedSettings
+from ngramdb.tokens.huggingface import HuggingFace
+from ngramdb.tokens.registry import tokenizer_class
 
 LINES = [*(ROOT / "examples/heldout.txt").read_text().splitlines(), " Naïve  café\tbill 天気 "]
 
@@ -152,3 +158,115 @@ def test_a_missing_or_invalid_tokenizer_file_is_refused(name):
     assert "tokenizer" in error
     assert error.count("\n") == 1
     assert os.listdir() == ["a.txt"]
+
+
+WORDS = ["a", "here", "there"]
+
+
+def small_tokenizer(kind):
+    """Save a tokenizer that has no piece for a snowman, and return its name for ngramdb."""
+    if kind == "spm":
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(WORDS),
+            model_prefix="t",
+            model_type="char",
+            unk_piece="[UNK]",
+            minloglevel=2,
+        )
+        return "spm:t.model"
+    if kind == "wordpiece":
+        vocab = {word: id for id, word in enumerate(["[UNK]", *WORDS])}
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocab, unk_token="[UNK]"))
+    else:
+        vocab = [(word, -1.0) for word in ["<unk>", *WORDS]]
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.Unigram(vocab, 0, False))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer.save("t.json")
+    return "hf:t.json"
+
+
+@pytest.mark.parametrize("kind", ["wordpiece", "unigram", "spm"])
+def test_the_unknown_piece_is_an_unknown_word(kind, caplog):
+    store = build("a ☃ here", tokenizer=small_tokenizer(kind))
+    lm = store.model()
+    assert lm.score("a ☂ here").oovs == lm.score("a ☃ here").oovs == lm.score([0]).oovs == 1
+    assert lm.count("<unk>") == store.search("<unk> here", count=True) == 1
+    assert store.search("<unk>")[0].match == "<unk>"
+    assert not caplog.text
+    assert store.search("☂") == store.search("☂*") == [] and lm.count("☂") == 0
+    assert caplog.text.count("match nothing") == 3
+    assert next(store.overlap("a ☂ here")).share == 0
+    assert not {"☃", "[UNK]", "<UNK>"} & {*lm.vocabulary()}
+    assert store.check().ok
+
+
+def test_a_fixed_vocabulary_leaves_out_the_unknown_piece():
+    lm = build("a ☃", tokenizer=small_tokenizer("wordpiece"), vocab=["[UNK]", "a"]).model()
+    assert (lm.vocabulary(), lm.score("a ☂").oovs) == (["</s>", "<unk>", "a"], 1)
+
+
+@pytest.mark.parametrize(("kind", "piece"), [("wordpiece", "[UNK]"), ("unigram", "<unk>")])
+def test_an_older_store_goes_on_counting_the_unknown_piece_as_it_did(kind, piece, caplog):
+    name = small_tokenizer(kind)
+    old = ngramdb.Store(Database(new_path(), RequestedSettings(tokenizer=name, token_rules=2)))
+    old.add("a ☃ here", name="first")
+    old.add("a ☂ there", name="second", model="other")
+    assert counts(old)["default", "a", piece] == old.model().count(f"a {piece}") == 1
+    assert old.search("a <unk>", count=True) == old.search(["a", piece], count=True) == 2
+    assert old.search("☂", count=True) == old.search("☂*", count=True) == 0
+    assert old.model().count("☂") == next(old.overlap("a ☂ here")).share == 0
+    assert [each.ngram for each in old.collocations("a", min_count=1)] == ["here", "there"]
+    build("a", tokenizer=name).merge(old)
+    assert ("older rules" in caplog.text) == (piece == "[UNK]")
+    old.remove("first")
+    assert old.check().ok and ("default", "a") not in counts(old)
+
+
+def test_unk_in_a_pattern_keeps_the_space_after_it(gpt2):
+    store = build("the fox ran", tokenizer="hf:openai-community/gpt2", vocab=["the", "Ġran"])
+    assert [each.match for each in store.search("the <unk> ran")] == ["the <unk> ran"]
+
+
+@pytest.mark.parametrize("block_chars", [60, 10**6])
+def test_overlap_takes_a_line_break_for_a_space(subwords, block_chars, monkeypatch):
+    monkeypatch.setattr("ngramdb.limits.BLOCK_CHARS", block_chars)
+    words = " ".join(LINES[:-1]).split()
+    layouts = [
+        gap.join(" ".join(words[start : start + width]) for start in range(0, len(words), width))
+        for width, gap in [(1000, ""), (4, "\n"), (1, "\r\n\r\n"), (5, " \n    ")]
+    ]
+    documents = [*layouts, "", " ".join(words[4:7]), " ".join(words[5:8]), " ".join(words[::-1])]
+    for stored in layouts:
+        results = list(build(stored, tokenizer=subwords[0]).overlap(documents, 20))
+        assert [each.share for each in results] == [1, 1, 1, 1, 0, 1, 1, 0]
+        assert {each.match for each in results[:4]} == {layouts[0]}
+
+
+def test_overlap_finds_a_document_that_follows_no_space_in_the_store(gpt2):
+    store = build(["first", 'he said "sailing is fun"'], tokenizer="hf:openai-community/gpt2")
+    (found,) = store.overlap("sailing is fun")
+    assert (found.share, found.sentence) == (1, 2)
+
+
+def test_examples_show_when_a_tokenizer_splits_differently(subwords):
+    name, pieces, _ = subwords
+    kind = tokenizer_class(name)
+    tokenizer = kind(data=kind.fetch("t.model"))
+    first = "The quick fox didn't jump; IT'S 3.14159, or 1,000,000!"
+    assert json.loads(tokenizer.examples())[0] == pieces(first)
+    assert replace(tokenizer, lowercase=True, rules=1).examples() == tokenizer.examples()
+    assert tokenizer_class("words")().examples() is None
+
+
+def test_a_tokenizer_that_the_library_cannot_load_names_the_version():
+    with pytest.raises(ngramdb.InputError, match=f"tokenizers {tokenizers.__version__} can't load"):
+        HuggingFace(data=b'{"model": {"type": "FromTheFuture"}}').examples()
+
+
+def test_text_that_a_tokenizer_refuses_is_a_clear_error():
+    tokenizers.Tokenizer(tokenizers.models.Unigram([("x", -1.0)], None, False)).save("t.json")
+    store = build("xx", tokenizer="hf:t.json")
+    with pytest.raises(ngramdb.InputError, match="can't split this text"):
+        store.add("y")
+    assert next(store.overlap("xx")).share == 1
+    assert json.loads(HuggingFace(data=HuggingFace.fetch("t.json")).examples())[0] is None

@@ -112,7 +112,8 @@ class Snapshot(Lookup):
         return tokenizer_of(self.settings)
 
     def restricted(self, tokens: list[str]) -> list[str]:
-        """Return the tokens as they would be counted: `<unk>` if outside a fixed vocabulary."""
+        """Return the tokens as they would be counted, with `<unk>` for each unknown one."""
+        tokens = self.tokenizer.counted(tokens)
         if not self.settings.fixed_vocab:
             return tokens
         pairs = zip(tokens, self.ids(tokens), strict=True)
