@@ -121,6 +121,7 @@ class Listing:
         files: The files to read.
         loose: The files left out because labels come from folders, and they are in none.
         broken_links: The links that were skipped because they lead nowhere.
+        leftovers: The files and folders that were skipped as a Parquet job's own.
     """
 
     def __init__(
@@ -141,6 +142,7 @@ class Listing:
         self.loose: list[str] = []
         self._options = options
         self.broken_links: list[str] = []
+        self.leftovers: list[str] = []
         self._ignored = identities(ignore)
         self._stores = open_store_files()
         try:
@@ -208,9 +210,16 @@ class Listing:
 
         Hidden and excluded names are skipped. Links are followed, but each folder is entered once.
         """
-        for name in sorted(os.listdir(folder)):
+        names = sorted(os.listdir(folder))
+        has_leftovers = any(map(_is_private, names)) and (
+            self._options.format == "parquet" or _holds_parquet(folder)
+        )
+        for name in names:
             relative, path = prefix + name, os.path.join(folder, name)
             if name.startswith(".") or _matches(relative, self._options.exclude):
+                continue
+            if has_leftovers and _is_private(name):
+                self.leftovers.append(path)
                 continue
             try:
                 status = os.stat(path)
@@ -233,6 +242,20 @@ class Listing:
                     yield relative, status.st_size
             else:
                 warn(f"skipped {path}: not an ordinary file")
+
+
+def _is_private(name: str) -> bool:
+    """Return whether Spark skips a name, as it does `_SUCCESS` but not the partition `_id=1`."""
+    return name.startswith("_") and "=" not in name
+
+
+def _holds_parquet(folder: str) -> bool:
+    """Return whether a folder has Parquet files, itself or in partitions such as `lang=en`."""
+    for _, folders, files in os.walk(folder):
+        if any(name[0] not in "._" and split_extension(name)[1] == ".parquet" for name in files):
+            return True
+        folders[:] = [name for name in folders if "=" in name]
+    return False
 
 
 def _matches(relative: str, patterns: tuple[str, ...]) -> bool:

@@ -156,6 +156,7 @@ class _Ingestion:
         """Drop the sources under the listed paths whose files no longer exist."""
         present = {file.name for file in listing.files}
         unreachable = tuple(os.path.join(link, "") for link in listing.broken_links)
+        leftovers = tuple(os.path.join(path, "") for path in listing.leftovers)
         for root in listing.roots:
             for entry in self._own(self.ledger.spelled_alike(root.name, prefix=root.is_folder)):
                 paths = root.path_of(entry.name), root.path_of(slashed(entry.name))
@@ -167,6 +168,11 @@ class _Ingestion:
                     )
                 if entry.name not in present and not any(map(os.path.isfile, paths)):
                     self.ledger.drop(entry)
+                elif entry.name not in present and os.path.join(path, "").startswith(leftovers):
+                    warn(
+                        f"{entry.name} is still counted, but is skipped as a Parquet job's "
+                        "leftover; remove it, or give its own path to keep it up to date"
+                    )
 
     def read(self, files: list[InputFile]) -> None:
         """Tokenise and record files: those on disk on the workers, and then any streams here."""

@@ -243,3 +243,27 @@ def test_shards_from_different_writers_go_into_one_table(store, caplog):
 def test_brackets_in_a_long_string_are_not_nesting():
     texts = ['[{\\"' * 100_000, "a"]
     assert [record.text for record in ngramdb.read(write("a.json", json.dumps(texts)))] == texts
+
+
+@pytest.mark.parametrize("partition", ["", "lang=en/", "_year=1/lang=en/"])
+def test_a_parquet_jobs_leftovers_are_skipped(partition):
+    write("in/_committed_1", '{"added": []}')
+    for path in f"in/{partition}part-0.parquet", "in/_temporary/0/part-1.parquet":
+        write(f"in/{partition}_started_1", "started")
+        pq.write_table(pa.table({"text": [Path(path).stem]}), write(path, ""))
+    assert [record.text for record in ngramdb.read("in")] == ["part-0"]
+    assert [record.text for record in ngramdb.read("in/_temporary")] == ["part-1"]
+
+
+def test_a_name_with_an_underscore_is_read_among_texts_and_kept_by_sync(store, caplog):
+    write("in/_notes.txt", "notes")
+    for path in "in/tables/a.parquet", "in/_b.parquet":
+        pq.write_table(pa.table({"text": [path]}), write(path, ""))
+    assert len(list(ngramdb.read("in"))) == 3
+    store.ingest("in", name="in")
+    pq.write_table(pa.table({"text": ["c"]}), "in/c.parquet")
+    os.remove("in/_b.parquet")
+    store.ingest("in", name="in", sync=True)
+    names = {source.name for source in store.sources()}
+    assert names == {"pets", "in/_notes.txt", "in/c.parquet", "in/tables/a.parquet"}
+    assert "in/_notes.txt is still counted" in caplog.text
