@@ -29,7 +29,7 @@ from ngramdb.cli.opening import open_store_or_file
 @option("--timeout", "Stop a query after this many seconds.", default=10.0)
 @options.model_file_settings
 def serve(
-    store: str, host: str, port: int, browse: bool, settings: Arguments, **arguments: Any
+    store: str, host: str, port: int, write: bool, browse: bool, settings: Arguments, **limits: Any
 ) -> None:
     """Serve a JSON API and a web page for a store or model file.
 
@@ -43,7 +43,7 @@ def serve(
     """
     for module in "fastapi", "uvicorn":
         extra(module, "serve", "serve")
-    from ngramdb import server
+    from ngramdb.server import create_app, guards, running
 
     def ready(address: str) -> None:
         print(f"Serving on {address}", flush=True)
@@ -53,7 +53,10 @@ def serve(
     # uvicorn raises SIGTERM again once it has stopped. Exit normally then, to close the store.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     token = os.environ.get("NGRAMDB_TOKEN")
-    if arguments["write"] and token and not os.path.exists(store):
-        ngramdb.create(store, **settings).close()
-    with open_store_or_file(store, settings) as served:
-        server.serve(server.create_app(served, token=token, **arguments), host, port, ready)
+    guards.Limits.of(**limits)  # whatever can be refused comes before a store is created
+    with running.listen(host, port, bool(token)) as listener:
+        if write and token and not os.path.exists(store):
+            ngramdb.create(store, **settings).close()
+        with open_store_or_file(store, settings) as served:
+            app = create_app(served, write=write, token=token, **limits)
+            running.run(app, host, listener, ready)

@@ -103,6 +103,7 @@ def _sentence(
         else:
             opening.append(token)
     for _ in range(_ATTEMPTS):
+        check_deadline()  # a prompt may leave no token to draw
         tokens = opening + _continuation(model, opening, sampling, chance)
         if not (is_known and is_known(tokens)):
             tokens = [token for token in tokens if token != UNKNOWN]

@@ -1,33 +1,27 @@
-"""Building the FastAPI application from the routes, guards and web page, and running it."""
+"""Building the FastAPI application from the routes, guards and web page."""
 
 import mimetypes
-import socket
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import uvicorn
-from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
+from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 import ngramdb
-from ngramdb._util.arguments import finite_number, whole_number
-from ngramdb.errors import ParameterError, require
-from ngramdb.messages import option
-from ngramdb.server.guards import Guards, Limits, error_reply, is_loopback
+from ngramdb.errors import require
+from ngramdb.server.guards import Guards, Limits, error_reply, long_value_refusal, route_class
 from ngramdb.server.replies import Failure, Replies, Reply
+from ngramdb.server.requests import with_texts_cut
 from ngramdb.server.routes import ROUTES, Pool, Route, Served, info
-from ngramdb.settings import size_in_bytes
+from ngramdb.server.workers import Workers
 
 _PAGE = Path(__file__).parent / "page"
-
-# Each thread has a connection with caches of its own, so these numbers also bound memory.
-_POOL_THREADS = {Pool.QUICK: 4, Pool.GENERAL: 4, Pool.SQL: 8, Pool.WRITES: 1}
 
 
 def create_app(
@@ -60,12 +54,8 @@ def create_app(
     if isinstance(served, ngramdb.Model):
         require(not write, "a model file can't be written")
         require(not served.adapts, "serve the plain model: each request says whether to adapt")
-    limits = Limits(
-        size_in_bytes(max_body, "max_body", 1),
-        whole_number(max_rows, "max_rows"),
-        finite_number(timeout, "timeout"),
-    )
-    replies = Replies(limits, served.info().path)
+    limits = Limits.of(max_body, max_rows, timeout)
+    replies, workers = Replies(limits, served.info().path), Workers(limits.seconds)
     app = FastAPI(
         title="ngramdb",
         version=ngramdb.__version__,
@@ -73,22 +63,24 @@ def create_app(
         redoc_url=None,
         responses={200: {"model": Reply}, "4XX": {"model": Failure}, 503: {"model": Failure}},
     )
-    app.state.has_token = bool(token)
+    app.state.has_token, app.state.workers = bool(token), workers
+    app.router.route_class = route_class(token)
     app.add_middleware(Guards, token=token, body_bytes=limits.body_bytes)
     app.add_exception_handler(HTTPException, _http_error_reply)
     app.add_exception_handler(RequestValidationError, _invalid_body_reply)
 
     @app.get("/api/info", name="info", summary=_summary(info))
-    def describe() -> Response:
-        return replies.reply(partial(info, Served(served)))
+    async def describe() -> Response:
+        return await workers.run(Pool.QUICK, partial(replies.reply, partial(info, Served(served))))
 
-    limiters = {pool: CapacityLimiter(threads) for pool, threads in _POOL_THREADS.items()}
     for name, route in ROUTES.items():
         if route.writes and not write:
             app.post(f"/api/{name}", include_in_schema=False)(_refuse_write)
         else:
-            endpoint = _endpoint(route, served, replies, limiters[route.pool])
+            endpoint = _endpoint(route, served, replies, limits, workers)
             app.post(f"/api/{name}", operation_id=name, summary=_summary(route.handler))(endpoint)
+
+    app.router.route_class = APIRoute  # the page asks for the token, so it must load without one
 
     @app.get("/", include_in_schema=False)
     def page() -> Response:
@@ -105,18 +97,24 @@ def _summary(handler: Callable[..., Any]) -> str:
 
 
 def _endpoint(
-    route: Route, served: ngramdb.Store | ngramdb.Model, replies: Replies, limiter: CapacityLimiter
+    route: Route,
+    served: ngramdb.Store | ngramdb.Model,
+    replies: Replies,
+    limits: Limits,
+    workers: Workers,
 ) -> Callable[[Any], Awaitable[Response]]:
     """Return the function that FastAPI calls for a route, which runs it on a thread of its pool."""
-    timed = not route.writes
 
     async def endpoint(body: Any) -> Response:
-        if timed and route.rows_wanted(body) > replies.limits.rows:
-            return replies.too_many_rows()
+        if not route.writes and (
+            refusal := long_value_refusal(body) or replies.refusal(*route.size_wanted(body))
+        ):
+            return refusal
         call = partial(route.call, served, body)
-        return await to_thread.run_sync(replies.reply, call, timed, limiter=limiter)
+        return await workers.run(route.pool, partial(replies.reply, call))
 
-    endpoint.__annotations__["body"] = route.body  # FastAPI validates a body by its annotation
+    body = route.body if route.writes else with_texts_cut(route.body, limits.rows + 1)
+    endpoint.__annotations__["body"] = body  # FastAPI validates a body by its annotation
     return endpoint
 
 
@@ -134,39 +132,17 @@ def _http_error_reply(request: Request, error: Any) -> Response:
 
 
 def _invalid_body_reply(_request: Request, error: Any) -> Response:
-    """Return the 400 reply for a body that failed validation, naming the first wrong key."""
-    problem = error.errors()[0]
+    """Return the 400 reply for a body that failed validation, naming the first wrong value."""
+    # A key of several types has a problem for each, and the deepest is of the type that was meant.
+    problems = error.errors()
+    of_first_key = [each for each in problems if each["loc"][:2] == problems[0]["loc"][:2]]
+    problem = max(of_first_key, key=lambda each: [p for p in each["loc"] if isinstance(p, int)])
     if problem["type"] == "json_invalid" or len(problem["loc"]) < 2:
         return error_reply(400, "the body must be a JSON object, sent as application/json")
+    key, *inside = problem["loc"][1:]
+    # pydantic puts the names of a union's types among the indices.
+    item = "".join(f"[{each}]" for each in inside if isinstance(each, int))
     cause = (
         "this route takes no such key" if problem["type"] == "extra_forbidden" else problem["msg"]
     )
-    return error_reply(400, f'"{problem["loc"][1]}": {cause[0].lower()}{cause[1:]}')
-
-
-def serve(app: FastAPI, host: str, port: int, ready: Callable[[str], None]) -> None:
-    """Run an application until SIGINT or SIGTERM, then let the requests under way finish.
-
-    Args:
-        app: The application that `create_app` returned.
-        host, port: Where to listen. Port 0 picks a free one.
-        ready: Is called with the address, once connections are accepted.
-
-    Raises:
-        ParameterError: The port is taken, or other machines could connect without a token.
-    """
-    require(
-        is_loopback(host) or app.state.has_token,
-        f"other machines can reach {option('host', host)}, so it needs a token; set NGRAMDB_TOKEN",
-    )
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except (OSError, OverflowError) as error:
-        raise ParameterError(
-            f"can't listen on {host}, port {port}: {error}; choose another {option('port')}"
-        ) from None
-    with listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).run([listener])
+    return error_reply(400, f'"{key}"{item}: {cause[0].lower()}{cause[1:]}')

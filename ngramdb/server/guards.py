@@ -2,13 +2,26 @@
 
 import hmac
 import ipaddress
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
-from fastapi import HTTPException
+from fastapi import HTTPException, Request, Response
+from fastapi.routing import APIRoute
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
+from starlette.routing import Match, Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ngramdb._util.arguments import finite_number, whole_number
+from ngramdb.settings import size_in_bytes
+
+# A value such as a prompt is read in one step, which the time limit can't interrupt.
+_LONGEST_STRING, _LONGEST_LIST = 1_000_000, 100_000
+_READ_IN_STEPS = {"texts", "query", "parameters"}
+
+_LONGEST_ERROR = 1000  # characters; a message may quote a value of megabytes
 
 _SAFETY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'none'",
@@ -25,11 +38,34 @@ class Limits:
     rows: int
     seconds: float
 
+    @classmethod
+    def of(cls, max_body: int | str, max_rows: int, timeout: float) -> "Limits":
+        """Check the limits that `create_app` takes, and return them."""
+        return cls(
+            size_in_bytes(max_body, "max_body", 1),
+            whole_number(max_rows, "max_rows"),
+            finite_number(timeout, "timeout"),
+        )
+
 
 def error_reply(status: int, message: str) -> JSONResponse:
     """Return the reply `{"error": message}`, which is the form of every failure."""
+    if len(message) > _LONGEST_ERROR:
+        message = f"{message[: _LONGEST_ERROR // 2]}…{message[-_LONGEST_ERROR // 2 :]}"
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     return JSONResponse({"error": message.encode(errors="replace").decode()}, status, headers)
+
+
+def long_value_refusal(body: Iterable[tuple[str, Any]]) -> JSONResponse | None:
+    """Return a 413 reply if one of a query's values is too long to read in time, or else None."""
+    for key, value in body:
+        if key in _READ_IN_STEPS or not isinstance(value, str | list | dict):
+            continue
+        is_text = isinstance(value, str)
+        most, unit = (_LONGEST_STRING, "characters") if is_text else (_LONGEST_LIST, "items")
+        if len(value) > most:
+            return error_reply(413, f'"{key}" may have at most {most:,} {unit}; send less')
+    return None
 
 
 def is_loopback(host: str) -> bool:
@@ -38,6 +74,34 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def route_class(token: str | None) -> type[APIRoute]:
+    """Return a class of routes that demand the token, if there is one, before they read a body.
+
+    Such a route is guarded however a proxy or another application has rewritten its path.
+    """
+
+    class GuardedRoute(APIRoute):
+        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+            handle = super().get_route_handler()
+
+            async def guarded(request: Request) -> Response:
+                return _token_refusal(request.headers, token) or await handle(request)
+
+            return guarded
+
+    return GuardedRoute
+
+
+def _token_refusal(headers: Headers, token: str | None) -> JSONResponse | None:
+    """Return a 401 reply if there is a token and the headers don't carry it, or else None."""
+    if not token:
+        return None
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if hmac.compare_digest(given.encode("latin-1"), token.encode()) and scheme.lower() == "bearer":
+        return None
+    return error_reply(401, "send the server's token, as Authorization: Bearer TOKEN")
 
 
 class Guards:
@@ -49,6 +113,7 @@ class Guards:
     def __init__(self, app: ASGIApp, token: str | None, body_bytes: int) -> None:
         self._app = app
         self._token = token
+        self._api = Mount("/api", app)  # it matches a path as the router will
         self._body_bytes = body_bytes
         self._too_long = f"the body is longer than {body_bytes:,} bytes; see serve --max-body"
 
@@ -79,11 +144,11 @@ class Guards:
                 return error_reply(
                     403, "the Host or Origin is not this server's; to share it, set NGRAMDB_TOKEN"
                 )
-        elif scope["path"].removeprefix(scope.get("root_path", "")).startswith("/api"):
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            matches = hmac.compare_digest(given.encode("latin-1"), self._token.encode())
-            if not matches or scheme.lower() != "bearer":
-                return error_reply(401, "send the server's token, as Authorization: Bearer TOKEN")
+        # Our routes guard themselves. This also covers unknown paths, and routes added later.
+        elif self._api.matches(scope)[0] is Match.FULL and (
+            refusal := _token_refusal(headers, self._token)
+        ):
+            return refusal
         if int(headers.get("content-length", 0)) > self._body_bytes:
             return error_reply(413, self._too_long)
         return None

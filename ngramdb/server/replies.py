@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +10,7 @@ from pydantic import BaseModel
 from starlette.responses import Response
 
 import ngramdb
-from ngramdb._util.deadline import OutOfTime, check_deadline, time_limit
+from ngramdb._util.deadline import check_deadline
 from ngramdb.as_json import strict_json
 from ngramdb.messages import FLAG, spelled
 from ngramdb.server.guards import Limits, error_reply
@@ -43,20 +42,14 @@ class Replies:
     """
 
     def __init__(self, limits: Limits, path: str) -> None:
-        self.limits = limits
+        self._limits = limits
+        self._most_bytes = _REPLY_BYTES_PER_BODY_BYTE * max(limits.body_bytes, 10 << 20)
         self._folder = os.path.join(os.path.dirname(path), "")
 
-    def reply(self, call: Callable[[], Results], timed: bool = True) -> Response:
-        """Run a route, and return a reply with its results or with the reason why it failed.
-
-        Writes pass `timed=False`: the size of the body bounds them, and they are better finished.
-        """
+    def reply(self, call: Callable[[], Results]) -> Response:
+        """Run a route, and return a reply with its results or with the reason why it failed."""
         try:
-            with time_limit(self.limits.seconds if timed else math.inf):
-                return self._results_reply(call())
-        except OutOfTime:
-            seconds = self.limits.seconds
-            return error_reply(503, f"stopped after {seconds:g} seconds; see serve --timeout")
+            return self._results_reply(call())
         except ngramdb.NgramDBError as error:
             message = spelled(error.template, _as_key)
             if len(self._folder) > 1:
@@ -66,27 +59,25 @@ class Replies:
             logging.getLogger("ngramdb").exception("a request failed")
             return error_reply(503, _UNEXPECTED)
 
-    def too_many_rows(self) -> Response:
-        """Return the 413 reply for a request that has, or asks for, too many results."""
-        rows = self.limits.rows
-        return error_reply(
-            413, f"a reply has at most {rows:,} rows; ask for fewer, or see serve --max-rows"
-        )
+    def refusal(self, rows: int, size: int) -> Response | None:
+        """Return a 413 reply if so many rows or bytes are too much for a reply, or else None."""
+        if rows > (most := self._limits.rows):
+            return error_reply(
+                413, f"a reply has at most {most:,} rows; ask for fewer, or see serve --max-rows"
+            )
+        if size > self._most_bytes:
+            return error_reply(413, "the reply is too long; ask for less, or see serve --max-body")
+        return None
 
     def _results_reply(self, results: Results) -> Response:
         """Return the reply that lists the results, or a 413 reply once they pass a limit."""
-        rows = []
-        bytes_left = _REPLY_BYTES_PER_BODY_BYTE * max(self.limits.body_bytes, 10 << 20)
+        rows, size = [], 0
         for result in results:
             check_deadline()
             rows.append(json.dumps(strict_json(result)))
-            if len(rows) > self.limits.rows:
-                return self.too_many_rows()
-            bytes_left -= len(rows[-1])
-            if bytes_left < 0:
-                return error_reply(
-                    413, "the reply is too long; ask for less, or see serve --max-body"
-                )
+            size += len(rows[-1])
+            if refusal := self.refusal(len(rows), size):
+                return refusal
         return Response(f'{{"results": [{", ".join(rows)}]}}', media_type="application/json")
 
 

@@ -1,13 +1,22 @@
 """The derivation of a request's JSON body from the signature of the method that it calls."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from inspect import Parameter, signature
 from operator import or_
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, create_model
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+    model_validator,
+)
 
 from ngramdb.inputs.texts import Texts
 from ngramdb.tokens.tokenizer import Text
@@ -24,6 +33,9 @@ def json_type(annotation: Any) -> Any:
 
     Raise `TypeError` if the annotation allows anything that JSON can't express, such as a path.
     That keeps an argument which names a file from ever becoming a key.
+
+    Lists and maps are checked only up to their first wrong item. An error for each of millions
+    would take gigabytes, and hold up every other request.
     """
     if annotation == Texts:  # in Python it may also be a file, which a client must not name
         annotation = Sequence[Text]
@@ -33,10 +45,23 @@ def json_type(annotation: Any) -> Any:
     if origin in (UnionType, Union):
         return reduce(or_, map(json_type, arguments))
     if origin in (list, Sequence, Iterable):
-        return list[json_type(arguments[0])]  # type: ignore[misc]
+        return Annotated[list[json_type(arguments[0])], Field(fail_fast=True)]  # type: ignore[misc]
     if origin in (dict, Mapping) and arguments[0] is str:
-        return dict[str, json_type(arguments[1])]  # type: ignore[misc]
+        values = TypeAdapter(json_type(list[arguments[1]]))  # type: ignore[valid-type]
+        shortened = BeforeValidator(partial(_first_wrong_entry, values))
+        return Annotated[dict[str, json_type(arguments[1])], shortened]  # type: ignore[misc]
     raise TypeError(f"{annotation} has no JSON form, so it can't be the type of a request's key")
+
+
+def _first_wrong_entry(values: TypeAdapter[Any], given: Any) -> Any:
+    """Return a map with only the first entry whose value is wrong, or else what was given."""
+    if isinstance(given, dict):
+        try:
+            values.validate_python(list(given.values()), strict=True)
+        except ValidationError as error:
+            key = list(given)[int(error.errors()[0]["loc"][0])]
+            return {key: given[key]}
+    return given
 
 
 def keys_of(method: Callable[..., Any], handler: Callable[..., Any] | None = None) -> Keys:
@@ -69,6 +94,34 @@ def _named_parameters(function: Callable[..., Any]) -> dict[str, Parameter]:
     }
 
 
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_later_unknown_keys(cls, given: Any) -> Any:
+        """Return a body without the unknown keys after its first, each of which is an error."""
+        if not isinstance(given, dict) or len(given) <= len(known := cls.model_fields):
+            return given
+        unknown = next(key for key in given if key not in known)
+        return {key: given[key] for key in (*known, unknown) if key in given}
+
+
 def body_model(name: str, keys: dict[str, Any]) -> type[BaseModel]:
     """Return a pydantic model that accepts only these `Keys`, and converts no value's type."""
-    return create_model(name, __config__=ConfigDict(extra="forbid", strict=True), **keys)
+    return create_model(name, __base__=_Body, **keys)
+
+
+def with_texts_cut(body: type[BaseModel], most: int) -> type[BaseModel]:
+    """Return a version of a body's model that drops all `texts` after the first `most`.
+
+    It serves where so many will be refused, to save checking millions more.
+    """
+
+    def cut(given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("texts"), list):
+            del given["texts"][most:]
+        return given
+
+    validators: dict[str, Any] = {"cut": model_validator(mode="before")(cut)}
+    return create_model(body.__name__, __base__=body, __validators__=validators)

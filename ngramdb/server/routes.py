@@ -72,9 +72,10 @@ class Route:
         """Whether the route changes the store. It then needs `--write`, and has no time limit."""
         return self.pool is Pool.WRITES
 
-    def rows_wanted(self, body: BaseModel) -> int:
-        """Return how many results a request asks for, or 0 if that can't be told beforehand."""
-        return getattr(body, self.rows_key, None) or len(getattr(body, "texts", ()))
+    def size_wanted(self, body: BaseModel) -> tuple[int, int]:
+        """Return the results and the bytes that a request is known to ask for, or 0 if unknown."""
+        rows = getattr(body, self.rows_key, None) or len(getattr(body, "texts", ()))
+        return rows, rows * len(getattr(body, "prompt", None) or "")  # each sample repeats it
 
     def call(self, source: Store | Model, body: BaseModel) -> Results:
         """Run the handler with a request's keys, leaving out nulls so that the defaults apply."""

@@ -90,6 +90,20 @@ def test_types_are_strict(name, body):
         ROUTES[name].body.model_validate(body)
 
 
+@pytest.mark.parametrize("name", ROUTES)
+def test_only_the_first_wrong_item_becomes_an_error(name):
+    body, nulls = ROUTES[name].body, [None] * 500
+    unknown = {f"key{n}": {} for n in range(500)}
+    values = nulls, [nulls] * 20, [{}] * 500, unknown, dict.fromkeys(unknown)
+    for given in unknown, *({key: value} for key in body.model_fields for value in values):
+        try:
+            body.model_validate(given)
+        except ValidationError as error:
+            assert error.error_count() < 8, next(iter(given))
+        else:
+            assert list(given) == ["parameters"]  # which may be null
+
+
 def test_null_means_the_default(store):
     route = ROUTES["predict"]
     body = route.body.model_validate(dict.fromkeys(KEYS["predict"].split()))

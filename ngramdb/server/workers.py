@@ -1,0 +1,71 @@
+"""The threads on which routes run, and the time that they are given."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+
+from anyio import CapacityLimiter, move_on_after, to_thread
+from starlette.responses import Response
+
+from ngramdb._util.deadline import OutOfTime, time_limit
+from ngramdb.server.guards import error_reply
+from ngramdb.server.routes import Pool
+
+# Each thread has a connection with caches of its own, so these numbers also bound memory.
+_POOL_THREADS = {Pool.QUICK: 4, Pool.GENERAL: 4, Pool.SQL: 8, Pool.WRITES: 1}
+
+
+class Workers:
+    """Runs one server's requests on the threads of their pools, and answers each query in time.
+
+    A query stops at its next `check_deadline`. Its client doesn't wait for that, since a single
+    step can be long, as in splitting megabytes of text.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._queues = {pool: CapacityLimiter(size) for pool, size in _POOL_THREADS.items()}
+        # A late query leaves its queue when it is answered, but keeps its slot until it stops.
+        self._slots = {pool: threading.Semaphore(size) for pool, size in _POOL_THREADS.items()}
+        self._no_limit = CapacityLimiter(math.inf)
+        self._closing_time = math.inf
+
+    @property
+    def busy(self) -> bool:
+        """Return whether any request is waiting for a thread or for its answer."""
+        return any(queue.borrowed_tokens for queue in self._queues.values())
+
+    def start_closing(self) -> None:
+        """Make all queries end within one time limit from now, even those still to start."""
+        self._closing_time = time.monotonic() + self.seconds
+
+    async def run(self, pool: Pool, work: Callable[[], Response]) -> Response:
+        """Return the reply that `work` makes on a thread of a pool, or a 503 reply if it is late.
+
+        Writes have no limit: the size of the body bounds them, and they are better finished.
+        """
+        async with self._queues[pool]:
+            if pool is Pool.WRITES:
+                return await to_thread.run_sync(work, limiter=self._no_limit)
+            seconds = min(self.seconds, self._closing_time - time.monotonic())
+            with move_on_after(seconds):
+                return await to_thread.run_sync(
+                    self._timed, pool, work, seconds, abandon_on_cancel=True, limiter=self._no_limit
+                )
+        return self._late_reply()
+
+    def _timed(self, pool: Pool, work: Callable[[], Response], seconds: float) -> Response:
+        """Wait for a slot in a pool, and then do the work, all within the time limit."""
+        with time_limit(seconds):
+            if not self._slots[pool].acquire(timeout=min(seconds, threading.TIMEOUT_MAX)):
+                return self._late_reply()
+            try:
+                return work()
+            except OutOfTime:
+                return self._late_reply()
+            finally:
+                self._slots[pool].release()
+
+    def _late_reply(self) -> Response:
+        return error_reply(503, f"stopped after {self.seconds:g} seconds; see serve --timeout")
