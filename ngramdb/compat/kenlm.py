@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from time import perf_counter
 from typing import Any
 
 from ngramdb.errors import NgramDBError, StoreError, require
@@ -27,6 +28,8 @@ from ngramdb.tokens.verbatim import Verbatim
 Word = str | bytes
 
 _NEVER = -math.inf
+# Looking at a binary's size and times for every word would slow `BaseScore` by a third.
+_SECONDS_BETWEEN_CHECKS = 1e-4
 
 
 def install() -> None:
@@ -90,6 +93,8 @@ class Model:
         OSError: The model can't be read. It is an `ngramdb.StoreError` too.
     """
 
+    _next_check = 0.0
+
     def __init__(
         self,
         path: str | bytes | os.PathLike[str],
@@ -117,6 +122,7 @@ class Model:
         return f"<Model from {os.path.basename(self.path)!r}>"
 
     def __contains__(self, word: Word) -> bool:
+        self._handle.require_unchanged()
         return not self._step((), _text(word))[2]
 
     def score(self, sentence: Word, bos: bool = True, eos: bool = True) -> float:
@@ -160,6 +166,8 @@ class Model:
             for word in words:
                 score, matched, oov, state = model.stepper(state, word)
                 scores.append((_finite(score), matched, oov))
+        if eos:  # KenLM doesn't call the end an OOV, even in a model that lacks `</s>`
+            scores[-1] = _finite(score), matched, False
         yield from scores
 
     def BeginSentenceWrite(self, state: State) -> None:
@@ -168,6 +176,7 @@ class Model:
         Args:
             state: Is set to `<s>`.
         """
+        self._handle.require_unchanged()
         state._words = self._step((), START)[3]
 
     def NullContextWrite(self, state: State) -> None:
@@ -189,6 +198,9 @@ class Model:
         Returns:
             The log10 probability.
         """
+        if perf_counter() > self._next_check:
+            self._handle.require_unchanged()
+            self._next_check = perf_counter() + _SECONDS_BETWEEN_CHECKS
         text = word if isinstance(word, str) else _text(word)
         score, _, _, out_state._words = self._step(in_state._words, text)
         return score if score > _NEVER else LOG_ZERO
@@ -202,6 +214,7 @@ class Model:
         Returns:
             The log10 probability, the matched length, and whether the word is an OOV.
         """
+        self._handle.require_unchanged()
         score, matched, oov, out_state._words = self._step(in_state._words, _text(word))
         return FullScoreReturn(_finite(score), matched, oov)
 
@@ -211,7 +224,8 @@ class Model:
         return self._handle.stepper()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_step"}
+        local = "_step", "_next_check"  # they mean nothing in another process
+        return {name: value for name, value in vars(self).items() if name not in local}
 
 
 LanguageModel = Model
@@ -237,9 +251,14 @@ def _finite(score: float) -> float:
     return score if score > _NEVER else LOG_ZERO
 
 
-def _text(word: Word) -> str:
-    return word.decode(errors="replace") if isinstance(word, bytes) else word
+def _text(word: Word) -> Word:
+    """Return a word as a string, unless it is bytes that are not UTF-8. A binary may hold those."""
+    try:
+        return word.decode() if isinstance(word, bytes) else word
+    except UnicodeDecodeError:
+        return word
 
 
-def _words(sentence: Word) -> list[str]:
-    return Verbatim().runs(_text(sentence))
+def _words(sentence: Word) -> Sequence[Word]:
+    text = _text(sentence)
+    return list(map(_text, text.split())) if isinstance(text, bytes) else Verbatim().runs(text)

@@ -44,3 +44,4 @@ class Contents(NamedTuple):
     vocabulary: Vocabulary
     ingredients: Sequence[Ingredient]
     settings: Settings
+    reading_options: Sequence[str] = ()  # that a model file was opened with, as `option` marks them

@@ -1,14 +1,15 @@
 """Writing a model for other tools: finish it, prune it, and write it in a format."""
 
+import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 
 import numpy as np
 
 from ngramdb._util.outfiles import Guard, output_file
 from ngramdb._util.progress import ProgressMeter
-from ngramdb.errors import ModelError, require
+from ngramdb.errors import InputError, ModelError, require
 from ngramdb.finished import pruning
 from ngramdb.finished.columns import Workspace
 from ngramdb.finished.contents import Contents, Counts
@@ -16,13 +17,18 @@ from ngramdb.finished.export_options import Pruning
 from ngramdb.finished.finishing import finish
 from ngramdb.finished.formats.format import ModelFormat
 from ngramdb.finished.formats.registry import MODEL_FORMATS, format_named
-from ngramdb.finished.formats.settings_file import settings_json, settings_path
+from ngramdb.finished.formats.settings_file import (
+    guard_other_files,
+    recorded_settings,
+    settings_json,
+    settings_path,
+)
 from ngramdb.finished.lists import write_counts
 from ngramdb.finished.trie import NgramTrie
 from ngramdb.finished.words import word_lines
 from ngramdb.messages import option, warn
 from ngramdb.results import ProgressCallback
-from ngramdb.settings import Resources, StrPath
+from ngramdb.settings import Resources, Settings, StrPath
 from ngramdb.smoothing.registry import names_with
 from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, STOP_ID, UNKNOWN
 
@@ -46,6 +52,9 @@ def export(
     with ExitStack() as stack:
         file = stack.enter_context(output_file(out, guard))
         contents = stack.enter_context(open_contents())
+        _warn_of_reading_options(
+            contents, format in MODEL_FORMATS and format_named(format).is_binary
+        )
         if format == "vocab":
             file.writelines(word_lines(contents.vocabulary, contents.vocabulary.ids))
         elif format == "counts":
@@ -54,13 +63,18 @@ def export(
         else:
             writer = format_named(format)
             if writer.is_binary:
-                beside = stack.enter_context(output_file(settings_path(out), guard))
-                beside.write(settings_json(contents.settings))
+                side = output_file(settings_path(out), guard, guard_other_files)
+                beside = stack.enter_context(side)
             _warn_of_what_kenlm_refuses(contents)
             workspace = stack.enter_context(Workspace(resources))
             trie = _pruned(contents, workspace, limits, writer, progress)
             meter = ProgressMeter(progress, "exporting", sum(trie.sizes), "n-grams")
             writer.write(trie, file, meter)
+            if writer.is_binary:
+                file.flush()
+                beside.write(settings_json(contents.settings, file.name))
+    if format in MODEL_FORMATS and not writer.is_binary:
+        _warn_of_old_settings(os.fspath(out), contents.settings)
 
 
 def _pruned(
@@ -124,6 +138,36 @@ def _require_back_off(contents: Contents) -> None:
             estimator.vocab_size == len(contents.vocabulary),
             f"with {option('vocab_size')} probabilities don't sum to 1, as a model file's must",
         )
+
+
+def _warn_of_reading_options(contents: Contents, are_saved: bool) -> None:
+    """Warn that a model file's words stay as they are, whatever options it was opened with."""
+    if not contents.reading_options:
+        return
+    remedy = "to change the words, ingest the text that way, and export that store"
+    if not are_saved:
+        warn(
+            f"the export ignores {' and '.join(contents.reading_options)}, which only says how "
+            f"queries are read; {remedy}"
+        )
+    elif contents.settings.lowercase:
+        words = contents.vocabulary.decode(contents.vocabulary.ids)
+        if capitals := sum(word != word.lower() for word in words):
+            warn(
+                f"{option('lowercase', True)} only says how queries are read, so no text will "
+                f"match the {capitals:,} word(s) with capitals; {remedy}"
+            )
+
+
+def _warn_of_old_settings(out: str, settings: Settings) -> None:
+    """Warn if a file beside the new model would make it read text otherwise than it should."""
+    with suppress(InputError):  # which loading the model will report
+        old = recorded_settings(out)  # it warns by itself of settings that it ignores
+        if (old.tokenizer, old.lowercase) not in [
+            ("verbatim", False),
+            (settings.tokenizer, settings.lowercase),
+        ]:
+            warn(f"{settings_path(out)} holds settings that are not this model's; delete it")
 
 
 def _warn_of_what_kenlm_refuses(contents: Contents) -> None:

@@ -10,13 +10,15 @@ from ngramdb._util.arrays import Array
 from ngramdb.counting.windows import Ngram, after, log10s_of_text
 from ngramdb.errors import ModelError
 from ngramdb.finished.listing import NgramListing
+from ngramdb.finished.mapped_file import MappedFile
 from ngramdb.tokens.symbols import NO_ID
 from ngramdb.tokens.tokenizer import Tokenizer
 from ngramdb.tokens.vocabulary import Vocabulary
 
 DecoderState = tuple[Any, ...]  # what a model remembers of the words so far; () is no context
 Step = tuple[float, int, bool, DecoderState]  # log10 probability, matched length, OOV, next state
-Stepper = Callable[[DecoderState, str], Step]  # scores one word for a decoder
+# Scores one word for a decoder. A word is bytes only if it is not UTF-8.
+Stepper = Callable[[DecoderState, str | bytes], Step]
 
 
 class BackoffTables(ABC):
@@ -30,6 +32,7 @@ class BackoffTables(ABC):
     sizes: list[int]  # for a model file: the number of n-grams of each order
     is_complete = False  # whether the prefix and the suffix of every n-gram are listed too
     batch_chars: int | None = None  # how much text to score at a time, if that matters
+    file: MappedFile | None = None  # if the tables are a file's own bytes
 
     @abstractmethod
     def find(self, ngrams: Array) -> tuple[Array, Array, Array]:

@@ -10,7 +10,7 @@ from ngramdb.counting.windows import Ngram
 from ngramdb.finished.contents import Ingredient, Listed
 from ngramdb.finished.tables import BackoffTables, Stepper
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.results import Term
+from ngramdb.results import Term, log10
 from ngramdb.tokens.tokenizer import Tokenizer
 
 
@@ -55,6 +55,12 @@ class FinishedModel(LanguageModel):
 
     def ingredients(self) -> list[Ingredient]:
         return [Listed(self.order, self.tables.listing)]
+
+    def _start_score(self, ngram: Ngram, probability: float) -> float:
+        return log10(probability)
+
+    def _ends_context(self, id: int) -> bool:
+        return False  # a file may give any token a back-off weight, or list n-grams after it
 
     def _distribution(self, context: Ngram) -> Array:
         """Return the shorter context's distribution, weighted, with the listed tokens replaced."""

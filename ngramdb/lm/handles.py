@@ -49,11 +49,14 @@ class ModelHandle(ABC):
     def stepper(self) -> Stepper:
         """Return a function that scores one word for a decoder, and that may be kept."""
 
-        def step(state: DecoderState, word: str) -> Step:
+        def step(state: DecoderState, word: str | bytes) -> Step:
             with self.current() as model:
                 return model.stepper(state, word)
 
         return step
+
+    def require_unchanged(self) -> None:  # noqa: B027
+        """Raise `StoreError` if a kept stepper would read a file that has been overwritten."""
 
 
 class LiveHandle(ModelHandle):
@@ -140,7 +143,11 @@ class FixedHandle(ModelHandle):
         return self.origin.load()
 
     def current(self) -> AbstractContextManager[LanguageModel]:
+        self._loaded.require_unchanged()
         return nullcontext(self._loaded.model)
+
+    def require_unchanged(self) -> None:
+        self._loaded.require_unchanged()
 
     def adapting_parameters(self) -> CacheParameters:
         return self._loaded.adapting_parameters

@@ -81,6 +81,9 @@ class Mixture(LanguageModel):
     def unknown_count(self) -> int:
         return sum(model.unknown_count() for model, _ in self.parts)
 
+    def _ends_context(self, id: int) -> bool:
+        return all(model._ends_context(id) for model, _ in self.parts)
+
     def _distribution(self, context: Ngram) -> Array:
         mixed = np.zeros(len(self.vocabulary))
         for model, weight in self.parts:
@@ -128,6 +131,9 @@ class OverUnionVocabulary(LanguageModel):
         (own,) = self._model.ingredients()
         assert isinstance(own, Listed)  # a store builds its counted models over the union already
         return [replace(own, over_union=self.probabilities)]
+
+    def _ends_context(self, id: int) -> bool:
+        return self._model._ends_context(id)
 
     def _own_ngram(self, ngram: Ngram) -> Ngram:
         return tuple(self._own_ids(np.array(ngram, np.int32)).tolist())

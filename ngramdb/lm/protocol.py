@@ -5,7 +5,6 @@ holds the context and then the token to predict, padded on the left with NO_ID w
 is short. The matrix may have fewer rows than the model's order, but never more.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
@@ -17,9 +16,10 @@ from ngramdb._util.arrays import Array
 from ngramdb.counting.windows import Ngram, after, log10s_of_text
 from ngramdb.errors import ModelError
 from ngramdb.finished.contents import Ingredient
+from ngramdb.finished.listing import LOG_ZERO
 from ngramdb.finished.tables import DecoderState, Step, Stepper
 from ngramdb.results import Term, log10
-from ngramdb.tokens.symbols import START_ID, STOP, UNKNOWN, UNKNOWN_ID
+from ngramdb.tokens.symbols import START_ID, STOP_ID, UNKNOWN, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Tokenizer
 from ngramdb.tokens.vocabulary import Vocabulary
 
@@ -120,16 +120,30 @@ class LanguageModel(ABC):
         """Work out the result of `distribution`, which caches it."""
         return self.probabilities(after(context, self.vocabulary.ids))[0]
 
-    def _step(self, state: DecoderState, word: str) -> Step:
+    def _step(self, state: DecoderState, word: str | bytes) -> Step:
         """Score one word for a decoder, with the words that can still matter as the state."""
-        words = (*state, self.tokenizer.spell(word))
+        words = (*state, UNKNOWN if isinstance(word, bytes) else self.tokenizer.spell(word))
         ids = self.vocabulary.encode_few(words)
         probability, matched = self.probability(ids)
-        score = log10(probability) if ids[-1] != START_ID else -math.inf
+        score = self._start_score(ids, probability) if ids[-1] == START_ID else log10(probability)
         if oov := ids[-1] == UNKNOWN_ID:
             words = (*state, UNKNOWN)
         relevant = min(matched if self.can_shorten_state else self.order, self.order - 1)
-        return score, matched, oov, () if word == STOP else last(words, relevant)
+        return score, matched, oov, () if self._ends_context(ids[-1]) else last(words, relevant)
+
+    def _start_score(self, ngram: Ngram, probability: float) -> float:
+        """Return what an export gives `<s>`, from the probability that it has as an unseen word.
+
+        That is -99, and the back-off weights of its context.
+        """
+        alone, _ = self.probability(ngram[-1:])
+        return LOG_ZERO + log10(probability / alone) if alone else LOG_ZERO
+
+    def _ends_context(self, id: int) -> bool:
+        """Return whether a decoder can forget a token, and all that came before it."""
+        if id == UNKNOWN_ID:
+            return self.can_shorten_state and not self.derived(type(self).unknown_count)
+        return id == STOP_ID
 
 
 def last(tokens: Tokens, n: int) -> Tokens:

@@ -68,18 +68,22 @@ def test_info_hides_the_folder_and_the_schema_lists_the_routes(reader, topics):
         ("/api/score", "{", 400, "JSON object"),
         ("/api/score", "[]", 400, "JSON object"),
         ("/api/score", {"texts": "a"}, 400, '"texts"'),
-        ("/api/score", {"texts": ["\ud800"], "model": "pets"}, 400, ""),
+        ("/api/score", {"texts": ["\ud800"], "model": "pets"}, 400, "U+D800, a lone surrogate"),
+        ("/api/score", {"texts": ["a", *[None] * 100_000]}, 400, '"texts"[1]: input should be'),
+        ("/api/predict", {"context": ["a", "b", None]}, 400, '"context"[2]: input should be'),
+        ("/api/prob", {"word": "a " * 9999, "model": "pets"}, 400, "9999 tokens, not one"),
         ("/api/search", {"pattern": "a", "spill_dir": "x"}, 400, "no such key"),
         ("/api/predict", {}, 400, 'choose with "model"'),
         ("/api/predict", {"model": "pets", "k": 0}, 400, '"k"'),
         ("/api/sql", {"query": "DELETE FROM _tokens"}, 400, "only reads"),
-        ("/api/sql", {"query": "SELECT * FROM pragma_database_list"}, 400, ""),
+        ("/api/sql", {"query": "SELECT * FROM pragma_database_list"}, 400, "only reads"),
     ],
 )
 def test_errors(reader, topics, path, body, status, cause):
     found, reply = reader.request(path, body)
     assert (found, list(reply)) == (status, ["error"])
     assert cause in reply["error"] and str(topics.parent) not in reply["error"]
+    assert len(reply["error"]) < 2000
 
 
 def test_an_empty_store_learns_and_other_writers_show(serve):
@@ -100,3 +104,13 @@ def test_a_model_file(serve):
     assert adapted == cli_json("score", path, "b b b", "--adapt")
     status, reply = server.request("/api/search", {"pattern": "a"})
     assert status == 400 and "needs a store" in reply["error"]
+
+
+def test_an_overwritten_binary_gives_an_error(serve, store):
+    store.model().export("m.bin", "kenlm")
+    server = serve("m.bin")
+    assert server.results("score", texts=["the cat"])
+    write("m.bin", "")
+    for path, body in ("/api/score", {"texts": ["the cat"]}), ("/api/info", None):
+        status, reply = server.request(path, body)
+        assert status == 503 and reply["error"].startswith("m.bin was overwritten")

@@ -34,10 +34,11 @@ from ngramdb.finished.hashed.keys import extended, field_keys, word_key
 from ngramdb.finished.hashed.tables import HashedTables, bucket_type
 from ngramdb.finished.hashed.vocabulary import HashedVocabulary
 from ngramdb.finished.listing import LOG_ZERO, NgramListing
+from ngramdb.finished.mapped_file import MappedFile
 from ngramdb.finished.trie import Block, NgramTrie, TrieOrder
 from ngramdb.results import ProgressCallback
 from ngramdb.settings import MAX_ORDER
-from ngramdb.tokens.symbols import UNKNOWN
+from ngramdb.tokens.symbols import START, STOP, UNKNOWN
 
 _SIGNATURE = b"mmap lm "
 
@@ -70,12 +71,13 @@ class ProbingFormat(ModelFormat):
 
     def open_tables(self, path: str) -> HashedTables:
         """Map a file into memory. Every size is checked first, as the compiled loops check none."""
-        with open(path, "rb") as file:
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        file = MappedFile(path)
         try:
-            return _tables(path, data)
+            tables = _tables(path, file.data)
         except (struct.error, ValueError, OverflowError) as error:
             raise InputError(f"{path} is a truncated or damaged KenLM binary ({error})") from None
+        tables.file = file
+        return tables
 
     def write(self, trie: NgramTrie, file: BinaryIO, meter: ProgressMeter) -> None:
         """Write the model. A word's number in the trie becomes its id in the file."""
@@ -136,12 +138,13 @@ def _tables(path: str, data: mmap.mmap) -> HashedTables:
             f"{path} is a KenLM {_OTHER_TYPES[kind]}, and only plain probing binaries can be read; "
             "give the ARPA file that it was built from"
         )
-    if kind or version or not 2 <= order <= MAX_ORDER or not 1 < space_factor < 1000:
+    if kind or version or not 2 <= order <= MAX_ORDER or not 1 < space_factor < 1e9:
         raise ValueError("its header makes no sense")
     counts = list(struct.unpack_from(f"<{order}Q", data, len(_PREAMBLE) + _PARAMETERS.size))
     offset = len(_header(counts))
     version, ids = _WORDS_HEADER.unpack_from(data, offset - _WORDS_HEADER.size)
-    if version or not counts[0] <= ids <= counts[0] + 1:
+    # `<unk>` has one id, whether the ARPA file left it out or also listed it as `<UNK>`.
+    if version or not 1 <= ids <= counts[0] + 1:
         raise ValueError("its vocabulary makes no sense")
     parts = [
         (WORD_BUCKET, table_size(counts[0], space_factor)),
@@ -166,8 +169,11 @@ def _tables(path: str, data: mmap.mmap) -> HashedTables:
             raise ModelError(f"{path} was built without its words, so it can only score")
         return text[:-1].tobytes().decode(errors="backslashreplace").split("\0")
 
-    vocabulary = HashedVocabulary(_keys_by_id(arrays[0], ids), words)
-    return HashedTables(vocabulary, [arrays[1][:ids], *arrays[2:]], counts)
+    keys = _keys_by_id(arrays[0], ids)
+    for marker in START.encode(), STOP.encode():  # `build_binary -s` lets a model lack them
+        if word_key(marker) not in keys and data.find(b"\0%b\0" % marker, offset) >= 0:
+            raise ValueError(f"its table of words has lost {marker.decode()}")
+    return HashedTables(HashedVocabulary(keys, words), [arrays[1][:ids], *arrays[2:]], counts)
 
 
 def _keys_by_id(table: Array, ids: int) -> Array:

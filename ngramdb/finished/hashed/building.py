@@ -22,22 +22,36 @@ def hashed_tables(
     """Return hash tables of a listing's n-grams, whose values have the numpy type `floats`.
 
     As KenLM does, it adds the prefixes and suffixes that the listing lacks. Pass `complete` if none
-    can be lacking, to save looking for them.
+    can be lacking, to save looking for them. Otherwise a back-off of 0 also becomes KenLM's flag:
+    it is -0.0 unless the n-gram is another's context.
     """
     # A listing id, less 1, serves as the KenLM id.
     words, order = [*RESERVED, *listing.words], listing.order
     unigrams = np.zeros(len(words), bucket_type(1, order, floats))
-    gaps: dict[int, list[Array]] = defaultdict(list)
+    gaps: dict[int, list[Array]] = defaultdict(list)  # n-grams to add, by their order
+    waiting: dict[int, list[Array]] = defaultdict(list)  # those of them that are contexts
     orders = [unigrams]
     orders += [built(np.empty(0, bucket_type(n, order, floats))) for n in range(2, order + 1)]
+
+    def link(ngrams: Array) -> None:
+        """Flag the n-grams' contexts, and note the ends that the order below lacks."""
+        n, prefixes, suffixes = len(ngrams) - 1, ngrams[:-1], ngrams[1:]
+        absent = _flag_as_contexts(prefixes.take(group_starts(prefixes), axis=1), orders[n - 1])
+        if n > 1:
+            missing = find_slots(orders[n - 1], ngram_keys(suffixes - 1)) == ABSENT
+            gaps[n] += [ends for ends in (absent, suffixes[:, missing]) if ends.size]
+            waiting[n] += [absent] if absent.size else []
+
     for n, blocks in groupby(listing.entries(), lambda entries: len(entries.ngrams)):
         parts = []
         for ngrams, probs, backoffs in blocks:
+            backoffs = np.where(backoffs == 0, 0.0 if complete else -0.0, backoffs)
             if n == 1:
                 unigrams[ngrams[0] - 1] = buckets(unigrams.dtype, probs, backoffs)
             else:
                 parts.append(buckets(orders[n - 1].dtype, ngram_keys(ngrams - 1), probs, backoffs))
-                gaps[n - 1] += [] if complete else _absent_ends(ngrams, orders)
+                if not complete:
+                    link(ngrams)
         if parts:
             orders[n - 1] = built(np.concatenate(parts, dtype=parts[0].dtype))
     counts = [len(words), *(int(np.count_nonzero(table["key"])) for table in orders[1:])]
@@ -45,22 +59,19 @@ def hashed_tables(
     for n in range(order - 1, 1, -1):
         if gaps[n]:
             ngrams, _ = distinct(np.hstack(gaps[n]))
-            gaps[n - 1] += _absent_ends(ngrams, orders)
+            link(ngrams)
             hashed_ids = np.where(ngrams > STOP_ID, ngrams - 1 + FIRST_WORD_ID, ngrams)
             probs = np.minimum(log10s(tables.probabilities(hashed_ids)[0]), 0)
             table = orders[n - 1]
-            added = buckets(table.dtype, ngram_keys(ngrams - 1), probs, np.zeros(len(probs)))
+            added = buckets(table.dtype, ngram_keys(ngrams - 1), probs, -np.zeros(len(probs)))
             orders[n - 1] = built(np.append(table[table["key"] != 0], added))
+            for contexts in waiting[n]:
+                _flag_as_contexts(contexts, orders[n - 1])
     return tables
 
 
-def _absent_ends(ngrams: Array, orders: list[Array]) -> list[Array]:
-    """Return the n-grams' prefixes and suffixes that the table of the order below lacks."""
-    absent = []
-    if len(ngrams) > 2:
-        prefixes = ngrams[:-1]
-        for ends in prefixes.take(group_starts(prefixes), axis=1), ngrams[1:]:
-            missing = find_slots(orders[len(ends) - 1], ngram_keys(ends - 1)) == ABSENT
-            if missing.any():
-                absent.append(ends[:, missing])
-    return absent
+def _flag_as_contexts(ngrams: Array, table: Array) -> Array:
+    """Turn the n-grams' back-offs of -0.0 into 0.0, and return the n-grams that a table lacks."""
+    slots = ngrams[0] - 1 if len(ngrams) == 1 else find_slots(table, ngram_keys(ngrams - 1))
+    table["backoff"][slots[slots != ABSENT]] += 0.0
+    return ngrams[:, slots == ABSENT]

@@ -6,18 +6,22 @@ its table's size, and every probe is bounded.
 """
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.cells import PADDING
-from ngramdb.finished.hashed.hash_table import LONGEST_PROBE, Hits, backoffs_of, endless_probe
+from ngramdb.errors import InputError
+from ngramdb.finished.hashed import array_loops
+from ngramdb.finished.hashed.hash_table import Hits, backoffs_of, endless_probe
 from ngramdb.finished.hashed.keys import KEY_FACTOR, MURMUR_FACTOR, MURMUR_SHIFT, WORD_FACTOR
+from ngramdb.messages import warn
 from ngramdb.tokens.vocabulary import OOV
 
 _AHEAD = 24
@@ -32,6 +36,34 @@ def _intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(function))
 
 
+def _or_else_in_numpy(loop: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a loop so that its namesake in `array_loops` answers, once numba has failed.
+
+    numba compiles, or reads its cache, at the first call with each set of types. So a failure can
+    come at any call, but before the loop has changed anything.
+    """
+    works = not getattr(config, "DISABLE_JIT", False)  # the intrinsics can't run as plain Python
+
+    @wraps(loop)
+    def either(*arguments: Any) -> Any:
+        nonlocal works
+        if works:
+            try:
+                return loop(*arguments)
+            except (InputError, MemoryError):
+                raise
+            except Exception as error:
+                works = False
+                warn(
+                    f"numba failed ({type(error).__name__}), so scoring is slower; if its cache "
+                    "is damaged, delete the files compiled_loops.*.nbi and .nbc"
+                )
+        return getattr(array_loops, loop.__name__)(*arguments)
+
+    return either
+
+
+@_or_else_in_numpy
 def read_words(data: bytes, table: Array) -> Array:
     characters = np.frombuffer(data, np.uint8)
     ids: Array = _read_words(
@@ -40,6 +72,7 @@ def read_words(data: bytes, table: Array) -> Array:
     return ids
 
 
+@_or_else_in_numpy
 def extend(n: int, hits: Hits, words: Array, ends: Array, table: Array, logs: Array) -> Hits:
     columns = _columns(table["key"], table["prob"], backoffs_of(table))
     places, keys, backoffs, sound = _extend(n, *hits, words, ends, *columns, logs)
@@ -165,6 +198,6 @@ def _extend(
                 found += _U(1)
                 break
             slot, probes = _U(0) if slot == last else slot + _U(1), probes + 1
-            if probes > LONGEST_PROBE:
+            if probes > len(held):
                 return places, keys, backoffs, False
     return new_places[:found], new_keys[:found], new_backoffs[:found], True

@@ -14,9 +14,11 @@ SPACE_FACTOR = 1.5  # buckets for each entry
 
 WORD_BUCKET = np.dtype([("key", "<u8"), ("id", "<u4")])
 
-# Tables that are two thirds full have runs of a few hundred buckets. A damaged one may have no end.
-LONGEST_PROBE = 20_000
+# Tables that are two thirds full have runs of a few hundred buckets. With `build_binary -p 1.01`
+# they have runs of tens of thousands, and in a damaged table a run may have no end.
+LONG_RUN = 256
 _KEYS_PER_ROUND = 20_000
+_BUCKETS_PER_STEP = 1 << 20
 
 
 def table_size(entries: int, space_factor: float = SPACE_FACTOR) -> int:
@@ -38,11 +40,16 @@ def find_slots(table: Array, keys: Array) -> Array:
     found = np.where(there == 0, ABSENT, slots)
     places = np.flatnonzero((there != keys) & (there != 0))  # of the keys that are still sought
     keys, slots, probed = keys.take(places), slots.take(places), 1
+    all_are_held = False
     while len(places):
-        if probed > LONGEST_PROBE:
-            raise endless_probe()
+        if probed > LONG_RUN and probed * len(places) > len(table) and not all_are_held:
+            # One pass over the table is now the cheaper way to tell which keys it lacks.
+            held, all_are_held = _are_held(table, keys), True
+            found[places[~held]] = ABSENT
+            places, keys, slots = places[held], keys[held], slots[held]
+            continue
         # The fewer are left, the more buckets each gets at once, since every round costs the same.
-        width = min(max(_KEYS_PER_ROUND // len(places), 1), 64)
+        width = min(max(_KEYS_PER_ROUND // len(places), 1), max(probed, 64))
         tried = slots + np.arange(probed, probed + width)[:, None]
         there = whole.take(tried, mode="wrap").view(table.dtype)["key"]
         stops = (there == keys) | (there == 0)
@@ -54,6 +61,19 @@ def find_slots(table: Array, keys: Array) -> Array:
         places, keys, slots = places.take(left), keys.take(left), slots.take(left)
         probed += width
     return found
+
+
+def _are_held(table: Array, keys: Array) -> Array:
+    """Return whether a table holds each key, by reading all of it. Refuse a table that is full."""
+    if table["key"].all():
+        raise endless_probe()
+    sought, inverse = np.unique(keys, return_inverse=True)
+    held = np.zeros(len(sought), bool)
+    for start in range(0, len(table), _BUCKETS_PER_STEP):
+        there = table["key"][start : start + _BUCKETS_PER_STEP]
+        places = sought[:-1].searchsorted(there)
+        held[places[sought.take(places) == there]] = True
+    return held.take(inverse)
 
 
 def endless_probe() -> InputError:

@@ -30,7 +30,7 @@ def loops(tokens: int = 0) -> Any:
 @cache
 def _load(compiled: bool) -> Any:
     if compiled and sys.byteorder == "little":
-        # numba raises RuntimeError if it has nowhere to keep what it compiles.
-        with suppress(ImportError, RuntimeError):
+        # numba may be missing, have a bad setting, or have nowhere to keep what it compiles.
+        with suppress(Exception):
             return import_module("ngramdb.finished.hashed.compiled_loops")
     return import_module("ngramdb.finished.hashed.array_loops")

@@ -3,12 +3,13 @@
 import struct
 from collections.abc import Callable
 from functools import lru_cache, partial
+from math import copysign
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.finished.hashed.hash_table import LONGEST_PROBE, endless_probe, unsound_weight
+from ngramdb.finished.hashed.hash_table import ABSENT, LONG_RUN, find_slots, unsound_weight
 from ngramdb.finished.hashed.keys import KEY_FACTOR, MASK, WORD_FACTOR, word_key
 from ngramdb.finished.hashed.vocabulary import HashedVocabulary
 from ngramdb.finished.listing import LARGEST_LOG
@@ -27,28 +28,32 @@ class _Reader(NamedTuple):
     read: Callable[[int], _Bucket]  # by byte offset
     size: int
     width: int  # of a bucket
+    table: Array
 
     @classmethod
     def of(cls, table: Array) -> "_Reader":
         codes = {"<u8": "Q", "<u4": "I", "<f4": "f", "<f8": "d"}
         layout = struct.Struct("<" + "".join(codes[str(each[1])] for each in table.dtype.descr))
-        return cls(partial(layout.unpack_from, table.view(np.uint8).data), len(table), layout.size)
+        read = partial(layout.unpack_from, table.view(np.uint8).data)
+        return cls(read, len(table), layout.size, table)
 
     def probe(self, key: int, start: int) -> _Bucket:
         """Return the first bucket from slot `start` on that holds the key or is empty."""
-        read, size, width = self
-        for slot in range(start, start + LONGEST_PROBE):
+        read, size, width, table = self
+        for slot in range(start, start + LONG_RUN):
             bucket = read(slot % size * width)
             if bucket[0] == key or not bucket[0]:
                 return bucket
-        raise endless_probe()
+        slot = find_slots(table, np.array([key], np.uint64)).item()
+        return (0, 0) if slot == ABSENT else read(slot * width)
 
 
 class HashStepper:
     """Scores words one by one for a decoder, straight from the hash tables.
 
     A state has a pair for each earlier word that can still matter, the latest first. The pair holds
-    what that word adds to a key, and the back-off of the context that starts with it.
+    what that word adds to a key, and the back-off of the context that starts with it. As in KenLM,
+    a back-off of -0.0 says that the context can't matter.
     """
 
     def __init__(
@@ -59,12 +64,12 @@ class HashStepper:
         self._higher = [_Reader.of(table) for table in orders[1:]]
         self._first_step = lru_cache(_CACHED_WORDS)(self._unigram_step)
 
-    def step(self, state: DecoderState, word: str) -> Step:
+    def step(self, state: DecoderState, word: str | bytes) -> Step:
         """Return a word's log10 probability, matched length and OOV flag, and the next state."""
         score, oov, key, following = self._first_step(word)
         matched = 1
         for earlier, _ in state:
-            read, size, width = table = self._higher[matched - 1]
+            read, size, width, _ = table = self._higher[matched - 1]
             key = key * KEY_FACTOR & MASK ^ earlier
             bucket = read(key % size * width)
             if bucket[0] != key:
@@ -79,11 +84,13 @@ class HashStepper:
                 following += ((earlier, bucket[2]),)
         if not score < LARGEST_LOG:
             raise unsound_weight()
+        while following and not following[-1][1] and copysign(1, following[-1][1]) < 0:
+            following = following[:-1]
         return score, matched, oov, following
 
-    def _unigram_step(self, word: str) -> tuple[float, bool, int, DecoderState]:
+    def _unigram_step(self, word: str | bytes) -> tuple[float, bool, int, DecoderState]:
         """Return a word's score, OOV flag, key and next state when it has no context."""
-        key = word_key(self._tokenizer.spell(word).encode())
+        key = word_key(word if isinstance(word, bytes) else self._tokenizer.spell(word).encode())
         found, id = self._words.probe(key, key % self._words.size)
         kenlm_id = self._vocabulary.kenlm_ids.item(id if found else OOV)
         prob, backoff = self._unigrams.item(kenlm_id)

@@ -52,7 +52,7 @@ class HashedTables(BackoffTables):
         slots = find_slots(table, ngram_keys(self._kenlm_ids.take(ngrams)))
         listed = slots != ABSENT
         probs, backoffs = np.zeros((2, len(slots)))
-        probs[listed] = -np.abs(_checked(table["prob"][slots[listed]]))
+        probs[listed] = _checked(-np.abs(table["prob"][slots[listed]]))
         if len(ngrams) < self.order:
             backoffs[listed] = _checked(table["backoff"][slots[listed]])
         return listed, probs, backoffs

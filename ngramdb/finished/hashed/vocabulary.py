@@ -7,7 +7,6 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.cells import PADDING
-from ngramdb.errors import InputError
 from ngramdb.finished.hashed.hash_table import buckets, built, word_ids
 from ngramdb.finished.hashed.keys import word_key, word_keys
 from ngramdb.finished.hashed.loops import loops
@@ -28,19 +27,22 @@ class HashedVocabulary(Vocabulary):
 
     `keys` has each word's hash, by KenLM's id. `read_words` gives the words themselves, and is
     called only if they are needed. Our ids are KenLM's, moved past the reserved ones, and
-    `kenlm_ids` turns ours back into KenLM's.
+    `kenlm_ids` turns ours back into KenLM's. As in KenLM, a sentence marker that the model lacks
+    is scored as `<unk>`.
     """
 
     def __init__(self, keys: Array, read_words: Callable[[], list[str]]) -> None:
-        self._keys, self._read_words = keys, read_words
+        self._read_words = read_words
+        self._lacking = [marker for marker in RESERVED if word_key(marker.encode()) not in keys]
+        self._keys = np.append(keys, word_keys(self._lacking)) if self._lacking else keys
         # The entry after the last is the one that OOV, being -1, picks out.
-        self.kenlm_ids = np.zeros(FIRST_WORD_ID + len(keys) + 1, np.int32)
-        self.kenlm_ids[FIRST_WORD_ID:-1] = np.arange(len(keys))
-        self._own_ids = np.arange(FIRST_WORD_ID, FIRST_WORD_ID + len(keys))
+        self._rows = np.zeros(FIRST_WORD_ID + len(keys) + 1, np.int32)  # in `_keys`, by our id
+        self._rows[FIRST_WORD_ID:-1] = np.arange(len(keys))
+        self._own_ids = np.arange(FIRST_WORD_ID, FIRST_WORD_ID + len(self._keys))
         for marker, id in RESERVED.items():
-            if not len(found := np.flatnonzero(keys == word_key(marker.encode()))):
-                raise InputError(f"the model file has no {marker}, or is damaged")
-            self.kenlm_ids[id], self._own_ids[found[0]] = found[0], id
+            row = np.argmax(self._keys == word_key(marker.encode()))
+            self._rows[id], self._own_ids[row] = row, id
+        self.kenlm_ids = self._rows * (self._rows < len(keys)) if self._lacking else self._rows
 
     def __len__(self) -> int:
         return len(self._own_ids) - 1
@@ -69,10 +71,10 @@ class HashedVocabulary(Vocabulary):
         return without_empty_sentences(ids, is_end, is_end, line_ends, mid_sentence=False)
 
     def decode(self, ids: Array) -> list[str]:
-        return [self._words[id] for id in self.kenlm_ids.take(ids).tolist()]
+        return [self._words[id] for id in self._rows.take(ids).tolist()]
 
     def starting_with(self, prefix: str, limit: int | None = None) -> Array:
-        return with_prefix(self.ids, lambda id: self._words[self.kenlm_ids[id]], prefix)[:limit]
+        return with_prefix(self.ids, lambda id: self._words[self._rows[id]], prefix)[:limit]
 
     @cached_property
     def ids(self) -> Array:
@@ -81,4 +83,4 @@ class HashedVocabulary(Vocabulary):
 
     @cached_property
     def _words(self) -> list[str]:
-        return self._read_words()
+        return self._read_words() + self._lacking
