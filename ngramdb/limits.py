@@ -13,4 +13,9 @@ FREE_EXPANSION_BYTES = 128_000_000
 MAX_EXPANSION_RATIO = 200
 ROW_OVERHEAD_BYTES = 100  # a row counts for this much more, since short rows are slow to read
 
+# A written table may have FREE_CELLS cells however few values they hold. Beyond that, it may have
+# only MAX_CELLS_PER_VALUE for each value.
+FREE_CELLS = 10_000_000
+MAX_CELLS_PER_VALUE = 1_000
+
 MAX_COUNT = 2**53  # the sum of a count file's counts; floats are exact up to here

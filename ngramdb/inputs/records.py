@@ -45,6 +45,11 @@ class DelimitedRow(NamedTuple):
     delimiter: str
     format: str
 
+    @property
+    def size(self) -> int:
+        """Return about how many bytes the row takes with all its columns, which it may lack."""
+        return sum(map(len, self.cells)) + 8 * len(self.names)
+
 
 class ArrowRow(NamedTuple):
     """A row of a Parquet file or a frame."""

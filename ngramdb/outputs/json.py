@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from ngramdb.inputs.records import Record, WholeRecord
-from ngramdb.outputs.writer import Scored, TableWriter
+from ngramdb.outputs.writer import Scored, TableWriter, rows_of
 
 
 class JsonLinesWriter(TableWriter):
@@ -28,7 +28,9 @@ class JsonLinesWriter(TableWriter):
                     start = record.raw.lstrip("\ufeff").strip()[:-1]
                     yield f"{start}, {name}: {as_json(value)}}}"
             else:
-                yield from map(as_json, self.objects(list(group)))
+                records, values = zip(*group, strict=True)
+                for row, value in zip(rows_of(records), values, strict=True):
+                    yield as_json(row | {self.column: value})
 
 
 class JsonArrayWriter(JsonLinesWriter):
@@ -53,7 +55,10 @@ def _is_json(record: Record) -> bool:
 
 def as_json(value: Any) -> str:
     """Return a value as strict JSON: NaN and infinity become null, and dates and decimals text."""
-    return json.dumps(_finite_only(value), ensure_ascii=False, default=as_text)
+    try:
+        return _ENCODER.encode(value)
+    except ValueError:
+        return _ENCODER.encode(_finite_only(value))
 
 
 def as_text(value: Any) -> str:
@@ -61,6 +66,9 @@ def as_text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.hex()
     return str(value.isoformat() if hasattr(value, "isoformat") else value)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=as_text)
 
 
 def _finite_only(value: Any) -> Any:

@@ -1,108 +1,203 @@
 """Writing Parquet."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from itertools import groupby, islice
-from typing import Any, BinaryIO, cast
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, groupby, islice
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 
+from ngramdb.counting.spool import Extent, Spool
 from ngramdb.errors import InputError
-from ngramdb.inputs.formats.arrow import pyarrow
+from ngramdb.inputs.formats.arrow_values import nested_types, pyarrow
 from ngramdb.inputs.records import ArrowRow, Record
+from ngramdb.outputs.column_types import JsonTypes, no_one_type
+from ngramdb.outputs.joining import joined, parts_by_name
+from ngramdb.outputs.schema import CommonSchema, count_fields
 from ngramdb.outputs.writer import (
+    CellCount,
     Scored,
-    SpooledWriter,
     TableWriter,
     arrow_batches,
-    other_columns,
     row_of,
     rows_of,
 )
 
 _ROW_GROUP_BYTES = 24_000_000
+_ROW_GROUP_CELLS = 10_000_000  # bounds the nulls that fill in for missing columns
+_ARRAY_BYTES = 500  # what an array takes beside its values
+_JSON_ROWS = 256  # are converted at once; so few, since each gets a cell for all their keys
 
 
-def parquet_writer(file: BinaryIO, column: str, first: Record) -> TableWriter:
-    """Return a writer of Parquet.
+class _Batch(NamedTuple):
+    """Rows for the writer, with the counts that show how many of their cells are gaps."""
 
-    Rows that come from Arrow keep their column types. For others, types are inferred from all rows.
+    rows: Any  # a pyarrow RecordBatch
+    objects: int  # rows, and JSON objects in lists
+    values: int
+
+
+class ParquetWriter(TableWriter):
+    """A writer of Parquet, whose one schema holds the columns and values of all the rows.
+
+    After `plan`, rows are written as they come. Otherwise they wait in a spill file until `finish`,
+    since any row may widen the schema.
     """
-    kind = _CopyingWriter if isinstance(row_of(first), ArrowRow) else _ConvertingWriter
-    return kind(file, column, first)
+
+    def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
+        super().__init__(file, column, first)
+        self._added = pyarrow().field(column, pyarrow().float64())
+        self._columns = CommonSchema(next(_batches([first])).rows.schema, first.source, self._added)
+        self._cells = CellCount()
+        self._spool = Spool(None)
+        self._held: list[tuple[Extent, int]] = []
+        self._groups: _RowGroups | None = None
+
+    def plan(self, samples: Iterable[Record]) -> None:
+        for sample in samples:
+            self._columns.add(cast(ArrowRow, row_of(sample)).batch.schema, sample.source)
+        self._groups = _RowGroups(self.file, self._columns.schema())
+
+    def write(self, scored: Scored) -> None:
+        values = (value for _, value in scored)
+        for source, records in groupby((record for record, _ in scored), lambda each: each.source):
+            for batch, objects, filled in _batches(list(records)):
+                self._columns.add(batch.schema, source)
+                batch = batch.append_column(self._added, _floats(list(islice(values, len(batch)))))
+                self._cells.add(objects, filled, self._columns.width, source)
+                if self._groups:
+                    self._groups.add(batch, objects * self._columns.width)
+                else:
+                    self._hold(batch, objects)
+
+    def _hold(self, batch: Any, objects: int) -> None:
+        """Keep a batch in the spill file until `finish`."""
+        stream = pyarrow().BufferOutputStream()
+        with pyarrow().ipc.new_stream(stream, batch.schema) as writer:
+            writer.write_batch(batch)
+        self._held.append((self._spool.append(memoryview(stream.getvalue())), objects))
+
+    def finish(self) -> None:
+        schema = self._columns.schema()
+        self._groups = self._groups or _RowGroups(self.file, schema)
+        if schema != self._groups.schema:
+            raise InputError("an input's columns changed while it was being read; try again")
+        for extent, objects in self._held:
+            batch = pyarrow().ipc.open_stream(self._spool.read(*extent)).read_next_batch()
+            self._groups.add(batch, objects * self._columns.width)
+        self._groups.flush()
+
+    def close(self) -> None:
+        self._spool.close()
+        if self._groups:
+            self._groups.close()
 
 
 class _RowGroups:
-    """A Parquet writer that gathers Arrow batches into row groups of a useful size."""
+    """A Parquet file that gathers Arrow batches into row groups of a useful size."""
 
     def __init__(self, file: BinaryIO, schema: Any) -> None:
-        self._writer = pyarrow("pyarrow.parquet").ParquetWriter(file, schema)
+        self.schema = schema
+        self._writer = _open_writer(file, schema)
         self._batches: list[Any] = []
+        self._bytes = self._cells = 0
 
-    def add(self, batch: Any) -> None:
+    def add(self, batch: Any, cells: int) -> None:
+        """Add a batch, which has this many cells once it has all the file's columns."""
         self._batches.append(batch)
         # A slice keeps its whole batch in memory.
-        if sum(each.get_total_buffer_size() for each in self._batches) > _ROW_GROUP_BYTES:
+        self._bytes += batch.get_total_buffer_size() + _ARRAY_BYTES * batch.num_columns
+        self._cells += cells
+        if self._bytes > _ROW_GROUP_BYTES or self._cells > _ROW_GROUP_CELLS:
             self.flush()
 
     def flush(self) -> None:
         if self._batches:
-            self._writer.write_table(pyarrow().Table.from_batches(self._batches))
-            self._batches = []
+            table = self._table(self._batches)
+            for group in [table] if _categories_fit(table) else table.to_batches():
+                self._writer.write(group)
+            self._batches, self._bytes, self._cells = [], 0, 0
+
+    def _table(self, batches: list[Any]) -> Any:
+        """Return some batches as one table with the file's schema."""
+        library = pyarrow()
+        if all(batch.schema == self.schema for batch in batches):
+            return library.Table.from_batches(batches, self.schema)
+        *starts, length = accumulate(map(len, batches), initial=0)
+        parts = parts_by_name(
+            (start, batch.schema, batch.columns)
+            for start, batch in zip(starts, batches, strict=True)
+        )
+        columns = []
+        for field in self.schema:
+            same = [array for _, array in parts[field.name] if array.type == field.type]
+            if len(same) == len(batches):
+                columns.append(library.chunked_array(same))
+            else:
+                columns.append(joined(parts[field.name], length, field.type, (field.name,)))
+        return library.Table.from_arrays(columns, schema=self.schema)
 
     def close(self) -> None:
         self._writer.close()
 
 
-class _CopyingWriter(TableWriter):
-    """A writer that copies Arrow rows with their types, and appends the new column."""
+def _categories_fit(table: Any) -> bool:
+    """Return whether each column's categories can all be numbered by its type of index.
 
-    def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
-        super().__init__(file, column, first)
-        self._read_as = cast(ArrowRow, row_of(first)).batch.schema
-        self._schema = self._read_as.append(pyarrow().field(column, pyarrow().float64()))
-        self._groups = _RowGroups(file, self._schema)
-
-    def write(self, scored: Scored) -> None:
-        library, values = pyarrow(), iter([value for _, value in scored])
-        for _, records in groupby((record for record, _ in scored), lambda record: record.source):
-            first, *others = records
-            if not isinstance(row_of(first), ArrowRow):
-                raise other_columns(first)
-            for batch in arrow_batches([first, *others]):
-                added = _floats(list(islice(values, len(batch))))
-                columns = [*self._columns(batch, first), added]
-                self._groups.add(library.RecordBatch.from_arrays(columns, schema=self._schema))
-
-    def _columns(self, batch: Any, record: Record) -> list[Any]:
-        """Return a batch's columns in the order and types of the first file's.
-
-        The programs that write Parquet differ in their order of columns and their types for
-        strings.
-        """
-        if batch.schema.equals(self._read_as):
-            return list(batch.columns)
-        if sorted(batch.schema.names) != sorted(self._read_as.names):
-            raise other_columns(record)
-        library, columns = pyarrow(), []
-        for field in self._read_as:
-            column = batch.column(field.name)
+    If they can't, Arrow writes a row group that it then fails to read.
+    """
+    library = pyarrow()
+    for column in table.columns:
+        dictionaries = filter(library.types.is_dictionary, nested_types(column.type))
+        if any(kind.index_type.bit_width < 32 for kind in dictionaries):
             try:
-                kinds = [library.schema([("", kind)]) for kind in (field.type, column.type)]
-                library.unify_schemas(kinds, promote_options="permissive")
-                columns.append(column.cast(field.type))
+                column.unify_dictionaries()
             except library.ArrowException:
-                raise InputError(
-                    f"the column {field.name!r} holds {column.type} in {record.source}, but "
-                    f"{field.type} in the first file; name that file first, or score it apart"
-                ) from None
-        return columns
+                return False
+    return True
 
-    def finish(self) -> None:
-        self._groups.flush()
 
-    def close(self) -> None:
-        self._groups.close()
+def _open_writer(file: BinaryIO, schema: Any) -> Any:
+    """Return Arrow's writer of a Parquet file, or raise InputError for a column that it refuses."""
+    library, new_writer = pyarrow(), pyarrow("pyarrow.parquet").ParquetWriter
+    try:
+        return new_writer(file, schema)
+    except library.ArrowNotImplementedError:
+        for field in schema:
+            try:
+                new_writer(library.MockOutputStream(), library.schema([field])).close()
+            except library.ArrowNotImplementedError:
+                kind = str(field.type).replace("struct<>", "only empty objects")
+                raise no_one_type((field.name,), f"holds {kind}") from None
+        raise
+
+
+def _batches(records: list[Record]) -> Iterator[_Batch]:
+    """Yield one file's records as Arrow batches."""
+    if isinstance(row_of(records[0]), ArrowRow):
+        for batch in arrow_batches(records):
+            yield _Batch(batch, len(batch), len(batch) * count_fields(batch.schema))
+        return
+    for start in range(0, len(records), _JSON_ROWS):
+        yield _converted(records[start : start + _JSON_ROWS])
+
+
+def _converted(records: list[Record]) -> _Batch:
+    """Return records whose rows are JSON objects or text as one batch."""
+    library, rows = pyarrow(), list(rows_of(records))
+    where = f"{records[0].source}, lines {records[0].line} to {records[-1].line}"
+    finder = JsonTypes(where)
+    schema = library.schema(finder.type_of(rows))
+    objects = len(rows) + finder.listed_objects
+    # Arrow fills in every gap, so even these rows alone must be within the limit.
+    CellCount().add(objects, finder.values, count_fields(schema), records[0].source)
+    arrays = []
+    for field in schema:
+        try:
+            arrays.append(library.array([row.get(field.name) for row in rows], field.type))
+        except (library.ArrowException, OverflowError, UnicodeError) as error:
+            cause = f"has a value in {where} that doesn't fit {field.type} ({error})"
+            raise no_one_type((field.name,), cause) from None
+    return _Batch(library.RecordBatch.from_arrays(arrays, schema=schema), objects, finder.values)
 
 
 def _floats(values: list[float | None]) -> Any:
@@ -114,42 +209,3 @@ def _floats(values: list[float | None]) -> Any:
     present = np.packbits([value is not None for value in values], bitorder="little")
     buffers = [library.py_buffer(each) for each in (present, np.array(values, float))]
     return library.Array.from_buffers(library.float64(), len(values), buffers)
-
-
-class _ConvertingWriter(SpooledWriter):
-    """A writer that turns Python rows into Parquet, once it has inferred types from them all."""
-
-    def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
-        super().__init__(file, column, first)
-        self._schema = pyarrow().schema([(column, pyarrow().float64())])
-        self._widen_schema(list(rows_of([first])))
-
-    def write(self, scored: Scored) -> None:
-        if rows := self.objects(scored):
-            self._widen_schema(rows)
-            self.hold(rows)
-
-    def finish(self) -> None:
-        schema = pyarrow().schema([self._schema.field(name) for name in self.names])
-        with _typing_errors(), closing(_RowGroups(self.file, schema)) as groups:
-            for rows in self.held():
-                groups.add(pyarrow().RecordBatch.from_pylist(rows, schema))
-            groups.flush()
-
-    def _widen_schema(self, rows: list[dict[str, Any]]) -> None:
-        """Extend the schema with the columns and types that these rows need."""
-        library = pyarrow()
-        with _typing_errors():
-            seen = library.schema(library.array(rows).type)
-            self._schema = library.unify_schemas([self._schema, seen], promote_options="permissive")
-
-
-@contextmanager
-def _typing_errors() -> Iterator[None]:
-    """Turn Arrow's failure to find one type for a column in this block into an InputError."""
-    try:
-        yield
-    except (pyarrow().ArrowException, OverflowError) as error:
-        raise InputError(
-            f"a column has no one type that Parquet can hold ({error}); write JSON Lines"
-        ) from None

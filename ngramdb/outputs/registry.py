@@ -11,12 +11,12 @@ from ngramdb.inputs.files import split_extension
 from ngramdb.inputs.records import Record
 from ngramdb.outputs.delimited import delimited_writer
 from ngramdb.outputs.json import JsonArrayWriter, JsonLinesWriter
-from ngramdb.outputs.parquet import parquet_writer
+from ngramdb.outputs.parquet import ParquetWriter
 from ngramdb.outputs.writer import TableWriter
 from ngramdb.settings import StrPath
 
 WRITERS: dict[str, Callable[[BinaryIO, str, Record], TableWriter]] = {
-    ".parquet": parquet_writer,
+    ".parquet": ParquetWriter,
     ".jsonl": JsonLinesWriter,
     ".ndjson": JsonLinesWriter,
     ".json": JsonArrayWriter,

@@ -1,15 +1,15 @@
 """What the writers of tables have in common."""
 
-import pickle
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, groupby, repeat
 from typing import Any, BinaryIO, cast
 
-from ngramdb.counting.spool import Extent, Spool
+from ngramdb import limits
 from ngramdb.errors import InputError
-from ngramdb.inputs.formats.arrow import pyarrow
-from ngramdb.inputs.records import ArrowRow, DelimitedRow, Record, WholeRecord
+from ngramdb.inputs.formats.arrow_values import pyarrow, python_values
+from ngramdb.inputs.records import ArrowRow, DelimitedRow, Record, WholeRecord, record_error
 
 Scored = Sequence[tuple[Record, float | None]]  # records that are to be written, with their values
 
@@ -23,6 +23,9 @@ class TableWriter(ABC):
     def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
         self.file, self.column, self.first = file, column, first
 
+    def plan(self, samples: Iterable[Record]) -> None:  # noqa: B027
+        """Prepare for inputs that all state their columns, given a sample record of each."""
+
     @abstractmethod
     def write(self, scored: Scored) -> None:
         """Write some records, each with its value in the new column."""
@@ -32,11 +35,6 @@ class TableWriter(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release the writer's resources, whether or not the file was finished."""
-
-    def objects(self, scored: Scored) -> list[dict[str, Any]]:
-        """Return each record as a dictionary by column name, with the new column last."""
-        rows = rows_of([record for record, _ in scored])
-        return [row | {self.column: value} for row, (_, value) in zip(rows, scored, strict=True)]
 
 
 def row_of(record: Record) -> dict[str, Any] | DelimitedRow | ArrowRow:
@@ -68,55 +66,62 @@ def arrow_batches(records: Iterable[Record]) -> Iterator[Any]:
 
 def rows_of(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
     """Yield the row behind each record as a dictionary of Python values by column name."""
-    for is_arrow, group in groupby(records, lambda record: isinstance(row_of(record), ArrowRow)):
-        if is_arrow:
-            yield from chain.from_iterable(batch.to_pylist() for batch in arrow_batches(group))
-            continue
-        for record in group:
-            if isinstance(row := row_of(record), DelimitedRow):
-                if len(set(row.names)) < len(row.names):
-                    raise InputError(f"{record.source} has two columns of one name; rename one")
-                yield dict(zip(row.names, chain(row.cells, repeat("")), strict=False))
-            else:
-                yield cast(dict[str, Any], row)
+    for _, group in groupby(records, _layout_of):
+        same = list(group)
+        row = row_of(same[0])
+        if isinstance(row, ArrowRow):
+            yield from _arrow_rows(same)
+        elif isinstance(row, DelimitedRow):
+            require_distinct(row.names, same[0].source)
+            cells = (cast(DelimitedRow, row_of(record)).cells for record in same)
+            yield from (
+                dict(zip(row.names, chain(each, repeat("")), strict=False)) for each in cells
+            )
+        else:
+            yield from (cast(dict[str, Any], row_of(record)) for record in same)
 
 
-class SpooledWriter(TableWriter):
-    """The base of writers that hold all rows in a spill file until `finish`.
+def _layout_of(record: Record) -> int:
+    """Return a number that is the same for rows of one Arrow batch, or under one header."""
+    row = row_of(record)
+    return 0 if isinstance(row, dict) else id(row.batch if isinstance(row, ArrowRow) else row.names)
 
-    Some formats need every column before the first row, while records may vary in their columns.
+
+def _arrow_rows(records: list[Record]) -> Iterator[dict[str, Any]]:
+    """Return the rows behind some records of one Arrow batch, as dictionaries."""
+    [batch] = arrow_batches(records)
+    names = batch.schema.names
+    require_distinct(names, records[0].source)
+    columns = [
+        python_values(column, name, lambda place, cause: record_error(records[place], cause))
+        for name, column in zip(names, batch.columns, strict=True)
+    ]
+    return (dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True))
+
+
+def require_distinct(names: Sequence[str], source: str) -> None:
+    """Raise InputError if two columns have one name, since only one of them could be written."""
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise InputError(f"{source} has two columns of one name, {name!r}; rename one")
+
+
+class CellCount:
+    """A count of a table's cells and values, which refuses a table that is almost all gaps.
+
+    If each row brings new columns, the cells grow with the square of the rows.
     """
 
-    def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
-        super().__init__(file, column, first)
-        self._spool = Spool(None)
-        self._extents: list[Extent] = []
-        self._names = dict.fromkeys(columns_of(first))
+    def __init__(self) -> None:
+        self._rows = self._values = 0
 
-    @property
-    def names(self) -> list[str]:
-        """Return the name of every column seen so far, with the new column last."""
-        return [*(name for name in self._names if name != self.column), self.column]
-
-    def hold(self, rows: list[dict[str, Any]]) -> None:
-        """Note the rows' columns, and keep the rows until `finish`.
-
-        They are pickled, which is safe because only this process reads them again.
-        """
-        self._names.update(dict.fromkeys(chain.from_iterable(rows)))
-        self._extents.append(self._spool.append(pickle.dumps(rows)))
-
-    def held(self) -> Iterator[list[dict[str, Any]]]:
-        """Yield each list of rows that was given to `hold`, in order."""
-        return (pickle.loads(self._spool.read(*extent)) for extent in self._extents)
-
-    def close(self) -> None:
-        self._spool.close()
-
-
-def other_columns(record: Record) -> InputError:
-    """Return the error for a record whose columns differ from those of the file being written."""
-    return InputError(
-        f"{record.source} has other columns than the first file, so their rows can't go in one "
-        "table; score it apart"
-    )
+    def add(self, rows: int, values: int, width: int, source: str) -> None:
+        """Count more rows and their values, in a table that now has `width` columns."""
+        self._rows += rows
+        self._values += values
+        if self._rows * width > max(limits.FREE_CELLS, limits.MAX_CELLS_PER_VALUE * self._values):
+            raise InputError(
+                f"the rows up to those of {source} have {width:,} different columns, so the table "
+                f"would pass the limit of {limits.MAX_CELLS_PER_VALUE:,} cells for each value; "
+                "write JSON Lines"
+            )

@@ -13,7 +13,9 @@ from ngramdb._util.outfiles import Guard, not_an_input, output_file
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.errors import require
 from ngramdb.inputs.corpus import Corpus
-from ngramdb.inputs.formats.arrow import ArrowReader, pyarrow
+from ngramdb.inputs.files import InputFile
+from ngramdb.inputs.formats.arrow import ArrowReader
+from ngramdb.inputs.formats.arrow_values import pyarrow
 from ngramdb.inputs.formats.reader import reader_for
 from ngramdb.inputs.records import ArrowRow, Record, record_error, with_row
 from ngramdb.inputs.texts import Item, Texts, as_many, paths_of
@@ -48,9 +50,14 @@ def write_table(
     meter, written = ProgressMeter(progress, "scoring", None, "records"), 0
 
     with output_file(out, guard, not_an_input(paths_of(many))) as file:
-        records = _whole_records(many, column)
+        many = _with_whole_rows(many) if isinstance(many, Corpus) else many
+        records = _without_column(_as_records(many), column)
         head = list(islice(records, 1))
-        with closing(new_writer(file, column, head[0] if head else _blank(many))) as writer:
+        samples = _without_column(_samples(many), column)
+        first = head[0] if head else next(samples, Record("", "", 0))
+        with closing(new_writer(file, column, first)) as writer:
+            if isinstance(many, Corpus) and all(map(_is_typed, many.files)):
+                writer.plan(samples if len(many.files) > 1 else [])  # `first` stands for its file
             task = replace(task, batch_chars=min(task.batch_chars, _BATCH_CHARS))
             for batch, results in run_batches(task, chain(head, records)):
                 rows = list(zip(cast(list[Record], batch), map(value_of, results), strict=True))
@@ -62,23 +69,32 @@ def write_table(
     return Written(os.fspath(out), meter.done, written)
 
 
-def _whole_records(many: Iterable[Item], column: str) -> Iterator[Record]:
-    """Yield an input's records with all their columns, refusing any that has `column` already."""
-    if isinstance(many, Corpus):
-        many = copy.copy(many)
-        many.options = replace(many.options, whole_rows=True)
-        found = (_PARTITION.search(file.name or "") for file in many.files if file.in_folder)
-        if partition := next(filter(None, found), None):
-            warn(
-                f"the column {partition[1]!r} is only in the folders' names, so it is not written; "
-                "score each of them into a folder of the same name"
-            )
-    checked = None
+def _with_whole_rows(corpus: Corpus) -> Corpus:
+    """Return a copy of a corpus whose records carry all their columns."""
+    corpus = copy.copy(corpus)
+    corpus.options = replace(corpus.options, whole_rows=True)
+    found = (_PARTITION.search(file.name or "") for file in corpus.files if file.in_folder)
+    if partition := next(filter(None, found), None):
+        warn(
+            f"the column {partition[1]!r} is only in the folders' names, so it is not written; "
+            "score each of them into a folder of the same name"
+        )
+    return corpus
+
+
+def _as_records(many: Iterable[Item]) -> Iterator[Record]:
+    """Yield each item of an input as a record."""
     for number, item in enumerate(many, 1):
         require(
             isinstance(item, str | Record), "only strings and records can be written as a table"
         )
-        record = item if isinstance(item, Record) else Record(str(item), "the texts", number)
+        yield item if isinstance(item, Record) else Record(str(item), "the texts", number)
+
+
+def _without_column(records: Iterable[Record], column: str) -> Iterator[Record]:
+    """Yield records unchanged, but raise InputError for one that has `column` already."""
+    checked = None
+    for record in records:
         row = row_of(record)
         layout = row.batch if isinstance(row, ArrowRow) else columns_of(record)
         if layout is not checked and column in columns_of(record):
@@ -90,13 +106,17 @@ def _whole_records(many: Iterable[Item], column: str) -> Iterator[Record]:
         yield record
 
 
-def _blank(many: Iterable[Item]) -> Record:
-    """Return a stand-in for the first record of an empty input, with its schema if it has one."""
-    record = Record("", "", 0)
-    if isinstance(many, Corpus) and many.files:
-        with reader_for(many.files[0], many.options) as reader:
-            if isinstance(reader, ArrowReader):
-                return with_row(
-                    record, ArrowRow(pyarrow().RecordBatch.from_pylist([], reader.schema), 0, 0)
-                )
-    return record
+def _is_typed(file: InputFile) -> bool:
+    """Return whether a file states its columns and their types before its first row."""
+    return file.format in ("parquet", "frame")
+
+
+def _samples(many: Iterable[Item]) -> Iterator[Record]:
+    """Yield a blank record with the schema of each file that has one."""
+    if isinstance(many, Corpus):
+        for file in filter(_is_typed, many.files):
+            with reader_for(file, many.options) as reader:
+                schema = cast(ArrowReader, reader).schema
+            empty = [pyarrow().nulls(0, kind) for kind in schema.types]
+            batch = pyarrow().RecordBatch.from_arrays(empty, schema=schema)
+            yield with_row(Record("", str(file), 1), ArrowRow(batch, 0, 0))

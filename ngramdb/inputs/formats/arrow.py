@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
-from ngramdb._util.extras import extra
 from ngramdb.errors import InputError
+from ngramdb.inputs.formats.arrow_values import pyarrow, python_values
 from ngramdb.inputs.formats.columns import no_column, wanted_columns
 from ngramdb.inputs.formats.nested import AmbiguousName, NestedReader, steps
 from ngramdb.inputs.records import ArrowRow
@@ -16,32 +16,33 @@ _BATCH_BYTES = 4_000_000
 _BATCH_ROWS = 2048
 
 
-def pyarrow(module: str = "pyarrow") -> Any:
-    """Import and return pyarrow or one of its modules, or say which extra to install."""
-    return extra(module, "parquet", "reading Parquet or a frame, or writing Parquet,")
-
-
 class ArrowReader(NestedReader):
     """Reads rows from Arrow batches. Only the wanted columns become Python values."""
 
     schema: Any
 
     @abstractmethod
-    def batches(self, paths: list[list[str]] | None) -> Iterator[Any]:
-        """Yield record batches with at least the fields on `paths`, or with all if it is None."""
+    def batches(self) -> Iterator[Any]:
+        """Yield record batches with at least the fields on `paths`, or with all for whole rows."""
+
+    def paths(self) -> list[list[str]]:
+        """Return the path of field names to each wanted column."""
+        return [self._path(*wanted) for wanted in wanted_columns(self.options, self.keep)]
 
     def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
-        paths = [self._path(*wanted) for wanted in wanted_columns(self.options, self.keep)]
-        columns, line = list(dict.fromkeys(path[0] for path in paths)), 0
-        # A row shows all its columns' names, so that one can still be named by its number.
-        blank = dict.fromkeys(self.schema.names)
+        columns, line = list(dict.fromkeys(path[0] for path in self.paths())), 0
+        # It shows all the columns' names, so that one can still be named by its number.
+        row = dict.fromkeys(self.schema.names)
+
+        def error(place: int, cause: str) -> InputError:
+            return self.file.error(line + place + 1, cause)
+
         with read_errors(self.file):
-            for batch in self.batches(None if self.options.whole_rows else paths):
-                values = zip(*(batch.column(name).to_pylist() for name in columns), strict=True)
+            for batch in self.batches():
+                values = [python_values(batch.column(name), name, error) for name in columns]
                 size = batch.nbytes // max(len(batch), 1) if self.options.whole_rows else 0
-                for place, cells in enumerate(values):
+                for place, cells in enumerate(zip(*values, strict=True)):
                     line += 1
-                    row = blank.copy()
                     row.update(zip(columns, cells, strict=True))
                     yield line, row, None, ArrowRow(batch, place, size)
 
@@ -57,6 +58,8 @@ class ArrowReader(NestedReader):
         if not found:
             raise no_column(self.file, 1, naming, name, _paths(pyarrow().struct(self.schema)))
         path, kind = found
+        if self.schema.names.count(path[0]) > 1:
+            raise InputError(f"{self.file} has several columns named {path[0]!r}; rename one")
         kind = kind.value_type if types.is_dictionary(kind) else kind
         tests = types.is_string, types.is_large_string, types.is_string_view, types.is_null
         if naming == "text_column" and not any(test(kind) for test in tests):

@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from ngramdb.errors import InputError
-from ngramdb.inputs.formats.arrow import ArrowReader, batch_rows, pyarrow
+from ngramdb.inputs.formats.arrow import ArrowReader, batch_rows
+from ngramdb.inputs.formats.arrow_values import pyarrow
 from ngramdb.inputs.formats.columns import wanted_columns
 from ngramdb.inputs.formats.nested import AmbiguousName, steps
 
@@ -19,7 +20,7 @@ class FrameReader(ArrowReader):
             if hasattr(frame, "iloc"):
                 frame = library.Table.from_pandas(self._convertible(frame), preserve_index=False)
             self._table = library.table(frame)
-        except (library.ArrowException, TypeError, ValueError) as error:
+        except (library.ArrowException, OverflowError, TypeError, ValueError) as error:
             raise InputError(f"cannot read {self.file}: {error}") from None
         self.schema = self._table.schema
 
@@ -30,7 +31,7 @@ class FrameReader(ArrowReader):
     def position(self) -> int:
         return 0
 
-    def batches(self, paths: list[list[str]] | None) -> Iterator[Any]:
+    def batches(self) -> Iterator[Any]:
         yield from (self._table.to_batches(batch_rows(len(self._table), self._table.nbytes)))
 
     def _convertible(self, frame: Any) -> Any:

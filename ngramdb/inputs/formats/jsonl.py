@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import islice
 from typing import Any
 
 from ngramdb.errors import InputError
@@ -16,9 +16,9 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 _READ_CHARS = 1 << 16
-_DEEPEST = 1000
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+(?:"|(\\?)\Z)', re.DOTALL)  # perhaps unfinished
-_BRACKET = re.compile(r"[][{}]")
+_ARRAY_DECODER = json.JSONDecoder()  # strict, so that no string holds a line break
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_LONGEST_WORD = 16  # of JSON's literals and escapes, any of which the end of a piece may cut
 
 
 class JsonLinesReader(NestedReader):
@@ -26,7 +26,7 @@ class JsonLinesReader(NestedReader):
 
     def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
         stream = self.stream
-        lines = _array_items(stream) if stream.starts_with("[") else stream.lines()
+        lines = _ArrayItems(stream) if stream.starts_with("[") else stream.lines()
         for line, raw in enumerate(lines, 1):
             if text := raw.lstrip("\ufeff").strip():
                 row = _parse(stream, line, text)
@@ -65,44 +65,73 @@ def _without_lone_surrogates(stream: TextStream, line: int, value: Any) -> Any:
     return json.loads(text)
 
 
-def _array_items(stream: TextStream) -> Iterator[str]:
-    """Yield each item of a file's JSON array as a line of JSON Lines, however large the file."""
-    import ijson
+class _ArrayItems:
+    """The items of a file's JSON array as lines of JSON Lines, however large the file.
 
-    parsed: list[Any] = ijson.sendable_list()
-    parser, items, pending = ijson.items_coro(parsed, "item"), 0, 0
-    try:
-        for piece in _check_depth(stream.pieces(_READ_CHARS)):
-            parser.send(piece.encode())
-            pending = 0 if parsed else pending + len(piece)
-            stream.check_record(pending, items + 1)
-            # The parser's own floats refuse large integers, so it gives decimals.
-            yield from [
-                json.dumps(item, ensure_ascii=False, default=float) + "\n" for item in parsed
-            ]
-            items += len(parsed)
-            parsed.clear()
-        parser.close()
-    except (ijson.JSONError, RecursionError, ValueError, ArithmeticError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"{stream.file}, item {items + len(parsed) + 1}: not valid JSON ({cause}); the file "
-            "must be one whole array, or have one object a line"
-        ) from None
-
-
-def _check_depth(pieces: Iterator[str]) -> Iterator[str]:
-    """Yield pieces of JSON text unchanged, but raise ValueError if they nest too deeply.
-
-    The parser's memory grows with the square of the depth, so it must not see deep nesting.
+    Each keeps its own text, so that no number is rounded.
     """
-    depth, unfinished = 0, ""
-    for piece in pieces:
-        parts = _STRING.split(unfinished + piece)
-        unfinished = "" if len(parts) == 1 or parts[-2] is None else '"' + parts[-2]
-        steps = (1 if each in "[{" else -1 for each in _BRACKET.findall("".join(parts[::2])))
-        depths = list(accumulate(steps, initial=depth))
-        if max(depths) > _DEEPEST:
-            raise ValueError("nested too deeply")
-        depth = depths[-1]
-        yield piece
+
+    def __init__(self, stream: TextStream) -> None:
+        self._stream, self._pieces = stream, stream.pieces(_READ_CHARS)
+        self._text, self._at = "", 0  # what has been read, and how far it has been used
+        self._number = 1  # of the next item
+
+    def __iter__(self) -> Iterator[str]:
+        try:
+            self._take("[")
+            mark = self._take("]") if self._peek() == "]" else ","
+            while mark == ",":
+                yield " ".join(map(str.strip, self._item().split("\n"))) + "\n"
+                self._number += 1
+                mark = self._take(",]")
+            if self._peek():
+                raise ValueError("text follows the array")
+        except (ValueError, RecursionError) as error:
+            cause = "nested too deeply" if isinstance(error, RecursionError) else error
+            raise InputError(
+                f"{self._stream.file}, item {self._number}: not valid JSON "
+                f"({getattr(cause, 'msg', cause)}); the file must be one whole array, or have one "
+                "object a line"
+            ) from None
+
+    def _peek(self) -> str:
+        """Skip white space, and return the next character, or "" at the end of the file."""
+        while not (found := _NOT_SPACE.search(self._text, self._at)):
+            self._at = len(self._text)
+            if not self._read_more():
+                return ""
+        self._at = found.start()
+        return found[0]
+
+    def _take(self, marks: str) -> str:
+        """Consume and return the next character, or raise ValueError unless it is among `marks`."""
+        mark = self._peek()
+        if not mark or mark not in marks:
+            raise ValueError(f"expected {' or '.join(map(repr, marks))}")
+        self._at += 1
+        return mark
+
+    def _item(self) -> str:
+        """Consume the next value, and return its text."""
+        self._peek()
+        while True:
+            try:
+                start, self._at = self._at, _ARRAY_DECODER.raw_decode(self._text, self._at)[1]
+            except json.JSONDecodeError as error:
+                is_cut = error.pos + _LONGEST_WORD > len(self._text) or "Unterminated" in error.msg
+                if not (is_cut and self._read_more()):
+                    raise
+            else:
+                self._stream.check_record(self._at - start, self._number)
+                return self._text[start : self._at]
+
+    def _read_more(self) -> bool:
+        """Read at least as much as is still unused, and return whether the file had any more.
+
+        Doubling keeps the repeated parsing of a long item linear.
+        """
+        unused = self._text[self._at :]
+        self._stream.check_record(len(unused), self._number)
+        more = "".join(islice(self._pieces, len(unused) // _READ_CHARS + 1))
+        self._text, self._at = unused + more, 0
+        return bool(more)

@@ -31,7 +31,10 @@ class NestedReader(TableReader):
 
     @abstractmethod
     def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
-        """Yield each row's number, fields, raw text or None, and whole row for `with_row`."""
+        """Yield each row's number, fields, raw text or None, and whole row for `with_row`.
+
+        The dictionary of fields may be reused for the next row.
+        """
 
     def rows(self) -> Iterator[Record]:
         wanted = wanted_columns(self.options, self.keep)
