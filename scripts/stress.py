@@ -1,14 +1,15 @@
-"""A script that tries to break a store in four ways. With no option, all four run at full size.
+"""A script that tries to break a store in five ways. With no option, all five run at full size.
 
     python scripts/stress.py [--kills 200 --rounds 25] [--flips 2000] [--histories 10000]
-                             [--fuzz 40000] [--seed 0]
+                             [--fuzz 40000] [--scaling [100] --ways rows length ...] [--seed 0]
 
 --kills      Kill a writer at random moments, then run 4 writers for --rounds beside 4 readers.
 --flips      Flip one bit in each of so many copies of a store, and check, query and write each.
 --histories  Compare random histories of writes with fresh builds.
 --fuzz       Give the readers so many mutated files.
+--scaling    Time every command and route at this percentage of a usual size, and at ten times that.
 
-It fails on half a commit, a wrong count, a traceback or a hang.
+It fails on half a commit, a wrong count, a traceback, a hang, or time that grows too fast.
 """
 
 import argparse
@@ -17,17 +18,18 @@ import logging
 import random
 import tempfile
 
-from stresses import flips, fuzz, histories, writers
+from stresses import flips, fuzz, histories, scaling, writers
 
-FULL_SIZES = {"kills": 200, "flips": 2000, "histories": 10_000, "fuzz": 40_000}
+FULL_SIZES = {"kills": 200, "flips": 2000, "histories": 10_000, "fuzz": 40_000, "scaling": 100}
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    for name in FULL_SIZES:
-        parser.add_argument(f"--{name}", type=int)
+    for name, size in FULL_SIZES.items():
+        parser.add_argument(f"--{name}", type=int, nargs="?", const=size)
+    parser.add_argument("--ways", nargs="+", choices=scaling.WAYS, default=list(scaling.WAYS))
     parser.add_argument("--rounds", type=int, default=25)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
@@ -36,6 +38,7 @@ def main():
         "flips": flips.run,
         "histories": histories.run,
         "fuzz": fuzz.run,
+        "scaling": lambda size, chance: scaling.run(size, arguments.ways, chance),
     }
     sizes = {name: size for name in parts if (size := getattr(arguments, name))} or FULL_SIZES
     logging.getLogger("ngramdb").setLevel(logging.ERROR)  # warnings are expected throughout

@@ -1,4 +1,4 @@
-"""The four stress tests that `stress.py` runs."""
+"""The five stress tests that `stress.py` runs."""
 
 import sys
 

@@ -1,0 +1,240 @@
+"""A stress test that times every command and route at a usual size, and at ten times that.
+
+Along each way of growing, no job needs more than about ten times as long. Jobs run in this process
+and are timed by its CPU time, so that neither start-up nor other programs hide their growth.
+"""
+
+import asyncio
+import contextlib
+import csv
+import json
+import shlex
+import shutil
+import time
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+
+from click.testing import CliRunner
+
+import ngramdb
+from ngramdb.cli import program
+from stresses import require
+
+MOST_GROWTH = 25  # ten, with room for sorting and for outgrowing the processor's caches
+MOST_FOR_LONG_ROWS = 5  # times as long as the same number of words takes in short rows
+LEAST_SECONDS = 0.3  # a quicker job is too noisy to judge
+
+SHAPE = {"rows": 100, "words": 10, "columns": 1, "files": 1, "models": 2, "vocabulary": 20_000}
+# For each way, the usual sizes that grow, and then those that stay.
+WAYS = {
+    "rows": ({"rows": 1000}, {}),
+    "length": ({"words": 5000}, {"rows": 2}),
+    "columns": ({"columns": 100}, {"rows": 50}),
+    "files": ({"files": 40, "rows": 40}, {}),
+    "models": ({"models": 10}, {}),
+    "matches": ({"rows": 1000}, {"vocabulary": 1}),
+}
+
+# `s.db` holds the folder `csv`, and `w.db` is a fresh copy. `few` has a tenth of that text. LINE is
+# the first row, MIX names every model, and MANY is the number of rows.
+READING = [
+    "ingest new.db csv --label-column label",
+    "ingest new.db txt --split sentences",
+    "ingest new.db jsonl --tokenizer chars",
+    "ingest new.db parquet",
+    "ingest w.db csv --label-column label --sync",
+    "tokenize s.db -i few",
+    "score s.db -m m0 -i csv --keep id",
+    "score s.db -m m0 -i jsonl --adapt --json",
+    "score s.db -m m0 -i few --per-token",
+    "score s.db --mix MIX -i few",
+    "score lm.bin -i csv --max-perplexity 1e30",
+    "score lm.bin -i csv -o out.csv",
+    "score lm.bin -i jsonl -o out.jsonl",
+    "score lm.bin -i jsonl -o out.parquet",
+    "score lm.bin -i parquet -o out.parquet",
+    "perplexity s.db csv -m m0 --preload",
+    "perplexity lm.arpa txt",
+    "tune w.db few -m m0",
+    "tune w.db few --mix MIX",
+    "compare s.db few -m m0 --order 2",
+    "correct s.db -m m0 -i few",
+    "rescore lm.bin -i csv --group label --score-column id",
+    "classify s.db -i csv --json",
+    "classify s.db -i csv --label-column label",
+    "overlap s.db -i csv -n 4",
+    "overlap s.db -i txt",
+]
+OTHERS = [
+    "import new.db lm.arpa",
+    "remove w.db csv",
+    "remove w.db -m m0 --all",
+    "merge new.db s.db",
+    "check s.db",
+    "backup s.db new.db",
+    "upgrade old.db",
+    "info s.db",
+    "sources s.db",
+    "count s.db the -m m0",
+    "top s.db -m m0 -k MANY",
+    "sql s.db 'SELECT * FROM probabilities_2'",
+    "export s.db out.arpa -m m0 --prune 1e-7",
+    "export s.db out.counts -m m0",
+    "export s.db out.bin --mix MIX --format kenlm",
+    "prob s.db the --mix MIX --context LINE --explain",
+    "predict s.db LINE -m m0 --adapt -k MANY",
+    "generate s.db -m m0 --prompt LINE --max-tokens 1000000 -n 3 --novel --seed 1",
+    "search s.db 'the *' -k MANY",
+    "search s.db 'the * *' --top",
+    "collocations s.db the",
+    "collocations s.db --min-count 1",
+    "keywords s.db -m m0 --order 2",
+]
+# The JSON bodies of routes, which `serve` answers. TEXTS and FEW are lists of the rows.
+ROUTES = {
+    "info": None,
+    "prob": {"word": "the", "context": "LINE", "mix": "MODELS"},
+    "score": {"texts": "TEXTS", "model": "m0", "per_token": True},
+    "predict": {"context": "LINE", "model": "m0", "prefix": "teh", "fuzzy": True},
+    "generate": {"prompt": "LINE", "model": "m0", "max_tokens": 1_000_000, "seed": 1},
+    "classify": {"texts": "TEXTS"},
+    "correct": {"texts": "FEW", "model": "m0"},
+    "count": {"ngram": "the", "model": "m0"},
+    "top": {"k": "MANY", "model": "m0"},
+    "search": {"pattern": "the", "k": "MANY"},
+    "overlap": {"texts": "TEXTS"},
+    "collocations": {"word": "the"},
+    "keywords": {"model": "m0"},
+    "sources": {},
+    "sql": {"query": "SELECT * FROM sources"},
+    "add": {"texts": "TEXTS", "model": "new"},
+    "remove": {"names": "SOURCES"},
+}
+OLD_STORE = Path(__file__).parents[2] / "tests/fixtures/format-1.db"
+
+
+def prepare(chance, rows, words, columns, files, models, vocabulary):
+    """Write inputs, stores and model files of one shape, and return what the capitals stand for."""
+    made_up = ("".join(chance.choices("etaoinshrdlu", k=7)) for _ in range(vocabulary))
+    tokens = ["the", '"', *made_up][: vocabulary + 1]
+    weights = list(accumulate(1 / rank for rank in range(1, len(tokens) + 1)))  # Zipf's law
+    rows, extra = max(rows, models), {f"c{n}": n for n in range(columns)}
+    texts = [" ".join(chance.choices(tokens, cum_weights=weights, k=words)) for _ in range(rows)]
+    few = texts[: max(rows // 10, 2)] if rows > 2 else [text[: len(text) // 10] for text in texts]
+
+    def tables(texts):
+        table = [
+            {"id": n, "label": f"m{n % models}", "text": text, **extra}
+            for n, text in enumerate(texts)
+        ]
+        return enumerate(table[start::files] for start in range(min(files, len(texts))))
+
+    for folder in "csv", "txt", "jsonl", "parquet", "few":
+        Path(folder).mkdir()
+    for number, table in tables(texts):
+        write_table(table, f"csv/{number}.csv")
+        write_table(table, f"parquet/{number}.parquet")
+        Path(f"txt/{number}.txt").write_text("".join(row["text"] + "\n" for row in table))
+        Path(f"jsonl/{number}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in table))
+    for number, table in tables(few):
+        write_table(table, f"few/{number}.csv")
+    with ngramdb.open(shutil.copyfile(OLD_STORE, "format-1.db")) as old:
+        old.ingest("csv", label_column="label")
+    with ngramdb.create("s.db") as store:
+        store.ingest("csv", label_column="label")
+        store.model("m0").export("lm.arpa")
+        store.model("m0").export("lm.bin", "kenlm")
+        sources = sorted({source.name for source in store.sources()})
+    names = [f"m{n}" for n in range(models)]
+    lists = {"TEXTS": texts, "FEW": few, "MODELS": names, "SOURCES": sources}
+    return {"LINE": texts[0], "MIX": ",".join(names), "MANY": rows, **lists}
+
+
+def write_table(table, path):
+    """Write some rows as CSV, or as Parquet in small row groups, by the path's extension."""
+    import pyarrow.parquet
+
+    if path.endswith(".parquet"):
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(table), path, row_group_size=50)
+        return
+    with open(path, "w", newline="") as file:
+        csv.writer(file).writerows([table[0], *(row.values() for row in table)])
+
+
+def command(line, values):
+    """Run a command line, and exit with a message if it fails."""
+    arguments = [str(values.get(word, word)) for word in shlex.split(line)]
+    result = CliRunner().invoke(program, arguments, catch_exceptions=False)
+    require(result.exit_code == 0, f"{line}: {result.output[-300:]}")
+
+
+def request(app, route, values):
+    """Send a request straight to an ASGI application, and exit with a message if it fails."""
+    body, sent = ROUTES[route], []
+    filled = {key: values.get(value, value) for key, value in (body or {}).items()}
+    scope = {
+        "type": "http",
+        "method": "GET" if body is None else "POST",
+        "path": f"/api/{route}",
+        "query_string": b"",
+        "headers": [(b"content-type", b"application/json"), (b"authorization", b"Bearer t")],
+    }
+    incoming = asyncio.Queue()
+    incoming.put_nowait({"type": "http.request", "body": json.dumps(filled).encode()})
+
+    async def send(message):
+        sent.append(message)
+
+    asyncio.run(app(scope, incoming.get, send))
+    require(sent[0]["status"] == 200, f"{route}: {sent[1]['body'][:300]}")
+
+
+def seconds(job, folder, values):
+    """Return the CPU time that a job takes in a prepared folder, with nothing yet cached."""
+    from ngramdb.server import create_app
+
+    with contextlib.chdir(folder), contextlib.ExitStack() as stack:
+        for pattern in "new.db*", "w.db*", "old.db*", "out.*":
+            for path in Path().glob(pattern):
+                path.unlink()
+        shutil.copyfile("s.db", "w.db")
+        shutil.copyfile("format-1.db", "old.db")
+        call = partial(command, job)
+        if job.startswith("serve "):
+            store = stack.enter_context(ngramdb.open("w.db"))
+            app = create_app(store, write=True, token="t", max_rows=10**6, timeout=3600)
+            call = partial(request, app, job.removeprefix("serve /api/"))
+        start = time.process_time()
+        call(values)
+        return time.process_time() - start
+
+
+def run(percent, ways, chance):
+    """Print how each job's time grows along each way, and exit with a message if too fast."""
+    jobs = [*READING, *OTHERS, *(f"serve /api/{route}" for route in ROUTES)]
+    failures, in_short_rows = [], {}
+    print(f"{'way':8} {'usual':>7} {'tenfold':>7} {'ratio':>5}  job")
+    for way in ways:
+        (growing, fixed), sizes = WAYS[way], []
+        for factor in 1, 10:
+            grown = {name: max(size * percent // 100, 3) * factor for name, size in growing.items()}
+            (folder := Path(f"{way}-{factor}")).mkdir()
+            with contextlib.chdir(folder):
+                sizes.append((folder, prepare(chance, **SHAPE | fixed | grown)))
+        for job in READING if way == "columns" else jobs:
+            if way == ways[0]:
+                seconds(job, *sizes[0])  # its imports are not part of the job
+            usual, tenfold = (seconds(job, *size) for size in sizes)
+            most = MOST_GROWTH * usual
+            if way == "length" and job in in_short_rows:
+                most = min(most, MOST_FOR_LONG_ROWS * in_short_rows[job])
+            if tenfold > (most := max(most, LEAST_SECONDS)):
+                tenfold = min(tenfold, seconds(job, *sizes[1]))  # numba may have been loading
+            if way == "rows":
+                in_short_rows[job] = tenfold
+            mark = "  <- too slow" if tenfold > most else ""
+            ratio = tenfold / max(usual, 0.001)
+            print(f"{way:8} {usual:7.3f} {tenfold:7.3f} {ratio:5.1f}  {job}{mark}", flush=True)
+            failures += [f"{job} ({way})"] * bool(mark)
+    require(not failures, f"these grow too fast: {'; '.join(failures)}")
