@@ -8,6 +8,7 @@ down_revision = "2"
 
 def upgrade() -> None:
     op.execute("ALTER TABLE _tokenizer ADD COLUMN examples TEXT")
+    op.execute("ALTER TABLE _tokenizer ADD COLUMN library TEXT")
     for n in range(1, 11):
         _ngram_views(n)
 

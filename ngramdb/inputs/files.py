@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
+from pathlib import Path
 from typing import Any
 
 from ngramdb._util.open_stores import Identity, identities, identity, open_store_files
@@ -141,8 +142,8 @@ class Listing:
         self.files: list[InputFile] = []
         self.loose: list[str] = []
         self._options = options
-        self.broken_links: list[str] = []
-        self.leftovers: list[str] = []
+        self.broken_links: set[Path] = set()
+        self.leftovers: set[Path] = set()
         self._ignored = identities(ignore)
         self._stores = open_store_files()
         try:
@@ -219,7 +220,7 @@ class Listing:
             if name.startswith(".") or _matches(relative, self._options.exclude):
                 continue
             if has_leftovers and _is_private(name):
-                self.leftovers.append(path)
+                self.leftovers.add(Path(path))
                 continue
             try:
                 status = os.stat(path)
@@ -227,7 +228,7 @@ class Listing:
                 if not os.path.islink(path):
                     raise
                 warn(f"skipped {path}: the link leads nowhere")
-                self.broken_links.append(path)
+                self.broken_links.add(Path(path))
                 continue
             found = identity(path, status)
             if found in visited or found in self._ignored:

@@ -17,9 +17,13 @@ from ngramdb.tokens.subwords import Subwords, definition_in
 class HuggingFace(Subwords):
     """A Hugging Face tokenizer, whose `data` is the contents of its `tokenizer.json`."""
 
+    @staticmethod
+    def library() -> Any:
+        return extra("tokenizers", "subword", "a Hugging Face tokenizer")
+
     @classmethod
     def fetch(cls, origin: str) -> bytes:
-        library = _library()
+        library = cls.library()
         path = os.path.join(origin, "tokenizer.json") if os.path.isdir(origin) else origin
         try:
             if os.path.exists(path) or path.endswith(".json"):
@@ -69,17 +73,13 @@ class HuggingFace(Subwords):
         return str(encoder.decode(ids, skip_special_tokens=False))
 
 
-def _library() -> Any:
-    return extra("tokenizers", "subword", "a Hugging Face tokenizer")
-
-
 @lru_cache(4)
 def _encoder(data: bytes) -> Any:
     """Return the library's tokenizer for the contents of a `tokenizer.json`.
 
     From version 1.0, the library encodes only through a compiled tokenizer.
     """
-    library = _library()
+    library = HuggingFace.library()
     try:
         tokenizer = library.Tokenizer.from_str(data.decode())
         return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer

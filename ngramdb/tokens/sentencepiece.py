@@ -18,6 +18,10 @@ class SentencePiece(Subwords):
     As in the library, text that the model has no piece for becomes a token of its own.
     """
 
+    @staticmethod
+    def library() -> Any:
+        return extra("sentencepiece", "subword", "a SentencePiece tokenizer")
+
     @classmethod
     def fetch(cls, origin: str) -> bytes:
         _processor(data := definition_in(origin))
@@ -53,7 +57,7 @@ class SentencePiece(Subwords):
 @lru_cache(4)
 def _processor(data: bytes) -> Any:
     """Return the library's processor for the contents of a `.model` file, or raise InputError."""
-    library = extra("sentencepiece", "subword", "a SentencePiece tokenizer")
+    library = SentencePiece.library()
     try:
         processor = library.SentencePieceProcessor()
         processor.load_from_serialized_proto(data)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ngramdb.errors import InputError
 from ngramdb.tokens.chunks import END, Chunk
 from ngramdb.tokens.normalizing import require_unicode
 from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, RESERVED, START, STOP, UNKNOWN
-from ngramdb.tokens.tokenizer import GIVEN, Tokenizer, without_empty_sentences
+from ngramdb.tokens.tokenizer import GIVEN, Examples, Tokenizer, without_empty_sentences
 
 # White space after `<unk>` belongs to the next word.
 _MARKER = re.compile(r"\s*(<s>|</s>|<unk>)(?:\s+\Z|(?<=s>)\s+)?")
@@ -54,6 +55,11 @@ class Subwords(Tokenizer):
     def piece(self, id: int) -> str | None:
         """Return the piece that has this id in the library, or None if there is none."""
 
+    @staticmethod
+    @abstractmethod
+    def library() -> Any:
+        """Import and return the library, or say which extra to install."""
+
     @abstractmethod
     def text_of(self, pieces: list[str]) -> str:
         """Return the text that the library decodes some pieces as."""
@@ -68,7 +74,7 @@ class Subwords(Tokenizer):
         unknown = self.unknown_among(tokens).difference(RESERVED) | {CAPITAL_UNKNOWN}
         return [UNKNOWN if token in unknown else token for token in tokens]
 
-    def examples(self) -> str:
+    def examples(self) -> Examples:
         self.piece(0)  # a tokenizer that can't be loaded is an error, unlike a line that it refuses
         found: list[list[str] | None] = []
         for line in _EXAMPLES:
@@ -77,7 +83,8 @@ class Subwords(Tokenizer):
                 found.append([pieces[each] for each in places.tolist()])
             except InputError:
                 found.append(None)
-        return json.dumps(found, ensure_ascii=False, separators=(",", ":"))
+        library = self.library()
+        return Examples(json.dumps(found), f"{library.__name__} {library.__version__}")
 
     def token_of(self, piece: str) -> str:
         """Return the token for one of the library's pieces.

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import ClassVar, cast
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -25,6 +25,13 @@ Text = str | Sequence[str] | Sequence[int]
 ASCII_RUN = re.compile(r"\S+", re.ASCII)
 _CAPITAL_UNKNOWN = re.compile(r"(?<![^\s\0])<UNK>(?!\S)", re.ASCII)
 GIVEN = "\0"  # starts a run that is one token already
+
+
+class Examples(NamedTuple):
+    """Some fixed lines as a library split them, which show if another version would differ."""
+
+    pieces: str  # JSON
+    library: str  # its name and version
 
 
 @dataclass(frozen=True)
@@ -97,11 +104,8 @@ class Tokenizer(ABC):
         """
         return tokens
 
-    def examples(self) -> str | None:
-        """Return JSON that shows how a library splits some fixed lines, or None if none is used.
-
-        A store saves it, to notice when another version of the library splits text differently.
-        """
+    def examples(self) -> Examples | None:
+        """Return how a library splits some fixed lines, or None if no library is used."""
         return None
 
     def spell(self, text: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from ngramdb._util.batches import batches
 from ngramdb._util.progress import ProgressMeter
@@ -130,6 +131,7 @@ class _Ingestion:
             workers.resources.spill_dir,
             meter,
         )
+        transaction.require_same_splitting(self.job.tokenizer.examples())
         self._transaction, self._workers = transaction, workers
         self._model = DEFAULT_MODEL if mode.model is None else clean_label(mode.model)
         require(self._model, "a model's name must not be empty")
@@ -155,24 +157,27 @@ class _Ingestion:
     def drop_vanished(self, listing: Listing) -> None:
         """Drop the sources under the listed paths whose files no longer exist."""
         present = {file.name for file in listing.files}
-        unreachable = tuple(os.path.join(link, "") for link in listing.broken_links)
-        leftovers = tuple(os.path.join(path, "") for path in listing.leftovers)
         for root in listing.roots:
             for entry in self._own(self.ledger.spelled_alike(root.name, prefix=root.is_folder)):
-                paths = root.path_of(entry.name), root.path_of(slashed(entry.name))
-                if os.path.normpath(paths[1]).startswith(unreachable):
-                    raise InputError(
-                        f"{entry.name} lies behind a link that leads nowhere, so "
-                        f"{option('sync', True)} would remove it; if that is meant, delete the "
-                        "link"
-                    )
-                if entry.name not in present and not any(map(os.path.isfile, paths)):
-                    self.ledger.drop(entry)
-                elif entry.name not in present and os.path.join(path, "").startswith(leftovers):
-                    warn(
-                        f"{entry.name} is still counted, but is skipped as a Parquet job's "
-                        "leftover; remove it, or give its own path to keep it up to date"
-                    )
+                if entry.name not in present:
+                    paths = root.path_of(entry.name), root.path_of(slashed(entry.name))
+                    self._drop_if_vanished(entry, paths, listing)
+
+    def _drop_if_vanished(self, entry: Entry, paths: tuple[str, str], listing: Listing) -> None:
+        """Drop a source that wasn't listed, unless its file is still at one of the two paths."""
+        path = Path(paths[1])
+        if not listing.broken_links.isdisjoint(path.parents):
+            raise InputError(
+                f"{entry.name} lies behind a link that leads nowhere, so "
+                f"{option('sync', True)} would remove it; if that is meant, delete the link"
+            )
+        if not any(map(os.path.isfile, paths)):
+            self.ledger.drop(entry)
+        elif not listing.leftovers.isdisjoint([path, *path.parents]):
+            warn(
+                f"{entry.name} is still counted, but is skipped as a Parquet job's leftover; "
+                "remove it, or give its own path to keep it up to date"
+            )
 
     def read(self, files: list[InputFile]) -> None:
         """Tokenise and record files: those on disk on the workers, and then any streams here."""

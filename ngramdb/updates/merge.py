@@ -10,6 +10,7 @@ from ngramdb.messages import few, warn
 from ngramdb.results import Changes
 from ngramdb.settings import StrPath
 from ngramdb.storage.database import Database
+from ngramdb.storage.layout.format import saved_examples
 from ngramdb.storage.lookup.imported import ImportedTables
 from ngramdb.storage.lookup.kept_text import kept_chunks
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -41,6 +42,8 @@ def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: W
             with closing(Database(path)) as other, other.snapshot() as snapshot:
                 whose = f"{other.path} has"
                 require_same(transaction.settings, database.path, snapshot.settings, whose)
+                examples = saved_examples(snapshot.connection, snapshot.format_version)
+                transaction.require_same_splitting(examples)
                 _warn_of_other_rules(transaction, snapshot)
                 sources = entries(snapshot.connection, "", prefix=True)
                 # Left to the other store's reader, a failed write would be blamed on that store.

@@ -4,8 +4,10 @@ import json
 import multiprocessing
 import os
 import pickle
+import sqlite3
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -253,9 +255,25 @@ def test_examples_show_when_a_tokenizer_splits_differently(subwords):
     kind = tokenizer_class(name)
     tokenizer = kind(data=kind.fetch("t.model"))
     first = "The quick fox didn't jump; IT'S 3.14159, or 1,000,000!"
-    assert json.loads(tokenizer.examples())[0] == pieces(first)
+    assert json.loads(tokenizer.examples().pieces)[0] == pieces(first)
     assert replace(tokenizer, lowercase=True, rules=1).examples() == tokenizer.examples()
     assert tokenizer_class("words")().examples() is None
+
+
+def test_a_store_refuses_text_that_another_version_splits_differently(subwords):
+    name, _, _ = subwords
+    for path in "old.db", "new.db":
+        with ngramdb.create(path, tokenizer=name) as store:
+            store.add(LINES[:2], name=path)
+    with closing(sqlite3.connect("old.db", isolation_level=None)) as outsider:
+        outsider.execute("UPDATE _tokenizer SET examples = '[]', library = 'splitter 0.1'")
+    cli("merge", "copy.db", "old.db")
+    for path in "old.db", "copy.db":
+        assert "install splitter 0.1" in cli("ingest", path, write("a.txt", "more"), code=1)
+        assert "install splitter 0.1" in cli("merge", path, "new.db", code=1)
+        assert [source["name"] for source in cli_json("sources", path)] == ["old.db"]
+    cli("remove", "old.db", "old.db")
+    cli("ingest", "new.db", "a.txt")
 
 
 def test_a_tokenizer_that_the_library_cannot_load_names_the_version():
@@ -269,4 +287,4 @@ def test_text_that_a_tokenizer_refuses_is_a_clear_error():
     with pytest.raises(ngramdb.InputError, match="can't split this text"):
         store.add("y")
     assert next(store.overlap("xx")).share == 1
-    assert json.loads(HuggingFace(data=HuggingFace.fetch("t.json")).examples())[0] is None
+    assert json.loads(HuggingFace(data=HuggingFace.fetch("t.json")).examples().pieces)[0] is None

@@ -9,10 +9,11 @@ from importlib import resources
 from ngramdb.errors import DamageError, StoreError
 from ngramdb.settings import Settings
 from ngramdb.storage.connection import Connection, exists, retry_while_busy
-from ngramdb.storage.damage import checked_row, checksum, damaged
+from ngramdb.storage.damage import checked_row, checked_rows, checksum, damaged
 from ngramdb.storage.layout import schema
 from ngramdb.tokens.registry import is_tokenizer
 from ngramdb.tokens.symbols import RESERVED
+from ngramdb.tokens.tokenizer import Examples
 
 
 def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[str] | None) -> None:
@@ -129,6 +130,15 @@ def read_settings(connection: Connection, path: str) -> tuple[Settings, int]:
         (packed,) = checked_row(rows, "the saved tokenizer", bytes)
         data = _unpacked(packed)
     return Settings(*values, data), version
+
+
+def saved_examples(connection: Connection, version: int) -> Examples | None:
+    """Return how a store's subword tokenizer split the fixed lines, or None if it wasn't noted."""
+    if version < 3:
+        return None
+    rows = connection.driver.execute("SELECT examples, library FROM _tokenizer WHERE examples > ''")
+    found = checked_rows(rows, "the saved tokenizer", str, str)
+    return Examples(*found[0]) if found else None
 
 
 @lru_cache(4)

@@ -55,6 +55,7 @@ tokenizer = _table(
     "_tokenizer",
     _column("data", sa.BLOB),
     _column("examples", sa.TEXT, nullable=True, since=3),  # how its library split some lines
+    _column("library", sa.TEXT, nullable=True, since=3),  # that library's name and version
     since=2,
 )
 

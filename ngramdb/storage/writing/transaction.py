@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
+from ngramdb.errors import StoreError
 from ngramdb.settings import Settings
 from ngramdb.smoothing.estimator import Parameters
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import checksum
 from ngramdb.storage.layout import schema
-from ngramdb.storage.layout.format import migrate, write_settings
+from ngramdb.storage.layout.format import migrate, saved_examples, write_settings
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.tokens.tokenizer import Examples
 
 
 @dataclass(slots=True)
@@ -42,6 +44,25 @@ class Transaction:
         """Set the order of a store that is being created, which then can't change."""
         self.settings, self.order_is_open = replace(self.settings, order=order), False
         write_settings(self.connection, self.settings)
+
+    def require_same_splitting(self, examples: Examples | None) -> None:
+        """Raise StoreError unless new text is split as the store's was, to judge by examples.
+
+        The first examples are saved, if the store's format has room for them.
+        """
+        if examples is None or self.format_version < 3:
+            return
+        saved = saved_examples(self.connection, self.format_version)
+        if saved is None:
+            self.connection.driver.execute(
+                "UPDATE _tokenizer SET examples = ?, library = ?", examples
+            )
+        elif saved.pieces != examples.pieces:
+            raise StoreError(
+                f"the store's text was split by {saved.library}, but this text by "
+                f"{examples.library}, which gives other pieces; install {saved.library}, or "
+                "ingest all the text into a new store"
+            )
 
     def save_parameters(
         self, model: ModelRow, smoothing: str, order: int, parameters: Parameters | None
