@@ -37,7 +37,7 @@ WAYS = {
 }
 
 # `s.db` holds the folder `csv`, and `w.db` is a fresh copy. `few` has a tenth of that text. LINE is
-# the first row, MIX names every model, and MANY is the number of rows.
+# the first row, LONGER a few more than its words, MIX every model, and MANY the number of rows.
 READING = [
     "ingest new.db csv --label-column label",
     "ingest new.db txt --split sentences",
@@ -64,7 +64,7 @@ READING = [
     "classify s.db -i csv --json",
     "classify s.db -i csv --label-column label",
     "overlap s.db -i csv -n 4",
-    "overlap s.db -i txt",
+    "overlap s.db -i txt -n 8",
 ]
 OTHERS = [
     "import new.db lm.arpa",
@@ -84,7 +84,7 @@ OTHERS = [
     "export s.db out.bin --mix MIX --format kenlm",
     "prob s.db the --mix MIX --context LINE --explain",
     "predict s.db LINE -m m0 --adapt -k MANY",
-    "generate s.db -m m0 --prompt LINE --max-tokens 1000000 -n 3 --novel --seed 1",
+    "generate s.db -m m0 --prompt LINE --max-tokens LONGER -n 3 --novel --seed 1",
     "search s.db 'the *' -k MANY",
     "search s.db 'the * *' --top",
     "collocations s.db the",
@@ -97,7 +97,7 @@ ROUTES = {
     "prob": {"word": "the", "context": "LINE", "mix": "MODELS"},
     "score": {"texts": "TEXTS", "model": "m0", "per_token": True},
     "predict": {"context": "LINE", "model": "m0", "prefix": "teh", "fuzzy": True},
-    "generate": {"prompt": "LINE", "model": "m0", "max_tokens": 1_000_000, "seed": 1},
+    "generate": {"prompt": "LINE", "model": "m0", "max_tokens": "LONGER", "seed": 1},
     "classify": {"texts": "TEXTS"},
     "correct": {"texts": "FEW", "model": "m0"},
     "count": {"ngram": "the", "model": "m0"},
@@ -148,7 +148,7 @@ def prepare(chance, rows, words, columns, files, models, vocabulary):
         sources = sorted({source.name for source in store.sources()})
     names = [f"m{n}" for n in range(models)]
     lists = {"TEXTS": texts, "FEW": few, "MODELS": names, "SOURCES": sources}
-    return {"LINE": texts[0], "MIX": ",".join(names), "MANY": rows, **lists}
+    return {"LINE": texts[0], "MIX": ",".join(names), "MANY": rows, "LONGER": words + 20, **lists}
 
 
 def write_table(table, path):
