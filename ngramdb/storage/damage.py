@@ -29,8 +29,12 @@ def checked_rows(rows: Iterable[Any], what: str, *columns: Allowed) -> list[Any]
 
     `what` names the rows in the message, as in "the totals of a model".
     """
-    rows = list(rows)  # a half-read cursor would hold its lock for as long as the error is kept
-    for row in rows:
+    try:
+        fetched = list(rows)
+    finally:
+        if hasattr(rows, "close"):  # a half-read cursor holds its lock as long as the error is kept
+            rows.close()
+    for row in fetched:
         for value, allowed in zip(row, columns, strict=True):
             if isinstance(allowed, range):
                 is_allowed = isinstance(value, int) and value in allowed
@@ -38,7 +42,7 @@ def checked_rows(rows: Iterable[Any], what: str, *columns: Allowed) -> list[Any]
                 is_allowed = isinstance(value, allowed)
             if not is_allowed:
                 raise damaged(f"the value {value!r:.40} makes no sense in {what}")
-    return rows
+    return fetched
 
 
 def checked_row(rows: Iterable[Any], what: str, *columns: Allowed) -> Any:

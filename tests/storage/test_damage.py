@@ -141,14 +141,15 @@ def test_an_ngram_without_its_suffix_gives_no_traceback(store):
     assert not store.check().ok
 
 
-def test_an_error_that_is_kept_holds_no_lock(store):
+@pytest.mark.parametrize("edit", ["documents = -1", "added_at = CAST(x'ff' AS TEXT)"])
+def test_an_error_that_is_kept_holds_no_lock(store, edit):
     store.add("more", name="second")
     store.backup("copy.db")
-    plain_sql("copy.db", "UPDATE _sources SET documents = -1")
+    plain_sql("copy.db", f"UPDATE _sources SET {edit}")
     with pytest.raises(ngramdb.DamageError) as caught:
         ngramdb.open("copy.db").sources()
     assert plain_sql("copy.db", "PRAGMA journal_mode = WAL") == [("wal",)]
-    assert "a source's record" in str(caught.value)
+    assert "damaged" in str(caught.value)
 
 
 @pytest.mark.parametrize("section", ["--flips=60", "--histories=25", "--fuzz=150"])
