@@ -3,7 +3,8 @@
     python scripts/test_wine.py [--folder .wine] [PYTEST ARGUMENT...]
     python scripts/test_wine.py --run ARGUMENT...     # runs that Python with these arguments
 
-It needs `wine`, `micromamba` and `uv` on PATH. The first run sets everything up in the folder.
+It needs `wine`, `micromamba`, `uv` and MinGW's compiler on PATH; Debian has that in
+`gcc-mingw-w64-x86-64`. The first run sets everything up in the folder.
 """
 
 import argparse
@@ -16,6 +17,16 @@ from pathlib import Path
 from environment import ROOT
 
 PYTHON_VERSION = "3.12"
+COMPILER = "x86_64-w64-mingw32-gcc"
+
+# Packages written in Rust, such as pydantic, need this function of Windows 10. Wine 8 lacks it.
+RANDOM_BYTES = """
+#include <windows.h>
+#include <ntsecapi.h>
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) {
+    return RtlGenRandom(data, size);
+}
+"""
 
 
 def wine_environment(folder):
@@ -40,6 +51,9 @@ def set_up(folder):
         [*create, "-p", folder / "python", "-c", "conda-forge", f"python={PYTHON_VERSION}"]
     )
     (folder / "python/DLLs/_wmi.pyd").unlink(missing_ok=True)  # it crashes under Wine
+    library = folder / "python/bcryptprimitives.dll"
+    compile = [COMPILER, "-shared", "-o", library, "-x", "c", "-"]
+    subprocess.run(compile, input=RANDOM_BYTES, text=True, check=True)
     subprocess.check_call(["wine", "winecfg", "-v", "win10"], env=wine_environment(folder))
     (folder / "ready").touch()
 
@@ -70,7 +84,8 @@ def main():
     parser.add_argument("--run", nargs=argparse.REMAINDER)
     arguments, for_pytest = parser.parse_known_args()
     folder = arguments.folder.resolve()
-    if missing := [name for name in ("wine", "micromamba", "uv") if not shutil.which(name)]:
+    programs = "wine", "micromamba", "uv", COMPILER
+    if missing := [name for name in programs if not shutil.which(name)]:
         sys.exit(f"install {' and '.join(missing)} first")
     if not (folder / "ready").exists():
         set_up(folder)

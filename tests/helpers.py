@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -11,6 +12,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 from hypothesis import strategies as st
 
@@ -20,6 +22,10 @@ from ngramdb.finished.hashed.loops import loops
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "ngramdb"]
+
+posix_only = pytest.mark.skipif(
+    os.name == "nt", reason="it needs signals, forks, links or other POSIX rules for files"
+)
 
 # Names of estimators, grouped by what the tests can ask of them.
 RECURSIVE = ["witten-bell", "absolute", "original-kneser-ney", "kneser-ney", "good-turing"]
@@ -126,6 +132,7 @@ def peak_megabytes(*arguments, code=0):
 
     It is started from a small parent, since a child starts with its parent's peak.
     """
+    pytest.importorskip("resource")
     script = (
         "import resource, subprocess, sys;"
         "code = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode;"

@@ -38,7 +38,9 @@ def output_path(target: StrPath, *guards: Guard, most_open: int | None = None) -
         with drafting(draft, path, most_open):
             yield draft
     except OSError as error:
-        raise StoreError(f"cannot write {given}: {error.strerror or error}") from error
+        may_be_open = os.name == "nt" and isinstance(error, PermissionError) and error.filename2
+        hint = "; Windows can't replace a file that a program has open" if may_be_open else ""
+        raise StoreError(f"cannot write {given}: {error.strerror or error}{hint}") from error
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 Each command parses its arguments, calls the public API and prints the result.
 """
 
+import errno
 import io
 import logging
 import os
@@ -20,6 +21,7 @@ from ngramdb.cli.command import Command
 from ngramdb.cli.terminal import WarningPrinter, printable, shell_message
 
 _INTERRUPTED = 130  # the exit status by which shells report SIGINT
+_CLOSED_PIPE = (errno.EPIPE, errno.EINVAL) if os.name == "nt" else (errno.EPIPE,)
 
 
 class Program(click.Group):
@@ -58,7 +60,7 @@ class Program(click.Group):
         except OSError as error:
             # Discard the buffered output, or Python would fail again when flushing it at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            if isinstance(error, BrokenPipeError):
+            if error.errno in _CLOSED_PIPE:
                 ctx.exit(0)
             raise click.ClickException(printable(str(error))) from error
         except Exception as error:

@@ -12,7 +12,7 @@ from stresses import require
 WRITERS = READERS = 4
 SENTENCES = 4000  # in each text
 
-processes = multiprocessing.get_context("fork")
+processes = multiprocessing.get_context("spawn" if os.name == "nt" else "fork")
 
 
 def text(seed):

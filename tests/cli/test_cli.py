@@ -2,12 +2,12 @@
 
 import os
 import re
-import select
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import COMMAND, build, cli, cli_json, run, write
+from helpers import COMMAND, build, cli, cli_json, posix_only, run, write
 
 import ngramdb
 from ngramdb.cli.opening import expand_wildcards
@@ -132,7 +132,7 @@ def test_a_script_without_a_main_guard():
     write(
         "script.py", "import ngramdb\nprint(ngramdb.create('s.db').ingest('a.txt', jobs=2).words)"
     )
-    assert subprocess.check_output([sys.executable, "script.py"]) == b"1000000\n"
+    assert subprocess.check_output([sys.executable, "script.py"], text=True) == "1000000\n"
 
 
 def test_likely_mistakes_get_a_warning(store, caplog):
@@ -180,10 +180,13 @@ def test_reprs(store):
 def test_a_pipe_is_answered_line_by_line(store, command):
     store.add("other text", model="other")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    with subprocess.Popen([*COMMAND, command[0], "s.db", *command[1:]], **pipes) as process:
+    with (
+        ThreadPoolExecutor(1) as thread,
+        subprocess.Popen([*COMMAND, command[0], "s.db", *command[1:]], **pipes) as process,
+    ):
         for _ in range(3):
             process.stdin.write(b'"a cat"\n')
-            assert select.select([process.stdout], [], [], 120)[0] and process.stdout.readline()
+            assert thread.submit(process.stdout.readline).result(120)
     assert process.returncode == 0
 
 
@@ -198,6 +201,7 @@ def test_generate_streams(store):
 @pytest.mark.parametrize(
     "tail", ["top s.db >&-", "score s.db <&-", "score s.db -i t.jsonl --keep x"]
 )
+@posix_only
 def test_one_line_in_place_of_a_traceback(store, tail):
     write("t.jsonl", '{"text": "a", "x": ' + "[" * 500 + "]" * 500 + "}")
     result = subprocess.run(f"{sys.executable} -m ngramdb {tail}", shell=True, capture_output=True)

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ARPA, build, cli, cli_json, until, use_loops, write
+from helpers import ARPA, build, cli, cli_json, posix_only, until, use_loops, write
 from pytest import approx
 
 import ngramdb
@@ -124,6 +124,7 @@ def test_an_export_says_that_it_does_not_respell_words(caplog):
 
 
 @pytest.mark.parametrize("other", [ARPA.replace("-0.09691", "-0.5"), ARPA.replace("fox", "ox")])
+@posix_only
 def test_an_overwritten_binary_is_noticed(binary, other):
     ngramdb.load(write("b.arpa", other)).export("b.bin", "kenlm")
     lm, decoder, state = ngramdb.load("a.bin"), stand_in.Model("a.bin"), stand_in.State()
@@ -148,6 +149,7 @@ def test_an_overwritten_binary_is_noticed(binary, other):
             query()
 
 
+@posix_only
 def test_a_binary_may_be_touched_moved_or_replaced(binary, store):
     lm = ngramdb.load("a.bin")
     for change in (
@@ -227,3 +229,13 @@ def test_damaged_tables_give_an_error(binary, filling, compiled, monkeypatch):
     ):
         with pytest.raises(ngramdb.InputError, match="damaged"):
             query()
+
+
+def test_a_binary_in_use_is_replaced_or_the_error_says_why(binary, store):
+    lm = ngramdb.load("a.bin")
+    if os.name == "nt":
+        with pytest.raises(ngramdb.StoreError, match="a program has open"):
+            store.model().export(binary, "kenlm")
+    else:
+        store.model().export(binary, "kenlm")
+    assert lm.prob("fox", "red") == approx(0.8)

@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from helpers import build, cli, cli_json, counts, ingested, run, write
+from helpers import build, cli, cli_json, counts, ingested, posix_only, run, write
 from reference import ngram_counts
 from xopen import xopen
 
@@ -114,6 +114,7 @@ def test_a_truncated_compressed_file_is_an_error(extension):
     assert "truncated" in cli("ingest", "s.db", path, code=1)
 
 
+@posix_only
 def test_a_folder_gives_its_text_files_and_reports_the_rest(store):
     for name in "a.txt", "sub/b ñ'%.md", "sub/\udce9\n-x.txt", ".hidden", ".git/c":
         write(f"in/{name}", f"text {name!a}")

@@ -7,7 +7,18 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import SMOOTHED, UNTUNED, build, cli, cli_json, counts, ingested, run, write
+from helpers import (
+    SMOOTHED,
+    UNTUNED,
+    build,
+    cli,
+    cli_json,
+    counts,
+    ingested,
+    posix_only,
+    run,
+    write,
+)
 from pytest import approx
 
 import ngramdb
@@ -174,7 +185,7 @@ def test_commands_work_on_a_unigram_store():
         assert cli(command, "s.db", *arguments)
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=posix_only), "spawn"])
 def test_a_model_gives_the_same_scores_in_worker_processes(store, method):
     lm, lines = store.model(), ["the cat sat", "a bird"]
     expected = list(map(lm.score, lines))

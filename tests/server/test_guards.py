@@ -11,7 +11,7 @@ from contextlib import closing
 import anyio
 import pytest
 from fastapi import FastAPI, Response
-from helpers import cli, run, until
+from helpers import cli, posix_only, run, until
 
 import ngramdb
 from ngramdb.server import create_app
@@ -195,6 +195,7 @@ def test_a_query_that_cannot_be_stopped_is_answered_but_keeps_its_thread():
         released.set()
 
 
+@posix_only
 def test_stalled_clients_do_not_keep_the_server_from_stopping(serve, topics):
     server = serve(topics, "--timeout", 2)
     address = "127.0.0.1", int(server.url.rpartition(":")[2])
@@ -212,6 +213,7 @@ def test_stalled_clients_do_not_keep_the_server_from_stopping(serve, topics):
             server.process.kill()
 
 
+@posix_only
 def test_sigterm_lets_a_write_finish(serve, store):
     def is_being_written():
         with closing(sqlite3.connect("s.db", timeout=0)) as other:

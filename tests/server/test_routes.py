@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from helpers import arpa_of, cli_json, run, write
+from helpers import arpa_of, cli_json, posix_only, run, write
 
 PETS = {"model": "pets"}
 
@@ -106,6 +106,7 @@ def test_a_model_file(serve):
     assert status == 400 and "needs a store" in reply["error"]
 
 
+@posix_only
 def test_an_overwritten_binary_gives_an_error(serve, store):
     store.model().export("m.bin", "kenlm")
     server = serve("m.bin")

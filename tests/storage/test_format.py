@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, cli, cli_json, plain_sql, write
+from helpers import ROOT, cli, cli_json, plain_sql, posix_only, write
 from pytest import approx
 
 import ngramdb
@@ -113,7 +113,13 @@ def test_create_refuses_an_existing_store(store):
         ngramdb.create("s.db")
 
 
-@pytest.mark.parametrize("name", ["a?mode=ro.db", "50%20#.db", "ñ o'.db", "x:memory:", "\udce9.db"])
+NOT_ON_WINDOWS = ["a?mode=ro.db", "x:memory:", "\udce9.db"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["50%20#.db", "ñ o'.db", *(pytest.param(name, marks=posix_only) for name in NOT_ON_WINDOWS)],
+)
 def test_awkward_store_names(name):
     ngramdb.create(name).add("word")
     ngramdb.open(name).backup(f"copy of {name}")

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import cli, format_1_store, run, write
+from helpers import cli, format_1_store, posix_only, run, write
 
 import ngramdb
 from ngramdb.storage.connection import file_uri
@@ -26,6 +26,7 @@ def refused(command, target, store="s.db"):
 
 
 @pytest.mark.parametrize("command", OUTPUT_COMMANDS, ids=lambda command: command[0])
+@posix_only
 def test_a_source_is_guarded_under_any_name(store, command):
     write("held.txt", "the cat")
     store.ingest(write("named.png", "precious"), name="other", encoding="latin-1")
@@ -62,12 +63,14 @@ def test_other_stores_are_guarded(store):
 
 
 @pytest.mark.parametrize("command", ["export", "backup"])
+@posix_only
 def test_permissions_do_not_widen(store, command):
     write("out", "old").chmod(0o600)
     cli(command, "s.db", "out")
     assert Path("out").stat().st_mode & 0o777 == 0o600
 
 
+@posix_only
 def test_a_new_store_keeps_the_permissions_of_the_empty_file():
     write("s.db", "").chmod(0o600)
     ngramdb.create("s.db")
@@ -83,6 +86,7 @@ def test_a_new_store_keeps_the_permissions_of_the_empty_file():
         "os.fsync = hold; ngramdb.open('s.db').backup('out')",
     ],
 )
+@posix_only
 def test_a_signal_leaves_no_draft(store, call, number):
     before = set(os.listdir())
     script = (

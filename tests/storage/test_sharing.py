@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, build, run, write
+from helpers import COMMAND, build, posix_only, run, write
 
 import ngramdb
 
@@ -44,6 +44,7 @@ def test_a_live_model_sees_whole_commits_and_a_preloaded_one_none(store):
     assert live.prob("pending") != before == preloaded.prob("pending")
 
 
+@posix_only
 def test_a_writer_that_waits_says_so_and_can_be_interrupted(store):
     command = [*COMMAND, "ingest", "s.db"]
     with writing("s.db"):
@@ -82,6 +83,7 @@ def test_first_ingests_may_race():
     assert ngramdb.open("s.db").model().count("go") == 4
 
 
+@posix_only
 def test_a_forked_child_uses_its_parents_store(store):
     assert store.model().count("child") == 0
     child = multiprocessing.get_context("fork").Process(target=store.add, args=["child"])
@@ -121,6 +123,7 @@ def test_pickles_go_by_path(store, monkeypatch):
     assert len(data) < 1000
 
 
+@posix_only
 def test_a_replaced_file_is_noticed(store):
     lm = store.model()
     assert lm.count("cat") == 2
@@ -179,6 +182,7 @@ def test_another_user_reads_at_rest_and_during_a_write(public_folder, mode, side
         assert count() == 50_002
 
 
+@posix_only
 def test_a_dead_writers_forked_workers_do_not_keep_its_lock(store):
     script = (
         "import ngramdb, os, multiprocessing, concurrent.futures as futures\n"

@@ -13,7 +13,7 @@ import sys
 
 import pandas
 import pytest
-from helpers import COMMAND, ROOT, cli, cli_json, counts, plain_sql
+from helpers import COMMAND, ROOT, cli, cli_json, counts, plain_sql, posix_only
 from pytest import approx
 
 import ngramdb
@@ -78,6 +78,7 @@ def test_sql_only_reads(store, query):
     assert (counts(store), os.listdir()) == before
 
 
+@posix_only
 def test_ctrl_c_stops_a_runaway_query(store):
     query = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n WHERE i < 4"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -124,6 +125,7 @@ def test_functions_are_sqlites_own(store):
         store.sql("SELECT prob()")
 
 
+@posix_only
 def test_a_signal_handlers_exception_comes_through(store):
     def ring(*_):
         raise TimeoutError("the alarm")

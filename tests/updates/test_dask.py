@@ -2,9 +2,9 @@
 
 import os
 import random
-import signal
 import socket
 
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from helpers import cli, counts, until, write
@@ -47,7 +47,7 @@ def test_a_worker_is_killed_midway(cluster, local, stage):
 
     def kill(progress):
         if progress.stage == stage and progress.done > progress.total / 4 and victims:
-            os.kill(victims.pop(), signal.SIGKILL)
+            psutil.Process(victims.pop()).kill()
 
     store = ngramdb.open_or_create("s.db")
     store.ingest("in", dask=cluster.scheduler_address, progress=kill, memory="30M")

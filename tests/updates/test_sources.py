@@ -7,7 +7,7 @@ import sqlite3
 from pathlib import Path
 
 import pytest
-from helpers import build, cli, cli_json, counts, run, write
+from helpers import build, cli, cli_json, counts, posix_only, run, write
 
 import ngramdb
 
@@ -129,6 +129,7 @@ def test_a_labelled_sync_finds_sources_however_they_came(store):
     assert outcome(store.ingest("in", label_from="folder", sync=True)) == {"added": 1, "removed": 1}
 
 
+@posix_only
 def test_sync_with_files_that_can_no_longer_be_read(store):
     write("in/a.txt", "one")
     write("disk/b.txt", "two")
