@@ -27,6 +27,8 @@ posix_only = pytest.mark.skipif(
     os.name == "nt", reason="it needs signals, forks, links or other POSIX rules for files"
 )
 
+needs_a_cluster = pytest.mark.skipif(os.name == "nt", reason="Dask's doesn't start under Wine")
+
 # Names of estimators, grouped by what the tests can ask of them.
 RECURSIVE = ["witten-bell", "absolute", "original-kneser-ney", "kneser-ney", "good-turing"]
 SMOOTHED = ["laplace", "add-delta", "interpolated", *RECURSIVE]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 import pytest
-from helpers import ROOT, members
+from helpers import ROOT, members, posix_only
 
 import ngramdb
 from ngramdb.cli import program
@@ -38,6 +38,7 @@ def comparable_words(output):
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+@posix_only  # the examples are typed into a POSIX shell
 def test_examples_run_and_print_what_is_shown(path):
     shutil.copytree(ROOT / "examples", "examples")
     environment = os.environ | {

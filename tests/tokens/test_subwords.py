@@ -16,7 +16,18 @@ import pytest
 import sentencepiece
 import tokenizers
 from distributed import LocalCluster
-from helpers import ROOT, build, cli, cli_json, counts, ingested, new_path, run, write
+from helpers import (
+    ROOT,
+    build,
+    cli,
+    cli_json,
+    counts,
+    ingested,
+    needs_a_cluster,
+    new_path,
+    run,
+    write,
+)
 from pytest import approx
 from reference import ngram_counts
 
@@ -96,6 +107,7 @@ def test_no_line_is_cut_between_blocks(subwords):
     assert counts(store) == {("default", *key): 4000 * n for key, n in expected.items()}
 
 
+@needs_a_cluster
 def test_worker_processes_tokenize_without_the_tokenizers_file(subwords):
     for number, line in enumerate(LINES):
         write(f"in/{number}.txt", line)

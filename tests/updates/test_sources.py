@@ -80,7 +80,7 @@ def test_sync_refuses_a_missing_or_empty_folder(store):
     os.unlink("in/a.txt")
     assert "would remove all" in cli("ingest", "s.db", "in", "--sync", code=1)
     os.rmdir("in")
-    assert "No such file" in cli("ingest", "s.db", "in", "--sync", code=1)
+    assert "cannot read" in cli("ingest", "s.db", "in", "--sync", code=1)
     assert store.model().count("kept") == 1
 
 
