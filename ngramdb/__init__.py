@@ -43,6 +43,7 @@ __all__ = [
     "Correction",
     "DamageError",
     "Discounts",
+    "Document",
     "Edit",
     "Explanation",
     "Hypothesis",

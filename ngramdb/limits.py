@@ -2,6 +2,8 @@
 
 BLOCK_CHARS = 1_000_000  # text is tokenised and kept in pieces of about this size
 MAX_RUN_CHARS = 1_000_000  # in a row without white space, which also bounds a token
+MAX_FIELDS_CHARS = 100_000  # all the fields of one document, as JSON
+MAX_LISTED_CHARS = 100_000_000  # the texts of the documents in one list
 MAX_MARKS = 1_000  # combining marks in a row
 MAX_NESTING = 100  # levels in the JSON value of a kept column
 MAX_PATTERN_TOKENS = 100  # also the most for a concordance's width, a window, and overlap's n

@@ -36,8 +36,11 @@ class Changes:
     Attributes:
         duplicates: New sources whose text the model already had under another name.
         skipped: Files that were left out, because they are not text or are in no label's folder.
-        sentences, words: The size of the newly counted text.
+        sentences, words: The size of the newly counted text. For a changed source, that is the
+            sentences that it didn't have before.
         documents: The number of newly counted documents, by model.
+        removed_documents: How many fewer documents the removed and changed sources now have.
+        withheld: Documents that were left out, because they had been removed before.
     """
 
     added: int
@@ -49,13 +52,19 @@ class Changes:
     sentences: int
     words: int
     documents: dict[str, int]
+    removed_documents: int = 0
+    withheld: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
     """One file or stream that was ingested into a model.
 
-    `sha256` is the hash of its tokenised text. `added_at` is a UTC time in ISO 8601.
+    Attributes:
+        sha256: The hash of its tokenised text.
+        added_at: A UTC time in ISO 8601.
+        options: The options that it was read with, where they differ from their defaults.
+        duplicate_of: The first of the sources that have the same text, if that is another one.
     """
 
     name: str
@@ -65,6 +74,30 @@ class Source:
     words: int
     sha256: str
     added_at: str
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
+    duplicate_of: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """A text file, a table row or an added string, as a store remembers it.
+
+    Attributes:
+        number: Its place in its source, from 1. Removing another document doesn't change it.
+        line: The line or row at which it starts in its file, or its place among added strings.
+        added_at: When it first came in, as a UTC time in ISO 8601.
+        text: Its wording or, if that isn't kept, its tokens joined into a sentence a line.
+    """
+
+    model: str
+    source: str
+    number: int
+    line: int
+    sentences: int
+    words: int
+    added_at: str
+    fields: dict[str, Any] = field(hash=False)
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +155,7 @@ class StoreInfo:
     """A store's settings and models.
 
     `fixed_vocab` is true if the store was created with a list of the only words that it may count.
+    `tokens_only` is true if it keeps no wording.
     """
 
     path: str
@@ -131,6 +165,7 @@ class StoreInfo:
     lowercase: bool
     fixed_vocab: bool
     models: list[ModelInfo]
+    tokens_only: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -245,10 +280,10 @@ class Score:
 
 @dataclass(frozen=True, slots=True)
 class Written:
-    """A summary of a table of scores that was written to a file.
+    """A summary of the scores or documents that were written to a file.
 
-    `written` is the file's path, `records` is the number of records that were scored, and `kept` is
-    the number that the file holds.
+    `written` is the file's path, `records` is the number that were scored or selected, and `kept`
+    is the number that the file holds.
     """
 
     written: str
@@ -378,7 +413,8 @@ class Accuracy:
 class Match:
     """A concordance line: the text that matched a pattern, and its `left` and `right` context.
 
-    `sentence` counts from 1 within the source.
+    `sentence` counts from 1 within the source. `document`, `line` and `fields` are the `number`,
+    `line` and `fields` of the `Document` that it is in, or None in a store of an older format.
     """
 
     model: str
@@ -387,6 +423,9 @@ class Match:
     left: str
     match: str
     right: str
+    document: int | None = None
+    line: int | None = None
+    fields: dict[str, Any] | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -400,6 +439,7 @@ class Overlap:
         longest: The length in tokens of the longest shared passage, or 0 if no n-gram is shared.
         match: The text of that passage.
         model, source, sentence: Where the store first has that passage.
+        source_document, source_fields: The number and fields of the document that has it there.
     """
 
     tokens: int
@@ -410,6 +450,8 @@ class Overlap:
     model: str | None = None
     source: str | None = None
     sentence: int | None = None
+    source_document: int | None = None
+    source_fields: dict[str, Any] | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True, slots=True)

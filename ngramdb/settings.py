@@ -34,6 +34,7 @@ class Settings:
     vocab_sha256: str | None = None  # of the fixed vocabulary, if there is one
     token_rules: int = TOKEN_RULES
     tokenizer_data: bytes = field(default=b"", repr=False)  # a subword tokenizer's whole definition
+    tokens_only: bool = False
 
     def __post_init__(self) -> None:
         require(
@@ -44,6 +45,11 @@ class Settings:
     @property
     def fixed_vocab(self) -> bool:
         return self.vocab_sha256 is not None
+
+    @property
+    def keeps_wording(self) -> bool:
+        """Whether wording is kept. It would hold the words that a fixed vocabulary drops."""
+        return not (self.tokens_only or self.fixed_vocab)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from itertools import tee
 from typing import Self
 
 from ngramdb._util.arguments import checks_keywords
+from ngramdb.documents.incoming import GivenFields
 from ngramdb.errors import StoreError, require
 from ngramdb.inputs.corpus import Corpus, vocabulary_of
 from ngramdb.inputs.files import Listing, Paths, as_paths
@@ -23,12 +24,15 @@ from ngramdb.model import Model
 from ngramdb.pipeline import tasks
 from ngramdb.pipeline.running import run
 from ngramdb.query import classify, counts
+from ngramdb.query.documents import chosen_documents, list_documents
+from ngramdb.query.export_documents import write_documents
 from ngramdb.query.sql_functions import sql_functions
 from ngramdb.results import (
     Accuracy,
     Changes,
     Classification,
     Collocation,
+    Document,
     Keyword,
     Match,
     NgramCount,
@@ -38,15 +42,18 @@ from ngramdb.results import (
     StoreInfo,
     Upgrade,
     Verdict,
+    Written,
 )
 from ngramdb.search import association, concordance
 from ngramdb.search.segments import SegmentCache, TextScan
 from ngramdb.settings import DEFAULT_MEMORY, Resources, Settings, StrPath
 from ngramdb.storage import maintenance
+from ngramdb.storage.condition import Condition
 from ngramdb.storage.connection import exists
 from ngramdb.storage.database import Database
-from ngramdb.storage.lookup.browse import list_sources
+from ngramdb.storage.guard import store_guard
 from ngramdb.storage.lookup.describe import store_info
+from ngramdb.storage.lookup.sources import list_sources
 from ngramdb.storage.requested import RequestedSettings
 from ngramdb.storage.user_sql import Bindings, QueryResult
 from ngramdb.tokens.tokenizer import Text
@@ -123,6 +130,8 @@ class Store:
         spill_dir: StrPath | None = None,
         split: str = "lines",
         text_column: ColumnNames = (),
+        keep: ColumnNames = (),
+        fields: StrPath | None = None,
     ) -> Changes:
         """Count the text of some files. Each becomes a source, named by its absolute path.
 
@@ -132,6 +141,8 @@ class Store:
             name: A name to stand for the one path given, so that it survives a move.
             update: Replace the text of sources that have changed.
             sync: Update, and also remove the sources whose files have vanished from `paths`.
+            keep: The columns to keep as each row's fields. A `key=value` folder is a column too.
+            fields: A table with the fields of each file, whose column `file` says which.
             delimiter, encoding, errors, exclude, format, include, label_column, label_from,
             language, no_header, split, text_column: How to read, as for `ngramdb.read`.
             dask: The address of a Dask scheduler, to read and count there.
@@ -150,10 +161,15 @@ class Store:
             ParameterError: An option is invalid.
         """
         options = ReadOptions.of(locals())
-        listing = Listing(paths, options, name, ignore=self._database.own_files)
+        require(
+            isinstance(fields, str | os.PathLike | None),
+            f"{option('fields')} is the path of a table here; add takes mappings",
+        )
+        ignored = [*self._database.own_files, *([os.fspath(fields)] if fields else [])]
+        listing = Listing(paths, options, name, ignore=ignored)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
             mode = ingest.IngestMode(model, update, sync)
-            return ingest.ingest(self._database, listing, options, mode, workers)
+            return ingest.ingest(self._database, listing, options, fields, mode, workers)
 
     @checks_keywords
     def add(
@@ -169,6 +185,9 @@ class Store:
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
         spill_dir: StrPath | None = None,
+        fields: GivenFields | None = None,
+        split: str = "lines",
+        language: str = "en",
     ) -> Changes:
         """Count some texts, and record them as one source.
 
@@ -177,6 +196,9 @@ class Store:
             model: The model that gets them. By default a record's label, or else `default`.
             name: The source's name. Without one, the texts count even if they are there already.
             update: Replace the text that has this name.
+            fields: One mapping of names to values for all the texts, or one for each. A record's
+                kept columns are fields too.
+            split, language: How to find the sentences, as for `ngramdb.read`.
             dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
 
         Returns:
@@ -186,9 +208,9 @@ class Store:
             InputError: Something in `texts` is not text.
             SourceError: The name holds other text, and `update` is off.
         """
+        options, mode = ReadOptions.of(locals()), ingest.IngestMode(model, update)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            mode = ingest.IngestMode(model, update)
-            return ingest.add(self._database, texts, name, mode, workers)
+            return ingest.add(self._database, texts, fields, options, name, mode, workers)
 
     @checks_keywords
     def import_arpa(
@@ -238,29 +260,37 @@ class Store:
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
         spill_dir: StrPath | None = None,
+        where: str | None = None,
+        parameters: Bindings = (),
     ) -> Changes:
-        """Remove sources, and subtract exactly their counts. Their files need not exist any more.
+        """Remove sources or documents, and subtract exactly their counts. No file is needed.
 
         Args:
             names: Sources' names, their paths, or folders above them. A source's own name removes
                 only that source, and `notes/` always means the folder.
             model: The model to take them from. By default, every one that has them.
             all: Take out the whole model instead, with its tuned parameters.
+            where, parameters: Take out only the documents that meet this condition, as for
+                `documents`. They stay out when their source is read again.
             dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
 
         Returns:
-            How many sources were removed.
+            How many sources and documents were removed.
 
         Raises:
-            SourceError: A name matches no source.
+            SourceError: A name matches no source, or a document can't be taken out exactly.
+            QueryError: The condition is wrong.
             ModelError: There is no such model.
         """
-        given = as_paths(names)
+        given, condition = as_paths(names), Condition.of(where, parameters)
         require(
-            bool(given) != all,
-            f"name the sources to remove, or pass {option('all', True)}, but not both",
+            bool(given or condition) != all,
+            f"name the sources to remove or give {option('where')}, or else pass "
+            f"{option('all', True)}, but not both",
         )
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
+            if condition:
+                return remove.remove_documents(self._database, given, model, condition, workers)
             return remove.remove(self._database, given, model, workers)
 
     @checks_keywords
@@ -275,12 +305,15 @@ class Store:
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
         spill_dir: StrPath | None = None,
+        where: str | None = None,
+        parameters: Bindings = (),
     ) -> Changes:
         """Add the sources of other stores to this one. Their tuned parameters are not copied.
 
         Args:
             others: Stores, or their paths.
             update: Replace the text of sources that differ there.
+            where, parameters: Take only the documents that meet this condition, as for `documents`.
             dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
 
         Returns:
@@ -292,8 +325,9 @@ class Store:
         """
         given = [others] if isinstance(others, Store | str | os.PathLike) else others
         paths = [other.path if isinstance(other, Store) else other for other in given]
+        condition = Condition.of(where, parameters)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            return merge.merge(self._database, paths, update, workers)
+            return merge.merge(self._database, paths, condition, update, workers)
 
     def sources(self, model: str | None = None) -> list[Source]:
         """List the sources that the store holds.
@@ -311,6 +345,67 @@ class Store:
             return list_sources(
                 snapshot, None if model is None else model_named(snapshot, model).name
             )
+
+    @checks_keywords
+    def documents(
+        self,
+        k: int = 20,
+        *,
+        model: str | None = None,
+        where: str | None = None,
+        parameters: Bindings = (),
+        max_chars: int | None = None,
+    ) -> list[Document]:
+        """List the store's documents: its text files, table rows and added strings.
+
+        Args:
+            k: How many to give.
+            model: Only this model's documents.
+            where: An SQL condition on the columns of the view `documents`, and on each field by
+                its name, such as `year < 1900 AND author = ?`.
+            parameters: The values of the condition's placeholders.
+            max_chars: Cut each text to this length.
+
+        Returns:
+            The first documents by model, source and number, with their fields and text.
+
+        Raises:
+            QueryError: The condition is wrong.
+            ModelError: There is no such model.
+        """
+        condition = Condition.of(where, parameters)
+        with self._database.snapshot_for(condition) as snapshot:
+            selection = chosen_documents(snapshot, model, condition)
+            return list_documents(snapshot, selection, k, max_chars)
+
+    @checks_keywords
+    def write_documents(
+        self,
+        out: StrPath,
+        *,
+        model: str | None = None,
+        where: str | None = None,
+        parameters: Bindings = (),
+        progress: ProgressCallback | None = None,
+    ) -> Written:
+        """Write documents to a table with a column for each field, or to a plain text file.
+
+        Args:
+            out: The file, whose extension is `.txt` or a table's.
+            model, where, parameters: Which documents to write, as for `documents`.
+            progress: As for `ingest`.
+
+        Returns:
+            How many documents matched, and how many were written. Duplicates are written once.
+
+        Raises:
+            QueryError: The condition is wrong.
+            InputError: The format can't hold a text or a field.
+        """
+        condition, guard = Condition.of(where, parameters), store_guard(self._database)
+        with self._database.snapshot_for(condition) as snapshot:
+            selection = chosen_documents(snapshot, model, condition)
+            return write_documents(snapshot, selection, out, guard, progress)
 
     def info(self, model: str | None = None) -> StoreInfo:
         """Describe the store's settings and models.
@@ -545,13 +640,16 @@ class Store:
         """
         maintenance.backup(self._database, out)
 
-    def upgrade(self) -> Upgrade:
+    def upgrade(self, *, tokens_only: bool = False) -> Upgrade:
         """Migrate the store to the latest format, as `ngramdb.upgrade` does.
+
+        Args:
+            tokens_only: Never keep wording.
 
         Returns:
             The format before and after.
         """
-        return upgrade(self.path)
+        return upgrade(self.path, tokens_only=tokens_only)
 
     @checks_keywords
     def search(
@@ -566,6 +664,8 @@ class Store:
         jobs: int | None = None,
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
+        where: str | None = None,
+        parameters: Bindings = (),
     ) -> list[Match] | list[NgramCount] | int:
         r"""Find a word, a phrase or a pattern of any length in the kept text.
 
@@ -577,6 +677,7 @@ class Store:
             count: Give the number of matches instead.
             top: Give the commonest matches instead.
             model: Only this model's text. By default every model's.
+            where, parameters: Only the documents that meet this condition, as for `documents`.
             jobs, memory, progress: As for `ingest`.
 
         Returns:
@@ -586,7 +687,7 @@ class Store:
             ParameterError: The pattern is empty, only wildcards, or longer than 100 tokens.
             ModelError: There is no such model.
         """
-        with self._scan(model, jobs, memory, progress) as scan:
+        with self._scan(model, Condition.of(where, parameters), jobs, memory, progress) as scan:
             return concordance.search(scan, pattern, k, width, count, top)
 
     @checks_keywords
@@ -599,13 +700,15 @@ class Store:
         jobs: int | None = None,
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
+        where: str | None = None,
+        parameters: Bindings = (),
     ) -> Iterator[Overlap]:
         """Find how much of each document the store holds, wherever its lines are broken.
 
         Args:
             texts: A string, strings or token lists, or a `Path` or `Corpus` of files and rows.
             n: The length of the runs to look for. A shorter document is looked for whole.
-            model, jobs, memory, progress: As for `search`.
+            model, where, parameters, jobs, memory, progress: As for `search`.
 
         Returns:
             A lazy iterator with a result for each document, in order.
@@ -614,8 +717,8 @@ class Store:
             InputError: A file can't be read.
             ModelError: There is no such model.
         """
-        task = tasks.overlapping(partial(self._scan, model, jobs, memory, progress), n)
-        return run(task, documents_of(texts))
+        scan = partial(self._scan, model, Condition.of(where, parameters), jobs, memory, progress)
+        return run(tasks.overlapping(scan, n), documents_of(texts))
 
     @checks_keywords
     def collocations(
@@ -630,6 +733,8 @@ class Store:
         jobs: int | None = None,
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
+        where: str | None = None,
+        parameters: Bindings = (),
     ) -> list[Collocation]:
         """Find the words that often occur near a word or, given none, the closest pairs of words.
 
@@ -639,7 +744,7 @@ class Store:
             window: How many places on either side of the word count.
             measure: `logdice`, `pmi` or `log-likelihood`.
             min_count: How often the two must occur together.
-            model, jobs, memory, progress: As for `search`.
+            model, where, parameters, jobs, memory, progress: As for `search`.
 
         Returns:
             The best first, without markers and punctuation.
@@ -648,13 +753,13 @@ class Store:
             ParameterError: `word` is not one token, or an option is invalid.
             ModelError: There is no such model.
         """
-        with self._scan(model, jobs, memory, progress) as scan:
+        with self._scan(model, Condition.of(where, parameters), jobs, memory, progress) as scan:
             return association.collocations(scan, word, k, window, measure, min_count)
 
     @checks_keywords
     def keywords(
         self,
-        model: str,
+        model: str | None = None,
         k: int = 20,
         *,
         against: str | None = None,
@@ -662,13 +767,17 @@ class Store:
         jobs: int | None = None,
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
+        where: str | None = None,
+        parameters: Bindings = (),
     ) -> list[Keyword]:
-        """Find the words or n-grams that are typical of one model's text.
+        """Find the words or n-grams that are typical of one model's text, or of some documents.
 
         Args:
             model: The model.
             k: How many results to give.
             against: The model to compare it with. By default all the others together.
+            where, parameters: Take the documents that meet this condition, as for `documents`. By
+                default they are compared with the other documents of `model`, or of the store.
             order: The length of the n-grams, up to 10 whatever the store's order.
             jobs, memory, progress: As for `search`.
 
@@ -678,8 +787,8 @@ class Store:
         Raises:
             ModelError: There is no such model, or no text to compare it with.
         """
-        with self._scan(model, jobs, memory, progress) as scan:
-            return association.keywords(scan, model, against, order, k)
+        with self._scan(model, Condition.of(where, parameters), jobs, memory, progress) as scan:
+            return association.keywords(scan, model, where is not None, against, order, k)
 
     @cached_property
     def _segments(self) -> SegmentCache:
@@ -689,13 +798,15 @@ class Store:
     def _scan(
         self,
         model: str | None,
+        condition: Condition | None,
         jobs: int | None,
         memory: int | str,
         progress: ProgressCallback | None,
     ) -> Iterator[TextScan]:
         """Lend a reader of the kept text, as of the latest commit."""
-        with self._database.snapshot() as snapshot:
-            yield TextScan(snapshot, model, self._segments, Resources.of(memory, jobs), progress)
+        resources = Resources.of(memory, jobs)
+        with self._database.snapshot_for(condition) as snapshot:
+            yield TextScan(snapshot, model, condition, self._segments, resources, progress)
 
 
 def create(
@@ -705,6 +816,7 @@ def create(
     tokenizer: str = "words",
     lowercase: bool = False,
     vocab: Vocab | None = None,
+    tokens_only: bool = False,
 ) -> Store:
     """Create an empty store. Its settings can't be changed later.
 
@@ -715,6 +827,7 @@ def create(
             `hf:NAME` or `spm:PATH`. The last two are saved in the store.
         lowercase: Read all text in lower case.
         vocab: A file with one token a line, or the tokens. Any other becomes `<unk>`.
+        tokens_only: Keep the documents' tokens, but not their wording. `vocab` implies it.
 
     Returns:
         The open store.
@@ -723,7 +836,7 @@ def create(
         StoreError: The file exists, or can't be written.
         ParameterError: A setting is invalid.
     """
-    database = Database(path, _requested(path, order, tokenizer, lowercase, vocab))
+    database = Database(path, _requested(path, order, tokenizer, lowercase, vocab, tokens_only))
     if not database.exists:
         with database.transaction() as transaction:
             created = transaction.before is None
@@ -757,12 +870,14 @@ def open_or_create(
     tokenizer: str | None = None,
     lowercase: bool | None = None,
     vocab: Vocab | None = None,
+    tokens_only: bool | None = None,
 ) -> Store:
     """Open a store, or let its first successful write create it. That is the fastest way to build.
 
     Args:
         path: Its file.
-        order, tokenizer, lowercase, vocab: As for `create`. None accepts what the store has.
+        order, tokenizer, lowercase, vocab, tokens_only: As for `create`. None accepts what the
+            store has.
 
     Returns:
         The store, whose file may not exist yet.
@@ -771,17 +886,18 @@ def open_or_create(
         StoreError: The file is no store, or has a newer format.
         ParameterError: The store has other settings than those given.
     """
-    database = Database(path, _requested(path, order, tokenizer, lowercase, vocab))
+    database = Database(path, _requested(path, order, tokenizer, lowercase, vocab, tokens_only))
     if database.exists:
         database.verify()
     return Store(database)
 
 
-def upgrade(path: StrPath) -> Upgrade:
+def upgrade(path: StrPath, *, tokens_only: bool = False) -> Upgrade:
     """Migrate a store of an older format, in one transaction.
 
     Args:
         path: Its file.
+        tokens_only: Never keep wording. Otherwise it is kept for all text that is read from now on.
 
     Returns:
         The format before and after.
@@ -789,7 +905,7 @@ def upgrade(path: StrPath) -> Upgrade:
     Raises:
         StoreError: The file is no store, has a newer format, or can't be written.
     """
-    return maintenance.upgrade(os.path.realpath(path))
+    return maintenance.upgrade(os.path.realpath(path), tokens_only)
 
 
 def _requested(
@@ -798,12 +914,13 @@ def _requested(
     tokenizer: str | None,
     lowercase: bool | None,
     vocab: Vocab | None,
+    tokens_only: bool | None,
 ) -> RequestedSettings:
     """Return the settings that a caller asked for, with a vocabulary file already read."""
     # The store may have settings of its own, so a vocabulary is only split here, and not respelt.
     splitter = Verbatim(rules=1) if tokenizer == "verbatim" else Whitespace(rules=1)
     tokens = None if vocab is None else vocabulary_of(vocab, splitter)
-    requested = RequestedSettings(order, tokenizer, lowercase, tokens)
+    requested = RequestedSettings(order, tokenizer, lowercase, tokens, tokens_only=tokens_only)
     if not exists(os.path.realpath(path)):  # bad values are refused, and a tokenizer fetched, now
         settings, _ = requested.over(Settings())
         requested = replace(requested, tokenizer_data=settings.tokenizer_data)

@@ -5,7 +5,7 @@
 
 --kills      Kill a writer at random moments, then run 4 writers for --rounds beside 4 readers.
 --flips      Flip one bit in each of so many copies of a store, and check, query and write each.
---histories  Compare random histories of writes with fresh builds.
+--histories  Compare random histories of writes with a plain reference and with fresh builds.
 --fuzz       Give the readers so many mutated files.
 --scaling    Time every command and route at this percentage of a usual size, and at ten times that.
 

@@ -1,4 +1,4 @@
-"""The third format: views that DuckDB can parse, and examples of a saved tokenizer's work."""
+"""The third format: documents, views that DuckDB can parse, and examples of a tokenizer's work."""
 
 from alembic import op
 
@@ -11,6 +11,51 @@ def upgrade() -> None:
     op.execute("ALTER TABLE _tokenizer ADD COLUMN library TEXT")
     for n in range(1, 11):
         _ngram_views(n)
+    _documents()
+
+
+def _documents() -> None:
+    """Add the tables of documents, with one row that stands in for all those of each source."""
+    op.execute("ALTER TABLE _settings ADD COLUMN tokens_only INTEGER NOT NULL DEFAULT 0")
+    for column in [
+        "id INTEGER NOT NULL DEFAULT 0",
+        "stand_in INTEGER NOT NULL DEFAULT 1",
+        "options TEXT NOT NULL DEFAULT '{}'",
+        "field_kinds TEXT NOT NULL DEFAULT '{}'",
+        "withheld INTEGER NOT NULL DEFAULT 0",
+        "checksum INTEGER",
+    ]:
+        op.execute(f"ALTER TABLE _sources ADD COLUMN {column}")
+    op.execute(
+        "UPDATE _sources SET id = numbered.id "
+        "FROM (SELECT name, model, row_number() OVER () AS id FROM _sources) AS numbered "
+        "WHERE _sources.name = numbered.name AND _sources.model = numbered.model"
+    )
+    op.execute("CREATE UNIQUE INDEX _sources_by_id ON _sources (id)")
+    op.execute(
+        "CREATE TABLE _documents (source INTEGER NOT NULL, number INTEGER NOT NULL, "
+        "sentences INTEGER NOT NULL, words INTEGER NOT NULL, size INTEGER NOT NULL, "
+        "line INTEGER NOT NULL, added_at TEXT NOT NULL, fields TEXT NOT NULL, "
+        "PRIMARY KEY (source, number)) STRICT, WITHOUT ROWID"
+    )
+    op.execute(
+        "CREATE TABLE _wording (source INTEGER NOT NULL, position INTEGER NOT NULL, "
+        "data BLOB NOT NULL, PRIMARY KEY (source, position)) STRICT"
+    )
+    op.execute(
+        "CREATE TABLE _withheld (source INTEGER NOT NULL, hash INTEGER NOT NULL, "
+        "PRIMARY KEY (source, hash)) STRICT, WITHOUT ROWID"
+    )
+    op.execute(
+        "INSERT INTO _documents SELECT s.id, 1, t.sentences, t.words, 0, 1, s.added_at, '{}' "
+        "FROM _sources s JOIN _texts t ON t.id = s.text WHERE s.documents > 0"
+    )
+    op.execute(
+        "CREATE VIEW documents AS SELECT m.name AS model, s.name AS source, d.number, "
+        "d.line, d.sentences, d.words, d.added_at, d.fields "
+        "FROM _sources s JOIN _models m ON m.id = s.model CROSS JOIN _documents d "
+        "WHERE d.source = s.id"
+    )
 
 
 def _ngram_views(n: int) -> None:

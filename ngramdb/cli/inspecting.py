@@ -1,5 +1,6 @@
 """Commands that show what a store holds, or export it."""
 
+from dataclasses import fields, replace
 from typing import Any
 
 import click
@@ -27,6 +28,7 @@ from ngramdb.finished.export_options import export_formats
 from ngramdb.messages import warn
 
 _MODELS_IN_DETAIL = 10  # with more models than this, `info` shows only their totals
+_EXCERPT_CHARS = 60
 
 
 @command
@@ -48,7 +50,7 @@ def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> N
             result = opened.info()
             if model is not None:
                 warn("a model file holds one model, so -m is ignored; leave it out")
-    print_result(result, as_json, "order", "tokenizer", "lowercase", "fixed_vocab")
+    print_result(result, as_json, "order", "tokenizer", "lowercase", "fixed_vocab", "tokens_only")
     if as_json:
         return
     print()
@@ -104,6 +106,55 @@ def sources(store: str, model: str | None, as_json: bool) -> None:
     with ngramdb.open(store) as opened:
         found = opened.sources(model)
     print_results(found, as_json, "name", "model", "documents", "sentences", "words")
+
+
+@command
+@options.store_argument
+@option("-m --model NAME", "List only this model's documents.")
+@options.where("List only")
+@option("-k", "Show at most this many documents.", default=20)
+@option(
+    "--max-chars",
+    f"Cut each text to this length.  [default: {_EXCERPT_CHARS} in a table]",
+    type=int,
+)
+@option(
+    "-o --output OUT",
+    "Write all of them to this table or .txt file instead.",
+    name="out",
+    type=PATH,
+)
+@options.json_flag
+def documents(
+    store: str, k: int, max_chars: int | None, out: str | None, as_json: bool, **choice: Any
+) -> None:
+    """List a store's documents, with their fields and text.
+
+    A document is a text file, a table row or an added string.
+
+    \b
+    Example:
+      ngramdb documents news.db --where "year >= 2020" -o recent.jsonl
+    """
+    if out is not None:
+        if max_chars is not None:
+            raise click.UsageError("-o writes whole texts, so leave out --max-chars")
+        with ngramdb.open(store) as opened, progress_bars() as progress:
+            written = opened.write_documents(out, progress=progress, **choice)
+        print_result(written, as_json)
+        return
+    with ngramdb.open(store) as opened:
+        if as_json or max_chars is not None:
+            found = opened.documents(k, max_chars=max_chars, **choice)
+        else:
+            starts = opened.documents(k, max_chars=_EXCERPT_CHARS + 1, **choice)
+            found = [replace(each, text=_excerpt(each.text)) for each in starts]
+    print_results(found, as_json, *(each.name for each in fields(ngramdb.Document)))
+
+
+def _excerpt(text: str) -> str:
+    """Return the start of a text, with an ellipsis if there is more."""
+    return text if len(text) <= _EXCERPT_CHARS else text[:_EXCERPT_CHARS] + "…"
 
 
 @command

@@ -110,6 +110,7 @@ estimator = option_group(
 )
 
 _LOWERCASE = flag("--lowercase", "Read all text in lower case.")
+tokens_only_flag = flag("--tokens-only", "Keep the documents' tokens, but not their wording.")
 ingest_settings = option_group(
     "settings",
     Heading.NEW_STORE,
@@ -121,7 +122,9 @@ ingest_settings = option_group(
         "Fix the vocabulary to this file's tokens, one a line. Any other becomes <unk>.",
         type=PATH,
     ),
+    tokens_only_flag,
 )
+merge_settings = option_group("settings", Heading.NEW_STORE, tokens_only_flag)
 import_settings = option_group(
     "settings",
     Heading.NEW_STORE,
@@ -132,6 +135,15 @@ import_settings = option_group(
 model_file_settings = option_group(
     "settings", Heading.MODEL_FILE, _tokenizer_option("verbatim"), _LOWERCASE
 )
+
+
+def where(what: str) -> Option:
+    """Describe `--where`, given what the command does with the documents that it chooses."""
+    return option(
+        "--where SQL",
+        f'{what} the documents that meet this condition on their fields, such as "year < 1900".',
+    )
+
 
 input_paths = option(
     "-i --input",

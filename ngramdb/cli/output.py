@@ -12,11 +12,11 @@ from typing import Any
 import click
 
 import ngramdb
+from ngramdb._util.spreadsheets import as_inert_text
 from ngramdb.as_json import fields_of, strict_json
 from ngramdb.cli.terminal import printable
 
 _ROWS_PER_TABLE = 200  # a terminal shows a long result in parts, without waiting for its end
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _UNESCAPED_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029]")
 
 
@@ -41,9 +41,10 @@ def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     terminal = sys.stdout.isatty()
 
     def cell(value: Any) -> Any:
+        if isinstance(value, dict):
+            value = json.dumps(value, ensure_ascii=False)
         if isinstance(value, str):
-            text = printable(value) if terminal else value
-            return f"'{text}" if _FORMULA.match(value) else text
+            return printable(as_inert_text(value)) if terminal else as_inert_text(value)
         return value.hex() if isinstance(value, bytes) else value
 
     csv.writer(sys.stdout).writerows(map(cell, row) for row in chain([columns], rows))

@@ -20,6 +20,7 @@ _result_limit = option("-k", "Show at most this many results.", default=20)
 _model_filter = option(
     "-m --model NAME", "Search only this model's text.  [default: every model's]"
 )
+_document_filter = options.where("Search only")
 
 _PLACE_WIDTH = 22  # terminal columns for a match's source and sentence number
 
@@ -32,6 +33,7 @@ _PLACE_WIDTH = 22  # terminal columns for a match's source and sentence number
 @flag("--count", "Print the number of matches instead.")
 @flag("--top", "List the commonest matches instead.")
 @_model_filter
+@_document_filter
 @options.memory_and_jobs
 @options.csv_flag
 @options.json_flag
@@ -52,9 +54,9 @@ def search(store: str, resources: Arguments, as_csv: bool, as_json: bool, **argu
     elif arguments["top"]:
         _print_found(found, as_csv, as_json, "ngram", "count")
     elif as_csv or as_json or not sys.stdout.isatty():
-        _print_found(
-            found, as_csv, as_json, "model", "source", "sentence", "left", "match", "right"
-        )
+        columns = "model", "source", "sentence", "left", "match", "right"
+        place = ("document", "line", "fields") if as_csv else ()
+        _print_found(found, as_csv, as_json, *columns, *place)
     else:
         _print_concordance(cast(list[ngramdb.Match], found))
         if len(found) == arguments["k"]:
@@ -103,6 +105,7 @@ def _print_concordance(lines: list[ngramdb.Match]) -> None:
 @pass_records()
 @option("-n", "Look for runs of this many tokens.", default=13)
 @_model_filter
+@_document_filter
 @options.memory_and_jobs
 def overlap(store: str, records: Records, resources: Arguments, **arguments: Any) -> None:
     """Show how much of each document is in the store.
@@ -137,6 +140,7 @@ def overlap(store: str, records: Records, resources: Arguments, **arguments: Any
 )
 @option("--min-count", "Leave out pairs that occur together fewer times than this.", default=5)
 @_model_filter
+@_document_filter
 @options.memory_and_jobs
 @options.csv_flag
 @options.json_flag
@@ -158,8 +162,13 @@ def collocations(
 
 @command
 @options.store_argument
-@option("-m --model NAME", "List the keywords of this model.", required=True)
-@option("--against NAME", "Compare with this model's text.  [default: all the other models']")
+@option("-m --model NAME", "List the keywords of this model.")
+@options.where("List the keywords of")
+@option(
+    "--against NAME",
+    "Compare with this model's text.  [default: all the other models', or with --where the "
+    "other documents']",
+)
 @option("--order", "List n-grams of this length.", default=1)
 @_result_limit
 @options.memory_and_jobs
@@ -168,7 +177,7 @@ def collocations(
 def keywords(
     store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any
 ) -> None:
-    """List the n-grams that are typical of one model's text.
+    """List the n-grams that are typical of a model or some documents.
 
     \b
     Example:

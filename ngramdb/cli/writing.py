@@ -13,7 +13,7 @@ from ngramdb.cli.output import format_value, print_json, print_result, print_tab
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.results import OUTCOMES
 
-_update_flag = flag("--update", "Replace sources whose text has changed.")
+_update_flag = flag("--update", "Replace sources whose text or fields have changed.")
 
 
 @command
@@ -23,6 +23,14 @@ _update_flag = flag("--update", "Replace sources whose text has changed.")
 @option("--name", "Record the sources under this name in place of PATH.")
 @_update_flag
 @flag("--sync", "Do as --update does, and also remove the sources whose files have vanished.")
+@option(
+    "--keep COLUMN", "Keep this column as a field of each row. It can be repeated.", multiple=True
+)
+@option(
+    "--fields TABLE",
+    "Give each file the fields of its row in TABLE, whose column `file` names it.",
+    type=PATH,
+)
 @options.ingest_settings
 @options.reading
 @options.all_resources
@@ -98,6 +106,7 @@ def import_(
     "Remove the whole model, with its tuned parameters, in place of named sources.",
     name="whole_model",
 )
+@options.where("Remove only")
 @options.all_resources
 @options.json_flag
 def remove(
@@ -105,20 +114,25 @@ def remove(
     names: tuple[str, ...],
     model: str | None,
     whole_model: bool,
+    where: str | None,
     resources: Arguments,
     as_json: bool,
 ) -> None:
-    """Remove sources and their counts, by name, path or folder.
+    """Remove sources or documents, and their counts.
 
-    The files need not exist any more. Without -m, a source is removed from every
-    model that has it.
+    NAME is a source's name, path or folder, and the files need not exist any more.
+    Without -m, a source is removed from every model that has it. Documents that
+    --where removes stay out when their file is read again.
 
     \b
     Example:
       ngramdb remove news.db corpus/2019/
+      ngramdb remove news.db --where "author = 'Austen'"
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
-        changes = opened.remove(names, model=model, all=whole_model, progress=progress, **resources)
+        changes = opened.remove(
+            names, model=model, all=whole_model, where=where, progress=progress, **resources
+        )
     _print_changes(changes, as_json)
 
 
@@ -126,10 +140,17 @@ def remove(
 @options.store_argument
 @click.argument("others", metavar="OTHER...", type=PATH, nargs=-1, required=True)
 @_update_flag
+@options.where("Take only")
+@options.merge_settings
 @options.all_resources
 @options.json_flag
 def merge(
-    store: str, others: tuple[str, ...], update: bool, resources: Arguments, as_json: bool
+    store: str,
+    others: tuple[str, ...],
+    settings: Arguments,
+    resources: Arguments,
+    as_json: bool,
+    **arguments: Any,
 ) -> None:
     """Add the sources of other stores to STORE.
 
@@ -139,9 +160,9 @@ def merge(
     Example:
       ngramdb merge all.db news.db books.db
     """
-    with ngramdb.open_or_create(store) as opened, progress_bars() as progress:
+    with ngramdb.open_or_create(store, **settings) as opened, progress_bars() as progress:
         changes = opened.merge(
-            expand_wildcards(others), update=update, progress=progress, **resources
+            expand_wildcards(others), progress=progress, **arguments, **resources
         )
     _print_changes(changes, as_json)
 
@@ -191,15 +212,16 @@ def backup(store: str, out: str, as_json: bool) -> None:
 
 @command
 @options.store_argument
+@options.tokens_only_flag
 @options.json_flag
-def upgrade(store: str, as_json: bool) -> None:
+def upgrade(store: str, tokens_only: bool, as_json: bool) -> None:
     """Convert a store of an older format to the latest.
 
     \b
     Example:
       ngramdb upgrade news.db
     """
-    result = ngramdb.upgrade(store)
+    result = ngramdb.upgrade(store, tokens_only=tokens_only)
     if as_json:
         print_json([result])
     elif result.before == result.after:
@@ -217,4 +239,8 @@ def _print_changes(changes: ngramdb.Changes, as_json: bool) -> None:
     summary = f"Sources: {', '.join(counts) or 'none'}."
     if changes.words:
         summary += f" Counted {changes.words:,} words in {changes.sentences:,} sentences."
+    if changes.removed_documents and changes.updated:
+        summary += f" Removed {changes.removed_documents:,} document(s)."
+    if changes.withheld:
+        summary += f" Left out {changes.withheld:,} removed document(s)."
     print(summary)

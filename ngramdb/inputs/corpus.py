@@ -1,7 +1,7 @@
 """Files as the input of a query."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ngramdb._util.arguments import checks_keywords
@@ -9,7 +9,7 @@ from ngramdb._util.threads import Item
 from ngramdb.errors import InputError, require
 from ngramdb.inputs.files import InputFile, Listing, Paths, refuse_lazy_frame
 from ngramdb.inputs.formats.reader import FileReader, reader_for
-from ngramdb.inputs.options import ColumnNames, ReadOptions, as_strings
+from ngramdb.inputs.options import ColumnNames, ReadOptions
 from ngramdb.inputs.records import Record, record_error
 from ngramdb.inputs.streams import NO_TEXT_FILES, NotTextError
 from ngramdb.messages import option, warn
@@ -20,14 +20,14 @@ from ngramdb.tokens.tokenizer import Tokenizer, is_frame
 class Corpus:
     """Files to score, tune on or classify. Iterating gives a `Record` per line or table row."""
 
-    def __init__(self, paths: Paths, options: ReadOptions, keep: Sequence[str] = ()) -> None:
+    def __init__(self, paths: Paths, options: ReadOptions) -> None:
         refuse_lazy_frame(paths)
         if is_frame(paths):
             self.files = [InputFile("the frame", None, "frame", 0, frame=paths)]
         else:
             self.files = Listing(paths, options).files
         self.options = options
-        self.keep = keep
+        self.keep = options.keep
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self.files)} file(s)>"
@@ -55,7 +55,7 @@ def read_each(corpus: Corpus, items_of: Callable[[FileReader], Iterable[Item]]) 
     skipped = 0
     for file in corpus.files:
         try:
-            with reader_for(file, corpus.options, corpus.keep) as reader:
+            with reader_for(file, corpus.options) as reader:
                 yield from items_of(reader)
         except NotTextError as error:
             if not file.in_folder:
@@ -114,8 +114,7 @@ def read(
         InputError: A path doesn't exist or can't be listed.
         ParameterError: An option is invalid.
     """
-    options = ReadOptions.of(locals())
-    return Corpus(paths, options, as_strings(keep))
+    return Corpus(paths, ReadOptions.of(locals()))
 
 
 def vocabulary_of(vocab: StrPath | Iterable[str], tokenizer: Tokenizer) -> tuple[str, ...]:

@@ -48,9 +48,15 @@ class InputFile:
     format: str
     size: int | None  # None for a stream, which can be read only once
     label: str | None = None
-    in_folder: bool = False  # it was found in a folder, rather than named by the user
+    below: str = ""  # its path below the folder in which it was found, if it was
     members: tuple[str, ...] = ()  # for a folder that is one source, the relative paths in it
     frame: Any = field(default=None, repr=False, compare=False)  # a data frame to read instead
+    fields: dict[str, Any] | None = field(default=None, compare=False)  # from a side table
+
+    @property
+    def in_folder(self) -> bool:
+        """Whether the file was found in a folder, rather than named by the user."""
+        return bool(self.below)
 
     def __str__(self) -> str:
         return "standard input" if self.path == STDIN else path_text(self.path)
@@ -204,7 +210,7 @@ class Listing:
                 return
         format = self._options.format or format_of(extension)
         label = label and clean_label(path_text(label))
-        self.files.append(InputFile(path, name, format, size, label, in_folder=bool(relative)))
+        self.files.append(InputFile(path, name, format, size, label, relative))
 
     def _walk(self, folder: str, prefix: str, visited: set[Identity]) -> Iterator[tuple[str, int]]:
         """Yield the relative path and size of each included file under a folder, in order of name.

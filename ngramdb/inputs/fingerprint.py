@@ -14,13 +14,15 @@ _ALWAYS_HASHED = [each.name for each in fields(ReadOptions)][:12]
 
 
 def fingerprint(file: InputFile, options: ReadOptions) -> str:
-    """Return a hash of a file's bytes and of the options that it is read with.
+    """Return a hash of a file's bytes, of any fields given to it, and of its reading options.
 
     Return "" for a stream, or for a file that can't be read, since reading it will name the error.
     """
     if file.size is not None:
         digest = hashlib.sha256(_options_to_hash(options, file.format))
         digest.update("".join(map(repr, file.members)).encode())
+        if file.fields is not None:
+            digest.update(repr(file.fields).encode())
         with suppress(OSError):
             for path in [os.path.join(file.path, each) for each in file.members] or [file.path]:
                 with open(path, "rb", buffering=0) as raw:

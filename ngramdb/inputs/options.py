@@ -80,6 +80,7 @@ class ReadOptions:
     encoding: str = "utf-8"
     errors: str = "strict"
     whole_rows: bool = False  # give each table row as a `WholeRecord`
+    keep: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "ReadOptions":
@@ -89,7 +90,7 @@ class ReadOptions:
         """
         names = (field.name for field in fields(cls))
         given = {name: arguments[name] for name in names if arguments.get(name) is not None}
-        for key in given.keys() & {"include", "exclude", "text_column"}:
+        for key in given.keys() & {"include", "exclude", "text_column", "keep"}:
             given[key] = as_strings(given[key])
         if "label_column" in given:
             given["label_column"] = str(given["label_column"])
@@ -116,6 +117,14 @@ class ReadOptions:
             not (self.label_column and self.label_from),
             f"give either {option('label_column')} or {option('label_from')}, not both",
         )
+
+    def unusual(self) -> dict[str, Any]:
+        """Return the options that differ from their defaults, but for those that choose files."""
+        return {
+            each.name: getattr(self, each.name)
+            for each in fields(self)
+            if getattr(self, each.name) != each.default and each.name not in ("include", "exclude")
+        }
 
     @property
     def labelling(self) -> str:

@@ -15,6 +15,7 @@ _WINDOW_CHARS = 20_000  # of a long paragraph, given to the splitter at once
 def split_sentences(blocks: Iterable[str], language: str) -> Iterator[str]:
     """Yield the sentences of prose, each ending in LF. A very long one comes in several pieces.
 
+    An empty string follows each block's sentences, so that a caller can keep pace with the blocks.
     Blank lines separate paragraphs, and the line breaks within a paragraph are unwrapped.
     """
     pending = ""
@@ -29,6 +30,7 @@ def split_sentences(blocks: Iterable[str], language: str) -> Iterator[str]:
             *finished, words = _sentences(words, language)
             yield from finished
         pending = words.rstrip() + gap
+        yield ""
     yield from _sentences(pending, language)
 
 

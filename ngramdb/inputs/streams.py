@@ -29,7 +29,7 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_WHITE_SPACE = re.compile(r"[ \t\n]")
+_WHITE_SPACE = re.compile(r"[ \t\n]|\r(?=.)", re.DOTALL)  # a final CR may be half of a CRLF
 
 NO_TEXT_FILES = "none of the files is text, so nothing was read"
 
@@ -67,8 +67,13 @@ class TextStream:
         """Return how many of the file's bytes have been read, before decompression."""
         return self._raw.position
 
-    def blocks(self) -> Iterator[str]:
-        """Yield the text in bounded pieces that end at white space, with every line end as LF."""
+    def blocks(self, exact: bool = False) -> Iterator[str]:
+        """Yield the text in bounded pieces that end at white space.
+
+        Every line end becomes LF, unless they are to be `exact`.
+        """
+        if exact:
+            self._text.reconfigure(newline="")
         return cut_at_spaces(self.pieces(limits.BLOCK_CHARS), str(self.file))
 
     def pieces(self, size: int) -> Iterator[str]:
@@ -85,7 +90,7 @@ class TextStream:
         self._text.reconfigure(newline="")
         self._unpacked.row_overhead = limits.ROW_OVERHEAD_BYTES
         for line in self._read(self._text.readline, limits.MAX_RECORD_CHARS + 1):
-            self.line += not line.endswith("\n")
+            self.line += not line.endswith(("\n", "\r"))
             self.check_record(len(line), self.line)
             yield line
 
@@ -104,7 +109,7 @@ class TextStream:
             text = read(size).removeprefix("\ufeff")
             while text:
                 self._check_characters(text)
-                self.line += text.count("\n")
+                self.line += _line_ends(text)
                 yield text
                 text = read(size)
 
@@ -139,7 +144,7 @@ class TextStream:
         """Raise InputError, naming the line, if the text has an undecodable byte or a NUL."""
         if _UNDECODABLE in text:
             raise self.file.error(
-                self.line + 1 + text.count("\n", 0, text.index(_UNDECODABLE)),
+                self.line + 1 + _line_ends(text.partition(_UNDECODABLE)[0]),
                 f"not valid {self.options.encoding}. Pass {option('errors', 'replace')} to read "
                 "bad bytes as U+FFFD, or name the encoding, such as "
                 f"{option('encoding', 'latin-1')} (that applies to all the files given, so "
@@ -147,10 +152,20 @@ class TextStream:
             )
         if "\0" in text:
             raise self.file.error(
-                self.line + 1 + text.count("\n", 0, text.index("\0")),
+                self.line + 1 + _line_ends(text.partition("\0")[0]),
                 "a NUL character, so the file is binary, damaged or in another "
                 f"{option('encoding')}",
             )
+
+
+def _line_ends(text: str) -> int:
+    """Return the number of line ends in a text, which are LF, CRLF or else CR."""
+    return text.count("\n") or text.count("\r")
+
+
+def with_lf(text: str) -> str:
+    """Return a text with LF for every line end."""
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 @contextmanager
@@ -182,10 +197,10 @@ def cut_at_spaces(pieces: Iterable[str], where: str, line: int = 1) -> Iterator[
                 "white space, which is past the limit; break it up or take it out"
             )
         if space:
-            cut = max(map(piece.rfind, " \t\n")) + 1
+            cut = max(*map(piece.rfind, " \t\n"), piece.rfind("\r", 0, -1)) + 1
             yield run + piece[:cut]
             run = piece[cut:]
-            line += piece.count("\n")
+            line += _line_ends(piece)
         else:
             run += piece
     if run:

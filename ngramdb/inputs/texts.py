@@ -11,7 +11,6 @@ from ngramdb.inputs.files import STDIN, refuse_lazy_frame
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.streams import string_blocks
 from ngramdb.messages import warn
-from ngramdb.tokens.normalizing import clean_label
 from ngramdb.tokens.tokenizer import Text, Tokenizer, is_frame
 
 Item = Text | Record  # one text of an input
@@ -55,17 +54,15 @@ def documents_of(texts: Texts) -> Iterable[Item]:
     return many.documents() if isinstance(many, Corpus) else many
 
 
-def labelled_texts(texts: Texts) -> Iterator[tuple[str | None, Text]]:
-    """Yield each text of an input after its label, which is None unless a record has one."""
+def labelled_items(texts: Texts) -> Iterable[Item]:
+    """Return any input as `as_many` does, but without the rows that lack a wanted label."""
     many = as_many(texts)
     if isinstance(many, Corpus) and many.options.label_column:
-        many = many.documents()  # which reports the rows without a label
-    for number, item in enumerate(many, 1):
-        label = clean_label(item.label or "") if isinstance(item, Record) else ""
-        yield label or None, _text_of(item, number)
+        return many.documents()  # which reports those rows
+    return many
 
 
-def _text_of(item: Item, number: int = 1) -> Text:
+def text_of(item: Item, number: int = 1) -> Text:
     """Return an item's string or token list, or raise `InputError` with the item's `number`."""
     if isinstance(item, str | list | tuple):
         return item
@@ -101,7 +98,7 @@ def texts_in(items: Sequence[Item]) -> Sequence[Text]:
     """Return the string or token list of each item of a batch."""
     if set(map(type, items)) == {str}:
         return cast(Sequence[str], items)
-    return list(map(_text_of, items))
+    return list(map(text_of, items))
 
 
 def _item_chars(item: Item, number: int) -> int:
@@ -109,7 +106,7 @@ def _item_chars(item: Item, number: int) -> int:
     if isinstance(item, Record):
         whole = getattr(getattr(item, "row", None), "size", len(item.raw))
         return _OVERHEAD_CHARS + max(len(item.text), whole // 4)
-    return _OVERHEAD_CHARS + len(_text_of(item, number)) * (1 if isinstance(item, str) else 5)
+    return _OVERHEAD_CHARS + len(text_of(item, number)) * (1 if isinstance(item, str) else 5)
 
 
 def growing_batches(

@@ -10,12 +10,20 @@ from ngramdb.counting.spool import Extent, Spool
 from ngramdb.errors import InputError
 from ngramdb.inputs.records import DelimitedRow, Record, record_error
 from ngramdb.outputs.json import as_json, as_text
-from ngramdb.outputs.writer import CellCount, Scored, TableWriter, columns_of, row_of, rows_of
+from ngramdb.outputs.writer import (
+    CellCount,
+    NewColumn,
+    Scored,
+    TableWriter,
+    columns_of,
+    row_of,
+    rows_of,
+)
 
 _CELLS_AT_ONCE = 100_000
 
 
-def delimited_writer(format: str, file: BinaryIO, column: str, first: Record) -> TableWriter:
+def delimited_writer(format: str, file: BinaryIO, column: NewColumn, first: Record) -> TableWriter:
     """Return a writer of CSV or TSV, which copies rows verbatim if they came in that format."""
     row = row_of(first)
     if isinstance(row, DelimitedRow) and row.format == format:
@@ -26,14 +34,14 @@ def delimited_writer(format: str, file: BinaryIO, column: str, first: Record) ->
 class _CopyingWriter(TableWriter):
     """A writer that copies each CSV or TSV row's own text, and appends the new cell."""
 
-    def __init__(self, file: BinaryIO, column: str, first: Record, row: DelimitedRow) -> None:
+    def __init__(self, file: BinaryIO, column: NewColumn, first: Record, row: DelimitedRow) -> None:
         super().__init__(file, column, first)
         self._first_row = row
         self._line_end = first.raw[len(first.raw.rstrip("\r\n")) :] or "\n"
         if header := first.header.rstrip("\r\n"):
             if row.format == "tsv":
-                _check_tsv(first, column, column, row.delimiter)
-            name = _lines([[column]], row.format, row.delimiter).rstrip("\r\n")
+                _check_tsv(first, column.name, column.name, row.delimiter)
+            name = _lines([[column.name]], row.format, row.delimiter).rstrip("\r\n")
             file.write(f"{header}{row.delimiter}{name}{self._line_end}".encode())
 
     def write(self, scored: Scored) -> None:
@@ -59,7 +67,7 @@ class _ConvertingWriter(TableWriter):
     They wait in a spill file until `finish`, since any row may add a column to the header.
     """
 
-    def __init__(self, file: BinaryIO, column: str, first: Record, format: str) -> None:
+    def __init__(self, file: BinaryIO, column: NewColumn, first: Record, format: str) -> None:
         super().__init__(file, column, first)
         self._format, self._delimiter = format, "\t" if format == "tsv" else ","
         self._names = dict.fromkeys(columns_of(first))
@@ -67,7 +75,7 @@ class _ConvertingWriter(TableWriter):
         self._spool = Spool(None)
         self._held: list[Extent] = []
         if format == "tsv":
-            for name in *self._names, column:
+            for name in *self._names, column.name:
                 _check_tsv(first, name, name, self._delimiter)
 
     def write(self, scored: Scored) -> None:
@@ -75,6 +83,9 @@ class _ConvertingWriter(TableWriter):
             return
         records, values = zip(*scored, strict=True)
         rows = list(map(self._row_cells, records, rows_of(records)))
+        if self._format == "tsv":
+            for record, value in scored:
+                _check_tsv(record, self.column, _cell(value), self._delimiter)
         self._names.update(dict.fromkeys(chain.from_iterable(rows)))
         self._cells.add(len(rows), sum(map(len, rows)), len(self._names), records[-1].source)
         # Pickling is safe, because only this process reads them again.

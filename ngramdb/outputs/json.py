@@ -58,7 +58,7 @@ def as_json(value: Any) -> str:
     try:
         return _ENCODER.encode(value)
     except ValueError:
-        return _ENCODER.encode(_finite_only(value))
+        return _ENCODER.encode(finite_only(value))
 
 
 def as_text(value: Any) -> str:
@@ -71,10 +71,10 @@ def as_text(value: Any) -> str:
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=as_text)
 
 
-def _finite_only(value: Any) -> Any:
+def finite_only(value: Any) -> Any:
     """Return a value with None in place of each infinity or NaN, at any depth."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, dict):
-        return {key: _finite_only(item) for key, item in value.items()}
-    return list(map(_finite_only, value)) if isinstance(value, list | tuple) else value
+        return {key: finite_only(item) for key, item in value.items()}
+    return list(map(finite_only, value)) if isinstance(value, list | tuple) else value

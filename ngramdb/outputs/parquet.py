@@ -15,6 +15,7 @@ from ngramdb.outputs.joining import joined, parts_by_name
 from ngramdb.outputs.schema import CommonSchema, count_fields
 from ngramdb.outputs.writer import (
     CellCount,
+    NewColumn,
     Scored,
     TableWriter,
     arrow_batches,
@@ -43,9 +44,10 @@ class ParquetWriter(TableWriter):
     since any row may widen the schema.
     """
 
-    def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
+    def __init__(self, file: BinaryIO, column: NewColumn, first: Record) -> None:
         super().__init__(file, column, first)
-        self._added = pyarrow().field(column, pyarrow().float64())
+        self._as_array = _floats if column.kind is float else _strings
+        self._added = pyarrow().field(column.name, self._as_array([]).type)
         self._columns = CommonSchema(next(_batches([first])).rows.schema, first.source, self._added)
         self._cells = CellCount()
         self._spool = Spool(None)
@@ -62,7 +64,8 @@ class ParquetWriter(TableWriter):
         for source, records in groupby((record for record, _ in scored), lambda each: each.source):
             for batch, objects, filled in _batches(list(records)):
                 self._columns.add(batch.schema, source)
-                batch = batch.append_column(self._added, _floats(list(islice(values, len(batch)))))
+                added = self._as_array(list(islice(values, len(batch))))
+                batch = batch.append_column(self._added, added)
                 self._cells.add(objects, filled, self._columns.width, source)
                 if self._groups:
                     self._groups.add(batch, objects * self._columns.width)
@@ -200,7 +203,12 @@ def _converted(records: list[Record]) -> _Batch:
     return _Batch(library.RecordBatch.from_arrays(arrays, schema=schema), objects, finder.values)
 
 
-def _floats(values: list[float | None]) -> Any:
+def _strings(values: list[Any]) -> Any:
+    """Return values as an Arrow array of text."""
+    return pyarrow().array(values, pyarrow().string())
+
+
+def _floats(values: list[Any]) -> Any:
     """Return values as an Arrow array of floats, with null for None.
 
     `pyarrow.array` would import pandas, which takes longer than scoring a small shard.

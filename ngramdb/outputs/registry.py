@@ -12,10 +12,10 @@ from ngramdb.inputs.records import Record
 from ngramdb.outputs.delimited import delimited_writer
 from ngramdb.outputs.json import JsonArrayWriter, JsonLinesWriter
 from ngramdb.outputs.parquet import ParquetWriter
-from ngramdb.outputs.writer import TableWriter
+from ngramdb.outputs.writer import NewColumn, TableWriter
 from ngramdb.settings import StrPath
 
-WRITERS: dict[str, Callable[[BinaryIO, str, Record], TableWriter]] = {
+WRITERS: dict[str, Callable[[BinaryIO, NewColumn, Record], TableWriter]] = {
     ".parquet": ParquetWriter,
     ".jsonl": JsonLinesWriter,
     ".ndjson": JsonLinesWriter,
@@ -25,7 +25,7 @@ WRITERS: dict[str, Callable[[BinaryIO, str, Record], TableWriter]] = {
 }
 
 
-def writer_for(out: StrPath) -> Callable[[BinaryIO, str, Record], TableWriter]:
+def writer_for(out: StrPath) -> Callable[[BinaryIO, NewColumn, Record], TableWriter]:
     """Return the factory of the writer for an output path's extension, or raise ParameterError.
 
     A text format's extension may be followed by that of a compression.

@@ -4,14 +4,21 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, groupby, repeat
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from ngramdb import limits
 from ngramdb.errors import InputError
 from ngramdb.inputs.formats.arrow_values import pyarrow, python_values
 from ngramdb.inputs.records import ArrowRow, DelimitedRow, Record, WholeRecord, record_error
 
-Scored = Sequence[tuple[Record, float | None]]  # records that are to be written, with their values
+Scored = Sequence[tuple[Record, Any]]  # records that are to be written, with their values
+
+
+class NewColumn(NamedTuple):
+    """The column that is added to each row: its name, and the type of its values."""
+
+    name: str
+    kind: type[float] | type[str]
 
 
 class TableWriter(ABC):
@@ -20,8 +27,8 @@ class TableWriter(ABC):
     `first` is the first record that was read, whether or not it is written.
     """
 
-    def __init__(self, file: BinaryIO, column: str, first: Record) -> None:
-        self.file, self.column, self.first = file, column, first
+    def __init__(self, file: BinaryIO, column: NewColumn, first: Record) -> None:
+        self.file, self.column, self.first = file, column.name, first
 
     def plan(self, samples: Iterable[Record]) -> None:  # noqa: B027
         """Prepare for inputs that all state their columns, given a sample record of each."""

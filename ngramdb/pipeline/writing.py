@@ -21,7 +21,7 @@ from ngramdb.inputs.records import ArrowRow, Record, record_error, with_row
 from ngramdb.inputs.texts import Item, Texts, as_many, paths_of
 from ngramdb.messages import option, warn
 from ngramdb.outputs.registry import writer_for
-from ngramdb.outputs.writer import columns_of, row_of
+from ngramdb.outputs.writer import NewColumn, columns_of, row_of
 from ngramdb.pipeline.running import Result, Task, run_batches
 from ngramdb.results import ProgressCallback, Written
 from ngramdb.settings import StrPath
@@ -55,7 +55,7 @@ def write_table(
         head = list(islice(records, 1))
         samples = _without_column(_samples(many), column)
         first = head[0] if head else next(samples, Record("", "", 0))
-        with closing(new_writer(file, column, first)) as writer:
+        with closing(new_writer(file, NewColumn(column, float), first)) as writer:
             if isinstance(many, Corpus) and all(map(_is_typed, many.files)):
                 writer.plan(samples if len(many.files) > 1 else [])  # `first` stands for its file
             task = replace(task, batch_chars=min(task.batch_chars, _BATCH_CHARS))

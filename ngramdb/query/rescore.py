@@ -4,6 +4,7 @@ import copy
 import json
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from numbers import Real
 from typing import cast
 
@@ -60,7 +61,8 @@ def nbest_rows(nbest: Texts, group: str, score_column: str | None) -> Iterator[R
     many = as_many(nbest)
     if isinstance(many, Corpus):
         many = copy.copy(many)
-        many.keep = [group] if score_column is None else [group, score_column]
+        keep = (group,) if score_column is None else (group, score_column)
+        many.options = replace(many.options, keep=keep)
     for item in many:
         if not isinstance(item, Record):
             raise ParameterError("an n-best list is a table: give a Path, a Corpus or records")

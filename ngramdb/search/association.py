@@ -78,17 +78,29 @@ def _pairs(scan: TextScan, words: WordCounts) -> Iterator[Rows]:
         yield from (block.where(block.keys[0] > STOP_ID) for block in sorter.blocks())
 
 
-def keywords(scan: TextScan, model: str, against: str | None, order: int, k: int) -> list[Keyword]:
-    """Return the k n-grams most typical of a model's text, ranked by log-likelihood.
+def keywords(
+    scan: TextScan, model: str | None, has_condition: bool, against: str | None, order: int, k: int
+) -> list[Keyword]:
+    """Return the k n-grams most typical of the chosen text, ranked by log-likelihood.
 
-    The text is compared with that of the model `against`, or else of all the other models. Only
-    n-grams that are relatively commoner in `model` are listed.
+    It is compared with the rest of the model `against`. By default that is all the other models
+    or, for documents that a condition chose, the others of those that it chose from. Only n-grams
+    that are relatively commoner in the chosen text are listed.
     """
-    require(model, f"name the model whose keywords are wanted, with {option('model')}")
+    require(
+        model or has_condition,
+        f"choose the text whose keywords are wanted, with {option('model')} or {option('where')}",
+    )
     order, ours, words = whole_number(order, "order", 1, MAX_ORDER), scan.chosen, WordCounts()
-    theirs, top = scan.models(against) - ours, TopNgrams(k, words)
+    theirs = scan.documents(model if has_condition and against is None else against, but=ours)
+    top = TopNgrams(k, words)
     with closing(Sorter(scan.resources.batch_size(order), scan.resources.spill_dir)) as sorter:
         size, other_size = count_ngrams(scan, [ours, theirs], order, words, sorter)
+        if has_condition and not (size and other_size):
+            raise ModelError(
+                "keywords compares the documents that meet the condition with others, and "
+                f"{'there are no others' if size else 'none meets it'}"
+            )
         if not (size and other_size):
             raise ModelError(
                 "keywords compares the text of two or more models, and "

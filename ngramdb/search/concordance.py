@@ -16,7 +16,7 @@ from ngramdb.messages import option
 from ngramdb.results import Match, NgramCount
 from ngramdb.search.pattern import Pattern
 from ngramdb.search.segments import TextScan
-from ngramdb.storage.lookup.kept_text import KeptText
+from ngramdb.storage.lookup.sources import Entry
 from ngramdb.tokens.chunks import END
 from ngramdb.tokens.symbols import START
 from ngramdb.tokens.tokenizer import Text
@@ -55,7 +55,7 @@ def _commonest_matches(scan: TextScan, pattern: Pattern, k: int) -> list[NgramCo
 class _Line:
     """A concordance line being built, whose right context may go on in the next segment."""
 
-    text: KeptText
+    source: Entry
     sentence: int
     left: list[bytes]
     match: list[bytes]
@@ -76,7 +76,7 @@ def _concordance(scan: TextScan, pattern: Pattern, k: int, width: int) -> list[M
     lines: list[_Line] = []
     unfinished: list[_Line] = []
     with closing(scan.segments()) as segments:
-        for text, segment in segments:
+        for selected, segment in segments:
             starts = pattern.starts(segment)[: k - len(lines)]
             if len(starts) or unfinished:
                 indices, tokens = segment.indices, segment.tokens()
@@ -90,7 +90,7 @@ def _concordance(scan: TextScan, pattern: Pattern, k: int, width: int) -> list[M
                     before = indices[max(first - width, 0) : first].tolist()
                     left = _to_sentence_end(before[::-1], tokens)[::-1]
                     match = [tokens[index] for index in indices[first:end].tolist()]
-                    line = _Line(text, sentence, left, match)
+                    line = _Line(selected.source, sentence, left, match)
                     lines.append(line)
                     if line.extend(indices[end:], tokens, width):
                         unfinished.append(line)
@@ -102,10 +102,13 @@ def _concordance(scan: TextScan, pattern: Pattern, k: int, width: int) -> list[M
 
     return [
         Match(
-            each.text.model,
-            each.text.source,
+            each.source.model,
+            each.source.name,
             each.sentence,
-            *map(joined, (each.left, each.match, each.right)),
+            joined(each.left),
+            joined(each.match),
+            joined(each.right),
+            *scan.places(each.source).of(each.sentence),
         )
         for each in lines
     ]

@@ -11,6 +11,7 @@ from ngramdb.counting.rows import Rows
 from ngramdb.counting.sorter import Sorter
 from ngramdb.counting.windows import windows, with_history
 from ngramdb.search.segments import Segment, TextScan
+from ngramdb.storage.selection import Selected
 from ngramdb.tokens.symbols import NO_ID, RESERVED, STOP_ID, is_word
 
 
@@ -55,15 +56,15 @@ class WordCounts:
 
 
 def count_ngrams(
-    scan: TextScan, sides: Sequence[set[str]], n: int, words: WordCounts, sorter: Sorter
+    scan: TextScan, sides: Sequence[list[Selected]], n: int, words: WordCounts, sorter: Sorter
 ) -> list[int]:
-    """Count the n-grams in the text of each set of models, and return each set's total.
+    """Count the n-grams in each selection of documents, and return each one's total.
 
-    The counts go to `sorter`, as rows with one value for each set in `sides`.
+    The counts go to `sorter`, as rows with one value for each selection in `sides`.
     """
     totals = []
-    for side, models in enumerate(sides):
-        pieces = (words.read(segment)[segment.lead :] for _, segment in scan.segments(models))
+    for side, selection in enumerate(sides):
+        pieces = (words.read(segment)[segment.lead :] for _, segment in scan.segments(selection))
         totals.append(0)
         for batch in with_history(pieces, n, scan.resources.batch_size(n) // 2 + 1):
             ngrams, counts = tallied(windows(batch, n))

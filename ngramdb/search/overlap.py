@@ -1,11 +1,14 @@
 """Measuring how much of each document is in the store's text, ignoring sentence ends in both.
 
+A match never runs from one of the store's documents into the next.
+
 A window is n consecutive tokens, or a whole document that is shorter. Equal windows are of one
 kind, and kinds are numbered.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import compress, repeat
 from typing import NamedTuple
 
@@ -15,10 +18,11 @@ from ngramdb._util.arrays import Array, ranges
 from ngramdb._util.threads import overlapped
 from ngramdb.inputs.streams import string_blocks
 from ngramdb.results import Overlap
+from ngramdb.search.places import Place
 from ngramdb.search.segments import Segment, TextScan
 from ngramdb.search.substrings import StretchHashes, longest_shared
 from ngramdb.search.unknown_words import warn_of_unknown
-from ngramdb.storage.lookup.kept_text import KeptText
+from ngramdb.storage.lookup.sources import Entry
 from ngramdb.tokens.chunks import END, Chunk
 from ngramdb.tokens.line_breaks import LineBreaks
 from ngramdb.tokens.symbols import UNKNOWN
@@ -91,7 +95,7 @@ class OverlapSearch:
             theirs = np.flatnonzero(np.minimum(self._sizes, n) == length)
             starts = ranges(self._bounds.take(theirs), self._sizes.take(theirs) - length + 1)
             self._windows.append(_Windows(self._ids, hashes, starts, length))
-        self._texts: list[KeptText] = []
+        self._texts: list[Entry] = []
         # For each document: its longest run, its start, and the text and sentence that have it.
         self._longest = np.zeros((4, len(self._sizes)), np.int64)
 
@@ -125,7 +129,7 @@ class OverlapSearch:
         """Scan the models' text, and return each document's overlap with it."""
         pending: dict[_Windows, list[_Hits]] = defaultdict(list)
         carried, place = int(self._sizes.max()), 0
-        segments = self._scan.segments(breaks=self._breaks) if self._windows else iter(())
+        segments = self._segments() if self._windows else iter(())
         for text, size, found in overlapped(self._search, segments, self._scan.resources.jobs):
             if not self._texts or self._texts[-1] is not text:
                 self._texts.append(text)
@@ -143,30 +147,50 @@ class OverlapSearch:
         for windows, parts in pending.items():
             self._update_longest(windows, parts)
         sizes, covered = self._sizes.tolist(), self._covered().tolist()
-        results = list(map(self._result, sizes, covered, self._longest.T.tolist()))
+        longest = self._longest.T.tolist()
+        # In order of source, so that each one's documents are read once.
+        spots = sorted({(number, sentence) for length, _, number, sentence in longest if length})
+        places = {spot: self._scan.places(self._texts[spot[0]]).of(spot[1]) for spot in spots}
+        results = list(map(partial(self._result, places), sizes, covered, longest))
         if self._breaks:
             pairs = zip(results[: len(results) // 2], results[len(results) // 2 :], strict=True)
             return [max(pair, key=lambda each: each.share) for pair in pairs]
         return results
 
+    def _segments(self) -> Iterator[tuple[Entry, Segment, Array]]:
+        """Yield each segment with its source, and the places at which documents end in it."""
+        for (source, _, chosen), segment in self._scan.segments(breaks=self._breaks):
+            stops = np.empty(0, np.int64)
+            if source.rows > 1 or chosen is not None:
+                stops = np.flatnonzero(segment.indices == END)
+                numbers = segment.sentences(stops)
+                ends = self._scan.places(source).ends(numbers.max(initial=1))
+                is_last = ends.take(ends.searchsorted(numbers)) == numbers
+                if chosen is not None:
+                    is_last |= ~chosen.take(numbers, mode="clip")  # the next is left out
+                stops = stops[is_last]
+            yield source, segment, stops
+
     def _search(
-        self, item: tuple[KeptText, Segment]
-    ) -> tuple[KeptText, int, list[tuple[Array, Array, Array]]]:
+        self, item: tuple[Entry, Segment, Array]
+    ) -> tuple[Entry, int, list[tuple[Array, Array, Array]]]:
         """Find the documents' windows in one segment. This runs on a worker thread.
 
-        Return the segment's text, its size in tokens, and for each length of window the starts,
+        Return the segment's source, its size in tokens, and for each length of window the starts,
         kinds and sentences of the hits.
         """
-        text, segment = item
+        text, segment, stops = item
         tokens = segment.tokens()
         own = np.fromiter(
             map(self._numbers.get, tokens, repeat(len(self._tokens))), np.int32, len(tokens)
         )
+        wanted = segment.indices != END
+        wanted[stops] = True
         if space := self._tokens[END]:
-            own[END], places = self._numbers[space.encode()], np.arange(len(segment.indices))
-        else:
-            places = np.flatnonzero(segment.indices != END)
+            own[END], wanted[:] = self._numbers[space.encode()], True
+        places = np.flatnonzero(wanted)
         ids, lead = own.take(segment.indices.take(places)), int(places.searchsorted(segment.lead))
+        ids[places.searchsorted(stops)] = len(self._tokens)  # which matches nothing
         hashes, found = StretchHashes(ids), []
         for windows in self._windows:
             starts, kinds = windows.find(ids, hashes, lead)
@@ -204,7 +228,9 @@ class OverlapSearch:
             depth[starts + windows.length] -= 1
         return np.bincount(self._owners[np.cumsum(depth[:-1]) > 0], minlength=len(self._sizes))
 
-    def _result(self, size: int, covered: int, longest: list[int]) -> Overlap:
+    def _result(
+        self, places: dict[tuple[int, int], Place], size: int, covered: int, longest: list[int]
+    ) -> Overlap:
         """Return a document's result, given its size, its covered tokens and its longest run."""
         length, start, number, sentence = longest
         if not length:
@@ -212,9 +238,9 @@ class OverlapSearch:
         tokens = [self._tokens[id] for id in self._ids[start : start + length].tolist()]
         match, text = self._scan.snapshot.tokenizer.join(tokens), self._texts[number]
         match = match.lstrip(" ") if self._breaks else match
-        return Overlap(
-            size, covered, covered / size, length, match, text.model, text.source, sentence
-        )
+        place = places[number, sentence]
+        where = text.model, text.name, sentence, place.number, place.fields
+        return Overlap(size, covered, covered / size, length, match, *where)
 
 
 def _both_ways(breaks: LineBreaks, chunk: Chunk, ends: Array) -> tuple[Chunk, Array]:

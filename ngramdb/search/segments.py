@@ -1,9 +1,9 @@
 """Scanning the text that a store keeps, a chunk at a time, as arrays of token indices."""
 
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -17,10 +17,13 @@ from ngramdb._util.threads import overlapped
 from ngramdb.lm.spec import model_named
 from ngramdb.messages import few, warn
 from ngramdb.results import ProgressCallback
+from ngramdb.search.places import DocumentPlaces
 from ngramdb.search.unknown_words import sought
 from ngramdb.settings import Resources
-from ngramdb.storage.lookup.kept_text import KeptText, kept_chunk, kept_texts
+from ngramdb.storage.condition import Condition
+from ngramdb.storage.lookup.kept_text import KeptText, kept_chunks, kept_texts
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.selection import Selected, all_sources, counted_once, select
 from ngramdb.tokens.chunks import END, Chunk, unpacked_parts
 from ngramdb.tokens.line_breaks import LineBreaks
 from ngramdb.tokens.symbols import UNKNOWN
@@ -45,6 +48,7 @@ class Segment:
     indices: Array  # the text, as indices into the token list
     lead: int  # how many of the indices belong to the lead
     sentences_before: int  # the sentence ends before the lead, counting the one at the start
+    numbers: Array | None = None  # of its sentences, where some were left out
 
     def tokens(self) -> list[bytes]:
         """Return the token list that `indices` refers to."""
@@ -65,10 +69,25 @@ class Segment:
 
     def sentences(self, places: Array) -> Array:
         """Return the number of the sentence at each place, counting from 1 within the text."""
-        return self.sentences_before + np.flatnonzero(self.indices == END).searchsorted(places)
+        ends_before = np.flatnonzero(self.indices == END).searchsorted(places)
+        if self.numbers is None:
+            return self.sentences_before + ends_before
+        return self.numbers.take(ends_before)
+
+    def only(self, chosen: Array) -> "Segment":
+        """Return the segment with only the sentences that a mask of all the text's picks."""
+        is_end = self.indices == END
+        ends_before = np.cumsum(is_end) - is_end
+        numbers = self.sentences_before + np.arange(ends_before[-1] + 1)
+        wanted = chosen.take(numbers - 1, mode="clip") & (numbers > 0)
+        kept = wanted.take(ends_before)
+        indices, lead = self.indices[kept], int(np.count_nonzero(kept[: self.lead]))
+        if not wanted[0]:  # the first sentence that is left needs an end before it
+            indices, lead, wanted[0] = np.insert(indices, 0, END), lead + 1, True
+        return Segment(self.words, indices, lead, 0, numbers[wanted])
 
 
-_Stored = tuple[KeptText, int, Segment | bytes]  # a chunk: its text, its position and itself
+_Stored = tuple[Selected, int, Segment | bytes]  # a chunk: its source, its position and itself
 _Key = tuple[KeptText, int, bool]  # a chunk's text and position, and whether its lines are joined
 
 
@@ -78,7 +97,7 @@ class SegmentCache:
     def __init__(self) -> None:
         self._segments: dict[_Key, Segment] = {}
         self._bytes = 0
-        self._texts: list[KeptText] = []
+        self._texts: dict[int, KeptText] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -98,11 +117,11 @@ class SegmentCache:
                 self._segments[key] = segment
                 self._bytes += size
 
-    def keep_only(self, texts: list[KeptText]) -> None:
+    def keep_only(self, texts: dict[int, KeptText]) -> None:
         """Drop the segments of every text that is not in `texts`, as it has left the store."""
         with self._lock:
             if texts is not self._texts:
-                present = set(texts)
+                present = set(texts.values())
                 self._segments = {
                     key: each for key, each in self._segments.items() if key[0] in present
                 }
@@ -117,28 +136,38 @@ def _memory_size(segment: Segment) -> int:
 class TextScan:
     """A reader of the text that one snapshot of a store keeps, which every search goes through.
 
-    It reads the text of one `model`, or of all if that is None.
+    `chosen` is what it reads unless told otherwise: the documents that meet `condition`, in one
+    `model` or in all. Text that is counted once is read once.
     """
 
     def __init__(
         self,
         snapshot: Snapshot,
         model: str | None,
+        condition: Condition | None,
         cache: SegmentCache,
         resources: Resources,
         progress: ProgressCallback | None,
     ) -> None:
         self.snapshot, self.resources = snapshot, resources
-        self.chosen = self.models(model)
+        self.chosen = self.documents(model, condition)
+        self.places = lru_cache(2)(partial(DocumentPlaces, snapshot))
         self._cache, self._progress = cache, progress
         self._texts = snapshot.cached(KeptText, lambda: kept_texts(snapshot.connection))
         cache.keep_only(self._texts)
 
-    def models(self, name: str | None) -> set[str]:
-        """Return the set of models to search: the named one as the store spells it, or all."""
-        return (
-            set(self.snapshot.models) if name is None else {model_named(self.snapshot, name).name}
-        )
+    def documents(
+        self, model: str | None, condition: Condition | None = None, but: Sequence[Selected] = ()
+    ) -> list[Selected]:
+        """Return the documents that meet a condition, in one model or in all, `but` for some."""
+        snapshot = self.snapshot
+        name = None if model is None else model_named(snapshot, model).name
+
+        def found() -> list[Selected]:
+            selection = select(snapshot, all_sources(snapshot, name), condition)
+            return list(counted_once(snapshot, selection, but))
+
+        return found() if condition or but else snapshot.cached((Selected, name), found)
 
     def tokens(self, text: Text, ends_in_prefix: bool = False) -> list[str]:
         """Return the tokens of a pattern or a word, as segments would have them. See `sought`."""
@@ -150,34 +179,36 @@ class TextScan:
         return [UNKNOWN if token == piece else token for token in tokens]
 
     def segments(
-        self, models: set[str] | None = None, breaks: LineBreaks | None = None
-    ) -> Generator[tuple[KeptText, Segment], None, None]:
-        """Yield each segment of the models' text with its text, by source name and position.
+        self, selection: Sequence[Selected] | None = None, breaks: LineBreaks | None = None
+    ) -> Generator[tuple[Selected, Segment], None, None]:
+        """Yield each segment of some documents with its source, by source name and position.
 
-        By default those are the chosen models. Sources that have no text, such as count files, are
-        skipped with a warning. With `breaks`, the text is respelled as if its lines were joined.
+        By default those are the chosen documents. Sources that have no text, such as count files,
+        are skipped with a warning. With `breaks`, text is respelled as if its lines were joined.
         """
-        models = self.chosen if models is None else models
-        texts = [text for text in self._texts if text.model in models]
-        meter = ProgressMeter(
-            self._progress, "searching", sum(text.tokens for text in texts), "tokens"
-        )
-        without_text = {t.source for t in texts if self.snapshot.models[t.model].imported_order}
-        tasks = batches(self._stored(texts, bool(breaks)), _packed_size, _BYTES_PER_TASK)
+        selection = self.chosen if selection is None else selection
+        sources, models = [each.source for each in selection], self.snapshot.models
+        tokens = sum(source.sentences + source.words for source in sources)
+        meter = ProgressMeter(self._progress, "searching", tokens, "tokens")
+        without_text = {each.name for each in sources if models[each.model].imported_order}
+        tasks = batches(self._stored(selection, bool(breaks)), _packed_size, _BYTES_PER_TASK)
         previous = None
         try:
-            for text, position, found in chain.from_iterable(
+            for selected, position, found in chain.from_iterable(
                 overlapped(_unpack, tasks, self.resources.jobs)
             ):
                 if not isinstance(found, Segment):
                     words, indices, counts = found
                     if counts is not None:
-                        without_text.add(text.source)
+                        without_text.add(selected.source.name)
                         continue
                     found = self._segment(words, indices, previous if position else None, breaks)
-                    key = text, position, bool(breaks)
+                    key = self._texts[selected.source.text], position, bool(breaks)
                     self._cache.offer(key, found, self.resources.memory * 3 // 8)
-                yield text, (previous := found)
+                previous = found
+                wanted = found if selected.sentences is None else found.only(selected.sentences)
+                if len(wanted.indices) > wanted.lead:
+                    yield selected, wanted
                 meter.advance(len(found.indices) - found.lead)
         finally:
             if without_text:
@@ -197,13 +228,17 @@ class TextScan:
             indices = chunk.indices.astype(np.min_scalar_type(len(chunk.tokens)))
         return _with_lead(words, indices, previous)
 
-    def _stored(self, texts: list[KeptText], joined: bool) -> Iterator[_Stored]:
-        """Yield each chunk's text and position, with its cached segment or its packed bytes."""
-        fetch = partial(kept_chunk, self.snapshot.connection)
-        for text in texts:
-            for position in range(len(text.chunk_sizes.split(",")) if text.chunk_sizes else 0):
+    def _stored(self, selection: Sequence[Selected], joined: bool) -> Iterator[_Stored]:
+        """Yield each chunk's source and position, with its cached segment or its packed bytes."""
+        for selected in selection:
+            text = self._texts[selected.source.text]
+            for position in range(text.chunks):
                 cached = self._cache.get((text, position, joined))
-                yield text, position, cached or fetch(text.id, position)
+                yield (
+                    selected,
+                    position,
+                    cached or kept_chunks(self.snapshot.connection, text.id)[position],
+                )
 
 
 def _packed_size(item: _Stored) -> int:
@@ -211,11 +246,11 @@ def _packed_size(item: _Stored) -> int:
     return len(item[2]) if isinstance(item[2], bytes) else 0
 
 
-def _unpack(items: list[_Stored]) -> list[tuple[KeptText, int, Segment | _Parts]]:
+def _unpack(items: list[_Stored]) -> list[tuple[Selected, int, Segment | _Parts]]:
     """Unpack the chunks that are still bytes, and pass the cached segments through."""
     return [
-        (text, position, unpacked_parts(each) if isinstance(each, bytes) else each)
-        for text, position, each in items
+        (selected, position, unpacked_parts(each) if isinstance(each, bytes) else each)
+        for selected, position, each in items
     ]
 
 

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from ngramdb.inputs.texts import Texts
+from ngramdb.storage.user_sql import Bindings
 from ngramdb.tokens.tokenizer import Text
 
 # A key's JSON type and its default, as pydantic takes them. `...` means that it is required.
@@ -26,6 +27,8 @@ Keys = dict[str, tuple[Any, Any]]
 
 # The arguments that use the server's threads, memory, disk or network. Clients never set them.
 _RESOURCES = {"dask", "executor", "jobs", "memory", "preload", "progress", "spill_dir"}
+
+_SqlValue = str | int | float | None
 
 
 def json_type(annotation: Any) -> Any:
@@ -39,7 +42,9 @@ def json_type(annotation: Any) -> Any:
     """
     if annotation == Texts:  # in Python it may also be a file, which a client must not name
         annotation = Sequence[Text]
-    if annotation in (str, int, float, bool, NoneType):
+    if annotation == Bindings:
+        annotation = list[_SqlValue] | dict[str, _SqlValue]
+    if annotation in (str, int, float, bool, NoneType, object):
         return annotation
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin in (UnionType, Union):

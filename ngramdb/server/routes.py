@@ -22,7 +22,7 @@ from ngramdb.tokens.tokenizer import Text
 
 Results = Iterable[Any]
 Handler = Callable[..., Results]
-SqlValue = str | int | float | None
+Fields = dict[str, object]
 
 
 class Pool(Enum):
@@ -216,23 +216,28 @@ def sources(served: Served, **arguments: Any) -> Results:
     return served.store().sources(**arguments)
 
 
+@route(Store.documents)
+def documents(served: Served, **arguments: Any) -> Results:
+    """List the store's documents, with their fields and text."""
+    return served.store().documents(**arguments)
+
+
 @route(Store.sql, Pool.SQL)
-def sql(
-    served: Served, parameters: list[SqlValue] | dict[str, SqlValue] | None = None, **arguments: Any
-) -> Results:
+def sql(served: Served, **arguments: Any) -> Results:
     """Run a read-only SQL query, and give its rows."""
-    values = () if parameters is None else parameters
-    with closing(served.store().sql(parameters=values, **arguments)) as rows:
+    with closing(served.store().sql(**arguments)) as rows:
         yield from row_fields(rows.columns, rows)
 
 
 @route(Store.add, Pool.WRITES)
-def add(served: Served, **arguments: Any) -> Results:
+def add(
+    served: Served, fields: Fields | list[Fields | None] | None = None, **arguments: Any
+) -> Results:
     """Add texts to the store, as one source."""
-    return [served.store().add(**arguments)]
+    return [served.store().add(fields=fields, **arguments)]
 
 
 @route(Store.remove, Pool.WRITES)
 def remove(served: Served, names: list[str] | str | None = None, **arguments: Any) -> Results:
-    """Remove sources, and their counts, from the store."""
+    """Remove sources or documents, and their counts, from the store."""
     return [served.store().remove(() if names is None else names, **arguments)]

@@ -64,6 +64,11 @@ def file_problems(snapshot: Snapshot) -> Iterator[str]:
     if snapshot.format_version > 1:
         owners[schema.imports] = "SELECT id FROM _models"
         owners |= dict.fromkeys(schema.arpa.values(), "SELECT model FROM _imports")
+    if snapshot.format_version > 2:
+        for table in schema.documents, schema.wording, schema.withheld:
+            strays[f"row(s) of no source in {table.name}"] = (
+                f"{table.name} WHERE source NOT IN (SELECT id FROM _sources)"
+            )
     for table, ids in owners.items():
         strays[f"row(s) of no model in {table.name}"] = f"{table.name} WHERE model NOT IN ({ids})"
     for what, rows in strays.items():

@@ -7,6 +7,7 @@ is never reported as damage. Arrays are checked in `bulk.py`, and kept text in `
 import json
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from types import UnionType
 from typing import Any
 
@@ -56,3 +57,11 @@ def checked_row(rows: Iterable[Any], what: str, *columns: Allowed) -> Any:
 def checksum(*values: object) -> int:
     """Return a CRC of a row's values, for the few rows that the kept text can't confirm."""
     return zlib.crc32(json.dumps(values).encode())
+
+
+def checked_object(text: str, what: str) -> dict[str, Any]:
+    """Parse a JSON object that was read from a store, or raise DamageError if it is none."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise damaged(f"the value {text!r:.40} makes no sense in {what}")

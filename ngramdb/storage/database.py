@@ -7,12 +7,12 @@ from typing import Any
 
 from ngramdb._util.drafts import discard, drafting
 from ngramdb._util.open_stores import DRAFT, own_files
-from ngramdb.errors import StoreError, require
-from ngramdb.messages import warn
+from ngramdb.errors import ParameterError, StoreError, require
+from ngramdb.messages import option, warn
 from ngramdb.settings import Settings, StrPath
 from ngramdb.storage.connection import Connection, exists
 from ngramdb.storage.layout.format import lay_out, require_file
-from ngramdb.storage.readers import ReaderPool
+from ngramdb.storage.readers import Reader, ReaderPool
 from ngramdb.storage.requested import RequestedSettings, require_same
 from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.storage.writing.lock import writers_turn
@@ -50,10 +50,16 @@ class Database:
     def verify(self) -> None:
         """Raise an error unless the file is a usable store with the requested settings."""
         with self.snapshot() as snapshot:
-            settings = snapshot.settings
+            settings, version = snapshot.settings, snapshot.format_version
         if self.requested:
             asked, _ = self.requested.over(settings)
             require_same(settings, self.path, asked, "this call asks for")
+            if asked.keeps_wording != settings.keeps_wording:
+                raise _other_wording(self.path, settings, version)
+
+    def snapshot_for(self, condition: object) -> Reader:
+        """Return a reader of the latest commit, fit to run a user's `condition` if one is given."""
+        return self.snapshot() if condition is None else Reader(self.snapshot, for_users_sql=True)
 
     def close(self) -> None:
         if self._writer:
@@ -125,3 +131,14 @@ class Database:
                 connection.driver.execute("UPDATE _settings SET revision = revision + 1")
         if changed and transaction.only_adds:
             self.snapshot.note_addition(revision)
+
+
+def _other_wording(path: str, settings: Settings, version: int) -> ParameterError:
+    """Return the error for a call that disagrees with a store about keeping wording."""
+    tokens_only = option("tokens_only", True)
+    if version < 3:
+        return ParameterError(f"{path} has format {version}; run upgrade on it, with {tokens_only}")
+    return ParameterError(
+        f"{path} was created {'without' if settings.keeps_wording else 'with'} {tokens_only}, "
+        "which can't be changed; merge it into a new store that has the setting you want"
+    )

@@ -11,7 +11,8 @@ from ngramdb.inputs.options import ReadOptions
 from ngramdb.storage.damage import checked_rows
 from ngramdb.storage.database import Database
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.storage.writing.ledger import entries, origin_of
+from ngramdb.storage.lookup.sources import entries
+from ngramdb.storage.writing.ledger import origin_of
 
 
 def store_guard(database: Database) -> Guard:
@@ -29,7 +30,7 @@ def store_guard(database: Database) -> Guard:
 
 def _is_source(snapshot: Snapshot, path: str) -> bool:
     """Return whether a file is one of the store's sources, by its name, origin, inode or bytes."""
-    if entries(snapshot.connection, path_text(path), prefix=False):
+    if entries(snapshot, path_text(path), prefix=False):
         return True
     if not os.path.exists(path) or is_database(path):
         return False

@@ -3,6 +3,7 @@
 import os
 import stat
 from contextlib import closing
+from dataclasses import replace
 
 from ngramdb._util.outfiles import output_path
 from ngramdb.results import Upgrade
@@ -12,7 +13,14 @@ from ngramdb.storage.database import Database
 from ngramdb.storage.guard import store_guard
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
-from ngramdb.storage.layout.format import format_version, migrate, require_file
+from ngramdb.storage.layout.format import (
+    format_version,
+    migrate,
+    read_settings,
+    require_file,
+    write_settings,
+)
+from ngramdb.storage.requested import RequestedSettings
 from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.storage.writing.lock import writers_turn
 from ngramdb.storage.writing.writer import Writer
@@ -36,7 +44,7 @@ def backup(database: Database, out: StrPath) -> None:
         snapshot.driver.execute("VACUUM INTO CAST(? AS TEXT)", [os.fsencode(draft)])
 
 
-def upgrade(path: str) -> Upgrade:
+def upgrade(path: str, tokens_only: bool) -> Upgrade:
     """Run the migrations that a store lacks in one transaction, and return both format versions."""
     require_file(path)
     with translate_errors(path):
@@ -48,6 +56,19 @@ def upgrade(path: str) -> Upgrade:
                 closing(Writer(path)) as writer,
                 writer.writing() as connection,
             ):
-                migrate(connection, format_version(connection, path))
-                connection.driver.execute("UPDATE _settings SET revision = revision + 1")
+                _migrate(connection, path, tokens_only)
+    if tokens_only:
+        with closing(Database(path, RequestedSettings(tokens_only=True))) as database:
+            database.verify()
     return Upgrade(before, schema.FORMAT_VERSION)
+
+
+def _migrate(connection: Connection, path: str, tokens_only: bool) -> None:
+    """Bring a store to the latest format, and raise its revision."""
+    version = format_version(connection, path)  # another process may have been quicker
+    migrate(connection, version)
+    connection.driver.execute("UPDATE _settings SET revision = revision + 1")
+    if tokens_only and version < 3:
+        settings, _ = read_settings(connection, path)
+        (revision,) = connection.driver.execute("SELECT revision FROM _settings").fetchone()
+        write_settings(connection, replace(settings, tokens_only=True), revision)

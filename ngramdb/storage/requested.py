@@ -22,10 +22,12 @@ class RequestedSettings:
     vocab: tuple[str, ...] | None = None
     token_rules: int | None = None
     tokenizer_data: bytes = field(default=b"", repr=False)
+    tokens_only: bool | None = None
 
     def over(self, base: Settings) -> tuple[Settings, frozenset[str] | None]:
         """Return `base` with the requested settings applied, and any requested vocabulary."""
         require(self.lowercase in (None, False, True), "lowercase must be True or False")
+        require(self.tokens_only in (None, False, True), "tokens_only must be True or False")
         settings = Settings(
             base.order if self.order is None else self.order,
             base.tokenizer if self.tokenizer is None else self.tokenizer,
@@ -33,6 +35,7 @@ class RequestedSettings:
             base.vocab_sha256,
             self.token_rules or base.token_rules,
             self._tokenizer_data(base),
+            base.tokens_only if self.tokens_only is None else bool(self.tokens_only),
         )
         if self.vocab is None:
             return settings, None

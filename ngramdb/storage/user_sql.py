@@ -17,15 +17,14 @@ from ngramdb.storage.connection import error_name
 from ngramdb.storage.database import Database
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.storage.readers import Reader
 
 Row = tuple[Any, ...]
 Bindings = Sequence[Any] | Mapping[str, Any]
 Functions = Callable[[Snapshot], Mapping[str, Callable[..., Any]]]
 
 _VIEWS = (
-    "models, sources, ngrams_1 to ngrams_10, probabilities_1 to probabilities_10 and, from "
-    "format 2, arpa_1 to arpa_10"
+    "models, sources, ngrams_1 to ngrams_10, probabilities_1 to probabilities_10; from "
+    "format 2, arpa_1 to arpa_10; and from format 3, documents"
 )
 _LONGEST_TIMED_VALUE = 16 << 20
 _READING = (
@@ -96,6 +95,21 @@ def _run(
     database: Database, query: str, bindings: Bindings, functions: Functions
 ) -> Generator[Row, None, None]:
     """Run a query on a connection of its own. Yield the column names, and then each row."""
+    with database.snapshot_for(query) as snapshot:
+        yield from read_only_rows(snapshot, query, bindings, functions(snapshot))
+
+
+def read_only_rows(
+    snapshot: Snapshot,
+    query: str,
+    bindings: Bindings,
+    functions: Mapping[str, Callable[..., Any]],
+    what: str = "the query",
+) -> Generator[Row, None, None]:
+    """Run a user's SQL on a snapshot that is meant for it. Yield the column names, then each row.
+
+    Raise QueryError, which calls the SQL `what`, if it is wrong or tries to do more than read.
+    """
     failures: list[BaseException] = []  # the driver drops what a function raises
 
     def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -109,33 +123,32 @@ def _run(
 
         return call
 
-    with Reader(database.snapshot, for_users_sql=True) as snapshot:
-        driver = snapshot.driver
-        for name, function in {"regexp": _regexp, **functions(snapshot)}.items():
-            arguments = inspect.signature(function).parameters.values()
-            required = sum(each.default is each.empty for each in arguments)
-            for number in range(required, len(arguments) + 1):
-                driver.create_function(name, number, guarded(function), deterministic=True)
-        driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        if seconds_left() is not None:  # one step, which can't be stopped, could build a gigabyte
-            driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_TIMED_VALUE)
-        allow_interrupts(snapshot.driver)
-        driver.set_authorizer(_authorize)
-        try:
-            with closing(driver.execute(query, bindings)) as cursor:
-                yield tuple(column[0] for column in cursor.description or ())
-                yield from cursor
-        except (sqlite3.Error, UnicodeError, OverflowError) as error:
-            if failures:
-                raise failures[0] from None
-            if error_name(error).startswith(("SQLITE_INTERRUPT", "SQLITE_CORRUPT")):
-                raise
-            if error_name(error) == "SQLITE_AUTH" or "not authorized" in str(error):
-                raise QueryError("sql only reads; change a store with ingest or remove") from error
-            hint = f"; the views are {_VIEWS}" if "no such table" in str(error) else ""
-            raise QueryError(f"the query failed: {error}{hint}") from error
-        finally:
-            driver.set_authorizer(None)
+    driver = snapshot.driver
+    for name, function in {"regexp": _regexp, **functions}.items():
+        arguments = inspect.signature(function).parameters.values()
+        required = sum(each.default is each.empty for each in arguments)
+        for number in range(required, len(arguments) + 1):
+            driver.create_function(name, number, guarded(function), deterministic=True)
+    driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+    if seconds_left() is not None:  # one step, which can't be stopped, could build a gigabyte
+        driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_TIMED_VALUE)
+    allow_interrupts(driver)
+    driver.set_authorizer(_authorize)
+    try:
+        with closing(driver.execute(query, bindings)) as cursor:
+            yield tuple(column[0] for column in cursor.description or ())
+            yield from cursor
+    except (sqlite3.Error, UnicodeError, OverflowError) as error:
+        if failures:
+            raise failures[0] from None
+        if error_name(error).startswith(("SQLITE_INTERRUPT", "SQLITE_CORRUPT")):
+            raise
+        if error_name(error) == "SQLITE_AUTH" or "not authorized" in str(error):
+            raise QueryError("sql only reads; change a store with ingest or remove") from error
+        hint = f"; the views are {_VIEWS}" if "no such table" in str(error) else ""
+        raise QueryError(f"{what} failed: {error}{hint}") from error
+    finally:
+        driver.set_authorizer(None)
 
 
 def _regexp(pattern: object, text: object) -> bool | None:

@@ -4,6 +4,7 @@ import struct
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -63,6 +64,13 @@ class Chunk:
             return self
         tokens = [token if token in vocabulary else UNKNOWN for token in self.tokens]
         return Chunk(tokens, self.indices, self.counts)
+
+    def where(self, mask: Array) -> "Chunk":
+        """Return the tokens of a chunk of text that a mask picks, with no trace of the others."""
+        indices = self.indices[mask]
+        used = np.bincount(indices, minlength=len(self.tokens)) > 0
+        used[END] = True
+        return Chunk(list(compress(self.tokens, used.tolist())), (used.cumsum() - 1).take(indices))
 
     def text(self) -> bytes:
         """Return the chunk as UTF-8, with a space after each token and a line feed for each END."""
@@ -132,8 +140,21 @@ def unpacked_parts(blob: bytes) -> tuple[bytes, Array, Array | None]:
         if not (unpacker.eof and starts_well) or indices.max(initial=0) > words.count(b" "):
             raise ValueError("it is inconsistent")
     except (zlib.error, struct.error, ValueError, IndexError, TypeError) as error:
-        raise DamageError(f"kept text is damaged ({error}); restore a backup") from error
+        raise damaged_text(error) from error
     return words, indices, counts if rows else None
+
+
+def packed_length(blob: bytes) -> int:
+    """Return the number of indices in a packed chunk, without unpacking them."""
+    try:
+        return int(_HEADER.unpack(zlib.decompressobj().decompress(blob, _HEADER.size))[1])
+    except (zlib.error, struct.error) as error:
+        raise damaged_text(error) from error
+
+
+def damaged_text(cause: object) -> DamageError:
+    """Return the error for kept tokens or wording that can't be read."""
+    return DamageError(f"kept text is damaged ({cause}); restore a backup")
 
 
 def string_bytes(tokens: Collection[str]) -> int:

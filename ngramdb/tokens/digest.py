@@ -18,9 +18,9 @@ class TextDigest:
         self._text = hashlib.sha256()
         self._counts = hashlib.sha256()
 
-    def add(self, chunk: Chunk) -> None:
-        """Add the next chunk of the text or count file to the size and the hash."""
-        self._text.update(chunk.text())
+    def add(self, chunk: Chunk, text: bytes | None = None) -> None:
+        """Add the next chunk of the text or count file, with its `text()` if that is at hand."""
+        self._text.update(chunk.text() if text is None else text)
         if chunk.counts is None:
             stops, total = int(np.count_nonzero(chunk.indices == END)), len(chunk.indices)
         else:

@@ -120,6 +120,9 @@ class Subwords(Tokenizer):
             for is_unknown, run in groupby(tokens, lambda token: token == UNKNOWN)
         )
 
+    def unspaced(self, text: str) -> str:
+        return "".join(self.join(text.split()).split())
+
     def prefixes(self, text: str) -> list[str]:
         """Return a prefix as typed, which may be a piece's own spelling, and as the library's."""
         return list(dict.fromkeys([self.spell(text), "".join(self.tokens(text))]))

@@ -88,6 +88,10 @@ class Tokenizer(ABC):
         """Return the tokens of one run of running text, which lay between ASCII white space."""
         return self.split(run)
 
+    def unspaced(self, text: str) -> str:
+        """Return the characters that some tokens spell, given with white space between them."""
+        return "".join(text.replace(self.space_token or " ", "").split())
+
     def canonical(self, tokens: Sequence[str]) -> Sequence[str]:
         """Return the tokens of a generated sentence as the store would keep them."""
         return tokens

@@ -6,13 +6,18 @@ from itertools import islice
 
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.counting.delta import Delta
+from ngramdb.documents.texts import SourceText
 from ngramdb.errors import DamageError, StoreError
 from ngramdb.results import Verdict
 from ngramdb.storage.audit import count_problems, file_problems, import_problems
+from ngramdb.storage.damage import checked_object
 from ngramdb.storage.database import Database
 from ngramdb.storage.lookup.base import ModelRow
+from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.kept_text import texts_of, unpacked
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.lookup.sources import entries, field_kinds
+from ngramdb.storage.writing.documents import checksum_of
 from ngramdb.storage.writing.token_ids import TokenIds
 from ngramdb.tokens.digest import TextDigest
 from ngramdb.updates.recount import ModelChunk, count_into
@@ -32,6 +37,7 @@ def check(database: Database, workers: Workers) -> Verdict:
             for model in snapshot.models.values():
                 found = islice(_model_problems(snapshot, model, workers, meter), _MAX_PROBLEMS)
                 problems += (f"model {model.name!r}: {problem}" for problem in found)
+            problems += islice(_document_problems(snapshot), _MAX_PROBLEMS)
     except StoreError as error:
         # Damage that was already found explains any failure that follows.
         if not (problems or isinstance(error, DamageError)):
@@ -66,3 +72,19 @@ def _model_problems(
         count_into(delta, 1, chunks(), TokenIds(snapshot, workers.resources), workers, meter)
         yield from altered
         yield from count_problems(snapshot, model, delta)
+
+
+def _document_problems(snapshot: Snapshot) -> Iterator[str]:
+    """Yield a message for each source whose documents or wording are not as they were written."""
+    for source in entries(snapshot) if snapshot.format_version > 2 else ():
+        contents = StoredContents(snapshot, source)
+        try:
+            field_kinds(source.field_kinds)
+            checked_object(source.options, "its options")
+            text = SourceText(contents)
+            for position in range(len(text.piece_bounds[0]) - 1):
+                text.piece(position)
+            if source.checksum not in (None, checksum_of(contents.rows())):
+                yield f"the documents of {source.name} don't match their checksum"
+        except DamageError as error:
+            yield f"{source.name}: {error}"

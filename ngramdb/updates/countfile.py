@@ -1,11 +1,16 @@
 """The preparation of a count file, which must fit its store before it is counted."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from ngramdb._util.arrays import Array
 from ngramdb.counting.completeness import missing_counts
 from ngramdb.counting.rows import Rows
+from ngramdb.counting.spool import Spool
+from ngramdb.documents.contents import SpooledBlobs, SpooledContents
+from ngramdb.documents.packing import Packed
+from ngramdb.documents.rows import DocumentRows
 from ngramdb.errors import InputError
 from ngramdb.messages import option, warn
 from ngramdb.settings import SMOOTHING_FOR_CUT_LISTS, Resources
@@ -14,15 +19,15 @@ from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.digest import TextDigest
 from ngramdb.tokens.symbols import START_ID, STOP_ID
-from ngramdb.updates.reading import TokenizedFile, TokenizedText
+from ngramdb.updates.reading import TokenizedFile
 
 _ROWS_PER_CHUNK = 50_000
 
 
 def complete_count_list(
-    transaction: Transaction, tokenized: TokenizedFile, part: TokenizedText, resources: Resources
-) -> None:
-    """Add to a count file's chunks the shorter n-grams that its longer ones imply.
+    transaction: Transaction, tokenized: TokenizedFile, part: Packed, resources: Resources
+) -> Packed:
+    """Return a count file's contents with the shorter n-grams that its longer ones imply.
 
     Raise InputError if the file's order is not the store's. A new store whose order was not given
     takes the file's.
@@ -34,7 +39,7 @@ def complete_count_list(
 
     def listed() -> Iterator[Rows]:
         nonlocal least_count
-        for chunk in map(Chunk.unpack, tokenized.blobs(part)):
+        for chunk in map(Chunk.unpack, part.contents.chunks):
             ids = token_ids.encode(chunk)
             for indices, counts in chunk.rows():
                 rows = Rows(ids.take(indices), counts[None])
@@ -44,26 +49,34 @@ def complete_count_list(
                 if len(indices) <= order:
                     yield rows
 
-    filled, added = 0, []
+    filled, added = 0, SpooledBlobs(tokenized.spool)
     for missing in missing_counts(listed(), order, resources):
         filled += len(missing)
         for start in range(0, len(missing), _ROWS_PER_CHUNK):
             rows = missing[start : start + _ROWS_PER_CHUNK]
             ngrams = zip(*(token_ids.texts(ids) for ids in rows.keys), strict=True)
             chunk = Chunk.of_counts(list(zip(ngrams, rows.values[0].tolist(), strict=True)))
-            added.append(tokenized.spool.append(chunk.pack()))
+            added.append(chunk.pack())
     if filled:
-        part.extents += added
-        digest = TextDigest()
-        for chunk in map(Chunk.unpack, tokenized.blobs(part)):
-            digest.add(chunk)
-        part.sentences, part.words, part.sha256 = digest.sentences, digest.words, digest.sha256
+        part = _extended(part, added, tokenized.spool)
         warn(f"{tokenized.file}: filled in {filled:,} shorter n-gram(s) from the longer ones")
     if least_count > 1:
         warn(
             f"{tokenized.file} has no count of 1, so it was cut off and Kneser-Ney's discounts "
             f"don't apply; query it with {option('smoothing', SMOOTHING_FOR_CUT_LISTS)}"
         )
+    return part
+
+
+def _extended(part: Packed, added: Iterable[bytes], spool: Spool) -> Packed:
+    """Return a count list with more chunks, and with its size and hash worked out again."""
+    chunks, digest = SpooledBlobs(spool), TextDigest()
+    for blob in chain(part.contents.chunks, added):
+        chunks.append(blob)
+        digest.add(Chunk.unpack(blob))
+    (old,) = part.contents.rows()
+    rows = DocumentRows.single(digest.sentences, digest.words, old.fields[0], old.added_at[0])
+    return Packed.of(SpooledContents(chunks, (), spool, [rows]), digest)
 
 
 def _require_order(longest: Array, order: int, tokenized: TokenizedFile) -> None:

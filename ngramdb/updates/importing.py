@@ -16,9 +16,10 @@ from ngramdb.messages import warn
 from ngramdb.results import Changes
 from ngramdb.settings import DEFAULT_MODEL, StrPath
 from ngramdb.storage.database import Database
+from ngramdb.storage.lookup.sources import Entry
 from ngramdb.storage.requested import RequestedSettings
 from ngramdb.storage.writing.imports import delete_import, write_import
-from ngramdb.storage.writing.ledger import Entry, Ledger
+from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.storage.writing.token_ids import TokenIds
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.normalizing import clean_label
@@ -44,7 +45,7 @@ def import_arpa(
     require(model and (name is None or name.strip()), "a name must not be empty")
     format = model_format(path) or format_named("arpa")
     with closing(format.open_listing(path, workers.progress)) as file:
-        entry = Entry(path_text(name or path), model, _sha256(path), False, 0, 0, 0, "", "")
+        entry = Entry(path_text(name or path), model, _sha256(path), False, 0, 0, 0, stand_in=True)
         with database.transaction(RequestedSettings(file.order, "verbatim")) as transaction:
             ledger = Ledger(transaction)
             keep_import(transaction, ledger, entry, file, update, workers)

@@ -1,5 +1,6 @@
 """The `ingest` and `add` operations, which add files and strings to a store."""
 
+import json
 import os
 import unicodedata
 import uuid
@@ -12,24 +13,31 @@ from pathlib import Path
 
 from ngramdb._util.batches import batches
 from ngramdb._util.progress import ProgressMeter
+from ngramdb.documents.fields import FieldEncoder
+from ngramdb.documents.incoming import GivenFields, documents_among
+from ngramdb.documents.packing import Packing
+from ngramdb.documents.passages import Incoming
+from ngramdb.documents.side_table import with_fields
 from ngramdb.errors import InputError, require
-from ngramdb.inputs.files import InputFile, Listing, path_text, slashed
+from ngramdb.inputs.files import InputFile, Listing, Root, path_text, slashed
 from ngramdb.inputs.formats.reader import holds_counts
 from ngramdb.inputs.options import ReadOptions
 from ngramdb.inputs.streams import NO_TEXT_FILES
-from ngramdb.inputs.texts import Texts, labelled_texts
+from ngramdb.inputs.texts import Texts
 from ngramdb.messages import few, option, warn
 from ngramdb.results import Changes
-from ngramdb.settings import DEFAULT_MODEL
+from ngramdb.settings import DEFAULT_MODEL, StrPath
 from ngramdb.storage.database import Database
-from ngramdb.storage.writing.ledger import Entry, Ledger
+from ngramdb.storage.layout.format import needs_upgrade
+from ngramdb.storage.lookup.sources import Entry
+from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.storage.writing.token_ids import fixed_vocabulary
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.normalizing import clean_label
 from ngramdb.tokens.registry import tokenizer_of
-from ngramdb.tokens.tokenizer import Text
 from ngramdb.updates.countfile import complete_count_list
 from ngramdb.updates.reading import ReadJob, TokenizedFile, read_files, read_texts
+from ngramdb.updates.recording import Recorder
 from ngramdb.updates.recount import update_counts
 from ngramdb.updates.workers import Workers
 
@@ -48,7 +56,12 @@ class IngestMode:
 
 
 def ingest(
-    database: Database, listing: Listing, options: ReadOptions, mode: IngestMode, workers: Workers
+    database: Database,
+    listing: Listing,
+    options: ReadOptions,
+    side_table: StrPath | None,
+    mode: IngestMode,
+    workers: Workers,
 ) -> Changes:
     """Read the listed files into a store in one transaction, and return what changed."""
     require(
@@ -57,11 +70,18 @@ def ingest(
         f"{option('label_column')} or {option('label_from')}",
     )
     _require_files(listing, mode.sync)
+    noted = options.unusual()
+    if side_table is not None:
+        listing.files = with_fields(listing.files, side_table)
+        noted["fields"] = path_text(os.path.basename(side_table))
     sizes = [file.size for file in listing.files]
     total = None if None in sizes else sum(filter(None, sizes))
     with database.transaction() as transaction:
         meter = ProgressMeter(workers.progress, "reading", total, "bytes")
         ingestion = _Ingestion(transaction, options, mode, workers, meter)
+        ingestion.options = json.dumps(noted)
+        ingestion.has_fields = bool(noted.keys() & {"keep", "fields"})
+        _require_room_for_fields(database, transaction, ingestion.has_fields)
         ingestion.ledger.outcomes["skipped"] += len(listing.loose)
         if any(not holds_counts(file) for file in listing.files):
             transaction.order_is_open = False  # a stray count file must not set the order
@@ -82,18 +102,31 @@ class _CallersError(Exception):
 
 
 def add(
-    database: Database, texts: Texts, name: str | None, mode: IngestMode, workers: Workers
+    database: Database,
+    texts: Texts,
+    fields: GivenFields | None,
+    options: ReadOptions,
+    name: str | None,
+    mode: IngestMode,
+    workers: Workers,
 ) -> Changes:
     """Add strings or token lists as one source in one transaction, and return what changed."""
     require(name is None or name.strip(), "the name must not be empty")
     try:
         with database.transaction() as transaction:
+            _require_room_for_fields(database, transaction, fields is not None)
             meter = ProgressMeter(workers.progress, "reading", None, "documents")
-            ingestion = _Ingestion(transaction, ReadOptions(), mode, workers, meter)
-            pairs = _guarded(texts)
+            ingestion, encoder = (
+                _Ingestion(transaction, options, mode, workers, meter),
+                FieldEncoder(),
+            )
+            tokenizer = ingestion.job.packing.tokenizer
+            documents = _guarded(documents_among(texts, fields, options, encoder, tokenizer))
             if mode.model is not None:  # it overrides the records' labels
-                pairs = ((None, text) for _, text in pairs)
-            tokenized = read_texts(ingestion.job, pairs, name and path_text(name))
+                documents = ((None, *document[1:]) for document in documents)
+            tokenized = read_texts(ingestion.job, documents, name and path_text(name))
+            tokenized.field_kinds = encoder.kinds
+            ingestion.has_fields = fields is not None or encoder.has_met_any
             if any(tokenized.parts):
                 ingestion.labelling = "records"
             ingestion.record(tokenized)
@@ -103,12 +136,18 @@ def add(
     raise failure
 
 
-def _guarded(texts: Texts) -> Iterator[tuple[str | None, Text]]:
-    """Yield the caller's texts with their labels, wrapping any failure in `_CallersError`."""
+def _guarded(documents: Iterator[Incoming]) -> Iterator[Incoming]:
+    """Yield the caller's documents, wrapping any failure in `_CallersError`."""
     try:
-        yield from labelled_texts(texts)
+        yield from documents
     except Exception as error:
         raise _CallersError(error) from error
+
+
+def _require_room_for_fields(database: Database, transaction: Transaction, wanted: bool) -> None:
+    """Raise StoreError if fields are `wanted`, but the store's format can't hold them."""
+    if wanted and transaction.format_version < 3:
+        raise needs_upgrade(database.path, transaction.format_version, "keeping fields")
 
 
 class _Ingestion:
@@ -124,14 +163,17 @@ class _Ingestion:
     ) -> None:
         settings = transaction.settings
         self.ledger = Ledger(transaction)
-        self.job = ReadJob(
-            options,
+        self._recorder = Recorder(transaction, self.ledger, workers.resources)
+        packing = Packing(
             tokenizer_of(settings),
             fixed_vocabulary(transaction.connection) if settings.fixed_vocab else None,
-            workers.resources.spill_dir,
-            meter,
+            transaction.keeps_wording,
+            self.ledger.now,
         )
-        transaction.require_same_splitting(self.job.tokenizer.examples())
+        self.job = ReadJob(options, packing, workers.resources.spill_dir, meter)
+        transaction.require_same_splitting(packing.tokenizer.examples())
+        self.options = json.dumps(options.unusual())  # as each source records them
+        self.has_fields = False
         self._transaction, self._workers = transaction, workers
         self._model = DEFAULT_MODEL if mode.model is None else clean_label(mode.model)
         require(self._model, "a model's name must not be empty")
@@ -157,31 +199,18 @@ class _Ingestion:
     def drop_vanished(self, listing: Listing) -> None:
         """Drop the sources under the listed paths whose files no longer exist."""
         present = {file.name for file in listing.files}
-        for root in listing.roots:
-            for entry in self._own(self.ledger.spelled_alike(root.name, prefix=root.is_folder)):
-                if entry.name not in present:
-                    paths = root.path_of(entry.name), root.path_of(slashed(entry.name))
-                    self._drop_if_vanished(entry, paths, listing)
-
-    def _drop_if_vanished(self, entry: Entry, paths: tuple[str, str], listing: Listing) -> None:
-        """Drop a source that wasn't listed, unless its file is still at one of the two paths."""
-        path = Path(paths[1])
-        if not listing.broken_links.isdisjoint(path.parents):
-            raise InputError(
-                f"{entry.name} lies behind a link that leads nowhere, so "
-                f"{option('sync', True)} would remove it; if that is meant, delete the link"
-            )
-        if not any(map(os.path.isfile, paths)):
-            self.ledger.drop(entry)
-        elif not listing.leftovers.isdisjoint([path, *path.parents]):
-            warn(
-                f"{entry.name} is still counted, but is skipped as a Parquet job's leftover; "
-                "remove it, or give its own path to keep it up to date"
-            )
+        vanished = {
+            entry: None
+            for root in listing.roots
+            for entry in self._own(self.ledger.spelled_alike(root.name, prefix=root.is_folder))
+            if entry.name not in present and _has_vanished(entry, root, listing)
+        }
+        self._recorder.drop_vanished(list(vanished))
 
     def read(self, files: list[InputFile]) -> None:
         """Tokenise and record files: those on disk on the workers, and then any streams here."""
-        read, known = partial(read_files, self.job), self.ledger.fingerprint
+        read = partial(read_files, self.job)
+        known = partial(self.ledger.fingerprint, update=self._update)
         on_disk = [file for file in files if file.size is not None]
         tasks = ((file, known(file.name, file.label or self._model)) for file in on_disk)
         groups = batches(tasks, lambda item: (item[0].size or 0) + _FILE_BYTES, _TASK_BYTES)
@@ -203,21 +232,26 @@ class _Ingestion:
         for note in tokenized.notes:
             warn(note)
         name = tokenized.file.name or f"unnamed:{uuid.uuid4().hex}"
-        if tokenized.unchanged or tokenized.skipped:
-            self.ledger.outcomes["skipped" if tokenized.skipped else "unchanged"] += 1
-            if tokenized.skipped and self._update:  # it is no longer text
-                for entry in self._own(self.ledger.named(name)):
-                    self.ledger.drop(entry)
+        if tokenized.unchanged:
+            self.ledger.note_unchanged(name, tokenized.file.label or self._model)
             return
-        if not any(part.extents for part in tokenized.parts.values()):
+        if tokenized.skipped:
+            self.ledger.outcomes["skipped"] += 1
+            if self._update:  # it is no longer text
+                self._recorder.drop_vanished(self._own(self.ledger.named(name)))
+            return
+        if not any(part.contents.chunks for part in tokenized.parts.values()):
             self._empty.append(str(tokenized.file))
             is_new = not tokenized.file.name or self._model not in self.ledger.models
             if tokenized.file.size is None and is_new and not self.ledger.named(name):
                 return  # no model comes from nothing, except from a file that may fill later
-        self.ledger.drop_lost_labels(name, self.labelling, tokenized.parts, self._update)
+        withheld = self._recorder.withheld_from(self._own(self.ledger.named(name)))
+        lost = self.ledger.lost_labels(name, self.labelling, tokenized.parts, self._update)
+        self._recorder.drop_vanished(lost)
         for label, part in tokenized.parts.items():
             if part.counts_order:
-                complete_count_list(self._transaction, tokenized, part, self._workers.resources)
+                resources = self._workers.resources
+                part = complete_count_list(self._transaction, tokenized, part, resources)
             entry = Entry(
                 name,
                 label or self._model,
@@ -225,14 +259,17 @@ class _Ingestion:
                 tokenized.file.name is not None,
                 part.sentences,
                 part.words,
-                part.documents,
+                part.contents.documents,
                 tokenized.fingerprint,
                 self.labelling,
+                options=self.options,
+                field_kinds=tokenized.field_kinds,
             )
-            self.ledger.record(entry, tokenized.blobs(part), self._update)
+            self._recorder.record(entry, part.contents, withheld, self._update, self.has_fields)
 
     def finish(self) -> Changes:
         """Warn of empty files and similar labels, update the counts, and return what changed."""
+        self._recorder.finish()
         if self._empty:
             warn(f"no text to learn from in {few(self._empty)}")
         if self.labelling:
@@ -251,6 +288,25 @@ class _Ingestion:
         """
         counted = (entry for entry in entries if not self.ledger.is_import(entry))
         return [entry for entry in counted if self.labelling or entry.model == self._model]
+
+
+def _has_vanished(entry: Entry, root: Root, listing: Listing) -> bool:
+    """Return whether the file of a source that wasn't listed is gone from under its root."""
+    paths = root.path_of(entry.name), root.path_of(slashed(entry.name))
+    path = Path(paths[1])
+    if not listing.broken_links.isdisjoint(path.parents):
+        raise InputError(
+            f"{entry.name} lies behind a link that leads nowhere, so "
+            f"{option('sync', True)} would remove it; if that is meant, delete the link"
+        )
+    if not any(map(os.path.isfile, paths)):
+        return True
+    if not listing.leftovers.isdisjoint([path, *path.parents]):
+        warn(
+            f"{entry.name} is still counted, but is skipped as a Parquet job's leftover; "
+            "remove it, or give its own path to keep it up to date"
+        )
+    return False
 
 
 def _warn_of_lookalikes(labels: Iterable[str]) -> None:

@@ -1,32 +1,46 @@
 """The `merge` operation, which copies the sources of other stores into one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from itertools import groupby
+from typing import cast
 
+from ngramdb._util.arrays import Array
+from ngramdb.counting.spool import Spool
+from ngramdb.documents.contents import Contents, SpooledBlobs, SpooledContents
 from ngramdb.errors import require
 from ngramdb.messages import few, warn
 from ngramdb.results import Changes
 from ngramdb.settings import StrPath
+from ngramdb.storage.condition import Condition
 from ngramdb.storage.database import Database
 from ngramdb.storage.layout.format import saved_examples
+from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.imported import ImportedTables
-from ngramdb.storage.lookup.kept_text import kept_chunks
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.lookup.sources import Entry, field_kinds
 from ngramdb.storage.requested import RequestedSettings, require_same
+from ngramdb.storage.selection import Selected, all_sources, select
 from ngramdb.storage.sqlite_errors import translate_errors
-from ngramdb.storage.writing.ledger import Entry, Ledger, entries
+from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.storage.writing.token_ids import fixed_vocabulary
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.updates.importing import keep_import
+from ngramdb.updates.recording import Recorder, with_only
 from ngramdb.updates.recount import update_counts
 from ngramdb.updates.workers import Workers
 
 
-def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: Workers) -> Changes:
-    """Copy other stores' sources and kept text into a store, count it, and return what changed.
+def merge(
+    database: Database,
+    paths: Sequence[StrPath],
+    condition: Condition | None,
+    update: bool,
+    workers: Workers,
+) -> Changes:
+    """Copy other stores' sources or chosen documents into a store, and return what changed.
 
     A store that has to be created takes the settings of the first of them.
     """
@@ -34,49 +48,106 @@ def merge(database: Database, paths: Sequence[StrPath], update: bool, workers: W
     with closing(Database(paths[0])) as first, first.snapshot() as snapshot:
         settings = snapshot.settings
         vocab = tuple(fixed_vocabulary(snapshot.connection)) if settings.fixed_vocab else None
-    order, tokenizer, lowercase, _, rules, data = astuple(settings)
-    defaults = RequestedSettings(order, tokenizer, lowercase, vocab, rules, data)
+    order, tokenizer, lowercase, _, *others = astuple(settings)
+    defaults = RequestedSettings(order, tokenizer, lowercase, vocab, *others)
     with database.transaction(defaults) as transaction:
         ledger = Ledger(transaction)
         for path in paths:
-            with closing(Database(path)) as other, other.snapshot() as snapshot:
+            with closing(Database(path)) as other, other.snapshot_for(condition) as snapshot:
                 whose = f"{other.path} has"
                 require_same(transaction.settings, database.path, snapshot.settings, whose)
                 examples = saved_examples(snapshot.connection, snapshot.format_version)
                 transaction.require_same_splitting(examples)
                 _warn_of_other_rules(transaction, snapshot)
-                sources = entries(snapshot.connection, "", prefix=True)
+                selection = select(snapshot, all_sources(snapshot), condition)
+                copier = _Copier(transaction, ledger, snapshot, update, workers)
                 # Left to the other store's reader, a failed write would be blamed on that store.
                 with translate_errors(database.path, transaction.connection):
-                    _take_sources(transaction, ledger, snapshot, sources, update, workers)
+                    copier.copy(selection, is_whole=condition is None)
+                if copier.lost:
+                    warn(
+                        f"{database.path} can't hold the {' or '.join(sorted(copier.lost))} of "
+                        f"{other.path}'s documents, so only the rest was merged"
+                        + ("; run upgrade on it first" if transaction.format_version < 3 else "")
+                    )
         return update_counts(transaction, ledger, workers)
 
 
-def _take_sources(
-    transaction: Transaction,
-    ledger: Ledger,
-    snapshot: Snapshot,
-    sources: list[Entry],
-    update: bool,
-    workers: Workers,
-) -> None:
-    """Record the sources of another store's snapshot, with their text or imported n-grams."""
-    for name, group in groupby(sources, lambda entry: entry.name):
-        labels = {entry.model: entry for entry in group}
-        for labelling in {entry.labelling for entry in labels.values() if update}:
-            ledger.drop_lost_labels(name, labelling, labels, update)
-        for entry in labels.values():
-            if (row := snapshot.models[entry.model]).imported_order:
-                listing = ImportedTables(snapshot, row)
-                keep_import(transaction, ledger, entry, listing, update, workers)
-            else:
-                ledger.record(entry, _chunks(snapshot, entry.text), update)
+class _Copier:
+    """Records sources of another store's snapshot. `lost` names what this store can't hold."""
 
+    def __init__(
+        self,
+        transaction: Transaction,
+        ledger: Ledger,
+        other: Snapshot,
+        update: bool,
+        workers: Workers,
+    ) -> None:
+        self._transaction, self._ledger, self._other = transaction, ledger, other
+        self._update, self._workers = update, workers
+        self._recorder = Recorder(transaction, ledger, workers.resources)
+        self.lost: set[str] = set()
 
-def _chunks(other: Snapshot, text: int) -> Iterator[bytes]:
-    """Yield the packed chunks of another store's text, naming that store in SQLite's errors."""
-    with translate_errors(other.path, other.connection):
-        yield from kept_chunks(other.connection, text)
+    def copy(self, selection: list[Selected], is_whole: bool) -> None:
+        """Record the selected documents, and the imported models if the selection `is_whole`."""
+        for name, group in groupby(selection, lambda selected: selected.source.name):
+            labels = {selected.source.model: selected for selected in group}
+            ours = self._ledger.named(name)
+            labellings = {selected.source.labelling for selected in labels.values()}
+            withheld = self._recorder.withheld_from(
+                each for each in ours if each.model in labels or each.labelling
+            )
+            for labelling in labellings if self._update and is_whole else ():
+                self._recorder.drop_vanished(
+                    self._ledger.lost_labels(name, labelling, labels, True)
+                )
+            for source, numbers, _ in labels.values():
+                if (row := self._other.models[source.model]).imported_order:
+                    listing = ImportedTables(self._other, row)
+                    target = self._transaction, self._ledger
+                    keep_import(*target, source, listing, self._update, self._workers)
+                else:
+                    self._copy_source(source, numbers, withheld)
+
+    def _copy_source(self, source: Entry, numbers: Array | None, withheld: Array) -> None:
+        """Record a source of a counted model, with the documents that have `numbers`, or all."""
+        resources = self._workers.resources
+        spool = Spool(resources.spill_dir)
+        with translate_errors(self._other.path, self._other.connection):
+            stored = StoredContents(self._other, source)
+            entry, contents = self._copied(stored, numbers, spool)
+            their_withheld = stored.withheld()
+        known = self._ledger.source(entry.name, entry.model)
+        has_less = entry.stand_in or (self._transaction.keeps_wording and not contents.wording)
+        if has_less and self._other.format_version > 2 and not entry.stand_in:
+            entry = replace(entry, fingerprint="")  # so that an update reads the wording
+        # The same tokens without their documents or wording are no update.
+        update = self._update and not (has_less and known and known.sha256 == entry.sha256)
+        entry = self._recorder.record(
+            entry, contents, withheld, update, has_fields=not entry.stand_in
+        )
+        self._ledger.withhold(entry, their_withheld)
+        if len(their_withheld) and self._transaction.format_version < 3:
+            self.lost.add("record of removals")
+
+    def _copied(
+        self, stored: StoredContents, numbers: Array | None, spool: Spool
+    ) -> tuple[Entry, Contents]:
+        """Read a source's chosen documents into a spool, in the form that this store can hold."""
+        entry, contents = stored.source, cast(Contents, stored)
+        if numbers is not None:
+            entry = replace(entry, fingerprint="")  # the file has more than this
+            jobs = self._workers.resources.jobs
+            entry, contents = with_only(stored.layout.mask(numbers), entry, stored, spool, jobs)
+        rows, wording = contents.rows(), contents.wording
+        if wording and not self._transaction.keeps_wording:
+            self.lost.add("wording")
+            rows, wording = (some.without_wording() for some in rows), ()
+        if field_kinds(entry.field_kinds) and self._transaction.format_version < 3:
+            self.lost.add("fields")
+        chunks = SpooledBlobs(spool, contents.chunks)
+        return entry, SpooledContents(chunks, SpooledBlobs(spool, wording), spool, rows)
 
 
 def _warn_of_other_rules(transaction: Transaction, other: Snapshot) -> None:

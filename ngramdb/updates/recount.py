@@ -12,16 +12,19 @@ from ngramdb._util.progress import ProgressMeter
 from ngramdb.counting.delta import Delta, count_batch
 from ngramdb.counting.windows import with_history
 from ngramdb.results import Changes
-from ngramdb.storage.lookup.kept_text import texts_of, unpacked
+from ngramdb.storage.lookup.kept_text import kept_chunks, texts_of
+from ngramdb.storage.lookup.sources import Entry
 from ngramdb.storage.writing.apply import apply, update_totals
 from ngramdb.storage.writing.imports import delete_import
 from ngramdb.storage.writing.ledger import Ledger, PendingTexts
 from ngramdb.storage.writing.token_ids import TokenIds
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.chunks import Chunk
+from ngramdb.updates.difference import Sentences, difference
 from ngramdb.updates.workers import Workers
 
 ModelChunk = tuple[int, Chunk]  # a model's id, and a chunk of its text
+ModelSentences = tuple[int, Sentences]
 
 
 def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) -> Changes:
@@ -29,7 +32,8 @@ def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) ->
     pending = ledger.pending()
     counted = {model: work for model, work in pending.items() if model not in ledger.imported}
     token_ids = TokenIds(transaction, workers.resources)
-    gone = _recount(transaction, counted, token_ids, workers)
+    came, went = _changed_sentences(transaction, counted, workers.resources.memory)
+    gone = _recount(transaction, came, went, token_ids, workers)
     for model, work in pending.items():
         for text in work.removed:
             ledger.discard(text)
@@ -42,33 +46,53 @@ def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) ->
     for tokens in gone:
         token_ids.forget_unused(tokens)
     transaction.only_adds = all(pending[model].only_adds and model in counted for model in pending)
-    return ledger.report()
+    new = [each for _, each in came]
+    return ledger.report(sum(each.sentences for each in new), sum(each.words for each in new))
+
+
+def _changed_sentences(
+    transaction: Transaction, pending: dict[int, PendingTexts], memory: int
+) -> tuple[list[ModelSentences], list[ModelSentences]]:
+    """Return the sentences to count, and those to take away."""
+    chunks = partial(kept_chunks, transaction.connection)
+
+    def whole(text: int, entry: Entry) -> Sentences:
+        blobs = chunks(text)
+        return Sentences(blobs, range(len(blobs)), None, entry.sentences, entry.words)
+
+    came, went = [], []
+    for model, work in pending.items():
+        added = dict(work.added)
+        for text, entry in work.removed.items():
+            successor = work.successors.get(text, 0)
+            sides = successor in added and difference(chunks(text), chunks(successor), memory)
+            if sides:
+                del added[successor]
+                came.append((model, sides[1]))
+            went.append((model, sides[0] if sides else whole(text, entry)))
+        came += ((model, whole(text, entry)) for text, entry in added.items())
+    return came, went
 
 
 def _recount(
     transaction: Transaction,
-    pending: dict[int, PendingTexts],
+    came: list[ModelSentences],
+    went: list[ModelSentences],
     token_ids: TokenIds,
     workers: Workers,
 ) -> list[Array]:
-    """Count the added texts and uncount the removed ones. Return the tokens that a model lost."""
-    added = [(model, text) for model, work in pending.items() for text in work.added]
-    removed = [(model, text) for model, work in pending.items() for text in work.removed]
-    tokens = sum(work.tokens for work in pending.values())
+    """Count some sentences and take others away. Return the tokens that a model lost."""
+    tokens = sum(each.sentences + each.words for _, each in came + went)
     meter = ProgressMeter(workers.progress, "counting", tokens, "tokens")
-    if not (added or removed):
+    if not (came or went):
         return []
     with closing(Delta(transaction.settings.order, workers.resources)) as delta:
-        for sign, texts in (1, added), (-1, removed):
-            chunks = (
-                (model, chunk)
-                for model, text in texts
-                for chunk in unpacked(transaction.connection, [text])
-            )
+        for sign, texts in (1, came), (-1, went):
+            chunks = ((model, chunk) for model, each in texts for chunk in each.chunks())
             count_into(delta, sign, chunks, token_ids, workers, meter)
         token_ids.drop_cache()
         writing = ProgressMeter(workers.progress, "writing", delta.estimate(), "n-grams")
-        return apply(transaction, {model for model, _ in added + removed}, delta, writing.advance)
+        return apply(transaction, {model for model, _ in came + went}, delta, writing.advance)
 
 
 def count_into(

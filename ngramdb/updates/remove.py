@@ -1,17 +1,29 @@
-"""The `remove` operation, which takes sources and their counts out of a store."""
+"""The `remove` operation, which takes sources or documents, and their counts, out of a store."""
 
 import os
 from collections.abc import Sequence
 from itertools import chain
 
-from ngramdb.errors import SourceError, require
+import numpy as np
+
+from ngramdb._util.arrays import Array
+from ngramdb.counting.spool import Spool
+from ngramdb.documents.cutting import cut_text
+from ngramdb.documents.identity import withheld_hashes
+from ngramdb.errors import SourceError, StoreError, require
 from ngramdb.inputs.files import path_text, slashed
 from ngramdb.lm.spec import model_named
-from ngramdb.messages import few, warn
+from ngramdb.messages import few, option, warn
 from ngramdb.results import Changes
 from ngramdb.settings import StrPath
+from ngramdb.storage.condition import Condition
 from ngramdb.storage.database import Database
-from ngramdb.storage.writing.ledger import Entry, Ledger
+from ngramdb.storage.lookup.documents import StoredContents
+from ngramdb.storage.lookup.sources import Entry, entries_where
+from ngramdb.storage.selection import Selected, all_sources, select
+from ngramdb.storage.writing.ledger import Ledger
+from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.updates.recount import update_counts
 from ngramdb.updates.workers import Workers
 
@@ -38,6 +50,71 @@ def remove(
         if twins := sorted({name for entry in dropped if (name := ledger.holder(entry.text))}):
             warn(f"the same text still counts under other names: {few(twins)}")
         return update_counts(transaction, ledger, workers)
+
+
+def remove_documents(
+    database: Database,
+    names: Sequence[StrPath],
+    model: str | None,
+    condition: Condition,
+    workers: Workers,
+) -> Changes:
+    """Remove the documents that meet a condition, within any named sources and model."""
+    with database.transaction() as transaction:
+        if transaction.before is None:
+            raise StoreError(f"there is no store at {database.path}, so nothing was removed")
+        ledger = Ledger(transaction)
+        with database.snapshot_for(condition) as snapshot:
+            model = None if model is None else model_named(snapshot, model).name
+            named = {entry: None for name in names for entry in _matching(ledger, name, model)}
+            sources = list(named) or all_sources(snapshot, model)
+            selection = select(snapshot, sources, condition, removing=True)
+        tokenizer, resources = tokenizer_of(transaction.settings), workers.resources
+        for source, numbers in _with_duplicates(transaction, selection):
+            contents = StoredContents(transaction, source)
+            going = contents.layout.mask(numbers)
+            hashes = withheld_hashes(contents, going, tokenizer)
+            rest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
+            ledger.withhold(ledger.take_out(contents, numbers, rest), hashes)
+        return update_counts(transaction, ledger, workers)
+
+
+def _with_duplicates(
+    transaction: Transaction, selection: list[Selected]
+) -> list[tuple[Entry, Array]]:
+    """Return the numbers of the documents to remove from each source, duplicates included.
+
+    A text that several sources share is counted once, so a document must leave them all. Raise
+    SourceError where that can't be done exactly.
+    """
+    chosen = {source: numbers for source, numbers, _ in selection}
+    plan, twins = [], []
+    for text in dict.fromkeys(source.text for source in chosen):
+        holders = entries_where(transaction, "s.text = ?", text)
+        layouts = {source: StoredContents(transaction, source).layout for source in holders}
+        masks = {each: layouts[each].mask(chosen[each]) for each in holders if each in chosen}
+        for source, layout in layouts.items():
+            going = np.zeros(len(layout), bool)
+            for other, mask in masks.items():
+                if np.array_equal(layout.sentences, layouts[other].sentences):
+                    going |= mask
+                elif not (mask.all() and source in masks and masks[source].all()):
+                    raise SourceError(
+                        f"{source.name} has the same text as {other.name}, but divides it into "
+                        "other documents, so nothing was removed; remove one of the two by name"
+                    )
+            if source.documents > source.rows:
+                raise SourceError(
+                    f"{source.name} came from an older format, so one row stands for its "
+                    f"{source.documents:,} documents, and nothing was removed; ingest it again "
+                    f"with {option('update', True)}, or remove it by name"
+                )
+            if source not in masks or (going != masks[source]).any():
+                twins.append(source.name)
+            plan.append((source, layout.numbers[going]))
+    if twins:
+        warn(f"the documents also leave the sources that share their text: {few(twins, 20)}")
+    return plan
 
 
 def _matching(ledger: Ledger, given: StrPath, model: str | None) -> list[Entry]:

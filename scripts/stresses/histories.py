@@ -1,34 +1,44 @@
-"""A stress test that compares random histories of writes with fresh builds of the same text.
+"""A stress test that compares random histories of writes with a reference and with fresh builds.
 
-The writes are ingests, additions, updates, syncs, removals and merges.
+The writes are ingests, additions, updates, syncs, merges, and removals by name and by condition.
 """
 
+import json
 import os
 import shutil
 import sqlite3
+from collections import Counter
 from contextlib import closing
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import ngramdb
 from stresses import require
+from stresses.reference import Reference, Refused
 
-NAMES, MODELS = ["x.txt", "y.txt", "z.txt"], ["default", "other"]
-# Few texts, so that they meet as duplicates. The last two take a context past 16 followers.
+NAMES, MODELS = ["x.jsonl", "y.jsonl", "z.jsonl"], ["default", "default", "other"]
+AUTHORS = ["ann", "bob", "cy"]
+# Few texts, so that they meet as duplicates: whole, divided in other ways, or in other wording.
+# The last two take a context past 16 followers.
 TEXTS = [
-    "a b\n",
-    "b a\nc\na b a b\n",
-    "rare <unk> words\na\n",
-    "".join(f"a {word}\n" for word in "cdefghijkl"),
-    "".join(f"a {word}\n" for word in "ijklmnopqrst"),
+    ["a b"],
+    ["a b", "a b"],
+    ["a b", "c", "A  B"],
+    ["a  b\r\nc", "A B"],
+    ["b a\nc", "a b a b", "a b"],
+    ["rare <unk> words", "a"],
+    ["\n".join(f"a {word}" for word in "cdefghijkl"), "c"],
+    ["a b", "\n".join(f"a {word}" for word in "ijklmnopqrst")],
 ]
-STEPS = 6
+ACTIONS = ["ingest", "add", "sync", "merge", "remove", "remove where", "remove where"]
+STEPS = 7
+OUTCOMES = Counter()
 
 
 def state(store):
     """Return the contents of a store's tables in a form that doesn't depend on ids."""
     queries = [f"SELECT * FROM probabilities_{n}" for n in (1, 2, 3)] + [
-        "SELECT * FROM models",
+        "SELECT name, sentences, tokens, vocab_size FROM models WHERE tokens",
         "SELECT text FROM _tokens",
         "SELECT name, text, adjusted FROM _grams_1, _models m, _tokens t "
         "WHERE m.id = model AND t.id = t1",
@@ -49,64 +59,113 @@ def new_store(path):
     return ngramdb.open(shutil.copyfile("empty.db", path))
 
 
-@cache
+@lru_cache(2000)
 def fresh_state(texts):
-    """Return the `state` of a new store that is built from pairs of a model and a text."""
+    """Return the `state` of a new store that is built from pairs of a model and its sentences."""
     with new_store("fresh.db") as store:
         for model in sorted({model for model, _ in texts}):
-            store.add([text for owner, text in texts if owner == model], model=model)
+            store.add(
+                [each for owner, text in texts if owner == model for each in text], model=model
+            )
         return state(store)
 
 
-@cache
-def other_store(model, name, text):
-    """Return the path of a store that has just this one source, for merging."""
-    with ngramdb.create(f"other-{model}-{name}-{TEXTS.index(text)}.db") as store:
-        store.add(text, model=model, name=os.path.abspath(f"files/{name}"))
-        return store.path
+def add(store, model, name, documents, update):
+    """Add documents as strings, under the name that their file would have."""
+    texts, fields = [text for _, text, _ in documents], [{"author": a} for *_, a in documents]
+    path = os.path.abspath(f"files/{name}")
+    return store.add(texts, model=model, name=path, update=update, fields=fields)
 
 
-def step(store, held, chance):
-    """Make one random write, and return what it was.
+def save(name, documents):
+    """Write documents to a file of JSON Lines."""
+    rows = (json.dumps({"text": text, "author": author}) + "\n" for _, text, author in documents)
+    Path("files", name).write_text("".join(rows))
 
-    `held` maps each (model, name) to the text that it should have, and is updated to match.
+
+def step(store, reference, files, chance):
+    """Make one random write in both a store and its reference, and return what it was.
+
+    `files` maps the name of each file in the folder to its documents.
     """
-    model, name, text = map(chance.choice, (MODELS, NAMES, TEXTS))
-    path = Path("files", name)
-    action = chance.choice(["ingest", "add", "sync", "merge", "remove"] if held else ["ingest"])
+    model, name, author = map(chance.choice, (MODELS, NAMES, AUTHORS))
+    documents = [
+        (n, text, chance.choice(AUTHORS)) for n, text in enumerate(chance.choice(TEXTS), 1)
+    ]
+    if files and chance.random() < 0.4:  # a file that is read again, copied or renamed
+        documents = chance.choice(list(files.values()))
+    action = chance.choice(ACTIONS if any(reference.documents.values()) else ACTIONS[:4])
+    key, update = (model, name), (model, name) in reference.documents
     if action == "remove":
-        model, name = chance.choice(sorted(held))
+        model, name = key = chance.choice(sorted(reference.documents))
         store.remove(Path("files", name), model=model)
-        del held[model, name]
+        reference.drop(key)
+    elif action == "remove where":
+        remove_author(store, reference, author)
     elif action == "sync":
-        Path("files", chance.choice(NAMES)).unlink(missing_ok=True)
-        path.write_text(text)
-        store.ingest("files", model=model, sync=True)
-        for name in NAMES:
-            held.pop((model, name), None)
-        held.update({(model, file.name): file.read_text() for file in Path("files").iterdir()})
+        files.pop(gone := chance.choice(NAMES), None)
+        Path("files", gone).unlink(missing_ok=True)
+        save(name, documents)
+        files[name] = documents
+        changes = store.ingest("files", model=model, sync=True, keep="author")
+        require(reference.sync(model, files) <= changes.withheld, "too few were reported withheld")
+    elif action == "ingest":
+        save(name, documents)
+        files[name] = documents
+        store.ingest(Path("files", name), model=model, update=update, keep="author")
+        reference.put(key, documents)
+    elif action == "add":
+        changes = add(store, model, name, documents, update)
+        require(changes.withheld == reference.put(key, documents), "`withheld` is wrong")
     else:
-        update, held[model, name] = (model, name) in held, text
-        if action == "ingest":
-            path.write_text(text)
-            store.ingest(path, model=model, update=update)
-        elif action == "add":
-            store.add(text, model=model, name=os.path.abspath(path), update=update)
-        else:
-            store.merge(other_store(model, name, text), update=update)
-    return action, model, name, text
+        with new_store("other.db") as other:
+            add(other, model, name, documents, False)
+        where = chance.choice([None, "author != ?"])
+        store.merge("other.db", update=update, where=where, parameters=[author] if where else [])
+        if chosen := [each for each in documents if not where or each[2] != author]:
+            reference.put(key, chosen)
+    return action, key, author, documents
+
+
+def remove_author(store, reference, author):
+    """Remove an author's documents, and require the same outcome from the store and reference."""
+    try:
+        expected = reference.remove_author(author)
+    except Refused:
+        expected = None
+    try:
+        removed = store.remove(where="author = ?", parameters=[author]).removed_documents
+    except ngramdb.SourceError:
+        removed = None
+    require(removed == expected, f"{removed} documents were removed, and not {expected}")
+    OUTCOMES["refused" if removed is None else "removed"] += removed != 0
+
+
+def compare(store, reference, steps):
+    """Require a store to equal its reference, and a fresh build of the same text."""
+    found = {(each.model, os.path.basename(each.name)): [] for each in store.sources()}
+    for each in store.documents(1000):
+        document = each.number, each.text, each.fields["author"]
+        found[each.model, os.path.basename(each.source)].append(document)
+    require(found == reference.documents, f"the documents differ after {steps}")
+    with closing(sqlite3.connect(f"file:{store.path}?mode=ro", uri=True)) as connection:
+        for n in 1, 2, 3:
+            counts = {row[:-1]: row[-1] for row in connection.execute(f"SELECT * FROM ngrams_{n}")}
+            require(counts == reference.counts(n), f"the counts differ after {steps}")
+    texts = frozenset(reference.texts())
+    require(state(store) == fresh_state(texts), f"a fresh build differs after {steps}")
 
 
 def run(histories, chance):
-    """Run so many histories, and exit with a message if one differs from its fresh build."""
-    os.mkdir("files")
+    """Run so many histories, and exit with a message if one ends in the wrong state."""
     ngramdb.create("empty.db").close()
-    for _ in range(histories):
-        held = {}
+    for number in range(histories):
+        shutil.rmtree("files", ignore_errors=True)
+        os.mkdir("files")
+        reference, files = Reference(), {}
         with new_store("history.db") as store:
-            steps = [step(store, held, chance) for _ in range(chance.randint(2, STEPS))]
-            texts = frozenset((model, text) for (model, _), text in held.items())
-            require(state(store) == fresh_state(texts), f"a fresh build differs after {steps}")
-            sources = {(each.model, os.path.basename(each.name)) for each in store.sources()}
-            require(sources == set(held), f"the sources differ after {steps}")
-    print(f"{histories} histories, ending in {fresh_state.cache_info().currsize} different states")
+            steps = [step(store, reference, files, chance) for _ in range(chance.randint(2, STEPS))]
+            compare(store, reference, steps)
+            if number % 10 == 0:
+                require((verdict := store.check()).ok, f"{verdict.problems} after {steps}")
+    print(f"{histories} histories; removals by condition: {dict(OUTCOMES)}")

@@ -21,7 +21,7 @@ def test_planted_passages_are_found_with_their_source(corpora):
     books = {name: first_lines(name, 30_000) for name in ("part-2", "part-3", "part-4")}
     with ngramdb.open_or_create("s.db", order=1, tokenizer="whitespace") as store:
         for name, text in books.items():
-            store.add(text, name=name)
+            store.add("\n".join(text), name=name)
     for place in chance.sample(range(len(documents)), 100):
         start = chance.randrange(29_000)
         planted[place] = " ".join(books["part-3"][start : start + 20]).split()[2:42]

@@ -76,7 +76,8 @@ def test_search_finds_what_a_plain_scan_finds(edits, pattern, block_chars, width
                             words[first:end],
                             words[end : end + width],
                         )
-                        lines.append(ngramdb.Match(model, name, number, *map(" ".join, parts)))
+                        texts_shown = map(" ".join, parts)
+                        lines.append(ngramdb.Match(model, name, number, *texts_shown, 1, 1, {}))
         text = " ".join(pattern)
         assert (
             store.search(text, 1000, width=width)
@@ -147,7 +148,7 @@ def test_overlap_copes_with_one_word_repeated_a_million_times():
 
 
 def test_patterns_follow_the_stores_tokenizer_case_and_vocabulary():
-    chars = build(["the cat", "sat"], tokenizer="chars")
+    chars = build(["the cat\nsat"], tokenizer="chars")
     assert [(each.left, each.match, each.right) for each in chars.search("e c")] == [
         ("th", "e c", "at")
     ]
@@ -225,10 +226,11 @@ def test_a_format_1_store_can_be_searched():
 def test_the_search_and_overlap_commands_print_their_matches(store, caplog):
     assert cli("search", "s.db", "<s> the *", "--count") == "3\n"
     assert cli("search", "s.db", "dog ran").split("\n")[1] == "default\tpets\t4\ta\tdog ran\thome"
+    store.add("the cat sat\nthe cat ran\nthe dog sat", name="pets", update=True)
     write("t.csv", "id,text\n7,the cat ran the dog\n")
     (row,) = cli_json("overlap", "s.db", "-i", "t.csv", "--keep", "id", "-n", 4)
     assert (row["id"], row["share"], row["source"], row["sentence"]) == ("7", 1, "pets", 2)
-    assert "pets" in cli("overlap", "s.db", "a dog")
+    assert "pets" in cli("overlap", "s.db", "the dog")
     assert cli("count", "s.db", "the * sat") == "0\n"
     assert "use search" in caplog.text
 

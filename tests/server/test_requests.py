@@ -13,6 +13,7 @@ from ngramdb.server.routes import ROUTES
 
 ESTIMATOR = "order smoothing delta lambdas uniform_weight vocab_size"
 CHOICE = f"{ESTIMATOR} model mix"
+WHERE = "where parameters"
 
 # A star marks a required key. A new argument of the API shows up here as a new key: before adding
 # it, make sure that it names no file and sets none of the server's resources.
@@ -25,14 +26,15 @@ KEYS = {
     "correct": f"{CHOICE} texts*",
     "count": f"{CHOICE} ngram*",
     "top": f"{CHOICE} k after before",
-    "search": "model pattern* k width count top",
-    "overlap": "model texts* n",
-    "collocations": "model word k window measure min_count",
-    "keywords": "model* k against order",
+    "search": f"{WHERE} model pattern* k width count top",
+    "overlap": f"{WHERE} model texts* n",
+    "collocations": f"{WHERE} model word k window measure min_count",
+    "keywords": f"{WHERE} model k against order",
     "sources": "model",
+    "documents": f"{WHERE} model k max_chars",
     "sql": f"{CHOICE} query* parameters",
-    "add": "model texts* name update",
-    "remove": "model names all",
+    "add": "model texts* name update fields split language",
+    "remove": f"{WHERE} model names all",
 }
 
 
@@ -57,6 +59,7 @@ def test_only_add_and_remove_write():
         Store.ingest,
         Store.import_arpa,
         Store.backup,
+        Store.write_documents,
         Store.remove,
         Model.export,
         Model.compare,

@@ -115,3 +115,23 @@ def test_an_overwritten_binary_gives_an_error(serve, store):
     for path, body in ("/api/score", {"texts": ["the cat"]}), ("/api/info", None):
         status, reply = server.request(path, body)
         assert status == 503 and reply["error"].startswith("m.bin was overwritten")
+
+
+def test_documents_are_added_listed_searched_and_removed(serve, store):
+    server = serve("s.db", "--write", token="secret")
+    fields = [{"by": "ann", "tags": ["x"]}, {"by": "bob"}]
+    server.results("add", texts=["A Zebra. It ran.", "one Zebra"], fields=fields, split="sentences")
+    ann = {"where": "by = ?", "parameters": ["ann"]}
+    (found,) = server.results("documents", **ann)
+    assert (found["text"], found["sentences"], found["fields"]) == (
+        "A Zebra. It ran.",
+        2,
+        fields[0],
+    )
+    assert [each["fields"] for each in server.results("search", pattern="Zebra", **ann)] == fields[
+        :1
+    ]
+    status, reply = server.request("/api/remove", {"where": '"bye" = 1'})
+    assert status == 400 and "by, tags" in str(reply)
+    assert server.results("remove", **ann)[0]["removed_documents"] == 1
+    assert server.results("count", ngram="Zebra") == [{"count": 1}]

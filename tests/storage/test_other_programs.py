@@ -31,7 +31,7 @@ def views(request):
         assert store.check().ok
         names = [name for (name,) in store.sql("SELECT name FROM sqlite_master WHERE type='view'")]
         rows = {name: sorted(map(tuple, store.sql(f"SELECT * FROM {name}"))) for name in names}
-    assert len(rows) == 32 and rows["probabilities_2"] and rows["arpa_2"]
+    assert len(rows) == 33 and rows["probabilities_2"] and rows["arpa_2"]
     return rows
 
 
@@ -57,7 +57,7 @@ def test_pandas_gives_the_same_rows(views):
 
 
 def test_leading_tokens_use_an_index(views):
-    for name in views.keys() - {"models", "sources"}:
+    for name in views.keys() - {"models", "sources", "documents"}:
         n = int(name.rpartition("_")[2])
         for model in "", "model = 'default' AND":
             for given in {1, max(n - 1, 1), n}:
@@ -76,5 +76,5 @@ def test_the_manuals_way_to_start_datasette_hides_the_private_tables(store):
     write(name, settings)
     page = subprocess.check_output([sys.executable, "-m", *command.split(), "--get", "/words.json"])
     listed = json.loads(page)
-    assert len(listed["views"]) == 32
+    assert len(listed["views"]) == 33
     assert {table["hidden"] for table in listed["tables"]} == {True}

@@ -7,9 +7,11 @@ import socket
 import psutil
 import pytest
 from distributed import Client, LocalCluster
-from helpers import cli, counts, until, write
+from helpers import cli, counts, needs_a_cluster, until, write
 
 import ngramdb
+
+pytestmark = needs_a_cluster
 
 
 @pytest.fixture(scope="module")
@@ -78,3 +80,13 @@ def test_every_worker_dies(local, monkeypatch):
         with pytest.raises(ngramdb.NgramDBError, match="no workers for 1 seconds"):
             store.ingest("in", dask=doomed.scheduler_address, progress=end_them)
     assert store.add("the lock is free").added == 1
+
+
+def test_workers_bring_back_the_documents_with_their_fields_and_wording(cluster):
+    write("rows/lang=en/a.csv", "text,year\nThe  Sea.,1851\nA boat,1900\n")
+    options = ["--keep", "year", "--keep", "lang", "--dask", cluster.scheduler_address]
+    cli("ingest", "s.db", "rows", *options)
+    assert [(each.text, each.fields) for each in ngramdb.open("s.db").documents()] == [
+        ("The  Sea.", {"year": 1851, "lang": "en"}),
+        ("A boat", {"year": 1900, "lang": "en"}),
+    ]

@@ -26,8 +26,8 @@ class ArrowReader(NestedReader):
         """Yield record batches with at least the fields on `paths`, or with all for whole rows."""
 
     def paths(self) -> list[list[str]]:
-        """Return the path of field names to each wanted column."""
-        return [self._path(*wanted) for wanted in wanted_columns(self.options, self.keep)]
+        """Return the path of field names to each wanted column that is not only a folder's."""
+        return list(filter(None, (self._path(*each) for each in wanted_columns(self.options))))
 
     def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
         columns, line = list(dict.fromkeys(path[0] for path in self.paths())), 0
@@ -55,6 +55,8 @@ class ArrowReader(NestedReader):
             raise InputError(
                 f"{self.file} has several columns named {error}; give one exactly"
             ) from None
+        if not found and name in self.partition:
+            return []
         if not found:
             raise no_column(self.file, 1, naming, name, _paths(pyarrow().struct(self.schema)))
         path, kind = found

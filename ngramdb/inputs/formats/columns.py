@@ -6,6 +6,7 @@ from typing import Any
 
 from ngramdb import limits
 from ngramdb.errors import InputError
+from ngramdb.inputs.cells import column_key
 from ngramdb.inputs.files import InputFile
 from ngramdb.inputs.formats.reader import FileReader
 from ngramdb.inputs.options import ReadOptions
@@ -14,32 +15,31 @@ from ngramdb.messages import option
 from ngramdb.tokens.normalizing import clean_label
 
 
-def column_key(name: str) -> str:
-    """Return the form in which column names are compared: case-folded, without stray spaces."""
-    return clean_label(name).casefold()
-
-
 def column_number(name: str) -> int | None:
     """Return the number that a column's name spells, or None if it isn't all digits."""
     return int(name) if name.isascii() and name.isdigit() else None
 
 
-def wanted_columns(options: ReadOptions, keep: Sequence[str]) -> list[tuple[str, str]]:
+def wanted_columns(options: ReadOptions) -> list[tuple[str, str]]:
     """Return an (option, column name) pair for each column to read: text, label, then kept ones."""
     wanted = [("text_column", name) for name in options.text_column or ["text"]]
     if options.label_column:
         wanted.append(("label_column", options.label_column))
-    return wanted + [("keep", name) for name in keep]
+    return wanted + [("keep", name) for name in options.keep]
 
 
 @dataclass(frozen=True, slots=True)
 class Columns:
-    """The indices of the text, label and kept columns in a table's rows."""
+    """The indices of the text, label and kept columns in a table's rows.
+
+    A negative index stands for a value in `from_folders`, which go after each row's own cells.
+    """
 
     reader: FileReader
     text: list[int]
     label: int | None
     kept: dict[str, int]
+    from_folders: list[Any]
 
     @classmethod
     def find(cls, reader: FileReader, names: Sequence[str], line: int, hint: str) -> "Columns":
@@ -47,10 +47,11 @@ class Columns:
 
         Raise InputError if one is ambiguous or missing. `hint` ends the message for a missing one.
         """
-        keep = reader.keep
+        keep = reader.options.keep
         keys = [column_key(name) for name in names]
         places = []
-        for naming, name in wanted_columns(reader.options, keep):
+        from_folders: list[Any] = []
+        for naming, name in wanted_columns(reader.options):
             number = column_number(name)
             if keys.count(column_key(name)) > 1 and number is None:
                 raise reader.file.error(
@@ -61,12 +62,15 @@ class Columns:
                 places.append(number - 1)
             elif column_key(name) in keys:
                 places.append(keys.index(column_key(name)))
+            elif name in reader.partition:
+                from_folders.insert(0, reader.partition[name])
+                places.append(-len(from_folders))
             else:
                 raise no_column(reader.file, line, naming, name, names, hint)
         text_columns = len(reader.options.text_column) or 1
         label = places[text_columns] if reader.options.label_column else None
         kept = dict(zip(keep, places[len(places) - len(keep) :], strict=True))
-        return cls(reader, places[:text_columns], label, kept)
+        return cls(reader, places[:text_columns], label, kept, from_folders)
 
     @property
     def width(self) -> int:
@@ -75,6 +79,8 @@ class Columns:
 
     def record(self, cells: Sequence[Any], line: int, raw: str, header: str = "") -> Record:
         """Return the record made from a row's cells."""
+        if self.from_folders:
+            cells = [*cells, *self.from_folders]
         texts = [cells[place] for place in self.text]
         label = None if self.label is None else cells[self.label]
         kept = {name: cells[place] for name, place in self.kept.items()}
@@ -107,7 +113,7 @@ def record_of(
     """Return the record made from a row's text, label and kept values, with each text on a line."""
     text = "\n".join(filter(None, [_cell_text(file, line, each) for each in texts]))
     label = file.label if label is None else clean_label(_cell_text(file, line, label)) or None
-    if kept and _nesting_depth(list(kept.values())) > limits.MAX_NESTING + 1:
+    if kept and nesting_depth(list(kept.values())) > limits.MAX_NESTING + 1:
         raise file.error(
             line, f"a kept value is nested deeper than the limit of {limits.MAX_NESTING}"
         )
@@ -115,9 +121,9 @@ def record_of(
 
 
 def _cell_text(file: InputFile, line: int, cell: Any) -> str:
-    """Return a cell's value as text with LF line ends. Raise InputError for a list or an object."""
+    """Return a cell's value as text. Raise InputError for a list or an object."""
     if isinstance(cell, str):
-        return cell.replace("\r\n", "\n").replace("\r", "\n") if "\r" in cell else cell
+        return cell
     if isinstance(cell, dict | list):
         raise file.error(
             line,
@@ -129,12 +135,14 @@ def _cell_text(file: InputFile, line: int, cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
-def _nesting_depth(value: Any) -> int:
-    """Return how many levels of lists and dictionaries a value has."""
+def nesting_depth(value: Any) -> int:
+    """Return how many levels of lists and dictionaries a value has, up to past the limit."""
     depth, level = 0, [value]
     while level := [each for each in level if isinstance(each, dict | list)]:
         level = [
             item for each in level for item in (each.values() if isinstance(each, dict) else each)
         ]
         depth += 1
+        if depth > limits.MAX_NESTING + 1:  # a caller's value may even hold itself
+            break
     return depth

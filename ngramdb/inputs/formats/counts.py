@@ -11,7 +11,6 @@ from ngramdb.inputs.formats.reader import FileReader
 from ngramdb.messages import option
 from ngramdb.settings import MAX_ORDER
 from ngramdb.tokens.chunks import Chunk
-from ngramdb.tokens.encoder import LabelledChunk
 from ngramdb.tokens.symbols import RESERVED, START, STOP
 from ngramdb.tokens.tokenizer import Tokenizer, unreadable_warning
 
@@ -62,13 +61,14 @@ class CountsReader(FileReader):
         """Return an InputError that names the line that was read last."""
         return self.stream.file.error(self.stream.line, cause)
 
-    def chunks(self, tokenizer: Tokenizer) -> Iterator[LabelledChunk]:
+    def chunks(self, tokenizer: Tokenizer) -> Iterator[Chunk]:
+        """Yield the file's rows as the chunks that a store keeps."""
         unreadable: set[str] = set()
         for rows in batches(self._checked_rows(tokenizer), _row_chars, limits.BLOCK_CHARS):
             chunk = Chunk.of_counts(rows)
             if len(unreadable) < _ENOUGH_EXAMPLES:
                 unreadable.update(tokenizer.unreadable(chunk.tokens))
-            yield self.file.label, chunk
+            yield chunk
         if unreadable:
             self.notes.append(unreadable_warning(str(self.file), unreadable))
 

@@ -8,7 +8,8 @@ from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 from ngramdb import limits
-from ngramdb.inputs.formats.columns import Columns, column_key, column_number, wanted_columns
+from ngramdb.inputs.cells import column_key
+from ngramdb.inputs.formats.columns import Columns, column_number, wanted_columns
 from ngramdb.inputs.formats.table import TableReader
 from ngramdb.inputs.records import DelimitedRow, Record, with_row
 from ngramdb.messages import option
@@ -139,8 +140,8 @@ class DelimitedReader(TableReader):
             ]
             for delimiter in delimiters
         }
-        wanted = wanted_columns(self.options, self.keep)
-        names = {column_key(name) for _, name in wanted if column_number(name) is None}
+        wanted = {name for _, name in wanted_columns(self.options)} - self.partition.keys()
+        names = {column_key(name) for name in wanted if column_number(name) is None}
         if names and not self.options.no_header:
             headers = [
                 (delimiter, row)

@@ -43,7 +43,7 @@ class FrameReader(ArrowReader):
         frame = frame.rename(columns=str)
         if self.options.whole_rows:
             return frame
-        names, wanted = tuple(frame.columns), wanted_columns(self.options, self.keep)
+        names, wanted = tuple(frame.columns), wanted_columns(self.options)
         with suppress(AmbiguousName):  # reading reports it
             used = {key for _, name in wanted for key, _ in steps(names, name)}
             frame = frame.assign(**{name: None for name in names if name not in used})

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from ngramdb.inputs.cells import column_key
 from ngramdb.inputs.formats.columns import (
-    column_key,
     column_number,
     no_column,
     record_of,
@@ -15,6 +15,7 @@ from ngramdb.inputs.formats.columns import (
 )
 from ngramdb.inputs.formats.table import TableReader
 from ngramdb.inputs.records import Record, with_row
+from ngramdb.inputs.streams import with_lf
 
 MISSING: Any = object()
 
@@ -29,6 +30,8 @@ class NestedReader(TableReader):
     Rows without the text field are reported and left out.
     """
 
+    has_typed_cells = True
+
     @abstractmethod
     def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
         """Yield each row's number, fields, raw text or None, and whole row for `with_row`.
@@ -37,7 +40,7 @@ class NestedReader(TableReader):
         """
 
     def rows(self) -> Iterator[Record]:
-        wanted = wanted_columns(self.options, self.keep)
+        wanted = wanted_columns(self.options)
         texts, has_label = len(self.options.text_column) or 1, bool(self.options.label_column)
         never_seen = dict(enumerate(wanted))
         left_out = first_left_out = 0
@@ -49,6 +52,11 @@ class NestedReader(TableReader):
                 raise self.file.error(
                     line, f"several columns are named {error}; give one exactly"
                 ) from None
+            if self.partition:
+                values = [
+                    self.partition.get(name, value) if value is MISSING else value
+                    for (_, name), value in zip(wanted, values, strict=True)
+                ]
             if never_seen:
                 example = example or (line, field_names(row))
                 never_seen = {n: each for n, each in never_seen.items() if _is_absent(values[n])}
@@ -61,10 +69,10 @@ class NestedReader(TableReader):
             ]
             others = [None if _is_absent(value) else value for value in values[texts:]]
             label = others.pop(0) if has_label else None
-            kept = dict(zip(self.keep, others, strict=True))
+            kept = dict(zip(self.options.keep, others, strict=True))
             record = record_of(self.file, line, lines, label, kept, raw or "")
             if raw is None:
-                record = replace(record, raw=record.text + "\n")
+                record = replace(record, raw=with_lf(record.text) + "\n")
             yield with_row(record, whole) if self.options.whole_rows else record
         if example and never_seen:
             raise no_column(self.file, example[0], *next(iter(never_seen.values())), example[1])

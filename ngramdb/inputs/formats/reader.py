@@ -1,8 +1,7 @@
 """The base class of every format's reader, and the choice of a reader for a file."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from pkgutil import resolve_name
 from typing import ClassVar, Self
@@ -11,11 +10,10 @@ from ngramdb.errors import InputError
 from ngramdb.inputs.files import InputFile
 from ngramdb.inputs.formats.registry import FORMATS, FRAME_READER
 from ngramdb.inputs.options import ReadOptions
+from ngramdb.inputs.partitions import partition_values
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.streams import TextStream
 from ngramdb.messages import option
-from ngramdb.tokens.encoder import LabelledChunk, encoded
-from ngramdb.tokens.tokenizer import Tokenizer
 
 _resolved = cache(resolve_name)
 
@@ -23,22 +21,24 @@ _resolved = cache(resolve_name)
 class FileReader(ABC):
     """The base of all readers of one input file.
 
-    Open it with a `with` block, and read it through one of `records`, `documents`, `running_text`
-    and `chunks`.
+    Open it with a `with` block, and read it through one of `records`, `documents` and
+    `running_text`.
     """
 
     has_columns: ClassVar = False
     has_counts: ClassVar = False
+    has_typed_cells: ClassVar = False  # its format tells a number from text
 
-    def __init__(self, file: InputFile, options: ReadOptions, keep: Sequence[str] = ()) -> None:
-        self.file, self.options, self.keep = file, options, keep
+    def __init__(self, file: InputFile, options: ReadOptions) -> None:
+        self.file, self.options = file, options
         self.notes: list[str] = []  # warnings, for the caller to pass on
-        self.document_counts: Counter[str | None] = Counter()  # by label, once `chunks` is read
+        self.partition = partition_values(file, options)
 
     def __enter__(self) -> Self:
         self.open()
         options = self.options
-        names_columns = self.keep or options.text_column or options.label_column
+        keeps_columns = not self.partition.keys() >= set(options.keep)
+        names_columns = keeps_columns or options.text_column or options.label_column
         if (names_columns or options.delimiter) and not self.has_columns:
             self.close()
             raise InputError(
@@ -75,18 +75,14 @@ class FileReader(ABC):
     def running_text(self) -> Iterator[str]:
         """Yield all the text in bounded pieces, with one sentence a line and a final LF."""
 
-    def chunks(self, tokenizer: Tokenizer) -> Iterator[LabelledChunk]:
-        """Yield the file's tokens as the chunks that a store keeps, each with its label."""
-        return ((self.file.label, chunk) for chunk in encoded(self.running_text(), tokenizer))
-
 
 def holds_counts(file: InputFile) -> bool:
     """Return whether a file's format is a list of n-gram counts, rather than text."""
     return bool(_resolved(FORMATS[file.format].reader).has_counts)
 
 
-def reader_for(file: InputFile, options: ReadOptions, keep: Sequence[str] = ()) -> FileReader:
-    """Return an unopened reader for a file. `keep` names the columns to copy into its records."""
+def reader_for(file: InputFile, options: ReadOptions) -> FileReader:
+    """Return an unopened reader for a file."""
     name = FORMATS[file.format].reader if file.frame is None else FRAME_READER
     kind: type[FileReader] = _resolved(name)
-    return kind(file, options, keep)
+    return kind(file, options)

@@ -1,15 +1,13 @@
 """What every format with rows and columns has in common."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ngramdb.inputs.formats.reader import FileReader
 from ngramdb.inputs.prose import split_sentences
 from ngramdb.inputs.records import Record
-from ngramdb.inputs.streams import string_blocks
-from ngramdb.tokens.encoder import LabelledChunk, encoded_by_label
-from ngramdb.tokens.tokenizer import Tokenizer
+from ngramdb.inputs.streams import string_blocks, with_lf
 
 
 class TableReader(FileReader):
@@ -19,19 +17,12 @@ class TableReader(FileReader):
 
     @abstractmethod
     def rows(self) -> Iterator[Record]:
-        """Yield a record for each row, before any splitting into sentences."""
+        """Yield a record for each row, with its text as it was decoded."""
 
-    def records(self) -> Iterator[Record]:
-        for record in self.rows():
-            if self.options.split == "sentences":
-                sentences = "".join(split_sentences([record.text], self.options.language))
-                record = replace(record, text=sentences.rstrip("\n"))
-            yield record
-
-    def documents(self) -> Iterator[Record]:
-        """Yield each row's record. With a label column, skip and report rows with no label."""
+    def labelled_rows(self) -> Iterator[Record]:
+        """Yield the `rows`. With a label column, skip and report those that have no label."""
         missing = first = 0
-        for record in self.records():
+        for record in self.rows():
             if record.label or not self.options.label_column:
                 yield record
             elif record.text.strip():
@@ -41,20 +32,20 @@ class TableReader(FileReader):
                 f"{self.file}: left out {missing} row(s) with no label, the first on line {first}"
             )
 
+    def records(self) -> Iterator[Record]:
+        return map(self._in_sentences, self.rows())
+
+    def documents(self) -> Iterator[Record]:
+        return map(self._in_sentences, self.labelled_rows())
+
     def running_text(self) -> Iterator[str]:
         for record in self.records():
-            yield from _pieces(record)
+            text = record.text.replace("\0", " ") + "\n"
+            yield from string_blocks(text, record.source, record.line)
 
-    def chunks(self, tokenizer: Tokenizer) -> Iterator[LabelledChunk]:
-        def pieces() -> Iterator[tuple[str | None, str]]:
-            for row in self.documents():
-                if not tokenizer.is_blank(row.text):
-                    self.document_counts[row.label] += 1
-                    yield from ((row.label, piece) for piece in _pieces(row))
-
-        return encoded_by_label(pieces(), tokenizer)
-
-
-def _pieces(record: Record) -> Iterable[str]:
-    """Return a record's text in bounded pieces, with a final LF and with spaces for NULs."""
-    return string_blocks(record.text.replace("\0", " ") + "\n", record.source, record.line)
+    def _in_sentences(self, record: Record) -> Record:
+        """Return a row's record with a sentence on each line of its text, and LF between them."""
+        text = with_lf(record.text)
+        if self.options.split == "sentences":
+            text = "".join(split_sentences([text], self.options.language)).rstrip("\n")
+        return record if text is record.text else replace(record, text=text)

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from collections.abc import Sequence
 from dataclasses import astuple
 from functools import lru_cache
 from importlib import resources
@@ -31,15 +32,25 @@ def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[st
     connection.driver.executemany("INSERT INTO _tokens VALUES (?, ?)", tokens)
 
 
-def write_settings(connection: Connection, settings: Settings) -> None:
-    """Replace the row of settings and reset the revision. Call it only while creating a store."""
-    *values, _ = astuple(settings)
+def write_settings(connection: Connection, settings: Settings, revision: int = 0) -> None:
+    """Replace the row of settings of a store in the latest format."""
+    *values, _, tokens_only = astuple(settings)
     connection.driver.execute("DELETE FROM _settings")
     connection.driver.execute(
         "INSERT INTO _settings (max_order, tokenizer, lowercase, vocab_sha256, token_rules, "
-        "checksum, revision) VALUES (?, ?, ?, ?, ?, ?, 0)",
-        (*values, checksum(*values)),
+        "tokens_only, checksum, revision) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (*values, tokens_only, _checksum(values, tokens_only), revision),
     )
+
+
+def _checksum(values: Sequence[object], tokens_only: bool) -> int:
+    """Return the settings' checksum. Without `tokens_only`, it is the same as in format 2."""
+    return checksum(*values, True) if tokens_only else checksum(*values)
+
+
+def needs_upgrade(path: str, version: int, what: str) -> StoreError:
+    """Return the error for asking something of a store whose format has no documents."""
+    return StoreError(f"{path} has format {version}, and {what} needs format 3; run upgrade on it")
 
 
 def require_file(path: str) -> None:
@@ -110,14 +121,16 @@ def read_settings(connection: Connection, path: str) -> tuple[Settings, int]:
     if missing := {table.name for table in schema.tables(version)} - {name for (name,) in tables}:
         raise damaged(f"{path} lacks its table {min(missing)}")
     later = "token_rules, checksum" if version > 1 else "1, NULL"
+    later += ", tokens_only" if version > 2 else ", 0"
     rows = connection.driver.execute(
         f"SELECT max_order, tokenizer, lowercase, vocab_sha256, {later} FROM _settings"
     )
-    order, tokenizer, lowercase, vocabulary, rules, recorded = checked_row(
-        rows, f"the settings of {path}", schema.ORDERS, str, int, str | None, int, int | None
+    columns = schema.ORDERS, str, int, str | None, int, int | None, range(2)
+    order, tokenizer, lowercase, vocabulary, rules, recorded, tokens_only = checked_row(
+        rows, f"the settings of {path}", *columns
     )
     values = order, tokenizer, bool(lowercase), vocabulary, rules
-    if recorded not in (None, checksum(*values)):
+    if recorded not in (None, _checksum(values, tokens_only)):
         raise damaged(f"the settings of {path} are not those that were written")
     if not is_tokenizer(tokenizer):
         raise DamageError(
@@ -129,7 +142,7 @@ def read_settings(connection: Connection, path: str) -> tuple[Settings, int]:
         rows = connection.driver.execute("SELECT data FROM _tokenizer")
         (packed,) = checked_row(rows, "the saved tokenizer", bytes)
         data = _unpacked(packed)
-    return Settings(*values, data), version
+    return Settings(*values, data, bool(tokens_only)), version
 
 
 def saved_examples(connection: Connection, version: int) -> Examples | None:

@@ -48,6 +48,7 @@ settings = _table(
     _column("revision"),  # goes up with every commit that changes anything
     _column("token_rules", server_default=sa.text("1"), since=2),
     _column("checksum", nullable=True, since=2),
+    _column("tokens_only", server_default=sa.text("0"), since=3),
 )
 
 # One row, if the tokenizer has a definition. It is packed with zlib, which has its own checksum.
@@ -96,8 +97,53 @@ sources = _table(
     _column("labelling", sa.TEXT),  # how its model was chosen
     _column("added_at", sa.TEXT),
     _column("origin", sa.TEXT, nullable=True, since=2),  # a hash of its file's real path
+    _column("id", server_default=sa.text("0"), since=3),
+    _column("stand_in", server_default=sa.text("1"), since=3),  # one row is all its documents
+    _column("options", sa.TEXT, server_default="{}", since=3),  # how it was read, as JSON
+    _column("field_kinds", sa.TEXT, server_default="{}", since=3),  # see `documents/fields.py`
+    _column("withheld", server_default=sa.text("0"), since=3),  # documents of its file left out
+    _column("checksum", nullable=True, since=3),  # of its rows in `_documents`
     sa.Index("_sources_by_text", "text"),
+    sa.Index("_sources_by_id", "id", unique=True),
     rowid=False,
+)
+
+# See `documents/rows.py` for the figures.
+documents = _table(
+    "_documents",
+    _column("source", primary_key=True),
+    _column("number", primary_key=True),
+    *map(_column, ["sentences", "words", "size", "line"]),
+    _column("added_at", sa.TEXT),
+    _column("fields", sa.TEXT),
+    rowid=False,
+    since=3,
+)
+
+wording = _table(
+    "_wording",
+    _column("source", primary_key=True),
+    _column("position", primary_key=True),
+    _column("data", sa.BLOB),
+    since=3,
+)
+
+# The hashes of the documents that were removed from a source, and must stay out.
+withheld = _table(
+    "_withheld",
+    _column("source", primary_key=True),
+    _column("hash", primary_key=True),
+    rowid=False,
+    since=3,
+)
+
+# The view `documents`, in two parts so that a query can add columns.
+DOCUMENT_COLUMNS = (
+    "m.name AS model, s.name AS source, d.number, d.line, d.sentences, d.words, "
+    "d.added_at, d.fields"
+)
+DOCUMENT_TABLES = (
+    "_sources s JOIN _models m ON m.id = s.model CROSS JOIN _documents d WHERE d.source = s.id"
 )
 
 parameters = _table(
@@ -168,6 +214,8 @@ def view_definitions(version: int = FORMAT_VERSION) -> Iterator[str]:
         "SELECT m.name AS model, s.name, t.sha256, s.documents, t.sentences, t.words, s.added_at "
         "FROM _sources s JOIN _models m ON m.id = s.model JOIN _texts t ON t.id = s.text"
     )
+    if version > 2:
+        yield f"CREATE VIEW documents AS SELECT {DOCUMENT_COLUMNS} FROM {DOCUMENT_TABLES}"
     # DuckDB would take 1.0 for a decimal, and give a sum 128 bits.
     one, added = ("1e0", "CAST(sum(raw) AS BIGINT)") if version > 2 else ("1.0", "sum(raw)")
     for n in ORDERS:

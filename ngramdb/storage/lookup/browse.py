@@ -1,26 +1,14 @@
-"""Queries that list a store's sources and a model's commonest n-grams."""
+"""The query for a model's commonest n-grams."""
 
 from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from ngramdb.results import NgramCount, Source
+from ngramdb.results import NgramCount
 from ngramdb.storage.damage import COUNT, checked_rows
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
 from ngramdb.storage.lookup.snapshot import Snapshot
-
-
-def list_sources(snapshot: Snapshot, model: str | None) -> list[Source]:
-    """Return the sources of one model, or of all if it is None, in order of model and name."""
-    rows = snapshot.driver.execute(
-        "SELECT s.name, m.name, s.documents, t.sentences, t.words, t.sha256, s.added_at "
-        "FROM _sources s JOIN _models m ON m.id = s.model JOIN _texts t ON t.id = s.text "
-        "WHERE :model IS NULL OR m.name = :model ORDER BY m.name, s.name",
-        {"model": model},
-    )
-    columns = str, str, COUNT, COUNT, COUNT, str, str
-    return [Source(*row) for row in checked_rows(rows, "a source's record", *columns)]
 
 
 def commonest(

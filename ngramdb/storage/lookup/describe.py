@@ -25,6 +25,7 @@ def store_info(snapshot: Snapshot, chosen: Iterable[ModelRow]) -> StoreInfo:
         settings.lowercase,
         settings.fixed_vocab,
         models,
+        snapshot.format_version < 3 or not settings.keeps_wording,
     )
 
 

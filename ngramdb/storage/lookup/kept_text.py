@@ -1,14 +1,14 @@
 """Queries for the tokenised text that a store keeps, from which its counts can be redone."""
 
-from collections.abc import Iterable, Iterator
-from itertools import count
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
 
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows
+from ngramdb.storage.layout import schema
 from ngramdb.tokens.chunks import Chunk
-
-_CHUNKS_AT_ONCE = 4
 
 
 def texts_of(connection: Connection, model: int) -> list[tuple[int, str, int, int]]:
@@ -18,17 +18,32 @@ def texts_of(connection: Connection, model: int) -> list[tuple[int, str, int, in
     return checked_rows(rows, "a text's record", ID, str, COUNT, COUNT)
 
 
-def kept_chunks(connection: Connection, text: int) -> Iterator[bytes]:
-    """Yield a text's chunks in order, still packed.
+class StoredBlobs(Sequence[bytes]):
+    """The packed chunks of one text or the wording of one source, each fetched when it is used.
 
-    They are fetched a few at a time, so that no open cursor holds a lock if the caller stops early.
+    No cursor stays open, to hold a lock if the caller stops early.
     """
-    query = "SELECT data FROM _chunks WHERE text = ? ORDER BY position LIMIT ? OFFSET ?"
-    for start in count(0, _CHUNKS_AT_ONCE):
-        rows = connection.driver.execute(query, (text, _CHUNKS_AT_ONCE, start)).fetchall()
-        yield from (data for (data,) in checked_rows(rows, "the kept text", bytes))
-        if len(rows) < _CHUNKS_AT_ONCE:
-            return
+
+    def __init__(self, connection: Connection, table: sa.Table, owner: int) -> None:
+        self._execute, self._owner = connection.driver.execute, owner
+        self._rows = f"{table.name} WHERE {table.columns[0].name} = ?"
+
+    def __len__(self) -> int:
+        rows = self._execute(f"SELECT count(*) FROM {self._rows}", [self._owner])
+        return int(checked_row(rows, "the kept text", COUNT)[0])
+
+    def __getitem__(self, position: Any) -> Any:
+        query = f"SELECT data FROM {self._rows} AND position = ?"
+        rows = self._execute(query, (self._owner, position))
+        return checked_row(rows, "a piece of kept text", bytes)[0]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def kept_chunks(connection: Connection, text: int) -> StoredBlobs:
+    """Return a text's chunks, still packed."""
+    return StoredBlobs(connection, schema.chunks, text)
 
 
 def unpacked(connection: Connection, texts: Iterable[int]) -> Iterator[Chunk]:
@@ -37,30 +52,22 @@ def unpacked(connection: Connection, texts: Iterable[int]) -> Iterator[Chunk]:
 
 
 class KeptText(NamedTuple):
-    """A description of one kept text. `source` is the first of the names that hold it."""
+    """What identifies a kept text, even beside an earlier one that had the same id."""
 
-    source: str
-    model: str
     id: int
     sha256: str
-    tokens: int
-    chunk_sizes: str  # with the hash, these distinguish it from an earlier text with the same id
+    chunk_sizes: str
+
+    @property
+    def chunks(self) -> int:
+        return self.chunk_sizes.count(",") + bool(self.chunk_sizes)
 
 
-def kept_texts(connection: Connection) -> list[KeptText]:
-    """Return a description of every kept text, in order of source name and model."""
+def kept_texts(connection: Connection) -> dict[int, KeptText]:
+    """Return every kept text, by its id."""
     rows = connection.driver.execute(
-        "SELECT (SELECT min(name) FROM _sources WHERE text = t.id), m.name, t.id, sha256, "
-        "t.sentences + words, "
+        "SELECT id, sha256, "
         "(SELECT coalesce(group_concat(length(data)), '') FROM _chunks WHERE text = t.id) "
-        "FROM _texts t JOIN _models m NOT INDEXED ON m.id = t.model ORDER BY 1, 2"
+        "FROM _texts t"
     )
-    columns = str, str, ID, str, COUNT, str
-    return [KeptText(*row) for row in checked_rows(rows, "a text's record", *columns)]
-
-
-def kept_chunk(connection: Connection, text: int, position: int) -> bytes:
-    """Return the chunk at a position in a text, still packed."""
-    query = "SELECT data FROM _chunks WHERE text = ? AND position = ?"
-    rows = connection.driver.execute(query, (text, position))
-    return bytes(checked_row(rows, "a chunk of kept text", bytes)[0])
+    return {row[0]: KeptText(*row) for row in checked_rows(rows, "a text's record", ID, str, str)}

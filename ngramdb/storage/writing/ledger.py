@@ -9,36 +9,27 @@ import os
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter, eq
 
+from ngramdb._util.arrays import Array
+from ngramdb.counting.spool import Spool
+from ngramdb.documents.contents import Contents, SpooledContents
+from ngramdb.documents.cutting import CutText
 from ngramdb.errors import ModelError, SourceError
 from ngramdb.inputs.files import slashed
 from ngramdb.messages import option
 from ngramdb.results import OUTCOMES, Changes
-from ngramdb.storage.connection import Connection
-from ngramdb.storage.damage import COUNT, ID, checked_rows
+from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows
+from ngramdb.storage.lookup.documents import StoredContents
+from ngramdb.storage.lookup.sources import Entry, entries, entries_where
+from ngramdb.storage.writing.documents import DocumentTables, checksum_of
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.vocabulary import last_with_prefix
 
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """One source in one model: its name, its text's hash and size, and how it was read.
-
-    A source that is not `shared` is counted even if the model already has the same text.
-    """
-
-    name: str
-    model: str
-    sha256: str
-    shared: bool
-    sentences: int
-    words: int
-    documents: int
-    fingerprint: str
-    labelling: str
-    text: int = 0  # the id of its text, once it has one
+_WRITTEN = "text", "documents", "fingerprint", "labelling", "added_at"
+_WRITTEN_FROM_FORMAT_3 = "id", "stand_in", "options", "field_kinds", "withheld", "checksum"
 
 
 @dataclass(slots=True)
@@ -51,6 +42,8 @@ class PendingTexts:
     only_adds: bool = True  # the model has no change other than new texts
     added: dict[int, Entry] = field(default_factory=dict)
     removed: dict[int, Entry] = field(default_factory=dict)
+    successors: dict[int, int] = field(default_factory=dict)  # the text that replaced each text
+    new_documents: dict[int, int] = field(default_factory=dict)  # how many each added text brings
 
     @property
     def tokens(self) -> int:
@@ -58,27 +51,14 @@ class PendingTexts:
         return sum(each.sentences + each.words for each in (self.added | self.removed).values())
 
 
-def _entries_where(connection: Connection, condition: str, *arguments: object) -> list[Entry]:
-    """Return the sources that meet an SQL condition, in which `s` is a source and `m` its model."""
-    rows = connection.driver.execute(
-        "SELECT s.name, m.name, sha256, shared, t.sentences, words, s.documents, fingerprint, "
-        "labelling, t.id FROM _sources s JOIN _models m NOT INDEXED ON m.id = s.model "
-        f"JOIN _texts t ON t.id = s.text WHERE {condition} ORDER BY s.name, m.name",
-        arguments,
-    )
-    columns = str, str, str, int, COUNT, COUNT, COUNT, str, str, ID
-    return [Entry(*row) for row in checked_rows(rows, "a source's record", *columns)]
-
-
-def entries(connection: Connection, name: str, prefix: bool) -> list[Entry]:
-    """Return the sources that have this name or, if `prefix`, a name that starts with it."""
-    last = last_with_prefix(name) if prefix else name
-    return _entries_where(connection, "s.name BETWEEN ? AND ?", name, last)
-
-
 def origin_of(path: str) -> str:
     """Return a hash of a file's real path, which identifies the file without revealing the path."""
     return hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:16]
+
+
+def present_time() -> str:
+    """Return the time in UTC, as ISO 8601."""
+    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class Ledger:
@@ -89,23 +69,36 @@ class Ledger:
         rows = before.models.values() if before else []
         self.imported = {row.id for row in rows if row.imported_order}  # imported models' ids
         self.outcomes: Counter[str] = Counter()
-        self._connection = connection
+        self._store, self._connection = transaction, connection
+        self._has_documents = transaction.format_version > 2
         self._execute = connection.driver.execute
         self.models = {row.name: row.id for row in rows}  # with those that this write adds
         self._pending: dict[int, PendingTexts] = defaultdict(PendingTexts)  # of changed models
         self._released: dict[int, Entry] = {}  # a source that each text has lost
-        self._now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        self.now = present_time()
 
     def source(self, name: str, model: str) -> Entry | None:
         """Return the source that has a name in one model, or None if there is none."""
         condition = "s.name = ? AND s.model = ?"
-        found = _entries_where(self._connection, condition, name, self.models.get(model))
+        found = entries_where(self._store, condition, name, self.models.get(model))
         return found[0] if found else None
 
-    def fingerprint(self, name: str | None, model: str) -> str:
-        """Return the fingerprint that a source's file had when it was last read, or ""."""
+    def fingerprint(self, name: str | None, model: str, update: bool) -> str:
+        """Return the fingerprint that a source's file had when it was last read, or "".
+
+        A source whose documents aren't known has none for an `update`, so that it is read again.
+        """
         query = "SELECT fingerprint FROM _sources WHERE name = ? AND model = ?"
+        query += " AND NOT stand_in" if update and self._has_documents else ""
         return str((self._execute(query, (name, self.models.get(model))).fetchone() or [""])[0])
+
+    def note_unchanged(self, name: str, model: str) -> None:
+        """Tally a source whose file is as it was, and the documents that it goes on leaving out."""
+        self.outcomes["unchanged"] += 1
+        if self._has_documents:
+            query = "SELECT withheld FROM _sources WHERE name = ? AND model = ?"
+            rows = self._execute(query, (name, self.models[model]))
+            self.outcomes["withheld"] += checked_row(rows, "a source's record", COUNT)[0]
 
     def is_import(self, entry: Entry) -> bool:
         """Return whether a source belongs to an imported model."""
@@ -113,7 +106,7 @@ class Ledger:
 
     def named(self, name: str, prefix: bool = False) -> list[Entry]:
         """Return the sources that have this name or, if `prefix`, a name that starts with it."""
-        return entries(self._connection, name, prefix)
+        return entries(self._store, name, prefix)
 
     def spelled_alike(self, name: str, prefix: bool = False) -> list[Entry]:
         """Return what `named` does, but take a backslash and a slash for the same character.
@@ -133,21 +126,27 @@ class Ledger:
     @cached_property
     def _with_backslashes(self) -> list[Entry]:
         """Return the sources that had a backslash in their name when this was first asked."""
-        found = _entries_where(self._connection, "instr(s.name, ?)", "\\")
+        found = entries_where(self._store, "instr(s.name, ?)", "\\")
         return sorted(found, key=_slashed_name)
 
-    def record(self, entry: Entry, chunks: Iterable[bytes], update: bool) -> None:
-        """Record a source of a counted model, and keep its chunks if the model lacks its text.
+    def record(
+        self, entry: Entry, contents: Contents, update: bool, new_documents: int | None = None
+    ) -> Entry:
+        """Record a source of a counted model with its contents, and return it as it now stands.
 
-        Raise SourceError if the name holds another text, unless `update` allows replacing that. The
-        chunks are read only if they are kept.
+        Raise SourceError if the name holds another text, unless `update` allows replacing that.
+        `new_documents` is how many of its documents it didn't have before, if not all.
         """
         if self._model_id(entry.model) in self.imported:
             raise ModelError(
                 f"the model {entry.model!r} was imported, and holds probabilities that no text can "
                 f"be added to; name another with {option('model')}, and mix the two"
             )
-        self._record(entry, chunks, update)
+        entry = self._record(entry, contents, update)
+        work = self._pending.get(self.models[entry.model])
+        if new_documents is not None and work and entry.text in work.added:
+            work.new_documents.setdefault(entry.text, new_documents)
+        return entry
 
     def record_import(self, entry: Entry, update: bool) -> int | None:
         """Record an imported model's only source. Return the model's id, or None if unchanged."""
@@ -158,7 +157,7 @@ class Ledger:
                 f"the model {entry.model!r} holds counts; name another with {option('model')}"
             )
         self.imported.add(model)
-        held = _entries_where(self._connection, "m.name = ?", entry.model)
+        held = entries_where(self._store, "m.name = ?", entry.model)
         old = held[0] if held else None
         if old and old.name != entry.name:
             if not update:
@@ -168,38 +167,96 @@ class Ledger:
                     f"{option('model')}"
                 )
             self.drop(old)
-        self._record(entry, (), update)
+        self._record(entry, SpooledContents((), (), Spool(None)), update)
         return None if old and old.sha256 == entry.sha256 else model
 
-    def _record(self, entry: Entry, chunks: Iterable[bytes], update: bool) -> None:
-        """Write a source's row, and tally it as added, updated, unchanged or a duplicate."""
-        model = self._model_id(entry.model)
+    def _record(self, entry: Entry, contents: Contents, update: bool) -> Entry:
+        """Write a source, tally it as added, updated, unchanged or a duplicate, and return it."""
         known = self.source(entry.name, entry.model)
-        notes = (entry.documents, entry.fingerprint, entry.labelling)
         if known and known.sha256 == entry.sha256:
-            self.outcomes["unchanged"] += 1
-            if notes != (known.documents, known.fingerprint, known.labelling):
-                self._pending[model].only_adds = False
-                self._execute(
-                    "UPDATE _sources SET documents = ?, fingerprint = ?, labelling = ? "
-                    "WHERE name = ? AND model = ?",
-                    (*notes, entry.name, model),
-                )
-            return
-        if known and not update:
+            is_same = not self._has_documents or self._has_same_documents(known, entry, contents)
+            if is_same or not update:
+                self.outcomes["unchanged"] += 1
+                return self._update_notes(known, entry, is_same)
+        elif known and not update:
             raise _changed(known)
-        text = self._same_text(model, entry)
+        entry = replace(entry, text=self._text_for(known, entry, contents.chunks))
+        if self._has_documents:
+            id = known.id if known else DocumentTables.next_id(self._connection)
+            checksum = DocumentTables(self._connection, id).write(contents, is_new=not known)
+            entry = replace(entry, id=id, checksum=checksum)
+        return self._write(replace(entry, added_at=self.now))
+
+    def _has_same_documents(self, known: Entry, entry: Entry, contents: Contents) -> bool:
+        """Return whether a source that has the same tokens again brings nothing else new."""
+        if known.stand_in or entry.stand_in:
+            return known.stand_in and entry.stand_in
+        held = StoredContents(self._store, known).wording
+        is_same_wording = len(held) == len(contents.wording) and all(
+            map(eq, held, contents.wording)
+        )
+        return is_same_wording and known.checksum == checksum_of(contents.rows())
+
+    def _update_notes(self, known: Entry, entry: Entry, is_same: bool) -> Entry:
+        """Record how an unchanged source was read, and return it.
+
+        Unless it `is_same` in its fields and wording too, it keeps its old fingerprint, so that a
+        later update reads it again.
+        """
+        names = ["labelling", "fingerprint"] if is_same else ["labelling"]
+        if not self._has_documents:
+            names += ["documents"]
+        elif is_same:
+            names += ["options", "withheld"]
+        noted = replace(known, **{name: getattr(entry, name) for name in names})
+        if noted != known:
+            self._pending[self.models[known.model]].only_adds = False
+            self._write(noted)
+        return noted
+
+    def take_out(self, contents: StoredContents, numbers: Array, rest: CutText) -> Entry:
+        """Delete some of a source's documents, given the text that is left, and return it."""
+        known = contents.source
+        entry = known.with_text(rest.digest, known.documents - len(numbers))
+        entry = replace(entry, withheld=known.withheld + len(numbers))
+        text = self._text_for(known, entry, rest.chunks)
+        self._pending[self.models[known.model]].new_documents.setdefault(text, 0)
+        tables = DocumentTables(self._connection, known.id)
+        checksum = tables.take_out(contents.numbered(numbers), known.checksum or 0)
+        tables.write_wording(rest.wording)
+        return self._write(replace(entry, text=text, checksum=checksum if entry.documents else 0))
+
+    def withhold(self, entry: Entry, hashes: Array) -> None:
+        """Make a source keep out the documents that have some hashes."""
+        if len(hashes) and self._has_documents:
+            DocumentTables(self._connection, entry.id).withhold(hashes)
+
+    def _text_for(self, known: Entry | None, entry: Entry, chunks: Iterable[bytes]) -> int:
+        """Return the id of a new or changed source's text, which is kept if the model lacks it."""
+        model = self._model_id(entry.model)
+        work = self._pending[model]
+        is_same = known and known.sha256 == entry.sha256
+        text = known.text if known and is_same else self._same_text(model, entry)
         duplicate = text is not None and self.holder(text)
         self.outcomes["updated" if known else "duplicates" if duplicate else "added"] += 1
+        work.only_adds &= not (known or text)
+        text = text or self._keep(model, entry, chunks)
         if known:
-            self._released[known.text] = known
-        if known or text:
-            self._pending[model].only_adds = False
+            self.outcomes["removed_documents"] += max(known.documents - entry.documents, 0)
+            self._released[known.text], work.successors[known.text] = known, text
+        return text
+
+    def _write(self, entry: Entry) -> Entry:
+        """Insert or update a source's row, and return the source."""
+        names = _WRITTEN + (_WRITTEN_FROM_FORMAT_3 if self._has_documents else ())
+        columns, marks = ", ".join(names), ", ".join("?" * len(names))
+        new_values = ", ".join(f"excluded.{name}" for name in names)
         self._execute(
-            "REPLACE INTO _sources (name, model, text, documents, fingerprint, labelling, "
-            "added_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (entry.name, model, text or self._keep(model, entry, chunks), *notes, self._now),
+            f"INSERT INTO _sources (name, model, {columns}) VALUES (?, ?, {marks}) "
+            f"ON CONFLICT (name, model) DO UPDATE SET ({columns}) = ({new_values})",
+            (entry.name, self.models[entry.model], *attrgetter(*names)(entry)),
         )
+        return entry
 
     def note_origin(self, name: str, path: str) -> None:
         """Record a hash of the path of a source's file, so that no output overwrites the file."""
@@ -208,27 +265,28 @@ class Ledger:
             {"name": name, "origin": origin_of(path)},
         )
 
-    def drop_lost_labels(
+    def lost_labels(
         self, name: str, labelling: str, labels: Container[str | None], update: bool
-    ) -> None:
-        """Drop a table's source from the models whose labels the table no longer has.
+    ) -> list[Entry]:
+        """Return a table's sources in the models whose labels the table no longer has.
 
-        Raise SourceError instead unless `update`. Only sources with the same `labelling` are
-        considered.
+        If there are any, raise SourceError unless `update`. Only sources with the same `labelling`
+        are considered.
         """
-        if not labelling:
-            return
-        for entry in self.named(name):
-            if entry.labelling == labelling and entry.model not in labels:
-                if not update:
-                    raise _changed(entry)
-                self.drop(entry)
+        named = self.named(name) if labelling else []
+        lost = [each for each in named if each.labelling == labelling and each.model not in labels]
+        if lost and not update:
+            raise _changed(lost[0])
+        return lost
 
     def drop(self, entry: Entry) -> None:
         """Delete a source. Its text stays until its counts have been taken away."""
         model = self.models[entry.model]
         delete = "DELETE FROM _sources WHERE name = ? AND model = ?"
-        self.outcomes["removed"] += self._execute(delete, (entry.name, model)).rowcount
+        if self._execute(delete, (entry.name, model)).rowcount:
+            self.outcomes.update(removed=1, removed_documents=entry.documents)
+            if self._has_documents:
+                DocumentTables(self._connection, entry.id).delete_all()
         self._released[entry.text] = entry
         self._pending[model].only_adds = False
 
@@ -246,16 +304,17 @@ class Ledger:
                     work.removed[text] = entry
         return dict(sorted(self._pending.items()))
 
-    def report(self) -> Changes:
-        """Return a summary of what the transaction changed. Call `pending` first."""
-        counted = [entry for work in self._pending.values() for entry in work.added.values()]
+    def report(self, sentences: int, words: int) -> Changes:
+        """Return a summary of what the transaction changed, given how much it newly counted."""
         documents: Counter[str] = Counter()
-        for entry in counted:
-            documents[entry.model] += entry.documents
+        for work in self._pending.values():
+            for text, entry in work.added.items():
+                if (new := work.new_documents.get(text)) != 0:
+                    documents[entry.model] += new or entry.documents
         return Changes(
-            **{outcome: self.outcomes[outcome] for outcome in OUTCOMES},
-            sentences=sum(entry.sentences for entry in counted),
-            words=sum(entry.words for entry in counted),
+            **{name: self.outcomes[name] for name in (*OUTCOMES, "removed_documents", "withheld")},
+            sentences=sentences,
+            words=words,
             documents=dict(sorted(documents.items())),
         )
 

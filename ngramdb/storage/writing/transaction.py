@@ -31,6 +31,11 @@ class Transaction:
     format_version: int = schema.FORMAT_VERSION
     only_adds: bool = False  # no count falls, and no id changes its meaning
 
+    @property
+    def keeps_wording(self) -> bool:
+        """Whether the store has a place for wording, and is meant to keep it."""
+        return self.format_version > 2 and self.settings.keeps_wording
+
     def require_format(self, version: int) -> None:
         """Migrate the store to a format as part of this write, if it has an older one.
 

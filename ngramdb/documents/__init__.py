@@ -1,0 +1,1 @@
+"""What a source holds: its documents, with their tokens, fields and wording. No SQL is here."""

@@ -1,0 +1,112 @@
+"""Tokenising documents into passages: chunks with their wording, and the documents that end."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ngramdb import limits
+from ngramdb._util.arrays import Array
+from ngramdb.inputs.options import ReadOptions
+from ngramdb.inputs.prose import split_sentences
+from ngramdb.inputs.streams import string_blocks, with_lf
+from ngramdb.tokens.chunks import Chunk
+from ngramdb.tokens.encoder import Encoder
+from ngramdb.tokens.tokenizer import Tokenizer
+
+# Text for the tokenizer, with a sentence a line, and the wording that it was made from.
+Piece = tuple[str, str]
+# A document's label, its line, its fields as JSON, and its pieces. The last piece ends in LF.
+Incoming = tuple[str | None, int, str, Iterable[Piece]]
+
+_MAX_PENDING_CHARS = 16_000_000  # not yet tokenised, over all labels
+_DOCUMENT_CHARS = 20  # what a document weighs beside its text and fields
+
+
+class Passage(NamedTuple):
+    """A bounded stretch of a source: its tokens, its wording, and the documents that end in it."""
+
+    chunk: Chunk
+    wording: str
+    ends: Array  # how many of the chunk's tokens come before the end of each document
+    sizes: list[int]  # each document's characters of wording, in this and earlier passages
+    lines: list[int]
+    fields: list[str]
+
+
+def pieces_of_blocks(blocks: Iterable[str], options: ReadOptions) -> Iterator[Piece]:
+    """Yield the pieces of one document, given its wording in blocks that end at white space."""
+    if options.split == "lines":
+        yield from ((with_lf(block).replace("\0", " "), block) for block in blocks)
+    else:
+        unused: list[str] = []
+
+        def noted(block: str) -> str:
+            unused.append(block)
+            return with_lf(block)
+
+        for sentence in split_sentences(map(noted, blocks), options.language):
+            yield sentence.replace("\0", " "), unused.pop() if unused else ""
+    yield "\n", ""
+
+
+def pieces_of_string(text: str, options: ReadOptions, source: str, line: int) -> Iterable[Piece]:
+    """Return the pieces of a document whose wording is one string."""
+    if options.split == "lines" and len(text) < limits.BLOCK_CHARS:
+        return ((with_lf(text).replace("\0", " ") + "\n", text),)
+    return pieces_of_blocks(string_blocks(text, source, line), options)
+
+
+def passages(
+    documents: Iterable[Incoming], tokenizer: Tokenizer
+) -> Iterator[tuple[str | None, Passage]]:
+    """Tokenise documents as one text for each label, and yield the passages with their labels."""
+    buffers: dict[str | None, _Buffer] = defaultdict(lambda: _Buffer(tokenizer))
+    pending = 0
+    for label, line, fields, pieces in documents:
+        buffer, size = buffers[label], 0
+        for text, wording in pieces:
+            if 2 * buffer.weight >= limits.BLOCK_CHARS:
+                yield label, buffer.flush(more=True)
+            buffer.add(text, wording)
+            size += len(wording)
+            pending += len(text)
+        buffer.end_document(size, line, fields)
+        pending += len(fields) + 5 * _DOCUMENT_CHARS
+        if pending > _MAX_PENDING_CHARS and len(buffers) > 1:
+            pending = 0
+            yield from ((label, each.flush(True)) for label, each in buffers.items() if each.weight)
+    yield from ((label, each.flush(False)) for label, each in buffers.items() if each.weight)
+
+
+class _Buffer:
+    """The part of one label's documents that has not been tokenised yet."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._encoder = Encoder(tokenizer)
+        self._clear("")
+
+    def _clear(self, wording: str) -> None:
+        self.weight = 0  # about how many characters have come since the last passage
+        self._wording, self._line_ends = [wording], 0
+        self._ended: list[tuple[int, int, int, str]] = []
+
+    def add(self, text: str, wording: str) -> None:
+        self._encoder.pieces.append(text)
+        self._wording.append(wording)
+        self._line_ends += text.count("\n")
+        self.weight += len(text) or len(wording)
+
+    def end_document(self, size: int, line: int, fields: str) -> None:
+        self._ended.append((self._line_ends, size, line, fields))
+        self.weight += (len(fields) + _DOCUMENT_CHARS) // 4
+
+    def flush(self, more: bool) -> Passage:
+        """Tokenise what has come, and return it. `more` says that more may follow."""
+        chunk, line_ends = self._encoder.flush(more)
+        wording = "".join(self._wording)
+        cut = max(len(wording) - len(self._encoder.pieces[0]), 0)  # an unfinished line waits
+        ends, sizes, lines, fields = list(map(list, zip(*self._ended, strict=True))) or [[]] * 4
+        self._clear(wording[cut:])
+        return Passage(chunk, wording[:cut], np.append(0, line_ends)[ends], sizes, lines, fields)

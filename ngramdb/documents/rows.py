@@ -1,0 +1,107 @@
+"""A source's documents as arrays: their sizes, their places and their fields."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+
+NO_FIELDS = "{}"
+
+# `size` is the number of characters of wording, and 0 where none is kept.
+FIGURES = "number", "sentences", "words", "size", "line"
+
+CHECKSUM_MODULUS = 1 << 63
+_WEIGHTS = np.array([pow(0x9E3779B97F4A7C15, n, 1 << 64) for n in range(1, 8)], np.uint64)
+
+
+@dataclass(frozen=True, slots=True)
+class DocumentRows:
+    """Some documents of one source, in order."""
+
+    figures: Array  # a row for each of FIGURES, and a column for each document
+    fields: list[str]  # JSON objects
+    added_at: list[str]
+
+    @staticmethod
+    def single(sentences: int, words: int, fields: str, added_at: str) -> "DocumentRows":
+        """Return the one document of a source that has no wording and isn't divided."""
+        return DocumentRows(np.array([[1, sentences, words, 0, 1]]).T, [fields], [added_at])
+
+    def __len__(self) -> int:
+        return len(self.fields)
+
+    @property
+    def numbers(self) -> Array:
+        return np.asarray(self.figures[0])
+
+    @property
+    def lines(self) -> Array:
+        return np.asarray(self.figures[FIGURES.index("line")])
+
+    def where(self, mask: Array) -> "DocumentRows":
+        """Return the documents that a mask picks."""
+        picks = mask.tolist()
+        fields, added_at = compress(self.fields, picks), compress(self.added_at, picks)
+        return DocumentRows(self.figures[:, mask], list(fields), list(added_at))
+
+    def without_wording(self) -> "DocumentRows":
+        """Return the same documents as a store has them if it keeps no wording."""
+        figures = self.figures.copy()
+        figures[FIGURES.index("size")] = 0
+        return DocumentRows(figures, self.fields, self.added_at)
+
+    def checksum(self) -> int:
+        """Return a sum of a hash of each document, so that documents can be added and taken out."""
+        values = np.vstack([self.figures, crcs(self.fields), crcs(self.added_at)]).astype(np.uint64)
+        hashes = _WEIGHTS @ values * (2 * values[0] + 1)
+        return int(hashes.sum()) % CHECKSUM_MODULUS
+
+
+def crcs(texts: list[str]) -> Array:
+    """Return the CRC of each text."""
+    return np.fromiter(map(zlib.crc32, map(str.encode, texts)), np.int64, len(texts))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The numbers and sizes of all a source's documents, which show where each one lies."""
+
+    numbers: Array
+    sentences: Array
+    words: Array
+    sizes: Array
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def token_bounds(self) -> Array:
+        """Return where each document starts in the source's tokens, and where the last ends."""
+        return bounds(self.sentences + self.words)
+
+    @cached_property
+    def wording_bounds(self) -> Array:
+        """Return where each document starts in the source's wording, and where the last ends."""
+        return bounds(self.sizes)
+
+    def mask(self, numbers: Array | None) -> Array:
+        """Return a mask of the documents that have these numbers, or of all for None."""
+        return np.ones(len(self), bool) if numbers is None else np.isin(self.numbers, numbers)
+
+
+def bounds(sizes: Array | list[int]) -> Array:
+    """Return where each of some consecutive spans starts, and then where the last one ends."""
+    return np.append(0, np.cumsum(sizes, dtype=np.int64))
+
+
+def mask_between(edges: Array, chosen: Array, start: int, stop: int) -> Array:
+    """Return a mask of the places from `start` to `stop` that lie in the `chosen` spans.
+
+    `edges` are the spans' `bounds`.
+    """
+    first, last = int(edges.searchsorted(start, "right")) - 1, int(edges.searchsorted(stop))
+    return np.repeat(chosen[first:last], np.diff(edges[first : last + 1].clip(start, stop)))

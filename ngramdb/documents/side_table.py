@@ -1,0 +1,94 @@
+"""Giving fields to files from a table that has a row for each."""
+
+import os
+import posixpath
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ngramdb.errors import InputError
+from ngramdb.inputs.cells import column_key, typed_cell
+from ngramdb.inputs.files import InputFile, Listing, path_text, slashed
+from ngramdb.inputs.formats.reader import reader_for
+from ngramdb.inputs.options import ReadOptions
+from ngramdb.inputs.records import Record, record_error
+from ngramdb.messages import few, option, warn
+from ngramdb.outputs.writer import rows_of
+from ngramdb.settings import StrPath
+
+_KEY = "file"
+
+
+def with_fields(files: list[InputFile], table: StrPath) -> list[InputFile]:
+    """Return some files, each with the fields of its row in a table, or with none.
+
+    Warn of files and rows that are left over. Raise InputError if no row matches a file, or if one
+    is ambiguous.
+    """
+    by_path, by_name = defaultdict(list), defaultdict(list)
+    for place, file in enumerate(files):
+        for path in {file.below or os.path.basename(file.path), file.path}:
+            by_path[_comparable(path)].append(place)
+        by_name[_comparable(os.path.basename(file.path))].append(place)
+    found: dict[int, dict[str, Any]] = {}
+    strays = []
+    for record, fields in _rows(table):
+        given = record.text.strip()
+        places = by_path.get(_comparable(given)) or by_name.get(_comparable(given), [])
+        if len(places) > 1:
+            rivals = few([str(files[place]) for place in places])
+            raise record_error(record, f"{given!r} could be any of {rivals}; give more of its path")
+        if not places:
+            strays.append(given or f"line {record.line}")
+        elif found.setdefault(places[0], fields) != fields:
+            raise record_error(record, f"{files[places[0]]} has another row already; keep one")
+    name = path_text(os.fspath(table))
+    if not found:
+        example = path_text(files[0].below or os.path.basename(files[0].path))
+        raise InputError(
+            f"no row of {name} matches a file, so nothing was written; its column {_KEY!r} must "
+            f"hold paths such as {example!r}" + (f", but has {few(strays)}" if strays else "")
+        )
+    if lacking := [str(file) for place, file in enumerate(files) if place not in found]:
+        warn(f"{name} has no row for {len(lacking):,} file(s): {few(lacking)}")
+    if strays:
+        warn(f"{name} has {len(strays):,} row(s) that match no file: {few(strays)}")
+    return [replace(file, fields=found.get(place, {})) for place, file in enumerate(files)]
+
+
+def _comparable(path: str) -> str:
+    """Return a path in the form that is compared, which is the same on every system."""
+    return unicodedata.normalize("NFC", posixpath.normpath(slashed(path_text(path))))
+
+
+def _rows(table: StrPath) -> Iterator[tuple[Record, dict[str, Any]]]:
+    """Yield each row that isn't blank: a record whose text is its `file`, and its other columns."""
+    options = ReadOptions(text_column=(_KEY,), whole_rows=True)
+    try:
+        files = Listing(table, options).files
+        if os.path.isdir(table) or files[0].format == "text":
+            raise InputError("it must be one CSV, TSV, JSON Lines or Parquet file")
+        with reader_for(files[0], options) as reader:
+            records = list(reader.records())
+    except InputError as error:
+        raise InputError(
+            f"cannot use {path_text(os.fspath(table))} for {option('fields')}, which takes a UTF-8 "
+            f"table with a column {_KEY!r} and no reading options: {_cause(error)}"
+        ) from None
+    for note in reader.notes:
+        warn(note)
+    for record, row in zip(records, rows_of(records), strict=True):
+        fields = {
+            name.strip(): value if reader.has_typed_cells else typed_cell(value)
+            for name, value in row.items()
+            if column_key(name) not in (_KEY, "")
+        }
+        if record.text.strip() or any(value is not None for value in fields.values()):
+            yield record, fields
+
+
+def _cause(error: InputError) -> str:
+    """Return an error's first sentence, without the advice about options that follows it."""
+    return error.template.partition(". ")[0]

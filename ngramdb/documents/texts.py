@@ -1,0 +1,98 @@
+"""Reading any stretch of a source's tokens or wording, and so the text of any document."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from ngramdb._util.arrays import Array
+from ngramdb._util.deadline import check_deadline
+from ngramdb.documents.contents import Contents
+from ngramdb.documents.rows import bounds
+from ngramdb.documents.wording import piece_size, unpack_piece
+from ngramdb.tokens.chunks import END, Chunk, damaged_text, packed_length
+from ngramdb.tokens.tokenizer import Tokenizer
+
+
+class SourceText:
+    """A reader of one source's text. It keeps the last chunk and piece, so read it in order."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._chunk: tuple[int, Chunk] | None = None
+        self._piece: tuple[int, str] | None = None
+
+    @cached_property
+    def chunk_bounds(self) -> Array:
+        """Return where each chunk starts among the tokens, and where the last one ends."""
+        return bounds(list(map(packed_length, self._contents.chunks)))
+
+    @cached_property
+    def piece_bounds(self) -> tuple[Array, Array]:
+        """Return the bounds of the pieces of wording: among the tokens, and in characters."""
+        sizes = list(map(piece_size, self._contents.wording))
+        tokens = bounds([size.tokens for size in sizes])
+        characters = bounds([size.characters for size in sizes])
+        is_whole = not sizes or tokens[-1] == self.chunk_bounds[-1]
+        if not is_whole or characters[-1] != self._contents.layout.wording_bounds[-1]:
+            raise damaged_text("the wording doesn't fit its tokens or its documents")
+        return tokens, characters
+
+    @cached_property
+    def is_count_list(self) -> bool:
+        """Return whether the source is a list of n-grams with their counts, and so has no text."""
+        return len(self._contents.chunks) > 0 and self.chunk(0).counts is not None
+
+    def chunk(self, position: int) -> Chunk:
+        """Return one chunk, unpacked."""
+        if not self._chunk or self._chunk[0] != position:
+            check_deadline()
+            self._chunk = position, Chunk.unpack(self._contents.chunks[position])
+        return self._chunk[1]
+
+    def piece(self, position: int) -> str:
+        """Return one piece of the wording, unpacked."""
+        if not self._piece or self._piece[0] != position:
+            tokens = self.tokens(*self.piece_bounds[0][position : position + 2].tolist())
+            token_text = b"".join(chunk.text() for chunk in tokens)
+            self._piece = position, unpack_piece(self._contents.wording[position], token_text)
+        return self._piece[1]
+
+    def tokens(self, start: int, stop: int) -> Iterator[Chunk]:
+        """Yield the tokens from `start` to `stop`, as parts of chunks."""
+        for position, part in _parts(self.chunk_bounds, start, stop):
+            chunk = self.chunk(position)
+            yield Chunk(chunk.tokens, chunk.indices[part])
+
+    def document(self, place: int, tokenizer: Tokenizer) -> Iterator[str]:
+        """Yield the text of the document at an index: its wording, or else its joined tokens."""
+        layout = self._contents.layout
+        if layout.sizes[place]:
+            span = layout.wording_bounds[place : place + 2].tolist()
+            for position, part in _parts(self.piece_bounds[1], *span):
+                yield self.piece(position)[part]
+        elif not self.is_count_list:
+            chunks = self.tokens(*layout.token_bounds[place : place + 2].tolist())
+            for number, sentence in enumerate(_sentences(chunks)):
+                yield "\n" * (number > 0) + tokenizer.join(sentence)
+
+
+def _parts(edges: Array, start: int, stop: int) -> Iterator[tuple[int, slice]]:
+    """Yield the position of each span that overlaps a stretch, and the slice of it that does."""
+    position = int(edges.searchsorted(start, "right")) - 1
+    while start < stop:
+        if position + 1 >= len(edges):
+            raise damaged_text("it is shorter than its documents")
+        offset, end = edges[position : position + 2].tolist()
+        yield position, slice(start - offset, stop - offset)
+        position, start = position + 1, end
+
+
+def _sentences(chunks: Iterator[Chunk]) -> Iterator[list[str]]:
+    """Yield the tokens of each sentence in some chunks."""
+    sentence: list[str] = []
+    for chunk in chunks:
+        for index in chunk.indices.tolist():
+            if index == END:
+                yield sentence
+                sentence = []
+            else:
+                sentence.append(chunk.tokens[index])

@@ -1,0 +1,118 @@
+"""Queries for a store's sources."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from ngramdb.results import Source
+from ngramdb.storage.connection import Connection
+from ngramdb.storage.damage import COUNT, ID, checked_object, checked_rows, damaged
+from ngramdb.tokens.digest import TextDigest
+from ngramdb.tokens.vocabulary import last_with_prefix
+
+_RECORD = "a source's record"
+
+
+class OpenStore(Protocol):
+    """A snapshot or a transaction."""
+
+    connection: Connection
+    format_version: int
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One source in one model: its name, its text's hash and size, and how it was read.
+
+    Attributes:
+        shared: Whether it counts only once if the model already has the same text.
+        stand_in: Whether one row stands in for all its documents, which an older format lost.
+        options, field_kinds: JSON objects.
+        withheld: How many documents of its file are left out.
+        text, added_at, id, checksum: What the ledger gives it. An older format has no id.
+    """
+
+    name: str
+    model: str
+    sha256: str
+    shared: bool
+    sentences: int
+    words: int
+    documents: int
+    fingerprint: str = ""
+    labelling: str = ""
+    stand_in: bool = False
+    options: str = "{}"
+    field_kinds: str = "{}"
+    withheld: int = 0
+    id: int = 0
+    checksum: int | None = None
+    text: int = 0
+    added_at: str = ""
+
+    @property
+    def rows(self) -> int:
+        """Return how many rows the source has in the view `documents`."""
+        return min(self.documents, 1) if self.stand_in else self.documents
+
+    def with_text(self, digest: TextDigest, documents: int) -> "Entry":
+        """Return the source with the hash and size of another text."""
+        sha256, sentences, words = digest.sha256, digest.sentences, digest.words
+        return replace(self, sha256=sha256, sentences=sentences, words=words, documents=documents)
+
+    @property
+    def split(self) -> str:
+        """Return how the source's text was split into sentences."""
+        return str(checked_object(self.options, _RECORD).get("split", "lines"))
+
+
+def entries_where(store: OpenStore, condition: str, *arguments: object) -> list[Entry]:
+    """Return the sources that meet an SQL condition, in which `s` is a source and `m` its model."""
+    later = "stand_in, options, field_kinds, withheld, s.id, checksum"
+    if store.format_version < 3:
+        later = "1, '{}', '{}', 0, 0, NULL"
+    rows = store.connection.driver.execute(
+        "SELECT s.name, m.name, sha256, shared, t.sentences, words, s.documents, fingerprint, "
+        f"labelling, {later}, t.id, added_at "
+        "FROM _sources s JOIN _models m NOT INDEXED ON m.id = s.model "
+        f"JOIN _texts t ON t.id = s.text WHERE {condition} ORDER BY s.name, m.name",
+        arguments,
+    )
+    earlier = str, str, str, int, COUNT, COUNT, COUNT, str, str
+    columns = *earlier, int, str, str, COUNT, range(ID.stop), int | None, ID, str
+    return [Entry(*row) for row in checked_rows(rows, _RECORD, *columns)]
+
+
+def entries(store: OpenStore, name: str = "", prefix: bool = True) -> list[Entry]:
+    """Return the sources whose names start with `name` or, unless `prefix`, are `name`."""
+    last = last_with_prefix(name) if prefix else name
+    return entries_where(store, "s.name BETWEEN ? AND ?", name, last)
+
+
+def field_kinds(text: str) -> dict[str, list[str]]:
+    """Parse a source's `field_kinds`, or raise DamageError."""
+    kinds = checked_object(text, _RECORD)
+    for each in kinds.values():
+        if not (isinstance(each, list) and all(isinstance(kind, str) for kind in each)):
+            raise damaged(f"the value {json.dumps(each):.40} makes no sense in {_RECORD}")
+    return kinds
+
+
+def list_sources(store: OpenStore, model: str | None) -> list[Source]:
+    """Return the sources of one model, or of all if it is None, in order of model and name."""
+    found = entries_where(store, "coalesce(m.name = ?, true)", model)
+    first_names = {entry.text: entry.name for entry in reversed(found)}
+    return [
+        Source(
+            entry.name,
+            entry.model,
+            entry.documents,
+            entry.sentences,
+            entry.words,
+            entry.sha256,
+            entry.added_at,
+            checked_object(entry.options, _RECORD),
+            None if first_names[entry.text] == entry.name else first_names[entry.text],
+        )
+        for entry in sorted(found, key=lambda entry: entry.model)
+    ]

@@ -1,0 +1,76 @@
+"""Writing the documents, wording and withheld hashes of a source."""
+
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+
+from ngramdb._util.arrays import Array
+from ngramdb.documents.contents import Contents
+from ngramdb.documents.rows import CHECKSUM_MODULUS, FIGURES, DocumentRows
+from ngramdb.storage.connection import Connection
+from ngramdb.storage.damage import checked_row
+
+_COLUMNS = "source", *FIGURES, "added_at", "fields"
+_INSERT = f"INSERT INTO _documents ({', '.join(_COLUMNS)}) VALUES ({','.join('?' * len(_COLUMNS))})"
+
+
+def checksum_of(rows: Iterable[DocumentRows]) -> int:
+    """Return the checksum of some documents."""
+    return sum(some.checksum() for some in rows) % CHECKSUM_MODULUS
+
+
+class DocumentTables:
+    """The rows that belong to one source, by its id, in a write to a store of format 3."""
+
+    def __init__(self, connection: Connection, source: int) -> None:
+        self._driver, self._source = connection.driver, source
+
+    @staticmethod
+    def next_id(connection: Connection) -> int:
+        """Return an id that no source has."""
+        rows = connection.driver.execute("SELECT coalesce(max(id), 0) + 1 FROM _sources")
+        return int(checked_row(rows, "the ids of the sources", int)[0])
+
+    def write(self, contents: Contents, is_new: bool) -> int:
+        """Replace the source's documents and wording, and return the documents' checksum."""
+        if not is_new:
+            self._delete("_documents")
+        self.write_wording(contents.wording, is_new)
+        return checksum_of(map(self._insert, contents.rows()))
+
+    def _insert(self, rows: DocumentRows) -> DocumentRows:
+        """Insert some documents, and return them."""
+        columns = repeat(self._source), *rows.figures.tolist(), rows.added_at, rows.fields
+        self._driver.executemany(_INSERT, zip(*columns, strict=False))
+        return rows
+
+    def write_wording(self, pieces: Sequence[bytes], is_new: bool = False) -> None:
+        """Replace the source's wording, writing only the pieces that differ."""
+        self._driver.executemany(
+            "INSERT INTO _wording VALUES (?, ?, ?) "
+            "ON CONFLICT DO UPDATE SET data = excluded.data WHERE data != excluded.data",
+            ((self._source, *numbered) for numbered in enumerate(pieces)),
+        )
+        if not is_new:
+            self._delete("_wording", f"position >= {len(pieces)}")
+
+    def take_out(self, documents: Iterable[DocumentRows], checksum: int) -> int:
+        """Delete some documents, and return the source's checksum without them."""
+        for rows in documents:
+            keys = zip(repeat(self._source), rows.numbers.tolist())
+            self._driver.executemany("DELETE FROM _documents WHERE source = ? AND number = ?", keys)
+            checksum -= rows.checksum()
+        return checksum % CHECKSUM_MODULUS
+
+    def withhold(self, hashes: Array) -> None:
+        """Add to the hashes of the documents that must stay out."""
+        rows = zip(repeat(self._source), hashes.tolist())
+        self._driver.executemany("INSERT OR IGNORE INTO _withheld VALUES (?, ?)", rows)
+
+    def delete_all(self) -> None:
+        """Delete the source's documents, wording and hashes."""
+        for table in "_documents", "_wording", "_withheld":
+            self._delete(table)
+
+    def _delete(self, table: str, condition: str = "true") -> None:
+        query = f"DELETE FROM {table} WHERE source = ? AND {condition}"
+        self._driver.execute(query, [self._source])
