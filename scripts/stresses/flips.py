@@ -55,6 +55,9 @@ QUERIES = {
     "top": lambda store: store.model().top(),
     "classify": lambda store: store.classify(TEXT),
     "sources": lambda store: store.sources(),
+    "documents": lambda store: store.documents(100),
+    "condition": lambda store: store.search("the", where="year > 2019"),
+    "overlap": lambda store: list(store.overlap(TEXT, 2)),
     "info": lambda store: replace(store.info(), path=""),
 }
 # These run last, in this order, and their results are not compared.
@@ -62,6 +65,9 @@ WRITES = {
     "merge from": merged_elsewhere,
     "add": lambda store: store.add(TEXT, name="more"),
     "merge into": lambda store: store.merge("other.db"),
+    "export documents": lambda store: store.write_documents("out.jsonl"),
+    "remove documents": lambda store: store.remove(where="year = 2024"),
+    "update": lambda store: store.ingest(EXAMPLES / "messages.csv", update=True),
     "remove": lambda store: store.remove(EXAMPLES / "topics/cooking"),
     "remove imported": lambda store: store.remove(model="general", all=True),
 }
@@ -77,7 +83,9 @@ def build_stores():
     with ngramdb.open_or_create("other.db", lowercase=True) as store:
         store.add("the bread is in the harbour", name="other")
     with ngramdb.open_or_create("whole.db", lowercase=True) as store:
-        store.ingest(EXAMPLES / "topics")
+        store.ingest(EXAMPLES / "topics", fields=EXAMPLES / "topics.csv")
+        store.ingest(EXAMPLES / "messages.csv", keep=["author", "year"])
+        store.remove(where="author = 'cook' AND year = 2023")
         store.ingest(EXAMPLES / "villages.txt", model="villages")
         for name in TUNED:
             store.model(smoothing=name).tune(EXAMPLES / "heldout.txt")

@@ -9,7 +9,6 @@ import shutil
 import sqlite3
 from collections import Counter
 from contextlib import closing
-from functools import lru_cache
 from pathlib import Path
 
 import ngramdb
@@ -59,7 +58,6 @@ def new_store(path):
     return ngramdb.open(shutil.copyfile("empty.db", path))
 
 
-@lru_cache(2000)
 def fresh_state(texts):
     """Return the `state` of a new store that is built from pairs of a model and its sentences."""
     with new_store("fresh.db") as store:
@@ -142,7 +140,7 @@ def remove_author(store, reference, author):
 
 
 def compare(store, reference, steps):
-    """Require a store to equal its reference, and a fresh build of the same text."""
+    """Require a store's sources, documents and counts to equal its reference's."""
     found = {(each.model, os.path.basename(each.name)): [] for each in store.sources()}
     for each in store.documents(1000):
         document = each.number, each.text, each.fields["author"]
@@ -152,8 +150,6 @@ def compare(store, reference, steps):
         for n in 1, 2, 3:
             counts = {row[:-1]: row[-1] for row in connection.execute(f"SELECT * FROM ngrams_{n}")}
             require(counts == reference.counts(n), f"the counts differ after {steps}")
-    texts = frozenset(reference.texts())
-    require(state(store) == fresh_state(texts), f"a fresh build differs after {steps}")
 
 
 def run(histories, chance):
@@ -166,6 +162,8 @@ def run(histories, chance):
         with new_store("history.db") as store:
             steps = [step(store, reference, files, chance) for _ in range(chance.randint(2, STEPS))]
             compare(store, reference, steps)
-            if number % 10 == 0:
+            if number % 10 == 0:  # these take longer than the history does
+                fresh = fresh_state(reference.texts())
+                require(state(store) == fresh, f"a fresh build differs after {steps}")
                 require((verdict := store.check()).ok, f"{verdict.problems} after {steps}")
     print(f"{histories} histories; removals by condition: {dict(OUTCOMES)}")

@@ -70,7 +70,12 @@ OTHERS = [
     "import new.db lm.arpa",
     "remove w.db csv",
     "remove w.db -m m0 --all",
+    "remove w.db --where 'id % 2'",
     "merge new.db s.db",
+    "merge new.db s.db --where 'id % 2'",
+    "documents s.db -k MANY --json",
+    "documents s.db --where 'id % 2' -o out.csv",
+    "documents s.db -o out.txt",
     "check s.db",
     "backup s.db new.db",
     "upgrade old.db",
@@ -87,6 +92,8 @@ OTHERS = [
     "generate s.db -m m0 --prompt LINE --max-tokens LONGER -n 3 --novel --seed 1",
     "search s.db 'the *' -k MANY",
     "search s.db 'the * *' --top",
+    "search s.db the --count --where 'id % 2'",
+    "keywords s.db --where 'id % 2'",
     "collocations s.db the",
     "collocations s.db --min-count 1",
     "keywords s.db -m m0 --order 2",
@@ -107,6 +114,7 @@ ROUTES = {
     "collocations": {"word": "the"},
     "keywords": {"model": "m0"},
     "sources": {},
+    "documents": {"k": "MANY", "where": "id % 2"},
     "sql": {"query": "SELECT * FROM sources"},
     "add": {"texts": "TEXTS", "model": "new"},
     "remove": {"names": "SOURCES"},
@@ -142,7 +150,7 @@ def prepare(chance, rows, words, columns, files, models, vocabulary):
     with ngramdb.open(shutil.copyfile(OLD_STORE, "format-1.db")) as old:
         old.ingest("csv", label_column="label")
     with ngramdb.create("s.db") as store:
-        store.ingest("csv", label_column="label")
+        store.ingest("csv", label_column="label", keep="id")
         store.model("m0").export("lm.arpa")
         store.model("m0").export("lm.bin", "kenlm")
         sources = sorted({source.name for source in store.sources()})

@@ -5,12 +5,14 @@ import os
 import random
 import time
 from collections import Counter
+from functools import partial
+from itertools import cycle
 
 import ngramdb
 from stresses import require
 
 WRITERS = READERS = 4
-SENTENCES = 4000  # in each text
+SENTENCES = 2000  # in each text
 
 processes = multiprocessing.get_context("spawn" if os.name == "nt" else "fork")
 
@@ -23,9 +25,13 @@ def text(seed):
 
 
 def state(store):
-    """Return the hashes of a store's sources, and sums over its n-grams of each order."""
-    orders = (f"SELECT count(*), sum(count * length(w1)) FROM ngrams_{n}" for n in (1, 2, 3))
-    return [source.sha256 for source in store.sources()], [next(store.sql(q)) for q in orders]
+    """Return the hashes of a store's sources, and sums over its documents and n-grams."""
+    queries = [f"SELECT count(*), sum(count * length(w1)) FROM ngrams_{n}" for n in (1, 2, 3)]
+    queries += [
+        "SELECT sum(number * length(fields)) FROM documents",
+        "SELECT count(*) FROM _withheld",
+    ]
+    return [source.sha256 for source in store.sources()], [next(store.sql(q)) for q in queries]
 
 
 def read_until(path, stop):
@@ -43,37 +49,62 @@ def read_until(path, stop):
         time.sleep(0.02)
 
 
-def replace(path, sentences, spill_dir):
-    """Replace the text of the source named `changing`, with little enough memory to spill."""
+def two_halves(store, seeds, note="", **options):
+    """Give the source `changing` two texts, with a field that tells them apart."""
+    texts = [sentence for seed in seeds for sentence in text(seed)]
+    fields = [{"half": n // SENTENCES, "note": note} for n in range(len(texts))]
+    store.add(texts, name="changing", update=True, fields=fields, **options)
+
+
+# Each kind of write, in an order that leads back to the first state.
+WRITES = {
+    "add": partial(two_halves, seeds=[1, 2]),
+    "update": partial(two_halves, seeds=[2, 3]),
+    "remove where": lambda store, **options: store.remove(where="half = 0", **options),
+    "new fields": partial(two_halves, seeds=[2, 3], note="longer"),
+    "remove": lambda store, **options: store.remove("changing", **options),
+    "merge where": lambda store, **options: store.merge("other.db", where="half", **options),
+    "remove again": lambda store, **options: store.remove("changing", **options),
+}
+
+
+def write(path, kind, spill_dir):
+    """Make one kind of write, with little enough memory to spill."""
     with ngramdb.open(path) as store:
-        store.add(sentences, name="changing", update=True, memory="8M", spill_dir=spill_dir)
+        WRITES[kind](store, memory="8M", spill_dir=spill_dir)
 
 
 def kill_writers(store, kills, chance, spill_dir):
     """Kill writers at random moments, requiring each to leave the old state or the new one."""
-    texts, states = [text(1), text(2)], []
-    for sentences in texts:
-        start = time.perf_counter()
-        replace(store.path, sentences, spill_dir)
-        duration = time.perf_counter() - start
-        states.append(state(store))
-    held, outcomes = 1, Counter()
-    while outcomes["before"] + outcomes["after"] < kills:
-        writer = processes.Process(target=replace, args=(store.path, texts[1 - held], spill_dir))
+    with ngramdb.create("other.db") as other:
+        two_halves(other, [4, 5])
+    steps = []  # each kind of write, with the states before and after it
+    durations, outcomes = {}, {kind: Counter() for kind in WRITES}
+    for kind in WRITES:
+        before, start = state(store), time.perf_counter()
+        write(store.path, kind, spill_dir)
+        durations[kind] = time.perf_counter() - start
+        steps.append((kind, before, state(store)))
+    killed, steps = 0, cycle(steps)
+    while killed < kills:
+        kind, before, after = next(steps)
+        writer = processes.Process(target=write, args=(store.path, kind, spill_dir))
         writer.start()
         # Half of the kills aim at the end, where the commit and the checkpoint are.
-        time.sleep(duration * chance.uniform(chance.choice([0, 0.8]), 1.1))
+        time.sleep(durations[kind] * chance.uniform(chance.choice([0, 0.8]), 1.1))
         writer.kill()
         writer.join()
         require(writer.exitcode <= 0, "a writer failed")
-        require((now := state(store)) in states, "the store is neither before nor after")
+        require((now := state(store)) in (before, after), "the store is neither before nor after")
         require((verdict := store.check()).ok, verdict.problems)
         require(not os.listdir(spill_dir), "spill files were left")
-        side = "before" if now == states[held] else "after"
-        outcomes[side if writer.exitcode else "finished first"] += 1
-        duration *= 1.02 if side == "before" else 0.92  # follow the machine's speed
-        held = states.index(now)
-    print(f"{kills} kills: {dict(outcomes)}")
+        side = "before" if now == before else "after"
+        outcomes[kind][side if writer.exitcode else "finished first"] += 1
+        killed += bool(writer.exitcode)
+        durations[kind] *= 1.05 if side == "before" else 0.92  # follow the machine's speed
+        if side == "before":
+            write(store.path, kind, spill_dir)
+    print(f"{kills} kills:", "; ".join(f"{kind} {dict(each)}" for kind, each in outcomes.items()))
 
 
 def write_rounds(path, writer, rounds):
@@ -87,6 +118,7 @@ def write_rounds(path, writer, rounds):
 
 def crowd(store, rounds):
     """Run several writers at once, and require that none of their writes is lost."""
+    expected = store.model().count("mark") + WRITERS * SENTENCES
     jobs = [(store.path, n, rounds) for n in range(WRITERS)]
     writers = [processes.Process(target=write_rounds, args=job) for job in jobs]
     for writer in writers:
@@ -94,7 +126,7 @@ def crowd(store, rounds):
     for writer in writers:
         writer.join()
         require(writer.exitcode == 0, "a writer failed")
-    require(store.model().count("mark") == (2 + WRITERS) * SENTENCES, "a write was lost")
+    require(store.model().count("mark") == expected, "a write was lost")
     require((verdict := store.check()).ok, verdict.problems)
     print(f"{WRITERS} writers, {rounds} rounds each, beside {READERS} readers")
 
