@@ -70,9 +70,8 @@ def remove_documents(
             sources = list(named) or all_sources(snapshot, model)
             selection = select(snapshot, sources, condition, removing=True)
         tokenizer, resources = tokenizer_of(transaction.settings), workers.resources
-        for source, numbers in _with_duplicates(transaction, selection):
-            contents = StoredContents(transaction, source)
-            going = contents.layout.mask(numbers)
+        for contents, going in _with_duplicates(transaction, selection):
+            numbers = contents.layout.numbers[going]
             hashes = withheld_hashes(contents, going, tokenizer)
             rest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
             ledger.withhold(ledger.take_out(contents, numbers, rest), hashes)
@@ -81,8 +80,8 @@ def remove_documents(
 
 def _with_duplicates(
     transaction: Transaction, selection: list[Selected]
-) -> list[tuple[Entry, Array]]:
-    """Return the numbers of the documents to remove from each source, duplicates included.
+) -> list[tuple[StoredContents, Array]]:
+    """Return each source that loses documents, duplicates included, with a mask of those.
 
     A text that several sources share is counted once, so a document must leave them all. Raise
     SourceError where that can't be done exactly.
@@ -91,7 +90,8 @@ def _with_duplicates(
     plan, twins = [], []
     for text in dict.fromkeys(source.text for source in chosen):
         holders = entries_where(transaction, "s.text = ?", text)
-        layouts = {source: StoredContents(transaction, source).layout for source in holders}
+        contents = {source: StoredContents(transaction, source) for source in holders}
+        layouts = {source: contents[source].layout for source in holders}
         masks = {each: layouts[each].mask(chosen[each]) for each in holders if each in chosen}
         for source, layout in layouts.items():
             going = np.zeros(len(layout), bool)
@@ -111,7 +111,7 @@ def _with_duplicates(
                 )
             if source not in masks or (going != masks[source]).any():
                 twins.append(source.name)
-            plan.append((source, layout.numbers[going]))
+            plan.append((contents[source], going))
     if twins:
         warn(f"the documents also leave the sources that share their text: {few(twins, 20)}")
     return plan

@@ -14,6 +14,8 @@ from ngramdb.inputs.records import Record
 from ngramdb.messages import option
 from ngramdb.tokens.normalizing import clean_label
 
+_FLAT_TYPES = frozenset([str, int, float, bool, type(None)])
+
 
 def column_number(name: str) -> int | None:
     """Return the number that a column's name spells, or None if it isn't all digits."""
@@ -113,7 +115,8 @@ def record_of(
     """Return the record made from a row's text, label and kept values, with each text on a line."""
     text = "\n".join(filter(None, [_cell_text(file, line, each) for each in texts]))
     label = file.label if label is None else clean_label(_cell_text(file, line, label)) or None
-    if kept and nesting_depth(list(kept.values())) > limits.MAX_NESTING + 1:
+    is_flat = _FLAT_TYPES.issuperset(map(type, kept.values()))
+    if not is_flat and nesting_depth(list(kept.values())) > limits.MAX_NESTING + 1:
         raise file.error(
             line, f"a kept value is nested deeper than the limit of {limits.MAX_NESTING}"
         )

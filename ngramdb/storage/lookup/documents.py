@@ -69,8 +69,8 @@ class StoredContents(Contents):
             return
         query = (
             f"SELECT max(number), {', '.join(f'group_concat({name})' for name in names)} FROM "
-            f"(SELECT {', '.join(FIGURES)} FROM _documents WHERE source = ? AND number > ? "
-            "ORDER BY number LIMIT ?)"
+            f"(SELECT {', '.join({'number', *names})} FROM _documents "
+            "WHERE source = ? AND number > ? ORDER BY number LIMIT ?)"
         )
         last, limit = 0, _FIRST_FIGURES
         while True:
