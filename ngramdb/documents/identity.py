@@ -9,7 +9,7 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb.documents.contents import Contents
 from ngramdb.documents.cutting import chunks_of
-from ngramdb.documents.rows import crcs
+from ngramdb.documents.rows import DocumentRows, crcs
 from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.tokenizer import Tokenizer
 
@@ -17,10 +17,6 @@ UNPAIRED = -1
 NO_HASHES = np.empty(0, np.int64)
 
 _ODD_MULTIPLIER = 0x1E3779B97F4A7C15
-
-# The keys that must be equal in each round of pairing documents.
-_ROUNDS = ["exact fields", "exact"]
-_LOOSE_ROUNDS = ["exact fields numbers", "exact fields", "loose fields", "exact", "loose"]
 
 
 def span_hashes(
@@ -52,11 +48,11 @@ def span_hashes(
     return np.frombuffer(digests, "<i8").reshape(-1, 2).T
 
 
-def withheld_hashes(contents: Contents, chosen: Array, tokenizer: Tokenizer) -> Array:
-    """Return the hash by which each chosen document is kept out once it has been removed.
+def text_hashes(contents: Contents, chosen: Array, tokenizer: Tokenizer) -> Array:
+    """Return a hash of each chosen document's text, by which it is kept out once it is removed.
 
     It ignores letter case and white space, so it outlasts another way of splitting the text.
-    Stores hold these hashes, so the recipe must never change.
+    Stores hold these hashes, and those of `row_hashes`, so their recipes must never change.
     """
 
     def folded(text: bytes) -> bytes:
@@ -64,6 +60,23 @@ def withheld_hashes(contents: Contents, chosen: Array, tokenizer: Tokenizer) -> 
 
     sentences = contents.layout.sentences[chosen]
     return np.array(span_hashes(chunks_of(contents, chosen), sentences, folded)[0])
+
+
+def field_hashes(documents: Iterable[DocumentRows]) -> Array:
+    """Return a hash of each document's fields."""
+    return np.concatenate([NO_HASHES, *(crcs(rows.fields) for rows in documents)])
+
+
+def row_hashes(texts: Array, fields: Array) -> Array:
+    """Return a hash of each document's text and fields together, given a hash of each."""
+    return np.asarray(texts * _ODD_MULTIPLIER + fields)
+
+
+def among(hashes: Array, listed: Array) -> Array:
+    """Return a mask of the hashes that are in a sorted list."""
+    if not len(listed):
+        return np.zeros(len(hashes), bool)
+    return np.asarray(listed.take(listed.searchsorted(hashes), mode="clip") == hashes)
 
 
 def equal_pairs(old: Array, new: Array) -> tuple[Array, Array]:
@@ -80,51 +93,55 @@ class DocumentKeys(NamedTuple):
     """What some documents are recognised by, with a value in each array for each document."""
 
     exact: Array  # a hash of its tokens
-    loose: Array  # its withheld hash if that is on the list, and otherwise `exact`
+    loose: Array  # its text hash if that is withheld, and otherwise `exact`
     fields: Array  # a hash of its fields
     numbers: Array
 
     @staticmethod
     def of(contents: Contents, withheld: Array, tokenizer: Tokenizer) -> "DocumentKeys":
-        """Return the keys of a source's documents, given the list of withheld hashes."""
+        """Return the keys of a source's documents, given the sorted withheld hashes."""
         layout = contents.layout
         exact = loose = span_hashes(map(Chunk.unpack, contents.chunks), layout.sentences)[0].copy()
         if len(withheld):
-            hashes = withheld_hashes(contents, layout.mask(None), tokenizer)
-            loose = np.where(np.isin(hashes, withheld), hashes, exact)
-        fields = np.concatenate([NO_HASHES, *(crcs(rows.fields) for rows in contents.rows())])
-        return DocumentKeys(exact, loose, fields, layout.numbers)
+            hashes = text_hashes(contents, layout.mask(None), tokenizer)
+            loose = np.where(among(hashes, withheld), hashes, exact)
+        return DocumentKeys(exact, loose, field_hashes(contents.rows()), layout.numbers)
 
     @staticmethod
     def join(parts: Iterable["DocumentKeys"]) -> "DocumentKeys":
         """Return the keys of several sources as one."""
         return DocumentKeys(*map(np.concatenate, zip([NO_HASHES] * 4, *parts, strict=True)))
 
-    def where(self, mask: Array) -> "DocumentKeys":
-        """Return the keys of the documents that a mask picks."""
-        return DocumentKeys(*(keys[mask] for keys in self))
+    def where(self, chosen: Array) -> "DocumentKeys":
+        """Return the keys of the documents that a mask or some indices pick."""
+        return DocumentKeys(*(keys[chosen] for keys in self))
 
 
-def partners(old: DocumentKeys, new: DocumentKeys, by_fields: bool, loosely: bool) -> Array:
+def partners(old: DocumentKeys, new: DocumentKeys, withheld: Array, by_fields: bool) -> Array:
     """Return for each new document the index of the old one that it is, or UNPAIRED.
 
-    Among equal texts the likeliest pairs are made first, so that a removed row is not taken for
-    another person's row with the same text. Pair them `loosely` if any documents are withheld.
+    Several documents may have one text, so pairs are made in rounds, the most alike first. A row
+    that has the text and the fields of a removed one is never taken for a row with other fields.
     """
-    rounds = [names.split() for names in (_LOOSE_ROUNDS if loosely else _ROUNDS)]
-    found = np.full(len(new.exact), UNPAIRED)
-    is_free = np.ones(len(old.exact), bool)
-    for names in rounds:
-        names = [name for name in names if by_fields or name != "fields"]
-        olds, news = np.flatnonzero(is_free), np.flatnonzero(found == UNPAIRED)
-        in_old, in_new = equal_pairs(_combined(old, names, olds), _combined(new, names, news))
+    found, is_free = np.full(len(new.exact), UNPAIRED), np.ones(len(old.exact), bool)
+
+    def pair(key: Callable[[DocumentKeys], Array], allowed: Array | bool = True) -> None:
+        olds, news = np.flatnonzero(is_free), np.flatnonzero((found == UNPAIRED) & allowed)
+        in_old, in_new = equal_pairs(key(old).take(olds), key(new).take(news))
         found[news[in_new]], is_free[olds[in_old]] = olds[in_old], False
+
+    def exact_row(keys: DocumentKeys) -> Array:
+        return row_hashes(keys.exact, keys.fields) if by_fields else keys.exact
+
+    if len(withheld):  # of two equal rows, the one in the same place is the one that stayed
+        pair(lambda keys: row_hashes(exact_row(keys), keys.numbers))
+    pair(exact_row)
+    may_differ: Array | bool = True
+    if len(withheld) and by_fields:
+        pair(lambda keys: row_hashes(keys.loose, keys.fields))
+        may_differ = ~among(row_hashes(new.loose, new.fields), withheld)
+        pair(lambda keys: row_hashes(keys.exact, keys.numbers), may_differ)
+    pair(lambda keys: keys.exact, may_differ)
+    if len(withheld):
+        pair(lambda keys: keys.loose, may_differ)
     return found
-
-
-def _combined(keys: DocumentKeys, names: list[str], places: Array) -> Array:
-    """Return one hash of the named keys for each of the documents at some places."""
-    combined = np.zeros(len(places), np.int64)
-    for name in names:
-        combined = combined * _ODD_MULTIPLIER + getattr(keys, name).take(places)
-    return combined

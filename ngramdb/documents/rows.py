@@ -48,10 +48,10 @@ class DocumentRows:
         fields, added_at = compress(self.fields, picks), compress(self.added_at, picks)
         return DocumentRows(self.figures[:, mask], list(fields), list(added_at))
 
-    def without_wording(self) -> "DocumentRows":
-        """Return the same documents as a store has them if it keeps no wording."""
+    def with_sizes(self, sizes: Array | int) -> "DocumentRows":
+        """Return the same documents with other sizes of wording, which are 0 for none."""
         figures = self.figures.copy()
-        figures[FIGURES.index("size")] = 0
+        figures[FIGURES.index("size")] = sizes
         return DocumentRows(figures, self.fields, self.added_at)
 
     def checksum(self) -> int:

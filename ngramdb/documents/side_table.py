@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 from ngramdb.errors import InputError
@@ -13,9 +14,9 @@ from ngramdb.inputs.cells import column_key, typed_cell
 from ngramdb.inputs.files import InputFile, Listing, path_text, slashed
 from ngramdb.inputs.formats.reader import reader_for
 from ngramdb.inputs.options import ReadOptions
-from ngramdb.inputs.records import Record, record_error
+from ngramdb.inputs.records import DelimitedRow, Record, record_error, with_row
 from ngramdb.messages import few, option, warn
-from ngramdb.outputs.writer import rows_of
+from ngramdb.outputs.writer import row_of, rows_of
 from ngramdb.settings import StrPath
 
 _KEY = "file"
@@ -74,12 +75,12 @@ def _rows(table: StrPath) -> Iterator[tuple[Record, dict[str, Any]]]:
             records = list(reader.records())
     except InputError as error:
         raise InputError(
-            f"cannot use {path_text(os.fspath(table))} for {option('fields')}, which takes a UTF-8 "
-            f"table with a column {_KEY!r} and no reading options: {_cause(error)}"
+            f"cannot use {path_text(os.fspath(table))} for {option('fields')}, which takes a table "
+            f"that is saved as UTF-8 and has a column {_KEY!r}: {_cause(error)}"
         ) from None
     for note in reader.notes:
         warn(note)
-    for record, row in zip(records, rows_of(records), strict=True):
+    for record, row in zip(records, rows_of(list(map(_with_named_cells, records))), strict=True):
         fields = {
             name.strip(): value if reader.has_typed_cells else typed_cell(value)
             for name, value in row.items()
@@ -87,6 +88,16 @@ def _rows(table: StrPath) -> Iterator[tuple[Record, dict[str, Any]]]:
         }
         if record.text.strip() or any(value is not None for value in fields.values()):
             yield record, fields
+
+
+def _with_named_cells(record: Record) -> Record:
+    """Return a row without the unnamed columns that a spreadsheet leaves, if it has any."""
+    row = row_of(record)
+    if not isinstance(row, DelimitedRow) or all(map(str.strip, row.names)):
+        return record
+    is_named = [bool(name.strip()) for name in row.names]
+    names, cells = list(compress(row.names, is_named)), list(compress(row.cells, is_named))
+    return with_row(record, row._replace(names=names, cells=cells))
 
 
 def _cause(error: InputError) -> str:

@@ -18,6 +18,7 @@ def typed_cell(cell: Any) -> Any:
     """Return a cell as a number if that prints back the same and fits 64 bits, or None if empty."""
     if not isinstance(cell, str):
         return cell
+    cell = cell.strip(" ")
     if parts := _NUMBER.fullmatch(cell):
         number = float(cell) if parts.lastindex else int(cell)
         fits = math.isfinite(number) if parts.lastindex else -(2**63) <= number < 2**63

@@ -53,7 +53,7 @@ def chosen_documents(
 
 
 def read_documents(snapshot: Snapshot, selection: Iterable[Selected]) -> Iterator[Found]:
-    """Yield the selected documents in order, without those whose `sentences` are all left out."""
+    """Yield the selected documents in order, without those that a `sentence_mask` leaves out."""
     tokenizer = snapshot.tokenizer
     for source, numbers, chosen in selection:
         contents = StoredContents(snapshot, source)

@@ -107,6 +107,8 @@ def _write_table(
         return WholeRecord("", document.source, document.number, row=row)
 
     rows = ((record_of(found.document), _whole_text(found)) for found in documents)
+    if for_spreadsheets:  # a NUL would make the file binary
+        rows = ((record, text.replace("\0", " ")) for record, text in rows)
     head = list(islice(rows, 1))
     first = head[0][0] if head else record_of(_NO_DOCUMENT)
     with closing(writer_for(out)(file, NewColumn("text", str), first)) as writer:

@@ -206,7 +206,8 @@ class TextScan:
                     key = self._texts[selected.source.text], position, bool(breaks)
                     self._cache.offer(key, found, self.resources.memory * 3 // 8)
                 previous = found
-                wanted = found if selected.sentences is None else found.only(selected.sentences)
+                mask = selected.sentence_mask
+                wanted = found if mask is None else found.only(mask)
                 if len(wanted.indices) > wanted.lead:
                     yield selected, wanted
                 meter.advance(len(found.indices) - found.lead)

@@ -27,8 +27,8 @@ class Condition:
     Attributes:
         sql: The condition, with every quoted name in backticks. SQLite would take a name in
             double quotes for a string if no column had it, and so hide a misspelling.
-        names: Each word and quoted name in it, in lower case.
-        uncast: Those of them that stand somewhere outside a CAST.
+        names: Each word and quoted name in it.
+        uncast: Those that stand somewhere outside a CAST or a typeof, in lower case.
     """
 
     sql: str
@@ -59,14 +59,15 @@ class Condition:
             nonlocal previous
             text = token[0]
             if text == "(":
-                in_cast.append(in_cast[-1] or previous == "cast")
+                in_cast.append(in_cast[-1] or previous in ("cast", "typeof"))
             elif text == ")" and len(in_cast) > 1:
                 in_cast.pop()
             elif token["mark"]:
                 raise QueryError(f"the condition failed: it has an unmatched {text}")
             elif not token["other"]:
                 name = text if token["word"] else text[1:-1].replace(text[-1] * 2, text[-1])
-                names.add(previous := name.lower())
+                names.add(name)
+                previous = name.lower()
                 uncast.update([] if in_cast[-1] else [previous])
                 return text if token["word"] else quoted_name(name)
             return text

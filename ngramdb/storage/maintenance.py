@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from ngramdb._util.outfiles import output_path
+from ngramdb.errors import StoreError
 from ngramdb.results import Upgrade
 from ngramdb.settings import StrPath
 from ngramdb.storage.connection import Connection
@@ -66,6 +67,12 @@ def upgrade(path: str, tokens_only: bool) -> Upgrade:
 def _migrate(connection: Connection, path: str, tokens_only: bool) -> None:
     """Bring a store to the latest format, and raise its revision."""
     version = format_version(connection, path)  # another process may have been quicker
+    clash = "SELECT type FROM sqlite_master WHERE name = 'documents' COLLATE NOCASE"
+    if version < 3 and (found := connection.driver.execute(clash).fetchone()):
+        raise StoreError(
+            f"{path} has a {found[0]} of your own called documents, which is the name of a view in "
+            "format 3; rename it in the sqlite3 shell, and upgrade again"
+        )
     migrate(connection, version)
     connection.driver.execute("UPDATE _settings SET revision = revision + 1")
     if tokens_only and version < 3:

@@ -29,7 +29,7 @@ class Selected(NamedTuple):
 
     source: Entry
     numbers: Array | None = None  # sorted; None for all of them
-    sentences: Array | None = None  # see `counted_once`
+    sentence_mask: Array | None = None  # the source's sentences to read; None for all
 
 
 def all_sources(snapshot: Snapshot, model: str | None = None) -> list[Entry]:
@@ -51,8 +51,9 @@ def select(
     if snapshot.format_version < 3:
         raise needs_upgrade(snapshot.path, snapshot.format_version, option("where"))
     fields = _Fields(snapshot, sources)
-    used = [name for name in fields.columns if name in condition.names and fields.exists(name)]
-    for name in filter(fields.is_mixed, condition.uncast.intersection(used)):
+    # Each spelling becomes a column, since SQLite ignores the case of ASCII letters only.
+    used = sorted(name for name in condition.names if fields.exists(name.lower()))
+    for name in filter(fields.is_mixed, condition.uncast.intersection(map(str.lower, used))):
         message = (
             f"the field {name!r} holds both numbers and text, and SQL ranks all text above all "
             f'numbers; write CAST("{name}" AS REAL) or CAST("{name}" AS TEXT)'
@@ -63,6 +64,8 @@ def select(
     keys = _matching_keys(snapshot, condition, fields, used)
     ids = np.array([source.id for source in sources], np.int64)
     spans = zip(keys.searchsorted(ids << 32), keys.searchsorted(ids + 1 << 32), strict=True)
+    if not len(keys):
+        warn("; ".join(["no document meets the condition", *fields.hints(condition)]))
     return [
         Selected(source, None if stop - start == source.rows else keys[start:stop] & 0xFFFFFFFF)
         for source, (start, stop) in zip(sources, spans, strict=True)
@@ -75,7 +78,7 @@ def _matching_keys(
 ) -> Array:
     """Return a sorted key for each matching document: its source's id, and then its number."""
     columns = [DOCUMENT_COLUMNS, f"s.id AS {_SOURCE_ID}"]
-    columns += (f"{fields.value(name)} AS {quoted_name(name)}" for name in used)
+    columns += (f"{fields.value(name.lower())} AS {quoted_name(name)}" for name in used)
     # Under the view's name, so that a subquery of the condition sees the fields too.
     query = (
         f"WITH documents AS NOT MATERIALIZED (SELECT {', '.join(columns)} FROM {DOCUMENT_TABLES}) "
@@ -93,7 +96,8 @@ def _matching_keys(
         listed = few([each[0] for name, each in fields.titles.items() if fields.exists(name)], 50)
         raise QueryError(
             f"{error}. The fields of {snapshot.path} are: {listed or 'none'}. The other columns "
-            f"are {', '.join(VIEW_COLUMNS)}. Put text in single quotes"
+            f"are {', '.join(VIEW_COLUMNS)}. Put text in single quotes, and a name that has a dot "
+            "or a space in double quotes"
         ) from error
 
 
@@ -126,6 +130,8 @@ class _Fields:
 
     def exists(self, column: str) -> bool:
         """Return whether any document has a field, even if only as null."""
+        if column not in self.columns:
+            return False
         sources = [each for each in self._sources if self._kinds_in(each, column) is not None]
         return self._any(sources, f"{self.value(column, 'json_type')} IS NOT NULL")
 
@@ -140,6 +146,18 @@ class _Fields:
             self._any(holders[kind], f"typeof({self.value(column)}) IN ({types[kind]})")
             for kind in types
         )
+
+    def hints(self, condition: Condition) -> Iterator[str]:
+        """Yield what a user may not know about the names in a condition that matched nothing."""
+        kinds = joined_kinds(self._kinds.values())
+        for name in sorted(condition.uncast):
+            own = {kind for field in self.columns.get(name, ()) for kind in kinds[field]}
+            if name in VIEW_COLUMNS and f"kept_{name}" in self.columns:
+                yield f"the field {name} is reached as kept_{name}"
+            elif own == {NUMBER}:
+                yield f"{name} holds numbers, which never equal text in quotes"
+            elif own == {TEXT}:
+                yield f"{name} holds text, which never equals a number"
 
     def _kinds_in(self, source: Entry, column: str) -> list[str] | None:
         """Return the kinds of value that a source was given in a field, or None if it lacks it."""
@@ -172,7 +190,7 @@ def counted_once(
 ) -> Iterator[Selected]:
     """Yield a selection so that text which several sources share comes only under the first.
 
-    Each gets a mask of its `sentences` that come, or None for its whole text. The sentences of
+    Each gets the `sentence_mask` of the sentences that come there. The sentences of
     `taken`, which this function gave, don't come at all.
     """
     covered: dict[int, Array | None] = {}  # by text
@@ -182,7 +200,7 @@ def counted_once(
         covered[text] = None if mask is None or earlier is None else mask | earlier
 
     for each in taken:
-        cover(each.source.text, each.sentences)
+        cover(each.source.text, each.sentence_mask)
     for source, numbers, _ in selection:
         earlier, mask = covered.get(source.text, False), None
         if earlier is None:

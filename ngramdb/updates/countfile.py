@@ -68,6 +68,14 @@ def complete_count_list(
     return part
 
 
+def forget_count_list(transaction: Transaction, part: Packed, resources: Resources) -> None:
+    """Delete the tokens that completing a count list added, now that it won't be counted."""
+    token_ids = TokenIds(transaction, resources)
+    for chunk in map(Chunk.unpack, part.contents.chunks):
+        token_ids.forget_unused(token_ids.encode(chunk))
+        token_ids.drop_cache()
+
+
 def _extended(part: Packed, added: Iterable[bytes], spool: Spool) -> Packed:
     """Return a count list with more chunks, and with its size and hash worked out again."""
     chunks, digest = SpooledBlobs(spool), TextDigest()

@@ -35,7 +35,7 @@ from ngramdb.storage.writing.token_ids import fixed_vocabulary
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.normalizing import clean_label
 from ngramdb.tokens.registry import tokenizer_of
-from ngramdb.updates.countfile import complete_count_list
+from ngramdb.updates.countfile import complete_count_list, forget_count_list
 from ngramdb.updates.reading import ReadJob, TokenizedFile, read_files, read_texts
 from ngramdb.updates.recording import Recorder
 from ngramdb.updates.recount import update_counts
@@ -209,6 +209,8 @@ class _Ingestion:
 
     def read(self, files: list[InputFile]) -> None:
         """Tokenise and record files: those on disk on the workers, and then any streams here."""
+        if self.has_fields:
+            self._recorder.watch_for_copies()
         read = partial(read_files, self.job)
         known = partial(self.ledger.fingerprint, update=self._update)
         on_disk = [file for file in files if file.size is not None]
@@ -238,7 +240,8 @@ class _Ingestion:
         if tokenized.skipped:
             self.ledger.outcomes["skipped"] += 1
             if self._update:  # it is no longer text
-                self._recorder.drop_vanished(self._own(self.ledger.named(name)))
+                for entry in self._own(self.ledger.named(name)):
+                    self.ledger.drop(entry)
             return
         if not any(part.contents.chunks for part in tokenized.parts.values()):
             self._empty.append(str(tokenized.file))
@@ -247,7 +250,7 @@ class _Ingestion:
                 return  # no model comes from nothing, except from a file that may fill later
         withheld = self._recorder.withheld_from(self._own(self.ledger.named(name)))
         lost = self.ledger.lost_labels(name, self.labelling, tokenized.parts, self._update)
-        self._recorder.drop_vanished(lost)
+        self._recorder.drop_labels(lost)
         for label, part in tokenized.parts.items():
             if part.counts_order:
                 resources = self._workers.resources
@@ -265,7 +268,10 @@ class _Ingestion:
                 options=self.options,
                 field_kinds=tokenized.field_kinds,
             )
-            self._recorder.record(entry, part.contents, withheld, self._update, self.has_fields)
+            update, has_fields = self._update, self.has_fields
+            entry = self._recorder.record(entry, part.contents, withheld, update, has_fields)
+            if part.counts_order and not entry.documents:
+                forget_count_list(self._transaction, part, self._workers.resources)
 
     def finish(self) -> Changes:
         """Warn of empty files and similar labels, update the counts, and return what changed."""

@@ -6,6 +6,8 @@ from dataclasses import astuple, replace
 from itertools import groupby
 from typing import cast
 
+import numpy as np
+
 from ngramdb._util.arrays import Array
 from ngramdb.counting.spool import Spool
 from ngramdb.documents.contents import Contents, SpooledBlobs, SpooledContents
@@ -99,9 +101,7 @@ class _Copier:
                 each for each in ours if each.model in labels or each.labelling
             )
             for labelling in labellings if self._update and is_whole else ():
-                self._recorder.drop_vanished(
-                    self._ledger.lost_labels(name, labelling, labels, True)
-                )
+                self._recorder.drop_labels(self._ledger.lost_labels(name, labelling, labels, True))
             for source, numbers, _ in labels.values():
                 if (row := self._other.models[source.model]).imported_order:
                     listing = ImportedTables(self._other, row)
@@ -119,14 +119,16 @@ class _Copier:
             entry, contents = self._copied(stored, numbers, spool)
             their_withheld = stored.withheld()
         known = self._ledger.source(entry.name, entry.model)
-        has_less = entry.stand_in or (self._transaction.keeps_wording and not contents.wording)
-        if has_less and self._other.format_version > 2 and not entry.stand_in:
+        twin = known if known and known.id and known.sha256 == entry.sha256 else None
+        if self._transaction.keeps_wording and not (contents.wording or entry.stand_in):
             entry = replace(entry, fingerprint="")  # so that an update reads the wording
-        # The same tokens without their documents or wording are no update.
-        update = self._update and not (has_less and known and known.sha256 == entry.sha256)
-        entry = self._recorder.record(
-            entry, contents, withheld, update, has_fields=not entry.stand_in
-        )
+            if twin:
+                contents = _with_wording_of(
+                    StoredContents(self._transaction, twin), contents, spool
+                )
+        # The same tokens without their documents are no update.
+        update = self._update and not (twin and entry.stand_in)
+        entry = self._recorder.record(entry, contents, withheld, update, not entry.stand_in)
         self._ledger.withhold(entry, their_withheld)
         if len(their_withheld) and self._transaction.format_version < 3:
             self.lost.add("record of removals")
@@ -143,11 +145,22 @@ class _Copier:
         rows, wording = contents.rows(), contents.wording
         if wording and not self._transaction.keeps_wording:
             self.lost.add("wording")
-            rows, wording = (some.without_wording() for some in rows), ()
+            rows, wording = (some.with_sizes(0) for some in rows), ()
         if field_kinds(entry.field_kinds) and self._transaction.format_version < 3:
             self.lost.add("fields")
         chunks = SpooledBlobs(spool, contents.chunks)
         return entry, SpooledContents(chunks, SpooledBlobs(spool, wording), spool, rows)
+
+
+def _with_wording_of(ours: StoredContents, theirs: Contents, spool: Spool) -> Contents:
+    """Return another store's contents with our wording, if the two divide one text alike."""
+    if not np.array_equal(ours.layout.sentences, theirs.layout.sentences):
+        return theirs
+    result = SpooledContents(theirs.chunks, SpooledBlobs(spool, ours.wording), spool)
+    for rows in theirs.rows():
+        done = result.documents
+        result.add_rows(rows.with_sizes(ours.layout.sizes[done : done + len(rows)]))
+    return result
 
 
 def _warn_of_other_rules(transaction: Transaction, other: Snapshot) -> None:

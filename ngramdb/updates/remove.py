@@ -9,7 +9,7 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb.counting.spool import Spool
 from ngramdb.documents.cutting import cut_text
-from ngramdb.documents.identity import withheld_hashes
+from ngramdb.documents.identity import field_hashes, row_hashes, text_hashes
 from ngramdb.errors import SourceError, StoreError, require
 from ngramdb.inputs.files import path_text, slashed
 from ngramdb.lm.spec import model_named
@@ -47,7 +47,8 @@ def remove(
             ledger.drop_parameters(str(model))
         for entry in dropped:
             ledger.drop(entry)
-        if twins := sorted({name for entry in dropped if (name := ledger.holder(entry.text))}):
+        holders = (ledger.holder(entry.text) for entry in dropped if entry.documents)
+        if twins := sorted(set(filter(None, holders))):
             warn(f"the same text still counts under other names: {few(twins)}")
         return update_counts(transaction, ledger, workers)
 
@@ -72,7 +73,8 @@ def remove_documents(
         tokenizer, resources = tokenizer_of(transaction.settings), workers.resources
         for contents, going in _with_duplicates(transaction, selection):
             numbers = contents.layout.numbers[going]
-            hashes = withheld_hashes(contents, going, tokenizer)
+            texts = text_hashes(contents, going, tokenizer)
+            hashes = np.append(texts, row_hashes(texts, field_hashes(contents.numbered(numbers))))
             rest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
             ledger.withhold(ledger.take_out(contents, numbers, rest), hashes)
         return update_counts(transaction, ledger, workers)

@@ -16,6 +16,11 @@ def folded(text):
     return "".join(text.split()).casefold()
 
 
+def marks(documents):
+    """Return what is remembered of removed documents: each text, alone and with its author."""
+    return {mark for _, text, by in documents for mark in (folded(text), (folded(text), by))}
+
+
 class Refused(Exception):
     """Raised for a write that a store must refuse."""
 
@@ -26,22 +31,32 @@ class Reference:
     def __init__(self):
         self.documents, self.withheld = {}, {}
 
-    def put(self, key, documents, inherited=(), inherited_documents=()):
-        """Give a source some documents, but for the removed ones. Return how many were left out."""
-        is_new = key not in self.documents
-        held = list(inherited_documents if is_new else self.documents[key])
-        withheld = self.withheld.setdefault(key, set(inherited))
+    def put(self, key, documents, withheld=None, held=None):
+        """Give a source some documents, but for the removed ones. Return how many were left out.
+
+        A renamed source is given what the vanished ones `withheld`, and what they still `held`.
+        """
+        own = self.withheld.setdefault(key, set())
+        withheld = own if withheld is None else withheld
+        held = list(self.documents.get(key, [])) if held is None else held
         out = [each for each in documents if folded(each[1]) in withheld]
         # An equal text that the source still holds stays. The most alike are paired first.
         for likeness in (
             lambda number, text, author: (number, tokens([(0, text, 0)]), author),
             lambda number, text, author: (tokens([(0, text, 0)]), author),
             lambda number, text, author: (folded(text), author),
+            lambda number, text, author: (number, tokens([(0, text, 0)])),
             lambda number, text, author: tokens([(0, text, 0)]),
             lambda number, text, author: folded(text),
         ):
             for document in list(out):
-                twins = [each for each in held if likeness(*each) == likeness(*document)]
+                was_removed = (folded(document[1]), document[2]) in withheld
+                twins = [
+                    each
+                    for each in held
+                    if likeness(*each) == likeness(*document)
+                    and (each[2] == document[2] or not was_removed)
+                ]
                 if twins:
                     held.remove(twins[0])
                     out.remove(document)
@@ -54,11 +69,22 @@ class Reference:
     def sync(self, model, files):
         """Make a model hold some files' documents, given by name. Return how many were left out."""
         vanished = sorted(key for key in self.documents if key[0] == model and key[1] not in files)
-        texts = {text for key in vanished for text in self.withheld[key]}
-        held = [each for key in vanished if self.withheld[key] for each in self.documents[key]]
+        withheld = {each for key in vanished for each in self.withheld[key]}
+        held = [each for key in vanished for each in self.documents[key]]
         for key in vanished:
             self.drop(key)
-        return sum(self.put((model, name), files[name], texts, held) for name in sorted(files))
+        left_out, passed_on, new = 0, set(), []
+        for name, documents in sorted(files.items()):
+            if (key := (model, name)) in self.documents:
+                left_out += self.put(key, documents)
+            else:
+                left_out += self.put(key, documents, withheld, held)
+                self.withheld[key] = withheld & marks(documents)
+                passed_on |= self.withheld[key]
+                new.append(key)
+        for key in new:
+            self.withheld[key] |= withheld - passed_on
+        return left_out
 
     def remove_author(self, author):
         """Remove an author's documents, from every source that shares their text too."""
@@ -73,7 +99,7 @@ class Reference:
                         raise Refused
         for key, places in going.items():
             documents = self.documents[key]
-            self.withheld[key] |= {folded(documents[place][1]) for place in places}
+            self.withheld[key] |= marks([documents[place] for place in places])
             self.documents[key] = [each for n, each in enumerate(documents) if n not in places]
         return sum(map(len, going.values()))
 

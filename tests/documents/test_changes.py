@@ -244,3 +244,95 @@ def test_an_upgraded_file_that_was_removed_stays_out():
     old.remove(where="words = 1")
     assert old.ingest("a.txt", sync=True).withheld == 1
     assert not counts(old) and old.check().ok
+
+
+def test_a_removed_row_does_not_take_the_place_of_an_equal_one_that_left():
+    store = ngramdb.create("s.db")
+    store.ingest(save("t.jsonl", ("ok", "ann"), ("ok", "bob")), keep="by")
+    store.remove(where="by = 'ann'")
+    store.ingest(save("t.jsonl", ("ok", "ann"), ("ok", "robert")), keep="by", update=True)
+    assert held(store) == [("ok", "robert")]
+    store.ingest(save("t.jsonl", ("ok", "ann")), keep="by", update=True)
+    assert held(store) == []
+
+
+@pytest.mark.parametrize("options", [{"keep": "by"}, {"keep": "by", "label_column": "by"}, {}])
+def test_renaming_several_files_loses_nothing_and_brings_nothing_back(options, caplog):
+    save("in/a.jsonl", ("ok", "ann"), ("ok", "bob"), ("thanks", "ann"))
+    save("in/b.jsonl", ("ok", "ann"), ("hi", "cy"))
+    save("in/c.jsonl", ("thanks", "dee"), ("bye", "dee"))
+    store = ngramdb.create("s.db", order=1)
+    store.ingest("in", **options | {"keep": "by"})
+    store.remove(where="by = 'ann'")
+    before = sorted(held(store)), counts(store)
+    for name in "abc":
+        os.rename(f"in/{name}.jsonl", f"in/{name}2.jsonl")
+    assert store.ingest("in", sync=True, **options).withheld == 3
+    assert counts(store) == before[1]
+    assert sorted(held(store)) == before[0] if options else "have no fields" in caplog.text
+
+
+def test_renaming_a_folder_does_not_multiply_its_hashes():
+    for n in range(40):
+        write(f"in/old/{n}.txt", f"text {n}")
+    store = ngramdb.create("s.db")
+    store.ingest("in")
+    store.remove(where="source LIKE '%1.txt'")
+    hashes = plain_sql("s.db", "SELECT count(*) FROM _withheld")
+    os.rename("in/old", "in/new")
+    assert store.ingest("in", sync=True).withheld == 4
+    assert plain_sql("s.db", "SELECT count(*) FROM _withheld") == hashes
+
+
+def test_a_removed_row_that_turns_up_in_another_file_is_mentioned(caplog):
+    store = ngramdb.create("s.db")
+    store.ingest(save("in/log.jsonl", ("secret", "ann"), ("a", "bob")).parent, keep="by")
+    store.remove(where="by = 'ann'")
+    save("in/other.jsonl", ("secret", "cy"))
+    store.ingest("in", sync=True, keep="by")
+    assert "removed from another source" not in caplog.text
+    os.rename("in/log.jsonl", "in/log.1.jsonl")
+    save("in/log.jsonl", ("b", "bob"))
+    store.ingest("in", sync=True, keep="by")
+    assert "removed from another source are in" in caplog.text and "log.1.jsonl" in caplog.text
+
+
+def test_a_lost_label_keeps_nothing_out_of_other_sources_in_a_merge():
+    ours, theirs = ngramdb.create("s.db"), ngramdb.create("other.db")
+    ours.ingest(save("t.jsonl", ("ok", "a"), ("fine", "b")), label_column="by")
+    ours.remove(model="a", where="1")
+    theirs.ingest(save("t.jsonl", ("fine", "b")), label_column="by")
+    theirs.add("ok", name="z")
+    assert ours.merge(theirs, update=True).withheld == 0
+    save("t.jsonl", ("ok", "a"), ("fine", "b"))
+    assert ours.ingest("t.jsonl", label_column="by", update=True).withheld == 1
+
+
+def test_a_merge_takes_new_fields_from_a_store_without_wording():
+    ours, theirs = ngramdb.create("s.db"), ngramdb.create("other.db", tokens_only=True)
+    for store, by in (ours, "ann"), (theirs, "bob"):
+        store.add(["One  two", "three"], name="n", fields={"by": by})
+    assert ours.merge(theirs, update=True).updated == 1
+    assert held(ours) == [("One  two", "bob"), ("three", "bob")] and ours.check().ok
+
+
+def test_a_withheld_count_list_leaves_no_tokens():
+    store = ngramdb.create("s.db", order=1)
+    store.ingest(write("a.counts", "xyzzy\t2\n"))
+    store.remove(where="1")
+    assert store.ingest(write("a.counts", "xyzzy\t2\n\n"), update=True).withheld == 1
+    assert store.check().ok
+
+
+def test_an_upgrade_names_a_table_that_is_in_the_way():
+    path = format_1_store().path
+    plain_sql(path, "CREATE TABLE Documents (mine)")
+    assert "a table of your own" in cli("upgrade", path, code=1)
+
+
+def test_keeping_another_column_does_not_swap_a_removed_row_for_an_equal_one():
+    store = ngramdb.create("s.db")
+    store.ingest(save("t.jsonl", ("ok", "ann"), ("ok", "bob")), keep="by")
+    store.remove(where="by = 'ann'")
+    store.ingest("t.jsonl", keep=["by", "text"], update=True)
+    assert held(store) == [("ok", "bob")]

@@ -159,3 +159,14 @@ def test_shared_text_is_searched_once_under_the_first_source_that_matches():
     assert [each.ngram for each in store.keywords(where="NOT k AND source = '2'")] == ["c"]
     assert store.write_documents("o.txt", where="k").kept == 2
     assert [each.duplicate_of for each in store.sources()] == [None, "1"]
+
+
+def test_a_fields_name_has_any_letter_case_in_any_script():
+    store = ngramdb.create("s.db")
+    store.add("a", fields={"Год": 1900})
+    assert store.documents(where='Год = 1900 AND "ГОД" > 0 AND год > 0')
+
+
+def test_a_condition_that_nothing_meets_gets_hints(books, caplog):
+    assert books.remove(where="year = '1813' OR number = 9").removed_documents == 0
+    assert "year holds numbers" in caplog.text and "reached as kept_number" in caplog.text

@@ -23,6 +23,7 @@ def fields(store):
         *[(text, text) for text in ("007", "1.50", "+1", "-0", "1e5", "nan", "true", "٧", "1_0")],
         (str(2**63), str(2**63)),
         ("", None),
+        ("7 ", 7),
     ],
 )
 def test_a_csv_cell_is_a_number_only_if_it_prints_back_the_same(cell, value):
@@ -109,7 +110,7 @@ def test_a_folders_name_is_a_column_unless_the_table_has_it(format):
 def test_a_side_table_gives_text_files_their_fields(caplog):
     for name in "x/a.txt", "y/a.txt", "y/café.txt", "lonely.txt":
         write(f"in/{name}", name)
-    table = "\ufeff,File;Year\r\n".replace(",", ";") + (
+    table = "\ufeff;File;Year;;\r\n" + (
         "0;x\\a.txt;1850\r\n1;./y/a.txt;\r\n2; cafe\u0301.txt ;007\r\n3;gone.txt;1\r\n;;\r\n"
     )
     cli("ingest", "s.db", "in", "--fields", write("in/meta.csv", table))

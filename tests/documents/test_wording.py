@@ -80,7 +80,8 @@ def test_ingesting_an_export_gives_the_same_counts(name, split):
         write(f"in/{file}", 'No stop here\r\nand "this", too')
     write("in/t.csv", 'text\n=One. Two\n"three\nfour"\n')
     cli("ingest", "s.db", "in", "--split", split)
-    assert cli_json("documents", "s.db", "-o", name) == [{"written": name, "records": 4, "kept": 3}]
+    ngramdb.open("s.db").add("a\0b", split=split)
+    assert cli_json("documents", "s.db", "-o", name) == [{"written": name, "records": 5, "kept": 4}]
     cli("ingest", "again.db", name, "--split", split)
     assert counts(ngramdb.open("again.db")) == counts(ngramdb.open("s.db"))
 

@@ -101,6 +101,14 @@ class StoredContents(Contents):
         return np.array([hash for (hash,) in checked_rows(rows, "a hash", int)], np.int64)
 
 
+def all_withheld(store: OpenStore) -> Array:
+    """Return the hashes of all the documents that were removed from a store's sources, sorted."""
+    if store.format_version < 3:
+        return np.empty(0, np.int64)
+    rows = store.connection.driver.execute("SELECT CAST(hash AS INTEGER) FROM _withheld")
+    return np.unique(np.fromiter((hash or 0 for (hash,) in rows), np.int64))
+
+
 def _next_limit(rows: DocumentRows) -> int:
     """Return how many documents to fetch after these, so that their fields take bounded memory."""
     fitting = len(rows) * _FIELDS_CHARS_AT_ONCE // sum(map(len, rows.fields), 1)

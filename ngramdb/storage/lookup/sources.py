@@ -112,7 +112,9 @@ def list_sources(store: OpenStore, model: str | None) -> list[Source]:
             entry.sha256,
             entry.added_at,
             checked_object(entry.options, _RECORD),
-            None if first_names[entry.text] == entry.name else first_names[entry.text],
+            first_names[entry.text]
+            if entry.documents and first_names[entry.text] != entry.name
+            else None,
         )
         for entry in sorted(found, key=lambda entry: entry.model)
     ]
