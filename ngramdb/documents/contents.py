@@ -76,8 +76,10 @@ class SpooledContents(Contents):
     def add_rows(self, rows: DocumentRows) -> None:
         """Add some documents after the others."""
         self.documents += len(rows)
-        self._rows.append(pickle.dumps((rows.figures, rows.fields, rows.added_at)))
+        self._rows.append(pickle.dumps((rows.figures.tobytes(), rows.fields, rows.added_at)))
 
     def rows(self) -> Iterator[DocumentRows]:
-        # Pickling is safe, because only this job reads them again.
-        return (DocumentRows(*pickle.loads(blob)) for blob in self._rows)
+        for blob in self._rows:
+            figures, fields, added_at = pickle.loads(blob)  # safe, since this job wrote it
+            shape = len(FIGURES), len(fields)
+            yield DocumentRows(np.ndarray(shape, np.int64, figures), fields, added_at)

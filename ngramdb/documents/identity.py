@@ -64,7 +64,7 @@ def text_hashes(contents: Contents, chosen: Array, tokenizer: Tokenizer) -> Arra
 
 def field_hashes(documents: Iterable[DocumentRows]) -> Array:
     """Return a hash of each document's fields."""
-    return np.concatenate([NO_HASHES, *(crcs(rows.fields) for rows in documents)])
+    return np.fromiter(crcs(fields for rows in documents for fields in rows.fields), np.int64)
 
 
 def row_hashes(texts: Array, fields: Array) -> Array:

@@ -47,7 +47,7 @@ class Packer:
         self._packing, self._spool, self._digest = packing, spool, TextDigest()
         self._chunks, self._wording = SpooledBlobs(spool), SpooledBlobs(spool)
         self._contents = SpooledContents(self._chunks, self._wording, spool)
-        self._ended = np.zeros((2, 1), np.int64)  # the sentences and words of finished documents
+        self._sentences = self._words = 0  # of the documents that have ended
 
     def add(self, passage: Passage) -> None:
         """Add the next passage."""
@@ -65,15 +65,16 @@ class Packer:
 
     def _rows(self, passage: Passage) -> DocumentRows:
         """Return the documents that end in a passage whose tokens are not yet in the digest."""
-        count, first = len(passage.ends), self._contents.documents + 1
-        stops = np.flatnonzero(passage.chunk.indices == END).searchsorted(passage.ends)
-        totals = np.array(
-            [stops + self._digest.sentences, passage.ends - stops + self._digest.words]
-        )
-        sentences, words = np.diff(totals, prepend=self._ended)
-        self._ended = totals[:, -1:]
+        count, first, digest = len(passage.ends), self._contents.documents + 1, self._digest
+        stops = (passage.chunk.indices == END).nonzero()[0].searchsorted(passage.ends).tolist()
+        sentences, words = [], []
+        for stop, end in zip(stops, passage.ends.tolist(), strict=True):
+            sentences.append(digest.sentences + stop - self._sentences)
+            words.append(digest.words + end - stop - self._words)
+            self._sentences += sentences[-1]
+            self._words += words[-1]
         sizes = passage.sizes if self._packing.keeps_wording else [0] * count
-        numbers = np.arange(first, first + count)
+        numbers = list(range(first, first + count))
         figures = np.array([numbers, sentences, words, sizes, passage.lines], np.int64)
         return DocumentRows(figures, passage.fields, [self._packing.now] * count)
 

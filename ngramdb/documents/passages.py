@@ -22,6 +22,7 @@ Incoming = tuple[str | None, int, str, Iterable[Piece]]
 
 _MAX_PENDING_CHARS = 16_000_000  # not yet tokenised, over all labels
 _DOCUMENT_CHARS = 20  # what a document weighs beside its text and fields
+_START = np.zeros(1, np.int64)
 
 
 class Passage(NamedTuple):
@@ -109,4 +110,11 @@ class _Buffer:
         cut = max(len(wording) - len(self._encoder.pieces[0]), 0)  # an unfinished line waits
         ends, sizes, lines, fields = list(map(list, zip(*self._ended, strict=True))) or [[]] * 4
         self._clear(wording[cut:])
-        return Passage(chunk, wording[:cut], np.append(0, line_ends)[ends], sizes, lines, fields)
+        return Passage(
+            chunk,
+            wording[:cut],
+            np.concatenate([_START, line_ends]).take(ends),
+            sizes,
+            lines,
+            fields,
+        )

@@ -1,6 +1,7 @@
 """A source's documents as arrays: their sizes, their places and their fields."""
 
 import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -13,9 +14,6 @@ NO_FIELDS = "{}"
 
 # `size` is the number of characters of wording, and 0 where none is kept.
 FIGURES = "number", "sentences", "words", "size", "line"
-
-CHECKSUM_MODULUS = 1 << 63
-_WEIGHTS = np.array([pow(0x9E3779B97F4A7C15, n, 1 << 64) for n in range(1, 8)], np.uint64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,15 +53,16 @@ class DocumentRows:
         return DocumentRows(figures, self.fields, self.added_at)
 
     def checksum(self) -> int:
-        """Return a sum of a hash of each document, so that documents can be added and taken out."""
-        values = np.vstack([self.figures, crcs(self.fields), crcs(self.added_at)]).astype(np.uint64)
-        hashes = _WEIGHTS @ values * (2 * values[0] + 1)
-        return int(hashes.sum()) % CHECKSUM_MODULUS
+        """Return the sum of a CRC of each document, from which some can later be taken away."""
+        rows = map(
+            "{} {} {} {} {} {} {}".format, *self.figures.tolist(), self.added_at, self.fields
+        )
+        return sum(crcs(rows))
 
 
-def crcs(texts: list[str]) -> Array:
-    """Return the CRC of each text."""
-    return np.fromiter(map(zlib.crc32, map(str.encode, texts)), np.int64, len(texts))
+def crcs(texts: Iterable[str]) -> Iterator[int]:
+    """Return the CRC-32 of each text."""
+    return map(zlib.crc32, map(str.encode, texts))
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ from ngramdb.updates.countfile import complete_count_list, forget_count_list
 from ngramdb.updates.reading import ReadJob, TokenizedFile, read_files, read_texts
 from ngramdb.updates.recording import Recorder
 from ngramdb.updates.recount import update_counts
+from ngramdb.updates.vanished import warn_of_forgetting
 from ngramdb.updates.workers import Workers
 
 _TASK_BYTES = 2_000_000  # small files share a task, up to this size
@@ -116,11 +117,8 @@ def add(
         with database.transaction() as transaction:
             _require_room_for_fields(database, transaction, fields is not None)
             meter = ProgressMeter(workers.progress, "reading", None, "documents")
-            ingestion, encoder = (
-                _Ingestion(transaction, options, mode, workers, meter),
-                FieldEncoder(),
-            )
-            tokenizer = ingestion.job.packing.tokenizer
+            ingestion = _Ingestion(transaction, options, mode, workers, meter)
+            encoder, tokenizer = FieldEncoder(), ingestion.job.packing.tokenizer
             documents = _guarded(documents_among(texts, fields, options, encoder, tokenizer))
             if mode.model is not None:  # it overrides the records' labels
                 documents = ((None, *document[1:]) for document in documents)
@@ -242,6 +240,8 @@ class _Ingestion:
             if self._update:  # it is no longer text
                 for entry in self._own(self.ledger.named(name)):
                     self.ledger.drop(entry)
+                    if entry.withheld:
+                        warn_of_forgetting([name])
             return
         if not any(part.contents.chunks for part in tokenized.parts.values()):
             self._empty.append(str(tokenized.file))

@@ -123,9 +123,8 @@ class _Copier:
         if self._transaction.keeps_wording and not (contents.wording or entry.stand_in):
             entry = replace(entry, fingerprint="")  # so that an update reads the wording
             if twin:
-                contents = _with_wording_of(
-                    StoredContents(self._transaction, twin), contents, spool
-                )
+                ours = StoredContents(self._transaction, twin)
+                contents = _with_wording_of(ours, contents, spool)
         # The same tokens without their documents are no update.
         update = self._update and not (twin and entry.stand_in)
         entry = self._recorder.record(entry, contents, withheld, update, not entry.stand_in)

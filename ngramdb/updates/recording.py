@@ -42,7 +42,7 @@ class Recorder:
         self._transaction, self._ledger, self._resources = transaction, ledger, resources
         self._tokenizer = tokenizer_of(transaction.settings)
         self._vanished: VanishedSources | None = None
-        self._vanished_had_fields = False
+        self._has_dropped_any = self._vanished_had_fields = False
         self._of_lost_labels: dict[str, Array] = {}  # withheld hashes, by source name
         self._watched = NO_HASHES
         self._without_fields: list[str] = []
@@ -63,14 +63,17 @@ class Recorder:
         vanished = VanishedSources(stored, self._tokenizer)
         self._vanished = vanished if len(vanished.hashes) else None
         self._vanished_had_fields = any(field_kinds(source.field_kinds) for source in sources)
-        for source in sources:
-            self._ledger.drop(source)
+        self._drop(sources)
 
     def drop_labels(self, sources: list[Entry]) -> None:
         """Drop sources of a table that has lost their labels. Another label gets their hashes."""
         if sources:
             self._of_lost_labels[sources[0].name] = self.withheld_from(sources)
+        self._drop(sources)
+
+    def _drop(self, sources: list[Entry]) -> None:
         for source in sources:
+            self._has_dropped_any = True
             self._ledger.drop(source)
 
     def record(
@@ -81,6 +84,8 @@ class Recorder:
         Unless it `has_fields` of its own, its unchanged documents keep those that they have.
         """
         known = self._ledger.source(entry.name, entry.model)
+        if not (known or len(withheld) or len(self._watched) or self._has_dropped_any):
+            return self._ledger.record(None, entry, contents, update, None)
         old = StoredContents(self._transaction, known) if known and known.id else None
         vanished = None if known else self._vanished
         if vanished:
@@ -98,17 +103,15 @@ class Recorder:
             self._look_for_copies(entry, contents, is_new)
         new_documents = None
         if old:
-            spool, rows = (
-                Spool(self._resources.spill_dir),
-                _carried(old, contents, found, has_fields),
-            )
+            spool = Spool(self._resources.spill_dir)
+            rows = _carried(old, contents, found, has_fields)
             contents = SpooledContents(contents.chunks, contents.wording, spool, rows)
             new_documents = None if old.source.stand_in else int(is_new.sum())
             if not has_fields:
                 entry = self._with_old_fields(entry, old.source, bool(update and new_documents))
         elif self._vanished_had_fields and not has_fields:
             self._without_fields.append(entry.name)
-        entry = self._ledger.record(entry, contents, update, new_documents)
+        entry = self._ledger.record(known, entry, contents, update, new_documents)
         self._ledger.withhold(entry, matched)
         self._ledger.withhold(entry, self._of_lost_labels.pop(entry.name, NO_HASHES))
         if vanished and keys:

@@ -75,7 +75,12 @@ class VanishedSources:
         for entry in self._new_sources[: _MOST_COPIED_HASHES // max(len(rest), 1) + 1]:
             ledger.withhold(entry, rest)
         if len(rest) and not self._new_sources:
-            warn(
-                f"the store no longer knows which documents were removed from {few(self._names)}, "
-                "so they will come back if the file does"
-            )
+            warn_of_forgetting(self._names)
+
+
+def warn_of_forgetting(names: list[str]) -> None:
+    """Warn that some sources are gone, and their withheld hashes with them."""
+    warn(
+        f"the store no longer knows which documents were removed from {few(names)}, so they will "
+        "come back if the file does"
+    )

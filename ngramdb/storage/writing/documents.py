@@ -5,9 +5,9 @@ from itertools import repeat
 
 from ngramdb._util.arrays import Array
 from ngramdb.documents.contents import Contents
-from ngramdb.documents.rows import CHECKSUM_MODULUS, FIGURES, DocumentRows
+from ngramdb.documents.rows import FIGURES, DocumentRows
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.damage import checked_row
+from ngramdb.storage.damage import ID, checked_row
 
 _COLUMNS = "source", *FIGURES, "added_at", "fields"
 _INSERT = f"INSERT INTO _documents ({', '.join(_COLUMNS)}) VALUES ({','.join('?' * len(_COLUMNS))})"
@@ -15,7 +15,13 @@ _INSERT = f"INSERT INTO _documents ({', '.join(_COLUMNS)}) VALUES ({','.join('?'
 
 def checksum_of(rows: Iterable[DocumentRows]) -> int:
     """Return the checksum of some documents."""
-    return sum(some.checksum() for some in rows) % CHECKSUM_MODULUS
+    return sum(some.checksum() for some in rows)
+
+
+def last_source_id(connection: Connection) -> int:
+    """Return the largest id that a source has, or 0."""
+    rows = connection.driver.execute("SELECT coalesce(max(id), 0) FROM _sources")
+    return int(checked_row(rows, "the ids of the sources", range(ID.stop))[0])
 
 
 class DocumentTables:
@@ -23,12 +29,6 @@ class DocumentTables:
 
     def __init__(self, connection: Connection, source: int) -> None:
         self._driver, self._source = connection.driver, source
-
-    @staticmethod
-    def next_id(connection: Connection) -> int:
-        """Return an id that no source has."""
-        rows = connection.driver.execute("SELECT coalesce(max(id), 0) + 1 FROM _sources")
-        return int(checked_row(rows, "the ids of the sources", int)[0])
 
     def write(self, contents: Contents, is_new: bool) -> int:
         """Replace the source's documents and wording, and return the documents' checksum."""
@@ -59,7 +59,7 @@ class DocumentTables:
             keys = zip(repeat(self._source), rows.numbers.tolist())
             self._driver.executemany("DELETE FROM _documents WHERE source = ? AND number = ?", keys)
             checksum -= rows.checksum()
-        return checksum % CHECKSUM_MODULUS
+        return checksum
 
     def withhold(self, hashes: Array) -> None:
         """Add to the hashes of the documents that must stay out."""

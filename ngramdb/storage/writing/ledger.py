@@ -8,9 +8,10 @@ import hashlib
 import os
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 from operator import attrgetter, eq
 
 from ngramdb._util.arrays import Array
@@ -24,7 +25,7 @@ from ngramdb.results import OUTCOMES, Changes
 from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows
 from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.sources import Entry, entries, entries_where
-from ngramdb.storage.writing.documents import DocumentTables, checksum_of
+from ngramdb.storage.writing.documents import DocumentTables, checksum_of, last_source_id
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.vocabulary import last_with_prefix
 
@@ -130,19 +131,25 @@ class Ledger:
         return sorted(found, key=_slashed_name)
 
     def record(
-        self, entry: Entry, contents: Contents, update: bool, new_documents: int | None = None
+        self,
+        known: Entry | None,
+        entry: Entry,
+        contents: Contents,
+        update: bool,
+        new_documents: int | None,
     ) -> Entry:
         """Record a source of a counted model with its contents, and return it as it now stands.
 
-        Raise SourceError if the name holds another text, unless `update` allows replacing that.
-        `new_documents` is how many of its documents it didn't have before, if not all.
+        `known` is what `source` gives for it. Raise SourceError if that has another text, unless
+        `update` allows replacing it. `new_documents` is how many of its documents it didn't have
+        before, or None for all.
         """
         if self._model_id(entry.model) in self.imported:
             raise ModelError(
                 f"the model {entry.model!r} was imported, and holds probabilities that no text can "
                 f"be added to; name another with {option('model')}, and mix the two"
             )
-        entry = self._record(entry, contents, update)
+        entry = self._record(known, entry, contents, update)
         work = self._pending.get(self.models[entry.model])
         if new_documents is not None and work and entry.text in work.added:
             work.new_documents.setdefault(entry.text, new_documents)
@@ -167,12 +174,12 @@ class Ledger:
                     f"{option('model')}"
                 )
             self.drop(old)
-        self._record(entry, SpooledContents((), (), Spool(None)), update)
+        known = self.source(entry.name, entry.model)
+        self._record(known, entry, SpooledContents((), (), Spool(None)), update)
         return None if old and old.sha256 == entry.sha256 else model
 
-    def _record(self, entry: Entry, contents: Contents, update: bool) -> Entry:
+    def _record(self, known: Entry | None, entry: Entry, contents: Contents, update: bool) -> Entry:
         """Write a source, tally it as added, updated, unchanged or a duplicate, and return it."""
-        known = self.source(entry.name, entry.model)
         if known and known.sha256 == entry.sha256:
             is_same = not self._has_documents or self._has_same_documents(known, entry, contents)
             if is_same or not update:
@@ -180,21 +187,22 @@ class Ledger:
                 return self._update_notes(known, entry, is_same)
         elif known and not update:
             raise _changed(known)
-        entry = replace(entry, text=self._text_for(known, entry, contents.chunks))
+        text, id, checksum = self._text_for(known, entry, contents.chunks), 0, None
         if self._has_documents:
-            id = known.id if known else DocumentTables.next_id(self._connection)
+            id = known.id if known else next(self._new_ids)
             checksum = DocumentTables(self._connection, id).write(contents, is_new=not known)
-            entry = replace(entry, id=id, checksum=checksum)
-        return self._write(replace(entry, added_at=self.now))
+        return self._write(replace(entry, text=text, id=id, checksum=checksum, added_at=self.now))
+
+    @cached_property
+    def _new_ids(self) -> Iterator[int]:
+        return count(last_source_id(self._connection) + 1)
 
     def _has_same_documents(self, known: Entry, entry: Entry, contents: Contents) -> bool:
         """Return whether a source that has the same tokens again brings nothing else new."""
         if known.stand_in or entry.stand_in:
             return known.stand_in and entry.stand_in
-        held = StoredContents(self._store, known).wording
-        is_same_wording = len(held) == len(contents.wording) and all(
-            map(eq, held, contents.wording)
-        )
+        old, new = StoredContents(self._store, known).wording, contents.wording
+        is_same_wording = len(old) == len(new) and all(map(eq, old, new))
         return is_same_wording and known.checksum == checksum_of(contents.rows())
 
     def _update_notes(self, known: Entry, entry: Entry, is_same: bool) -> Entry:
