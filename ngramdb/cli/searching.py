@@ -177,7 +177,7 @@ def collocations(
 def keywords(
     store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any
 ) -> None:
-    """List the n-grams that are typical of a model or some documents.
+    """List the n-grams typical of a model or some documents.
 
     \b
     Example:

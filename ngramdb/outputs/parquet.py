@@ -47,7 +47,7 @@ class ParquetWriter(TableWriter):
     def __init__(self, file: BinaryIO, column: NewColumn, first: Record) -> None:
         super().__init__(file, column, first)
         self._as_array = _floats if column.kind is float else _strings
-        self._added = pyarrow().field(column.name, self._as_array([]).type)
+        self._added = pyarrow().field(column.name, self._as_array([None]).type)
         self._columns = CommonSchema(next(_batches([first])).rows.schema, first.source, self._added)
         self._cells = CellCount()
         self._spool = Spool(None)
