@@ -43,10 +43,11 @@ def read_until(path, stop):
         f"SELECT ({totals.format(3, '<s>')}), ({totals.format(1, 'mark')}), sentences FROM models"
     )
     while not stop.is_set():
+        start = time.perf_counter()
         ((*counts, sentences),) = store.sql(query)
         require(counts == [sentences] * 2 and sentences % SENTENCES == 0, "half a commit was seen")
         require(lm.score("mark w1 w2").oovs == 0, "a reader lost a word")
-        time.sleep(0.02)
+        time.sleep(READERS * (time.perf_counter() - start))  # together, they take under one core
 
 
 def two_halves(store, seeds, note="", **options):

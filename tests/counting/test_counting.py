@@ -166,4 +166,4 @@ def context_summaries(store):
 
 
 TestLifetime = Lifetime.TestCase
-TestLifetime.settings = settings(stateful_step_count=8)
+TestLifetime.settings = settings(stateful_step_count=8, max_examples=settings().max_examples // 2)

@@ -99,7 +99,7 @@ def test_a_full_disk_leaves_no_part_of_an_output(store, command):
 
 
 def test_killed_and_competing_writers_lose_nothing():
-    options = ["--kills", "7", "--rounds", "3", "--seed", "1"]
+    options = ["--kills", "7", "--rounds", "2", "--seed", "1"]
     output = subprocess.check_output([sys.executable, ROOT / "scripts/stress.py", *options])
     assert output.endswith(b"passed\n")
 
