@@ -206,7 +206,10 @@ def test_a_time_that_python_cannot_hold_becomes_text(store, kind, count, text):
     assert [record.label for record in ngramdb.read(path, label_column="x")] == [text, None]
     inner = pa.struct([("l", pa.list_(kind)), ("m", pa.map_(pa.string(), kind))])
     shard(path, pa.array([{"l": [count], "m": [("k", count)]}], inner))
-    assert json.loads(score(path, out="o.json"))[0]["x"] == {"l": [text], "m": [["k", text]]}
+    # Older releases of pyarrow read a duration in a map as a plain integer.
+    is_integer = pq.read_schema(path).field("x").type["m"].type.item_type == pa.int64()
+    expected = {"l": [text], "m": [["k", count if is_integer else text]]}
+    assert json.loads(score(path, out="o.json"))[0]["x"] == expected
 
 
 def test_a_value_that_cannot_be_read_is_named_with_its_row(store):

@@ -40,7 +40,7 @@ class ArrowReader(NestedReader):
         with read_errors(self.file):
             for batch in self.batches():
                 values = [python_values(batch.column(name), name, error) for name in columns]
-                size = batch.nbytes // max(len(batch), 1) if self.options.whole_rows else 0
+                size = size_of(batch) // max(len(batch), 1) if self.options.whole_rows else 0
                 for place, cells in enumerate(zip(*values, strict=True)):
                     line += 1
                     row.update(zip(columns, cells, strict=True))
@@ -70,6 +70,15 @@ class ArrowReader(NestedReader):
                 f"{option('text_column')}"
             )
         return path
+
+
+def size_of(rows: Any) -> int:
+    """Return about how many bytes an Arrow table or batch takes."""
+    try:
+        return int(rows.nbytes)
+    except pyarrow().ArrowTypeError:  # older releases can't measure the strings that Polars gives
+        # The buffers of a slice are those of its whole table, and so are only an upper bound.
+        return min(int(rows.get_total_buffer_size()), len(rows) * _BATCH_BYTES // _BATCH_ROWS)
 
 
 def batch_rows(rows: int, size: int) -> int:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from ngramdb.errors import InputError
-from ngramdb.inputs.formats.arrow import ArrowReader, batch_rows
+from ngramdb.inputs.formats.arrow import ArrowReader, batch_rows, size_of
 from ngramdb.inputs.formats.arrow_values import pyarrow
 from ngramdb.inputs.formats.columns import wanted_columns
 from ngramdb.inputs.formats.nested import AmbiguousName, steps
@@ -32,7 +32,7 @@ class FrameReader(ArrowReader):
         return 0
 
     def batches(self) -> Iterator[Any]:
-        yield from (self._table.to_batches(batch_rows(len(self._table), self._table.nbytes)))
+        yield from (self._table.to_batches(batch_rows(len(self._table), size_of(self._table))))
 
     def _convertible(self, frame: Any) -> Any:
         """Return a pandas frame with string column names, and its unwanted columns blanked.
