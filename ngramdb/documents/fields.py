@@ -11,7 +11,7 @@ from ngramdb import limits
 from ngramdb.documents.rows import NO_FIELDS
 from ngramdb.errors import InputError
 from ngramdb.inputs.formats.columns import nesting_depth
-from ngramdb.outputs.json import as_text, finite_only
+from ngramdb.outputs.json import as_json, as_text, finite_only
 from ngramdb.tokens.normalizing import require_unicode
 
 VIEW_COLUMNS = "model", "source", "number", "line", "sentences", "words", "added_at", "fields"
@@ -53,11 +53,11 @@ class FieldEncoder:
         try:
             if (*fields, *map(type, fields.values())) not in self._shapes:
                 self._note(fields)
-            text = _dumped(fields)
+            text = as_json(fields, _ENCODER)
             if not text.isascii():
                 require_unicode(text)
             if len(text) > limits.MAX_FIELDS_CHARS:
-                name = max(fields, key=lambda name: len(name + _dumped(fields[name])))
+                name = max(fields, key=lambda name: len(name + as_json(fields[name], _ENCODER)))
                 raise InputError(
                     f"the fields are longer than the limit of {limits.MAX_FIELDS_CHARS:,} "
                     f"characters; shorten {name[:40]!r}, or don't keep it"
@@ -121,11 +121,3 @@ def _plain(value: Any) -> Any:
 _ENCODER = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
 )
-
-
-def _dumped(value: Any) -> str:
-    """Return a value as compact JSON, with null for NaN and infinity."""
-    try:
-        return _ENCODER.encode(value)
-    except ValueError:
-        return _ENCODER.encode(finite_only(value))

@@ -40,10 +40,6 @@ def _options_to_hash(options: ReadOptions, format: str) -> bytes:
     changes no fingerprint.
     """
     options = replace(options, include=(), exclude=(), format=format)
-    names = _ALWAYS_HASHED + sorted(
-        each.name
-        for each in fields(options)
-        if each.name not in _ALWAYS_HASHED and getattr(options, each.name) != each.default
-    )
+    names = _ALWAYS_HASHED + sorted(options.unusual().keys() - _ALWAYS_HASHED)
     values = ", ".join(f"{name}={getattr(options, name)!r}" for name in names)
     return f"ReadOptions({values})".encode()

@@ -53,14 +53,6 @@ def _is_json(record: Record) -> bool:
     return is_object and record.raw.rstrip().endswith("}")
 
 
-def as_json(value: Any) -> str:
-    """Return a value as strict JSON: NaN and infinity become null, and dates and decimals text."""
-    try:
-        return _ENCODER.encode(value)
-    except ValueError:
-        return _ENCODER.encode(finite_only(value))
-
-
 def as_text(value: Any) -> str:
     """Return a value as text, with bytes in hexadecimal and dates and times in ISO 8601."""
     if isinstance(value, bytes):
@@ -69,6 +61,17 @@ def as_text(value: Any) -> str:
 
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=as_text)
+
+
+def as_json(value: Any, encoder: json.JSONEncoder = _ENCODER) -> str:
+    """Return a value as strict JSON, with null for NaN and infinity.
+
+    The default encoder writes dates and decimals as text.
+    """
+    try:
+        return encoder.encode(value)
+    except ValueError:
+        return encoder.encode(finite_only(value))
 
 
 def finite_only(value: Any) -> Any:

@@ -93,7 +93,7 @@ def _matching_keys(
     except QueryError as error:
         if "no such column" not in str(error):
             raise
-        listed = few([each[0] for name, each in fields.titles.items() if fields.exists(name)], 50)
+        listed = few([title for name, title in fields.titles.items() if fields.exists(name)], 50)
         raise QueryError(
             f"{error}. The fields of {snapshot.path} are: {listed or 'none'}. The other columns "
             f"are {', '.join(VIEW_COLUMNS)}. Put text in single quotes, and a name that has a dot "
@@ -114,10 +114,10 @@ class _Fields:
         recorded = {source.field_kinds for source in self._sources}
         self._kinds = {text: field_kinds(text) for text in recorded}
         self.columns: dict[str, list[str]] = defaultdict(list)  # the fields' own names
-        self.titles: dict[str, list[str]] = defaultdict(list)  # the columns' names, as spelled
+        self.titles: dict[str, str] = {}  # the columns' names, as spelled
         for name, column in column_names(sorted(joined_kinds(self._kinds.values()))).items():
             self.columns[column.lower()].append(name)
-            self.titles[column.lower()].append(column)
+            self.titles.setdefault(column.lower(), column)
 
     def in_scope(self, id: str) -> str:
         """Return a condition that a column holds the id of a source that is being chosen from."""

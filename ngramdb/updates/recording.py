@@ -42,7 +42,7 @@ class Recorder:
         self._transaction, self._ledger, self._resources = transaction, ledger, resources
         self._tokenizer = tokenizer_of(transaction.settings)
         self._vanished: VanishedSources | None = None
-        self._has_dropped_any = self._vanished_had_fields = False
+        self._vanished_had_fields = False
         self._of_lost_labels: dict[str, Array] = {}  # withheld hashes, by source name
         self._watched = NO_HASHES
         self._without_fields: list[str] = []
@@ -63,17 +63,14 @@ class Recorder:
         vanished = VanishedSources(stored, self._tokenizer)
         self._vanished = vanished if len(vanished.hashes) else None
         self._vanished_had_fields = any(field_kinds(source.field_kinds) for source in sources)
-        self._drop(sources)
+        for source in sources:
+            self._ledger.drop(source)
 
     def drop_labels(self, sources: list[Entry]) -> None:
         """Drop sources of a table that has lost their labels. Another label gets their hashes."""
         if sources:
             self._of_lost_labels[sources[0].name] = self.withheld_from(sources)
-        self._drop(sources)
-
-    def _drop(self, sources: list[Entry]) -> None:
         for source in sources:
-            self._has_dropped_any = True
             self._ledger.drop(source)
 
     def record(
@@ -84,7 +81,7 @@ class Recorder:
         Unless it `has_fields` of its own, its unchanged documents keep those that they have.
         """
         known = self._ledger.source(entry.name, entry.model)
-        if not (known or len(withheld) or len(self._watched) or self._has_dropped_any):
+        if not (known or len(withheld) or len(self._watched) or self._ledger.outcomes["removed"]):
             return self._ledger.record(None, entry, contents, update, None)
         old = StoredContents(self._transaction, known) if known and known.id else None
         vanished = None if known else self._vanished
