@@ -186,7 +186,7 @@ class _Ingestion:
             slashed(entry.name): entry.name
             for root in listing.roots
             if root.is_folder
-            for entry in self.ledger.backslashed(root.name, prefix=True)
+            for entry in self.ledger.names.backslashed(root.name, prefix=True)
             if entry.name not in listed
         }
         listing.files = [
@@ -200,7 +200,9 @@ class _Ingestion:
         vanished = {
             entry: None
             for root in listing.roots
-            for entry in self._own(self.ledger.spelled_alike(root.name, prefix=root.is_folder))
+            for entry in self._own(
+                self.ledger.names.spelled_alike(root.name, prefix=root.is_folder)
+            )
             if entry.name not in present and _has_vanished(entry, root, listing)
         }
         self._recorder.drop_vanished(list(vanished))
@@ -238,7 +240,7 @@ class _Ingestion:
         if tokenized.skipped:
             self.ledger.outcomes["skipped"] += 1
             if self._update:  # it is no longer text
-                for entry in self._own(self.ledger.named(name)):
+                for entry in self._own(self.ledger.names.exact(name)):
                     self.ledger.drop(entry)
                     if entry.withheld:
                         warn_of_forgetting([name])
@@ -246,9 +248,9 @@ class _Ingestion:
         if not any(part.contents.chunks for part in tokenized.parts.values()):
             self._empty.append(str(tokenized.file))
             is_new = not tokenized.file.name or self._model not in self.ledger.models
-            if tokenized.file.size is None and is_new and not self.ledger.named(name):
+            if tokenized.file.size is None and is_new and not self.ledger.names.exact(name):
                 return  # no model comes from nothing, except from a file that may fill later
-        withheld = self._recorder.withheld_from(self._own(self.ledger.named(name)))
+        withheld = self._recorder.withheld_from(self._own(self.ledger.names.exact(name)))
         lost = self.ledger.lost_labels(name, self.labelling, tokenized.parts, self._update)
         self._recorder.drop_labels(lost)
         for label, part in tokenized.parts.items():

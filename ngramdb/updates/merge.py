@@ -95,7 +95,7 @@ class _Copier:
         """Record the selected documents, and the imported models if the selection `is_whole`."""
         for name, group in groupby(selection, lambda selected: selected.source.name):
             labels = {selected.source.model: selected for selected in group}
-            ours = self._ledger.named(name)
+            ours = self._ledger.names.exact(name)
             labellings = {selected.source.labelling for selected in labels.values()}
             withheld = self._recorder.withheld_from(
                 each for each in ours if each.model in labels or each.labelling

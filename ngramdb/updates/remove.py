@@ -43,7 +43,9 @@ def remove(
         if names:
             dropped = [entry for name in names for entry in _matching(ledger, name, model)]
         else:
-            dropped = [entry for entry in ledger.named("", prefix=True) if entry.model == model]
+            dropped = [
+                entry for entry in ledger.names.exact("", prefix=True) if entry.model == model
+            ]
             ledger.drop_parameters(str(model))
         for entry in dropped:
             ledger.drop(entry)
@@ -130,9 +132,9 @@ def _matching(ledger: Ledger, given: StrPath, model: str | None) -> list[Entry]:
     names = [slashed(typed), slashed(path_text(os.path.abspath(given)))]
     exact = [] if names[0].endswith("/") else names
     searches = chain(
-        [ledger.named(typed)],
-        map(ledger.spelled_alike, exact),
-        (ledger.spelled_alike(name.removesuffix("/") + "/", prefix=True) for name in names),
+        [ledger.names.exact(typed)],
+        map(ledger.names.spelled_alike, exact),
+        (ledger.names.spelled_alike(name.removesuffix("/") + "/", prefix=True) for name in names),
     )
     for entries in searches:
         if found := [entry for entry in entries if model in (None, entry.model)]:

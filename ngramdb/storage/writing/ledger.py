@@ -6,7 +6,6 @@ The counts follow from this record alone.
 import datetime
 import hashlib
 import os
-from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -19,15 +18,14 @@ from ngramdb.counting.spool import Spool
 from ngramdb.documents.contents import Contents, SpooledContents
 from ngramdb.documents.cutting import CutText
 from ngramdb.errors import ModelError, SourceError
-from ngramdb.inputs.files import slashed
 from ngramdb.messages import option
 from ngramdb.results import OUTCOMES, Changes
 from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows
 from ngramdb.storage.lookup.documents import StoredContents
-from ngramdb.storage.lookup.sources import Entry, entries, entries_where
+from ngramdb.storage.lookup.names import SourceNames
+from ngramdb.storage.lookup.sources import Entry, entries_where
 from ngramdb.storage.writing.documents import DocumentTables, checksum_of, last_source_id
 from ngramdb.storage.writing.transaction import Transaction
-from ngramdb.tokens.vocabulary import last_with_prefix
 
 _WRITTEN = "text", "documents", "fingerprint", "labelling", "added_at"
 _WRITTEN_FROM_FORMAT_3 = "id", "stand_in", "options", "field_kinds", "withheld", "checksum"
@@ -70,6 +68,7 @@ class Ledger:
         rows = before.models.values() if before else []
         self.imported = {row.id for row in rows if row.imported_order}  # imported models' ids
         self.outcomes: Counter[str] = Counter()
+        self.names = SourceNames(transaction)
         self._store, self._connection = transaction, connection
         self._has_documents = transaction.format_version > 2
         self._execute = connection.driver.execute
@@ -104,31 +103,6 @@ class Ledger:
     def is_import(self, entry: Entry) -> bool:
         """Return whether a source belongs to an imported model."""
         return self.models[entry.model] in self.imported
-
-    def named(self, name: str, prefix: bool = False) -> list[Entry]:
-        """Return the sources that have this name or, if `prefix`, a name that starts with it."""
-        return entries(self._store, name, prefix)
-
-    def spelled_alike(self, name: str, prefix: bool = False) -> list[Entry]:
-        """Return what `named` does, but take a backslash and a slash for the same character.
-
-        Windows writes paths with backslashes, and its stores are used on other systems too.
-        """
-        plain = [each for each in self.named(slashed(name), prefix) if "\\" not in each.name]
-        return plain + self.backslashed(name, prefix)
-
-    def backslashed(self, name: str, prefix: bool) -> list[Entry]:
-        """Return only those sources of `spelled_alike` that have a backslash in their name."""
-        name, found = slashed(name), self._with_backslashes
-        last = last_with_prefix(name) if prefix else name
-        start = bisect_left(found, name, key=_slashed_name)
-        return found[start : bisect_right(found, last, key=_slashed_name)]
-
-    @cached_property
-    def _with_backslashes(self) -> list[Entry]:
-        """Return the sources that had a backslash in their name when this was first asked."""
-        found = entries_where(self._store, "instr(s.name, ?)", "\\")
-        return sorted(found, key=_slashed_name)
 
     def record(
         self,
@@ -281,7 +255,7 @@ class Ledger:
         If there are any, raise SourceError unless `update`. Only sources with the same `labelling`
         are considered.
         """
-        named = self.named(name) if labelling else []
+        named = self.names.exact(name) if labelling else []
         lost = [each for each in named if each.labelling == labelling and each.model not in labels]
         if lost and not update:
             raise _changed(lost[0])
@@ -378,10 +352,6 @@ class Ledger:
         )
         self._pending[model].added[text] = entry
         return text
-
-
-def _slashed_name(entry: Entry) -> str:
-    return slashed(entry.name)
 
 
 def _changed(entry: Entry) -> SourceError:
