@@ -44,6 +44,7 @@ from ngramdb.results import (
 )
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath, threads
 from ngramdb.smoothing.cache import CacheParameters
+from ngramdb.storage.writing.log import Plan
 from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.tokenizer import Text
 from ngramdb.tuning.adapting import tune_adapting
@@ -336,7 +337,9 @@ class Model:
             return adapted_perplexity(self._handle, texts, progress)
         return perplexity(self._handle, texts, threads(jobs), progress)
 
-    def tune(self, texts: Texts, *, progress: ProgressCallback | None = None) -> Tuning:
+    def tune(
+        self, texts: Texts, *, progress: ProgressCallback | None = None, note: str | None = None
+    ) -> Tuning:
         """Fit the estimator's parameters and save them, or find a mixture's best weights.
 
         If the model adapts, the parameters of its cache are fitted and saved instead. That
@@ -345,6 +348,7 @@ class Model:
         Args:
             texts: Held-out text, as for `score_many`.
             progress: Is called with each `Progress`.
+            note: A remark for the store's log.
 
         Returns:
             The parameters, and the held-out perplexity before and after.
@@ -354,11 +358,15 @@ class Model:
             InputError: There is no text, or a file can't be read.
         """
         fit = tune_adapting if self._adapts else tune
-        return fit(self._origin.require_store(), texts, progress)
+        return fit(self._origin.require_store(), texts, Plan("tune", note), progress)
 
-    def reset_tuning(self) -> None:
-        """Drop the parameters saved for this model, estimator and order."""
-        reset_tuning(self._origin.require_store(), self._adapts)
+    def reset_tuning(self, *, note: str | None = None) -> None:
+        """Drop the parameters saved for this model, estimator and order.
+
+        Args:
+            note: A remark for the store's log.
+        """
+        reset_tuning(self._origin.require_store(), self._adapts, Plan("tune", note))
 
     def compare(
         self, texts: Texts, *, plot: StrPath | None = None, progress: ProgressCallback | None = None

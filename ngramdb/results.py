@@ -30,6 +30,18 @@ OUTCOMES = ("added", "updated", "removed", "unchanged", "duplicates", "skipped")
 
 
 @dataclass(frozen=True, slots=True)
+class SourceChange:
+    """What a write did, or would do, to one source. `change` is `added`, `updated` or `removed`.
+
+    In the log, the name of a source or model that has gone is None once the store is compacted.
+    """
+
+    name: str | None
+    model: str | None
+    change: str
+
+
+@dataclass(frozen=True, slots=True)
 class Changes:
     """A summary of a write: how many sources had each outcome, and how much text was counted.
 
@@ -40,7 +52,9 @@ class Changes:
             sentences that it didn't have before.
         documents: The number of newly counted documents, by model.
         removed_documents: How many fewer documents the removed and changed sources now have.
-        withheld: Documents that were left out, because they had been removed before.
+        withheld: Documents that had been removed before. A restore brings them back, and any other
+            write leaves them out.
+        planned: For a dry run, each source that would change.
     """
 
     added: int
@@ -54,6 +68,31 @@ class Changes:
     documents: dict[str, int]
     removed_documents: int = 0
     withheld: int = 0
+    planned: list[SourceChange] | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class LogEntry:
+    """One commit that changed a store.
+
+    Attributes:
+        at: A UTC time in ISO 8601.
+        user: The login name under which the writing program ran, if it has one.
+        action: The command or method, such as `ingest`.
+        added, updated, removed: Numbers of sources. A new duplicate counts as added.
+        words_added, words_removed: How many words were counted, and how many taken away.
+    """
+
+    revision: int
+    at: str
+    user: str | None
+    action: str
+    note: str | None
+    added: int
+    updated: int
+    removed: int
+    words_added: int
+    words_removed: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,6 +218,14 @@ class Verdict:
 @dataclass(frozen=True, slots=True)
 class Upgrade:
     """A store's format version before and after `upgrade`."""
+
+    before: int
+    after: int
+
+
+@dataclass(frozen=True, slots=True)
+class Compaction:
+    """The size in bytes of a store's file before and after `compact`."""
 
     before: int
     after: int

@@ -32,13 +32,16 @@ from ngramdb.results import (
     Changes,
     Classification,
     Collocation,
+    Compaction,
     Document,
     Keyword,
+    LogEntry,
     Match,
     NgramCount,
     Overlap,
     ProgressCallback,
     Source,
+    SourceChange,
     StoreInfo,
     Upgrade,
     Verdict,
@@ -53,13 +56,15 @@ from ngramdb.storage.connection import exists
 from ngramdb.storage.database import Database
 from ngramdb.storage.guard import store_guard
 from ngramdb.storage.lookup.describe import store_info
+from ngramdb.storage.lookup.log import read_log
 from ngramdb.storage.lookup.sources import list_sources
 from ngramdb.storage.requested import RequestedSettings
 from ngramdb.storage.user_sql import Bindings, QueryResult
+from ngramdb.storage.writing.log import Plan
 from ngramdb.tokens.tokenizer import Text
 from ngramdb.tokens.verbatim import Verbatim
 from ngramdb.tokens.whitespace import Whitespace
-from ngramdb.updates import check, importing, ingest, merge, remove
+from ngramdb.updates import check, importing, ingest, merge, remove, restore
 from ngramdb.updates.workers import start_workers
 
 Vocab = StrPath | Iterable[str]
@@ -132,6 +137,9 @@ class Store:
         text_column: ColumnNames = (),
         keep: ColumnNames = (),
         fields: StrPath | None = None,
+        max_removed: int | str | None = None,
+        dry_run: bool = False,
+        note: str | None = None,
     ) -> Changes:
         """Count the text of some files. Each becomes a source, named by its absolute path.
 
@@ -141,6 +149,10 @@ class Store:
             name: A name to stand for the one path given, so that it survives a move.
             update: Replace the text of sources that have changed.
             sync: Update, and also remove the sources whose files have vanished from `paths`.
+            max_removed: Refuse a sync that would lose more documents than this number, or than a
+                share such as `10%` of those under `paths`.
+            dry_run: Write nothing, and return what the write would, with its `planned` sources.
+            note: A remark for the log.
             keep: The columns to keep as each row's fields. A `key=value` folder is a column too.
             fields: A table with the fields of each file, whose column `file` says which.
             delimiter, encoding, errors, exclude, format, include, label_column, label_from,
@@ -157,7 +169,7 @@ class Store:
 
         Raises:
             InputError: A file can't be read.
-            SourceError: A source has changed, and `update` is off.
+            SourceError: A source has changed, and `update` is off. Or too much would go.
             ParameterError: An option is invalid.
         """
         options = ReadOptions.of(locals())
@@ -168,8 +180,9 @@ class Store:
         ignored = [*self._database.own_files, *([os.fspath(fields)] if fields else [])]
         listing = Listing(paths, options, name, ignore=ignored)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            mode = ingest.IngestMode(model, update, sync)
-            return ingest.ingest(self._database, listing, options, fields, mode, workers)
+            mode = ingest.IngestMode(model, update, sync, max_removed)
+            plan = Plan("ingest", note, dry_run)
+            return ingest.ingest(self._database, listing, options, fields, mode, plan, workers)
 
     @checks_keywords
     def add(
@@ -188,6 +201,7 @@ class Store:
         fields: GivenFields | None = None,
         split: str = "lines",
         language: str = "en",
+        note: str | None = None,
     ) -> Changes:
         """Count some texts, and record them as one source.
 
@@ -199,7 +213,7 @@ class Store:
             fields: One mapping of names to values for all the texts, or one for each. A record's
                 kept columns are fields too.
             split, language: How to find the sentences, as for `ngramdb.read`.
-            dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
+            note, dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
 
         Returns:
             What happened to the source, and how much was newly counted.
@@ -210,7 +224,8 @@ class Store:
         """
         options, mode = ReadOptions.of(locals()), ingest.IngestMode(model, update)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            return ingest.add(self._database, texts, fields, options, name, mode, workers)
+            plan = Plan("add", note)
+            return ingest.add(self._database, texts, fields, options, name, mode, plan, workers)
 
     @checks_keywords
     def import_arpa(
@@ -223,6 +238,7 @@ class Store:
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
         spill_dir: StrPath | None = None,
+        note: str | None = None,
     ) -> Changes:
         """Keep an ARPA file as a read-only model, to query with SQL and to mix with counted ones.
 
@@ -234,7 +250,7 @@ class Store:
             model: The name of the model that it becomes. By default `default`.
             name: The source's name, in place of the file's absolute path.
             update: Replace the model, if it was imported from another file or a changed one.
-            memory, progress, spill_dir: As for `ingest`.
+            note, memory, progress, spill_dir: As for `ingest`.
 
         Returns:
             What happened to the source.
@@ -245,7 +261,8 @@ class Store:
             SourceError: The model holds another file, and `update` is off.
         """
         with start_workers(None, None, 2, memory, progress, spill_dir) as workers:
-            return importing.import_arpa(self._database, path, model, name, update, workers)
+            plan = Plan("import", note)
+            return importing.import_arpa(self._database, path, model, name, update, plan, workers)
 
     @checks_keywords
     def remove(
@@ -262,6 +279,8 @@ class Store:
         spill_dir: StrPath | None = None,
         where: str | None = None,
         parameters: Bindings = (),
+        dry_run: bool = False,
+        note: str | None = None,
     ) -> Changes:
         """Remove sources or documents, and subtract exactly their counts. No file is needed.
 
@@ -272,7 +291,7 @@ class Store:
             all: Take out the whole model instead, with its tuned parameters.
             where, parameters: Take out only the documents that meet this condition, as for
                 `documents`. They stay out when their source is read again.
-            dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
+            dry_run, note, dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
 
         Returns:
             How many sources and documents were removed.
@@ -288,10 +307,11 @@ class Store:
             f"name the sources to remove or give {option('where')}, or else pass "
             f"{option('all', True)}, but not both",
         )
+        database, plan = self._database, Plan("remove", note, dry_run)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
             if condition:
-                return remove.remove_documents(self._database, given, model, condition, workers)
-            return remove.remove(self._database, given, model, workers)
+                return remove.remove_documents(database, given, model, condition, plan, workers)
+            return remove.remove(database, given, model, plan, workers)
 
     @checks_keywords
     def merge(
@@ -307,27 +327,92 @@ class Store:
         spill_dir: StrPath | None = None,
         where: str | None = None,
         parameters: Bindings = (),
+        dry_run: bool = False,
+        note: str | None = None,
     ) -> Changes:
         """Add the sources of other stores to this one. Their tuned parameters are not copied.
+
+        Their text is rebuilt under any settings that `open_or_create` was given for this store, or
+        that `create` was given if the store is still empty.
 
         Args:
             others: Stores, or their paths.
             update: Replace the text of sources that differ there.
             where, parameters: Take only the documents that meet this condition, as for `documents`.
-            dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
+            dry_run, note, dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
 
         Returns:
             What happened to each source, and how much was newly counted.
 
         Raises:
-            ParameterError: A store has other settings than this one.
-            SourceError: A source differs, and `update` is off.
+            ParameterError: A store has other settings than this one, and no rebuild was asked for.
+            SourceError: A source differs, and `update` is off. Or it lacks what a rebuild needs.
         """
         given = [others] if isinstance(others, Store | str | os.PathLike) else others
         paths = [other.path if isinstance(other, Store) else other for other in given]
-        condition = Condition.of(where, parameters)
+        condition, plan = Condition.of(where, parameters), Plan("merge", note, dry_run)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            return merge.merge(self._database, paths, condition, update, workers)
+            return merge.merge(self._database, paths, condition, update, plan, workers)
+
+    @checks_keywords
+    def restore(
+        self,
+        backup: StrPath,
+        *,
+        dry_run: bool = False,
+        note: str | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+        spill_dir: StrPath | None = None,
+    ) -> Changes:
+        """Make the store hold a backup's sources, documents and tuning. Readers and the log go on.
+
+        Args:
+            backup: A store with the same settings. It is only read.
+            dry_run, note, jobs, memory, progress, spill_dir: As for `ingest`.
+
+        Returns:
+            What happened to each source. `withheld` is how many removed documents came back.
+
+        Raises:
+            DamageError: The backup is damaged.
+            ParameterError: It has other settings.
+        """
+        with start_workers(None, None, jobs, memory, progress, spill_dir) as workers:
+            return restore.restore(self._database, backup, Plan("restore", note, dry_run), workers)
+
+    @checks_keywords
+    def compact(self, *, note: str | None = None) -> Compaction:
+        """Shrink the file in place, and clear it of removed text, fields and source names.
+
+        Args:
+            note: A remark for the log.
+
+        Returns:
+            The file's size before and after.
+
+        Raises:
+            StoreError: A reader stays on an earlier commit, so traces may remain.
+        """
+        return maintenance.compact(self._database, note)
+
+    @checks_keywords
+    def log(self, revision: int | None = None, k: int = 20) -> list[LogEntry] | list[SourceChange]:
+        """List the commits that changed the store, or the sources that one of them changed.
+
+        Args:
+            revision: Give all the sources of this commit.
+            k: How many commits to give.
+
+        Returns:
+            The commits, newest first; or the sources, by name.
+
+        Raises:
+            ParameterError: The log has no such revision.
+        """
+        with self._database.snapshot() as snapshot:
+            return read_log(snapshot, revision, k)
 
     def sources(self, model: str | None = None) -> list[Source]:
         """List the sources that the store holds.
@@ -640,16 +725,17 @@ class Store:
         """
         maintenance.backup(self._database, out)
 
-    def upgrade(self, *, tokens_only: bool = False) -> Upgrade:
+    def upgrade(self, *, tokens_only: bool = False, note: str | None = None) -> Upgrade:
         """Migrate the store to the latest format, as `ngramdb.upgrade` does.
 
         Args:
             tokens_only: Never keep wording.
+            note: A remark for the log.
 
         Returns:
             The format before and after.
         """
-        return upgrade(self.path, tokens_only=tokens_only)
+        return upgrade(self.path, tokens_only=tokens_only, note=note)
 
     @checks_keywords
     def search(
@@ -838,7 +924,7 @@ def create(
     """
     database = Database(path, _requested(path, order, tokenizer, lowercase, vocab, tokens_only))
     if not database.exists:
-        with database.transaction() as transaction:
+        with database.transaction(Plan("create")) as transaction:
             created = transaction.before is None
         if created:
             database.close()
@@ -892,12 +978,13 @@ def open_or_create(
     return Store(database)
 
 
-def upgrade(path: StrPath, *, tokens_only: bool = False) -> Upgrade:
+def upgrade(path: StrPath, *, tokens_only: bool = False, note: str | None = None) -> Upgrade:
     """Migrate a store of an older format, in one transaction.
 
     Args:
         path: Its file.
         tokens_only: Never keep wording. Otherwise it is kept for all text that is read from now on.
+        note: A remark for the first entry of its log.
 
     Returns:
         The format before and after.
@@ -905,7 +992,7 @@ def upgrade(path: StrPath, *, tokens_only: bool = False) -> Upgrade:
     Raises:
         StoreError: The file is no store, has a newer format, or can't be written.
     """
-    return maintenance.upgrade(os.path.realpath(path), tokens_only)
+    return maintenance.upgrade(os.path.realpath(path), tokens_only, note)
 
 
 def _requested(

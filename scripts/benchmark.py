@@ -13,7 +13,7 @@ import tempfile
 from contextlib import nullcontext
 from pathlib import Path
 
-from benchmarks import applying, building, pipelines, querying, scoring, searching, writing
+from benchmarks import applying, building, pipelines, querying, scoring, searching, upkeep, writing
 from benchmarks.report import Report, plot
 from benchmarks.workspace import Workspace
 
@@ -26,6 +26,7 @@ GROUPS = {
         "writes": writing.one_sentence,
         "files": writing.many_files,
         "labels": writing.many_labels,
+        "rebuild": upkeep.rebuild_5m,
         "parquet": pipelines.parquet,
         "adapt": applying.adapt,
         "fuzzy": applying.fuzzy,
@@ -37,6 +38,7 @@ GROUPS = {
     },
     "long": {
         "large-writes": writing.change_50m,
+        "restore": upkeep.restore_50m,
         "large-queries": querying.query_50m,
         "big-files": pipelines.big_files,
         "huge-build": building.build_500m,

@@ -1,9 +1,11 @@
 """A script that tries to break a store in five ways. With no option, all five run at full size.
 
-    python scripts/stress.py [--kills 200 --rounds 25] [--flips 2000] [--histories 10000]
-                             [--fuzz 40000] [--scaling [100] --ways rows length ...] [--seed 0]
+    python scripts/stress.py [--kills 200 --rounds 25 --upkeep] [--flips 2000]
+                             [--histories 10000] [--fuzz 40000]
+                             [--scaling [100] --ways rows length ...] [--seed 0]
 
 --kills      Kill a writer at random moments, then run 4 writers for --rounds beside 4 readers.
+             With --upkeep, kill only `restore` and `compact`.
 --flips      Flip one bit in each of so many copies of a store, and check, query and write each.
 --histories  Compare random histories of writes with a plain reference and with fresh builds.
 --fuzz       Give the readers so many mutated files.
@@ -31,10 +33,11 @@ def main():
         parser.add_argument(f"--{name}", type=int, nargs="?", const=size)
     parser.add_argument("--ways", nargs="+", choices=scaling.WAYS, default=list(scaling.WAYS))
     parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--upkeep", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     parts = {
-        "kills": lambda size, chance: writers.run(size, arguments.rounds, chance),
+        "kills": lambda size, chance: writers.run(size, arguments.rounds, arguments.upkeep, chance),
         "flips": flips.run,
         "histories": histories.run,
         "fuzz": fuzz.run,

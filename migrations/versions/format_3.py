@@ -1,4 +1,4 @@
-"""The third format: documents, views that DuckDB can parse, and examples of a tokenizer's work."""
+"""The third format: documents, a log, views that DuckDB can parse, and a tokenizer's examples."""
 
 from alembic import op
 
@@ -12,6 +12,7 @@ def upgrade() -> None:
     for n in range(1, 11):
         _ngram_views(n)
     _documents()
+    _log()
 
 
 def _documents() -> None:
@@ -56,6 +57,21 @@ def _documents() -> None:
         "FROM _sources s JOIN _models m ON m.id = s.model CROSS JOIN _documents d "
         "WHERE d.source = s.id"
     )
+
+
+def _log() -> None:
+    op.execute(
+        "CREATE TABLE _log (revision INTEGER NOT NULL, at TEXT NOT NULL, user TEXT, "
+        "action TEXT NOT NULL, note TEXT, added INTEGER NOT NULL, updated INTEGER NOT NULL, "
+        "removed INTEGER NOT NULL, words_added INTEGER NOT NULL, words_removed INTEGER NOT NULL, "
+        "PRIMARY KEY (revision)) STRICT"
+    )
+    op.execute(
+        "CREATE TABLE _log_sources (revision INTEGER NOT NULL, position INTEGER NOT NULL, "
+        "name TEXT, model TEXT, change TEXT NOT NULL, PRIMARY KEY (revision, position)) "
+        "STRICT, WITHOUT ROWID"
+    )
+    op.execute("CREATE VIEW log AS SELECT * FROM _log ORDER BY revision DESC")
 
 
 def _ngram_views(n: int) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 import click
 
 import ngramdb
-from ngramdb.cli import applying, inspecting, scoring, searching, serving, writing
+from ngramdb.cli import applying, inspecting, maintaining, scoring, searching, serving, writing
 from ngramdb.cli.command import Command
 from ngramdb.cli.terminal import WarningPrinter, printable, shell_message
 
@@ -95,7 +95,8 @@ def program() -> None:
     """
 
 
-program.register("Build and look after a store", writing)
+program.register("Add and remove text", writing)
+program.register("Look after a store", maintaining)
 program.register("Look inside and export", inspecting)
 program.register("Score and tune", scoring)
 program.register("Put a model to work", applying)

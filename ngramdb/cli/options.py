@@ -66,6 +66,9 @@ store_argument = click.argument("store", type=PATH)
 json_flag = flag("--json", "Print JSON, one object a line.", Heading.OUTPUT, name="as_json")
 csv_flag = flag("--csv", "Print CSV that a spreadsheet can open.", Heading.OUTPUT, name="as_csv")
 
+dry_run_flag = flag("--dry-run", "Write nothing, and list the sources that would change.")
+note = option("--note TEXT", "Put this remark in the store's log.")
+
 model_name = option(
     "-m --model NAME",
     'Use this model of the store.  [default: the one named "default", or the only one]',
@@ -111,20 +114,30 @@ estimator = option_group(
 
 _LOWERCASE = flag("--lowercase", "Read all text in lower case.")
 tokens_only_flag = flag("--tokens-only", "Keep the documents' tokens, but not their wording.")
+_VOCAB = option(
+    "--vocab",
+    "Fix the vocabulary to this file's tokens, one a line. Any other becomes <unk>.",
+    type=PATH,
+)
 ingest_settings = option_group(
     "settings",
     Heading.NEW_STORE,
     option("--order", "Count n-grams up to this length, 1 to 10.  [default: 3]", type=int),
     _tokenizer_option("words"),
     _LOWERCASE,
-    option(
-        "--vocab",
-        "Fix the vocabulary to this file's tokens, one a line. Any other becomes <unk>.",
-        type=PATH,
-    ),
+    _VOCAB,
     tokens_only_flag,
 )
-merge_settings = option_group("settings", Heading.NEW_STORE, tokens_only_flag)
+merge_settings = option_group(
+    "settings",
+    Heading.NEW_STORE,
+    option("--order", "Count n-grams up to this length, 1 to 10.  [default: OTHER's]", type=int),
+    _tokenizer_option("OTHER's"),
+    _LOWERCASE,
+    flag("--no-lowercase", "Read all text in its own case, even if OTHER is lower-cased."),
+    _VOCAB,
+    tokens_only_flag,
+)
 import_settings = option_group(
     "settings",
     Heading.NEW_STORE,

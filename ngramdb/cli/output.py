@@ -15,6 +15,7 @@ import ngramdb
 from ngramdb._util.spreadsheets import as_inert_text
 from ngramdb.as_json import fields_of, strict_json
 from ngramdb.cli.terminal import printable
+from ngramdb.results import OUTCOMES
 
 _ROWS_PER_TABLE = 200  # a terminal shows a long result in parts, without waiting for its end
 _UNESCAPED_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029]")
@@ -75,6 +76,24 @@ def print_count(count: int, as_json: bool) -> None:
         print_json([{"count": count}])
     else:
         print(count)
+
+
+def print_changes(changes: ngramdb.Changes, as_json: bool, withheld_were: str = "Left out") -> None:
+    """Print how many sources a write added, updated or removed, and how much text it counted."""
+    if as_json:
+        print_json([changes])
+        return
+    if changes.planned:
+        print_results(changes.planned, False, "name", "model", "change")
+    counts = [f"{n:,} {name}" for name in OUTCOMES if (n := getattr(changes, name))]
+    summary = f"Sources: {', '.join(counts) or 'none'}."
+    if changes.words:
+        summary += f" Counted {changes.words:,} words in {changes.sentences:,} sentences."
+    if changes.removed_documents and changes.updated:
+        summary += f" Removed {changes.removed_documents:,} document(s)."
+    if changes.withheld:
+        summary += f" {withheld_were} {changes.withheld:,} removed document(s)."
+    print(summary if changes.planned is None else f"Dry run, so nothing was written. {summary}")
 
 
 def print_parameters(parameters: dict[str, Any]) -> None:

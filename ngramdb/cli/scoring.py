@@ -196,11 +196,17 @@ def perplexity(
 @pass_model
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1)
 @flag("--reset", "Drop the saved parameters instead of fitting new ones.")
+@options.note
 @options.adapt_flag
 @options.reading
 @options.json_flag
 def tune(
-    lm: "ngramdb.Model", paths: tuple[str, ...], reset: bool, reading: Arguments, as_json: bool
+    lm: "ngramdb.Model",
+    paths: tuple[str, ...],
+    reset: bool,
+    note: str | None,
+    reading: Arguments,
+    as_json: bool,
 ) -> None:
     """Fit an estimator's parameters to held-out text.
 
@@ -215,13 +221,13 @@ def tune(
     if reset:
         if paths:
             warn("--reset only drops parameters, so the held-out text is not read")
-        lm.reset_tuning()
+        lm.reset_tuning(note=note)
         print_result({"reset": lm.smoothing, "order": lm.order}, as_json)
         return
     if not paths:
         raise click.UsageError("give the PATH of some held-out text, or --reset")
     with progress_bars() as progress:
-        result = lm.tune(open_corpus(paths, reading), progress=progress)
+        result = lm.tune(open_corpus(paths, reading), progress=progress, note=note)
     print_result(result, as_json, "smoothing", "order", "perplexity_before", "perplexity")
     if not as_json:
         print("parameters")

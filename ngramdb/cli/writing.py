@@ -1,4 +1,4 @@
-"""Commands that change or look after a store."""
+"""Commands that add text to a store, or take it out."""
 
 from typing import Any
 
@@ -9,9 +9,8 @@ from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, Heading, command, flag, option
 from ngramdb.cli.opening import expand_wildcards
 from ngramdb.cli.options import PATH
-from ngramdb.cli.output import format_value, print_json, print_result, print_table
+from ngramdb.cli.output import print_changes, print_table
 from ngramdb.cli.terminal import progress_bars
-from ngramdb.results import OUTCOMES
 
 _update_flag = flag("--update", "Replace sources whose text or fields have changed.")
 
@@ -24,6 +23,10 @@ _update_flag = flag("--update", "Replace sources whose text or fields have chang
 @_update_flag
 @flag("--sync", "Do as --update does, and also remove the sources whose files have vanished.")
 @option(
+    "--max-removed N",
+    "Refuse a --sync that would lose more documents than this number, or percentage such as 10%.",
+)
+@option(
     "--keep COLUMN", "Keep this column as a field of each row. It can be repeated.", multiple=True
 )
 @option(
@@ -31,6 +34,8 @@ _update_flag = flag("--update", "Replace sources whose text or fields have chang
     "Give each file the fields of its row in TABLE, whose column `file` names it.",
     type=PATH,
 )
+@options.dry_run_flag
+@options.note
 @options.ingest_settings
 @options.reading
 @options.all_resources
@@ -61,7 +66,7 @@ def ingest(
         changes = opened.ingest(
             expand_wildcards(paths), progress=progress, **arguments, **reading, **resources
         )
-    _print_changes(changes, as_json)
+    print_changes(changes, as_json)
     if not as_json and changes.documents and reading.keys() & {"label_from", "label_column"}:
         print_table(["model", "documents"], changes.documents.items())
 
@@ -72,6 +77,7 @@ def ingest(
 @option("-m --model NAME", "Give the model this name.  [default: default]")
 @option("--name", "Record the source under this name in place of FILE.")
 @flag("--update", "Replace the model if it was imported from another file, or if FILE has changed.")
+@options.note
 @options.import_settings
 @options.memory_and_spill_dir
 @options.json_flag
@@ -94,7 +100,7 @@ def import_(
     """
     with ngramdb.open_or_create(store, **settings) as opened, progress_bars() as progress:
         changes = opened.import_arpa(file, progress=progress, **arguments, **resources)
-    _print_changes(changes, as_json)
+    print_changes(changes, as_json)
 
 
 @command
@@ -107,16 +113,17 @@ def import_(
     name="whole_model",
 )
 @options.where("Remove only")
+@options.dry_run_flag
+@options.note
 @options.all_resources
 @options.json_flag
 def remove(
     store: str,
     names: tuple[str, ...],
-    model: str | None,
     whole_model: bool,
-    where: str | None,
     resources: Arguments,
     as_json: bool,
+    **arguments: Any,
 ) -> None:
     """Remove sources or documents, and their counts.
 
@@ -130,10 +137,8 @@ def remove(
       ngramdb remove news.db --where "author = 'Austen'"
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
-        changes = opened.remove(
-            names, model=model, all=whole_model, where=where, progress=progress, **resources
-        )
-    _print_changes(changes, as_json)
+        changes = opened.remove(names, all=whole_model, progress=progress, **arguments, **resources)
+    print_changes(changes, as_json)
 
 
 @command
@@ -141,6 +146,8 @@ def remove(
 @click.argument("others", metavar="OTHER...", type=PATH, nargs=-1, required=True)
 @_update_flag
 @options.where("Take only")
+@options.dry_run_flag
+@options.note
 @options.merge_settings
 @options.all_resources
 @options.json_flag
@@ -152,95 +159,20 @@ def merge(
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Add the sources of other stores to STORE.
+    """Add the sources of other stores, or rebuild a store.
 
-    Their settings must match. STORE is created if need be.
+    STORE is created if need be. The text is rebuilt under any settings that you
+    give, and the other settings must match.
 
     \b
     Example:
       ngramdb merge all.db news.db books.db
+      ngramdb merge news-5.db news.db --order 5
     """
+    if settings.pop("no_lowercase", False) and settings.setdefault("lowercase", False):
+        raise click.UsageError("give either --lowercase or --no-lowercase, not both")
     with ngramdb.open_or_create(store, **settings) as opened, progress_bars() as progress:
         changes = opened.merge(
             expand_wildcards(others), progress=progress, **arguments, **resources
         )
-    _print_changes(changes, as_json)
-
-
-@command
-@options.store_argument
-@options.all_resources
-@options.json_flag
-def check(store: str, resources: Arguments, as_json: bool) -> None:
-    """Verify a store's file, and its counts against its text.
-
-    \b
-    Example:
-      ngramdb check news.db
-    """
-    try:
-        with ngramdb.open(store) as opened, progress_bars() as progress:
-            verdict = opened.check(progress=progress, **resources)
-    except ngramdb.DamageError as error:
-        verdict = ngramdb.Verdict(False, [str(error)])
-    if as_json:
-        print_json([verdict])
-    else:
-        print("\n".join(map(format_value, verdict.problems)) or "ok")
-    if not verdict.ok:
-        raise ngramdb.DamageError(
-            f"{store} failed its check; restore a backup, or merge it into a new store to count "
-            "its kept text again"
-        )
-
-
-@command
-@options.store_argument
-@click.argument("out", type=PATH)
-@options.json_flag
-def backup(store: str, out: str, as_json: bool) -> None:
-    """Write a compact copy of a store, as the single file OUT.
-
-    \b
-    Example:
-      ngramdb backup news.db backups/news.db
-    """
-    with ngramdb.open(store) as opened:
-        opened.backup(out)
-    print_result({"written": out}, as_json)
-
-
-@command
-@options.store_argument
-@options.tokens_only_flag
-@options.json_flag
-def upgrade(store: str, tokens_only: bool, as_json: bool) -> None:
-    """Convert a store of an older format to the latest.
-
-    \b
-    Example:
-      ngramdb upgrade news.db
-    """
-    result = ngramdb.upgrade(store, tokens_only=tokens_only)
-    if as_json:
-        print_json([result])
-    elif result.before == result.after:
-        print(f"The store has the latest format, {result.after}.")
-    else:
-        print(f"Upgraded from format {result.before} to {result.after}.")
-
-
-def _print_changes(changes: ngramdb.Changes, as_json: bool) -> None:
-    """Print how many sources a write added, updated or removed, and how much text it counted."""
-    if as_json:
-        print_json([changes])
-        return
-    counts = [f"{n:,} {name}" for name in OUTCOMES if (n := getattr(changes, name))]
-    summary = f"Sources: {', '.join(counts) or 'none'}."
-    if changes.words:
-        summary += f" Counted {changes.words:,} words in {changes.sentences:,} sentences."
-    if changes.removed_documents and changes.updated:
-        summary += f" Removed {changes.removed_documents:,} document(s)."
-    if changes.withheld:
-        summary += f" Left out {changes.withheld:,} removed document(s)."
-    print(summary)
+    print_changes(changes, as_json)

@@ -48,6 +48,11 @@ def span_hashes(
     return np.frombuffer(digests, "<i8").reshape(-1, 2).T
 
 
+def exact_hashes(contents: Contents) -> Array:
+    """Return a hash of each document's tokens."""
+    return np.array(span_hashes(map(Chunk.unpack, contents.chunks), contents.layout.sentences)[0])
+
+
 def text_hashes(contents: Contents, chosen: Array, tokenizer: Tokenizer) -> Array:
     """Return a hash of each chosen document's text, by which it is kept out once it is removed.
 
@@ -101,7 +106,7 @@ class DocumentKeys(NamedTuple):
     def of(contents: Contents, withheld: Array, tokenizer: Tokenizer) -> "DocumentKeys":
         """Return the keys of a source's documents, given the sorted withheld hashes."""
         layout = contents.layout
-        exact = loose = span_hashes(map(Chunk.unpack, contents.chunks), layout.sentences)[0].copy()
+        exact = loose = exact_hashes(contents)
         if len(withheld):
             hashes = text_hashes(contents, layout.mask(None), tokenizer)
             loose = np.where(among(hashes, withheld), hashes, exact)

@@ -40,6 +40,10 @@ class DocumentRows:
     def lines(self) -> Array:
         return np.asarray(self.figures[FIGURES.index("line")])
 
+    @property
+    def sizes(self) -> Array:
+        return np.asarray(self.figures[FIGURES.index("size")])
+
     def where(self, mask: Array) -> "DocumentRows":
         """Return the documents that a mask picks."""
         picks = mask.tolist()

@@ -62,13 +62,16 @@ class SourceText:
             chunk = self.chunk(position)
             yield Chunk(chunk.tokens, chunk.indices[part])
 
+    def wording(self, start: int, stop: int) -> Iterator[str]:
+        """Yield the characters of wording from `start` to `stop`, as parts of pieces."""
+        for position, part in _parts(self.piece_bounds[1], start, stop):
+            yield self.piece(position)[part]
+
     def document(self, place: int, tokenizer: Tokenizer) -> Iterator[str]:
         """Yield the text of the document at an index: its wording, or else its joined tokens."""
         layout = self._contents.layout
         if layout.sizes[place]:
-            span = layout.wording_bounds[place : place + 2].tolist()
-            for position, part in _parts(self.piece_bounds[1], *span):
-                yield self.piece(position)[part]
+            yield from self.wording(*layout.wording_bounds[place : place + 2].tolist())
         elif not self.is_count_list:
             chunks = self.tokens(*layout.token_bounds[place : place + 2].tolist())
             for number, sentence in enumerate(_sentences(chunks)):

@@ -134,6 +134,24 @@ class ReadOptions:
         return self.label_from or ""
 
 
+def changed_options(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """Return a phrase that says how two sets of unusual options differ, or "" if they don't."""
+
+    def spelled(name: str, options: Mapping[str, Any]) -> str:
+        values = options[name] if isinstance(options[name], list) else [options[name]]
+        return " ".join(option(name, value) for value in values)
+
+    phrases = []
+    for name in sorted(old.keys() | new.keys()):
+        if name not in new:
+            phrases.append(f"{spelled(name, old)} is now left out")
+        elif name not in old:
+            phrases.append(f"{spelled(name, new)} is new")
+        elif old[name] != new[name]:
+            phrases.append(f"{spelled(name, old)} is now {spelled(name, new)}")
+    return ", and ".join(phrases)
+
+
 def as_strings(values: ColumnNames) -> tuple[str, ...]:
     """Return one value or many as a tuple of strings."""
     return (str(values),) if isinstance(values, str | int) else tuple(map(str, values))

@@ -222,6 +222,12 @@ def documents(served: Served, **arguments: Any) -> Results:
     return served.store().documents(**arguments)
 
 
+@route(Store.log)
+def log(served: Served, **arguments: Any) -> Results:
+    """List the commits that changed the store, or the sources that one of them changed."""
+    return served.store().log(**arguments)
+
+
 @route(Store.sql, Pool.SQL)
 def sql(served: Served, **arguments: Any) -> Results:
     """Run a read-only SQL query, and give its rows."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -9,6 +10,7 @@ import sqlalchemy as sa
 from ngramdb._util.threads import read_ahead
 from ngramdb.counting.delta import Delta
 from ngramdb.storage import bulk
+from ngramdb.storage.connection import Connection
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import altered_tables
@@ -40,6 +42,8 @@ _STRAYS = {
         "_sources WHERE documents < 0 OR added_at IS NOT strftime('%Y-%m-%dT%H:%M:%SZ', added_at)"
     ),
 }
+_LOG_SUMS = "SELECT total(added - removed), total(words_added - words_removed) FROM _log"
+_TOTALS = "SELECT (SELECT count(*) FROM _sources), total(words) FROM _texts"
 _COUNTS_TABLES = [*schema.grams.values(), *schema.contexts.values(), schema.counts_of_counts]
 
 
@@ -69,6 +73,11 @@ def file_problems(snapshot: Snapshot) -> Iterator[str]:
             strays[f"row(s) of no source in {table.name}"] = (
                 f"{table.name} WHERE source NOT IN (SELECT id FROM _sources)"
             )
+        strays["row(s) of no entry in _log_sources"] = (
+            "_log_sources WHERE revision NOT IN (SELECT revision FROM _log)"
+        )
+        if execute(_LOG_SUMS).fetchall() != execute(_TOTALS).fetchall():
+            yield "the log's sums differ from the numbers of sources and words"
     for table, ids in owners.items():
         strays[f"row(s) of no model in {table.name}"] = f"{table.name} WHERE model NOT IN ({ids})"
     for what, rows in strays.items():
@@ -127,3 +136,11 @@ def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Itera
     for name, total in zip(TOTALS, totals, strict=True):
         if getattr(model, name) != total:
             yield f"{name} is {getattr(model, name)}, but should be {total}"
+
+
+def totals_by_model(connection: Connection) -> list[Any]:
+    """Return each model's totals and counts of counts, in a form that doesn't depend on ids."""
+    return connection.driver.execute(
+        "SELECT name, sentences, tokens, n, adjusted, count, ngrams "
+        "FROM _models m LEFT JOIN _counts_of_counts c ON c.model = m.id ORDER BY 1, 4, 5, 6"
+    ).fetchall()

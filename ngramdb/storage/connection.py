@@ -22,16 +22,17 @@ class Connection:
     """One SQLite connection, usable as the plain `driver` or through SQLAlchemy's `core`.
 
     Transactions are begun and ended by hand, on the driver. SQLAlchemy replaces some of SQLite's
-    functions, so a connection for users' SQL is opened without it.
+    functions, so a connection for users' SQL is opened without it. Without a path, it is to a
+    temporary database that has no name.
     """
 
-    def __init__(self, path: str, mode: str, with_core: bool = True) -> None:
+    def __init__(self, path: str | None, mode: str, with_core: bool = True) -> None:
         if sqlite3.sqlite_version_info < (3, 37):
             raise StoreError(
                 f"this Python has SQLite {sqlite3.sqlite_version}; ngramdb needs 3.37 or later"
             )
         self.driver = sqlite3.connect(
-            f"{file_uri(path)}?mode={mode}",
+            "" if path is None else f"{file_uri(path)}?mode={mode}",
             uri=True,
             isolation_level=None,
             check_same_thread=False,
@@ -84,3 +85,8 @@ def retry_while_busy(action: Callable[[], Answer], seconds: float = _PATIENCE_SE
 def exists(path: str) -> bool:
     """Return whether anything is at a path, other than an empty file such as `mktemp` leaves."""
     return os.path.exists(path) and (os.path.isdir(path) or os.path.getsize(path) > 0)
+
+
+def may_write(path: str) -> bool:
+    """Return whether this user may write a store, and create side files beside it."""
+    return os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)

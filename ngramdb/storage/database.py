@@ -10,16 +10,24 @@ from ngramdb._util.open_stores import DRAFT, own_files
 from ngramdb.errors import ParameterError, StoreError, require
 from ngramdb.messages import option, warn
 from ngramdb.settings import Settings, StrPath
-from ngramdb.storage.connection import Connection, exists
+from ngramdb.storage.connection import Connection, exists, may_write
 from ngramdb.storage.layout.format import lay_out, require_file
 from ngramdb.storage.readers import Reader, ReaderPool
 from ngramdb.storage.requested import RequestedSettings, require_same
 from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.storage.writing.lock import writers_turn
+from ngramdb.storage.writing.log import Plan
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.storage.writing.writer import WRITING_PRAGMAS, Writer
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.tokenizer import unreadable_warning
+
+_HOW_TO_CHANGE_SETTINGS = (
+    "settings are fixed when a store is created, so use the same ones, or merge it into a new "
+    "store that has the settings you want"
+)
+# A file that nobody else can see needs no journal.
+_BEGIN_PRIVATELY = f"{WRITING_PRAGMAS}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
 
 
 class Database:
@@ -53,7 +61,7 @@ class Database:
             settings, version = snapshot.settings, snapshot.format_version
         if self.requested:
             asked, _ = self.requested.over(settings)
-            require_same(settings, self.path, asked, "this call asks for")
+            require_same(settings, self.path, asked, "this call asks for", _HOW_TO_CHANGE_SETTINGS)
             if asked.keeps_wording != settings.keeps_wording:
                 raise _other_wording(self.path, settings, version)
 
@@ -68,44 +76,75 @@ class Database:
         self.snapshot.close_idle()
 
     @contextmanager
-    def transaction(self, defaults: RequestedSettings | None = None) -> Iterator[Transaction]:
-        """Wait for the writers' lock, and yield a transaction that commits unless the block raises.
+    def transaction(
+        self, plan: Plan, defaults: RequestedSettings | None = None
+    ) -> Iterator[Transaction]:
+        """Wait for the writers' lock, and yield a transaction.
 
-        If the store has to be created, `defaults` supply the settings that were not requested.
+        It commits unless the block raises or the plan is a dry run. If the store has to be created,
+        `defaults` supply the settings that were not requested.
         """
         self.snapshot.require_open()
         if not self.requested:
             require_file(self.path)
+        if plan.dry_run and not self._can_undo_unseen():
+            with translate_errors(self.path), self._rehearse(plan, defaults) as transaction:
+                yield transaction
+            return
         with writers_turn(self.path), translate_errors(self.path):
-            if self.requested and not self.exists:
-                write = self._create(self.requested, defaults)
-            else:
-                write = self._change()
-            with write as transaction:
+            is_new = self.requested and not self.exists
+            with self._create(plan, defaults) if is_new else self._change(plan) as transaction:
                 yield transaction
 
-    @contextmanager
-    def _create(
-        self, requested: RequestedSettings, defaults: RequestedSettings | None
-    ) -> Iterator[Transaction]:
-        """Yield a transaction on a new draft file, and give the draft the store's name at the end.
+    def _can_undo_unseen(self) -> bool:
+        """Return whether a write that is rolled back would leave the store's file untouched.
 
-        A draft needs no journal, since nobody sees it until it is whole.
+        That takes a write-ahead log, which a backup lacks.
         """
+        if not (self.exists and may_write(self.path)):
+            return False
+        with self.snapshot() as snapshot:
+            return snapshot.driver.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
+
+    @contextmanager
+    def _rehearse(self, plan: Plan, defaults: RequestedSettings | None) -> Iterator[Transaction]:
+        """Yield a transaction on a nameless temporary copy of the store, or of a new one."""
+        with closing(Connection(None, "rw")) as connection:
+            if self.requested and not self.exists:
+                yield self._begin_new_store(connection, plan, defaults)
+                return
+            self.verify()
+            with self.snapshot() as before:
+                before.driver.backup(connection.driver)
+                connection.driver.executescript(_BEGIN_PRIVATELY)
+                yield Transaction.on(before, connection, plan)
+
+    def _begin_new_store(
+        self, connection: Connection, plan: Plan, defaults: RequestedSettings | None
+    ) -> Transaction:
+        """Lay out a store in an empty private file, and return the transaction that does so."""
+        assert self.requested
         base, inherited = (defaults or RequestedSettings()).over(Settings())
-        settings, vocabulary = requested.over(base)
+        settings, vocabulary = self.requested.over(base)
+        connection.driver.executescript(_BEGIN_PRIVATELY)
+        lay_out(connection, settings, vocabulary or inherited)
+        if unreadable := tokenizer_of(settings).unreadable(vocabulary or ()):
+            warn(unreadable_warning("the vocabulary", unreadable))
+        order_is_open = self.requested.order is None and defaults is None
+        return Transaction(connection, settings, None, plan, order_is_open)
+
+    @contextmanager
+    def _create(self, plan: Plan, defaults: RequestedSettings | None) -> Iterator[Transaction]:
+        """Yield a transaction on a new draft file, which gets the store's name at the end."""
         draft = self.path + DRAFT
         try:
             discard(*own_files(draft))  # left by a writer that was killed
             with drafting(draft, self.path), closing(Connection(draft, "rw")) as connection:
-                connection.driver.executescript(
-                    f"{WRITING_PRAGMAS}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
-                )
-                lay_out(connection, settings, vocabulary or inherited)
-                if unreadable := tokenizer_of(settings).unreadable(vocabulary or ()):
-                    warn(unreadable_warning("the vocabulary", unreadable))
-                order_is_open = requested.order is None and defaults is None
-                yield Transaction(connection, settings, None, order_is_open)
+                transaction = self._begin_new_store(connection, plan, defaults)
+                changes = connection.driver.total_changes
+                yield transaction
+                if connection.driver.total_changes > changes:
+                    transaction.log(revision=1)
                 connection.driver.commit()
                 connection.driver.execute("PRAGMA journal_mode = WAL").fetchall()
                 discard(self.path + "-wal", self.path + "-shm")  # a stale log would corrupt it
@@ -114,22 +153,22 @@ class Database:
         self.verify()  # reading creates the side files, which other users' queries need
 
     @contextmanager
-    def _change(self) -> Iterator[Transaction]:
+    def _change(self, plan: Plan) -> Iterator[Transaction]:
         """Yield a transaction on the existing store, and raise its revision if any row changes."""
         self.verify()
         self._writer = self._writer or Writer(self.path)  # the writers' lock excludes other threads
-        writing = self._writer.writing(lambda: transaction.only_adds)
-        with writing as connection, self.snapshot() as before:
-            changes = connection.driver.total_changes
-            transaction: Transaction = Transaction(
-                connection, before.settings, before, False, before.format_version
-            )
+        only_adds = False
+        with self._writer.writing(lambda: only_adds) as connection, self.snapshot() as before:
+            changes, revision = connection.driver.total_changes, before.revision + 1
+            transaction = Transaction.on(before, connection, plan)
             yield transaction
-            changed = connection.driver.total_changes > changes
-            revision = before.revision + 1
-            if changed:
-                connection.driver.execute("UPDATE _settings SET revision = revision + 1")
-        if changed and transaction.only_adds:
+            if plan.dry_run:
+                connection.driver.rollback()
+                return
+            only_adds = transaction.only_adds
+            if changed := connection.driver.total_changes > changes:
+                transaction.log(revision)
+        if changed and only_adds:
             self.snapshot.note_addition(revision)
 
 

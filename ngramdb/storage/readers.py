@@ -4,7 +4,7 @@ import os
 import weakref
 
 from ngramdb.errors import StoreError
-from ngramdb.storage.connection import Connection
+from ngramdb.storage.connection import Connection, may_write
 from ngramdb.storage.layout.format import require_file
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.sqlite_errors import DATABASE_ERRORS, translate_errors, translated
@@ -78,8 +78,7 @@ class Reader:
             )
         # Without its -wal file, a store can be read only by creating one. A user who can't write
         # the store mustn't, since that would lock out its owner.
-        writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
-        self._immutable = not writable and not os.path.exists(path + "-wal")
+        self._immutable = not may_write(path) and not os.path.exists(path + "-wal")
         self._stamp = self._present_stamp()
         with translate_errors(path):
             mode = "ro&immutable=1" if self._immutable else "ro"

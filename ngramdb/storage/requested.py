@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 
-from ngramdb.errors import require
+from ngramdb.errors import ParameterError, require
 from ngramdb.messages import option
 from ngramdb.settings import Settings
 from ngramdb.tokens.registry import tokenizer_class, tokenizer_of
@@ -63,30 +63,33 @@ def vocabulary_hash(tokens: Iterable[str]) -> str:
     return hashlib.sha256("\n".join(sorted(tokens)).encode()).hexdigest()
 
 
-def require_same(ours: Settings, path: str, theirs: Settings, who: str) -> None:
+def require_same(
+    ours: Settings, path: str, theirs: Settings, who: str, advice: str, but: Container[str] = ()
+) -> None:
     """Raise ParameterError unless `theirs` agree with the settings of the store at `path`.
 
-    `who` introduces their settings in the message, as in "other.db has".
+    `who` introduces their settings in the message, as in "other.db has", and `advice` ends it. The
+    settings that are named in `but` may differ.
     """
-    for mine, other in zip(_described(ours), _described(theirs), strict=True):
-        require(
-            mine == other,
-            f"{path} has {mine}, but {who} {other}; settings are fixed when a store is created, "
-            "so use the same ones or another store",
-        )
+    mine, other = described(ours), described(theirs)
+    for name in mine:
+        if name not in but and mine[name] != other[name]:
+            raise ParameterError(f"{path} has {mine[name]}, but {who} {other[name]}; {advice}")
 
 
-def _described(settings: Settings) -> list[str]:
-    """Return a phrase for each setting that must match, such as "no --lowercase"."""
+def described(settings: Settings) -> dict[str, str]:
+    """Return a phrase for each setting that shapes the counts, such as "no --lowercase"."""
     vocabulary = settings.vocab_sha256
-    return [
-        option("order", settings.order),
-        _described_tokenizer(settings),
-        option("lowercase", True) if settings.lowercase else f"no {option('lowercase')}",
-        f"a {option('vocab')} with the hash {vocabulary[:16]}"
+    return {
+        "order": option("order", settings.order),
+        "tokenizer": _described_tokenizer(settings),
+        "lowercase": option("lowercase", True)
+        if settings.lowercase
+        else f"no {option('lowercase')}",
+        "vocab": f"a {option('vocab')} with the hash {vocabulary[:16]}"
         if vocabulary
         else f"no {option('vocab')}",
-    ]
+    }
 
 
 def _described_tokenizer(settings: Settings) -> str:

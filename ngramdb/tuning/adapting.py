@@ -16,9 +16,12 @@ from ngramdb.query.batch import Batch, require_text
 from ngramdb.query.perplexity import perplexity_of, require_perplexity
 from ngramdb.results import ProgressCallback, Tuning
 from ngramdb.smoothing.cache import CacheParameters, fitted, with_cache
+from ngramdb.storage.writing.log import Plan
 
 
-def tune_adapting(stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None) -> Tuning:
+def tune_adapting(
+    stored: StoreOrigin, texts: Texts, plan: Plan, progress: ProgressCallback | None
+) -> Tuning:
     """Fit the cache's half-life and weights on held-out documents, and save them."""
     with stored.database.snapshot() as snapshot:
         model = language_model(snapshot, stored.spec)
@@ -33,7 +36,7 @@ def tune_adapting(stored: StoreOrigin, texts: Texts, progress: ProgressCallback 
 
     best = fitted(probabilities, weights_with)
     parameters = asdict(best)
-    with stored.database.transaction() as transaction:
+    with stored.database.transaction(plan) as transaction:
         assert transaction.before
         row, name, order = adapting_key(transaction.before, stored.spec)
         transaction.require_format(2)  # a release for format 1 would take the row for damage

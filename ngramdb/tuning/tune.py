@@ -21,9 +21,12 @@ from ngramdb.results import ProgressCallback, Tuning
 from ngramdb.smoothing.counts import Level
 from ngramdb.smoothing.fitting import mixture_weights
 from ngramdb.smoothing.registry import names_with
+from ngramdb.storage.writing.log import Plan
 
 
-def tune(stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None) -> Tuning:
+def tune(
+    stored: StoreOrigin, texts: Texts, plan: Plan, progress: ProgressCallback | None
+) -> Tuning:
     """Fit and save an estimator's parameters, or find a mixture's weights, on held-out text."""
     spec = stored.spec
     with stored.database.snapshot() as snapshot:
@@ -33,7 +36,7 @@ def tune(stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None) -
             return _tune_mixture(cast(Mixture, chosen), names, texts, progress)
         (model,) = counted_models(snapshot, spec)
         tuning = _tune_estimator(model, texts, progress)
-    with stored.database.transaction() as transaction:
+    with stored.database.transaction(plan) as transaction:
         assert transaction.before
         # The revision stays that of the counts that were fitted, so that later changes show.
         row = replace(model.row, id=model_named(transaction.before, model.row.name).id)
@@ -41,13 +44,13 @@ def tune(stored: StoreOrigin, texts: Texts, progress: ProgressCallback | None) -
     return tuning
 
 
-def reset_tuning(stored: StoreOrigin, adapts: bool) -> None:
+def reset_tuning(stored: StoreOrigin, adapts: bool, plan: Plan) -> None:
     """Drop the parameters that were saved for the chosen model, estimator and order.
 
     With `adapts`, drop those for adapting instead, which are the only ones that a mixture has.
     """
     spec = stored.spec
-    with stored.database.transaction() as transaction:
+    with stored.database.transaction(plan) as transaction:
         before = transaction.before
         assert before
         (row, _), *others = spec.models(before)

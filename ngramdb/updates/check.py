@@ -19,6 +19,7 @@ from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.sources import entries, field_kinds
 from ngramdb.storage.writing.documents import checksum_of
 from ngramdb.storage.writing.token_ids import TokenIds
+from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.digest import TextDigest
 from ngramdb.updates.recount import ModelChunk, count_into
 from ngramdb.updates.workers import Workers
@@ -77,14 +78,27 @@ def _model_problems(
 def _document_problems(snapshot: Snapshot) -> Iterator[str]:
     """Yield a message for each source whose documents or wording are not as they were written."""
     for source in entries(snapshot) if snapshot.format_version > 2 else ():
-        contents = StoredContents(snapshot, source)
         try:
-            field_kinds(source.field_kinds)
-            checked_object(source.options, "its options")
-            text = SourceText(contents)
-            for position in range(len(text.piece_bounds[0]) - 1):
-                text.piece(position)
-            if source.checksum not in (None, checksum_of(contents.rows())):
-                yield f"the documents of {source.name} don't match their checksum"
+            check_documents(StoredContents(snapshot, source))
         except DamageError as error:
             yield f"{source.name}: {error}"
+
+
+def check_documents(contents: StoredContents) -> None:
+    """Raise DamageError unless a source's documents and wording are as they were written."""
+    source, text = contents.source, SourceText(contents)
+    field_kinds(source.field_kinds)
+    checked_object(source.options, "its options")
+    for position in range(len(text.piece_bounds[0]) - 1):
+        text.piece(position)
+    if source.checksum not in (None, checksum_of(contents.rows())):
+        raise DamageError("its documents don't match their checksum")
+
+
+def check_tokens(contents: StoredContents) -> None:
+    """Raise DamageError unless a source's tokens match their recorded size and hash."""
+    source, digest = contents.source, TextDigest()
+    for blob in contents.chunks:
+        digest.add(Chunk.unpack(blob))
+    if source.with_text(digest, source.documents) != source:
+        raise DamageError(f"the kept text of {source.name} doesn't match its record")

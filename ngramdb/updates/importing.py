@@ -20,6 +20,7 @@ from ngramdb.storage.lookup.sources import Entry
 from ngramdb.storage.requested import RequestedSettings
 from ngramdb.storage.writing.imports import delete_import, write_import
 from ngramdb.storage.writing.ledger import Ledger
+from ngramdb.storage.writing.log import Plan
 from ngramdb.storage.writing.token_ids import TokenIds
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.normalizing import clean_label
@@ -35,6 +36,7 @@ def import_arpa(
     model: str | None,
     name: str | None,
     update: bool,
+    plan: Plan,
     workers: Workers,
 ) -> Changes:
     """Keep a model file's n-grams in a store as a read-only model, and return what changed.
@@ -46,7 +48,7 @@ def import_arpa(
     format = model_format(path) or format_named("arpa")
     with closing(format.open_listing(path, workers.progress)) as file:
         entry = Entry(path_text(name or path), model, _sha256(path), False, 0, 0, 0, stand_in=True)
-        with database.transaction(RequestedSettings(file.order, "verbatim")) as transaction:
+        with database.transaction(plan, RequestedSettings(file.order, "verbatim")) as transaction:
             ledger = Ledger(transaction)
             keep_import(transaction, ledger, entry, file, update, workers)
             ledger.note_origin(entry.name, path)
@@ -67,7 +69,8 @@ def keep_import(
 ) -> None:
     """Record an imported source and, if it is new or changed, replace its model's n-grams."""
     transaction.require_format(2)
-    if (model := ledger.record_import(entry, update)) is not None:
+    model = ledger.record_import(entry, update)
+    if model is not None and not transaction.plan.dry_run:
         held = delete_import(transaction, model)
         meter = ProgressMeter(workers.progress, "writing", None, "n-grams")
         write_import(transaction, model, listing, workers.resources, meter)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ngramdb._util.batches import batches
 from ngramdb._util.progress import ProgressMeter
+from ngramdb._util.quota import Quota
 from ngramdb.documents.fields import FieldEncoder
 from ngramdb.documents.incoming import GivenFields, documents_among
 from ngramdb.documents.packing import Packing
@@ -21,7 +22,7 @@ from ngramdb.documents.side_table import with_fields
 from ngramdb.errors import InputError, require
 from ngramdb.inputs.files import InputFile, Listing, Root, path_text, slashed
 from ngramdb.inputs.formats.reader import holds_counts
-from ngramdb.inputs.options import ReadOptions
+from ngramdb.inputs.options import ReadOptions, changed_options
 from ngramdb.inputs.streams import NO_TEXT_FILES
 from ngramdb.inputs.texts import Texts
 from ngramdb.messages import few, option, warn
@@ -31,11 +32,13 @@ from ngramdb.storage.database import Database
 from ngramdb.storage.layout.format import needs_upgrade
 from ngramdb.storage.lookup.sources import Entry
 from ngramdb.storage.writing.ledger import Ledger
+from ngramdb.storage.writing.log import Plan
 from ngramdb.storage.writing.token_ids import fixed_vocabulary
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.normalizing import clean_label
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.updates.countfile import complete_count_list, forget_count_list
+from ngramdb.updates.losses import guard_losses
 from ngramdb.updates.reading import ReadJob, TokenizedFile, read_files, read_texts
 from ngramdb.updates.recording import Recorder
 from ngramdb.updates.recount import update_counts
@@ -54,6 +57,7 @@ class IngestMode:
     model: str | None
     update: bool
     sync: bool = False
+    max_removed: int | str | None = None
 
 
 def ingest(
@@ -62,6 +66,7 @@ def ingest(
     options: ReadOptions,
     side_table: StrPath | None,
     mode: IngestMode,
+    plan: Plan,
     workers: Workers,
 ) -> Changes:
     """Read the listed files into a store in one transaction, and return what changed."""
@@ -70,6 +75,8 @@ def ingest(
         f"labels choose the models, so {option('model')} can't be given with "
         f"{option('label_column')} or {option('label_from')}",
     )
+    limit = None if mode.max_removed is None else Quota.parse(mode.max_removed, "max_removed")
+    require(mode.sync or not limit, f"{option('max_removed')} goes with {option('sync', True)}")
     _require_files(listing, mode.sync)
     noted = options.unusual()
     if side_table is not None:
@@ -77,7 +84,7 @@ def ingest(
         noted["fields"] = path_text(os.path.basename(side_table))
     sizes = [file.size for file in listing.files]
     total = None if None in sizes else sum(filter(None, sizes))
-    with database.transaction() as transaction:
+    with database.transaction(plan) as transaction:
         meter = ProgressMeter(workers.progress, "reading", total, "bytes")
         ingestion = _Ingestion(transaction, options, mode, workers, meter)
         ingestion.options = json.dumps(noted)
@@ -87,14 +94,15 @@ def ingest(
         if any(not holds_counts(file) for file in listing.files):
             transaction.order_is_open = False  # a stray count file must not set the order
         ingestion.keep_stored_spellings(listing)
-        if mode.sync:
-            ingestion.drop_vanished(listing)
+        watched = ingestion.drop_vanished(listing) if mode.sync else []
         try:
             ingestion.read(listing.files)
         finally:
             meter.stop()
         if ingestion.ledger.outcomes["skipped"] == len(listing.loose) + len(listing.files):
             raise InputError(NO_TEXT_FILES)
+        if watched:
+            guard_losses(transaction, watched, ingestion.ledger.outcomes["unpaired"], limit)
         return ingestion.finish()
 
 
@@ -109,12 +117,13 @@ def add(
     options: ReadOptions,
     name: str | None,
     mode: IngestMode,
+    plan: Plan,
     workers: Workers,
 ) -> Changes:
     """Add strings or token lists as one source in one transaction, and return what changed."""
     require(name is None or name.strip(), "the name must not be empty")
     try:
-        with database.transaction() as transaction:
+        with database.transaction(plan) as transaction:
             _require_room_for_fields(database, transaction, fields is not None)
             meter = ProgressMeter(workers.progress, "reading", None, "documents")
             ingestion = _Ingestion(transaction, options, mode, workers, meter)
@@ -178,6 +187,7 @@ class _Ingestion:
         self._update = mode.update or mode.sync
         self.labelling = options.labelling
         self._empty: list[str] = []
+        self._options_met: set[str] = set()
 
     def keep_stored_spellings(self, listing: Listing) -> None:
         """Rename each listed file that the store already has under a name with backslashes."""
@@ -194,18 +204,24 @@ class _Ingestion:
             for file in listing.files
         ]
 
-    def drop_vanished(self, listing: Listing) -> None:
-        """Drop the sources under the listed paths whose files no longer exist."""
+    def drop_vanished(self, listing: Listing) -> list[Entry]:
+        """Drop the sources under the listed paths whose files no longer exist.
+
+        Return all the sources that were under those paths.
+        """
         present = {file.name for file in listing.files}
+        under = [
+            (entry, root)
+            for root in listing.roots
+            for entry in self._own(self.ledger.names.spelled_alike(root.name, root.is_folder))
+        ]
         vanished = {
             entry: None
-            for root in listing.roots
-            for entry in self._own(
-                self.ledger.names.spelled_alike(root.name, prefix=root.is_folder)
-            )
+            for entry, root in under
             if entry.name not in present and _has_vanished(entry, root, listing)
         }
         self._recorder.drop_vanished(list(vanished))
+        return list(dict(under))
 
     def read(self, files: list[InputFile]) -> None:
         """Tokenise and record files: those on disk on the workers, and then any streams here."""
@@ -250,7 +266,9 @@ class _Ingestion:
             is_new = not tokenized.file.name or self._model not in self.ledger.models
             if tokenized.file.size is None and is_new and not self.ledger.names.exact(name):
                 return  # no model comes from nothing, except from a file that may fill later
-        withheld = self._recorder.withheld_from(self._own(self.ledger.names.exact(name)))
+        known = self.ledger.names.exact(name)
+        self._warn_of_other_options(self._own(known) or [each for each in known if each.labelling])
+        withheld = self._recorder.withheld_from(self._own(known))
         lost = self.ledger.lost_labels(name, self.labelling, tokenized.parts, self._update)
         self._recorder.drop_labels(lost)
         for label, part in tokenized.parts.items():
@@ -283,6 +301,14 @@ class _Ingestion:
         if self.labelling:
             _warn_of_lookalikes(self.ledger.models)
         return update_counts(self._transaction, self.ledger, self._workers)
+
+    def _warn_of_other_options(self, known: list[Entry]) -> None:
+        """Warn if sources were last read with other options. One warning stands for all alike."""
+        for source in known:
+            if not source.stand_in and source.options not in self._options_met:
+                self._options_met.add(source.options)
+                if changed := changed_options(source.read_with, json.loads(self.options)):
+                    warn(f"the reading options of {source.name} have changed: {changed}")
 
     def _note_origin(self, file: InputFile) -> None:
         """Record where a source's file is, unless the source's name is already its path."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import astuple, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import cast
 
@@ -12,7 +12,7 @@ from ngramdb._util.arrays import Array
 from ngramdb.counting.spool import Spool
 from ngramdb.documents.contents import Contents, SpooledBlobs, SpooledContents
 from ngramdb.errors import require
-from ngramdb.messages import few, warn
+from ngramdb.messages import warn
 from ngramdb.results import Changes
 from ngramdb.settings import StrPath
 from ngramdb.storage.condition import Condition
@@ -26,10 +26,11 @@ from ngramdb.storage.requested import RequestedSettings, require_same
 from ngramdb.storage.selection import Selected, all_sources, select
 from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.storage.writing.ledger import Ledger
-from ngramdb.storage.writing.token_ids import fixed_vocabulary
+from ngramdb.storage.writing.log import Plan
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.updates.importing import keep_import
+from ngramdb.updates.rebuilding import Conversion, settings_of, warn_of_other_rules
 from ngramdb.updates.recording import Recorder, with_only
 from ngramdb.updates.recount import update_counts
 from ngramdb.updates.workers import Workers
@@ -40,39 +41,60 @@ def merge(
     paths: Sequence[StrPath],
     condition: Condition | None,
     update: bool,
+    plan: Plan,
     workers: Workers,
 ) -> Changes:
     """Copy other stores' sources or chosen documents into a store, and return what changed.
 
-    A store that has to be created takes the settings of the first of them.
+    A store that has to be created takes the first one's settings, except for any requested.
     """
     require(paths, "give at least one store to merge")
+    requested = database.requested or RequestedSettings()
     with closing(Database(paths[0])) as first, first.snapshot() as snapshot:
-        settings = snapshot.settings
-        vocab = tuple(fixed_vocabulary(snapshot.connection)) if settings.fixed_vocab else None
-    order, tokenizer, lowercase, _, *others = astuple(settings)
-    defaults = RequestedSettings(order, tokenizer, lowercase, vocab, *others)
-    with database.transaction(defaults) as transaction:
+        defaults = settings_of(snapshot)
+    is_other_case = requested.lowercase not in (None, defaults.lowercase)
+    if is_other_case or requested.tokenizer not in (None, defaults.tokenizer):
+        defaults = replace(defaults, token_rules=None)  # all the text is read under today's
+    with database.transaction(plan, defaults) as transaction:
         ledger = Ledger(transaction)
         for path in paths:
             with closing(Database(path)) as other, other.snapshot_for(condition) as snapshot:
-                whose = f"{other.path} has"
-                require_same(transaction.settings, database.path, snapshot.settings, whose)
-                examples = saved_examples(snapshot.connection, snapshot.format_version)
-                transaction.require_same_splitting(examples)
-                _warn_of_other_rules(transaction, snapshot)
+                conversion = _conversion(database, transaction, snapshot)
                 selection = select(snapshot, all_sources(snapshot), condition)
-                copier = _Copier(transaction, ledger, snapshot, update, workers)
+                conversion.require_possible(selection)
+                copier = _Copier(transaction, ledger, snapshot, conversion, update, workers)
                 # Left to the other store's reader, a failed write would be blamed on that store.
                 with translate_errors(database.path, transaction.connection):
                     copier.copy(selection, is_whole=condition is None)
-                if copier.lost:
+                is_meant = requested.tokens_only or requested.vocab
+                if lost := sorted(copier.lost - {"wording"} if is_meant else copier.lost):
                     warn(
-                        f"{database.path} can't hold the {' or '.join(sorted(copier.lost))} of "
+                        f"{database.path} can't hold the {' or '.join(lost)} of "
                         f"{other.path}'s documents, so only the rest was merged"
                         + ("; run upgrade on it first" if transaction.format_version < 3 else "")
                     )
         return update_counts(transaction, ledger, workers)
+
+
+def _conversion(database: Database, transaction: Transaction, other: Snapshot) -> Conversion:
+    """Return how another store's sources must be converted, or refuse if that wasn't asked for.
+
+    It is asked for by naming the setting that differs, or by having created an empty store.
+    """
+    conversion, before = Conversion(transaction, other), transaction.before
+    meant = [
+        name for name in conversion.differing if getattr(database.requested, name, None) is not None
+    ]
+    if not before or before.models:
+        advice = "to rebuild its text under this store's settings, name them in the merge"
+        whose = f"{other.path} has"
+        require_same(transaction.settings, database.path, other.settings, whose, advice, but=meant)
+    if conversion.reads_wording:
+        transaction.require_same_splitting(tokenizer_of(transaction.settings).examples())
+    else:
+        transaction.require_same_splitting(saved_examples(other.connection, other.format_version))
+        warn_of_other_rules(transaction, other)
+    return conversion
 
 
 class _Copier:
@@ -83,11 +105,12 @@ class _Copier:
         transaction: Transaction,
         ledger: Ledger,
         other: Snapshot,
+        conversion: Conversion,
         update: bool,
         workers: Workers,
     ) -> None:
         self._transaction, self._ledger, self._other = transaction, ledger, other
-        self._update, self._workers = update, workers
+        self._conversion, self._update, self._workers = conversion, update, workers
         self._recorder = Recorder(transaction, ledger, workers.resources)
         self.lost: set[str] = set()
 
@@ -141,6 +164,7 @@ class _Copier:
             entry = replace(entry, fingerprint="")  # the file has more than this
             jobs = self._workers.resources.jobs
             entry, contents = with_only(stored.layout.mask(numbers), entry, stored, spool, jobs)
+        entry, contents = self._conversion.converted(entry, contents, spool)
         rows, wording = contents.rows(), contents.wording
         if wording and not self._transaction.keeps_wording:
             self.lost.add("wording")
@@ -160,22 +184,3 @@ def _with_wording_of(ours: StoredContents, theirs: Contents, spool: Spool) -> Co
         done = result.documents
         result.add_rows(rows.with_sizes(ours.layout.sizes[done : done + len(rows)]))
     return result
-
-
-def _warn_of_other_rules(transaction: Transaction, other: Snapshot) -> None:
-    """Warn if another store has tokens that this store's newer rules would spell differently.
-
-    Kept text is never tokenised again, so it keeps the spelling of the store that read it.
-    """
-    if other.settings.token_rules < transaction.settings.token_rules:
-        words = other.texts(other.vocabulary([model.id for model in other.models.values()]))
-        counted = tokenizer_of(transaction.settings).counted(words)
-        odd = [word for word, new in zip(words, counted, strict=True) if word != new]
-        if other.settings.token_rules < 2:
-            lowered = other.settings.lowercase
-            odd += [word for word in words if word == "<UNK>" or (lowered and "i\u0307" in word)]
-        if odd:
-            warn(
-                f"{other.path} was created under older rules for tokens, and spells some otherwise "
-                f"than this store reads them: {few(odd)}; ingest its files again to join them"
-            )

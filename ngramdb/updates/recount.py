@@ -28,11 +28,20 @@ ModelSentences = tuple[int, Sentences]
 
 
 def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) -> Changes:
-    """Bring the counts, totals and tokens into line with the ledger, and return what changed."""
+    """Bring the counts, totals and tokens into line with the ledger, and return what changed.
+
+    A dry run stops once that is known.
+    """
     pending = ledger.pending()
     counted = {model: work for model, work in pending.items() if model not in ledger.imported}
     token_ids = TokenIds(transaction, workers.resources)
     came, went = _changed_sentences(transaction, counted, workers.resources.memory)
+    plan = transaction.plan
+    plan.words_added = sum(each.words for _, each in came)
+    plan.words_removed = sum(each.words for _, each in went)
+    changes = ledger.report(sum(each.sentences for _, each in came), plan.words_added)
+    if plan.dry_run:
+        return changes
     gone = _recount(transaction, came, went, token_ids, workers)
     for model, work in pending.items():
         for text in work.removed:
@@ -46,8 +55,7 @@ def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) ->
     for tokens in gone:
         token_ids.forget_unused(tokens)
     transaction.only_adds = all(pending[model].only_adds and model in counted for model in pending)
-    new = [each for _, each in came]
-    return ledger.report(sum(each.sentences for each in new), sum(each.words for each in new))
+    return changes
 
 
 def _changed_sentences(

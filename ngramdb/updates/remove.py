@@ -22,6 +22,7 @@ from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.sources import Entry, entries_where
 from ngramdb.storage.selection import Selected, all_sources, select
 from ngramdb.storage.writing.ledger import Ledger
+from ngramdb.storage.writing.log import Plan
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.updates.recount import update_counts
@@ -29,13 +30,13 @@ from ngramdb.updates.workers import Workers
 
 
 def remove(
-    database: Database, names: Sequence[StrPath], model: str | None, workers: Workers
+    database: Database, names: Sequence[StrPath], model: str | None, plan: Plan, workers: Workers
 ) -> Changes:
     """Remove the named sources from one model, or from all if none is given.
 
     With no names, remove a whole model: all its sources and its tuned parameters.
     """
-    with database.transaction() as transaction:
+    with database.transaction(plan) as transaction:
         assert transaction.before
         ledger = Ledger(transaction)
         if model is not None or not names:
@@ -60,10 +61,11 @@ def remove_documents(
     names: Sequence[StrPath],
     model: str | None,
     condition: Condition,
+    plan: Plan,
     workers: Workers,
 ) -> Changes:
     """Remove the documents that meet a condition, within any named sources and model."""
-    with database.transaction() as transaction:
+    with database.transaction(plan) as transaction:
         if transaction.before is None:
             raise StoreError(f"there is no store at {database.path}, so nothing was removed")
         ledger = Ledger(transaction)
@@ -91,7 +93,7 @@ def _with_duplicates(
     SourceError where that can't be done exactly.
     """
     chosen = {source: numbers for source, numbers, _ in selection}
-    plan, twins = [], []
+    losses, twins = [], []
     for text in dict.fromkeys(source.text for source in chosen):
         holders = entries_where(transaction, "s.text = ?", text)
         contents = {source: StoredContents(transaction, source) for source in holders}
@@ -115,10 +117,10 @@ def _with_duplicates(
                 )
             if source not in masks or (going != masks[source]).any():
                 twins.append(source.name)
-            plan.append((contents[source], going))
+            losses.append((contents[source], going))
     if twins:
         warn(f"the documents also leave the sources that share their text: {few(twins, 20)}")
-    return plan
+    return losses
 
 
 def _matching(ledger: Ledger, given: StrPath, model: str | None) -> list[Entry]:

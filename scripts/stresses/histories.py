@@ -1,14 +1,19 @@
 """A stress test that compares random histories of writes with a reference and with fresh builds.
 
-The writes are ingests, additions, updates, syncs, merges, and removals by name and by condition.
+The writes are ingests, additions, updates, syncs, merges, removals by name and by condition,
+tuning, compacting and restoring. A write is first tried as a dry run, and then found in the log.
 """
 
 import json
+import multiprocessing
 import os
 import shutil
 import sqlite3
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 
 import ngramdb
@@ -30,6 +35,7 @@ TEXTS = [
     ["a b", "\n".join(f"a {word}" for word in "ijklmnopqrst")],
 ]
 ACTIONS = ["ingest", "add", "sync", "merge", "remove", "remove where", "remove where"]
+UPKEEP = ["backup", "backup", "tune", "restore", "restore", "compact"]
 STEPS = 7
 OUTCOMES = Counter()
 
@@ -81,6 +87,65 @@ def save(name, documents):
     Path("files", name).write_text("".join(rows))
 
 
+def rehearsed(store, write, *arguments, **options):
+    """Make a write after its dry run, which must leave the file alone and predict the write."""
+    data, log = file_bytes(store.path), store.log(k=1)
+    try:
+        predicted = write(*arguments, dry_run=True, **options)
+    except ngramdb.SourceError:
+        predicted = None
+    require((file_bytes(store.path), store.log(k=1)) == (data, log), "a dry run wrote")
+    try:
+        changes = write(*arguments, **options)
+    except ngramdb.SourceError:
+        require(predicted is None, "a dry run passed, and its write was refused")
+        raise
+    require(changes == predicted, f"a dry run gave {predicted}, and its write {changes}")
+    logged = [] if store.log(k=1) == log else store.log(store.log(k=1)[0].revision)
+    require(predicted.planned == logged, f"{predicted.planned} was planned, and {logged} logged")
+    OUTCOMES["dry runs"] += 1
+    return changes
+
+
+@cache
+def _reader():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def file_bytes(path):
+    """Return a file's bytes. Another process reads them, or this one would lose SQLite's locks."""
+    return _reader().submit(Path(path).read_bytes).result()
+
+
+def holdings(store):
+    """Return all that restoring must bring back: sources, documents, totals, tuning and counts."""
+    return store.sources(), store.documents(1000), store.info().models, state(store)
+
+
+def upkeep(store, reference, backups, chance):
+    """Back a store up, tune it, restore it or compact it, and return which it was.
+
+    `backups` maps the path of each backup to the store's holdings and reference at that time.
+    """
+    action = chance.choice(UPKEEP)
+    filled = [model.name for model in store.info().models if model.tokens]
+    if action == "tune" and filled:
+        store.model(chance.choice(filled), smoothing="add-delta").tune(chance.choice(TEXTS))
+    elif action == "restore" and backups:
+        path = chance.choice(sorted(backups))
+        rehearsed(store, store.restore, path)
+        require(holdings(store) == backups[path][0], "the restored store differs from its backup")
+        vars(reference).update(deepcopy(backups[path][1]))
+    elif action == "compact":
+        store.compact()
+    else:
+        action, path = "backup", f"files/.backup-{len(backups)}"
+        store.backup(path)
+        backups[path] = holdings(store), deepcopy(vars(reference))
+    OUTCOMES[action] += 1
+    return action
+
+
 def step(store, reference, files, chance):
     """Make one random write in both a store and its reference, and return what it was.
 
@@ -96,7 +161,7 @@ def step(store, reference, files, chance):
     key, update = (model, name), (model, name) in reference.documents
     if action == "remove":
         model, name = key = chance.choice(sorted(reference.documents))
-        store.remove(Path("files", name), model=model)
+        rehearsed(store, store.remove, Path("files", name), model=model)
         reference.drop(key)
     elif action == "remove where":
         remove_author(store, reference, author)
@@ -105,12 +170,14 @@ def step(store, reference, files, chance):
         Path("files", gone).unlink(missing_ok=True)
         save(name, documents)
         files[name] = documents
-        changes = store.ingest("files", model=model, sync=True, keep="author")
+        changes = rehearsed(store, store.ingest, "files", model=model, sync=True, keep="author")
         require(reference.sync(model, files) <= changes.withheld, "too few were reported withheld")
     elif action == "ingest":
         save(name, documents)
         files[name] = documents
-        store.ingest(Path("files", name), model=model, update=update, keep="author")
+        rehearsed(
+            store, store.ingest, Path("files", name), model=model, update=update, keep="author"
+        )
         reference.put(key, documents)
     elif action == "add":
         changes = add(store, model, name, documents, update)
@@ -119,7 +186,8 @@ def step(store, reference, files, chance):
         with new_store("other.db") as other:
             add(other, model, name, documents, False)
         where = chance.choice([None, "author != ?"])
-        store.merge("other.db", update=update, where=where, parameters=[author] if where else [])
+        choice = {"where": where, "parameters": [author]} if where else {}
+        rehearsed(store, store.merge, "other.db", update=update, **choice)
         if chosen := [each for each in documents if not where or each[2] != author]:
             reference.put(key, chosen)
     return action, key, author, documents
@@ -132,11 +200,12 @@ def remove_author(store, reference, author):
     except Refused:
         expected = None
     try:
-        removed = store.remove(where="author = ?", parameters=[author]).removed_documents
+        changes = rehearsed(store, store.remove, where="author = ?", parameters=[author])
+        removed = changes.removed_documents
     except ngramdb.SourceError:
         removed = None
     require(removed == expected, f"{removed} documents were removed, and not {expected}")
-    OUTCOMES["refused" if removed is None else "removed"] += removed != 0
+    OUTCOMES["refusals" if removed is None else "removals by condition"] += removed != 0
 
 
 def compare(store, reference, steps):
@@ -150,6 +219,10 @@ def compare(store, reference, steps):
         for n in 1, 2, 3:
             counts = {row[:-1]: row[-1] for row in connection.execute(f"SELECT * FROM ngrams_{n}")}
             require(counts == reference.counts(n), f"the counts differ after {steps}")
+        sums = "SELECT total(added - removed), total(words_added - words_removed) FROM log"
+        words = sum(len(sentence) for _, text in reference.texts() for sentence in text)
+        totals = connection.execute(sums).fetchone()
+        require(totals == (len(reference.documents), words), f"the log is wrong after {steps}")
 
 
 def run(histories, chance):
@@ -158,12 +231,15 @@ def run(histories, chance):
     for number in range(histories):
         shutil.rmtree("files", ignore_errors=True)
         os.mkdir("files")
-        reference, files = Reference(), {}
+        reference, files, backups, steps = Reference(), {}, {}, []
         with new_store("history.db") as store:
-            steps = [step(store, reference, files, chance) for _ in range(chance.randint(2, STEPS))]
+            for _ in range(chance.randint(2, STEPS)):
+                steps.append(step(store, reference, files, chance))
+                if chance.random() < 0.6:
+                    steps.append(upkeep(store, reference, backups, chance))
             compare(store, reference, steps)
             if number % 10 == 0:  # these take longer than the history does
                 fresh = fresh_state(reference.texts())
                 require(state(store) == fresh, f"a fresh build differs after {steps}")
                 require((verdict := store.check()).ok, f"{verdict.problems} after {steps}")
-    print(f"{histories} histories; removals by condition: {dict(OUTCOMES)}")
+    print(f"{histories} histories: {dict(OUTCOMES)}")

@@ -65,8 +65,11 @@ WRITES = {
     "new fields": partial(two_halves, seeds=[2, 3], note="longer"),
     "remove": lambda store, **options: store.remove("changing", **options),
     "merge where": lambda store, **options: store.merge("other.db", where="half", **options),
-    "remove again": lambda store, **options: store.remove("changing", **options),
+    "restore": lambda store, **options: store.restore("backup.db", **options),
+    "compact": lambda store, **_: store.compact(),
+    "restore again": lambda store, **options: store.restore("first.db", **options),
 }
+UPKEEP = ["restore", "compact", "restore again"]
 
 
 def write(path, kind, spill_dir):
@@ -75,20 +78,26 @@ def write(path, kind, spill_dir):
         WRITES[kind](store, memory="8M", spill_dir=spill_dir)
 
 
-def kill_writers(store, kills, chance, spill_dir):
-    """Kill writers at random moments, requiring each to leave the old state or the new one."""
+def kill_writers(store, kills, kinds, chance, spill_dir):
+    """Kill some kinds of write at random, requiring each to leave the old state or the new one."""
+    store.backup("first.db")
     with ngramdb.create("other.db") as other:
         two_halves(other, [4, 5])
     steps = []  # each kind of write, with the states before and after it
-    durations, outcomes = {}, {kind: Counter() for kind in WRITES}
+    durations, outcomes = {}, {kind: Counter() for kind in kinds}
     for kind in WRITES:
         before, start = state(store), time.perf_counter()
         write(store.path, kind, spill_dir)
         durations[kind] = time.perf_counter() - start
         steps.append((kind, before, state(store)))
+        if kind == "update":
+            store.backup("backup.db")
+    if not set(kinds) - set(UPKEEP):  # these lead back to their first state by themselves
+        steps = [("restore", steps[0][1], steps[-2][1]), *steps[-2:]]
     killed, steps = 0, cycle(steps)
     while killed < kills:
         kind, before, after = next(steps)
+        revision = store.log(k=1)[0].revision
         writer = processes.Process(target=write, args=(store.path, kind, spill_dir))
         writer.start()
         # Half of the kills aim at the end, where the commit and the checkpoint are.
@@ -96,13 +105,14 @@ def kill_writers(store, kills, chance, spill_dir):
         writer.kill()
         writer.join()
         require(writer.exitcode <= 0, "a writer failed")
-        require((now := state(store)) in (before, after), "the store is neither before nor after")
         require((verdict := store.check()).ok, verdict.problems)
         require(not os.listdir(spill_dir), "spill files were left")
-        side = "before" if now == before else "after"
+        side = "before" if store.log(k=1)[0].revision == revision else "after"
+        expected = before if side == "before" else after
+        require(state(store) == expected, f"the store is not as it was {side} the write")
         outcomes[kind][side if writer.exitcode else "finished first"] += 1
         killed += bool(writer.exitcode)
-        durations[kind] *= 1.05 if side == "before" else 0.92  # follow the machine's speed
+        durations[kind] *= 1.05 if writer.exitcode else 0.85  # follow the machine's speed
         if side == "before":
             write(store.path, kind, spill_dir)
     print(f"{kills} kills:", "; ".join(f"{kind} {dict(each)}" for kind, each in outcomes.items()))
@@ -132,7 +142,7 @@ def crowd(store, rounds):
     print(f"{WRITERS} writers, {rounds} rounds each, beside {READERS} readers")
 
 
-def run(kills, rounds, chance):
+def run(kills, rounds, only_upkeep, chance):
     """Kill writers and then run several at once, with readers running throughout."""
     spill_dir = os.path.abspath("spill")
     os.mkdir(spill_dir)
@@ -145,7 +155,7 @@ def run(kills, rounds, chance):
     ]
     for reader in readers:
         reader.start()
-    kill_writers(store, kills, chance, spill_dir)
+    kill_writers(store, kills, UPKEEP if only_upkeep else list(WRITES), chance, spill_dir)
     crowd(store, rounds)
     stop.set()
     for reader in readers:

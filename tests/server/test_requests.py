@@ -31,10 +31,11 @@ KEYS = {
     "collocations": f"{WHERE} model word k window measure min_count",
     "keywords": f"{WHERE} model k against order",
     "sources": "model",
+    "log": "revision k",
     "documents": f"{WHERE} model k max_chars",
     "sql": f"{CHOICE} query* parameters",
-    "add": "model texts* name update fields split language",
-    "remove": f"{WHERE} model names all",
+    "add": "model texts* name update fields split language note",
+    "remove": f"{WHERE} model names all dry_run note",
 }
 
 
@@ -59,6 +60,7 @@ def test_only_add_and_remove_write():
         Store.ingest,
         Store.import_arpa,
         Store.backup,
+        Store.restore,
         Store.write_documents,
         Store.remove,
         Model.export,

@@ -90,6 +90,18 @@ def test_a_full_disk_changes_nothing(store, words, limit, message):
     assert files() == {"s.db", "s.db-wal", "s.db-shm", "large.txt"}
 
 
+@pytest.mark.parametrize("command", [["restore", "s.db", "backup.db"], ["compact", "s.db"]])
+def test_a_full_disk_loses_nothing_in_restoring_or_compacting(store, command):
+    store.ingest(large_text(4000))
+    store.backup("backup.db")
+    store.add(
+        [Path("large.txt").read_text().upper()], name=os.path.abspath("large.txt"), update=True
+    )
+    before = counts(store)
+    assert b"disk may be full" in run(*command, code=1, preexec_fn=file_size_limit(400_000)).stderr
+    assert counts(store) == before and store.check().ok
+
+
 @pytest.mark.parametrize("command", ["backup", "export"])
 def test_a_full_disk_leaves_no_part_of_an_output(store, command):
     store.ingest(large_text(20_000))
@@ -99,7 +111,7 @@ def test_a_full_disk_leaves_no_part_of_an_output(store, command):
 
 
 def test_killed_and_competing_writers_lose_nothing():
-    options = ["--kills", "7", "--rounds", "2", "--seed", "1"]
+    options = ["--kills", "8", "--rounds", "1", "--seed", "1"]
     output = subprocess.check_output([sys.executable, ROOT / "scripts/stress.py", *options])
     assert output.endswith(b"passed\n")
 

@@ -31,7 +31,7 @@ def views(request):
         assert store.check().ok
         names = [name for (name,) in store.sql("SELECT name FROM sqlite_master WHERE type='view'")]
         rows = {name: sorted(map(tuple, store.sql(f"SELECT * FROM {name}"))) for name in names}
-    assert len(rows) == 33 and rows["probabilities_2"] and rows["arpa_2"]
+    assert len(rows) == 34 and rows["probabilities_2"] and rows["arpa_2"]
     return rows
 
 
@@ -53,11 +53,12 @@ def test_pandas_gives_the_same_rows(views):
     with closing(sqlite3.connect("file:s.db?mode=ro", uri=True)) as connection:
         for name, rows in views.items():
             frame = pandas.read_sql(f"SELECT * FROM {name}", connection)
+            frame = frame.astype(object).where(frame.notna(), None)
             assert sorted(frame.itertuples(index=False, name=None)) == rows, name
 
 
 def test_leading_tokens_use_an_index(views):
-    for name in views.keys() - {"models", "sources", "documents"}:
+    for name in views.keys() - {"models", "sources", "documents", "log"}:
         n = int(name.rpartition("_")[2])
         for model in "", "model = 'default' AND":
             for given in {1, max(n - 1, 1), n}:
@@ -76,5 +77,5 @@ def test_the_manuals_way_to_start_datasette_hides_the_private_tables(store):
     write(name, settings)
     page = subprocess.check_output([sys.executable, "-m", *command.split(), "--get", "/words.json"])
     listed = json.loads(page)
-    assert len(listed["views"]) == 33
+    assert len(listed["views"]) == 34
     assert {table["hidden"] for table in listed["tables"]} == {True}

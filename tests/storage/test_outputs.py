@@ -13,6 +13,7 @@ from helpers import cli, format_1_store, posix_only, run, write
 import ngramdb
 from ngramdb.storage.connection import file_uri
 from ngramdb.storage.database import Database
+from ngramdb.storage.writing.log import Plan
 
 OUTPUT_COMMANDS = [["export"], ["backup"], ["compare", "held.txt", "--plot"]]
 
@@ -127,7 +128,7 @@ def test_a_closed_store_writes_nothing():
 
 
 def test_a_write_sets_its_own_durability(store):
-    with Database("s.db").transaction() as transaction:
+    with Database("s.db").transaction(Plan("add")) as transaction:
         execute = transaction.connection.driver.execute
         pragmas = "synchronous", "fullfsync", "secure_delete"
         assert [execute(f"PRAGMA {name}").fetchone()[0] for name in pragmas] == [2, 1, 1]

@@ -32,14 +32,14 @@ def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[st
     connection.driver.executemany("INSERT INTO _tokens VALUES (?, ?)", tokens)
 
 
-def write_settings(connection: Connection, settings: Settings, revision: int = 0) -> None:
-    """Replace the row of settings of a store in the latest format."""
+def write_settings(connection: Connection, settings: Settings) -> None:
+    """Replace the row of settings of a store in the latest format. Its revision becomes 0."""
     *values, _, tokens_only = astuple(settings)
     connection.driver.execute("DELETE FROM _settings")
     connection.driver.execute(
         "INSERT INTO _settings (max_order, tokenizer, lowercase, vocab_sha256, token_rules, "
-        "tokens_only, checksum, revision) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (*values, tokens_only, _checksum(values, tokens_only), revision),
+        "tokens_only, checksum, revision) VALUES (?, ?, ?, ?, ?, ?, ?, 0)",
+        (*values, tokens_only, _checksum(values, tokens_only)),
     )
 
 
@@ -49,7 +49,7 @@ def _checksum(values: Sequence[object], tokens_only: bool) -> int:
 
 
 def needs_upgrade(path: str, version: int, what: str) -> StoreError:
-    """Return the error for asking something of a store whose format has no documents."""
+    """Return the error for asking something of a store whose format is too old for it."""
     return StoreError(f"{path} has format {version}, and {what} needs format 3; run upgrade on it")
 
 

@@ -146,6 +146,28 @@ DOCUMENT_TABLES = (
     "_sources s JOIN _models m ON m.id = s.model CROSS JOIN _documents d WHERE d.source = s.id"
 )
 
+log = _table(
+    "_log",
+    _column("revision", primary_key=True),
+    _column("at", sa.TEXT),
+    _column("user", sa.TEXT, nullable=True),
+    _column("action", sa.TEXT),
+    _column("note", sa.TEXT, nullable=True),
+    *map(_column, ["added", "updated", "removed", "words_added", "words_removed"]),
+    since=3,
+)
+
+log_sources = _table(
+    "_log_sources",
+    _column("revision", primary_key=True),
+    _column("position", primary_key=True),
+    _column("name", sa.TEXT, nullable=True),
+    _column("model", sa.TEXT, nullable=True),
+    _column("change", sa.TEXT),
+    rowid=False,
+    since=3,
+)
+
 parameters = _table(
     "_parameters",
     _column("model", primary_key=True),
@@ -216,6 +238,7 @@ def view_definitions(version: int = FORMAT_VERSION) -> Iterator[str]:
     )
     if version > 2:
         yield f"CREATE VIEW documents AS SELECT {DOCUMENT_COLUMNS} FROM {DOCUMENT_TABLES}"
+        yield "CREATE VIEW log AS SELECT * FROM _log ORDER BY revision DESC"
     # DuckDB would take 1.0 for a decimal, and give a sum 128 bits.
     one, added = ("1e0", "CAST(sum(raw) AS BIGINT)") if version > 2 else ("1.0", "sum(raw)")
     for n in ORDERS:

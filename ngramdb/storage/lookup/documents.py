@@ -94,7 +94,7 @@ class StoredContents(Contents):
         return damaged(f"the documents of {self.source.name} don't fit its record")
 
     def withheld(self) -> Array:
-        """Return the hashes of the documents that were removed from the source."""
+        """Return the hashes of the documents that were removed from the source, sorted."""
         if not self.source.id:
             return np.empty(0, np.int64)
         rows = self._execute("SELECT hash FROM _withheld WHERE source = ?", [self.source.id])

@@ -14,19 +14,16 @@ from ngramdb._util.arrays import Array, distinct, group_numbers, group_starts, n
 from ngramdb._util.open_stores import declare_closed, declare_open, own_files
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.windows import continuing
-from ngramdb.errors import DamageError
-from ngramdb.messages import option
 from ngramdb.results import SavedParameters
 from ngramdb.settings import MAX_ORDER
-from ngramdb.smoothing.cache import ADAPTED, CacheParameters
 from ngramdb.smoothing.counts import LARGEST_TALLIED, CountsOfCounts, Level, summaries
-from ngramdb.smoothing.registry import ESTIMATORS
 from ngramdb.storage import bulk
 from ngramdb.storage.connection import Connection, retry_while_busy
-from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows, checksum, damaged
+from ngramdb.storage.damage import COUNT, checked_row, checked_rows, damaged
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import read_settings
 from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow, filling_cache
+from ngramdb.storage.lookup.models import read_models, read_parameters
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Tokenizer
@@ -69,7 +66,7 @@ class Snapshot(Lookup):
         if not (is_first or (self.revision + 1 in additions and revision in additions)):
             self.settings, self.format_version = read_settings(self.connection, self.path)
             vars(self).pop("_common_lists", None)
-        self.models = self._read_models()
+        self.models = read_models(self.connection, self.format_version)
         self._cache: FIFOCache[Hashable, Any] = FIFOCache(_CACHED_ITEMS)
         self._from_text, self.last_id = cache(self._counted_from_text), cache(self._last_id)
         self.revision = revision
@@ -93,19 +90,6 @@ class Snapshot(Lookup):
         with filling_cache:
             self._cache[key] = derived
         return derived
-
-    def _read_models(self) -> dict[str, ModelRow]:
-        """Return the store's models by name, in order of name."""
-        imported = "SELECT max_order FROM _imports WHERE model = id"
-        order = f"coalesce(({imported}), 0)" if self.format_version > 1 else "0"
-        # Names are always read from the table, since a damaged index could give others.
-        rows = self.driver.execute(
-            f"SELECT id, name, documents, sentences, tokens, vocab_size, revision, {order} "
-            "FROM _models NOT INDEXED ORDER BY name"
-        )
-        columns = ID, str, COUNT, COUNT, COUNT, ID, COUNT, range(MAX_ORDER + 1)
-        models = (ModelRow(*row) for row in checked_rows(rows, "the totals of a model", *columns))
-        return {model.name: model for model in models}
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -244,13 +228,7 @@ class Snapshot(Lookup):
 
     def saved_parameters(self, model: ModelRow) -> list[SavedParameters]:
         """Return the parameters that were tuned for a model, for each estimator and order."""
-        recorded = "checksum" if self.format_version > 1 else "NULL"
-        rows = self.driver.execute(
-            f"SELECT smoothing, n, json, revision, {recorded} FROM _parameters WHERE model = ? "
-            "ORDER BY 1, 2",
-            [model.id],
-        ).fetchall()
-        return [_parsed_parameters(model, *row) for row in rows]
+        return read_parameters(self.connection, self.format_version, model)
 
     def levels(self, model: int | Array, windows: Array, raw_from: int) -> list[Level]:
         """Return the levels as `Lookup.levels` does. `model` may be an id for each window."""
@@ -382,27 +360,6 @@ class Snapshot(Lookup):
         """Return the largest token id that a counted or imported model's n-grams may hold."""
         (table,) = self._unigram_tables([model])
         return bulk.last_unigram_id(self.driver, table, model)
-
-
-def _parsed_parameters(
-    model: ModelRow, smoothing: str, order: int, text: str, revision: int, recorded: int | None
-) -> SavedParameters:
-    """Parse a row of `_parameters`, or raise DamageError if tuning couldn't have written it."""
-    try:
-        parameters = json.loads(text)
-        is_intact = recorded in (None, checksum(smoothing, order, text, revision))
-        if ADAPTED in smoothing:
-            is_valid = CacheParameters(**parameters).in_range()
-        else:
-            is_valid = ESTIMATORS[smoothing].could_have_fitted(parameters, order)
-    except (KeyError, TypeError, ValueError):
-        is_valid = False
-    if not (is_valid and is_intact):
-        raise DamageError(
-            f"the tuned parameters of {smoothing} at order {order} are damaged in the model "
-            f"{model.name!r}; drop them with tune {option('reset', True)}, or restore a backup"
-        )
-    return SavedParameters(smoothing, order, parameters, revision != model.revision)
 
 
 def _parsed_ids(lists: Sequence[str | None]) -> Array:

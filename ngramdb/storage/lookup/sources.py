@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from ngramdb.results import Source
 from ngramdb.storage.connection import Connection
@@ -61,9 +61,14 @@ class Entry:
         return replace(self, sha256=sha256, sentences=sentences, words=words, documents=documents)
 
     @property
+    def read_with(self) -> dict[str, Any]:
+        """Return the options that the source was read with, where they differ from the defaults."""
+        return checked_object(self.options, _RECORD)
+
+    @property
     def split(self) -> str:
         """Return how the source's text was split into sentences."""
-        return str(checked_object(self.options, _RECORD).get("split", "lines"))
+        return str(self.read_with.get("split", "lines"))
 
 
 def entries_where(store: OpenStore, condition: str, *arguments: object) -> list[Entry]:
@@ -111,7 +116,7 @@ def list_sources(store: OpenStore, model: str | None) -> list[Source]:
             entry.words,
             entry.sha256,
             entry.added_at,
-            checked_object(entry.options, _RECORD),
+            entry.read_with,
             first_names[entry.text]
             if entry.documents and first_names[entry.text] != entry.name
             else None,

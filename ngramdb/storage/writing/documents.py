@@ -66,6 +66,10 @@ class DocumentTables:
         rows = zip(repeat(self._source), hashes.tolist())
         self._driver.executemany("INSERT OR IGNORE INTO _withheld VALUES (?, ?)", rows)
 
+    def forget_withheld(self) -> None:
+        """Delete the source's hashes."""
+        self._delete("_withheld")
+
     def delete_all(self) -> None:
         """Delete the source's documents, wording and hashes."""
         for table in "_documents", "_wording", "_withheld":

@@ -3,7 +3,6 @@
 The counts follow from this record alone.
 """
 
-import datetime
 import hashlib
 import os
 from collections import Counter, defaultdict
@@ -25,6 +24,7 @@ from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.names import SourceNames
 from ngramdb.storage.lookup.sources import Entry, entries_where
 from ngramdb.storage.writing.documents import DocumentTables, checksum_of, last_source_id
+from ngramdb.storage.writing.log import present_time
 from ngramdb.storage.writing.transaction import Transaction
 
 _WRITTEN = "text", "documents", "fingerprint", "labelling", "added_at"
@@ -55,11 +55,6 @@ def origin_of(path: str) -> str:
     return hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:16]
 
 
-def present_time() -> str:
-    """Return the time in UTC, as ISO 8601."""
-    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
 class Ledger:
     """An editor of a store's sources for one transaction, which tracks the texts to count."""
 
@@ -74,7 +69,8 @@ class Ledger:
         self._execute = connection.driver.execute
         self.models = {row.name: row.id for row in rows}  # with those that this write adds
         self._pending: dict[int, PendingTexts] = defaultdict(PendingTexts)  # of changed models
-        self._released: dict[int, Entry] = {}  # a source that each text has lost
+        self._released: dict[int, tuple[int, Entry]] = {}  # each text's model, and a lost source
+        self._plan = transaction.plan
         self.now = present_time()
 
     def source(self, name: str, model: str) -> Entry | None:
@@ -124,6 +120,9 @@ class Ledger:
                 f"be added to; name another with {option('model')}, and mix the two"
             )
         entry = self._record(known, entry, contents, update)
+        if known and known.sha256 != entry.sha256:
+            paired = 0 if new_documents is None else entry.documents - new_documents
+            self.outcomes["unpaired"] += known.documents - paired
         work = self._pending.get(self.models[entry.model])
         if new_documents is not None and work and entry.text in work.added:
             work.new_documents.setdefault(entry.text, new_documents)
@@ -161,11 +160,15 @@ class Ledger:
                 return self._update_notes(known, entry, is_same)
         elif known and not update:
             raise _changed(known)
+        return self.put(known, replace(entry, added_at=self.now), contents)
+
+    def put(self, known: Entry | None, entry: Entry, contents: Contents) -> Entry:
+        """Write a source and its contents as they are, in place of any `known`, and return it."""
         text, id, checksum = self._text_for(known, entry, contents.chunks), 0, None
         if self._has_documents:
             id = known.id if known else next(self._new_ids)
             checksum = DocumentTables(self._connection, id).write(contents, is_new=not known)
-        return self._write(replace(entry, text=text, id=id, checksum=checksum, added_at=self.now))
+        return self._write(replace(entry, text=text, id=id, checksum=checksum))
 
     @cached_property
     def _new_ids(self) -> Iterator[int]:
@@ -213,6 +216,12 @@ class Ledger:
         if len(hashes) and self._has_documents:
             DocumentTables(self._connection, entry.id).withhold(hashes)
 
+    def withhold_only(self, entry: Entry, hashes: Array) -> None:
+        """Make a source keep out the documents that have some hashes, and no others."""
+        if self._has_documents:
+            DocumentTables(self._connection, entry.id).forget_withheld()
+        self.withhold(entry, hashes)
+
     def _text_for(self, known: Entry | None, entry: Entry, chunks: Iterable[bytes]) -> int:
         """Return the id of a new or changed source's text, which is kept if the model lacks it."""
         model = self._model_id(entry.model)
@@ -221,11 +230,12 @@ class Ledger:
         text = known.text if known and is_same else self._same_text(model, entry)
         duplicate = text is not None and self.holder(text)
         self.outcomes["updated" if known else "duplicates" if duplicate else "added"] += 1
+        self._plan.add(entry.name, entry.model, "updated" if known else "added")
         work.only_adds &= not (known or text)
         text = text or self._keep(model, entry, chunks)
         if known:
             self.outcomes["removed_documents"] += max(known.documents - entry.documents, 0)
-            self._released[known.text], work.successors[known.text] = known, text
+            self._released[known.text], work.successors[known.text] = (model, known), text
         return text
 
     def _write(self, entry: Entry) -> Entry:
@@ -267,9 +277,11 @@ class Ledger:
         delete = "DELETE FROM _sources WHERE name = ? AND model = ?"
         if self._execute(delete, (entry.name, model)).rowcount:
             self.outcomes.update(removed=1, removed_documents=entry.documents)
+            self.outcomes["unpaired"] += entry.documents
+            self._plan.add(entry.name, entry.model, "removed")
             if self._has_documents:
                 DocumentTables(self._connection, entry.id).delete_all()
-        self._released[entry.text] = entry
+        self._released[entry.text] = model, entry
         self._pending[model].only_adds = False
 
     def pending(self) -> dict[int, PendingTexts]:
@@ -277,9 +289,9 @@ class Ledger:
 
         Call it once, after the last change.
         """
-        for text, entry in self._released.items():
+        for text, (model, entry) in self._released.items():
             if not self.holder(text):
-                work = self._pending[self.models[entry.model]]
+                work = self._pending[model]
                 if work.added.pop(text, None):  # it was never counted
                     self.discard(text)
                 else:
@@ -298,6 +310,7 @@ class Ledger:
             sentences=sentences,
             words=words,
             documents=dict(sorted(documents.items())),
+            planned=self._plan.sources() if self._plan.dry_run else None,
         )
 
     def discard(self, text: int) -> None:
@@ -310,6 +323,11 @@ class Ledger:
         model = self.models[name]
         self._pending[model].only_adds = False
         self._execute("DELETE FROM _parameters WHERE model = ?", [model])
+
+    def free_name(self, name: str) -> None:
+        """Let a new model take the name of one that has just lost its sources and parameters."""
+        rename = "UPDATE _models SET name = char(0) || id WHERE id = ?"
+        self._execute(rename, [self.models.pop(name)])
 
     def forget_if_unused(self, model: int) -> None:
         """Delete a model if it has neither a text nor tuned parameters."""

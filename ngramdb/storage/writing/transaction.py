@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 import sqlalchemy as sa
 
 from ngramdb.errors import StoreError
+from ngramdb.messages import option
 from ngramdb.settings import Settings
 from ngramdb.smoothing.estimator import Parameters
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import checksum
 from ngramdb.storage.layout import schema
-from ngramdb.storage.layout.format import migrate, saved_examples, write_settings
+from ngramdb.storage.layout.format import migrate, needs_upgrade, saved_examples, write_settings
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.writing.log import Plan, write_entry
 from ngramdb.tokens.tokenizer import Examples
 
 
@@ -27,9 +29,17 @@ class Transaction:
     connection: Connection
     settings: Settings
     before: Snapshot | None
+    plan: Plan
     order_is_open: bool  # a new store whose order was not given
     format_version: int = schema.FORMAT_VERSION
     only_adds: bool = False  # no count falls, and no id changes its meaning
+
+    @staticmethod
+    def on(before: Snapshot, connection: Connection, plan: Plan) -> "Transaction":
+        """Return a write to an existing store, or raise StoreError if it has no log for a note."""
+        if plan.note is not None and before.format_version < 3:
+            raise needs_upgrade(before.path, before.format_version, option("note"))
+        return Transaction(connection, before.settings, before, plan, False, before.format_version)
 
     @property
     def keeps_wording(self) -> bool:
@@ -44,6 +54,16 @@ class Transaction:
         if self.format_version < version:
             migrate(self.connection, self.format_version, version)
             self.format_version = version
+
+    def touch(self) -> None:
+        """Make this write count as a change, so that it is logged even if it changes no row."""
+        self.connection.driver.execute("UPDATE _settings SET revision = revision")
+
+    def log(self, revision: int) -> None:
+        """Give the store its next revision, and log the plan if the store's format has a log."""
+        self.connection.driver.execute("UPDATE _settings SET revision = ?", [revision])
+        if self.format_version > 2:
+            write_entry(self.connection.driver, revision, self.plan)
 
     def set_order(self, order: int) -> None:
         """Set the order of a store that is being created, which then can't change."""

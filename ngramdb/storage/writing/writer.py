@@ -3,6 +3,7 @@
 import math
 import os
 import sqlite3
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -11,12 +12,14 @@ from ngramdb._util.open_stores import Identity, declare_closed, declare_open, id
 from ngramdb.errors import StoreError
 from ngramdb.messages import warn
 from ngramdb.storage.connection import Connection, error_name, retry_while_busy
+from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.readers import is_being_read
 from ngramdb.storage.sqlite_errors import DATABASE_ERRORS
 
 WRITING_PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA cache_size = -16000"  # KiB
 
 _SMALL_WRITE_ROWS = 5_000
+_SECONDS_FOR_READERS = 15
 
 _writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
 
@@ -57,6 +60,26 @@ class Writer:
                 self._idle.append(store)
             else:
                 store.close()
+
+    def vacuum(self) -> None:
+        """Write the store afresh in one transaction, and empty the write-ahead log.
+
+        The caller holds the writers' lock. Raise StoreError if a reader keeps the log in use.
+        """
+        with closing(self._take()) as store:
+            driver = store.connection.driver
+            allow_interrupts(driver)
+            retry_while_busy(lambda: driver.execute("VACUUM"))
+            driver.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()  # which takes the time
+            deadline = time.monotonic() + _SECONDS_FOR_READERS
+            while driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() > deadline:
+                    raise StoreError(
+                        f"a reader is still using {self._path} as it was, so its -wal file can't "
+                        "be emptied, and removed text may remain; end that query or transaction, "
+                        "and compact again"
+                    )
+                time.sleep(0.05)
 
     def close(self) -> None:
         with suppress(IndexError):
@@ -115,7 +138,7 @@ def _checkpoint(driver: sqlite3.Connection, mode: str) -> None:
 def _enter_log_mode(driver: sqlite3.Connection, path: str) -> None:
     """Switch a store to write-ahead logging, waiting for its readers if need be.
 
-    A restored backup has no log yet, and can get one only while nobody is reading it.
+    A copy of a backup has no log yet, and can get one only while nobody is reading it.
     """
 
     def switch() -> None:

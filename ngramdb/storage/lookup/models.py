@@ -1,0 +1,61 @@
+"""Queries for a store's models and their tuned parameters."""
+
+import json
+
+from ngramdb.errors import DamageError
+from ngramdb.messages import option
+from ngramdb.results import SavedParameters
+from ngramdb.settings import MAX_ORDER
+from ngramdb.smoothing.cache import ADAPTED, CacheParameters
+from ngramdb.smoothing.registry import ESTIMATORS
+from ngramdb.storage.connection import Connection
+from ngramdb.storage.damage import COUNT, ID, checked_rows, checksum
+from ngramdb.storage.lookup.base import ModelRow
+
+
+def read_models(connection: Connection, format_version: int) -> dict[str, ModelRow]:
+    """Return a store's models by name, in order of name."""
+    imported = "SELECT max_order FROM _imports WHERE model = id"
+    order = f"coalesce(({imported}), 0)" if format_version > 1 else "0"
+    # Names are always read from the table, since a damaged index could give others.
+    rows = connection.driver.execute(
+        f"SELECT id, name, documents, sentences, tokens, vocab_size, revision, {order} "
+        "FROM _models NOT INDEXED ORDER BY name"
+    )
+    columns = ID, str, COUNT, COUNT, COUNT, ID, COUNT, range(MAX_ORDER + 1)
+    models = (ModelRow(*row) for row in checked_rows(rows, "the totals of a model", *columns))
+    return {model.name: model for model in models}
+
+
+def read_parameters(
+    connection: Connection, format_version: int, model: ModelRow
+) -> list[SavedParameters]:
+    """Return the parameters that were tuned for a model, for each estimator and order."""
+    recorded = "checksum" if format_version > 1 else "NULL"
+    rows = connection.driver.execute(
+        f"SELECT smoothing, n, json, revision, {recorded} FROM _parameters WHERE model = ? "
+        "ORDER BY 1, 2",
+        [model.id],
+    ).fetchall()
+    return [_parsed_parameters(model, *row) for row in rows]
+
+
+def _parsed_parameters(
+    model: ModelRow, smoothing: str, order: int, text: str, revision: int, recorded: int | None
+) -> SavedParameters:
+    """Parse a row of `_parameters`, or raise DamageError if tuning couldn't have written it."""
+    try:
+        parameters = json.loads(text)
+        is_intact = recorded in (None, checksum(smoothing, order, text, revision))
+        if ADAPTED in smoothing:
+            is_valid = CacheParameters(**parameters).in_range()
+        else:
+            is_valid = ESTIMATORS[smoothing].could_have_fitted(parameters, order)
+    except (KeyError, TypeError, ValueError):
+        is_valid = False
+    if not (is_valid and is_intact):
+        raise DamageError(
+            f"the tuned parameters of {smoothing} at order {order} are damaged in the model "
+            f"{model.name!r}; drop them with tune {option('reset', True)}, or restore a backup"
+        )
+    return SavedParameters(smoothing, order, parameters, revision != model.revision)

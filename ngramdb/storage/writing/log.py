@@ -1,0 +1,92 @@
+"""The plan of a write, which a dry run reports and a commit puts in the log."""
+
+import getpass
+import sqlite3
+import time
+from dataclasses import dataclass, field
+from functools import cache
+
+from ngramdb.errors import require
+from ngramdb.inputs.files import path_text
+from ngramdb.messages import option
+from ngramdb.results import SourceChange
+from ngramdb.settings import DEFAULT_MODEL
+
+SOURCE_CHANGES = "added", "updated", "removed"
+
+
+@dataclass(slots=True)
+class Plan:
+    """What a write is for, and what it has changed so far.
+
+    Attributes:
+        changes: One of `SOURCE_CHANGES` for each changed source, by its name and model.
+    """
+
+    action: str
+    note: str | None = None
+    dry_run: bool = False
+    changes: dict[tuple[str, str], str] = field(default_factory=dict)
+    words_added: int = 0
+    words_removed: int = 0
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.note, str | None), f"{option('note')} must be a string")
+        require(self.dry_run in (False, True), f"{option('dry_run')} must be True or False")
+
+    def add(self, name: str, model: str, change: str) -> None:
+        """Note a change to a source. Two changes to one source become their net effect."""
+        earlier = self.changes.pop((name, model), None)
+        if earlier == "added":
+            if change != "removed":
+                self.changes[name, model] = "added"
+        else:
+            self.changes[name, model] = "updated" if earlier and change == "added" else change
+
+    def sources(self) -> list[SourceChange]:
+        """Return the changed sources, in order of name and model."""
+        return [SourceChange(*source, change) for source, change in sorted(self.changes.items())]
+
+
+def present_time() -> str:
+    """Return the time in UTC, as ISO 8601."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def write_entry(driver: sqlite3.Connection, revision: int, plan: Plan) -> None:
+    """Add a write's entry to the log of a store of format 3."""
+    tallies = map(list(plan.changes.values()).count, SOURCE_CHANGES)
+    who_and_why = _user(), plan.action, plan.note and path_text(plan.note)
+    driver.execute(
+        "INSERT INTO _log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (revision, present_time(), *who_and_why, *tallies, plan.words_added, plan.words_removed),
+    )
+    changes = enumerate(sorted(plan.changes.items()))
+    driver.executemany(
+        "INSERT INTO _log_sources VALUES (?, ?, ?, ?, ?)",
+        ((revision, position, *source, change) for position, (source, change) in changes),
+    )
+
+
+def forget_removed_names(driver: sqlite3.Connection) -> None:
+    """Take the names of the sources and models that have gone out of the log.
+
+    A model's name goes too, because a label may be a file's name or a field's value.
+    """
+    driver.execute(
+        "UPDATE _log_sources SET name = NULL WHERE name NOT IN (SELECT name FROM _sources)"
+    )
+    driver.execute(
+        "UPDATE _log_sources SET model = NULL "
+        "WHERE model != ? AND model NOT IN (SELECT name FROM _models)",
+        [DEFAULT_MODEL],
+    )
+
+
+@cache
+def _user() -> str | None:
+    """Return this process's login name, or None if it has none, as in some containers."""
+    try:
+        return path_text(getpass.getuser())
+    except (OSError, KeyError, ImportError):  # which one depends on the system and on Python
+        return None
