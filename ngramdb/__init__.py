@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 # A public name is imported on first use, from the first of these that has it. The later ones need
-# numpy and SQLAlchemy, which `--help` does without.
+# numpy, which `--help` does without.
 _MODULES = "errors", "results", "inputs.corpus", "storage.user_sql", "model", "store"
 
 if TYPE_CHECKING:

@@ -38,11 +38,13 @@ def prob_fields(probability: float) -> dict[str, Any]:
     return {"prob": probability, "log10_prob": log10(probability)}
 
 
-def score_fields(score: Score, per_token: bool) -> dict[str, Any]:
-    """Return the JSON object for a score, with the key `per_token` only if that was asked for."""
+def score_fields(score: Score, per_token: bool, against: str | None) -> dict[str, Any]:
+    """Return the JSON object for a score, with `per_token` and `difference` only if asked for."""
     fields = fields_of(score)
     if not per_token:
         del fields["per_token"]
+    if against is None:
+        del fields["difference"]
     return fields
 
 

@@ -6,7 +6,9 @@ command line respells the same mark as `--encoding latin-1`.
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 Spelling = Callable[[str, str | None], str]  # writes an option, given its name and any value
 
@@ -15,6 +17,8 @@ FLAG = "True"  # the value of an option that is only switched on
 # Unicode sets these characters aside for a program's internal use.
 _OPEN, _VALUE, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
 _MARK = re.compile(f"{_OPEN}(\\w+)(?:{_VALUE}([^{_CLOSE}]*))?{_CLOSE}")
+
+_held: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
 
 
 def option(name: str, value: object = None) -> str:
@@ -36,7 +40,21 @@ def spelled(template: str, spelling: Spelling = as_keyword) -> str:
 
 def warn(template: str) -> None:
     """Log a warning, with the `template` on its record so that a handler can respell options."""
-    logging.getLogger("ngramdb").warning("%s", spelled(template), extra={"template": template})
+    if (held := _held.get()) is not None:
+        held.append(template)
+    else:
+        logging.getLogger("ngramdb").warning("%s", spelled(template), extra={"template": template})
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[str]]:
+    """Yield a list that gets this thread's warnings in place of the log, to pass on elsewhere."""
+    held: list[str] = []
+    previous = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(previous)
 
 
 def few(names: Sequence[str], limit: int = 5) -> str:

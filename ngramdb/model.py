@@ -3,10 +3,10 @@
 import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from operator import attrgetter
 from typing import TypeVar, cast
 
 from ngramdb._util.arguments import whole_number
+from ngramdb._util.progress import ProgressMeter
 from ngramdb.errors import require
 from ngramdb.finished.export_options import Pruning, export_format
 from ngramdb.finished.exporting import export
@@ -16,15 +16,17 @@ from ngramdb.lm.handles import FixedHandle, ModelHandle
 from ngramdb.lm.origins import FileOrigin
 from ngramdb.messages import option
 from ngramdb.pipeline import tasks
+from ngramdb.pipeline.columns import AddColumn
+from ngramdb.pipeline.jobs import correcting_job, scoring_job
 from ngramdb.pipeline.running import run, run_paired
-from ngramdb.pipeline.writing import write_table
+from ngramdb.pipeline.writing import best_items, write, write_winners
 from ngramdb.query import counts, probability
 from ngramdb.query.adapting import DocumentScorer
 from ngramdb.query.explain import explain
 from ngramdb.query.generate import Sampling, generate
 from ngramdb.query.perplexity import adapted_perplexity, perplexity
 from ngramdb.query.predict import predict
-from ngramdb.query.rescore import nbest_rows, rescore
+from ngramdb.query.rescore import Winner, nbest_rows, rescore
 from ngramdb.query.score import score_batch
 from ngramdb.results import (
     Comparison,
@@ -232,6 +234,7 @@ class Model:
         eos: bool = True,
         per_token: bool = False,
         jobs: int | None = None,
+        against: str | None = None,
     ) -> Iterator[Score]:
         """Score many texts, far faster than a loop over `score`.
 
@@ -239,6 +242,7 @@ class Model:
             texts: Texts or records, or a `Path` or `Corpus` of lines and table rows.
             bos, eos, per_token: As for `score`.
             jobs: How many threads score. By default the cores, up to 4.
+            against: Another model of the store, from which each score gets its `difference`.
 
         Returns:
             A lazy iterator with a score for each text, in order.
@@ -249,7 +253,7 @@ class Model:
         many, jobs = as_many(texts), threads(jobs)
 
         def scores() -> Iterator[Score]:  # so that the model is untouched until one is asked for
-            task = tasks.scoring(self._handle, self._adapts, jobs, bos, eos, per_token)
+            task = tasks.scoring(self._against(against), self._adapts, jobs, bos, eos, per_token)
             yield from run(task, many)
 
         return scores()
@@ -263,22 +267,33 @@ class Model:
         eos: bool = True,
         jobs: int | None = None,
         min_perplexity: float | None = None,
+        best: int | str | None = None,
+        against: str | None = None,
     ) -> Iterator[Filtered]:
-        """Keep the texts whose perplexity lies within some limits.
+        """Keep the texts whose perplexity lies within some limits, or the best of them.
 
         Args:
             texts: As for `score_many`.
             max_perplexity, min_perplexity: The highest and the lowest perplexity that pass.
-            bos, eos, jobs: As for `score_many`.
+            best: Keep this many, or a share such as `10%`: those with the lowest perplexity, or
+                with `against` the highest difference. The texts are then read twice.
+            bos, eos, jobs, against: As for `score_many`.
 
         Returns:
-            A lazy iterator of the texts or records that pass, unchanged.
+            A lazy iterator of the texts or records that pass, unchanged and in order.
 
         Raises:
             ModelError: The estimator gives no perplexity.
         """
         band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
-        require(band, f"give {option('max_perplexity')} or {option('min_perplexity')}")
+        if best is not None:
+            handle, is_contrast = self._against(against), against is not None
+            job = scoring_job(handle, self._adapts, bos, eos, (), band, best, is_contrast)
+            return cast(Iterator[Filtered], best_items(job, as_many(texts), threads(jobs)))
+        require(
+            band, f"give {option('max_perplexity')}, {option('min_perplexity')} or {option('best')}"
+        )
+        require(against is None, f"{option('against')} filters nothing without {option('best')}")
         task = tasks.scoring(self._handle, self._adapts, threads(jobs), bos, eos)
         scored = run_paired(task, as_many(texts))
         return (cast(Filtered, item) for item, score in scored if score.perplexity in band)
@@ -288,34 +303,41 @@ class Model:
         texts: Texts,
         out: StrPath,
         *,
-        add_column: str = "perplexity",
+        add_column: AddColumn = (),
         min_perplexity: float | None = None,
         max_perplexity: float | None = None,
         bos: bool = True,
         eos: bool = True,
         jobs: int | None = None,
         progress: ProgressCallback | None = None,
+        best: int | str | None = None,
+        against: str | None = None,
+        dask: str | None = None,
     ) -> Written:
-        """Write records to a new table, whole and in order, with their perplexity added.
+        """Write records to a new table, whole and in order, with their `perplexity` added.
 
         Args:
             texts: A `Path` or `Corpus` of tables or text files, or strings.
-            out: A `.parquet`, `.jsonl`, `.json`, `.csv` or `.tsv` file.
-            add_column: The new column's name.
-            min_perplexity, max_perplexity, bos, eos, jobs: As for `filter`.
+            out: A `.parquet`, `.jsonl`, `.json`, `.csv` or `.tsv` file. Or a folder, which exists
+                or ends in a slash, to get an output for each file. Finished ones are then skipped.
+            add_column: Another name for the new column, or one or more of `NAME=KEY` to add those
+                fields of the results instead.
+            min_perplexity, max_perplexity, best, against, bos, eos, jobs: As for `filter`.
             progress: Is called with each `Progress`.
+            dask: The address of a Dask scheduler, whose workers take a file of the folder each.
 
         Returns:
-            How many records were scored, and how many were written.
+            How many records were read and written, and the percentiles of the added number.
 
         Raises:
-            InputError: A file can't be read, or has that column already.
+            InputError: A file can't be read, or has that column already. In a folder, the other
+                files are finished first.
             ParameterError: `out` has another extension, or must not be replaced.
         """
         band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
-        task = tasks.scoring(self._handle, self._adapts, threads(jobs), bos, eos)
-        guard, value_of = self._origin.guard(), attrgetter("perplexity")
-        return write_table(task, texts, out, guard, add_column, value_of, band, progress)
+        handle, is_contrast = self._against(against), against is not None
+        job = scoring_job(handle, self._adapts, bos, eos, add_column, band, best, is_contrast)
+        return write(job, texts, out, self._origin.guard(), threads(jobs), dask, progress)
 
     def perplexity(
         self, texts: Texts, *, progress: ProgressCallback | None = None, jobs: int | None = None
@@ -445,6 +467,29 @@ class Model:
         """
         yield from run(tasks.correcting(self._handle), as_many(texts))
 
+    def write_corrections(
+        self,
+        texts: Texts,
+        out: StrPath,
+        *,
+        add_column: AddColumn = (),
+        dask: str | None = None,
+        progress: ProgressCallback | None = None,
+    ) -> Written:
+        """Write records as `write_scores` does, with their `corrected` text added.
+
+        Args:
+            texts, out, add_column, dask, progress: As for `write_scores`.
+
+        Returns:
+            How many records were written.
+
+        Raises:
+            ModelError: The model's tokens are characters or subwords.
+        """
+        job = correcting_job(self._handle, add_column)
+        return write(job, texts, out, self._origin.guard(), 1, dask, progress)
+
     def rescore(
         self,
         nbest: Texts,
@@ -469,10 +514,50 @@ class Model:
         Raises:
             InputError: A column is missing, or a score is not a number.
         """
+        rows = nbest_rows(nbest, group, score_column, whole_rows=False)
+        winners = self._winners(rows, group, score_column, lm_weight, word_bonus)
+        return [winner.hypothesis for winner in winners]
+
+    def write_best(
+        self,
+        nbest: Texts,
+        out: StrPath,
+        group: str,
+        *,
+        score_column: str | None = None,
+        lm_weight: float = 1.0,
+        word_bonus: float = 0.0,
+        add_column: AddColumn = (),
+        progress: ProgressCallback | None = None,
+    ) -> Written:
+        """Write each group's best row to a new table, whole and in order, with its `total` added.
+
+        Args:
+            nbest, group, score_column, lm_weight, word_bonus: As for `rescore`.
+            out, add_column, progress: As for `write_scores`, but `out` must be a file.
+
+        Returns:
+            How many rows were read, and how many were written.
+
+        Raises:
+            InputError: A column is missing, or a score is not a number.
+        """
+        many = as_many(nbest)
+        meter = ProgressMeter(progress, "scoring", None, "records")
+        rows = meter.counting(nbest_rows(many, group, score_column, whole_rows=True))
+        winners = self._winners(rows, group, score_column, lm_weight, word_bonus)
+        return write_winners(winners, many, out, self._origin.guard(), add_column)
+
+    def _winners(
+        self, rows: Iterable[Item], group: str, score_column: str | None, *weights: float
+    ) -> Iterator[Winner]:
+        """Yield the best of each group of rows, given the model's weight and the word bonus."""
         (empty,) = self.trace([STOP], [START])
-        task = tasks.scoring(self._handle, self._adapts, threads(None), bos=True, eos=True)
-        scored = run_paired(task, nbest_rows(nbest, group, score_column))
-        return rescore(scored, empty.log10_prob, group, score_column, lm_weight, word_bonus)
+        with self._handle.pinned() as pinned:
+            task = tasks.scoring(pinned, self._adapts, threads(None), bos=True, eos=True)
+            yield from rescore(
+                run_paired(task, rows), empty.log10_prob, group, score_column, *weights
+            )
 
     def generate(
         self,
@@ -573,6 +658,10 @@ class Model:
         resources, format = Resources.of(memory, 2, spill_dir), export_format(out, format)
         origin = self._origin
         export(origin.contents, out, origin.guard(), format, limits, resources, progress)
+
+    def _against(self, name: str | None) -> ModelHandle:
+        """Return the handle to score with, given the name of any model to compare with."""
+        return self._handle if name is None else self._handle.against(name)
 
     def _adapting_parameters(self) -> CacheParameters | None:
         """Return the parameters to adapt with, or None if the model doesn't adapt."""

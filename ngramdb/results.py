@@ -313,6 +313,8 @@ class Score:
         tokens: The number of tokens scored, counting each `</s>` that was.
         oovs: How many of those are out of the vocabulary.
         per_token: The score of each token, if that was asked for.
+        difference: `mean_log10_prob` less that under another model, if that was asked for. Both
+            are then taken over the union of the two vocabularies.
     """
 
     text: str
@@ -323,19 +325,28 @@ class Score:
     tokens: int | None = None
     oovs: int | None = None
     per_token: list[TokenScore] | None = field(default=None, repr=False)
+    difference: float | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Written:
-    """A summary of the scores or documents that were written to a file.
+    """A summary of the rows that were written to a file or a folder.
 
-    `written` is the file's path, `records` is the number that were scored or selected, and `kept`
-    is the number that the file holds.
+    Attributes:
+        written: The path of the file or folder.
+        records, kept: How many rows were read or selected, and how many the output holds.
+        files: How many files the output has.
+        skipped: How many of those an earlier run had finished. The other figures include them.
+        percentiles: The 10th, 20th … 90th percentile of the added number, over all the rows that
+            were read, to three digits. None if no number was added.
     """
 
     written: str
     records: int
     kept: int
+    files: int = 1
+    skipped: int = 0
+    percentiles: list[float] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

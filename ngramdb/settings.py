@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from dataclasses import dataclass, field
 from numbers import Integral
 
@@ -41,6 +42,10 @@ class Settings:
             isinstance(self.order, int) and 1 <= self.order <= MAX_ORDER,
             f"the order must be a whole number from 1 to {MAX_ORDER}, not {self.order!r}",
         )
+
+    def fingerprint(self) -> str:
+        """Return a text that is the same for the same settings, in any process."""
+        return f"{self!r} {zlib.crc32(self.tokenizer_data)}"
 
     @property
     def fixed_vocab(self) -> bool:

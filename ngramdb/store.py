@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import tee
@@ -21,8 +20,16 @@ from ngramdb.lm.origins import StoreOrigin
 from ngramdb.lm.spec import Mix, ModelSpec, model_named
 from ngramdb.messages import option
 from ngramdb.model import Model
-from ngramdb.pipeline import tasks
+from ngramdb.pipeline.columns import AddColumn
 from ngramdb.pipeline.running import run
+from ngramdb.pipeline.store_tasks import (
+    OpenScan,
+    classifying,
+    classifying_job,
+    overlapping,
+    overlapping_job,
+)
+from ngramdb.pipeline.writing import write
 from ngramdb.query import classify, counts
 from ngramdb.query.documents import chosen_documents, list_documents
 from ngramdb.query.export_documents import write_documents
@@ -48,7 +55,8 @@ from ngramdb.results import (
     Written,
 )
 from ngramdb.search import association, concordance
-from ngramdb.search.segments import SegmentCache, TextScan
+from ngramdb.search.overlap import Matching
+from ngramdb.search.segments import SegmentCache, open_scan
 from ngramdb.settings import DEFAULT_MEMORY, Resources, Settings, StrPath
 from ngramdb.storage import maintenance
 from ngramdb.storage.condition import Condition
@@ -357,7 +365,7 @@ class Store:
     @checks_keywords
     def restore(
         self,
-        backup: StrPath,
+        backup: "Store | StrPath",
         *,
         dry_run: bool = False,
         note: str | None = None,
@@ -369,7 +377,7 @@ class Store:
         """Make the store hold a backup's sources, documents and tuning. Readers and the log go on.
 
         Args:
-            backup: A store with the same settings. It is only read.
+            backup: A store with the same settings, or its path. It is only read.
             dry_run, note, jobs, memory, progress, spill_dir: As for `ingest`.
 
         Returns:
@@ -379,8 +387,9 @@ class Store:
             DamageError: The backup is damaged.
             ParameterError: It has other settings.
         """
+        path = backup.path if isinstance(backup, Store) else backup
         with start_workers(None, None, jobs, memory, progress, spill_dir) as workers:
-            return restore.restore(self._database, backup, Plan("restore", note, dry_run), workers)
+            return restore.restore(self._database, path, Plan("restore", note, dry_run), workers)
 
     @checks_keywords
     def compact(self, *, note: str | None = None) -> Compaction:
@@ -592,7 +601,7 @@ class Store:
         Raises:
             ModelError: Fewer than two models have text.
         """
-        task = tasks.classifying(self._database, ModelSpec.of(None, None, locals()), prior)
+        task = classifying(self._database.snapshot, ModelSpec.of(None, None, locals()), prior)
         return next(run(task, [text]))
 
     @checks_keywords
@@ -622,8 +631,41 @@ class Store:
             ModelError: Fewer than two models have text.
             InputError: A file can't be read.
         """
-        task = tasks.classifying(self._database, ModelSpec.of(None, None, locals()), prior)
+        task = classifying(self._database.snapshot, ModelSpec.of(None, None, locals()), prior)
         return run(task, documents_of(texts))
+
+    @checks_keywords
+    def write_classes(
+        self,
+        texts: Texts,
+        out: StrPath,
+        *,
+        add_column: AddColumn = (),
+        prior: str = "documents",
+        delta: float | None = None,
+        lambdas: Sequence[float] | None = None,
+        order: int | None = None,
+        smoothing: str | None = None,
+        uniform_weight: float | None = None,
+        vocab_size: int | None = None,
+        dask: str | None = None,
+        progress: ProgressCallback | None = None,
+    ) -> Written:
+        """Write documents to a new table, whole and in order, with their `predicted` class added.
+
+        Args:
+            texts, out, add_column, dask, progress: As for `Model.write_scores`.
+            prior: As for `classify`.
+            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
+
+        Returns:
+            How many documents were written.
+
+        Raises:
+            ModelError: Fewer than two models have text.
+        """
+        job = classifying_job(self._database, ModelSpec.of(None, None, locals()), prior, add_column)
+        return write(job, texts, out, store_guard(self._database), 1, dask, progress)
 
     @checks_keywords
     def accuracy(
@@ -652,7 +694,7 @@ class Store:
             ModelError: Fewer than two models have text.
             InputError: There are no labelled documents.
         """
-        task = tasks.classifying(self._database, ModelSpec.of(None, None, locals()), prior)
+        task = classifying(self._database.snapshot, ModelSpec.of(None, None, locals()), prior)
         pairs, copies = tee(classify.labelled_documents(labelled))
         results = run(task, (text for text, _ in copies))
         return classify.accuracy(zip((label for _, label in pairs), results, strict=True))
@@ -773,7 +815,7 @@ class Store:
             ParameterError: The pattern is empty, only wildcards, or longer than 100 tokens.
             ModelError: There is no such model.
         """
-        with self._scan(model, Condition.of(where, parameters), jobs, memory, progress) as scan:
+        with self._scan(model, Condition.of(where, parameters), jobs, memory, progress)() as scan:
             return concordance.search(scan, pattern, k, width, count, top)
 
     @checks_keywords
@@ -788,12 +830,17 @@ class Store:
         progress: ProgressCallback | None = None,
         where: str | None = None,
         parameters: Bindings = (),
+        loose: bool = False,
+        min_tokens: int | None = None,
     ) -> Iterator[Overlap]:
         """Find how much of each document the store holds, wherever its lines are broken.
 
         Args:
             texts: A string, strings or token lists, or a `Path` or `Corpus` of files and rows.
             n: The length of the runs to look for. A shorter document is looked for whole.
+            loose: Compare words alone, whatever their case and the punctuation between them.
+            min_tokens: Look for a shorter document only if it has this many tokens, and look for
+                the store's shorter documents too.
             model, where, parameters, jobs, memory, progress: As for `search`.
 
         Returns:
@@ -803,8 +850,44 @@ class Store:
             InputError: A file can't be read.
             ModelError: There is no such model.
         """
-        scan = partial(self._scan, model, Condition.of(where, parameters), jobs, memory, progress)
-        return run(tasks.overlapping(scan, n), documents_of(texts))
+        scan = self._scan(model, Condition.of(where, parameters), jobs, memory, progress)
+        return run(overlapping(scan, Matching(n, loose, min_tokens)), documents_of(texts))
+
+    @checks_keywords
+    def write_overlap(
+        self,
+        texts: Texts,
+        out: StrPath,
+        n: int = 13,
+        *,
+        add_column: AddColumn = (),
+        max_share: float | None = None,
+        loose: bool = False,
+        min_tokens: int | None = None,
+        model: str | None = None,
+        where: str | None = None,
+        parameters: Bindings = (),
+        dask: str | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+    ) -> Written:
+        """Write documents to a new table, whole and in order, with their share added as `overlap`.
+
+        Args:
+            texts, out, add_column, dask, progress: As for `Model.write_scores`.
+            max_share: Keep only the documents whose share is at most this. 0 decontaminates.
+            n, loose, min_tokens, model, where, parameters, jobs, memory: As for `overlap`.
+
+        Returns:
+            How many documents were read and written, and the percentiles of their shares.
+
+        Raises:
+            ModelError: There is no such model.
+        """
+        scan = self._scan(model, Condition.of(where, parameters), jobs, memory, None)
+        job = overlapping_job(scan, Matching(n, loose, min_tokens), add_column, max_share)
+        return write(job, texts, out, store_guard(self._database), 1, dask, progress)
 
     @checks_keywords
     def collocations(
@@ -839,7 +922,7 @@ class Store:
             ParameterError: `word` is not one token, or an option is invalid.
             ModelError: There is no such model.
         """
-        with self._scan(model, Condition.of(where, parameters), jobs, memory, progress) as scan:
+        with self._scan(model, Condition.of(where, parameters), jobs, memory, progress)() as scan:
             return association.collocations(scan, word, k, window, measure, min_count)
 
     @checks_keywords
@@ -873,14 +956,13 @@ class Store:
         Raises:
             ModelError: There is no such model, or no text to compare it with.
         """
-        with self._scan(model, Condition.of(where, parameters), jobs, memory, progress) as scan:
+        with self._scan(model, Condition.of(where, parameters), jobs, memory, progress)() as scan:
             return association.keywords(scan, model, where is not None, against, order, k)
 
     @cached_property
     def _segments(self) -> SegmentCache:
         return SegmentCache()
 
-    @contextmanager
     def _scan(
         self,
         model: str | None,
@@ -888,11 +970,12 @@ class Store:
         jobs: int | None,
         memory: int | str,
         progress: ProgressCallback | None,
-    ) -> Iterator[TextScan]:
-        """Lend a reader of the kept text, as of the latest commit."""
+    ) -> OpenScan:
+        """Return a function that lends a reader of the kept text, as of the latest commit."""
         resources = Resources.of(memory, jobs)
-        with self._database.snapshot_for(condition) as snapshot:
-            yield TextScan(snapshot, model, condition, self._segments, resources, progress)
+        return partial(
+            open_scan, self._database, model, condition, self._segments, resources, progress
+        )
 
 
 def create(

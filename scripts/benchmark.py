@@ -28,6 +28,7 @@ GROUPS = {
         "labels": writing.many_labels,
         "rebuild": upkeep.rebuild_5m,
         "parquet": pipelines.parquet,
+        "jsonl": pipelines.json_lines,
         "adapt": applying.adapt,
         "fuzzy": applying.fuzzy,
     },
@@ -41,6 +42,7 @@ GROUPS = {
         "restore": upkeep.restore_50m,
         "large-queries": querying.query_50m,
         "big-files": pipelines.big_files,
+        "dask": pipelines.cluster,
         "huge-build": building.build_500m,
     },
 }

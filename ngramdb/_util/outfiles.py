@@ -15,6 +15,7 @@ from ngramdb.settings import StrPath
 Guard = Callable[[str], str | None]
 
 COMPRESSION_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst")
+_EMPTY_ZSTD_FRAME = bytes.fromhex("28b52ffd2000010000")
 
 
 @contextmanager
@@ -23,6 +24,21 @@ def output_path(target: StrPath, *guards: Guard, most_open: int | None = None) -
 
     Raise ParameterError if a guard objects to the target. `most_open` limits the file's mode.
     """
+    path = _allowed(target, guards)
+    folder, name = os.path.split(path)
+    # It lacks the target's extension, so that no pattern such as `*.parquet` picks it up.
+    draft = os.path.join(folder, f".{uuid.uuid4().hex[:8]}.{name[-50:]}.part")
+    with write_errors(target), drafting(draft, path, most_open):
+        yield draft
+
+
+def require_replaceable(target: StrPath, *guards: Guard) -> None:
+    """Raise the error with which `output_file` would refuse a target, if any."""
+    _allowed(target, [*guards, _guard_databases])
+
+
+def _allowed(target: StrPath, guards: Iterable[Guard]) -> str:
+    """Return a target's real path, or raise an error if it must not be written."""
     given, path = os.fspath(target), os.path.realpath(target)
     require(
         given != "-", "the output must be a file, so that it can be written whole or not at all"
@@ -32,30 +48,38 @@ def output_path(target: StrPath, *guards: Guard, most_open: int | None = None) -
     for guard in *guards, _guard_side_files:
         if reason := guard(path):
             raise ParameterError(f"{given} is {reason}; choose another path")
-    folder, name = os.path.split(path)
-    draft = os.path.join(folder, f".{uuid.uuid4().hex[:8]}.{name[-50:]}")
-    try:
-        with drafting(draft, path, most_open):
-            yield draft
-    except OSError as error:
-        may_be_open = os.name == "nt" and isinstance(error, PermissionError) and error.filename2
-        hint = "; Windows can't replace a file that a program has open" if may_be_open else ""
-        raise StoreError(f"cannot write {given}: {error.strerror or error}{hint}") from error
+    return path
 
 
 @contextmanager
-def output_file(target: StrPath, *guards: Guard) -> Iterator[BinaryIO]:
+def write_errors(target: StrPath) -> Iterator[None]:
+    """Turn a failure of the file system in this block into a StoreError that names the target."""
+    try:
+        yield
+    except OSError as error:
+        may_be_open = os.name == "nt" and isinstance(error, PermissionError) and error.filename2
+        hint = "; Windows can't replace a file that a program has open" if may_be_open else ""
+        cause = error.strerror or error
+        raise StoreError(f"cannot write {os.fspath(target)}: {cause}{hint}") from error
+
+
+@contextmanager
+def output_file(
+    target: StrPath, *guards: Guard, named: StrPath | None = None
+) -> Iterator[BinaryIO]:
     """Yield an open binary file, which replaces `target` if the block succeeds.
 
-    The file is compressed if the target's extension says so. Raise ParameterError if the target is
-    a database, or if a guard objects to it.
+    The file is compressed if the target's extension says so, or else that of the path that it will
+    later be `named`. Raise ParameterError if the target is a database, or if a guard objects to it.
     """
-    from xopen import xopen
-
     with output_path(target, *guards, _guard_databases) as draft, open(draft, "wb") as file:
-        if extension := compression_of(target):
+        if extension := compression_of(named or target):
+            from xopen import xopen
+
             with xopen(file, "wb", threads=0, format=extension[1:]) as packed:
                 yield packed
+            if not file.tell():  # zstd alone writes nothing for no data, which no reader accepts
+                file.write(_EMPTY_ZSTD_FRAME)
         else:
             yield file
 
@@ -72,9 +96,11 @@ def none_of(paths: Iterable[str], reason: str) -> Guard:
     It knows a file under all its names, and refuses a listed path even if nothing is there yet.
     """
 
+    listed = set(paths)
+    files = identities(listed)
+
     def guard(path: str) -> str | None:
-        listed = list(paths)
-        return reason if path in listed or identities([path]) & identities(listed) else None
+        return reason if path in listed or identities([path]) & files else None
 
     return guard
 

@@ -1,10 +1,13 @@
 """Reporting progress, from any thread."""
 
 import threading
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
+from itertools import islice
 from typing import Any
 
 from ngramdb._util.deadline import check_deadline
+from ngramdb._util.threads import Item
 from ngramdb.results import Progress, ProgressCallback
 
 
@@ -33,6 +36,13 @@ class ProgressMeter:
             self.done += amount
             if self._callback:
                 self._callback(Progress(self._stage, self.done, self._total, self._unit))
+
+    def counting(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Yield some items, and count them as work done, a thousand at a time."""
+        rest = iter(items)
+        while some := list(islice(rest, 1000)):
+            yield from some
+            self.advance(len(some))
 
     def expect(self, amount: int) -> None:
         """Revise the total, given that about `amount` of work is left."""

@@ -4,6 +4,7 @@ Each command parses its arguments, calls the public API and prints the result.
 """
 
 import errno
+import gc
 import io
 import logging
 import os
@@ -115,5 +116,6 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     # Arrow's default allocator holds on to the memory that it frees.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    gc.set_threshold(100_000)  # batches make many objects and few cycles, so collecting is wasted
     logging.getLogger("ngramdb").addHandler(WarningPrinter())
     program(prog_name="ngramdb", windows_expand_args=False)  # see `opening.expand_wildcards`

@@ -14,7 +14,15 @@ from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, command, flag, option
 from ngramdb.cli.opening import pass_model
 from ngramdb.cli.output import format_value, print_json, print_result, print_results, print_table
-from ngramdb.cli.records import DOCUMENT_COLUMN, Column, Records, pass_records, print_each
+from ngramdb.cli.records import (
+    DOCUMENT_COLUMN,
+    Column,
+    Records,
+    output_options,
+    pass_records,
+    print_each,
+    write_output,
+)
 from ngramdb.cli.terminal import printable
 
 _RANKS_SHOWN = 10
@@ -46,8 +54,9 @@ def predict(lm: "ngramdb.Model", context: str, k: int, as_json: bool, **argument
 @command
 @pass_model
 @pass_records()
+@output_options("corrected")
 @options.preload_flag
-def correct(lm: "ngramdb.Model", records: Records) -> None:
+def correct(lm: "ngramdb.Model", records: Records, output: Arguments) -> None:
     """Correct the spelling of each argument, line or table row.
 
     Spacing, punctuation, capitals, numbers and addresses stay as typed.
@@ -56,6 +65,8 @@ def correct(lm: "ngramdb.Model", records: Records) -> None:
     Example:
       ngramdb correct news.db "Teh prime minster said"
     """
+    if write_output(records, output, lm.write_corrections):
+        return
     if records.keep and not records.as_json:
         raise click.UsageError("--keep goes with --json")
     print_each(records, lm.correct_many, print_plain=_print_corrected)
@@ -80,11 +91,17 @@ def _print_corrected(result: ngramdb.Correction) -> None:
 )
 @option("--lm-weight", "Multiply the model's natural log probability by this weight.", default=1.0)
 @option("--word-bonus", "Add this much to a row's total for each of its words.", default=0.0)
+@output_options("total", to_folder=False)
 @options.preload_flag
 @options.reading
 @options.json_flag
 def rescore(
-    lm: "ngramdb.Model", paths: tuple[str, ...], reading: Arguments, as_json: bool, **arguments: Any
+    lm: "ngramdb.Model",
+    paths: tuple[str, ...],
+    output: Arguments,
+    reading: Arguments,
+    as_json: bool,
+    **arguments: Any,
 ) -> None:
     """Choose the best row of each group of an n-best list.
 
@@ -92,8 +109,10 @@ def rescore(
     Example:
       ngramdb rescore lm.arpa -i nbest.csv --group id --score-column acoustic
     """
-    best = lm.rescore(Records((), paths, reading, as_json).source(), **arguments)
-    print_results(best, as_json, "group", "total", "log10_prob", "line", "text")
+    records = Records((), paths, reading, as_json)
+    if not write_output(records, output, partial(lm.write_best, **arguments)):
+        best = lm.rescore(records.source(), **arguments)
+        print_results(best, as_json, "group", "total", "log10_prob", "line", "text")
 
 
 @command
@@ -141,8 +160,11 @@ def generate(lm: "ngramdb.Model", n: int, as_json: bool, **sampling: Any) -> Non
     type=click.Choice(["documents", "uniform"]),
     default="documents",
 )
+@output_options("predicted")
 @options.estimator
-def classify(store: str, records: Records, prior: str, estimator: Arguments) -> None:
+def classify(
+    store: str, records: Records, prior: str, output: Arguments, estimator: Arguments
+) -> None:
     """Find which of the store's models best fits each document.
 
     A document is an argument, a text file or a table row. With --label-column or
@@ -154,6 +176,8 @@ def classify(store: str, records: Records, prior: str, estimator: Arguments) -> 
     """
     bursts = records.bursts(documents=True)
     with ngramdb.open(store) as opened:
+        if write_output(records, output, partial(opened.write_classes, prior=prior, **estimator)):
+            return
         if records.labelled:
             labelled = ((each.text, each.label or "") for each in chain.from_iterable(bursts))
             _print_accuracy(opened.accuracy(labelled, prior=prior, **estimator), records.as_json)

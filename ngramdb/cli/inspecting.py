@@ -20,6 +20,7 @@ from ngramdb.cli.output import (
     print_result,
     print_results,
     print_table,
+    print_written,
     refuse_csv_with_json,
 )
 from ngramdb.cli.records import Records, pass_records, print_each
@@ -141,7 +142,7 @@ def documents(
             raise click.UsageError("-o writes whole texts, so leave out --max-chars")
         with ngramdb.open(store) as opened, progress_bars() as progress:
             written = opened.write_documents(out, progress=progress, **choice)
-        print_result(written, as_json)
+        print_written(written, as_json)
         return
     with ngramdb.open(store) as opened:
         if as_json or max_chars is not None:

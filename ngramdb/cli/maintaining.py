@@ -55,8 +55,8 @@ def check(store: str, resources: Arguments, as_json: bool) -> None:
         print("\n".join(map(format_value, verdict.problems)) or "ok")
     if not verdict.ok:
         raise ngramdb.DamageError(
-            f"{store} failed its check; merge it into a new store to count its kept text again, or "
-            "move it and its side files away, and restore a backup in its place"
+            f"{store} failed its check; move it and its side files away, and restore a backup in "
+            "its place. If only counts are wrong, merging it into a new store mends them"
         )
 
 

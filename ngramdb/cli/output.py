@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -94,6 +95,17 @@ def print_changes(changes: ngramdb.Changes, as_json: bool, withheld_were: str = 
     if changes.withheld:
         summary += f" {withheld_were} {changes.withheld:,} removed document(s)."
     print(summary if changes.planned is None else f"Dry run, so nothing was written. {summary}")
+
+
+def print_written(written: ngramdb.Written, as_json: bool) -> None:
+    """Print a summary of the rows that were written, without the figures that don't apply."""
+    shown = {"written": written.written, "records": written.records, "kept": written.kept}
+    if os.path.isdir(written.written):
+        shown |= {"files": written.files, "skipped": written.skipped}
+    if written.percentiles:
+        pairs = enumerate(written.percentiles, 1)
+        shown["percentiles"] = "  ".join(f"{10 * n}%: {value:g}" for n, value in pairs)
+    print_result(written if as_json else shown, as_json)
 
 
 def print_parameters(parameters: dict[str, Any]) -> None:
@@ -189,7 +201,7 @@ class RecordPrinter:
 
     def print(self, records: Iterable["ngramdb.Record"]) -> None:
         for record in records:
-            self._write(record.raw)
+            self._write(record.raw or record.source)  # a whole file is shown by its path
 
     @cached_property
     def _is_terminal(self) -> bool:

@@ -18,9 +18,10 @@ import ngramdb
 from ngramdb._util.threads import bursts
 from ngramdb.as_json import fields_of
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, Callback, Decorator, Heading, option
+from ngramdb.cli.command import Arguments, Callback, Decorator, Heading, option, option_group
 from ngramdb.cli.opening import open_corpus
-from ngramdb.cli.output import print_json, print_table
+from ngramdb.cli.output import print_json, print_table, print_written
+from ngramdb.cli.terminal import progress_bars
 from ngramdb.messages import warn
 
 Result = TypeVar("Result")
@@ -117,6 +118,44 @@ def pass_records(keep: bool = True) -> Decorator:
         return click.argument("texts", metavar="[TEXT]...", nargs=-1)(decorated)
 
     return decorate
+
+
+def output_options(adds: str, to_folder: bool = True) -> Decorator:
+    """Return a decorator that adds `-o` and its companions, given the name of the usual column.
+
+    The command's function gets those that were given as `output`, ready for `write_output`.
+    """
+    where = "table file, or to a file each in this folder/," if to_folder else "table file,"
+    listed = [
+        option(
+            "-o --output OUT",
+            f"Write the whole rows to this {where} with the column `{adds}` added.",
+            name="out",
+            type=options.PATH,
+        ),
+        option(
+            "--add-column NAME",
+            "With -o, rename the added column. NAME=KEY adds that key of --json instead, and can "
+            "be repeated.",
+            multiple=True,
+        ),
+        option("--dask ADDRESS", "With -o and a folder, give the files to this Dask cluster."),
+    ]
+    return option_group("output", Heading.OUTPUT, *listed[: 3 if to_folder else 2])
+
+
+def write_output(records: Records, output: Arguments, writer: Callable[..., Any]) -> bool:
+    """If `-o` was given, call a `write_…` method and print its summary. Return whether it was."""
+    if "out" not in output:
+        if output:
+            raise click.UsageError(f"--{next(iter(output)).replace('_', '-')} goes with -o")
+        return False
+    if records.keep:
+        raise click.UsageError("-o writes every column; drop --keep")
+    with progress_bars() as progress:
+        written = writer(records.source(), progress=progress, **output)
+    print_written(written, records.as_json)
+    return True
 
 
 class Column(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import click
 
@@ -19,7 +20,7 @@ from ngramdb.cli.output import (
     print_results,
     print_table,
 )
-from ngramdb.cli.records import Burst, Records, pass_records, print_each
+from ngramdb.cli.records import Records, output_options, pass_records, print_each, write_output
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.messages import warn
 from ngramdb.pipeline.band import Band
@@ -87,11 +88,15 @@ def _print_terms(terms: list[ngramdb.Term]) -> None:
     type=float,
 )
 @option(
-    "-o --output",
-    "Write the whole records to this table file, with a column added for their perplexity.",
-    type=PATH,
+    "--best N",
+    "Keep only this many records, or a share such as 10%: those with the lowest perplexity, or "
+    "with --against the highest difference.",
 )
-@option("--add-column NAME", "With -o, give the added column this name.  [default: perplexity]")
+@option(
+    "--against NAME",
+    "Add each text's difference: how much likelier it is under the model than under this one.",
+)
+@output_options("perplexity")
 @options.adapt_flag
 @options.preload_flag
 @options.jobs
@@ -101,10 +106,10 @@ def score(
     per_token: bool,
     no_bos: bool,
     no_eos: bool,
-    output: str | None,
-    add_column: str | None,
+    against: str | None,
+    output: Arguments,
     resources: Arguments,
-    **limits: float | None,
+    **limits: Any,
 ) -> None:
     """Print the probability and perplexity of each text.
 
@@ -114,49 +119,45 @@ def score(
     Example:
       ngramdb score news.db "their rates rose" "there rates rose"
       ngramdb score news.db -i shard.parquet --max-perplexity 300 -o kept.parquet
+      ngramdb score both.db -m news --against web -i crawl/ --best 10% -o picked/
     """
-    scoring: Arguments = {"bos": not no_bos, "eos": not no_eos, **resources}
-    band: Arguments = {name: limit for name, limit in limits.items() if limit is not None}
-    if output:
-        if per_token or records.keep:
-            raise click.UsageError(
-                "-o writes every column, and no tokens; drop --keep and --per-token"
-            )
-        column = "perplexity" if add_column is None else add_column
-        source, arguments = records.source(), {"add_column": column, **band, **scoring}
-        with progress_bars() as progress:
-            written = lm.write_scores(source, output, progress=progress, **arguments)
-        print_result(written, records.as_json)
-    elif add_column is not None:
-        raise click.UsageError("--add-column goes with -o")
-    elif band and not (records.as_json or per_token):
-        printer = RecordPrinter()  # it prints the records that pass as their file has them
-        for burst in records.bursts(joined=lm.adapts):
-            printer.print(lm.filter(printer.print_header_of(burst), **(band | scoring)))
+    scoring: Arguments = {"bos": not no_bos, "eos": not no_eos, "against": against, **resources}
+    limits = {name: limit for name, limit in limits.items() if limit is not None}
+    if per_token and "out" in output:
+        raise click.UsageError("-o writes rows, and no tokens; drop --per-token")
+    if write_output(records, output, partial(lm.write_scores, **limits, **scoring)):
+        return
+    printer = RecordPrinter()  # it prints the records that pass as their file has them
+    if not limits or records.as_json or per_token:
+        _print_scores(lm, records, per_token, limits, scoring)
+    elif "best" in limits:
+        printer.print(printer.print_header_of(lm.filter(records.source(), **limits, **scoring)))
     else:
-        _print_scores(lm, records, per_token, band, scoring)
+        for burst in records.bursts(joined=lm.adapts):
+            printer.print(lm.filter(printer.print_header_of(burst), **limits, **scoring))
 
 
 def _print_scores(
-    lm: "ngramdb.Model", records: Records, per_token: bool, band: Arguments, scoring: Arguments
+    lm: "ngramdb.Model", records: Records, per_token: bool, limits: Arguments, scoring: Arguments
 ) -> None:
-    """Print each record's score, leaving out those beyond the perplexity limits in `band`."""
+    """Print the score of each record that passes some `limits`."""
     arguments: Arguments = scoring | {"per_token": per_token}
     scores: Callable[..., Iterator[ngramdb.Score]] = partial(lm.score_many, **arguments)
-
-    def within_band(burst: Burst) -> Iterator[ngramdb.Score | None]:
-        passing = Band(band.get("min_perplexity"), band.get("max_perplexity"))
-        return (result if result.perplexity in passing else None for result in scores(burst))
-
-    if band:
-        lm.filter([], **band)  # only to check the limits, and to give its warnings
+    band = Band("perplexity", limits.get("min_perplexity"), limits.get("max_perplexity"))
+    bursts, against = records.bursts(joined=lm.adapts), scoring["against"]
+    if "best" in limits:
+        if lm.adapts:
+            raise click.UsageError("to see the scores of --best under --adapt, write them with -o")
+        bursts = iter([lm.filter(records.source(), **limits, **scoring)])
+    elif band:
+        lm.filter([], **limits)  # only to give its warnings
     print_each(
         records,
-        within_band if band else scores,
-        ["log10_prob", "perplexity", "tokens", "oovs", "text"],
+        lambda burst: (each if each.perplexity in band else None for each in scores(burst)),
+        ["log10_prob", "perplexity", *["difference"] * bool(against), "tokens", "oovs", "text"],
         print_plain=_print_token_scores if per_token else None,
-        json_fields=lambda result, _: score_fields(result, per_token),
-        bursts=records.bursts(joined=lm.adapts),
+        json_fields=lambda result, _: score_fields(result, per_token, against),
+        bursts=bursts,
     )
 
 

@@ -1,8 +1,9 @@
 """Commands that search the text that a store keeps."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import compress, tee
 from pathlib import PurePath
 from typing import Any, cast
 
@@ -11,9 +12,23 @@ import click
 import ngramdb
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, command, flag, option
-from ngramdb.cli.output import print_count, print_csv, print_results, refuse_csv_with_json
-from ngramdb.cli.records import DOCUMENT_COLUMN, Records, pass_records, print_each
+from ngramdb.cli.output import (
+    RecordPrinter,
+    print_count,
+    print_csv,
+    print_results,
+    refuse_csv_with_json,
+)
+from ngramdb.cli.records import (
+    DOCUMENT_COLUMN,
+    Records,
+    output_options,
+    pass_records,
+    print_each,
+    write_output,
+)
 from ngramdb.cli.terminal import printable, progress_bars
+from ngramdb.pipeline.band import Band
 from ngramdb.settings import MEASURES
 
 _result_limit = option("-k", "Show at most this many results.", default=20)
@@ -104,10 +119,30 @@ def _print_concordance(lines: list[ngramdb.Match]) -> None:
 @options.store_argument
 @pass_records()
 @option("-n", "Look for runs of this many tokens.", default=13)
+@flag("--loose", "Compare words alone, whatever their case and the punctuation between them.")
+@option(
+    "--min-tokens",
+    "Look for a document shorter than -n, on either side, only if it has this many tokens.",
+    type=int,
+)
+@option(
+    "--max-share",
+    "Keep only the documents with at most this share, and print them unchanged. 0 keeps those "
+    "without any match.",
+    type=float,
+)
 @_model_filter
 @_document_filter
+@output_options("overlap")
 @options.memory_and_jobs
-def overlap(store: str, records: Records, resources: Arguments, **arguments: Any) -> None:
+def overlap(
+    store: str,
+    records: Records,
+    max_share: float | None,
+    output: Arguments,
+    resources: Arguments,
+    **arguments: Any,
+) -> None:
     """Show how much of each document is in the store.
 
     A document is an argument, a text file or a table row.
@@ -115,16 +150,34 @@ def overlap(store: str, records: Records, resources: Arguments, **arguments: Any
     \b
     Example:
       ngramdb overlap news.db -i benchmark.jsonl --text-column question --keep id
+      ngramdb overlap tests.db -i crawl/ --loose --min-tokens 8 --max-share 0 -o clean/
     """
+    arguments |= resources
+    with ngramdb.open(store) as opened:
+        writer = partial(opened.write_overlap, max_share=max_share, **arguments)
+        if not write_output(records, output, writer):
+            with progress_bars() as progress:
+                find = partial(opened.overlap, progress=progress, **arguments)
+                _print_overlap(records, find, Band("share", None, max_share))
+
+
+def _print_overlap(
+    records: Records, find: Callable[..., Iterator[ngramdb.Overlap]], band: Band
+) -> None:
+    """Print the overlap of each document or, if the band has limits, the documents that pass."""
     source = records.source()
     documents = iter(source) if isinstance(source, list) else source.documents()
-    with ngramdb.open(store) as opened, progress_bars() as progress:
-        print_each(
-            records,
-            partial(opened.overlap, progress=progress, **arguments, **resources),
-            ["tokens", "share", "longest", "source", "sentence", DOCUMENT_COLUMN],
-            bursts=[documents],  # each call scans the whole store, so ignore a pipe's pauses
-        )
+    if band and not records.as_json:
+        printer = RecordPrinter()
+        originals, copies = tee(printer.print_header_of(documents))
+        printer.print(compress(originals, (each.share in band for each in find(copies))))
+        return
+    print_each(
+        records,
+        lambda burst: (each if each.share in band else None for each in find(burst)),
+        ["tokens", "share", "longest", "source", "sentence", DOCUMENT_COLUMN],
+        bursts=[documents],  # each call scans the whole store, so ignore a pipe's pauses
+    )
 
 
 @command

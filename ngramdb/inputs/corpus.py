@@ -1,7 +1,9 @@
 """Files as the input of a query."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from ngramdb._util.arguments import checks_keywords
@@ -22,10 +24,13 @@ class Corpus:
 
     def __init__(self, paths: Paths, options: ReadOptions) -> None:
         refuse_lazy_frame(paths)
+        self.folders: list[str] = []  # those that were given
         if is_frame(paths):
             self.files = [InputFile("the frame", None, "frame", 0, frame=paths)]
         else:
-            self.files = Listing(paths, options).files
+            listing = Listing(paths, options)
+            self.files = listing.files
+            self.folders = [root.path for root in listing.roots if root.is_folder]
         self.options = options
         self.keep = options.keep
 
@@ -45,6 +50,14 @@ class Corpus:
             InputError: A file can't be read.
         """
         return read_each(self, lambda reader: reader.documents())
+
+
+def varied(corpus: Corpus, files: list[InputFile] | None = None, **options: Any) -> Corpus:
+    """Return a copy of a corpus with only some of its files, or with other `ReadOptions`."""
+    corpus = copy.copy(corpus)
+    corpus.files = corpus.files if files is None else files
+    corpus.options = replace(corpus.options, **options)
+    return corpus
 
 
 def read_each(corpus: Corpus, items_of: Callable[[FileReader], Iterable[Item]]) -> Iterator[Item]:

@@ -52,6 +52,7 @@ class InputFile:
     members: tuple[str, ...] = ()  # for a folder that is one source, the relative paths in it
     frame: Any = field(default=None, repr=False, compare=False)  # a data frame to read instead
     fields: dict[str, Any] | None = field(default=None, compare=False)  # from a side table
+    may_lack_kept: bool = False  # it lies among tables, for which the kept columns are meant
 
     @property
     def in_folder(self) -> bool:

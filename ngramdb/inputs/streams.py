@@ -94,6 +94,20 @@ class TextStream:
             self.check_record(len(line), self.line)
             yield line
 
+    def line_blocks(self, size: int) -> Iterator[str]:
+        """Yield the text in pieces of about `size` characters, each made of whole lines."""
+        self._text.reconfigure(newline="")
+        self._unpacked.row_overhead = limits.ROW_OVERHEAD_BYTES
+
+        def read(size: int) -> str:
+            start, rest = self._text.read(size), self._text.readline(limits.MAX_RECORD_CHARS + 1)
+            if len(start) + len(rest) > limits.MAX_RECORD_CHARS:
+                begun = len(start) - 1 - max(start.rfind("\n"), start.rfind("\r"))
+                self.check_record(begun + len(rest), self.line + 1 + _line_ends(start))
+            return start + rest
+
+        return self._read(read, size)
+
     def check_record(self, length: int, line: int) -> None:
         """Raise InputError, naming `line`, if a record of this length is past the limit."""
         if length > limits.MAX_RECORD_CHARS:

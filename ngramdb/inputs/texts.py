@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, islice
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from ngramdb.errors import InputError
+from ngramdb.inputs.blocks import RecordBlock
 from ngramdb.inputs.corpus import Corpus, read, read_each
 from ngramdb.inputs.files import STDIN, refuse_lazy_frame
 from ngramdb.inputs.records import Record
@@ -15,6 +16,7 @@ from ngramdb.tokens.tokenizer import Text, Tokenizer, is_frame
 
 Item = Text | Record  # one text of an input
 Texts = str | os.PathLike[str] | Corpus | Iterable[Item]
+Batched = TypeVar("Batched", bound=Item | RecordBlock)
 
 FIRST_BATCH_CHARS = 1 << 12
 
@@ -101,17 +103,21 @@ def texts_in(items: Sequence[Item]) -> Sequence[Text]:
     return list(map(text_of, items))
 
 
-def _item_chars(item: Item, number: int) -> int:
+def _item_chars(item: Item | RecordBlock, number: int) -> int:
     """Return an item's size in characters. A record counts for part of its other columns too."""
     if isinstance(item, Record):
         whole = getattr(getattr(item, "row", None), "size", len(item.raw))
         return _OVERHEAD_CHARS + max(len(item.text), whole // 4)
+    if isinstance(item, RecordBlock):
+        whole = sum(map(len, item.json.lines)) if item.json else 0
+        texts = sum(map(len, cast(Sequence[str], item.items)))
+        return _OVERHEAD_CHARS * len(item) + max(texts, whole // 4)
     return _OVERHEAD_CHARS + len(text_of(item, number)) * (1 if isinstance(item, str) else 5)
 
 
 def growing_batches(
-    items: Iterable[Item], largest: int, first: int = FIRST_BATCH_CHARS
-) -> Iterator[list[Item]]:
+    items: Iterable[Batched], largest: int, first: int = FIRST_BATCH_CHARS
+) -> Iterator[list[Batched]]:
     """Yield items in batches that grow from about `first` to about `largest` characters.
 
     Small batches come first so that results start at once, and large ones later because they are
@@ -120,7 +126,7 @@ def growing_batches(
     items, limit, step = iter(items), first, 1
     done = 0
     while True:
-        batch: list[Item] = []
+        batch: list[Batched] = []
         size = 0
         while size < limit and (some := list(islice(items, step))):
             if set(map(type, some)) == {str}:

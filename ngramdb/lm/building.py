@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from ngramdb._util.arrays import Array
-from ngramdb.errors import ModelError
+from ngramdb.errors import ModelError, require
 from ngramdb.finished.hashed.building import EXACT_FLOATS, hashed_tables
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
+from ngramdb.messages import option
 from ngramdb.smoothing.cache import ADAPTED, CacheParameters
 from ngramdb.smoothing.registry import estimator_named
 from ngramdb.storage.lookup.base import ModelRow
@@ -30,9 +31,28 @@ def build_model(snapshot: Snapshot, spec: ModelSpec, preload: bool = False) -> L
 
     With `preload` it is copied into memory, and needs nothing more from the store.
     """
-    rows, weights = zip(*spec.models(snapshot), strict=True)
+    own = [row for row, _ in spec.models(snapshot)]
+    model = _over(_vocabulary(snapshot, own, preload), snapshot, spec, preload, spec.is_mixture)
+    if spec.against is not None:
+        require(
+            spec.models(snapshot) != spec.rival.models(snapshot),
+            f"{option('against')} names the model that is scoring; give another",
+        )
+        union = _vocabulary(snapshot, spec.all_rows(snapshot), preload)
+        model.contrast = tuple(_over(union, snapshot, s, preload, True) for s in (spec, spec.rival))
+    return model
+
+
+def _vocabulary(snapshot: Snapshot, rows: list[ModelRow], preload: bool) -> Vocabulary:
+    """Return the union of some models' vocabularies."""
     stored = StoredVocabulary(snapshot, [row.id for row in rows])
-    vocabulary = stored.in_memory() if preload else stored
+    return stored.in_memory() if preload else stored
+
+
+def _over(
+    vocabulary: Vocabulary, snapshot: Snapshot, spec: ModelSpec, preload: bool, as_mixture: bool
+) -> LanguageModel:
+    """Return a spec's model over a vocabulary. Only a mixture's may be wider than its own."""
 
     def part(row: ModelRow) -> LanguageModel:
         if row.imported_order:
@@ -41,10 +61,11 @@ def build_model(snapshot: Snapshot, spec: ModelSpec, preload: bool = False) -> L
             return FinishedModel(row.name, tables, snapshot.tokenizer)
         model = counted_model(snapshot, row, vocabulary, spec)
         if preload:
-            model.preload(snapshot, with_hashed_copy=not spec.is_mixture)
+            model.preload(snapshot, with_hashed_copy=not as_mixture)
         return model
 
-    return Mixture(list(map(part, rows)), weights, vocabulary) if spec.is_mixture else part(rows[0])
+    rows, weights = zip(*spec.models(snapshot), strict=True)
+    return Mixture(list(map(part, rows)), weights, vocabulary) if as_mixture else part(rows[0])
 
 
 def counted_models(snapshot: Snapshot, spec: ModelSpec) -> list[CountedModel]:

@@ -4,8 +4,8 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 from ngramdb.errors import ModelError
 from ngramdb.finished.tables import DecoderState, Step, Stepper
@@ -16,7 +16,13 @@ from ngramdb.smoothing.cache import CacheParameters
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
 
-Lender = Callable[[], AbstractContextManager[LanguageModel]]  # such as `ModelHandle.current`
+
+class Pinned(NamedTuple):
+    """A model as it was at one moment, which any thread may borrow, whatever is committed."""
+
+    current: Callable[[], AbstractContextManager[LanguageModel]]
+    adapting_parameters: Callable[[], CacheParameters]
+    version: Callable[[], str]  # gives a text that differs for any model with other answers
 
 
 class ModelHandle(ABC):
@@ -28,9 +34,13 @@ class ModelHandle(ABC):
     def current(self) -> AbstractContextManager[LanguageModel]:
         """Lend the model to use now, in this thread. Don't keep it past the `with` block."""
 
-    def pinned(self) -> AbstractContextManager[Lender]:
-        """Give a function that lends any thread the model as it is now, whatever is committed."""
-        return nullcontext(self.current)
+    @abstractmethod
+    def pinned(self) -> AbstractContextManager[Pinned]:
+        """Hold the model as it is now, for the length of a `with` block."""
+
+    @abstractmethod
+    def against(self, name: str) -> "ModelHandle":
+        """Return a handle on the same model, whose scores are compared with another's."""
 
     def order(self) -> int:
         """Return the model's order, which is known even before any text is added."""
@@ -79,7 +89,7 @@ class LiveHandle(ModelHandle):
             yield language_model(snapshot, self._spec)
 
     @contextmanager
-    def pinned(self) -> Iterator[Lender]:
+    def pinned(self) -> Iterator[Pinned]:
         """Let each thread use its own snapshot until a commit comes, and then share the first."""
         turns = threading.Lock()
 
@@ -93,7 +103,11 @@ class LiveHandle(ModelHandle):
                 yield language_model(first, self._spec)
 
         with self._database.snapshot() as first:
-            yield lend
+            parameters = partial(adapting_parameters, first, self._spec)
+            yield Pinned(lend, parameters, partial(self.origin.version, first))
+
+    def against(self, name: str) -> "LiveHandle":
+        return LiveHandle(self.origin.against(name))
 
     def order(self) -> int:
         with self._database.snapshot() as snapshot:
@@ -145,6 +159,14 @@ class FixedHandle(ModelHandle):
     def current(self) -> AbstractContextManager[LanguageModel]:
         self._loaded.require_unchanged()
         return nullcontext(self._loaded.model)
+
+    def pinned(self) -> AbstractContextManager[Pinned]:
+        return nullcontext(
+            Pinned(self.current, self.adapting_parameters, lambda: self._loaded.version)
+        )
+
+    def against(self, name: str) -> "FixedHandle":
+        return FixedHandle(self.origin.against(name), self._preload)
 
     def require_unchanged(self) -> None:
         self._loaded.require_unchanged()

@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -27,6 +27,8 @@ from ngramdb.smoothing.cache import CacheParameters
 from ngramdb.storage.database import Database
 from ngramdb.storage.guard import store_guard
 from ngramdb.storage.lookup.describe import store_info
+from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.lookup.versions import models_version
 from ngramdb.storage.requested import RequestedSettings
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.vocabulary import WordList
@@ -36,6 +38,7 @@ class Loaded(NamedTuple):
     """A model in memory, with the parameters that it adapts by."""
 
     model: LanguageModel
+    version: str  # changes whenever its answers may
     adapting_parameters: CacheParameters = CacheParameters()
     file: MappedFile | None = None  # if the model is mapped from one
 
@@ -64,6 +67,12 @@ class ModelOrigin(ABC):
     def guard(self) -> Guard:
         """Return the guard that keeps an output from replacing the model's own files."""
 
+    def against(self, name: str) -> "StoreOrigin":
+        """Return the origin of the same model, to be compared with another one of its store."""
+        raise ModelError(
+            f"{option('against')} compares two models of one store, so import this file into it"
+        )
+
     def require_store(self) -> "StoreOrigin":
         """Return the model's store and spec, or raise `ModelError` if it has no store."""
         raise ModelError("this needs counts, and a model file holds only probabilities")
@@ -84,7 +93,14 @@ class StoreOrigin(ModelOrigin):
     def load(self) -> Loaded:
         with self.database.snapshot() as snapshot:
             model = build_model(snapshot, self.spec, preload=True)
-            return Loaded(model, adapting_parameters(snapshot, self.spec))
+            return Loaded(model, self.version(snapshot), adapting_parameters(snapshot, self.spec))
+
+    def version(self, snapshot: Snapshot) -> str:
+        """Return a text that changes whenever the model's answers may."""
+        return f"{self.spec} {models_version(snapshot, self.spec.all_rows(snapshot))}"
+
+    def against(self, name: str) -> "StoreOrigin":
+        return replace(self, spec=replace(self.spec, against=name))
 
     def info(self) -> StoreInfo:
         with self.database.snapshot() as snapshot:
@@ -130,7 +146,9 @@ class FileOrigin(ModelOrigin):
         return f"{self.path}, {self.settings.tokenizer}"
 
     def load(self) -> Loaded:
-        return Loaded(self._model, file=self._model.tables.file)
+        model = self._model
+        version = f"{self._version} {self.settings.fingerprint()}"
+        return Loaded(model, version, file=model.tables.file)
 
     @cached_property
     def _model(self) -> FinishedModel:

@@ -47,6 +47,8 @@ class LanguageModel(ABC):
     fixed_vocab = False  # whether its vocabulary was given, rather than found in its text
     vocab_size_override: int | None = None  # the V that its formulas use, if a query gave one
     batch_chars = 2_400_000  # how much text it is best given at a time
+    # If a query compares it with a rival: itself and the rival, over the union of their words.
+    contrast: "tuple[LanguageModel, ...]" = ()
 
     @abstractmethod
     def probabilities(self, windows: Array) -> tuple[Array, Array]:

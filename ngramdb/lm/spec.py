@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -30,6 +30,7 @@ class ModelSpec:
     smoothing: str = DEFAULT_SMOOTHING
     parameters: tuple[tuple[str, Any], ...] = ()
     vocab_size: int | None = None
+    against: str | None = None  # the model that scores are compared with
 
     @classmethod
     def of(cls, name: str | None, mix: Mix | None, arguments: Mapping[str, Any]) -> "ModelSpec":
@@ -70,6 +71,16 @@ class ModelSpec:
                 "probabilities"
             )
         return named
+
+    @property
+    def rival(self) -> "ModelSpec":
+        """Return the spec of the model that is named in `against`."""
+        return replace(self, weights=((str(self.against), 1.0),), against=None)
+
+    def all_rows(self, snapshot: Snapshot) -> list[ModelRow]:
+        """Return the rows of the chosen models, and of any that they are compared with."""
+        rivals = [] if self.against is None else self.rival.models(snapshot)
+        return list(dict(self.models(snapshot) + rivals))
 
     def counted_rows(self, snapshot: Snapshot) -> list[ModelRow]:
         """Return the chosen models' rows, or raise `ModelError` if any of them has no counts."""

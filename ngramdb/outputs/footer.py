@@ -1,4 +1,4 @@
-"""Keeping the metadata in a Parquet file's footer true, once a column is added."""
+"""Keeping the metadata in a Parquet file's footer true, once columns are added."""
 
 import json
 import re
@@ -14,35 +14,39 @@ _DESCRIBES_COLUMNS = re.compile(
 _NUMPY_NAMES = {"double": "float64", "float": "float32"}
 
 
-def footer_with(metadata: dict[bytes, bytes], field: Any, one_file: bool) -> dict[bytes, bytes]:
-    """Return the inputs' metadata as it applies to their rows with one more column, `field`.
+def footer_with(
+    metadata: dict[bytes, bytes], fields: list[Any], one_file: bool
+) -> dict[bytes, bytes]:
+    """Return the inputs' metadata as it applies to their rows with some more columns, `fields`.
 
     A description of the columns is extended if it says more than the types do, or else dropped.
     """
-    footer, kind = {}, _NUMPY_NAMES.get(str(field.type), str(field.type))
+    footer = {}
+    kinds = {each.name: _NUMPY_NAMES.get(str(each.type), str(each.type)) for each in fields}
     for key, value in metadata.items():
         with suppress(LookupError, TypeError, ValueError, AttributeError, RecursionError):
             if key == b"pandas":
-                value = json.dumps(_pandas(json.loads(value), field.name, kind, one_file)).encode()
+                value = json.dumps(_pandas(json.loads(value), kinds, one_file)).encode()
             elif key == b"huggingface":
-                value = json.dumps(_hugging_face(json.loads(value), field.name, kind)).encode()
+                value = json.dumps(_hugging_face(json.loads(value), kinds)).encode()
             if not _DESCRIBES_COLUMNS.search(key):
                 footer[key] = value
     return footer
 
 
-def _pandas(description: Any, name: str, kind: str, one_file: bool) -> Any:
-    """Return pandas' description of a frame's index and types, with one more column."""
-    description["columns"].append(
+def _pandas(description: Any, kinds: dict[str, str], one_file: bool) -> Any:
+    """Return pandas' description of a frame's index and types, with some more columns."""
+    description["columns"] += (
         {
             "name": name,
             "field_name": name,
-            "pandas_type": kind,
-            "numpy_type": kind,
+            "pandas_type": "unicode" if kind == "string" else kind,
+            "numpy_type": "object" if kind == "string" else kind,
             "metadata": None,
         }
+        for name, kind in kinds.items()
     )
-    # The new name is a plain string, which pandas would try to parse as the other names' type.
+    # A new name is a plain string, which pandas would try to parse as the other names' type.
     description["column_indexes"] = []
     if not one_file:  # an index that is stored as a range numbers the rows of one file
         indexes = description["index_columns"]
@@ -50,7 +54,7 @@ def _pandas(description: Any, name: str, kind: str, one_file: bool) -> Any:
     return description
 
 
-def _hugging_face(description: Any, name: str, kind: str) -> Any:
-    """Return a data set's features with one more, and without what identifies the old data set."""
-    features = description["info"]["features"] | {name: {"dtype": kind, "_type": "Value"}}
-    return {"info": {"features": features}}
+def _hugging_face(description: Any, kinds: dict[str, str]) -> Any:
+    """Return a data set's features with some more, and without what identifies the old data set."""
+    added = {name: {"dtype": kind, "_type": "Value"} for name, kind in kinds.items()}
+    return {"info": {"features": description["info"]["features"] | added}}

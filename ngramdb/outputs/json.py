@@ -2,12 +2,14 @@
 
 import json
 import math
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, repeat
+from operator import itemgetter
 from typing import Any
 
+from ngramdb.inputs.blocks import RecordBlock
 from ngramdb.inputs.records import Record, WholeRecord
-from ngramdb.outputs.writer import Scored, TableWriter, rows_of
+from ngramdb.outputs.writer import Columns, TableWriter, rows_of
 
 
 class JsonLinesWriter(TableWriter):
@@ -16,21 +18,16 @@ class JsonLinesWriter(TableWriter):
     A row that came as JSON keeps its own text, so that no number is rounded or respelt.
     """
 
-    def write(self, scored: Scored) -> None:
-        self.file.write("".join(f"{line}\n" for line in self.lines(scored)).encode())
+    def write(self, block: RecordBlock, columns: Columns) -> None:
+        self.file.write("\n".join([*self.lines(block, columns), ""]).encode())
 
-    def lines(self, scored: Scored) -> Iterator[str]:
-        """Yield each record as a JSON object with the new column last, without a line end."""
-        name = json.dumps(self.column, ensure_ascii=False)
-        for is_json, group in groupby(scored, lambda pair: _is_json(pair[0])):
-            if is_json:
-                for record, value in group:
-                    start = record.raw.lstrip("\ufeff").strip()[:-1]
-                    yield f"{start}, {name}: {as_json(value)}}}"
-            else:
-                records, values = zip(*group, strict=True)
-                for row, value in zip(rows_of(records), values, strict=True):
-                    yield as_json(row | {self.column: value})
+    def lines(self, block: RecordBlock, columns: Columns) -> Iterator[str]:
+        """Yield each record as a JSON object with the new columns last, without a line end."""
+        objects = block.json.lines if block.json else _as_objects(block.records)
+        parts: list[Iterable[str]] = [map(itemgetter(slice(-1)), objects)]
+        for name, values in zip(self.names, columns, strict=True):
+            parts += repeat(f", {as_json(name)}: "), _each_as_json(values)
+        return map("".join, zip(*parts, repeat("}")))
 
 
 class JsonArrayWriter(JsonLinesWriter):
@@ -38,13 +35,29 @@ class JsonArrayWriter(JsonLinesWriter):
 
     _separator = "[\n"
 
-    def write(self, scored: Scored) -> None:
-        if scored:
-            self.file.write((self._separator + ",\n".join(self.lines(scored))).encode())
+    def write(self, block: RecordBlock, columns: Columns) -> None:
+        if block:
+            self.file.write((self._separator + ",\n".join(self.lines(block, columns))).encode())
             self._separator = ",\n"
 
     def finish(self) -> None:
         self.file.write(b"[]\n" if self._separator == "[\n" else b"\n]\n")
+
+
+def _as_objects(records: Sequence[Record]) -> Iterator[str]:
+    """Yield the row behind each record as the text of a JSON object."""
+    for is_json, group in groupby(records, _is_json):
+        if is_json:
+            yield from (record.raw.lstrip("\ufeff").strip() for record in group)
+        else:
+            yield from map(as_json, rows_of(list(group)))
+
+
+def _each_as_json(values: Sequence[Any]) -> Iterable[str]:
+    """Return each value as JSON. Numbers are encoded as one list, which is far faster."""
+    if values and set(map(type, values)) <= {int, float, type(None)}:
+        return as_json(list(values))[1:-1].split(", ")
+    return map(as_json, values)
 
 
 def _is_json(record: Record) -> bool:
@@ -81,3 +94,10 @@ def finite_only(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: finite_only(item) for key, item in value.items()}
     return list(map(finite_only, value)) if isinstance(value, list | tuple) else value
+
+
+def as_cell(value: Any) -> str:
+    """Return a value as the text of a cell: empty for None, and JSON for a list, object or bool."""
+    if value is None:
+        return ""
+    return as_json(value) if isinstance(value, dict | list | bool) else as_text(value)

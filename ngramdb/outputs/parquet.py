@@ -1,6 +1,6 @@
 """Writing Parquet."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby, islice
 from typing import Any, BinaryIO, NamedTuple, cast
 
@@ -8,15 +8,17 @@ import numpy as np
 
 from ngramdb.counting.spool import Extent, Spool
 from ngramdb.errors import InputError
+from ngramdb.inputs.blocks import RecordBlock
 from ngramdb.inputs.formats.arrow_values import nested_types, pyarrow
 from ngramdb.inputs.records import ArrowRow, Record
 from ngramdb.outputs.column_types import JsonTypes, no_one_type
 from ngramdb.outputs.joining import joined, parts_by_name
+from ngramdb.outputs.json import as_cell
 from ngramdb.outputs.schema import CommonSchema, count_fields
 from ngramdb.outputs.writer import (
     CellCount,
+    Columns,
     NewColumn,
-    Scored,
     TableWriter,
     arrow_batches,
     row_of,
@@ -44,10 +46,12 @@ class ParquetWriter(TableWriter):
     since any row may widen the schema.
     """
 
-    def __init__(self, file: BinaryIO, column: NewColumn, first: Record) -> None:
-        super().__init__(file, column, first)
-        self._as_array = _floats if column.kind is float else _strings
-        self._added = pyarrow().field(column.name, self._as_array([None]).type)
+    def __init__(
+        self, file: BinaryIO, added: Sequence[NewColumn], first: Record, compression: str = "SNAPPY"
+    ) -> None:
+        super().__init__(file, added, first)
+        self._kinds, self._compression = [column.kind for column in added], compression
+        self._added = [pyarrow().field(name, _array([], kind).type) for name, kind in added]
         self._columns = CommonSchema(next(_batches([first])).rows.schema, first.source, self._added)
         self._cells = CellCount()
         self._spool = Spool(None)
@@ -57,15 +61,17 @@ class ParquetWriter(TableWriter):
     def plan(self, samples: Iterable[Record]) -> None:
         for sample in samples:
             self._columns.add(cast(ArrowRow, row_of(sample)).batch.schema, sample.source)
-        self._groups = _RowGroups(self.file, self._columns.schema())
+        self._groups = _RowGroups(self.file, self._columns.schema(), self._compression)
 
-    def write(self, scored: Scored) -> None:
-        values = (value for _, value in scored)
-        for source, records in groupby((record for record, _ in scored), lambda each: each.source):
+    def write(self, block: RecordBlock, columns: Columns) -> None:
+        unused = list(map(iter, columns))
+        for source, records in groupby(block.records, lambda each: each.source):
             for batch, objects, filled in _batches(list(records)):
                 self._columns.add(batch.schema, source)
-                added = self._as_array(list(islice(values, len(batch))))
-                batch = batch.append_column(self._added, added)
+                for field, kind, values in zip(self._added, self._kinds, unused, strict=True):
+                    batch = batch.append_column(
+                        field, _array(list(islice(values, len(batch))), kind)
+                    )
                 self._cells.add(objects, filled, self._columns.width, source)
                 if self._groups:
                     self._groups.add(batch, objects * self._columns.width)
@@ -81,7 +87,7 @@ class ParquetWriter(TableWriter):
 
     def finish(self) -> None:
         schema = self._columns.schema()
-        self._groups = self._groups or _RowGroups(self.file, schema)
+        self._groups = self._groups or _RowGroups(self.file, schema, self._compression)
         if schema != self._groups.schema:
             raise InputError("an input's columns changed while it was being read; try again")
         for extent, objects in self._held:
@@ -98,9 +104,9 @@ class ParquetWriter(TableWriter):
 class _RowGroups:
     """A Parquet file that gathers Arrow batches into row groups of a useful size."""
 
-    def __init__(self, file: BinaryIO, schema: Any) -> None:
+    def __init__(self, file: BinaryIO, schema: Any, compression: str) -> None:
         self.schema = schema
-        self._writer = _open_writer(file, schema)
+        self._writer = _open_writer(file, schema, compression)
         self._batches: list[Any] = []
         self._bytes = self._cells = 0
 
@@ -159,11 +165,11 @@ def _categories_fit(table: Any) -> bool:
     return True
 
 
-def _open_writer(file: BinaryIO, schema: Any) -> Any:
+def _open_writer(file: BinaryIO, schema: Any, compression: str) -> Any:
     """Return Arrow's writer of a Parquet file, or raise InputError for a column that it refuses."""
     library, new_writer = pyarrow(), pyarrow("pyarrow.parquet").ParquetWriter
     try:
-        return new_writer(file, schema)
+        return new_writer(file, schema, compression=compression)
     except library.ArrowNotImplementedError:
         for field in schema:
             try:
@@ -203,17 +209,18 @@ def _converted(records: list[Record]) -> _Batch:
     return _Batch(library.RecordBatch.from_arrays(arrays, schema=schema), objects, finder.values)
 
 
-def _strings(values: list[Any]) -> Any:
-    """Return values as an Arrow array of text."""
-    return pyarrow().array(values, pyarrow().string())
+def _array(values: list[Any], kind: type) -> Any:
+    """Return the values of a new column as an Arrow array. All but numbers become text.
 
-
-def _floats(values: list[Any]) -> Any:
-    """Return values as an Arrow array of floats, with null for None.
-
-    `pyarrow.array` would import pandas, which takes longer than scoring a small shard.
+    Numbers avoid `pyarrow.array`, which imports pandas. That takes longer than a small shard does.
     """
     library = pyarrow()
-    present = np.packbits([value is not None for value in values], bitorder="little")
-    buffers = [library.py_buffer(each) for each in (present, np.array(values, float))]
-    return library.Array.from_buffers(library.float64(), len(values), buffers)
+    if kind not in (int, float):
+        texts = [None if value is None else as_cell(value) for value in values]
+        return library.array(texts, library.string())
+    present = np.packbits(
+        np.array([value is not None for value in values], bool), bitorder="little"
+    )
+    numbers = np.array([0 if value is None else value for value in values], kind)
+    buffers = [library.py_buffer(each) for each in (present, numbers)]
+    return library.Array.from_buffers(library.from_numpy_dtype(numbers.dtype), len(values), buffers)

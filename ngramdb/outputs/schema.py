@@ -8,7 +8,7 @@ from ngramdb.outputs.footer import footer_with
 
 
 class CommonSchema:
-    """The columns of all the inputs so far, followed by the field `added`.
+    """The columns of all the inputs so far, followed by the fields `added`.
 
     A column or an entry of the footer stays as it is if every input has the same.
 
@@ -16,7 +16,7 @@ class CommonSchema:
         width: The number of the inputs' fields, at any depth.
     """
 
-    def __init__(self, first: Any, source: str, added: Any) -> None:
+    def __init__(self, first: Any, source: str, added: list[Any]) -> None:
         self.width = count_fields(first)
         self._first, self._first_source, self._added = first, source, added
         self._sources = {source}
@@ -51,7 +51,7 @@ class CommonSchema:
             fields = [self._same.get(field.name, field) for field in self._common.type()]
         if len(self._sources) == 1:
             footer = footer_with(self._first.metadata or {}, self._added, one_file=True)
-        return pyarrow().schema([*map(_writable, fields), self._added], footer or None)
+        return pyarrow().schema([*map(_writable, fields), *self._added], footer or None)
 
 
 def _writable(field: Any) -> Any:

@@ -8,34 +8,38 @@ from typing import Any, BinaryIO, NamedTuple, cast
 
 from ngramdb import limits
 from ngramdb.errors import InputError
+from ngramdb.inputs.blocks import RecordBlock
 from ngramdb.inputs.formats.arrow_values import pyarrow, python_values
 from ngramdb.inputs.records import ArrowRow, DelimitedRow, Record, WholeRecord, record_error
 
-Scored = Sequence[tuple[Record, Any]]  # records that are to be written, with their values
+Columns = Sequence[Sequence[Any]]  # the values of each new column
 
 
 class NewColumn(NamedTuple):
-    """The column that is added to each row: its name, and the type of its values."""
+    """A column that is added to each row: its name, and the type of its values.
+
+    A value of the type `object` may be anything that JSON can hold.
+    """
 
     name: str
-    kind: type[float] | type[str]
+    kind: type
 
 
 class TableWriter(ABC):
-    """The base of writers that put records in one file, with their values in a new `column`.
+    """The base of writers that put records in one file, with some `added` columns.
 
     `first` is the first record that was read, whether or not it is written.
     """
 
-    def __init__(self, file: BinaryIO, column: NewColumn, first: Record) -> None:
-        self.file, self.column, self.first = file, column.name, first
+    def __init__(self, file: BinaryIO, added: Sequence[NewColumn], first: Record) -> None:
+        self.file, self.names, self.first = file, [column.name for column in added], first
 
     def plan(self, samples: Iterable[Record]) -> None:  # noqa: B027
         """Prepare for inputs that all state their columns, given a sample record of each."""
 
     @abstractmethod
-    def write(self, scored: Scored) -> None:
-        """Write some records, each with its value in the new column."""
+    def write(self, block: RecordBlock, columns: Columns) -> None:
+        """Write some records, with their values in the new columns."""
 
     def finish(self) -> None:  # noqa: B027
         """Write what comes after the last record."""

@@ -1,6 +1,6 @@
 """Running a function over any number of records: in batches, on threads, and in order."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, starmap
 from typing import Generic, TypeVar
@@ -20,7 +20,7 @@ class Task(Generic[Result]):
     With one job, the function gets the batches in order, so it may keep state between them.
     """
 
-    function: Callable[[list[Item]], list[Result]]
+    function: Callable[[Sequence[Item]], Sequence[Result]]
     jobs: int = 1
     batch_chars: int = DETAILED_BATCH_CHARS
     first_batch_chars: int = FIRST_BATCH_CHARS
@@ -28,7 +28,7 @@ class Task(Generic[Result]):
 
 def run_batches(
     task: Task[Result], items: Iterable[Item]
-) -> Iterator[tuple[list[Item], list[Result]]]:
+) -> Iterator[tuple[list[Item], Sequence[Result]]]:
     """Return a lazy iterator of each batch of items together with its results, in order."""
     batches = growing_batches(items, task.batch_chars, task.first_batch_chars)
     return overlapped(lambda batch: (batch, task.function(batch)), batches, task.jobs)

@@ -1,122 +1,129 @@
-"""The end of the pipeline that writes records to a new table."""
+"""The end of the pipeline that writes rows to a new table, or to a folder of them."""
 
-import copy
 import os
 import re
-from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
-from typing import cast
+from itertools import compress
+from operator import attrgetter
+from typing import Any
 
+from ngramdb._util.arrays import Array
 from ngramdb._util.outfiles import Guard, not_an_input, output_file
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.errors import require
+from ngramdb.inputs.blocks import RecordBlock
 from ngramdb.inputs.corpus import Corpus
-from ngramdb.inputs.files import InputFile
-from ngramdb.inputs.formats.arrow import ArrowReader
-from ngramdb.inputs.formats.arrow_values import pyarrow
-from ngramdb.inputs.formats.reader import reader_for
-from ngramdb.inputs.records import ArrowRow, Record, record_error, with_row
 from ngramdb.inputs.texts import Item, Texts, as_many, paths_of
 from ngramdb.messages import option, warn
 from ngramdb.outputs.registry import writer_for
-from ngramdb.outputs.writer import NewColumn, columns_of, row_of
-from ngramdb.pipeline.running import Result, Task, run_batches
-from ngramdb.results import ProgressCallback, Written
+from ngramdb.pipeline.columns import AddColumn, AddedColumns
+from ngramdb.pipeline.jobs import Job
+from ngramdb.pipeline.passes import Done, Tally, ranked, results_of, write_rows
+from ngramdb.pipeline.percentiles import deciles
+from ngramdb.pipeline.rows import require_rereadable, whole_rows
+from ngramdb.pipeline.running import Task
+from ngramdb.query.rescore import Winner
+from ngramdb.results import Hypothesis, ProgressCallback, Written
 from ngramdb.settings import StrPath
 
 _PARTITION = re.compile(r"[/\\](\w+)=[^/\\]*[/\\][^/\\]*\.parquet$")
-_BATCH_CHARS = 600_000  # whole rows take several times the memory of their texts
+_WINNERS_AT_ONCE = 2000
 
 
-def write_table(
-    task: Task[Result],
+def write(
+    job: Job,
     texts: Texts,
     out: StrPath,
     guard: Guard,
-    column: str,
-    value_of: Callable[[Result], float | None],
-    wanted: Container[float | None] | None = None,
-    progress: ProgressCallback | None = None,
+    threads: int,
+    dask: str | None,
+    progress: ProgressCallback | None,
 ) -> Written:
-    """Run a task over some records, and write them whole and in order with one more column.
+    """Run a job over an input's rows, and write them with its columns to a file or a folder."""
+    many = as_many(texts)
+    if job.best:
+        require_rereadable(many)
+    if _is_folder(out):
+        from ngramdb.pipeline.folders import write_folder  # no other run needs its imports
 
-    The new column holds `value_of` each result. If `wanted` is given, a record is left out unless
-    its value is in it.
-    """
-    require(column.strip(), f"{option('add_column')} must not be empty")
-    new_writer, many = writer_for(out), as_many(texts)
-    meter, written = ProgressMeter(progress, "scoring", None, "records"), 0
-
-    with output_file(out, guard, not_an_input(paths_of(many))) as file:
-        many = _with_whole_rows(many) if isinstance(many, Corpus) else many
-        records = _without_column(_as_records(many), column)
-        head = list(islice(records, 1))
-        samples = _without_column(_samples(many), column)
-        first = head[0] if head else next(samples, Record("", "", 0))
-        with closing(new_writer(file, NewColumn(column, float), first)) as writer:
-            if isinstance(many, Corpus) and all(map(_is_typed, many.files)):
-                writer.plan(samples if len(many.files) > 1 else [])  # `first` stands for its file
-            task = replace(task, batch_chars=min(task.batch_chars, _BATCH_CHARS))
-            for batch, results in run_batches(task, chain(head, records)):
-                rows = list(zip(cast(list[Record], batch), map(value_of, results), strict=True))
-                passing = [row for row in rows if wanted is None or row[1] in wanted]
-                writer.write(passing)
-                written += len(passing)
-                meter.advance(len(rows))
-            writer.finish()
-    return Written(os.fspath(out), meter.done, written)
+        return write_folder(job, many, out, guard, threads, dask, progress)
+    require(not dask, f"{option('dask')} needs a folder to write to; end the output's name with /")
+    new_writer = writer_for(out)
+    _warn_of_partitions(many)
+    with (
+        output_file(out, guard, not_an_input(paths_of(many))) as file,
+        job.start(threads) as (task, _),
+    ):
+        rows = whole_rows(many, job.as_documents)
+        chosen, ranked_tally = _choice(job, task, rows, progress) if job.best else (None, None)
+        meter = ProgressMeter(progress, "writing" if job.best else job.stage, None, "records")
+        done = results_of(job, task, whole_rows(many, job.as_documents), chosen, meter.advance)
+        tally = write_rows(done, job.added, job.ranked_by, many, new_writer, file)
+    return _written(out, replace(ranked_tally, kept=tally.kept) if ranked_tally else tally)
 
 
-def _with_whole_rows(corpus: Corpus) -> Corpus:
-    """Return a copy of a corpus whose records carry all their columns."""
-    corpus = copy.copy(corpus)
-    corpus.options = replace(corpus.options, whole_rows=True)
-    found = (_PARTITION.search(file.name or "") for file in corpus.files if file.in_folder)
+def best_items(job: Job, many: Iterable[Item], threads: int) -> Iterator[Item]:
+    """Yield the items of an input that a job's `best` chooses, unchanged and in order."""
+    require_rereadable(many)
+    with job.start(threads) as (task, _):
+        chosen, _ = _choice(job, task, many, None)
+    yield from compress(many, chosen)
+
+
+def _choice(
+    job: Job, task: Task[Any], rows: Iterable[Any], progress: ProgressCallback | None
+) -> tuple[Array, Tally]:
+    """Return a mask of the best rows, and the tally of them all."""
+    assert job.best
+    meter = ProgressMeter(progress, job.stage, None, "records")
+    ranking, tally = ranked(job, task, rows, meter.advance)
+    return ranking.best(job.best.of(ranking.rows)), tally
+
+
+def write_winners(
+    winners: Iterable[Winner],
+    nbest: Iterable[Item],
+    out: StrPath,
+    guard: Guard,
+    add_column: AddColumn,
+) -> Written:
+    """Write the best rows of an n-best list in the list's order. They are found only if need be."""
+    require(not _is_folder(out), "a group may span several files, so give a file to write to")
+    added, new_writer = (
+        AddedColumns.parse(add_column, {"total": "total"}, Hypothesis),
+        writer_for(out),
+    )
+    with output_file(out, guard, not_an_input(paths_of(nbest))) as file:
+        best = sorted(winners, key=attrgetter("place"))
+        parts = (best[n : n + _WINNERS_AT_ONCE] for n in range(0, len(best), _WINNERS_AT_ONCE))
+        done = (
+            Done(
+                RecordBlock.of(each.record for each in part),
+                [each.hypothesis for each in part],
+                None,
+            )
+            for part in parts
+        )
+        tally = write_rows(done, added, "total", nbest, new_writer, file)
+    return _written(out, replace(tally, records=sum(each.rows for each in best)))
+
+
+def _written(out: StrPath, tally: Tally) -> Written:
+    return Written(os.fspath(out), tally.records, tally.kept, percentiles=deciles(tally.values))
+
+
+def _is_folder(out: StrPath) -> bool:
+    """Return whether an output's path means a folder."""
+    return os.fspath(out).endswith(("/", os.sep)) or os.path.isdir(out)
+
+
+def _warn_of_partitions(many: Iterable[Item]) -> None:
+    """Warn if a column is only in the names of an input's folders, since one file would lose it."""
+    files = many.files if isinstance(many, Corpus) else []
+    found = (_PARTITION.search(file.name or "") for file in files if file.in_folder)
     if partition := next(filter(None, found), None):
         warn(
             f"the column {partition[1]!r} is only in the folders' names, so it is not written; "
-            "score each of them into a folder of the same name"
+            "to keep it, write to a folder"
         )
-    return corpus
-
-
-def _as_records(many: Iterable[Item]) -> Iterator[Record]:
-    """Yield each item of an input as a record."""
-    for number, item in enumerate(many, 1):
-        require(
-            isinstance(item, str | Record), "only strings and records can be written as a table"
-        )
-        yield item if isinstance(item, Record) else Record(str(item), "the texts", number)
-
-
-def _without_column(records: Iterable[Record], column: str) -> Iterator[Record]:
-    """Yield records unchanged, but raise InputError for one that has `column` already."""
-    checked = None
-    for record in records:
-        row = row_of(record)
-        layout = row.batch if isinstance(row, ArrowRow) else columns_of(record)
-        if layout is not checked and column in columns_of(record):
-            raise record_error(
-                record,
-                f"there is a column {column!r} already; name another with {option('add_column')}",
-            )
-        checked = layout
-        yield record
-
-
-def _is_typed(file: InputFile) -> bool:
-    """Return whether a file states its columns and their types before its first row."""
-    return file.format in ("parquet", "frame")
-
-
-def _samples(many: Iterable[Item]) -> Iterator[Record]:
-    """Yield a blank record with the schema of each file that has one."""
-    if isinstance(many, Corpus):
-        for file in filter(_is_typed, many.files):
-            with reader_for(file, many.options) as reader:
-                schema = cast(ArrowReader, reader).schema
-            empty = [pyarrow().nulls(0, kind) for kind in schema.types]
-            batch = pyarrow().RecordBatch.from_arrays(empty, schema=schema)
-            yield with_row(Record("", str(file), 1), ArrowRow(batch, 0, 0))

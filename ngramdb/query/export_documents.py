@@ -14,6 +14,7 @@ from ngramdb._util.spreadsheets import as_inert_text
 from ngramdb.documents.fields import VIEW_COLUMNS, column_names, joined_kinds
 from ngramdb.documents.texts import SourceText
 from ngramdb.errors import InputError, require
+from ngramdb.inputs.blocks import RecordBlock
 from ngramdb.inputs.files import split_extension
 from ngramdb.inputs.records import WholeRecord
 from ngramdb.messages import few, warn
@@ -111,9 +112,10 @@ def _write_table(
         rows = ((record, text.replace("\0", " ")) for record, text in rows)
     head = list(islice(rows, 1))
     first = head[0][0] if head else record_of(_NO_DOCUMENT)
-    with closing(writer_for(out)(file, NewColumn("text", str), first)) as writer:
+    with closing(writer_for(out)(file, [NewColumn("text", str)], first)) as writer:
         for batch in batches(chain(head, rows), _weight, _BATCH_CHARS):
-            writer.write(batch)
+            records, texts = zip(*batch, strict=True)
+            writer.write(RecordBlock.of(records), [texts])
         writer.finish()
 
 

@@ -70,14 +70,14 @@ def perplexity(
 
     def score(block: tuple[str, str]) -> PerplexityTotals:
         lead, text = block
-        with lend() as lent:
+        with pinned.current() as lent:
             model = lent.for_running_text()
             ids, _ = model.vocabulary.encode_text(model.tokenizer, lead + text)
             done = len(model.vocabulary.encode_text(model.tokenizer, lead)[0]) if lead else 0
             return PerplexityTotals.of(model.log10_probabilities(ids)[done:], ids[done:] == OOV)
 
-    with handle.pinned() as lend:
-        with lend() as model:
+    with handle.pinned() as pinned:
+        with pinned.current() as model:
             require_perplexity(model)
             blocks = _blocks(running_text(texts, model.tokenizer), batch_chars(model, jobs))
         return _summed(overlapped(score, blocks, jobs), progress)

@@ -1,20 +1,28 @@
 """Choosing among a recogniser's hypotheses."""
 
-import copy
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from numbers import Real
-from typing import cast
+from typing import NamedTuple, cast
 
 from ngramdb._util.arguments import finite_number
 from ngramdb.errors import ParameterError, require
-from ngramdb.inputs.corpus import Corpus
+from ngramdb.inputs.corpus import Corpus, varied
 from ngramdb.inputs.records import Record, record_error
 from ngramdb.inputs.texts import Item, Texts, as_many
 from ngramdb.messages import option, warn
 from ngramdb.results import Hypothesis, Score
+
+
+class Winner(NamedTuple):
+    """The best row of a group, with its place among all the rows."""
+
+    place: int
+    record: Record
+    hypothesis: Hypothesis
+    rows: int = 0  # in the group
 
 
 def rescore(
@@ -24,7 +32,7 @@ def rescore(
     score_column: str | None,
     lm_weight: float,
     word_bonus: float,
-) -> list[Hypothesis]:
+) -> list[Winner]:
     """Return each group's best row, given the rows of `nbest_rows` with their scores.
 
     Groups come in the order in which they first appear, and the first row wins a tie. A blank
@@ -35,9 +43,10 @@ def rescore(
         f"{option('word_bonus')} must be a finite number",
     )
     lm_weight = finite_number(lm_weight, "lm_weight")
-    best: dict[str, Hypothesis] = {}
+    best: dict[str, Winner] = {}
+    sizes: Counter[str] = Counter()
     words = unknown = 0
-    for record, score in cast(Iterable[tuple[Record, Score]], scored):
+    for place, (record, score) in enumerate(cast(Iterable[tuple[Record, Score]], scored)):
         words, unknown = words + (score.tokens or 1) - 1, unknown + (score.oovs or 0)
         log10_prob = empty_log10_prob if score.log10_prob is None else score.log10_prob
         total = word_bonus * len(record.text.split())
@@ -49,20 +58,23 @@ def rescore(
         if name is None or name == "":
             raise record_error(record, f"the row has no {group!r} to say which group it is in")
         key = json.dumps(name, sort_keys=True, default=str)
-        if key not in best or total > best[key].total:
-            best[key] = Hypothesis(name, record.text, total, log10_prob, record.line)
+        sizes[key] += 1
+        if key not in best or total > best[key].hypothesis.total:
+            hypothesis = Hypothesis(name, record.text, total, log10_prob, record.line)
+            best[key] = Winner(place, record, hypothesis)
     if 2 * unknown > words:
         warn(f"the model lacks {unknown:,} of the {words:,} tokens; is their letter case the same?")
-    return list(best.values())
+    return [winner._replace(rows=sizes[key]) for key, winner in best.items()]
 
 
-def nbest_rows(nbest: Texts, group: str, score_column: str | None) -> Iterator[Record]:
+def nbest_rows(
+    nbest: Texts, group: str, score_column: str | None, whole_rows: bool
+) -> Iterator[Record]:
     """Yield the rows of an n-best list, with the group and score columns kept."""
     many = as_many(nbest)
     if isinstance(many, Corpus):
-        many = copy.copy(many)
         keep = (group,) if score_column is None else (group, score_column)
-        many.options = replace(many.options, keep=keep)
+        many = varied(many, keep=keep, whole_rows=whole_rows)
     for item in many:
         if not isinstance(item, Record):
             raise ParameterError("an n-best list is a table: give a Path, a Corpus or records")

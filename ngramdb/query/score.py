@@ -1,8 +1,10 @@
 """Scoring a batch of texts, with a result for each."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from itertools import pairwise
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +16,26 @@ from ngramdb.query.adapting import DocumentScorer
 from ngramdb.query.batch import Batch
 from ngramdb.results import Score, TokenScore
 from ngramdb.tokens.symbols import STOP_ID
+from ngramdb.tokens.tokenizer import Text
 from ngramdb.tokens.vocabulary import OOV
+
+
+class Scores(Sequence[Score]):
+    """The scores of a batch, as a list for each field. A `Score` is made only on demand."""
+
+    def __init__(self, texts: list[str], **figures: list[Any]) -> None:
+        missing = [None] * len(texts)
+        self.columns = {each.name: figures.get(each.name, missing) for each in fields(Score)}
+        self.columns["text"] = texts
+
+    def __len__(self) -> int:
+        return len(self.columns["text"])
+
+    def __getitem__(self, place: int) -> Score:  # type: ignore[override]  # no slices
+        return Score(*(column[place] for column in self.columns.values()))
+
+    def __iter__(self) -> Iterator[Score]:
+        return map(Score, *self.columns.values())
 
 
 def score_batch(
@@ -24,18 +45,19 @@ def score_batch(
     eos: bool = True,
     per_token: bool = False,
     adapter: DocumentScorer | None = None,
-) -> list[Score]:
+) -> Scores:
     """Return the score of each text. If `adapter` is given, the scores adapt to each document."""
+    contrast = model.contrast
     if not per_token:
         model = model.for_running_text()
     texts = texts_in(items)
     batch = Batch.of(model, texts, with_tokens=per_token)
     shown = [text if isinstance(text, str) else " ".join(map(str, text)) for text in texts]
     if per_token and len(batch.ids):
-        parts = [
+        found = [
             model.probabilities(part) for part, _ in all_windows([batch.ids], model.order, bos)
         ]
-        probabilities, matched = map(np.concatenate, zip(*parts, strict=True))
+        probabilities, matched = map(np.concatenate, zip(*found, strict=True))
         logs = log10s(probabilities)
     else:
         logs = model.log10_probabilities(batch.ids, bos)
@@ -43,7 +65,7 @@ def score_batch(
         logs = adapter.adapted(items, batch, logs, bos)
         probabilities = 10**logs
     if not len(batch.ids):
-        return list(map(Score, shown))
+        return Scores(shown)
     oov, tokens = batch.ids == OOV, np.diff(batch.bounds)
     scored: Array | slice = slice(None)
     if not eos:
@@ -53,24 +75,39 @@ def score_batch(
     oovs = np.diff(np.flatnonzero(oov).searchsorted(batch.bounds))
     with np.errstate(all="ignore"):
         means, known_means = totals / tokens, known / (tokens - oovs)
-    columns = [
-        totals.tolist(),
-        means.tolist(),
-        _perplexities(model, means),
-        _perplexities(model, known_means),
-        tokens.tolist(),
-        oovs.tolist(),
-    ]
+    figures: dict[str, list[Any]] = {
+        "log10_prob": totals.tolist(),
+        "mean_log10_prob": means.tolist(),
+        "perplexity": _perplexities(model, means),
+        "perplexity_without_oovs": _perplexities(model, known_means),
+        "tokens": tokens.tolist(),
+        "oovs": oovs.tolist(),
+    }
     if batch.chunk:  # which it has for `per_token`
         words = np.array(batch.chunk.tokens, object).take(batch.chunk.indices)
-        figures = [each[scored].tolist() for each in (words, probabilities, logs, matched, oov)]
-        details = list(map(TokenScore, *figures))
-        ends = np.cumsum(tokens).tolist()
-        columns.append([details[start:stop] for start, stop in pairwise([0, *ends])])
-    scores = list(map(Score, shown, *columns))
+        parts = [each[scored].tolist() for each in (words, probabilities, logs, matched, oov)]
+        details, ends = list(map(TokenScore, *parts)), np.cumsum(tokens).tolist()
+        figures["per_token"] = [details[start:stop] for start, stop in pairwise([0, *ends])]
+    if contrast:
+        figures["difference"] = _differences(contrast, texts, bos, eos, tokens)
     for blank in np.flatnonzero(tokens == 0).tolist():
-        scores[blank] = Score(shown[blank])
-    return scores
+        for column in figures.values():
+            column[blank] = None
+    return Scores(shown, **figures)
+
+
+def _differences(
+    models: Sequence[LanguageModel], texts: Sequence[Text], bos: bool, eos: bool, tokens: Array
+) -> list[float | None]:
+    """Return for each text the first model's mean log10 probability, less the second's.
+
+    This is Moore and Lewis's measure. It is None if both models rule the text out.
+    """
+    batch = Batch.of(models[0], texts)
+    own, other = (model.log10_probabilities(batch.ids, bos) for model in models)
+    with np.errstate(all="ignore"):
+        means = batch.sums(np.where(eos | (batch.ids != STOP_ID), own - other, 0)) / tokens
+    return [None if math.isnan(mean) else mean for mean in means.tolist()]
 
 
 def _perplexities(model: LanguageModel, means: Array) -> list[float | None]:

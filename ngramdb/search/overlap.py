@@ -8,20 +8,26 @@ kind, and kinds are numbered.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import compress, repeat
 from typing import NamedTuple
 
 import numpy as np
 
+from ngramdb import limits
+from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array, ranges
 from ngramdb._util.threads import overlapped
 from ngramdb.inputs.streams import string_blocks
 from ngramdb.results import Overlap
+from ngramdb.search.loose import LooseWords
 from ngramdb.search.places import Place
 from ngramdb.search.segments import Segment, TextScan
+from ngramdb.search.short_documents import Short, ShortDocuments
 from ngramdb.search.substrings import StretchHashes, longest_shared
 from ngramdb.search.unknown_words import warn_of_unknown
+from ngramdb.search.windows import Windows
 from ngramdb.storage.lookup.sources import Entry
 from ngramdb.tokens.chunks import END, Chunk
 from ngramdb.tokens.line_breaks import LineBreaks
@@ -43,65 +49,53 @@ class _Hits(NamedTuple):
     sentences: Array
 
 
-class _Windows:
-    """An index of the documents' windows of one length, for finding them in other text."""
+@dataclass(frozen=True)
+class Matching:
+    """What counts as a match: runs of `n` tokens, or of n words if it is `loose`.
 
-    def __init__(self, ids: Array, hashes: StretchHashes, starts: Array, length: int) -> None:
-        self.starts, self.length, self._ids = starts, length, ids
-        keys = hashes.at(starts, length)
-        self._keys, firsts, self.kinds = np.unique(keys, return_index=True, return_inverse=True)
-        self._examples = starts.take(firsts)
-        # A window whose hash is another's by chance is taken for no kind, rather than a wrong one.
-        self.kinds[~self._equal(ids, starts, self.kinds)] = len(firsts)
-        self.found = np.zeros(len(firsts) + 1, bool)
-        self._shift = np.uint64(64 - min(max(len(firsts).bit_length() + 6, 12), 26))
-        self._hash_filter = np.zeros(1 << 64 - int(self._shift), bool)
-        self._hash_filter[self._keys >> self._shift] = True
+    A shorter document is looked for whole. With `min_tokens`, that goes for the store's documents
+    too, but on both sides only for those that have so many tokens.
+    """
 
-    def find(self, ids: Array, hashes: StretchHashes, lead: int) -> tuple[Array, Array]:
-        """Return the start and kind of each indexed window in `ids` that ends after the lead."""
-        keys = hashes.of_length(self.length)
-        starts = np.flatnonzero(self._hash_filter.take((keys >> self._shift).view(np.int64)))
-        starts = starts[starts + self.length > lead]
-        kinds = np.minimum(self._keys.searchsorted(keys.take(starts)), len(self._keys) - 1)
-        proposed = self._keys.take(kinds) == keys.take(starts)
-        starts, kinds = starts[proposed], kinds[proposed]
-        equal = self._equal(ids, starts, kinds)
-        return starts[equal], kinds[equal]
+    n: int
+    loose: bool
+    min_tokens: int | None
 
-    def _equal(self, ids: Array, starts: Array, kinds: Array) -> Array:
-        """Return whether the window at each start in `ids` really has the tokens of its kind."""
-        equal, examples = np.ones(len(starts), bool), self._examples.take(kinds)
-        for offset in range(self.length):
-            equal &= ids.take(starts + offset) == self._ids.take(examples + offset)
-        return equal
+    def __post_init__(self) -> None:
+        whole_number(self.n, "n", 1, limits.MAX_PATTERN_TOKENS)
+        if self.min_tokens is not None:
+            whole_number(self.min_tokens, "min_tokens")
 
 
 class OverlapSearch:
     """Finds how much of each document lies in n-grams that the store has too, in one pass.
 
-    A document that is shorter than n tokens is looked for whole. Where pieces show the space before
-    a word, a document is looked for both without and with one before it, and the better counts.
+    Where pieces show the space before a word, a document is looked for both without and with one
+    before it, and the better counts.
     """
 
-    def __init__(self, scan: TextScan, documents: Sequence[Text], n: int) -> None:
-        self._scan, self._n = scan, n
-        self._breaks = LineBreaks.of(scan.snapshot.tokenizer)
+    def __init__(self, scan: TextScan, documents: Sequence[Text], matching: Matching) -> None:
+        self._scan, self._n, self._least = scan, matching.n, matching.min_tokens
+        self._tokenizer = tokenizer = scan.snapshot.tokenizer
+        self._loose = LooseWords(tokenizer) if matching.loose else None
+        self._breaks = None if self._loose else LineBreaks.of(tokenizer)
         self._tokenize(documents)
         self._sizes = np.diff(self._bounds)
         self._owners = np.repeat(np.arange(len(self._sizes)), self._sizes)
         hashes, self._windows = StretchHashes(self._ids), []
-        for length in np.unique(np.minimum(self._sizes[self._sizes > 0], n)).tolist():
-            theirs = np.flatnonzero(np.minimum(self._sizes, n) == length)
+        lengths = np.minimum(self._sizes, self._n)
+        for length in np.unique(lengths[lengths >= min(self._least or 1, self._n)]).tolist():
+            theirs = np.flatnonzero(lengths == length)
             starts = ranges(self._bounds.take(theirs), self._sizes.take(theirs) - length + 1)
-            self._windows.append(_Windows(self._ids, hashes, starts, length))
+            self._windows.append(Windows(self._ids, hashes, starts, length))
+        self._short = ShortDocuments(self._ids, self._owners, len(self._sizes), hashes)
         self._texts: list[Entry] = []
         # For each document: its longest run, its start, and the text and sentence that have it.
         self._longest = np.zeros((4, len(self._sizes)), np.int64)
 
     def _tokenize(self, documents: Sequence[Text]) -> None:
         """Tokenise the documents into one array of ids, and note the bounds of each document."""
-        tokenizer = self._scan.snapshot.tokenizer
+        tokenizer, space = self._tokenizer, None if self._loose else self._tokenizer.space_token
         lines = tokenizer.lines(documents)
         chunk, line_ends = tokenizer.encode("".join(string_blocks(lines, "the text")))
         ends = line_ends[
@@ -113,27 +107,33 @@ class OverlapSearch:
         chunk = Chunk(tokens, chunk.indices)
         if self._breaks:
             chunk, ends = _both_ways(self._breaks, chunk, ends)
+        if self._loose:
+            sentences = np.flatnonzero(chunk.indices == END).searchsorted(ends)
+            chunk = self._loose.respelled(chunk)
+            ends = np.append(0, np.flatnonzero(chunk.indices == END) + 1).take(sentences)
         # Between characters, a line break is a space like any other.
-        self._tokens = [tokenizer.space_token or "", *chunk.tokens[1:]]
+        self._tokens = [space or "", *chunk.tokens[1:]]
         self._numbers = {token.encode(): id for id, token in enumerate(self._tokens)}
         ids = np.array([self._numbers[token.encode()] for token in self._tokens], np.int32)
         self._numbers.pop(UNKNOWN.encode(), None)  # so that the store's matches nothing
-        wanted = (
-            np.ones(len(chunk.indices), bool) if tokenizer.space_token else chunk.indices != END
-        )
+        wanted = np.ones(len(chunk.indices), bool) if space else chunk.indices != END
         wanted[ends[ends > 0] - 1] = False
         self._ids = ids.take(chunk.indices[wanted])
         self._bounds = np.append(0, np.cumsum(wanted)).take(np.append(0, ends))
 
     def results(self) -> list[Overlap]:
         """Scan the models' text, and return each document's overlap with it."""
-        pending: dict[_Windows, list[_Hits]] = defaultdict(list)
+        pending: dict[Windows, list[_Hits]] = defaultdict(list)
         carried, place = int(self._sizes.max()), 0
         segments = self._segments() if self._windows else iter(())
-        for text, size, found in overlapped(self._search, segments, self._scan.resources.jobs):
+        for text, size, found, short in overlapped(
+            self._search, segments, self._scan.resources.jobs
+        ):
             if not self._texts or self._texts[-1] is not text:
                 self._texts.append(text)
                 place += self._n + 1  # no run goes on from one text into the next
+            if short:
+                self._short.add(short, len(self._texts) - 1)
             for windows, (starts, kinds, sentences) in zip(self._windows, found, strict=True):
                 if len(starts):
                     texts = np.full(len(starts), len(self._texts) - 1)
@@ -146,6 +146,9 @@ class OverlapSearch:
             place += size
         for windows, parts in pending.items():
             self._update_longest(windows, parts)
+        self._short.flush()
+        longer = self._short.longest[0] > self._longest[0]
+        self._longest[:, longer] = self._short.longest[:, longer]
         sizes, covered = self._sizes.tolist(), self._covered().tolist()
         longest = self._longest.T.tolist()
         # In order of source, so that each one's documents are read once.
@@ -159,25 +162,28 @@ class OverlapSearch:
 
     def _segments(self) -> Iterator[tuple[Entry, Segment, Array]]:
         """Yield each segment with its source, and the places at which documents end in it."""
-        for (source, _, chosen), segment in self._scan.segments(breaks=self._breaks):
+        for (source, _, chosen), segment in self._scan.segments(
+            respelling=self._loose or self._breaks
+        ):
             stops = np.empty(0, np.int64)
-            if source.rows > 1 or chosen is not None:
+            if source.rows > 1 or chosen is not None or self._least:
                 stops = np.flatnonzero(segment.indices == END)
                 numbers = segment.sentences(stops)
                 ends = self._scan.places(source).ends(numbers.max(initial=1))
-                is_last = ends.take(ends.searchsorted(numbers)) == numbers
+                is_last = (ends.take(ends.searchsorted(numbers)) == numbers) | (numbers == 0)
                 if chosen is not None:
                     is_last |= ~chosen.take(numbers, mode="clip")  # the next is left out
+                    is_last |= ~chosen.take(numbers - 1, mode="clip")  # this one is
                 stops = stops[is_last]
             yield source, segment, stops
 
     def _search(
         self, item: tuple[Entry, Segment, Array]
-    ) -> tuple[Entry, int, list[tuple[Array, Array, Array]]]:
+    ) -> tuple[Entry, int, list[tuple[Array, Array, Array]], Short | None]:
         """Find the documents' windows in one segment. This runs on a worker thread.
 
-        Return the segment's source, its size in tokens, and for each length of window the starts,
-        kinds and sentences of the hits.
+        Return the segment's source; its size in tokens; for each length of window the starts, kinds
+        and sentences of the hits; and its short documents, if those are wanted.
         """
         text, segment, stops = item
         tokens = segment.tokens()
@@ -190,7 +196,8 @@ class OverlapSearch:
             own[END], wanted[:] = self._numbers[space.encode()], True
         places = np.flatnonzero(wanted)
         ids, lead = own.take(segment.indices.take(places)), int(places.searchsorted(segment.lead))
-        ids[places.searchsorted(stops)] = len(self._tokens)  # which matches nothing
+        edges, nothing = places.searchsorted(stops), len(self._tokens)
+        ids[edges] = nothing
         hashes, found = StretchHashes(ids), []
         for windows in self._windows:
             starts, kinds = windows.find(ids, hashes, lead)
@@ -199,9 +206,18 @@ class OverlapSearch:
                 starts, kinds = starts[firsts], kinds[firsts]
             sentences = segment.sentences(places.take(starts)) if len(starts) else starts
             found.append((starts - lead, kinds, sentences))
-        return text, len(ids) - lead, found
+        short = None
+        if self._least:
+            starts, sizes = edges[:-1] + 1, np.diff(edges) - 1
+            strangers = np.diff(np.cumsum(ids == nothing).take(edges)) - 1
+            fit = (
+                (sizes >= self._least) & (sizes < self._n) & (edges[1:] >= lead) & (strangers == 0)
+            )
+            sentences = segment.sentences(places.take(starts[fit]))
+            short = Short(ids.take(ranges(starts[fit], sizes[fit])), sizes[fit], sentences)
+        return text, len(ids) - lead, found, short
 
-    def _update_longest(self, windows: _Windows, parts: list[_Hits]) -> _Hits:
+    def _update_longest(self, windows: Windows, parts: list[_Hits]) -> _Hits:
         """Update each document's longest shared run from some hits, and return the hits joined."""
         hits = _Hits(*map(np.concatenate, zip(*parts, strict=True)))
         ours = np.flatnonzero(windows.found.take(windows.kinds))
@@ -221,7 +237,7 @@ class OverlapSearch:
 
     def _covered(self) -> Array:
         """Return how many of each document's tokens lie in a window that the store has too."""
-        depth = np.zeros(len(self._ids) + 1, np.int32)
+        depth = self._short.depth
         for windows in self._windows:
             starts = windows.starts[windows.found.take(windows.kinds)]
             depth[starts] += 1
@@ -236,7 +252,10 @@ class OverlapSearch:
         if not length:
             return Overlap(size, 0, 0.0, 0)
         tokens = [self._tokens[id] for id in self._ids[start : start + length].tolist()]
-        match, text = self._scan.snapshot.tokenizer.join(tokens), self._texts[number]
+        match, text = (
+            (self._loose.tokenizer if self._loose else self._tokenizer).join(tokens),
+            self._texts[number],
+        )
         match = match.lstrip(" ") if self._breaks else match
         place = places[number, sentence]
         where = text.model, text.name, sentence, place.number, place.fields
@@ -251,7 +270,7 @@ def _both_ways(breaks: LineBreaks, chunk: Chunk, ends: Array) -> tuple[Chunk, Ar
     twice = np.tile(chunk.indices, 2)
     lines = np.flatnonzero(twice == END).searchsorted(np.append(ends, ends + len(chunk.indices)))
     starts = np.append(0, lines)[: len(ends)]
-    chunk = breaks.as_spaces(Chunk(chunk.tokens, twice), starts[starts < lines[: len(ends)]])
+    chunk = breaks.respelled(Chunk(chunk.tokens, twice), starts[starts < lines[: len(ends)]])
     return chunk, np.append(0, np.flatnonzero(chunk.indices == END) + 1).take(lines)
 
 

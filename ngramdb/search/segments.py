@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain
@@ -17,10 +18,12 @@ from ngramdb._util.threads import overlapped
 from ngramdb.lm.spec import model_named
 from ngramdb.messages import few, warn
 from ngramdb.results import ProgressCallback
+from ngramdb.search.loose import LooseWords
 from ngramdb.search.places import DocumentPlaces
 from ngramdb.search.unknown_words import sought
 from ngramdb.settings import Resources
 from ngramdb.storage.condition import Condition
+from ngramdb.storage.database import Database
 from ngramdb.storage.lookup.kept_text import KeptText, kept_chunks, kept_texts
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.selection import Selected, all_sources, counted_once, select
@@ -33,6 +36,7 @@ from ngramdb.tokens.tokenizer import Text
 _LEAD = 2 * limits.MAX_PATTERN_TOKENS + 2
 _BYTES_PER_TASK = 200_000
 
+Respelling = LineBreaks | LooseWords
 _Parts = tuple[bytes, Array, Array | None]
 
 
@@ -88,7 +92,7 @@ class Segment:
 
 
 _Stored = tuple[Selected, int, Segment | bytes]  # a chunk: its source, its position and itself
-_Key = tuple[KeptText, int, bool]  # a chunk's text and position, and whether its lines are joined
+_Key = tuple[KeptText, int, type]  # a chunk's text and position, and the kind of its respelling
 
 
 class SegmentCache:
@@ -179,19 +183,19 @@ class TextScan:
         return [UNKNOWN if token == piece else token for token in tokens]
 
     def segments(
-        self, selection: Sequence[Selected] | None = None, breaks: LineBreaks | None = None
+        self, selection: Sequence[Selected] | None = None, respelling: Respelling | None = None
     ) -> Generator[tuple[Selected, Segment], None, None]:
         """Yield each segment of some documents with its source, by source name and position.
 
         By default those are the chosen documents. Sources that have no text, such as count files,
-        are skipped with a warning. With `breaks`, text is respelled as if its lines were joined.
+        are skipped with a warning. Their tokens go through any `respelling`.
         """
         selection = self.chosen if selection is None else selection
         sources, models = [each.source for each in selection], self.snapshot.models
         tokens = sum(source.sentences + source.words for source in sources)
         meter = ProgressMeter(self._progress, "searching", tokens, "tokens")
         without_text = {each.name for each in sources if models[each.model].imported_order}
-        tasks = batches(self._stored(selection, bool(breaks)), _packed_size, _BYTES_PER_TASK)
+        tasks = batches(self._stored(selection, type(respelling)), _packed_size, _BYTES_PER_TASK)
         previous = None
         try:
             for selected, position, found in chain.from_iterable(
@@ -202,8 +206,10 @@ class TextScan:
                     if counts is not None:
                         without_text.add(selected.source.name)
                         continue
-                    found = self._segment(words, indices, previous if position else None, breaks)
-                    key = self._texts[selected.source.text], position, bool(breaks)
+                    found = self._segment(
+                        words, indices, previous if position else None, respelling
+                    )
+                    key = self._texts[selected.source.text], position, type(respelling)
                     self._cache.offer(key, found, self.resources.memory * 3 // 8)
                 previous = found
                 mask = selected.sentence_mask
@@ -216,25 +222,25 @@ class TextScan:
                 warn(f"passed over sources that have no text: {few(sorted(without_text))}")
 
     def _segment(
-        self, words: bytes, indices: Array, previous: Segment | None, breaks: LineBreaks | None
+        self, words: bytes, indices: Array, previous: Segment | None, respelling: Respelling | None
     ) -> Segment:
         """Return the segment for an unpacked chunk, with its tokens as searches compare them."""
         if piece := self.snapshot.tokenizer.unknown_piece:
             words = (words + b" ").replace(f" {piece} ".encode(), f" {UNKNOWN} ".encode())[:-1]
-        if breaks:
+        if respelling:
             mid_line = previous is not None and previous.indices[-1] != END
             chunk = Chunk(words.decode(errors="replace").split(" "), indices)
-            chunk = breaks.as_spaces(chunk, [0] if mid_line else [])
+            chunk = respelling.respelled(chunk, [0] if mid_line else [])
             words = " ".join(chunk.tokens).encode()
             indices = chunk.indices.astype(np.min_scalar_type(len(chunk.tokens)))
         return _with_lead(words, indices, previous)
 
-    def _stored(self, selection: Sequence[Selected], joined: bool) -> Iterator[_Stored]:
+    def _stored(self, selection: Sequence[Selected], kind: type) -> Iterator[_Stored]:
         """Yield each chunk's source and position, with its cached segment or its packed bytes."""
         for selected in selection:
             text = self._texts[selected.source.text]
             for position in range(text.chunks):
-                cached = self._cache.get((text, position, joined))
+                cached = self._cache.get((text, position, kind))
                 yield (
                     selected,
                     position,
@@ -272,3 +278,17 @@ def _with_lead(words: bytes, indices: Array, previous: Segment | None) -> Segmen
         len(tail),
         previous.sentences_before + int(np.count_nonzero(before == END)),
     )
+
+
+@contextmanager
+def open_scan(
+    database: Database,
+    model: str | None,
+    condition: Condition | None,
+    cache: SegmentCache,
+    resources: Resources,
+    progress: ProgressCallback | None,
+) -> Iterator[TextScan]:
+    """Lend a reader of the kept text, as of the latest commit."""
+    with database.snapshot_for(condition) as snapshot:
+        yield TextScan(snapshot, model, condition, cache, resources, progress)

@@ -139,8 +139,10 @@ def prob(served: Served, word: str, context: Text = "", explain: bool = False) -
 @route(Model.score_many, adapts=True)
 def score(served: Served, per_token: bool = False, **arguments: Any) -> Results:
     """Score each text."""
+    if "against" in arguments:
+        served.store()  # a server of one model must not reveal its store's others
     scores = served.model().score_many(per_token=per_token, jobs=1, **arguments)
-    return (score_fields(each, per_token) for each in scores)
+    return (score_fields(each, per_token, arguments.get("against")) for each in scores)
 
 
 @route(Model.predict, Pool.QUICK, adapts=True)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 
 from ngramdb._util.threads import read_ahead
 from ngramdb.counting.delta import Delta
@@ -14,6 +13,7 @@ from ngramdb.storage.connection import Connection
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import altered_tables
+from ngramdb.storage.layout.table import Table
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.imported import ImportDigest, ImportedTables
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -113,7 +113,7 @@ def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Itera
 
     At most five differing values are listed for each block of rows.
     """
-    found: Counter[sa.Table] = Counter()
+    found: Counter[Table] = Counter()
     with read_ahead(new_rows(recount, None)) as stream:
         for table, rows in stream:
             columns = schema.value_names(table)

@@ -11,12 +11,12 @@ from functools import lru_cache
 from typing import cast
 
 import numpy as np
-import sqlalchemy as sa
 
 from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
 from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows, damaged
 from ngramdb.storage.layout.schema import arpa, grams, key_names
+from ngramdb.storage.layout.table import Table
 from ngramdb.tokens.symbols import NO_ID, STOP_ID
 
 _MAX_ROWS = 4096
@@ -27,7 +27,7 @@ _SCAN_ROWS = 1 << 17
 
 def find(
     driver: sqlite3.Connection,
-    table: sa.Table,
+    table: Table,
     models: Sequence[int] | None,
     keys: Array,
     columns: Sequence[str],
@@ -67,7 +67,7 @@ def find(
 
 def get(
     driver: sqlite3.Connection,
-    table: sa.Table,
+    table: Table,
     model: int | None,
     keys: Array,
     columns: Sequence[str],
@@ -82,7 +82,7 @@ def get(
     return values
 
 
-def put(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> None:
+def put(driver: sqlite3.Connection, table: Table, rows: Rows) -> None:
     """Write rows whose keys start with a model's id, and delete those whose first value is 0."""
     alive = rows.values[0] > 0
     replace_rows(driver, table, rows.where(alive))
@@ -96,7 +96,7 @@ def put(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> None:
         )
 
 
-def replace_rows(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> None:
+def replace_rows(driver: sqlite3.Connection, table: Table, rows: Rows) -> None:
     """Insert rows, replacing any that have the same keys."""
     if len(rows) < _WORTH_PACKING:
         plain = np.concatenate([rows.keys, rows.values]).T
@@ -107,9 +107,7 @@ def replace_rows(driver: sqlite3.Connection, table: sa.Table, rows: Rows) -> Non
             driver.execute(f"REPLACE INTO {table.name} SELECT {fields} FROM ({values})", arguments)
 
 
-def scan(
-    driver: sqlite3.Connection, table: sa.Table, model: int, values: list[str]
-) -> Iterator[Rows]:
+def scan(driver: sqlite3.Connection, table: Table, model: int, values: list[str]) -> Iterator[Rows]:
     """Yield the keys and the columns `values` of a model's rows, in blocks and in key order.
 
     Raise DamageError if the keys are out of order, or hold an id beyond the model's unigrams.
@@ -147,7 +145,7 @@ def checked_ids(ids: Array, largest: int = ID[-1]) -> Array:
     return ids
 
 
-def last_unigram_id(driver: sqlite3.Connection, table: sa.Table, model: int) -> int:
+def last_unigram_id(driver: sqlite3.Connection, table: Table, model: int) -> int:
     """Return the largest id that a model's rows in a table may hold, which is its last unigram's.
 
     A counted model without unigrams sets no limit.

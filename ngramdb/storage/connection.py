@@ -4,11 +4,8 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import TypeVar
 from urllib.parse import quote
-
-import sqlalchemy as sa
 
 from ngramdb.errors import StoreError
 
@@ -19,14 +16,12 @@ _PASSING_ERRORS = ("SQLITE_BUSY", "SQLITE_READONLY_RECOVERY", "SQLITE_READONLY_C
 
 
 class Connection:
-    """One SQLite connection, usable as the plain `driver` or through SQLAlchemy's `core`.
+    """One SQLite connection, whose transactions are begun and ended by hand on its `driver`.
 
-    Transactions are begun and ended by hand, on the driver. SQLAlchemy replaces some of SQLite's
-    functions, so a connection for users' SQL is opened without it. Without a path, it is to a
-    temporary database that has no name.
+    Without a path, it is to a temporary database that has no name.
     """
 
-    def __init__(self, path: str | None, mode: str, with_core: bool = True) -> None:
+    def __init__(self, path: str | None, mode: str) -> None:
         if sqlite3.sqlite_version_info < (3, 37):
             raise StoreError(
                 f"this Python has SQLite {sqlite3.sqlite_version}; ngramdb needs 3.37 or later"
@@ -42,17 +37,10 @@ class Connection:
         self.driver.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 32_766)  # as in most builds
         self.driver.execute("PRAGMA trusted_schema = OFF")
         self.closed = False
-        self._resources = ExitStack()
-        self._resources.callback(self.driver.close)
-        if with_core:
-            engine = sa.create_engine(
-                "sqlite://", creator=lambda: self.driver, poolclass=sa.NullPool
-            )
-            self.core = self._resources.enter_context(engine.connect())
 
     def close(self) -> None:
         self.closed = True
-        self._resources.close()
+        self.driver.close()
 
 
 def file_uri(path: str, separator: str = os.sep) -> str:

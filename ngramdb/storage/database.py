@@ -104,7 +104,7 @@ class Database:
         if not (self.exists and may_write(self.path)):
             return False
         with self.snapshot() as snapshot:
-            return snapshot.driver.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
+            return snapshot.is_live
 
     @contextmanager
     def _rehearse(self, plan: Plan, defaults: RequestedSettings | None) -> Iterator[Transaction]:

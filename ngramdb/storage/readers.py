@@ -1,13 +1,14 @@
 """A pool of read-only connections that is safe across threads and forks."""
 
 import os
+import sqlite3
 import weakref
 
 from ngramdb.errors import StoreError
 from ngramdb.storage.connection import Connection, may_write
 from ngramdb.storage.layout.format import require_file
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.storage.sqlite_errors import DATABASE_ERRORS, translate_errors, translated
+from ngramdb.storage.sqlite_errors import translate_errors, translated
 
 _pools: "weakref.WeakSet[ReaderPool]" = weakref.WeakSet()
 _inherited: list[Snapshot] = []  # a child must neither use nor close its parent's connections
@@ -82,7 +83,7 @@ class Reader:
         self._stamp = self._present_stamp()
         with translate_errors(path):
             mode = "ro&immutable=1" if self._immutable else "ro"
-            connection = Connection(path, mode, with_core=not for_users_sql)
+            connection = Connection(path, mode)
         self.snapshot = Snapshot(connection, path)
         pool.members.add(self)
 
@@ -112,7 +113,7 @@ class Reader:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         pool, clearer = self._pool(), None
-        if isinstance(error, DATABASE_ERRORS):
+        if isinstance(error, sqlite3.Error):
             clearer = translated(error, self._path, self.snapshot.connection)
         if error is None and self._reusable and pool and not pool.closed:
             self.snapshot.driver.rollback()

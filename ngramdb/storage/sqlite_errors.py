@@ -4,14 +4,10 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import sqlalchemy as sa
-
 from ngramdb.errors import DamageError, StoreError
 from ngramdb.storage.connection import Connection, error_name
 from ngramdb.storage.interrupts import interruption
 from ngramdb.storage.layout.format import altered_tables, not_a_store
-
-DATABASE_ERRORS = (sqlite3.Error, sa.exc.DBAPIError)
 
 
 @contextmanager
@@ -19,19 +15,18 @@ def translate_errors(path: str, connection: Connection | None = None) -> Iterato
     """Raise SQLite's errors in the block as `translated` gives them, and let others pass."""
     try:
         yield
-    except DATABASE_ERRORS as error:
+    except sqlite3.Error as error:
         raise translated(error, path, connection) from error
 
 
 def translated(
-    failure: BaseException, path: str, connection: Connection | None = None
+    error: BaseException, path: str, connection: Connection | None = None
 ) -> BaseException:
-    """Return the exception to raise in place of one of the `DATABASE_ERRORS`.
+    """Return the exception to raise in place of one of SQLite's.
 
     A failed statement, such as one that names a missing column, may be ngramdb's own mistake. It
     counts as damage only if an open `connection` to the store shows that its tables were altered.
     """
-    error = getattr(failure, "orig", failure)
     name = error_name(error)
     if name == "SQLITE_INTERRUPT":
         return interruption()

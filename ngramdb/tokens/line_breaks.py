@@ -41,7 +41,7 @@ class LineBreaks:
                     return cls(tokenizer, space, spelling("\t") or space)
         return None
 
-    def as_spaces(self, chunk: Chunk, unchanged: Sequence[int] | Array = ()) -> Chunk:
+    def respelled(self, chunk: Chunk, unchanged: Sequence[int] | Array = ()) -> Chunk:
         """Return a chunk with each line's first word respelled, and no white space at its ends.
 
         Sentence ends stay. So do the starts of the lines whose numbers, from 0, are in `unchanged`.

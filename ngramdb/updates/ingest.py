@@ -21,7 +21,7 @@ from ngramdb.documents.passages import Incoming
 from ngramdb.documents.side_table import with_fields
 from ngramdb.errors import InputError, require
 from ngramdb.inputs.files import InputFile, Listing, Root, path_text, slashed
-from ngramdb.inputs.formats.reader import holds_counts
+from ngramdb.inputs.formats.reader import has_columns, holds_counts
 from ngramdb.inputs.options import ReadOptions, changed_options
 from ngramdb.inputs.streams import NO_TEXT_FILES
 from ngramdb.inputs.texts import Texts
@@ -82,6 +82,8 @@ def ingest(
     if side_table is not None:
         listing.files = with_fields(listing.files, side_table)
         noted["fields"] = path_text(os.path.basename(side_table))
+    if options.keep and any(map(has_columns, listing.files)):
+        listing.files = [replace(file, may_lack_kept=file.in_folder) for file in listing.files]
     sizes = [file.size for file in listing.files]
     total = None if None in sizes else sum(filter(None, sizes))
     with database.transaction(plan) as transaction:
@@ -207,7 +209,7 @@ class _Ingestion:
     def drop_vanished(self, listing: Listing) -> list[Entry]:
         """Drop the sources under the listed paths whose files no longer exist.
 
-        Return all the sources that were under those paths.
+        Return those and the listed ones, which leaves out any that the listing excludes.
         """
         present = {file.name for file in listing.files}
         under = [
@@ -221,7 +223,7 @@ class _Ingestion:
             if entry.name not in present and _has_vanished(entry, root, listing)
         }
         self._recorder.drop_vanished(list(vanished))
-        return list(dict(under))
+        return [entry for entry in dict(under) if entry.name in present or entry in vanished]
 
     def read(self, files: list[InputFile]) -> None:
         """Tokenise and record files: those on disk on the workers, and then any streams here."""

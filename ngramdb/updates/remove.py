@@ -74,6 +74,7 @@ def remove_documents(
             named = {entry: None for name in names for entry in _matching(ledger, name, model)}
             sources = list(named) or all_sources(snapshot, model)
             selection = select(snapshot, sources, condition, removing=True)
+        _warn_if_all(sources, selection)
         tokenizer, resources = tokenizer_of(transaction.settings), workers.resources
         for contents, going in _with_duplicates(transaction, selection):
             numbers = contents.layout.numbers[going]
@@ -82,6 +83,16 @@ def remove_documents(
             rest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
             ledger.withhold(ledger.take_out(contents, numbers, rest), hashes)
         return update_counts(transaction, ledger, workers)
+
+
+def _warn_if_all(sources: list[Entry], selection: list[Selected]) -> None:
+    """Warn if a condition chose every document, which a mistaken comparison often does."""
+    total = sum(source.rows for source in sources)
+    if total > 1 and total == sum(each.source.rows for each in selection if each.numbers is None):
+        warn(
+            f"all {total:,} documents meet the condition; if that is not meant, note that SQL "
+            "ranks any number below any text, such as a date"
+        )
 
 
 def _with_duplicates(

@@ -3,6 +3,7 @@
 Only the sources that differ are copied, and only their difference is counted.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -19,7 +20,7 @@ from ngramdb.results import Changes
 from ngramdb.settings import StrPath
 from ngramdb.storage.audit import import_problems, totals_by_model
 from ngramdb.storage.database import Database
-from ngramdb.storage.layout.format import require_file, saved_examples
+from ngramdb.storage.layout.format import saved_examples
 from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.imported import ImportedTables
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -43,13 +44,18 @@ from ngramdb.updates.workers import Workers
 def restore(database: Database, path: StrPath, plan: Plan, workers: Workers) -> Changes:
     """Make a store hold a backup's sources, documents and tuning, and return what changed."""
     with closing(Database(path)) as backup:
-        require_file(backup.path)
+        if not os.path.isfile(backup.path) or not backup.exists:
+            raise StoreError(f"there is no backup at {backup.path}, or it is empty; check the path")
         require(
             not identities([backup.path]) & identities([database.path]),
             f"{backup.path} is the store itself; give the store first, and then its backup",
         )
         with _blamed_on(backup.path):
             _verify(backup, workers)
+        if database.exists:
+            _refuse_swapped(database, backup)
+        elif database.requested:
+            warn(f"there is no store at {database.path}, so restoring creates one, with a new log")
         with (
             backup.snapshot() as theirs,
             database.transaction(plan, settings_of(theirs)) as transaction,
@@ -65,6 +71,16 @@ def restore(database: Database, path: StrPath, plan: Plan, workers: Workers) -> 
                 transaction.only_adds = False
                 _require_same_totals(transaction, database.path, theirs)
             return changes
+
+
+def _refuse_swapped(database: Database, backup: Database) -> None:
+    """Raise ParameterError if the store looks like an earlier backup of the backup."""
+    with database.snapshot() as ours, backup.snapshot() as theirs:
+        require(
+            ours.is_live or not theirs.is_live or ours.revision >= theirs.revision,
+            f"{database.path} looks like a backup, and {backup.path} like the store that it came "
+            "from; give the store first, and then its backup",
+        )
 
 
 @contextmanager

@@ -1,14 +1,12 @@
 """The workers that read and count: threads, a Dask cluster, or any executor."""
 
-import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any, cast
+from typing import Any
 
 from ngramdb._util.extras import extra
 from ngramdb._util.heap import reuse_freed_blocks
@@ -31,7 +29,7 @@ class Workers:
     progress: ProgressCallback | None
     tasks: int  # how many tasks may be in flight at once
     is_local: bool  # the executor is our own threads
-    wait: Callable[[Future[Any]], Any] = Future.result
+    watch: Callable[[], None] = lambda: None  # raises if the workers have gone for good
 
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item], threaded: bool = True
@@ -47,7 +45,34 @@ class Workers:
         if self.is_local and (len(head) < 2 or not threaded):
             yield from map(function, items)
         else:
-            yield from bounded_map(self.executor, function, items, self.tasks, self.wait)
+            yield from bounded_map(self.executor, function, items, self.tasks, self._result)
+
+    def as_finished(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Generator[Result, None, None]:
+        """Yield the result of `function` for each item, as soon as the executor has it."""
+        rest, pending = iter(items), set[Future[Result]]()
+        try:
+            while True:
+                more = islice(rest, 2 * self.tasks - len(pending))
+                pending.update(self.executor.submit(function, item) for item in more)
+                if not pending:
+                    return
+                for future in self._first_done(pending):
+                    pending.remove(future)
+                    yield future.result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def _result(self, future: Future[Result]) -> Result:
+        return self._first_done({future}).pop().result()
+
+    def _first_done(self, pending: set[Future[Result]]) -> set[Future[Result]]:
+        """Wait until some of the tasks are done, and return those."""
+        while not (done := futures.wait(pending, 1, futures.FIRST_COMPLETED).done):
+            self.watch()
+        return done
 
 
 @contextmanager
@@ -65,39 +90,40 @@ def start_workers(
     reuse_freed_blocks(min(resources.memory // 32, 1 << 24))
     failures: tuple[type[BaseException], ...] = (BrokenExecutor,)
     tasks = resources.jobs
-    wait = cast(Callable[[Future[Any]], Any], Future.result)
     with ExitStack() as stack:
         if dask:
             client, failures = _connect(dask)
             stack.enter_context(client)
             tasks = max(tasks, sum(client.nthreads().values()))
             executor = client.get_executor(pure=False)
-            wait = partial(_while_workers_live, client)
         is_local = executor is None
         executor = executor or stack.enter_context(ThreadPoolExecutor(resources.jobs))
+        workers = Workers(executor, resources, progress, tasks, is_local)
         try:
-            yield Workers(executor, resources, progress, tasks, is_local, wait)
+            yield replace(workers, watch=_watch_on(client)) if dask else workers
         except failures as error:
             raise NgramDBError(
-                f"the workers failed, so nothing was written ({error!r}); see their logs"
+                f"the workers failed, so the job was given up ({error!r}); see their logs"
             ) from error
 
 
-def _while_workers_live(client: Any, future: Future[Result]) -> Result:
-    """Return a future's result, or raise NgramDBError if the cluster stays without workers.
+def _watch_on(client: Any) -> Callable[[], None]:
+    """Return a function to call each second, which raises NgramDBError if no worker is left.
 
     A scheduler with no workers would hold a task, and so the store's lock, for good.
     """
-    last_seen = time.monotonic()
-    while not futures.wait([future], timeout=1).done:
-        if client.nthreads():
-            last_seen = time.monotonic()
-        elif time.monotonic() - last_seen > _SECONDS_WITHOUT_WORKERS:
+    seconds = 0
+
+    def watch() -> None:
+        nonlocal seconds
+        seconds = 0 if client.nthreads() else seconds + 1
+        if seconds > _SECONDS_WITHOUT_WORKERS:
             raise NgramDBError(
                 f"the Dask cluster has had no workers for {_SECONDS_WITHOUT_WORKERS} seconds, so "
-                "nothing was written; see their logs"
+                "the job was given up; see their logs"
             )
-    return future.result()
+
+    return watch
 
 
 def _connect(address: str) -> tuple[Any, tuple[type[BaseException], ...]]:

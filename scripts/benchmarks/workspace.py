@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import json
 import shutil
 from contextlib import contextmanager
 from functools import cached_property
@@ -80,6 +81,17 @@ class Workspace:
 
         parts = self.parts(corpus)
         return parts[0] if len(parts) == 1 else self.file(f"{corpus}.txt", join)
+
+    def rows(self, corpus):
+        """Return the path of a corpus as JSON Lines, with two fields beside each line's text."""
+
+        def convert(path):
+            with open(self.whole(corpus), encoding="utf-8") as lines, open(path, "w") as out:
+                for n, line in enumerate(lines):
+                    row = {"id": n, "year": 1800 + n % 200, "text": line.rstrip("\n")}
+                    out.write(json.dumps(row) + "\n")
+
+        return self.file(f"{corpus}.jsonl", convert)
 
     @cached_property
     def heldout(self):

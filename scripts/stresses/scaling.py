@@ -65,6 +65,10 @@ READING = [
     "classify s.db -i csv --label-column label",
     "overlap s.db -i csv -n 4",
     "overlap s.db -i txt -n 8",
+    "overlap s.db -i jsonl -n 8 --loose --min-tokens 3 --max-share 0 -o out.jsonl",
+    "score s.db -m m0 --against m1 -i jsonl --best 10% -o out.d/",
+    "classify s.db -i parquet -o out.d/",
+    "rescore lm.bin -i csv --group label -o out.csv",
 ]
 OTHERS = [
     "import new.db lm.arpa",
@@ -211,7 +215,7 @@ def seconds(job, folder, values):
     with contextlib.chdir(folder), contextlib.ExitStack() as stack:
         for pattern in "new.db*", "w.db*", "old.db*", "out.*":
             for path in Path().glob(pattern):
-                path.unlink()
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
         shutil.copyfile("s.db", "w.db")
         shutil.copyfile("format-1.db", "old.db")
         call = partial(command, job)

@@ -35,8 +35,8 @@ def test_own_options_come_first_and_shared_ones_under_headings():
         "--no-eos",
         "--max-perplexity",
         "--min-perplexity",
-        "--output",
-        "--add-column",
+        "--best",
+        "--against",
         "--help",
     ]
     assert found["Choosing a model"] == ["--model", "--mix", "--adapt"]

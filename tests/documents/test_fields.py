@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 import pandas
 import pytest
-from helpers import build, cli, counts, format_1_store, ingested, plain_sql, write
+from helpers import build, cli, cli_json, counts, format_1_store, ingested, plain_sql, write
 
 import ngramdb
 
@@ -157,3 +157,11 @@ def test_an_older_store_refuses_fields():
     with pytest.raises(ngramdb.StoreError, match="run upgrade"):
         old.ingest(write("t.csv", "text,x\na,1\n"), keep="x")
     assert old.add(ngramdb.read("t.csv", keep="x")).added == 1
+
+
+def test_text_files_beside_tables_need_no_kept_column():
+    write("in/a.txt", "plain")
+    assert "has no columns" in cli("ingest", "s.db", "in", "--keep", "year", code=1)
+    write("in/b.csv", "text,year\nrow,1999\n")
+    cli("ingest", "s.db", "in", "--keep", "year")
+    assert [each["fields"] for each in cli_json("documents", "s.db")] == [{}, {"year": 1999}]

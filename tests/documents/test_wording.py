@@ -81,7 +81,8 @@ def test_ingesting_an_export_gives_the_same_counts(name, split):
     write("in/t.csv", 'text\n=One. Two\n"three\nfour"\n')
     cli("ingest", "s.db", "in", "--split", split)
     ngramdb.open("s.db").add("a\0b", split=split)
-    assert cli_json("documents", "s.db", "-o", name) == [{"written": name, "records": 5, "kept": 4}]
+    (written,) = cli_json("documents", "s.db", "-o", name)
+    assert (written["written"], written["records"], written["kept"]) == (name, 5, 4)
     cli("ingest", "again.db", name, "--split", split)
     assert counts(ngramdb.open("again.db")) == counts(ngramdb.open("s.db"))
 
@@ -126,6 +127,8 @@ def test_tokens_only_is_fixed_but_a_merge_can_drop_the_wording(store, caplog):
     assert "merge it" in cli("ingest", "s.db", write("a.txt", "a"), "--tokens-only", code=1)
     assert "merge it" in cli("upgrade", "s.db", "--tokens-only", code=1)
     cli("merge", "bare.db", "s.db", "--tokens-only")
+    assert not caplog.text
+    cli("merge", "bare.db", "s.db")
     assert "can't hold the wording" in caplog.text
     with ngramdb.open("bare.db") as bare:
         assert (bare.documents()[-1].text, bare.documents()[-1].fields) == ("Two Spaces", {"x": 1})

@@ -6,6 +6,7 @@ import json
 import os
 import pickle
 from pathlib import Path
+from unittest.mock import ANY
 
 import pandas
 import polars
@@ -113,7 +114,14 @@ def perplexities(*arguments):
 def test_parquet_keeps_its_values_and_types(store):
     pq.write_table(TYPED, "t.parquet", row_group_size=3)
     assert cli_json("score", "s.db", "-i", "t.parquet", "-o", "o.parquet") == [
-        {"written": "o.parquet", "records": 4, "kept": 4}
+        {
+            "written": "o.parquet",
+            "records": 4,
+            "kept": 4,
+            "files": 1,
+            "skipped": 0,
+            "percentiles": ANY,
+        }
     ]
     out, original = pq.read_table("o.parquet"), pq.read_table("t.parquet")
     assert out.drop_columns("perplexity").to_pylist() == original.to_pylist()

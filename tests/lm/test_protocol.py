@@ -40,7 +40,7 @@ class InMemory(ModelOrigin):
         self.model = model
 
     def load(self):
-        return Loaded(self.model)
+        return Loaded(self.model, "toy")
 
     info = contents = guard = None  # the tests ask only for probabilities
 

@@ -1,6 +1,6 @@
 """A new tokenizer, file format or command takes one small module and one line to register it."""
 
-from operator import attrgetter
+from contextlib import nullcontext
 from pathlib import Path
 
 from helpers import build, cli, cli_json, counts, write
@@ -11,7 +11,9 @@ import ngramdb
 from ngramdb.cli import program
 from ngramdb.finished.formats.registry import MODEL_FORMATS
 from ngramdb.inputs.formats.registry import FORMATS, Format
-from ngramdb.pipeline.writing import write_table
+from ngramdb.pipeline import writing
+from ngramdb.pipeline.columns import AddedColumns
+from ngramdb.pipeline.jobs import Job, Started
 from ngramdb.tokens.registry import TOKENIZERS
 
 
@@ -63,6 +65,7 @@ def test_a_toy_command_reads_tables_keeps_columns_and_prints_either_form(monkeyp
 
 def test_a_toy_commands_task_can_write_a_table():
     table = write("t.csv", "id,text\n7,one\n8,three\n")
-    value_of = attrgetter("characters")
-    write_table(length.MEASURING, table, "out.csv", lambda _: None, "length", value_of)
+    added = AddedColumns.parse((), {"length": "characters"}, length.Length)
+    job = Job("measuring", lambda _: nullcontext(Started(length.MEASURING, str)), added)
+    writing.write(job, table, "out.csv", lambda _: None, 1, None, None)
     assert Path("out.csv").read_text() == "id,text,length\n7,one,3\n8,three,5\n"

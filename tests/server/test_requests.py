@@ -19,7 +19,7 @@ WHERE = "where parameters"
 # it, make sure that it names no file and sets none of the server's resources.
 KEYS = {
     "prob": f"{CHOICE} adapt word* context explain",
-    "score": f"{CHOICE} adapt texts* bos eos per_token",
+    "score": f"{CHOICE} adapt texts* bos eos per_token against",
     "predict": f"{CHOICE} adapt context k prefix fuzzy words_only",
     "generate": f"{CHOICE} n prompt seed temperature top_k top_p min_tokens max_tokens novel",
     "classify": f"{ESTIMATOR} texts* prior",
@@ -27,7 +27,7 @@ KEYS = {
     "count": f"{CHOICE} ngram*",
     "top": f"{CHOICE} k after before",
     "search": f"{WHERE} model pattern* k width count top",
-    "overlap": f"{WHERE} model texts* n",
+    "overlap": f"{WHERE} model texts* n loose min_tokens",
     "collocations": f"{WHERE} model word k window measure min_count",
     "keywords": f"{WHERE} model k against order",
     "sources": "model",

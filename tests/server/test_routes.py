@@ -1,9 +1,10 @@
 """Tests that each route, called over a real socket, gives what its command prints."""
 
 import shlex
+import subprocess
 
 import pytest
-from helpers import arpa_of, cli_json, posix_only, run, write
+from helpers import COMMAND, arpa_of, cli_json, posix_only, run, write
 
 PETS = {"model": "pets"}
 
@@ -135,3 +136,23 @@ def test_documents_are_added_listed_searched_and_removed(serve, store):
     assert status == 400 and "by, tags" in str(reply)
     assert server.results("remove", **ann)[0]["removed_documents"] == 1
     assert server.results("count", ngram="Zebra") == [{"count": 1}]
+
+
+@pytest.mark.parametrize("action", ["restore", "compact"])
+def test_answers_are_from_before_or_after_upkeep(serve, store, action):
+    store.add([f"w{n} w{n * 7 % 999} cat" for n in range(5000)], name="many")
+    store.backup("backup.db")
+    store.remove("many")
+    server = serve("s.db")
+
+    def answer():
+        query = "SELECT (SELECT sum(count) FROM ngrams_3), sum(words) FROM documents"
+        return str(server.results("sql", query=query))
+
+    before, answers = answer(), set()
+    arguments = ["restore", "s.db", "backup.db"] if action == "restore" else ["compact", "s.db"]
+    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            answers.add(answer())
+    assert process.returncode == 0 and before in answers <= {before, answer()}
+    assert (answer() == before) == (action == "compact")

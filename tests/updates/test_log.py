@@ -160,3 +160,18 @@ def test_a_forgotten_option_is_named_once():
     assert run("ingest", "s.db", "in", "--sync").stderr.count(b"--split sentences") == 1
     write("in/a.txt", "Other.")
     assert not run("ingest", "s.db", "in", "--sync").stderr
+
+
+def test_excluded_files_dont_dilute_a_percentage(synced):
+    os.remove("in/a.txt")
+    with pytest.raises(ngramdb.SourceError, match="1 of the 4 documents"):
+        synced.ingest("in", sync=True, exclude="*.csv", max_removed="20%")
+
+
+def test_a_condition_that_takes_everything_is_a_warning(caplog):
+    store = ngramdb.create("s.db")
+    store.add(["a", "b"], fields=[{"year": 2001}, {"year": 2999}])
+    store.remove(where="year < 2500", dry_run=True)
+    assert not caplog.text
+    store.remove(where="year < date('now')", dry_run=True)
+    assert "all 2 documents meet the condition" in caplog.text

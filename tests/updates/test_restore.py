@@ -86,10 +86,10 @@ def test_a_backup_may_have_an_older_format(version, upgraded):
 
 def test_restoring_creates_a_missing_store(store):
     store.backup("backup.db")
-    cli("restore", "new.db", "backup.db")
+    assert b"restoring creates one" in run("restore", "new.db", "backup.db").stderr
     assert holdings(ngramdb.open("new.db")) == holdings(store)
     assert "store itself" in cli("restore", "new.db", "new.db", code=1)
-    assert "no store at" in cli("restore", "new.db", "typo.db", code=1)
+    assert "no backup at" in cli("restore", "new.db", "typo.db", code=1)
 
 
 @pytest.mark.parametrize(
@@ -210,3 +210,12 @@ def test_an_older_store_is_compacted_as_it_is():
     before = counts(store)
     store.compact()
     assert counts(store) == before and store.info().format_version == 1
+
+
+def test_swapped_paths_are_refused(store):
+    store.backup("backup.db")
+    store.add(["later"])
+    data = Path("backup.db").read_bytes()
+    assert "give the store first" in cli("restore", "backup.db", "s.db", code=1)
+    assert Path("backup.db").read_bytes() == data
+    assert store.restore(ngramdb.open("backup.db")).removed == 1

@@ -7,7 +7,7 @@ from typing import Any
 from ngramdb.errors import InputError
 from ngramdb.inputs.formats.arrow_values import pyarrow, python_values
 from ngramdb.inputs.formats.columns import no_column, wanted_columns
-from ngramdb.inputs.formats.nested import AmbiguousName, NestedReader, steps
+from ngramdb.inputs.formats.nested import AmbiguousName, NestedReader, Object, steps
 from ngramdb.inputs.records import ArrowRow
 from ngramdb.inputs.streams import read_errors
 from ngramdb.messages import option
@@ -29,7 +29,7 @@ class ArrowReader(NestedReader):
         """Return the path of field names to each wanted column that is not only a folder's."""
         return list(filter(None, (self._path(*each) for each in wanted_columns(self.options))))
 
-    def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
+    def objects(self) -> Iterator[Object]:
         columns, line = list(dict.fromkeys(path[0] for path in self.paths())), 0
         # It shows all the columns' names, so that one can still be named by its number.
         row = dict.fromkeys(self.schema.names)

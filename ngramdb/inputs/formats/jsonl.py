@@ -2,13 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from ngramdb.errors import InputError
-from ngramdb.inputs.formats.nested import NestedReader
-from ngramdb.inputs.streams import TextStream
+from ngramdb.inputs.blocks import JsonRows, RecordBlock
+from ngramdb.inputs.formats.columns import wanted_columns
+from ngramdb.inputs.formats.nested import FieldFinder, NestedReader, Object
+from ngramdb.inputs.records import Record
+from ngramdb.inputs.streams import TextStream, with_lf
 from ngramdb.messages import option
 
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
@@ -24,13 +29,62 @@ _LONGEST_WORD = 16  # of JSON's literals and escapes, any of which the end of a 
 class JsonLinesReader(NestedReader):
     """A reader of JSON objects or strings, given one a line or as the items of one array."""
 
-    def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
-        stream = self.stream
-        lines = _ArrayItems(stream) if stream.starts_with("[") else stream.lines()
-        for line, raw in enumerate(lines, 1):
+    @property
+    def is_array(self) -> bool:
+        """Whether the file is one JSON array."""
+        return self.stream.starts_with("[")
+
+    def objects(self) -> Iterator[Object]:
+        return self._objects(_ArrayItems(self.stream) if self.is_array else self.stream.lines(), 1)
+
+    def _objects(self, lines: Iterable[str], first: int) -> Iterator[Object]:
+        """Yield the row on each line that isn't blank, given the first line's number."""
+        for line, raw in enumerate(lines, first):
             if text := raw.lstrip("\ufeff").strip():
-                row = _parse(stream, line, text)
+                row = _parse(self.stream, line, text)
                 yield line, row, raw, row
+
+    def blocks(self, as_documents: bool) -> Iterator[Record | RecordBlock]:
+        (_, name), *others = wanted_columns(self.options)
+        if others or self.is_array or self.options.split != "lines":
+            yield from super().blocks(as_documents)
+            return
+        finder, first = FieldFinder(self), 1
+
+        def records(lines: list[str], first: int) -> Iterator[Record]:
+            return map(self._in_sentences, finder.records(self._objects(lines, first)))
+
+        for text in self.stream.line_blocks(_READ_CHARS):
+            lines = with_lf(text).removesuffix("\n").split("\n")
+            if plain := self._plain_rows(text, lines, name):
+                finder.note_all_seen()
+                yield RecordBlock(plain[0], partial(records, lines, first), plain[1])
+            else:
+                yield from records(lines, first)
+            first += len(lines)
+        finder.finish()
+
+    def _plain_rows(
+        self, text: str, lines: list[str], name: str
+    ) -> tuple[list[str], JsonRows] | None:
+        """Return the texts and rows of some lines, if each is an object with a string under `name`.
+
+        It parses them without a Python call for each. Anything unusual is left to `_objects`.
+        """
+        lines = list(map(str.strip, lines))
+        try:
+            objects, ends = zip(*map(_DECODER.raw_decode, lines), strict=True)
+            texts = list(map(itemgetter(name), objects))
+            joined = "".join(texts)
+            if _SURROGATE_ESCAPE.search(text):
+                json.dumps(objects, ensure_ascii=False).encode()  # which refuses half of a pair
+        except (ValueError, RecursionError, LookupError, TypeError):
+            return None
+        if sum(ends) != sum(map(len, lines)):
+            return None
+        return list(map(with_lf, texts)) if "\r" in joined else texts, JsonRows(
+            lines, list(objects)
+        )
 
 
 def _parse(stream: TextStream, line: int, text: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Reading rows that are objects, whose fields may hold further objects and lists."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -19,6 +19,9 @@ from ngramdb.inputs.streams import with_lf
 
 MISSING: Any = object()
 
+# A row's number, its fields, its raw text or None, and its whole row for `with_row`.
+Object = tuple[int, dict[str, Any], str | None, Any]
+
 
 class Items(list[Any]):
     """The values that a dotted path found across a list's items, as opposed to one list value."""
@@ -33,53 +36,74 @@ class NestedReader(TableReader):
     has_typed_cells = True
 
     @abstractmethod
-    def objects(self) -> Iterator[tuple[int, dict[str, Any], str | None, Any]]:
-        """Yield each row's number, fields, raw text or None, and whole row for `with_row`.
-
-        The dictionary of fields may be reused for the next row.
-        """
+    def objects(self) -> Iterator[Object]:
+        """Yield each row. Its dictionary of fields may be reused for the next."""
 
     def rows(self) -> Iterator[Record]:
-        wanted = wanted_columns(self.options)
-        texts, has_label = len(self.options.text_column) or 1, bool(self.options.label_column)
-        never_seen = dict(enumerate(wanted))
-        left_out = first_left_out = 0
-        example: tuple[int, list[str]] | None = None
-        for line, row, raw, whole in self.objects():
+        finder = FieldFinder(self)
+        yield from finder.records(self.objects())
+        finder.finish()
+
+
+class FieldFinder:
+    """Finds the wanted fields in a file's rows, and notes those that never turn up."""
+
+    def __init__(self, reader: NestedReader) -> None:
+        self._reader, self._wanted = reader, wanted_columns(reader.options)
+        self._never_seen = dict(enumerate(self._wanted))
+        self._left_out = self._first_left_out = 0
+        self._example: tuple[int, list[str]] | None = None
+
+    def records(self, objects: Iterable[Object]) -> Iterator[Record]:
+        """Yield a record for each of some rows that has a text field."""
+        file, options, partition = self._reader.file, self._reader.options, self._reader.partition
+        wanted = self._wanted
+        texts, has_label = len(options.text_column) or 1, bool(options.label_column)
+        for line, row, raw, whole in objects:
             try:
                 values = [value_at(row, name) for _, name in wanted]
             except AmbiguousName as error:
-                raise self.file.error(
+                raise file.error(
                     line, f"several columns are named {error}; give one exactly"
                 ) from None
-            if self.partition:
+            if partition:
                 values = [
-                    self.partition.get(name, value) if value is MISSING else value
+                    partition.get(name, value) if value is MISSING else value
                     for (_, name), value in zip(wanted, values, strict=True)
                 ]
-            if never_seen:
-                example = example or (line, field_names(row))
-                never_seen = {n: each for n, each in never_seen.items() if _is_absent(values[n])}
+            if unseen := self._never_seen:
+                self._example = self._example or (line, field_names(row))
+                self._never_seen = {n: each for n, each in unseen.items() if _is_absent(values[n])}
             found = [value for value in values[:texts] if value is not MISSING]
             if not found:
-                left_out, first_left_out = left_out + 1, first_left_out or line
+                self._left_out += 1
+                self._first_left_out = self._first_left_out or line
                 continue
             lines = [
                 item for value in found for item in (value if isinstance(value, Items) else [value])
             ]
             others = [None if _is_absent(value) else value for value in values[texts:]]
             label = others.pop(0) if has_label else None
-            kept = dict(zip(self.options.keep, others, strict=True))
-            record = record_of(self.file, line, lines, label, kept, raw or "")
+            kept = dict(zip(options.keep, others, strict=True))
+            record = record_of(file, line, lines, label, kept, raw or "")
             if raw is None:
                 record = replace(record, raw=with_lf(record.text) + "\n")
-            yield with_row(record, whole) if self.options.whole_rows else record
-        if example and never_seen:
-            raise no_column(self.file, example[0], *next(iter(never_seen.values())), example[1])
-        if left_out:
-            self.notes.append(
-                f"{self.file}: left out {left_out:,} row(s) with no field {wanted[0][1]!r}, the "
-                f"first on line {first_left_out}"
+            yield with_row(record, whole) if options.whole_rows else record
+
+    def note_all_seen(self) -> None:
+        """Note that a row had every wanted field, though it wasn't given to `records`."""
+        self._never_seen = {}
+
+    def finish(self) -> None:
+        """Raise InputError for a field that no row had, and note the rows that were left out."""
+        file = self._reader.file
+        if self._example and self._never_seen:
+            line, names = self._example
+            raise no_column(file, line, *next(iter(self._never_seen.values())), names)
+        if self._left_out:
+            self._reader.notes.append(
+                f"{file}: left out {self._left_out:,} row(s) with no field {self._wanted[0][1]!r}, "
+                f"the first on line {self._first_left_out}"
             )
 
 

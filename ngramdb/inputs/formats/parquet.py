@@ -14,6 +14,7 @@ from ngramdb.inputs.formats.arrow_values import pyarrow
 from ngramdb.inputs.streams import read_errors
 
 _LIST_LEVELS = re.compile(r"\.(list\.(element|item)|bag\.array_element|array)(?=\.|$)")
+_CODECS = "SNAPPY", "GZIP", "BROTLI", "LZ4", "ZSTD"
 _MOST_MICROSECONDS = 2**63 // 1000  # that 64 bits of nanoseconds can hold
 
 
@@ -47,6 +48,13 @@ class ParquetReader(ArrowReader):
     @property
     def position(self) -> int:
         return int((self.file.size or 0) * self._rows // max(self._parquet.metadata.num_rows, 1))
+
+    @property
+    def compression(self) -> str:
+        """Return the name that Arrow's writer has for the codec of the file's first column."""
+        metadata = self._parquet.metadata
+        codec = metadata.row_group(0).column(0).compression if metadata.num_row_groups else ""
+        return {"UNCOMPRESSED": "NONE"}.get(codec, codec if codec in _CODECS else "SNAPPY")
 
     def batches(self) -> Iterator[Any]:
         metadata = self._parquet.metadata

@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import ClassVar, Self
 
 from ngramdb.errors import InputError
+from ngramdb.inputs.blocks import RecordBlock
 from ngramdb.inputs.files import InputFile
 from ngramdb.inputs.formats.registry import FORMATS, FRAME_READER
 from ngramdb.inputs.options import ReadOptions
@@ -37,7 +38,7 @@ class FileReader(ABC):
     def __enter__(self) -> Self:
         self.open()
         options = self.options
-        keeps_columns = not self.partition.keys() >= set(options.keep)
+        keeps_columns = not (self.file.may_lack_kept or self.partition.keys() >= set(options.keep))
         names_columns = keeps_columns or options.text_column or options.label_column
         if (names_columns or options.delimiter) and not self.has_columns:
             self.close()
@@ -67,6 +68,10 @@ class FileReader(ABC):
     def records(self) -> Iterator[Record]:
         """Yield a record for each line or table row: the units that `score` gives results for."""
 
+    def blocks(self, as_documents: bool) -> Iterator[Record | RecordBlock]:
+        """Yield the `records` or `documents`, many at a time where the format makes that faster."""
+        return self.documents() if as_documents else self.records()
+
     @abstractmethod
     def documents(self) -> Iterator[Record]:
         """Yield a record for the whole file or each table row: the units that `classify` labels."""
@@ -79,6 +84,11 @@ class FileReader(ABC):
 def holds_counts(file: InputFile) -> bool:
     """Return whether a file's format is a list of n-gram counts, rather than text."""
     return bool(_resolved(FORMATS[file.format].reader).has_counts)
+
+
+def has_columns(file: InputFile) -> bool:
+    """Return whether a file's format is a table."""
+    return bool(_resolved(FORMATS[file.format].reader).has_columns)
 
 
 def reader_for(file: InputFile, options: ReadOptions) -> FileReader:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import astuple
 from functools import lru_cache
-from importlib import resources
+from itertools import chain
 
 from ngramdb.errors import DamageError, StoreError
 from ngramdb.settings import Settings
@@ -21,8 +21,8 @@ def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[st
     """Write the tables, views, settings and first tokens of a new store, in the latest format."""
     connection.driver.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
     connection.driver.execute(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
-    schema.metadata.create_all(connection.core, checkfirst=False)
-    for definition in schema.view_definitions():
+    tables = (table.definitions() for table in schema.tables(schema.FORMAT_VERSION))
+    for definition in chain(*tables, schema.view_definitions()):
         connection.driver.execute(definition)
     write_settings(connection, settings)
     if settings.tokenizer_data:
@@ -102,8 +102,8 @@ def altered_tables(connection: Connection) -> list[str]:
     query = "SELECT lower(name), pk FROM pragma_table_info(?)"
     altered = []
     for table in schema.tables(version):
-        key = {column.name: place for place, column in enumerate(table.primary_key, 1)}
-        names = [column.name for column in table.columns if column.info["since"] <= version]
+        key = {name: place for place, name in enumerate(table.key, 1)}
+        names = [column.name for column in table.columns if column.since <= version]
         found = connection.driver.execute(query, [table.name]).fetchall()
         if found != [(name, key.get(name, 0)) for name in names]:
             altered.append(table.name)
@@ -164,15 +164,7 @@ def _unpacked(packed: bytes) -> bytes:
 
 
 def migrate(connection: Connection, version: int, target: int = schema.FORMAT_VERSION) -> None:
-    """Migrate a store from one format version to a later one. A migration's id is its version."""
-    from alembic.operations import Operations
-    from alembic.runtime.migration import MigrationContext
-    from alembic.script import ScriptDirectory
+    """Migrate a store from one format version to a later one."""
+    from ngramdb.storage.layout.migrating import run_migrations  # SQLAlchemy is slow to import
 
-    package = resources.files("ngramdb.migrations") / "__init__.py"
-    scripts = ScriptDirectory(os.path.dirname(str(package)))
-    with Operations.context(MigrationContext.configure(connection.core)):
-        for script in reversed(list(scripts.walk_revisions())):
-            if version < int(script.revision) <= target:
-                script.module.upgrade()
-                connection.driver.execute(f"PRAGMA user_version = {int(script.revision)}")
+    run_migrations(connection.driver, version, target)

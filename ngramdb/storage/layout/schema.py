@@ -4,34 +4,27 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-import sqlalchemy as sa
-
 from ngramdb.settings import MAX_ORDER
+from ngramdb.storage.layout.table import Column, Table
 
 APPLICATION_ID = int.from_bytes(b"NGDB")
 FORMAT_VERSION = 3
 OLDEST_FORMAT = 1  # stores from this format on are read and written without an upgrade
 SUMMARY_FOLLOWERS = 16  # a context has a summary row if it has this many followers
 
-metadata = sa.MetaData()
+_TABLES: list[Table] = []
 
 
-def _column(name: str, kind: Any = sa.INTEGER, since: int = 1, **options: Any) -> sa.Column[Any]:
-    """Define a column, by default a non-null integer. `since` is the first format that has it."""
-    options = {"nullable": False, "autoincrement": False, **options}
-    return sa.Column(name, kind, info={"since": since}, **options)
+def _table(name: str, *columns: Column, **options: Any) -> Table:
+    """Define one of the store's tables."""
+    _TABLES.append(Table(name, columns, **options))
+    return _TABLES[-1]
 
 
-def _table(name: str, *parts: Any, rowid: bool = True, since: int = 1) -> sa.Table:
-    """Define a STRICT table. `since` is the first format that has it."""
-    options: dict[str, Any] = {"sqlite_strict": True, "sqlite_with_rowid": rowid}
-    return sa.Table(name, metadata, *parts, info={"since": since}, **options)
-
-
-def _counts_table(name: str, keys: list[str], values: list[str], since: int = 1) -> sa.Table:
+def _counts_table(name: str, keys: list[str], values: list[str], since: int = 1) -> Table:
     """Define a table of integers that are never negative, keyed by a model and then by `keys`."""
-    key_columns = [_column(key, primary_key=True) for key in ["model", *keys]]
-    return _table(name, *key_columns, *map(_column, values), rowid=False, since=since)
+    key_columns = [Column(key, is_key=True) for key in ["model", *keys]]
+    return _table(name, *key_columns, *map(Column, values), rowid=False, since=since)
 
 
 def token_columns(n: int) -> list[str]:
@@ -41,98 +34,100 @@ def token_columns(n: int) -> list[str]:
 
 settings = _table(
     "_settings",
-    _column("max_order"),
-    _column("tokenizer", sa.TEXT),
-    _column("lowercase"),
-    _column("vocab_sha256", sa.TEXT, nullable=True),
-    _column("revision"),  # goes up with every commit that changes anything
-    _column("token_rules", server_default=sa.text("1"), since=2),
-    _column("checksum", nullable=True, since=2),
-    _column("tokens_only", server_default=sa.text("0"), since=3),
+    Column("max_order"),
+    Column("tokenizer", "TEXT"),
+    Column("lowercase"),
+    Column("vocab_sha256", "TEXT", nullable=True),
+    Column("revision"),  # goes up with every commit that changes anything
+    Column("token_rules", default="1", since=2),
+    Column("checksum", nullable=True, since=2),
+    Column("tokens_only", default="0", since=3),
 )
 
 # One row, if the tokenizer has a definition. It is packed with zlib, which has its own checksum.
 tokenizer = _table(
     "_tokenizer",
-    _column("data", sa.BLOB),
-    _column("examples", sa.TEXT, nullable=True, since=3),  # how its library split some lines
-    _column("library", sa.TEXT, nullable=True, since=3),  # that library's name and version
+    Column("data", "BLOB"),
+    Column("examples", "TEXT", nullable=True, since=3),  # how its library split some lines
+    Column("library", "TEXT", nullable=True, since=3),  # that library's name and version
     since=2,
 )
 
-tokens = _table("_tokens", _column("id", primary_key=True), _column("text", sa.TEXT, unique=True))
+tokens = _table("_tokens", Column("id", is_key=True), Column("text", "TEXT", unique=True))
 
 models = _table(
     "_models",
-    _column("id", primary_key=True),
-    _column("name", sa.TEXT, unique=True),
-    *map(_column, ["documents", "sentences", "tokens", "vocab_size"]),
-    _column("revision"),  # the store's revision when these counts last changed
+    Column("id", is_key=True),
+    Column("name", "TEXT", unique=True),
+    *map(Column, ["documents", "sentences", "tokens", "vocab_size"]),
+    Column("revision"),  # the store's revision when these counts last changed
 )
 
 # What a model counts. Several sources hold the same text if it is `shared`.
 texts = _table(
     "_texts",
-    _column("id", primary_key=True),
-    _column("model"),
-    _column("sha256", sa.TEXT),
-    *map(_column, ["shared", "sentences", "words"]),
-    sa.Index("_texts_by_hash", "model", "sha256"),
+    Column("id", is_key=True),
+    Column("model"),
+    Column("sha256", "TEXT"),
+    *map(Column, ["shared", "sentences", "words"]),
+    indexes=("INDEX _texts_by_hash ON _texts (model, sha256)",),
 )
 
 chunks = _table(
     "_chunks",
-    _column("text", primary_key=True),
-    _column("position", primary_key=True),
-    _column("data", sa.BLOB),
+    Column("text", is_key=True),
+    Column("position", is_key=True),
+    Column("data", "BLOB"),
 )
 
 sources = _table(
     "_sources",
-    _column("name", sa.TEXT, primary_key=True),
-    _column("model", primary_key=True),
-    _column("text"),
-    _column("documents"),
-    _column("fingerprint", sa.TEXT),  # of the file's bytes and the options that read it
-    _column("labelling", sa.TEXT),  # how its model was chosen
-    _column("added_at", sa.TEXT),
-    _column("origin", sa.TEXT, nullable=True, since=2),  # a hash of its file's real path
-    _column("id", server_default=sa.text("0"), since=3),
-    _column("stand_in", server_default=sa.text("1"), since=3),  # one row is all its documents
-    _column("options", sa.TEXT, server_default="{}", since=3),  # how it was read, as JSON
-    _column("field_kinds", sa.TEXT, server_default="{}", since=3),  # see `documents/fields.py`
-    _column("withheld", server_default=sa.text("0"), since=3),  # documents of its file left out
-    _column("checksum", nullable=True, since=3),  # of its rows in `_documents`
-    sa.Index("_sources_by_text", "text"),
-    sa.Index("_sources_by_id", "id", unique=True),
+    Column("name", "TEXT", is_key=True),
+    Column("model", is_key=True),
+    Column("text"),
+    Column("documents"),
+    Column("fingerprint", "TEXT"),  # of the file's bytes and the options that read it
+    Column("labelling", "TEXT"),  # how its model was chosen
+    Column("added_at", "TEXT"),
+    Column("origin", "TEXT", nullable=True, since=2),  # a hash of its file's real path
+    Column("id", default="0", since=3),
+    Column("stand_in", default="1", since=3),  # one row is all its documents
+    Column("options", "TEXT", default="'{}'", since=3),  # how it was read, as JSON
+    Column("field_kinds", "TEXT", default="'{}'", since=3),  # see `documents/fields.py`
+    Column("withheld", default="0", since=3),  # documents of its file left out
+    Column("checksum", nullable=True, since=3),  # of its rows in `_documents`
+    indexes=(
+        "INDEX _sources_by_text ON _sources (text)",
+        "UNIQUE INDEX _sources_by_id ON _sources (id)",
+    ),
     rowid=False,
 )
 
 # See `documents/rows.py` for the figures.
 documents = _table(
     "_documents",
-    _column("source", primary_key=True),
-    _column("number", primary_key=True),
-    *map(_column, ["sentences", "words", "size", "line"]),
-    _column("added_at", sa.TEXT),
-    _column("fields", sa.TEXT),
+    Column("source", is_key=True),
+    Column("number", is_key=True),
+    *map(Column, ["sentences", "words", "size", "line"]),
+    Column("added_at", "TEXT"),
+    Column("fields", "TEXT"),
     rowid=False,
     since=3,
 )
 
 wording = _table(
     "_wording",
-    _column("source", primary_key=True),
-    _column("position", primary_key=True),
-    _column("data", sa.BLOB),
+    Column("source", is_key=True),
+    Column("position", is_key=True),
+    Column("data", "BLOB"),
     since=3,
 )
 
 # The hashes of the documents that were removed from a source, and must stay out.
 withheld = _table(
     "_withheld",
-    _column("source", primary_key=True),
-    _column("hash", primary_key=True),
+    Column("source", is_key=True),
+    Column("hash", is_key=True),
     rowid=False,
     since=3,
 )
@@ -148,34 +143,34 @@ DOCUMENT_TABLES = (
 
 log = _table(
     "_log",
-    _column("revision", primary_key=True),
-    _column("at", sa.TEXT),
-    _column("user", sa.TEXT, nullable=True),
-    _column("action", sa.TEXT),
-    _column("note", sa.TEXT, nullable=True),
-    *map(_column, ["added", "updated", "removed", "words_added", "words_removed"]),
+    Column("revision", is_key=True),
+    Column("at", "TEXT"),
+    Column("user", "TEXT", nullable=True),
+    Column("action", "TEXT"),
+    Column("note", "TEXT", nullable=True),
+    *map(Column, ["added", "updated", "removed", "words_added", "words_removed"]),
     since=3,
 )
 
 log_sources = _table(
     "_log_sources",
-    _column("revision", primary_key=True),
-    _column("position", primary_key=True),
-    _column("name", sa.TEXT, nullable=True),
-    _column("model", sa.TEXT, nullable=True),
-    _column("change", sa.TEXT),
+    Column("revision", is_key=True),
+    Column("position", is_key=True),
+    Column("name", "TEXT", nullable=True),
+    Column("model", "TEXT", nullable=True),
+    Column("change", "TEXT"),
     rowid=False,
     since=3,
 )
 
 parameters = _table(
     "_parameters",
-    _column("model", primary_key=True),
-    _column("smoothing", sa.TEXT, primary_key=True),
-    _column("n", primary_key=True),
-    _column("json", sa.TEXT),
-    _column("revision"),  # the model's revision when it was tuned
-    _column("checksum", nullable=True, since=2),
+    Column("model", is_key=True),
+    Column("smoothing", "TEXT", is_key=True),
+    Column("n", is_key=True),
+    Column("json", "TEXT"),
+    Column("revision"),  # the model's revision when it was tuned
+    Column("checksum", nullable=True, since=2),
 )
 
 counts_of_counts = _counts_table("_counts_of_counts", ["n", "adjusted", "count"], ["ngrams"])
@@ -198,10 +193,10 @@ contexts = {
 # A model that came from an ARPA file. It has one source, whose text has no chunks.
 imports = _table(
     "_imports",
-    _column("model", primary_key=True),
-    _column("max_order"),
-    _column("ngrams", sa.TEXT),  # how many of each order, as JSON
-    _column("checksum"),
+    Column("model", is_key=True),
+    Column("max_order"),
+    Column("ngrams", "TEXT"),  # how many of each order, as JSON
+    Column("checksum"),
     since=2,
 )
 
@@ -211,21 +206,21 @@ arpa = {
 }
 
 
-def tables(version: int) -> list[sa.Table]:
+def tables(version: int) -> list[Table]:
     """Return the tables that a store of a format version has."""
-    return [table for table in metadata.tables.values() if table.info.get("since", 1) <= version]
+    return [table for table in _TABLES if table.since <= version]
 
 
 @cache
-def key_names(table: sa.Table) -> list[str]:
+def key_names(table: Table) -> list[str]:
     """Return the names of a table's key columns, without the leading `model`."""
-    return [column.name for column in table.primary_key][1:]
+    return table.key[1:]
 
 
 @cache
-def value_names(table: sa.Table) -> list[str]:
+def value_names(table: Table) -> list[str]:
     """Return the names of a table's columns that are not in its key."""
-    return [column.name for column in table.columns if not column.primary_key]
+    return [column.name for column in table.columns if not column.is_key]
 
 
 def view_definitions(version: int = FORMAT_VERSION) -> Iterator[str]:
@@ -261,7 +256,7 @@ def view_definitions(version: int = FORMAT_VERSION) -> Iterator[str]:
             yield _ngram_view(f"arpa_{n}", logs, arpa[n], version)
 
 
-def _ngram_view(name: str, columns: str, table: sa.Table, version: int) -> str:
+def _ngram_view(name: str, columns: str, table: Table, version: int) -> str:
     """Return the statement for a view with the model, tokens and `columns` of a table's rows.
 
     CROSS JOIN fixes the order of SQLite's loops, which keeps them on the indexes. DuckDB can't

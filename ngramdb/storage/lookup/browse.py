@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import sqlalchemy as sa
-
 from ngramdb.results import NgramCount
 from ngramdb.storage.damage import COUNT, checked_rows
 from ngramdb.storage.interrupts import allow_interrupts
@@ -18,22 +16,19 @@ def commonest(
 
     The pattern has an id for each token that is given, and None for each that may be anything.
     """
-    grams = schema.grams[len(pattern)]
-    keys = [grams.c[name] for name in schema.key_names(grams)]
-    fixed = [key == token for key, token in zip(keys, pattern, strict=True) if token is not None]
-    matching = sa.select(grams.c.raw).where(grams.c.model == model, *fixed)
+    keys = schema.token_columns(len(pattern))
+    given = {key: token for key, token in zip(keys, pattern, strict=True) if token is not None}
+    fixed = "".join(f" AND {key} = {int(token)}" for key, token in given.items())
+    matching = f"FROM {schema.grams[len(pattern)].name} WHERE model = {model}{fixed}"
     allow_interrupts(snapshot.driver)
-    execute = snapshot.connection.core.execute
+    execute = snapshot.driver.execute
     # Finding the k-th count first spares most rows the join with their texts.
-    least = execute(matching.order_by(grams.c.raw.desc()).offset(k - 1).limit(1)).scalar() or 0
-    texts = [
-        sa.select(schema.tokens.c.text)
-        .where(schema.tokens.c.id == key)
-        .scalar_subquery()
-        .label(f"w_{key.name}")
-        for key in keys
-    ]
-    top = matching.add_columns(*texts).where(grams.c.raw >= least)
-    rows = execute(top.order_by(grams.c.raw.desc(), *texts).limit(k))
+    kth = execute(f"SELECT raw {matching} ORDER BY raw DESC LIMIT 1 OFFSET ?", [k - 1]).fetchone()
+    texts = ", ".join(f"(SELECT text FROM _tokens WHERE id = {key}) AS w_{key}" for key in keys)
+    order = ", ".join(f"w_{key}" for key in keys)
+    rows = execute(
+        f"SELECT raw, {texts} {matching} AND raw >= ? ORDER BY raw DESC, {order} LIMIT ?",
+        (kth[0] if kth else 0, k),
+    )
     found = checked_rows(rows, "an n-gram", COUNT, *[str] * len(pattern))
     return [NgramCount(" ".join(tokens), count) for count, *tokens in found]

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import sqlalchemy as sa
-
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows
 from ngramdb.storage.layout import schema
+from ngramdb.storage.layout.table import Table
 from ngramdb.tokens.chunks import Chunk
 
 
@@ -24,7 +23,7 @@ class StoredBlobs(Sequence[bytes]):
     No cursor stays open, to hold a lock if the caller stops early.
     """
 
-    def __init__(self, connection: Connection, table: sa.Table, owner: int) -> None:
+    def __init__(self, connection: Connection, table: Table, owner: int) -> None:
         self._execute, self._owner = connection.driver.execute, owner
         self._rows = f"{table.name} WHERE {table.columns[0].name} = ?"
 

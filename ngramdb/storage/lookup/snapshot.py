@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-import sqlalchemy as sa
 from cachetools import FIFOCache
 
 from ngramdb._util.arrays import Array, distinct, group_numbers, group_starts, narrowed, paired
@@ -22,6 +21,7 @@ from ngramdb.storage.connection import Connection, retry_while_busy
 from ngramdb.storage.damage import COUNT, checked_row, checked_rows, damaged
 from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import read_settings
+from ngramdb.storage.layout.table import Table
 from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow, filling_cache
 from ngramdb.storage.lookup.models import read_models, read_parameters
 from ngramdb.tokens.registry import tokenizer_of
@@ -90,6 +90,11 @@ class Snapshot(Lookup):
         with filling_cache:
             self._cache[key] = derived
         return derived
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the store has a write-ahead log, which a backup lacks until it is written."""
+        return self.driver.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -192,7 +197,7 @@ class Snapshot(Lookup):
             return True
         return self.settings.fixed_vocab and schema.grams[1] in self._unigram_tables(models)
 
-    def _unigram_tables(self, models: Sequence[int]) -> dict[sa.Table, list[int]]:
+    def _unigram_tables(self, models: Sequence[int]) -> dict[Table, list[int]]:
         """Group models by the table that has their unigrams: that of counts, or of imports."""
         imported = {row.id for row in self.models.values() if row.imported_order}
         tables = defaultdict(list)

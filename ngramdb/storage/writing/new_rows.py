@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import sqlalchemy as sa
 
 from ngramdb._util.arrays import Array, group_starts
 from ngramdb.counting.delta import Delta
@@ -16,9 +15,10 @@ from ngramdb.smoothing.counts import LARGEST_TALLIED, summaries
 from ngramdb.storage import bulk
 from ngramdb.storage.damage import damaged
 from ngramdb.storage.layout import schema
+from ngramdb.storage.layout.table import Table
 from ngramdb.storage.lookup.snapshot import Snapshot
 
-TableRows = tuple[sa.Table, Rows]
+TableRows = tuple[Table, Rows]
 
 _FOLLOWERS = schema.SUMMARY.index("followers")
 _TALLIES = LARGEST_TALLIED + 2

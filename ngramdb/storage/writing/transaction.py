@@ -3,8 +3,6 @@
 import json
 from dataclasses import dataclass, replace
 
-import sqlalchemy as sa
-
 from ngramdb.errors import StoreError
 from ngramdb.messages import option
 from ngramdb.settings import Settings
@@ -93,11 +91,9 @@ class Transaction:
         self, model: ModelRow, smoothing: str, order: int, parameters: Parameters | None
     ) -> None:
         """Save a model's tuned parameters for an estimator and order, or delete them if None."""
-        key = {"model": model.id, "smoothing": smoothing, "n": order}
-        self.connection.core.execute(sa.delete(schema.parameters).filter_by(**key))
+        key, execute = (model.id, smoothing, order), self.connection.driver.execute
+        execute("DELETE FROM _parameters WHERE (model, smoothing, n) = (?, ?, ?)", key)
         if parameters is not None:
-            text = json.dumps(parameters)
-            row = {**key, "json": text, "revision": model.revision}
-            if self.format_version > 1:
-                row["checksum"] = checksum(smoothing, order, text, model.revision)
-            self.connection.core.execute(sa.insert(schema.parameters), row)
+            row = [*key, json.dumps(parameters), model.revision]
+            row += [checksum(*row[1:])] if self.format_version > 1 else []
+            execute(f"INSERT INTO _parameters VALUES ({', '.join('?' * len(row))})", row)

@@ -14,7 +14,6 @@ from ngramdb.messages import warn
 from ngramdb.storage.connection import Connection, error_name, retry_while_busy
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.readers import is_being_read
-from ngramdb.storage.sqlite_errors import DATABASE_ERRORS
 
 WRITING_PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA cache_size = -16000"  # KiB
 
@@ -105,7 +104,7 @@ class _OpenStore:
         with ExitStack() as after_closing, ExitStack() as stack:
             self.connection = stack.enter_context(closing(Connection(path, "rw")))
             _enter_log_mode(self.connection.driver, path)
-            keeper = after_closing.enter_context(closing(Connection(path, "ro", with_core=False)))
+            keeper = after_closing.enter_context(closing(Connection(path, "ro")))
             retry_while_busy(lambda: keeper.driver.execute("PRAGMA user_version").fetchall())
             self.connection.driver.executescript(
                 f"{WRITING_PRAGMAS}; PRAGMA wal_autocheckpoint = 0; PRAGMA synchronous = FULL; "
@@ -130,7 +129,7 @@ def _close(resources: ExitStack, connection: Connection, path: str, files: set[I
 
 def _checkpoint(driver: sqlite3.Connection, mode: str) -> None:
     """Roll back any open transaction and copy the log to the main file, ignoring failures."""
-    with suppress(*DATABASE_ERRORS):  # the commit stands; the next write tries again
+    with suppress(sqlite3.Error):  # the commit stands; the next write tries again
         driver.rollback()
         driver.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
 

@@ -1,0 +1,197 @@
+"""Running a job from a folder into a folder: layout, resuming, failures and clusters."""
+
+import gzip
+import json
+import os
+import random
+import subprocess
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet as pq
+import pytest
+from distributed import Client, LocalCluster
+from helpers import COMMAND, cli, cli_json, needs_a_cluster, posix_only, run, until, write
+from pytest import approx
+from xopen import xopen
+
+WORDS = ["the", "cat", "dog", "sat", "ran", "a", "home", "zebra"]
+
+
+def shard_rows(number, size=5):
+    chance = random.Random(number)
+    texts = (" ".join(chance.choices(WORDS, k=chance.randint(1, 6))) for _ in range(size))
+    return [{"id": 10**6 * number + n, "text": text} for n, text in enumerate(texts)]
+
+
+def write_shard(name, rows):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    if name.endswith(".parquet"):
+        pq.write_table(pa.Table.from_pylist(rows), name, compression="zstd")
+    else:
+        with xopen(name, "w") as file:
+            file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def read_shard(path):
+    if path.suffix == ".parquet":
+        return pq.ParquetFile(path).read().to_pylist()
+    with xopen(path) as file:
+        return list(map(json.loads, file))
+
+
+def contents(folder):
+    """Return the rows of each file that a reader of a folder would pick up."""
+    found = (path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file())
+    visible = (path for path in found if not any(part.startswith(".") for part in path.parts))
+    return {path.as_posix(): read_shard(folder / path) for path in visible}
+
+
+@pytest.fixture
+def shards(store):
+    names = ["a.jsonl", "b.jsonl.gz", "deep/c.jsonl.zst", "lang=en/d.parquet", "lang=de/e.parquet"]
+    for number, name in enumerate(names):
+        write_shard(f"in/{name}", shard_rows(number))
+    return contents("in")
+
+
+def score(*options):
+    (written,) = cli_json("score", "s.db", "-i", "in", "-o", "out/", *options)
+    return written
+
+
+def expected(lm, shards):
+    def scored(row):
+        return row | {"perplexity": approx(lm.score(row["text"]).perplexity)}
+
+    return {name: list(map(scored, rows)) for name, rows in shards.items()}
+
+
+def test_a_folder_keeps_its_layout_formats_and_values(store, shards):
+    write("in/notes.txt", "the cat sat\n")
+    written = score()
+    assert (written["records"], written["kept"], written["files"]) == (26, 26, 6)
+    found = contents("out")
+    assert found.pop("notes.jsonl")[0]["text"] == "the cat sat"
+    assert found == expected(store.model(), shards)
+    assert gzip.decompress(Path("out/b.jsonl.gz").read_bytes())
+    metadata = pq.ParquetFile("out/lang=en/d.parquet").metadata
+    assert metadata.row_group(0).column(0).compression == "ZSTD"
+
+
+def test_other_programs_read_the_result_as_one_data_set(shards):
+    score("--include", "*.parquet", "--max-perplexity", 1e-9)  # no row passes
+    score("--include", "*.parquet", "--add-column", "unknown=oovs")
+    table = pyarrow.dataset.dataset("out", partitioning="hive").to_table()
+    assert table.column_names == ["id", "text", "unknown", "lang"] and len(table) == 10
+    query = "SELECT lang, count(unknown) FROM 'out/**/*.parquet' GROUP BY 1 ORDER BY 1"
+    assert duckdb.sql(query).fetchall() == [("de", 5), ("en", 5)]
+
+
+def test_only_what_changed_is_redone(store, shards):
+    first = score()
+    assert score() == first | {"skipped": 5}
+    os.utime("in/a.jsonl")
+    store.add(["another model"], model="other")
+    assert score()["skipped"] == 5
+    status = os.stat("in/a.jsonl")
+    write("in/a.jsonl", Path("in/a.jsonl").read_bytes().replace(b'"id": 0', b'"id": 7'))
+    os.utime("in/a.jsonl", ns=(status.st_atime_ns, status.st_mtime_ns))
+    os.remove("out/b.jsonl.gz")
+    write("out/lang=en/d.parquet", "cut short")
+    assert score()["skipped"] == 2
+    assert contents("out") == expected(store.model(), contents("in"))
+    for option in ["--order", 2], ["--no-eos"], ["--max-perplexity", 9], ["--add-column", "p"], []:
+        assert score(*option)["skipped"] == 0
+    store.add(["the zebra"])
+    assert score()["skipped"] == 0
+    store.model().tune(["the zebra sat"])
+    assert score()["skipped"] == 0
+
+
+def test_an_output_whose_input_has_gone_is_reported(shards, caplog):
+    score()
+    os.remove("in/a.jsonl")
+    assert score()["records"] == 20 and "a.jsonl" in caplog.text
+
+
+def test_a_bad_shard_is_named_and_the_others_are_finished(store, shards):
+    write("in/b.jsonl.gz", Path("in/b.jsonl.gz").read_bytes()[:-20])
+    result = run("score", "s.db", "-i", "in", "-o", "out/", code=1)
+    assert b"b.jsonl.gz" in result.stderr and b"4 are finished" in result.stderr
+    write_shard("in/b.jsonl.gz", shards["b.jsonl.gz"])
+    assert score()["skipped"] == 4 and contents("out") == expected(store.model(), shards)
+
+
+@pytest.mark.parametrize("out", ["in/", "in/deep", "in/new/"])
+def test_an_output_folder_inside_the_input_is_refused(shards, out):
+    assert "inside an input folder" in cli("score", "s.db", "-i", "in", "-o", out, code=1)
+    assert contents("in") == shards and not Path("in/new").exists()
+
+
+def test_two_inputs_cannot_share_an_output(shards):
+    write("in/a.txt", "the cat")
+    assert "would both be written" in cli("score", "s.db", "-i", "in", "-o", "out/", code=1)
+
+
+def test_a_write_during_the_run_is_not_mixed_in(store, shards):
+    wanted, reports = expected(store.model(), shards), []
+
+    def add_text(progress):
+        reports.append(progress)
+        store.add(["zebra zebra"])
+
+    store.model().write_scores(Path("in"), "out/", progress=add_text)
+    assert contents("out") == wanted
+    total = sum(path.stat().st_size for path in Path("in").rglob("*.*"))
+    assert reports[-1].done == reports[-1].total == total
+
+
+def test_the_best_rows_are_chosen_over_all_the_files(store, shards):
+    rows = [row for name in sorted(shards) for row in shards[name]]
+    ranked = sorted(rows, key=lambda row: store.model().score(row["text"]).perplexity)
+    for _ in range(2):
+        assert score("--best", "30%")["kept"] == 7
+        found = {row["id"] for rows in contents("out").values() for row in rows}
+        assert found == {row["id"] for row in ranked[:7]}
+        os.remove("out/a.jsonl")
+    write_shard("in/new.jsonl", shard_rows(9))
+    assert score("--best", "30%")["skipped"] == 0
+
+
+@posix_only
+def test_a_killed_run_is_finished_by_the_next(store):
+    for number in range(40):
+        write_shard(f"in/{number:02}.jsonl", shard_rows(number, 600))
+    store.model().write_scores(Path("in"), "unbroken/")
+    whole = contents("unbroken")
+    with subprocess.Popen([*COMMAND, "score", "s.db", "-i", "in", "-o", "out/"]) as process:
+        until(Path("out/03.jsonl").exists)
+        process.kill()
+    left = contents("out")
+    assert left == {name: whole[name] for name in left}
+    assert score()["skipped"] == len(left) and contents("out") == whole
+    assert [path.name for path in Path("out").glob(".*")] == [".ngramdb-manifest"]
+
+
+@needs_a_cluster
+def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed(store, shards):
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+        victims, address = list(client.run(os.getpid).values())[:1], cluster.scheduler_address
+
+        def kill(progress):
+            if progress.done and victims:
+                os.kill(victims.pop(), 9)
+
+        store.model().write_scores(Path("in"), "out/", dask=address, progress=kill)
+        assert not victims and contents("out") == expected(store.model(), shards)
+        assert score()["skipped"] == 5
+        cli("score", "s.db", "-i", "in", "-o", "best/", "--best", 4, "--dask", address)
+        score("--best", 4)
+        assert contents("best") == contents("out")
+        write("in/bad.jsonl", "{")
+        failure = cli("correct", "s.db", "-i", "in", "-o", "mended/", "--dask", address, code=1)
+        assert "bad.jsonl" in failure and len(contents("mended")) == 5
