@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 
 # A public name is imported on first use, from the first of these that has it. The later ones need
 # numpy, which `--help` does without.
-_MODULES = "errors", "results", "inputs.corpus", "storage.user_sql", "model", "store"
+_MODULES = "errors", "results", "inputs.corpus", "model", "storage.user_sql", "store"
 
 if TYPE_CHECKING:
     from ngramdb.errors import *  # noqa: F403

@@ -1,15 +1,17 @@
-"""`Model`, the public face of a language model. It documents the API, and hands the work on."""
+"""`Model`, the public face of a language model. It documents the API, and hands the work on.
+
+A method imports what only it needs, so that a command on a model file starts quickly.
+"""
 
 import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.errors import require
 from ngramdb.finished.export_options import Pruning, export_format
-from ngramdb.finished.exporting import export
 from ngramdb.finished.formats.detect import model_format
 from ngramdb.inputs.texts import Item, Texts, as_many
 from ngramdb.lm.handles import FixedHandle, ModelHandle
@@ -17,16 +19,10 @@ from ngramdb.lm.origins import FileOrigin
 from ngramdb.messages import option
 from ngramdb.pipeline import tasks
 from ngramdb.pipeline.columns import AddColumn
-from ngramdb.pipeline.jobs import correcting_job, scoring_job
 from ngramdb.pipeline.running import run, run_paired
-from ngramdb.pipeline.writing import best_items, write, write_winners
-from ngramdb.query import counts, probability
+from ngramdb.query import probability
 from ngramdb.query.adapting import DocumentScorer
-from ngramdb.query.explain import explain
-from ngramdb.query.generate import Sampling, generate
 from ngramdb.query.perplexity import adapted_perplexity, perplexity
-from ngramdb.query.predict import predict
-from ngramdb.query.rescore import Winner, nbest_rows, rescore
 from ngramdb.query.score import score_batch
 from ngramdb.results import (
     Comparison,
@@ -46,12 +42,12 @@ from ngramdb.results import (
 )
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath, threads
 from ngramdb.smoothing.cache import CacheParameters
-from ngramdb.storage.writing.log import Plan
 from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.tokenizer import Text
-from ngramdb.tuning.adapting import tune_adapting
-from ngramdb.tuning.compare import compare
-from ngramdb.tuning.tune import reset_tuning, tune
+
+if TYPE_CHECKING:
+    from ngramdb.lm.stored import StoreOrigin
+    from ngramdb.query.rescore import Winner
 
 Filtered = TypeVar("Filtered", bound=Item)
 
@@ -130,7 +126,9 @@ class Model:
         Raises:
             ParameterError: It has no tokens or too many, or the model is a mixture.
         """
-        stored = self._origin.require_store()
+        from ngramdb.query import counts
+
+        stored = self._stored()
         with stored.database.snapshot() as snapshot:
             return counts.count(snapshot, stored.spec, ngram)
 
@@ -151,7 +149,9 @@ class Model:
         Raises:
             ParameterError: The tokens given leave no room, or the model is a mixture.
         """
-        stored = self._origin.require_store()
+        from ngramdb.query import counts
+
+        stored = self._stored()
         with stored.database.snapshot() as snapshot:
             return counts.top(snapshot, stored.spec, k, order, after, before)
 
@@ -184,6 +184,8 @@ class Model:
         Raises:
             ParameterError: `word` is not one token, or is `<s>`, or the model adapts.
         """
+        from ngramdb.query.explain import explain
+
         require(not self._adapts, f"only a model without {option('adapt', True)} can be explained")
         with self._handle.current() as model:
             return explain(model, word, context)
@@ -285,6 +287,9 @@ class Model:
         Raises:
             ModelError: The estimator gives no perplexity.
         """
+        from ngramdb.pipeline.jobs import scoring_job
+        from ngramdb.pipeline.writing import best_items
+
         band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
         if best is not None:
             handle, is_contrast = self._against(against), against is not None
@@ -334,6 +339,9 @@ class Model:
                 files are finished first.
             ParameterError: `out` has another extension, or must not be replaced.
         """
+        from ngramdb.pipeline.jobs import scoring_job
+        from ngramdb.pipeline.writing import write
+
         band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
         handle, is_contrast = self._against(against), against is not None
         job = scoring_job(handle, self._adapts, bos, eos, add_column, band, best, is_contrast)
@@ -379,8 +387,12 @@ class Model:
             ParameterError: The estimator has nothing to tune.
             InputError: There is no text, or a file can't be read.
         """
+        from ngramdb.storage.writing.log import Plan
+        from ngramdb.tuning.adapting import tune_adapting
+        from ngramdb.tuning.tune import tune
+
         fit = tune_adapting if self._adapts else tune
-        return fit(self._origin.require_store(), texts, Plan("tune", note), progress)
+        return fit(self._stored(), texts, Plan("tune", note), progress)
 
     def reset_tuning(self, *, note: str | None = None) -> None:
         """Drop the parameters saved for this model, estimator and order.
@@ -388,7 +400,10 @@ class Model:
         Args:
             note: A remark for the store's log.
         """
-        reset_tuning(self._origin.require_store(), self._adapts, Plan("tune", note))
+        from ngramdb.storage.writing.log import Plan
+        from ngramdb.tuning.tune import reset_tuning
+
+        reset_tuning(self._stored(), self._adapts, Plan("tune", note))
 
     def compare(
         self, texts: Texts, *, plot: StrPath | None = None, progress: ProgressCallback | None = None
@@ -407,7 +422,9 @@ class Model:
             ParameterError: The chart can't be drawn.
             InputError: There is no text, or a file can't be read.
         """
-        return compare(self._origin.require_store(), texts, plot, progress)
+        from ngramdb.tuning.compare import compare
+
+        return compare(self._stored(), texts, plot, progress)
 
     def predict(
         self,
@@ -434,6 +451,8 @@ class Model:
         Raises:
             ParameterError: `k` is less than 1.
         """
+        from ngramdb.query.predict import predict
+
         k, adapting = whole_number(k, "k"), self._adapting_parameters()
         with self._handle.current() as model:
             return predict(model, context, k, prefix, fuzzy, words_only, adapting)
@@ -487,6 +506,9 @@ class Model:
         Raises:
             ModelError: The model's tokens are characters or subwords.
         """
+        from ngramdb.pipeline.jobs import correcting_job
+        from ngramdb.pipeline.writing import write
+
         job = correcting_job(self._handle, add_column)
         return write(job, texts, out, self._origin.guard(), 1, dask, progress)
 
@@ -514,6 +536,8 @@ class Model:
         Raises:
             InputError: A column is missing, or a score is not a number.
         """
+        from ngramdb.query.rescore import nbest_rows
+
         rows = nbest_rows(nbest, group, score_column, whole_rows=False)
         winners = self._winners(rows, group, score_column, lm_weight, word_bonus)
         return [winner.hypothesis for winner in winners]
@@ -542,6 +566,9 @@ class Model:
         Raises:
             InputError: A column is missing, or a score is not a number.
         """
+        from ngramdb.pipeline.writing import write_winners
+        from ngramdb.query.rescore import nbest_rows
+
         many = as_many(nbest)
         meter = ProgressMeter(progress, "scoring", None, "records")
         rows = meter.counting(nbest_rows(many, group, score_column, whole_rows=True))
@@ -550,8 +577,10 @@ class Model:
 
     def _winners(
         self, rows: Iterable[Item], group: str, score_column: str | None, *weights: float
-    ) -> Iterator[Winner]:
+    ) -> Iterator["Winner"]:
         """Yield the best of each group of rows, given the model's weight and the word bonus."""
+        from ngramdb.query.rescore import rescore
+
         (empty,) = self.trace([STOP], [START])
         with self._handle.pinned() as pinned:
             task = tasks.scoring(pinned, self._adapts, threads(None), bos=True, eos=True)
@@ -591,6 +620,8 @@ class Model:
             ParameterError: An option is out of range.
             ModelError: No novel sentence was found, or the model keeps no sentences to compare.
         """
+        from ngramdb.query.generate import Sampling, generate
+
         sampling = Sampling.of(locals())
         return generate(self._handle, whole_number(n, "n"), prompt, sampling, random.Random(seed))
 
@@ -619,6 +650,8 @@ class Model:
             ParameterError: An option is out of range.
             ModelError: No novel sentence was found, or the model keeps no sentences to compare.
         """
+        from ngramdb.query.generate import Sampling, generate
+
         sampling, chance = Sampling.of(locals()), random.Random(seed)
         return iter(lambda: generate(self._handle, 1, prompt, sampling, chance)[0], None)
 
@@ -654,10 +687,18 @@ class Model:
             ModelError: The estimator doesn't back off, or a KenLM binary's n-grams are wanted.
             ParameterError: An option is invalid, or `out` is a file that must not be replaced.
         """
+        from ngramdb.finished.exporting import export
+
         limits = Pruning.of(min_count, max_ngrams, max_size, prune)
         resources, format = Resources.of(memory, 2, spill_dir), export_format(out, format)
         origin = self._origin
         export(origin.contents, out, origin.guard(), format, limits, resources, progress)
+
+    def _stored(self) -> "StoreOrigin":
+        """Return the model's store and spec, or raise `ModelError` if it has no store."""
+        from ngramdb.lm.stored import in_store
+
+        return in_store(self._origin)
 
     def _against(self, name: str | None) -> ModelHandle:
         """Return the handle to score with, given the name of any model to compare with."""

@@ -15,9 +15,9 @@ from ngramdb.inputs.corpus import Corpus, vocabulary_of
 from ngramdb.inputs.files import Listing, Paths, as_paths
 from ngramdb.inputs.options import ColumnNames, ReadOptions
 from ngramdb.inputs.texts import Texts, documents_of
-from ngramdb.lm.handles import FixedHandle, LiveHandle
-from ngramdb.lm.origins import StoreOrigin
+from ngramdb.lm.handles import FixedHandle
 from ngramdb.lm.spec import Mix, ModelSpec, model_named
+from ngramdb.lm.stored import LiveHandle, StoreOrigin
 from ngramdb.messages import option
 from ngramdb.model import Model
 from ngramdb.pipeline.columns import AddColumn

@@ -3,6 +3,7 @@
 Each command parses its arguments, calls the public API and prints the result.
 """
 
+import atexit
 import errno
 import gc
 import io
@@ -117,5 +118,6 @@ def main() -> None:
     # Arrow's default allocator holds on to the memory that it frees.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     gc.set_threshold(100_000)  # batches make many objects and few cycles, so collecting is wasted
+    atexit.register(gc.freeze)  # which spares the collector a last pass over everything
     logging.getLogger("ngramdb").addHandler(WarningPrinter())
     program(prog_name="ngramdb", windows_expand_args=False)  # see `opening.expand_wildcards`

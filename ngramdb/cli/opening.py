@@ -32,7 +32,7 @@ def pass_model(function: Callback) -> Callback:
         preload = arguments.pop("preload", False)
         adapt = arguments.pop("adapt", False)
         with open_store_or_file(store, settings, lazy=True) as opened:
-            if isinstance(opened, ngramdb.Store):
+            if not isinstance(opened, ngramdb.Model):
                 lm = opened.model(model, mix=mix, preload=preload, adapt=adapt, **estimator)
             elif model or mix or estimator:
                 raise ngramdb.ModelError(

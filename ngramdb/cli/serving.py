@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import threading
-import webbrowser
 from typing import Any
 
 import ngramdb
@@ -43,6 +42,8 @@ def serve(
     """
     for module in "fastapi", "uvicorn":
         extra(module, "serve", "serve")
+    import webbrowser
+
     from ngramdb.server import create_app, guards, running
 
     def ready(address: str) -> None:

@@ -18,9 +18,10 @@ from ngramdb.errors import NgramDBError, StoreError, require
 from ngramdb.finished.formats.detect import model_format
 from ngramdb.finished.listing import LOG_ZERO
 from ngramdb.finished.tables import DecoderState, Stepper
-from ngramdb.lm.handles import FixedHandle, LiveHandle, ModelHandle
-from ngramdb.lm.origins import FileOrigin, StoreOrigin
+from ngramdb.lm.handles import FixedHandle, ModelHandle
+from ngramdb.lm.origins import FileOrigin
 from ngramdb.lm.spec import Mix, ModelSpec
+from ngramdb.lm.stored import LiveHandle, StoreOrigin
 from ngramdb.storage.database import Database
 from ngramdb.tokens.symbols import START, STOP
 from ngramdb.tokens.verbatim import Verbatim

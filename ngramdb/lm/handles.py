@@ -1,20 +1,15 @@
 """How the public `Model` borrows a language model for the length of one call."""
 
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import cached_property, partial
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from ngramdb.errors import ModelError
 from ngramdb.finished.tables import DecoderState, Step, Stepper
-from ngramdb.lm.building import adapting_parameters, language_model
-from ngramdb.lm.origins import Loaded, ModelOrigin, StoreOrigin
+from ngramdb.lm.origins import Loaded, ModelOrigin
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.smoothing.cache import CacheParameters
-from ngramdb.storage.lookup.base import ModelRow
-from ngramdb.storage.lookup.snapshot import Snapshot
 
 
 class Pinned(NamedTuple):
@@ -69,71 +64,6 @@ class ModelHandle(ABC):
         """Raise `StoreError` if a kept stepper would read a file that has been overwritten."""
 
 
-class LiveHandle(ModelHandle):
-    """Lends a store's model as of the latest commit."""
-
-    origin: StoreOrigin
-
-    def __init__(self, origin: StoreOrigin) -> None:
-        self.origin, self._database, self._spec = origin, origin.database, origin.spec
-        with self._database.snapshot() as snapshot:
-            if snapshot.models:  # a store without any may get this one later
-                self._spec.models(snapshot)
-
-    def __str__(self) -> str:
-        return str(self.origin)
-
-    @contextmanager
-    def current(self) -> Iterator[LanguageModel]:
-        with self._database.snapshot() as snapshot:
-            yield language_model(snapshot, self._spec)
-
-    @contextmanager
-    def pinned(self) -> Iterator[Pinned]:
-        """Let each thread use its own snapshot until a commit comes, and then share the first."""
-        turns = threading.Lock()
-
-        @contextmanager
-        def lend() -> Iterator[LanguageModel]:
-            with self._database.snapshot() as snapshot:
-                if snapshot.revision == first.revision:
-                    yield language_model(snapshot, self._spec)
-                    return
-            with turns:
-                yield language_model(first, self._spec)
-
-        with self._database.snapshot() as first:
-            parameters = partial(adapting_parameters, first, self._spec)
-            yield Pinned(lend, parameters, partial(self.origin.version, first))
-
-    def against(self, name: str) -> "LiveHandle":
-        return LiveHandle(self.origin.against(name))
-
-    def order(self) -> int:
-        with self._database.snapshot() as snapshot:
-            if rows := self._existing_rows(snapshot):
-                return self._spec.order_of(snapshot, rows)
-            return self._spec.order or snapshot.settings.order
-
-    def smoothing(self) -> str:
-        with self._database.snapshot() as snapshot:
-            if any(row.imported_order for row in self._existing_rows(snapshot)):
-                return language_model(snapshot, self._spec).smoothing
-            return self._spec.smoothing
-
-    def adapting_parameters(self) -> CacheParameters:
-        with self._database.snapshot() as snapshot:
-            return snapshot.cached(
-                (CacheParameters, self._spec), lambda: adapting_parameters(snapshot, self._spec)
-            )
-
-    def _existing_rows(self, snapshot: Snapshot) -> list[ModelRow]:
-        """Return the chosen models' rows, or none if they have not been added yet."""
-        with suppress(ModelError):
-            return [row for row, _ in self._spec.models(snapshot)]
-        return []
-
-
 class FixedHandle(ModelHandle):
     """Lends a model that never changes: a model file's, or a preloaded copy of a store's.
 
@@ -144,7 +74,7 @@ class FixedHandle(ModelHandle):
     def __init__(self, origin: ModelOrigin, preload: bool = False) -> None:
         self.origin, self._preload = origin, preload
         if preload:
-            self._loaded = origin.load()
+            self._loaded.require_unchanged()  # which loads it
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FixedHandle, (self.origin, self._preload)

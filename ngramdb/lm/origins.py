@@ -1,10 +1,9 @@
-"""Where a model comes from: a store, or a model file."""
+"""Where a model comes from. A model file's origin is here, and a store's is in `stored.py`."""
 
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,19 +15,12 @@ from ngramdb.finished.formats.registry import format_named
 from ngramdb.finished.formats.settings_file import recorded_settings, settings_path
 from ngramdb.finished.mapped_file import MappedFile
 from ngramdb.inputs.files import path_text
-from ngramdb.lm.building import adapting_parameters, build_model, language_model
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.spec import ModelSpec
 from ngramdb.messages import option
 from ngramdb.results import ModelInfo, StoreInfo
 from ngramdb.settings import StrPath
 from ngramdb.smoothing.cache import CacheParameters
-from ngramdb.storage.database import Database
-from ngramdb.storage.guard import store_guard
-from ngramdb.storage.lookup.describe import store_info
-from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.storage.lookup.versions import models_version
 from ngramdb.storage.requested import RequestedSettings
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.vocabulary import WordList
@@ -67,56 +59,11 @@ class ModelOrigin(ABC):
     def guard(self) -> Guard:
         """Return the guard that keeps an output from replacing the model's own files."""
 
-    def against(self, name: str) -> "StoreOrigin":
+    def against(self, name: str) -> "ModelOrigin":
         """Return the origin of the same model, to be compared with another one of its store."""
         raise ModelError(
             f"{option('against')} compares two models of one store, so import this file into it"
         )
-
-    def require_store(self) -> "StoreOrigin":
-        """Return the model's store and spec, or raise `ModelError` if it has no store."""
-        raise ModelError("this needs counts, and a model file holds only probabilities")
-
-
-@dataclass(frozen=True)
-class StoreOrigin(ModelOrigin):
-    """The model or mixture that a spec chooses in a store. Each method reads the latest commit."""
-
-    database: Database
-    spec: ModelSpec
-
-    def __str__(self) -> str:
-        names = "+".join(name for name, _ in self.spec.weights) or "the default model"
-        order = f"order {self.spec.order}" if self.spec.order else "its own order"
-        return f"{names} of {self.database.path}, {self.spec.smoothing}, {order}"
-
-    def load(self) -> Loaded:
-        with self.database.snapshot() as snapshot:
-            model = build_model(snapshot, self.spec, preload=True)
-            return Loaded(model, self.version(snapshot), adapting_parameters(snapshot, self.spec))
-
-    def version(self, snapshot: Snapshot) -> str:
-        """Return a text that changes whenever the model's answers may."""
-        return f"{self.spec} {models_version(snapshot, self.spec.all_rows(snapshot))}"
-
-    def against(self, name: str) -> "StoreOrigin":
-        return replace(self, spec=replace(self.spec, against=name))
-
-    def info(self) -> StoreInfo:
-        with self.database.snapshot() as snapshot:
-            return store_info(snapshot, [row for row, _ in self.spec.models(snapshot)])
-
-    @contextmanager
-    def contents(self) -> Iterator[Contents]:
-        with self.database.snapshot() as snapshot:
-            model = language_model(snapshot, self.spec)
-            yield Contents(model.vocabulary, model.ingredients(), snapshot.settings)
-
-    def guard(self) -> Guard:
-        return store_guard(self.database)
-
-    def require_store(self) -> "StoreOrigin":
-        return self
 
 
 class FileOrigin(ModelOrigin):

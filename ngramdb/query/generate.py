@@ -16,6 +16,7 @@ from ngramdb.errors import ModelError, require
 from ngramdb.lm.building import language_model
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import LanguageModel, last
+from ngramdb.lm.stored import in_store
 from ngramdb.messages import option
 from ngramdb.query.novelty import known_sentences
 from ngramdb.results import Sample
@@ -83,7 +84,7 @@ def generate(
 def _model_and_test(handle: ModelHandle, novel: bool) -> Iterator[tuple[LanguageModel, IsKnown]]:
     """Lend the model and, if `novel`, a test for its training sentences from the same commit."""
     if novel:
-        stored = handle.origin.require_store()
+        stored = in_store(handle.origin)
         with stored.database.snapshot() as snapshot:
             is_known = known_sentences(snapshot, stored.spec)
             yield language_model(snapshot, stored.spec), is_known

@@ -9,8 +9,8 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.inputs.texts import Texts, as_many, growing_batches, texts_in
 from ngramdb.lm.building import adapting_key, adapting_parameters, language_model
-from ngramdb.lm.origins import StoreOrigin
 from ngramdb.lm.protocol import LanguageModel
+from ngramdb.lm.stored import StoreOrigin
 from ngramdb.query.adapting import DocumentScorer, text_weights
 from ngramdb.query.batch import Batch, require_text
 from ngramdb.query.perplexity import perplexity_of, require_perplexity

@@ -8,8 +8,8 @@ from ngramdb.errors import ModelError
 from ngramdb.inputs.texts import Texts, paths_of
 from ngramdb.lm.building import counted_models
 from ngramdb.lm.counted import CountedModel
-from ngramdb.lm.origins import StoreOrigin
 from ngramdb.lm.spec import ModelSpec
+from ngramdb.lm.stored import StoreOrigin
 from ngramdb.query.batch import corpus_windows
 from ngramdb.query.perplexity import PerplexityTotals
 from ngramdb.results import Comparison, ProgressCallback

@@ -12,8 +12,8 @@ from ngramdb.inputs.texts import Texts
 from ngramdb.lm.building import adapting_key, counted_models, language_model
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.mixture import Mixture
-from ngramdb.lm.origins import StoreOrigin
 from ngramdb.lm.spec import model_named
+from ngramdb.lm.stored import StoreOrigin
 from ngramdb.messages import option, warn
 from ngramdb.query.batch import corpus_windows
 from ngramdb.query.perplexity import perplexity_of, require_perplexity

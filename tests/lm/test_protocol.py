@@ -9,11 +9,12 @@ from pytest import approx
 
 import ngramdb
 from ngramdb.lm.classes import Classes
-from ngramdb.lm.handles import FixedHandle, LiveHandle
+from ngramdb.lm.handles import FixedHandle
 from ngramdb.lm.mixture import Mixture
-from ngramdb.lm.origins import Loaded, ModelOrigin, StoreOrigin
+from ngramdb.lm.origins import Loaded, ModelOrigin
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
+from ngramdb.lm.stored import LiveHandle, StoreOrigin
 from ngramdb.query.classify import classify_batch
 from ngramdb.storage.database import Database
 from ngramdb.tokens.symbols import START_ID, STOP_ID

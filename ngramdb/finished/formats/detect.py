@@ -27,7 +27,7 @@ def model_format(path: StrPath) -> ModelFormat | None:
         open(path, "rb") as as_stored,
     ):
         head = unpacked.read(HEAD_BYTES)
-        for format in map(format_named, MODEL_FORMATS):
+        for format in map(format_named, reversed(MODEL_FORMATS)):  # ARPA is the slowest to test
             if format.recognises(head):
                 if format.is_binary and not format.recognises(as_stored.read(HEAD_BYTES)):
                     raise InputError(f"{file} is a compressed KenLM binary; unpack it first")

@@ -1,6 +1,7 @@
 """Reading JSON Lines and JSON arrays."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -69,22 +70,24 @@ class JsonLinesReader(NestedReader):
     ) -> tuple[list[str], JsonRows] | None:
         """Return the texts and rows of some lines, if each is an object with a string under `name`.
 
-        It parses them without a Python call for each. Anything unusual is left to `_objects`.
+        They are parsed as one array. Anything unusual is left to `_objects`.
         """
         lines = list(map(str.strip, lines))
+        mark = int.from_bytes(
+            os.urandom(7)
+        )  # which comes back between the items only if each is whole
         try:
-            objects, ends = zip(*map(_DECODER.raw_decode, lines), strict=True)
+            items = _DECODER.decode(f"[{f',{mark},'.join(lines)}]")
+            objects = items[::2]
             texts = list(map(itemgetter(name), objects))
             joined = "".join(texts)
             if _SURROGATE_ESCAPE.search(text):
                 json.dumps(objects, ensure_ascii=False).encode()  # which refuses half of a pair
         except (ValueError, RecursionError, LookupError, TypeError):
             return None
-        if sum(ends) != sum(map(len, lines)):
+        if len(objects) != len(lines) or items[1::2] != [mark] * (len(lines) - 1):
             return None
-        return list(map(with_lf, texts)) if "\r" in joined else texts, JsonRows(
-            lines, list(objects)
-        )
+        return list(map(with_lf, texts)) if "\r" in joined else texts, JsonRows(lines, objects)
 
 
 def _parse(stream: TextStream, line: int, text: str) -> dict[str, Any]:
