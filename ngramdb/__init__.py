@@ -46,6 +46,7 @@ __all__ = [
     "Discounts",
     "Document",
     "Edit",
+    "ErrorRates",
     "Explanation",
     "Hypothesis",
     "InputError",

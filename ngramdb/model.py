@@ -5,10 +5,12 @@ A method imports what only it needs, so that a command on a model file starts qu
 
 import os
 import random
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar, cast
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import tee
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ngramdb._util.arguments import whole_number
+from ngramdb._util.outfiles import Guard, not_an_input
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.errors import require
 from ngramdb.finished.export_options import Pruning, export_format
@@ -27,6 +29,7 @@ from ngramdb.query.score import score_batch
 from ngramdb.results import (
     Comparison,
     Correction,
+    ErrorRates,
     Explanation,
     Hypothesis,
     NgramCount,
@@ -47,7 +50,7 @@ from ngramdb.tokens.tokenizer import Text
 
 if TYPE_CHECKING:
     from ngramdb.lm.stored import StoreOrigin
-    from ngramdb.query.rescore import Winner
+    from ngramdb.rescoring.nbest import Candidate
 
 Filtered = TypeVar("Filtered", bound=Item)
 
@@ -368,7 +371,12 @@ class Model:
         return perplexity(self._handle, texts, threads(jobs), progress)
 
     def tune(
-        self, texts: Texts, *, progress: ProgressCallback | None = None, note: str | None = None
+        self,
+        texts: Texts,
+        *,
+        progress: ProgressCallback | None = None,
+        note: str | None = None,
+        save: str | None = None,
     ) -> Tuning:
         """Fit the estimator's parameters and save them, or find a mixture's best weights.
 
@@ -379,6 +387,7 @@ class Model:
             texts: Held-out text, as for `score_many`.
             progress: Is called with each `Progress`.
             note: A remark for the store's log.
+            save: Keep the mixture and its best weights in the store, under this name.
 
         Returns:
             The parameters, and the held-out perplexity before and after.
@@ -391,8 +400,10 @@ class Model:
         from ngramdb.tuning.adapting import tune_adapting
         from ngramdb.tuning.tune import tune
 
-        fit = tune_adapting if self._adapts else tune
-        return fit(self._stored(), texts, Plan("tune", note), progress)
+        if not self._adapts:
+            return tune(self._stored(), texts, Plan("tune", note), progress, save)
+        require(save is None, f"give either {option('save')} or {option('adapt', True)}, not both")
+        return tune_adapting(self._stored(), texts, Plan("tune", note), progress)
 
     def reset_tuning(self, *, note: str | None = None) -> None:
         """Drop the parameters saved for this model, estimator and order.
@@ -515,78 +526,96 @@ class Model:
     def rescore(
         self,
         nbest: Texts,
-        group: str,
+        group: str | None = None,
         *,
         score_column: str | None = None,
         lm_weight: float = 1.0,
         word_bonus: float = 0.0,
-    ) -> list[Hypothesis]:
-        """Choose each group's best row of an n-best list, by score + weight × ln P + bonus × words.
+        group_size: int | None = None,
+        costs: StrPath | None = None,
+        references: StrPath | Mapping[Any, str] | Sequence[str] | None = None,
+        tune: bool = False,
+    ) -> list[Hypothesis] | ErrorRates:
+        """Choose each group's best hypothesis, by score + weight × ln P + bonus × words.
 
         Args:
-            nbest: A `Path` or `Corpus` of tables, or records with those columns in `kept`.
-            group: The column that says which utterance a row is for.
+            nbest: A `Path` or `Corpus` of tables, or records with those columns in `kept`. If the
+                text column holds lists, each item is a hypothesis, and the row is its group.
+            group: The column that says which utterance a row is for. Kaldi's lines need none.
             score_column: The column with the recogniser's own score, where higher is better.
             lm_weight: The weight of the model's natural log probability.
             word_bonus: What each word adds. It may be negative.
+            group_size: Take each so many rows for a group, in place of `group`.
+            costs: A file with a cost for each `id`, where lower is better, in place of scores.
+            references: The true texts, to give error rates instead. A file has the group's column
+                and `text`, or a line for each group. A mapping or a list does too.
+            tune: Find the weight and bonus that make the fewest errors against `references`.
 
         Returns:
-            A row for each group, in the order in which they first appear. The first wins a tie.
+            The best of each group, in the order in which they first appear. The first wins a tie.
 
         Raises:
-            InputError: A column is missing, or a score is not a number.
+            InputError: A column is missing, a score is not a number, or a group and its reference
+                don't pair up.
         """
-        from ngramdb.query.rescore import nbest_rows
+        from ngramdb.rescoring.choosing import Weights, winners
+        from ngramdb.rescoring.error_rates import error_rates
+        from ngramdb.rescoring.nbest import Nbest
 
-        rows = nbest_rows(nbest, group, score_column, whole_rows=False)
-        winners = self._winners(rows, group, score_column, lm_weight, word_bonus)
-        return [winner.hypothesis for winner in winners]
+        require(
+            not tune or references is not None,
+            f"{option('tune', True)} needs {option('references')}",
+        )
+        listed = Nbest(as_many(nbest), group, group_size, score_column, costs)
+        scored, weights = self._scored(listed.candidates(False)), Weights(lm_weight, word_bonus)
+        if references is None:
+            return [winner.hypothesis for winner in winners(scored, weights)]
+        return error_rates(scored, listed, references, weights, tune)
 
     def write_best(
         self,
         nbest: Texts,
         out: StrPath,
-        group: str,
+        group: str | None = None,
         *,
         score_column: str | None = None,
         lm_weight: float = 1.0,
         word_bonus: float = 0.0,
+        group_size: int | None = None,
+        costs: StrPath | None = None,
         add_column: AddColumn = (),
         progress: ProgressCallback | None = None,
     ) -> Written:
         """Write each group's best row to a new table, whole and in order, with its `total` added.
 
         Args:
-            nbest, group, score_column, lm_weight, word_bonus: As for `rescore`.
+            nbest, group, score_column, lm_weight, word_bonus, group_size, costs: As for `rescore`.
             out, add_column, progress: As for `write_scores`, but `out` must be a file.
 
         Returns:
-            How many rows were read, and how many were written.
+            How many hypotheses were read, and how many rows were written.
 
         Raises:
             InputError: A column is missing, or a score is not a number.
         """
         from ngramdb.pipeline.writing import write_winners
-        from ngramdb.query.rescore import nbest_rows
+        from ngramdb.rescoring.choosing import Weights, winners
+        from ngramdb.rescoring.nbest import Nbest
 
-        many = as_many(nbest)
+        listed = Nbest(as_many(nbest), group, group_size, score_column, costs)
         meter = ProgressMeter(progress, "scoring", None, "records")
-        rows = meter.counting(nbest_rows(many, group, score_column, whole_rows=True))
-        winners = self._winners(rows, group, score_column, lm_weight, word_bonus)
-        return write_winners(winners, many, out, self._origin.guard(), add_column)
+        scored = self._scored(meter.counting(listed.candidates(True)))
+        best = winners(scored, Weights(lm_weight, word_bonus))
+        return write_winners(best, listed.rows, out, self._guards(costs), add_column)
 
-    def _winners(
-        self, rows: Iterable[Item], group: str, score_column: str | None, *weights: float
-    ) -> Iterator["Winner"]:
-        """Yield the best of each group of rows, given the model's weight and the word bonus."""
-        from ngramdb.query.rescore import rescore
-
+    def _scored(self, candidates: Iterable["Candidate"]) -> Iterator[tuple["Candidate", float]]:
+        """Yield each hypothesis with its log10 probability, all under one commit of the model."""
         (empty,) = self.trace([STOP], [START])
+        originals, copies = tee(candidates)
         with self._handle.pinned() as pinned:
             task = tasks.scoring(pinned, self._adapts, threads(None), bos=True, eos=True)
-            yield from rescore(
-                run_paired(task, rows), empty.log10_prob, group, score_column, *weights
-            )
+            for each, score in zip(originals, run(task, (c.text for c in copies)), strict=True):
+                yield each, empty.log10_prob if score.log10_prob is None else score.log10_prob
 
     def generate(
         self,
@@ -667,14 +696,17 @@ class Model:
         max_ngrams: int | None = None,
         max_size: int | str | None = None,
         prune: float | None = None,
+        quantize: int | None = None,
+        vocab: StrPath | Iterable[str] | None = None,
+        case: str | None = None,
     ) -> None:
         """Write the model for other tools. A mixture becomes one back-off model.
 
         Args:
             out: The file, which is compressed if its extension says so.
-            format: `arpa`, `kenlm`, `counts` or `vocab`. By default `arpa`, unless `out` ends in
-                `.counts` or `.vocab`. `kenlm` is a probing binary, with the tokenizer's settings
-                in `out + ".json"`.
+            format: `arpa`, `kenlm` (a probing binary), `kenlm-trie`, `counts` or `vocab`. By
+                default `arpa`, unless `out` ends in `.counts` or `.vocab`. A binary gets the
+                tokenizer's settings in `out + ".json"`.
             min_count: For each order, drop the n-grams that are rarer than this.
             memory, spill_dir, progress: As for `Store.ingest`.
             max_ngrams: Drop the least useful n-grams until this many are left, over all orders.
@@ -682,17 +714,29 @@ class Model:
                 compression, in bytes or as in `20M`.
             prune: Drop each n-gram whose loss raises the perplexity by less than this fraction,
                 such as 1e-7. SRILM's `-prune` does the same.
+            quantize: Give each probability and back-off of a trie this many bits, from 2 to 16.
+            vocab: A decoder's lexicon, as a file or as words. The model gets exactly those words.
+            case: `lower` or `upper`, to respell the words before any lexicon is applied.
 
         Raises:
-            ModelError: The estimator doesn't back off, or a KenLM binary's n-grams are wanted.
+            ModelError: The estimator doesn't back off, a probing binary's n-grams are wanted, or
+                `case` would make two words one.
             ParameterError: An option is invalid, or `out` is a file that must not be replaced.
         """
-        from ngramdb.finished.exporting import export
+        from ngramdb.finished.exporting import Shaping, export
+        from ngramdb.finished.lexicon import Respelling
 
         limits = Pruning.of(min_count, max_ngrams, max_size, prune)
         resources, format = Resources.of(memory, 2, spill_dir), export_format(out, format)
-        origin = self._origin
-        export(origin.contents, out, origin.guard(), format, limits, resources, progress)
+        shaping = Shaping(Respelling.of(case, vocab), limits, quantize)
+        export(
+            self._origin.contents, out, self._guards(vocab), format, shaping, resources, progress
+        )
+
+    def _guards(self, other_input: object) -> list[Guard]:
+        """Return what keeps an output from replacing the model's files, or one that is read too."""
+        paths = [os.fspath(other_input)] if isinstance(other_input, str | os.PathLike) else []
+        return [self._origin.guard(), not_an_input(paths)]
 
     def _stored(self) -> "StoreOrigin":
         """Return the model's store and spec, or raise `ModelError` if it has no store."""
@@ -717,7 +761,7 @@ def load(
     lazy: bool = False,
     adapt: bool = False,
 ) -> Model:
-    """Open an ARPA file, which may be compressed, or a KenLM probing binary.
+    """Open an ARPA file, which may be compressed, or a KenLM probing binary or trie.
 
     A binary is mapped, not read, so it opens at once and processes share its memory.
 

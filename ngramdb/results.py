@@ -194,7 +194,8 @@ class StoreInfo:
     """A store's settings and models.
 
     `fixed_vocab` is true if the store was created with a list of the only words that it may count.
-    `tokens_only` is true if it keeps no wording.
+    `tokens_only` is true if it keeps no wording. `mixtures` has the weights of each saved mixture
+    of these models, by its name.
     """
 
     path: str
@@ -205,6 +206,7 @@ class StoreInfo:
     fixed_vocab: bool
     models: list[ModelInfo]
     tokens_only: bool = True
+    mixtures: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -577,3 +579,21 @@ class Hypothesis:
     total: float
     log10_prob: float
     line: int
+
+
+@dataclass(frozen=True, slots=True)
+class ErrorRates:
+    """The word error rates of an n-best list, as shares of the references' `words`.
+
+    Attributes:
+        first: Of each group's first hypothesis.
+        rescored: Of the one that wins under `lm_weight` and `word_bonus`.
+        oracle: Of the one that is closest to the reference.
+    """
+
+    first: float
+    rescored: float
+    oracle: float
+    words: int
+    lm_weight: float
+    word_bonus: float

@@ -16,7 +16,7 @@ from ngramdb.inputs.files import Listing, Paths, as_paths
 from ngramdb.inputs.options import ColumnNames, ReadOptions
 from ngramdb.inputs.texts import Texts, documents_of
 from ngramdb.lm.handles import FixedHandle
-from ngramdb.lm.spec import Mix, ModelSpec, model_named
+from ngramdb.lm.spec import Mix, ModelSpec, model_named, parts_of
 from ngramdb.lm.stored import LiveHandle, StoreOrigin
 from ngramdb.messages import option
 from ngramdb.model import Model
@@ -248,7 +248,7 @@ class Store:
         spill_dir: StrPath | None = None,
         note: str | None = None,
     ) -> Changes:
-        """Keep an ARPA file as a read-only model, to query with SQL and to mix with counted ones.
+        """Keep an ARPA file or a KenLM trie as a read-only model, to query with SQL and to mix.
 
         A store that this creates gets the file's order and the `verbatim` tokenizer, unless
         `open_or_create` was given others. A store of format 1 is upgraded.
@@ -264,7 +264,7 @@ class Store:
             What happened to the source.
 
         Raises:
-            InputError: The file is not a whole ARPA file.
+            InputError: The file is not a whole ARPA file or trie.
             ModelError: The model has counts, or the store's fixed vocabulary lacks some words.
             SourceError: The model holds another file, and `update` is off.
         """
@@ -296,7 +296,8 @@ class Store:
             names: Sources' names, their paths, or folders above them. A source's own name removes
                 only that source, and `notes/` always means the folder.
             model: The model to take them from. By default, every one that has them.
-            all: Take out the whole model instead, with its tuned parameters.
+            all: Take out the whole model instead, with its tuned parameters. If `model` is a saved
+                mixture, drop only that.
             where, parameters: Take out only the documents that meet this condition, as for
                 `documents`. They stay out when their source is read again.
             dry_run, note, dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
@@ -505,7 +506,7 @@ class Store:
         """Describe the store's settings and models.
 
         Args:
-            model: Only this model.
+            model: Only this model, or those of this saved mixture.
 
         Returns:
             The settings, and each model's size, discounts and tuned parameters.
@@ -514,7 +515,7 @@ class Store:
             ModelError: There is no such model.
         """
         with self._database.snapshot() as snapshot:
-            chosen = snapshot.models.values() if model is None else [model_named(snapshot, model)]
+            chosen = snapshot.models.values() if model is None else parts_of(snapshot, model)
             return store_info(snapshot, chosen)
 
     def tokenize(self, text: Text) -> list[str]:
@@ -550,7 +551,7 @@ class Store:
         """Choose a model, and the estimator that turns its counts into probabilities.
 
         Args:
-            name: The model. By default `default`, or else the only one.
+            name: The model, or a saved mixture. By default `default`, or else the only one.
             mix: Several models instead: weights by name, or names to weigh equally.
             preload: Hold the present commit in memory, which pays off for millions of tokens.
                 `count`, `top`, `info`, `export`, `tune`, `compare` and `novel` use the store.

@@ -13,7 +13,17 @@ import tempfile
 from contextlib import nullcontext
 from pathlib import Path
 
-from benchmarks import applying, building, pipelines, querying, scoring, searching, upkeep, writing
+from benchmarks import (
+    applying,
+    building,
+    pipelines,
+    querying,
+    scoring,
+    searching,
+    tries,
+    upkeep,
+    writing,
+)
 from benchmarks.report import Report, plot
 from benchmarks.workspace import Workspace
 
@@ -22,6 +32,7 @@ GROUPS = {
     "5m": {
         "build": building.build_5m,
         "scoring": scoring.score_5m,
+        "tries": tries.tries_5m,
         "single": querying.single_calls,
         "writes": writing.one_sentence,
         "files": writing.many_files,
@@ -35,6 +46,7 @@ GROUPS = {
     "50m": {
         "large-build": building.build_50m,
         "large-scoring": scoring.score_50m,
+        "large-tries": tries.tries_50m,
         "search": searching.search_50m,
     },
     "long": {

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 import ngramdb
 from ngramdb.cli import program
-from ngramdb.finished.hashed.loops import loops
+from ngramdb.finished.loops import loops
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "ngramdb"]
@@ -206,9 +206,9 @@ def arpa_of(texts, name="lm.arpa", **settings):
 def use_loops(monkeypatch, compiled):
     """Make scoring use the compiled loops from the first token if `compiled`, or else never."""
     monkeypatch.setattr(
-        "ngramdb.finished.hashed.loops._TOKENS_TO_REPAY_NUMBA", 0 if compiled else math.inf
+        "ngramdb.finished.loops._TOKENS_TO_REPAY_NUMBA", 0 if compiled else math.inf
     )
-    assert loops().__name__.endswith("compiled_loops") == compiled
+    assert loops("hashed").__name__.endswith("compiled_loops") == compiled
 
 
 def members(kind):

@@ -1,4 +1,4 @@
-"""The third format: documents, a log, views that DuckDB can parse, and a tokenizer's examples."""
+"""The third format: documents, a log, mixtures, views for DuckDB, and a tokenizer's examples."""
 
 from alembic import op
 
@@ -13,6 +13,10 @@ def upgrade() -> None:
         _ngram_views(n)
     _documents()
     _log()
+    op.execute(
+        "CREATE TABLE _mixtures (name TEXT NOT NULL, weights TEXT NOT NULL, "
+        "checksum INTEGER NOT NULL, PRIMARY KEY (name)) STRICT, WITHOUT ROWID"
+    )
 
 
 def _documents() -> None:

@@ -9,7 +9,7 @@ import click
 
 import ngramdb
 from ngramdb._util.arguments import whole_number
-from ngramdb.as_json import classification_fields
+from ngramdb.as_json import classification_fields, fields_of
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, command, flag, option
 from ngramdb.cli.opening import pass_model
@@ -80,17 +80,25 @@ def _print_corrected(result: ngramdb.Correction) -> None:
 @command
 @pass_model
 @options.input_paths
-@option(
-    "--group COLUMN",
-    "Group the rows by this column, which names each row's utterance.",
-    required=True,
-)
+@option("--group COLUMN", "Group the rows by this column, which names each row's utterance.")
+@option("--group-size N", "Take each N rows for a group instead.", type=int)
 @option(
     "--score-column COLUMN",
     "Take the recogniser's own score from this column. Higher must be better.",
 )
+@option(
+    "--costs FILE",
+    "Take each id's cost from this file instead, as Kaldi writes it. Lower is better.",
+    type=options.PATH,
+)
 @option("--lm-weight", "Multiply the model's natural log probability by this weight.", default=1.0)
 @option("--word-bonus", "Add this much to a row's total for each of its words.", default=0.0)
+@option(
+    "--references PATH",
+    "Print word error rates instead, against this table or file of each group's true text.",
+    type=options.PATH,
+)
+@flag("--tune", "With --references, find the weight and bonus that make the fewest errors.")
 @output_options("total", to_folder=False)
 @options.preload_flag
 @options.reading
@@ -98,21 +106,33 @@ def _print_corrected(result: ngramdb.Correction) -> None:
 def rescore(
     lm: "ngramdb.Model",
     paths: tuple[str, ...],
+    references: str | None,
+    tune: bool,
     output: Arguments,
     reading: Arguments,
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Choose the best row of each group of an n-best list.
+    """Choose the best hypothesis of each group of an n-best list.
+
+    If --text-column holds lists, each item is a hypothesis, and the row is its
+    group. With --format kaldi, utt1-3 is in the group utt1.
 
     \b
     Example:
       ngramdb rescore lm.arpa -i nbest.csv --group id --score-column acoustic
+      ngramdb rescore lm.arpa -i text --format kaldi --costs ac_cost --references ref --tune
     """
     records = Records((), paths, reading, as_json)
+    if "out" in output and (references or tune):
+        raise click.UsageError("-o writes rows, and no error rates; drop --references and --tune")
     if not write_output(records, output, partial(lm.write_best, **arguments)):
-        best = lm.rescore(records.source(), **arguments)
-        print_results(best, as_json, "group", "total", "log10_prob", "line", "text")
+        found = lm.rescore(records.source(), references=references, tune=tune, **arguments)
+        if isinstance(found, list):
+            print_results(found, as_json, "group", "total", "log10_prob", "line", "text")
+        else:  # the weights in full, so that they can be copied
+            exact = {name: repr(getattr(found, name)) for name in ("lm_weight", "word_bonus")}
+            print_result(found if as_json else fields_of(found) | exact, as_json)
 
 
 @command

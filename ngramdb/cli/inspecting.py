@@ -25,7 +25,7 @@ from ngramdb.cli.output import (
 )
 from ngramdb.cli.records import Records, pass_records, print_each
 from ngramdb.cli.terminal import progress_bars
-from ngramdb.finished.export_options import export_formats
+from ngramdb.finished.export_options import CASES, export_formats
 from ngramdb.messages import warn
 
 _MODELS_IN_DETAIL = 10  # with more models than this, `info` shows only their totals
@@ -56,6 +56,9 @@ def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> N
         return
     print()
     print_results(result.models, False, "name", "documents", "sentences", "tokens", "vocab_size")
+    if result.mixtures:
+        print()
+        print_table(["mixture", "weights"], result.mixtures.items())
     if len(result.models) > _MODELS_IN_DETAIL:
         print("\nChoose a model with -m to see its n-grams, discounts and parameters.")
         return
@@ -267,6 +270,13 @@ def sql(
     "such as 1e-7, as SRILM's -prune does.",
     type=float,
 )
+@option("--quantize BITS", "Give each value of a kenlm-trie this many bits, such as 8.", type=int)
+@option(
+    "--vocab FILE",
+    "Limit the model to this lexicon, with a word a line, perhaps followed by its pronunciation.",
+    type=PATH,
+)
+@option("--case", "Respell the words in this letter case.", type=click.Choice(CASES))
 @options.memory_and_spill_dir
 @options.json_flag
 def export(
@@ -276,18 +286,19 @@ def export(
     min_count: list[int] | None,
     resources: Arguments,
     as_json: bool,
-    **limits: Any,
+    **shaping: Any,
 ) -> None:
     """Write a model to a file that other tools can read.
 
     OUT is compressed if it ends in .gz, .bz2, .xz or .zst. A mixture is written
-    as one back-off model. --format kenlm writes a probing binary.
+    as one back-off model. --format kenlm writes a probing binary, and
+    --format kenlm-trie a smaller trie.
 
     \b
     Example:
       ngramdb export news.db news.arpa.gz --format arpa --min-count 1,1,2
-      ngramdb export asr.db asr.bin --mix general=0.7,calls=0.3 --format kenlm --max-size 20M
+      ngramdb export asr.db asr.trie -m tuned --format kenlm-trie --quantize 8 --max-size 20M
     """
     with progress_bars() as progress:
-        lm.export(out, format, min_count=min_count or (), progress=progress, **limits, **resources)
+        lm.export(out, format, min_count=min_count or (), progress=progress, **shaping, **resources)
     print_result({"written": out}, as_json)

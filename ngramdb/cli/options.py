@@ -71,7 +71,7 @@ note = option("--note TEXT", "Put this remark in the store's log.")
 
 model_name = option(
     "-m --model NAME",
-    'Use this model of the store.  [default: the one named "default", or the only one]',
+    'Use this model or saved mixture.  [default: the one named "default", or the only one]',
     Heading.MODEL,
 )
 mix = option(

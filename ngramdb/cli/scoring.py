@@ -197,6 +197,7 @@ def perplexity(
 @pass_model
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1)
 @flag("--reset", "Drop the saved parameters instead of fitting new ones.")
+@option("--save NAME", "Keep the mixture and its weights in the store, for use as -m NAME.")
 @options.note
 @options.adapt_flag
 @options.reading
@@ -205,6 +206,7 @@ def tune(
     lm: "ngramdb.Model",
     paths: tuple[str, ...],
     reset: bool,
+    save: str | None,
     note: str | None,
     reading: Arguments,
     as_json: bool,
@@ -212,14 +214,16 @@ def tune(
     """Fit an estimator's parameters to held-out text.
 
     The parameters are saved for this model and order. With --mix A,B the best
-    weights for the mixture are printed instead. With --adapt, the parameters of
-    adapting are fitted and saved instead.
+    weights for the mixture are printed instead, and --save keeps them. With
+    --adapt, the parameters of adapting are fitted and saved instead.
 
     \b
     Example:
       ngramdb tune news.db heldout.txt -s kneser-ney
     """
     if reset:
+        if save is not None:
+            raise click.UsageError("give either --reset or --save, not both")
         if paths:
             warn("--reset only drops parameters, so the held-out text is not read")
         lm.reset_tuning(note=note)
@@ -228,7 +232,7 @@ def tune(
     if not paths:
         raise click.UsageError("give the PATH of some held-out text, or --reset")
     with progress_bars() as progress:
-        result = lm.tune(open_corpus(paths, reading), progress=progress, note=note)
+        result = lm.tune(open_corpus(paths, reading), progress=progress, note=note, save=save)
     print_result(result, as_json, "smoothing", "order", "perplexity_before", "perplexity")
     if not as_json:
         print("parameters")

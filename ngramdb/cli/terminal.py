@@ -33,8 +33,13 @@ def _as_flag(name: str, value: str | None) -> str:
 class WarningPrinter(logging.Handler):
     """A logging handler that prints the library's warnings on standard error."""
 
+    _last = ""
+
     def emit(self, record: logging.LogRecord) -> None:
         template = getattr(record, "template", record.getMessage())
+        if template == self._last and not record.exc_info:  # as when several threads notice it
+            return
+        self._last = template
         print(f"Warning: {shell_message(template)}", file=sys.stderr, flush=True)
         if record.exc_info:
             traceback.print_exception(record.exc_info[1])

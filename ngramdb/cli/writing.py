@@ -89,7 +89,7 @@ def import_(
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Add an ARPA file to a store as a read-only model.
+    """Add an ARPA file or a KenLM trie as a read-only model.
 
     It can be queried with SQL, and mixed with counted models. STORE is created
     if need be.
@@ -109,7 +109,7 @@ def import_(
 @option("-m --model NAME", "Remove from this model only.")
 @flag(
     "--all",
-    "Remove the whole model, with its tuned parameters, in place of named sources.",
+    "Remove the whole model with its tuned parameters, or a saved mixture, in place of sources.",
     name="whole_model",
 )
 @options.where("Remove only")

@@ -13,6 +13,8 @@ from ngramdb.inputs.files import split_extension
 from ngramdb.messages import option, warn
 from ngramdb.settings import StrPath, size_in_bytes
 
+CASES = ("lower", "upper")
+
 _BY_EXTENSION = {".count": "counts", ".counts": "counts", ".vocab": "vocab"}
 
 
@@ -28,8 +30,9 @@ def export_format(out: StrPath, format: str | None) -> str:
     """
     extension = split_extension(os.fspath(out))[1]
     if format is None:
-        if extension in (".bin", ".binary", ".klm"):
-            warn(f"this writes ARPA text; for a binary, pass {option('format', 'kenlm')}")
+        if extension in (".bin", ".binary", ".klm", ".trie"):
+            binary = option("format", "kenlm-trie" if extension == ".trie" else "kenlm")
+            warn(f"this writes ARPA text; for a binary, pass {binary}")
         return _BY_EXTENSION.get(extension, "arpa")
     one_of(format, "format", export_formats())
     require(

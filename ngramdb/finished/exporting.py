@@ -1,9 +1,11 @@
 """Writing a model for other tools: finish it, prune it, and write it in a format."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import replace
 from functools import partial
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from ngramdb.finished.formats.settings_file import (
     settings_json,
     settings_path,
 )
+from ngramdb.finished.lexicon import Respelling
 from ngramdb.finished.lists import write_counts
 from ngramdb.finished.trie import NgramTrie
 from ngramdb.finished.words import word_lines
@@ -31,65 +34,96 @@ from ngramdb.results import ProgressCallback
 from ngramdb.settings import Resources, Settings, StrPath
 from ngramdb.smoothing.registry import names_with
 from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, STOP_ID, UNKNOWN
+from ngramdb.tokens.vocabulary import Vocabulary, WordList
 
 _KENLM_MAX_ORDER = 6
+
+
+class Shaping(NamedTuple):
+    """What is done to a model before it is written, in this order."""
+
+    respelling: Respelling
+    limits: Pruning
+    quantize: int | None
 
 
 def export(
     open_contents: Callable[[], AbstractContextManager[Contents]],
     out: StrPath,
-    guard: Guard,
+    guards: Sequence[Guard],
     format: str,
-    limits: Pruning,
+    shaping: Shaping,
     resources: Resources,
     progress: ProgressCallback | None,
 ) -> None:
     """Write a model to `out` in the named format. The file appears whole or not at all."""
+    respelling, limits, quantize = shaping
+    writer = format_named(format if format in MODEL_FORMATS else "arpa")
+    writer = writer if quantize is None else writer.quantised(quantize)
     require(
         format in MODEL_FORMATS or not limits,
-        f"only {' and '.join(MODEL_FORMATS)} files can be pruned, not {format}",
+        f"only {', '.join(MODEL_FORMATS)} files can be pruned, not {format}",
+    )
+    require(
+        format != "counts" or not respelling,
+        f"{option('vocab')} and {option('case')} don't apply to counts",
     )
     with ExitStack() as stack:
-        file = stack.enter_context(output_file(out, guard))
+        file = stack.enter_context(output_file(out, *guards))
         contents = stack.enter_context(open_contents())
-        _warn_of_reading_options(
-            contents, format in MODEL_FORMATS and format_named(format).is_binary
-        )
+        settings = contents.settings
+        if respelling.case:
+            settings = replace(settings, lowercase=respelling.case == "lower")
+        elif contents.reading_options:
+            _warn_of_reading_options(contents, writer.is_binary)
         if format == "vocab":
-            file.writelines(word_lines(contents.vocabulary, contents.vocabulary.ids))
-        elif format == "counts":
+            _write_words(contents.vocabulary, respelling, file)
+            return
+        if format == "counts":
             counts = _counts(contents, "a count file")
             write_counts(counts, contents.vocabulary, file, resources, progress)
-        else:
-            writer = format_named(format)
-            if writer.is_binary:
-                side = output_file(settings_path(out), guard, guard_other_files)
-                beside = stack.enter_context(side)
-            _warn_of_what_kenlm_refuses(contents)
-            workspace = stack.enter_context(Workspace(resources))
-            trie = _pruned(contents, workspace, limits, writer, progress)
-            meter = ProgressMeter(progress, "exporting", sum(trie.sizes), "n-grams")
-            writer.write(trie, file, meter)
-            if writer.is_binary:
-                file.flush()
-                beside.write(settings_json(contents.settings, file.name))
-    if format in MODEL_FORMATS and not writer.is_binary:
-        _warn_of_old_settings(os.fspath(out), contents.settings)
+            return
+        if writer.is_binary:
+            side = output_file(settings_path(out), *guards, guard_other_files)
+            beside = stack.enter_context(side)
+        _warn_of_what_kenlm_refuses(contents)
+        trie = _shaped(
+            contents, stack.enter_context(Workspace(resources)), shaping, writer, progress
+        )
+        writer.write(trie, file, ProgressMeter(progress, "exporting", sum(trie.sizes), "n-grams"))
+        if writer.is_binary:
+            file.flush()
+            beside.write(settings_json(settings, file.name))
+    if len(contents.ingredients) > 1:
+        warn(f"{os.fspath(out)} reveals n-grams from each of the mixture's models")
+    if not writer.is_binary:
+        _warn_of_old_settings(os.fspath(out), settings)
 
 
-def _pruned(
+def _write_words(vocabulary: Vocabulary, respelling: Respelling, file: BinaryIO) -> None:
+    """Write a model's words in text order, one a line."""
+    if respelling:
+        _, words = respelling.new_words(vocabulary.decode(vocabulary.ids[vocabulary.ids > STOP_ID]))
+        vocabulary = WordList(words)
+    file.writelines(word_lines(vocabulary, vocabulary.ids))
+
+
+def _shaped(
     contents: Contents,
     workspace: Workspace,
-    limits: Pruning,
+    shaping: Shaping,
     format: ModelFormat,
     progress: ProgressCallback | None,
 ) -> NgramTrie:
-    """Finish a model, and return its trie after applying each limit in turn."""
+    """Finish a model, and return its trie after respelling it and applying each limit in turn."""
+    respelling, limits, quantize = shaping
     least_counts = None
     if limits.min_count:
         least_counts = limits.least_counts(_counts(contents, option("min_count")).order)
     _require_back_off(contents)
-    trie = finish(contents, workspace, progress, for_pruning=bool(limits))
+    trie = finish(contents, workspace, progress, bool(limits or quantize or respelling.lexicon))
+    if respelling:
+        trie = respelling.applied(trie)
     meter = ProgressMeter(progress if limits else None, "pruning", None, "n-grams")
     if least_counts:
         trie = pruning.by_counts(trie, least_counts, meter)
@@ -142,9 +176,7 @@ def _require_back_off(contents: Contents) -> None:
 
 def _warn_of_reading_options(contents: Contents, are_saved: bool) -> None:
     """Warn that a model file's words stay as they are, whatever options it was opened with."""
-    if not contents.reading_options:
-        return
-    remedy = "to change the words, ingest the text that way, and export that store"
+    remedy = f"to change the words, pass {option('case')}, or ingest the text that way"
     if not are_saved:
         warn(
             f"the export ignores {' and '.join(contents.reading_options)}, which only says how "

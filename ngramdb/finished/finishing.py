@@ -26,11 +26,11 @@ from ngramdb.tokens.vocabulary import Vocabulary
 
 
 def finish(
-    contents: Contents, workspace: Workspace, progress: ProgressCallback | None, for_pruning: bool
+    contents: Contents, workspace: Workspace, progress: ProgressCallback | None, with_usage: bool
 ) -> NgramTrie:
     """Return a model or mixture as a trie on disk, with its words in text order.
 
-    With `for_pruning`, the trie also records how often each n-gram occurs.
+    With `with_usage`, the trie also records how often each n-gram occurs.
     """
     words = TrieWords(contents.vocabulary, contents.vocabulary.ids)
     trie = NgramTrie(workspace, words, max(each.order for each in contents.ingredients))
@@ -41,7 +41,7 @@ def finish(
     sorters = _sorted_union(parts, trie, ProgressMeter(progress, "reading", None, "n-grams"))
     total = sum(sorter.sorted_rows for sorter in sorters)
     meter = ProgressMeter(progress, "smoothing", total, "n-grams")
-    _fill(trie, parts, [sorter.blocks() for sorter in sorters], meter, for_pruning)
+    _fill(trie, parts, [sorter.blocks() for sorter in sorters], meter, with_usage)
     return trie
 
 
@@ -59,7 +59,7 @@ def finish_in_memory(counts: Counts, vocabulary: Vocabulary) -> NgramTrie:
     orders: list[Iterable[Rows]] = [[Rows(np.arange(len(words))[None], unigrams)]]
     orders += map(part.listed_of_order, range(2, counts.order + 1))
     meter = ProgressMeter(None, "smoothing", None, "n-grams")
-    _fill(trie, [part], orders, meter, for_pruning=False)
+    _fill(trie, [part], orders, meter, with_usage=False)
     return trie
 
 
@@ -68,7 +68,7 @@ def _fill(
     parts: Sequence[Part],
     orders: Sequence[Iterable[Rows]],
     meter: ProgressMeter,
-    for_pruning: bool,
+    with_usage: bool,
 ) -> None:
     """Add each order's sorted n-grams to an empty trie, with their probabilities and back-offs."""
     for sorted_rows, order in zip(orders, trie.orders, strict=True):
@@ -82,12 +82,12 @@ def _fill(
                     values = rows.values[span]
                     probs = part.probabilities(rows.keys, block, values, is_highest)
                     mixed += part.weight * probs
-                    if for_pruning:
+                    if with_usage:
                         counts += part.counts(values)
-                    if for_pruning and not is_highest:
+                    if with_usage and not is_highest:
                         shares += part.weight * part.shares(rows.keys, block, values, probs)
                 order.probs.append(mixed)
-                if for_pruning:
+                if with_usage:
                     order.shares.append(shares)
                     order.counts.append(counts)
                 meter.advance(len(rows))

@@ -60,7 +60,7 @@ def to_budget(trie: NgramTrie, budget: int, costs: Costs, meter: ProgressMeter) 
             bits = priority.view(np.uint32)
             spent = np.cumsum(costs(n, block, priority) * (bits == least))
             kept[n].append((bits > least) | ((bits == least) & (spent <= budget)))
-            budget -= int(spent[-1])
+            budget -= math.ceil(spent[-1])
     revise_lower_orders(trie, kept)
     return _subtrie(trie, kept)
 
@@ -89,7 +89,7 @@ def _margin(
             return None
         spent = np.append(0, np.cumsum(totals[::-1]))
         afforded = int(spent.searchsorted(budget, "right")) - 1
-        least, budget = least << 16 | 0xFFFF - afforded, budget - int(spent[afforded])
+        least, budget = least << 16 | 0xFFFF - afforded, budget - math.ceil(spent[afforded])
     return least, budget
 
 
@@ -127,20 +127,6 @@ def _priorities(
 def _subtrie(trie: NgramTrie, wanted: Priorities) -> NgramTrie:
     """Return a trie of the n-grams whose priority is above 0, with new back-off weights."""
     pruned = NgramTrie(trie.workspace, trie.words, len(trie.orders))
-    pruned.orders[0], new_rows = trie.orders[0], None
-    for n, column in wanted.items():
-        old, new, rows = trie.orders[n - 1], pruned.orders[n - 1], trie.workspace.column(np.int64)
-        for block in old.blocks():
-            kept = column[block.rows] > 0
-            rows.append(len(new) + np.cumsum(kept) - 1)
-            if kept.any():
-                parents, suffixes = block.parents[kept], block.suffixes[kept]
-                if new_rows is not None:
-                    parents, suffixes = new_rows.take(parents), new_rows.take(suffixes)
-                new.append(parents, old.last_words(block)[kept], suffixes)
-                new.probs.append(old.probs[block.rows][kept])
-                new.shares.append(old.shares[block.rows][kept])
-                new.counts.append(old.counts[block.rows][kept])
-        new_rows = rows
-    pruned.renormalise()
+    pruned.orders[0] = trie.orders[0]
+    trie.copy_into(pruned, np.arange(len(trie.words)), lambda n, block: wanted[n][block.rows] > 0)
     return pruned

@@ -1,4 +1,4 @@
-"""What every searchable form of a finished model offers: hash tables, or a store's tables."""
+"""What every searchable form of a finished model offers: hash tables, a trie or SQL tables."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,8 +8,8 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.counting.windows import Ngram, after, log10s_of_text
-from ngramdb.errors import ModelError
-from ngramdb.finished.listing import NgramListing
+from ngramdb.errors import InputError, ModelError
+from ngramdb.finished.listing import LARGEST_LOG, NgramListing
 from ngramdb.finished.mapped_file import MappedFile
 from ngramdb.tokens.symbols import NO_ID
 from ngramdb.tokens.tokenizer import Tokenizer
@@ -73,3 +73,15 @@ class BackoffTables(ABC):
     def stepper(self, tokenizer: Tokenizer) -> Stepper | None:
         """Return a function that scores a single word quickly, if these tables have one."""
         return None
+
+
+def checked_logs(logs: Array) -> Array:
+    """Return some log10 values from a model file, or raise `InputError` if one is impossible."""
+    if not logs.max(initial=0) < LARGEST_LOG:  # NaN fails this test too
+        raise unsound_weight()
+    return logs
+
+
+def unsound_weight() -> InputError:
+    """Return the error for a probability or back-off that can't be a log10 value."""
+    return InputError("the model file is damaged: it holds a weight that is no log10 value")

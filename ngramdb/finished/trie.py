@@ -3,7 +3,7 @@
 Each order's rows are sorted by their words. Every n-gram's prefix and suffix have a row too.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from ngramdb.finished.words import TrieWords
 from ngramdb.tokens.symbols import RESERVED, UNKNOWN_ID
 
 _LAST_WORD = (1 << TOKEN_BITS) - 1
+_ROUNDING = 1e-9
 
 
 class Block(NamedTuple):
@@ -43,8 +44,8 @@ class TrieOrder:
         self.suffixes = workspace.column(np.int64)
         self.probs = workspace.column(np.float64)
         self.backoffs = workspace.column(np.float64)  # none at the highest order
-        self.shares = workspace.column(np.float32)  # for pruning: how often each is a context
-        self.counts = workspace.column(np.int64)  # for pruning: how often each was seen
+        self.shares = workspace.column(np.float32)  # if asked for: how often each is a context
+        self.counts = workspace.column(np.int64)  # if asked for: how often each was seen
         self._ends = [0]  # of the blocks
 
     def __len__(self) -> int:
@@ -59,6 +60,12 @@ class TrieOrder:
         self.suffixes.append(suffixes)
         self._ends.append(len(self))
         return Block(slice(*self._ends[-2:]), parents, suffixes, group_starts(parents[None]))
+
+    def append_values(self, probs: Array, shares: Array, counts: Array) -> None:
+        """Add the probabilities of the rows that were just added, and how often they occur."""
+        self.probs.append(probs)
+        self.shares.append(shares)
+        self.counts.append(counts)
 
     def blocks(self) -> Iterator[Block]:
         """Yield the rows in the blocks in which they were added."""
@@ -121,15 +128,48 @@ class NgramTrie:
             )
         return self.orders[n - 1].append(rows.take(owners), ngrams[-1], suffixes)
 
+    def copy_into(
+        self, other: "NgramTrie", numbers: Array, wanted: Callable[[int, Block], Array | bool]
+    ) -> None:
+        """Add the wanted n-grams to a trie that has only unigrams, and give it back-off weights.
+
+        `numbers` has each word's number there, which must rise with its own, or -1 to leave out the
+        n-grams that hold it. The suffix of an n-gram that is copied must be wanted too.
+        """
+        new_rows = self.workspace.column(np.int64)
+        new_rows.append(numbers)
+        for n, (old, new) in enumerate(zip(self.orders[1:], other.orders[1:], strict=True), 2):
+            lower_rows, new_rows = new_rows, self.workspace.column(np.int64)
+            for block in old.blocks():
+                parents, words = lower_rows.take(block.parents), numbers.take(old.last_words(block))
+                kept = (parents >= 0) & (words >= 0) & wanted(n, block)
+                new_rows.append(np.where(kept, len(new) + np.cumsum(kept) - 1, -1))
+                if kept.any():
+                    new.append(parents[kept], words[kept], lower_rows.take(block.suffixes[kept]))
+                    columns = old.probs, old.shares, old.counts
+                    new.append_values(*(column[block.rows][kept] for column in columns))
+        other.renormalise()
+
     def renormalise(self) -> None:
-        """Set the back-off weights so that every context's probabilities sum to 1."""
+        """Set the back-off weights so that every context's probabilities sum to 1.
+
+        Where no weight can do that, the context's own probabilities are rescaled. Those of a
+        quantised model may add up to more than 1, and then leave as much as they were over.
+        """
         for lower, order in pairwise(self.orders):
             lower.backoffs = self.workspace.column(np.float64, len(lower), 1)
             for block in order.blocks():
-                left = block.rest(order.probs[block.rows])
-                room = block.rest(lower.probs.take(block.suffixes))
-                # Where every word is listed, there is nothing to back off to.
-                weights = np.maximum(left, 0) / np.where(room > 1e-15, room, np.inf)
+                probs = order.probs[block.rows]
+                left, room = block.rest(probs), block.rest(lower.probs.take(block.suffixes))
+                has_room = (
+                    room > 1e-15
+                )  # where every word is listed, there is nothing to back off to
+                wanted = np.where(left < 0, -left / (1 - left), left) * has_room
+                if (is_off := (np.abs(wanted - left) > _ROUNDING) & (left < 1)).any():
+                    scales = np.divide(1 - wanted, 1 - left, out=np.ones(len(left)), where=is_off)
+                    rows = np.arange(block.rows.start, block.rows.stop)
+                    order.probs.put(rows, probs * block.spread(scales))
+                weights = wanted / np.where(has_room, room, 1)
                 lower.backoffs.put(block.parents.take(block.starts), weights)
 
 

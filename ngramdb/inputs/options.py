@@ -81,6 +81,7 @@ class ReadOptions:
     errors: str = "strict"
     whole_rows: bool = False  # give each table row as a `WholeRecord`
     keep: tuple[str, ...] = ()
+    lists_as_items: bool = False  # a list in the text column holds several texts
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "ReadOptions":

@@ -32,7 +32,7 @@ def build_model(snapshot: Snapshot, spec: ModelSpec, preload: bool = False) -> L
     With `preload` it is copied into memory, and needs nothing more from the store.
     """
     own = [row for row, _ in spec.models(snapshot)]
-    model = _over(_vocabulary(snapshot, own, preload), snapshot, spec, preload, spec.is_mixture)
+    model = _over(_vocabulary(snapshot, own, preload), snapshot, spec, preload, len(own) > 1)
     if spec.against is not None:
         require(
             spec.models(snapshot) != spec.rival.models(snapshot),

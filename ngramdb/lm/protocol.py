@@ -49,6 +49,7 @@ class LanguageModel(ABC):
     batch_chars = 2_400_000  # how much text it is best given at a time
     # If a query compares it with a rival: itself and the rival, over the union of their words.
     contrast: "tuple[LanguageModel, ...]" = ()
+    mismatch_tries = 0  # how often `query/mismatch.py` has asked why it lacks most of a text
 
     @abstractmethod
     def probabilities(self, windows: Array) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """What a query asks for: its models, order, estimator and parameters."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -54,14 +55,16 @@ class ModelSpec:
             None if size is None else whole_number(size, "vocab_size"),
         )
 
-    @property
-    def is_mixture(self) -> bool:
-        return len(self.weights) > 1
+    def is_mixture(self, snapshot: Snapshot) -> bool:
+        return len(self.models(snapshot)) > 1
 
     def models(self, snapshot: Snapshot) -> list[tuple[ModelRow, float]]:
         """Return the chosen models' rows and weights, after checking that the spec suits them."""
-        named = [(model_named(snapshot, name), weight) for name, weight in self.weights]
-        named = named or [(model_named(snapshot, None), 1.0)]
+        weights: dict[ModelRow, float] = defaultdict(float)
+        for name, weight in self.weights or [(None, 1.0)]:
+            for row, share in parts_of(snapshot, name).items():
+                weights[row] += weight * share
+        named = list(weights.items())
         rows = [row for row, _ in named]
         self.check_order(snapshot, rows)
         estimates = self.smoothing != DEFAULT_SMOOTHING or self.vocab_size
@@ -112,6 +115,14 @@ class ModelSpec:
             )
 
 
+def parts_of(snapshot: Snapshot, name: str | None) -> dict[ModelRow, float]:
+    """Return the models of a saved mixture with their weights, or else the one model named."""
+    if name in snapshot.models or clean_label(name or DEFAULT_MODEL) not in snapshot.mixtures:
+        return {model_named(snapshot, name): 1.0}
+    weights = snapshot.mixtures[clean_label(name or DEFAULT_MODEL)]
+    return {model_named(snapshot, part): weight for part, weight in weights.items()}
+
+
 def model_named(snapshot: Snapshot, name: str | None) -> ModelRow:
     """Return the model with a name. With no name, return `default`, or else the only model."""
     models = snapshot.models
@@ -123,6 +134,8 @@ def model_named(snapshot: Snapshot, name: str | None) -> ModelRow:
     if not models:
         raise ModelError(f"the model {wanted!r} is empty: the store has no text yet; ingest some")
     problem = "the store has several models" if name is None else f"there is no model {name!r}"
+    if wanted in snapshot.mixtures:
+        problem = f"{wanted!r} is a mixture, and this needs one model"
     raise ModelError(f"{problem}; choose with {option('model')} from {few(list(models), 20)}")
 
 

@@ -43,7 +43,9 @@ class StoreOrigin(ModelOrigin):
 
     def version(self, snapshot: Snapshot) -> str:
         """Return a text that changes whenever the model's answers may."""
-        return f"{self.spec} {models_version(snapshot, self.spec.all_rows(snapshot))}"
+        specs = [self.spec] if self.spec.against is None else [self.spec, self.spec.rival]
+        weights = [weight for spec in specs for _, weight in spec.models(snapshot)]
+        return f"{self.spec} {weights} {models_version(snapshot, self.spec.all_rows(snapshot))}"
 
     def against(self, name: str) -> "StoreOrigin":
         return replace(self, spec=replace(self.spec, against=name))

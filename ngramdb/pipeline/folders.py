@@ -65,12 +65,23 @@ def write_folder(
         stack.enter_context(write_errors(out))
         run = stack.enter_context(closing(_Run(job, started, workers, folder, progress)))
         unfinished = run.unfinished(shards)
-        inputs = not_an_input(paths_of(many))
-        for shard in unfinished:
-            guards = [inputs] if shard.name in run.manifest.files else [inputs, guard]
-            require_replaceable(os.path.join(out, shard.name), *guards)
+        _guard_outputs([shard.name for shard in unfinished], out, run.manifest, many, guard)
         run.write(run.with_choices(shards, unfinished) if job.best and unfinished else unfinished)
         return run.summary(out, shards, len(shards) - len(unfinished))
+
+
+def _guard_outputs(
+    names: list[str], out: StrPath, manifest: Manifest, many: Iterable[Item], guard: Guard
+) -> None:
+    """Refuse outputs that must not be replaced, and warn of files that no earlier run wrote."""
+    inputs, strangers = not_an_input(paths_of(many)), []
+    for name in names:
+        path, is_ours = os.path.join(out, name), name in manifest.files
+        require_replaceable(path, *([inputs] if is_ours else [inputs, guard]))
+        if not is_ours and os.path.exists(path):
+            strangers.append(path_text(path))
+    if strangers:
+        warn(f"this replaces files that no earlier run wrote: {few(strangers)}")
 
 
 def _shards(many: Iterable[Item], folder: str) -> list[Shard]:
@@ -86,7 +97,8 @@ def _shards(many: Iterable[Item], folder: str) -> list[Shard]:
         if name in shards:
             raise ParameterError(
                 f"{shards[name].corpus.files[0]} and {file} would both be written to "
-                f"{path_text(name)}; run them apart, or give the folder that holds both"
+                f"{path_text(name)}; write them to different folders, or give the folder that "
+                "holds both"
             )
         if file.size or not os.path.basename(name).startswith("_"):  # such as Spark's _SUCCESS
             shards[name] = Shard(varied(many, [file]), name)
@@ -179,10 +191,11 @@ class _Run:
         ] + [name for name in self._errors if self._is_outdated(self.manifest.files.get(name))]
         drafted = [replace(shard, draft=drafts[shard.name]) for shard in shards]
         for outcome in self._outcomes(drafted, "writing" if self._job.best else self._job.stage):
-            if outcome.tally:
+            if outcome.tally and outcome.tally.records:
                 # Only now, so that a run in which nothing works leaves the earlier outputs alone.
                 discard(*(os.path.join(self._folder, name) for name in outdated))
                 outdated = []
+            if outcome.tally:
                 self._put_in_place(outcome, outcome.tally, drafts[outcome.name])
 
     def _is_outdated(self, old: Finished | None) -> bool:
@@ -232,16 +245,21 @@ class _Run:
             del files[name]
         self.manifest.save()
         if orphans := sorted(files.keys() - {shard.name for shard in shards}):
+            is_mixed = any(self._is_outdated(files[name]) for name in orphans)
             warn(
-                f"{os.fspath(out)} still holds outputs whose input has gone, which the totals "
-                f"leave out: {few(list(map(path_text, orphans)), 20)}; delete them if you wish"
+                f"{os.fspath(out)} still holds outputs whose input has gone or was not read, which "
+                f"the totals leave out: {few(list(map(path_text, orphans)), 20)}"
+                + ("; some came from another model or other options" if is_mixed else "")
             )
         if errors := list(self._errors.values()):
             for error in errors[1:]:
                 warn(error)
+            advice = "running this again does only the rest"
+            if self._job.best:
+                advice = "the best rows were chosen among those alone, so run this again"
             raise InputError(
                 f"{errors[0]}. In all, {len(errors):,} file(s) failed and {len(self._tallies):,} "
-                "are finished; running this again does only the rest"
+                f"are finished; {advice}"
             )
         if not self._tallies:
             raise InputError(NO_TEXT_FILES)

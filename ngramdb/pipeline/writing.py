@@ -23,7 +23,7 @@ from ngramdb.pipeline.passes import Done, Tally, ranked, results_of, write_rows
 from ngramdb.pipeline.percentiles import deciles
 from ngramdb.pipeline.rows import require_rereadable, whole_rows
 from ngramdb.pipeline.running import Task
-from ngramdb.query.rescore import Winner
+from ngramdb.rescoring.choosing import Winner
 from ngramdb.results import Hypothesis, ProgressCallback, Written
 from ngramdb.settings import StrPath
 
@@ -85,7 +85,7 @@ def write_winners(
     winners: Iterable[Winner],
     nbest: Iterable[Item],
     out: StrPath,
-    guard: Guard,
+    guards: Iterable[Guard],
     add_column: AddColumn,
 ) -> Written:
     """Write the best rows of an n-best list in the list's order. They are found only if need be."""
@@ -94,7 +94,7 @@ def write_winners(
         AddedColumns.parse(add_column, {"total": "total"}, Hypothesis),
         writer_for(out),
     )
-    with output_file(out, guard, not_an_input(paths_of(nbest))) as file:
+    with output_file(out, *guards, not_an_input(paths_of(nbest))) as file:
         best = sorted(winners, key=attrgetter("place"))
         parts = (best[n : n + _WINNERS_AT_ONCE] for n in range(0, len(best), _WINNERS_AT_ONCE))
         done = (

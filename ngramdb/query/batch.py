@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ngramdb.errors import InputError
 from ngramdb.inputs.streams import string_blocks
 from ngramdb.inputs.texts import Texts, running_text
 from ngramdb.lm.protocol import LanguageModel
+from ngramdb.query.mismatch import warn_of_mismatch
 from ngramdb.results import ProgressCallback
 from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.encoder import encoded
@@ -24,6 +26,7 @@ class Batch:
 
     ids: Array  # with OOV for a word outside the vocabulary
     bounds: Array
+    text: str  # as the tokenizer read it
     chunk: Chunk | None = None
 
     @classmethod
@@ -42,7 +45,7 @@ class Batch:
         if len(line_ends) > len(texts):  # some text has several lines
             lines = [tokenizer.line(text).count("\n") + 1 for text in texts]
             line_ends = line_ends[np.cumsum(lines) - 1]
-        return cls(ids, np.append(0, line_ends), chunk)
+        return cls(ids, np.append(0, line_ends), joined, chunk)
 
     def sums(self, values: Array) -> Array:
         """Return the sum over each text of some values that are given for every token."""
@@ -66,12 +69,20 @@ def corpus_windows(
     Raises `InputError` if there turns out to be no text.
     """
     chunks = encoded(running_text(texts, model.tokenizer), model.tokenizer)
-    pieces = map(model.vocabulary.encode_chunk, chunks)
+    pieces = map(partial(_checked_ids, model), chunks)
     meter = ProgressMeter(progress, "scoring", None, "tokens")
     for batch, oov in all_windows(pieces, model.order):
         yield batch, oov
         meter.advance(len(oov))
     require_text(meter.done)
+
+
+def _checked_ids(model: LanguageModel, chunk: Chunk) -> Array:
+    """Return the ids of a chunk's text, with a warning if it doesn't suit the model."""
+    ids = model.vocabulary.encode_chunk(chunk)
+    start = [chunk.tokens[index] for index in chunk.indices[:1000].tolist()]
+    warn_of_mismatch(model, " ".join(start), ids)
+    return ids
 
 
 def require_text(tokens: int) -> None:

@@ -17,6 +17,7 @@ from ngramdb.lm.protocol import LanguageModel
 from ngramdb.messages import option
 from ngramdb.query.adapting import ADAPTING_BATCH_CHARS, DocumentScorer
 from ngramdb.query.batch import Batch, batch_chars, require_text
+from ngramdb.query.mismatch import warn_of_mismatch
 from ngramdb.results import Perplexity, ProgressCallback
 from ngramdb.settings import MAX_ORDER
 from ngramdb.tokens.vocabulary import OOV
@@ -73,6 +74,7 @@ def perplexity(
         with pinned.current() as lent:
             model = lent.for_running_text()
             ids, _ = model.vocabulary.encode_text(model.tokenizer, lead + text)
+            warn_of_mismatch(model, text, ids)
             done = len(model.vocabulary.encode_text(model.tokenizer, lead)[0]) if lead else 0
             return PerplexityTotals.of(model.log10_probabilities(ids)[done:], ids[done:] == OOV)
 
@@ -91,6 +93,7 @@ def adapted_perplexity(
 
     def score(items: list[Item]) -> PerplexityTotals:
         batch = Batch.of(model, texts_in(items))
+        warn_of_mismatch(model, batch.text, batch.ids)
         logs = documents.adapted(items, batch, model.log10_probabilities(batch.ids), bos=True)
         return PerplexityTotals.of(logs, batch.ids == OOV)
 

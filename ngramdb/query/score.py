@@ -1,9 +1,10 @@
 """Scoring a batch of texts, with a result for each."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from ngramdb.inputs.texts import Item, texts_in
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.query.adapting import DocumentScorer
 from ngramdb.query.batch import Batch
+from ngramdb.query.mismatch import warn_of_mismatch
 from ngramdb.results import Score, TokenScore
 from ngramdb.tokens.symbols import STOP_ID
 from ngramdb.tokens.tokenizer import Text
@@ -35,7 +37,11 @@ class Scores(Sequence[Score]):
         return Score(*(column[place] for column in self.columns.values()))
 
     def __iter__(self) -> Iterator[Score]:
-        return map(Score, *self.columns.values())
+        # Filling each slot in one loop is far faster than a frozen dataclass's own `__init__`.
+        scores = list(map(Score.__new__, repeat(Score, len(self))))
+        for name, column in self.columns.items():
+            deque(map(vars(Score)[name].__set__, scores, column), maxlen=0)
+        return iter(scores)
 
 
 def score_batch(
@@ -52,6 +58,7 @@ def score_batch(
         model = model.for_running_text()
     texts = texts_in(items)
     batch = Batch.of(model, texts, with_tokens=per_token)
+    warn_of_mismatch(model, batch.text, batch.ids)
     shown = [text if isinstance(text, str) else " ".join(map(str, text)) for text in texts]
     if per_token and len(batch.ids):
         found = [

@@ -13,6 +13,7 @@ from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.stored import StoreOrigin
 from ngramdb.query.adapting import DocumentScorer, text_weights
 from ngramdb.query.batch import Batch, require_text
+from ngramdb.query.mismatch import warn_of_mismatch
 from ngramdb.query.perplexity import perplexity_of, require_perplexity
 from ngramdb.results import ProgressCallback, Tuning
 from ngramdb.smoothing.cache import CacheParameters, fitted, with_cache
@@ -53,6 +54,7 @@ def _read_documents(
     parts = []
     for items in growing_batches(as_many(texts), model.batch_chars):
         batch = Batch.of(model, texts_in(items))
+        warn_of_mismatch(model, batch.text, batch.ids)
         probabilities = 10 ** model.log10_probabilities(batch.ids)
         parts.append((probabilities, batch.ids, documents.document_numbers(items, batch)))
         meter.advance(len(batch.ids))

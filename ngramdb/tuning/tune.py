@@ -21,27 +21,60 @@ from ngramdb.results import ProgressCallback, Tuning
 from ngramdb.smoothing.counts import Level
 from ngramdb.smoothing.fitting import mixture_weights
 from ngramdb.smoothing.registry import names_with
+from ngramdb.storage.layout.format import needs_upgrade
+from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.writing.log import Plan
+from ngramdb.tokens.normalizing import clean_label
 
 
 def tune(
-    stored: StoreOrigin, texts: Texts, plan: Plan, progress: ProgressCallback | None
+    stored: StoreOrigin,
+    texts: Texts,
+    plan: Plan,
+    progress: ProgressCallback | None,
+    save: str | None,
 ) -> Tuning:
     """Fit and save an estimator's parameters, or find a mixture's weights, on held-out text."""
     spec = stored.spec
     with stored.database.snapshot() as snapshot:
         require_perplexity(chosen := language_model(snapshot, spec))
-        if spec.is_mixture:
-            names = [row.name for row, _ in spec.models(snapshot)]
-            return _tune_mixture(cast(Mixture, chosen), names, texts, progress)
-        (model,) = counted_models(snapshot, spec)
-        tuning = _tune_estimator(model, texts, progress)
+        names = [row.name for row, _ in spec.models(snapshot)]
+        if save is not None:
+            _require_room(snapshot, save := clean_label(save), names)
+        if len(names) > 1:
+            tuning = _tune_mixture(cast(Mixture, chosen), names, texts, progress)
+        else:
+            (model,) = counted_models(snapshot, spec)
+            tuning = _tune_estimator(model, texts, progress)
+    if len(names) > 1:
+        if save is not None:
+            _save_mixture(stored, plan, save, tuning.parameters["weights"])
+        return tuning
     with stored.database.transaction(plan) as transaction:
         assert transaction.before
         # The revision stays that of the counts that were fitted, so that later changes show.
         row = replace(model.row, id=model_named(transaction.before, model.row.name).id)
         transaction.save_parameters(row, tuning.smoothing, tuning.order, tuning.parameters)
     return tuning
+
+
+def _require_room(snapshot: Snapshot, name: str, models: list[str]) -> None:
+    """Raise an error unless a mixture of some models can be saved under a name."""
+    require(len(models) > 1, f"{option('save')} keeps a mixture, so give {option('mix')} too")
+    require(name, f"{option('save')} needs a name")
+    if snapshot.format_version < 3:
+        raise needs_upgrade(snapshot.path, snapshot.format_version, option("save"))
+    if name in snapshot.models:
+        raise ModelError(f"there is a model {name!r} already; give {option('save')} another name")
+    for model in models:
+        model_named(snapshot, model)
+
+
+def _save_mixture(stored: StoreOrigin, plan: Plan, name: str, weights: dict[str, float]) -> None:
+    with stored.database.transaction(plan) as transaction:
+        assert transaction.before
+        _require_room(transaction.before, name, list(weights))  # the store may have changed
+        transaction.save_mixture(name, weights)
 
 
 def reset_tuning(stored: StoreOrigin, adapts: bool, plan: Plan) -> None:
@@ -58,8 +91,9 @@ def reset_tuning(stored: StoreOrigin, adapts: bool, plan: Plan) -> None:
             transaction.save_parameters(*adapting_key(before, spec), None)
         elif others:
             warn(
-                "a mixture's weights are not saved, so nothing was dropped; for one model's "
-                f"parameters give {option('model')}, and for adapting {option('adapt', True)}"
+                "nothing was dropped for the mixture; for one model's parameters give "
+                f"{option('model')}, for adapting {option('adapt', True)}, and for a saved mixture "
+                "use remove"
             )
         else:
             transaction.save_parameters(row, spec.smoothing, spec.order_of(before, [row]), None)

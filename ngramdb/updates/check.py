@@ -39,6 +39,9 @@ def check(database: Database, workers: Workers) -> Verdict:
                 found = islice(_model_problems(snapshot, model, workers, meter), _MAX_PROBLEMS)
                 problems += (f"model {model.name!r}: {problem}" for problem in found)
             problems += islice(_document_problems(snapshot), _MAX_PROBLEMS)
+            for name, weights in snapshot.mixtures.items():
+                if missing := weights.keys() - snapshot.models.keys():
+                    problems.append(f"the mixture {name!r} lacks its model {min(missing)!r}")
     except StoreError as error:
         # Damage that was already found explains any failure that follows.
         if not (problems or isinstance(error, DamageError)):

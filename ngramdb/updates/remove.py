@@ -24,6 +24,7 @@ from ngramdb.storage.selection import Selected, all_sources, select
 from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.storage.writing.log import Plan
 from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.tokens.normalizing import clean_label
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.updates.recount import update_counts
 from ngramdb.updates.workers import Workers
@@ -34,11 +35,15 @@ def remove(
 ) -> Changes:
     """Remove the named sources from one model, or from all if none is given.
 
-    With no names, remove a whole model: all its sources and its tuned parameters.
+    With no names, remove a whole model: all its sources and its tuned parameters. Or remove
+    a saved mixture, and leave its models.
     """
     with database.transaction(plan) as transaction:
         assert transaction.before
         ledger = Ledger(transaction)
+        if not names and (mixture := clean_label(model or "")) in transaction.before.mixtures:
+            transaction.save_mixture(mixture, None)
+            return update_counts(transaction, ledger, workers)
         if model is not None or not names:
             model = model_named(transaction.before, model).name
         if names:

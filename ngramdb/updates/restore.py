@@ -28,7 +28,7 @@ from ngramdb.storage.lookup.sources import Entry, entries
 from ngramdb.storage.requested import require_same
 from ngramdb.storage.seal import is_sealed
 from ngramdb.storage.sqlite_errors import translate_errors
-from ngramdb.storage.writing.copies import copy_origins, copy_tuning
+from ngramdb.storage.writing.copies import copy_mixtures, copy_origins, copy_tuning
 from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.storage.writing.log import Plan
 from ngramdb.storage.writing.transaction import Transaction
@@ -62,6 +62,7 @@ def restore(database: Database, path: StrPath, plan: Plan, workers: Workers) -> 
             translate_errors(database.path, transaction.connection),
         ):
             _require_fit(transaction, database.path, theirs)
+            copy_mixtures(transaction, theirs)  # first, since they restrict which models may go
             restoration = _Restoration(transaction, theirs, workers)
             restoration.put_sources_back()
             changes = update_counts(transaction, restoration.ledger, workers)

@@ -29,7 +29,7 @@ def verdict(value, at_most=None, at_least=None):
     """Return the Target cell of a row: the bound, if any, and whether the value meets it."""
     if at_most is None and at_least is None:
         return ""
-    target = f"≥ {at_least}" if at_most is None else f"≤ {at_most}"
+    target = f"≥ {at_least:.3g}" if at_most is None else f"≤ {at_most:.3g}"
     if value is None:
         return f"{target}, not measured"
     met = value >= at_least if at_most is None else value <= at_most

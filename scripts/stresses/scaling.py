@@ -96,6 +96,7 @@ OTHERS = [
     "export s.db out.arpa -m m0 --prune 1e-7",
     "export s.db out.counts -m m0",
     "export s.db out.bin --mix MIX --format kenlm",
+    "export s.db out.trie -m m0 --format kenlm-trie --quantize 8 --case upper",
     "prob s.db the --mix MIX --context LINE --explain",
     "predict s.db LINE -m m0 --adapt -k MANY",
     "generate s.db -m m0 --prompt LINE --max-tokens LONGER -n 3 --novel --seed 1",

@@ -8,37 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import ARPA, build, cli, use_loops, write
+from judging import build_with_kenlm, flat_scores, scores_word_by_word
 from pytest import approx
 
 import ngramdb
 from ngramdb.compat import kenlm as stand_in
 from ngramdb.finished.formats.probing import ProbingFormat
-
-
-def build_with_kenlm(lines, *options):
-    """Build `k.arpa` and `k.bin` from the lines with KenLM's programs. Options go to lmplz."""
-    text = "\n".join(lines) + "\n"
-    command = ["lmplz", "-S", "100M", "-T", ".", "--arpa", "k.arpa", *map(str, options)]
-    subprocess.run(command, input=text.encode(), check=True, capture_output=True)
-    subprocess.run(["build_binary", "k.arpa", "k.bin"], check=True, capture_output=True)
-
-
-def flat_scores(model, lines, **markers):
-    """Return an array with a row for each token: log10 probability, n-gram length, OOV flag."""
-    return np.array([each for line in lines for each in model.full_scores(line, **markers)])
-
-
-def scores_word_by_word(module, model, lines):
-    """Return each token's log10 probability, found by passing states through `BaseScore`."""
-    scores = []
-    for line in lines:
-        state = module.State()
-        model.BeginSentenceWrite(state)
-        for word in [*re.findall(r"\S+", line, re.ASCII), "</s>"]:
-            after = module.State()
-            scores.append(model.BaseScore(state, word, after))
-            state = after
-    return np.array(scores)
 
 
 @pytest.mark.parametrize("pruning", [[], ["--prune", 0, 1]], ids=["whole", "pruned"])
@@ -112,10 +87,8 @@ def test_our_binary_has_the_size_and_flags_of_kenlms(kenlm, treebank):
         assert (np.signbit(ours[column]) == np.signbit(theirs[column])).all()
 
 
-def test_a_trie_is_refused_and_a_binary_without_words_cannot_predict(kenlm):
+def test_a_binary_without_words_cannot_predict(kenlm):
     write("a.arpa", ARPA)
-    subprocess.run(["build_binary", "trie", "a.arpa", "t.bin"], check=True, capture_output=True)
-    assert "KenLM trie" in cli("score", "t.bin", "a", code=1)
     subprocess.run(["build_binary", "-v", "a.arpa", "v.bin"], check=True, capture_output=True)
     assert ngramdb.load("v.bin").prob("fox", "red") == approx(0.8)
     assert "without its words" in cli("predict", "v.bin", code=1)

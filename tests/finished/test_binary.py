@@ -164,7 +164,7 @@ def test_a_binary_may_be_touched_moved_or_replaced(binary, store):
 
 # Scores with the compiled loops from the first token, and with numba's cache in this folder.
 SCORE = """
-import ngramdb, ngramdb.finished.hashed.loops as loops
+import ngramdb, ngramdb.finished.loops as loops
 loops._TOKENS_TO_REPAY_NUMBA = 0
 print(ngramdb.load("a.bin").score("red fox fox").log10_prob)
 """

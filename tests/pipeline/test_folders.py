@@ -195,3 +195,19 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed(store, shards):
         write("in/bad.jsonl", "{")
         failure = cli("correct", "s.db", "-i", "in", "-o", "mended/", "--dask", address, code=1)
         assert "bad.jsonl" in failure and len(contents("mended")) == 5
+
+
+def test_a_run_that_reads_nothing_leaves_the_earlier_outputs(shards):
+    write("in/0.jsonl", "")
+    score()
+    before = contents("out")
+    cli("score", "s.db", "-i", "in", "-o", "out/", "--text-column", "typo", code=1)
+    assert contents("out") == before
+
+
+def test_strangers_and_leftovers_are_named(shards, caplog):
+    write("out/a.jsonl", "{}")
+    score()
+    assert "no earlier run wrote" in caplog.text
+    score("--include", "a.jsonl", "--order", 1)
+    assert "another model or other options" in caplog.text

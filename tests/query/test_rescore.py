@@ -1,9 +1,17 @@
 """Rescoring an n-best list, compared with figures worked by hand."""
 
+import json
 import math
+import random
 
+import jiwer
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from helpers import cli, cli_json, write
+from helpers import build, cli, cli_json, write
+
+import ngramdb
 
 # In any context, P(a) = 0.1, P(b) = 0.01 and P(</s>) = 0.1, except that P(</s> | <s>) = 0.001.
 MODEL = """\\data\\
@@ -58,3 +66,134 @@ def test_a_score_that_is_not_a_number_is_refused(score):
 def test_a_list_in_another_letter_case_gets_a_warning(caplog):
     best_rows(table="id,text\nu1,A B\n")
     assert "letter case" in caplog.text
+
+
+def rescore(*arguments, code=0):
+    command = "rescore", write("lm.arpa", MODEL), *arguments
+    return cli(*command, code=code) if code else cli_json(*command)
+
+
+HYPOTHESES = [[("b", -1), ("a", -3), ("", -9)], [("a b", -4), ("a", -9), ("b b", 0)]]
+
+
+@pytest.fixture(params=["nemo", "kaldi", "objects", "lists", "parquet"])
+def layout(request):
+    """Write the hypotheses and references in one layout, and return the options to read them."""
+    flat = [
+        (n, rank, *each) for n, row in enumerate(HYPOTHESES) for rank, each in enumerate(row, 1)
+    ]
+    nested = [{"hyps": [{"text": text, "am": am} for text, am in row]} for row in HYPOTHESES]
+    write("ref", "a\r\na b\r\n\r\n")
+    if request.param == "nemo":
+        write("n.tsv", "".join(f"{text}\t{am}\n" for _, _, text, am in flat))
+        return [
+            "-i",
+            "n.tsv",
+            "--no-header",
+            "--text-column",
+            "1",
+            "--score-column",
+            "2",
+            "--group-size",
+            "3",
+        ]
+    if request.param == "kaldi":
+        write("text", "".join(f"sp-{n}-{rank} {text}\n" for n, rank, text, _ in flat))
+        write("costs", "".join(f"sp-{n}-{rank} {-am} \n" for n, rank, _, am in reversed(flat)))
+        write("ref", "sp-1 a b\nsp-0 a\n")
+        return ["-i", "text", "--format", "kaldi", "--costs", "costs"]
+    if request.param == "parquet":
+        pq.write_table(pa.Table.from_pylist(nested), "n.parquet")
+        return ["-i", "n.parquet", "--text-column", "hyps.text", "--score-column", "hyps.am"]
+    if request.param == "lists":
+        nested = [
+            dict(zip(["text", "am"], zip(*row, strict=True), strict=True)) for row in HYPOTHESES
+        ]
+    write("n.jsonl", "".join(json.dumps(row) + "\n" for row in nested))
+    inside = "hyps." * (request.param == "objects")
+    return f"-i n.jsonl --text-column {inside}text --score-column {inside}am".split()
+
+
+def test_every_layout_gives_the_same_winners_and_error_rates(layout):
+    found = [(row["text"], row["total"]) for row in rescore(*layout)]
+    assert found == [("a", pytest.approx(-3 - 2 * LN10)), ("b b", pytest.approx(-5 * LN10))]
+    assert rescore(*layout, "--references", "ref") == [
+        {
+            "first": 1 / 3,
+            "rescored": 1 / 3,
+            "oracle": 0,
+            "words": 3,
+            "lm_weight": 1,
+            "word_bonus": 0,
+        }
+    ]
+    (tuned,) = rescore(*layout, "--references", "ref", "--tune")
+    weights = "--lm-weight", tuned["lm_weight"], "--word-bonus", tuned["word_bonus"]
+    assert tuned["rescored"] == 0
+    rescore(*layout, *weights, "-o", "best.jsonl", "--add-column", "best=text")
+    assert [each.text for each in ngramdb.read("best.jsonl", text_column="best")] == ["a", "a b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("r.csv", "id,text\nu1,a\nu2,a\n", "no reference: u3"),
+        ("r.csv", "id,text\nu1,a\nu2,a\nu3,\nu4,a\n", "no group: u4"),
+        ("r.csv", "id,text\nu1,a\nu1,a\n", "line 3: the group u1"),
+        ("r.txt", "a\na\na\na\n", "reference 4 has no group"),
+        ("r.txt", "\n\n\n", "no words"),
+    ],
+)
+def test_references_must_pair_with_the_groups(name, content, cause):
+    options = "-i", write("n.csv", NBEST), "--group", "id", "--references", write(name, content)
+    assert cause in rescore(*options, code=1)
+
+
+def test_a_list_that_does_not_fit_its_options_is_refused():
+    table = "-i", write("n.csv", NBEST)
+    assert "--group-size" in rescore(*table, code=1)
+    assert "no multiple" in rescore(*table, "--group-size", 4, code=1)
+    assert "--references" in rescore(*table, "--group", "id", "--tune", code=1)
+    assert "cost for 'u2'" in rescore(
+        *table, "--group", "id", "--costs", write("c", "u1 2"), code=1
+    )
+    write("n.jsonl", '{"h": [{"text": "a", "am": 1}, {"text": "b"}]}')
+    nested = "-i", "n.jsonl", "--text-column", "h.text", "--score-column", "h.am"
+    assert "2 texts, but 1" in rescore(*nested, code=1)
+
+
+@pytest.mark.parametrize("scale", [1, 3000])
+def test_rates_equal_jiwers_and_tuning_beats_a_fine_grid(treebank, scale):
+    lm, chance = build(treebank["valid"]).model(), random.Random(scale)
+    truths, words = treebank["test"][:150], " ".join(treebank["valid"][:300]).split()
+
+    def corrupted(truth):
+        slips = [
+            [[w], [], [chance.choice(words)], [w, chance.choice(words)]] for w in truth.split()
+        ]
+        chosen = [chance.choices(each, [30, 1, 2, 1])[0] for each in slips]
+        text = " ".join(word for each in chosen for word in each)
+        wrong = sum(a != b[0] for a, b in zip(chosen, slips, strict=True))
+        return text, scale * (chance.gauss(-wrong, 2) - 90)
+
+    groups = [[corrupted(truth) for _ in range(8)] for truth in truths]
+    records = [ngramdb.Record(t, "", 1, kept={"am": am}) for group in groups for t, am in group]
+    options = {"group_size": 8, "score_column": "am"}
+    tuned = lm.rescore(records, **options, references=truths, tune=True)
+    best = lm.rescore(records, **options, lm_weight=tuned.lm_weight, word_bonus=tuned.word_bonus)
+    assert tuned.rescored == jiwer.wer(truths, [each.text for each in best])
+    assert tuned.first == jiwer.wer(truths, [group[0][0] for group in groups])
+
+    def figures(truth, text, am):
+        errors = round(jiwer.wer(truth, text) * len(truth.split()))
+        return am, lm.score(text or "</s>").log10_prob or 0, len(text.split()), errors
+
+    table = [[figures(truth, *each) for each in g] for truth, g in zip(truths, groups, strict=True)]
+    am, log10_prob, length, errors = np.moveaxis(table, 2, 0)
+    on_grid = min(
+        errors[range(len(truths)), (am + w * LN10 * log10_prob + b * length).argmax(axis=1)].sum()
+        for w in np.linspace(0, 2 * scale, 101)
+        for b in np.linspace(-6 * scale, 6 * scale, 101)
+    )
+    assert tuned.oracle == errors.min(axis=1).sum() / tuned.words
+    assert tuned.rescored <= on_grid / tuned.words < tuned.first

@@ -43,6 +43,10 @@ class ModelFormat(ABC):
         with closing(self.open_listing(path)) as listing:
             return hashed_tables(listing)
 
+    def quantised(self, bits: int) -> "ModelFormat":
+        """Return the format as it writes each probability and back-off in so many bits."""
+        raise ParameterError(f"{option('quantize')} goes with {option('format', 'kenlm-trie')}")
+
     def unigram_bytes(self, trie: NgramTrie) -> int:
         """Return the most bytes that a file with only the trie's unigrams could take."""
         raise ParameterError(f"this format's size can't be foreseen; use {option('max_ngrams')}")

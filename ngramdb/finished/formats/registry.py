@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, cast
 MODEL_FORMATS = {
     "arpa": "ngramdb.finished.formats.arpa:ArpaFormat",
     "kenlm": "ngramdb.finished.formats.probing:ProbingFormat",
+    "kenlm-trie": "ngramdb.finished.formats.trie:TrieFormat",
 }
 
 if TYPE_CHECKING:

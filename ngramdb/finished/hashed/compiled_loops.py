@@ -5,116 +5,38 @@ probe while fetching some slots ahead. Nothing here checks an index: every slot 
 its table's size, and every probe is bounded.
 """
 
-from collections.abc import Callable
-from functools import wraps
-from typing import Any, cast
-
 import numpy as np
-from llvmlite import ir
-from numba import config, njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.cells import PADDING
-from ngramdb.errors import InputError
-from ngramdb.finished.hashed import array_loops
+from ngramdb.finished.compiling import compiled, eight_bytes, or_else_in_numpy, prefetch, read_only
 from ngramdb.finished.hashed.hash_table import Hits, backoffs_of, endless_probe
 from ngramdb.finished.hashed.keys import KEY_FACTOR, MURMUR_FACTOR, MURMUR_SHIFT, WORD_FACTOR
-from ngramdb.messages import warn
 from ngramdb.tokens.vocabulary import OOV
 
 _AHEAD = 24
 _U = np.uint64  # with a signed index, numba would test for a negative one
 
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return njit(nogil=True, cache=True, error_model="numpy")(function)
-
-
-def _intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], intrinsic(function))
-
-
-def _or_else_in_numpy(loop: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a loop so that its namesake in `array_loops` answers, once numba has failed.
-
-    numba compiles, or reads its cache, at the first call with each set of types. So a failure can
-    come at any call, but before the loop has changed anything.
-    """
-    works = not getattr(config, "DISABLE_JIT", False)  # the intrinsics can't run as plain Python
-
-    @wraps(loop)
-    def either(*arguments: Any) -> Any:
-        nonlocal works
-        if works:
-            try:
-                return loop(*arguments)
-            except (InputError, MemoryError):
-                raise
-            except Exception as error:
-                works = False
-                warn(
-                    f"numba failed ({type(error).__name__}), so scoring is slower; if its cache "
-                    "is damaged, delete the files compiled_loops.*.nbi and .nbc"
-                )
-        return getattr(array_loops, loop.__name__)(*arguments)
-
-    return either
-
-
-@_or_else_in_numpy
+@or_else_in_numpy
 def read_words(data: bytes, table: Array) -> Array:
     characters = np.frombuffer(data, np.uint8)
     ids: Array = _read_words(
-        characters, len(data) - len(PADDING), *_columns(table["key"], table["id"])
+        characters, len(data) - len(PADDING), *read_only(table["key"], table["id"])
     )
     return ids
 
 
-@_or_else_in_numpy
+@or_else_in_numpy
 def extend(n: int, hits: Hits, words: Array, ends: Array, table: Array, logs: Array) -> Hits:
-    columns = _columns(table["key"], table["prob"], backoffs_of(table))
+    columns = read_only(table["key"], table["prob"], backoffs_of(table))
     places, keys, backoffs, sound = _extend(n, *hits, words, ends, *columns, logs)
     if not sound:
         raise endless_probe()
     return places, keys, backoffs
 
 
-def _columns(*views: Array) -> tuple[Array, ...]:
-    """Return the arrays read-only, like a mapped file's, so that one compilation serves both."""
-    for view in views:
-        view.flags.writeable = False
-    return views
-
-
-@_intrinsic
-def _prefetch(_typing: Any, address: Any) -> Any:
-    """Ask the processor to start loading the memory at an address into its cache."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        int32, pointer = ir.IntType(32), cgutils.voidptr_t
-        signature = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], signature)
-        builder.call(
-            function, [builder.inttoptr(arguments[0], pointer), int32(0), int32(3), int32(1)]
-        )
-
-    return types.void(address), emit
-
-
-@_intrinsic
-def _eight_bytes(_typing: Any, address: Any) -> Any:
-    """Read eight bytes at any address as one integer."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        int64 = ir.IntType(64)
-        return builder.load(builder.inttoptr(arguments[0], int64.as_pointer()), align=1)
-
-    return types.uint64(address), emit
-
-
-@_compiled
+@compiled
 def _homes(held: Array, keys: Array, count: int) -> Array:
     """Return the first bucket to try for each of `count` keys, and spare zeros to fetch ahead."""
     slots = np.zeros(count + _AHEAD, np.uint64)
@@ -123,7 +45,7 @@ def _homes(held: Array, keys: Array, count: int) -> Array:
     return slots
 
 
-@_compiled
+@compiled
 def _read_words(characters: Array, size: int, held: Array, held_ids: Array) -> Array:
     """Split text at white space, hash each word, and return the words' ids."""
     edges = np.empty(size + 1, np.uint32)
@@ -140,17 +62,17 @@ def _read_words(characters: Array, size: int, held: Array, held_ids: Array) -> A
         address, left = start + _U(edges[2 * i]), _U(edges[2 * i + 1] - edges[2 * i])
         key = left * factor
         while left >= _U(8):
-            block = _eight_bytes(address) * factor
+            block = eight_bytes(address) * factor
             key = (key ^ (block ^ block >> shift) * factor) * factor
             address, left = address + _U(8), left - _U(8)
-        key ^= _eight_bytes(address) & (_U(1) << _U(8) * left) - _U(1)
+        key ^= eight_bytes(address) & (_U(1) << _U(8) * left) - _U(1)
         key *= factor if left else _U(1)
         key = (key ^ key >> shift) * factor
         keys[i] = key ^ key >> shift
     slots, ids = _homes(held, keys, len(keys)), np.empty(len(keys), np.int32)
     table, stride, last = _U(held.ctypes.data), _U(held.strides[0]), _U(len(held) - 1)
     for i in range(len(keys)):
-        _prefetch(table + slots[i + _AHEAD] * stride)
+        prefetch(table + slots[i + _AHEAD] * stride)
         slot = slots[i]
         while held[slot] != keys[i] and held[slot] != 0:  # this table is our own, and mostly empty
             slot = _U(0) if slot == last else slot + _U(1)
@@ -158,7 +80,7 @@ def _read_words(characters: Array, size: int, held: Array, held_ids: Array) -> A
     return ids
 
 
-@_compiled
+@compiled
 def _extend(
     n: int,
     places: Array,
@@ -187,8 +109,8 @@ def _extend(
     table, stride, last = _U(held.ctypes.data), _U(held.strides[0]), _U(len(held) - 1)
     for i in range(count):
         ahead = table + slots[i + _AHEAD] * stride
-        _prefetch(ahead)
-        _prefetch(ahead + _U(64))  # a search that fails reads about five buckets
+        prefetch(ahead)
+        prefetch(ahead + _U(64))  # a search that fails reads about five buckets
         slot, key, probes = slots[i], new_keys[i], 0
         while held[slot] != 0:
             if held[slot] == key:

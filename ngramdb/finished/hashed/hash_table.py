@@ -81,11 +81,6 @@ def endless_probe() -> InputError:
     return InputError("the model file is damaged: one of its hash tables is full; build it again")
 
 
-def unsound_weight() -> InputError:
-    """Return the error for a bucket whose probability or back-off can't be a log10 value."""
-    return InputError("the model file is damaged: it holds a weight that is no log10 value")
-
-
 def built(entries: Array, space_factor: float = SPACE_FACTOR) -> Array:
     """Return a hash table of some entries. If keys are repeated, a search finds the first."""
     size = table_size(len(entries), space_factor)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.finished.hashed.hash_table import ABSENT, LONG_RUN, find_slots, unsound_weight
+from ngramdb.finished.hashed.hash_table import ABSENT, LONG_RUN, find_slots
 from ngramdb.finished.hashed.keys import KEY_FACTOR, MASK, WORD_FACTOR, word_key
 from ngramdb.finished.hashed.vocabulary import HashedVocabulary
 from ngramdb.finished.listing import LARGEST_LOG
-from ngramdb.finished.tables import DecoderState, Step
+from ngramdb.finished.tables import DecoderState, Step, unsound_weight
 from ngramdb.tokens.tokenizer import Tokenizer
 from ngramdb.tokens.vocabulary import OOV
 

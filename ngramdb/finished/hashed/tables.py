@@ -4,13 +4,13 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.errors import ModelError
-from ngramdb.finished.hashed.hash_table import ABSENT, find_slots, unsound_weight
+from ngramdb.finished.hashed.hash_table import ABSENT, find_slots
 from ngramdb.finished.hashed.keys import ngram_keys
-from ngramdb.finished.hashed.loops import loops
 from ngramdb.finished.hashed.stepper import HashStepper
 from ngramdb.finished.hashed.vocabulary import HashedVocabulary
-from ngramdb.finished.listing import LARGEST_LOG, NgramListing
-from ngramdb.finished.tables import BackoffTables, Stepper
+from ngramdb.finished.listing import NgramListing
+from ngramdb.finished.loops import loops
+from ngramdb.finished.tables import BackoffTables, Stepper, checked_logs
 from ngramdb.tokens.symbols import START_ID, STOP_ID
 from ngramdb.tokens.tokenizer import Tokenizer
 
@@ -47,20 +47,20 @@ class HashedTables(BackoffTables):
     def find(self, ngrams: Array) -> tuple[Array, Array, Array]:
         if len(ngrams) == 1:
             probs, backoffs = self._probs.take(ngrams[0]), self._backoffs.take(ngrams[0])
-            return np.ones(len(probs), bool), _checked(probs), _checked(backoffs)
+            return np.ones(len(probs), bool), checked_logs(probs), checked_logs(backoffs)
         table = self.orders[len(ngrams) - 1]
         slots = find_slots(table, ngram_keys(self._kenlm_ids.take(ngrams)))
         listed = slots != ABSENT
         probs, backoffs = np.zeros((2, len(slots)))
-        probs[listed] = _checked(-np.abs(table["prob"][slots[listed]]))
+        probs[listed] = checked_logs(-np.abs(table["prob"][slots[listed]]))
         if len(ngrams) < self.order:
-            backoffs[listed] = _checked(table["backoff"][slots[listed]])
+            backoffs[listed] = checked_logs(table["backoff"][slots[listed]])
         return listed, probs, backoffs
 
     def listing(self) -> NgramListing:
         raise ModelError(
-            "a KenLM binary's keys don't reveal their n-grams, so only its vocabulary can be "
-            "exported; start from the ARPA file"
+            "a probing binary's keys don't reveal their n-grams, so only its vocabulary can be "
+            "exported; start from the ARPA file or a trie"
         )
 
     def log10_probabilities(self, ids: Array, bos: bool) -> Array:
@@ -76,19 +76,12 @@ class HashedTables(BackoffTables):
         hits = np.arange(len(ids)), words.astype(np.uint64), self._backoffs.take(ids)
         # As a context, one sentence's end is the next one's start.
         words[stops], hits[2][stops] = self._kenlm_ids[START_ID], self._backoffs[START_ID]
-        extend = loops(len(ids)).extend
+        extend = loops("hashed", len(ids)).extend
         with np.errstate(invalid="ignore"):
             for n, table in enumerate(self.orders[1:], 2):
                 ends = np.zeros(len(ids), bool) if bos and n == 2 else is_stop
                 hits = extend(n, hits, words, ends, table, logs)
-        return _checked(logs[1:-1])
+        return checked_logs(logs[1:-1])
 
     def stepper(self, tokenizer: Tokenizer) -> Stepper:
         return HashStepper(self.orders, self.vocabulary, tokenizer).step
-
-
-def _checked(logs: Array) -> Array:
-    """Return some log10 values from the tables, or raise `InputError` if one is impossible."""
-    if not logs.max(initial=0) < LARGEST_LOG:  # NaN fails this test too
-        raise unsound_weight()
-    return logs

@@ -9,8 +9,8 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.cells import PADDING
 from ngramdb.finished.hashed.hash_table import buckets, built, word_ids
 from ngramdb.finished.hashed.keys import word_key, word_keys
-from ngramdb.finished.hashed.loops import loops
 from ngramdb.finished.listing import FIRST_WORD_ID
+from ngramdb.finished.loops import loops
 from ngramdb.tokens.runs import LINE_END
 from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, NO_ID, RESERVED, START_ID, STOP_ID, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Tokenizer, without_empty_sentences
@@ -32,7 +32,7 @@ class HashedVocabulary(Vocabulary):
     """
 
     def __init__(self, keys: Array, read_words: Callable[[], list[str]]) -> None:
-        self._read_words = read_words
+        self.keys, self.read_words = keys, read_words
         self._lacking = [marker for marker in RESERVED if word_key(marker.encode()) not in keys]
         self._keys = np.append(keys, word_keys(self._lacking)) if self._lacking else keys
         # The entry after the last is the one that OOV, being -1, picks out.
@@ -63,7 +63,7 @@ class HashedVocabulary(Vocabulary):
         if (spaced := tokenizer.spaced(text)) is None:
             return super().encode_text(tokenizer, text)
         data = b"".join([b" ", spaced.replace(b"\n", b" \0 "), b" ", PADDING])
-        ids = loops().read_words(data, self.table)
+        ids = loops("hashed").read_words(data, self.table)
         line_ends = np.flatnonzero(ids == LINE_END_ID)
         ids[line_ends] = STOP_ID
         ids[ids == START_ID] = STOP_ID
@@ -83,4 +83,4 @@ class HashedVocabulary(Vocabulary):
 
     @cached_property
     def _words(self) -> list[str]:
-        return self._read_words() + self._lacking
+        return self.read_words() + self._lacking

@@ -59,6 +59,7 @@ class FieldFinder:
         file, options, partition = self._reader.file, self._reader.options, self._reader.partition
         wanted = self._wanted
         texts, has_label = len(options.text_column) or 1, bool(options.label_column)
+        many = list if options.lists_as_items else Items
         for line, row, raw, whole in objects:
             try:
                 values = [value_at(row, name) for _, name in wanted]
@@ -80,7 +81,7 @@ class FieldFinder:
                 self._first_left_out = self._first_left_out or line
                 continue
             lines = [
-                item for value in found for item in (value if isinstance(value, Items) else [value])
+                item for value in found for item in (value if isinstance(value, many) else [value])
             ]
             others = [None if _is_absent(value) else value for value in values[texts:]]
             label = others.pop(0) if has_label else None

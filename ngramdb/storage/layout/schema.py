@@ -173,6 +173,15 @@ parameters = _table(
     Column("checksum", nullable=True, since=2),
 )
 
+mixtures = _table(
+    "_mixtures",
+    Column("name", "TEXT", is_key=True),
+    Column("weights", "TEXT"),  # by the models' names, as JSON
+    Column("checksum"),
+    rowid=False,
+    since=3,
+)
+
 counts_of_counts = _counts_table("_counts_of_counts", ["n", "adjusted", "count"], ["ngrams"])
 
 KINDS = ["raw", "adjusted"]  # the columns of counts, indexed by whether they are adjusted

@@ -26,6 +26,11 @@ def store_info(snapshot: Snapshot, chosen: Iterable[ModelRow]) -> StoreInfo:
         settings.fixed_vocab,
         models,
         snapshot.format_version < 3 or not settings.keeps_wording,
+        {
+            name: dict(weights)
+            for name, weights in snapshot.mixtures.items()
+            if weights.keys() <= {model.name for model in models}
+        },
     )
 
 

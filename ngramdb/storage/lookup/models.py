@@ -1,4 +1,4 @@
-"""Queries for a store's models and their tuned parameters."""
+"""Queries for a store's models, their tuned parameters, and its saved mixtures."""
 
 import json
 
@@ -9,8 +9,10 @@ from ngramdb.settings import MAX_ORDER
 from ngramdb.smoothing.cache import ADAPTED, CacheParameters
 from ngramdb.smoothing.registry import ESTIMATORS
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.damage import COUNT, ID, checked_rows, checksum
+from ngramdb.storage.damage import COUNT, ID, checked_object, checked_rows, checksum, damaged
 from ngramdb.storage.lookup.base import ModelRow
+
+Mixtures = dict[str, dict[str, float]]
 
 
 def read_models(connection: Connection, format_version: int) -> dict[str, ModelRow]:
@@ -25,6 +27,19 @@ def read_models(connection: Connection, format_version: int) -> dict[str, ModelR
     columns = ID, str, COUNT, COUNT, COUNT, ID, COUNT, range(MAX_ORDER + 1)
     models = (ModelRow(*row) for row in checked_rows(rows, "the totals of a model", *columns))
     return {model.name: model for model in models}
+
+
+def read_mixtures(connection: Connection, format_version: int) -> Mixtures:
+    """Return the weights of each saved mixture, in order of name."""
+    if format_version < 3:
+        return {}
+    rows = connection.driver.execute("SELECT name, weights, checksum FROM _mixtures ORDER BY name")
+    mixtures = {}
+    for name, weights, recorded in checked_rows(rows, "a mixture", str, str, int):
+        if recorded != checksum(name, weights):
+            raise damaged(f"the mixture {name!r} is not as it was saved")
+        mixtures[name] = checked_object(weights, "a mixture")
+    return mixtures
 
 
 def read_parameters(

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,7 +23,7 @@ from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.format import read_settings
 from ngramdb.storage.layout.table import Table
 from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow, filling_cache
-from ngramdb.storage.lookup.models import read_models, read_parameters
+from ngramdb.storage.lookup.models import Mixtures, read_mixtures, read_models, read_parameters
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Tokenizer
@@ -230,6 +230,11 @@ class Snapshot(Lookup):
         for n, adjusted, count, ngrams in checked_rows(rows, "_counts_of_counts", *columns):
             tallies[adjusted][n - 1][count] = ngrams
         return CountsOfCounts(*tallies)
+
+    @property
+    def mixtures(self) -> Mixtures:
+        """Return the weights of each saved mixture."""
+        return self.cached("mixtures", partial(read_mixtures, self.connection, self.format_version))
 
     def saved_parameters(self, model: ModelRow) -> list[SavedParameters]:
         """Return the parameters that were tuned for a model, for each estimator and order."""

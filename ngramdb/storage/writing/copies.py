@@ -1,12 +1,13 @@
-"""Copying from a backup what the ledger doesn't cover: tuned parameters and files' origins."""
+"""Copying from a backup what the ledger doesn't cover: tuning, mixtures and files' origins."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from ngramdb.errors import DamageError
 from ngramdb.results import SavedParameters
 from ngramdb.storage.damage import checked_rows
 from ngramdb.storage.lookup.base import ModelRow
-from ngramdb.storage.lookup.models import read_models, read_parameters
+from ngramdb.storage.lookup.models import read_mixtures, read_models, read_parameters
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.writing.transaction import Transaction
 
@@ -37,6 +38,17 @@ def _present_parameters(transaction: Transaction, model: ModelRow) -> list[Saved
         return read_parameters(transaction.connection, transaction.format_version, model)
     except DamageError:
         return None
+
+
+def copy_mixtures(transaction: Transaction, backup: Snapshot) -> None:
+    """Give the store the backup's saved mixtures, and no others."""
+    if transaction.format_version > 2:
+        with suppress(DamageError):  # which restoring mends
+            if read_mixtures(transaction.connection, transaction.format_version) == backup.mixtures:
+                return
+        transaction.connection.driver.execute("DELETE FROM _mixtures")
+        for name, weights in backup.mixtures.items():
+            transaction.save_mixture(name, weights)
 
 
 def copy_origins(transaction: Transaction, backup: Snapshot) -> None:

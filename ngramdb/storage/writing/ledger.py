@@ -21,6 +21,7 @@ from ngramdb.messages import option
 from ngramdb.results import OUTCOMES, Changes
 from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows
 from ngramdb.storage.lookup.documents import StoredContents
+from ngramdb.storage.lookup.models import read_mixtures
 from ngramdb.storage.lookup.names import SourceNames
 from ngramdb.storage.lookup.sources import Entry, entries_where
 from ngramdb.storage.writing.documents import DocumentTables, checksum_of, last_source_id
@@ -296,7 +297,20 @@ class Ledger:
                     self.discard(text)
                 else:
                     work.removed[text] = entry
+        if self._released:
+            self._require_mixed_models()
         return dict(sorted(self._pending.items()))
+
+    def _require_mixed_models(self) -> None:
+        """Raise ModelError if a model of a saved mixture has lost its last source."""
+        query = "SELECT 1 FROM _sources WHERE model = ? LIMIT 1"
+        for mixture, weights in read_mixtures(self._connection, self._store.format_version).items():
+            for name in weights:
+                if not self._execute(query, [self.models.get(name)]).fetchall():
+                    raise ModelError(
+                        f"the model {name!r} is part of the mixture {mixture!r}, so it must keep a "
+                        f"source; first remove {option('model', mixture)} {option('all', True)}"
+                    )
 
     def report(self, sentences: int, words: int) -> Changes:
         """Return a summary of what the transaction changed, given how much it newly counted."""
@@ -340,6 +354,11 @@ class Ledger:
     def _model_id(self, name: str) -> int:
         """Return the id of the model with this name, creating the model if it is new."""
         if name not in self.models:
+            if name in read_mixtures(self._connection, self._store.format_version):
+                raise ModelError(
+                    f"{name!r} is a saved mixture, and can hold no text; name one of its models "
+                    f"with {option('model')}, or a new one"
+                )
             cursor = self._execute("INSERT INTO _models VALUES (NULL, ?, 0, 0, 0, 0, 0)", [name])
             self.models[name] = cursor.lastrowid or 0
         return self.models[name]

@@ -87,6 +87,14 @@ class Transaction:
                 "ingest all the text into a new store"
             )
 
+    def save_mixture(self, name: str, weights: dict[str, float] | None) -> None:
+        """Save a mixture's weights under a name, or delete the mixture if they are None."""
+        self.connection.driver.execute("DELETE FROM _mixtures WHERE name = ?", [name])
+        if weights is not None:
+            row = name, json.dumps(weights)
+            insert = "INSERT INTO _mixtures VALUES (?, ?, ?)"
+            self.connection.driver.execute(insert, (*row, checksum(*row)))
+
     def save_parameters(
         self, model: ModelRow, smoothing: str, order: int, parameters: Parameters | None
     ) -> None:

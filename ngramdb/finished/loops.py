@@ -15,8 +15,8 @@ _scored = 0
 _loading = threading.Lock()
 
 
-def loops(tokens: int = 0) -> Any:
-    """Return `array_loops` or `compiled_loops`, whichever should score `tokens` more tokens.
+def loops(package: str, tokens: int = 0) -> Any:
+    """Return the loops of `hashed` or `packed` that should score `tokens` more tokens.
 
     A process starts with numpy's loops, and moves to the compiled ones once it has had enough text
     to repay loading them.
@@ -24,13 +24,13 @@ def loops(tokens: int = 0) -> Any:
     global _scored
     _scored += tokens
     with _loading:
-        return _load(compiled=_scored >= _TOKENS_TO_REPAY_NUMBA)
+        return _load(package, compiled=_scored >= _TOKENS_TO_REPAY_NUMBA)
 
 
 @cache
-def _load(compiled: bool) -> Any:
+def _load(package: str, compiled: bool) -> Any:
     if compiled and sys.byteorder == "little":
         # numba may be missing, have a bad setting, or have nowhere to keep what it compiles.
         with suppress(Exception):
-            return import_module("ngramdb.finished.hashed.compiled_loops")
-    return import_module("ngramdb.finished.hashed.array_loops")
+            return import_module(f"ngramdb.finished.{package}.compiled_loops")
+    return import_module(f"ngramdb.finished.{package}.array_loops")

@@ -1,0 +1,1 @@
+"""Choosing among a recogniser's hypotheses, and measuring and tuning that choice."""

@@ -1,0 +1,156 @@
+"""Reading the hypotheses of an n-best list: from rows, from lists within rows, or as Kaldi's."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ngramdb._util.arguments import whole_number
+from ngramdb.errors import InputError, ParameterError, require
+from ngramdb.inputs.corpus import Corpus, read, varied
+from ngramdb.inputs.records import Record, record_error
+from ngramdb.inputs.streams import with_lf
+from ngramdb.inputs.texts import Item
+from ngramdb.messages import option
+from ngramdb.settings import StrPath
+
+KALDI_ID = "id"
+_RANK = re.compile(r"(?<=.)-\d+$")  # which ends a hypothesis's id
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """One hypothesis, with the recogniser's own score and the record that it came from."""
+
+    group: Any
+    text: str
+    score: float
+    record: Record
+
+    @property
+    def key(self) -> str:
+        """Return a text that is the same for all of a group, whatever the type of its name."""
+        return json.dumps(self.group, sort_keys=True, default=str)
+
+
+@dataclass(frozen=True)
+class Nbest:
+    """An n-best list, and the arguments of `Model.rescore` that say how it is laid out."""
+
+    rows: Iterable[Item]
+    group: str | None
+    group_size: int | None
+    score_column: str | None
+    costs: StrPath | None
+
+    def __post_init__(self) -> None:
+        if self.group_size is not None:
+            whole_number(self.group_size, "group_size")
+        for pair in ("group", "group_size"), ("score_column", "costs"):
+            require(
+                None in (getattr(self, name) for name in pair),
+                f"give either {' or '.join(map(option, pair))}, not both",
+            )
+
+    @property
+    def is_kaldi(self) -> bool:
+        return isinstance(self.rows, Corpus) and self.rows.options.format == "kaldi"
+
+    @property
+    def group_column(self) -> str | None:
+        """Return the column that names the groups, if they aren't just numbered from 1."""
+        return KALDI_ID if self.is_kaldi and not (self.group or self.group_size) else self.group
+
+    def candidates(self, whole_rows: bool) -> Iterator[Candidate]:
+        """Yield each hypothesis, or raise InputError for one that lacks a group or a score."""
+        costs, number = None if self.costs is None else _read_costs(self.costs), 0
+        text_column = self._text_column()
+        for number, record in enumerate(self._records(text_column, whole_rows), 1):
+            items = record.kept.get(text_column or "")
+            group = self._group_of(record, number, isinstance(items, list))
+            texts = list(map(_item_text, items)) if isinstance(items, list) else [record.text]
+            scores = self._scores(record, costs, len(texts))
+            for text, score in zip(texts, scores, strict=True):
+                yield Candidate(group, text, score, record)
+        if self.group_size and number % self.group_size:
+            raise InputError(
+                f"the list has {number:,} rows, which is no multiple of "
+                f"{option('group_size', self.group_size)}"
+            )
+
+    def _text_column(self) -> str | None:
+        """Return the one column that the text comes from, which may hold lists."""
+        if isinstance(self.rows, Corpus) and len(self.rows.options.text_column) < 2:
+            return next(iter(self.rows.options.text_column), "text")
+        return None
+
+    def _records(self, text_column: str | None, whole_rows: bool) -> Iterator[Record]:
+        rows = self.rows
+        if isinstance(rows, Corpus):
+            named = self.group_column, self.score_column, self.costs and KALDI_ID
+            keep = tuple(dict.fromkeys(map(str, filter(None, named))))
+            if any(file.format in ("jsonl", "parquet", "frame") for file in rows.files):
+                keep += (text_column,) if text_column and text_column not in keep else ()
+            rows = varied(rows, keep=keep, whole_rows=whole_rows, lists_as_items=True)
+        for item in rows:
+            if not isinstance(item, Record):
+                raise ParameterError("an n-best list is a table: give a Path, a Corpus or records")
+            yield item
+
+    def _group_of(self, record: Record, number: int, is_nested: bool) -> Any:
+        """Return the name of the group that a row is in, given the row's number from 1."""
+        if self.group_size:
+            return (number - 1) // self.group_size + 1
+        if not self.group_column:
+            require(
+                is_nested,
+                f"say which rows belong together, with {option('group')} or {option('group_size')}",
+            )
+            return number
+        name = record.kept.get(self.group_column)
+        if name is None or name == "":
+            cause = f"the row has no {self.group_column!r} to say which group it is in"
+            raise record_error(record, cause)
+        return _RANK.sub("", name) if self.is_kaldi else name
+
+    def _scores(self, record: Record, costs: dict[str, float] | None, size: int) -> list[float]:
+        """Return the recogniser's score for each of a row's hypotheses."""
+        column = KALDI_ID if costs is not None else self.score_column
+        if column is None:
+            return [0.0] * size
+        given = record.kept.get(column)
+        values = given if isinstance(given, list) else [given]
+        if size and len(values) != size:
+            raise record_error(record, f"there are {size} texts, but {len(values)} of {column!r}")
+        if costs is None:
+            return [_number(record, f"the score in {column!r}", each) for each in values[:size]]
+        if missing := [each for each in values if str(each) not in costs]:
+            raise record_error(record, f"{option('costs')} has no cost for {missing[0]!r}")
+        return [-costs[str(each)] for each in values[:size]]
+
+
+def _item_text(item: Any) -> str:
+    return "" if item is None else with_lf(str(item))
+
+
+def _read_costs(path: StrPath) -> dict[str, float]:
+    """Return the cost of each id, from a file with an id and a number on each line."""
+    costs: dict[str, float] = {}
+    for record in read(path, format="kaldi", keep=KALDI_ID):
+        if (id := record.kept[KALDI_ID]) in costs:
+            raise record_error(record, f"{id!r} has a cost already")
+        costs[id] = -_number(record, "the cost", record.text, sign=-1)
+    return costs
+
+
+def _number(record: Record, what: str, value: Any, sign: int = 1) -> float:
+    """Return a cell's value times a sign, or raise InputError if that is no score."""
+    try:
+        number = sign * float(str(value))
+    except ValueError:
+        number = math.nan
+    if not number < math.inf:
+        raise record_error(record, f"{what} is not a number: {value!r}")
+    return number
