@@ -62,7 +62,10 @@ class Respelling:
             )
         added = sorted((self.lexicon or set()) - spellings.keys())
         if len(added) > len(spellings):
-            _warn_of_strangers(words, added, len(added) + len(spellings))
+            problem = _strangers(words, added, len(added) + len(spellings))
+            if not spellings:
+                raise ModelError(f"{problem}; nothing of the model would be left")
+            warn(problem)
         return stays, [*spellings, *added]
 
     def applied(self, trie: NgramTrie) -> NgramTrie:
@@ -108,9 +111,9 @@ def _lexicon(vocab: StrPath | Iterable[str]) -> frozenset[str]:
     return words - _MARKERS
 
 
-def _warn_of_strangers(words: list[str], added: list[str], total: int) -> None:
-    """Warn that a model lacks most of a lexicon, and name the letter case that would mend that."""
+def _strangers(words: list[str], added: list[str], total: int) -> str:
+    """Return a message that a model lacks most of a lexicon, with the case that would mend that."""
     known = {case: len({_in_case(word, case) for word in words} & set(added)) for case in CASES}
     best = max(CASES, key=known.__getitem__)
     hint = f"; {option('case', best)} would match {known[best]:,} of those" if known[best] else ""
-    warn(f"the model lacks {len(added):,} of the lexicon's {total:,} words{hint}")
+    return f"the model lacks {len(added):,} of the lexicon's {total:,} words{hint}"

@@ -146,7 +146,7 @@ class TextStream:
         if marked and not encoding.startswith(marked):
             raise InputError(
                 f"{self.file}, line 1: it starts with the byte order mark of {marked}, "
-                f"but is read as {encoding}; pass {option('encoding', marked)}"
+                f"but is read as {encoding}; save it as that, or pass {option('encoding', marked)}"
             )
         if b"\0" in head and not encoding.startswith(("utf-16", "utf-32")):
             raise NotTextError(
@@ -159,8 +159,9 @@ class TextStream:
         if _UNDECODABLE in text:
             raise self.file.error(
                 self.line + 1 + _line_ends(text.partition(_UNDECODABLE)[0]),
-                f"not valid {self.options.encoding}. Pass {option('errors', 'replace')} to read "
-                "bad bytes as U+FFFD, or name the encoding, such as "
+                f"not valid {self.options.encoding}. Save it as that, or pass "
+                f"{option('errors', 'replace')} to read bad bytes as U+FFFD, or name the "
+                "encoding, such as "
                 f"{option('encoding', 'latin-1')} (that applies to all the files given, so "
                 f"{option('exclude')} this one and read it apart if the others differ)",
             )

@@ -78,6 +78,9 @@ class Mixture(LanguageModel):
             for each in model.ingredients()
         ]
 
+    def parts_with_own_words(self) -> list[LanguageModel]:
+        return [each for model, _ in self.parts for each in model.parts_with_own_words()]
+
     def unknown_count(self) -> int:
         return sum(model.unknown_count() for model, _ in self.parts)
 
@@ -131,6 +134,9 @@ class OverUnionVocabulary(LanguageModel):
         (own,) = self._model.ingredients()
         assert isinstance(own, Listed)  # a store builds its counted models over the union already
         return [replace(own, over_union=self.probabilities)]
+
+    def parts_with_own_words(self) -> list[LanguageModel]:
+        return [self._model]
 
     def _ends_context(self, id: int) -> bool:
         return self._model._ends_context(id)

@@ -96,6 +96,10 @@ class LanguageModel(ABC):
         """Return the counts or listed n-grams that a finished model can be made from."""
         raise ModelError("this kind of model can't list its n-grams")
 
+    def parts_with_own_words(self) -> "list[LanguageModel]":
+        """Return the models that this one is made of, and that know fewer words than it does."""
+        return []
+
     def unknown_count(self) -> int:
         """Return how often `<unk>` was counted in the model's text, or 0 if it has no counts."""
         return 0

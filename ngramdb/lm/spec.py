@@ -136,7 +136,8 @@ def model_named(snapshot: Snapshot, name: str | None) -> ModelRow:
     problem = "the store has several models" if name is None else f"there is no model {name!r}"
     if wanted in snapshot.mixtures:
         problem = f"{wanted!r} is a mixture, and this needs one model"
-    raise ModelError(f"{problem}; choose with {option('model')} from {few(list(models), 20)}")
+    choices = [*models] if wanted in snapshot.mixtures else [*models, *snapshot.mixtures]
+    raise ModelError(f"{problem}; choose with {option('model')} from {few(choices, 20)}")
 
 
 def _weights(mix: Mix) -> tuple[tuple[str, float], ...]:

@@ -20,19 +20,25 @@ _TRIES = 5  # batches to look into for one model, since text may just be foreign
 _OTHER_TOKENIZERS = {"words": Words, "whitespace": Whitespace, "chars": Characters}
 
 
-def warn_of_mismatch(model: LanguageModel, text: str, ids: Array) -> None:
+def warn_of_mismatch(model: LanguageModel, text: str, ids: Array, name: str = "the model") -> None:
     """Warn if most of a text's tokens are unknown, but would be known if it were read otherwise."""
     unknown = np.count_nonzero(ids == OOV)
     is_foreign = unknown and 2 * unknown > np.count_nonzero(ids != STOP_ID)
     if is_foreign and model.mismatch_tries < _TRIES:
         model.mismatch_tries += 1
         sample = text[:_SAMPLE_CHARS].replace(GIVEN, " ")
+        if _knows_most(model, model.tokenizer, sample):  # so it only lacks punctuation
+            return
         for tokenizer, respelled, remedy in _readings(model, sample):
-            words = list(filter(is_word, tokenizer.tokens(respelled)))
-            if 2 * np.count_nonzero(model.vocabulary.encode(words) != OOV) > len(words):
+            if _knows_most(model, tokenizer, respelled):
                 model.mismatch_tries = _TRIES
-                warn(f"the model lacks most of the tokens, but knows them {remedy}")
+                warn(f"{name} lacks most of the tokens, but knows them {remedy}")
                 return
+
+
+def _knows_most(model: LanguageModel, tokenizer: Tokenizer, text: str) -> bool:
+    words = list(filter(is_word, tokenizer.tokens(text)))
+    return 2 * int(np.count_nonzero(model.vocabulary.encode(words) != OOV)) > len(words)
 
 
 def _readings(model: LanguageModel, text: str) -> Iterator[tuple[Tokenizer, str, str]]:

@@ -69,6 +69,10 @@ class Nbest:
         text_column = self._text_column()
         for number, record in enumerate(self._records(text_column, whole_rows), 1):
             items = record.kept.get(text_column or "")
+            if items is None and "." in (text_column or "") and text_column in record.kept:
+                # Its list is empty, so the recogniser heard nothing.
+                yield Candidate(self._group_of(record, number, True), "", 0.0, record)
+                continue
             group = self._group_of(record, number, isinstance(items, list))
             texts = list(map(_item_text, items)) if isinstance(items, list) else [record.text]
             scores = self._scores(record, costs, len(texts))

@@ -1,6 +1,7 @@
 """Reading the true transcript of each group of an n-best list."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,9 @@ from ngramdb.rescoring.nbest import KALDI_ID, Nbest
 from ngramdb.settings import StrPath
 
 References = StrPath | Mapping[Any, str] | Sequence[str]
+
+_BRACKETED = re.compile(r"\(.+\)")
+_DIGIT = re.compile(r"\d")
 
 
 def references_for(groups: list[Any], given: References, nbest: Nbest) -> list[str]:
@@ -49,17 +53,35 @@ def _read(path: StrPath, nbest: Nbest, names: list[str]) -> dict[str, str] | lis
             return _by_group(varied(corpus, keep=(column,)), column)
         return [record.text for record in corpus]
     lines = [record.text for record in corpus]
-    first_words = {line.split()[0] for line in lines if line.split()}
-    if column and 2 * len(first_words.intersection(names)) > min(len(lines), len(names)):
-        files = [replace(file, format="kaldi") for file in corpus.files]  # its lines start with ids
+    words = [line.split() for line in lines if line.split()]
+    known = set(names)
+    if words and all(_BRACKETED.fullmatch(each[-1]) and each[-1][1:-1] in known for each in words):
+        return {each[-1][1:-1]: " ".join(each[:-1]) for each in words}  # sclite's `trn`
+    first_words = [each[0] for each in words]
+    names_groups = 2 * len(known.intersection(first_words)) > min(len(lines), len(names))
+    if column and names_groups:
+        files = [replace(file, format="kaldi") for file in corpus.files]
         return _by_group(varied(corpus, files, keep=(KALDI_ID,)), KALDI_ID)
+    for ends in first_words, [each[-1] for each in words]:
+        if _are_ids(ends):
+            raise InputError(
+                f"each line of {path} has an id, such as {ends[0]}, but the groups are named "
+                f"{few(names, 2)}; make the ids match, or leave them out"
+            )
     return lines
+
+
+def _are_ids(words: list[str]) -> bool:
+    """Return whether several words all differ and all hold a digit, as no sentences' would."""
+    return len(set(words)) == len(words) > 2 and all(map(_DIGIT.search, words))
 
 
 def _by_group(records: Iterable[Record], column: str) -> dict[str, str]:
     texts: dict[str, str] = {}
     for record in records:
-        if (name := as_cell(record.kept[column])) in texts:
+        if not (name := as_cell(record.kept[column])):
+            raise record_error(record, f"the row has no {column!r} to say which group it is for")
+        if name in texts:
             raise record_error(record, f"the group {name} has a reference already")
         texts[name] = record.text
     return texts

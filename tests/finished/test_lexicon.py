@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ARPA, WORDS, build, cli, sentences, write
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from pytest import approx
 
@@ -36,6 +36,7 @@ def test_exactly_the_lexicon_is_left_and_every_context_sums_to_one(first, second
     store = build(first)
     store.add(second, model="other")
     lm = store.model(mix=["default", "other"])
+    assume(lexicon & set(lm.vocabulary()))
     lm.export("all.arpa")
     lm.export("o.arpa", vocab=lexicon, max_ngrams=len(lexicon) + 8 if prune else None)
     found, limited = listed("o.arpa"), ngramdb.load("o.arpa")
@@ -60,7 +61,9 @@ def test_words_are_respelled_before_the_lexicon_applies(caplog):
     )
     upper.export("o.vocab", case="lower", vocab=["cat", "owl"])
     assert Path("o.vocab").read_text().split() == ["</s>", "<unk>", "cat", "owl"]
-    upper.export("o.arpa", vocab=["cat", "the"])
+    with pytest.raises(ngramdb.ModelError, match=r"would match 2 .* nothing of the model"):
+        upper.export("o.arpa", vocab=["cat", "the"])
+    upper.export("o.arpa", vocab=["cat", "the", "SAT"])
     assert 'case="lower" would match 2' in caplog.text
 
 

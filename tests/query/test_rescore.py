@@ -142,6 +142,11 @@ def test_every_layout_gives_the_same_winners_and_error_rates(layout):
         ("r.csv", "id,text\nu1,a\nu1,a\n", "line 3: the group u1"),
         ("r.txt", "a\na\na\na\n", "reference 4 has no group"),
         ("r.txt", "\n\n\n", "no words"),
+        ("r.txt", "U1 a\nU2 a\nU3 a\n", "has an id, such as U1"),
+        ("r.trn", "a (x1)\na (x2)\na (x3)\n", "has an id, such as (x1)"),
+        ("r.trn", "a (u1)\n(u2)\n", "no reference: u3"),
+        ("r.jsonl", '{"id": null, "text": "a"}', "has no 'id'"),
+        ("r.csv", "utt,text\nu1,a\n", "Give a name"),
     ],
 )
 def test_references_must_pair_with_the_groups(name, content, cause):
@@ -197,3 +202,10 @@ def test_rates_equal_jiwers_and_tuning_beats_a_fine_grid(treebank, scale):
     )
     assert tuned.oracle == errors.min(axis=1).sum() / tuned.words
     assert tuned.rescored <= on_grid / tuned.words < tuned.first
+
+
+def test_an_utterance_without_hypotheses_has_all_its_words_wrong():
+    write("n.jsonl", '{"h": []}\n{"h": [{"text": "a", "am": 1}]}')
+    nbest = ngramdb.read("n.jsonl", text_column="h.text")
+    rates = build(["a"]).model().rescore(nbest, score_column="h.am", references=["b c d", "a"])
+    assert rates.rescored == 3 / 4

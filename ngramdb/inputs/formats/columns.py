@@ -97,9 +97,9 @@ def no_column(
     `naming` is the option that asked for the column.
     """
     found = ", ".join(repr(each.strip()[:40]) for each in names[:30]) or "none"
+    giving = "Give" if naming == "keep" else f"Give {option(naming)}"  # many options keep columns
     return file.error(
-        line,
-        f"no column {name!r}; found {found}. Give {option(naming)} a name or a number from 1{hint}",
+        line, f"no column {name!r}; found {found}. {giving} a name or a number from 1{hint}"
     )
 
 
