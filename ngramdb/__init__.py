@@ -48,6 +48,7 @@ __all__ = [
     "Edit",
     "ErrorRates",
     "Explanation",
+    "Frequency",
     "Hypothesis",
     "InputError",
     "Keyword",

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ngramdb.results import Classification, Score, log10
+from ngramdb.results import Classification, Match, Score, log10
 
 
 def fields_of(result: Any) -> dict[str, Any]:
@@ -51,6 +51,13 @@ def score_fields(score: Score, per_token: bool, against: str | None) -> dict[str
 def classification_fields(result: Classification, source: str, line: int) -> dict[str, Any]:
     """Return the JSON object for a classification, with the place of its document."""
     return fields_of(result) | {"source": source, "line": line}
+
+
+def match_cells(match: Match) -> dict[str, Any]:
+    """Return a match as a table's row, which has a column for each part of `original`."""
+    cells = fields_of(match)
+    left, middle, right = cells.pop("original") or (None, None, None)
+    return cells | {"original_left": left, "original_match": middle, "original_right": right}
 
 
 def row_fields(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[dict[str, Any]]:

@@ -246,7 +246,8 @@ class TokenScore:
     """The probability of one token of a scored text.
 
     `matched` is the length of the longest n-gram that ends in the token and that the model has
-    seen. `oov` is true if the token is out of the vocabulary.
+    seen. `oov` is true if the token is out of the vocabulary. The token was read from
+    `text[start:end]`, which is empty for `</s>`. Both are None if the text was a list of tokens.
     """
 
     token: str
@@ -254,6 +255,8 @@ class TokenScore:
     log10_prob: float
     matched: int
     oov: bool
+    start: int | None = field(default=None, compare=False)
+    end: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -473,8 +476,13 @@ class Accuracy:
 class Match:
     """A concordance line: the text that matched a pattern, and its `left` and `right` context.
 
-    `sentence` counts from 1 within the source. `document`, `line` and `fields` are the `number`,
-    `line` and `fields` of the `Document` that it is in, or None in a store of an older format.
+    Attributes:
+        sentence: Its number within the source, from 1.
+        left, match, right: The tokens, joined into text.
+        document, fields: The number and fields of its `Document`. None in an older format.
+        line: Its line in a text file, or else the `line` of its document.
+        original: The left context, match and right context in the document's own wording, or None
+            if that isn't kept. Joined, they are one stretch of the document.
     """
 
     model: str
@@ -486,6 +494,25 @@ class Match:
     document: int | None = None
     line: int | None = None
     fields: dict[str, Any] | None = field(default=None, hash=False)
+    original: tuple[str, str, str] | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Frequency:
+    """How often a pattern matches in one group of documents.
+
+    Attributes:
+        group: The value that the documents share, which may be None.
+        count, documents: The number of matches, and of the documents that hold one.
+        words: The words of all the group's documents.
+        per_million: 10⁶ × `count` / `words`.
+    """
+
+    group: Any
+    count: int
+    documents: int
+    words: int
+    per_million: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -534,6 +561,7 @@ class Keyword:
         count, other_count: How often it occurs in the model's text, and in the other text.
         log_likelihood: The G² statistic of the difference, by which keywords are ranked.
         log_ratio: The log2 of the ratio of its relative frequencies in the two.
+        documents: How many documents of the model's text hold it. None in an older format.
     """
 
     ngram: str
@@ -541,6 +569,7 @@ class Keyword:
     other_count: int
     log_likelihood: float
     log_ratio: float
+    documents: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,8 @@ MAX_ORDER = 10
 # `<UNK>` as `<unk>`. Version 3 counts a subword tokenizer's unknown piece as `<unk>`.
 TOKEN_RULES = 3
 _RESERVED_BYTES = 120 << 20  # what Python and SQLite need for themselves
+SORTS = ("left", "right", "match", "random")
+SIDES = ("both", "left", "right")
 MEASURES = ("logdice", "pmi", "log-likelihood")  # of association, for collocations
 
 DEFAULT_MODEL = "default"

@@ -23,7 +23,6 @@ from ngramdb.model import Model
 from ngramdb.pipeline.columns import AddColumn
 from ngramdb.pipeline.running import run
 from ngramdb.pipeline.store_tasks import (
-    OpenScan,
     classifying,
     classifying_job,
     overlapping,
@@ -43,8 +42,6 @@ from ngramdb.results import (
     Document,
     Keyword,
     LogEntry,
-    Match,
-    NgramCount,
     Overlap,
     ProgressCallback,
     Source,
@@ -54,9 +51,13 @@ from ngramdb.results import (
     Verdict,
     Written,
 )
-from ngramdb.search import association, concordance
+from ngramdb.search.collocations import collocations
+from ngramdb.search.concordance import Page
+from ngramdb.search.hits import Sought
+from ngramdb.search.keywords import keywords
 from ngramdb.search.overlap import Matching
-from ngramdb.search.segments import SegmentCache, open_scan
+from ngramdb.search.searching import Found, Search
+from ngramdb.search.segments import Models, OpenScan, SegmentCache, open_scan
 from ngramdb.settings import DEFAULT_MEMORY, Resources, Settings, StrPath
 from ngramdb.storage import maintenance
 from ngramdb.storage.condition import Condition
@@ -789,35 +790,64 @@ class Store:
         width: int = 8,
         count: bool = False,
         top: bool = False,
-        model: str | None = None,
+        model: Models = None,
         jobs: int | None = None,
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
         where: str | None = None,
         parameters: Bindings = (),
-    ) -> list[Match] | list[NgramCount] | int:
+        regex: bool = False,
+        ignore_case: bool = False,
+        near: str | None = None,
+        window: int = 4,
+        sort: str | None = None,
+        seed: int | None = None,
+        skip: int = 0,
+        all: bool = False,
+        around: int | None = None,
+        by: str | None = None,
+        out: StrPath | None = None,
+        plot: StrPath | None = None,
+    ) -> Found:
         r"""Find a word, a phrase or a pattern of any length in the kept text.
 
         Args:
-            pattern: `*` alone is any one token, `win*` is any that starts so, `\*` is the
-                character, and `<s>` and `</s>` anchor.
-            k: How many results to give.
+            pattern: `*` alone is any one token, and a star at a word's start or end is any
+                characters. `\*` is the character, and `<s>` and `</s>` anchor.
+            k, skip: How many results to give, after passing over how many.
             width: How many tokens of context on either side.
             count: Give the number of matches instead.
             top: Give the commonest matches instead.
-            model: Only this model's text. By default every model's.
+            model: Only the text of this model, or of these. By default every model's.
             where, parameters: Only the documents that meet this condition, as for `documents`.
+            regex: Each part of the pattern between spaces is a regular expression for one token.
+            ignore_case: Match in any letter case.
+            near, window: Only matches that have this pattern so close, in their sentence.
+            sort, seed: Order all the matches by `left`, `right` or `match`, or at `random`.
+            all: Give every result. Concordance lines then come from an iterator.
+            around: Give so many characters of the document as the context in `original`.
+            by: Give the frequency for each value of this field or SQL expression instead.
+            out: Write every result to this table instead.
+            plot: With `by`, also draw a chart in this file.
             jobs, memory, progress: As for `ingest`.
 
         Returns:
-            Concordance lines in order of source name and position; or a number; or n-grams.
+            Concordance lines, by default in order of source name and position; or else a number,
+            n-grams, frequencies, or what was written.
 
         Raises:
-            ParameterError: The pattern is empty, only wildcards, or longer than 100 tokens.
+            ParameterError: The pattern is empty, only wildcards, longer than 100 tokens, or a
+                regular expression that is wrong or too slow.
+            QueryError: `where` or `by` is wrong.
             ModelError: There is no such model.
         """
-        with self._scan(model, Condition.of(where, parameters), jobs, memory, progress)() as scan:
-            return concordance.search(scan, pattern, k, width, count, top)
+        condition = Condition.of(where, parameters)
+        grouping = None if by is None else Condition.grouping(by)
+        sought = Sought(pattern, regex, ignore_case, near, window)
+        page = Page(None if all or out else k, skip, sort, seed, width, around)
+        open_scan = self._scan(model, condition, jobs, memory, progress, grouping)
+        search = Search(sought, page, count, top, grouping, out, plot)
+        return search.run(open_scan, store_guard(self._database))
 
     @checks_keywords
     def overlap(
@@ -825,7 +855,7 @@ class Store:
         texts: Texts,
         n: int = 13,
         *,
-        model: str | None = None,
+        model: Models = None,
         jobs: int | None = None,
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
@@ -865,7 +895,7 @@ class Store:
         max_share: float | None = None,
         loose: bool = False,
         min_tokens: int | None = None,
-        model: str | None = None,
+        model: Models = None,
         where: str | None = None,
         parameters: Bindings = (),
         dask: str | None = None,
@@ -899,53 +929,60 @@ class Store:
         window: int = 4,
         measure: str = "logdice",
         min_count: int = 5,
-        model: str | None = None,
+        model: Models = None,
         jobs: int | None = None,
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
         where: str | None = None,
         parameters: Bindings = (),
+        side: str = "both",
+        regex: bool = False,
+        ignore_case: bool = False,
     ) -> list[Collocation]:
-        """Find the words that often occur near a word or, given none, the closest pairs of words.
+        """Find the words that often occur near a pattern or, given none, the closest word pairs.
 
         Args:
-            word: One token.
+            word: A word, or any pattern of `search`.
             k: How many results to give.
-            window: How many places on either side of the word count.
+            window, side: How many places count, on the `left` or `right` of a match or on `both`.
             measure: `logdice`, `pmi` or `log-likelihood`.
             min_count: How often the two must occur together.
-            model, where, parameters, jobs, memory, progress: As for `search`.
+            ignore_case: Add up the spellings of each word, and match the pattern in any case.
+            model, where, parameters, regex, jobs, memory, progress: As for `search`.
 
         Returns:
             The best first, without markers and punctuation.
 
         Raises:
-            ParameterError: `word` is not one token, or an option is invalid.
+            ParameterError: The pattern or an option is invalid.
             ModelError: There is no such model.
         """
         with self._scan(model, Condition.of(where, parameters), jobs, memory, progress)() as scan:
-            return association.collocations(scan, word, k, window, measure, min_count)
+            return collocations(scan, word, k, window, side, measure, min_count, regex, ignore_case)
 
     @checks_keywords
     def keywords(
         self,
-        model: str | None = None,
+        model: Models = None,
         k: int = 20,
         *,
-        against: str | None = None,
+        against: StrPath | None = None,
         order: int = 1,
         jobs: int | None = None,
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
         where: str | None = None,
         parameters: Bindings = (),
+        ignore_case: bool = False,
     ) -> list[Keyword]:
         """Find the words or n-grams that are typical of one model's text, or of some documents.
 
         Args:
-            model: The model.
+            model: The model, or several.
             k: How many results to give.
-            against: The model to compare it with. By default all the others together.
+            against: The model to compare it with, which may hold a count list, or the `Path` of
+                such a list. By default the text of all the other models.
+            ignore_case: Add up the spellings of each word.
             where, parameters: Take the documents that meet this condition, as for `documents`. By
                 default they are compared with the other documents of `model`, or of the store.
             order: The length of the n-grams, up to 10 whatever the store's order.
@@ -958,7 +995,7 @@ class Store:
             ModelError: There is no such model, or no text to compare it with.
         """
         with self._scan(model, Condition.of(where, parameters), jobs, memory, progress)() as scan:
-            return association.keywords(scan, model, where is not None, against, order, k)
+            return keywords(scan, model, against, order, k, ignore_case)
 
     @cached_property
     def _segments(self) -> SegmentCache:
@@ -966,17 +1003,17 @@ class Store:
 
     def _scan(
         self,
-        model: str | None,
+        model: Models,
         condition: Condition | None,
         jobs: int | None,
         memory: int | str,
         progress: ProgressCallback | None,
+        grouping: Condition | None = None,
     ) -> OpenScan:
         """Return a function that lends a reader of the kept text, as of the latest commit."""
         resources = Resources.of(memory, jobs)
-        return partial(
-            open_scan, self._database, model, condition, self._segments, resources, progress
-        )
+        arguments = self._database, model, condition, self._segments, resources, progress
+        return partial(open_scan, *arguments, runs_sql=bool(condition or grouping))
 
 
 def create(

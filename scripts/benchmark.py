@@ -48,6 +48,7 @@ GROUPS = {
         "large-scoring": scoring.score_50m,
         "large-tries": tries.tries_50m,
         "search": searching.search_50m,
+        "concordances": searching.concordances_50m,
     },
     "long": {
         "large-writes": writing.change_50m,

@@ -43,13 +43,15 @@ def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     terminal = sys.stdout.isatty()
 
     def cell(value: Any) -> Any:
-        if isinstance(value, dict):
-            value = json.dumps(value, ensure_ascii=False)
+        if isinstance(value, dict | list):
+            value = json.dumps(strict_json(value), ensure_ascii=False)
         if isinstance(value, str):
             return printable(as_inert_text(value)) if terminal else as_inert_text(value)
         return value.hex() if isinstance(value, bytes) else value
 
-    csv.writer(sys.stdout).writerows(map(cell, row) for row in chain([columns], rows))
+    rows = iter(rows)
+    first = list(islice(rows, 1))  # so that an early error is not preceded by a header
+    csv.writer(sys.stdout).writerows(map(cell, row) for row in chain([columns], first, rows))
 
 
 def print_results(results: Iterable[Any], as_json: bool, *columns: str) -> None:

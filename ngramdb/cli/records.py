@@ -99,7 +99,7 @@ def pass_records(keep: bool = True) -> Decorator:
 
     def decorate(function: Callback) -> Callback:
         @wraps(function)
-        def with_records(
+        def given_records(
             texts: tuple[str, ...],
             paths: tuple[str, ...],
             reading: Arguments,
@@ -111,8 +111,8 @@ def pass_records(keep: bool = True) -> Decorator:
 
         # The public order of options has the command's own between `--keep` and the reading
         # options. click collects them in this attribute, last first.
-        own_options = vars(with_records).pop("__click_params__", [])
-        decorated = options.reading(options.json_flag(with_records))
+        own_options = vars(given_records).pop("__click_params__", [])
+        decorated = options.reading(options.json_flag(given_records))
         vars(decorated)["__click_params__"] += own_options
         decorated = options.input_paths(_keep_option(decorated) if keep else decorated)
         return click.argument("texts", metavar="[TEXT]...", nargs=-1)(decorated)
@@ -195,12 +195,7 @@ def print_each(
     """
     header = [*records.keep, *(each if isinstance(each, str) else each.name for each in columns)]
     for number, burst in enumerate(records.bursts() if bursts is None else bursts):
-        originals, copies = tee(burst)
-        pairs = (
-            (result, record)
-            for result, record in zip(function(copies), originals, strict=True)
-            if result is not None
-        )
+        pairs = with_records(function, burst)
         if records.as_json:
             print_json(_with_kept(json_fields(result, record), record) for result, record in pairs)
         elif print_plain:
@@ -209,6 +204,15 @@ def print_each(
         else:
             rows = (_row(result, record, columns) for result, record in pairs)
             print_table(header, rows, continued=number > 0)
+
+
+def with_records(
+    function: Callable[[Burst], Iterable[Result | None]], burst: Burst
+) -> Iterator[tuple[Result, "ngramdb.Record"]]:
+    """Return each record's result with the record, leaving out those whose result is None."""
+    originals, copies = tee(burst)
+    pairs = zip(function(copies), originals, strict=True)
+    return ((result, record) for result, record in pairs if result is not None)
 
 
 def _row(result: object, record: "ngramdb.Record", columns: Sequence[str | Column]) -> list[object]:

@@ -1,7 +1,9 @@
 """Commands that give probabilities, and fit and compare estimators."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import click
@@ -15,15 +17,27 @@ from ngramdb.cli.options import PATH
 from ngramdb.cli.output import (
     RecordPrinter,
     format_value,
+    print_csv,
     print_parameters,
     print_result,
     print_results,
     print_table,
+    refuse_csv_with_json,
 )
-from ngramdb.cli.records import Records, output_options, pass_records, print_each, write_output
+from ngramdb.cli.records import (
+    Burst,
+    Records,
+    output_options,
+    pass_records,
+    print_each,
+    with_records,
+    write_output,
+)
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.messages import warn
 from ngramdb.pipeline.band import Band
+
+_TOKEN_COLUMNS = "token", "start", "end", "prob", "log10_prob", "matched", "oov"
 
 
 @command
@@ -100,6 +114,7 @@ def _print_terms(terms: list[ngramdb.Term]) -> None:
 @options.adapt_flag
 @options.preload_flag
 @options.jobs
+@options.csv_flag
 def score(
     lm: "ngramdb.Model",
     records: Records,
@@ -109,6 +124,7 @@ def score(
     against: str | None,
     output: Arguments,
     resources: Arguments,
+    as_csv: bool,
     **limits: Any,
 ) -> None:
     """Print the probability and perplexity of each text.
@@ -123,13 +139,14 @@ def score(
     """
     scoring: Arguments = {"bos": not no_bos, "eos": not no_eos, "against": against, **resources}
     limits = {name: limit for name, limit in limits.items() if limit is not None}
-    if per_token and "out" in output:
-        raise click.UsageError("-o writes rows, and no tokens; drop --per-token")
+    refuse_csv_with_json(as_csv, records.as_json)
+    if (per_token or as_csv) and "out" in output:
+        raise click.UsageError("-o writes the input's rows; drop --per-token and --csv")
     if write_output(records, output, partial(lm.write_scores, **limits, **scoring)):
         return
     printer = RecordPrinter()  # it prints the records that pass as their file has them
-    if not limits or records.as_json or per_token:
-        _print_scores(lm, records, per_token, limits, scoring)
+    if not limits or records.as_json or per_token or as_csv:
+        _print_scores(lm, records, per_token, as_csv, limits, scoring)
     elif "best" in limits:
         printer.print(printer.print_header_of(lm.filter(records.source(), **limits, **scoring)))
     else:
@@ -138,7 +155,12 @@ def score(
 
 
 def _print_scores(
-    lm: "ngramdb.Model", records: Records, per_token: bool, limits: Arguments, scoring: Arguments
+    lm: "ngramdb.Model",
+    records: Records,
+    per_token: bool,
+    as_csv: bool,
+    limits: Arguments,
+    scoring: Arguments,
 ) -> None:
     """Print the score of each record that passes some `limits`."""
     arguments: Arguments = scoring | {"per_token": per_token}
@@ -151,14 +173,51 @@ def _print_scores(
         bursts = iter([lm.filter(records.source(), **limits, **scoring)])
     elif band:
         lm.filter([], **limits)  # only to give its warnings
+
+    def passing(burst: Burst) -> Iterator[ngramdb.Score | None]:
+        return (each if each.perplexity in band else None for each in scores(burst))
+
+    columns = [
+        "log10_prob",
+        "perplexity",
+        *["difference"] * bool(against),
+        "tokens",
+        "oovs",
+        "text",
+    ]
+    if as_csv:
+        pairs = chain.from_iterable(with_records(passing, burst) for burst in bursts)
+        _print_scores_as_csv(pairs, records.keep, None if per_token else columns)
+        return
     print_each(
         records,
-        lambda burst: (each if each.perplexity in band else None for each in scores(burst)),
-        ["log10_prob", "perplexity", *["difference"] * bool(against), "tokens", "oovs", "text"],
+        passing,
+        columns,
         print_plain=_print_token_scores if per_token else None,
         json_fields=lambda result, _: score_fields(result, per_token, against),
         bursts=bursts,
     )
+
+
+def _print_scores_as_csv(
+    pairs: Iterable[tuple[ngramdb.Score, "ngramdb.Record"]],
+    keep: Sequence[str],
+    columns: list[str] | None,
+) -> None:
+    """Print a row with some `columns` for each text or, without them, a row for each token."""
+    own = ["source", "line", *(columns or ["position", "wording", *_TOKEN_COLUMNS, "bits"])]
+
+    def rows() -> Iterator[list[object]]:
+        for score, record in pairs:
+            start = [*record.kept.values(), record.source, record.line]
+            if columns:
+                yield [*start, *(getattr(score, name) for name in columns)]
+            for position, token in enumerate(score.per_token or [], 1):
+                cells = (getattr(token, name) for name in _TOKEN_COLUMNS)
+                bits = 0 - token.log10_prob / math.log10(2)  # never -0.0
+                yield [*start, position, score.text[token.start : token.end], *cells, bits]
+
+    print_csv([*(f"kept_{name}" if name in own else name for name in keep), *own], rows())
 
 
 def _print_token_scores(result: ngramdb.Score) -> None:

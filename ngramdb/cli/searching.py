@@ -1,22 +1,25 @@
 """Commands that search the text that a store keeps."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import compress, tee
-from pathlib import PurePath
-from typing import Any, cast
+from pathlib import Path
+from typing import Any
 
 import click
 
 import ngramdb
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, command, flag, option
+from ngramdb.cli.command import Arguments, Heading, command, flag, option
+from ngramdb.cli.concordance import print_matches
 from ngramdb.cli.output import (
     RecordPrinter,
     print_count,
     print_csv,
     print_results,
+    print_written,
     refuse_csv_with_json,
 )
 from ngramdb.cli.records import (
@@ -27,17 +30,20 @@ from ngramdb.cli.records import (
     print_each,
     write_output,
 )
-from ngramdb.cli.terminal import printable, progress_bars
+from ngramdb.cli.terminal import progress_bars
 from ngramdb.pipeline.band import Band
-from ngramdb.settings import MEASURES
+from ngramdb.settings import MEASURES, SIDES, SORTS
 
 _result_limit = option("-k", "Show at most this many results.", default=20)
 _model_filter = option(
-    "-m --model NAME", "Search only this model's text.  [default: every model's]"
+    "-m --model NAME",
+    "Search only this model's text. It can be repeated.  [default: every model's]",
+    multiple=True,
 )
+_regex_flag = flag("--regex", "Read each part of PATTERN as a regular expression for one token.")
 _document_filter = options.where("Search only")
 
-_PLACE_WIDTH = 22  # terminal columns for a match's source and sentence number
+_FREQUENCY_COLUMNS = "group", "count", "documents", "words", "per_million"
 
 
 @command
@@ -52,30 +58,62 @@ _PLACE_WIDTH = 22  # terminal columns for a match's source and sentence number
 @options.memory_and_jobs
 @options.csv_flag
 @options.json_flag
+@_regex_flag
+@flag("--ignore-case", "Match in any letter case.")
+@option("--near WORD", "Keep only the matches that have WORD close by, in their sentence.")
+@option("--window", "With --near, how many tokens away WORD may be.", default=4)
+@option("--sort", "Order all the matches by this part of their lines.", type=click.Choice(SORTS))
+@option("--seed", "With --sort random, choose another order.", type=int)
+@option("--skip N", "Pass over this many results first.", default=0)
+@flag("--all", "Show every result.")
+@option("--around N", "Show N characters of the document on either side instead.", type=int)
+@option(
+    "--by EXPRESSION", "Count the matches for each value of a field, or of SQL such as year/10*10."
+)
+@option(
+    "-o --output OUT",
+    "Write every result to this table file.",
+    Heading.OUTPUT,
+    "out",
+    type=options.PATH,
+)
+@option(
+    "--plot FILE", "With --by, also draw a chart in this file.", Heading.OUTPUT, type=options.PATH
+)
 def search(store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any) -> None:
     """Show each match of a word or a pattern in its context.
 
-    In PATTERN, * alone is any one token, win* is any token that starts with win,
-    and \\* is a literal star. <s> and </s> match a sentence's start and end.
+    In PATTERN, * alone is any one token, win* starts with win, *ness ends with
+    ness, and \\* is a literal star. <s> and </s> match a sentence's start and end.
 
     \b
     Example:
       ngramdb search news.db "as * as" --top
+      ngramdb search news.db "*ness" --ignore-case --sort right -o lines.csv
+      ngramdb search news.db inflation --by year --plot inflation.png
     """
+    refuse_csv_with_json(as_csv, as_json)
     with ngramdb.open(store) as opened, progress_bars() as progress:
-        found = opened.search(progress=progress, **arguments, **resources)
+        # A bar would be drawn over the lines as they come.
+        is_streamed = arguments["all"] and not arguments["out"]
+        found: Any = opened.search(
+            progress=None if is_streamed else progress, **arguments, **resources
+        )
+        if isinstance(found, Iterator):
+            print_matches(found, as_csv, as_json)
+            return
     if isinstance(found, int):
         print_count(found, as_json)
+    elif isinstance(found, ngramdb.Written):
+        print_written(found, as_json)
+    elif arguments["by"]:
+        _print_found(found, as_csv, as_json, *_FREQUENCY_COLUMNS)
     elif arguments["top"]:
         _print_found(found, as_csv, as_json, "ngram", "count")
-    elif as_csv or as_json or not sys.stdout.isatty():
-        columns = "model", "source", "sentence", "left", "match", "right"
-        place = ("document", "line", "fields") if as_csv else ()
-        _print_found(found, as_csv, as_json, *columns, *place)
     else:
-        _print_concordance(cast(list[ngramdb.Match], found))
-        if len(found) == arguments["k"]:
-            print(f"The first {len(found):,}. Raise -k for more, or use --count.")
+        print_matches(found, as_csv, as_json)
+        if len(found) == arguments["k"] and sys.stdout.isatty() and not (as_csv or as_json):
+            print(f"For more, pass --skip {arguments['skip'] + len(found)}, -k, --all or --count.")
 
 
 def _print_found(results: Iterable[object], as_csv: bool, as_json: bool, *columns: str) -> None:
@@ -85,34 +123,6 @@ def _print_found(results: Iterable[object], as_csv: bool, as_json: bool, *column
         print_csv(columns, ([getattr(row, name) for name in columns] for row in results))
     else:
         print_results(results, as_json, *columns)
-
-
-def _print_concordance(lines: list[ngramdb.Match]) -> None:
-    """Print the matches aligned in one column, with their contexts cut to fit the terminal."""
-    from rich.cells import cell_len, set_cell_size
-    from rich.console import Console
-    from rich.text import Text
-
-    def fit_end(text: str, size: int) -> str:
-        """Return the end of a text, cut or padded on the left to `size` terminal columns."""
-        return set_cell_size(printable(text)[::-1], size)[::-1]
-
-    console = Console()
-    middle = min(
-        max((cell_len(printable(line.match)) for line in lines), default=0), console.width // 3
-    )
-    side = max((console.width - _PLACE_WIDTH - middle - 3) // 2, 0)
-    for line in lines:
-        place = fit_end(
-            f"{'/'.join(PurePath(line.source).parts[-2:])}:{line.sentence}", _PLACE_WIDTH
-        )
-        match, right = printable(line.match), printable(line.right)
-        text = Text.assemble(
-            (place, "dim"), f" {fit_end(line.left, side)} ", (match, "bold"), f" {right}"
-        )
-        console.print(text, no_wrap=True, overflow="crop")
-    if not lines:
-        print("No matches.")
 
 
 @command
@@ -182,9 +192,9 @@ def _print_overlap(
 
 @command
 @options.store_argument
-@click.argument("word", required=False)
+@click.argument("word", metavar="[PATTERN]", required=False)
 @_result_limit
-@option("--window", "Count the words up to this many places on either side of WORD.", default=4)
+@option("--window", "Count the words up to this many places on either side of a match.", default=4)
 @option(
     "--measure",
     "Rank by this measure of association.",
@@ -197,12 +207,15 @@ def _print_overlap(
 @options.memory_and_jobs
 @options.csv_flag
 @options.json_flag
+@option("--side", "Count the words on this side only.", type=click.Choice(SIDES), default="both")
+@_regex_flag
+@flag("--ignore-case", "Match in any letter case, and add up the spellings of each word.")
 def collocations(
     store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any
 ) -> None:
-    """List the words that tend to occur near WORD.
+    """List the words that tend to occur near a pattern.
 
-    Without WORD, list the most strongly associated pairs of adjacent words.
+    PATTERN is as for search. Without it, list the most strongly associated pairs of adjacent words.
 
     \b
     Example:
@@ -215,18 +228,19 @@ def collocations(
 
 @command
 @options.store_argument
-@option("-m --model NAME", "List the keywords of this model.")
+@option("-m --model NAME", "List the keywords of this model. It can be repeated.", multiple=True)
 @options.where("List the keywords of")
 @option(
     "--against NAME",
-    "Compare with this model's text.  [default: all the other models', or with --where the "
-    "other documents']",
+    "Compare with this model, or with the list of counts in this file.  [default: all the other "
+    "models' text, or with --where the other documents']",
 )
 @option("--order", "List n-grams of this length.", default=1)
 @_result_limit
 @options.memory_and_jobs
 @options.csv_flag
 @options.json_flag
+@flag("--ignore-case", "Add up the spellings of each word.")
 def keywords(
     store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any
 ) -> None:
@@ -237,7 +251,9 @@ def keywords(
       ngramdb keywords topics.db -m sport --against politics
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
+        against, models = arguments["against"], [each.name for each in opened.info().models]
+        if against and against not in models and os.path.isfile(against):
+            arguments["against"] = Path(against)
         found = opened.keywords(progress=progress, **arguments, **resources)
-    _print_found(
-        found, as_csv, as_json, "ngram", "count", "other_count", "log_likelihood", "log_ratio"
-    )
+    columns = "ngram", "count", "other_count", "log_likelihood", "log_ratio", "documents"
+    _print_found(found, as_csv, as_json, *columns)

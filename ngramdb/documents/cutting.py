@@ -66,9 +66,9 @@ def chunks_of(contents: Contents, chosen: Array) -> Iterator[Chunk]:
 def _chunk_masks(contents: Contents, text: SourceText, chosen: Array) -> Iterator[Array]:
     """Yield, for each chunk, a mask of its tokens that lie in the chosen documents."""
     edges = contents.layout.token_bounds
-    if edges[-1] != text.chunk_bounds[-1]:
+    if edges[-1] != text.extents.chunk_tokens[-1]:
         raise damaged_text("its tokens don't fit its documents")
-    for start, stop in pairwise(text.chunk_bounds.tolist()):
+    for start, stop in pairwise(text.extents.chunk_tokens.tolist()):
         yield mask_between(edges, chosen, start, stop)
 
 
@@ -85,7 +85,8 @@ def _cut_chunk(item: tuple[bytes, Array]) -> tuple[bytes, Chunk, bytes]:
 def _cut_pieces(contents: Contents, text: SourceText, kept: Array) -> Iterator[bytes]:
     """Yield the packed pieces of wording that are left for the documents that are kept."""
     layout = contents.layout
-    spans = zip(*(pairwise(each.tolist()) for each in text.piece_bounds), strict=True)
+    edges = text.extents.piece_tokens, text.extents.piece_characters
+    spans = zip(*(pairwise(each.tolist()) for each in edges), strict=True)
     for position, (token_span, character_span) in enumerate(spans):
         tokens = mask_between(layout.token_bounds, kept, *token_span)
         characters = mask_between(layout.wording_bounds, kept, *character_span)

@@ -13,6 +13,7 @@ from ngramdb.inputs.prose import split_sentences
 from ngramdb.inputs.streams import string_blocks, with_lf
 from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.encoder import Encoder
+from ngramdb.tokens.places import same_stretch
 from ngramdb.tokens.tokenizer import Tokenizer
 
 # Text for the tokenizer, with a sentence a line, and the wording that it was made from.
@@ -21,6 +22,7 @@ Piece = tuple[str, str]
 Incoming = tuple[str | None, int, str, Iterable[Piece]]
 
 _MAX_PENDING_CHARS = 16_000_000  # not yet tokenised, over all labels
+_MAX_WAITING_CHARS = 8_000_000  # of wording, for a sentence that white space keeps from ending
 _DOCUMENT_CHARS = 20  # what a document weighs beside its text and fields
 _START = np.zeros(1, np.int64)
 
@@ -41,15 +43,31 @@ def pieces_of_blocks(blocks: Iterable[str], options: ReadOptions) -> Iterator[Pi
     if options.split == "lines":
         yield from ((with_lf(block).replace("\0", " "), block) for block in blocks)
     else:
-        unused: list[str] = []
-
-        def noted(block: str) -> str:
-            unused.append(block)
-            return with_lf(block)
-
-        for sentence in split_sentences(map(noted, blocks), options.language):
-            yield sentence.replace("\0", " "), unused.pop() if unused else ""
+        yield from _pieces_of_prose(blocks, options.language)
     yield "\n", ""
+
+
+def _pieces_of_prose(blocks: Iterable[str], language: str) -> Iterator[Piece]:
+    """Yield the sentences that end in each block, with the wording that they came from."""
+    wording: list[str] = []
+    sentences: list[str] = []
+
+    def noted(block: str) -> str:
+        wording.append(block)
+        return with_lf(block)
+
+    finished: str | None = None  # by the block before; a document of one block is never divided
+    for sentence in split_sentences(map(noted, blocks), language):
+        if sentence:
+            sentences.append(sentence.replace("\0", " "))
+            continue
+        if finished is not None:
+            waiting = "".join(wording)
+            cut = max(same_stretch(waiting, finished), len(waiting) - _MAX_WAITING_CHARS)
+            yield finished, waiting[:cut]
+            wording[:] = [waiting[cut:]]
+        finished, sentences = "".join(sentences), []
+    yield (finished or "") + "".join(sentences), "".join(wording)
 
 
 def pieces_of_string(text: str, options: ReadOptions, source: str, line: int) -> Iterable[Piece]:

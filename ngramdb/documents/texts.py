@@ -2,44 +2,61 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.deadline import check_deadline
 from ngramdb.documents.contents import Contents
 from ngramdb.documents.rows import bounds
 from ngramdb.documents.wording import piece_size, unpack_piece
-from ngramdb.tokens.chunks import END, Chunk, damaged_text, packed_length
+from ngramdb.tokens.chunks import END, Chunk, damaged_text, is_count_list, packed_length
 from ngramdb.tokens.tokenizer import Tokenizer
 
 
-class SourceText:
-    """A reader of one source's text. It keeps the last chunk and piece, so read it in order."""
+class Extents(NamedTuple):
+    """Where each of a source's chunks and pieces of wording starts, and where the last one ends."""
 
-    def __init__(self, contents: Contents) -> None:
+    chunk_tokens: Array
+    piece_tokens: Array
+    piece_characters: Array
+    piece_lines: Array
+
+    @staticmethod
+    def of(contents: Contents) -> "Extents":
+        """Return the extents of a source, from the headers of its chunks and pieces."""
+        sizes = np.array(list(map(piece_size, contents.wording)), np.int64).reshape(-1, 3)
+        extents = Extents(bounds(list(map(packed_length, contents.chunks))), *map(bounds, sizes.T))
+        if len(sizes) and extents.piece_tokens[-1] != extents.chunk_tokens[-1]:
+            raise damaged_text("the wording doesn't fit its tokens")
+        return extents
+
+
+class SourceText:
+    """A reader of one source's text. It keeps the last chunk and pieces, so read it in order.
+
+    A caller that has the source's `extents` may give them.
+    """
+
+    def __init__(self, contents: Contents, extents: Extents | None = None) -> None:
         self._contents = contents
         self._chunk: tuple[int, Chunk] | None = None
-        self._piece: tuple[int, str] | None = None
+        self._pieces: dict[int, str] = {}
+        if extents:
+            self.extents = extents
 
     @cached_property
-    def chunk_bounds(self) -> Array:
-        """Return where each chunk starts among the tokens, and where the last one ends."""
-        return bounds(list(map(packed_length, self._contents.chunks)))
-
-    @cached_property
-    def piece_bounds(self) -> tuple[Array, Array]:
-        """Return the bounds of the pieces of wording: among the tokens, and in characters."""
-        sizes = list(map(piece_size, self._contents.wording))
-        tokens = bounds([size.tokens for size in sizes])
-        characters = bounds([size.characters for size in sizes])
-        is_whole = not sizes or tokens[-1] == self.chunk_bounds[-1]
-        if not is_whole or characters[-1] != self._contents.layout.wording_bounds[-1]:
-            raise damaged_text("the wording doesn't fit its tokens or its documents")
-        return tokens, characters
+    def extents(self) -> Extents:
+        extents = Extents.of(self._contents)
+        if extents.piece_characters[-1] != self._contents.layout.wording_bounds[-1]:
+            raise damaged_text("the wording doesn't fit its documents")
+        return extents
 
     @cached_property
     def is_count_list(self) -> bool:
         """Return whether the source is a list of n-grams with their counts, and so has no text."""
-        return len(self._contents.chunks) > 0 and self.chunk(0).counts is not None
+        return len(self._contents.chunks) > 0 and is_count_list(self._contents.chunks[0])
 
     def chunk(self, position: int) -> Chunk:
         """Return one chunk, unpacked."""
@@ -50,21 +67,22 @@ class SourceText:
 
     def piece(self, position: int) -> str:
         """Return one piece of the wording, unpacked."""
-        if not self._piece or self._piece[0] != position:
-            tokens = self.tokens(*self.piece_bounds[0][position : position + 2].tolist())
+        if position not in self._pieces:
+            tokens = self.tokens(*self.extents.piece_tokens[position : position + 2].tolist())
             token_text = b"".join(chunk.text() for chunk in tokens)
-            self._piece = position, unpack_piece(self._contents.wording[position], token_text)
-        return self._piece[1]
+            wording = unpack_piece(self._contents.wording[position], token_text)
+            self._pieces = dict([*self._pieces.items(), (position, wording)][-2:])
+        return self._pieces[position]
 
     def tokens(self, start: int, stop: int) -> Iterator[Chunk]:
         """Yield the tokens from `start` to `stop`, as parts of chunks."""
-        for position, part in _parts(self.chunk_bounds, start, stop):
+        for position, part in _parts(self.extents.chunk_tokens, start, stop):
             chunk = self.chunk(position)
             yield Chunk(chunk.tokens, chunk.indices[part])
 
     def wording(self, start: int, stop: int) -> Iterator[str]:
         """Yield the characters of wording from `start` to `stop`, as parts of pieces."""
-        for position, part in _parts(self.piece_bounds[1], start, stop):
+        for position, part in _parts(self.extents.piece_characters, start, stop):
             yield self.piece(position)[part]
 
     def document(self, place: int, tokenizer: Tokenizer) -> Iterator[str]:

@@ -8,6 +8,7 @@ import struct
 import sys
 from typing import NamedTuple
 
+from ngramdb.inputs.streams import with_lf
 from ngramdb.tokens.chunks import damaged_text
 from ngramdb.tokens.normalizing import not_unicode
 
@@ -16,7 +17,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_HEADER = struct.Struct("<II")
+_HEADER = struct.Struct("<III")
 _MAX_UNPACKED_BYTES = 1 << 26
 _SHORT_BYTES = 16_000
 
@@ -33,15 +34,17 @@ _LONG = _SHORT | {
 
 
 class PieceSize(NamedTuple):
-    """How many tokens a piece stands for, counting sentence ends, and its number of characters."""
+    """How many tokens a piece stands for, counting sentence ends, and the size of its text."""
 
     tokens: int
     characters: int
+    line_ends: int
 
 
 def pack_piece(wording: str, tokens: int, token_text: bytes) -> bytes:
     """Return a piece of wording as bytes, given the number and the `Chunk.text` of its tokens."""
-    header, prefix = _HEADER.pack(tokens, len(wording)), _joined(token_text)
+    header = _HEADER.pack(tokens, len(wording), with_lf(wording).count("\n"))
+    prefix = _joined(token_text)
     try:
         data = wording.encode()
     except UnicodeEncodeError as error:

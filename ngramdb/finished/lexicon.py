@@ -17,6 +17,7 @@ from ngramdb.finished.words import UNKNOWN_NUMBER, TrieWords
 from ngramdb.inputs.corpus import read
 from ngramdb.messages import few, option, warn
 from ngramdb.settings import StrPath
+from ngramdb.tokens.normalizing import lowered
 from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, RESERVED, SPACE
 from ngramdb.tokens.verbatim import Verbatim
 from ngramdb.tokens.vocabulary import WordList
@@ -97,7 +98,7 @@ class Respelling:
 def _in_case(word: str, case: str | None) -> str:
     if not case or word == SPACE:
         return word
-    return word.upper() if case == "upper" else word.replace("İ", "i").lower()
+    return word.upper() if case == "upper" else lowered(word)
 
 
 def _lexicon(vocab: StrPath | Iterable[str]) -> frozenset[str]:

@@ -17,7 +17,8 @@ from ngramdb.query.mismatch import warn_of_mismatch
 from ngramdb.results import ProgressCallback
 from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.encoder import encoded
-from ngramdb.tokens.tokenizer import Text
+from ngramdb.tokens.places import token_places
+from ngramdb.tokens.tokenizer import Text, Tokenizer
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,17 @@ class Batch:
             lines = [tokenizer.line(text).count("\n") + 1 for text in texts]
             line_ends = line_ends[np.cumsum(lines) - 1]
         return cls(ids, np.append(0, line_ends), joined, chunk)
+
+    def places(self, tokenizer: Tokenizer, texts: Sequence[Text]) -> tuple[Array, Array]:
+        """Return where each token starts and ends in its own text, or None in a list of tokens."""
+        assert self.chunk
+        sizes, counts = [len(tokenizer.line(text)) for text in texts], np.diff(self.bounds)
+        offsets = np.repeat(np.cumsum(sizes) - sizes + np.arange(len(sizes)), counts)
+        is_string = np.repeat([isinstance(text, str) for text in texts], counts)
+        found = np.array(token_places(tokenizer, self.text, self.chunk)) - offsets
+        found = found.clip(0, np.repeat(sizes, counts)).astype(object)
+        found[:, ~is_string] = None
+        return found[0], found[1]
 
     def sums(self, values: Array) -> Array:
         """Return the sum over each text of some values that are given for every token."""

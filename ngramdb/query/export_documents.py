@@ -2,36 +2,27 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing
-from itertools import chain, islice
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from ngramdb import limits
-from ngramdb._util.batches import batches
 from ngramdb._util.outfiles import Guard, output_file
 from ngramdb._util.progress import ProgressMeter
-from ngramdb._util.spreadsheets import as_inert_text
-from ngramdb.documents.fields import VIEW_COLUMNS, column_names, joined_kinds
+from ngramdb.documents.fields import VIEW_COLUMNS
 from ngramdb.documents.texts import SourceText
 from ngramdb.errors import InputError, require
-from ngramdb.inputs.blocks import RecordBlock
 from ngramdb.inputs.files import split_extension
-from ngramdb.inputs.records import WholeRecord
 from ngramdb.messages import few, warn
-from ngramdb.outputs.registry import WRITERS, writer_for
-from ngramdb.outputs.writer import NewColumn
+from ngramdb.outputs.dictionaries import Row, write_dictionaries
+from ngramdb.outputs.registry import WRITERS
 from ngramdb.query.documents import Found, read_documents
 from ngramdb.results import Document, ProgressCallback, Written
 from ngramdb.settings import StrPath
 from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.storage.lookup.sources import field_kinds
-from ngramdb.storage.selection import Selected, counted_once
+from ngramdb.storage.selection import Selected, counted_once, field_columns
 
 _OWN_COLUMNS = [name for name in VIEW_COLUMNS if name != "fields"]
 _NO_DOCUMENT = Document("", "", 0, 0, 0, 0, "", {}, "")  # gives an empty table its types
-_BATCH_CHARS = 600_000
-_ROW_CHARS = 100  # what a row weighs beside its text and fields
 
 
 def write_documents(
@@ -59,9 +50,9 @@ def write_documents(
         if extension == ".txt":
             _write_text(documents(), file)
         else:
-            kinds = joined_kinds(map(field_kinds, {each.source.field_kinds for each in selection}))
-            columns = column_names(kinds, [*VIEW_COLUMNS, "text"])
-            _write_table(documents(), columns, extension in (".csv", ".tsv"), out, file)
+            columns = field_columns(selection, [*VIEW_COLUMNS, "text"])
+            rows = (_row(each.document, _whole_text(each), columns) for each in documents())
+            write_dictionaries(rows, _row(_NO_DOCUMENT, "", columns), out, file)
     return Written(os.fspath(out), total, meter.done)
 
 
@@ -91,38 +82,11 @@ def _write_text(documents: Iterable[Found], file: BinaryIO) -> None:
         file.write(ending.encode())
 
 
-def _write_table(
-    documents: Iterable[Found],
-    columns: dict[str, str],
-    for_spreadsheets: bool,
-    out: StrPath,
-    file: BinaryIO,
-) -> None:
-    """Write documents as the rows of a table, given the column of each field."""
-
-    def record_of(document: Document) -> WholeRecord:
-        row = {name: getattr(document, name) for name in _OWN_COLUMNS}
-        row |= {columns.get(name, name): value for name, value in document.fields.items()}
-        if for_spreadsheets:
-            row = {as_inert_text(name): as_inert_text(value) for name, value in row.items()}
-        return WholeRecord("", document.source, document.number, row=row)
-
-    rows = ((record_of(found.document), _whole_text(found)) for found in documents)
-    if for_spreadsheets:  # a NUL would make the file binary
-        rows = ((record, text.replace("\0", " ")) for record, text in rows)
-    head = list(islice(rows, 1))
-    first = head[0][0] if head else record_of(_NO_DOCUMENT)
-    with closing(writer_for(out)(file, [NewColumn("text", str)], first)) as writer:
-        for batch in batches(chain(head, rows), _weight, _BATCH_CHARS):
-            records, texts = zip(*batch, strict=True)
-            writer.write(RecordBlock.of(records), [texts])
-        writer.finish()
-
-
-def _weight(row: tuple[WholeRecord, str]) -> int:
-    """Return about how many characters a row takes."""
-    cells: Any = row[0].row
-    return _ROW_CHARS + len(row[1]) + sum(len(str(cell)) for cell in cells.values())
+def _row(document: Document, text: str, columns: dict[str, str]) -> Row:
+    """Return a document as a table's row, given the column of each field."""
+    row = {name: getattr(document, name) for name in _OWN_COLUMNS}
+    row |= {columns.get(name, name): value for name, value in document.fields.items()}
+    return row | {"text": text}
 
 
 def _whole_text(found: Found) -> str:

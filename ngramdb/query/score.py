@@ -92,7 +92,8 @@ def score_batch(
     }
     if batch.chunk:  # which it has for `per_token`
         words = np.array(batch.chunk.tokens, object).take(batch.chunk.indices)
-        parts = [each[scored].tolist() for each in (words, probabilities, logs, matched, oov)]
+        columns = words, probabilities, logs, matched, oov, *batch.places(model.tokenizer, texts)
+        parts = [each[scored].tolist() for each in columns]
         details, ends = list(map(TokenScore, *parts)), np.cumsum(tokens).tolist()
         figures["per_token"] = [details[start:stop] for start, stop in pairwise([0, *ends])]
     if contrast:

@@ -1,119 +1,152 @@
-"""Listing a pattern's matches in their contexts, counting them, and ranking them."""
+"""Listing a query's matches in their contexts, and ranking them."""
 
 import heapq
+import pickle
 from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
-from itertools import takewhile
+from dataclasses import dataclass, fields
+from operator import attrgetter
 
 import numpy as np
 
-from ngramdb import limits
-from ngramdb._util.arguments import whole_number
+from ngramdb._util.arguments import one_of, whole_number
 from ngramdb._util.arrays import Array, tallied
+from ngramdb._util.batches import batches
+from ngramdb.counting.spool import Spool
 from ngramdb.errors import require
+from ngramdb.finished.columns import Workspace
 from ngramdb.messages import option
 from ngramdb.results import Match, NgramCount
-from ngramdb.search.pattern import Pattern
+from ngramdb.search.hits import REACH, Hits, Query
+from ngramdb.search.lines import LineMaker
 from ngramdb.search.segments import TextScan
-from ngramdb.storage.lookup.sources import Entry
-from ngramdb.tokens.chunks import END
-from ngramdb.tokens.symbols import START
-from ngramdb.tokens.tokenizer import Text
+from ngramdb.search.sorting import sorted_numbers
+from ngramdb.settings import SORTS
+from ngramdb.tokens.normalizing import lowered
+from ngramdb.tokens.symbols import START, STOP
+
+_LINES_AT_ONCE = 2_000
+_LINE_TOKENS = 20  # what a line weighs beside its tokens
+_MAX_AROUND = 10_000
+_NO_END = 1 << 62
+_FIELDS_OF = attrgetter(*(field.name for field in fields(Match)))
 
 
-def search(
-    scan: TextScan, text: Text, k: int, width: int, count: bool, top: bool
-) -> list[Match] | list[NgramCount] | int:
-    """Return a pattern's concordance lines, its number of matches, or its commonest matches."""
-    require(not (count and top), f"give {option('count', True)} or {option('top', True)}, not both")
-    k, width = whole_number(k, "k"), whole_number(width, "width", 0, limits.MAX_PATTERN_TOKENS)
-    pattern = Pattern.of(text, scan)
-    if count:
-        return sum(len(pattern.starts(segment)) for _, segment in scan.segments())
-    return _commonest_matches(scan, pattern, k) if top else _concordance(scan, pattern, k, width)
+@dataclass(frozen=True)
+class Page:
+    """The arguments of `Store.search` that choose and shape the results. `k` is None for all."""
 
+    k: int | None
+    skip: int
+    sort: str | None
+    seed: int | None
+    width: int
+    around: int | None
 
-def _commonest_matches(scan: TextScan, pattern: Pattern, k: int) -> list[NgramCount]:
-    """Return the k n-grams that match a pattern most often. Ties go by text, as in `top`."""
-    counts: Counter[bytes] = Counter()
-    offsets = np.arange(len(pattern.places))[:, None]
-    for _, segment in scan.segments():
-        if len(starts := pattern.starts(segment)):
-            ngrams, times = tallied(segment.indices.take(starts + offsets).astype(np.int64))
-            tokens = segment.tokens()
-            for ngram, count in zip(ngrams.T.tolist(), times.tolist(), strict=True):
-                words = [tokens[index] for index in ngram]
-                if pattern.from_start:
-                    words[0] = START.encode()
-                counts[b" ".join(words)] += count
-    best = heapq.nsmallest(k, counts.items(), key=lambda item: (-item[1], item[0]))
-    return [NgramCount(ngram.decode(), count) for ngram, count in best]
-
-
-@dataclass
-class _Line:
-    """A concordance line being built, whose right context may go on in the next segment."""
-
-    source: Entry
-    sentence: int
-    left: list[bytes]
-    match: list[bytes]
-    right: list[bytes] = field(default_factory=list)
-
-    def extend(self, following: Array, tokens: list[bytes], width: int) -> bool:
-        """Add following tokens to the right context, up to `width` or the sentence's end.
-
-        `following` holds indices into `tokens`. Return whether the context is still unfinished.
-        """
-        indices = following[: width - len(self.right)].tolist()
-        self.right += _to_sentence_end(indices, tokens)
-        return len(self.right) < width and END not in indices
-
-
-def _concordance(scan: TextScan, pattern: Pattern, k: int, width: int) -> list[Match]:
-    """Return a pattern's first k matches, with up to `width` tokens of the sentence each side."""
-    lines: list[_Line] = []
-    unfinished: list[_Line] = []
-    with closing(scan.segments()) as segments:
-        for selected, segment in segments:
-            starts = pattern.starts(segment)[: k - len(lines)]
-            if len(starts) or unfinished:
-                indices, tokens = segment.indices, segment.tokens()
-                following = indices[segment.lead :]
-                unfinished = [each for each in unfinished if each.extend(following, tokens, width)]
-                firsts = starts + 1 if pattern.from_start else starts
-                ends = starts + len(pattern.places) - (1 if pattern.to_end else 0)
-                for first, end, sentence in np.transpose(
-                    [firsts, ends, segment.sentences(firsts)]
-                ).tolist():
-                    before = indices[max(first - width, 0) : first].tolist()
-                    left = _to_sentence_end(before[::-1], tokens)[::-1]
-                    match = [tokens[index] for index in indices[first:end].tolist()]
-                    line = _Line(selected.source, sentence, left, match)
-                    lines.append(line)
-                    if line.extend(indices[end:], tokens, width):
-                        unfinished.append(line)
-            if len(lines) == k and not unfinished:
-                break
-
-    def joined(tokens: list[bytes]) -> str:
-        return scan.snapshot.tokenizer.join([token.decode() for token in tokens])
-
-    return [
-        Match(
-            each.source.model,
-            each.source.name,
-            each.sentence,
-            joined(each.left),
-            joined(each.match),
-            joined(each.right),
-            *scan.places(each.source).of(each.sentence),
+    def __post_init__(self) -> None:
+        whole_number(1 if self.k is None else self.k, "k")
+        whole_number(self.skip, "skip", 0, _NO_END)
+        whole_number(self.seed or 0, "seed", 0)
+        whole_number(self.width, "width", 0, REACH)
+        whole_number(self.around or 0, "around", 0, _MAX_AROUND)
+        if self.sort is not None:
+            one_of(self.sort, "sort", SORTS)
+        require(
+            self.seed is None or self.sort == "random",
+            f"{option('seed')} goes with {option('sort', 'random')}",
         )
-        for each in lines
-    ]
+
+    @property
+    def stop(self) -> int:
+        return _NO_END if self.k is None else min(self.skip + self.k, _NO_END)
 
 
-def _to_sentence_end(indices: list[int], tokens: list[bytes]) -> list[bytes]:
-    """Return the tokens that some indices stand for, stopping at the first sentence end."""
-    return [tokens[index] for index in takewhile(lambda index: index != END, indices)]
+def concordance(scan: TextScan, query: Query, page: Page) -> Iterator[Match]:
+    """Yield a page of a query's matches, by source name and position unless it is sorted."""
+    if page.sort is None:
+        yield from _lines(scan, _hits_between(scan, query, page.skip, page.stop), page)
+        return
+    order = sorted_numbers(scan, query, page.sort, page.width, page.seed or 0)
+    blocks = _between(order, page.skip, page.stop)
+    if page.k is None:
+        yield from _all_in_order(scan, query, page, blocks)
+    else:
+        numbers = np.concatenate([np.empty(0, np.int64), *blocks])
+        wanted = np.sort(numbers)
+        lines = list(_lines(scan, _hits_numbered(scan, query, wanted), page))
+        yield from (lines[place] for place in wanted.searchsorted(numbers).tolist())
+
+
+def _between(blocks: Iterable[Array], start: int, stop: int) -> Iterator[Array]:
+    """Yield the items from `start` to `stop` of some blocks."""
+    done = 0
+    for block in blocks:
+        yield block[max(start - done, 0) : stop - done]
+        if (done := done + len(block)) >= stop:
+            return
+
+
+def _numbered(scan: TextScan, query: Query, stop: int) -> Generator[tuple[int, Hits], None, None]:
+    """Yield each segment's matches with the number of the first, until `stop` have come."""
+    done = 0
+    with closing(query.hits(scan)) as found:
+        for hits in found:
+            yield done, hits
+            if (done := done + len(hits)) >= stop:
+                return
+
+
+def _hits_between(scan: TextScan, query: Query, start: int, stop: int) -> Iterator[Hits]:
+    for first, hits in _numbered(scan, query, stop):
+        yield hits.where(slice(max(start - first, 0), stop - first))
+
+
+def _hits_numbered(scan: TextScan, query: Query, numbers: Array) -> Iterator[Hits]:
+    """Yield the matches that have some sorted numbers."""
+    for first, hits in _numbered(scan, query, numbers[-1] + 1) if len(numbers) else ():
+        start, stop = numbers.searchsorted([first, first + len(hits)])
+        yield hits.where(numbers[start:stop] - first)
+
+
+def _lines(scan: TextScan, found: Iterable[Hits], page: Page) -> Iterator[Match]:
+    """Yield the line for each match."""
+    maker = None
+    for hits in filter(None, found):
+        if not maker or maker.source is not hits.source:
+            maker = LineMaker(scan.snapshot, hits.source, page.width, page.around)
+        for some in hits.in_parts(hits.length + 2 * page.width + (page.around or 0) + _LINE_TOKENS):
+            yield from maker.lines(some)
+
+
+def _all_in_order(
+    scan: TextScan, query: Query, page: Page, blocks: Iterable[Array]
+) -> Iterator[Match]:
+    """Yield the lines with some numbers. They wait on disk, since the text is read in its order."""
+    with Workspace(scan.resources) as workspace, closing(Spool(scan.resources.spill_dir)) as spool:
+        bounds = workspace.column(np.int64, 1)
+        for lines in batches(_lines(scan, query.hits(scan), page), lambda _: 1, _LINES_AT_ONCE):
+            blobs = [pickle.dumps(_FIELDS_OF(line)) for line in lines]
+            offset, _ = spool.append(b"".join(blobs))
+            bounds.append(offset + np.cumsum(list(map(len, blobs))))
+        for numbers in blocks:
+            for start, stop in zip(bounds.take(numbers), bounds.take(numbers + 1), strict=True):
+                yield Match(*pickle.loads(spool.read(start, stop - start)))  # this job wrote it
+
+
+def commonest_matches(
+    scan: TextScan, query: Query, page: Page, ignore_case: bool
+) -> list[NgramCount]:
+    """Return the n-grams that match a query most often. Ties go by text, as in `top`."""
+    counts: Counter[str] = Counter()
+    start = [START] * query.pattern.from_start
+    stop = [STOP] * (query.pattern.places[-1] == STOP)
+    for hits in query.hits(scan):
+        # A row of zeros keeps a match of no tokens countable.
+        ngrams, times = tallied(np.vstack([np.zeros(len(hits), np.int64), hits.tokens()]))
+        tokens = hits.segment.tokens()
+        for ngram, count in zip(ngrams[1:].T.tolist(), times.tolist(), strict=True):
+            text = " ".join([*start, *(tokens[index].decode() for index in ngram), *stop])
+            counts[lowered(text) if ignore_case else text] += count
+    best = heapq.nsmallest(page.stop, counts.items(), key=lambda item: (-item[1], item[0]))
+    return [NgramCount(*item) for item in best[page.skip :]]

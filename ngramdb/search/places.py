@@ -24,23 +24,43 @@ class DocumentPlaces:
 
     def __init__(self, snapshot: Snapshot, source: Entry) -> None:
         self._contents = StoredContents(snapshot, source)
-        self._blocks = self._contents.figures(["number", "sentences"])
-        self._numbers, self._ends = np.empty(0, np.int64), np.zeros(1, np.int64)
+        self._blocks = self._contents.figures(["number", "sentences", "size"])
+        self._numbers, self._bounds = np.empty(0, np.int64), np.zeros((2, 1), np.int64)
 
     def ends(self, sentence: int) -> Array:
         """Return the number of each document's last sentence, up to the one that has `sentence`."""
-        while self._ends[-1] < sentence:
+        while self._bounds[0, -1] < sentence:
             if (block := next(self._blocks, None)) is None:
                 raise self._contents.misfit()
             self._numbers = np.append(self._numbers, block[0])
-            self._ends = np.append(self._ends, self._ends[-1] + np.cumsum(block[1]))
-        return self._ends[1:]
+            self._bounds = np.hstack(
+                [self._bounds, self._bounds[:, -1:] + block[1:].cumsum(axis=1)]
+            )
+        return self._bounds[0, 1:]
+
+    def indices(self, sentences: Array) -> Array:
+        """Return the index of the document that holds each sentence, counting those from 1."""
+        return self.ends(sentences.max(initial=1)).searchsorted(sentences)
+
+    def wording_bounds(self, sentences: Array) -> tuple[Array, Array]:
+        """Return where the document of each sentence starts and ends in the source's wording."""
+        indices = self.indices(sentences)
+        return self._bounds[1].take(indices), self._bounds[1].take(indices + 1)
 
     def of(self, sentence: int) -> Place:
-        """Return the place of the document that holds a sentence, counting those from 1."""
+        """Return the place of the document that holds a sentence."""
+        return self.of_each(np.array([sentence]))[0]
+
+    def of_each(self, sentences: Array) -> list[Place]:
+        """Return the place of the document that holds each sentence."""
         if not self._contents.source.id:
-            return Place()
-        index = int(self.ends(sentence).searchsorted(sentence))
-        (row,) = self._contents.numbered(self._numbers[index : index + 1])
-        fields = checked_object(row.fields[0], "a document's fields")
-        return Place(int(row.numbers[0]), int(row.lines[0]), fields)
+            return [Place()] * len(sentences)
+        indices, which = np.unique(self.indices(sentences), return_inverse=True)
+        places = [
+            Place(number, line, checked_object(fields, "a document's fields"))
+            for rows in self._contents.numbered(self._numbers.take(indices))
+            for number, line, fields in zip(
+                rows.numbers.tolist(), rows.lines.tolist(), rows.fields, strict=True
+            )
+        ]
+        return [places[each] for each in which.tolist()]

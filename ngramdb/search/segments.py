@@ -1,10 +1,10 @@
 """Scanning the text that a store keeps, a chunk at a time, as arrays of token indices."""
 
 import threading
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -15,7 +15,7 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.batches import batches
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import overlapped
-from ngramdb.lm.spec import model_named
+from ngramdb.lm.spec import parts_of
 from ngramdb.messages import few, warn
 from ngramdb.results import ProgressCallback
 from ngramdb.search.loose import LooseWords
@@ -26,21 +26,24 @@ from ngramdb.storage.condition import Condition
 from ngramdb.storage.database import Database
 from ngramdb.storage.lookup.kept_text import KeptText, kept_chunks, kept_texts
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.lookup.sources import Entry
 from ngramdb.storage.selection import Selected, all_sources, counted_once, select
-from ngramdb.tokens.chunks import END, Chunk, unpacked_parts
+from ngramdb.tokens.chunks import END, Chunk, is_count_list, unpacked_parts
 from ngramdb.tokens.line_breaks import LineBreaks
+from ngramdb.tokens.normalizing import folded
 from ngramdb.tokens.symbols import UNKNOWN
 from ngramdb.tokens.tokenizer import Text
 
-# Enough for the longest pattern with the widest context, or for any run of one-word sentences.
-_LEAD = 2 * limits.MAX_PATTERN_TOKENS + 2
+# Enough for the longest pattern with the widest context on both sides.
+_LEAD = 3 * limits.MAX_PATTERN_TOKENS + 2
 _BYTES_PER_TASK = 200_000
 
+Models = str | Sequence[str] | None  # one model, several, or all
 Respelling = LineBreaks | LooseWords
 _Parts = tuple[bytes, Array, Array | None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Segment:
     """A chunk of kept text, preceded by a lead of the last tokens before it.
 
@@ -52,24 +55,39 @@ class Segment:
     indices: Array  # the text, as indices into the token list
     lead: int  # how many of the indices belong to the lead
     sentences_before: int  # the sentence ends before the lead, counting the one at the start
+    tokens_before: int  # the text's tokens before the lead; -1 at the start, which has an extra END
     numbers: Array | None = None  # of its sentences, where some were left out
+    kept: Array | None = None  # the places that its tokens had before that
+    whole: "Segment | None" = None  # the segment that they had them in
 
     def tokens(self) -> list[bytes]:
         """Return the token list that `indices` refers to."""
         return self.words[1:-1].split(b" ")
 
-    def starting_with(self, start: bytes) -> list[int]:
-        """Return the indices in the token list of the tokens that begin with `start`.
+    @cached_property
+    def folded_words(self) -> bytes:
+        """Return `words` without the differences of letter case."""
+        if self.whole:
+            return self.whole.folded_words
+        return folded(self.words.decode(errors="replace")).encode()
 
-        End `start` with a space to ask for a whole token.
+    def containing(self, needle: bytes, ignore_case: bool = False) -> list[int]:
+        """Return the indices in the token list of the tokens that hold some bytes.
+
+        A space at either end of `needle` stands for that end of the token.
         """
-        found: list[int] = []
-        index = counted = 0
-        while (place := self.words.find(b" " + start, counted + bool(found))) >= 0:
-            index += self.words.count(b" ", counted, place)
+        words, found = self.folded_words if ignore_case else self.words, []
+        index, counted, place = -1, 0, 0
+        while (place := words.find(needle, place)) >= 0:
+            index += words.count(b" ", counted, place + 1)
             found.append(index)
-            counted = place
+            counted = place + 1
+            place = words.find(b" ", counted)
         return found
+
+    def positions(self, places: Array) -> Array:
+        """Return where the tokens at some places are among all the tokens of the text."""
+        return self.tokens_before + (places if self.kept is None else self.kept.take(places))
 
     def sentences(self, places: Array) -> Array:
         """Return the number of the sentence at each place, counting from 1 within the text."""
@@ -84,11 +102,14 @@ class Segment:
         ends_before = np.cumsum(is_end) - is_end
         numbers = self.sentences_before + np.arange(ends_before[-1] + 1)
         wanted = chosen.take(numbers - 1, mode="clip") & (numbers > 0)
-        kept = wanted.take(ends_before)
-        indices, lead = self.indices[kept], int(np.count_nonzero(kept[: self.lead]))
+        kept = np.flatnonzero(wanted.take(ends_before))
+        indices, lead = self.indices.take(kept), int(kept.searchsorted(self.lead))
         if not wanted[0]:  # the first sentence that is left needs an end before it
-            indices, lead, wanted[0] = np.insert(indices, 0, END), lead + 1, True
-        return Segment(self.words, indices, lead, 0, numbers[wanted])
+            indices, kept = np.insert(indices, 0, END), np.insert(kept, 0, 0)
+            lead, wanted[0] = lead + 1, True
+        return Segment(
+            self.words, indices, lead, 0, self.tokens_before, numbers[wanted], kept, self
+        )
 
 
 _Stored = tuple[Selected, int, Segment | bytes]  # a chunk: its source, its position and itself
@@ -134,44 +155,52 @@ class SegmentCache:
 
 def _memory_size(segment: Segment) -> int:
     """Return about how many bytes of memory a segment takes."""
-    return len(segment.words) + int(segment.indices.nbytes) + 600
+    return 2 * len(segment.words) + int(segment.indices.nbytes) + 600
 
 
 class TextScan:
     """A reader of the text that one snapshot of a store keeps, which every search goes through.
 
-    `chosen` is what it reads unless told otherwise: the documents that meet `condition`, in one
-    `model` or in all. Text that is counted once is read once.
+    `chosen` is what it reads unless told otherwise: the documents that meet `condition`, in the
+    models named or in all. Text that is counted once is read once.
     """
 
     def __init__(
         self,
         snapshot: Snapshot,
-        model: str | None,
+        model: Models,
         condition: Condition | None,
         cache: SegmentCache,
         resources: Resources,
         progress: ProgressCallback | None,
     ) -> None:
         self.snapshot, self.resources = snapshot, resources
-        self.chosen = self.documents(model, condition)
+        self.chosen, self.condition = self.documents(model, condition), condition
+        self.models = frozenset(each.source.model for each in self.chosen)
         self.places = lru_cache(2)(partial(DocumentPlaces, snapshot))
         self._cache, self._progress = cache, progress
         self._texts = snapshot.cached(KeptText, lambda: kept_texts(snapshot.connection))
         cache.keep_only(self._texts)
 
     def documents(
-        self, model: str | None, condition: Condition | None = None, but: Sequence[Selected] = ()
+        self, model: Models, condition: Condition | None = None, but: Sequence[Selected] = ()
     ) -> list[Selected]:
-        """Return the documents that meet a condition, in one model or in all, `but` for some."""
+        """Return the documents that meet a condition, in some models or in all, `but` for some."""
         snapshot = self.snapshot
-        name = None if model is None else model_named(snapshot, model).name
+        given = [model] if isinstance(model, str) else model or ()
+        names = frozenset(row.name for each in given for row in parts_of(snapshot, each))
 
         def found() -> list[Selected]:
-            selection = select(snapshot, all_sources(snapshot, name), condition)
+            sources = [each for each in all_sources(snapshot) if not names or each.model in names]
+            selection = select(snapshot, sources, condition)
             return list(counted_once(snapshot, selection, but))
 
-        return found() if condition or but else snapshot.cached((Selected, name), found)
+        return found() if condition or but else snapshot.cached((Selected, names), found)
+
+    def is_count_list(self, source: Entry) -> bool:
+        """Return whether a source lists n-grams with their counts, and so has no text."""
+        chunks = kept_chunks(self.snapshot.connection, source.text)
+        return source.rows <= 1 and self._texts[source.text].chunks > 0 and is_count_list(chunks[0])
 
     def tokens(self, text: Text, ends_in_prefix: bool = False) -> list[str]:
         """Return the tokens of a pattern or a word, as segments would have them. See `sought`."""
@@ -264,7 +293,8 @@ def _unpack(items: list[_Stored]) -> list[tuple[Selected, int, Segment | _Parts]
 def _with_lead(words: bytes, indices: Array, previous: Segment | None) -> Segment:
     """Return the segment for an unpacked chunk, led by the last tokens of the previous segment."""
     if previous is None:
-        return Segment(b" %b " % words, np.concatenate([np.zeros(1, indices.dtype), indices]), 1, 0)
+        indices = np.concatenate([np.zeros(1, indices.dtype), indices])
+        return Segment(b" %b " % words, indices, 1, 0, -1)
     before, tail = previous.indices[:-_LEAD], previous.indices[-_LEAD:]
     used, lead = np.unique(np.append(END, tail), return_inverse=True)  # END stays 0
     edges = np.flatnonzero(np.frombuffer(previous.words, np.uint8) == ord(" "))
@@ -277,18 +307,23 @@ def _with_lead(words: bytes, indices: Array, previous: Segment | None) -> Segmen
         np.concatenate([lead, indices], dtype=dtype, casting="unsafe"),
         len(tail),
         previous.sentences_before + int(np.count_nonzero(before == END)),
+        previous.tokens_before + len(before),
     )
 
 
 @contextmanager
 def open_scan(
     database: Database,
-    model: str | None,
+    model: Models,
     condition: Condition | None,
     cache: SegmentCache,
     resources: Resources,
     progress: ProgressCallback | None,
+    runs_sql: bool,
 ) -> Iterator[TextScan]:
-    """Lend a reader of the kept text, as of the latest commit."""
-    with database.snapshot_for(condition) as snapshot:
+    """Lend a reader of the kept text as of the latest commit. It may have to run a user's SQL."""
+    with database.snapshot_for(runs_sql or None) as snapshot:
         yield TextScan(snapshot, model, condition, cache, resources, progress)
+
+
+OpenScan = Callable[[], AbstractContextManager[TextScan]]

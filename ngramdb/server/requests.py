@@ -26,7 +26,17 @@ from ngramdb.tokens.tokenizer import Text
 Keys = dict[str, tuple[Any, Any]]
 
 # The arguments that use the server's threads, memory, disk or network. Clients never set them.
-_RESOURCES = {"dask", "executor", "jobs", "memory", "preload", "progress", "spill_dir"}
+_RESOURCES = {
+    "dask",
+    "executor",
+    "jobs",
+    "memory",
+    "out",
+    "plot",
+    "preload",
+    "progress",
+    "spill_dir",
+}
 
 _SqlValue = str | int | float | None
 

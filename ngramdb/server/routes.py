@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel
 
@@ -189,9 +189,9 @@ def top(served: Served, **arguments: Any) -> Results:
 
 @route(Store.search)
 def search(served: Served, **arguments: Any) -> Results:
-    """List a pattern's matches in their contexts, count them, or list the commonest."""
+    """List a pattern's matches in their contexts, count them, or count them by group."""
     found = served.store().search(**arguments)
-    return [{"count": found}] if isinstance(found, int) else found
+    return [{"count": found}] if isinstance(found, int) else cast(Results, found)
 
 
 @route(Store.overlap)
@@ -207,9 +207,9 @@ def collocations(served: Served, **arguments: Any) -> Results:
 
 
 @route(Store.keywords)
-def keywords(served: Served, **arguments: Any) -> Results:
+def keywords(served: Served, against: str | None = None, **arguments: Any) -> Results:
     """List the n-grams that are typical of one model's text."""
-    return served.store().keywords(**arguments)
+    return served.store().keywords(against=against, **arguments)
 
 
 @route(Store.sources, Pool.QUICK)

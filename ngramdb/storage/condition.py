@@ -22,19 +22,22 @@ _TOKEN = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """The value of `where`, with its parameters.
+    """The value of `where` with its parameters, or the value of `by`.
 
     Attributes:
         sql: The condition, with every quoted name in backticks. SQLite would take a name in
             double quotes for a string if no column had it, and so hide a misspelling.
         names: Each word and quoted name in it.
         uncast: Those that stand somewhere outside a CAST or a typeof, in lower case.
+        given, called: The text as it was typed, and what messages call it.
     """
 
     sql: str
     parameters: Bindings
     names: frozenset[str]
     uncast: frozenset[str]
+    given: str
+    called: str
 
     @staticmethod
     def of(where: str | None, parameters: Any = ()) -> "Condition | None":
@@ -50,6 +53,17 @@ class Condition:
             isinstance(parameters, Mapping | Sequence) and not isinstance(parameters, str | bytes),
             f"{option('parameters')} must be a list of values, or a mapping of names to values",
         )
+        return Condition.parsed(where, parameters, "the condition")
+
+    @staticmethod
+    def grouping(by: str) -> "Condition":
+        """Check a caller's `by`, and return it."""
+        require(isinstance(by, str) and by.strip(), f"{option('by')} must be a field, or SQL")
+        return Condition.parsed(by, (), option("by"))
+
+    @staticmethod
+    def parsed(given: str, parameters: Bindings, called: str) -> "Condition":
+        """Return an SQL expression as a condition, or raise QueryError if it isn't balanced."""
         names: set[str] = set()
         uncast: set[str] = set()
         in_cast, previous = [False], ""  # for each open bracket
@@ -63,7 +77,7 @@ class Condition:
             elif text == ")" and len(in_cast) > 1:
                 in_cast.pop()
             elif token["mark"]:
-                raise QueryError(f"the condition failed: it has an unmatched {text}")
+                raise QueryError(f"{called} failed: it has an unmatched {text}")
             elif not token["other"]:
                 name = text if token["word"] else text[1:-1].replace(text[-1] * 2, text[-1])
                 names.add(name)
@@ -72,10 +86,10 @@ class Condition:
                 return text if token["word"] else quoted_name(name)
             return text
 
-        sql = _TOKEN.sub(read, where)
+        sql = _TOKEN.sub(read, given)
         if len(in_cast) > 1:
-            raise QueryError("the condition failed: it has an unmatched (")
-        return Condition(sql, parameters, frozenset(names), frozenset(uncast))
+            raise QueryError(f"{called} failed: it has an unmatched (")
+        return Condition(sql, parameters, frozenset(names), frozenset(uncast), given, called)
 
 
 def quoted_name(name: str) -> str:

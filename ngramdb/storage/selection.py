@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from ngramdb.storage.lookup.sources import Entry, entries, field_kinds
 from ngramdb.storage.user_sql import read_only_rows
 
 _SOURCE_ID = quoted_name("\1source")  # a column that no field is called like
+_KEY = f"{_SOURCE_ID} << 32 | number"  # of a document
 
 
 class Selected(NamedTuple):
@@ -48,11 +50,8 @@ def select(
     """
     if condition is None:
         return list(map(Selected, sources))
-    if snapshot.format_version < 3:
-        raise needs_upgrade(snapshot.path, snapshot.format_version, option("where"))
-    fields = _Fields(snapshot, sources)
-    # Each spelling becomes a column, since SQLite ignores the case of ASCII letters only.
-    used = sorted(name for name in condition.names if fields.exists(name.lower()))
+    fields = _Fields(snapshot, sources, "where")
+    used = fields.among(condition.names)
     for name in filter(fields.is_mixed, condition.uncast.intersection(map(str.lower, used))):
         message = (
             f"the field {name!r} holds both numbers and text, and SQL ranks all text above all "
@@ -61,7 +60,9 @@ def select(
         if removing:
             raise QueryError(f"{message}. Nothing was removed")
         warn(message)
-    keys = _matching_keys(snapshot, condition, fields, used)
+    query = f"{_KEY} FROM documents WHERE {fields.in_scope(_SOURCE_ID)} AND ({condition.sql}\n)"
+    with _selected(snapshot, query, condition, fields, used) as rows:
+        keys = np.sort(np.fromiter(chain.from_iterable(rows), np.int64))
     ids = np.array([source.id for source in sources], np.int64)
     spans = zip(keys.searchsorted(ids << 32), keys.searchsorted(ids + 1 << 32), strict=True)
     if not len(keys):
@@ -73,23 +74,51 @@ def select(
     ]
 
 
-def _matching_keys(
-    snapshot: Snapshot, condition: Condition, fields: "_Fields", used: list[str]
-) -> Array:
-    """Return a sorted key for each matching document: its source's id, and then its number."""
+def evaluated(
+    snapshot: Snapshot, sources: list[Entry], expression: Condition
+) -> tuple[list[Any], list[Array]]:
+    """Return the distinct values of an expression, and three rows for each source's documents.
+
+    Those are their sentences, their words, and the indices of their values.
+    """
+    fields = _Fields(snapshot, sources, "by")
+    if (name := expression.given.strip().lower()) in fields.columns:  # which may need quotes
+        expression = replace(expression, sql=quoted_name(name), names=frozenset([name]))
+    query = (
+        f"{_KEY}, sentences, words, ({expression.sql}\n) FROM documents "
+        f"WHERE {fields.in_scope(_SOURCE_ID)}"
+    )
+    index: dict[Any, int] = {}
+    with _selected(snapshot, query, expression, fields, fields.among(expression.names)) as rows:
+        figures = ((key, a, b, index.setdefault(value, len(index))) for key, a, b, value in rows)
+        found = np.fromiter(chain.from_iterable(figures), np.int64).reshape(-1, 4).T
+    found = found.take(found[0].argsort(), axis=1)
+    starts = found[0].searchsorted([source.id << 32 for source in sources]).tolist()
+    if found.shape[1] != sum(source.rows for source in sources):
+        raise QueryError(f"{option('by')} must give a value for each document, as year does")
+    return list(index), [
+        found[1:, start : start + source.rows]
+        for source, start in zip(sources, starts, strict=True)
+    ]
+
+
+@contextmanager
+def _selected(
+    snapshot: Snapshot, selection: str, condition: Condition, fields: "_Fields", used: list[str]
+) -> Iterator[Iterator[Sequence[Any]]]:
+    """Lend the rows of a SELECT from `documents`, which gets a column for each `used` field."""
     columns = [DOCUMENT_COLUMNS, f"s.id AS {_SOURCE_ID}"]
     columns += (f"{fields.value(name.lower())} AS {quoted_name(name)}" for name in used)
     # Under the view's name, so that a subquery of the condition sees the fields too.
     query = (
         f"WITH documents AS NOT MATERIALIZED (SELECT {', '.join(columns)} FROM {DOCUMENT_TABLES}) "
-        f"SELECT {_SOURCE_ID} << 32 | number FROM documents "
-        f"WHERE {fields.in_scope(_SOURCE_ID)} AND ({condition.sql}\n)"
+        f"SELECT {selection}"
     )
-    rows = read_only_rows(snapshot, query, condition.parameters, {}, "the condition")
+    rows = read_only_rows(snapshot, query, condition.parameters, {}, condition.called)
     try:
         with closing(rows):
-            next(rows)  # the column's name
-            return np.sort(np.fromiter(chain.from_iterable(rows), np.int64))
+            next(rows)  # the columns' names
+            yield rows
     except QueryError as error:
         if "no such column" not in str(error):
             raise
@@ -108,7 +137,9 @@ class _Fields:
     so what matters is confirmed in the rows.
     """
 
-    def __init__(self, snapshot: Snapshot, scope: list[Entry]) -> None:
+    def __init__(self, snapshot: Snapshot, scope: list[Entry], asked_by: str) -> None:
+        if snapshot.format_version < 3:
+            raise needs_upgrade(snapshot.path, snapshot.format_version, option(asked_by))
         self._execute, self._scope = snapshot.driver.execute, scope
         self._sources = all_sources(snapshot)
         recorded = {source.field_kinds for source in self._sources}
@@ -118,6 +149,10 @@ class _Fields:
         for name, column in column_names(sorted(joined_kinds(self._kinds.values()))).items():
             self.columns[column.lower()].append(name)
             self.titles.setdefault(column.lower(), column)
+
+    def among(self, names: Iterable[str]) -> list[str]:
+        """Return the names that are fields, in each spelling: SQLite ignores only ASCII's case."""
+        return sorted(name for name in names if self.exists(name.lower()))
 
     def in_scope(self, id: str) -> str:
         """Return a condition that a column holds the id of a source that is being chosen from."""
@@ -183,6 +218,12 @@ def _looked_up(name: str, function: str) -> str:
     # A JSON path has no way to escape a character.
     wanted = "type" if function == "json_type" else "value"
     return f"(SELECT {wanted} FROM json_each(d.fields) WHERE key = '{literal}')"
+
+
+def field_columns(selection: Iterable[Selected], taken: Sequence[str]) -> dict[str, str]:
+    """Return a table's column for each field of some documents, given the names that are taken."""
+    kinds = map(field_kinds, {each.source.field_kinds for each in selection})
+    return column_names(joined_kinds(kinds), taken)
 
 
 def counted_once(

@@ -146,8 +146,17 @@ def unpacked_parts(blob: bytes) -> tuple[bytes, Array, Array | None]:
 
 def packed_length(blob: bytes) -> int:
     """Return the number of indices in a packed chunk, without unpacking them."""
+    return int(_header(blob)[1])
+
+
+def is_count_list(blob: bytes) -> bool:
+    """Return whether a packed chunk lists n-grams with their counts, without unpacking it."""
+    return bool(_header(blob)[2])
+
+
+def _header(blob: bytes) -> tuple[int, ...]:
     try:
-        return int(_HEADER.unpack(zlib.decompressobj().decompress(blob, _HEADER.size))[1])
+        return _HEADER.unpack(zlib.decompressobj().decompress(blob, _HEADER.size))
     except (zlib.error, struct.error) as error:
         raise damaged_text(error) from error
 

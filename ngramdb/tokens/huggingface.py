@@ -13,6 +13,12 @@ from ngramdb._util.extras import extra
 from ngramdb.errors import InputError, NgramDBError
 from ngramdb.tokens.subwords import Subwords, definition_in
 
+# GPT-2's notation for bytes: a visible one is itself, and the others follow on from U+0100.
+_VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTES = {chr(byte): byte for byte in _VISIBLE} | {
+    chr(256 + place): byte for place, byte in enumerate(sorted(set(range(256)) - set(_VISIBLE)))
+}
+
 
 class HuggingFace(Subwords):
     """A Hugging Face tokenizer, whose `data` is the contents of its `tokenizer.json`."""
@@ -52,6 +58,27 @@ class HuggingFace(Subwords):
         except (ValueError, LookupError, TypeError, AttributeError):
             return None  # loading it will say what is wrong
         return piece if piece and isinstance(piece, str) else None
+
+    def written(self, token: str) -> bytes | None:
+        is_byte_level, inner_mark, end_mark = self._notation
+        if is_byte_level and token != self.unknown_piece and _BYTES.keys() >= set(token):
+            return bytes(map(_BYTES.__getitem__, token.removesuffix(end_mark)))
+        if end_mark and token.endswith(end_mark):
+            token = token.removesuffix(end_mark) + " "
+        return super().written(token.removeprefix(inner_mark) or token)
+
+    @cached_property
+    def _notation(self) -> tuple[bool, str, str]:
+        """Return whether pieces spell bytes, and what marks a word's inner and last pieces."""
+        definition = json.loads(self.data)
+        model, steps = (
+            definition["model"],
+            [definition.get(k) for k in ("pre_tokenizer", "decoder")],
+        )
+        inner, last = (
+            model.get(k) or "" for k in ("continuing_subword_prefix", "end_of_word_suffix")
+        )
+        return '"ByteLevel"' in json.dumps(steps), inner, last
 
     def pieces_of(self, lines: list[str]) -> tuple[list[str], Array, Array]:
         encoder = _encoder(self.data)

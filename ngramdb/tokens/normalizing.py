@@ -26,6 +26,16 @@ def normalize(text: str, lowercase: bool = False) -> str:
     return unicodedata.normalize("NFC", text.lower() if lowercase else text)
 
 
+def lowered(text: str) -> str:
+    """Return a text in lower case, without the dot that `lower` leaves on a Turkish İ."""
+    return text.replace("İ", "i").lower()
+
+
+def folded(text: str) -> str:
+    """Return a text without the differences of letter case, to compare it and not to show it."""
+    return text.replace("İ", "i").casefold()
+
+
 def require_unicode(text: str) -> None:
     """Raise InputError if a string holds a lone surrogate, which UTF-8 can't encode."""
     if surrogate := _SURROGATE.search(text):

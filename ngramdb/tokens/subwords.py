@@ -22,6 +22,7 @@ from ngramdb.tokens.tokenizer import GIVEN, Examples, Tokenizer, without_empty_s
 # White space after `<unk>` belongs to the next word.
 _MARKER = re.compile(r"\s*(<s>|</s>|<unk>)(?:\s+\Z|(?<=s>)\s+)?")
 _WHITE_SPACE = re.compile(r"[\s\0]")
+_BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
 _ESCAPED = re.compile(r"<U\+([0-9A-F]{4})>")
 
 # Stores compare their saved pieces of these lines, so the lines must never change.
@@ -122,6 +123,13 @@ class Subwords(Tokenizer):
 
     def unspaced(self, text: str) -> str:
         return "".join(self.join(text.split()).split())
+
+    def written(self, token: str) -> bytes | None:
+        if token in (UNKNOWN, CAPITAL_UNKNOWN, self.unknown_piece):
+            return None
+        if byte := _BYTE_PIECE.fullmatch(token):
+            return bytes.fromhex(byte[1])
+        return unescaped(token).replace("▁", " ").encode()
 
     def prefixes(self, text: str) -> list[str]:
         """Return a prefix as typed, which may be a piece's own spelling, and as the library's."""

@@ -92,6 +92,10 @@ class Tokenizer(ABC):
         """Return the characters that some tokens spell, given with white space between them."""
         return "".join(text.replace(self.space_token or " ", "").split())
 
+    def written(self, token: str) -> bytes | None:
+        """Return the UTF-8 that a token stands for, or None if that may be any unknown text."""
+        return b" " if token == self.space_token else token.encode()
+
     def canonical(self, tokens: Sequence[str]) -> Sequence[str]:
         """Return the tokens of a generated sentence as the store would keep them."""
         return tokens

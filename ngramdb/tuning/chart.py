@@ -1,27 +1,14 @@
 """Drawing the result of `compare` as a chart."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import BinaryIO
 
-from ngramdb._util.extras import extra
-from ngramdb.errors import require
-from ngramdb.messages import option
+from ngramdb._util.charts import save_chart
 from ngramdb.results import Comparison
 from ngramdb.settings import StrPath
 
-_EXTENSIONS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MARKERS = "os^vD<>Ph*"
-
-
-def require_chart(path: StrPath) -> None:
-    """Raise an error unless a chart can be drawn in a file with this name."""
-    require(
-        os.fspath(path).lower().endswith(_EXTENSIONS),
-        f"{option('plot')} needs a file name that ends in one of {', '.join(_EXTENSIONS)}",
-    )
-    extra("matplotlib", "plot", option("plot"))
 
 
 def plot(comparisons: Sequence[Comparison], file: BinaryIO, path: StrPath) -> None:
@@ -46,4 +33,4 @@ def plot(comparisons: Sequence[Comparison], file: BinaryIO, path: StrPath) -> No
     overview.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     detail.set_ylim(0.97 * best, 1.6 * best)
     figure.legend(*overview.get_legend_handles_labels(), loc="outside right center")
-    figure.savefig(file, format=os.fspath(path).rpartition(".")[2].lower(), dpi=120)
+    save_chart(figure, file, path)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ngramdb._util.arrays import log10s
+from ngramdb._util.charts import require_chart
 from ngramdb._util.outfiles import not_an_input, output_file
 from ngramdb.errors import ModelError
 from ngramdb.inputs.texts import Texts, paths_of
@@ -30,7 +31,7 @@ def compare(
     With `plot`, also draw them in that file. A bad path is refused before the work is done.
     """
     if plot is not None:
-        chart.require_chart(plot)
+        require_chart(plot)
         with output_file(plot, stored.guard(), not_an_input(paths_of(texts))) as file:
             chart.plot(results := compare(stored, texts, None, progress), file, plot)
         return results

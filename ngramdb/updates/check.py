@@ -92,7 +92,7 @@ def check_documents(contents: StoredContents) -> None:
     source, text = contents.source, SourceText(contents)
     field_kinds(source.field_kinds)
     checked_object(source.options, "its options")
-    for position in range(len(text.piece_bounds[0]) - 1):
+    for position in range(len(text.extents.piece_tokens) - 1):
         text.piece(position)
     if source.checksum not in (None, checksum_of(contents.rows())):
         raise DamageError("its documents don't match their checksum")

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from functools import partial
 
 import ngramdb
 from benchmarks.timing import NGRAMDB, in_new_process, medians, time_call, time_command
@@ -33,15 +34,70 @@ def search_50m(work, report):
     report.memory("The highest peak of these", max(count.megabytes, overlap.megabytes, megabytes))
 
 
+def concordances_50m(work, report):
+    """Report first pages against `grep -ci`, counting by group, and the memory for all of `the`."""
+    store, text = work.store("50M"), work.whole("50M")
+    pages, _ = in_new_process(first_pages, store, text, work.repeats)
+    for pattern, runs in pages.items():
+        report.time(
+            f"A first page of `{pattern}`, in any case", *runs, "`grep -ci`", unit="ms", at_most=1
+        )
+    rows = work.file("rows.db", lambda path: ingest_rows(work, path))
+    for name, path, by in ("the ten parts", store, "source"), ("5M words of rows", rows, "year"):
+        runs, _ = in_new_process(counts_by, path, by, work.repeats)
+        report.time(f"`--by {by}` on {name}, repeated", *runs, "`--count`", unit="ms", at_most=2)
+    command = *NGRAMDB, "search", store, "the"
+    report.time("A whole `search the --sort left`", time_command(*command, "--sort", "left"))
+    out = work.folder / "the.csv"
+    written = time_command(*command, "--sort", "left", "-o", out)
+    out.unlink()
+    report.time("The same for every match, into CSV", written)
+    report.memory("Its peak", written.megabytes)
+
+
+def ingest_rows(work, path):
+    with ngramdb.open_or_create(
+        draft := path.with_suffix(".draft"), tokenizer="whitespace"
+    ) as store:
+        store.ingest(work.rows("5M"), keep="year")
+        store.backup(path)
+    for file in work.folder.glob(f"{draft.name}*"):
+        file.unlink()
+
+
+def first_pages(path, text, repeats):
+    """Return, for each pattern, the median runs of a warmed-up first page and of `grep -ci`."""
+    with ngramdb.open(path) as store:
+        store.search("the", count=True, ignore_case=True)
+        return {
+            pattern: medians(
+                repeats,
+                partial(time_call, store.search, pattern, ignore_case=True),
+                partial(time_call, grep, pattern.strip("*"), text, "-ci"),
+            )
+            for pattern in ("*ness", "London", "Gryphon", "Sesquipedalian")
+        }
+
+
+def counts_by(path, by, repeats):
+    """Return the median runs of counting a word by group and as a whole, once warmed up."""
+    with ngramdb.open(path) as store:
+        jobs = [
+            partial(time_call, store.search, "sea", **how) for how in ({"by": by}, {"count": True})
+        ]
+        medians(1, *jobs)
+        return medians(repeats, *jobs)
+
+
 def is_plain_phrase(words):
     """Return whether a line starts with ten words that are only letters."""
     return len(words) >= 10 and all(map(str.isalpha, words[:10]))
 
 
-def grep(pattern, text):
+def grep(pattern, text, flags="-c"):
     # The C locale is grep's fastest. With its output discarded, it would stop at the first match.
     environment = os.environ | {"LC_ALL": "C"}
-    subprocess.run(["grep", "-c", pattern, text], stdout=subprocess.PIPE, env=environment)
+    subprocess.run(["grep", flags, pattern, text], stdout=subprocess.PIPE, env=environment)
 
 
 def repeated_searches(path, text, repeats):

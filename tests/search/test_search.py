@@ -77,7 +77,9 @@ def test_search_finds_what_a_plain_scan_finds(edits, pattern, block_chars, width
                             words[end : end + width],
                         )
                         texts_shown = map(" ".join, parts)
-                        lines.append(ngramdb.Match(model, name, number, *texts_shown, 1, 1, {}))
+                        lines.append(
+                            ngramdb.Match(model, name, number, *texts_shown, 1, number, {})
+                        )
         text = " ".join(pattern)
         assert (
             store.search(text, 1000, width=width)
@@ -225,7 +227,9 @@ def test_a_format_1_store_can_be_searched():
 
 def test_the_search_and_overlap_commands_print_their_matches(store, caplog):
     assert cli("search", "s.db", "<s> the *", "--count") == "3\n"
-    assert cli("search", "s.db", "dog ran").split("\n")[1] == "default\tpets\t4\ta\tdog ran\thome"
+    assert (
+        cli("search", "s.db", "dog ran").split("\n")[1] == "default\tpets\t4\ta\tdog ran\thome\t4\t"
+    )
     store.add("the cat sat\nthe cat ran\nthe dog sat", name="pets", update=True)
     write("t.csv", "id,text\n7,the cat ran the dog\n")
     (row,) = cli_json("overlap", "s.db", "-i", "t.csv", "--keep", "id", "-n", 4)
@@ -239,5 +243,5 @@ def test_csv_escapes_formulas_and_a_misplaced_wildcard_gets_a_hint(store, caplog
     store.add('= " zebra')
     _, row = csv.reader(cli("search", "s.db", "zebra", "--csv").splitlines())
     assert row[3].startswith("'=") and '"' in row[3] and row[4] == "zebra"
-    assert store.search("*ing") == []
-    assert "only alone or at a word's end" in caplog.text
+    assert store.search("s*ng") == []
+    assert "only alone or at a word's start or end" in caplog.text
