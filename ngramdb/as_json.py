@@ -11,7 +11,7 @@ from ngramdb.results import Classification, Match, Score, log10
 
 def fields_of(result: Any) -> dict[str, Any]:
     """Return a dataclass's fields as a dictionary, without copying or converting their values."""
-    return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
+    return {name: getattr(result, name) for name in result.__dataclass_fields__}
 
 
 def strict_json(value: Any) -> Any:

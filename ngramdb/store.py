@@ -51,13 +51,14 @@ from ngramdb.results import (
     Verdict,
     Written,
 )
+from ngramdb.search.cache import SearchCache
 from ngramdb.search.collocations import collocations
 from ngramdb.search.concordance import Page
 from ngramdb.search.hits import Sought
 from ngramdb.search.keywords import keywords
 from ngramdb.search.overlap import Matching
+from ngramdb.search.scan import Models, OpenScan, open_scan
 from ngramdb.search.searching import Found, Search
-from ngramdb.search.segments import Models, OpenScan, SegmentCache, open_scan
 from ngramdb.settings import DEFAULT_MEMORY, Resources, Settings, StrPath
 from ngramdb.storage import maintenance
 from ngramdb.storage.condition import Condition
@@ -998,8 +999,8 @@ class Store:
             return keywords(scan, model, against, order, k, ignore_case)
 
     @cached_property
-    def _segments(self) -> SegmentCache:
-        return SegmentCache()
+    def _search_cache(self) -> SearchCache:
+        return SearchCache()
 
     def _scan(
         self,
@@ -1012,7 +1013,7 @@ class Store:
     ) -> OpenScan:
         """Return a function that lends a reader of the kept text, as of the latest commit."""
         resources = Resources.of(memory, jobs)
-        arguments = self._database, model, condition, self._segments, resources, progress
+        arguments = self._database, model, condition, self._search_cache, resources, progress
         return partial(open_scan, *arguments, runs_sql=bool(condition or grouping))
 
 

@@ -1,14 +1,17 @@
 """Quoting a source's wording, given places in its stream of tokens."""
 
+import sys
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.documents.texts import SourceText
+from ngramdb.documents.texts import Extents, SourceText, parts_between
 from ngramdb.tokens.chunks import END, Chunk
 from ngramdb.tokens.places import token_places
+from ngramdb.tokens.symbols import STOP
 from ngramdb.tokens.tokenizer import Tokenizer
 
 
@@ -20,39 +23,59 @@ class Spans(NamedTuple):
     lines: Array
 
 
-class Quoter:
-    """A reader of the places of one source's tokens. It keeps a few pieces, so read it in order."""
+class AlignedPiece(NamedTuple):
+    """A piece of wording, with where its tokens start and end in it, and where its lines end."""
 
-    def __init__(self, text: SourceText, tokenizer: Tokenizer) -> None:
-        self._text, self._tokenizer = text, tokenizer
-        self._spans_in = lru_cache(2)(self._align)
+    wording: str
+    starts: Array
+    ends: Array
+    line_ends: Array
+
+    @property
+    def memory_size(self) -> int:
+        return sys.getsizeof(self.wording) + 2 * self.starts.nbytes + self.line_ends.nbytes
+
+
+def aligned_piece(text: SourceText, tokenizer: Tokenizer, position: int) -> AlignedPiece:
+    """Unpack one piece of a source's wording, and find its tokens in it."""
+    wording = text.piece(position)
+    chunks = list(text.tokens(*text.extents.piece_tokens[position : position + 2]))
+    chunk = chunks[0] if len(chunks) == 1 else _one_chunk(chunks)
+    breaks = wording.replace("\r\n", " \n").replace("\r", "\n").encode("latin-1", "replace")
+    line_ends = np.flatnonzero(np.frombuffer(breaks, np.uint8) == ord("\n"))
+    return AlignedPiece(wording, *token_places(tokenizer, wording, chunk), line_ends)
+
+
+class Quoter:
+    """A reader of one source's wording, given a function that gets a piece by its position."""
+
+    def __init__(self, extents: Extents, piece: Callable[[int], AlignedPiece]) -> None:
+        self._extents, self._piece = extents, lru_cache(3)(piece)
 
     def spans(self, tokens: Array) -> Spans:
         """Return the spans of the tokens at some positions, in arrays of the same shape."""
-        edges = self._text.extents.piece_tokens
-        pieces = edges.searchsorted(tokens, "right") - 1
+        edges = self._extents.piece_tokens
+        positions = edges.searchsorted(tokens, "right") - 1
         found = np.empty((3, *tokens.shape), np.int64)
-        for piece in np.unique(pieces).tolist():
-            inside = pieces == piece
-            starts, ends, line_ends = self._spans_in(piece)
-            starts, ends = (each.take(tokens[inside] - edges[piece]) for each in (starts, ends))
-            before = self._text.extents.piece_characters[piece]
-            lines = 1 + self._text.extents.piece_lines[piece] + line_ends.searchsorted(starts)
+        for position in np.unique(positions).tolist():
+            piece, inside = self._piece(position), positions == position
+            own = tokens[inside] - edges[position]
+            starts, ends = piece.starts.take(own), piece.ends.take(own)
+            before = self._extents.piece_characters[position]
+            lines = 1 + self._extents.piece_lines[position] + piece.line_ends.searchsorted(starts)
             found[:, inside] = before + starts, before + ends, lines
         return Spans(*found)
 
-    def _align(self, piece: int) -> tuple[Array, Array, Array]:
-        """Return where a piece's tokens start and end within it, and where its lines end."""
-        wording = self._text.piece(piece)
-        chunks = list(self._text.tokens(*self._text.extents.piece_tokens[piece : piece + 2]))
-        chunk = chunks[0] if len(chunks) == 1 else _one_chunk(chunks)
-        breaks = wording.replace("\r\n", " \n").replace("\r", "\n").encode("latin-1", "replace")
-        line_ends = np.flatnonzero(np.frombuffer(breaks, np.uint8) == ord("\n"))
-        return *token_places(self._tokenizer, wording, chunk), line_ends
+    def wording(self, start: int, stop: int) -> str:
+        """Return the characters from `start` to `stop`."""
+        parts = parts_between(self._extents.piece_characters, start, stop)
+        return "".join(self._piece(position).wording[part] for position, part in parts)
 
 
 def _one_chunk(chunks: list[Chunk]) -> Chunk:
     """Join chunks end to end, with END for every sentence's end."""
+    if not chunks:
+        return Chunk([STOP], np.empty(0, np.int64))
     joined = Chunk.join(chunks)
     is_end = np.concatenate([each.indices for each in chunks]) == END
     return Chunk(joined.tokens, np.where(is_end, END, joined.indices))

@@ -34,7 +34,7 @@ class Extents(NamedTuple):
 
 
 class SourceText:
-    """A reader of one source's text. It keeps the last chunk and pieces, so read it in order.
+    """A reader of one source's text. It keeps the last chunk and piece, so read it in order.
 
     A caller that has the source's `extents` may give them.
     """
@@ -42,7 +42,7 @@ class SourceText:
     def __init__(self, contents: Contents, extents: Extents | None = None) -> None:
         self._contents = contents
         self._chunk: tuple[int, Chunk] | None = None
-        self._pieces: dict[int, str] = {}
+        self._piece: tuple[int, str] | None = None
         if extents:
             self.extents = extents
 
@@ -67,22 +67,21 @@ class SourceText:
 
     def piece(self, position: int) -> str:
         """Return one piece of the wording, unpacked."""
-        if position not in self._pieces:
+        if not self._piece or self._piece[0] != position:
             tokens = self.tokens(*self.extents.piece_tokens[position : position + 2].tolist())
             token_text = b"".join(chunk.text() for chunk in tokens)
-            wording = unpack_piece(self._contents.wording[position], token_text)
-            self._pieces = dict([*self._pieces.items(), (position, wording)][-2:])
-        return self._pieces[position]
+            self._piece = position, unpack_piece(self._contents.wording[position], token_text)
+        return self._piece[1]
 
     def tokens(self, start: int, stop: int) -> Iterator[Chunk]:
         """Yield the tokens from `start` to `stop`, as parts of chunks."""
-        for position, part in _parts(self.extents.chunk_tokens, start, stop):
+        for position, part in parts_between(self.extents.chunk_tokens, start, stop):
             chunk = self.chunk(position)
             yield Chunk(chunk.tokens, chunk.indices[part])
 
     def wording(self, start: int, stop: int) -> Iterator[str]:
         """Yield the characters of wording from `start` to `stop`, as parts of pieces."""
-        for position, part in _parts(self.extents.piece_characters, start, stop):
+        for position, part in parts_between(self.extents.piece_characters, start, stop):
             yield self.piece(position)[part]
 
     def document(self, place: int, tokenizer: Tokenizer) -> Iterator[str]:
@@ -96,7 +95,7 @@ class SourceText:
                 yield "\n" * (number > 0) + tokenizer.join(sentence)
 
 
-def _parts(edges: Array, start: int, stop: int) -> Iterator[tuple[int, slice]]:
+def parts_between(edges: Array, start: int, stop: int) -> Iterator[tuple[int, slice]]:
     """Yield the position of each span that overlaps a stretch, and the slice of it that does."""
     position = int(edges.searchsorted(start, "right")) - 1
     while start < stop:

@@ -15,7 +15,7 @@ from ngramdb.pipeline.running import Task
 from ngramdb.query.classify import PRIORS, classify_batch
 from ngramdb.results import Classification, Overlap
 from ngramdb.search.overlap import OVERLAP_BATCH_CHARS, Matching, OverlapSearch
-from ngramdb.search.segments import OpenScan
+from ngramdb.search.scan import OpenScan
 from ngramdb.storage.database import Database
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.versions import models_version, selection_version

@@ -13,7 +13,7 @@ from ngramdb.messages import option
 from ngramdb.results import Collocation
 from ngramdb.search.frequencies import TopNgrams, WordCounts, text_ngrams
 from ngramdb.search.hits import REACH, Query, Sought
-from ngramdb.search.segments import TextScan
+from ngramdb.search.scan import TextScan
 from ngramdb.settings import MEASURES, SIDES
 from ngramdb.tokens.symbols import START, STOP, STOP_ID
 

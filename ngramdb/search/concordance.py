@@ -20,7 +20,7 @@ from ngramdb.messages import option
 from ngramdb.results import Match, NgramCount
 from ngramdb.search.hits import REACH, Hits, Query
 from ngramdb.search.lines import LineMaker
-from ngramdb.search.segments import TextScan
+from ngramdb.search.scan import TextScan
 from ngramdb.search.sorting import sorted_numbers
 from ngramdb.settings import SORTS
 from ngramdb.tokens.normalizing import lowered
@@ -114,7 +114,7 @@ def _lines(scan: TextScan, found: Iterable[Hits], page: Page) -> Iterator[Match]
     maker = None
     for hits in filter(None, found):
         if not maker or maker.source is not hits.source:
-            maker = LineMaker(scan.snapshot, hits.source, page.width, page.around)
+            maker = LineMaker(scan, hits.source, page.width, page.around)
         for some in hits.in_parts(hits.length + 2 * page.width + (page.around or 0) + _LINE_TOKENS):
             yield from maker.lines(some)
 

@@ -9,7 +9,8 @@ from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array, tallied
 from ngramdb.counting.rows import Rows
 from ngramdb.counting.windows import windows, with_history
-from ngramdb.search.segments import Segment, TextScan
+from ngramdb.search.scan import TextScan
+from ngramdb.search.segments import Segment
 from ngramdb.storage.selection import Selected
 from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.normalizing import lowered

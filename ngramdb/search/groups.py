@@ -10,7 +10,7 @@ from ngramdb._util.arrays import Array
 from ngramdb.documents.rows import bounds
 from ngramdb.results import Frequency
 from ngramdb.search.hits import Query
-from ngramdb.search.segments import TextScan
+from ngramdb.search.scan import TextScan
 from ngramdb.storage.condition import Condition
 from ngramdb.storage.selection import evaluated
 
@@ -47,9 +47,9 @@ class _Grouping:
 
 def frequencies(scan: TextScan, query: Query, expression: Condition) -> list[Frequency]:
     """Return how often a query matches in each group that has any words, in order of value."""
-    key = _Grouping, expression.sql, scan.models
     build = partial(_Grouping.of, scan, expression)
-    grouping = build() if scan.condition else scan.snapshot.cached(key, build)
+    key = expression.sql, tuple(each.source for each in scan.chosen)
+    grouping = build() if scan.condition else scan.cache.latest(key, build)
     counts, documents = np.zeros((2, len(grouping.values)), np.int64)
     last = None  # the document of the latest match
     for hits in query.hits(scan):

@@ -12,7 +12,8 @@ from ngramdb._util.arrays import Array
 from ngramdb.errors import require
 from ngramdb.messages import option
 from ngramdb.search.pattern import Pattern
-from ngramdb.search.segments import Segment, TextScan
+from ngramdb.search.scan import TextScan
+from ngramdb.search.segments import Segment
 from ngramdb.storage.lookup.sources import Entry
 from ngramdb.tokens.chunks import END
 from ngramdb.tokens.tokenizer import Text

@@ -17,7 +17,7 @@ from ngramdb.messages import holding_warnings, option
 from ngramdb.results import Keyword
 from ngramdb.search.collocations import weighted_logs
 from ngramdb.search.frequencies import TopNgrams, WordCounts, listed_ngrams, text_ngrams
-from ngramdb.search.segments import Models, TextScan
+from ngramdb.search.scan import Models, TextScan
 from ngramdb.search.substrings import StretchHashes
 from ngramdb.search.windows import Windows
 from ngramdb.settings import MAX_ORDER, StrPath

@@ -1,18 +1,20 @@
 """Making concordance lines of matches, with their documents and their wording."""
 
+from functools import partial
+
 import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.deadline import check_deadline
-from ngramdb.documents.quoting import Quoter
+from ngramdb.documents.quoting import Quoter, aligned_piece
 from ngramdb.documents.texts import Extents, SourceText
 from ngramdb.inputs.files import split_extension
 from ngramdb.inputs.formats.registry import format_of
 from ngramdb.results import Match
 from ngramdb.search.hits import Hits
 from ngramdb.search.places import DocumentPlaces
+from ngramdb.search.scan import TextScan
 from ngramdb.storage.lookup.documents import StoredContents
-from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.sources import Entry
 from ngramdb.tokens.chunks import END
 
@@ -26,15 +28,19 @@ class LineMaker:
     characters of the document instead.
     """
 
-    def __init__(self, snapshot: Snapshot, source: Entry, width: int, around: int | None) -> None:
+    def __init__(self, scan: TextScan, source: Entry, width: int, around: int | None) -> None:
+        snapshot = scan.snapshot
         self.source, self._width, self._around = source, width, around
         self._join, self._places = snapshot.tokenizer.join, DocumentPlaces(snapshot, source)
         contents = StoredContents(snapshot, source)
         self._quoter = None
         if contents.wording:
             extents = snapshot.cached((Extents, source.id), lambda: Extents.of(contents))
-            self._text = SourceText(contents, extents)
-            self._quoter = Quoter(self._text, snapshot.tokenizer)
+            align = partial(aligned_piece, SourceText(contents, extents), snapshot.tokenizer)
+            piece = partial(
+                scan.cache.piece, source, snapshot.revision, align, scan.resources.memory // 8
+            )
+            self._quoter = Quoter(extents, piece)
 
     def lines(self, hits: Hits) -> list[Match]:
         """Return the line for each of some matches."""
@@ -78,7 +84,7 @@ class LineMaker:
             cuts[0] = np.minimum(np.maximum(cuts[1] - self._around, low), cuts[1])
             cuts[3] = np.maximum(np.minimum(cuts[2] + self._around, high), cuts[2])
         offset = int(cuts.min())
-        text = "".join(self._text.wording(offset, int(cuts.max())))
+        text = quoter.wording(offset, int(cuts.max()))
         found = [(text[a:b], text[b:c], text[c:d]) for a, b, c, d in (cuts - offset).T.tolist()]
         return found, lines[1]
 

@@ -23,7 +23,8 @@ from ngramdb.inputs.streams import string_blocks
 from ngramdb.results import Overlap
 from ngramdb.search.loose import LooseWords
 from ngramdb.search.places import Place
-from ngramdb.search.segments import Segment, TextScan
+from ngramdb.search.scan import TextScan
+from ngramdb.search.segments import Segment
 from ngramdb.search.short_documents import Short, ShortDocuments
 from ngramdb.search.substrings import StretchHashes, longest_shared
 from ngramdb.search.unknown_words import warn_of_unknown

@@ -15,7 +15,8 @@ from ngramdb import limits
 from ngramdb._util.arrays import Array
 from ngramdb.errors import require
 from ngramdb.messages import option, warn
-from ngramdb.search.segments import Segment, TextScan
+from ngramdb.search.scan import TextScan
+from ngramdb.search.segments import Segment
 from ngramdb.search.token_tests import Expression, Spelling, TokenTest
 from ngramdb.tokens.chunks import END
 from ngramdb.tokens.symbols import NO_ID, START, STOP, UNKNOWN

@@ -13,7 +13,7 @@ from ngramdb.search import chart
 from ngramdb.search.concordance import Page, commonest_matches, concordance
 from ngramdb.search.groups import frequencies
 from ngramdb.search.hits import Query, Sought
-from ngramdb.search.segments import OpenScan, TextScan
+from ngramdb.search.scan import OpenScan, TextScan
 from ngramdb.search.tables import write_results
 from ngramdb.settings import StrPath
 from ngramdb.storage.condition import Condition

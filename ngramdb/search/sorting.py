@@ -13,7 +13,7 @@ from ngramdb.counting.sorter import Sorter
 from ngramdb.counting.spool import Spool
 from ngramdb.documents.contents import SpooledBlobs
 from ngramdb.search.hits import Query
-from ngramdb.search.segments import TextScan
+from ngramdb.search.scan import TextScan
 
 
 def sorted_numbers(

@@ -28,26 +28,20 @@ def token_places(tokenizer: Tokenizer, text: str, chunk: Chunk) -> tuple[Array, 
 
     A token of white space alone stands for the gap that it is in, and a sentence's end is empty.
     """
-    spellings = [b"", *map(tokenizer.written, chunk.tokens[1:])]
-    is_unknown = np.array([each is None for each in spellings]).take(chunk.indices)
-    spelled, firsts, lasts = _spelled([each or b"" for each in spellings], chunk.indices)
-    counts = _letter_counts(text)
-    if tokenizer.reads_whole_lines or counts.sum() != lasts.max(initial=0):
-        ours = spelled.translate(_LETTERS)
-        if ours != text.translate(_LETTERS):
-            markers = _LONE_MARKER if _MARKER.search(ours) else _MARKER  # which became END
-            text = markers.sub(lambda marker: " " * len(marker[0]), text)
-            counts = _letter_counts(text)
-            after, before = _aligned(ours, text.translate(_LETTERS))
-            # What no token spells goes to an unknown token, or else to the token before it.
-            precedes_unknown = np.isin(lasts, firsts[is_unknown]) & ~is_unknown
-            is_empty = (firsts == lasts) & ~is_unknown
-            lasts = np.where(precedes_unknown, after.take(lasts), before.take(lasts))
-            firsts = np.where(is_unknown, after.take(firsts), before.take(firsts))
-            firsts = np.where(is_empty, lasts, firsts)
-    origins = np.repeat(np.arange(len(text), dtype=np.int32), counts)
-    starts = np.append(origins, len(text)).take(firsts)
-    ends = np.append(0, origins + 1).take(lasts)
+    counts, tokens = _letter_counts(text), ["", *chunk.tokens[1:]]
+    if tokenizer.space_token:
+        tokens = [" " if token == tokenizer.space_token else token for token in tokens]
+    edges = np.append(0, np.cumsum(_letter_counts("".join(tokens))))
+    sizes = np.diff(edges.take(np.cumsum([0, *map(len, tokens)]))).take(chunk.indices)
+    lasts = np.cumsum(sizes)
+    firsts = lasts - sizes
+    if tokenizer.reads_whole_lines or counts.sum() != sizes.sum():
+        counts, firsts, lasts = _by_spelling(tokenizer, text, chunk)
+    # The character that each letter comes from, between a place before the text and one after it.
+    origins = np.repeat(
+        np.arange(-1, len(text) + 1, dtype=np.int32), np.pad(counts, 1, constant_values=1)
+    )
+    starts, ends = origins.take(firsts + 1), origins.take(lasts) + 1
     gaps = np.flatnonzero(firsts == lasts)
     starts[gaps], ends[gaps] = ends[gaps], np.maximum(starts[gaps], ends[gaps])
     return starts, np.where(chunk.indices == END, starts, ends)
@@ -57,6 +51,25 @@ def same_stretch(text: str, start_of_it: str) -> int:
     """Return how long a start of `text` is, given that start with other spacing or normalising."""
     letters = _letter_counts(start_of_it).sum()
     return int(np.cumsum(_letter_counts(text)).searchsorted(letters, "right"))
+
+
+def _by_spelling(tokenizer: Tokenizer, text: str, chunk: Chunk) -> tuple[Array, Array, Array]:
+    """Return a text's letter counts and each token's bounds in them, comparing the two sides."""
+    spellings = [b"", *map(tokenizer.written, chunk.tokens[1:])]
+    spelled, firsts, lasts = _spelled([each or b"" for each in spellings], chunk.indices)
+    ours = spelled.translate(_LETTERS)
+    if ours == text.translate(_LETTERS):
+        return _letter_counts(text), firsts, lasts
+    markers = _LONE_MARKER if _MARKER.search(ours) else _MARKER  # which became END
+    text = markers.sub(lambda marker: " " * len(marker[0]), text)
+    after, before = _aligned(ours, text.translate(_LETTERS))
+    # What no token spells goes to an unknown token, or else to the token before it.
+    is_unknown = np.array([each is None for each in spellings]).take(chunk.indices)
+    precedes_unknown = np.isin(lasts, firsts[is_unknown]) & ~is_unknown
+    is_empty = (firsts == lasts) & ~is_unknown
+    lasts = np.where(precedes_unknown, after.take(lasts), before.take(lasts))
+    firsts = np.where(is_unknown, after.take(firsts), before.take(firsts))
+    return _letter_counts(text), np.where(is_empty, lasts, firsts), lasts
 
 
 def _spelled(spellings: list[bytes], indices: Array) -> tuple[str, Array, Array]:

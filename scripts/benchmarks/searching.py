@@ -38,10 +38,10 @@ def concordances_50m(work, report):
     """Report first pages against `grep -ci`, counting by group, and the memory for all of `the`."""
     store, text = work.store("50M"), work.whole("50M")
     pages, _ = in_new_process(first_pages, store, text, work.repeats)
-    for pattern, runs in pages.items():
-        report.time(
-            f"A first page of `{pattern}`, in any case", *runs, "`grep -ci`", unit="ms", at_most=1
-        )
+    for pattern, (first, repeated, peer) in pages.items():
+        title = f"A first page of `{pattern}`, in any case"
+        report.time(title, first, peer, "`grep -ci`", unit="ms", at_most=1)
+        report.time(f"{title}, repeated", repeated, peer, "`grep -ci`", unit="ms", at_most=1)
     rows = work.file("rows.db", lambda path: ingest_rows(work, path))
     for name, path, by in ("the ten parts", store, "source"), ("5M words of rows", rows, "year"):
         runs, _ = in_new_process(counts_by, path, by, work.repeats)
@@ -66,17 +66,19 @@ def ingest_rows(work, path):
 
 
 def first_pages(path, text, repeats):
-    """Return, for each pattern, the median runs of a warmed-up first page and of `grep -ci`."""
+    """Return, for each pattern, the runs of a first page, of the same again, and of `grep -ci`.
+
+    The tokens are unpacked beforehand, and the wording by the first run.
+    """
+
+    def compare(pattern):
+        search = partial(time_call, store.search, pattern, ignore_case=True)
+        peer = partial(time_call, grep, pattern.strip("*"), text, "-ci")
+        return search(), *medians(repeats, search, peer)
+
     with ngramdb.open(path) as store:
         store.search("the", count=True, ignore_case=True)
-        return {
-            pattern: medians(
-                repeats,
-                partial(time_call, store.search, pattern, ignore_case=True),
-                partial(time_call, grep, pattern.strip("*"), text, "-ci"),
-            )
-            for pattern in ("*ness", "London", "Gryphon", "Sesquipedalian")
-        }
+        return {pattern: compare(pattern) for pattern in ("*ness", "London", "Perspicacity")}
 
 
 def counts_by(path, by, repeats):

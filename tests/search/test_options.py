@@ -242,6 +242,7 @@ def test_every_match_goes_into_a_table_with_its_fields():
     assert (row["original_left"], row["year"], row["kept_left"]) == ("'=A  ", "1990", "'=x")
     table = pyarrow.parquet.read_table("o.parquet")
     assert table["author"].to_pylist() == [None] * 15 + ["Ann"] * 15
+    assert build("a\tb").search("a", out="o.tsv").kept == 1
     assert store.search("dog", out="none.csv").kept == 0
     assert Path("none.csv").read_text().startswith("model,source,sentence,left,match,right,")
 
