@@ -76,6 +76,7 @@ __all__ = [
     "Store",
     "StoreError",
     "StoreInfo",
+    "Suggestion",
     "Term",
     "TokenScore",
     "Tuning",

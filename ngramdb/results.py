@@ -574,12 +574,33 @@ class Keyword:
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """One spelling correction: `new` replaces `old`, which is `text[start:end]` as it was typed."""
+    """One spelling correction: `new` replaces `old`, which is `text[start:end]` as it was typed.
+
+    `alternatives` are up to three other replacements, best first.
+    """
 
     start: int
     end: int
     old: str
     new: str
+    alternatives: list[str] = field(default_factory=list, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    """A way to go on typing: put `new` in place of `text[start:end]`.
+
+    Attributes:
+        kind: `next` between words, `completion` within one, or `mend` if typed letters change.
+        prob: The probability of `new` in its context. For a mend it is lowered by the odds of the
+            slip, and straight after a word, by the probability of that word.
+    """
+
+    start: int
+    end: int
+    new: str
+    kind: str
+    prob: float
 
 
 @dataclass(frozen=True, slots=True)

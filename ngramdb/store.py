@@ -549,6 +549,7 @@ class Store:
         uniform_weight: float | None = None,
         vocab_size: int | None = None,
         adapt: bool = False,
+        skip_missing: bool = False,
     ) -> Model:
         """Choose a model, and the estimator that turns its counts into probabilities.
 
@@ -566,6 +567,8 @@ class Store:
                 Probabilities then don't sum to 1.
             adapt: Learn from the document being read: a text file, a table row, a string, or the
                 context of `predict` or `prob`. Scores, perplexities and `tune` follow it too.
+            skip_missing: Leave out the models of `mix` for as long as they have no text, and
+                rescale the others' weights.
 
         Returns:
             A `Model` that sees each later commit, unless it is preloaded.

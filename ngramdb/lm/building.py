@@ -55,6 +55,11 @@ def _over(
     """Return a spec's model over a vocabulary. Only a mixture's may be wider than its own."""
 
     def part(row: ModelRow) -> LanguageModel:
+        model = built(row)
+        model.lasting = snapshot.lasting(row)
+        return model
+
+    def built(row: ModelRow) -> LanguageModel:
         if row.imported_order:
             imported = ImportedTables(snapshot, row, spec.order_of(snapshot, [row]))
             tables = hashed_tables(imported, EXACT_FLOATS) if preload else imported

@@ -14,15 +14,17 @@ from ngramdb.finished.hashed.building import EXACT_FLOATS, hashed_tables
 from ngramdb.finished.trie import TrieListing
 from ngramdb.lm.context_weights import ContextWeights
 from ngramdb.lm.finished import FinishedModel
-from ngramdb.lm.protocol import LanguageModel, last
+from ngramdb.lm.protocol import LanguageModel, OwnWords, last
 from ngramdb.results import Term
 from ngramdb.smoothing.counts import LARGEST_TALLIED, Level, Numbers
 from ngramdb.smoothing.estimator import Estimator
-from ngramdb.storage.lookup.base import Lookup, ModelRow
+from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.trie import CountTrie
 from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
 from ngramdb.tokens.vocabulary import Vocabulary
+
+_NO_CONTEXT = np.empty((0, 1), np.int32)
 
 
 class CountedModel(LanguageModel):
@@ -49,6 +51,7 @@ class CountedModel(LanguageModel):
         if estimator.vocab_size != len(vocabulary):
             self.vocab_size_override = estimator.vocab_size
         self._hashed_copy: LanguageModel | None = None  # it has other ids
+        self._raw_unigrams: Followers | None = None  # which a preloaded lookup may lack
         self.uniform = 1 / estimator.vocab_size
         self._base = base
 
@@ -59,6 +62,7 @@ class CountedModel(LanguageModel):
         score running text several times as fast. The counts stay, for `explain` and `predict`.
         """
         estimator, ids = self.estimator, int(self.vocabulary.ids.max()) + 1
+        self._raw_unigrams = snapshot.followers(self.row.id, _NO_CONTEXT, False)
         self.lookup = CountTrie(snapshot, self.row.id, self.order, estimator.raw_from, ids)
         if with_hashed_copy and estimator.backs_off and not estimator.weighs_contexts:
             listing = TrieListing(finish_in_memory(self.counts(), self.vocabulary))
@@ -117,6 +121,14 @@ class CountedModel(LanguageModel):
 
     def ingredients(self) -> list[Ingredient]:
         return [self.counts()]
+
+    def own_words(self) -> OwnWords:
+        seen = self._raw_unigrams or self.lookup.followers(self.row.id, _NO_CONTEXT, False)
+        ids, counts = seen.ids, seen.counts
+        if self.fixed_vocab:
+            ids = np.append(ids, np.setdiff1d(self.vocabulary.ids, ids))
+            counts = np.pad(counts, (0, len(ids) - len(counts)))
+        return OwnWords(self.vocabulary.decode(ids), counts, True)
 
     def unknown_count(self) -> int:
         return int(self.lookup.ngram_levels(self.row.id, (UNKNOWN_ID,), raw_from=1)[0].count)

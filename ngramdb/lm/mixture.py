@@ -78,8 +78,9 @@ class Mixture(LanguageModel):
             for each in model.ingredients()
         ]
 
-    def parts_with_own_words(self) -> list[LanguageModel]:
-        return [each for model, _ in self.parts for each in model.parts_with_own_words()]
+    def parts_by_weight(self) -> list[LanguageModel]:
+        ranked = sorted(self.parts, key=lambda part: -part[1])
+        return [each for model, _ in ranked for each in model.parts_by_weight()]
 
     def unknown_count(self) -> int:
         return sum(model.unknown_count() for model, _ in self.parts)
@@ -135,7 +136,7 @@ class OverUnionVocabulary(LanguageModel):
         assert isinstance(own, Listed)  # a store builds its counted models over the union already
         return [replace(own, over_union=self.probabilities)]
 
-    def parts_with_own_words(self) -> list[LanguageModel]:
+    def parts_by_weight(self) -> list[LanguageModel]:
         return [self._model]
 
     def _ends_context(self, id: int) -> bool:

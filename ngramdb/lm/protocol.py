@@ -8,7 +8,7 @@ is short. The matrix may have fewer rows than the model's order, but never more.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -27,6 +27,14 @@ Derived = TypeVar("Derived")
 Tokens = TypeVar("Tokens", bound=Sequence[Any])
 
 _CACHED_PROBABILITIES = 4_000_000
+
+
+class OwnWords(NamedTuple):
+    """A model's tokens, with their counts if it `is_counted`, and otherwise their probabilities."""
+
+    tokens: list[str]
+    frequencies: Array
+    is_counted: bool
 
 
 class LanguageModel(ABC):
@@ -96,9 +104,13 @@ class LanguageModel(ABC):
         """Return the counts or listed n-grams that a finished model can be made from."""
         raise ModelError("this kind of model can't list its n-grams")
 
-    def parts_with_own_words(self) -> "list[LanguageModel]":
-        """Return the models that this one is made of, and that know fewer words than it does."""
-        return []
+    def parts_by_weight(self) -> "list[LanguageModel]":
+        """Return the models that this one mixes, the heaviest first, or else itself."""
+        return [self]
+
+    def own_words(self) -> OwnWords:
+        """Return the tokens that the model has itself, and not just as a part of a mixture."""
+        return OwnWords(self.vocabulary.decode(self.vocabulary.ids), self.distribution(()), False)
 
     def unknown_count(self) -> int:
         """Return how often `<unk>` was counted in the model's text, or 0 if it has no counts."""
@@ -117,6 +129,14 @@ class LanguageModel(ABC):
         """Return `build(self)`, which is worked out once and kept for as long as the model."""
         kept: dict[object, Derived] = vars(self).setdefault("_derived", {})
         return kept[build] if build in kept else kept.setdefault(build, build(self))
+
+    @cached_property
+    def lasting(self) -> dict[object, Any]:
+        """Return a cache for what is worked out from `own_words`.
+
+        A store replaces it with one that outlasts the commits to its other models.
+        """
+        return {}
 
     @cached_property
     def _cached_distribution(self) -> Callable[[Ngram], Array]:

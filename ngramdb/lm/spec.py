@@ -32,6 +32,7 @@ class ModelSpec:
     parameters: tuple[tuple[str, Any], ...] = ()
     vocab_size: int | None = None
     against: str | None = None  # the model that scores are compared with
+    skip_missing: bool = False  # leave out the models that the store lacks, or that are empty
 
     @classmethod
     def of(cls, name: str | None, mix: Mix | None, arguments: Mapping[str, Any]) -> "ModelSpec":
@@ -45,6 +46,10 @@ class ModelSpec:
         order, size = arguments["order"], arguments["vocab_size"]
         smoothing = DEFAULT_SMOOTHING if arguments["smoothing"] is None else arguments["smoothing"]
         given = {key: arguments[key] for key in _PARAMETERS if arguments[key] is not None}
+        require(
+            mix is not None or not arguments.get("skip_missing"),
+            f"{option('skip_missing', True)} goes with {option('mix')}",
+        )
         if name is not None:
             mix = [name]
         return cls(
@@ -53,6 +58,7 @@ class ModelSpec:
             smoothing,
             _parameters(smoothing, given),
             None if size is None else whole_number(size, "vocab_size"),
+            skip_missing=bool(arguments.get("skip_missing")),
         )
 
     def is_mixture(self, snapshot: Snapshot) -> bool:
@@ -61,7 +67,8 @@ class ModelSpec:
     def models(self, snapshot: Snapshot) -> list[tuple[ModelRow, float]]:
         """Return the chosen models' rows and weights, after checking that the spec suits them."""
         weights: dict[ModelRow, float] = defaultdict(float)
-        for name, weight in self.weights or [(None, 1.0)]:
+        chosen: Sequence[tuple[str | None, float]] = self._present(snapshot) or self.weights
+        for name, weight in chosen or [(None, 1.0)]:
             for row, share in parts_of(snapshot, name).items():
                 weights[row] += weight * share
         named = list(weights.items())
@@ -74,6 +81,19 @@ class ModelSpec:
                 "probabilities"
             )
         return named
+
+    def _present(self, snapshot: Snapshot) -> list[tuple[str, float]]:
+        """Return the names and rescaled weights that `skip_missing` leaves, if it is on."""
+        if not self.skip_missing:
+            return []
+        filled = {name for name, row in snapshot.models.items() if row.tokens or row.imported_order}
+        known = filled | snapshot.mixtures.keys()
+        present = {name: weight for name, weight in self.weights if clean_label(name) in known}
+        total = math.fsum(present.values())
+        return [
+            (name, weight / total if total else 1 / len(present))
+            for name, weight in present.items()
+        ]
 
     @property
     def rival(self) -> "ModelSpec":

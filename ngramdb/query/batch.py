@@ -94,9 +94,10 @@ def _checked_ids(model: LanguageModel, chunk: Chunk) -> Array:
     ids = model.vocabulary.encode_chunk(chunk)
     start = [chunk.tokens[index] for index in chunk.indices[:1000].tolist()]
     warn_of_mismatch(model, " ".join(start), ids)
-    for part in model.parts_with_own_words():
-        own_ids = part.vocabulary.encode(start)
-        warn_of_mismatch(part, " ".join(start), own_ids, "an imported model")
+    for part in model.parts_by_weight():
+        if part.vocabulary is not model.vocabulary:
+            own_ids = part.vocabulary.encode(start)
+            warn_of_mismatch(part, " ".join(start), own_ids, "an imported model")
     return ids
 
 

@@ -14,8 +14,11 @@ SPLIT = 4.0  # a space too many
 _NO_APOSTROPHE, _DOUBLING, _DROP, _SWAP = 1.3, 2.0, 2.9, 2.9
 _NEAR_MISS, _SUBSTITUTION = 3.2, 4.1  # a wrong letter: an easily confused one, or any other
 _NEAR_EXTRA, _EXTRA = 3.5, 4.1  # an extra letter: a vowel or a neighbouring key, or any other
+_NEW_SYLLABLE = (
+    6.5  # a vowel for a silent e, which makes a name or a new word more often than a slip
+)
 _FIRST_LETTER = 0.4  # added if the first letter is wrong
-_BY_EAR, _BY_EAR_PER_EDIT = 2.2, 0.9  # a spelling that sounds the same
+_BY_EAR, _BY_EAR_PER_EDIT = 2.1, 1.0  # a spelling that sounds the same
 
 _VOWELS = "aeiouy"
 _KEYS = {
@@ -28,19 +31,30 @@ _CONFUSED = _NEIGHBOURS | {
     (a, b) for group in (_VOWELS, "csz", "ckq", "gj", "mn", "dt") for a in group for b in group
 }
 
+# Rules that bring the spellings of a sound together, applied in order. Capitals are new sounds.
 _SOUNDS = [
     (re.compile(spelling, re.MULTILINE), sound)
     for spelling, sound in [
-        (r"'|^[kg](?=n)|^w(?=r)|^p(?=s)|gh(?=t|$)|(?<=m)[bn]$|(?<=[wr])h", ""),
-        (r"ph", "f"),
-        (r"t?ch|sh|(?:[tc]|ss?)i(?=[aou])", "C"),
+        (r"'|^[kg](?=n)|^w(?=r)|^p(?=s)|(?<=m)[bn]$|(?:(?<=[wr])|(?<=^g))h", ""),
+        (r"(?<=[nrtc]ou)gh(?!t)|(?<=lau)gh|ph", "f"),
+        (
+            r"(?<=[aeiou])gh|(?<=ou)l(?=d)|(?<=a)l(?=[kfm])|(?<=[sf])t(?=en|le)|(?<=i)g(?=n$|ned)",
+            "",
+        ),
+        (r"(?<=s)ch(?=[oe])|ch(?=r)", "k"),
+        (r"t?ch|sh|(?:[tc]|ss?)i(?=[aou])|(?<=o)ce(?=an)|(?<=.)[ts](?=ure)", "C"),
         (r"s?c(?=[eiy])|z", "s"),
         (r"d?g(?=[eiy])", "j"),
         (r"x", "ks"),
         (r"qu", "kw"),
         (r"[cq]", "k"),
+        (r"(?:(?<=[kpfsC])e?d|(?<=[kp])t)$", "t"),
+        (r"(?<=[^\naeiouytd])e(?=d$)|(?<=[^\naeiouysCj])e(?=s$|ly$)", ""),
+        (r"(?<=[^\naeiouy])le(?=[sd]?$)", "al"),
         (r"(?<=[^\naeiouy])e$", ""),
-        (r"[aeiouy]+(?:w(?![aeiouy]))?", "a"),
+        (r"[aeiouy]+(?:w(?![aeiouy]))?(?:r+(?![aeiouy]))?", "a"),
+        (r"(.)\1+", r"\1"),
+        (r"(?:(?<=a[^\na])|(?<=a[^\na]{2}))a(?=[^\na])", ""),  # likely to be unstressed
         (r"(.)\1+", r"\1"),
     ]
 ]
@@ -77,10 +91,17 @@ def _edit_cost(typed: str, meant: str, i: int, j: int, edits: int) -> float:
     if due:
         ways.append((_drop_cost(meant, j), 0, 1))
     if hit and due:
-        ways.append((_NEAR_MISS if (hit, due) in _CONFUSED else _SUBSTITUTION, 1, 1))
+        ways.append((_substitution_cost(hit, meant, j), 1, 1))
         if typed[i + 1 : i + 2] == due and meant[j + 1 : j + 2] == hit:
             ways.append((_SWAP, 2, 2))
     return min(cost + _edit_cost(typed, meant, i + a, j + b, edits - 1) for cost, a, b in ways)
+
+
+def _substitution_cost(hit: str, meant: str, place: int) -> float:
+    """Return the cost of typing the character `hit` for the one at `meant[place]`."""
+    if meant[place:] == "e" and hit in "aiou" and len(meant) > 3:
+        return _NEW_SYLLABLE
+    return _NEAR_MISS if (hit, meant[place]) in _CONFUSED else _SUBSTITUTION
 
 
 def _drop_cost(meant: str, place: int) -> float:

@@ -1,7 +1,6 @@
 """Word lattices: a typed line as a row of places, each with the ways in which it can be read."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 import regex
@@ -9,70 +8,74 @@ import regex
 from ngramdb._util.deadline import check_deadline
 from ngramdb.counting.windows import Ngram
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.spelling.channel import RUN_TOGETHER, SPLIT
-from ngramdb.spelling.lexicon import WORD, Lexicon, folded
-from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
+from ngramdb.spelling.lexicon import WORD
+from ngramdb.spelling.readings import Reader, Reading, Setting
+from ngramdb.tokens.symbols import STOP, STOP_ID, UNKNOWN, UNKNOWN_ID
 
 _RUN = regex.compile(r"\S+")
 # Words, perhaps joined by dashes or a comma, amid punctuation. Numbers and addresses are not.
 _PROSE = regex.compile(rf"[^\w@#/\\<$]*+{WORD.pattern}(?:[-–—,;]++{WORD.pattern})*+[^\w@/\\>]*+")
 _LONGEST_WORD = 40
-
-# An unknown word costs this, and a part of what its letters do: names are spelled more freely than
-# the words that the model knows. These three were chosen on books that the benchmark leaves out.
-_NEW_WORD, _TRUST_IN_LETTERS = 3.8, 0.5
-_REAL_WORD = 0.8  # slips that make another word are rarer than the channel alone would have it
-_NAME_BONUS = 1.5  # for an unknown word with a capital
-_NO_NAME = 1.2  # for one without, where the model has seen that names have capitals
-_OTHER_CASE = 1.0
-_FIRST_PLACES = 2  # in a line: a capital there may be the sentence's, after a quotation mark
-
-
-class Reading(NamedTuple):
-    """One way to read a place of a typed line: the ids of its tokens, and the cost of the slip.
-
-    `new` is the text to put there, or None if it stays. `places` is 2 if the reading joins this
-    place with the next.
-    """
-
-    ids: Ngram
-    cost: float = 0.0
-    new: str | None = None
-    places: int = 1
+_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}:][\p{P}\s]*$|[\"“‘«]$")
+_TITLE = regex.compile(r"(?:^|\s)\p{Lu}\p{Ll}{0,2}\.\s$")  # such as Mr. or an initial
+_FEWEST_IN_HEADLINE = 3  # words
 
 
 class Place(NamedTuple):
-    """A span of the typed text, and the ways in which it can be read."""
+    """A span of the typed text, and the ways in which it can be read, each with its tokens' ids."""
 
     start: int
     end: int
-    readings: list[Reading]
+    readings: list[tuple[Ngram, Reading]]
 
 
 class Lattices:
-    """A builder of lattices from typed lines, which caches each word's readings for one model."""
+    """A builder of lattices from typed lines, for one model."""
 
     def __init__(self, model: LanguageModel) -> None:
         self._tokenizer, self._vocabulary = model.tokenizer, model.vocabulary
-        self._lexicon = Lexicon(model)
-        self._readings = lru_cache(100_000)(self._word_readings)
+        self._reader, self._ids = Reader(model), dict[str, int]()
 
-    def places(self, text: str, start: int, end: int) -> list[Place]:
-        """Return the lattice of the line `text[start:end]`, with a last place for `</s>`."""
-        places: list[Place] = []
-        previous = None
-        for first, last, is_word in self._pieces(text, start, end):
+    def places(self, text: str, start: int, end: int, recurring: Container[str]) -> list[Place]:
+        """Return the lattice of the line `text[start:end]`, with a last place for its end.
+
+        `recurring` holds the words that the text has more than once, in lower case.
+        """
+        pieces = list(self._pieces(text, start, end))
+        usual = _usual_setting([text[first:last] for first, last, is_word in pieces if is_word])
+        spans: list[tuple[int, int, list[Reading]]] = []
+        previous, setting = None, usual  # the last word's span and setting
+        for first, last, is_word in pieces:
             check_deadline()
             typed = text[first:last]
             if is_word:
-                opening = previous is None and len(places) < _FIRST_PLACES
-                if previous and text[previous.end : first] == " ":
-                    previous.readings.extend(self._joined_readings(text[previous.start : last]))
-                previous = Place(first, last, list(self._readings(typed, opening)))
-                places.append(previous)
-            elif ids := self._fixed_ids(typed):
-                places.append(Place(first, last, [Reading(ids)]))
-        return [*places, Place(end, end, [Reading((STOP_ID,))])]
+                if previous and text[previous[1] : first] == " ":
+                    both = text[previous[0] : last]
+                    if _is_correctable(both.replace(" ", "")):
+                        previous[2].extend(self._reader.joined(both, setting))
+                before = text[max(start, first - 12) : first]
+                is_opening = not any(map(str.isalnum, before)) or _opens_sentence(before)
+                setting = Setting.OPENING if is_opening and usual is Setting.INSIDE else usual
+                readings = self._reader.readings(typed, setting, typed.lower() in recurring)
+                spans.append(previous := (first, last, list(readings)))
+            elif tokens := self._fixed_tokens(typed):
+                spans.append((first, last, [Reading(tokens)]))
+        # A line that stops at a word may be unfinished, so its end says nothing about that word.
+        is_open = bool(pieces) and pieces[-1][2]
+        return self._with_ids([*spans, (end, end, [Reading(() if is_open else (STOP,))])])
+
+    def _with_ids(self, spans: list[tuple[int, int, list[Reading]]]) -> list[Place]:
+        """Return spans with their readings as places, looking all new tokens up at once."""
+        ids = self._ids
+        tokens = {token for _, _, readings in spans for each in readings for token in each.tokens}
+        if new := [token for token in tokens if token not in ids]:
+            ids.update(zip(new, abs(self._vocabulary.encode(new)).tolist(), strict=True))
+        return [
+            Place(
+                start, end, [(tuple(map(ids.__getitem__, each.tokens)), each) for each in readings]
+            )
+            for start, end, readings in spans
+        ]
 
     def _pieces(self, text: str, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
         """Yield the start and end of each piece of a line, and whether it is a word to check."""
@@ -100,69 +103,30 @@ class Lattices:
         known = len(tokens) == 1 and self._vocabulary.encode_few(tokens) != (UNKNOWN_ID,)
         return not known and bool(_PROSE.fullmatch(run))
 
-    def _fixed_ids(self, typed: str) -> Ngram:
-        """Return the ids of a piece that is never corrected, such as a number or punctuation.
+    def _fixed_tokens(self, typed: str) -> tuple[str, ...]:
+        """Return the tokens of a piece that is never corrected, such as a number or punctuation.
 
         Punctuation that the model lacks is left out, since it would only hide the context.
         """
         tokens = self._tokenizer.tokens(typed)
-        ids = self._vocabulary.encode_few(tokens)
-        pairs = zip(tokens, ids, strict=True)
-        return tuple(id for token, id in pairs if id > STOP_ID or any(map(str.isalnum, token)))
+        return tuple(
+            token if id != UNKNOWN_ID else UNKNOWN
+            for token, id in zip(tokens, self._vocabulary.encode_few(tokens), strict=True)
+            if id > STOP_ID or any(map(str.isalnum, token))
+        )
 
-    def _word_readings(self, typed: str, opening: bool) -> list[Reading]:
-        """Return a typed word's readings: first as it stands, then as near words or two words.
 
-        `opening` says that the word starts its line, where a capital is no sign of a name.
-        """
-        lexicon, word = self._lexicon, self._folded(typed)
-        if word in lexicon.forms:
-            readings, extra = [self._reading([word], typed, 0.0)._replace(new=None)], _REAL_WORD
-        else:
-            # `<unk>` says how well a new word fits here, and the letters say which one it is.
-            cost = (
-                _NEW_WORD
-                + lexicon.unknown_log10
-                - _TRUST_IN_LETTERS * lexicon.new_words.log10_prob(word)
-            )
-            if typed[0].isupper() and not opening and (not typed.isupper() or len(typed) < 6):
-                cost -= _NAME_BONUS
-            elif typed.islower() and lexicon.is_cased:
-                cost += _NO_NAME
-            readings, extra = [Reading((UNKNOWN_ID,), cost)], 0.0
-        if len(word) > 1:
-            for meant, cost in lexicon.near(word):
-                readings.append(self._reading([meant], typed, cost + extra))
-        for cut in range(1, len(word)):
-            if word[:cut] in lexicon.forms and word[cut:] in lexicon.forms:
-                parts = [word[:cut], word[cut:]]
-                readings.append(self._reading(parts, typed, RUN_TOGETHER + extra))
-        return readings
+def _usual_setting(words: list[str]) -> Setting:
+    """Return the setting of a line's words, leaving aside where its sentences start."""
+    if len(words) > 1 and all(map(str.isupper, words)):
+        return Setting.SHOUTING
+    is_headline = len(words) >= _FEWEST_IN_HEADLINE and all(word[0].isupper() for word in words)
+    return Setting.OPENING if is_headline else Setting.INSIDE
 
-    def _joined_readings(self, typed: str) -> list[Reading]:
-        """Return a list with the reading of two typed words as one known word, if there is one."""
-        whole = typed.replace(" ", "")
-        if not _is_correctable(whole) or (word := self._folded(whole)) not in self._lexicon.forms:
-            return []
-        return [self._reading([word], whole, SPLIT)._replace(places=2)]
 
-    def _reading(self, words: list[str], typed: str, cost: float) -> Reading:
-        """Return the reading of `typed` as some known words, written in the case that was typed.
-
-        A word that the model lacks in that case is read as its likeliest form, at an extra cost.
-        """
-        new, ids = _in_case_of(typed, " ".join(words)), []
-        for word, written in zip(words, new.split(" "), strict=True):
-            forms = self._lexicon.forms[word]
-            id = forms.get(self._tokenizer.spell(written))
-            if id is None:
-                id, cost = next(iter(forms.values())), cost + _OTHER_CASE / len(words)
-            ids.append(id)
-        return Reading(tuple(ids), cost, new.replace("'", "’") if "’" in typed else new)
-
-    def _folded(self, typed: str) -> str:
-        """Return a typed word in the form in which the lexicon lists words."""
-        return folded(self._tokenizer.spell(typed))
+def _opens_sentence(before: str) -> bool:
+    """Return whether a word starts a sentence or a quotation, given the text just before it."""
+    return bool(_SENTENCE_END.search(before)) and not _TITLE.search(before)
 
 
 def _is_correctable(word: str) -> bool:
@@ -171,10 +135,3 @@ def _is_correctable(word: str) -> bool:
     A word in mixed case, such as `iPhone`, is meant as it stands.
     """
     return len(word) <= _LONGEST_WORD and (word[1:] == word[1:].lower() or word.isupper())
-
-
-def _in_case_of(typed: str, text: str) -> str:
-    """Return `text` in capitals or capitalised if `typed` is, and otherwise unchanged."""
-    if len(typed) > 1 and typed.isupper():
-        return text.upper()
-    return text[0].upper() + text[1:] if typed[0].isupper() else text

@@ -7,7 +7,7 @@ import weakref
 from ngramdb.errors import StoreError
 from ngramdb.storage.connection import Connection, may_write
 from ngramdb.storage.layout.format import require_file
-from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.lookup.snapshot import Shared, Snapshot
 from ngramdb.storage.sqlite_errors import translate_errors, translated
 
 _pools: "weakref.WeakSet[ReaderPool]" = weakref.WeakSet()
@@ -23,6 +23,7 @@ class ReaderPool:
     def __init__(self, path: str) -> None:
         self.path = path
         self.idle: list[Reader] = []
+        self.shared: Shared = {}
         self.closed = False
         self.additions = range(0)  # revisions that are known to have only added text
         self.members: weakref.WeakSet[Reader] = weakref.WeakSet()
@@ -84,7 +85,7 @@ class Reader:
         with translate_errors(path):
             mode = "ro&immutable=1" if self._immutable else "ro"
             connection = Connection(path, mode)
-        self.snapshot = Snapshot(connection, path)
+        self.snapshot = Snapshot(connection, path, pool.shared)
         pool.members.add(self)
 
     def is_current(self) -> bool:

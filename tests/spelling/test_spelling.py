@@ -80,7 +80,7 @@ def test_the_command_takes_a_model_file_and_tables():
         "id": "7",
         "text": "see teh horse",
         "corrected": "see the horse",
-        "edits": [{"start": 4, "end": 7, "old": "teh", "new": "the"}],
+        "edits": [{"start": 4, "end": 7, "old": "teh", "new": "the", "alternatives": ["to"]}],
     }
 
 

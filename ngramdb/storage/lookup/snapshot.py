@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from cachetools import FIFOCache
@@ -37,13 +37,17 @@ _IMPOSSIBLE_COUNTS = "an n-gram's count doesn't fit the total of its context"
 _IMPOSSIBLE_VOCABULARY = "the tokens don't fit a model's unigrams or its vocabulary size"
 
 
+Shared = dict[object, Any]
+
+
 class Snapshot(Lookup):
     """A connection that sees a single commit from `begin` until a rollback, and can be reused.
 
     It keeps its caches from one use to the next, unless the store has changed.
     """
 
-    def __init__(self, connection: Connection, path: str) -> None:
+    def __init__(self, connection: Connection, path: str, shared: Shared | None = None) -> None:
+        self.shared = {} if shared is None else shared  # with the store's other snapshots
         self.connection = connection
         self.driver = connection.driver
         self.path = path
@@ -90,6 +94,13 @@ class Snapshot(Lookup):
         with filling_cache:
             self._cache[key] = derived
         return derived
+
+    def lasting(self, model: ModelRow) -> dict[object, Any]:
+        """Return a cache that all snapshots of the store share, until a model changes."""
+        row, kept = self.shared.get((ModelRow, model.id), (None, {}))
+        if row != model:
+            row, kept = self.shared[ModelRow, model.id] = model, {}
+        return cast(dict[object, Any], kept)
 
     @property
     def is_live(self) -> bool:

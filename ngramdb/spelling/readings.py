@@ -1,0 +1,165 @@
+"""The ways in which a typed word can be read, each with a cost: minus the log10 of its odds."""
+
+import math
+import re
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from ngramdb.lm.protocol import LanguageModel
+from ngramdb.results import log10
+from ngramdb.spelling.channel import RUN_TOGETHER, SPLIT
+from ngramdb.spelling.lexicon import LEAST_LOG10, compared
+from ngramdb.spelling.trust import TrustedWords
+from ngramdb.tokens.symbols import UNKNOWN, UNKNOWN_ID
+
+# An unknown word costs this, and a part of what its letters do: new words, and above all names, are
+# spelled more freely than the words that the model knows.
+_NEW_WORD, _TRUST_IN_LETTERS, _TRUST_IN_NAMES = 2.3, 0.7, 0.45
+_USUAL_UNSEEN_SHARE = 0.003  # of a model of some million words, for which the costs were chosen
+_PER_TENTH_UNSEEN = 3.0  # added for a lexicon that lacks a tenth as many of a text's words
+_NO_NAME = 1.2  # added if it has no capital, where the model's names have capitals
+_RECURRING = 2.0  # taken off if its text has it more than once
+_VARIANT = 1.5  # taken off a regular inflection or a British spelling of a known word
+_COMPOUND = 1.0  # taken off if it is made of two words that are neither rare nor common
+_RARE, _COMMON = -5.5, -3.0  # log10 shares of the text
+
+# These are added to any change of a word: if it is known, or if its capitals suggest a name.
+_REAL_WORD, _NAME, _LONG_NAME, _OPENING = 0.85, 3.5, 2.0, 0.5
+_LONGEST_SHORT_NAME = 5  # also that of an abbreviation in capitals, which is never changed
+_OTHER_CASE = 1.0
+
+_VARIANTS = [  # English patterns, each with what turns it into the plain word
+    (re.compile(pattern), plain)
+    for pattern, plain in [
+        (r"(?<=\w{3}[^sxyh])s$", ""),
+        (r"^([^aeiou]+[aeiou]([bdgmnprt]))\2(?:ing|ed|ers?)$", r"\1"),
+        (r"(?<=\w\w)([aeiou]{2}[^aeiou]|[^aeiou]{2})(?:ing|ed|[eo]rs?)$", r"\1"),
+        (r"(?<=\w\w[^aeiou])(?:ing|ed|ers?)$", "e"),
+        (r"(?<=\w{4})is(?=e[sd]?$|ing$|ation)", "iz"),
+        (r"(?<=\w{3})our(?=s?$|ed$|ite|able)", "or"),
+    ]
+]
+
+
+class Setting(Enum):
+    """Where a word stands, as far as that changes what its capitals mean."""
+
+    INSIDE = auto()  # a sentence
+    OPENING = auto()  # a sentence, or a headline in which every word has a capital
+    SHOUTING = auto()  # among words in capitals
+
+
+class Reading(NamedTuple):
+    """One way to read a place of a typed line: its tokens, and the cost of the slip.
+
+    `new` is the text to put there, or None if it stays. `places` is 2 if the reading joins this
+    place with the next.
+    """
+
+    tokens: tuple[str, ...]
+    cost: float = 0.0
+    new: str | None = None
+    places: int = 1
+
+
+class Reader:
+    """A maker of the readings of typed words, which caches them for one model."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        self._tokenizer, self._words = model.tokenizer, model.derived(TrustedWords)
+        # `<unk>` says how well a new word fits its context, but not how common such words are.
+        unknown_log10 = max(log10(model.probability((UNKNOWN_ID,))[0]), LEAST_LOG10)
+        rarity = math.log10(_USUAL_UNSEEN_SHARE / max(self._words.main.unseen_share, 1e-5))
+        self._new_word = _NEW_WORD + unknown_log10 + _PER_TENTH_UNSEEN * max(rarity, 0)
+        self.readings = lru_cache(100_000)(self._readings)
+
+    def _readings(self, typed: str, setting: Setting, recurs: bool) -> list[Reading]:
+        """Return a typed word's readings: first as it stands, then as near words or two words."""
+        words, word = self._words, compared(self._tokenizer.spell(typed))
+        reluctance = _reluctance(typed, setting)
+        cuts = ([word[:cut], word[cut:]] for cut in range(1, len(word)))
+        splits = [parts for parts in cuts if all(map(words.forms, parts))]
+        if words.forms(word):
+            readings = [self._reading([word], typed, 0.0)._replace(new=None)]
+            reluctance += _REAL_WORD
+        elif stem := self._stem(word):
+            return [Reading((words.forms(stem)[0],))]
+        else:
+            cost = self._new_word_cost(word, splits, reluctance >= _LONG_NAME) - _RECURRING * recurs
+            readings = [
+                Reading((UNKNOWN,), cost + _NO_NAME * (typed.islower() and words.main.is_cased))
+            ]
+        if reluctance < math.inf:
+            for meant, cost in words.near(word) if len(word) > 1 else ():
+                readings.append(self._reading([meant], typed, cost + reluctance))
+            readings += [self._reading(parts, typed, RUN_TOGETHER + reluctance) for parts in splits]
+        return readings
+
+    def _new_word_cost(self, word: str, splits: list[list[str]], is_name: bool) -> float:
+        """Return the cost of an unknown word's being meant, given its splits into known words."""
+        words = self._words
+        trust = _TRUST_IN_NAMES if is_name else _TRUST_IN_LETTERS
+        cost = self._new_word - trust * words.main.new_words.log10_prob(word)
+        if any(map(words.forms, _plain_forms(word))):
+            return cost - _VARIANT
+        is_compound = any(
+            all(len(part) > 2 and _RARE < words.main.log10.get(part, 0) < _COMMON for part in parts)
+            for parts in splits
+        )
+        return cost - _COMPOUND * is_compound
+
+    def joined(self, typed: str, setting: Setting) -> list[Reading]:
+        """Return a list with the reading of two typed words as one known word, if there is one."""
+        whole = typed.replace(" ", "")
+        word, reluctance = compared(self._tokenizer.spell(whole)), _reluctance(whole, setting)
+        if reluctance == math.inf or not self._words.forms(word):
+            return []
+        return [self._reading([word], whole, SPLIT + reluctance)._replace(places=2)]
+
+    def _stem(self, word: str) -> str | None:
+        """Return the known word in a possessive or an elision, such as `sea's` or `d'école`."""
+        head, _, tail = word.partition("'")
+        if tail == "s" and len(head) > 2 and self._words.forms(head):
+            return head
+        is_elision = 0 < len(head) < 3 or head.endswith("qu")
+        return tail if is_elision and len(tail) > 2 and self._words.forms(tail) else None
+
+    def _reading(self, words: list[str], typed: str, cost: float) -> Reading:
+        """Return the reading of `typed` as some known words, written in the case that was typed.
+
+        A word that the model lacks in that case is read as its commonest form, at an extra cost.
+        """
+        new, tokens = in_case_of(typed, " ".join(words)), []
+        for word, written in zip(words, new.split(" "), strict=True):
+            forms = self._words.forms(word)
+            if (token := self._tokenizer.spell(written)) not in forms:
+                token, cost = forms[0], cost + _OTHER_CASE / len(words)
+            tokens.append(token)
+        return Reading(tuple(tokens), cost, new.replace("'", "’") if "’" in typed else new)
+
+
+def _plain_forms(word: str) -> list[str]:
+    """Return the English words that a word would be a regular variant of."""
+    return [plain for pattern, new in _VARIANTS if (plain := pattern.sub(new, word)) != word]
+
+
+def _reluctance(typed: str, setting: Setting) -> float:
+    """Return what is added to any change of a word, since its capitals suggest that it is meant."""
+    if not typed[0].isupper() or (setting is Setting.SHOUTING and len(typed) > 2):
+        return 0.0
+    letters = typed.replace("’", "'").removesuffix("'s")
+    if letters.isupper() and 1 < len(letters) <= _LONGEST_SHORT_NAME:
+        return math.inf
+    if len(typed) > 2 and (setting is Setting.OPENING or typed.isupper()):
+        return _OPENING
+    return _NAME if len(letters) <= _LONGEST_SHORT_NAME else _LONG_NAME
+
+
+def in_case_of(typed: str, text: str) -> str:
+    """Return `text` in capitals or capitalised if `typed` is, and otherwise unchanged."""
+    if len(typed) > 1 and typed.isupper():
+        return (text.replace("i", "İ") if "İ" in typed else text).upper()
+    if not typed[0].isupper():
+        return text
+    return (typed[0] if compared(typed[0]) == text[0] else text[0].title()) + text[1:]
