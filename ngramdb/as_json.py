@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from ngramdb.results import Classification, Match, Score, log10
@@ -71,3 +72,12 @@ def row_fields(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterato
         keys.append(f"{name}:{seen[name]}" if seen[name] else name)
         seen[name] += 1
     return (dict(zip(keys, row, strict=True)) for row in rows)
+
+
+def exact_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[dict[str, Any]]:
+    """Yield the names of a query's columns and then its rows, each as a list of `cells`.
+
+    A number is `{"number": TEXT}`, since JavaScript would round some, and JSON has no infinity.
+    """
+    for row in chain([columns], rows):
+        yield {"cells": [{"number": str(v)} if isinstance(v, int | float) else v for v in row]}

@@ -39,6 +39,7 @@ from ngramdb.results import (
     Sample,
     Score,
     StoreInfo,
+    Suggestion,
     TokenScore,
     Tuning,
     Written,
@@ -158,11 +159,11 @@ class Model:
         with stored.database.snapshot() as snapshot:
             return counts.top(snapshot, stored.spec, k, order, after, before)
 
-    def prob(self, word: str, context: Text = "") -> float:
+    def prob(self, word: str | list[str], context: Text = "") -> float:
         """Work out the probability of one word after a context.
 
         Args:
-            word: The token to predict.
+            word: The token to predict. In a list, it is taken as it is, which a subword needs.
             context: Exactly the tokens before it. Write `<s>` for a sentence's start.
 
         Returns:
@@ -175,7 +176,7 @@ class Model:
         with self._handle.current() as model:
             return probability.prob(model, word, context, adapting)
 
-    def explain(self, word: str, context: Text = "") -> Explanation:
+    def explain(self, word: str | list[str], context: Text = "") -> Explanation:
         """Show how a probability comes about.
 
         Args:
@@ -467,6 +468,28 @@ class Model:
         k, adapting = whole_number(k, "k"), self._adapting_parameters()
         with self._handle.current() as model:
             return predict(model, context, k, prefix, fuzzy, words_only, adapting)
+
+    def suggest(self, text: str, caret: int | None = None, k: int = 3) -> list[Suggestion]:
+        """Suggest how to go on typing in an editor, with the right capitals and spaces.
+
+        Args:
+            text: The editor's text as it stands.
+            caret: The place that is being typed at, in characters. By default the end.
+            k: How many suggestions to give.
+
+        Returns:
+            Up to k suggestions, best first. To apply one, put `new` in place of `text[start:end]`.
+
+        Raises:
+            ParameterError: The caret is outside the text, or `k` is less than 1.
+        """
+        from ngramdb.suggesting.suggest import suggest
+
+        require(isinstance(text, str), "suggest takes text as it was typed, not a list of tokens")
+        place = len(text) if caret is None else whole_number(caret, "caret", 0, len(text))
+        k, capitals = whole_number(k, "k"), self._origin.usual_spelling()
+        with self._handle.current() as model:
+            return suggest(model, capitals, text, place, k)
 
     def correct(self, text: str) -> Correction:
         """Mend spelling in context, and leave all else as it was typed.

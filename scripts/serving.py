@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -30,6 +31,23 @@ def post(connection, route, **body):
     with connection.getresponse() as reply:
         reply.read()
         return reply.status
+
+
+@contextmanager
+def served(original):
+    """Serve a copy of a store for writing, and yield the address, the process and the copy."""
+    with tempfile.TemporaryDirectory() as folder:
+        with ngramdb.open(original) as store:
+            store.backup(path := os.path.join(folder, "served.db"))
+        command = [sys.executable, "-m", "ngramdb", "serve", path, "--port", "0", "--write"]
+        environment = os.environ | {"NGRAMDB_TOKEN": "benchmark"}
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=environment
+        ) as server:
+            try:
+                yield server.stdout.readline().split("//")[-1].strip(), server, path
+            finally:
+                server.terminate()
 
 
 def median_ms(call, contexts):
@@ -78,25 +96,13 @@ def main():
     arguments = parser.parse_args()
     sentences = arguments.heldout.read_text("utf-8").splitlines()
     contexts = [" ".join(sentence.split()[:4]) for sentence in sentences]
-    with tempfile.TemporaryDirectory() as folder:
-        with ngramdb.open(arguments.store) as store:
-            store.backup(path := os.path.join(folder, "served.db"))
-        command = [sys.executable, "-m", "ngramdb", "serve", path, "--port", "0", "--write"]
-        environment = os.environ | {"NGRAMDB_TOKEN": "benchmark"}
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, text=True, env=environment
-        ) as server:
-            try:
-                address = server.stdout.readline().split("//")[-1].strip()
-                lone = http.client.HTTPConnection(address)
-                sample = contexts[:1000]
-                served = median_ms(lambda context: post(lone, "predict", context=context), sample)
-                with ngramdb.open(path) as store:
-                    direct = median_ms(store.model().predict, sample)
-                print(f"a lone request: {served:.2f} ms, against {direct:.2f} ms in Python")
-                run_load_test(address, server, sentences, contexts, arguments.seconds)
-            finally:
-                server.terminate()
+    with served(arguments.store) as (address, server, path):
+        lone, sample = http.client.HTTPConnection(address), contexts[:1000]
+        remote = median_ms(lambda context: post(lone, "predict", context=context), sample)
+        with ngramdb.open(path) as store:
+            direct = median_ms(store.model().predict, sample)
+        print(f"a lone request: {remote:.2f} ms, against {direct:.2f} ms in Python")
+        run_load_test(address, server, sentences, contexts, arguments.seconds)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
-_deadline = ContextVar("deadline", default=math.inf)
+
+@dataclass(slots=True)
+class Deadline:
+    """The `time.monotonic` at which some work must stop. Another thread may bring it forward."""
+
+    at: float = math.inf
+
+
+_deadline = ContextVar("deadline", default=Deadline())  # noqa: B039  # the default never changes
 
 
 class OutOfTime(BaseException):
@@ -17,9 +26,9 @@ class OutOfTime(BaseException):
 
 
 @contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    """Make `check_deadline` raise `OutOfTime` within this block, once `seconds` have passed."""
-    earlier = _deadline.set(time.monotonic() + seconds)
+def time_limit(deadline: Deadline) -> Iterator[None]:
+    """Make `check_deadline` raise `OutOfTime` within this block, once a deadline has passed."""
+    earlier = _deadline.set(deadline)
     try:
         yield
     finally:
@@ -28,11 +37,11 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 def seconds_left() -> float | None:
     """Return the seconds left until the time limit, or None if there is no limit."""
-    deadline = _deadline.get()
+    deadline = _deadline.get().at
     return None if deadline == math.inf else max(deadline - time.monotonic(), 0)
 
 
 def check_deadline() -> None:
     """Raise `OutOfTime` if the time limit has passed."""
-    if time.monotonic() > _deadline.get():
+    if time.monotonic() > _deadline.get().at:
         raise OutOfTime

@@ -53,6 +53,25 @@ def predict(lm: "ngramdb.Model", context: str, k: int, as_json: bool, **argument
 
 @command
 @pass_model
+@click.argument("text", default="")
+@option("--caret N", "Suggest at this place, in characters.  [default: the end]", type=int)
+@option("-k", "List this many suggestions.", default=3)
+@options.preload_flag
+@options.json_flag
+def suggest(lm: "ngramdb.Model", text: str, caret: int | None, k: int, as_json: bool) -> None:
+    """Suggest how to go on typing TEXT, as an editor would.
+
+    To apply a suggestion, put `new` in place of the characters from `start` to `end`.
+
+    \b
+    Example:
+      ngramdb suggest news.db "It was Tony Bl"
+    """
+    print_results(lm.suggest(text, caret, k), as_json, "start", "end", "new", "kind", "prob")
+
+
+@command
+@pass_model
 @pass_records()
 @output_options("corrected")
 @options.preload_flag

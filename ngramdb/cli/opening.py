@@ -22,18 +22,26 @@ def pass_model(function: Callback) -> Callback:
     @options.store_argument
     @options.model_name
     @options.mix
+    @options.skip_missing
     @options.estimator
     @options.model_file_settings
     @wraps(function)
     def with_model(
         store: str, model: str | None, estimator: Arguments, settings: Arguments, **arguments: Any
     ) -> None:
-        mix = arguments.pop("mix")
+        mix, skip_missing = arguments.pop("mix"), arguments.pop("skip_missing")
         preload = arguments.pop("preload", False)
         adapt = arguments.pop("adapt", False)
         with open_store_or_file(store, settings, lazy=True) as opened:
             if not isinstance(opened, ngramdb.Model):
-                lm = opened.model(model, mix=mix, preload=preload, adapt=adapt, **estimator)
+                lm = opened.model(
+                    model,
+                    mix=mix,
+                    skip_missing=skip_missing,
+                    preload=preload,
+                    adapt=adapt,
+                    **estimator,
+                )
             elif model or mix or estimator:
                 raise ngramdb.ModelError(
                     "a model file holds one finished model and no counts, so -m, --mix and the "

@@ -74,6 +74,9 @@ model_name = option(
     'Use this model or saved mixture.  [default: the one named "default", or the only one]',
     Heading.MODEL,
 )
+skip_missing = flag(
+    "--skip-missing", "Leave out the models of --mix that have no text yet.", Heading.MODEL
+)
 mix = option(
     "--mix A=W,B=W",
     "Mix several models, with weights that sum to 1. Names alone, as in A,B, get equal weights.",

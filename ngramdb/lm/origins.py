@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -58,6 +58,10 @@ class ModelOrigin(ABC):
     @abstractmethod
     def guard(self) -> Guard:
         """Return the guard that keeps an output from replacing the model's own files."""
+
+    def usual_spelling(self) -> Callable[[str], str]:
+        """Return a function that gives a lower-cased word the capitals that it usually has."""
+        return str
 
     def against(self, name: str) -> "ModelOrigin":
         """Return the origin of the same model, to be compared with another one of its store."""

@@ -1,7 +1,7 @@
 """A model that is in a store: its origin, and the handle that follows the store's commits."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -49,6 +49,13 @@ class StoreOrigin(ModelOrigin):
 
     def against(self, name: str) -> "StoreOrigin":
         return replace(self, spec=replace(self.spec, against=name))
+
+    def usual_spelling(self) -> Callable[[str], str]:
+        from ngramdb.lm.capitals import UsualCapitals, usual_spelling
+
+        with self.database.snapshot() as snapshot:
+            rows = self.spec.models(snapshot) if snapshot.settings.lowercase else []
+            return partial(usual_spelling, [UsualCapitals.of(snapshot, row) for row, _ in rows])
 
     def info(self) -> StoreInfo:
         with self.database.snapshot() as snapshot:

@@ -2,13 +2,13 @@
 
 from ngramdb.errors import require
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.query.probability import query_tokens
+from ngramdb.query.probability import Word, query_tokens
 from ngramdb.results import Explanation, log10
 from ngramdb.tokens.symbols import START, UNKNOWN, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Text
 
 
-def explain(model: LanguageModel, word: str, context: Text) -> Explanation:
+def explain(model: LanguageModel, word: Word, context: Text) -> Explanation:
     """Return a word's probability after a context, with what each order adds to it."""
     tokens = query_tokens(model, word, context)
     require(tokens[-1] != START, "<s> is never predicted, so there is nothing to explain")

@@ -6,6 +6,7 @@ probability and a later text, which bounds its rank. Widen the search until that
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from ngramdb.tokens.symbols import START, UNKNOWN_ID, is_word
 from ngramdb.tokens.tokenizer import Text
 
 _FIRST_WIDTH = 64
-_TYPO_ODDS = 0.003  # of one particular slip, against a prefix typed as it was meant
+TYPO_ODDS = 0.003  # of one particular slip, against a prefix typed as it was meant
 
 
 def predict(
@@ -35,26 +36,28 @@ def predict(
     """Return the k likeliest next tokens that start with a prefix, with ties in text order."""
     cache = NextTokenCache(model, context, adapting) if adapting else None
     tokens = cache.last_sentence if cache else model.tokenizer.tokens(context)
-    ranking = _Ranking(model, model.context_of(tokens or [START]), cache, k, words_only)
+    ranking = Ranking(
+        model, model.context_of(tokens or [START]), cache, k, is_word if words_only else None
+    )
     starts = model.tokenizer.prefixes(prefix)
     if fuzzy:
         starts = in_any_case(model.tokenizer, prefix)
     found = [(each.prob, each) for each in ranking.starting_with(starts)]
     if fuzzy and (slips := one_edit_away(model, starts)).size:
-        found += [(each.prob * _TYPO_ODDS, each) for each in ranking.among(slips)]
+        found += [(each.prob * TYPO_ODDS, each) for each in ranking.among(slips)]
     found.sort(key=lambda pair: (-pair[0], pair[1].token))
     return list({each.token: each for _, each in found}.values())[:k]
 
 
 @dataclass(frozen=True)
-class _Ranking:
+class Ranking:
     """Finds the k likeliest tokens after one context, out of some part of the vocabulary."""
 
     model: LanguageModel
     context: Ngram
     cache: NextTokenCache | None
     k: int
-    words_only: bool
+    is_offered: Callable[[str], bool] | None  # a test that a token must pass
 
     def starting_with(self, starts: list[str]) -> list[Prediction]:
         """Return the best of the tokens that have any of some prefixes."""
@@ -101,18 +104,23 @@ class _Ranking:
     def _rank(self, ids: Array) -> list[Prediction]:
         """Score some tokens, and return the k best that may be predicted."""
         ids, k = ids[ids != UNKNOWN_ID], self.k
-        if self.words_only:
-            ids = self._where(ids, is_word)
         if not len(ids):
             return []
         probs, _ = self.model.probabilities(after(self.context, ids))
         if self.cache:
             probs = self.cache.adapted(ids, probs)
-        kth = np.partition(probs, -k)[-k] if len(probs) > k else 0
-        best = np.flatnonzero((probs >= kth) & (probs > 0))
-        texts = self.model.vocabulary.decode(ids[best])
-        ranked = sorted(zip((-probs[best]).tolist(), texts, strict=True))
-        return [Prediction(token, -prob) for prob, token in ranked[:k]]
+        # Only as many are decoded and tested as it takes, along with any that tie with them.
+        wanted = k
+        while True:
+            least = np.partition(probs, -wanted)[-wanted] if len(probs) > wanted else 0
+            best = np.flatnonzero((probs >= least) & (probs > 0))
+            texts = self.model.vocabulary.decode(ids[best])
+            ranked = sorted(zip((-probs[best]).tolist(), texts, strict=True))
+            offered = (each for each in ranked if not self.is_offered or self.is_offered(each[1]))
+            found = [Prediction(token, -prob) for prob, token in islice(offered, k)]
+            if len(found) == k or not least:
+                return found
+            wanted *= 4
 
     def _where(self, ids: Array, test: Callable[[str], bool]) -> Array:
         """Return the ids whose tokens pass a test."""

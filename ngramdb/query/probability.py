@@ -11,9 +11,11 @@ from ngramdb.smoothing.cache import CacheParameters
 from ngramdb.tokens.symbols import START_ID, UNKNOWN, UNKNOWN_ID
 from ngramdb.tokens.tokenizer import Text
 
+Word = str | list[str]  # text to tokenise, or one token to take as it is
+
 
 def prob(
-    model: LanguageModel, word: str, context: Text, adapting: CacheParameters | None = None
+    model: LanguageModel, word: Word, context: Text, adapting: CacheParameters | None = None
 ) -> float:
     """Return p(word | context). With `adapting`, the context is also a document to adapt to."""
     cache = NextTokenCache(model, context, adapting) if adapting else None
@@ -55,11 +57,11 @@ def trace(model: LanguageModel, tokens: Text, context: Text) -> list[TokenScore]
     return scores
 
 
-def query_tokens(model: LanguageModel, word: str, context: Text) -> list[str]:
+def query_tokens(model: LanguageModel, word: Word, context: Text) -> list[str]:
     """Return a query's n-gram: its word, after as many tokens of context as the order takes."""
     tokenizer = model.tokenizer
-    pieces = tokenizer.tokens(word if isinstance(word, str) else [word])
-    if len(pieces) > 1:
+    pieces = tokenizer.tokens(word if isinstance(word, str | list) else [word])
+    if len(pieces) > 1 and isinstance(word, str):
         whole = [tokenizer.spell(word)]
         if model.vocabulary.encode_few(whole) != (UNKNOWN_ID,):
             pieces = whole  # a token list or a count file brought it in

@@ -70,8 +70,9 @@ def create_app(
     app.add_exception_handler(RequestValidationError, _invalid_body_reply)
 
     @app.get("/api/info", name="info", summary=_summary(info))
-    async def describe() -> Response:
-        return await workers.run(Pool.QUICK, partial(replies.reply, partial(info, Served(served))))
+    async def describe(request: Request) -> Response:
+        call = partial(info, Served(served))
+        return await workers.run(Pool.QUICK, partial(replies.reply, call, request), request)
 
     for name, route in ROUTES.items():
         if route.writes and not write:
@@ -102,16 +103,16 @@ def _endpoint(
     replies: Replies,
     limits: Limits,
     workers: Workers,
-) -> Callable[[Any], Awaitable[Response]]:
+) -> Callable[[Any, Request], Awaitable[Response]]:
     """Return the function that FastAPI calls for a route, which runs it on a thread of its pool."""
 
-    async def endpoint(body: Any) -> Response:
+    async def endpoint(body: Any, request: Request) -> Response:
         if not route.writes and (
             refusal := long_value_refusal(body) or replies.refusal(*route.size_wanted(body))
         ):
             return refusal
         call = partial(route.call, served, body)
-        return await workers.run(route.pool, partial(replies.reply, call))
+        return await workers.run(route.pool, partial(replies.reply, call, request), request)
 
     body = route.body if route.writes else with_texts_cut(route.body, limits.rows + 1)
     endpoint.__annotations__["body"] = body  # FastAPI validates a body by its annotation

@@ -6,17 +6,20 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from fastapi import Request
 from pydantic import BaseModel
 from starlette.responses import Response
 
 import ngramdb
 from ngramdb._util.deadline import check_deadline
 from ngramdb.as_json import strict_json
-from ngramdb.messages import FLAG, spelled
+from ngramdb.messages import FLAG, Spelling, holding_warnings, spelled
 from ngramdb.server.guards import Limits, error_reply
 from ngramdb.server.routes import Results
 
 _REPLY_BYTES_PER_BODY_BYTE = 10  # a limit on rows is not enough, since one row can be huge
+_MARK_OPTIONS = "X-Mark-Options"  # a request's header
+_MOST_WARNINGS = 20
 _UNEXPECTED = (
     "the request failed with an unexpected error, probably a bug in ngramdb; the server's log says "
     "why. Run `ngramdb check` on the store"
@@ -27,6 +30,7 @@ class Reply(BaseModel):
     """A successful reply, which holds what the command of the same name prints with `--json`."""
 
     results: list[dict[str, Any]]
+    warnings: list[str] = []  # left out if there are none
 
 
 class Failure(BaseModel):
@@ -46,15 +50,17 @@ class Replies:
         self._most_bytes = _REPLY_BYTES_PER_BODY_BYTE * max(limits.body_bytes, 10 << 20)
         self._folder = os.path.join(os.path.dirname(path), "")
 
-    def reply(self, call: Callable[[], Results]) -> Response:
+    def reply(self, call: Callable[[], Results], request: Request) -> Response:
         """Run a route, and return a reply with its results or with the reason why it failed."""
+        spelling = _as_mark if _MARK_OPTIONS in request.headers else _as_key
         try:
-            return self._results_reply(call())
+            with holding_warnings() as held:
+                return self._results_reply(
+                    call(), lambda: [self._public(w, spelling) for w in held]
+                )
         except ngramdb.NgramDBError as error:
-            message = spelled(error.template, _as_key)
-            if len(self._folder) > 1:
-                message = message.replace(self._folder, "")
-            return error_reply(503 if isinstance(error, ngramdb.StoreError) else 400, message)
+            status = 503 if isinstance(error, ngramdb.StoreError) else 400
+            return error_reply(status, self._public(error.template, spelling))
         except Exception:
             logging.getLogger("ngramdb").exception("a request failed")
             return error_reply(503, _UNEXPECTED)
@@ -69,7 +75,12 @@ class Replies:
             return error_reply(413, "the reply is too long; ask for less, or see serve --max-body")
         return None
 
-    def _results_reply(self, results: Results) -> Response:
+    def _public(self, template: str, spelling: Spelling) -> str:
+        """Return a message as a client is to see it."""
+        message = spelled(template, spelling)
+        return message.replace(self._folder, "") if len(self._folder) > 1 else message
+
+    def _results_reply(self, results: Results, warnings: Callable[[], list[str]]) -> Response:
         """Return the reply that lists the results, or a 413 reply once they pass a limit."""
         rows, size = [], 0
         for result in results:
@@ -78,7 +89,14 @@ class Replies:
             size += len(rows[-1])
             if refusal := self.refusal(len(rows), size):
                 return refusal
-        return Response(f'{{"results": [{", ".join(rows)}]}}', media_type="application/json")
+        found = list(dict.fromkeys(warnings()))[:_MOST_WARNINGS]
+        rest = f', "warnings": {json.dumps(found)}' if found else ""
+        return Response(f'{{"results": [{", ".join(rows)}]{rest}}}', media_type="application/json")
+
+
+def _as_mark(name: str, _value: str | None) -> str:
+    """Spell an option so that a page can put the name of its own control there."""
+    return f"[[{name}]]"
 
 
 def _as_key(name: str, value: str | None) -> str:

@@ -13,9 +13,10 @@ from typing import Any, cast
 
 from pydantic import BaseModel
 
-from ngramdb.as_json import classification_fields, prob_fields, row_fields, score_fields
+from ngramdb.as_json import classification_fields, exact_rows, prob_fields, row_fields, score_fields
 from ngramdb.errors import ModelError
 from ngramdb.model import Model
+from ngramdb.server.offsets import CHARACTERS, Offsets
 from ngramdb.server.requests import body_model, keys_of
 from ngramdb.store import Store
 from ngramdb.tokens.tokenizer import Text
@@ -130,26 +131,52 @@ def info(served: Served) -> Results:
 
 
 @route(Model.prob, Pool.QUICK, adapts=True)
-def prob(served: Served, word: str, context: Text = "", explain: bool = False) -> Results:
+def prob(
+    served: Served, word: str | list[str], context: Text = "", explain: bool = False
+) -> Results:
     """Give a word's probability after a context."""
     lm = served.model()
     return [lm.explain(word, context) if explain else prob_fields(lm.prob(word, context))]
 
 
 @route(Model.score_many, adapts=True)
-def score(served: Served, per_token: bool = False, **arguments: Any) -> Results:
+def score(
+    served: Served,
+    texts: list[Text],
+    per_token: bool = False,
+    offsets: str = CHARACTERS,
+    **arguments: Any,
+) -> Results:
     """Score each text."""
     if "against" in arguments:
         served.store()  # a server of one model must not reveal its store's others
-    scores = served.model().score_many(per_token=per_token, jobs=1, **arguments)
-    return (score_fields(each, per_token, arguments.get("against")) for each in scores)
+    scores = served.model().score_many(texts, per_token=per_token, jobs=1, **arguments)
+    for text, each in zip(texts, scores, strict=True):
+        if each.per_token:
+            each = replace(each, per_token=Offsets(text, offsets).converted(each.per_token))
+        yield score_fields(each, per_token, arguments.get("against"))
 
 
 @route(Model.predict, Pool.QUICK, adapts=True)
 def predict(served: Served, **arguments: Any) -> Results:
     """List the likeliest next tokens, or none if the store has no text yet."""
+    return _unless_empty(served, lambda lm: lm.predict(**arguments))
+
+
+@route(Model.suggest, Pool.QUICK)
+def suggest(
+    served: Served, text: str, caret: int | None = None, offsets: str = CHARACTERS, **arguments: Any
+) -> Results:
+    """Suggest how to go on typing in an editor, or nothing if the store has no text yet."""
+    own = Offsets(text, offsets)
+    place = None if caret is None else own.in_characters(caret)
+    return _unless_empty(served, lambda lm: own.converted(lm.suggest(text, place, **arguments)))
+
+
+def _unless_empty(served: Served, query: Callable[[Model], Results]) -> Results:
+    """Return a query's results, or none if it fails because the store has no text."""
     try:
-        return served.model().predict(**arguments)
+        return query(served.model())
     except ModelError:
         if any(model.tokens or model.imported for model in served.source.info().models):
             raise
@@ -170,9 +197,10 @@ def classify(served: Served, **arguments: Any) -> Results:
 
 
 @route(Model.correct_many)
-def correct(served: Served, texts: list[str]) -> Results:
+def correct(served: Served, texts: list[str], offsets: str = CHARACTERS) -> Results:
     """Correct the spelling of each text."""
-    return served.model().correct_many(texts)
+    for each in served.model().correct_many(texts):
+        yield replace(each, edits=Offsets(each.text, offsets).converted(each.edits))
 
 
 @route(Model.count, Pool.QUICK)
@@ -231,10 +259,10 @@ def log(served: Served, **arguments: Any) -> Results:
 
 
 @route(Store.sql, Pool.SQL)
-def sql(served: Served, **arguments: Any) -> Results:
+def sql(served: Served, exact: bool = False, **arguments: Any) -> Results:
     """Run a read-only SQL query, and give its rows."""
     with closing(served.store().sql(**arguments)) as rows:
-        yield from row_fields(rows.columns, rows)
+        yield from (exact_rows if exact else row_fields)(rows.columns, rows)
 
 
 @route(Store.add, Pool.WRITES)

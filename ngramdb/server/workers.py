@@ -5,10 +5,11 @@ import threading
 import time
 from collections.abc import Callable
 
-from anyio import CapacityLimiter, move_on_after, to_thread
+from anyio import CapacityLimiter, create_task_group, move_on_after, to_thread
+from fastapi import Request
 from starlette.responses import Response
 
-from ngramdb._util.deadline import OutOfTime, time_limit
+from ngramdb._util.deadline import Deadline, OutOfTime, time_limit
 from ngramdb.server.guards import error_reply
 from ngramdb.server.routes import Pool
 
@@ -40,24 +41,37 @@ class Workers:
         """Make all queries end within one time limit from now, even those still to start."""
         self._closing_time = time.monotonic() + self.seconds
 
-    async def run(self, pool: Pool, work: Callable[[], Response]) -> Response:
+    async def run(self, pool: Pool, work: Callable[[], Response], request: Request) -> Response:
         """Return the reply that `work` makes on a thread of a pool, or a 503 reply if it is late.
 
-        Writes have no limit: the size of the body bounds them, and they are better finished.
+        A slow kind of query also stops if its client goes away. Writes have no limit: the size of
+        the body bounds them, and they are better finished.
         """
         async with self._queues[pool]:
             if pool is Pool.WRITES:
                 return await to_thread.run_sync(work, limiter=self._no_limit)
-            seconds = min(self.seconds, self._closing_time - time.monotonic())
-            with move_on_after(seconds):
-                return await to_thread.run_sync(
-                    self._timed, pool, work, seconds, abandon_on_cancel=True, limiter=self._no_limit
-                )
+            deadline = Deadline(min(time.monotonic() + self.seconds, self._closing_time))
+            if pool is Pool.QUICK:
+                return await self._in_time(pool, work, deadline)
+            async with create_task_group() as tasks:
+                tasks.start_soon(_expire_on_disconnect, request, deadline)
+                reply = await self._in_time(pool, work, deadline)
+                tasks.cancel_scope.cancel()
+            return reply
+
+    async def _in_time(
+        self, pool: Pool, work: Callable[[], Response], deadline: Deadline
+    ) -> Response:
+        with move_on_after(deadline.at - time.monotonic()):
+            return await to_thread.run_sync(
+                self._timed, pool, work, deadline, abandon_on_cancel=True, limiter=self._no_limit
+            )
         return self._late_reply()
 
-    def _timed(self, pool: Pool, work: Callable[[], Response], seconds: float) -> Response:
+    def _timed(self, pool: Pool, work: Callable[[], Response], deadline: Deadline) -> Response:
         """Wait for a slot in a pool, and then do the work, all within the time limit."""
-        with time_limit(seconds):
+        with time_limit(deadline):
+            seconds = max(deadline.at - time.monotonic(), 0)
             if not self._slots[pool].acquire(timeout=min(seconds, threading.TIMEOUT_MAX)):
                 return self._late_reply()
             try:
@@ -69,3 +83,9 @@ class Workers:
 
     def _late_reply(self) -> Response:
         return error_reply(503, f"stopped after {self.seconds:g} seconds; see serve --timeout")
+
+
+async def _expire_on_disconnect(request: Request, deadline: Deadline) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    deadline.at = 0

@@ -18,7 +18,7 @@ _NEW_SYLLABLE = (
     6.5  # a vowel for a silent e, which makes a name or a new word more often than a slip
 )
 _FIRST_LETTER = 0.4  # added if the first letter is wrong
-_BY_EAR, _BY_EAR_PER_EDIT = 2.1, 1.0  # a spelling that sounds the same
+_BY_EAR, _BY_EAR_PER_EDIT = 1.65, 1.3  # a spelling that sounds the same
 
 _VOWELS = "aeiouy"
 _KEYS = {

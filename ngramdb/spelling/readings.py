@@ -22,11 +22,12 @@ _NO_NAME = 1.2  # added if it has no capital, where the model's names have capit
 _RECURRING = 2.0  # taken off if its text has it more than once
 _VARIANT = 1.5  # taken off a regular inflection or a British spelling of a known word
 _COMPOUND = 1.0  # taken off if it is made of two words that are neither rare nor common
-_RARE, _COMMON = -5.5, -3.0  # log10 shares of the text
+_RAREST, _RARE, _COMMON = -6.1, -5.5, -3.0  # log10 shares of the text
 
 # These are added to any change of a word: if it is known, or if its capitals suggest a name.
-_REAL_WORD, _NAME, _LONG_NAME, _OPENING = 0.85, 3.5, 2.0, 0.5
+_REAL_WORD, _NAME, _LONG_NAME, _OPENING = 0.8, 3.5, 2.0, 0.5
 _LONGEST_SHORT_NAME = 5  # also that of an abbreviation in capitals, which is never changed
+_PLAIN_SLIP = 3.5  # a short name is near to many words, so it is changed for no costlier slip
 _OTHER_CASE = 1.0
 
 _VARIANTS = [  # English patterns, each with what turns it into the plain word
@@ -92,7 +93,8 @@ class Reader:
             ]
         if reluctance < math.inf:
             for meant, cost in words.near(word) if len(word) > 1 else ():
-                readings.append(self._reading([meant], typed, cost + reluctance))
+                if reluctance < _NAME or cost <= _PLAIN_SLIP:
+                    readings.append(self._reading([meant], typed, cost + reluctance))
             readings += [self._reading(parts, typed, RUN_TOGETHER + reluctance) for parts in splits]
         return readings
 
@@ -101,7 +103,7 @@ class Reader:
         words = self._words
         trust = _TRUST_IN_NAMES if is_name else _TRUST_IN_LETTERS
         cost = self._new_word - trust * words.main.new_words.log10_prob(word)
-        if any(map(words.forms, _plain_forms(word))):
+        if any(words.main.log10.get(plain, _RAREST) > _RAREST for plain in _plain_forms(word)):
             return cost - _VARIANT
         is_compound = any(
             all(len(part) > 2 and _RARE < words.main.log10.get(part, 0) < _COMMON for part in parts)

@@ -12,6 +12,7 @@ from ngramdb._util.arrays import Array, distinct
 from ngramdb._util.extras import extra
 from ngramdb.errors import InputError, NgramDBError
 from ngramdb.tokens.subwords import Subwords, definition_in
+from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, UNKNOWN
 
 # GPT-2's notation for bytes: a visible one is itself, and the others follow on from U+0100.
 _VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -65,7 +66,9 @@ class HuggingFace(Subwords):
             return bytes(map(_BYTES.__getitem__, token.removesuffix(end_mark)))
         if end_mark and token.endswith(end_mark):
             token = token.removesuffix(end_mark) + " "
-        return super().written(token.removeprefix(inner_mark) or token)
+        if inner_mark and token not in (inner_mark, self.unknown_piece, UNKNOWN, CAPITAL_UNKNOWN):
+            token = token.removeprefix(inner_mark) if token.startswith(inner_mark) else f" {token}"
+        return super().written(token)
 
     @cached_property
     def _notation(self) -> tuple[bool, str, str]:

@@ -12,18 +12,19 @@ from ngramdb.server.requests import keys_of
 from ngramdb.server.routes import ROUTES
 
 ESTIMATOR = "order smoothing delta lambdas uniform_weight vocab_size"
-CHOICE = f"{ESTIMATOR} model mix"
+CHOICE = f"{ESTIMATOR} model mix skip_missing"
 WHERE = "where parameters"
 
 # A star marks a required key. A new argument of the API shows up here as a new key: before adding
 # it, make sure that it names no file and sets none of the server's resources.
 KEYS = {
     "prob": f"{CHOICE} adapt word* context explain",
-    "score": f"{CHOICE} adapt texts* bos eos per_token against",
+    "score": f"{CHOICE} adapt texts* bos eos per_token against offsets",
     "predict": f"{CHOICE} adapt context k prefix fuzzy words_only",
     "generate": f"{CHOICE} n prompt seed temperature top_k top_p min_tokens max_tokens novel",
     "classify": f"{ESTIMATOR} texts* prior",
-    "correct": f"{CHOICE} texts*",
+    "correct": f"{CHOICE} texts* offsets",
+    "suggest": f"{CHOICE} text* caret k offsets",
     "count": f"{CHOICE} ngram*",
     "top": f"{CHOICE} k after before",
     "search": f"{WHERE} model pattern* k width count top regex ignore_case near window sort seed "
@@ -34,7 +35,7 @@ KEYS = {
     "sources": "model",
     "log": "revision k",
     "documents": f"{WHERE} model k max_chars",
-    "sql": f"{CHOICE} query* parameters",
+    "sql": f"{ESTIMATOR} model mix query* parameters exact",
     "add": "model texts* name update fields split language note",
     "remove": f"{WHERE} model names all dry_run note",
 }

@@ -1,9 +1,12 @@
 """Correcting text, and predicting from a mistyped prefix."""
 
 import random
+import re
+from collections import Counter
+from unittest.mock import ANY
 
 import pytest
-from helpers import arpa_of, build, cli, cli_json, write
+from helpers import arpa_of, build, cli, cli_json, ingested, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -80,7 +83,7 @@ def test_the_command_takes_a_model_file_and_tables():
         "id": "7",
         "text": "see teh horse",
         "corrected": "see the horse",
-        "edits": [{"start": 4, "end": 7, "old": "teh", "new": "the", "alternatives": ["to"]}],
+        "edits": [{"start": 4, "end": 7, "old": "teh", "new": "the", "alternatives": ANY}],
     }
 
 
@@ -135,3 +138,35 @@ def test_a_long_line_is_corrected_in_few_calls_to_the_model(lm, monkeypatch):
     monkeypatch.setattr(CountedModel, "probabilities", lambda *a: calls.append(1) or ask(*a))
     lm.correct(" ".join(random.Random(0).choices(lm.vocabulary(), k=600)))
     assert 0 < len(calls) < 200
+
+
+@pytest.mark.parametrize(
+    ("trained", "typed", "corrected"),
+    [
+        ("he went to the office once", "he went to the oﬃce", None),
+        ("ask pry about the oak", "ask Priya about the OAK and the UK", None),
+        ("the dog saw the dog's bone", "the bone's dog saw the bones", None),
+        ("İstanbul güzel", "İstanbl güzel", "İstanbul güzel"),
+        ("l'école et une école", "d'école", None),
+        ("we met in london on monday", "Teh end. We met in Lodnon", "Teh end. We met in London"),
+    ],
+)
+def test_names_and_forms_of_known_words_are_respected(trained, typed, corrected):
+    lm = build([trained] * 50, lowercase=True).model()
+    assert lm.correct(typed).corrected == (corrected or typed)
+
+
+def test_a_dictionary_that_lacks_few_words_mends_more(bbc):
+    words = Counter(word for _, _, text in bbc[:400] for word in re.findall("[a-z]+", text.lower()))
+    mended = []
+    for boost in 1, 1000:  # which leaves the rarest words a far smaller share
+        rows = (f"{word} {count * boost if count > 1 else 1}\n" for word, count in words.items())
+        lm = ingested("".join(rows), "words.counts", {"order": 1}).model()
+        mended.append(lm.correct("definately suprise\nfinantial\nmarkit\nspendinged").corrected)
+    assert mended[0] != mended[1] == "definitely surprise\nfinancial\nmarket\nspending"
+
+
+def test_an_edit_lists_other_readings_best_first():
+    lm = build(["the cat sat"] * 30 + ["the car sat"] * 9 + ["a cap fell", "a cab fell"]).model()
+    (edit,) = lm.correct("the caq sat").edits
+    assert (edit.new, edit.alternatives[0], len(edit.alternatives)) == ("cat", "car", 3)

@@ -29,22 +29,61 @@ export const card = (title, ...body) =>
   el("section.card", { "aria-label": title }, el("h2", {}, title), body);
 export const field = (title, control, kind = "label") => el(kind, {}, title, control);
 export const chip = (onclick, ...text) => el("button.chip", { type: "button", onclick }, text);
+export const button = (onclick, ...text) => el("button", { type: "button", onclick }, text);
+export const problem = (text) => el("p.error", { role: "alert" }, text);
+export const counted = (n, noun, plural = `${noun}s`) => `${number(n)} ${n === 1 ? noun : plural}`;
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 /** Format a number to four significant digits, or as a whole number from 1,000 up. */
 export function number(value) {
   if (value == null) return "–";
+  if (!Number.isFinite(value)) return value > 0 ? "∞" : "−∞";
   const digits = Math.abs(value) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 };
   return value.toLocaleString("en", digits);
 }
 
 /** Create a drop-down list. Each choice is a value, or a [value, text] pair. */
-export function select(choices, value, onchange) {
-  const options = choices.map((choice) => {
+export const select = (choices, value, onchange) => setChoices(el("select", { onchange }), choices, value);
+
+/** Replace a drop-down list's choices, and return it. */
+export function setChoices(list, choices, value) {
+  list.replaceChildren(...choices.map((choice) => {
     const [key, text] = Array.isArray(choice) ? choice : [choice, choice];
     return el("option", { value: key, selected: String(key) === String(value) ? "" : null }, text);
-  });
-  return el("select", { onchange }, options);
+  }));
+  return list;
+}
+
+/** Put text in place of a part of a text box's, in a way that Ctrl+Z undoes. */
+export function replaceText(box, text, start = 0, end = box.value.length) {
+  box.focus({ preventScroll: true });
+  box.setSelectionRange(start, end);
+  // Only this old call goes into the browser's history of edits.
+  if (!document.execCommand(text ? "insertText" : "delete", false, text)) {
+    box.setRangeText(text, start, end, "end");
+    box.dispatchEvent(new Event("input"));
+  }
+}
+
+/** Previous and Next buttons for results that come `size` at a time. `go` gets how many to skip. */
+export class Pager {
+  #skip = 0;
+
+  constructor(size, go) {
+    const step = (text, by) => button((event) => event.target.ariaDisabled === "true" || go(this.#skip + by), text);
+    [this.size, this.previous, this.next] = [size, step("Previous", -size), step("Next", size)];
+    this.node = el("span.pager", { hidden: "" }, this.previous, this.next);
+  }
+
+  /** Show where a page is among `total` results, and return that as text. */
+  set(skip, total, noun, plural) {
+    this.#skip = Math.max(skip, 0);
+    this.node.hidden = total <= this.size && !skip;
+    // A button that was really disabled would lose the keyboard's focus.
+    [this.previous.ariaDisabled, this.next.ariaDisabled] = [skip <= 0, skip + this.size >= total];
+    const range = this.node.hidden ? "" : `${number(Math.min(skip + 1, total))} to ${number(Math.min(skip + this.size, total))} of `;
+    return `${range}${counted(total, noun, plural)}.`;
+  }
 }
 
 /** Create a form that calls `action` when submitted, without loading a page. */
@@ -72,14 +111,20 @@ export function bars(rows) {
   ]));
 }
 
-/** Create a scrollable table, in which `format` turns each number into text. */
-export function table(columns, rows, format = number) {
-  const kinds = columns.map((_, i) => (rows.some((row) => typeof row[i] === "number") ? ".number" : ""));
-  const cell = (value, i) => el(`td${kinds[i]}`, {}, typeof value === "number" ? format(value) : value);
+/** Create a scrollable table. A cell is a node, text, a number, or `{number}` with its exact text. */
+export function table(columns, rows) {
+  const isNumber = (value) => typeof value === "number" || value?.number != null;
+  const kinds = columns.map((_, i) => (rows.some((row) => isNumber(row[i])) ? ".number" : ""));
+  const shown = (value) => (typeof value === "number" ? number(value) : value?.number ?? value);
+  const cell = (value, i) => el(`td${kinds[i]}`, {}, typeof value === "string" ? el("bdi", {}, value) : shown(value));
   return el("div.scroll", { tabindex: 0 }, el("table", {},
     el("thead", {}, el("tr", {}, columns.map((name, i) => el(`th${kinds[i]}`, {}, name)))),
     el("tbody", {}, rows.map((row) => el("tr", {}, row.map(cell))))));
 }
+
+/** Return a document's fields as one line of text. */
+export const fieldsText = (fields) => Object.entries(fields ?? {})
+  .map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`).join(" · ");
 
 /** A part of the page that shows a request's results or its error. Late replies are dropped. */
 export class Panel {
@@ -93,13 +138,13 @@ export class Panel {
     this.node.setAttribute("aria-busy", false);
   }
 
-  /** Mark the content as out of date, so that its suggestions can't be clicked. */
+  /** Mark the content as out of date, and ignore any reply that is still to come. */
   expire() {
     this.#latest += 1;
     this.node.setAttribute("aria-busy", true);
   }
 
-  /** Wait for a request, then show `render(results)` or the error, unless a newer one began. */
+  /** Wait for a request, then show its warnings and `render(results)`, or the error, unless a newer one began. */
   async load(request, render) {
     this.expire();
     const own = this.#latest;
@@ -108,9 +153,10 @@ export class Panel {
     }
     try {
       const results = await request;
-      if (own === this.#latest) this.show(render(results));
+      const warnings = (results?.warnings ?? []).map((text) => el("p.warning", {}, text));
+      if (own === this.#latest) this.show(warnings, render(results));
     } catch (error) {
-      if (own === this.#latest) this.show(el("p.error", { role: "alert" }, error.message));
+      if (own === this.#latest) this.show(problem(error.message));
     }
   }
 }

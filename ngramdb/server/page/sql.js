@@ -1,7 +1,8 @@
 // The SQL view: a query box, the query's result, and the store's SQL views.
 
 import { call } from "./api.js";
-import { Panel, card, chip, el, field, form, note, number, table } from "./dom.js";
+import { Panel, button, card, chip, counted, el, field, form, note, replaceText, table } from "./dom.js";
+import { download } from "./download.js";
 import { save } from "./state.js";
 
 const ROWS_SHOWN = 500;
@@ -19,54 +20,58 @@ function examples(order) {
   };
 }
 
-/** Return the view's elements, given the store's description and the state in the URL. */
-export function sqlView(info, state) {
+export function sqlView() {
   const [result, views] = [new Panel(), new Panel()];
   const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run();
   const query = el("textarea.code", { rows: 5, spellcheck: false, placeholder: "SELECT …", onkeydown });
+  const starters = el("span.chips");
+  const stop = el("button", { type: "button", hidden: "", onclick: () => running.abort() }, "Stop");
+  let running, lastRun;
 
-  function run(sql = query.value) {
-    query.value = sql;
-    save("sql", { q: sql });
-    if (sql.trim()) result.load(call("sql", { query: sql }), drawRows);
-    else result.show(note("Write a query, or start from an example. Queries can only read."));
+  /** Run the query in the box, and stop any that is still running. */
+  async function run() {
+    running?.abort();
+    save("sql", { q: (lastRun = query.value) });
+    if (!lastRun.trim()) return result.show(note("Write a query, or start from an example. Queries can only read."));
+    const own = (running = new AbortController());
+    stop.hidden = false;
+    await result.load(call("sql", { query: lastRun, exact: true }, own.signal), drawRows);
+    if (own === running) stop.hidden = true;
   }
 
-  const imported = info.models.filter((model) => model.imported).map((model) => model.ngrams.length);
-  const isUsed = ({ name }) => !(Number(name.split("_")[1]) > (name.startsWith("arpa") ? Math.max(0, ...imported) : info.order));
-  views.load(call("sql", { query: VIEWS }), (found) => found.filter(isUsed).map(({ name, columns }) =>
-    el("p", {}, chip(() => run(`SELECT * FROM ${name} LIMIT 20`), name), el("br"), el("span.note", {}, columns))));
-  run(state.q ?? "");
-  return el("div.columns", {},
+  const starter = (title, sql) => chip(() => {
+    replaceText(query, sql);
+    run();
+  }, title);
+
+  function show(info, { q = "" }) {
+    const imported = info.models.filter((model) => model.imported).map((model) => model.ngrams.length);
+    const isUsed = ({ name }) => !(Number(name.split("_")[1]) > (name.startsWith("arpa") ? Math.max(0, ...imported) : info.order));
+    views.load(call("sql", { query: VIEWS }), (found) => found.filter(isUsed).map(({ name, columns }) =>
+      el("p", {}, starter(name, `SELECT * FROM ${name} LIMIT 20`), el("br"), el("span.note", {}, columns))));
+    starters.replaceChildren(...Object.entries(examples(info.order)).map((each) => starter(...each)));
+    if (q !== lastRun) { // otherwise the box may hold a draft
+      query.value = q;
+      run();
+    }
+  }
+
+  const node = el("div.columns", {},
     el("div.stack", {},
-      el("section.card", {}, form(run, field("Query", query), el("div.row", {},
-        el("button.primary", { title: "Ctrl+Enter" }, "Run"),
-        Object.entries(examples(info.order)).map(([title, sql]) => chip(() => run(sql), title))))),
+      el("section.card", {}, form(run, field("Query", query),
+        el("div.row", {}, el("button.primary", { title: "Ctrl+Enter" }, "Run"), stop, starters))),
       card("Result", result.node)),
     el("div.stack", {}, card("Views", views.node)));
+  return { node, show };
 }
 
 /** Return a table of a query's first rows, with a button that downloads all of them. */
 function drawRows(found) {
-  if (!found.length) return note("No rows.");
-  const [columns, rows] = [Object.keys(found[0]), found.map(Object.values)];
+  const [columns, ...rows] = found.map((row) => row.cells);
+  if (!rows.length) return note("No rows.");
   const shown = rows.length > ROWS_SHOWN ? `, of which the first ${ROWS_SHOWN} are shown` : "";
   return [
-    table(columns, rows.slice(0, ROWS_SHOWN), String),
-    el("div.row", {},
-      el("button", { onclick: () => download([columns, ...rows]) }, "Download CSV"),
-      note(`${number(rows.length)} row${rows.length > 1 ? "s" : ""}${shown}.`)),
+    table(columns, rows.slice(0, ROWS_SHOWN).map((row) => row.map((cell) => cell ?? el("span.note", {}, "NULL")))),
+    el("div.row", {}, button(() => download("ngramdb", [columns, ...rows]), "Download CSV"), note(`${counted(rows.length, "row")}${shown}.`)),
   ];
-}
-
-/** Have the browser save the rows as a CSV file. */
-function download(rows) {
-  // A leading apostrophe keeps a spreadsheet from running text as a formula.
-  const cell = (value) => typeof value === "string"
-    ? `"${value.replace(/^(?=\s*[=+\-@]|[\t\r])/, "'").replaceAll('"', '""')}"`
-    : value;
-  const lines = rows.map((row) => `${row.map(cell).join(",")}\r\n`);
-  const href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
-  el("a", { href, download: "ngramdb.csv" }).click();
-  URL.revokeObjectURL(href);
 }

@@ -12,8 +12,18 @@ export function link(view, state) {
   return `#${view}${query && "?"}${query}`;
 }
 
-/** Put a view's state in the URL, without adding to the browser's history. */
-export const save = (view, state) => history.replaceState(null, "", link(view, state));
+/** Put a view's state in the URL and in its tab's link, without adding to the browser's history. */
+export function save(view, state) {
+  const href = link(view, state);
+  document.querySelector(`nav a[href^="#${view}"]`).href = href;
+  if (read().view === view || !read().view) history.replaceState(null, "", href);
+}
+
+/** Show a view in a state, as a step that Back undoes. */
+export function visit(view, state) {
+  if (location.hash !== link(view, state)) history.pushState(null, "", link(view, state));
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
 
 /** Return the model with this name, or else the one named "default", or else the first. */
 export function chosenModel(info, name) {

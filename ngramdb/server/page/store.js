@@ -1,25 +1,32 @@
-// The Store view: models, a rank-frequency plot, sources, and a form that adds text.
+// The Store view: models, a rank-frequency plot, sources, documents and the log.
 
 import { call, canWrite } from "./api.js";
-import { Panel, card, chip, el, field, figures, form, note, number, select, table } from "./dom.js";
+import { addForm, removal } from "./changes.js";
+import { Pager, Panel, button, card, chip, el, field, fieldsText, figures, form, note, select, table } from "./dom.js";
+import { Filter, columnsOf, conditions, hasDocuments, where } from "./filter.js";
+import { rankPlot } from "./ranks.js";
 import { chosenModel, isFile, save } from "./state.js";
 
-const SOURCES_SHOWN = 100;
-const SOURCES = `SELECT name, model, sentences, words, count(*) OVER () AS total FROM sources
-  WHERE instr(lower(name), lower(?)) ORDER BY model, name LIMIT ${SOURCES_SHOWN}`;
+const SOURCES_SHOWN = 50;
+const ROWS = 10; // of documents and of the log, at first
+const EXCERPT = 200; // characters
+const SOURCES = `SELECT name, model, documents, words, count(*) OVER () AS total FROM sources
+  WHERE instr(lower(name), lower(?)) ORDER BY model, name LIMIT ${SOURCES_SHOWN} OFFSET ?`;
 // Words with the same count share a stretch of ranks, so a few hundred rows describe them all.
 const RANKS = `SELECT count, count(*) AS words FROM ngrams_1
   WHERE model = ? AND w1 NOT IN ('<s>', '</s>') AND count > 0 GROUP BY count ORDER BY count DESC`;
 const SIZE = "SELECT page_count * page_size AS bytes FROM pragma_page_count, pragma_page_size";
 
-/** Return the view's elements, given the store's description and the state in the URL. */
-export function storeView(info, state) {
-  if (isFile(info)) return card("Model", drawModels(info));
-  const [models, plot, sources, editor, outcome] = Array.from({ length: 5 }, () => new Panel());
-  const filter = el("input", { type: "search", value: state.source, oninput: listSources });
-  const writable = canWrite();
+const isUnnamed = (name) => name.startsWith("unnamed:");
 
-  /** Load the store's totals, models, plot and sources again. */
+export function storeView() {
+  const [models, plot, sources, documents, log, editor, sourceRemoval, documentRemoval] = Array.from({ length: 8 }, () => new Panel());
+  const nameFilter = el("input", { type: "search", dir: "auto", oninput: () => listSources(0) });
+  const [pager, filter] = [new Pager(SOURCES_SHOWN, listSources), new Filter()];
+  const writable = canWrite();
+  let info, state, sourcesSkipped = 0;
+
+  /** Load everything again, after a change to the store. */
   function refresh() {
     models.load(Promise.all([call("info"), call("sql", { query: SIZE })]), ([[latest], [{ bytes }]]) => {
       info = latest;
@@ -30,7 +37,12 @@ export function storeView(info, state) {
         info.models.length ? drawModels(info) : note("The store has no text yet."),
       ];
     });
-    listSources();
+    listSources(sourcesSkipped);
+    if (hasDocuments(info)) {
+      columnsOf(info).then((columns) => filter.show(columns, state), () => {});
+      listDocuments(ROWS);
+      listLog(ROWS);
+    }
   }
 
   /** Show the rank-frequency plot of the chosen model, with a list to choose another. */
@@ -39,8 +51,7 @@ export function storeView(info, state) {
     if (!counted.length) return plot.show(note("There are no counts to plot."));
     const { name } = chosenModel({ models: counted }, state.model);
     const chooser = select(counted.map((model) => model.name), name, (event) => {
-      state.model = event.target.value;
-      save("store", state);
+      save("store", Object.assign(state, { model: event.target.value }));
       load(state.model);
     });
     const curve = new Panel();
@@ -49,51 +60,89 @@ export function storeView(info, state) {
     plot.show(counted.length > 1 && field("Model", chooser), curve.node);
   }
 
-  /** Show the sources whose names contain the filter's text. */
-  function listSources() {
-    state.source = filter.value;
-    if (filter.isConnected) save("store", state);
-    sources.load(Promise.all([call("sql", { query: SOURCES, parameters: [filter.value] }), writable]), ([found, writes]) => {
+  /** Return a page of the sources whose names contain the filter's text, the unnamed with their first words. */
+  async function fetchSources(skip) {
+    const found = await call("sql", { query: SOURCES, parameters: [nameFilter.value, skip] });
+    if (!found.length && skip > 0) return fetchSources(Math.max(skip - SOURCES_SHOWN, 0));
+    const unnamed = found.map((each) => each.name).filter(isUnnamed);
+    const firsts = unnamed.length && hasDocuments(info) ? await call("documents", {
+      where: `(source, number) IN (SELECT source, min(number) FROM documents WHERE source IN (${unnamed.map(() => "?")}) GROUP BY source)`,
+      parameters: unnamed, k: SOURCES_SHOWN, max_chars: 60,
+    }) : [];
+    for (const each of found) {
+      const first = firsts.find(({ source }) => source === each.name);
+      each.title = first ? `unnamed: “${first.text}”` : each.name;
+    }
+    return [found, skip, await writable];
+  }
+
+  function listSources(wanted) {
+    save("store", Object.assign(state, { source: nameFilter.value }));
+    sources.load(fetchSources(Math.max(wanted, 0)), ([found, skip, writes]) => {
+      const summary = pager.set((sourcesSkipped = skip), found[0]?.total ?? 0, "source");
       if (!found.length) return note("No sources.");
-      const remover = ({ name, model }) => chip(() => {
-        if (confirm(`Remove ${name} from ${model}?`)) write("remove", { names: [name], model }, () => `Removed ${name}.`);
-      }, "Remove");
-      const rows = found.map((each) => [each.name, each.model, each.sentences, each.words, ...(writes ? [remover(each)] : [])]);
+      const remover = ({ name, model, title }) => chip(() => removal(sourceRemoval, title, { names: [name], model }, refresh), "Remove");
+      const rows = found.map((each) => [each.title, each.model, each.documents, each.words, ...(writes ? [remover(each)] : [])]);
+      return [note(summary), table(["Name", "Model", "Documents", "Words", ...(writes ? [""] : [])], rows)];
+    });
+  }
+
+  function listDocuments(k) {
+    const chosen = where(conditions(state));
+    documents.load(Promise.all([call("documents", { ...chosen, k, max_chars: EXCERPT }), writable]), ([found, writes]) => {
+      if (!found.length) return note("No documents.");
+      const place = (each) => `${isUnnamed(each.source) ? "unnamed" : each.source}, no. ${each.number}`;
+      const text = (each) => each.text + ([...each.text].length < EXCERPT ? "" : "…");
       return [
-        found[0].total > found.length && note(`The first ${found.length} of ${number(found[0].total)}.`),
-        table(["Name", "Model", "Sentences", "Words", ...(writes ? [""] : [])], rows),
+        table(["Document", "Fields", "Text"], found.map((each) => [place(each), fieldsText(each.fields), text(each)])),
+        el("div.row", {}, found.length === k && button(() => listDocuments(4 * k), "More"),
+          writes && chosen.where && button(() => removal(documentRemoval, "the documents that the filter chooses", chosen, refresh), "Remove all of these")),
       ];
     });
   }
 
-  /** Call a route that changes the store, show the message `done(changes)`, and refresh. */
-  const write = (route, body, done) => outcome.load(call(route, body).finally(refresh), ([changes]) =>
-    el("p", { role: "status" }, done(changes)));
-
-  /** Return the form that adds typed text to a model. */
-  function addForm() {
-    const text = el("textarea", { rows: 3, required: "" });
-    const [name, model] = [el("input"), el("input", { value: chosenModel(info)?.name ?? "default" })];
-    const button = el("button.primary", {}, "Add");
-    const add = async () => {
-      button.disabled = true;
-      await write("add", { texts: [text.value], name: name.value || null, model: model.value || null }, (changes) => {
-        text.value = name.value = "";
-        return `Added ${number(changes.words)} words.`;
-      });
-      button.disabled = false;
-    };
-    return form(add, field("Text, a sentence a line", text),
-      el("div.row", {}, field("Source name (optional)", name, "label.grow"), field("Into model", model), button));
+  function listLog(k) {
+    const row = (each) => [each.revision, new Date(each.at).toLocaleString(), each.action, each.user,
+      each.added, each.updated, each.removed, each.words_added - each.words_removed, each.note];
+    log.load(call("log", { k }), (found) => !found.length ? note("Nothing has been written yet.") : [
+      table(["Revision", "Time", "Action", "User", "Added", "Updated", "Removed", "Words", "Note"], found.map(row)),
+      found.length === k && el("div.row", {}, button(() => listLog(4 * k), "More")),
+    ]);
   }
 
-  editor.load(writable, (writes) => writes ? addForm() : note("This server only reads. Start it with --write to add and remove text."));
-  refresh();
-  return [
-    el("div.columns", {}, card("Models", models.node), card("Rank and frequency", plot.node)),
-    card("Add text", editor.node, outcome.node),
-    card("Sources", el("div.row", {}, field("Filter by name", filter, "label.grow")), sources.node),
+  function applyFilter() {
+    save("store", Object.assign(state, filter.state));
+    documentRemoval.show();
+    listDocuments(ROWS);
+  }
+
+  const plotCard = card("Rank and frequency", plot.node);
+  const storeCards = [
+    card("Add text", editor.node),
+    card("Sources", el("div.row", {}, field("Filter by name", nameFilter, "label.grow"), pager.node), sourceRemoval.node, sources.node),
   ];
+  const documentCards = [
+    card("Documents", form(applyFilter, el("div.row", {}, filter.nodes, el("button", {}, "List"))), documentRemoval.node, documents.node),
+    card("Log", log.node),
+  ];
+
+  function show(...given) {
+    const isFirst = !info;
+    [info, state] = given;
+    for (const node of [plotCard, ...storeCards]) node.hidden = isFile(info);
+    for (const node of documentCards) node.hidden = !hasDocuments(info);
+    if (isFile(info)) return models.show(drawModels(info));
+    if (isFirst) {
+      editor.load(writable, (writes) => writes
+        ? addForm(chosenModel(info)?.name ?? "default", refresh)
+        : note("This server only reads. The person who runs it can let it add and remove text."));
+    }
+    nameFilter.value = state.source ?? "";
+    refresh();
+  }
+
+  const node = el("div.stack", {}, el("div.columns", {}, card("Models", models.node), plotCard), storeCards, documentCards);
+  return { node, show };
 }
 
 /** Return a table of the models and their sizes. */
@@ -103,30 +152,4 @@ function drawModels(info) {
     model.documents, model.tokens, model.vocab_size, model.ngrams.reduce((a, b) => a + b, 0),
   ]);
   return table(["Name", "Documents", "Tokens", "Vocabulary", "N-grams"], rows);
-}
-
-/**
- * Return a plot of words' counts against their ranks, from rows of {count, words}.
- * Both axes are logarithmic, so Zipf's law is a straight line.
- */
-function rankPlot(groups) {
-  if (!groups.length) return note("There are no counts to plot.");
-  let rank = 0;
-  const points = groups.flatMap(({ count, words }) => [[rank + 1, count], [(rank += words), count]]);
-  const [across, up] = [rank, groups[0].count].map((most) => Math.max(Math.ceil(Math.log10(most)), 1));
-  const x = (value) => 46 + (270 * Math.log10(value)) / across;
-  const y = (value) => 196 - (186 * Math.log10(value)) / up;
-  const decades = (last) => Array.from({ length: last + 1 }, (_, power) => 10 ** power);
-  const short = (value) => value.toLocaleString("en", { notation: "compact" });
-  const middle = { "text-anchor": "middle" };
-  return el("svg.plot", { viewBox: "0 0 336 236", role: "img", "aria-label": "Each word’s count against its rank" },
-    decades(across).map((at) => [
-      el("line", { x1: x(at), x2: x(at), y1: 10, y2: 196 }), el("text", { x: x(at), y: 212, ...middle }, short(at)),
-    ]),
-    decades(up).map((at) => [
-      el("line", { x1: 46, x2: 316, y1: y(at), y2: y(at) }), el("text", { x: 41, y: y(at) + 4, "text-anchor": "end" }, short(at)),
-    ]),
-    el("text", { x: 181, y: 230, ...middle }, "rank"),
-    el("text", { transform: "translate(10 103) rotate(-90)", ...middle }, "count"),
-    el("polyline", { points: points.map(([at, count]) => `${x(at)},${y(count)}`).join(" ") }));
 }

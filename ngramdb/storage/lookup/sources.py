@@ -94,6 +94,12 @@ def entries(store: OpenStore, name: str = "", prefix: bool = True) -> list[Entry
     return entries_where(store, "s.name BETWEEN ? AND ?", name, last)
 
 
+def checksums_up_to(store: OpenStore, model: int, last_id: int) -> int:
+    """Return a sum that changes if any of a model's sources up to an id changes or goes."""
+    query = "SELECT total(checksum % 1000003 + id) FROM _sources WHERE model = ? AND id <= ?"
+    return int(store.connection.driver.execute(query, (model, last_id)).fetchone()[0])
+
+
 def field_kinds(text: str) -> dict[str, list[str]]:
     """Parse a source's `field_kinds`, or raise DamageError."""
     kinds = checked_object(text, _RECORD)

@@ -1,0 +1,26 @@
+// Rewording the server's messages, whose advice names options that the page has no way to pass.
+
+const OPTION = /\[\[(\w+)\]\]/g;
+
+// For each option that the page has a control for, its name there and what to do with it.
+const CONTROLS = {
+  by: ["“Count by”"],
+  ignore_case: ["“Any case”", "Turn on “Any case” to find every spelling."],
+  model: ["“Model”", "Choose another model."],
+  near: ["“Near”"],
+  order: ["“Order”", "Choose another order."],
+  regex: ["“Regular expressions”", "Turn on “Regular expressions” for more."],
+  smoothing: ["“Estimator”", "Choose another estimator."],
+  update: ["another name", "Give the text another name, or remove that source first."],
+  where: ["the filter"],
+};
+
+/** Return a message with its cause, and only the advice that can be followed on the page. */
+export function forThePage(message) {
+  const [cause, ...clauses] = message.split("; ");
+  const kept = clauses.filter((clause) => !/\[\[\w+\]\]|(^| )--\w/.test(clause));
+  const advice = [...clauses.join().matchAll(OPTION)].map(([, name]) => CONTROLS[name]?.[1]);
+  const text = [cause, ...kept].join("; ").replace(OPTION, (_, name) => CONTROLS[name]?.[0] ?? name);
+  const sentence = text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
+  return [sentence, ...new Set(advice.filter(Boolean))].join(" ");
+}

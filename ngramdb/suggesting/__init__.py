@@ -1,0 +1,1 @@
+"""Suggestions that an editor can apply to its text as it stands."""

@@ -1,0 +1,149 @@
+"""Turning a model's likeliest words into edits of an editor's text, with capitals and spaces."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ngramdb.lm.protocol import LanguageModel
+from ngramdb.results import Suggestion
+from ngramdb.suggesting.caret import Caret, last_sentence
+from ngramdb.suggesting.pieces import PieceFinder
+from ngramdb.suggesting.words import TokenFinder, WordFinder
+from ngramdb.tokens.normalizing import folded
+from ngramdb.tokens.spacing import runs_together
+from ngramdb.tokens.symbols import START, STOP_ID, is_word
+
+Capitals = Callable[[str], str]  # gives a lower-cased word the capitals that it usually has
+
+_CLOSING = ".,;:!?%)]}"
+_TITLES = {"mr.", "mrs.", "ms.", "dr.", "prof."}  # which a small model may not have seen
+_SPACING_TOKENS = 60  # enough to tell which quotations are open
+_SPARE = 2  # words asked for beyond those wanted, since some turn out to change nothing
+_UNLIKELY = 1e-5  # if no completion is likelier than this, the word may have been mistyped
+_UNKNOWN_WORD = 1e-9  # stands for the probability of a typed word that isn't among its completions
+_ABBREVIATION_SHARE = 0.2  # it ends a sentence less than this share as often as other full stops do
+
+
+def suggest(
+    model: LanguageModel, capitals: Capitals, text: str, caret: int, k: int
+) -> list[Suggestion]:
+    """Return the k best ways to go on typing at a place in a text, no two with the same result."""
+    has_pieces = model.tokenizer.space_token or model.tokenizer.reads_whole_lines
+    finder: WordFinder = model.derived(PieceFinder) if has_pieces else model.derived(TokenFinder)
+    found = _Suggester(model, finder, capitals, Caret.at(text, caret), k).suggestions()
+    best: dict[tuple[int, int, str], Suggestion] = {}
+    for each in sorted(found, key=lambda each: -each.prob):
+        if each.new != text[each.start : each.end]:
+            best.setdefault((each.start, each.end, each.new), each)
+    return list(best.values())[:k]
+
+
+@dataclass
+class _Suggester:
+    """The maker of the suggestions for one caret."""
+
+    model: LanguageModel
+    finder: WordFinder
+    capitals: Capitals
+    caret: Caret
+    k: int
+
+    def suggestions(self) -> list[Suggestion]:
+        """Return at least the k best suggestions, in any order."""
+        caret, starts = self.caret, self.caret.word_starts(self.finder.tokenizer)
+        found = [each for start in starts for each in self._in_word(start, "completion")]
+        if not starts or (not caret.text[caret.place - 1].isalnum() and not found):
+            return list(self._next_words(1.0))
+        if max((each.prob for each in found), default=0) < _UNLIKELY or len(found) < 2:
+            found += self._in_word(starts[0], "mend")
+        typed = folded(caret.text[starts[0] : caret.place])
+        # The word may be finished. If so, what follows it is no likelier than the word itself.
+        finished = max(
+            (each.prob for each in found if folded(each.new) == typed), default=_UNKNOWN_WORD
+        )
+        if not is_word(self.finder.tokenizer.tokens(caret.text[starts[0] : caret.place])[-1]):
+            finished = max(finished, *(each.prob for each in found), 0)
+        rivals = sum(each.prob > finished for each in found)
+        if rivals < self.k and caret.word_end == caret.place:
+            found += self._next_words(finished)
+        return found
+
+    def _in_word(self, start: int, kind: str) -> Iterator[Suggestion]:
+        """Yield completions or mends of the word that is being typed from `start` on."""
+        caret, finder = self.caret, self.finder
+        typed = caret.text[start : caret.place]
+        sentence = self._sentence(Caret(caret.text, start).before)
+        find = finder.starting_with if kind == "completion" else finder.mistyped_as
+        spelled = finder.tokenizer.spell(typed)
+        for each in find(sentence, typed, self.k + _SPARE):
+            new = self._as_written(each.token, sentence)
+            if folded(each.token).startswith(folded(spelled)):
+                if kind == "mend":
+                    continue
+                new = _after_typed(typed, len(spelled), new)
+            elif typed[0].isupper():
+                new = new.upper() if len(typed) > 1 and typed.isupper() else _capitalised(new)
+            yield Suggestion(start, caret.word_end, new, kind, each.prob)
+
+    def _next_words(self, share: float) -> Iterator[Suggestion]:
+        """Yield the words that may be put at the caret, with a `share` of their probabilities."""
+        caret, before = self.caret, self.caret.before
+        is_spaced = not before or before[-1].isspace()
+        # Whether a space is to come decides whether a full stop has ended the sentence.
+        sentence = self._sentence(before + " " * (not is_spaced and self._is_gap(before, "a")))
+        following = caret.text[caret.place : caret.place + 1]
+        with_marks = not is_spaced and bool(sentence.strip())
+        for each in self.finder.following(sentence, self.k + _SPARE, with_marks):
+            new = self._as_written(each.token, sentence)
+            if is_word(new) or new != following:
+                new = " " * (not is_spaced and self._is_gap(before, new)) + new
+                new += " " * (following.isalnum() and self._is_gap(before + new, following))
+                if caret.keeps_clusters(new):
+                    yield Suggestion(caret.place, caret.place, new, "next", share * each.prob)
+
+    def _is_gap(self, before: str, token: str) -> bool:
+        """Return whether a writer would put a space between some text and a token."""
+        tokenizer = self.finder.tokenizer
+        if before[-1] in "\"'" and not before[-2:-1].strip():  # which opens a quotation
+            return False
+        if not is_word(token) and token[0] in _CLOSING:
+            return False  # even if the model's own tokens stood apart
+        if runs_together(before, before[-1]) and token == "a":
+            token = before[-1]
+        tokens = tokenizer.tokens(before)[-_SPACING_TOKENS:]
+        joined = tokenizer.join([*tokens, token, "x"])[:-1].rstrip()
+        return joined[: -len(token)].endswith(" ")
+
+    def _sentence(self, before: str) -> str:
+        return last_sentence(before, self._is_abbreviation)
+
+    def _is_abbreviation(self, word: str) -> bool:
+        """Return whether the model has seen sentences go on after a word and its full stop."""
+        if word.count(".") > 1 or word.lower() in _TITLES:
+            return True
+        model, tokens = self.model, self.model.tokenizer.tokens(word)
+        contexts = model.context_of([START, *tokens]), model.context_of(tokens[-1:])
+        here, usually = (model.probability((*context, STOP_ID))[0] for context in contexts)
+        return here < _ABBREVIATION_SHARE * usually
+
+    def _as_written(self, word: str, sentence: str) -> str:
+        """Return a word with its usual capitals, or with the capital that starts a sentence."""
+        word = self.capitals(word) if self.model.tokenizer.lowercase else word
+        if "’" in self.caret.text and "'" not in self.caret.text:
+            word = word.replace("'", "’")
+        starts_sentence = not any(map(str.isalnum, sentence))
+        return _capitalised(word) if starts_sentence and word[1:] == word[1:].lower() else word
+
+
+def _capitalised(word: str) -> str:
+    return word[0].title() + word[1:]
+
+
+def _after_typed(typed: str, size: int, word: str) -> str:
+    """Return a word whose first `size` characters were typed, keeping those and their capitals."""
+    head, rest = word[:size], word[size:]
+    if len(typed) > 1 and typed.isupper() and not head.isupper():
+        return typed + rest.upper()
+    if len(typed) == len(head):
+        pairs = zip(typed, head, strict=True)
+        typed = "".join(usual if usual.isupper() and key.islower() else key for key, usual in pairs)
+    return typed + rest
