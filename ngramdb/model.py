@@ -15,7 +15,7 @@ from ngramdb._util.progress import ProgressMeter
 from ngramdb.errors import require
 from ngramdb.finished.export_options import Pruning, export_format
 from ngramdb.finished.formats.detect import model_format
-from ngramdb.inputs.texts import Item, Texts, as_many
+from ngramdb.inputs.texts import Item, Texts, as_many, estimated_tokens
 from ngramdb.lm.handles import FixedHandle, ModelHandle
 from ngramdb.lm.origins import FileOrigin
 from ngramdb.messages import option
@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from ngramdb.lm.stored import StoreOrigin
     from ngramdb.rescoring.nbest import Candidate
 
+Expected = TypeVar("Expected", bound=Texts)
 Filtered = TypeVar("Filtered", bound=Item)
 
 
@@ -256,7 +257,7 @@ class Model:
         Raises:
             InputError: A file can't be read.
         """
-        many, jobs = as_many(texts), threads(jobs)
+        many, jobs = self._expecting(as_many(texts)), threads(jobs)
 
         def scores() -> Iterator[Score]:  # so that the model is untouched until one is asked for
             task = tasks.scoring(self._against(against), self._adapts, jobs, bos, eos, per_token)
@@ -304,7 +305,7 @@ class Model:
         )
         require(against is None, f"{option('against')} filters nothing without {option('best')}")
         task = tasks.scoring(self._handle, self._adapts, threads(jobs), bos, eos)
-        scored = run_paired(task, as_many(texts))
+        scored = run_paired(task, self._expecting(as_many(texts)))
         return (cast(Filtered, item) for item, score in scored if score.perplexity in band)
 
     def write_scores(
@@ -349,6 +350,7 @@ class Model:
         band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
         handle, is_contrast = self._against(against), against is not None
         job = scoring_job(handle, self._adapts, bos, eos, add_column, band, best, is_contrast)
+        texts = self._expecting(texts)
         return write(job, texts, out, self._origin.guard(), threads(jobs), dask, progress)
 
     def perplexity(
@@ -369,7 +371,7 @@ class Model:
         """
         if self._adapts:
             return adapted_perplexity(self._handle, texts, progress)
-        return perplexity(self._handle, texts, threads(jobs), progress)
+        return perplexity(self._handle, self._expecting(texts), threads(jobs), progress)
 
     def tune(
         self,
@@ -755,6 +757,13 @@ class Model:
         export(
             self._origin.contents, out, self._guards(vocab), format, shaping, resources, progress
         )
+
+    def _expecting(self, texts: Expected) -> Expected:
+        """Return some text, having told the model its size, for which it may move to memory."""
+        if tokens := estimated_tokens(texts):
+            with self._handle.current() as model:
+                model.expect(tokens)
+        return texts
 
     def _guards(self, other_input: object) -> list[Guard]:
         """Return what keeps an output from replacing the model's files, or one that is read too."""

@@ -104,9 +104,7 @@ def time_requests(address, lines):
             times["after"].append(seconds(ask, "correct", texts=[second], **CHOICE))
     ms = {name: 1000 * statistics.median(each) for name, each in times.items()}
     slow = 1000 * statistics.quantiles(times["suggest"], n=20)[-1]
-    print(
-        f"suggest: {ms['suggest']:.1f} ms, and 95% within {slow:.1f}; bare {ms['bare']:.1f}"
-    )
+    print(f"suggest: {ms['suggest']:.1f} ms, and 95% within {slow:.1f}; bare {ms['bare']:.1f}")
     print(f"correct: {ms['after']:.0f} ms after an add, and {ms['before']:.0f} ms before it")
 
 

@@ -215,3 +215,20 @@ def members(kind):
     """Return, by name, the attributes that a class and its bases in ngramdb define."""
     ours = [base for base in kind.__mro__ if base.__module__.startswith("ngramdb")]
     return {name: member for base in ours for name, member in vars(base).items()}
+
+
+def card(page, title):
+    """Return the locator of the web page's card with this title."""
+    return page.get_by_role("region", name=title, exact=True)
+
+
+def press(scope, name):
+    """Press a button of the web page by keyboard."""
+    scope.get_by_role("button", name=name, exact=True).first.press("Enter")
+
+
+def downloaded(page, scope):
+    """Press a Download CSV button, and return the file's text."""
+    with page.expect_download() as download:
+        press(scope, "Download CSV")
+    return Path(download.value.path()).read_bytes().decode("utf-8-sig")

@@ -4,6 +4,7 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,9 @@ class SpooledBlobs(Sequence[bytes]):
 
     def __getitem__(self, position: Any) -> Any:
         return self._spool.read(*self._extents[position])
+
+    def __iter__(self) -> Iterator[bytes]:
+        return starmap(self._spool.read, self._extents)
 
 
 class SpooledContents(Contents):

@@ -1,8 +1,11 @@
 """A document's fields: their form as JSON, and the names of their columns."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
+from itertools import repeat
+from json.encoder import encode_basestring
 from typing import Any
 
 import numpy as np
@@ -26,6 +29,13 @@ _KINDS: dict[type, list[str]] = {
     list: [TEXT],
     dict: [TEXT],
     type(None): [],
+}
+
+
+# How to write the values of a column that has just one of these types.
+_PLAIN_COLUMNS: dict[frozenset[type], Callable[[Any], str]] = {
+    frozenset([int]): str,
+    frozenset([str]): encode_basestring,
 }
 
 
@@ -65,6 +75,30 @@ class FieldEncoder:
         except (InputError, TypeError, ValueError) as error:
             raise InputError(f"{source}, line {line}: {error}") from None
         return text
+
+    def encode_columns(
+        self, columns: dict[str, list[Any]], source: str, lines: Sequence[int]
+    ) -> list[str]:
+        """Return what `encode` does for each of some documents, given a list for each field."""
+        if not (columns and lines):
+            return [NO_FIELDS] * len(lines)
+        rows = (
+            dict(zip(columns, each, strict=True)) for each in zip(*columns.values(), strict=True)
+        )
+        encoded = map(self.encode, rows, repeat(source), lines)
+        first = next(encoded)  # which checks the names, and notes the kinds
+        kinds = [frozenset(map(type, each)) for each in columns.values()]
+        if set(kinds) <= _PLAIN_COLUMNS.keys():
+            template = ",".join(
+                _ENCODER.encode(name).replace("%", "%%") + ":%s" for name in columns
+            )
+            cells = map(map, map(_PLAIN_COLUMNS.__getitem__, kinds), columns.values())
+            texts = list(map(f"{{{template}}}".__mod__, zip(*cells, strict=True)))
+            with suppress(InputError):  # what is wrong is named below, with its line
+                require_unicode("".join(texts))
+                if max(map(len, texts)) <= limits.MAX_FIELDS_CHARS:
+                    return texts
+        return [first, *encoded]
 
     def _note(self, fields: dict[str, Any]) -> None:
         """Check the names and nesting of some fields, and note their kinds."""

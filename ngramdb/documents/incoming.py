@@ -1,16 +1,17 @@
 """Finding the documents in a file or among a caller's texts, each with its fields."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat, zip_longest
 from typing import Any
 
-import numpy as np
-
+from ngramdb import limits
 from ngramdb.documents.fields import FieldEncoder
 from ngramdb.documents.passages import (
     Incoming,
     Passage,
     Piece,
+    ShortDocuments,
     passages,
     pieces_of_blocks,
     pieces_of_string,
@@ -31,6 +32,7 @@ from ngramdb.tokens.tokenizer import Tokenizer, is_frame
 
 GivenFields = Mapping[str, Any] | Iterable[Mapping[str, Any] | None]
 
+_SURELY_A_TOKEN = re.compile(r"[\w!-~]")
 _NO_MORE: Any = object()
 
 
@@ -48,15 +50,34 @@ def passages_of_file(
     return passages([(file.label, 1, fields, pieces)], tokenizer)
 
 
-def _rows(reader: TableReader, encoder: FieldEncoder, tokenizer: Tokenizer) -> Iterator[Incoming]:
-    """Yield each row of a table that has any text."""
-    common, options = reader.file.fields, reader.options
-    for row in reader.labelled_rows():
-        if not tokenizer.is_blank(row.text):
-            own = row.kept if reader.has_typed_cells else _typed(row.kept)
-            fields = encoder.encode(common | own if common else own, row.source, row.line)
-            pieces = pieces_of_string(row.text, options, row.source, row.line)
-            yield row.label, row.line, fields, pieces
+def _rows(
+    reader: TableReader, encoder: FieldEncoder, tokenizer: Tokenizer
+) -> Iterator[Incoming | ShortDocuments]:
+    """Yield the rows of a table that have any text, many at a time if they need no cutting."""
+    options, source = reader.options, str(reader.file)
+    for rows in reader.columns():
+        if not all(map(_SURELY_A_TOKEN.search, rows.texts)):
+            rows = rows.at(
+                [
+                    n
+                    for n, text in enumerate(rows.texts)
+                    if _SURELY_A_TOKEN.search(text) or not tokenizer.is_blank(text)
+                ]
+            )
+        columns = {
+            name: [value] * len(rows.texts) for name, value in (reader.file.fields or {}).items()
+        }
+        for name, cells in rows.kept.items():
+            columns[name] = cells if reader.has_typed_cells else list(map(typed_cell, cells))
+        fields = encoder.encode_columns(columns, source, rows.lines)
+        is_short = max(map(len, rows.texts), default=limits.BLOCK_CHARS) < limits.BLOCK_CHARS
+        if options.split == "lines" and is_short and len(set(rows.labels)) == 1:
+            yield ShortDocuments(rows.labels[0], rows.lines, fields, rows.texts)
+        else:
+            for text, line, label, own in zip(
+                rows.texts, rows.lines, rows.labels, fields, strict=True
+            ):
+                yield label, line, own, pieces_of_string(text, options, source, line)
 
 
 def _typed(cells: dict[str, Any]) -> dict[str, Any]:
@@ -66,9 +87,9 @@ def _typed(cells: dict[str, Any]) -> dict[str, Any]:
 def _count_list(chunks: Iterable[Chunk], fields: str) -> Iterator[Passage]:
     """Yield a passage for each chunk of a count list, and then one that ends its one document."""
     for chunk in chunks:
-        yield Passage(chunk, "", np.zeros(0, np.int64), [], [], [])
+        yield Passage(chunk, "", [], [], [], [])
     nothing = Chunk.of_counts([])
-    yield Passage(nothing, "", np.zeros(1, np.int64), [0], [1], [fields])
+    yield Passage(nothing, "", [0], [0], [1], [fields])
 
 
 def documents_among(

@@ -1,6 +1,7 @@
 """Packing the passages of one source into the form in which a store keeps them."""
 
 from dataclasses import dataclass
+from operator import sub
 
 import numpy as np
 
@@ -52,27 +53,33 @@ class Packer:
     def add(self, passage: Passage) -> None:
         """Add the next passage."""
         packing, chunk = self._packing, passage.chunk
-        chunk = Chunk(packing.tokenizer.counted(chunk.tokens), chunk.indices, chunk.counts)
-        chunk = chunk.restricted(packing.vocabulary)
-        if passage.fields:
-            self._contents.add_rows(self._rows(passage))
+        if (counted := packing.tokenizer.counted(chunk.tokens)) is not chunk.tokens:
+            chunk = Chunk(counted, chunk.indices, chunk.counts)
+        chunk, before = (
+            chunk.restricted(packing.vocabulary),
+            (self._digest.sentences, self._digest.words),
+        )
         text = chunk.text()
         if len(chunk.indices):
             self._digest.add(chunk, text)
             self._chunks.append(chunk.pack())
+        if passage.fields:
+            self._contents.add_rows(self._rows(passage, *before))
         if packing.keeps_wording and chunk.counts is None and (text or passage.wording):
             self._wording.append(pack_piece(passage.wording, len(chunk.indices), text))
 
-    def _rows(self, passage: Passage) -> DocumentRows:
-        """Return the documents that end in a passage whose tokens are not yet in the digest."""
-        count, first, digest = len(passage.ends), self._contents.documents + 1, self._digest
-        stops = (passage.chunk.indices == END).nonzero()[0].searchsorted(passage.ends).tolist()
-        sentences, words = [], []
-        for stop, end in zip(stops, passage.ends.tolist(), strict=True):
-            sentences.append(digest.sentences + stop - self._sentences)
-            words.append(digest.words + end - stop - self._words)
-            self._sentences += sentences[-1]
-            self._words += words[-1]
+    def _rows(self, passage: Passage, sentences_before: int, words_before: int) -> DocumentRows:
+        """Return the documents that end in a passage, given the size of the text before it."""
+        count, first = len(passage.ends), self._contents.documents + 1
+        if count == 1 and passage.ends[0] == len(passage.chunk.indices):  # as in most files
+            stops = [self._digest.sentences - sentences_before]
+        else:
+            stops = np.flatnonzero(passage.chunk.indices == END).searchsorted(passage.ends).tolist()
+        sentence_ends = [sentences_before + stop for stop in stops]
+        word_ends = [words_before + each for each in map(sub, passage.ends, stops)]
+        sentences = list(map(sub, sentence_ends, [self._sentences, *sentence_ends]))
+        words = list(map(sub, word_ends, [self._words, *word_ends]))
+        self._sentences, self._words = sentence_ends[-1], word_ends[-1]
         sizes = passage.sizes if self._packing.keeps_wording else [0] * count
         numbers = list(range(first, first + count))
         figures = np.array([numbers, sentences, words, sizes, passage.lines], np.int64)

@@ -1,13 +1,12 @@
 """Tokenising documents into passages: chunks with their wording, and the documents that end."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ngramdb import limits
-from ngramdb._util.arrays import Array
 from ngramdb.inputs.options import ReadOptions
 from ngramdb.inputs.prose import split_sentences
 from ngramdb.inputs.streams import string_blocks, with_lf
@@ -27,12 +26,21 @@ _DOCUMENT_CHARS = 20  # what a document weighs beside its text and fields
 _START = np.zeros(1, np.int64)
 
 
+class ShortDocuments(NamedTuple):
+    """Documents of one label that have a sentence a line, and each fit in one piece."""
+
+    label: str | None
+    lines: Sequence[int]
+    fields: list[str]
+    texts: list[str]
+
+
 class Passage(NamedTuple):
     """A bounded stretch of a source: its tokens, its wording, and the documents that end in it."""
 
     chunk: Chunk
     wording: str
-    ends: Array  # how many of the chunk's tokens come before the end of each document
+    ends: list[int]  # how many of the chunk's tokens come before the end of each document
     sizes: list[int]  # each document's characters of wording, in this and earlier passages
     lines: list[int]
     fields: list[str]
@@ -78,21 +86,27 @@ def pieces_of_string(text: str, options: ReadOptions, source: str, line: int) ->
 
 
 def passages(
-    documents: Iterable[Incoming], tokenizer: Tokenizer
+    documents: Iterable[Incoming | ShortDocuments], tokenizer: Tokenizer
 ) -> Iterator[tuple[str | None, Passage]]:
     """Tokenise documents as one text for each label, and yield the passages with their labels."""
     buffers: dict[str | None, _Buffer] = defaultdict(lambda: _Buffer(tokenizer))
     pending = 0
-    for label, line, fields, pieces in documents:
-        buffer, size = buffers[label], 0
-        for text, wording in pieces:
-            if 2 * buffer.weight >= limits.BLOCK_CHARS:
+    for document in documents:
+        buffer = buffers[label := document[0]]
+        if isinstance(document, ShortDocuments):
+            if buffer.is_full:
                 yield label, buffer.flush(more=True)
-            buffer.add(text, wording)
-            size += len(wording)
-            pending += len(text)
-        buffer.end_document(size, line, fields)
-        pending += len(fields) + 5 * _DOCUMENT_CHARS
+            pending += buffer.add_whole(document)
+        else:
+            (_, line, fields, pieces), size = document, 0
+            for text, wording in pieces:
+                if buffer.is_full:
+                    yield label, buffer.flush(more=True)
+                buffer.add(text, wording)
+                size += len(wording)
+                pending += len(text)
+            buffer.end_document(size, line, fields)
+            pending += len(fields) + 5 * _DOCUMENT_CHARS
         if pending > _MAX_PENDING_CHARS and len(buffers) > 1:
             pending = 0
             yield from ((label, each.flush(True)) for label, each in buffers.items() if each.weight)
@@ -110,6 +124,24 @@ class _Buffer:
         self.weight = 0  # about how many characters have come since the last passage
         self._wording, self._line_ends = [wording], 0
         self._ended: list[tuple[int, int, int, str]] = []
+
+    @property
+    def is_full(self) -> bool:
+        return 2 * self.weight >= limits.BLOCK_CHARS
+
+    def add_whole(self, documents: ShortDocuments) -> int:
+        """Add and end some documents, and return about how many characters of memory they take."""
+        texts, before = documents.texts, self._line_ends
+        wording, count = "".join(texts), len(texts)
+        lines = list(map(with_lf, texts)) if "\r" in wording else texts
+        self.add("\n".join([*lines, ""]).replace("\0", " "), wording)
+        ends: Iterable[int] = range(before + 1, self._line_ends + 1)
+        if self._line_ends - before > count:
+            ends = (before + np.cumsum([each.count("\n") + 1 for each in lines])).tolist()
+        self._ended += zip(ends, map(len, texts), documents.lines, documents.fields, strict=True)
+        fields = sum(map(len, documents.fields))
+        self.weight += (fields + count * _DOCUMENT_CHARS) // 4
+        return len(wording) + fields + 5 * count * _DOCUMENT_CHARS
 
     def add(self, text: str, wording: str) -> None:
         self._encoder.pieces.append(text)
@@ -131,7 +163,7 @@ class _Buffer:
         return Passage(
             chunk,
             wording[:cut],
-            np.concatenate([_START, line_ends]).take(ends),
+            np.concatenate([_START, line_ends]).take(ends).tolist(),
             sizes,
             lines,
             fields,

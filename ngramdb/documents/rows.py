@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from operator import add
 
 import numpy as np
 
@@ -14,6 +15,10 @@ NO_FIELDS = "{}"
 
 # `size` is the number of characters of wording, and 0 where none is kept.
 FIGURES = "number", "sentences", "words", "size", "line"
+
+_CHECKSUM_FACTORS = np.array(
+    [pow(0x9E3779B97F4A7C15, n, 1 << 64) for n in range(1, 7)], np.uint64
+).view(np.int64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +62,12 @@ class DocumentRows:
         return DocumentRows(figures, self.fields, self.added_at)
 
     def checksum(self) -> int:
-        """Return the sum of a CRC of each document, from which some can later be taken away."""
-        rows = map(
-            "{} {} {} {} {} {} {}".format, *self.figures.tolist(), self.added_at, self.fields
+        """Return the sum of a hash of each document, from which some can later be taken away."""
+        texts = list(crcs(map(add, self.added_at, self.fields)))
+        hashes = _CHECKSUM_FACTORS @ np.concatenate(
+            [self.figures, np.array([texts], np.int64)], dtype=np.int64
         )
-        return sum(crcs(rows))
+        return sum((hashes >> 32 & 0xFFFFFFFF).tolist())
 
 
 def crcs(texts: Iterable[str]) -> Iterator[int]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, compress, groupby
+from operator import attrgetter
 from typing import Any, NamedTuple, cast
 
 from ngramdb.inputs.records import Record
@@ -75,3 +76,35 @@ def _as_blocks(parts: Iterable[Record | RecordBlock]) -> Iterator[RecordBlock]:
 
 def _joined(lists: Iterable[Iterable[Any]]) -> list[Any]:
     return list(chain.from_iterable(lists))
+
+
+class RowColumns(NamedTuple):
+    """Consecutive rows of a table, as a list for each thing that a document takes from its row."""
+
+    texts: list[str]
+    lines: Sequence[int]
+    labels: list[str | None]
+    kept: dict[str, list[Any]]
+
+    @staticmethod
+    def of(records: list[Record]) -> "RowColumns":
+        """Return the columns of some records, which all have the same kept columns."""
+        texts, lines, labels = (
+            list(map(attrgetter(name), records)) for name in ("text", "line", "label")
+        )
+        return RowColumns(
+            texts,
+            lines,
+            labels,
+            {name: [each.kept[name] for each in records] for name in records[0].kept},
+        )
+
+    def at(self, places: list[int]) -> "RowColumns":
+        """Return the rows at some sorted, distinct places."""
+        if len(places) == len(self.texts):
+            return self
+        texts, lines, labels, *kept = (
+            list(map(each.__getitem__, places))
+            for each in (self.texts, self.lines, self.labels, *self.kept.values())
+        )
+        return RowColumns(texts, lines, labels, dict(zip(self.kept, kept, strict=True)))

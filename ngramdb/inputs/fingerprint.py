@@ -13,9 +13,10 @@ from ngramdb.inputs.options import ReadOptions
 _ALWAYS_HASHED = [each.name for each in fields(ReadOptions)][:12]
 
 
-def fingerprint(file: InputFile, options: ReadOptions) -> str:
+def fingerprint(file: InputFile, options: ReadOptions, data: bytes | None = None) -> str:
     """Return a hash of a file's bytes, of any fields given to it, and of its reading options.
 
+    Give the bytes as `data` if they are at hand.
     Return "" for a stream, or for a file that can't be read, since reading it will name the error.
     """
     if file.size is not None:
@@ -23,8 +24,10 @@ def fingerprint(file: InputFile, options: ReadOptions) -> str:
         digest.update("".join(map(repr, file.members)).encode())
         if file.fields is not None:
             digest.update(repr(file.fields).encode())
+        digest.update(data or b"")
+        paths = [os.path.join(file.path, each) for each in file.members] or [file.path]
         with suppress(OSError):
-            for path in [os.path.join(file.path, each) for each in file.members] or [file.path]:
+            for path in paths if data is None else ():
                 with open(path, "rb", buffering=0) as raw:
                     while block := raw.read(1 << 16):
                         digest.update(block)

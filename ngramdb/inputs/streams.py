@@ -54,7 +54,7 @@ class TextStream:
             self._unpacked = Unpacked(self.file, self._raw)
             unpacked = resources.enter_context(io.BufferedReader(self._unpacked))
             self._head = unpacked.peek(8192)[:8192]
-            self._check_signature(self._head)
+            check_signature(self.file, self._head, self.options.encoding)
             errors = "ngramdb" if self.options.errors == "strict" else "replace"
             self._text = io.TextIOWrapper(unpacked, self.options.encoding, errors)
             self._resources = resources.pop_all()
@@ -127,33 +127,6 @@ class TextStream:
                 yield text
                 text = read(size)
 
-    def _check_signature(self, head: bytes) -> None:
-        """Raise InputError if the first bytes show a binary or ARPA file, or another encoding."""
-        encoding = self.options.encoding
-        if _BINARY_SIGNATURE.match(head):
-            raise NotTextError(
-                f"{self.file} is not plain text; unpack it, or save it as text or CSV"
-            )
-        if (
-            _ARPA_HEADER.match(head.removeprefix(codecs.BOM_UTF8))
-            or split_extension(self.file.path)[1] == ".arpa"
-        ):
-            raise InputError(
-                f"{self.file} is an ARPA file, which holds probabilities, not counts; "
-                "query it in place of a store, or keep it in one with import"
-            )
-        marked = next((n for mark, n in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), None)
-        if marked and not encoding.startswith(marked):
-            raise InputError(
-                f"{self.file}, line 1: it starts with the byte order mark of {marked}, "
-                f"but is read as {encoding}; save it as that, or pass {option('encoding', marked)}"
-            )
-        if b"\0" in head and not encoding.startswith(("utf-16", "utf-32")):
-            raise NotTextError(
-                f"{self.file} is binary, not text (if it is UTF-16, pass "
-                f"{option('encoding', 'utf-16-le')})"
-            )
-
     def _check_characters(self, text: str) -> None:
         """Raise InputError, naming the line, if the text has an undecodable byte or a NUL."""
         if _UNDECODABLE in text:
@@ -171,6 +144,29 @@ class TextStream:
                 "a NUL character, so the file is binary, damaged or in another "
                 f"{option('encoding')}",
             )
+
+
+def check_signature(file: InputFile, head: bytes, encoding: str) -> None:
+    """Raise InputError if the first bytes show a binary or ARPA file, or another encoding."""
+    if _BINARY_SIGNATURE.match(head):
+        raise NotTextError(f"{file} is not plain text; unpack it, or save it as text or CSV")
+    if _ARPA_HEADER.match(head.removeprefix(codecs.BOM_UTF8)) or (
+        ".arpa" in file.path.lower() and split_extension(file.path)[1] == ".arpa"
+    ):
+        raise InputError(
+            f"{file} is an ARPA file, which holds probabilities, not counts; "
+            "query it in place of a store, or keep it in one with import"
+        )
+    marked = next((n for mark, n in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), None)
+    if marked and not encoding.startswith(marked):
+        raise InputError(
+            f"{file}, line 1: it starts with the byte order mark of {marked}, "
+            f"but is read as {encoding}; save it as that, or pass {option('encoding', marked)}"
+        )
+    if b"\0" in head and not encoding.startswith(("utf-16", "utf-32")):
+        raise NotTextError(
+            f"{file} is binary, not text (if it is UTF-16, pass {option('encoding', 'utf-16-le')})"
+        )
 
 
 def _line_ends(text: str) -> int:

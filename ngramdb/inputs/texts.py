@@ -20,6 +20,7 @@ Batched = TypeVar("Batched", bound=Item | RecordBlock)
 
 FIRST_BATCH_CHARS = 1 << 12
 
+_CHARS_PER_TOKEN = 6
 _PIECE_CHARS = 300_000
 _OVERHEAD_CHARS = 16  # what a text costs beside its characters
 _LARGEST_STEP = 256  # the most items that are weighed at once
@@ -48,6 +49,17 @@ def paths_of(texts: Texts) -> list[str]:
     if not isinstance(many, Corpus):
         return []
     return ["/dev/stdin" if file.path == STDIN else file.path for file in many.files]
+
+
+def estimated_tokens(texts: Texts) -> int:
+    """Return about how many tokens an input has, or 0 if that can't be known without reading it."""
+    many = read(texts) if isinstance(texts, os.PathLike) else texts
+    if isinstance(many, Corpus):
+        return sum(file.size or 0 for file in many.files) // _CHARS_PER_TOKEN
+    if not isinstance(many, list | tuple) or not many:
+        return 0
+    sample = [each for each in many[:: len(many) // 100 + 1] if isinstance(each, str)]
+    return len(many) * sum(map(len, sample)) // max(len(sample), 1) // _CHARS_PER_TOKEN
 
 
 def documents_of(texts: Texts) -> Iterable[Item]:

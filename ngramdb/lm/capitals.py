@@ -20,7 +20,8 @@ from ngramdb.tokens.tokenizer import Tokenizer
 from ngramdb.tokens.words import Words
 
 # A sentence's first word has a capital whatever it is, so it is no evidence.
-_FIRST_WORD = re.compile(r"(?:^|[.!?\n\r])[\W_]*\S+")
+_AFTER_TITLE = r"(?<![A-Z]\.)(?<![A-Z][a-z]\.)(?<!Mrs\.)"
+_FIRST_WORD = re.compile(rf"(?:^|[.!?\n\r]{_AFTER_TITLE})[\W_]*\S+")
 _MOST_WORDS = 3_000_000  # of a larger model, only a sample is read
 
 

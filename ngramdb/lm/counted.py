@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from typing import cast
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from ngramdb.finished.finishing import finish_in_memory
 from ngramdb.finished.hashed.building import EXACT_FLOATS, hashed_tables
 from ngramdb.finished.trie import TrieListing
 from ngramdb.lm.context_weights import ContextWeights
+from ngramdb.lm.copies import Copies
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.protocol import LanguageModel, OwnWords, last
 from ngramdb.results import Term
 from ngramdb.smoothing.counts import LARGEST_TALLIED, Level, Numbers
 from ngramdb.smoothing.estimator import Estimator
-from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow
+from ngramdb.storage.lookup.base import Lookup, ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.trie import CountTrie
 from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
@@ -51,7 +53,6 @@ class CountedModel(LanguageModel):
         if estimator.vocab_size != len(vocabulary):
             self.vocab_size_override = estimator.vocab_size
         self._hashed_copy: LanguageModel | None = None  # it has other ids
-        self._raw_unigrams: Followers | None = None  # which a preloaded lookup may lack
         self.uniform = 1 / estimator.vocab_size
         self._base = base
 
@@ -61,13 +62,16 @@ class CountedModel(LanguageModel):
         With `with_hashed_copy`, a model that backs off is also finished into hash tables, which
         score running text several times as fast. The counts stay, for `explain` and `predict`.
         """
-        estimator, ids = self.estimator, int(self.vocabulary.ids.max()) + 1
-        self._raw_unigrams = snapshot.followers(self.row.id, _NO_CONTEXT, False)
-        self.lookup = CountTrie(snapshot, self.row.id, self.order, estimator.raw_from, ids)
-        if with_hashed_copy and estimator.backs_off and not estimator.weighs_contexts:
-            listing = TrieListing(finish_in_memory(self.counts(), self.vocabulary))
-            tables = hashed_tables(listing, EXACT_FLOATS, complete=True)
-            self._hashed_copy = FinishedModel(self.row.name, tables, self.tokenizer)
+        self.lookup = trie = CountTrie(snapshot, self.row.id, self.order, self.estimator.raw_from)
+        if with_hashed_copy and self._can_be_hashed:
+            self._hashed_copy = self._hashed()  # which works on the counts as they are read
+        trie.load()
+
+    def _hashed(self) -> LanguageModel:
+        """Return the model finished into hash tables."""
+        listing = TrieListing(finish_in_memory(self.counts(), self.vocabulary))
+        tables = hashed_tables(listing, EXACT_FLOATS, complete=True)
+        return FinishedModel(self.row.name, tables, self.tokenizer)
 
     def probabilities(self, windows: Array) -> tuple[Array, Array]:
         levels = self.levels(windows)
@@ -85,6 +89,17 @@ class CountedModel(LanguageModel):
                 matched = level.order
         return float(self.estimator.probability(levels, self.uniform)), matched
 
+    def probabilities_after(self, context: Ngram, ids: Array) -> Array:
+        levels = self._context_levels(context)
+        seen = [level for level in levels if level.total]
+        kinds = [self.estimator.is_adjusted(level.order) for level in seen]
+        contexts = [last(context, level.order - 1) for level in seen]
+        counts = self.lookup.counts_after(self.row.id, contexts, kinds, ids)
+        by_order = {level.order: row for level, row in zip(seen, counts, strict=True)}
+        zeros = np.zeros(len(ids), np.int64)
+        levels = [replace(level, count=by_order.get(level.order, zeros)) for level in levels]
+        return np.asarray(self.estimator.probability(levels, self._below_unigram(ids)))
+
     def candidates(self, context: Ngram, width: int) -> tuple[Array, float]:
         """Return each order's commonest followers, and a bound on any other token's probability.
 
@@ -93,7 +108,7 @@ class CountedModel(LanguageModel):
         if self._base:
             return super().candidates(context, width)
         found, bound = [np.empty(0, np.int64)], self.uniform
-        for level in self.ngram_levels((*context, STOP_ID)):
+        for level in self._context_levels(context):
             ceiling = 0
             if level.total:
                 adjusted = self.estimator.is_adjusted(level.order)
@@ -107,6 +122,16 @@ class CountedModel(LanguageModel):
 
     def for_running_text(self) -> LanguageModel:
         return self._hashed_copy or self
+
+    def expect(self, tokens: int) -> None:
+        self._copies.expected = tokens
+
+    def for_totals(self, tokens: int) -> LanguageModel:
+        if not (isinstance(self.lookup, Snapshot) and self._can_be_hashed):
+            return self.for_running_text()
+        estimator = self.estimator
+        key = estimator.name, self.order, estimator.vocab_size, repr(estimator.parameters)
+        return self._copies.hashed(key, tokens, self._hashed) or self
 
     def terms(self, ngram: Ngram, tokens: Sequence[str], scale: float) -> list[Term]:
         estimator, name, terms = self.estimator, self.row.name, []
@@ -123,7 +148,7 @@ class CountedModel(LanguageModel):
         return [self.counts()]
 
     def own_words(self) -> OwnWords:
-        seen = self._raw_unigrams or self.lookup.followers(self.row.id, _NO_CONTEXT, False)
+        seen = self.lookup.followers(self.row.id, _NO_CONTEXT, False)
         ids, counts = seen.ids, seen.counts
         if self.fixed_vocab:
             ids = np.append(ids, np.setdiff1d(self.vocabulary.ids, ids))
@@ -144,7 +169,8 @@ class CountedModel(LanguageModel):
 
     def levels(self, windows: Array) -> list[Level]:
         """Return each order's counts for each window, from the unigram up."""
-        levels = self.lookup.levels(self.row.id, windows, self.estimator.raw_from)
+        lookup = self._in_memory(windows.shape[1]) or self.lookup
+        levels = lookup.levels(self.row.id, windows, self.estimator.raw_from)
         if self.estimator.weighs_contexts:
             for level in levels:
                 level.weights = self._context_weights.of_windows(windows, level)
@@ -161,6 +187,32 @@ class CountedModel(LanguageModel):
     @cached_property
     def _context_weights(self) -> ContextWeights:
         return ContextWeights(self.lookup, self.row.id, self.estimator, self._lower_probabilities)
+
+    @cached_property
+    def _context_levels(self) -> Callable[[Ngram], list[Level]]:
+        """Return a function that gives the levels of a context, whose `count`s mean nothing."""
+        return lru_cache(8)(lambda context: self.ngram_levels((*context, STOP_ID)))
+
+    @property
+    def _can_be_hashed(self) -> bool:
+        return self.estimator.backs_off and not self.estimator.weighs_contexts
+
+    @cached_property
+    def _copies(self) -> Copies:
+        ngrams = sum(self.estimator.counts_of_counts.ngrams[: self.order])
+        return cast(Copies, self.lasting.setdefault(Copies, Copies(ngrams)))
+
+    def _in_memory(self, windows: int) -> Lookup | None:
+        """Return a copy of the counts in memory, once enough windows were looked up on disk."""
+        if not isinstance(snapshot := self.lookup, Snapshot):
+            return None
+
+        def loaded() -> CountTrie:
+            trie = CountTrie(snapshot, self.row.id, self.order, self.estimator.raw_from)
+            trie.load()
+            return trie
+
+        return self._copies.counts((self.order, self.estimator.raw_from), windows, loaded)
 
     def _below_unigram(self, ids: Array) -> Numbers:
         return self._base(ids) if self._base else self.uniform

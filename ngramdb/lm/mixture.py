@@ -56,6 +56,12 @@ class Mixture(LanguageModel):
             longest = max(longest, matched)
         return mixed, longest
 
+    def probabilities_after(self, context: Ngram, ids: Array) -> Array:
+        mixed = np.zeros(len(ids))
+        for model, weight in self.parts:
+            mixed += weight * model.probabilities_after(last(context, model.order - 1), ids)
+        return mixed
+
     def candidates(self, context: Ngram, width: int) -> tuple[Array, float]:
         found, mixed_bound = [], 0.0
         for model, weight in self.parts:
@@ -81,6 +87,10 @@ class Mixture(LanguageModel):
     def parts_by_weight(self) -> list[LanguageModel]:
         ranked = sorted(self.parts, key=lambda part: -part[1])
         return [each for model, _ in ranked for each in model.parts_by_weight()]
+
+    def expect(self, tokens: int) -> None:
+        for model, _ in self.parts:
+            model.expect(tokens)
 
     def unknown_count(self) -> int:
         return sum(model.unknown_count() for model, _ in self.parts)

@@ -68,6 +68,10 @@ class LanguageModel(ABC):
         probabilities, matched = self.probabilities(np.array(ngram, np.int32)[:, None])
         return float(probabilities[0]), int(matched[0])
 
+    def probabilities_after(self, context: Ngram, ids: Array) -> Array:
+        """Return the probability of each of some tokens after one context."""
+        return self.probabilities(after(context, ids))[0]
+
     def distribution(self, context: Ngram) -> Array:
         """Return the probability of each of `vocabulary.ids` after a context. Don't change it."""
         return self._cached_distribution(context)
@@ -87,6 +91,16 @@ class LanguageModel(ABC):
     def for_running_text(self) -> "LanguageModel":
         """Return the fastest model that gives text the same scores. Its ids may be different."""
         return self
+
+    def expect(self, tokens: int) -> None:  # noqa: B027
+        """Note that about so many tokens are to be scored, which may be worth preparing for."""
+
+    def for_totals(self, tokens: int) -> "LanguageModel":
+        """Return the fastest model for about so many more tokens, whose scores will be added up.
+
+        They may differ in their last digit from one call to the next.
+        """
+        return self.for_running_text()
 
     @cached_property
     def stepper(self) -> Stepper:
@@ -145,7 +159,7 @@ class LanguageModel(ABC):
 
     def _distribution(self, context: Ngram) -> Array:
         """Work out the result of `distribution`, which caches it."""
-        return self.probabilities(after(context, self.vocabulary.ids))[0]
+        return self.probabilities_after(context, self.vocabulary.ids)
 
     def _step(self, state: DecoderState, word: str | bytes) -> Step:
         """Score one word for a decoder, with the words that can still matter as the state."""

@@ -11,7 +11,15 @@ from ngramdb._util.arrays import Array, log10s
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import overlapped
 from ngramdb.errors import ModelError
-from ngramdb.inputs.texts import Item, Texts, as_many, growing_batches, running_text, texts_in
+from ngramdb.inputs.texts import (
+    Item,
+    Texts,
+    as_many,
+    estimated_tokens,
+    growing_batches,
+    running_text,
+    texts_in,
+)
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.messages import option
@@ -72,7 +80,7 @@ def perplexity(
     def score(block: tuple[str, str]) -> PerplexityTotals:
         lead, text = block
         with pinned.current() as lent:
-            model = lent.for_running_text()
+            model = lent.for_totals(estimated_tokens([text]))
             ids, _ = model.vocabulary.encode_text(model.tokenizer, lead + text)
             warn_of_mismatch(model, text, ids)
             done = len(model.vocabulary.encode_text(model.tokenizer, lead)[0]) if lead else 0

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.counting.windows import Ngram, after
+from ngramdb.counting.windows import Ngram
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.query.adapting import NextTokenCache
 from ngramdb.results import Prediction
@@ -21,6 +21,7 @@ from ngramdb.tokens.symbols import START, UNKNOWN_ID, is_word
 from ngramdb.tokens.tokenizer import Text
 
 _FIRST_WIDTH = 64
+_PREFIX_REACH = 16
 TYPO_ODDS = 0.003  # of one particular slip, against a prefix typed as it was meant
 
 
@@ -71,28 +72,30 @@ class Ranking:
             wanted = tuple(starts)
             return self._where(ids, lambda text: text.startswith(wanted)) if any(starts) else ids
 
-        return self._best(first, fitting)
+        return self._best(first, fitting, _PREFIX_REACH if any(starts) else 1)
 
     def among(self, choices: Array) -> list[Prediction]:
         """Return the best of some tokens, whose ids are given in text order."""
-        return self._best(lambda width: choices[:width], lambda ids: ids[np.isin(ids, choices)])
+        return self._best(
+            lambda width: choices[:width], lambda ids: ids[np.isin(ids, choices)], _PREFIX_REACH
+        )
 
     def _best(
-        self, first: Callable[[int], Array], fitting: Callable[[Array], Array]
+        self, first: Callable[[int], Array], fitting: Callable[[Array], Array], reach: int
     ) -> list[Prediction]:
         """Return the best eligible tokens, widening the search until no other can beat them.
 
         `first(n)` gives the first n eligible ids in text order, and `fitting(ids)` picks out the
-        eligible ones among any ids.
+        eligible ones among any ids. Where few are eligible, `reach` times as many are looked at.
         """
         width = max(_FIRST_WIDTH, 4 * self.k)
         while True:
             firsts = first(width)
             if len(firsts) < width:  # there are no others
                 return self._rank(firsts)
-            likely, bound = self.model.candidates(self.context, width)
+            likely, bound = self.model.candidates(self.context, reach * width)
             if self.cache:
-                likely, bound = self.cache.candidates(likely, bound, width)
+                likely, bound = self.cache.candidates(likely, bound, reach * width)
             best = self._rank(np.union1d(firsts, fitting(likely)))
             if bound == 0:
                 return best
@@ -106,7 +109,7 @@ class Ranking:
         ids, k = ids[ids != UNKNOWN_ID], self.k
         if not len(ids):
             return []
-        probs, _ = self.model.probabilities(after(self.context, ids))
+        probs = self.model.probabilities_after(self.context, ids)
         if self.cache:
             probs = self.cache.adapted(ids, probs)
         # Only as many are decoded and tested as it takes, along with any that tie with them.

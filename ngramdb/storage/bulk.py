@@ -115,12 +115,17 @@ def scan(driver: sqlite3.Connection, table: Table, model: int, values: list[str]
     keys = key_names(table)
     key, last = ", ".join(keys), [-1] * len(keys)
     lists = ", ".join(f"group_concat({column})" for column in keys + values)
-    statement = (
-        f"SELECT {lists} FROM (SELECT {', '.join(keys + values)} FROM {table.name} WHERE model = ? "
-        f"AND ({key}) > ({','.join('?' * len(keys))}) ORDER BY {key} LIMIT {_SCAN_ROWS})"
-    )
-    largest = last_unigram_id(driver, table, model)
-    while (found := integers(driver.execute(statement, [model, *last]).fetchone())).size:
+    marks = ",".join("?" * len(keys))
+    rest = f"FROM {table.name} WHERE model = ? AND ({key}) > ({marks})"
+    largest, is_last = last_unigram_id(driver, table, model), False
+    while not is_last:
+        # Finding a block's last key first is quicker than taking its rows through a subquery.
+        query = f"SELECT {key} {rest} ORDER BY {key} LIMIT 1 OFFSET {_SCAN_ROWS - 1}"
+        end = driver.execute(query, [model, *last]).fetchone() or ()
+        query = f"SELECT {lists} {rest}" + f" AND ({key}) <= ({marks})" * bool(end)
+        found, is_last = integers(driver.execute(query, [model, *last, *end]).fetchone()), not end
+        if not found.size:
+            break
         ids = checked_ids(found[: len(keys)], largest).astype(np.int32)
         if ids[:, 0].tolist() <= last or not _ascending(ids):
             raise damaged(f"the rows of {table.name} are out of order")

@@ -141,7 +141,7 @@ class Database:
             discard(*own_files(draft))  # left by a writer that was killed
             with drafting(draft, self.path), closing(Connection(draft, "rw")) as connection:
                 transaction = self._begin_new_store(connection, plan, defaults)
-                changes = connection.driver.total_changes
+                transaction.draft, changes = draft, connection.driver.total_changes
                 yield transaction
                 if connection.driver.total_changes > changes:
                     transaction.log(revision=1)

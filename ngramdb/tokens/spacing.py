@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 _NO_SPACE_BEFORE = frozenset(".,;:!?%…।॥،؛؟۔።፣։")
 _NO_SPACE_AFTER = frozenset("$£€¥₹#@¿¡")
-_NO_SPACE_AROUND = frozenset("-/—")
+_NO_SPACE_AROUND = frozenset("-/—፡")
 _CLOSERS = {  # for each opening quotation mark, the marks that can close it
     '"': '"',
     "'": "'",

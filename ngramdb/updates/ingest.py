@@ -42,12 +42,12 @@ from ngramdb.updates.losses import guard_losses
 from ngramdb.updates.reading import ReadJob, TokenizedFile, read_files, read_texts
 from ngramdb.updates.recording import Recorder
 from ngramdb.updates.recount import update_counts
+from ngramdb.updates.small_files import SMALL_FILE_BYTES
 from ngramdb.updates.vanished import warn_of_forgetting
 from ngramdb.updates.workers import Workers
 
 _TASK_BYTES = 2_000_000  # small files share a task, up to this size
 _FILE_BYTES = 4_000  # opening a file costs as much as reading this many bytes
-_SMALL_FILE_BYTES = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -235,7 +235,7 @@ class _Ingestion:
         tasks = ((file, known(file.name, file.label or self._model)) for file in on_disk)
         groups = batches(tasks, lambda item: (item[0].size or 0) + _FILE_BYTES, _TASK_BYTES)
         # Threads that do little but open files only get in each other's way.
-        are_small = sum(file.size or 0 for file in on_disk) < len(on_disk) * _SMALL_FILE_BYTES
+        are_small = sum(file.size or 0 for file in on_disk) < len(on_disk) * SMALL_FILE_BYTES
         meter, done = self.job.meter, 0
         with closing(self._workers.map(read, groups, threaded=not are_small)) as results:
             for of_task in results:

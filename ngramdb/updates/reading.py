@@ -17,11 +17,13 @@ from ngramdb.documents.fields import FieldEncoder
 from ngramdb.documents.incoming import passages_of_file
 from ngramdb.documents.packing import Packed, Packer, Packing
 from ngramdb.documents.passages import Incoming, Passage, passages
+from ngramdb.documents.rows import NO_FIELDS
 from ngramdb.inputs.files import InputFile
 from ngramdb.inputs.fingerprint import fingerprint
 from ngramdb.inputs.formats.reader import FileReader, reader_for
 from ngramdb.inputs.options import ReadOptions
 from ngramdb.inputs.streams import NotTextError
+from ngramdb.updates.small_files import small_text, whole_passages
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +64,35 @@ def read_files(job: ReadJob, files: Sequence[tuple[InputFile, str]]) -> list[Tok
     Each file comes with the fingerprint that it had when it was last ingested, or "".
     """
     spool = Spool(job.spill_dir)
-    return [_read_file(job, TokenizedFile(file, spool), known) for file, known in files]
+    results, small = [], []
+    for file, known in files:
+        result = TokenizedFile(file, spool)
+        if found := len(files) > 1 and small_text(file, job.options):
+            result.fingerprint = fingerprint(file, job.options, found[0])
+            result.unchanged = result.fingerprint == known
+            small += [] if result.unchanged else [(result, found[1])]
+            job.meter.advance(len(found[0]))
+        else:
+            result = _read_file(job, result, known)
+        results.append(result)
+    if small:
+        _keep_small_files(job, small)
+    return results
+
+
+def _keep_small_files(job: ReadJob, small: list[tuple[TokenizedFile, str]]) -> None:
+    """Tokenise some files into their results, given the text of each."""
+    fields = []
+    for result, _ in small:
+        fields.append(NO_FIELDS)
+        if given := result.file.fields:
+            fields[-1] = (encoder := FieldEncoder()).encode(given, str(result.file), 1)
+            result.field_kinds = encoder.kinds
+    passages = whole_passages([text for _, text in small], fields, job.packing.tokenizer)
+    for (result, _), passage in zip(small, passages, strict=True):
+        packer = Packer(job.packing, result.spool)
+        packer.add(passage)
+        result.parts = {result.file.label: packer.finish()}
 
 
 def read_texts(job: ReadJob, documents: Iterable[Incoming], name: str | None) -> TokenizedFile:

@@ -3,10 +3,12 @@
 import http.client
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
 from helpers import COMMAND
+from playwright.sync_api import expect, sync_playwright
 
 import ngramdb
 
@@ -77,5 +79,57 @@ def topics(tmp_path_factory):
 def reader(topics):
     """Yield one read-only server of the `topics` store, which all tests share."""
     server = Server(topics)
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    """Yield a new tab, and fail the test if a script throws or calls another host."""
+    page = browser.new_page()
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda sent: "//127.0.0.1:" in sent.url or errors.append(sent.url))
+    yield page
+    page.close()
+    assert errors == []
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    """Yield a server of a cased store whose documents have fields, in several scripts."""
+    path = tmp_path_factory.mktemp("served") / "library.db"
+    with ngramdb.create(path) as store:
+        texts = [
+            f"Before {n}.\nWord{n:03} saw the “old  sea” w{119 - n:03}.\nAfter." for n in range(120)
+        ]
+        store.add(
+            texts,
+            name="a-very-long-name-" * 5 + ".txt",
+            fields=[{"year": 1900 + n % 3} for n in range(120)],
+        )
+        store.add(
+            ["قال الرجل إن البحر واسع جدا", *["中国很大。", "an e-mail came"] * 6], name="more"
+        )
+        store.add(
+            [
+                "I don't know.",
+                "सरकार ने कहा।",
+                "He came 4th today.",
+                "Tony Blair spoke.",
+                "A well-known fact.",
+            ]
+            * 9
+        )
+    server = Server(path)
     yield server
     server.stop()

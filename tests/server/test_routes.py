@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from helpers import COMMAND, arpa_of, cli_json, posix_only, run, write
 
+import ngramdb
+
 PETS = {"model": "pets"}
 
 
@@ -156,3 +158,25 @@ def test_answers_are_from_before_or_after_upkeep(serve, store, action):
             answers.add(answer())
     assert process.returncode == 0 and before in answers <= {before, answer()}
     assert (answer() == before) == (action == "compact")
+
+
+def test_offsets_can_count_as_javascript_does(reader):
+    ask = {"model": "pets", "offsets": "utf-16"}
+    for caret in 13, None:
+        found, *_ = reader.results("suggest", text="😀😀 the chas", caret=caret, **ask)
+        assert (found["start"], found["end"], found["new"]) == (9, 13, "chased")
+    assert reader.results("suggest", text="😀 the", caret=1, **ask)[0]["start"] == 2
+    (edit,) = reader.results("correct", texts=["😀 the cta sat"], **ask)[0]["edits"]
+    (score,) = reader.results("score", texts=["😀 the"], per_token=True, **ask)
+    assert (edit["start"], edit["end"], score["per_token"][1]["start"]) == (7, 10, 3)
+
+
+def test_warnings_come_with_the_results_and_a_slow_expression_gets_an_error(reader, serve):
+    _, reply = reader.request("/api/search", {"pattern": "Cat"})
+    assert reply["results"] == [] and '"ignore_case": true' in reply["warnings"][0]
+    with ngramdb.create("a.db") as store:
+        store.add("a" * 60)
+    status, reply = serve("a.db", "--timeout", 99).request(
+        "/api/search", {"pattern": "(a|aa)+(?<!a)", "regex": True}
+    )
+    assert status == 400 and "takes too long" in reply["error"]

@@ -53,7 +53,8 @@ def hashed_tables(
                 if not complete:
                     link(ngrams)
         if parts:
-            orders[n - 1] = built(np.concatenate(parts, dtype=parts[0].dtype))
+            entries, parts = np.concatenate(parts, dtype=parts[0].dtype), []
+            orders[n - 1] = built(entries)
     counts = [len(words), *(int(np.count_nonzero(table["key"])) for table in orders[1:])]
     tables = HashedTables(HashedVocabulary(word_keys(words), lambda: words), orders, counts)
     for n in range(order - 1, 1, -1):

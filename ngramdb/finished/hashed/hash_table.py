@@ -95,7 +95,11 @@ def filled(entries: Array, starts: Array, size: int) -> tuple[Array, Array]:
     Returns the stretch, and the entries that ran past its end.
     """
     order, steps = lexical_order(starts[None]), np.arange(len(starts))
-    slots = np.maximum.accumulate(starts.take(order) - steps) + steps
+    slots = starts.take(order)
+    slots -= steps  # in place, as these arrays set the peak of a preload's memory
+    np.maximum.accumulate(slots, out=slots)
+    slots += steps
+    del steps
     fitting = int(slots.searchsorted(size))
     table, whole = np.zeros(size, entries.dtype), f"V{entries.itemsize}"  # copied as plain bytes
     table.view(whole)[slots[:fitting]] = entries.view(whole).take(order[:fitting])

@@ -3,16 +3,17 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from operator import itemgetter
 from typing import Any
 
 from ngramdb.errors import InputError
-from ngramdb.inputs.blocks import JsonRows, RecordBlock
+from ngramdb.inputs.blocks import JsonRows, RecordBlock, RowColumns
 from ngramdb.inputs.formats.columns import wanted_columns
 from ngramdb.inputs.formats.nested import FieldFinder, NestedReader, Object
+from ngramdb.inputs.formats.table import in_columns
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.streams import TextStream, with_lf
 from ngramdb.messages import option
@@ -50,20 +51,45 @@ class JsonLinesReader(NestedReader):
         if others or self.is_array or self.options.split != "lines":
             yield from super().blocks(as_documents)
             return
-        finder, first = FieldFinder(self), 1
+        finder = FieldFinder(self)
 
         def records(lines: list[str], first: int) -> Iterator[Record]:
             return map(self._in_sentences, finder.records(self._objects(lines, first)))
 
-        for text in self.stream.line_blocks(_READ_CHARS):
-            lines = with_lf(text).removesuffix("\n").split("\n")
-            if plain := self._plain_rows(text, lines, name):
+        for first, lines, plain in self._line_blocks(name):
+            if plain:
                 finder.note_all_seen()
-                yield RecordBlock(plain[0], partial(records, lines, first), plain[1])
+                texts = list(map(with_lf, plain[0])) if "\r" in "".join(plain[0]) else plain[0]
+                yield RecordBlock(texts, partial(records, lines, first), plain[1])
             else:
                 yield from records(lines, first)
-            first += len(lines)
         finder.finish()
+
+    def columns(self) -> Iterator[RowColumns]:
+        options = self.options
+        if len(options.text_column) > 1 or options.label_column or self.is_array:
+            yield from super().columns()
+            return
+        finder = FieldFinder(self)
+        for first, lines, plain in self._line_blocks((*options.text_column, "text")[0]):
+            kept = plain and _flat_columns(plain[1].objects, options.keep)
+            if plain and kept is not None:
+                finder.note_all_seen()
+                numbers, labels = range(first, first + len(lines)), [self.file.label] * len(lines)
+                yield RowColumns(plain[0], numbers, labels, kept)
+            else:
+                yield from in_columns(finder.records(self._objects(lines, first)))
+        finder.finish()
+
+    def _line_blocks(
+        self, name: str
+    ) -> Iterator[tuple[int, list[str], tuple[list[str], JsonRows] | None]]:
+        """Yield the file's lines in blocks, with the first one's number and their `_plain_rows`."""
+        first = 1
+        for text in self.stream.line_blocks(_READ_CHARS):
+            lines = with_lf(text).removesuffix("\n").split("\n")
+            yield first, lines, self._plain_rows(text, lines, name)
+            first += len(lines)
 
     def _plain_rows(
         self, text: str, lines: list[str], name: str
@@ -73,21 +99,31 @@ class JsonLinesReader(NestedReader):
         They are parsed as one array. Anything unusual is left to `_objects`.
         """
         lines = list(map(str.strip, lines))
-        mark = int.from_bytes(
-            os.urandom(7)
-        )  # which comes back between the items only if each is whole
+        mark = int.from_bytes(os.urandom(7))  # it comes back between the items if each is whole
         try:
             items = _DECODER.decode(f"[{f',{mark},'.join(lines)}]")
             objects = items[::2]
             texts = list(map(itemgetter(name), objects))
-            joined = "".join(texts)
             if _SURROGATE_ESCAPE.search(text):
                 json.dumps(objects, ensure_ascii=False).encode()  # which refuses half of a pair
         except (ValueError, RecursionError, LookupError, TypeError):
             return None
         if len(objects) != len(lines) or items[1::2] != [mark] * (len(lines) - 1):
             return None
-        return list(map(with_lf, texts)) if "\r" in joined else texts, JsonRows(lines, objects)
+        return (texts, JsonRows(lines, objects)) if set(map(type, texts)) == {str} else None
+
+
+def _flat_columns(
+    objects: list[dict[str, Any]], names: Sequence[str]
+) -> dict[str, list[Any]] | None:
+    """Return some fields of some objects, or None unless all have them, and none is nested."""
+    try:
+        columns = {name: list(map(itemgetter(name), objects)) for name in names}
+    except KeyError:
+        return None
+    return (
+        None if any({dict, list} & set(map(type, each)) for each in columns.values()) else columns
+    )
 
 
 def _parse(stream: TextStream, line: int, text: str) -> dict[str, Any]:

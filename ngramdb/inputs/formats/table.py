@@ -1,13 +1,17 @@
 """What every format with rows and columns has in common."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ngramdb._util.batches import batches
+from ngramdb.inputs.blocks import RowColumns
 from ngramdb.inputs.formats.reader import FileReader
 from ngramdb.inputs.prose import split_sentences
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.streams import string_blocks, with_lf
+
+_BLOCK_CHARS = 100_000
 
 
 class TableReader(FileReader):
@@ -32,6 +36,10 @@ class TableReader(FileReader):
                 f"{self.file}: left out {missing} row(s) with no label, the first on line {first}"
             )
 
+    def columns(self) -> Iterator[RowColumns]:
+        """Yield the `labelled_rows` many at a time. A format may do that without records."""
+        return in_columns(self.labelled_rows())
+
     def records(self) -> Iterator[Record]:
         return map(self._in_sentences, self.rows())
 
@@ -49,3 +57,11 @@ class TableReader(FileReader):
         if self.options.split == "sentences":
             text = "".join(split_sentences([text], self.options.language)).rstrip("\n")
         return record if text is record.text else replace(record, text=text)
+
+
+def in_columns(records: Iterable[Record]) -> Iterator[RowColumns]:
+    """Yield some records as columns, in blocks of bounded size."""
+    return map(
+        RowColumns.of,
+        batches(records, lambda each: len(each.text) + len(each.raw) + 100, _BLOCK_CHARS),
+    )

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -65,6 +65,12 @@ class Lookup(ABC):
     @abstractmethod
     def ngram_levels(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
         """Return the `levels` of a single n-gram without padding, holding numbers, not arrays."""
+
+    @abstractmethod
+    def counts_after(
+        self, model: int, contexts: Sequence[tuple[int, ...]], adjusted: Sequence[bool], ids: Array
+    ) -> Array:
+        """Return a row for each context, with how often each of some tokens was seen after it."""
 
     @abstractmethod
     def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:

@@ -16,7 +16,12 @@ class SourceNames:
 
     def exact(self, name: str, prefix: bool = False) -> list[Entry]:
         """Return the sources that have a name."""
-        return entries(self._store, name, prefix)
+        return entries(self._store, name, prefix) if prefix or self.has(name) else []
+
+    def has(self, name: str) -> bool:
+        """Return whether any source has a name, which is quicker to find out than which."""
+        query = "SELECT 1 FROM _sources WHERE name = ?"
+        return bool(self._store.connection.driver.execute(query, (name,)).fetchall())
 
     def spelled_alike(self, name: str, prefix: bool = False) -> list[Entry]:
         """Return what `exact` does, but take a backslash and a slash for the same character.

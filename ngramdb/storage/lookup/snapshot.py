@@ -3,7 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -37,6 +38,8 @@ _IMPOSSIBLE_COUNTS = "an n-gram's count doesn't fit the total of its context"
 _IMPOSSIBLE_VOCABULARY = "the tokens don't fit a model's unigrams or its vocabulary size"
 
 
+_CACHED_TEXTS = 50_000
+
 Shared = dict[object, Any]
 
 
@@ -52,12 +55,13 @@ class Snapshot(Lookup):
         self.driver = connection.driver
         self.path = path
         self.revision = -1
+        self._texts: dict[int, str] = {}  # of tokens, by id
 
     def begin(self, additions: range) -> None:
         """Start reading the latest commit, and drop whatever it makes stale in the caches.
 
-        `additions` are the revisions at which counts only grew. The settings and the commonest
-        followers outlast those.
+        `additions` are the revisions at which counts only grew. The settings, the tokens' texts
+        and the commonest followers outlast those.
         """
         self.driver.execute("BEGIN")
         if is_first := self.revision < 0:  # the file may not be a store at all
@@ -69,7 +73,9 @@ class Snapshot(Lookup):
         (revision,) = checked_row(rows, f"the settings of {self.path}", COUNT)
         if not (is_first or (self.revision + 1 in additions and revision in additions)):
             self.settings, self.format_version = read_settings(self.connection, self.path)
-            vars(self).pop("_common_lists", None)
+            for name in "_common_lists", "_unused_ids":
+                vars(self).pop(name, None)
+            self._texts.clear()
         self.models = read_models(self.connection, self.format_version)
         self._cache: FIFOCache[Hashable, Any] = FIFOCache(_CACHED_ITEMS)
         self._from_text, self.last_id = cache(self._counted_from_text), cache(self._last_id)
@@ -125,7 +131,14 @@ class Snapshot(Lookup):
 
     def texts(self, ids: Array) -> list[str]:
         """Return the token that has each id."""
-        return bulk.token_texts(self.driver, ids)
+        if len(ids) > _CACHED_TEXTS // 10:
+            return bulk.token_texts(self.driver, ids)
+        if len(self._texts) > _CACHED_TEXTS:
+            self._texts.clear()
+        texts, wanted = self._texts, ids.tolist()
+        if new := [id for id in wanted if id not in texts]:
+            texts.update(zip(new, bulk.token_texts(self.driver, np.array(new)), strict=True))
+        return [texts[id] for id in wanted]
 
     def vocabulary(
         self, models: Sequence[int], prefix: str = "", limit: int | None = None
@@ -180,16 +193,26 @@ class Snapshot(Lookup):
         """Return the size of the union of the models' vocabularies."""
         if len(models) == 1:
             return next(row.vocab_size for row in self.models.values() if row.id == models[0])
-        ids = "SELECT id AS t1 FROM _tokens"
-        if not self._hold_every_token(models):
-            selects = (f"SELECT DISTINCT t1 {rows}" for rows in self._unigram_rows(models))
-            ids = " UNION ".join(selects)
-        query = f"SELECT count(*) FROM ({ids}) WHERE t1 > {STOP_ID}"
-        (words,) = self.driver.execute(query).fetchone()
-        size = int(words) + 2  # with <unk> and </s>
+        if self._hold_every_token(models):
+            size = bulk.last_token_id(self.driver) - self._unused_ids - 1  # without <s>
+        else:  # only the smaller models are read, as a personal one beside a large one may be
+            rows = [row for row in self.models.values() if row.id in models]
+            largest = max(rows, key=lambda row: row.vocab_size)
+            (own,) = self._unigram_rows([largest.id])
+            others = self._unigram_rows([row.id for row in rows if row is not largest])
+            ids = " UNION ".join(f"SELECT DISTINCT t1 AS id {each}" for each in others)
+            is_new = f"id > {STOP_ID} AND NOT EXISTS (SELECT 1 {own} AND t1 = id)"
+            query = f"SELECT count(*) FROM ({ids}) WHERE {is_new}"
+            size = max(largest.vocab_size, 2) + int(self.driver.execute(query).fetchone()[0])
         if any(row.vocab_size > size for row in self._filled(models)):
             raise damaged(_IMPOSSIBLE_VOCABULARY)
         return size
+
+    @cached_property
+    def _unused_ids(self) -> int:
+        """Return how many ids below the last have no token. New tokens never fill those gaps."""
+        (tokens,) = self.driver.execute("SELECT count(*) FROM _tokens").fetchone()
+        return bulk.last_token_id(self.driver) - int(tokens)
 
     def holds(self, models: Sequence[int], ids: Array) -> Array:
         """Return whether each of the store's ids is in the vocabulary of any of the models."""
@@ -344,6 +367,21 @@ class Snapshot(Lookup):
                 raise damaged(_IMPOSSIBLE_COUNTS)
             levels.append(Level(n, False, count, total, followers, once, twice))
         return levels
+
+    def counts_after(
+        self, model: int, contexts: Sequence[tuple[int, ...]], adjusted: Sequence[bool], ids: Array
+    ) -> Array:
+        if not (contexts and len(ids)):
+            return np.zeros((len(contexts), len(ids)), np.int64)
+        lists = ", ".join(
+            f"group_concat(coalesce((SELECT {schema.KINDS[kind]} FROM _grams_{len(context) + 1} "
+            f"WHERE model = ? {''.join(f'AND t{n + 1} = ? ' for n in range(len(context)))}"
+            f"AND t{len(context) + 1} = value), 0))"
+            for context, kind in zip(contexts, adjusted, strict=True)
+        )
+        arguments = [*chain.from_iterable((model, *each) for each in contexts), str(ids.tolist())]
+        found = self.driver.execute(f"SELECT {lists} FROM json_each(?)", arguments).fetchone()
+        return bulk.integers(found)
 
     def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
         n = len(contexts) + 1

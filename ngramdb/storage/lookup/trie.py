@@ -4,7 +4,10 @@ An n-gram's row is found by hashing its context's row together with its last tok
 row is its token's id. Row 0 of every order stands for whatever is absent, and holds zeros.
 """
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -17,15 +20,13 @@ from ngramdb._util.arrays import (
     paired,
     ranges,
 )
-from ngramdb._util.threads import read_ahead
 from ngramdb.counting.rows import Rows
-from ngramdb.counting.windows import continuing
+from ngramdb.counting.windows import after, continuing
 from ngramdb.smoothing.counts import Level, summaries
 from ngramdb.storage.lookup.base import Followers, Lookup
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.tokens.symbols import NO_ID
 
-_ROWS_AT_ONCE = 1 << 17
 _LAST_TOKEN = (1 << TOKEN_BITS) - 1
 _MULTIPLIER = 0x9E3779B97F4A7C15
 
@@ -42,14 +43,18 @@ class _Order:
         self.contexts = np.zeros((contexts, len(figures)), figures.dtype)
         self.contexts[parents[starts]] = figures.T
 
-        # Open addressing, with linear probing. Slots are filled in order, so none wraps around.
         self._shift = 64 - (3 * len(keys)).bit_length()
-        homes = self._homes(keys[1:])
+        self._rows = self._hash_table()
+
+    def _hash_table(self) -> Array:
+        """Return a table for linear probing. Slots are filled in order, so none wraps around."""
+        homes = self._homes(self.keys[1:])
         order = lexical_order(homes[None])
         steps = np.arange(len(order))
         slots = np.maximum.accumulate(homes[order] - steps) + steps
-        self._rows = np.zeros(max(1 << 64 - self._shift, slots.max(initial=0)) + 2, np.int32)
-        self._rows[slots] = order + 1
+        rows = np.zeros(max(1 << 64 - self._shift, slots.max(initial=0)) + 2, np.int32)
+        rows[slots] = order + 1
+        return rows
 
     def _homes(self, keys: Array) -> Array:
         hashes = keys.view(np.uint64) * np.uint64(_MULTIPLIER)
@@ -77,36 +82,59 @@ class _Order:
 
 
 class CountTrie(Lookup):
-    """One model's counts in memory, up to an order, in a store whose ids are all below `ids`.
+    """One model's counts in memory, up to an order. Call `load` while the snapshot is still open.
 
     It serves one estimator, so it holds adjusted counts below the order `raw_from` and raw ones
-    from there up, and the unigrams' raw counts. Ask it only for those.
+    from there up. Ask it only for those. They are indexed at the first lookup, since a model that
+    only scores running text never makes one.
     """
 
-    def __init__(self, snapshot: Snapshot, model: int, order: int, raw_from: int, ids: int) -> None:
-        unigrams = Rows.join(list(snapshot.ngrams(model, 1, adjusted=True)))
-        counts = np.zeros((2, ids), np.int64)
-        counts[:, unigrams.keys[0]] = unigrams.values
-        self._unigrams = counts[0]
-        self._orders = [_Order(np.arange(ids), counts[int(raw_from > 1)], contexts=1)]
-        for n in range(2, order + 1):
-            keys, values = [np.zeros(1, np.int64)], [np.zeros(1, np.int64)]
-            with read_ahead(snapshot.ngrams(model, n, adjusted=n < raw_from)) as blocks:
-                for rows in blocks:
-                    keys.append(paired(self._rows(rows.keys[:-1]), rows.keys[-1]))
-                    values.append(rows.values[-1].copy())
-            contexts = len(self._orders[-1].keys)
-            self._orders.append(_Order(np.concatenate(keys), np.concatenate(values), contexts))
+    def __init__(self, snapshot: Snapshot, model: int, order: int, raw_from: int) -> None:
+        self._raw_from = raw_from
+        self._spare_id = snapshot.last_id(model) + 1  # stands for all higher ones, which it lacks
+        self._unread = [
+            snapshot.ngrams(model, n, n == 1 or n < raw_from) for n in range(1, order + 1)
+        ]
+        self._blocks: list[list[Rows]] = [[] for _ in range(order)]
+
+    def load(self) -> None:
+        """Read whatever `ngrams` has not read from the snapshot yet."""
+        for n in range(1, len(self._blocks) + 1):
+            deque(self.ngrams(0, n, False), maxlen=0)
+        self._unread = [iter(())] * len(self._blocks)
+
+    def ngrams(self, model: int, n: int, adjusted: bool) -> Iterator[Rows]:
+        def kept(rows: Rows) -> Rows:
+            self._blocks[n - 1].append(rows := Rows(rows.keys, narrowed(rows.values)))
+            return rows
+
+        for rows in chain(self._blocks[n - 1].copy(), map(kept, self._unread[n - 1])):
+            values = rows.values[:1] if n == 1 and not adjusted else rows.values
+            yield Rows(rows.keys, values.astype(np.int64))
+
+    @cached_property
+    def _unigrams(self) -> Array:
+        """Return each id's raw count, and its adjusted one."""
+        counts = np.zeros((2, self._spare_id + 1), np.int64)
+        for rows in self._blocks[0]:
+            counts[:, rows.keys[0]] = rows.values
+        return counts
+
+    @cached_property
+    def _orders(self) -> list[_Order]:
+        unigrams = self._unigrams[int(self._raw_from > 1)]
+        orders = [_Order(np.arange(len(unigrams)), unigrams, contexts=1)]
+        for blocks in self._blocks[1:]:
+            keys = [paired(_rows(orders, rows.keys[:-1]), rows.keys[-1]) for rows in blocks]
+            counts = np.concatenate([np.zeros(1, np.int32), *(rows.values[-1] for rows in blocks)])
+            orders.append(_Order(np.concatenate([[0], *keys]), counts, len(orders[-1].keys)))
+        return orders
 
     def _rows(self, ngrams: Array) -> Array:
-        """Return each n-gram's row in its own order, or 0 where it is absent."""
-        rows: Array = ngrams[0] if len(ngrams) else np.zeros(ngrams.shape[1], np.int32)
-        for order, tokens in zip(self._orders[1:], ngrams[1:], strict=False):
-            rows = order.find(rows, tokens)
-        return rows
+        return _rows(self._orders, np.minimum(ngrams, self._spare_id))
 
     def levels(self, model: int, windows: Array, raw_from: int) -> list[Level]:
-        size = windows.shape[1]
+        size, windows = windows.shape[1], np.minimum(windows, self._spare_id)
         # In running text, a window's context is the n-gram just found for the window before it.
         fresh = np.flatnonzero(~continuing(windows))
         rows, first = windows[-1], self._orders[0]
@@ -122,35 +150,43 @@ class CountTrie(Lookup):
 
     def ngram_levels(self, model: int, ngram: tuple[int, ...], raw_from: int) -> list[Level]:
         levels = []
+        if max(ngram) > self._spare_id:
+            ngram = tuple(min(id, self._spare_id) for id in ngram)
         for n in range(1, len(ngram) + 1):
             parent, row = 0, ngram[-n]
             for place in range(1, n):
                 parent, row = row, self._orders[place].find_one(row, ngram[place - n])
             order = self._orders[n - 1]
-            counts = self._unigrams if n == raw_from == 1 else order.counts
+            counts = self._unigrams[0] if n == raw_from == 1 else order.counts
             levels.append(Level(n, False, counts.item(row), *order.contexts[parent].tolist()))
         return levels
 
+    def counts_after(
+        self, model: int, contexts: Sequence[tuple[int, ...]], adjusted: Sequence[bool], ids: Array
+    ) -> Array:
+        rows = [
+            self._orders[len(each)].counts.take(self._rows(after(each, ids))) for each in contexts
+        ]
+        return np.array(rows, np.int64).reshape(len(contexts), len(ids))
+
     def followers(self, model: int, contexts: Array, adjusted: bool) -> Followers:
+        if not len(contexts):
+            ids = np.flatnonzero(self._unigrams[0])
+            return Followers(0 * ids, ids, self._unigrams[int(adjusted)].take(ids))
         order = self._orders[len(contexts)]
         first = self._rows(contexts).astype(np.int64) << TOKEN_BITS
         starts, stops = np.searchsorted(order.keys, [first + 1, first + (1 << TOKEN_BITS)])
         rows = ranges(starts, stops - starts)
         places = np.repeat(np.arange(len(first)), stops - starts)
-        seen = (order.counts if len(contexts) else self._unigrams).take(rows) > 0
+        seen = order.counts.take(rows) > 0
         rows = rows[seen]
         ids = order.keys.take(rows) & _LAST_TOKEN
         return Followers(places[seen], ids, order.counts.take(rows).astype(np.int64))
 
-    def ngrams(self, model: int, n: int, adjusted: bool) -> Iterator[Rows]:
-        order = self._orders[n - 1]
-        for start in range(1, len(order.keys), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            keys, tokens = order.keys[rows], np.empty((n, len(order.keys[rows])), np.int32)
-            for place in reversed(range(n)):
-                tokens[place] = keys & _LAST_TOKEN
-                if place:
-                    keys = self._orders[place - 1].keys.take(keys >> TOKEN_BITS)
-            found = Rows(tokens, order.counts[None, rows])
-            # The unigrams have a row for every id of the store, even those of other models.
-            yield found if n > 1 else found.where(self._unigrams[rows] > 0)
+
+def _rows(orders: list[_Order], ngrams: Array) -> Array:
+    """Return each n-gram's row in its own order, or 0 where it is absent."""
+    rows: Array = ngrams[0] if len(ngrams) else np.zeros(ngrams.shape[1], np.int32)
+    for order, tokens in zip(orders[1:], ngrams[1:], strict=False):
+        rows = order.find(rows, tokens)
+    return rows

@@ -1,16 +1,20 @@
 """The last step of a write, which puts changed counts and totals in the tables."""
 
-from collections.abc import Callable, Collection
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.threads import read_ahead
 from ngramdb.counting.delta import Delta
+from ngramdb.counting.rows import Rows
 from ngramdb.settings import Settings
 from ngramdb.storage import bulk
 from ngramdb.storage.layout import schema
+from ngramdb.storage.layout.table import Table
 from ngramdb.storage.writing.ledger import PendingTexts
 from ngramdb.storage.writing.new_rows import new_rows
+from ngramdb.storage.writing.pages import PageWriter
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
 
@@ -32,9 +36,12 @@ def apply(
     gone = []
     changed = new_rows(delta, before)
     is_large = delta.estimate() > _WORTH_A_THREAD
-    with read_ahead(changed) if is_large else nullcontext(changed) as stream:
+    with (
+        _row_writer(transaction, is_large) as put,
+        read_ahead(changed) if is_large else nullcontext(changed) as stream,
+    ):
         for table, rows in stream:
-            bulk.put(driver, table, rows)
+            put(table, rows)
             if table is schema.grams[1]:
                 gone.append(rows.keys[1, rows.values[0] == 0])
             if table in schema.grams.values():
@@ -44,6 +51,37 @@ def apply(
         [[model] for model in models],
     )
     return gone
+
+
+@contextmanager
+def _row_writer(
+    transaction: Transaction, is_large: bool
+) -> Iterator[Callable[[Table, Rows], None]]:
+    """Lend a function that writes rows. A draft's first counts are written as whole pages."""
+    driver = transaction.connection.driver
+    if (
+        not (is_large and transaction.draft)
+        or driver.execute("SELECT 1 FROM _grams_1 LIMIT 1").fetchall()
+    ):
+        yield partial(bulk.put, driver)
+        return
+    tallies = []  # which don't come in key order
+
+    def put(table: Table, rows: Rows) -> None:
+        if table is schema.counts_of_counts:
+            tallies.append(rows)
+        else:
+            rows = rows.where(rows.values[0] > 0)
+            pages.append(table.name, [*rows.keys, *rows.values])
+
+    driver.commit()
+    with open(transaction.draft, "r+b", buffering=1 << 20) as file:
+        pages = PageWriter(driver, file)
+        yield put
+        pages.finish()
+    driver.execute("BEGIN")
+    for rows in tallies:
+        bulk.put(driver, schema.counts_of_counts, rows)
 
 
 def update_totals(transaction: Transaction, model: int, work: PendingTexts) -> None:

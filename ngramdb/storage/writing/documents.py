@@ -1,7 +1,7 @@
 """Writing the documents, wording and withheld hashes of a source."""
 
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 
 from ngramdb._util.arrays import Array
 from ngramdb.documents.contents import Contents
@@ -10,7 +10,9 @@ from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import ID, checked_row
 
 _COLUMNS = "source", *FIGURES, "added_at", "fields"
-_INSERT = f"INSERT INTO _documents ({', '.join(_COLUMNS)}) VALUES ({','.join('?' * len(_COLUMNS))})"
+_INSERT = f"INSERT INTO _documents ({', '.join(_COLUMNS)}) VALUES "
+_ROW = f"({','.join('?' * len(_COLUMNS))})"
+_ROWS_AT_ONCE = 64  # in a statement, which costs as much to run as its values do to bind
 
 
 def checksum_of(rows: Iterable[DocumentRows]) -> int:
@@ -40,7 +42,13 @@ class DocumentTables:
     def _insert(self, rows: DocumentRows) -> DocumentRows:
         """Insert some documents, and return them."""
         columns = repeat(self._source), *rows.figures.tolist(), rows.added_at, rows.fields
-        self._driver.executemany(_INSERT, zip(*columns, strict=False))
+        cells = list(chain.from_iterable(zip(*columns, strict=False)))
+        for size in _ROWS_AT_ONCE, 1:
+            step = size * len(_COLUMNS)
+            if whole := len(cells) // step * step:
+                parts = (cells[start : start + step] for start in range(0, whole, step))
+                self._driver.executemany(_INSERT + ",".join([_ROW] * size), parts)
+                del cells[:whole]
         return rows
 
     def write_wording(self, pieces: Sequence[bytes], is_new: bool = False) -> None:

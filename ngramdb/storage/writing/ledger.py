@@ -6,11 +6,12 @@ The counts follow from this record alone.
 import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 from operator import attrgetter, eq
+from typing import Any
 
 from ngramdb._util.arrays import Array
 from ngramdb.counting.spool import Spool
@@ -76,6 +77,8 @@ class Ledger:
 
     def source(self, name: str, model: str) -> Entry | None:
         """Return the source that has a name in one model, or None if there is none."""
+        if not self.names.has(name):
+            return None
         condition = "s.name = ? AND s.model = ?"
         found = entries_where(self._store, condition, name, self.models.get(model))
         return found[0] if found else None
@@ -161,15 +164,19 @@ class Ledger:
                 return self._update_notes(known, entry, is_same)
         elif known and not update:
             raise _changed(known)
-        return self.put(known, replace(entry, added_at=self.now), contents)
+        return self.put(known, entry, contents, self.now)
 
-    def put(self, known: Entry | None, entry: Entry, contents: Contents) -> Entry:
-        """Write a source and its contents as they are, in place of any `known`, and return it."""
+    def put(self, known: Entry | None, entry: Entry, contents: Contents, at: str = "") -> Entry:
+        """Write a source and its contents in place of any `known`, and return it.
+
+        It keeps its own time of adding, unless another is given.
+        """
         text, id, checksum = self._text_for(known, entry, contents.chunks), 0, None
         if self._has_documents:
             id = known.id if known else next(self._new_ids)
             checksum = DocumentTables(self._connection, id).write(contents, is_new=not known)
-        return self._write(replace(entry, text=text, id=id, checksum=checksum))
+        at = at or entry.added_at
+        return self._write(replace(entry, text=text, id=id, checksum=checksum, added_at=at))
 
     @cached_property
     def _new_ids(self) -> Iterator[int]:
@@ -241,14 +248,10 @@ class Ledger:
 
     def _write(self, entry: Entry) -> Entry:
         """Insert or update a source's row, and return the source."""
-        names = _WRITTEN + (_WRITTEN_FROM_FORMAT_3 if self._has_documents else ())
-        columns, marks = ", ".join(names), ", ".join("?" * len(names))
-        new_values = ", ".join(f"excluded.{name}" for name in names)
-        self._execute(
-            f"INSERT INTO _sources (name, model, {columns}) VALUES (?, ?, {marks}) "
-            f"ON CONFLICT (name, model) DO UPDATE SET ({columns}) = ({new_values})",
-            (entry.name, self.models[entry.model], *attrgetter(*names)(entry)),
+        upsert, values_of = _upsert(
+            _WRITTEN + (_WRITTEN_FROM_FORMAT_3 if self._has_documents else ())
         )
+        self._execute(upsert, (entry.name, self.models[entry.model], *values_of(entry)))
         return entry
 
     def note_origin(self, name: str, path: str) -> None:
@@ -389,6 +392,17 @@ class Ledger:
         )
         self._pending[model].added[text] = entry
         return text
+
+
+@cache
+def _upsert(names: tuple[str, ...]) -> tuple[str, Callable[[Entry], Any]]:
+    """Return the statement that writes a source with some columns, and what gets their values."""
+    columns, marks = ", ".join(names), ", ".join("?" * len(names))
+    new_values = ", ".join(f"excluded.{name}" for name in names)
+    return (
+        f"INSERT INTO _sources (name, model, {columns}) VALUES (?, ?, {marks}) "
+        f"ON CONFLICT (name, model) DO UPDATE SET ({columns}) = ({new_values})"
+    ), attrgetter(*names)
 
 
 def _changed(entry: Entry) -> SourceError:

@@ -30,6 +30,7 @@ class Transaction:
     plan: Plan
     order_is_open: bool  # a new store whose order was not given
     format_version: int = schema.FORMAT_VERSION
+    draft: str | None = None  # the private file of a store that is being created
     only_adds: bool = False  # no count falls, and no id changes its meaning
 
     @staticmethod

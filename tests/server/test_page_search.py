@@ -1,0 +1,122 @@
+"""The Search view, in a real browser. Its controls are worked by keyboard."""
+
+import csv
+
+import pytest
+from helpers import card, downloaded, ingested, press
+from playwright.sync_api import expect
+
+
+def lines(page):
+    return card(page, "Concordance").locator(".line")
+
+
+def search(page, pattern):
+    page.get_by_role("searchbox").fill(pattern)
+    page.keyboard.press("Enter")
+
+
+def test_search_keeps_markup_as_text(page, reader):
+    page.goto(reader.url + "/#search?q=cat&model=pets")
+    expect(card(page, "Concordance")).to_contain_text("1 to 50 of 80 matches")
+    expect(card(page, "Collocates")).to_contain_text("chased")
+    expect(card(page, "Keywords")).to_contain_text("dog")
+    page.get_by_role("combobox", name="Model").select_option("news")
+    for pattern, title, text in [
+        ("see *", "Commonest matches", "see <script>alert(1)</script>"),
+        ("see", "Concordance", "=1+1 <img/src=x>"),
+        ("zebra", "Concordance", "No matches"),
+        ("*", "Concordance", "wildcard"),
+    ]:
+        page.get_by_role("searchbox").fill(pattern)
+        page.keyboard.press("Enter")
+        expect(card(page, title)).to_contain_text(text)
+        expect(page.locator("main img, main script, main b")).to_have_count(0)
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_lines_are_paged_sorted_opened_and_downloaded(page, library, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(library.url + "/#search?q=sea")
+    concordance = card(page, "Concordance")
+    assert lines(page).first.text_content() == "Word000 saw the “old sea” w119."
+    press(concordance, "Next")
+    expect(concordance).to_contain_text("51 to 100 of 120")
+    page.keyboard.press("Enter")  # the button has kept the focus
+    expect(lines(page)).to_have_count(20)
+    press(concordance, "Right")
+    expect(lines(page).first).to_contain_text("w000")
+    concordance.locator("summary").first.press("Enter")
+    expect(concordance.locator("blockquote")).to_have_text(
+        "Before 119. Word119 saw the “old sea” w000. After."
+    )
+    rows = list(csv.DictReader(downloaded(page, concordance).splitlines()))
+    assert [row["document"] for row in rows] == [str(120 - n) for n in range(120)]
+    assert (rows[0]["year"], rows[0]["original_left"]) == ("1902", "Word119 saw the “old  ")
+    about = concordance.locator(".about").first
+    assert about.evaluate("(node) => node.scrollWidth <= node.clientWidth")
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_a_filter_and_a_bar_lead_to_their_lines(page, library, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(library.url + "/#search?q=sea")
+    page.get_by_role("combobox", name="Filter by").select_option("year")
+    page.get_by_role("combobox", name="Test").select_option("is at least")
+    page.get_by_label("Value").fill("1901")
+    page.get_by_label("Count by").fill("year")
+    page.keyboard.press("Enter")
+    expect(card(page, "Concordance")).to_contain_text("of 80 matches")
+    expect(card(page, "Keywords").get_by_role("link").first).to_be_visible()
+    bar = card(page, "Frequency").get_by_role("button", name="1902")
+    bar.press("Enter")
+    expect(lines(page)).to_have_count(40)
+    expect(card(page, "Concordance")).not_to_contain_text("year: 1901")
+    expect(bar).to_be_focused()
+    assert downloaded(page, card(page, "Frequency")).splitlines()[1].startswith("1901,40,40,")
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_list_grows_and_a_collocate_gives_lines_with_both_as_a_step(page, library):
+    page.goto(library.url + "/#search?q=Word*")
+    commonest = card(page, "Commonest matches")
+    press(commonest, "More")
+    expect(commonest.get_by_role("link")).to_have_count(48)
+    assert len(downloaded(page, commonest).splitlines()) == 49
+    search(page, "came")
+    expect(lines(page)).to_have_count(15)
+    card(page, "Collocates").get_by_role("link", name="today").press("Enter")
+    expect(lines(page)).to_have_text(["He came 4th today."] * 9)
+    for pattern in "came", "Word*":
+        page.go_back()
+        expect(page.get_by_role("searchbox")).to_have_value(pattern)
+
+
+def test_an_empty_result_has_its_reason_and_phrases_have_collocates(page, library, serve):
+    page.goto(library.url + "/#search?q=SEA")
+    expect(card(page, "Concordance")).to_contain_text("Turn on “Any case”")
+    page.get_by_label("Any case").press("Space")
+    expect(card(page, "Concordance")).to_contain_text("of 120 matches")
+    for pattern, collocate in ("中国", "很"), ("e-mail", "came"):
+        search(page, pattern)
+        expect(card(page, "Collocates")).to_contain_text(collocate)
+    page.get_by_label("Regular expressions").press("Space")
+    search(page, "Word00[12]")
+    expect(lines(page)).to_have_count(2)
+    page.goto(serve(ingested("sea 3\n", "a.counts", {"order": 1}).path).url + "/#search?q=sea")
+    expect(card(page, "Concordance")).to_contain_text("sources that have no text")
+
+
+@pytest.mark.parametrize(("word", "is_backwards"), [("البحر", True), ("Blair", False)])
+def test_the_words_before_a_match_are_on_the_side_where_they_are_read_first(
+    page, library, word, is_backwards
+):
+    page.goto(f"{library.url}/#search?q={word}")
+    before, match, after = (
+        lines(page).first.locator(part).bounding_box()
+        for part in (".before span", "mark", ".after")
+    )
+    first, last = (after, before) if is_backwards else (before, after)
+    assert first["x"] + first["width"] == pytest.approx(match["x"], abs=1)
+    assert match["x"] + match["width"] == pytest.approx(last["x"], abs=1)
