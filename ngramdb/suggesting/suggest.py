@@ -19,7 +19,7 @@ _TITLES = {"mr.", "mrs.", "ms.", "dr.", "prof."}  # which a small model may not 
 _SPACING_TOKENS = 60  # enough to tell which quotations are open
 _SPARE = 2  # words asked for beyond those wanted, since some turn out to change nothing
 _UNLIKELY = 1e-5  # if no completion is likelier than this, the word may have been mistyped
-_UNKNOWN_WORD = 1e-9  # stands for the probability of a typed word that isn't among its completions
+_UNKNOWN_WORD = 1e-9  # stands for the probability of a typed word that no known one starts with
 _ABBREVIATION_SHARE = 0.2  # it ends a sentence less than this share as often as other full stops do
 
 
@@ -53,17 +53,17 @@ class _Suggester:
         found = [each for start in starts for each in self._in_word(start, "completion")]
         if not starts or (not caret.text[caret.place - 1].isalnum() and not found):
             return list(self._next_words(1.0))
-        if max((each.prob for each in found), default=0) < _UNLIKELY or len(found) < 2:
-            found += self._in_word(starts[0], "mend")
-        typed = folded(caret.text[starts[0] : caret.place])
+        typed = caret.text[starts[0] : caret.place]
         # The word may be finished. If so, what follows it is no likelier than the word itself.
         finished = max(
-            (each.prob for each in found if folded(each.new) == typed), default=_UNKNOWN_WORD
+            (each.prob for each in found if folded(each.new) == folded(typed)), default=0
         )
-        if not is_word(self.finder.tokenizer.tokens(caret.text[starts[0] : caret.place])[-1]):
-            finished = max(finished, *(each.prob for each in found), 0)
+        if not found:
+            finished = _UNKNOWN_WORD
+        if max((each.prob for each in found), default=0) < _UNLIKELY or len(found) < 2:
+            found += self._in_word(starts[0], "mend")
         rivals = sum(each.prob > finished for each in found)
-        if rivals < self.k and caret.word_end == caret.place:
+        if finished and rivals < self.k and caret.word_end == caret.place:
             found += self._next_words(finished)
         return found
 

@@ -117,6 +117,7 @@ ROUTES = {
     "prob": {"word": "the", "context": "LINE", "mix": "MODELS"},
     "score": {"texts": "TEXTS", "model": "m0", "per_token": True},
     "predict": {"context": "LINE", "model": "m0", "prefix": "teh", "fuzzy": True},
+    "suggest": {"text": "LINE", "mix": "MODELS"},
     "generate": {"prompt": "LINE", "model": "m0", "max_tokens": "LONGER", "seed": 1},
     "classify": {"texts": "TEXTS"},
     "correct": {"texts": "FEW", "model": "m0"},

@@ -19,7 +19,7 @@ def test_sql_and_its_csv(page, reader):
         expect(page.get_by_role("alert")).to_have_count(0)
     page.get_by_role("textbox").fill("SELECT nothing")
     page.keyboard.press("Control+Enter")
-    expect(page.get_by_role("alert")).to_contain_text("the query failed")
+    expect(page.get_by_role("alert")).to_contain_text("The query failed")
     page.get_by_role("textbox").fill("SELECT w1, w2, -count AS n FROM ngrams_2 WHERE w2 = '=1+1'")
     page.get_by_role("button", name="Run").click()
     with page.expect_download() as download:

@@ -67,7 +67,10 @@ def test_the_page_that_sqlite_keeps_for_its_locks_is_passed_over():
     rows = random_rows(100_000, 1)
     path = written(rows, 50_000, page_size=4096, filler=1071)
     try:
-        assert 0 < path.stat().st_size - (1 << 30) < 3_000_000  # the rows take more than that
+        with open(path, "rb") as file:
+            file.seek((1 << 30) - 4096)
+            pages = [file.read(4096) for _ in range(3)]
+        assert [page[0] for page in pages] == [10, 0, 10]  # leaves lie on either side of it
         require_equal(path, rows)
     finally:
         path.unlink()
