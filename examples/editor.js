@@ -4,7 +4,8 @@
 const CHOICE = { mix: { default: 0.8, personal: 0.2 }, skip_missing: true, offsets: "utf-16" };
 const [box, suggestions, mends, problem] = ["textarea", "#suggestions", "#mends", "#problem"]
   .map((name) => document.querySelector(name));
-let asked = 0;
+const learned = new Set();
+let [asked, mayLeave] = [0, false];
 
 async function call(route, body) {
   const headers = { "Content-Type": "application/json", Authorization: `Bearer ${location.hash.slice(1)}` };
@@ -31,20 +32,24 @@ async function update() {
   const found = await call("suggest", { ...CHOICE, text, caret });
   if (own !== asked) return;
   suggestions.append(...found.map((each) => button(each, each.new.trim())));
-  const [{ edits } = { edits: [] }] = await call("correct", { ...CHOICE, texts: [text] });
+  // Only the line with the caret is corrected, and not the word that is still being typed.
+  const start = text.lastIndexOf("\n", caret - 1) + 1;
+  const [{ edits } = { edits: [] }] = await call("correct", { ...CHOICE, texts: [text.slice(start).split("\n")[0]] });
   if (own !== asked) return;
-  // The word at the caret is still being typed.
-  mends.append(...edits.filter((each) => each.end !== caret).map((each) => button(each, `${each.old} → ${each.new}`)));
+  const placed = edits.map((each) => ({ ...each, start: start + each.start, end: start + each.end }));
+  mends.append(...placed.filter((each) => each.end !== caret).map((each) => button(each, `${each.old} → ${each.new}`)));
 }
 
 box.addEventListener("keydown", (event) => {
-  if (event.key === "Tab" && !event.shiftKey && suggestions.firstChild) {
+  if (event.key === "Tab" && !event.shiftKey && !mayLeave) {
     event.preventDefault();
-    suggestions.firstChild.click();
+    suggestions.firstChild?.click();
   } else if (event.key === "Enter") {
     const line = box.value.slice(0, box.selectionStart).split("\n").pop();
-    if (line.trim()) call("add", { texts: [line], model: "personal" });
+    if (line.trim() && !learned.has(line)) call("add", { texts: [line], model: "personal" });
+    learned.add(line);
   }
+  mayLeave = event.key === "Escape";
 });
 box.addEventListener("keyup", (event) => /^(Arrow|Home|End)/.test(event.key) && update());
 for (const event of ["input", "click"]) box.addEventListener(event, update);

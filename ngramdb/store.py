@@ -789,7 +789,7 @@ class Store:
     def search(
         self,
         pattern: Text,
-        k: int = 20,
+        k: int | None = None,
         *,
         width: int = 8,
         count: bool = False,
@@ -818,7 +818,8 @@ class Store:
         Args:
             pattern: `*` alone is any one token, and a star at a word's start or end is any
                 characters. `\*` is the character, and `<s>` and `</s>` anchor.
-            k, skip: How many results to give, after passing over how many.
+            k, skip: How many results to give, after passing over how many. By default that is 20,
+                or all of them for `out`.
             width: How many tokens of context on either side.
             count: Give the number of matches instead.
             top: Give the commonest matches instead.
@@ -831,7 +832,7 @@ class Store:
             all: Give every result. Concordance lines then come from an iterator.
             around: Give so many characters of the document as the context in `original`.
             by: Give the frequency for each value of this field or SQL expression instead.
-            out: Write every result to this table instead.
+            out: Write the results to this table instead.
             plot: With `by`, also draw a chart in this file.
             jobs, memory, progress: As for `ingest`.
 
@@ -848,7 +849,8 @@ class Store:
         condition = Condition.of(where, parameters)
         grouping = None if by is None else Condition.grouping(by)
         sought = Sought(pattern, regex, ignore_case, near, window)
-        page = Page(None if all or out else k, skip, sort, seed, width, around)
+        k = 20 if k is None and not out else k
+        page = Page(None if all else k, skip, sort, seed, width, around)
         open_scan = self._scan(model, condition, jobs, memory, progress, grouping)
         search = Search(sought, page, count, top, grouping, out, plot)
         return search.run(open_scan, store_guard(self._database))

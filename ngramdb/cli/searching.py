@@ -49,7 +49,7 @@ _FREQUENCY_COLUMNS = "group", "count", "documents", "words", "per_million"
 @command
 @options.store_argument
 @click.argument("pattern")
-@_result_limit
+@option("-k", "Give at most this many results.  [default: 20, or all with -o]", type=int)
 @option("--width", "Show this many tokens on either side of a match.", default=8)
 @flag("--count", "Print the number of matches instead.")
 @flag("--top", "List the commonest matches instead.")
@@ -65,14 +65,14 @@ _FREQUENCY_COLUMNS = "group", "count", "documents", "words", "per_million"
 @option("--sort", "Order all the matches by this part of their lines.", type=click.Choice(SORTS))
 @option("--seed", "With --sort random, choose another order.", type=int)
 @option("--skip N", "Pass over this many results first.", default=0)
-@flag("--all", "Show every result.")
+@flag("--all", "Show all of the results, as they come.")
 @option("--around N", "Show N characters of the document on either side instead.", type=int)
 @option(
     "--by EXPRESSION", "Count the matches for each value of a field, or of SQL such as year/10*10."
 )
 @option(
     "-o --output OUT",
-    "Write every result to this table file.",
+    "Write the results to this table file.",
     Heading.OUTPUT,
     "out",
     type=options.PATH,
@@ -112,7 +112,7 @@ def search(store: str, resources: Arguments, as_csv: bool, as_json: bool, **argu
         _print_found(found, as_csv, as_json, "ngram", "count")
     else:
         print_matches(found, as_csv, as_json)
-        if len(found) == arguments["k"] and sys.stdout.isatty() and not (as_csv or as_json):
+        if len(found) == (arguments["k"] or 20) and sys.stdout.isatty() and not (as_csv or as_json):
             print(f"For more, pass --skip {arguments['skip'] + len(found)}, -k, --all or --count.")
 
 

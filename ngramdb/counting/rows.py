@@ -18,7 +18,7 @@ class Rows:
     def __len__(self) -> int:
         return int(self.keys.shape[1])
 
-    def __getitem__(self, part: slice) -> "Rows":
+    def __getitem__(self, part: slice | Array) -> "Rows":
         return Rows(self.keys[:, part], self.values[:, part])
 
     def of_model(self, model: int) -> "Rows":

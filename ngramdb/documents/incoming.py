@@ -11,7 +11,7 @@ from ngramdb.documents.passages import (
     Incoming,
     Passage,
     Piece,
-    ShortDocuments,
+    WholeDocuments,
     passages,
     pieces_of_blocks,
     pieces_of_string,
@@ -52,7 +52,7 @@ def passages_of_file(
 
 def _rows(
     reader: TableReader, encoder: FieldEncoder, tokenizer: Tokenizer
-) -> Iterator[Incoming | ShortDocuments]:
+) -> Iterator[Incoming | WholeDocuments]:
     """Yield the rows of a table that have any text, many at a time if they need no cutting."""
     options, source = reader.options, str(reader.file)
     for rows in reader.columns():
@@ -72,7 +72,7 @@ def _rows(
         fields = encoder.encode_columns(columns, source, rows.lines)
         is_short = max(map(len, rows.texts), default=limits.BLOCK_CHARS) < limits.BLOCK_CHARS
         if options.split == "lines" and is_short and len(set(rows.labels)) == 1:
-            yield ShortDocuments(rows.labels[0], rows.lines, fields, rows.texts)
+            yield WholeDocuments(rows.labels[0], rows.lines, fields, rows.texts)
         else:
             for text, line, label, own in zip(
                 rows.texts, rows.lines, rows.labels, fields, strict=True

@@ -13,7 +13,7 @@ from ngramdb.inputs.streams import string_blocks, with_lf
 from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.encoder import Encoder
 from ngramdb.tokens.places import same_stretch
-from ngramdb.tokens.tokenizer import Tokenizer
+from ngramdb.tokens.tokenizer import GIVEN, Tokenizer
 
 # Text for the tokenizer, with a sentence a line, and the wording that it was made from.
 Piece = tuple[str, str]
@@ -26,7 +26,7 @@ _DOCUMENT_CHARS = 20  # what a document weighs beside its text and fields
 _START = np.zeros(1, np.int64)
 
 
-class ShortDocuments(NamedTuple):
+class WholeDocuments(NamedTuple):
     """Documents of one label that have a sentence a line, and each fit in one piece."""
 
     label: str | None
@@ -86,22 +86,25 @@ def pieces_of_string(text: str, options: ReadOptions, source: str, line: int) ->
 
 
 def passages(
-    documents: Iterable[Incoming | ShortDocuments], tokenizer: Tokenizer
+    documents: Iterable[Incoming | WholeDocuments], tokenizer: Tokenizer
 ) -> Iterator[tuple[str | None, Passage]]:
     """Tokenise documents as one text for each label, and yield the passages with their labels."""
     buffers: dict[str | None, _Buffer] = defaultdict(lambda: _Buffer(tokenizer))
     pending = 0
     for document in documents:
         buffer = buffers[label := document[0]]
-        if isinstance(document, ShortDocuments):
+        if isinstance(document, WholeDocuments):
             if buffer.is_full:
                 yield label, buffer.flush(more=True)
             pending += buffer.add_whole(document)
         else:
-            (_, line, fields, pieces), size = document, 0
+            (_, line, fields, pieces), size, is_list = document, 0, None
             for text, wording in pieces:
-                if buffer.is_full:
+                # A list of tokens has no wording, so it must not share a piece with text that has.
+                is_list = text.startswith(GIVEN) if is_list is None else is_list
+                if buffer.is_full or (buffer.weight and buffer.has_lists != is_list):
                     yield label, buffer.flush(more=True)
+                buffer.has_lists = is_list
                 buffer.add(text, wording)
                 size += len(wording)
                 pending += len(text)
@@ -118,6 +121,7 @@ class _Buffer:
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._encoder = Encoder(tokenizer)
+        self.has_lists = False  # of tokens, in place of texts
         self._clear("")
 
     def _clear(self, wording: str) -> None:
@@ -129,7 +133,7 @@ class _Buffer:
     def is_full(self) -> bool:
         return 2 * self.weight >= limits.BLOCK_CHARS
 
-    def add_whole(self, documents: ShortDocuments) -> int:
+    def add_whole(self, documents: WholeDocuments) -> int:
         """Add and end some documents, and return about how many characters of memory they take."""
         texts, before = documents.texts, self._line_ends
         wording, count = "".join(texts), len(texts)

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,8 +22,9 @@ from ngramdb.tokens.tokenizer import Tokenizer, is_frame
 class Corpus:
     """Files to score, tune on or classify. Iterating gives a `Record` per line or table row."""
 
-    def __init__(self, paths: Paths, options: ReadOptions) -> None:
+    def __init__(self, paths: Paths, options: ReadOptions, keep: Sequence[str] = ()) -> None:
         refuse_lazy_frame(paths)
+        options = replace(options, keep=tuple(keep)) if keep else options
         self.folders: list[str] = []  # those that were given
         if is_frame(paths):
             self.files = [InputFile("the frame", None, "frame", 0, frame=paths)]

@@ -56,7 +56,8 @@ def _over(
 
     def part(row: ModelRow) -> LanguageModel:
         model = built(row)
-        model.lasting = snapshot.lasting(row)
+        if not preload:
+            model.lasting = snapshot.lasting(row)
         return model
 
     def built(row: ModelRow) -> LanguageModel:

@@ -4,8 +4,7 @@ import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -16,22 +15,22 @@ from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.sources import Entry, checksums_up_to, entries_where
 from ngramdb.tokens.normalizing import lowered
-from ngramdb.tokens.tokenizer import Tokenizer
-from ngramdb.tokens.words import Words
+from ngramdb.tokens.spacing import TITLES
 
 # A sentence's first word has a capital whatever it is, so it is no evidence.
-_AFTER_TITLE = r"(?<![A-Z]\.)(?<![A-Z][a-z]\.)(?<!Mrs\.)"
-_FIRST_WORD = re.compile(rf"(?:^|[.!?\n\r]{_AFTER_TITLE})[\W_]*\S+")
-_MOST_WORDS = 3_000_000  # of a larger model, only a sample is read
+_AFTER_TITLE = "".join(rf"(?<!\b{title}\.)" for title in ["[A-Z]", *map(str.capitalize, TITLES)])
+_FIRST_WORD = re.compile(rf"[.!?\n\r]{_AFTER_TITLE}[\W_]*\S+")
+_WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
+_MOST_WORDS = 2_000_000  # of a larger model, only a sample is read
 
 
 class UsualCapitals:
     """How often one model's words have each spelling, which is kept up as sources are added."""
 
     def __init__(self) -> None:
-        self.spellings: dict[str, Counter[str]] = defaultdict(Counter)  # by token
-        self._row: ModelRow | None = None
-        self._last_id = self._checksums = 0
+        self._times: dict[str, float] = defaultdict(float)  # of each spelling
+        self._with_capitals: dict[str, set[str]] = defaultdict(set)  # by the word in lower case
+        self._revision = self._last_id = self._checksums = 0
         self._lock = threading.Lock()
 
     @staticmethod
@@ -41,30 +40,41 @@ class UsualCapitals:
             (UsualCapitals, row.id), UsualCapitals()
         )
         with capitals._lock:
-            if capitals._row != row and snapshot.format_version >= 3:
-                capitals._update(snapshot, row)
+            if capitals._revision < snapshot.revision and snapshot.format_version >= 3:
+                capitals._update(snapshot, row.id)
         return capitals
 
-    def _update(self, snapshot: Snapshot, row: ModelRow) -> None:
-        if checksums_up_to(snapshot, row.id, self._last_id) != self._checksums:  # some have changed
-            self.spellings, self._last_id, self._checksums = defaultdict(Counter), 0, 0
-        sources = entries_where(snapshot, "s.id > ? AND s.model = ?", self._last_id, row.id)
-        runs = Counter[str]()
-        for wording in _sample(snapshot, sources):
-            runs.update(_FIRST_WORD.sub(" ", wording).split())
-        own = snapshot.tokenizer
-        has_words = not (own.space_token or own.reads_whole_lines)
-        cased: Tokenizer = replace(own, lowercase=False) if has_words else Words()
-        for run, times in runs.items():
-            for spelling in cased.tokens(run):
-                self.spellings[lowered(spelling)][spelling] += times
-        self._last_id = max([self._last_id, *(each.id for each in sources)])
-        self._row, self._checksums = row, checksums_up_to(snapshot, row.id, self._last_id)
+    def spellings(self, word: str) -> dict[str, float]:
+        """Return about how often a lower-cased word has each spelling."""
+        with self._lock:
+            return {
+                each: self._times.get(each, 0)
+                for each in (word, *self._with_capitals.get(word, ()))
+            }
+
+    def _update(self, snapshot: Snapshot, model: int) -> None:
+        if checksums_up_to(snapshot, model, self._last_id) != self._checksums:  # some have changed
+            self._times.clear()
+            self._with_capitals.clear()
+            self._last_id = self._checksums = 0
+        if sources := entries_where(snapshot, "s.id > ? AND s.model = ?", self._last_id, model):
+            share = min(_MOST_WORDS / max(sum(each.words for each in sources), 1), 1)
+            runs = Counter[str]()
+            for wording in _sample(snapshot, sources, share):
+                runs.update(_FIRST_WORD.sub(" ", wording.replace("’", "'")).split())
+            for run, times in runs.items():
+                for spelling in [run] if run.isalpha() else _WORD.findall(run):
+                    self._times[spelling] += times / share
+                    if not spelling.islower():
+                        self._with_capitals[lowered(spelling)].add(spelling)
+            self._last_id = max(each.id for each in sources)
+            self._checksums = checksums_up_to(snapshot, model, self._last_id)
+        self._revision = snapshot.revision
 
 
-def _sample(snapshot: Snapshot, sources: list[Entry]) -> Iterator[str]:
-    """Yield an even sample of some sources' wording, with a line end after each document."""
-    share, credit = _MOST_WORDS / max(sum(each.words for each in sources), 1), 1.0
+def _sample(snapshot: Snapshot, sources: list[Entry], share: float) -> Iterator[str]:
+    """Yield an even share of some sources' wording, with a line end before each document."""
+    credit = 1.0
     for source in sources:
         contents = StoredContents(snapshot, source)
         text = SourceText(contents)
@@ -74,10 +84,18 @@ def _sample(snapshot: Snapshot, sources: list[Entry]) -> Iterator[str]:
                 credit, start = credit % 1, text.extents.piece_characters[position]
                 piece = text.piece(position)
                 cuts = np.unique((contents.layout.wording_bounds - start).clip(0, len(piece)))
-                yield "\n".join(piece[a:b] for a, b in pairwise(cuts.tolist()))
+                yield "".join(f"\n{piece[a:b]}" for a, b in pairwise(cuts.tolist()))
 
 
-def usual_spelling(models: list[UsualCapitals], word: str) -> str:
-    """Return a lower-cased word as some models' wording most often spells it."""
-    spellings = sum((each.spellings.get(word, Counter()) for each in models), Counter[str]())
-    return max(spellings, key=lambda each: (spellings[each], each), default=word)
+def usual_spelling(models: list[UsualCapitals], token: str) -> str:
+    """Return a lower-cased token with each of its words as some models most often spell it."""
+
+    def usual(word: re.Match[str]) -> str:
+        times: dict[str, float] = defaultdict(float)
+        for spelling, count in chain.from_iterable(
+            each.spellings(word[0]).items() for each in models
+        ):
+            times[spelling] += count
+        return max(times, key=lambda each: (times[each], each), default=word[0])
+
+    return _WORD.sub(usual, token)

@@ -5,46 +5,64 @@ disk have cost twice as much. It lasts until the model changes, and a model has 
 """
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
+from weakref import WeakSet
 
 Copy = TypeVar("Copy")
 
-_BUDGET = 400 << 20  # bytes, which leaves the rest of the default memory for the text
+_BUDGET = 400 << 20  # bytes for all of a process's copies; the default memory's rest is for text
 _LEAST_LOOKUPS = 200_000  # fewer take no time to speak of
-# For each n-gram: the bytes that making a copy takes at its peak, and the lookups that it costs.
-_COUNTS_BYTES, _COUNTS_LOOKUPS = 75, 0.9
-_HASHED_BYTES, _HASHED_LOOKUPS = 90, 0.7
+_LEAST_BATCH = 200  # a smaller one is no part of a large job
+
+
+class Kind(NamedTuple):
+    """What a kind of copy takes for each n-gram: bytes at its peak, and time as so many lookups."""
+
+    size: int
+    lookups: float
+
+
+COUNTS, HASHED = Kind(75, 0.9), Kind(90, 0.7)
 
 
 class Copies:
-    """The copy in memory of one model that has so many `ngrams`, which any thread may ask for."""
+    """The copy in memory of one model, which any thread may ask for."""
 
-    def __init__(self, ngrams: int) -> None:
-        self._ngrams, self._lock = ngrams, threading.Lock()
-        self._lookups: dict[Hashable, int] = {}
+    def __init__(self) -> None:
         self.expected = 0  # lookups that are known to be coming
-        self._made: tuple[Hashable, Any] = None, None
+        self._lookups, self._lock = Counter[Hashable](), threading.Lock()
+        self._key: Hashable = None
+        self._copy: Any = None
+        self._bytes = 0
 
-    def counts(self, key: Hashable, lookups: int, make: Callable[[], Copy]) -> Copy | None:
-        """Note some lookups, and return the copy of the counts if it exists or now pays."""
-        return self._get(("counts", key), lookups, make, _COUNTS_BYTES, _COUNTS_LOOKUPS)
-
-    def hashed(self, key: Hashable, lookups: int, make: Callable[[], Copy]) -> Copy | None:
-        """Do as `counts` does for the model finished into hash tables, which pays sooner."""
-        return self._get(("hashed", key), lookups, make, _HASHED_BYTES, _HASHED_LOOKUPS)
-
-    def _get(
-        self, key: Hashable, lookups: int, make: Callable[[], Copy], size: int, cost: float
+    def get(
+        self, kind: Kind, key: Hashable, ngrams: int, lookups: int, make: Callable[[], Copy]
     ) -> Copy | None:
-        if self._ngrams * size > _BUDGET:
-            return None
+        """Note some lookups, and return the copy of so many n-grams if it exists or now pays."""
         with self._lock:  # other threads wait for the copy, which leaves it their cores
-            if self._made[0] != key:
-                self._lookups[key] = total = self._lookups.get(key, 0) + lookups
-                expected, self.expected = self.expected, max(self.expected - lookups, 0)
-                if max(total // 2, expected) < max(cost * self._ngrams, _LEAST_LOOKUPS):
+            expected, self.expected = self.expected, max(self.expected - lookups, 0)
+            if self._key != (kind, key):
+                self._lookups[kind, key] += lookups
+                worth = max(self._lookups[kind, key] // 2, expected * (lookups >= _LEAST_BATCH))
+                if worth < max(kind.lookups * ngrams, _LEAST_LOOKUPS) or not self._reserve(
+                    kind.size * ngrams
+                ):
                     return None
-                self._made, self._lookups, self.expected = (None, None), {}, 0
-                self._made = key, make()
-            return cast(Copy, self._made[1])
+                self._key, self._copy, self._lookups = None, None, Counter()
+                self._copy, self._key = make(), (kind, key)
+            self.expected = 0
+            return cast(Copy, self._copy)
+
+    def _reserve(self, size: int) -> bool:
+        """Take some bytes of the budget in place of any that this model has, if they are left."""
+        with _reserving:
+            if size + sum(each._bytes for each in _holders if each is not self) > _BUDGET:
+                return False
+            self._bytes = size
+            _holders.add(self)
+            return True
+
+
+_holders, _reserving = WeakSet[Copies](), threading.Lock()

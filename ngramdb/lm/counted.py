@@ -14,7 +14,7 @@ from ngramdb.finished.finishing import finish_in_memory
 from ngramdb.finished.hashed.building import EXACT_FLOATS, hashed_tables
 from ngramdb.finished.trie import TrieListing
 from ngramdb.lm.context_weights import ContextWeights
-from ngramdb.lm.copies import Copies
+from ngramdb.lm.copies import COUNTS, HASHED, Copies
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.protocol import LanguageModel, OwnWords, last
 from ngramdb.results import Term
@@ -131,7 +131,7 @@ class CountedModel(LanguageModel):
             return self.for_running_text()
         estimator = self.estimator
         key = estimator.name, self.order, estimator.vocab_size, repr(estimator.parameters)
-        return self._copies.hashed(key, tokens, self._hashed) or self
+        return self._copies.get(HASHED, key, self._ngrams, tokens, self._hashed) or self
 
     def terms(self, ngram: Ngram, tokens: Sequence[str], scale: float) -> list[Term]:
         estimator, name, terms = self.estimator, self.row.name, []
@@ -197,10 +197,13 @@ class CountedModel(LanguageModel):
     def _can_be_hashed(self) -> bool:
         return self.estimator.backs_off and not self.estimator.weighs_contexts
 
-    @cached_property
+    @property
     def _copies(self) -> Copies:
-        ngrams = sum(self.estimator.counts_of_counts.ngrams[: self.order])
-        return cast(Copies, self.lasting.setdefault(Copies, Copies(ngrams)))
+        return cast(Copies, self.lasting.get(Copies) or self.lasting.setdefault(Copies, Copies()))
+
+    @cached_property
+    def _ngrams(self) -> int:
+        return sum(self.estimator.counts_of_counts.ngrams[: self.order])
 
     def _in_memory(self, windows: int) -> Lookup | None:
         """Return a copy of the counts in memory, once enough windows were looked up on disk."""
@@ -212,7 +215,8 @@ class CountedModel(LanguageModel):
             trie.load()
             return trie
 
-        return self._copies.counts((self.order, self.estimator.raw_from), windows, loaded)
+        key = self.order, self.estimator.raw_from
+        return self._copies.get(COUNTS, key, self._ngrams, windows, loaded)
 
     def _below_unigram(self, ids: Array) -> Numbers:
         return self._base(ids) if self._base else self.uniform

@@ -146,9 +146,10 @@ class LanguageModel(ABC):
 
     @cached_property
     def lasting(self) -> dict[object, Any]:
-        """Return a cache for what is worked out from `own_words`.
+        """Return a cache for what depends on this model alone, such as an index of its words.
 
-        A store replaces it with one that outlasts the commits to its other models.
+        A store replaces it with one that outlasts the commits to its other models, and that it
+        empties when this one changes.
         """
         return {}
 

@@ -61,9 +61,6 @@ class ModelSpec:
             skip_missing=bool(arguments.get("skip_missing")),
         )
 
-    def is_mixture(self, snapshot: Snapshot) -> bool:
-        return len(self.models(snapshot)) > 1
-
     def models(self, snapshot: Snapshot) -> list[tuple[ModelRow, float]]:
         """Return the chosen models' rows and weights, after checking that the spec suits them."""
         weights: dict[ModelRow, float] = defaultdict(float)

@@ -23,7 +23,7 @@ from ngramdb.search.lines import LineMaker
 from ngramdb.search.scan import TextScan
 from ngramdb.search.sorting import sorted_numbers
 from ngramdb.settings import SORTS
-from ngramdb.tokens.normalizing import lowered
+from ngramdb.tokens.normalizing import folded, lowered
 from ngramdb.tokens.symbols import START, STOP
 
 _LINES_AT_ONCE = 2_000
@@ -139,6 +139,7 @@ def commonest_matches(
 ) -> list[NgramCount]:
     """Return the n-grams that match a query most often. Ties go by text, as in `top`."""
     counts: Counter[str] = Counter()
+    shown: dict[str, str] = {}  # the first spelling of each n-gram, whatever its case
     start = [START] * query.pattern.from_start
     stop = [STOP] * (query.pattern.places[-1] == STOP)
     for hits in query.hits(scan):
@@ -147,6 +148,6 @@ def commonest_matches(
         tokens = hits.segment.tokens()
         for ngram, count in zip(ngrams[1:].T.tolist(), times.tolist(), strict=True):
             text = " ".join([*start, *(tokens[index].decode() for index in ngram), *stop])
-            counts[lowered(text) if ignore_case else text] += count
+            counts[shown.setdefault(folded(text), lowered(text)) if ignore_case else text] += count
     best = heapq.nsmallest(page.stop, counts.items(), key=lambda item: (-item[1], item[0]))
     return [NgramCount(*item) for item in best[page.skip :]]

@@ -62,6 +62,11 @@ class WordCounts:
         return [self._shown.get(id) or token.decode() for token, id in self._ids.items()]
 
     @cached_property
+    def ranks(self) -> Array:
+        """Return each token's place in text order, by id."""
+        return np.argsort(sorted(range(len(self.texts)), key=self.texts.__getitem__))
+
+    @cached_property
     def is_word(self) -> Array:
         """Return a mask, by id, of the tokens that are neither markers nor punctuation."""
         return np.array([is_word(text) for text in self.texts])
@@ -91,7 +96,7 @@ def listed_ngrams(chunks: Iterable[Chunk], n: int, words: WordCounts) -> Iterato
 
 
 class TopNgrams:
-    """The k n-grams with the highest scores so far, and any that tie with the last of them."""
+    """The k n-grams with the highest scores so far. Ties go by text."""
 
     def __init__(self, k: int, words: WordCounts) -> None:
         self._k, self._words = whole_number(k, "k"), words
@@ -108,6 +113,10 @@ class TopNgrams:
         rows = Rows.join([*self._rows, new])
         if len(rows) > self._k:
             rows = rows.where(rows.values[0] >= np.partition(rows.values[0], -self._k)[-self._k])
+        if len(rows) > self._k:  # some tie
+            rows = rows[
+                np.lexsort([*self._words.ranks.take(rows.keys[::-1]), -rows.values[0]])[: self._k]
+            ]
         self._rows = [rows]
 
     def best(self) -> list[tuple[str, list[int], list[float]]]:

@@ -48,7 +48,7 @@ class _Grouping:
 def frequencies(scan: TextScan, query: Query, expression: Condition) -> list[Frequency]:
     """Return how often a query matches in each group that has any words, in order of value."""
     build = partial(_Grouping.of, scan, expression)
-    key = expression.sql, tuple(each.source for each in scan.chosen)
+    key = expression.sql, scan.snapshot.revision, tuple(each.source for each in scan.chosen)
     grouping = build() if scan.condition else scan.cache.latest(key, build)
     counts, documents = np.zeros((2, len(grouping.values)), np.int64)
     last = None  # the document of the latest match
@@ -60,7 +60,8 @@ def frequencies(scan: TextScan, query: Query, expression: Condition) -> list[Fre
         own_groups = groups[first - 1 : stop]
         np.add.at(counts, own_groups, own_counts)
         np.add.at(documents, own_groups[own_counts > 0], 1)
-        documents[own_groups[0]] -= last == (hits.source.id, first)
+        if last == (hits.source.id, first):  # it was counted with the segment before
+            documents[own_groups[0]] -= 1
         last = hits.source.id, stop
     columns = grouping.values, counts.tolist(), documents.tolist(), grouping.words.tolist()
     found = [

@@ -35,7 +35,8 @@ class LineMaker:
         contents = StoredContents(snapshot, source)
         self._quoter = None
         if contents.wording:
-            extents = snapshot.cached((Extents, source.id), lambda: Extents.of(contents))
+            known = snapshot.cached(Extents, dict[int, Extents])  # one entry, to evict no model
+            extents = known[source.id] = known.get(source.id) or Extents.of(contents)
             align = partial(aligned_piece, SourceText(contents, extents), snapshot.tokenizer)
             piece = partial(
                 scan.cache.piece, source, snapshot.revision, align, scan.resources.memory // 8
@@ -49,7 +50,7 @@ class LineMaker:
         sentences = hits.segment.sentences(hits.firsts)
         places = self._places.of_each(sentences)
         lines = [place.line for place in places]
-        originals: list[Original] | list[None] = [None] * len(hits)
+        originals: list[Original | None] = [None] * len(hits)
         if self._quoter:
             before, after = (np.count_nonzero(each != END, axis=0) for each in (left, right))
             originals, own_lines = self._quoted(self._quoter, hits, before, after, sentences)
@@ -71,7 +72,7 @@ class LineMaker:
 
     def _quoted(
         self, quoter: Quoter, hits: Hits, before: Array, after: Array, sentences: Array
-    ) -> tuple[list[Original], Array]:
+    ) -> tuple[list[Original | None], Array]:
         """Return each match's wording and line, given how many tokens of context it has."""
         firsts = hits.segment.positions(hits.firsts)
         lasts = firsts + max(hits.length - 1, 0)  # a match of `</s>` alone is its empty END
@@ -79,14 +80,17 @@ class LineMaker:
             np.array([firsts - before, firsts, lasts, lasts + after])
         )
         cuts = np.maximum.accumulate([starts[0], starts[1], ends[2], ends[3]])
+        low, high = self._places.wording_bounds(sentences)
         if self._around is not None:
-            low, high = self._places.wording_bounds(sentences)
             cuts[0] = np.minimum(np.maximum(cuts[1] - self._around, low), cuts[1])
             cuts[3] = np.maximum(np.minimum(cuts[2] + self._around, high), cuts[2])
         offset = int(cuts.min())
         text = quoter.wording(offset, int(cuts.max()))
         found = [(text[a:b], text[b:c], text[c:d]) for a, b, c, d in (cuts - offset).T.tolist()]
-        return found, lines[1]
+        has_wording = (low < high).tolist()  # which a list of tokens lacks
+        return [each if has else None for each, has in zip(found, has_wording, strict=True)], lines[
+            1
+        ]
 
 
 def _is_text_file(source: Entry) -> bool:

@@ -24,7 +24,7 @@ class LooseWords:
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         # Pieces change with a word's case, so they are joined into words first.
-        self._subwords = tokenizer if tokenizer.data else None
+        self._subwords = tokenizer if tokenizer.reads_whole_lines else None
         self.tokenizer = Words() if self._subwords else tokenizer
 
     def respelled(self, chunk: Chunk, _unchanged: Sequence[int] | Array = ()) -> Chunk:

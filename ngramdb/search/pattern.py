@@ -17,18 +17,18 @@ from ngramdb.errors import require
 from ngramdb.messages import option, warn
 from ngramdb.search.scan import TextScan
 from ngramdb.search.segments import Segment
-from ngramdb.search.token_tests import Expression, Spelling, TokenTest
+from ngramdb.search.token_tests import Expression, Needles, TokenTest
 from ngramdb.tokens.chunks import END
-from ngramdb.tokens.symbols import NO_ID, START, STOP, UNKNOWN
+from ngramdb.tokens.symbols import NO_ID, START, STOP, UNKNOWN, is_word
 from ngramdb.tokens.tokenizer import Text
 
 # What may stand at one place of a match: tokens that pass a test, any token, or `<s>` or `</s>`.
-Place = TokenTest | None | str
+Slot = TokenTest | None | str
 
 _STARRED = re.compile(
     r"(?<!\S)(?:\*(?=\S*?[^\s*])(?P<open>))?(?P<word>\S*?)(?P<star>(?<!\\)\*)?(?!\S)"
 )
-_LIKE_A_REGEX = re.compile(r"(?<!\S)\w+[*|]\w\S*")
+_LIKE_A_REGEX = re.compile(r"(?<!\S)\w+[*|?]\w\S*")
 _LONGEST_CHARS = 100 * limits.MAX_PATTERN_TOKENS
 _FEW_INDICES = 4  # up to this many, comparing with each is quicker than a lookup table
 
@@ -37,7 +37,7 @@ _FEW_INDICES = 4  # up to this many, comparing with each is quicker than a looku
 class Pattern:
     """A parsed search pattern, which says what may stand at each place of a match."""
 
-    places: list[Place]
+    places: list[Slot]
 
     @classmethod
     def of(cls, pattern: Text, scan: TextScan, regex: bool, ignore_case: bool) -> "Pattern":
@@ -111,7 +111,7 @@ class _Parser:
     def __init__(self, scan: TextScan, ignore_case: bool) -> None:
         self._scan, self._tokenizer, self._ignore_case = scan, scan.snapshot.tokenizer, ignore_case
 
-    def places(self, pattern: Text, regex: bool) -> Iterator[Place]:
+    def places(self, pattern: Text, regex: bool) -> Iterator[Slot]:
         if regex:
             parts = pattern.split() if isinstance(pattern, str) else pattern
             yield from map(self._expression, map(str, parts))
@@ -121,22 +121,22 @@ class _Parser:
             for item in pattern:
                 yield from self._item(item)
 
-    def _expression(self, part: str) -> Place:
+    def _expression(self, part: str) -> Slot:
         """Return the place for one regular expression. A marker stands for itself."""
         if part in (START, STOP, UNKNOWN, self._tokenizer.space_token):
             return next(self._exact([part]))
         cased = replace(self._tokenizer, lowercase=False)  # or \W would become \w
         return Expression(cased.normalize(part), self._ignore_case or self._tokenizer.lowercase)
 
-    def _text(self, text: str) -> Iterator[Place]:
+    def _text(self, text: str) -> Iterator[Slot]:
         """Yield the places of a pattern that was given as a string.
 
         Where white space is a token or a part of one, the white space around a wildcard counts too.
         """
         if odd := _LIKE_A_REGEX.search(text):
             warn(
-                f"{odd[0]!r} is sought as typed: * is a wildcard only alone or at a word's start "
-                f"or end; see {option('regex', True)}"
+                f"{odd[0]!r} is sought as typed: the only wildcard is a star, alone or at a word's "
+                f"start or end; see {option('regex', True)}"
             )
         done = 0
         for found in _STARRED.finditer(text):
@@ -154,15 +154,17 @@ class _Parser:
             yield from self._ending(found["word"], bool(found["star"]))
         yield from self._exact(self._tokens(text[done:]))
 
-    def _ending(self, word: str, is_open_after: bool) -> Iterator[Place]:
+    def _ending(self, word: str, is_open_after: bool) -> Iterator[Slot]:
         """Yield the places for a word that has a star before it, and perhaps one after it."""
         word, tokenizer = word.replace("\\*", "*"), self._tokenizer
         # A subword tokenizer would split it as if a word began there.
         parts = [tokenizer.spell(word)] if tokenizer.reads_whole_lines else tokenizer.tokens(word)
+        if len(parts) > 1 and not is_word(parts[0]) and tokenizer.has_words:
+            parts.insert(0, "")  # in `*-room`, the star stands for the token before the hyphen
         for place, part in enumerate(parts or [""], 1):
             yield self._partial(part, place == 1, is_open_after and place == len(parts))
 
-    def _item(self, item: str | int) -> Iterator[Place]:
+    def _item(self, item: str | int) -> Iterator[Slot]:
         """Yield the place for one item of a pattern that was given as a list of tokens or ids."""
         found = _STARRED.fullmatch(item) if isinstance(item, str) else None
         if found and (found["open"] is not None or found["star"]):
@@ -175,16 +177,16 @@ class _Parser:
     def _tokens(self, literal: str, ends_in_prefix: bool = False) -> list[str]:
         return self._scan.tokens(literal.replace("\\*", "*"), ends_in_prefix)
 
-    def _partial(self, part: str, is_open_before: bool, is_open_after: bool) -> Place:
+    def _partial(self, part: str, is_open_before: bool, is_open_after: bool) -> Slot:
         """Return the place for tokens that have a part, with any characters where it is open."""
         if not part:
             return None
         # A lowered sigma differs at a word's end.
         parts = [part, re.sub("ς$", "σ", part)] if is_open_after else [part]
         before, after = " " * (not is_open_before), " " * (not is_open_after)
-        return Spelling((before + each + after for each in parts), self._ignore_case)
+        return Needles((before + each + after for each in parts), self._ignore_case)
 
-    def _exact(self, tokens: list[str]) -> Iterator[Place]:
+    def _exact(self, tokens: list[str]) -> Iterator[Slot]:
         """Yield a place for each token, which matches only that whole token."""
         for token in tokens:
             self._hint_at_case(token)
@@ -192,7 +194,7 @@ class _Parser:
 
     def _hint_at_case(self, token: str) -> None:
         """Warn if the store lacks a token, but has it in one of the usual letter cases."""
-        if not (self._ignore_case or self._tokenizer.lowercase):
+        if len(token) > 1 and not (self._ignore_case or self._tokenizer.lowercase):
             spellings = [token, token.lower(), token.capitalize(), token.upper()]
             is_known = self._scan.snapshot.ids(spellings) != NO_ID
             if is_known.any() and not is_known[0]:

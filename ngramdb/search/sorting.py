@@ -31,7 +31,8 @@ def sorted_numbers(
     with closing(sorter):
         done = 0
         for block in keys:
-            numbers = np.arange(done, done := done + block.shape[1])
+            numbers = done + np.arange(block.shape[1])
+            done += len(numbers)
             block = np.vstack(
                 [block, *np.divmod(numbers, 1 << 30)], dtype=np.int32, casting="unsafe"
             )

@@ -39,7 +39,8 @@ def write_results(
         fields = cells.pop("fields") or {}
         if is_tsv:  # which can't hold a tab or a line break
             cells |= {name: _BREAK.sub(" ", cells[name] or "") for name in _WORDING}
-        return cells | {columns.get(name, name): value for name, value in fields.items()}
+        wording = {name: cells.pop(name) for name in _WORDING}
+        return cells | {columns.get(name, name): value for name, value in fields.items()} | wording
 
     with output_file(out, guard) as file:
         written = write_dictionaries(map(row_of, results), row_of(_EXAMPLES[kind]), out, file)

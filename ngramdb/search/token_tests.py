@@ -26,7 +26,7 @@ class TokenTest(ABC):
         """Return the indices in a segment's token list of the tokens that pass."""
 
 
-class Spelling(TokenTest):
+class Needles(TokenTest):
     """Passes the tokens that hold one of some texts, in which a space marks an end of the token."""
 
     def __init__(self, needles: Iterable[str], ignore_case: bool) -> None:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ngramdb._util.arguments import one_of
+from ngramdb._util.arguments import one_of, whole_number
 
 Span = TypeVar("Span", bound=Any)  # a dataclass with a `start` and an `end`
 
@@ -21,8 +21,9 @@ class Offsets:
         found = _TWO_UNITS.finditer(text) if unit == "utf-16" and isinstance(text, str) else ()
         self._wide = [each.start() for each in found]
 
-    def in_characters(self, place: int) -> int:
-        """Return a request's place in characters. One inside a character moves to its end."""
+    def in_characters(self, place: int, length: int) -> int:
+        """Return a request's caret in characters. One inside a character moves to its end."""
+        whole_number(place, "caret", 0, length + len(self._wide))
         ends = [start + number + 1 for number, start in enumerate(self._wide)]
         return place - bisect_left(ends, place)
 

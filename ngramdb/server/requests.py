@@ -1,6 +1,6 @@
 """The derivation of a request's JSON body from the signature of the method that it calls."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial, reduce
 from inspect import Parameter, signature
 from operator import or_
@@ -26,17 +26,7 @@ from ngramdb.tokens.tokenizer import Text
 Keys = dict[str, tuple[Any, Any]]
 
 # The arguments that use the server's threads, memory, disk or network. Clients never set them.
-_RESOURCES = {
-    "dask",
-    "executor",
-    "jobs",
-    "memory",
-    "out",
-    "plot",
-    "preload",
-    "progress",
-    "spill_dir",
-}
+_RESOURCES = {"dask", "executor", "jobs", "memory", "preload", "progress", "spill_dir"}
 
 _SqlValue = str | int | float | None
 
@@ -79,16 +69,22 @@ def _first_wrong_entry(values: TypeAdapter[Any], given: Any) -> Any:
     return given
 
 
-def keys_of(method: Callable[..., Any], handler: Callable[..., Any] | None = None) -> Keys:
+def keys_of(
+    method: Callable[..., Any],
+    handler: Callable[..., Any] | None = None,
+    without: Collection[str] = (),
+) -> Keys:
     """Return the request keys for a method of `Store` or `Model`: all its arguments but resources.
 
     An argument with a default becomes an optional key that may be null, and then the method's own
     default applies. An argument that the route's `handler` names itself adds or replaces a key,
-    with exactly the type and default written there.
+    with exactly the type and default written there. The arguments in `without` get no key.
     """
     own = _named_parameters(handler) if handler else {}
     keys: Keys = {}
     for name, parameter in (_named_parameters(method) | own).items():
+        if name in without:
+            continue
         kind = json_type(parameter.annotation)
         if parameter.default is Parameter.empty:
             keys[name] = kind, ...

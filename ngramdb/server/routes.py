@@ -94,6 +94,7 @@ def route(
     *,
     adapts: bool = False,
     rows_key: str = "k",
+    without: tuple[str, ...] = (),
 ) -> Callable[[Handler], Handler]:
     """Return a decorator that registers a function as the route of the same name.
 
@@ -105,6 +106,7 @@ def route(
         pool: The threads on which the route runs. `Pool.WRITES` marks one that changes the store.
         adapts: Accept the key `adapt` too.
         rows_key: The key, if the route has it, that says how many results are wanted.
+        without: Arguments that clients must not set, such as those that name a file.
     """
 
     def register(handler: Handler) -> Handler:
@@ -114,7 +116,7 @@ def route(
             choice["model"] = choice.pop("name")
             if not adapts:
                 del choice["adapt"]
-        body = body_model(handler.__name__.title(), keys_of(method, handler) | choice)
+        body = body_model(handler.__name__.title(), keys_of(method, handler, without) | choice)
         ROUTES[handler.__name__] = Route(handler, body, frozenset(choice), pool, rows_key)
         return handler
 
@@ -169,7 +171,7 @@ def suggest(
 ) -> Results:
     """Suggest how to go on typing in an editor, or nothing if the store has no text yet."""
     own = Offsets(text, offsets)
-    place = None if caret is None else own.in_characters(caret)
+    place = None if caret is None else own.in_characters(caret, len(text))
     return _unless_empty(served, lambda lm: own.converted(lm.suggest(text, place, **arguments)))
 
 
@@ -215,7 +217,7 @@ def top(served: Served, **arguments: Any) -> Results:
     return served.model().top(**arguments)
 
 
-@route(Store.search)
+@route(Store.search, without=("out", "plot"))
 def search(served: Served, **arguments: Any) -> Results:
     """List a pattern's matches in their contexts, count them, or count them by group."""
     found = served.store().search(**arguments)

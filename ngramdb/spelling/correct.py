@@ -17,7 +17,7 @@ _LINE = re.compile(r"[^\r\n]+")
 
 def correct_batch(model: LanguageModel, texts: Sequence[Text]) -> list[Correction]:
     """Return each text with its spelling mended. Each line is treated as one sentence."""
-    if model.tokenizer.space_token or model.tokenizer.data:
+    if not model.tokenizer.has_words:
         raise ModelError(
             "correct chooses among whole words, and this model's tokens are characters or "
             "subwords; build a store with the words tokenizer"

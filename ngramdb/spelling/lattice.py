@@ -9,7 +9,8 @@ from ngramdb._util.deadline import check_deadline
 from ngramdb.counting.windows import Ngram
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.spelling.lexicon import WORD
-from ngramdb.spelling.readings import Reader, Reading, Setting
+from ngramdb.spelling.readings import Reading, Setting, WordReader
+from ngramdb.tokens.spacing import TITLES
 from ngramdb.tokens.symbols import STOP, STOP_ID, UNKNOWN, UNKNOWN_ID
 
 _RUN = regex.compile(r"\S+")
@@ -17,7 +18,7 @@ _RUN = regex.compile(r"\S+")
 _PROSE = regex.compile(rf"[^\w@#/\\<$]*+{WORD.pattern}(?:[-–—,;]++{WORD.pattern})*+[^\w@/\\>]*+")
 _LONGEST_WORD = 40
 _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}:][\p{P}\s]*$|[\"“‘«]$")
-_TITLE = regex.compile(r"(?:^|\s)\p{Lu}\p{Ll}{0,2}\.\s$")  # such as Mr. or an initial
+_TITLE = regex.compile(rf"\b(?:\p{{Lu}}|(?i:{'|'.join(TITLES)}))\.\s$")  # or an initial
 _FEWEST_IN_HEADLINE = 3  # words
 
 
@@ -34,7 +35,7 @@ class Lattices:
 
     def __init__(self, model: LanguageModel) -> None:
         self._tokenizer, self._vocabulary = model.tokenizer, model.vocabulary
-        self._reader, self._ids = Reader(model), dict[str, int]()
+        self._reader, self._ids = WordReader(model), dict[str, int]()
 
     def places(self, text: str, start: int, end: int, recurring: Container[str]) -> list[Place]:
         """Return the lattice of the line `text[start:end]`, with a last place for its end.

@@ -5,6 +5,7 @@ import re
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.results import log10
@@ -30,6 +31,7 @@ _LONGEST_SHORT_NAME = 5  # also that of an abbreviation in capitals, which is ne
 _PLAIN_SLIP = 3.5  # a short name is near to many words, so it is changed for no costlier slip
 _OTHER_CASE = 1.0
 
+_ACCENT = re.compile("(?<=[a-z])[\u0300-\u036f]+")
 _VARIANTS = [  # English patterns, each with what turns it into the plain word
     (re.compile(pattern), plain)
     for pattern, plain in [
@@ -64,7 +66,7 @@ class Reading(NamedTuple):
     places: int = 1
 
 
-class Reader:
+class WordReader:
     """A maker of the readings of typed words, which caches them for one model."""
 
     def __init__(self, model: LanguageModel) -> None:
@@ -120,7 +122,11 @@ class Reader:
         return [self._reading([word], whole, SPLIT + reluctance)._replace(places=2)]
 
     def _stem(self, word: str) -> str | None:
-        """Return the known word in a possessive or an elision, such as `sea's` or `d'école`."""
+        """Return the known word in one with accents, a possessive, or an elision (`d'école`)."""
+        if not word.isascii() and self._words.forms(
+            plain := _ACCENT.sub("", normalize("NFD", word))
+        ):
+            return plain
         head, _, tail = word.partition("'")
         if tail == "s" and len(head) > 2 and self._words.forms(head):
             return head

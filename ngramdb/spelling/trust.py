@@ -7,7 +7,6 @@ it has been seen three times, or if none of that model's words is within one edi
 from collections import Counter
 from functools import cached_property
 from itertools import compress
-from typing import cast
 
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.spelling.lexicon import WORD, Lexicon, compared
@@ -25,9 +24,8 @@ class TrustedWords:
     def main(self) -> Lexicon:
         """Return the lexicon of the heaviest model."""
         kept = self._heaviest.lasting
-        if Lexicon not in kept:
-            kept[Lexicon] = Lexicon(*self._heaviest.own_words()[:2])
-        return cast(Lexicon, kept[Lexicon])
+        lexicon = kept[Lexicon] = kept.get(Lexicon) or Lexicon(*self._heaviest.own_words()[:2])
+        return lexicon
 
     def forms(self, word: str) -> list[str]:
         """Return the tokens for a word in its `compared` form, or none if it isn't trusted."""
@@ -54,10 +52,12 @@ class TrustedWords:
 
     @cached_property
     def _extras(self) -> list["_ExtraWords"]:
+        found = []
         for part in self._others:
             if (kept := part.lasting.get(_ExtraWords)) is None or kept.main is not self.main:
-                part.lasting[_ExtraWords] = _ExtraWords(part, self.main)
-        return [part.lasting[_ExtraWords] for part in self._others]
+                kept = part.lasting[_ExtraWords] = _ExtraWords(part, self.main)
+            found.append(kept)
+        return found
 
 
 class _ExtraWords:

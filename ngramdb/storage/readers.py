@@ -33,6 +33,7 @@ class ReaderPool:
         try:
             while not (reader := self.idle.pop()).is_current():
                 reader.snapshot.close()
+                self.shared, self.additions = {}, range(0)  # they were of another file
         except IndexError:
             reader = Reader(self)
         return reader

@@ -189,9 +189,9 @@ class _Fields:
             own = {kind for field in self.columns.get(name, ()) for kind in kinds[field]}
             if name in VIEW_COLUMNS and f"kept_{name}" in self.columns:
                 yield f"the field {name} is reached as kept_{name}"
-            elif own == {NUMBER}:
+            elif own == {NUMBER} and "'" in condition.given:
                 yield f"{name} holds numbers, which never equal text in quotes"
-            elif own == {TEXT}:
+            elif own == {TEXT} and "'" not in condition.given:
                 yield f"{name} holds text, which never equals a number"
 
     def _kinds_in(self, source: Entry, column: str) -> list[str] | None:

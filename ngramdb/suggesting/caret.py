@@ -13,13 +13,18 @@ from ngramdb.tokens.tokenizer import Tokenizer
 _REACH = 400  # characters on either side of the caret that can matter
 _CLUSTER = regex.compile(r"\X")
 _LINE_START = regex.compile(r"(?r)[\n\r\u2028\u2029]")
-# A full stop needs a space after it, to tell it from that in a number or an address.
+# A full stop needs a space after it, to tell it from that in a number or an address. A sentence
+# often goes on after a quoted question.
 _SENTENCE_END = regex.compile(
-    r"(?r)(?P<word>[\w.]{0,20})(?:[.!?][\p{Pe}\p{Pf}\"']*\s|[\p{Sentence_Terminal}--[.!?]][\p{Pe}\p{Pf}]*+)",
+    r"(?r)(?P<word>[\w.]{0,20})(?:(?:\.[\p{Pe}\p{Pf}\"']*|[!?])\s|[\p{Sentence_Terminal}--[.!?]][\p{Pe}\p{Pf}]*+)",
     regex.V1,
 )
 _ABBREVIATION = regex.compile(r"(?:\p{Lu}\p{Ll}{0,3}|\p{L}|(?:\p{L}{1,2}\.)+\p{L}|mrs?|dr|vs)\.\s")
 _REST_OF_WORD = regex.compile(r"(?:['’]?[\w--_]+)*", regex.V1)
+_NEXT_WORD = regex.compile(r" *(\w[\w'’]*|\S)")
+_LETTER = regex.compile(r"\w")
+_OPENING = regex.compile(r"(?r)(?:[\p{Ps}—]|(?<!\S)[\"'\p{Pi}»])\Z")
+_ADDRESS = regex.compile(r"(?r)(?:@|(?<!\S)#|://|www\.)[!-~]*\Z")
 _RUN = regex.compile(r"(?r)\S*\Z")
 
 
@@ -50,6 +55,26 @@ class Caret:
             return place
         rest = _REST_OF_WORD.match(text, place, place + _REACH)
         return _cluster_bounds(text, rest.end() if rest else place)[1]
+
+    @property
+    def next_word(self) -> str:
+        """Return the word or mark that comes next on the line, or "" if there is none."""
+        found = _NEXT_WORD.match(self.text, self.place, self.place + _REACH)
+        return found[1] if found else ""
+
+    @property
+    def follows_letter(self) -> bool:
+        return bool(_LETTER.match(self.text, self.place - 1))
+
+    @property
+    def follows_opening(self) -> bool:
+        """Return whether a quotation, a bracket or an aside has just been opened."""
+        return bool(_OPENING.search(self.before))
+
+    @property
+    def is_in_address(self) -> bool:
+        """Return whether a web or mail address or a tag is being typed, which has no words."""
+        return bool(_ADDRESS.search(self.before))
 
     def keeps_clusters(self, new: str) -> bool:
         """Return whether putting some text at the caret would join it to no cluster there."""

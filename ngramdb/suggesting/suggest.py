@@ -3,19 +3,23 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import regex
+
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.results import Suggestion
+from ngramdb.spelling.readings import in_case_of
 from ngramdb.suggesting.caret import Caret, last_sentence
 from ngramdb.suggesting.pieces import PieceFinder
 from ngramdb.suggesting.words import TokenFinder, WordFinder
 from ngramdb.tokens.normalizing import folded
-from ngramdb.tokens.spacing import runs_together
+from ngramdb.tokens.spacing import TITLES, runs_together
 from ngramdb.tokens.symbols import START, STOP_ID, is_word
 
 Capitals = Callable[[str], str]  # gives a lower-cased word the capitals that it usually has
 
 _CLOSING = ".,;:!?%)]}"
-_TITLES = {"mr.", "mrs.", "ms.", "dr.", "prof."}  # which a small model may not have seen
+_DOTTED = regex.compile(r"(\p{L}\.\p{L}{1,2})\.\s$")
+_SHOUTING = regex.compile(r"\b\p{Lu}{2,} \p{Lu}{3,} ?$")
 _SPACING_TOKENS = 60  # enough to tell which quotations are open
 _SPARE = 2  # words asked for beyond those wanted, since some turn out to change nothing
 _UNLIKELY = 1e-5  # if no completion is likelier than this, the word may have been mistyped
@@ -27,12 +31,12 @@ def suggest(
     model: LanguageModel, capitals: Capitals, text: str, caret: int, k: int
 ) -> list[Suggestion]:
     """Return the k best ways to go on typing at a place in a text, no two with the same result."""
-    has_pieces = model.tokenizer.space_token or model.tokenizer.reads_whole_lines
-    finder: WordFinder = model.derived(PieceFinder) if has_pieces else model.derived(TokenFinder)
+    finder: WordFinder = model.derived(TokenFinder if model.tokenizer.has_words else PieceFinder)
     found = _Suggester(model, finder, capitals, Caret.at(text, caret), k).suggestions()
     best: dict[tuple[int, int, str], Suggestion] = {}
     for each in sorted(found, key=lambda each: -each.prob):
-        if each.new != text[each.start : each.end]:
+        # Within a word, the word as it stands may well be the best way to go on.
+        if each.new != text[each.start : each.end] or each.end > caret:
             best.setdefault((each.start, each.end, each.new), each)
     return list(best.values())[:k]
 
@@ -50,8 +54,10 @@ class _Suggester:
     def suggestions(self) -> list[Suggestion]:
         """Return at least the k best suggestions, in any order."""
         caret, starts = self.caret, self.caret.word_starts(self.finder.tokenizer)
+        if caret.is_in_address:
+            return []
         found = [each for start in starts for each in self._in_word(start, "completion")]
-        if not starts or (not caret.text[caret.place - 1].isalnum() and not found):
+        if not starts or not (found or caret.follows_letter):
             return list(self._next_words(1.0))
         typed = caret.text[starts[0] : caret.place]
         # The word may be finished. If so, what follows it is no likelier than the word itself.
@@ -60,7 +66,8 @@ class _Suggester:
         )
         if not found:
             finished = _UNKNOWN_WORD
-        if max((each.prob for each in found), default=0) < _UNLIKELY or len(found) < 2:
+        is_doubtful = len(found) < 2 or max(each.prob for each in found) < _UNLIKELY
+        if is_doubtful and not any(map(str.isdigit, typed)):
             found += self._in_word(starts[0], "mend")
         rivals = sum(each.prob > finished for each in found)
         if finished and rivals < self.k and caret.word_end == caret.place:
@@ -80,8 +87,8 @@ class _Suggester:
                 if kind == "mend":
                     continue
                 new = _after_typed(typed, len(spelled), new)
-            elif typed[0].isupper():
-                new = new.upper() if len(typed) > 1 and typed.isupper() else _capitalised(new)
+            else:
+                new = in_case_of(typed, new)
             yield Suggestion(start, caret.word_end, new, kind, each.prob)
 
     def _next_words(self, share: float) -> Iterator[Suggestion]:
@@ -89,12 +96,14 @@ class _Suggester:
         caret, before = self.caret, self.caret.before
         is_spaced = not before or before[-1].isspace()
         # Whether a space is to come decides whether a full stop has ended the sentence.
-        sentence = self._sentence(before + " " * (not is_spaced and self._is_gap(before, "a")))
+        sentence = self._sentence(
+            before + " " * (not is_spaced and self._is_gap(before, _any_word(before)))
+        )
         following = caret.text[caret.place : caret.place + 1]
-        with_marks = not is_spaced and bool(sentence.strip())
+        with_marks = not is_spaced and bool(sentence.strip()) and not caret.follows_opening
         for each in self.finder.following(sentence, self.k + _SPARE, with_marks):
             new = self._as_written(each.token, sentence)
-            if is_word(new) or new != following:
+            if folded(new) != folded(caret.next_word):
                 new = " " * (not is_spaced and self._is_gap(before, new)) + new
                 new += " " * (following.isalnum() and self._is_gap(before + new, following))
                 if caret.keeps_clusters(new):
@@ -103,22 +112,24 @@ class _Suggester:
     def _is_gap(self, before: str, token: str) -> bool:
         """Return whether a writer would put a space between some text and a token."""
         tokenizer = self.finder.tokenizer
-        if before[-1] in "\"'" and not before[-2:-1].strip():  # which opens a quotation
+        if Caret(before, len(before)).follows_opening:
             return False
         if not is_word(token) and token[0] in _CLOSING:
             return False  # even if the model's own tokens stood apart
-        if runs_together(before, before[-1]) and token == "a":
-            token = before[-1]
         tokens = tokenizer.tokens(before)[-_SPACING_TOKENS:]
         joined = tokenizer.join([*tokens, token, "x"])[:-1].rstrip()
         return joined[: -len(token)].endswith(" ")
 
     def _sentence(self, before: str) -> str:
-        return last_sentence(before, self._is_abbreviation)
+        """Return the sentence so far as the model is best asked about it, given the line so far."""
+        sentence = last_sentence(before, self._is_abbreviation)
+        # After the last dot of `e.g.`, a model would expect a new sentence.
+        sentence = _DOTTED.sub(r"\1 ", sentence)
+        return sentence.lower() if _SHOUTING.search(sentence) else sentence
 
     def _is_abbreviation(self, word: str) -> bool:
         """Return whether the model has seen sentences go on after a word and its full stop."""
-        if word.count(".") > 1 or word.lower() in _TITLES:
+        if word.count(".") > 1 or word[:-1].lower() in TITLES:
             return True
         model, tokens = self.model, self.model.tokenizer.tokens(word)
         contexts = model.context_of([START, *tokens]), model.context_of(tokens[-1:])
@@ -130,8 +141,15 @@ class _Suggester:
         word = self.capitals(word) if self.model.tokenizer.lowercase else word
         if "’" in self.caret.text and "'" not in self.caret.text:
             word = word.replace("'", "’")
+        if _SHOUTING.search(self.caret.before):
+            return word.upper()
         starts_sentence = not any(map(str.isalnum, sentence))
         return _capitalised(word) if starts_sentence and word[1:] == word[1:].lower() else word
+
+
+def _any_word(before: str) -> str:
+    """Return a word that stands for whichever may follow some text, as far as spacing goes."""
+    return before[-1] if runs_together(before, before[-1]) else "a"
 
 
 def _capitalised(word: str) -> str:
@@ -142,7 +160,7 @@ def _after_typed(typed: str, size: int, word: str) -> str:
     """Return a word whose first `size` characters were typed, keeping those and their capitals."""
     head, rest = word[:size], word[size:]
     if len(typed) > 1 and typed.isupper() and not head.isupper():
-        return typed + rest.upper()
+        return typed + in_case_of(typed, rest)
     if len(typed) == len(head):
         pairs = zip(typed, head, strict=True)
         typed = "".join(usual if usual.isupper() and key.islower() else key for key, usual in pairs)

@@ -7,8 +7,10 @@ from ngramdb.query.predict import TYPO_ODDS, Ranking
 from ngramdb.results import Prediction
 from ngramdb.spelling.prefixes import in_any_case, one_edit_away
 from ngramdb.spelling.trust import TrustedWords
-from ngramdb.tokens.symbols import RESERVED, START, is_word
+from ngramdb.tokens.symbols import RESERVED, START, UNKNOWN_ID, is_word
 from ngramdb.tokens.tokenizer import Tokenizer
+
+_STRAIGHT = str.maketrans("“”„«»‘", '"""""\'')
 
 
 class WordFinder(ABC):
@@ -56,4 +58,8 @@ class TokenFinder(WordFinder):
             return is_fit and not self._doubts(token)
 
         context = self._model.context_of([START, *self.tokenizer.tokens(sentence)])
+        if UNKNOWN_ID in context:  # editors curl quotation marks, which the model's text may not
+            context = self._model.context_of(
+                [START, *self.tokenizer.tokens(sentence.translate(_STRAIGHT))]
+            )
         return Ranking(self._model, context, None, k, is_offered)

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+TITLES = ("mr", "mrs", "ms", "dr", "prof")  # whose full stop ends no sentence
+
 _NO_SPACE_BEFORE = frozenset(".,;:!?%…।॥،؛؟۔።፣։")
 _NO_SPACE_AFTER = frozenset("$£€¥₹#@¿¡")
 _NO_SPACE_AROUND = frozenset("-/—፡")

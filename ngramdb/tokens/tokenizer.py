@@ -51,6 +51,11 @@ class Tokenizer(ABC):
     keeps_plain_words: ClassVar = False  # a run of ASCII letters and digits is one token
     reads_whole_lines: ClassVar = False  # its tokens depend on the white space around a run
 
+    @property
+    def has_words(self) -> bool:
+        """Return whether its tokens are whole words, and not characters or subwords."""
+        return not (self.space_token or self.reads_whole_lines)
+
     @classmethod
     def fetch(cls, origin: str) -> bytes:
         """Load a tokenizer's `data` from `origin`, which follows the colon in its name."""

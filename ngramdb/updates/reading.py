@@ -67,11 +67,13 @@ def read_files(job: ReadJob, files: Sequence[tuple[InputFile, str]]) -> list[Tok
     results, small = [], []
     for file, known in files:
         result = TokenizedFile(file, spool)
-        if found := len(files) > 1 and small_text(file, job.options):
-            result.fingerprint = fingerprint(file, job.options, found[0])
+        if len(files) > 1 and (found := small_text(file, job.options)):
+            data, text = found
+            result.fingerprint = fingerprint(file, job.options, data)
             result.unchanged = result.fingerprint == known
-            small += [] if result.unchanged else [(result, found[1])]
-            job.meter.advance(len(found[0]))
+            if not result.unchanged:
+                small.append((result, text))
+            job.meter.advance(len(data))
         else:
             result = _read_file(job, result, known)
         results.append(result)

@@ -39,7 +39,7 @@ def test_own_options_come_first_and_shared_ones_under_headings():
         "--against",
         "--help",
     ]
-    assert found["Choosing a model"] == ["--model", "--mix", "--adapt"]
+    assert found["Choosing a model"] == ["--model", "--mix", "--skip-missing", "--adapt"]
     assert found["Resources"] == ["--preload", "--jobs"]
     assert list(sections("backup")) == ["Options", "Output"]
 

@@ -1,7 +1,9 @@
 """A live model's moving into memory, which must change no answer and miss no commit."""
 
+import os
+
 import pytest
-from helpers import build
+from helpers import build, posix_only
 from pytest import approx
 
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -21,16 +23,16 @@ def test_scores_stay_the_same_and_follow_each_commit(treebank, disk_lookups, cho
     store, texts = build(treebank["valid"][:200]), [*treebank["test"][:900], "a novel zyzzyva"]
     store.add("a word", model="me")
     lm = store.model(**choice)
-    for model in "me", "default", "me":
+    for model in "default", "me", "default":
+        store.add(f"a novel zyzzyva {model}", model=model)
         with monkeypatch.context() as patch:
             patch.setattr("ngramdb.lm.copies._BUDGET", 0)
             scores, total = list(lm.score_many(texts)), lm.perplexity(texts)
-        assert disk_lookups
+        assert disk_lookups or model == "me"  # another model's change leaves a copy valid
         disk_lookups.clear()
         assert list(lm.score_many(texts)) == scores
         assert lm.perplexity(texts).log10_prob == approx(total.log10_prob, rel=1e-13)
         assert not disk_lookups
-        store.add(f"a novel zyzzyva {model}", model=model)
 
 
 def test_a_stream_moves_the_model_only_after_it_has_paid(treebank, disk_lookups):
@@ -39,3 +41,23 @@ def test_a_stream_moves_the_model_only_after_it_has_paid(treebank, disk_lookups)
         disk_lookups.clear()
         list(lm.score_many(iter(treebank["test"][:size])))
         assert bool(disk_lookups) == is_on_disk
+
+
+def test_a_lower_order_does_not_hide_a_models_size(treebank, disk_lookups, monkeypatch):
+    store, texts = build(treebank["valid"][:200]), treebank["test"][:900]
+    monkeypatch.setattr("ngramdb.lm.copies._BUDGET", 300_000)
+    store.model(order=1).score("a")
+    store.model().perplexity(texts)
+    assert len(disk_lookups) > 1
+
+
+@posix_only
+def test_a_replaced_file_with_the_same_totals_is_not_mistaken(disk_lookups):
+    store, other = build(["a b c"]), build(["c b a"])
+    texts = ["a b c"] * 500
+    assert store.model().perplexity(texts).perplexity < (
+        wanted := other.model().perplexity(texts).perplexity
+    )
+    other.backup("copy.db")
+    os.replace("copy.db", store.path)
+    assert store.model().perplexity(texts).perplexity == approx(wanted)

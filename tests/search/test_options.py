@@ -267,3 +267,10 @@ def test_scores_come_as_csv_with_places_and_bits():
         ("CAT", "cat", "6", "9", approx(1)),
         ("", "</s>", "9", "9", 0),
     ]
+
+
+def test_a_sample_can_be_written_and_a_star_may_precede_a_hyphen():
+    store = build(["a drawing-room", "the sitting-room", "STRASSE straße"])
+    assert [each.match for each in store.search("*-room")] == ["drawing-room", "sitting-room"]
+    assert store.search("*-room", 1, sort="random", out="sample.csv").kept == 1
+    assert store.search("stra*", top=True, ignore_case=True) == [ngramdb.NgramCount("strasse", 2)]

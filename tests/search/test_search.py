@@ -244,4 +244,4 @@ def test_csv_escapes_formulas_and_a_misplaced_wildcard_gets_a_hint(store, caplog
     _, row = csv.reader(cli("search", "s.db", "zebra", "--csv").splitlines())
     assert row[3].startswith("'=") and '"' in row[3] and row[4] == "zebra"
     assert store.search("s*ng") == []
-    assert "only alone or at a word's start or end" in caplog.text
+    assert "alone or at a word's start or end" in caplog.text

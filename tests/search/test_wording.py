@@ -109,3 +109,13 @@ def test_typed_markers_and_removed_documents_shift_nothing():
 
 def test_a_store_without_wording_has_none_to_show():
     assert build(["a b"], tokens_only=True).search("a")[0].original is None
+
+
+def test_a_list_of_tokens_has_no_wording_and_takes_no_neighbours():
+    store = build([["the", "cat", "sat", "down"], "The cat  sat", ["cat"], "A cat"])
+    assert [each.original for each in store.search("cat")] == [
+        None,
+        ("The ", "cat", "  sat"),
+        None,
+        ("A ", "cat", ""),
+    ]

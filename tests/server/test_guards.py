@@ -179,7 +179,7 @@ def test_a_query_that_cannot_be_stopped_is_answered_but_keeps_its_thread():
         return Response()
 
     async def ask():
-        return (await workers.run(Pool.GENERAL, stuck)).status_code
+        return (await workers.run(Pool.QUICK, stuck, None)).status_code
 
     async def ask_often():
         while len(begun) < 4:

@@ -1,5 +1,6 @@
 """The Try view and the example editor, in a real browser."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -27,7 +28,8 @@ def test_the_try_view(page, reader):
     page.get_by_role("button", name="cta → cat").click()
     expect(page.locator(".token")).to_have_text(["the", "cat", "sat", "</s>"])
     expect(card(page, "Class")).to_contain_text("pets99.")
-    card(page, "Suggestions").get_by_role("button").first.click()
+    page.get_by_role("textbox").press("End")
+    card(page, "Suggestions").get_by_role("button", name=re.compile(r"^on [3-9]\d")).click()
     expect(page.get_by_role("textbox")).to_have_value("the cat sat on")
     offered = page.get_by_role("combobox", name="Estimator").locator("option").all_inner_texts()
     assert set(offered) == set(ESTIMATORS)

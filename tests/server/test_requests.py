@@ -4,6 +4,7 @@ import json
 
 import pytest
 from pydantic import ValidationError
+from starlette.requests import Request
 
 from ngramdb import Model, Store
 from ngramdb.server.guards import Limits
@@ -121,7 +122,9 @@ def test_a_bug_is_reported_as_unexpected_and_logged(caplog):
     def broken():
         raise KeyError("planted")
 
-    reply = Replies(Limits(1000, 10, 10.0), "s.db").reply(broken)
+    reply = Replies(Limits(1000, 10, 10.0), "s.db").reply(
+        broken, Request({"type": "http", "headers": []})
+    )
     message = json.loads(reply.body)["error"]
     assert reply.status_code == 503
     assert "unexpected" in message and "ngramdb check" in message and "damaged" not in message

@@ -146,6 +146,7 @@ def test_a_long_line_is_corrected_in_few_calls_to_the_model(lm, monkeypatch):
         ("he went to the office once", "he went to the oﬃce", None),
         ("ask pry about the oak", "ask Priya about the OAK and the UK", None),
         ("the dog saw the dog's bone", "the bone's dog saw the bones", None),
+        ("a cafe", "a café", None),
         ("İstanbul güzel", "İstanbl güzel", "İstanbul güzel"),
         ("l'école et une école", "d'école", None),
         ("we met in london on monday", "Teh end. We met in Lodnon", "Teh end. We met in London"),

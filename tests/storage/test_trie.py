@@ -13,7 +13,8 @@ from ngramdb.storage.lookup.trie import CountTrie
 def test_counts_totals_and_followers(train, test):
     expected = ngram_counts(train, 3)
     with Database(build(train).path).snapshot() as snapshot:
-        trie = CountTrie(snapshot, model=1, order=3, raw_from=1, ids=40)
+        trie = CountTrie(snapshot, model=1, order=3, raw_from=1)
+        trie.load()
         for ngram in (n for n in ngram_counts(train + test, 3) if snapshot.ids(n).all()):
             ids = snapshot.ids(ngram)
             followers = {key[-1]: n for key, n in expected.items() if key[:-1] == ngram[:-1]}

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 import regex
-from helpers import arpa_of, build, cli, cli_json
+from helpers import arpa_of, build, cli, cli_json, write
 from pytest import approx
 
 import ngramdb
@@ -54,6 +54,10 @@ def lm(request, tmp_path_factory):
         ('She said "|', 'She said "no', "next"),
         ("to the b|", "to the BBC", "completion"),
         ("It was |Blair", "It was Tony Blair", "next"),
+        ("It was Tony Bl|air", "It was Tony Blair", "completion"),
+        ("She said “|", "She said “no", "next"),
+        ("IT WAS |", "IT WAS TONY", "next"),
+        ("“Who?” sa|", "“Who?” said", "completion"),
         ("It was To|mmy, then", "It was Tony, then", "completion"),
     ],
 )
@@ -184,3 +188,18 @@ def test_the_command_takes_a_model_file_and_refuses_a_caret_outside_the_text():
         "prob": 0,
     }
     assert "--caret" in cli("suggest", path, "see", "--caret", 4, code=1)
+
+
+def test_addresses_numbers_and_the_following_word_are_left_alone(lm):
+    for text in "mail bob@to", "see https://a.org/fa", "ask @to":
+        assert lm.suggest(text) == []
+    assert {each.kind for each in lm.suggest("He came 5th")} == {"next"}
+    assert "Tony " not in [each.new for each in lm.suggest("It was Tony", 7)]
+
+
+def test_a_change_of_capitals_alone_is_noticed():
+    store = ngramdb.open_or_create("s.db", lowercase=True)
+    store.ingest(write("in.txt", "we saw paris"))
+    assert store.model().suggest("we saw pa")[0].new == "paris"
+    store.ingest(write("in.txt", "we saw Paris"), update=True)
+    assert store.model().suggest("we saw pa")[0].new == "Paris"

@@ -32,7 +32,9 @@ def test_its_name_works_wherever_its_weights_do(store, weights):
     info = store.info()
     assert info.mixtures == {"both": weights} and len(info.models) == 2
     assert "both" in cli("info", "s.db", "-m", "both") and store.check().ok
-    assert "is a mixture" in cli("search", "s.db", "cat", "-m", "both", code=1)
+    assert cli("search", "s.db", "cat", "-m", "both") == cli(
+        "search", "s.db", "cat", "-m", "default", "-m", "other"
+    )
 
 
 def test_a_live_model_follows_a_new_tuning(store, weights):

@@ -6,7 +6,7 @@ import { download } from "./download.js";
 
 const LINES = 50;
 const WIDTH = 12; // tokens on either side
-const AROUND = 600; // characters on either side of an opened line
+const AROUND = 400; // characters on either side of an opened line
 const DOWNLOAD_ROWS = 5000; // in one request
 const SORTS = { "": "Position", left: "Left", match: "Match", right: "Right", random: "Random" };
 

@@ -84,7 +84,7 @@ export function searchView() {
         el("div.row", {}, field("Pattern", pattern, "label.grow"), field("Near", near), field("Model", models), el("button.primary", {}, "Search")),
         el("div.row", {}, filter.nodes, byField, known,
           el("label.switch", {}, anyCase, "Any case"), el("label.switch", {}, regex, "Regular expressions"))),
-      note("* matches any one token, win* any that starts with “win”, and *ness any that ends in “ness”. <s> and </s> match the start and end of a sentence."),
+      note("Near limits the lines and the chart. * matches any one token, win* any that starts with “win”, and *ness any that ends in “ness”. <s> and </s> match the start and end of a sentence."),
       notice.node),
     chartCard, concordance.node, el("div.three", {}, commonest.node, collocates.node, keywords.node));
   return { node, show };

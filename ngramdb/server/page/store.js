@@ -82,8 +82,8 @@ export function storeView() {
       const summary = pager.set((sourcesSkipped = skip), found[0]?.total ?? 0, "source");
       if (!found.length) return note("No sources.");
       const remover = ({ name, model, title }) => chip(() => removal(sourceRemoval, title, { names: [name], model }, refresh), "Remove");
-      const rows = found.map((each) => [each.title, each.model, each.documents, each.words, ...(writes ? [remover(each)] : [])]);
-      return [note(summary), table(["Name", "Model", "Documents", "Words", ...(writes ? [""] : [])], rows)];
+      const rows = found.map((each) => [each.title, ...(writes ? [remover(each)] : []), each.model, each.documents, each.words]);
+      return [note(summary), table(["Name", ...(writes ? [""] : []), "Model", "Documents", "Words"], rows)];
     });
   }
 

@@ -87,7 +87,7 @@ export function tryView() {
     suggestedAt = text.selectionEnd;
     next.load(call("suggest", { ...choice(), ...OFFSETS, text: text.value, caret: suggestedAt, k: 8 }), (found) => found.length
       ? el("div.row", {}, found.map((each) => chip(() => replaceText(text, each.new, each.start, each.end),
-        el("bdi", {}, each.new.trim()), " ", el("small", {}, percent(each.prob)))))
+        el("bdi", {}, each.new.trim()), " ", each.prob >= 0.001 && el("small", {}, percent(each.prob)))))
       : note("The model has nothing to suggest."));
   }
 
@@ -103,10 +103,11 @@ export function tryView() {
   /** Return a button for each spelling correction and its alternatives, which applies it to the text. */
   function drawMends([{ edits, corrected }]) {
     if (!edits.length) return note("No spelling corrections to suggest.");
-    const offer = (edit, word, ...label) => chip(() => replaceText(text, word, edit.start, edit.end), label, el("bdi", {}, word));
+    const offer = (edit, word, ...label) => el(word === edit.new ? "button.chip" : "button.chip.other",
+      { onclick: () => replaceText(text, word, edit.start, edit.end) }, label, el("bdi", {}, word));
     return [
       el("div.scroll", {}, edits.map((edit) => el("div.row", {},
-        offer(edit, edit.new, el("s", {}, edit.old), " → "), edit.alternatives.map((word) => offer(edit, word, "or "))))),
+        offer(edit, edit.new, el("s", {}, edit.old), " → "), edit.alternatives.map((word) => offer(edit, word))))),
       edits.length > 1 && el("div.row", {}, chip(() => replaceText(text, corrected), "Correct all")),
     ];
   }

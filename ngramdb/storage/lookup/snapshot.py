@@ -40,7 +40,7 @@ _IMPOSSIBLE_VOCABULARY = "the tokens don't fit a model's unigrams or its vocabul
 
 _CACHED_TEXTS = 50_000
 
-Shared = dict[object, Any]
+Shared = dict[tuple[type, int], Any]  # by the kind of value, and a model's id
 
 
 class Snapshot(Lookup):
@@ -77,6 +77,9 @@ class Snapshot(Lookup):
                 vars(self).pop(name, None)
             self._texts.clear()
         self.models = read_models(self.connection, self.format_version)
+        ids = {row.id for row in self.models.values()}
+        for key in [key for key in list(self.shared) if key[1] not in ids]:
+            self.shared.pop(key, None)
         self._cache: FIFOCache[Hashable, Any] = FIFOCache(_CACHED_ITEMS)
         self._from_text, self.last_id = cache(self._counted_from_text), cache(self._last_id)
         self.revision = revision
@@ -104,7 +107,10 @@ class Snapshot(Lookup):
     def lasting(self, model: ModelRow) -> dict[object, Any]:
         """Return a cache that all snapshots of the store share, until a model changes."""
         row, kept = self.shared.get((ModelRow, model.id), (None, {}))
+        if row and row.revision > model.revision:  # this snapshot is behind another
+            return {}
         if row != model:
+            kept.clear()  # old models may linger in cycles, and must not keep their copies
             row, kept = self.shared[ModelRow, model.id] = model, {}
         return cast(dict[object, Any], kept)
 

@@ -1,6 +1,7 @@
 """Queries for a store's sources."""
 
 import json
+import zlib
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -95,9 +96,13 @@ def entries(store: OpenStore, name: str = "", prefix: bool = True) -> list[Entry
 
 
 def checksums_up_to(store: OpenStore, model: int, last_id: int) -> int:
-    """Return a sum that changes if any of a model's sources up to an id changes or goes."""
-    query = "SELECT total(checksum % 1000003 + id) FROM _sources WHERE model = ? AND id <= ?"
-    return int(store.connection.driver.execute(query, (model, last_id)).fetchone()[0])
+    """Return a number that changes if any of a model's sources up to an id changes or goes."""
+    query = (
+        "SELECT group_concat(id || checksum || fingerprint || added_at) FROM _sources "
+        "WHERE model = ? AND id <= ?"
+    )
+    (listed,) = store.connection.driver.execute(query, (model, last_id)).fetchone()
+    return zlib.crc32(str(listed or "").encode())
 
 
 def field_kinds(text: str) -> dict[str, list[str]]:

@@ -100,17 +100,19 @@ class CountTrie(Lookup):
     def load(self) -> None:
         """Read whatever `ngrams` has not read from the snapshot yet."""
         for n in range(1, len(self._blocks) + 1):
-            deque(self.ngrams(0, n, False), maxlen=0)
+            deque(self._read(n), maxlen=0)
         self._unread = [iter(())] * len(self._blocks)
 
-    def ngrams(self, model: int, n: int, adjusted: bool) -> Iterator[Rows]:
-        def kept(rows: Rows) -> Rows:
-            self._blocks[n - 1].append(rows := Rows(rows.keys, narrowed(rows.values)))
-            return rows
+    def _read(self, n: int) -> Iterator[Rows]:
+        """Yield the blocks of one order that are still in the snapshot, and keep them."""
+        for rows in self._unread[n - 1]:
+            self._blocks[n - 1].append(Rows(rows.keys, narrowed(rows.values)))
+            yield rows
 
-        for rows in chain(self._blocks[n - 1].copy(), map(kept, self._unread[n - 1])):
-            values = rows.values[:1] if n == 1 and not adjusted else rows.values
-            yield Rows(rows.keys, values.astype(np.int64))
+    def ngrams(self, model: int, n: int, adjusted: bool) -> Iterator[Rows]:
+        for rows in chain(self._blocks[n - 1].copy(), self._read(n)):
+            values = rows.values if adjusted else rows.values[:1]
+            yield Rows(rows.keys, values.astype(np.int64, copy=False))
 
     @cached_property
     def _unigrams(self) -> Array:

@@ -75,7 +75,8 @@ class PageWriter:
             first = stop + 1
         level.drop(first)
         if dividers:
-            levels += [_Level(_INTERIOR)] * (height + 1 == len(levels))
+            if level is levels[-1]:
+                levels.append(_Level(_INTERIOR))
             self._add(levels, height + 1, b"".join(dividers), np.array(list(map(len, dividers))))
 
     def _write(self, page: bytes) -> bytes:
