@@ -31,6 +31,8 @@ ROOT = Path(__file__).resolve().parent.parent
 GROUPS = {
     "5m": {
         "build": building.build_5m,
+        "rows": building.build_rows,
+        "starting": querying.starting,
         "scoring": scoring.score_5m,
         "tries": tries.tries_5m,
         "single": querying.single_calls,

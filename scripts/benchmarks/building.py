@@ -20,9 +20,19 @@ def build_5m(work, report):
     work.delete("scratch")
 
 
+def build_rows(work, report):
+    """Time a build of 5M words from JSON Lines rows with two fields, against plain text."""
+    rows, plain = work.medians(
+        lambda: work.ingest("scratch", [work.rows("5M")], "--keep", "id", "--keep", "year"),
+        lambda: work.ingest("scratch", work.parts("5M")),
+    )
+    work.delete("scratch")
+    report.time("Build 5M words of rows with two fields", rows, plain, "plain text", at_most=1.4)
+
+
 def build_50m(work, report):
     """Time a trigram build of 50M words."""
-    compare_builds(work, report, "50M", 3, repeats=1)
+    compare_builds(work, report, "50M", 3, work.repeats)
 
 
 def compare_builds(work, report, corpus, order, repeats):
@@ -46,9 +56,9 @@ def compare_builds(work, report, corpus, order, repeats):
     work.delete("scratch")
     ours, kenlm, release = map(median, zip(*rounds, strict=True))
     title = f"Build {corpus} words, order {order}"
-    report.time(title, ours, kenlm, "KenLM", at_most=0.8 if has_targets else None)
+    report.time(title, ours, kenlm, "KenLM", at_most=0.65 if has_targets else None)
     if has_targets:
-        report.time(title, ours, release, "the release", at_most=0.75)
+        report.time(title, ours, release, "the release")
     size = work.store(corpus, order).stat().st_size / 1e6
     binary_size = kenlm and work.binary(corpus, order).stat().st_size / 1e6
     report.row("Its file", size, binary_size, "KenLM", unit="MB")

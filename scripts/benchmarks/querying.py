@@ -2,10 +2,12 @@
 
 import itertools
 import random
+import sys
+from functools import partial
 
 import ngramdb
 from benchmarks.building import compare_export
-from benchmarks.timing import NGRAMDB, exhaust, median, time_call, time_command
+from benchmarks.timing import NGRAMDB, exhaust, median, medians, time_call, time_command
 
 
 def single_calls(work, report):
@@ -34,6 +36,20 @@ def single_calls(work, report):
         )
     rates = [run and len(queries) / run.seconds for run in runs]
     report.row("Single `prob` calls", *rates, "nltk.lm's Witten-Bell", unit="a second")
+
+
+def starting(work, report):
+    """Time whole `prob` commands on a store and on a binary, against importing numpy and click."""
+    query = ["house", "--context", "of the"]
+    store, binary, floor = medians(
+        5 * work.repeats,  # these runs are short, and so they vary more
+        partial(time_command, *NGRAMDB, "prob", work.store("5M"), *query),
+        partial(time_command, *NGRAMDB, "prob", work.binary("5M"), *query),
+        partial(time_command, sys.executable, "-c", "import numpy, click"),
+    )
+    peer = "importing numpy and click"
+    report.time("A whole `prob` command on a store", store, floor, peer, at_most=3.5)
+    report.time("A whole `prob` command on a binary", binary, floor, peer, at_most=2)
 
 
 def query_50m(work, report):

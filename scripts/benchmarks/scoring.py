@@ -3,11 +3,12 @@
 import subprocess
 import sys
 from contextlib import ExitStack
+from importlib import import_module
 
 import psutil
 
 import ngramdb
-from benchmarks.timing import NGRAMDB, exhaust, in_new_process, medians, time_call, time_command
+from benchmarks.timing import NGRAMDB, exhaust, in_new_process, time_call, time_command
 from ngramdb.compat import kenlm as stand_in
 
 SCORE_AND_WAIT = """
@@ -28,6 +29,7 @@ def score_5m(work, report):
     """Run every scoring benchmark on the models of 5M words."""
     shared_memory(work, report)
     compare_binaries(work, report)
+    compare_preloading(work, report)
     compare_stores(work, report)
     compare_word_by_word(work, report)
 
@@ -84,31 +86,48 @@ def compare_binaries(work, report):
     report.speed(title, tokens, two, theirs, peer, at_least=0.9)
 
 
+def time_on_new_handle(path, job):
+    """Time a job on a newly opened store, which has no copy of its model in memory yet."""
+    with ngramdb.open(path) as store:
+        return time_call(job, store)
+
+
+def compare_preloading(work, report):
+    """Time preloading a store against the kenlm module's loading of the same model as ARPA."""
+    arpa = work.folder / "exported.arpa"
+    time_command(*NGRAMDB, "export", work.store("5M"), arpa)
+    ours, theirs = work.medians(
+        lambda: time_on_new_handle(work.store("5M"), lambda store: store.model(preload=True)),
+        lambda: work.has_kenlm and time_call(import_module("kenlm").Model, str(arpa)),
+    )
+    arpa.unlink()
+    report.time("Preloading", ours, theirs, "KenLM loading the ARPA file", at_most=1.5)
+
+
 def compare_stores(work, report):
     """Report the speed of scoring with a store, preloaded and on disk, against KenLM."""
-    lines = work.lines
+    lines, path = work.lines, work.store("5M")
     peer = work.kenlm_model("5M")
     tokens = count_tokens(work.lines)
-    with ngramdb.open(work.store("5M")) as store:
-        report.time("Preloading", time_call(store.model, preload=True))
-        live, preloaded = store.model(), store.model(preload=True)
+    with ngramdb.open(path) as store:
+        preloaded = store.model(preload=True)
         preloaded.perplexity(lines)
         score, total, each = work.medians(
             lambda: peer and time_call(exhaust, map(peer.score, lines)),
             lambda: time_call(preloaded.perplexity, lines),
             lambda: time_call(lambda: exhaust(preloaded.score_many(lines))),
         )
-        for method, run in ("perplexity", total), ("score_many", each):
-            title = f"`{method}` on a preloaded store"
-            report.speed(title, tokens, run, score, "KenLM's `score`", at_least=1.5)
-        full_scores, total, each = work.medians(
-            lambda: peer and time_call(lambda: [exhaust(peer.full_scores(line)) for line in lines]),
-            lambda: time_call(live.perplexity, lines),
-            lambda: time_call(lambda: exhaust(live.score_many(lines))),
-        )
-        for method, run in ("perplexity", total), ("score_many", each):
-            title = f"`{method}` on a store on disk"
-            report.speed(title, tokens, run, full_scores, "KenLM's `full_scores`", at_least=0.6)
+    for method, run in ("perplexity", total), ("score_many", each):
+        title = f"`{method}` on a preloaded store"
+        report.speed(title, tokens, run, score, "KenLM's `score`", at_least=1.5)
+    full_scores, total, each = work.medians(
+        lambda: peer and time_call(lambda: [exhaust(peer.full_scores(line)) for line in lines]),
+        lambda: time_on_new_handle(path, lambda store: store.model().perplexity(lines)),
+        lambda: time_on_new_handle(path, lambda store: exhaust(store.model().score_many(lines))),
+    )
+    for method, run in ("perplexity", total), ("score_many", each):
+        title = f"`{method}` on a store on disk"
+        report.speed(title, tokens, run, full_scores, "KenLM's `full_scores`", at_least=0.6)
 
 
 def score_word_by_word(module, model, sentences):
@@ -135,16 +154,19 @@ def compare_word_by_word(work, report):
 
 
 def score_50m(work, report):
-    """Time a whole `perplexity` command over 50M words against KenLM's `query`."""
-    binary, text = work.binary("50M"), work.whole("50M")
+    """Time whole `perplexity` commands over 50M words against KenLM's `query`."""
+    text = work.whole("50M")
     with open(text, "rb") as lines:
         tokens = count_tokens(lines)
-    ours, theirs = medians(
-        1,
-        lambda: time_command(*NGRAMDB, "perplexity", binary, text),
-        lambda: (
-            work.has_kenlm_programs and time_command("query", "-v", "summary", binary, stdin=text)
-        ),
-    )
-    title = "A whole `perplexity` command on a binary, 50M words"
-    report.speed(title, tokens, ours, theirs, "KenLM's `query`", at_least=2)
+
+    def compare(title, model, binary, target):
+        query = "query", "-v", "summary", binary
+        ours, theirs = work.medians(
+            lambda: time_command(*NGRAMDB, "perplexity", model, text),
+            lambda: work.has_kenlm_programs and time_command(*query, stdin=text),
+        )
+        title = f"A whole `perplexity` of 50M words, on {title}"
+        report.speed(title, tokens, ours, theirs, "KenLM's `query`", at_least=target)
+
+    compare("a 50M-word binary", work.binary("50M"), work.binary("50M"), 2)
+    compare("a 5M-word store", work.store("5M"), work.binary("5M"), 1)

@@ -57,7 +57,7 @@ def one_sentence(work, report):
             )
     add, after, again, floor = map(median, zip(*rounds, strict=True))
     peer = "90 upserts and a commit"
-    report.time("`add` one sentence to 5M words", add, floor, peer, unit="ms", at_most=4)
+    report.time("`add` one sentence to 5M words", add, floor, peer, unit="ms", at_most=3.5)
     report.time("`predict` after that add", after, again, "a repeated one", unit="ms", at_most=1.5)
 
 
@@ -80,7 +80,7 @@ def many_files(work, report):
     many, one = work.medians(
         lambda: work.ingest("scratch", [folder]), lambda: work.ingest("scratch", [single])
     )
-    report.time("Ingest 20,000 one-line files", many, one, "one file", at_most=4)
+    report.time("Ingest 20,000 one-line files", many, one, "one file", at_most=3.5)
 
     endless = itertools.cycle(work.lines)
     texts = ["\n".join(itertools.islice(endless, 5)) for _ in range(work.scaled(10_000))]
