@@ -113,19 +113,13 @@ def scan(driver: sqlite3.Connection, table: Table, model: int, values: list[str]
     Raise DamageError if the keys are out of order, or hold an id beyond the model's unigrams.
     """
     keys = key_names(table)
-    key, last = ", ".join(keys), [-1] * len(keys)
     lists = ", ".join(f"group_concat({column})" for column in keys + values)
-    marks = ",".join("?" * len(keys))
-    rest = f"FROM {table.name} WHERE model = ? AND ({key}) > ({marks})"
-    largest, is_last = last_unigram_id(driver, table, model), False
-    while not is_last:
-        # Finding a block's last key first is quicker than taking its rows through a subquery.
-        query = f"SELECT {key} {rest} ORDER BY {key} LIMIT 1 OFFSET {_SCAN_ROWS - 1}"
-        end = driver.execute(query, [model, *last]).fetchone() or ()
-        query = f"SELECT {lists} {rest}" + f" AND ({key}) <= ({marks})" * bool(end)
-        found, is_last = integers(driver.execute(query, [model, *last, *end]).fetchone()), not end
+    largest, last = last_unigram_id(driver, table, model), [-1] * len(keys)
+    for condition, arguments in _key_ranges(driver, table, [model]):
+        query = f"SELECT {lists} FROM {table.name} WHERE {condition}"
+        found = integers(driver.execute(query, arguments).fetchone())
         if not found.size:
-            break
+            continue
         ids = checked_ids(found[: len(keys)], largest).astype(np.int32)
         if ids[:, 0].tolist() <= last or not _ascending(ids):
             raise damaged(f"the rows of {table.name} are out of order")
@@ -133,6 +127,31 @@ def scan(driver: sqlite3.Connection, table: Table, model: int, values: list[str]
         last = ids[:, -1].tolist()
     if len(keys) == 1 and largest not in (max(last[0], STOP_ID), ID[-1]):
         raise damaged(f"the rows of {table.name} end too early")
+
+
+def _key_ranges(
+    driver: sqlite3.Connection, table: Table, prefix: list[int]
+) -> Iterator[tuple[str, list[int]]]:
+    """Yield conditions, with their arguments, that cut the rows under a key prefix into blocks.
+
+    Each bounds a single column. SQLite would test a bound on the whole key again for every row.
+    """
+    names = ["model", *key_names(table)]
+    column, order = names[len(prefix)], ", ".join(names[len(prefix) :])
+    onward = "".join(f"{name} = ? AND " for name in names[: len(prefix)]) + f"{column} >= ?"
+    query = f"SELECT {column} FROM {table.name} WHERE {onward} ORDER BY {order} LIMIT 1 OFFSET ?"
+    start = 0
+    while rows := driver.execute(query, [*prefix, start, _SCAN_ROWS]).fetchall():
+        (stop,) = checked_row(rows, "an n-gram", ID)
+        if stop > start:
+            yield f"{onward} AND {column} < ?", [*prefix, start, stop]
+            start = stop
+        elif stop == start and column != names[-1]:  # this one token has more than a block
+            yield from _key_ranges(driver, table, [*prefix, start])
+            start += 1
+        else:
+            raise damaged(f"the rows of {table.name} are out of order")
+    yield onward, [*prefix, start]
 
 
 def _ascending(keys: Array) -> bool:

@@ -41,6 +41,18 @@ def test_rows_go_in_and_come_back(driver, size, largest):
     assert (bulk.get(driver, TABLE, 7, keys, schema.KINDS) == rows.values).all()
 
 
+@pytest.mark.parametrize("block_rows", [1, 2, 7, 100])
+def test_a_scan_gives_every_row_once_in_bounded_blocks(driver, monkeypatch, block_rows):
+    monkeypatch.setattr(bulk, "_SCAN_ROWS", block_rows)
+    skewed = np.random.default_rng(0).geometric(0.25, (2000, 3))  # a few prefixes have most rows
+    keys = sorted(set(map(tuple, skewed.tolist())))
+    for model in 6, 7, 8:
+        driver.executemany(f"INSERT INTO _grams_3 VALUES ({model}, ?, ?, ?, 1, 0)", keys)
+    blocks = list(bulk.scan(driver, TABLE, 7, ["raw"]))
+    assert list(map(tuple, Rows.join(blocks).keys.T.tolist())) == keys
+    assert max(map(len, blocks)) <= block_rows
+
+
 def test_find_takes_leading_keys_and_several_models(driver):
     for model, last in (1, 4), (1, 5), (2, 6), (3, 7):
         driver.execute("INSERT INTO _grams_3 VALUES (?, 8, 9, ?, 1, 0)", (model, last))
