@@ -13,7 +13,7 @@ from ngramdb.documents.texts import SourceText
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.storage.lookup.sources import Entry, checksums_up_to, entries_where
+from ngramdb.storage.lookup.sources import Entry, entries_where, sources_checksum
 from ngramdb.tokens.normalizing import lowered
 from ngramdb.tokens.spacing import TITLES
 
@@ -30,7 +30,7 @@ class UsualCapitals:
     def __init__(self) -> None:
         self._times: dict[str, float] = defaultdict(float)  # of each spelling
         self._with_capitals: dict[str, set[str]] = defaultdict(set)  # by the word in lower case
-        self._revision = self._last_id = self._checksums = 0
+        self._revision = self._next_id = self._checksum = 0
         self._lock = threading.Lock()
 
     @staticmethod
@@ -53,11 +53,14 @@ class UsualCapitals:
             }
 
     def _update(self, snapshot: Snapshot, model: int) -> None:
-        if checksums_up_to(snapshot, model, self._last_id) != self._checksums:  # some have changed
+        if not (
+            snapshot.only_grew_since(self._revision)
+            or sources_checksum(snapshot, model, range(self._next_id)) == self._checksum
+        ):
             self._times.clear()
             self._with_capitals.clear()
-            self._last_id = self._checksums = 0
-        if sources := entries_where(snapshot, "s.id > ? AND s.model = ?", self._last_id, model):
+            self._next_id = self._checksum = 0
+        if sources := entries_where(snapshot, "s.id >= ? AND s.model = ?", self._next_id, model):
             share = min(_MOST_WORDS / max(sum(each.words for each in sources), 1), 1)
             runs = Counter[str]()
             for wording in _sample(snapshot, sources, share):
@@ -67,8 +70,9 @@ class UsualCapitals:
                     self._times[spelling] += times / share
                     if not spelling.islower():
                         self._with_capitals[lowered(spelling)].add(spelling)
-            self._last_id = max(each.id for each in sources)
-            self._checksums = checksums_up_to(snapshot, model, self._last_id)
+            ids = range(self._next_id, max(each.id for each in sources) + 1)
+            self._checksum = sources_checksum(snapshot, model, ids, self._checksum)
+            self._next_id = ids.stop
         self._revision = snapshot.revision
 
 

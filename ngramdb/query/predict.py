@@ -69,8 +69,10 @@ class Ranking:
             return np.concatenate(parts)[:width]
 
         def fitting(ids: Array) -> Array:
+            if not any(starts):
+                return ids
             wanted = tuple(starts)
-            return self._where(ids, lambda text: text.startswith(wanted)) if any(starts) else ids
+            return ids.compress([text.startswith(wanted) for text in vocabulary.decode(ids)])
 
         return self._best(first, fitting, _PREFIX_REACH if any(starts) else 1)
 
@@ -124,7 +126,3 @@ class Ranking:
             if len(found) == k or not least:
                 return found
             wanted *= 4
-
-    def _where(self, ids: Array, test: Callable[[str], bool]) -> Array:
-        """Return the ids whose tokens pass a test."""
-        return ids.compress(list(map(test, self.model.vocabulary.decode(ids))))

@@ -203,3 +203,18 @@ def test_a_change_of_capitals_alone_is_noticed():
     assert store.model().suggest("we saw pa")[0].new == "paris"
     store.ingest(write("in.txt", "we saw Paris"), update=True)
     assert store.model().suggest("we saw pa")[0].new == "Paris"
+
+
+def test_usual_capitals_follow_another_writer_after_own_additions():
+    store = ngramdb.open_or_create("s.db", lowercase=True)
+    store.add(["i met bill"])
+    lm = store.model()
+    for name, text in ("b", "we met Bill"), ("c", "we saw Bill"):
+        lm.suggest("I met bi")
+        store.add([text], name=name)
+    assert lm.suggest("I met bi")[0].new == "Bill"
+    with ngramdb.open("s.db") as other:
+        other.remove("b")
+        other.remove("c")
+    store.add(["we met nobody"], name="d")
+    assert lm.suggest("I met bi")[0].new == "bill"

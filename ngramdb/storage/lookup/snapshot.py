@@ -54,7 +54,7 @@ class Snapshot(Lookup):
         self.connection = connection
         self.driver = connection.driver
         self.path = path
-        self.revision = -1
+        self.revision, self._additions = -1, range(0)
         self._texts: dict[int, str] = {}  # of tokens, by id
 
     def begin(self, additions: range) -> None:
@@ -64,6 +64,7 @@ class Snapshot(Lookup):
         and the commonest followers outlast those.
         """
         self.driver.execute("BEGIN")
+        self._additions = additions
         if is_first := self.revision < 0:  # the file may not be a store at all
             self.settings, self.format_version = read_settings(self.connection, self.path)
         query = "SELECT revision FROM _settings"
@@ -71,7 +72,7 @@ class Snapshot(Lookup):
         if not is_first and rows == [(self.revision,)]:
             return
         (revision,) = checked_row(rows, f"the settings of {self.path}", COUNT)
-        if not (is_first or (self.revision + 1 in additions and revision in additions)):
+        if not (is_first or self._only_grew(self.revision, revision)):
             self.settings, self.format_version = read_settings(self.connection, self.path)
             for name in "_common_lists", "_unused_ids":
                 vars(self).pop(name, None)
@@ -84,6 +85,13 @@ class Snapshot(Lookup):
         self._from_text, self.last_id = cache(self._counted_from_text), cache(self._last_id)
         self.revision = revision
         declare_open(self, own_files(self.path))
+
+    def only_grew_since(self, revision: int) -> bool:
+        """Return True if the commits after a revision are known to have only added text."""
+        return self._only_grew(revision, self.revision)
+
+    def _only_grew(self, earlier: int, later: int) -> bool:
+        return earlier + 1 in self._additions and later in self._additions
 
     def close(self) -> None:
         declare_closed(self)

@@ -95,14 +95,17 @@ def entries(store: OpenStore, name: str = "", prefix: bool = True) -> list[Entry
     return entries_where(store, "s.name BETWEEN ? AND ?", name, last)
 
 
-def checksums_up_to(store: OpenStore, model: int, last_id: int) -> int:
-    """Return a number that changes if any of a model's sources up to an id changes or goes."""
+def sources_checksum(store: OpenStore, model: int, ids: range, earlier: int = 0) -> int:
+    """Return a number that changes if any of a model's sources with some ids changes or goes.
+
+    With the number for the `earlier` ids, it returns that for both ranges together.
+    """
     query = (
-        "SELECT group_concat(id || checksum || fingerprint || added_at) FROM _sources "
-        "WHERE model = ? AND id <= ?"
+        "SELECT group_concat(id || checksum || fingerprint || added_at, '') FROM _sources "
+        "WHERE model = ? AND id >= ? AND id < ?"
     )
-    (listed,) = store.connection.driver.execute(query, (model, last_id)).fetchone()
-    return zlib.crc32(str(listed or "").encode())
+    (listed,) = store.connection.driver.execute(query, (model, ids.start, ids.stop)).fetchone()
+    return zlib.crc32(str(listed or "").encode(), earlier)
 
 
 def field_kinds(text: str) -> dict[str, list[str]]:
