@@ -158,3 +158,11 @@ def test_nothing_is_wider_than_a_phone(page, reader, view):
     page.goto(f"{reader.url}/#{view}")
     expect(page.locator(".token, .lines, table").first).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_long_document_can_be_read_on_a_phone(page, serve, store):
+    store.add("a tale of the sea " * 9, name="a_long_name_" * 5)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(serve("s.db").url + "/#store")
+    box = card(page, "Documents").get_by_text("a tale of the sea").bounding_box()
+    assert box["width"] > 200 and box["x"] + box["width"] < 360

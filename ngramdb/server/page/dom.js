@@ -1,6 +1,7 @@
 // Functions that build elements. Text only ever enters the page as text nodes, never as markup.
 
 const SVG_TAGS = new Set(["svg", "line", "polyline", "text"]);
+const LONG_TEXT = 40; // characters; a narrow table would squeeze a longer text to one word a line
 
 /**
  * Create an element from a name such as "tag.class", its attributes and its children.
@@ -116,7 +117,8 @@ export function table(columns, rows) {
   const isNumber = (value) => typeof value === "number" || value?.number != null;
   const kinds = columns.map((_, i) => (rows.some((row) => isNumber(row[i])) ? ".number" : ""));
   const shown = (value) => (typeof value === "number" ? number(value) : value?.number ?? value);
-  const cell = (value, i) => el(`td${kinds[i]}`, {}, typeof value === "string" ? el("bdi", {}, value) : shown(value));
+  const text = (value) => el(value.length > LONG_TEXT ? "bdi.long" : "bdi", {}, value);
+  const cell = (value, i) => el(`td${kinds[i]}`, {}, typeof value === "string" ? text(value) : shown(value));
   return el("div.scroll", { tabindex: 0 }, el("table", {},
     el("thead", {}, el("tr", {}, columns.map((name, i) => el(`th${kinds[i]}`, {}, name)))),
     el("tbody", {}, rows.map((row) => el("tr", {}, row.map(cell))))));

@@ -94,7 +94,7 @@ export function storeView() {
       const place = (each) => `${isUnnamed(each.source) ? "unnamed" : each.source}, no. ${each.number}`;
       const text = (each) => each.text + ([...each.text].length < EXCERPT ? "" : "…");
       return [
-        table(["Document", "Fields", "Text"], found.map((each) => [place(each), fieldsText(each.fields), text(each)])),
+        table(["Text", "Document", "Fields"], found.map((each) => [text(each), place(each), fieldsText(each.fields)])),
         el("div.row", {}, found.length === k && button(() => listDocuments(4 * k), "More"),
           writes && chosen.where && button(() => removal(documentRemoval, "the documents that the filter chooses", chosen, refresh), "Remove all of these")),
       ];
