@@ -1,10 +1,9 @@
 """Scoring one word at a time in plain Python, which is faster than numpy for single values."""
 
 import struct
-from collections.abc import Callable
 from functools import lru_cache, partial
 from math import copysign
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,30 +21,25 @@ _CACHED_WORDS = 500_000
 _Bucket = tuple[Any, ...]
 
 
-class _Reader(NamedTuple):
+class _Reader:
     """Reads single buckets of a hash table without numpy."""
 
-    read: Callable[[int], _Bucket]  # by byte offset
-    size: int
-    width: int  # of a bucket
-    table: Array
-
-    @classmethod
-    def of(cls, table: Array) -> "_Reader":
+    def __init__(self, table: Array) -> None:
         codes = {"<u8": "Q", "<u4": "I", "<f4": "f", "<f8": "d"}
         layout = struct.Struct("<" + "".join(codes[str(each[1])] for each in table.dtype.descr))
-        read = partial(layout.unpack_from, table.view(np.uint8).data)
-        return cls(read, len(table), layout.size, table)
+        self.read = partial(layout.unpack_from, table.view(np.uint8).data)  # by byte offset
+        self.size, self.width, self._table = len(table), layout.size, table
 
     def probe(self, key: int, start: int) -> _Bucket:
         """Return the first bucket from slot `start` on that holds the key or is empty."""
-        read, size, width, table = self
-        for slot in range(start, start + LONG_RUN):
-            bucket = read(slot % size * width)
+        slot, stop = start, start + LONG_RUN
+        while slot < stop:  # faster than a range, since most runs are short
+            bucket = self.read(slot % self.size * self.width)
             if bucket[0] == key or not bucket[0]:
                 return bucket
-        slot = find_slots(table, np.array([key], np.uint64)).item()
-        return (0, 0) if slot == ABSENT else read(slot * width)
+            slot += 1
+        slot = find_slots(self._table, np.array([key], np.uint64)).item()
+        return (0, 0) if slot == ABSENT else self.read(slot * self.width)
 
 
 class HashStepper:
@@ -60,8 +54,8 @@ class HashStepper:
         self, orders: list[Array], vocabulary: HashedVocabulary, tokenizer: Tokenizer
     ) -> None:
         self._unigrams, self._vocabulary, self._tokenizer = orders[0], vocabulary, tokenizer
-        self._words = _Reader.of(vocabulary.table)
-        self._higher = [_Reader.of(table) for table in orders[1:]]
+        self._words = _Reader(vocabulary.table)
+        self._higher = [_Reader(table) for table in orders[1:]]
         self._first_step = lru_cache(_CACHED_WORDS)(self._unigram_step)
 
     def step(self, state: DecoderState, word: str | bytes) -> Step:
@@ -69,12 +63,13 @@ class HashStepper:
         score, oov, key, following = self._first_step(word)
         matched = 1
         for earlier, _ in state:
-            read, size, width, _ = table = self._higher[matched - 1]
+            table = self._higher[matched - 1]
             key = key * KEY_FACTOR & MASK ^ earlier
-            bucket = read(key % size * width)
+            slot = key % table.size
+            bucket = table.read(slot * table.width)
             if bucket[0] != key:
                 if bucket[0]:
-                    bucket = table.probe(key, key % size + 1)
+                    bucket = table.probe(key, slot + 1)
                 if not bucket[0]:
                     for _, backoff in state[matched - 1 :]:
                         score += backoff
