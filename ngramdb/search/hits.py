@@ -81,14 +81,18 @@ class Query:
 
     def hits_in(self, source: Entry, segment: Segment) -> Hits:
         """Return the matches whose context is complete in a segment, and wasn't in the last."""
-        ending = range(_settled(segment, segment.lead), _settled(segment, len(segment.indices)))
-        firsts = self.pattern.starts(segment, ending) + self.pattern.from_start
+        firsts = self.pattern.starts(segment)
+        if len(firsts):  # most segments have no match of a rare word, and then must cost little
+            last_place = len(self.pattern.places) - 1
+            low, high = _settled(segment, segment.lead), _settled(segment, len(segment.indices))
+            begin, end = firsts.searchsorted([low - last_place, high - last_place])
+            firsts = firsts[begin:end] + self.pattern.from_start
         hits = Hits(source, segment, firsts, self.pattern.length)
         return hits.where(self._are_near(hits, self.near)) if hits and self.near else hits
 
     def _are_near(self, hits: Hits, near: Pattern) -> Array:
         """Return a mask of the matches that have a match of `near` close by, in their sentence."""
-        others = near.starts(hits.segment, range(len(hits.segment.indices)))
+        others = near.starts(hits.segment)
         starts, stops = hits.sentence_bounds()
         last_before, first_after = hits.firsts - near.length, hits.firsts + hits.length
 

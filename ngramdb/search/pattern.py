@@ -68,8 +68,8 @@ class Pattern:
         """Return the number of tokens in a match, without the sentence's bounds."""
         return sum(not isinstance(place, str) for place in self.places)
 
-    def starts(self, segment: Segment, ending: range) -> Array:
-        """Return the index in a segment at which each match starts whose last place is in a range.
+    def starts(self, segment: Segment) -> Array:
+        """Return the index in a segment at which each match starts, in order.
 
         A match of a pattern that begins with `<s>` starts at the END before its sentence.
         """
@@ -81,14 +81,14 @@ class Pattern:
                 allowed.append(found)
             else:  # the token list rules the whole segment out
                 return np.empty(0, np.int64)
-        first, stop = (max(each - len(allowed) + 1, 0) for each in (ending.start, ending.stop))
+        stop = max(len(segment.indices) - len(allowed) + 1, 0)
         # Tokens are listed as they first occur, so one with a high index is likely to be rare.
         order = sorted(
             range(len(allowed)),
             key=lambda n: (len(allowed[n] or ()) != 1, -min(allowed[n] or [-1])),
         )
-        stretch = segment.indices[first + order[0] : stop + order[0]]
-        starts = first + np.flatnonzero(_among(stretch, allowed[order[0]]))
+        stretch = segment.indices[order[0] : stop + order[0]]
+        starts = np.flatnonzero(_among(stretch, allowed[order[0]]))
         for n in order[1:]:
             starts = starts[_among(segment.indices.take(starts + n), allowed[n])]
         return starts
