@@ -12,6 +12,7 @@ from ngramdb.tokens.normalizing import folded
 
 # Enough for the longest pattern with the widest context on both sides.
 _LEAD = 3 * limits.MAX_PATTERN_TOKENS + 2
+_FEW_BYTES = 4096  # beyond these, numpy counts faster than `bytes.count`
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Segment:
         words, found = self.folded_words if ignore_case else self.words, []
         index, counted, place = -1, 0, 0
         while (place := words.find(needle, place)) >= 0:
-            index += words.count(b" ", counted, place + 1)
+            index += _count_spaces(words, counted, place + 1)
             found.append(index)
             counted = place + 1
             place = words.find(b" ", counted)
@@ -102,3 +103,9 @@ def with_lead(words: bytes, indices: Array, previous: Segment | None) -> Segment
         previous.sentences_before + int(np.count_nonzero(before == END)),
         previous.tokens_before + len(before),
     )
+
+
+def _count_spaces(words: bytes, start: int, stop: int) -> int:
+    if stop - start <= _FEW_BYTES:
+        return words.count(b" ", start, stop)
+    return int(np.count_nonzero(np.frombuffer(words, np.uint8)[start:stop] == ord(" ")))
