@@ -3,7 +3,7 @@
 import csv
 
 import pytest
-from helpers import card, downloaded, ingested, press
+from helpers import card, downloaded, ingested, press, until
 from playwright.sync_api import expect
 
 
@@ -91,6 +91,28 @@ def test_a_list_grows_and_a_collocate_gives_lines_with_both_as_a_step(page, libr
     for pattern in "came", "Word*":
         page.go_back()
         expect(page.get_by_role("searchbox")).to_have_value(pattern)
+
+
+def test_a_late_reply_does_not_overwrite_the_step_that_back_reached(page, library):
+    # A browser sends hashchange some time after the URL changes, so a reply can come first.
+    page.add_init_script(
+        "addEventListener('hashchange', (e) => window.isLate && e.stopImmediatePropagation())"
+    )
+    page.goto(library.url + "/#search?q=sea")
+    for pattern, count in ("came", 15), ("Word001", 1):
+        search(page, pattern)
+        expect(lines(page)).to_have_count(count)
+    held = []
+    page.route("**/api/info", lambda route: held.append(route), times=1)
+    page.go_back()
+    until(lambda: page.title() and held)
+    page.evaluate("window.isLate = true")
+    page.go_back()
+    with page.expect_request_finished(lambda request: request == held[0].request):
+        held[0].continue_()
+    page.evaluate("fetch('api/info').then((reply) => reply.json())")
+    assert page.evaluate("location.hash") == "#search?q=sea"
+    expect(page.get_by_role("searchbox")).to_have_value("sea")
 
 
 def test_an_empty_result_has_its_reason_and_phrases_have_collocates(page, library, serve):

@@ -65,5 +65,6 @@ function tokenForm() {
     form(enter, el("div.row", {}, field("Token", input, "label.grow"), el("button.primary", {}, "Enter"))));
 }
 
-addEventListener("hashchange", show);
+// Not hashchange, which comes later: a reply for the old URL could overwrite the new one before it.
+addEventListener("popstate", show);
 show();

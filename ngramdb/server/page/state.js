@@ -22,7 +22,7 @@ export function save(view, state) {
 /** Show a view in a state, as a step that Back undoes. */
 export function visit(view, state) {
   if (location.hash !== link(view, state)) history.pushState(null, "", link(view, state));
-  dispatchEvent(new HashChangeEvent("hashchange"));
+  dispatchEvent(new PopStateEvent("popstate"));
 }
 
 /** Return the model with this name, or else the one named "default", or else the first. */
