@@ -9,8 +9,8 @@ from helpers import ROOT
 
 # A module may import from its own layer, and from those after it.
 LAYERS = [
-    "__main__", "cli", "server", "compat", "__init__", "store", "model", "pipeline", "rescoring",
-    "tuning", "suggesting", "query", "search", "spelling", "updates", "lm", "storage",
+    "__main__", "cli", "server", "compat", "__init__", "store", "searches", "model", "pipeline",
+    "rescoring", "tuning", "suggesting", "query", "search", "spelling", "updates", "lm", "storage",
     "documents", "outputs", "finished", "smoothing", "counting", "inputs", "tokens", "_util",
     "as_json", "results", "settings", "limits", "errors", "messages",
 ]  # fmt: skip
