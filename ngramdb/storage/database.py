@@ -28,6 +28,11 @@ _HOW_TO_CHANGE_SETTINGS = (
 )
 # A file that nobody else can see needs no journal.
 _BEGIN_PRIVATELY = f"{WRITING_PRAGMAS}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
+# A build of SQLite may have other defaults. The last one writes the file's header at once.
+_NEW_FILE = (
+    "PRAGMA page_size = 4096; PRAGMA auto_vacuum = NONE; PRAGMA journal_mode = OFF; "
+    "PRAGMA synchronous = OFF; PRAGMA user_version = 0"
+)
 
 
 class Database:
@@ -68,6 +73,11 @@ class Database:
     def snapshot_for(self, condition: object) -> Reader:
         """Return a reader of the latest commit, fit to run a user's `condition` if one is given."""
         return self.snapshot() if condition is None else Reader(self.snapshot, for_users_sql=True)
+
+    def empty_log(self) -> None:
+        """Empty the write-ahead log, if a reader that has now finished made it grow."""
+        if self._writer:
+            self._writer.empty_log()
 
     def close(self) -> None:
         if self._writer:
@@ -126,7 +136,7 @@ class Database:
         assert self.requested
         base, inherited = (defaults or RequestedSettings()).over(Settings())
         settings, vocabulary = self.requested.over(base)
-        connection.driver.executescript(_BEGIN_PRIVATELY)
+        connection.driver.executescript(f"{_NEW_FILE}; {_BEGIN_PRIVATELY}")
         lay_out(connection, settings, vocabulary or inherited)
         if unreadable := tokenizer_of(settings).unreadable(vocabulary or ()):
             warn(unreadable_warning("the vocabulary", unreadable))

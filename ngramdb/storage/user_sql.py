@@ -95,8 +95,11 @@ def _run(
     database: Database, query: str, bindings: Bindings, functions: Functions
 ) -> Generator[Row, None, None]:
     """Run a query on a connection of its own. Yield the column names, and then each row."""
-    with database.snapshot_for(query) as snapshot:
-        yield from read_only_rows(snapshot, query, bindings, functions(snapshot))
+    try:
+        with database.snapshot_for(query) as snapshot:
+            yield from read_only_rows(snapshot, query, bindings, functions(snapshot))
+    finally:
+        database.empty_log()
 
 
 def read_only_rows(

@@ -14,7 +14,7 @@ from ngramdb.storage.layout import schema
 from ngramdb.storage.layout.table import Table
 from ngramdb.storage.writing.ledger import PendingTexts
 from ngramdb.storage.writing.new_rows import new_rows
-from ngramdb.storage.writing.pages import PageWriter
+from ngramdb.storage.writing.pages import PageWriter, has_plain_pages
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
 
@@ -58,10 +58,11 @@ def _row_writer(
     transaction: Transaction, is_large: bool
 ) -> Iterator[Callable[[Table, Rows], None]]:
     """Lend a function that writes rows. A draft's first counts are written as whole pages."""
-    driver = transaction.connection.driver
+    driver, draft = transaction.connection.driver, transaction.draft
     if (
-        not (is_large and transaction.draft)
+        not (is_large and draft)
         or driver.execute("SELECT 1 FROM _grams_1 LIMIT 1").fetchall()
+        or not has_plain_pages(draft)
     ):
         yield partial(bulk.put, driver)
         return
@@ -75,7 +76,7 @@ def _row_writer(
             pages.append(table.name, [*rows.keys, *rows.values])
 
     driver.commit()
-    with open(transaction.draft, "r+b", buffering=1 << 20) as file:
+    with open(draft, "r+b", buffering=1 << 20) as file:
         pages = PageWriter(driver, file)
         yield put
         pages.finish()

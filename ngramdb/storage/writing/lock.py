@@ -1,7 +1,8 @@
 """The lock under which writers take turns.
 
 SQLite's own lock is not enough: it doesn't cover a store that is still being created, and before
-3.51.3 a checkpoint beside another connection's write could corrupt the file.
+3.51.3 a checkpoint beside another connection's write could lose that write. So every checkpoint
+holds this lock. SQLite runs none by itself, since a read-only connection is always closed last.
 """
 
 import os
@@ -50,6 +51,19 @@ def writers_turn(store: str) -> Iterator[None]:
         yield
     finally:
         if file in _held:  # in a forked child, the lock is the parent's to give up
+            _give_up(file, path)
+
+
+@contextmanager
+def free_turn(store: str) -> Iterator[bool]:
+    """Hold the store's lock file during the block if it is free, and yield whether it was."""
+    path, file = store + LOCK, None
+    with suppress(OSError):
+        file = _try_lock(path)
+    try:
+        yield file is not None
+    finally:
+        if file is not None:
             _give_up(file, path)
 
 

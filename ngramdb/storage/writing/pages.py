@@ -18,10 +18,25 @@ _FULLNESS = 0.9  # the rest is room for later rows, which would otherwise split 
 _ROWS_AT_ONCE = 1 << 15  # which stay in the processor's cache
 _LOCK_OFFSET = 1 << 30  # SQLite keeps the page at this offset empty, for its locks
 _CHANGE_COUNTER, _VALID_FOR = 24, 92  # in the file's header; the page count follows the first
+_RESERVED_BYTES, _SCHEMA_FORMAT, _AUTO_VACUUM = 20, slice(44, 48), slice(52, 56)
+_HEADER_BYTES = 100
 
 # The integers at which a record's serial type changes, and the types in turn with their sizes.
 _LEAST = np.array([1, 2, 1 << 7, 1 << 15, 1 << 23, 1 << 31, 1 << 47])
 _TYPES, _SIZES = np.array([[8, 9, 1, 2, 3, 4, 5, 6], [0, 0, 1, 2, 3, 4, 6, 8]], np.uint8)
+
+
+def has_plain_pages(draft: str) -> bool:
+    """Return whether a draft's pages hold only B-trees, in the form that `PageWriter` writes.
+
+    That depends on how SQLite was built. Apple's reserves the end of each page, where an extension
+    may keep a checksum. Auto-vacuum puts maps of the pages among them. Schema formats before 4 have
+    no types for 0 and 1. No page is too small, since any cell fits in the 4,096 bytes of a draft's.
+    """
+    with open(draft, "rb") as file:
+        header = file.read(_HEADER_BYTES)
+    has_extras = header[_RESERVED_BYTES] or any(header[_AUTO_VACUUM])
+    return not has_extras and int.from_bytes(header[_SCHEMA_FORMAT]) == 4
 
 
 class PageWriter:

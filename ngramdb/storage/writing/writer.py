@@ -14,10 +14,12 @@ from ngramdb.messages import warn
 from ngramdb.storage.connection import Connection, error_name, retry_while_busy
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.readers import is_being_read
+from ngramdb.storage.writing.lock import free_turn
 
 WRITING_PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA cache_size = -16000"  # KiB
 
 _SMALL_WRITE_ROWS = 5_000
+_LONGEST_IDLE_LOG = 1_000  # pages
 _SECONDS_FOR_READERS = 15
 
 _writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
@@ -32,6 +34,7 @@ class Writer:
     def __init__(self, path: str) -> None:
         self._path = path
         self._idle: list[_OpenStore] = []  # at most one
+        self._held_back: int | None = None  # the id of this process, if readers kept the log in use
         _writers.add(self)
 
     @contextmanager
@@ -54,11 +57,26 @@ class Writer:
             # Without an inode, a kept connection couldn't tell that the store had been replaced.
             keep = is_small and not any(isinstance(each, str) for each in store.files)
         finally:
-            _checkpoint(driver, "PASSIVE" if keep and only_adds() else "TRUNCATE")
+            self._checkpoint(driver, may_linger=keep and only_adds())
             if keep:
                 self._idle.append(store)
             else:
                 store.close()
+
+    def empty_log(self) -> None:
+        """Empty the log if readers kept this writer from doing so, and no other is at work."""
+        if self._held_back == os.getpid():
+            with free_turn(self._path) as is_free, suppress(sqlite3.Error):
+                if is_free:
+                    with closing(self._take()) as store:
+                        self._checkpoint(store.connection.driver, may_linger=False)
+
+    def _checkpoint(self, driver: sqlite3.Connection, may_linger: bool) -> None:
+        """Copy the log to the main file, and then empty it, unless it is short and `may_linger`."""
+        pages, is_done = _checkpoint(driver, "PASSIVE" if may_linger else "TRUNCATE")
+        if may_linger and is_done and pages > _LONGEST_IDLE_LOG:
+            _, is_done = _checkpoint(driver, "TRUNCATE")
+        self._held_back = None if is_done else os.getpid()
 
     def vacuum(self) -> None:
         """Write the store afresh in one transaction, and empty the write-ahead log.
@@ -120,18 +138,26 @@ class _OpenStore:
 
 
 def _close(resources: ExitStack, connection: Connection, path: str, files: set[Identity]) -> None:
-    """Empty the log and close the connections. The log is left if the store was replaced."""
-    with resources:
-        if files == identities([path, path + "-wal"]):
+    """Empty the log and close the connections.
+
+    The log is left if the store was replaced, or to another writer that holds the lock.
+    """
+    with resources, free_turn(path) as is_free:
+        if is_free and files == identities([path, path + "-wal"]):
             _checkpoint(connection.driver, "TRUNCATE")
     declare_closed(connection)
 
 
-def _checkpoint(driver: sqlite3.Connection, mode: str) -> None:
-    """Roll back any open transaction and copy the log to the main file, ignoring failures."""
+def _checkpoint(driver: sqlite3.Connection, mode: str) -> tuple[int, bool]:
+    """Roll back any open transaction, and copy the log to the main file, under the writers' lock.
+
+    Return the number of pages in the log, and whether the checkpoint got to its end.
+    """
     with suppress(sqlite3.Error):  # the commit stands; the next write tries again
         driver.rollback()
-        driver.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
+        ((is_busy, pages, copied),) = driver.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
+        return pages, not is_busy and copied == pages
+    return 0, False
 
 
 def _enter_log_mode(driver: sqlite3.Connection, path: str) -> None:
