@@ -11,8 +11,8 @@ from ngramdb._util.arguments import checks_keywords
 from ngramdb.documents.incoming import GivenFields
 from ngramdb.errors import StoreError, require
 from ngramdb.inputs.corpus import Corpus, vocabulary_of
-from ngramdb.inputs.files import Listing, Paths, as_paths
-from ngramdb.inputs.options import ColumnNames, ReadOptions
+from ngramdb.inputs.files import Paths, as_paths
+from ngramdb.inputs.options import ColumnNames, ReadOptions, given_options
 from ngramdb.inputs.texts import Texts, documents_of
 from ngramdb.lm.handles import FixedHandle
 from ngramdb.lm.spec import Mix, ModelSpec, model_named, parts_of
@@ -113,8 +113,8 @@ class Store(Searches):
         sync: bool = False,
         dask: str | None = None,
         delimiter: str | None = None,
-        encoding: str = "utf-8",
-        errors: str = "strict",
+        encoding: str | None = None,
+        errors: str | None = None,
         exclude: str | Iterable[str] = (),
         executor: Executor | None = None,
         format: str | None = None,
@@ -122,20 +122,24 @@ class Store(Searches):
         jobs: int | None = None,
         label_column: str | int | None = None,
         label_from: str | None = None,
-        language: str = "en",
+        language: str | None = None,
         memory: int | str = DEFAULT_MEMORY,
-        no_header: bool = False,
+        no_header: bool | None = None,
         progress: ProgressCallback | None = None,
         spill_dir: StrPath | None = None,
-        split: str = "lines",
+        split: str | None = None,
         text_column: ColumnNames = (),
         keep: ColumnNames = (),
         fields: StrPath | None = None,
         max_removed: int | str | None = None,
         dry_run: bool = False,
         note: str | None = None,
+        readmit: bool = False,
     ) -> Changes:
         """Count the text of some files. Each becomes a source, named by its absolute path.
+
+        With `update` or `sync`, a reading option that is left out has the value that it last had
+        for these paths. An empty string stands for no columns, or no table of fields.
 
         Args:
             paths: A file, a folder or `-` for standard input, or several of them.
@@ -144,7 +148,9 @@ class Store(Searches):
             update: Replace the text of sources that have changed.
             sync: Update, and also remove the sources whose files have vanished from `paths`.
             max_removed: Refuse a sync that would lose more documents than this number, or than a
-                share such as `10%` of those under `paths`.
+                share such as `10%` of those under `paths`. Without it, one that would lose over
+                half of the words is refused.
+            readmit: Let the removed documents in these files come back.
             dry_run: Write nothing, and return what the write would, with its `planned` sources.
             note: A remark for the log.
             keep: The columns to keep as each row's fields. A `key=value` folder is a column too.
@@ -166,17 +172,15 @@ class Store(Searches):
             SourceError: A source has changed, and `update` is off. Or too much would go.
             ParameterError: An option is invalid.
         """
-        options = ReadOptions.of(locals())
+        given = given_options(locals())
         require(
             isinstance(fields, str | os.PathLike | None),
             f"{option('fields')} is the path of a table here; add takes mappings",
         )
-        ignored = [*self._database.own_files, *([os.fspath(fields)] if fields else [])]
-        listing = Listing(paths, options, name, ignore=ignored)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            mode = ingest.IngestMode(model, update, sync, max_removed)
+            mode = ingest.IngestMode(model, update, sync, max_removed, readmit)
             plan = Plan("ingest", note, dry_run)
-            return ingest.ingest(self._database, listing, options, fields, mode, plan, workers)
+            return ingest.ingest(self._database, paths, name, given, mode, plan, workers)
 
     @checks_keywords
     def add(
@@ -202,7 +206,8 @@ class Store(Searches):
         Args:
             texts: A string, or an iterable of strings, token lists or records. Each is a document.
             model: The model that gets them. By default a record's label, or else `default`.
-            name: The source's name. Without one, the texts count even if they are there already.
+            name: The source's name, which makes a repeat of this call harmless. The texts count
+                even if another source has them.
             update: Replace the text that has this name.
             fields: One mapping of names to values for all the texts, or one for each. A record's
                 kept columns are fields too.
@@ -237,7 +242,7 @@ class Store(Searches):
         """Keep an ARPA file or a KenLM trie as a read-only model, to query with SQL and to mix.
 
         A store that this creates gets the file's order and the `verbatim` tokenizer, unless
-        `open_or_create` was given others. A store of format 1 is upgraded.
+        `open_or_create` was given others.
 
         Args:
             path: The file, which may be compressed.
@@ -285,7 +290,7 @@ class Store(Searches):
             all: Take out the whole model instead, with its tuned parameters. If `model` is a saved
                 mixture, drop only that.
             where, parameters: Take out only the documents that meet this condition, as for
-                `documents`. They stay out when their source is read again.
+                `documents`. They then stay out of the whole store.
             dry_run, note, dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
 
         Returns:
@@ -324,8 +329,9 @@ class Store(Searches):
         parameters: Bindings = (),
         dry_run: bool = False,
         note: str | None = None,
+        readmit: bool = False,
     ) -> Changes:
-        """Add the sources of other stores to this one. Their tuned parameters are not copied.
+        """Add the sources of other stores to this one, with the tuning of any model that is new.
 
         Their text is rebuilt under any settings that `open_or_create` was given for this store, or
         that `create` was given if the store is still empty.
@@ -334,6 +340,8 @@ class Store(Searches):
             others: Stores, or their paths.
             update: Replace the text of sources that differ there.
             where, parameters: Take only the documents that meet this condition, as for `documents`.
+                They join any that an earlier merge took from the same source.
+            readmit: Let the removed documents in those stores come back.
             dry_run, note, dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
 
         Returns:
@@ -347,7 +355,7 @@ class Store(Searches):
         paths = [other.path if isinstance(other, Store) else other for other in given]
         condition, plan = Condition.of(where, parameters), Plan("merge", note, dry_run)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            return merge.merge(self._database, paths, condition, update, plan, workers)
+            return merge.merge(self._database, paths, condition, update, readmit, plan, workers)
 
     @checks_keywords
     def restore(
@@ -360,23 +368,29 @@ class Store(Searches):
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
         spill_dir: StrPath | None = None,
+        force: bool = False,
+        readmit: bool = False,
     ) -> Changes:
         """Make the store hold a backup's sources, documents and tuning. Readers and the log go on.
 
         Args:
             backup: A store with the same settings, or its path. It is only read.
+            force: Go ahead even if it shares no source with the store.
+            readmit: Let the documents that were removed since then come back.
             dry_run, note, jobs, memory, progress, spill_dir: As for `ingest`.
 
         Returns:
-            What happened to each source. `withheld` is how many removed documents came back.
+            What happened to each source. `withheld` is how many removed documents stayed out.
 
         Raises:
             DamageError: The backup is damaged.
             ParameterError: It has other settings.
+            SourceError: It shares no source with the store, and `force` is off.
         """
         path = backup.path if isinstance(backup, Store) else backup
         with start_workers(None, None, jobs, memory, progress, spill_dir) as workers:
-            return restore.restore(self._database, path, Plan("restore", note, dry_run), workers)
+            plan = Plan("restore", note, dry_run)
+            return restore.restore(self._database, path, force, readmit, plan, workers)
 
     @checks_keywords
     def compact(self, *, note: str | None = None) -> Compaction:
@@ -854,12 +868,13 @@ def open_or_create(
 
 
 def upgrade(path: StrPath, *, tokens_only: bool = False, note: str | None = None) -> Upgrade:
-    """Migrate a store of an older format, in one transaction.
+    """Migrate a store of an older format, in one transaction. Its first write does that too.
 
     Args:
         path: Its file.
-        tokens_only: Never keep wording. Otherwise it is kept for all text that is read from now on.
-        note: A remark for the first entry of its log.
+        tokens_only: Never keep wording. Otherwise a store whose format had no room for it keeps
+            that of all text that is read from now on.
+        note: A remark for the log.
 
     Returns:
         The format before and after.

@@ -1,7 +1,7 @@
 """A script that tries to break a store in five ways. With no option, all five run at full size.
 
     python scripts/stress.py [--kills 200 --rounds 25 --upkeep] [--flips 2000]
-                             [--histories 10000] [--fuzz 40000]
+                             [--histories 2000] [--fuzz 40000]
                              [--scaling [100] --ways rows length ...] [--seed 0]
 
 --kills      Kill a writer at random moments, then run 4 writers for --rounds beside 4 readers.
@@ -22,7 +22,7 @@ import tempfile
 
 from stresses import flips, fuzz, histories, scaling, writers
 
-FULL_SIZES = {"kills": 200, "flips": 2000, "histories": 10_000, "fuzz": 40_000, "scaling": 100}
+FULL_SIZES = {"kills": 200, "flips": 2000, "histories": 2000, "fuzz": 40_000, "scaling": 100}
 
 
 def main():

@@ -162,6 +162,20 @@ def format_1_store(order=3, tokenizer="words", lowercase=False):
     return ngramdb.open(path)
 
 
+def as_older_format(store):
+    """Return a store of format 1 that has another's sources and counts, copied by plain SQL."""
+    info = store.info()
+    old = format_1_store(info.order, info.tokenizer, info.lowercase)
+    with closing(sqlite3.connect(old.path)) as connection, connection:
+        connection.execute("ATTACH ? AS new", [store.path])
+        query = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name != '_settings'"
+        for (table,) in connection.execute(query).fetchall():
+            columns = ", ".join(row[1] for row in connection.execute(f"PRAGMA table_info({table})"))
+            connection.execute(f"REPLACE INTO main.{table} SELECT {columns} FROM new.{table}")
+        connection.execute("UPDATE main._settings SET revision = revision + 1000")
+    return old
+
+
 def until(condition):
     """Wait until `condition()` is true, or fail after two minutes, which suits a slow machine."""
     for _ in range(12_000):

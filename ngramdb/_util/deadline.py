@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -16,6 +16,7 @@ class Deadline:
 
 
 _deadline = ContextVar("deadline", default=Deadline())  # noqa: B039  # the default never changes
+_allowance = ContextVar[float | None]("allowance", default=None)
 
 
 class OutOfTime(BaseException):
@@ -33,6 +34,25 @@ def time_limit(deadline: Deadline) -> Iterator[None]:
         yield
     finally:
         _deadline.reset(earlier)
+
+
+@contextmanager
+def time_allowance(seconds: float) -> Iterator[None]:
+    """Give the part of a write that runs under `allotted_time` so many seconds.
+
+    The rest has no limit, since a write that has begun is better finished.
+    """
+    earlier = _allowance.set(seconds)
+    try:
+        yield
+    finally:
+        _allowance.reset(earlier)
+
+
+def allotted_time() -> AbstractContextManager[None]:
+    """Return a block that has the time limit of `time_allowance`, if one was given."""
+    seconds = _allowance.get()
+    return nullcontext() if seconds is None else time_limit(Deadline(time.monotonic() + seconds))
 
 
 def seconds_left() -> float | None:

@@ -7,7 +7,7 @@ import click
 
 import ngramdb
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, command, option
+from ngramdb.cli.command import Arguments, command, flag, option
 from ngramdb.cli.options import PATH
 from ngramdb.cli.output import format_value, print_changes, print_json, print_result, print_results
 from ngramdb.cli.terminal import progress_bars
@@ -53,6 +53,8 @@ def check(store: str, resources: Arguments, as_json: bool) -> None:
         print_json([verdict])
     else:
         print("\n".join(map(format_value, verdict.problems)) or "ok")
+    if not verdict.ok and "run compact" in verdict.problems[0]:
+        raise ngramdb.DamageError(f"{store} failed its check; run compact, and check it again")
     if not verdict.ok:
         raise ngramdb.DamageError(
             f"{store} failed its check; move it and its side files away, and restore a backup in "
@@ -79,6 +81,8 @@ def backup(store: str, out: str, as_json: bool) -> None:
 @command
 @options.store_argument
 @click.argument("backup", type=PATH)
+@flag("--force", "Go ahead even if BACKUP shares no source with STORE.")
+@options.readmit_flag
 @options.dry_run_flag
 @options.note
 @options.all_resources
@@ -87,6 +91,7 @@ def restore(store: str, backup: str, resources: Arguments, as_json: bool, **argu
     """Make a store hold what a backup holds, while it is in use.
 
     BACKUP must have the same settings, and is only read. STORE is created if need be.
+    Documents that were removed since then stay out.
 
     \b
     Example:
@@ -94,7 +99,7 @@ def restore(store: str, backup: str, resources: Arguments, as_json: bool, **argu
     """
     with ngramdb.open_or_create(store) as opened, progress_bars() as progress:
         changes = opened.restore(backup, progress=progress, **arguments, **resources)
-    print_changes(changes, as_json, withheld_were="Brought back")
+    print_changes(changes, as_json)
 
 
 @command

@@ -67,6 +67,7 @@ json_flag = flag("--json", "Print JSON, one object a line.", Heading.OUTPUT, nam
 csv_flag = flag("--csv", "Print CSV that a spreadsheet can open.", Heading.OUTPUT, name="as_csv")
 
 dry_run_flag = flag("--dry-run", "Write nothing, and list the sources that would change.")
+readmit_flag = flag("--readmit", "Let the removed documents in this input come back.")
 note = option("--note TEXT", "Put this remark in the store's log.")
 
 model_name = option(

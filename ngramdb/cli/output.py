@@ -81,7 +81,7 @@ def print_count(count: int, as_json: bool) -> None:
         print(count)
 
 
-def print_changes(changes: ngramdb.Changes, as_json: bool, withheld_were: str = "Left out") -> None:
+def print_changes(changes: ngramdb.Changes, as_json: bool) -> None:
     """Print how many sources a write added, updated or removed, and how much text it counted."""
     if as_json:
         print_json([changes])
@@ -95,7 +95,7 @@ def print_changes(changes: ngramdb.Changes, as_json: bool, withheld_were: str = 
     if changes.removed_documents and changes.updated:
         summary += f" Removed {changes.removed_documents:,} document(s)."
     if changes.withheld:
-        summary += f" {withheld_were} {changes.withheld:,} removed document(s)."
+        summary += f" Left out {changes.withheld:,} removed document(s)."
     print(summary if changes.planned is None else f"Dry run, so nothing was written. {summary}")
 
 

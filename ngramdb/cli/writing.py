@@ -24,8 +24,10 @@ _update_flag = flag("--update", "Replace sources whose text or fields have chang
 @flag("--sync", "Do as --update does, and also remove the sources whose files have vanished.")
 @option(
     "--max-removed N",
-    "Refuse a --sync that would lose more documents than this number, or percentage such as 10%.",
+    "Refuse a --sync that would lose more documents than this number, or percentage such as 10%. "
+    "Without it, one that would lose over half of the words is refused.",
 )
+@options.readmit_flag
 @option(
     "--keep COLUMN", "Keep this column as a field of each row. It can be repeated.", multiple=True
 )
@@ -57,6 +59,7 @@ def ingest(
     """Add the text of files or folders, creating STORE if need be.
 
     PATH may be - for standard input. Labelled text goes to one model per label.
+    With --update or --sync, a reading option that you leave out has its last value.
 
     \b
     Example:
@@ -129,7 +132,7 @@ def remove(
 
     NAME is a source's name, path or folder, and the files need not exist any more.
     Without -m, a source is removed from every model that has it. Documents that
-    --where removes stay out when their file is read again.
+    --where removes stay out of the whole store, until you pass --readmit.
 
     \b
     Example:
@@ -146,6 +149,7 @@ def remove(
 @click.argument("others", metavar="OTHER...", type=PATH, nargs=-1, required=True)
 @_update_flag
 @options.where("Take only")
+@options.readmit_flag
 @options.dry_run_flag
 @options.note
 @options.merge_settings

@@ -52,9 +52,9 @@ def cut_rows(contents: Contents, kept: Array) -> Iterator[DocumentRows]:
         done += len(rows)
 
 
-def chunks_of(contents: Contents, chosen: Array) -> Iterator[Chunk]:
-    """Yield the tokens of the documents that a mask picks, unpacking no other chunks."""
-    if chosen.all():  # as it is for a count list, which can't be divided
+def chunks_of(contents: Contents, chosen: Array | None) -> Iterator[Chunk]:
+    """Yield the tokens of the documents that a mask picks, or of all, and unpack no others."""
+    if chosen is None or chosen.all():  # as it is for a count list, which can't be divided
         yield from map(Chunk.unpack, contents.chunks)
         return
     text = SourceText(contents)

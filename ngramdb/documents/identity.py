@@ -1,22 +1,33 @@
 """Recognising sentences and documents by hashes of their tokens, wherever they have moved to."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+import json
+import string
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ngramdb._util.arrays import Array
+from ngramdb._util.arrays import Array, ranges
 from ngramdb.documents.contents import Contents
 from ngramdb.documents.cutting import chunks_of
-from ngramdb.documents.rows import DocumentRows, crcs
-from ngramdb.tokens.chunks import Chunk
-from ngramdb.tokens.tokenizer import Tokenizer
+from ngramdb.documents.rows import NO_FIELDS, DocumentRows, bounds, crcs
+from ngramdb.documents.texts import SourceText
+from ngramdb.settings import Settings
+from ngramdb.tokens.chunks import END, Chunk
+from ngramdb.tokens.normalizing import plainest
+from ngramdb.tokens.registry import tokenizer_of
 
 UNPAIRED = -1
 NO_HASHES = np.empty(0, np.int64)
+(NO_FIELDS_HASH,) = crcs([NO_FIELDS])
 
 _ODD_MULTIPLIER = 0x1E3779B97F4A7C15
+_SAMPLE_SIZE = 256
+_LOWER_CASE = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
+_SPACES = bytes(code for code in range(128) if chr(code).isspace())
 
 
 def span_hashes(
@@ -27,6 +38,8 @@ def span_hashes(
     `sentences` is the number of sentences in each span, and the last span takes all that is left.
     With None, each finished sentence is a span. `respell` is applied to the spans' `Chunk.text`.
     """
+    if sentences is not None and len(sentences) == 1:  # as for each of many small files
+        return _hash_of(respell(chunk.text()) for chunk in chunks)[:, None]
     ends = None if sentences is None else np.cumsum(sentences[:-1], dtype=np.int64)
     digests, running = bytearray(), hashlib.sha256()
     done = 0
@@ -48,28 +61,91 @@ def span_hashes(
     return np.frombuffer(digests, "<i8").reshape(-1, 2).T
 
 
+def _hash_of(parts: Iterable[bytes]) -> Array:
+    """Return the two 64-bit words of one span's hash, given its parts."""
+    running = hashlib.sha256()
+    for part in parts:
+        running.update(part)
+    return np.frombuffer(running.digest()[:16], "<i8")
+
+
 def exact_hashes(contents: Contents) -> Array:
     """Return a hash of each document's tokens."""
     return np.array(span_hashes(map(Chunk.unpack, contents.chunks), contents.layout.sentences)[0])
 
 
-def text_hashes(contents: Contents, chosen: Array, tokenizer: Tokenizer) -> Array:
-    """Return a hash of each chosen document's text, by which it is kept out once it is removed.
+def text_hashes(contents: Contents, chosen: Array | None, settings: Settings) -> Array:
+    """Return hashes of the text of some documents or of all, by which a removed one is kept out.
 
-    It ignores letter case and white space, so it outlasts another way of splitting the text.
-    Stores hold these hashes, and those of `row_hashes`, so their recipes must never change.
+    They ignore letter case and white space. The first row is of the characters that the tokens
+    spell. The last is of the `plainest` form of the text, which is the same under any settings. It
+    is often the only one. Stores hold these hashes, so their recipes must never change.
     """
+    is_lone = chosen is None and getattr(contents, "documents", None) == 1
+    sentences = np.ones(1, np.int64) if is_lone else contents.layout.sentences
+    sentences = sentences if chosen is None else sentences[chosen]
+    hashes = _spelled_hashes(lambda: chunks_of(contents, chosen), sentences, settings)
+    if contents.wording and (settings.fixed_vocab or settings.tokenizer_data):  # tokens lose some
+        layout, text, plain = contents.layout, SourceText(contents), hashes[-1].copy()
+        places = np.arange(len(layout)) if chosen is None else np.flatnonzero(chosen)
+        for n in np.flatnonzero(layout.sizes[places]).tolist():
+            parts = text.wording(*layout.wording_bounds[places[n] : places[n] + 2].tolist())
+            plain[n] = _hash_of(plainest(part).encode() for part in parts)[0]
+        return np.vstack([hashes, plain])
+    return hashes
+
+
+def long_sentence_hashes(contents: Contents, settings: Settings, least: int) -> Array:
+    """Return the `text_hashes` of a source's sentences that have at least so many tokens."""
+    is_end = [chunk.indices == END for chunk in chunks_of(contents, None)]
+    sizes = np.diff(np.flatnonzero(np.concatenate([NO_HASHES, *is_end])), prepend=-1) - 1
+    return _spelled_hashes(lambda: chunks_of(contents, None), None, settings)[:, sizes >= least]
+
+
+def _spelled_hashes(
+    chunks: Callable[[], Iterable[Chunk]], sentences: Array | None, settings: Settings
+) -> Array:
+    """Return hashes of what each span's tokens spell, and of its plainest form if that differs."""
+    tokenizer, is_plain = tokenizer_of(settings), True
+    has_pieces, space = bool(settings.tokenizer_data), (tokenizer.space_token or "").encode()
 
     def folded(text: bytes) -> bytes:
-        return tokenizer.unspaced(text.decode()).casefold().encode()
+        nonlocal is_plain
+        if text.isascii() and not has_pieces:
+            is_plain &= b"\x1a" not in text
+            return (text.replace(space, b"") if space else text).translate(_LOWER_CASE, _SPACES)
+        spelled = tokenizer.unspaced(text.decode()).casefold()
+        is_plain = is_plain and plainest(spelled) == spelled
+        return spelled.encode()
 
-    sentences = contents.layout.sentences[chosen]
-    return np.array(span_hashes(chunks_of(contents, chosen), sentences, folded)[0])
+    def plain(text: bytes) -> bytes:
+        return plainest(tokenizer.unspaced(text.decode())).encode()
+
+    first = span_hashes(chunks(), sentences, folded)[:1]
+    return first if is_plain else np.vstack([first, span_hashes(chunks(), sentences, plain)[0]])
 
 
 def field_hashes(documents: Iterable[DocumentRows]) -> Array:
     """Return a hash of each document's fields."""
     return np.fromiter(crcs(fields for rows in documents for fields in rows.fields), np.int64)
+
+
+def plain_field_hashes(documents: Iterable[DocumentRows]) -> Array:
+    """Return a hash of each document's fields that ignores their order, case and types."""
+    plain = (_plain_fields(fields) for rows in documents for fields in rows.fields)
+    return np.fromiter(crcs(plain), np.int64)
+
+
+@lru_cache(256)
+def _plain_fields(fields: str) -> str:
+    with suppress(ValueError, AttributeError):  # `check` reports damaged ones
+        pairs = sorted(
+            (name.casefold(), str(value).casefold())
+            for name, value in json.loads(fields).items()
+            if value not in (None, "")
+        )
+        return json.dumps(dict(pairs))
+    return fields
 
 
 def row_hashes(texts: Array, fields: Array) -> Array:
@@ -80,8 +156,41 @@ def row_hashes(texts: Array, fields: Array) -> Array:
 def among(hashes: Array, listed: Array) -> Array:
     """Return a mask of the hashes that are in a sorted list."""
     if not len(listed):
-        return np.zeros(len(hashes), bool)
+        return np.zeros(hashes.shape, bool)
     return np.asarray(listed.take(listed.searchsorted(hashes), mode="clip") == hashes)
+
+
+def places_of(listed: Array, hashes: Array) -> Array:
+    """Return every index at which a sorted list has one of some distinct hashes."""
+    starts = listed.searchsorted(hashes)
+    return ranges(starts, listed.searchsorted(hashes, "right") - starts)
+
+
+class Sample(NamedTuple):
+    """The distinct text hashes of some of a source's documents, and how many it had in all."""
+
+    texts: Array
+    documents: int
+
+    def stands_for(self, texts: Array) -> bool:
+        """Return whether a source with some distinct, sorted hashes has changed little since."""
+        return 4 * self.documents > 3 * len(texts) and among(self.texts, texts).mean() > 0.75
+
+
+def sampled(documents: int) -> Array:
+    """Return the indices of the documents that make a source's sample, which are evenly spread."""
+    size = min(documents, _SAMPLE_SIZE)
+    return np.arange(size) * documents // max(size, 1)
+
+
+def sample_of(parts: Sequence[Contents], settings: Settings) -> Sample:
+    """Return a sample of a file, given its source for each label."""
+    edges = bounds([len(part.layout) for part in parts])
+    chosen, texts = sampled(int(edges[-1])), [NO_HASHES]
+    for part, start, stop in zip(parts, edges, edges[1:], strict=False):
+        if len(own := chosen[(chosen >= start) & (chosen < stop)] - start):
+            texts.append(text_hashes(part, np.isin(np.arange(stop - start), own), settings)[-1])
+    return Sample(np.unique(np.concatenate(texts)), int(edges[-1]))
 
 
 def equal_pairs(old: Array, new: Array) -> tuple[Array, Array]:
@@ -98,31 +207,24 @@ class DocumentKeys(NamedTuple):
     """What some documents are recognised by, with a value in each array for each document."""
 
     exact: Array  # a hash of its tokens
-    loose: Array  # its text hash if that is withheld, and otherwise `exact`
+    loose: Array  # a hash of its text if that was removed somewhere, and otherwise `exact`
     fields: Array  # a hash of its fields
     numbers: Array
+    is_removed_row: Array  # whether a removed document had its text and its fields
 
     @staticmethod
-    def of(contents: Contents, withheld: Array, tokenizer: Tokenizer) -> "DocumentKeys":
-        """Return the keys of a source's documents, given the sorted withheld hashes."""
-        layout = contents.layout
-        exact = loose = exact_hashes(contents)
-        if len(withheld):
-            hashes = text_hashes(contents, layout.mask(None), tokenizer)
-            loose = np.where(among(hashes, withheld), hashes, exact)
-        return DocumentKeys(exact, loose, field_hashes(contents.rows()), layout.numbers)
-
-    @staticmethod
-    def join(parts: Iterable["DocumentKeys"]) -> "DocumentKeys":
-        """Return the keys of several sources as one."""
-        return DocumentKeys(*map(np.concatenate, zip([NO_HASHES] * 4, *parts, strict=True)))
+    def of(contents: Contents) -> "DocumentKeys":
+        """Return the keys of a source's documents, as if nothing had been removed."""
+        exact, fields = exact_hashes(contents), field_hashes(contents.rows())
+        numbers = contents.layout.numbers
+        return DocumentKeys(exact, exact, fields, numbers, np.zeros(len(exact), bool))
 
     def where(self, chosen: Array) -> "DocumentKeys":
         """Return the keys of the documents that a mask or some indices pick."""
         return DocumentKeys(*(keys[chosen] for keys in self))
 
 
-def partners(old: DocumentKeys, new: DocumentKeys, withheld: Array, by_fields: bool) -> Array:
+def partners(old: DocumentKeys, new: DocumentKeys, by_fields: bool) -> Array:
     """Return for each new document the index of the old one that it is, or UNPAIRED.
 
     Several documents may have one text, so pairs are made in rounds, the most alike first. A row
@@ -131,6 +233,8 @@ def partners(old: DocumentKeys, new: DocumentKeys, withheld: Array, by_fields: b
     found, is_free = np.full(len(new.exact), UNPAIRED), np.ones(len(old.exact), bool)
 
     def pair(key: Callable[[DocumentKeys], Array], allowed: Array | bool = True) -> None:
+        if not is_free.any() or (found != UNPAIRED).all():
+            return
         olds, news = np.flatnonzero(is_free), np.flatnonzero((found == UNPAIRED) & allowed)
         in_old, in_new = equal_pairs(key(old).take(olds), key(new).take(news))
         found[news[in_new]], is_free[olds[in_old]] = olds[in_old], False
@@ -138,15 +242,14 @@ def partners(old: DocumentKeys, new: DocumentKeys, withheld: Array, by_fields: b
     def exact_row(keys: DocumentKeys) -> Array:
         return row_hashes(keys.exact, keys.fields) if by_fields else keys.exact
 
-    if len(withheld):  # of two equal rows, the one in the same place is the one that stayed
-        pair(lambda keys: row_hashes(exact_row(keys), keys.numbers))
+    # Of two equal rows, the one in the same place is the one that stayed.
+    pair(lambda keys: row_hashes(exact_row(keys), keys.numbers))
     pair(exact_row)
     may_differ: Array | bool = True
-    if len(withheld) and by_fields:
+    if by_fields:
         pair(lambda keys: row_hashes(keys.loose, keys.fields))
-        may_differ = ~among(row_hashes(new.loose, new.fields), withheld)
+        may_differ = ~new.is_removed_row
         pair(lambda keys: row_hashes(keys.exact, keys.numbers), may_differ)
-    pair(lambda keys: keys.exact, may_differ)
-    if len(withheld):
-        pair(lambda keys: keys.loose, may_differ)
+        pair(lambda keys: keys.exact, may_differ)
+    pair(lambda keys: keys.loose, may_differ)
     return found

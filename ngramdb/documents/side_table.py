@@ -12,7 +12,7 @@ from typing import Any
 from ngramdb.errors import InputError
 from ngramdb.inputs.cells import column_key, typed_cell
 from ngramdb.inputs.files import InputFile, Listing, path_text, slashed
-from ngramdb.inputs.formats.reader import reader_for
+from ngramdb.inputs.formats.reader import FileReader, reader_for
 from ngramdb.inputs.options import ReadOptions
 from ngramdb.inputs.records import DelimitedRow, Record, record_error, with_row
 from ngramdb.messages import few, option, warn
@@ -22,11 +22,13 @@ from ngramdb.settings import StrPath
 _KEY = "file"
 
 
-def with_fields(files: list[InputFile], table: StrPath) -> list[InputFile]:
-    """Return some files, each with the fields of its row in a table, or with none.
+def with_fields(
+    files: list[InputFile], table: StrPath, must_match: bool
+) -> tuple[list[InputFile], str | None]:
+    """Return some files, each with the fields of its row in a table or none, and its delimiter.
 
-    Warn of files and rows that are left over. Raise InputError if no row matches a file, or if one
-    is ambiguous.
+    Warn of files and rows that are left over. Raise InputError if a row is ambiguous, or if some
+    row `must_match` a file and none does.
     """
     by_path, by_name = defaultdict(list), defaultdict(list)
     for place, file in enumerate(files):
@@ -35,9 +37,12 @@ def with_fields(files: list[InputFile], table: StrPath) -> list[InputFile]:
         by_name[_comparable(os.path.basename(file.path))].append(place)
     found: dict[int, dict[str, Any]] = {}
     strays = []
-    for record, fields in _rows(table):
+    folder = os.path.dirname(os.path.abspath(table))
+    reader, records = _read(table)
+    for record, fields in _rows(reader, records):
         given = record.text.strip()
-        places = by_path.get(_comparable(given)) or by_name.get(_comparable(given), [])
+        places = by_path.get(_comparable(given)) or by_name.get(_comparable(given))
+        places = places or by_path.get(_comparable(os.path.join(folder, given)), [])
         if len(places) > 1:
             rivals = few([str(files[place]) for place in places])
             raise record_error(record, f"{given!r} could be any of {rivals}; give more of its path")
@@ -46,7 +51,7 @@ def with_fields(files: list[InputFile], table: StrPath) -> list[InputFile]:
         elif found.setdefault(places[0], fields) != fields:
             raise record_error(record, f"{files[places[0]]} has another row already; keep one")
     name = path_text(os.fspath(table))
-    if not found:
+    if must_match and not found:
         example = path_text(files[0].below or os.path.basename(files[0].path))
         raise InputError(
             f"no row of {name} matches a file, so nothing was written; its column {_KEY!r} must "
@@ -56,7 +61,8 @@ def with_fields(files: list[InputFile], table: StrPath) -> list[InputFile]:
         warn(f"{name} has no row for {len(lacking):,} file(s): {few(lacking)}")
     if strays:
         warn(f"{name} has {len(strays):,} row(s) that match no file: {few(strays)}")
-    return [replace(file, fields=found.get(place, {})) for place, file in enumerate(files)]
+    files = [replace(file, fields=found.get(place, {})) for place, file in enumerate(files)]
+    return files, reader.delimiter
 
 
 def _comparable(path: str) -> str:
@@ -64,8 +70,8 @@ def _comparable(path: str) -> str:
     return unicodedata.normalize("NFC", posixpath.normpath(slashed(path_text(path))))
 
 
-def _rows(table: StrPath) -> Iterator[tuple[Record, dict[str, Any]]]:
-    """Yield each row that isn't blank: a record whose text is its `file`, and its other columns."""
+def _read(table: StrPath) -> tuple[FileReader, list[Record]]:
+    """Return a table's reader, and a record for each row, whose text is its `file`."""
     options = ReadOptions(text_column=(_KEY,), whole_rows=True)
     try:
         files = Listing(table, options).files
@@ -80,6 +86,11 @@ def _rows(table: StrPath) -> Iterator[tuple[Record, dict[str, Any]]]:
         ) from None
     for note in reader.notes:
         warn(note)
+    return reader, records
+
+
+def _rows(reader: FileReader, records: list[Record]) -> Iterator[tuple[Record, dict[str, Any]]]:
+    """Yield each row that isn't blank, as its record and its other columns."""
     for record, row in zip(records, rows_of(list(map(_with_named_cells, records))), strict=True):
         fields = {
             name.strip(): value if reader.has_typed_cells else typed_cell(value)

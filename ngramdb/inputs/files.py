@@ -1,8 +1,9 @@
 """Finding the files under the given paths, and giving each a name, a format and a label."""
 
 import os
+import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -20,6 +21,8 @@ from ngramdb.tokens.normalizing import clean_label
 Paths = StrPath | Iterable[StrPath]
 
 STDIN = "-"
+# What rotating or copying a file puts after its extension, as in chat.jsonl.1 or chat.csv.bak.
+_COPY_SUFFIX = re.compile(r"(\.[a-z]+)(?:[-._]\d[-.\d_T:]*|\.(?:bak|old|orig)|~)+$", re.IGNORECASE)
 _MARKUP = [
     ".ass",
     ".conll",
@@ -78,6 +81,11 @@ class Root:
     def is_folder(self) -> bool:
         return self.path.endswith(os.sep)
 
+    def holds(self, name: str) -> bool:
+        """Return whether a source's name is that of this file, or of one in this folder."""
+        name, own = slashed(name), slashed(self.name)
+        return name.startswith(own) if self.is_folder else name == own
+
     def path_of(self, name: str) -> str:
         """Return the path that the file of the source `name` would have under this root."""
         return self.path + name[len(self.name) :]
@@ -114,10 +122,16 @@ def slashed(name: str) -> str:
 
 
 def split_extension(path: str) -> tuple[str, str]:
-    """Return a file's stem and lower-cased extension, ignoring a final one such as ".gz"."""
-    stem, extension = os.path.splitext(os.path.basename(path))
+    """Return a file's stem and lower-cased extension, ignoring a final one such as ".gz".
+
+    A rotation's suffix is ignored too, if the extension before it is that of a format.
+    """
+    name = os.path.basename(path)
+    stem, extension = os.path.splitext(name)
     if extension.lower() in COMPRESSION_EXTENSIONS:
-        stem, extension = os.path.splitext(stem)
+        name, (stem, extension) = stem, os.path.splitext(stem)
+    if (copy := _COPY_SUFFIX.search(name)) and format_of(copy[1].lower()) != "text":
+        stem, extension = name[: copy.start()], copy[1]
     return stem, extension.lower()
 
 
@@ -138,7 +152,9 @@ class Listing:
         options: ReadOptions,
         name: str | None = None,
         ignore: Iterable[str] = (),
+        options_for: Callable[[Root], ReadOptions] | None = None,
     ) -> None:
+        """List the files. `options_for` may give other options for each file or folder given."""
         given = as_paths(paths)
         require(given and all(given), "give at least one path, and no empty one")
         require(
@@ -148,13 +164,14 @@ class Listing:
         self.roots: list[Root] = []
         self.files: list[InputFile] = []
         self.loose: list[str] = []
-        self._options = options
+        self._options, self._options_for = options, options_for or (lambda _: options)
         self.broken_links: set[Path] = set()
         self.leftovers: set[Path] = set()
         self._ignored = identities(ignore)
         self._stores = open_store_files()
         try:
             for path in dict.fromkeys(p if p == STDIN else os.path.abspath(p) for p in given):
+                self._options = options
                 self._add_path(path, name)
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
@@ -162,39 +179,40 @@ class Listing:
         self.files = list({(file.path, file.label): file for file in self.files}.values())
         if self.loose:
             warn(f"left out {len(self.loose)} file(s) in no label's folder: {few(self.loose)}")
-        marked_up = [str(file) for file in self.files if split_extension(file.path)[1] in _MARKUP]
-        if marked_up and not options.format:
-            warn(
-                f"the markup of {few(marked_up)} is being counted as words; extract the text "
-                f"first, or pass {option('format', 'text')} if that is meant"
-            )
+
+    @property
+    def streams(self) -> list[InputFile]:
+        """Return the files that can be read only once."""
+        return [file for file in self.files if file.size is None]
 
     def _add_path(self, path: str, name: str | None) -> None:
         """List what one given path holds, whether it is a folder, a file or a stream."""
         status = None if path == STDIN else os.stat(path)
         if status and identity(path, status) in self._stores:
             raise InputError(f"{path} is a store, not text; to take in its sources, use merge")
+        stored_name, root = path_text(name or path), None
+        # Names below a given one are the same on every system, so that a store can move.
+        separator = "/" if name else os.sep
+        if status and stat.S_ISDIR(status.st_mode):
+            folder = stored_name.removesuffix(os.sep).removesuffix(separator) + separator
+            root = Root(os.path.join(path, ""), folder)
+        elif status and stat.S_ISREG(status.st_mode) and not path.startswith("/dev/std"):
+            root = Root(path, stored_name)
+        self._options = self._options_for(root) if root else self._options
         format = self._options.format
-        stored_name = path_text(name or path)
         if format and FORMATS[format].is_folder:
-            require(
-                status and stat.S_ISDIR(status.st_mode),
-                f"{option('format', format)} takes a folder",
-            )
+            require(root and root.is_folder, f"{option('format', format)} takes a folder")
             found = dict(self._walk(path, "", set()))
             size = sum(found.values())
             self.roots.append(Root(path, stored_name))
             self.files.append(InputFile(path, stored_name, format, size, members=tuple(found)))
-        elif status and stat.S_ISDIR(status.st_mode):
-            # Names below a given one are the same on every system, so that a store can move.
-            separator = "/" if name else os.sep
-            folder = stored_name.removesuffix(os.sep).removesuffix(separator) + separator
-            self.roots.append(root := Root(os.path.join(path, ""), folder))
+        elif status and root and root.is_folder:
+            self.roots.append(root)
             for member, size in self._walk(path, "", {identity(path, status)}):
                 below = path_text(member).replace(os.sep, separator)
                 self._add_file(root.path + member, root.name + below, size, member)
-        elif status and stat.S_ISREG(status.st_mode) and not path.startswith("/dev/std"):
-            self.roots.append(Root(path, stored_name))
+        elif status and root:
+            self.roots.append(root)
             self._add_file(path, stored_name, status.st_size)
         else:
             require(not self._options.label_from, "a stream has no file or folder to label it by")
@@ -209,6 +227,12 @@ class Listing:
             if not separator:
                 self.loose.append(path)
                 return
+        if extension in _MARKUP and not self._options.format:
+            raise InputError(
+                f"{path_text(path)} is markup, whose tags would count as words; extract its text, "
+                f"leave it out with {option('exclude')}, or pass {option('format', 'text')} if "
+                "that is meant"
+            )
         format = self._options.format or format_of(extension)
         label = label and clean_label(path_text(label))
         self.files.append(InputFile(path, name, format, size, label, relative))

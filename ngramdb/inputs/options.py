@@ -58,6 +58,7 @@ _TWO_LETTER_CODES = {
 SPLITS = ("lines", "sentences")
 LABEL_ORIGINS = ("folder", "file")
 ERROR_MODES = ("strict", "replace")
+_LISTS = {"include", "exclude", "text_column", "keep"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,8 +92,11 @@ class ReadOptions:
         """
         names = (field.name for field in fields(cls))
         given = {name: arguments[name] for name in names if arguments.get(name) is not None}
-        for key in given.keys() & {"include", "exclude", "text_column", "keep"}:
+        for key in given.keys() & _LISTS:
             given[key] = as_strings(given[key])
+        for key in given.keys() & {"text_column", "keep", "label_column", "delimiter"}:
+            if given[key] in ("", ("",)):  # which stands for none, in place of a remembered value
+                del given[key]
         if "label_column" in given:
             given["label_column"] = str(given["label_column"])
         if given.get("delimiter") in ("\\t", "tab"):
@@ -135,22 +139,19 @@ class ReadOptions:
         return self.label_from or ""
 
 
-def changed_options(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
-    """Return a phrase that says how two sets of unusual options differ, or "" if they don't."""
+def given_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the reading options among a method's arguments that were not left out.
 
-    def spelled(name: str, options: Mapping[str, Any]) -> str:
-        values = options[name] if isinstance(options[name], list) else [options[name]]
-        return " ".join(option(name, value) for value in values)
-
-    phrases = []
-    for name in sorted(old.keys() | new.keys()):
-        if name not in new:
-            phrases.append(f"{spelled(name, old)} is now left out")
-        elif name not in old:
-            phrases.append(f"{spelled(name, new)} is new")
-        elif old[name] != new[name]:
-            phrases.append(f"{spelled(name, old)} is now {spelled(name, new)}")
-    return ", and ".join(phrases)
+    They include `fields`, the path of a side table.
+    """
+    given = {}
+    for name in "fields", *(field.name for field in fields(ReadOptions)):
+        value = arguments.get(name)
+        if value is not None and name in _LISTS:
+            value = as_strings(value) or None
+        if value is not None:
+            given[name] = value
+    return given
 
 
 def as_strings(values: ColumnNames) -> tuple[str, ...]:

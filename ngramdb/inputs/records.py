@@ -14,7 +14,7 @@ class Record:
 
     `raw` is the record as the file has it, and `header` is the header line of its table.
     `continues` is true for a line of a text file that belongs to the same document as the line
-    before it.
+    before it. `parts` are the text columns and list items that `text` joins, if there are several.
     """
 
     text: str
@@ -25,6 +25,7 @@ class Record:
     raw: str = field(default="", repr=False)
     header: str = field(default="", repr=False)
     continues: bool = field(default=False, repr=False, compare=False)
+    parts: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

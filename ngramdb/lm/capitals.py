@@ -40,7 +40,7 @@ class UsualCapitals:
             (UsualCapitals, row.id), UsualCapitals()
         )
         with capitals._lock:
-            if capitals._revision < snapshot.revision and snapshot.format_version >= 3:
+            if capitals._revision < snapshot.revision:
                 capitals._update(snapshot, row.id)
         return capitals
 

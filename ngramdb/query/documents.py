@@ -16,7 +16,6 @@ from ngramdb.messages import option
 from ngramdb.results import Document
 from ngramdb.storage.condition import Condition
 from ngramdb.storage.damage import checked_object
-from ngramdb.storage.layout.format import needs_upgrade
 from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.sources import Entry
@@ -45,8 +44,6 @@ def chosen_documents(
     snapshot: Snapshot, model: str | None, condition: Condition | None
 ) -> list[Selected]:
     """Return the documents that meet a condition, in one model or in all, by model and source."""
-    if snapshot.format_version < 3:
-        raise needs_upgrade(snapshot.path, snapshot.format_version, "listing documents")
     name = None if model is None else model_named(snapshot, model).name
     selection = select(snapshot, all_sources(snapshot, name), condition)
     return sorted(selection, key=lambda selected: selected.source.model)

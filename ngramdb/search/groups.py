@@ -48,7 +48,7 @@ class _Grouping:
 def frequencies(scan: TextScan, query: Query, expression: Condition) -> list[Frequency]:
     """Return how often a query matches in each group that has any words, in order of value."""
     build = partial(_Grouping.of, scan, expression)
-    key = expression.sql, scan.snapshot.revision, tuple(each.source for each in scan.chosen)
+    key = expression.given, scan.snapshot.revision, tuple(each.source for each in scan.chosen)
     grouping = build() if scan.condition else scan.cache.latest(key, build)
     counts, documents = np.zeros((2, len(grouping.values)), np.int64)
     last = None  # the document of the latest match

@@ -132,7 +132,7 @@ def _documents_holding(
     scan: TextScan, words: WordCounts, ngrams: list[list[int]]
 ) -> list[int | None]:
     """Return how many of the chosen documents hold each n-gram, or None if the store can't say."""
-    if not ngrams or scan.snapshot.format_version < 3:
+    if not ngrams:
         return [None] * len(ngrams)
     sought, n = np.ravel(ngrams), len(ngrams[0])
     index = Windows(sought, StretchHashes(sought), np.arange(0, len(sought), n), n)

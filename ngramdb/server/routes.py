@@ -70,7 +70,7 @@ class Route:
 
     @property
     def writes(self) -> bool:
-        """Whether the route changes the store. It then needs `--write`, and has no time limit."""
+        """Whether the route changes the store. It then needs `--write`."""
         return self.pool is Pool.WRITES
 
     def size_wanted(self, body: BaseModel) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from anyio import CapacityLimiter, create_task_group, move_on_after, to_thread
 from fastapi import Request
 from starlette.responses import Response
 
-from ngramdb._util.deadline import Deadline, OutOfTime, time_limit
+from ngramdb._util.deadline import Deadline, OutOfTime, time_allowance, time_limit
 from ngramdb.server.guards import error_reply
 from ngramdb.server.routes import Pool
 
@@ -44,12 +44,12 @@ class Workers:
     async def run(self, pool: Pool, work: Callable[[], Response], request: Request) -> Response:
         """Return the reply that `work` makes on a thread of a pool, or a 503 reply if it is late.
 
-        A slow kind of query also stops if its client goes away. Writes have no limit: the size of
-        the body bounds them, and they are better finished.
+        A slow kind of query also stops if its client goes away. A write has the limit only while
+        it chooses documents: the size of the body bounds the rest, which is better finished.
         """
         async with self._queues[pool]:
             if pool is Pool.WRITES:
-                return await to_thread.run_sync(work, limiter=self._no_limit)
+                return await to_thread.run_sync(self._writing, work, limiter=self._no_limit)
             deadline = Deadline(min(time.monotonic() + self.seconds, self._closing_time))
             if pool is Pool.QUICK:
                 return await self._in_time(pool, work, deadline)
@@ -80,6 +80,13 @@ class Workers:
                 return self._late_reply()
             finally:
                 self._slots[pool].release()
+
+    def _writing(self, work: Callable[[], Response]) -> Response:
+        try:
+            with time_allowance(min(self.seconds, self._closing_time - time.monotonic())):
+                return work()
+        except OutOfTime:
+            return self._late_reply()
 
     def _late_reply(self) -> Response:
         return error_reply(503, f"stopped after {self.seconds:g} seconds; see serve --timeout")

@@ -12,15 +12,18 @@ from ngramdb.storage import bulk
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.layout import schema
-from ngramdb.storage.layout.format import altered_tables
+from ngramdb.storage.layout.format import altered_tables, definitions
 from ngramdb.storage.layout.table import Table
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.imported import ImportDigest, ImportedTables
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.storage.lookup.sources import entries
 from ngramdb.storage.requested import vocabulary_hash
 from ngramdb.storage.writing.apply import TOTALS, totals_query
 from ngramdb.storage.writing.new_rows import new_rows
-from ngramdb.storage.writing.token_ids import fixed_vocabulary, unused_condition
+from ngramdb.storage.writing.token_ids import UNUSED, fixed_vocabulary
+from ngramdb.storage.writing.upgrading import MISBUILT, is_misbuilt
+from ngramdb.storage.writing.withheld import WithheldTables
 from ngramdb.tokens.symbols import RESERVED
 
 # Rows that a sound store doesn't have: how to describe them, and the SQL to select them from.
@@ -38,6 +41,11 @@ _STRAYS = {
         "(SELECT revision FROM _models UNION ALL SELECT revision FROM _parameters) "
         "WHERE revision > (SELECT max(revision, 1) FROM _settings)"
     ),
+    "row(s) of no source in _documents": "_documents WHERE source NOT IN (SELECT id FROM _sources)",
+    "row(s) of no source in _wording": "_wording WHERE source NOT IN (SELECT id FROM _sources)",
+    "row(s) of no entry in _log_sources": (
+        "_log_sources WHERE revision NOT IN (SELECT revision FROM _log)"
+    ),
     "source(s) with a malformed record": (
         "_sources WHERE documents < 0 OR added_at IS NOT strftime('%Y-%m-%dT%H:%M:%SZ', added_at)"
     ),
@@ -51,33 +59,33 @@ def file_problems(snapshot: Snapshot) -> Iterator[str]:
     """Yield a message for each fault in the pages, schema, tokens and links between tables."""
     execute = snapshot.driver.execute
     allow_interrupts(snapshot.driver)
-    for (message,) in execute("PRAGMA integrity_check(10)").fetchall():
-        if message != "ok":
-            yield f"the file is damaged: {message}"
+    faults = execute("PRAGMA main.integrity_check(10)").fetchall()
+    if faults != [("ok",)]:
+        if snapshot.is_outdated and is_misbuilt(snapshot.connection):
+            yield f"the file has malformed pages: {MISBUILT}"
+        yield from (f"the file is damaged: {message}" for (message,) in faults)
     for name in altered_tables(snapshot.connection):
         yield f"the columns of the table {name} were changed"
-    views = {sql for (sql,) in execute("SELECT sql FROM sqlite_master WHERE type = 'view'")}
-    for definition in set(schema.view_definitions(snapshot.format_version)) - views:
-        yield f"the view {definition.split()[2]} is missing or was changed"
+    views = set(definitions(snapshot.connection, "view").values())
+    for definition in set(schema.view_definitions()) - views:
+        name = definition.split()[2]
+        # Until the store is upgraded, a table of the user's own may have one of these names.
+        if not (snapshot.is_outdated and name in ("documents", "log")):
+            yield f"the view {name} is missing or was changed"
     yield from _token_problems(snapshot)
+    recorded = dict(execute("SELECT id, record_checksum FROM _sources").fetchall())
+    for source in entries(snapshot):
+        if source.record_checksum != recorded.get(source.id):
+            yield f"the name, model, time or options of the source {source.name} were changed"
+    WithheldTables(snapshot).samples()  # which verifies them
+    has_log = not snapshot.is_outdated or execute("SELECT 1 FROM _log LIMIT 1").fetchall()
+    if has_log and execute(_LOG_SUMS).fetchall() != execute(_TOTALS).fetchall():
+        yield "the log's sums differ from the numbers of sources and words"
     strays = dict(_STRAYS)
     if not snapshot.settings.fixed_vocab:
-        unused = unused_condition(snapshot.format_version)
-        strays["token(s) that no model holds"] = f"_tokens WHERE {unused}"
-    owners = dict.fromkeys(_COUNTS_TABLES, "SELECT id FROM _models")
-    if snapshot.format_version > 1:
-        owners[schema.imports] = "SELECT id FROM _models"
-        owners |= dict.fromkeys(schema.arpa.values(), "SELECT model FROM _imports")
-    if snapshot.format_version > 2:
-        for table in schema.documents, schema.wording, schema.withheld:
-            strays[f"row(s) of no source in {table.name}"] = (
-                f"{table.name} WHERE source NOT IN (SELECT id FROM _sources)"
-            )
-        strays["row(s) of no entry in _log_sources"] = (
-            "_log_sources WHERE revision NOT IN (SELECT revision FROM _log)"
-        )
-        if execute(_LOG_SUMS).fetchall() != execute(_TOTALS).fetchall():
-            yield "the log's sums differ from the numbers of sources and words"
+        strays["token(s) that no model holds"] = f"_tokens WHERE {UNUSED}"
+    owners = dict.fromkeys([*_COUNTS_TABLES, schema.imports], "SELECT id FROM _models")
+    owners |= dict.fromkeys(schema.arpa.values(), "SELECT model FROM _imports")
     for table, ids in owners.items():
         strays[f"row(s) of no model in {table.name}"] = f"{table.name} WHERE model NOT IN ({ids})"
     for what, rows in strays.items():

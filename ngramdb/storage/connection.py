@@ -35,7 +35,10 @@ class Connection:
             cached_statements=48,  # a bulk statement takes megabytes
         )
         self.driver.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 32_766)  # as in most builds
-        self.driver.execute("PRAGMA trusted_schema = OFF")
+        # Earlier versions would refuse JSON functions in a user's view or index. Every function
+        # that a connection has is harmless, but for those that SQLite bars from a schema anyway.
+        if sqlite3.sqlite_version_info >= (3, 42):
+            self.driver.execute("PRAGMA trusted_schema = OFF")
         self.closed = False
 
     def close(self) -> None:

@@ -1,9 +1,9 @@
 """The handle on a store's file, which gives snapshots to read and transactions to write."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from ngramdb._util.drafts import discard, drafting
 from ngramdb._util.open_stores import DRAFT, own_files
@@ -12,12 +12,14 @@ from ngramdb.messages import option, warn
 from ngramdb.settings import Settings, StrPath
 from ngramdb.storage.connection import Connection, exists, may_write
 from ngramdb.storage.layout.format import lay_out, require_file
+from ngramdb.storage.layout.schema import FORMAT_VERSION
 from ngramdb.storage.readers import Reader, ReaderPool
 from ngramdb.storage.requested import RequestedSettings, require_same
 from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.storage.writing.lock import writers_turn
-from ngramdb.storage.writing.log import Plan
+from ngramdb.storage.writing.log import Plan, write_entry
 from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.storage.writing.upgrading import upgrade
 from ngramdb.storage.writing.writer import WRITING_PRAGMAS, Writer
 from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.tokens.tokenizer import unreadable_warning
@@ -28,17 +30,22 @@ _HOW_TO_CHANGE_SETTINGS = (
 )
 # A file that nobody else can see needs no journal.
 _BEGIN_PRIVATELY = f"{WRITING_PRAGMAS}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
-# A build of SQLite may have other defaults. The last one writes the file's header at once.
-_NEW_FILE = (
-    "PRAGMA page_size = 4096; PRAGMA auto_vacuum = NONE; PRAGMA journal_mode = OFF; "
-    "PRAGMA synchronous = OFF; PRAGMA user_version = 0"
-)
+_NEW_FILE = "PRAGMA page_size = 4096; PRAGMA auto_vacuum = NONE"  # whatever the build's defaults
+
+
+class _Outcome(NamedTuple):
+    """What a write did to an existing store."""
+
+    revision: int = 0  # the new one, if anything changed
+    only_adds: bool = False
+    older_format: int = 0  # that which it was upgraded from, if any
 
 
 class Database:
     """A store's file, shared by threads. `snapshot()` reads it and `transaction()` writes it.
 
-    If settings are `requested`, the first write creates the file where there is none.
+    If settings are `requested`, the first write creates the file where there is none. The first
+    write to a store of an older format upgrades it.
     """
 
     def __init__(self, path: StrPath, requested: RequestedSettings | None = None) -> None:
@@ -53,6 +60,13 @@ class Database:
         self.snapshot = ReaderPool(self.path)
         self._writer: Writer | None = None  # made by the first write
 
+    @classmethod
+    def to_copy_from(cls, path: StrPath) -> "Database":
+        """Return a store that is only read once, and so is not worth upgrading."""
+        database = cls(path)
+        database.snapshot.may_advise = False
+        return database
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Database, (self.path, self.requested)
 
@@ -62,17 +76,18 @@ class Database:
 
     def verify(self) -> None:
         """Raise an error unless the file is a usable store with the requested settings."""
+        may_advise, self.snapshot.may_advise = self.snapshot.may_advise, False  # a write may follow
         with self.snapshot() as snapshot:
-            settings, version = snapshot.settings, snapshot.format_version
+            settings, self.snapshot.may_advise = snapshot.settings, may_advise
         if self.requested:
             asked, _ = self.requested.over(settings)
             require_same(settings, self.path, asked, "this call asks for", _HOW_TO_CHANGE_SETTINGS)
             if asked.keeps_wording != settings.keeps_wording:
-                raise _other_wording(self.path, settings, version)
+                raise _other_wording(self.path, settings)
 
     def snapshot_for(self, condition: object) -> Reader:
         """Return a reader of the latest commit, fit to run a user's `condition` if one is given."""
-        return self.snapshot() if condition is None else Reader(self.snapshot, for_users_sql=True)
+        return self.snapshot() if condition is None else Reader(self.snapshot, is_reusable=False)
 
     def empty_log(self) -> None:
         """Empty the write-ahead log, if a reader that has now finished made it grow."""
@@ -97,14 +112,18 @@ class Database:
         self.snapshot.require_open()
         if not self.requested:
             require_file(self.path)
+        self.snapshot.may_advise = False
         if plan.dry_run and not self._can_undo_unseen():
-            with translate_errors(self.path), self._rehearse(plan, defaults) as transaction:
-                yield transaction
+            with translate_errors(self.path), closing(Connection(None, "rw")) as copy:
+                if self.requested and not self.exists:
+                    yield self._begin_new_store(copy, plan, defaults)
+                else:
+                    self.verify()
+                    yield from self._change(copy, plan, is_copy=True)
             return
         with writers_turn(self.path), translate_errors(self.path):
             is_new = self.requested and not self.exists
-            with self._create(plan, defaults) if is_new else self._change(plan) as transaction:
-                yield transaction
+            yield from self._create(plan, defaults) if is_new else self._write(plan)
 
     def _can_undo_unseen(self) -> bool:
         """Return whether a write that is rolled back would leave the store's file untouched.
@@ -115,19 +134,6 @@ class Database:
             return False
         with self.snapshot() as snapshot:
             return snapshot.is_live
-
-    @contextmanager
-    def _rehearse(self, plan: Plan, defaults: RequestedSettings | None) -> Iterator[Transaction]:
-        """Yield a transaction on a nameless temporary copy of the store, or of a new one."""
-        with closing(Connection(None, "rw")) as connection:
-            if self.requested and not self.exists:
-                yield self._begin_new_store(connection, plan, defaults)
-                return
-            self.verify()
-            with self.snapshot() as before:
-                before.driver.backup(connection.driver)
-                connection.driver.executescript(_BEGIN_PRIVATELY)
-                yield Transaction.on(before, connection, plan)
 
     def _begin_new_store(
         self, connection: Connection, plan: Plan, defaults: RequestedSettings | None
@@ -143,7 +149,6 @@ class Database:
         order_is_open = self.requested.order is None and defaults is None
         return Transaction(connection, settings, None, plan, order_is_open)
 
-    @contextmanager
     def _create(self, plan: Plan, defaults: RequestedSettings | None) -> Iterator[Transaction]:
         """Yield a transaction on a new draft file, which gets the store's name at the end."""
         draft = self.path + DRAFT
@@ -154,7 +159,7 @@ class Database:
                 transaction.draft, changes = draft, connection.driver.total_changes
                 yield transaction
                 if connection.driver.total_changes > changes:
-                    transaction.log(revision=1)
+                    write_entry(connection.driver, plan)
                 connection.driver.commit()
                 connection.driver.execute("PRAGMA journal_mode = WAL").fetchall()
                 discard(self.path + "-wal", self.path + "-shm")  # a stale log would corrupt it
@@ -162,31 +167,61 @@ class Database:
             raise StoreError(f"cannot create {self.path}: {error}") from error
         self.verify()  # reading creates the side files, which other users' queries need
 
-    @contextmanager
-    def _change(self, plan: Plan) -> Iterator[Transaction]:
-        """Yield a transaction on the existing store, and raise its revision if any row changes."""
+    def _write(self, plan: Plan) -> Iterator[Transaction]:
+        """Yield a transaction on the existing store, and commit it."""
         self.verify()
+        if not os.access(self.path, os.W_OK):
+            raise StoreError(f"cannot write {self.path}: permission denied")
         self._writer = self._writer or Writer(self.path)  # the writers' lock excludes other threads
-        only_adds = False
-        with self._writer.writing(lambda: only_adds) as connection, self.snapshot() as before:
-            changes, revision = connection.driver.total_changes, before.revision + 1
-            transaction = Transaction.on(before, connection, plan)
+        done = _Outcome()
+        if os.path.exists(self.path + "-wal"):
+            with self._writer.writing(lambda: done.only_adds) as connection:
+                done = yield from self._change(connection, plan, is_copy=False)
+        else:  # giving a backup a log changes its file, so that waits until the write has succeeded
+            with closing(Connection(None, "rw")) as copy:
+                done = yield from self._change(copy, plan, is_copy=True)
+                if done.revision:
+                    copy.driver.commit()
+                    self._writer.overwrite(copy)
+        if done.only_adds:
+            self.snapshot.note_addition(done.revision)
+        if done.older_format and plan.action != "upgrade":
+            warn(
+                f"upgraded {self.path} from format {done.older_format} to {FORMAT_VERSION}, which "
+                "earlier releases can't open"
+            )
+
+    def _change(
+        self, connection: Connection, plan: Plan, is_copy: bool
+    ) -> Generator[Transaction, None, _Outcome]:
+        """Yield a transaction, and log it if any row changes. The caller commits it.
+
+        The connection is either the store's, in a transaction, or that of an empty nameless file.
+        """
+        driver = connection.driver
+        with self.snapshot() as before:
+            if is_copy:
+                before.driver.backup(driver)
+                driver.executescript(_BEGIN_PRIVATELY)
+            transaction = Transaction(connection, before.settings, before, plan)
+            done = _Outcome()
+            if before.is_outdated:
+                upgrade(transaction, bool(self.requested and self.requested.tokens_only))
+                done = _Outcome(before.revision + 1, older_format=before.file_format)
+            changes = driver.total_changes
             yield transaction
-            if plan.dry_run:
-                connection.driver.rollback()
-                return
-            only_adds = transaction.only_adds
-            if changed := connection.driver.total_changes > changes:
-                transaction.log(revision)
-        if changed and only_adds:
-            self.snapshot.note_addition(revision)
+        if plan.dry_run:
+            driver.rollback()
+            return _Outcome()
+        if driver.total_changes == changes:
+            return done
+        only_adds = transaction.only_adds and not done.older_format
+        return _Outcome(write_entry(driver, plan), only_adds, done.older_format)
 
 
-def _other_wording(path: str, settings: Settings, version: int) -> ParameterError:
+def _other_wording(path: str, settings: Settings) -> ParameterError:
     """Return the error for a call that disagrees with a store about keeping wording."""
     tokens_only = option("tokens_only", True)
-    if version < 3:
-        return ParameterError(f"{path} has format {version}; run upgrade on it, with {tokens_only}")
     return ParameterError(
         f"{path} was created {'without' if settings.keeps_wording else 'with'} {tokens_only}, "
         "which can't be changed; merge it into a new store that has the setting you want"

@@ -34,8 +34,7 @@ def _is_source(snapshot: Snapshot, path: str) -> bool:
         return True
     if not os.path.exists(path) or is_database(path):
         return False
-    origin = "origin" if snapshot.format_version > 1 else "NULL"
-    cursor = snapshot.driver.execute(f"SELECT name, {origin}, fingerprint FROM _sources")
+    cursor = snapshot.driver.execute("SELECT name, origin, fingerprint FROM _sources")
     rows = checked_rows(cursor, "a source's record", str, str | None, str)
     if origin_of(path) in {origin for _, origin, _ in rows}:
         return True

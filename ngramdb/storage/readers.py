@@ -5,6 +5,7 @@ import sqlite3
 import weakref
 
 from ngramdb.errors import StoreError
+from ngramdb.messages import warn
 from ngramdb.storage.connection import Connection, may_write
 from ngramdb.storage.layout.format import require_file
 from ngramdb.storage.lookup.snapshot import Shared, Snapshot
@@ -25,6 +26,7 @@ class ReaderPool:
         self.idle: list[Reader] = []
         self.shared: Shared = {}
         self.closed = False
+        self.may_advise = True  # whether a reader is still to say that the format is an older one
         self.additions = range(0)  # revisions that are known to have only added text
         self.members: weakref.WeakSet[Reader] = weakref.WeakSet()
         _pools.add(self)
@@ -68,10 +70,10 @@ class Reader:
     exit.
     """
 
-    def __init__(self, pool: ReaderPool, for_users_sql: bool = False) -> None:
+    def __init__(self, pool: ReaderPool, is_reusable: bool = True) -> None:
         pool.require_open()
         self._pool = weakref.ref(pool)
-        self._reusable = not for_users_sql
+        self._reusable = is_reusable
         self._path = path = pool.path
         require_file(path)
         if any(each.path == path and not each.connection.closed for each in _inherited):
@@ -111,6 +113,12 @@ class Reader:
         except BaseException as error:
             self.__exit__(None, error, None)
             raise
+        if self.snapshot.is_outdated and pool and pool.may_advise:
+            pool.may_advise = False
+            warn(
+                f"{self._path} has format {self.snapshot.file_format}, so it is converted each "
+                "time that it is opened; upgrade saves that time"
+            )
         return self.snapshot
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
@@ -118,7 +126,7 @@ class Reader:
         if isinstance(error, sqlite3.Error):
             clearer = translated(error, self._path, self.snapshot.connection)
         if error is None and self._reusable and pool and not pool.closed:
-            self.snapshot.driver.rollback()
+            self.snapshot.driver.commit()  # which keeps any overlay
             pool.idle.append(self)
         else:
             self.snapshot.close()

@@ -1,5 +1,6 @@
 """The translation of SQLite's errors into ngramdb's, which give a cause and a remedy."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,10 @@ from ngramdb.errors import DamageError, StoreError
 from ngramdb.storage.connection import Connection, error_name
 from ngramdb.storage.interrupts import interruption
 from ngramdb.storage.layout.format import altered_tables, not_a_store
+
+_NEEDS_AN_EXTENSION = re.compile(
+    r"malformed database schema \((\w+)\) - ((?:no such function|unsafe use of).*)"
+)
 
 
 @contextmanager
@@ -44,6 +49,11 @@ def translated(
         )
     if name.startswith("SQLITE_BUSY"):
         return StoreError(f"{path} is locked by another program; close that and try again")
+    if users_own := _NEEDS_AN_EXTENSION.match(str(error)):
+        return StoreError(
+            f"{path} holds {users_own[1]}, which ngramdb did not write and this SQLite can't use "
+            f"({users_own[2]}); drop it with the program that made it"
+        )
     # Text that is not UTF-8 is found by Python's driver, which gives the error no code.
     is_corrupt = name.startswith("SQLITE_CORRUPT") or str(error).startswith("Could not decode")
     if is_corrupt or (connection and _is_altered(connection)):

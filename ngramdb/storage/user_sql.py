@@ -2,13 +2,12 @@
 
 import inspect
 import os
-import re
 import sqlite3
 from collections import namedtuple
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from ngramdb._util.deadline import OutOfTime, check_deadline, seconds_left
@@ -18,14 +17,14 @@ from ngramdb.storage.database import Database
 from ngramdb.storage.interrupts import allow_interrupts
 from ngramdb.storage.lookup.snapshot import Snapshot
 
+if TYPE_CHECKING:
+    import regex
+
 Row = tuple[Any, ...]
 Bindings = Sequence[Any] | Mapping[str, Any]
 Functions = Callable[[Snapshot], Mapping[str, Callable[..., Any]]]
 
-_VIEWS = (
-    "models, sources, ngrams_1 to ngrams_10, probabilities_1 to probabilities_10; from "
-    "format 2, arpa_1 to arpa_10; and from format 3, documents"
-)
+_VIEWS = "models, sources, documents, log, and ngrams_N, probabilities_N and arpa_N for N up to 10"
 _LONGEST_TIMED_VALUE = 16 << 20
 _READING = (
     sqlite3.SQLITE_SELECT,
@@ -156,18 +155,23 @@ def read_only_rows(
 
 def _regexp(pattern: object, text: object) -> bool | None:
     """Return whether `text` matches `pattern`, for the REGEXP operator, which SQLite lacks."""
+    if None in (pattern, text):
+        return None
     try:
-        if None in (pattern, text):
-            return None
-        if (seconds := seconds_left()) is None:
-            return bool(re.search(str(pattern), str(text)))
-        import regex  # `re` can't be stopped, and holds up every other thread
-
-        re.compile(str(pattern))
-        return bool(regex.search(str(pattern), str(text), timeout=seconds, concurrent=True))
+        found = _compiled(str(pattern)).search(str(text), timeout=seconds_left(), concurrent=True)
     except TimeoutError:
         raise OutOfTime from None
-    except re.error as error:
+    return bool(found)
+
+
+@lru_cache(64)
+def _compiled(pattern: str) -> "regex.Pattern[str]":
+    """Return a pattern for the `regex` library. `re` can't be stopped, and cuts words at marks."""
+    import regex
+
+    try:
+        return regex.compile(pattern)
+    except regex.error as error:
         raise QueryError(f"the query failed: {pattern!r} is no regular expression") from error
 
 

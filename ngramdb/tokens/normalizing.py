@@ -36,6 +36,15 @@ def folded(text: str) -> str:
     return text.replace("İ", "i").casefold()
 
 
+def plainest(text: str) -> str:
+    """Return a text without any of the differences that some tokenizer or setting ignores."""
+    text = "".join(normalize("".join(text.replace("\0", "").split())).split())
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+        text = text.replace("’", "'").replace("i\u0307", "i").replace(" ", "")
+    return text.casefold()
+
+
 def require_unicode(text: str) -> None:
     """Raise InputError if a string holds a lone surrogate, which UTF-8 can't encode."""
     if surrogate := _SURROGATE.search(text):

@@ -40,7 +40,6 @@ def tune_adapting(
     with stored.database.transaction(plan) as transaction:
         assert transaction.before
         row, name, order = adapting_key(transaction.before, stored.spec)
-        transaction.require_format(2)  # a release for format 1 would take the row for damage
         transaction.save_parameters(row, name, order, parameters)
     return Tuning(name, order, parameters, perplexity_with(best), perplexity_with(before))
 

@@ -21,7 +21,6 @@ from ngramdb.results import ProgressCallback, Tuning
 from ngramdb.smoothing.counts import Level
 from ngramdb.smoothing.fitting import mixture_weights
 from ngramdb.smoothing.registry import names_with
-from ngramdb.storage.layout.format import needs_upgrade
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.writing.log import Plan
 from ngramdb.tokens.normalizing import clean_label
@@ -62,8 +61,6 @@ def _require_room(snapshot: Snapshot, name: str, models: list[str]) -> None:
     """Raise an error unless a mixture of some models can be saved under a name."""
     require(len(models) > 1, f"{option('save')} keeps a mixture, so give {option('mix')} too")
     require(name, f"{option('save')} needs a name")
-    if snapshot.format_version < 3:
-        raise needs_upgrade(snapshot.path, snapshot.format_version, option("save"))
     if name in snapshot.models:
         raise ModelError(f"there is a model {name!r} already; give {option('save')} another name")
     for model in models:

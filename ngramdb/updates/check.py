@@ -80,7 +80,7 @@ def _model_problems(
 
 def _document_problems(snapshot: Snapshot) -> Iterator[str]:
     """Yield a message for each source whose documents or wording are not as they were written."""
-    for source in entries(snapshot) if snapshot.format_version > 2 else ():
+    for source in entries(snapshot):
         try:
             check_documents(StoredContents(snapshot, source))
         except DamageError as error:

@@ -68,7 +68,6 @@ def keep_import(
     workers: Workers,
 ) -> None:
     """Record an imported source and, if it is new or changed, replace its model's n-grams."""
-    transaction.require_format(2)
     model = ledger.record_import(entry, update)
     if model is not None and not transaction.plan.dry_run:
         held = delete_import(transaction, model)

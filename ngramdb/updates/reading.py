@@ -38,7 +38,7 @@ class ReadJob:
 
 @dataclass(slots=True)
 class TokenizedFile:
-    """The result of reading a file: a part for each label, unless `unchanged` or `skipped`."""
+    """The result of reading a file: a part for each label, unless it is `skipped`."""
 
     file: InputFile
     spool: Spool
@@ -46,8 +46,9 @@ class TokenizedFile:
     parts: dict[str | None, Packed] = field(default_factory=dict)
     field_kinds: str = "{}"
     notes: list[str] = field(default_factory=list)
-    unchanged: bool = False
-    skipped: bool = False
+    skipped: str = ""  # why it is not text
+    delimiter: str | None = None  # of a table whose cells are only text
+    has_parts: bool = False  # its rows join several texts, though the options don't show it
 
     def keep(self, labelled: Iterable[tuple[str | None, Passage]], job: ReadJob) -> None:
         """Pack passages into the spool, as a part for each label."""
@@ -58,24 +59,24 @@ class TokenizedFile:
         self.parts = {label: packers[label].finish() for label in labels}
 
 
-def read_files(job: ReadJob, files: Sequence[tuple[InputFile, str]]) -> list[TokenizedFile]:
-    """Tokenise some files into one spool, passing over those that have not changed.
+def are_unchanged(files: Sequence[tuple[InputFile, ReadOptions, str]]) -> list[bool]:
+    """Return whether each file, read under some options, still has the fingerprint given."""
+    return [fingerprint(file, options) == known for file, options, known in files]
 
-    Each file comes with the fingerprint that it had when it was last ingested, or "".
-    """
+
+def read_files(job: ReadJob, files: Sequence[InputFile]) -> list[TokenizedFile]:
+    """Tokenise some files into one spool."""
     spool = Spool(job.spill_dir)
     results, small = [], []
-    for file, known in files:
+    for file in files:
         result = TokenizedFile(file, spool)
         if len(files) > 1 and (found := small_text(file, job.options)):
             data, text = found
             result.fingerprint = fingerprint(file, job.options, data)
-            result.unchanged = result.fingerprint == known
-            if not result.unchanged:
-                small.append((result, text))
+            small.append((result, text))
             job.meter.advance(len(data))
         else:
-            result = _read_file(job, result, known)
+            result = _read_file(job, result)
         results.append(result)
     if small:
         _keep_small_files(job, small)
@@ -110,17 +111,14 @@ def read_texts(job: ReadJob, documents: Iterable[Incoming], name: str | None) ->
     return result
 
 
-def _read_file(job: ReadJob, result: TokenizedFile, known: str) -> TokenizedFile:
-    """Tokenise the file of `result` into it, unless its fingerprint is the `known` one.
+def _read_file(job: ReadJob, result: TokenizedFile) -> TokenizedFile:
+    """Tokenise the file of `result` into it.
 
     A file that is not text is skipped if it was found in a folder, and is otherwise an error.
     """
     file, modified = result.file, _modified(result.file)
     if not job.options.label_column:  # only reading such a table shows which models it feeds
         result.fingerprint = fingerprint(file, job.options)
-        if known and known == result.fingerprint:
-            job.meter.advance(file.size or 0)
-            return replace(result, unchanged=True)
     fields = FieldEncoder()
     try:
         with reader_for(file, job.options) as reader:
@@ -131,10 +129,11 @@ def _read_file(job: ReadJob, result: TokenizedFile, known: str) -> TokenizedFile
     except NotTextError as error:
         if not file.in_folder:
             raise
-        return replace(result, parts={}, notes=[f"skipped: {error.template}"], skipped=True)
+        return replace(result, parts={}, skipped=error.template)
     if modified != _modified(file):  # the fingerprint is of other bytes than were read
         result.fingerprint = ""
     result.notes, result.field_kinds = reader.notes, fields.kinds
+    result.has_parts, result.delimiter = reader.has_parts, reader.delimiter
     return result
 
 

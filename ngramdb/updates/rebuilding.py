@@ -12,7 +12,7 @@ from ngramdb.documents.retokenizing import documents_of_wording, with_old_places
 from ngramdb.documents.texts import SourceText
 from ngramdb.errors import SourceError
 from ngramdb.inputs.options import ReadOptions
-from ngramdb.messages import few, option, warn
+from ngramdb.messages import few, option
 from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.sources import Entry
@@ -20,6 +20,7 @@ from ngramdb.storage.requested import RequestedSettings, described
 from ngramdb.storage.selection import Selected
 from ngramdb.storage.writing.token_ids import fixed_vocabulary
 from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.storage.writing.withheld import WithheldTables
 from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.digest import TextDigest
 from ngramdb.tokens.registry import tokenizer_of
@@ -48,7 +49,7 @@ class Conversion:
         self.differing = [name for name in self._ours if self._ours[name] != theirs[name]]
         self.reads_wording = bool({"tokenizer", "lowercase"}.intersection(self.differing))
         vocabulary = fixed_vocabulary(transaction.connection) if settings.fixed_vocab else None
-        self._packing = Packing(tokenizer_of(settings), vocabulary, transaction.keeps_wording, "")
+        self._packing = Packing(tokenizer_of(settings), vocabulary, settings.keeps_wording, "")
         self._needs_dropped_words = other.settings.fixed_vocab and not (
             vocabulary and vocabulary <= fixed_vocabulary(other.connection)
         )
@@ -62,14 +63,12 @@ class Conversion:
                 f"{few(names, 20)} can't be rebuilt, so nothing was merged: {reason}. Leave "
                 f"out such sources with {option('where')}, or ingest their files into the new store"
             )
-        respells = "vocab" in self.differing or (
-            self.reads_wording and (self._packing.tokenizer.data or self._other.tokenizer.data)
-        )
-        if respells and (names := [each.source.name for each in selection if each.source.withheld]):
-            warn(
-                f"the new settings respell words, so documents that were removed from {few(names)} "
-                "may not be recognised, and come back when the file changes"
-            )
+
+    @property
+    def hides_removals(self) -> bool:
+        """Whether the other store knows its removed documents only under another vocabulary."""
+        is_narrowed = self._other.settings.fixed_vocab and "vocab" in self.differing
+        return is_narrowed and WithheldTables(self._other).exist()
 
     def _lack(self, selected: Selected) -> str | None:
         """Return why a source's chosen documents can't be converted, or None if they can."""
@@ -122,10 +121,11 @@ class Conversion:
         return entry.with_text(digest, entry.documents), SpooledContents(chunks, (), spool, rows)
 
 
-def warn_of_other_rules(transaction: Transaction, other: Snapshot) -> None:
-    """Warn if another store has tokens that this store's newer rules would spell differently.
+def require_same_spelling(transaction: Transaction, other: Snapshot) -> None:
+    """Raise SourceError if another store has tokens that this one's newer rules spell otherwise.
 
-    Text that is not tokenised again keeps the spelling of the store that read it.
+    Text that is not tokenised again keeps the spelling of the store that read it, so no query here
+    could reach them.
     """
     if other.settings.token_rules < transaction.settings.token_rules:
         words = other.texts(other.vocabulary([model.id for model in other.models.values()]))
@@ -135,7 +135,8 @@ def warn_of_other_rules(transaction: Transaction, other: Snapshot) -> None:
             lowered = other.settings.lowercase
             odd += [word for word in words if word == "<UNK>" or (lowered and "i\u0307" in word)]
         if odd:
-            warn(
+            raise SourceError(
                 f"{other.path} was created under older rules for tokens, and spells some otherwise "
-                f"than this store reads them: {few(odd)}; ingest its files again to join them"
+                f"than this store reads them, so nothing was written: {few(odd)}. Ingest its files "
+                "again, or merge both into a new store, with the older one first"
             )

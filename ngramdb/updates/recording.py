@@ -3,8 +3,8 @@
 Removed documents stay out, and unchanged ones keep their time of arrival and perhaps their fields.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,167 +13,178 @@ from ngramdb.counting.spool import Spool
 from ngramdb.documents.contents import Contents, SpooledContents
 from ngramdb.documents.cutting import cut_rows, cut_text
 from ngramdb.documents.fields import dumped_kinds, joined_kinds
-from ngramdb.documents.identity import (
-    NO_HASHES,
-    UNPAIRED,
-    DocumentKeys,
-    among,
-    field_hashes,
-    partners,
-    row_hashes,
-    text_hashes,
-)
-from ngramdb.documents.rows import DocumentRows
+from ngramdb.documents.identity import UNPAIRED, DocumentKeys, partners, text_hashes
+from ngramdb.documents.rows import NO_FIELDS, DocumentRows
 from ngramdb.errors import SourceError
-from ngramdb.messages import few, option, warn
+from ngramdb.messages import option
 from ngramdb.settings import Resources
-from ngramdb.storage.lookup.documents import StoredContents, all_withheld
+from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.sources import Entry, field_kinds
 from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.storage.writing.transaction import Transaction
-from ngramdb.tokens.registry import tokenizer_of
-from ngramdb.updates.vanished import VanishedSources
+from ngramdb.updates.lineage import Lineage, Pairing
+from ngramdb.updates.screening import Bar, Screen
+
+
+@dataclass(slots=True)
+class Arrival:
+    """A source on its way into a store.
+
+    Attributes:
+        update: Whether it may replace another text of the same name.
+        has_fields: Whether its documents' fields replace those that the store has for them.
+        texts: Its documents' text hashes, with a row for each way of spelling them.
+        pairing: Where the store holds its documents, once that is known.
+    """
+
+    entry: Entry
+    contents: Contents
+    update: bool = True
+    has_fields: bool = True
+    texts: Array | None = None
+    pairing: Pairing | None = None
 
 
 class Recorder:
-    """Records and drops the sources of one write, in its ledger."""
+    """Records the sources of one write in its ledger."""
 
-    def __init__(self, transaction: Transaction, ledger: Ledger, resources: Resources) -> None:
+    def __init__(
+        self, transaction: Transaction, ledger: Ledger, resources: Resources, readmit: bool
+    ) -> None:
         self._transaction, self._ledger, self._resources = transaction, ledger, resources
-        self._tokenizer = tokenizer_of(transaction.settings)
-        self._vanished: VanishedSources | None = None
-        self._vanished_had_fields = False
-        self._of_lost_labels: dict[str, Array] = {}  # withheld hashes, by source name
-        self._watched = NO_HASHES
-        self._without_fields: list[str] = []
-        self._with_copies: list[str] = []
+        self.screen, self._readmit = Screen(transaction), readmit
+        self.expect_to_leave([], [])
 
-    def withheld_from(self, sources: Iterable[Entry]) -> Array:
-        """Return the sorted hashes of the documents that any of some sources keeps out."""
-        hashes = [StoredContents(self._transaction, each).withheld() for each in sources]
-        return np.unique(np.concatenate(hashes)) if hashes else NO_HASHES
+    def expect_to_leave(self, dropped: list[Entry], replaced: list[Entry]) -> None:
+        """Say which sources this write drops and may replace, before any is recorded."""
+        before = self._transaction.before
+        self._lineage = Lineage(before, dropped, replaced) if before else None
+        self.screen.expect_parts_of(source.name for source in dropped)
 
-    def watch_for_copies(self) -> None:
-        """Warn from now on of new documents that equal, in text and fields, any removed one."""
-        self._watched = all_withheld(self._transaction)
+    def record(self, arrivals: Sequence[Arrival], is_added: bool = False) -> None:
+        """Record the sources of one name, without their removed documents.
 
-    def drop_vanished(self, sources: list[Entry]) -> None:
-        """Drop the sources whose files a sync finds gone. Call it once, before recording any."""
-        stored = [StoredContents(self._transaction, source) for source in sources]
-        vanished = VanishedSources(stored, self._tokenizer)
-        self._vanished = vanished if len(vanished.hashes) else None
-        self._vanished_had_fields = any(field_kinds(source.field_kinds) for source in sources)
-        for source in sources:
-            self._ledger.drop(source)
-
-    def drop_labels(self, sources: list[Entry]) -> None:
-        """Drop sources of a table that has lost their labels. Another label gets their hashes."""
-        if sources:
-            self._of_lost_labels[sources[0].name] = self.withheld_from(sources)
-        for source in sources:
-            self._ledger.drop(source)
-
-    def record(
-        self, entry: Entry, contents: Contents, withheld: Array, update: bool, has_fields: bool
-    ) -> Entry:
-        """Record a source without its `withheld` documents, and return it as it now stands.
-
-        Unless it `has_fields` of its own, its unchanged documents keep those that they have.
+        What `is_added` is kept out only if it was removed from that very name.
         """
-        known = self._ledger.source(entry.name, entry.model)
-        if not (known or len(withheld) or len(self._watched) or self._ledger.outcomes["removed"]):
-            return self._ledger.record(None, entry, contents, update, None)
-        old = StoredContents(self._transaction, known) if known and known.id else None
-        vanished = None if known else self._vanished
-        if vanished:
-            withheld = np.union1d(withheld, vanished.hashes) if len(withheld) else vanished.hashes
-        keys = DocumentKeys.of(contents, withheld, self._tokenizer) if len(withheld) else None
-        found = self._partners(old, entry, contents, keys, withheld, has_fields)
-        is_new, matched = found == UNPAIRED, NO_HASHES
-        if keys:
-            if vanished:
-                is_new &= ~vanished.claim(entry.model, keys, has_fields)
-            left_out = is_new & among(keys.loose, withheld)
-            entry, contents = self._without(left_out, entry, contents)
-            found, is_new, matched = found[~left_out], is_new[~left_out], keys.loose[left_out]
-        if has_fields and len(self._watched) and is_new.any():
-            self._look_for_copies(entry, contents, is_new)
-        new_documents = None
-        if old:
-            spool = Spool(self._resources.spill_dir)
-            rows = _carried(old, contents, found, has_fields)
-            contents = SpooledContents(contents.chunks, contents.wording, spool, rows)
-            new_documents = None if old.source.stand_in else int(is_new.sum())
-            if not has_fields:
-                entry = self._with_old_fields(entry, old.source, bool(update and new_documents))
-        elif self._vanished_had_fields and not has_fields:
-            self._without_fields.append(entry.name)
-        entry = self._ledger.record(known, entry, contents, update, new_documents)
-        self._ledger.withhold(entry, matched)
-        self._ledger.withhold(entry, self._of_lost_labels.pop(entry.name, NO_HASHES))
-        if vanished and keys:
-            vanished.pass_on(self._ledger, entry, keys)
-        return entry
-
-    def _partners(
-        self,
-        old: StoredContents | None,
-        entry: Entry,
-        contents: Contents,
-        keys: DocumentKeys | None,
-        withheld: Array,
-        has_fields: bool,
-    ) -> Array:
-        """Return for each document its partner among the old ones, given its keys if at hand."""
-        if old and (keys or not (old.source.stand_in or max(old.source.rows, entry.rows) < 2)):
-            keys = keys or DocumentKeys.of(contents, withheld, self._tokenizer)
-            held = DocumentKeys.of(old, withheld, self._tokenizer)
-            return partners(held, keys, withheld, has_fields)
-        # Where one row is the whole text, the text's own hash is enough.
-        is_same = old and old.source.rows and old.source.sha256 == entry.sha256
-        return np.full(entry.rows, 0 if is_same else UNPAIRED)
-
-    def _without(self, left_out: Array, entry: Entry, contents: Contents) -> tuple[Entry, Contents]:
-        """Return a source and its contents without the withheld documents that a mask picks."""
-        if entry.documents > entry.rows:
-            raise SourceError(
-                f"documents were removed from {entry.name}, and would come back with a copy of it "
-                "that doesn't know its documents; upgrade and sync the other store first"
+        is_screened = self.screen.exists and (
+            not is_added or any(self.screen.lost_any(each.entry.name) for each in arrivals[:1])
+        )
+        for arrival, known in self.admitted(arrivals, is_screened, is_added):
+            new_documents = None
+            if arrival.pairing:
+                if known and not known.stand_in:
+                    new_documents = int(arrival.pairing.is_new.sum())
+                self._inherit(arrival, known, bool(arrival.update and new_documents))
+            if arrival.contents.wording and not self._transaction.settings.keeps_wording:
+                rows = (some.with_sizes(0) for some in arrival.contents.rows())
+                arrival.contents = SpooledContents(arrival.contents.chunks, (), self._spool(), rows)
+            arrival.entry = self._ledger.record(
+                known, arrival.entry, arrival.contents, arrival.update, new_documents
             )
-        if number := int(left_out.sum()):
-            self._ledger.outcomes["withheld"] += number
-            entry = replace(entry, withheld=entry.withheld + number)
-            spool = Spool(self._resources.spill_dir)
-            return with_only(~left_out, entry, contents, spool, self._resources.jobs)
-        return entry, contents
+            arrival.pairing = arrival.texts = None
 
-    def _look_for_copies(self, entry: Entry, contents: Contents, is_new: Array) -> None:
-        """Note a source if any of its new documents was removed from another source."""
-        texts = text_hashes(contents, is_new, self._tokenizer)
-        if among(row_hashes(texts, field_hashes(cut_rows(contents, is_new))), self._watched).any():
-            self._with_copies.append(entry.name)
+    def admitted(
+        self, arrivals: Sequence[Arrival], is_screened: bool, is_added: bool = False
+    ) -> Iterator[tuple[Arrival, Entry | None]]:
+        """Yield each source of one name without its removed documents, and what it replaces."""
+        suspects, in_file = [], np.empty(0, np.int64)
+        if is_screened:
+            for each in arrivals:
+                own = text_hashes(each.contents, None, self._transaction.settings)
+                each.texts = own if each.texts is None else np.vstack([own, each.texts])
+            suspects = [self.screen.may_bar(each.entry, _texts(each)) for each in arrivals]
+            if any(suspects):
+                in_file = np.unique(np.concatenate([_texts(each)[-1] for each in arrivals]))
+        for place, arrival in enumerate(arrivals):
+            entry, bar = arrival.entry, None
+            known = self._ledger.source(entry.name, entry.model)
+            is_same = known and known.sha256 == entry.sha256
+            if is_screened and entry.documents > entry.rows:
+                if not (is_same or self._readmit):
+                    self.screen.require_divided(entry, arrival.contents)
+            elif is_screened and suspects[place] and not (is_same and known and known.stand_in):
+                is_held = bool(known and known.documents)
+                bar = self.screen.bar(entry, arrival.contents, _texts(arrival), in_file, is_held)
+                bar = bar and (bar.only_own() if is_added else bar)
+            self._pair(arrival, known, bar)
+            if bar:
+                self._leave_out(arrival, bar, in_file)
+            yield arrival, known
 
-    def _with_old_fields(self, entry: Entry, known: Entry, has_new_documents: bool) -> Entry:
-        """Return a source that was read without fields, with a record of those that it had."""
-        kinds = joined_kinds(map(field_kinds, [known.field_kinds, entry.field_kinds]))
-        if kinds and has_new_documents:
-            self._without_fields.append(entry.name)
-        return replace(entry, field_kinds=dumped_kinds(kinds))
+    def _pair(self, arrival: Arrival, known: Entry | None, bar: Bar | None) -> None:
+        """Find which of an arrival's documents the store holds, in `known` or elsewhere."""
+        entry, lineage = arrival.entry, self._lineage
+        may_have_moved = lineage and lineage.may_precede(entry)
+        if not (known or bar or may_have_moved):
+            return
+        keys = DocumentKeys.of(arrival.contents)
+        if bar:
+            keys = keys._replace(is_removed_row=bar.is_same_row)
+        pairing = arrival.pairing = Pairing(keys, arrival.has_fields)
+        if known and known.stand_in:  # whose one row is all its text
+            places = np.arange(entry.rows * (known.sha256 == entry.sha256))
+            pairing.inherit(StoredContents(self._transaction, known), places, np.ones_like(places))
+        elif known:
+            old = StoredContents(self._transaction, known)
+            held = DocumentKeys.of(old)
+            if bar:  # a held text stays even if its case or spacing has changed
+                held = held._replace(loose=text_hashes(old, None, self._transaction.settings)[-1])
+                keys = keys._replace(loose=np.where(bar.barred, _texts(arrival)[-1], keys.exact))
+            found = partners(held, keys, arrival.has_fields)
+            places = np.flatnonzero(found != UNPAIRED)
+            pairing.inherit(old, places, held.numbers[found[places]])
+        if lineage and may_have_moved:
+            evidence = pairing.is_new & ~bar.barred if known and bar else pairing.is_new
+            if evidence.any():
+                lineage.trace(entry, pairing, evidence)
 
-    def finish(self) -> None:
-        """Settle what the vanished sources left, and give the warnings that were gathered."""
-        if self._vanished:
-            self._vanished.finish(self._ledger)
-        if self._without_fields:
-            warn(
-                f"new and changed documents of {few(self._without_fields)} have no fields; update "
-                f"again with {option('keep')} or {option('fields')} to give them theirs"
+    def _leave_out(self, arrival: Arrival, bar: Bar, in_file: Array) -> None:
+        """Cut out the barred documents that the store doesn't hold, or else readmit them."""
+        entry, texts, pairing = arrival.entry, _texts(arrival), arrival.pairing
+        assert pairing
+        out = bar.barred & pairing.is_new
+        if self._lineage and (doubtful := out & ~bar.is_own).any():
+            out &= ~self._lineage.held_in_originals(entry, pairing, doubtful, bar.marks.source)
+        if not out.any():
+            return
+        if self._readmit:
+            self.screen.readmit(entry, texts, bar, out)
+            return
+        self.screen.keep_out(entry, texts, in_file, bar, out)
+        self._ledger.outcomes["withheld"] += int(out.sum())
+        entry = replace(entry, withheld=entry.withheld + int(out.sum()))
+        arrival.entry, arrival.contents = with_only(
+            ~out, entry, arrival.contents, self._spool(), self._resources.jobs
+        )
+        pairing.is_new, new_places = pairing.is_new[~out], np.cumsum(~out) - 1
+        pairing.inherited = [(old, new_places[at], own) for old, at, own in pairing.inherited]
+
+    def _inherit(self, arrival: Arrival, known: Entry | None, gains_documents: bool) -> None:
+        """Give an arrival's documents the times that they had, and any fields that they lack."""
+        entry, contents, pairing = arrival.entry, arrival.contents, arrival.pairing
+        assert pairing
+        donors = [old.source for old, _, _ in pairing.inherited]
+        rows = _carried(contents, pairing, entry.name, arrival.has_fields)
+        if not arrival.has_fields and known and field_kinds(known.field_kinds):
+            if entry.is_whole and known.rows == 1:  # an edited file is still the same document
+                (old,) = StoredContents(self._transaction, known).rows()
+                rows = (replace(each, fields=old.fields) for each in rows)
+                donors.append(known)
+            elif gains_documents:
+                raise SourceError(
+                    f"the documents of {entry.name} have fields, but its new ones would have none, "
+                    f"so nothing was written; give {option('keep')} or {option('fields')} again"
+                )
+        if donors:
+            arrival.contents = SpooledContents(
+                contents.chunks, contents.wording, self._spool(), rows
             )
-        if self._with_copies:
-            warn(
-                f"documents that were removed from another source are in {few(self._with_copies)} "
-                "too, and were taken in; remove them again if they must stay out"
-            )
+            heeded = [each for each in donors if each.name != entry.name or not arrival.has_fields]
+            kinds = joined_kinds(field_kinds(each.field_kinds) for each in [entry, *heeded])
+            arrival.entry = replace(entry, field_kinds=dumped_kinds(kinds))
+
+    def _spool(self) -> Spool:
+        return Spool(self._resources.spill_dir)
 
 
 def with_only(
@@ -185,21 +196,31 @@ def with_only(
     return entry.with_text(rest.digest, cut.documents), cut
 
 
+def _texts(arrival: Arrival) -> Array:
+    assert arrival.texts is not None
+    return arrival.texts
+
+
 def _carried(
-    old: StoredContents, new: Contents, found: Array, has_fields: bool
+    new: Contents, pairing: Pairing, name: str, has_fields: bool
 ) -> Iterator[DocumentRows]:
-    """Yield the new documents with their partners' times and, unless `has_fields`, fields too."""
+    """Yield the new documents with their partners' times, and their fields if they have none.
+
+    A source that `has_fields` takes none from its own earlier documents.
+    """
     done = 0
     for rows in new.rows():
-        places = np.flatnonzero(found[done : done + len(rows)] != UNPAIRED)
-        numbers, which = np.unique(old.layout.numbers[found[done + places]], return_inverse=True)
-        fields, added_at = [], []
-        for some in old.numbered(numbers):
-            fields += some.fields
-            added_at += some.added_at
-        for place, partner in zip(places.tolist(), which.tolist(), strict=True):
-            rows.added_at[place] = added_at[partner]
-            if not has_fields:
-                rows.fields[place] = fields[partner]
+        for old, places, numbers in pairing.inherited:
+            start, stop = places.searchsorted([done, done + len(rows)])
+            wanted, which = np.unique(numbers[start:stop], return_inverse=True)
+            fields, added_at = [], []
+            for some in old.numbered(wanted):
+                fields += some.fields
+                added_at += some.added_at
+            takes_fields = not has_fields or old.source.name != name
+            for place, partner in zip(places[start:stop].tolist(), which.tolist(), strict=True):
+                rows.added_at[place - done] = added_at[partner]
+                if takes_fields and rows.fields[place - done] == NO_FIELDS:
+                    rows.fields[place - done] = fields[partner]
         done += len(rows)
         yield rows

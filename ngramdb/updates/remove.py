@@ -4,12 +4,10 @@ import os
 from collections.abc import Sequence
 from itertools import chain
 
-import numpy as np
-
-from ngramdb._util.arrays import Array
+from ngramdb._util.deadline import allotted_time
 from ngramdb.counting.spool import Spool
 from ngramdb.documents.cutting import cut_text
-from ngramdb.documents.identity import field_hashes, row_hashes, text_hashes
+from ngramdb.documents.identity import plain_field_hashes, sample_of, text_hashes
 from ngramdb.errors import SourceError, StoreError, require
 from ngramdb.inputs.files import path_text, slashed
 from ngramdb.lm.spec import model_named
@@ -19,13 +17,13 @@ from ngramdb.settings import StrPath
 from ngramdb.storage.condition import Condition
 from ngramdb.storage.database import Database
 from ngramdb.storage.lookup.documents import StoredContents
-from ngramdb.storage.lookup.sources import Entry, entries_where
-from ngramdb.storage.selection import Selected, all_sources, select
+from ngramdb.storage.lookup.sources import Entry
+from ngramdb.storage.selection import all_sources, select
 from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.storage.writing.log import Plan
 from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.storage.writing.withheld import Marks, WithheldTables, name_hash, new_removal
 from ngramdb.tokens.normalizing import clean_label
-from ngramdb.tokens.registry import tokenizer_of
 from ngramdb.updates.recount import update_counts
 from ngramdb.updates.workers import Workers
 
@@ -74,69 +72,41 @@ def remove_documents(
         if transaction.before is None:
             raise StoreError(f"there is no store at {database.path}, so nothing was removed")
         ledger = Ledger(transaction)
-        with database.snapshot_for(condition) as snapshot:
+        with allotted_time(), database.snapshot_for(condition) as snapshot:
             model = None if model is None else model_named(snapshot, model).name
-            named = {entry: None for name in names for entry in _matching(ledger, name, model)}
-            sources = list(named) or all_sources(snapshot, model)
+            named = {entry.key for name in names for entry in _matching(ledger, name, model)}
+            sources = [
+                each for each in all_sources(snapshot, model) if not named or each.key in named
+            ]
             selection = select(snapshot, sources, condition, removing=True)
-        _warn_if_all(sources, selection)
-        tokenizer, resources = tokenizer_of(transaction.settings), workers.resources
-        for contents, going in _with_duplicates(transaction, selection):
-            numbers = contents.layout.numbers[going]
-            texts = text_hashes(contents, going, tokenizer)
-            hashes = np.append(texts, row_hashes(texts, field_hashes(contents.numbered(numbers))))
-            rest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
-            ledger.withhold(ledger.take_out(contents, numbers, rest), hashes)
-        return update_counts(transaction, ledger, workers)
-
-
-def _warn_if_all(sources: list[Entry], selection: list[Selected]) -> None:
-    """Warn if a condition chose every document, which a mistaken comparison often does."""
-    total = sum(source.rows for source in sources)
-    if total > 1 and total == sum(each.source.rows for each in selection if each.numbers is None):
-        warn(
-            f"all {total:,} documents meet the condition; if that is not meant, note that SQL "
-            "ranks any number below any text, such as a date"
-        )
-
-
-def _with_duplicates(
-    transaction: Transaction, selection: list[Selected]
-) -> list[tuple[StoredContents, Array]]:
-    """Return each source that loses documents, duplicates included, with a mask of those.
-
-    A text that several sources share is counted once, so a document must leave them all. Raise
-    SourceError where that can't be done exactly.
-    """
-    chosen = {source: numbers for source, numbers, _ in selection}
-    losses, twins = [], []
-    for text in dict.fromkeys(source.text for source in chosen):
-        holders = entries_where(transaction, "s.text = ?", text)
-        contents = {source: StoredContents(transaction, source) for source in holders}
-        layouts = {source: contents[source].layout for source in holders}
-        masks = {each: layouts[each].mask(chosen[each]) for each in holders if each in chosen}
-        for source, layout in layouts.items():
-            going = np.zeros(len(layout), bool)
-            for other, mask in masks.items():
-                if np.array_equal(layout.sentences, layouts[other].sentences):
-                    going |= mask
-                elif not (mask.all() and source in masks and masks[source].all()):
-                    raise SourceError(
-                        f"{source.name} has the same text as {other.name}, but divides it into "
-                        "other documents, so nothing was removed; remove one of the two by name"
-                    )
+        resources, tables = workers.resources, WithheldTables(transaction)
+        for name in dict.fromkeys(each.source.name for each in selection):
+            _sample(transaction, ledger.names.exact(name))
+        for source, numbers, _ in selection:
             if source.documents > source.rows:
                 raise SourceError(
                     f"{source.name} came from an older format, so one row stands for its "
                     f"{source.documents:,} documents, and nothing was removed; ingest it again "
                     f"with {option('update', True)}, or remove it by name"
                 )
-            if source not in masks or (going != masks[source]).any():
-                twins.append(source.name)
-            losses.append((contents[source], going))
-    if twins:
-        warn(f"the documents also leave the sources that share their text: {few(twins, 20)}")
-    return losses
+            contents = StoredContents(transaction, ledger.source(*source.key) or source)
+            going = contents.layout.mask(numbers)
+            fields = plain_field_hashes(contents.numbered(contents.layout.numbers[going]))
+            whose = name_hash(source.name), new_removal()
+            for texts in text_hashes(contents, going, transaction.settings):
+                tables.add(Marks(texts, fields, *whose))
+            rest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
+            ledger.take_out(contents, contents.layout.numbers[going], rest)
+        return update_counts(transaction, ledger, workers)
+
+
+def _sample(transaction: Transaction, sources: list[Entry]) -> None:
+    """Record a sample of the sources of one name, by which a copy of their file is recognised."""
+    tables, name = WithheldTables(transaction), name_hash(sources[0].name)
+    # The sample of a file that has documents left out was taken while they were there.
+    if not (any(source.withheld for source in sources) and tables.has_source(name)):
+        parts = [StoredContents(transaction, source) for source in sources]
+        tables.add_samples(name, [sample_of(parts, transaction.settings)])
 
 
 def _matching(ledger: Ledger, given: StrPath, model: str | None) -> list[Entry]:

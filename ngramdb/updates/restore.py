@@ -4,17 +4,16 @@ Only the sources that differ are copied, and only their difference is counted.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 
-import numpy as np
-
-from ngramdb._util.arrays import Array
 from ngramdb._util.open_stores import identities
 from ngramdb._util.progress import ProgressMeter
-from ngramdb.documents.identity import NO_HASHES, among, equal_pairs, text_hashes
-from ngramdb.errors import DamageError, StoreError, require
+from ngramdb.documents.contents import Contents
+from ngramdb.errors import DamageError, SourceError, StoreError, require
 from ngramdb.messages import option, warn
 from ngramdb.results import Changes
 from ngramdb.settings import StrPath
@@ -29,21 +28,28 @@ from ngramdb.storage.requested import require_same
 from ngramdb.storage.seal import is_sealed
 from ngramdb.storage.sqlite_errors import translate_errors
 from ngramdb.storage.writing.copies import copy_mixtures, copy_origins, copy_tuning
+from ngramdb.storage.writing.documents import checksum_of
 from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.storage.writing.log import Plan
 from ngramdb.storage.writing.transaction import Transaction
-from ngramdb.tokens.registry import tokenizer_of
+from ngramdb.storage.writing.withheld import WithheldTables
 from ngramdb.updates.check import check, check_documents, check_tokens
 from ngramdb.updates.importing import keep_import
-from ngramdb.updates.rebuilding import settings_of, warn_of_other_rules
+from ngramdb.updates.rebuilding import require_same_spelling, settings_of
+from ngramdb.updates.recording import Arrival, Recorder
 from ngramdb.updates.recount import update_counts
-from ngramdb.updates.vanished import warn_of_forgetting
 from ngramdb.updates.workers import Workers
 
 
-def restore(database: Database, path: StrPath, plan: Plan, workers: Workers) -> Changes:
-    """Make a store hold a backup's sources, documents and tuning, and return what changed."""
-    with closing(Database(path)) as backup:
+def restore(
+    database: Database, path: StrPath, force: bool, readmit: bool, plan: Plan, workers: Workers
+) -> Changes:
+    """Make a store hold a backup's sources, documents and tuning, and return what changed.
+
+    Documents that were removed since the backup stay out, unless they are to be readmitted.
+    """
+    database.snapshot.may_advise = False
+    with closing(Database.to_copy_from(path)) as backup:
         if not os.path.isfile(backup.path) or not backup.exists:
             raise StoreError(f"there is no backup at {backup.path}, or it is empty; check the path")
         require(
@@ -63,14 +69,16 @@ def restore(database: Database, path: StrPath, plan: Plan, workers: Workers) -> 
         ):
             _require_fit(transaction, database.path, theirs)
             copy_mixtures(transaction, theirs)  # first, since they restrict which models may go
-            restoration = _Restoration(transaction, theirs, workers)
+            restoration = _Restoration(transaction, theirs, workers, readmit)
+            if not force:
+                restoration.require_related(database.path)
             restoration.put_sources_back()
             changes = update_counts(transaction, restoration.ledger, workers)
             if not plan.dry_run:
                 copy_origins(transaction, theirs)
                 copy_tuning(transaction, theirs)
                 transaction.only_adds = False
-                _require_same_totals(transaction, database.path, theirs)
+                _require_same_totals(transaction, database.path, theirs, restoration.shortened)
             return changes
 
 
@@ -111,22 +119,25 @@ def _require_fit(transaction: Transaction, path: str, backup: Snapshot) -> None:
     """Raise an error unless the store has a backup's settings, and room for all that it holds."""
     ours, advice = transaction.settings, "a backup can be restored only under its own settings"
     require_same(ours, path, backup.settings, f"{backup.path} has", advice)
-    if backup.format_version > transaction.format_version:
-        raise StoreError(
-            f"{path} has format {transaction.format_version}, and its backup has format "
-            f"{backup.format_version}; run upgrade on the store first"
-        )
+    # A backup whose format kept no wording has none to lose, and none to leak.
     require(
-        backup.format_version < 3 or ours.keeps_wording == backup.settings.keeps_wording,
+        ours.keeps_wording == backup.settings.keeps_wording
+        or all(source.stand_in for source in entries(backup)),
         f"only one of {path} and {backup.path} has {option('tokens_only', True)}; {advice}",
     )
-    transaction.require_same_splitting(saved_examples(backup.connection, backup.format_version))
-    warn_of_other_rules(transaction, backup)
+    transaction.require_same_splitting(saved_examples(backup.connection))
+    require_same_spelling(transaction, backup)
 
 
-def _require_same_totals(transaction: Transaction, path: str, backup: Snapshot) -> None:
-    """Raise DamageError unless the restored counts add up as the backup's do."""
-    if totals_by_model(transaction.connection) != totals_by_model(backup.connection):
+def _require_same_totals(
+    transaction: Transaction, path: str, backup: Snapshot, but: set[str]
+) -> None:
+    """Raise DamageError unless the restored counts add up as the backup's, `but` in some models."""
+    ours, theirs = (
+        [row for row in totals_by_model(store.connection) if row[0] not in but]
+        for store in (transaction, backup)
+    )
+    if ours != theirs:
         raise DamageError(
             f"the restored counts would differ from the backup's, so nothing was restored; run "
             f"check on both {path} and {backup.path}. If the store is damaged, move it and its "
@@ -135,13 +146,35 @@ def _require_same_totals(transaction: Transaction, path: str, backup: Snapshot) 
 
 
 class _Restoration:
-    """Records in a ledger how a store's sources must change to become a backup's."""
+    """Records in a ledger how a store's sources must change to become a backup's.
 
-    def __init__(self, transaction: Transaction, backup: Snapshot, workers: Workers) -> None:
+    Attributes:
+        shortened: The models that get less than the backup has, for lack of removed documents.
+    """
+
+    def __init__(
+        self, transaction: Transaction, backup: Snapshot, workers: Workers, readmit: bool
+    ) -> None:
         self._transaction, self._backup, self._workers = transaction, backup, workers
-        self.ledger = Ledger(transaction)
-        self._ours = {(each.name, each.model): each for each in entries(transaction)}
-        self._theirs = {(each.name, each.model): each for each in entries(backup)}
+        self.ledger, self.shortened = Ledger(transaction), set[str]()
+        self._ours = {each.key: each for each in entries(transaction)}
+        self._theirs = {each.key: each for each in entries(backup)}
+        WithheldTables(transaction).copy_from(backup)
+        self._recorder = Recorder(transaction, self.ledger, workers.resources, readmit)
+        self._recorder.screen.expect_store(WithheldTables(backup).removals())
+
+    def require_related(self, path: str) -> None:
+        """Raise SourceError if the store has sources, and the backup shares no name or text."""
+
+        def traits(sources: Iterable[Entry]) -> set[str]:
+            return {trait for e in sources for trait in [e.name, e.sha256 if e.words else e.name]}
+
+        if self._ours and traits(self._ours.values()).isdisjoint(traits(self._theirs.values())):
+            raise SourceError(
+                f"{self._backup.path} shares no source with {path}, so it may be another store's "
+                f"backup, and nothing was restored; pass {option('force', True)} to replace all "
+                f"{len(self._ours):,} source(s) even so"
+            )
 
     def put_sources_back(self) -> None:
         """Drop the sources that the backup lacks, and copy those that are missing or differ."""
@@ -152,17 +185,17 @@ class _Restoration:
         meter = ProgressMeter(self._workers.progress, "comparing", len(self._theirs), "sources")
         differing = []
         for key, source in self._theirs.items():
-            if key not in self._ours or not self._is_same(self._ours[key], source):
-                differing.append(key)
+            contents = StoredContents(self._backup, source)
+            if key not in self._ours or not self._is_same(self._ours[key], source, contents):
+                differing.append(source)
             meter.advance(1)
         self.ledger.outcomes["unchanged"] = len(self._theirs) - len(differing)
         dropped = [source for key, source in self._ours.items() if key not in self._theirs]
-        replaced = [self._ours[key] for key in differing if key in self._ours]
-        self._report_returns(dropped, replaced, [self._theirs[key] for key in differing])
+        self._recorder.expect_to_leave(dropped, differing)
         for source in dropped:
             self.ledger.drop(source)
-        for key in differing:
-            self._copy(self._ours.get(key), self._theirs[key])
+        for _, sources in groupby(differing, attrgetter("name")):
+            self._copy(list(sources))
 
     def _replace_model(self, name: str) -> None:
         """Drop a model that is counted in one of the two stores, and imported in the other."""
@@ -171,57 +204,40 @@ class _Restoration:
         self.ledger.drop_parameters(name)
         self.ledger.free_name(name)
 
-    def _is_same(self, ours: Entry, theirs: Entry) -> bool:
-        """Return whether a source is in the store just as it is in the backup."""
+    def _is_same(self, ours: Entry, theirs: Entry, contents: Contents) -> bool:
+        """Return whether a source is in the store just as it would come from the backup."""
         if self.ledger.is_import(ours):
             return ours.sha256 == theirs.sha256
         checksum = ours.checksum if theirs.stand_in else theirs.checksum
         if replace(theirs, id=ours.id, text=ours.text, checksum=checksum) != ours:
             return False
-        old, new = StoredContents(self._transaction, ours), StoredContents(self._backup, theirs)
         with _blamed_on(self._backup.path):
-            wording, withheld = list(map(hash, new.wording)), new.withheld()
-        return list(map(hash, old.wording)) == wording and np.array_equal(old.withheld(), withheld)
+            wording = list(map(hash, contents.wording))
+        return list(map(hash, StoredContents(self._transaction, ours).wording)) == wording
 
-    def _copy(self, known: Entry | None, source: Entry) -> None:
-        """Copy a source, and verify it first, since it may have been backed up damaged."""
-        row, contents = self._backup.models[source.model], StoredContents(self._backup, source)
-        with _blamed_on(self._backup.path):
-            if not row.imported_order:
-                check_tokens(contents)
-                check_documents(contents)
-            elif problem := next(import_problems(self._backup, row), None):
-                raise DamageError(problem)
-        if row.imported_order:
-            listing = ImportedTables(self._backup, row)
-            keep_import(self._transaction, self.ledger, source, listing, True, self._workers)
-        else:
-            self.ledger.withhold_only(self.ledger.put(known, source, contents), contents.withheld())
-
-    def _report_returns(
-        self, dropped: list[Entry], replaced: list[Entry], coming: list[Entry]
-    ) -> None:
-        """Tally and warn of the documents that were removed, and that the backup brings back."""
-        going = [StoredContents(self._transaction, each) for each in dropped + replaced]
-        hashes = np.unique(np.concatenate([NO_HASHES, *(each.withheld() for each in going)]))
-        if not len(hashes):
-            return
-        returning = [StoredContents(self._backup, each) for each in coming]
-        old, new = (self._texts_among(hashes, side) for side in (going, returning))
-        number = len(new) - len(equal_pairs(old, new)[1])
-        undivided = {(each.name, each.model) for each in coming if each.documents > each.rows}
-        number += sum(each.withheld for each in replaced if (each.name, each.model) in undivided)
-        if number:
-            self.ledger.outcomes["withheld"] = number
-            warn(
-                f"{number:,} removed document(s) come back with the backup; remove them again if "
-                "they must stay out"
-            )
-        elif forgotten := [each.name for each in dropped if each.withheld]:
-            warn_of_forgetting(forgotten)
-
-    def _texts_among(self, hashes: Array, sources: list[StoredContents]) -> Array:
-        """Return the text hash of each document of some sources that has one of these hashes."""
-        tokenizer = tokenizer_of(self._transaction.settings)
-        parts = (text_hashes(each, each.layout.mask(None), tokenizer) for each in sources)
-        return np.concatenate([NO_HASHES, *(part[among(part, hashes)] for part in parts)])
+    def _copy(self, sources: list[Entry]) -> None:
+        """Copy the sources of one name, verified first, since they may have been damaged."""
+        arrivals = []
+        for source in sources:
+            row, contents = self._backup.models[source.model], StoredContents(self._backup, source)
+            with _blamed_on(self._backup.path):
+                if not row.imported_order:
+                    check_tokens(contents)
+                    check_documents(contents)
+                elif problem := next(import_problems(self._backup, row), None):
+                    raise DamageError(problem)
+            if row.imported_order:
+                listing = ImportedTables(self._backup, row)
+                keep_import(self._transaction, self.ledger, source, listing, True, self._workers)
+            else:
+                arrivals.append(Arrival(source, contents))
+        for arrival, known in self._recorder.admitted(arrivals, self._recorder.screen.exists):
+            entry, rest = arrival.entry, arrival.contents
+            if entry.documents < self._theirs[entry.key].documents:
+                self.shortened.add(entry.model)
+                kinds = known.field_kinds if known else ""  # which name only the fields left
+                cut = replace(entry, checksum=checksum_of(rest.rows()), field_kinds=kinds)
+                if known and self._is_same(known, cut, rest):
+                    self.ledger.outcomes["unchanged"] += 1
+                    continue
+            self.ledger.put(known, entry, rest)

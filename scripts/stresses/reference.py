@@ -1,117 +1,95 @@
-"""What a store should hold after any writes, worked out with plain lists and dictionaries.
+"""What a store may hold after any writes, worked out with plain lists and sets.
 
-A source's key is its model and name. A document is its number, its text and its author.
+Each row has an id, by which it is followed through renames, copies, merges and backups. The rules
+here don't say how a store recognises a removed row, but only what must and must not count.
 """
 
 from collections import Counter
+from typing import NamedTuple
+
+LONG = 8  # tokens
 
 
-def tokens(documents):
-    """Return the sentences of some documents, each as a tuple of words."""
-    lines = (line for _, text, _ in documents for line in text.splitlines())
-    return tuple(tuple(line.split()) for line in lines if line.split())
+class Row(NamedTuple):
+    """A document. Rows of one `family` were written to one file, or to files that came from it."""
+
+    id: int
+    family: int
+    author: str
+    text: str
 
 
-def folded(text):
-    return "".join(text.split()).casefold()
+def sentences(rows):
+    """Return the sentences of some rows, each as a tuple of words."""
+    return tuple(tuple(line.split()) for row in rows for line in row.text.splitlines())
 
 
-def marks(documents):
-    """Return what is remembered of removed documents: each text, alone and with its author."""
-    return {mark for _, text, by in documents for mark in (folded(text), (folded(text), by))}
-
-
-class Refused(Exception):
-    """Raised for a write that a store must refuse."""
+def folded(row):
+    return "".join(row.text.split()).casefold()
 
 
 class Reference:
-    """The documents of each source, and the texts that each keeps out."""
+    """The rows of each source by its model and name, and the rows that were removed."""
 
     def __init__(self):
-        self.documents, self.withheld = {}, {}
+        self.sources = {}
+        self.removed = {}  # the names that each was removed from, or has arrived under since
 
-    def put(self, key, documents, withheld=None, held=None):
-        """Give a source some documents, but for the removed ones. Return how many were left out.
+    def held(self):
+        return {row for rows in self.sources.values() for row in rows}
 
-        A renamed source is given what the vanished ones `withheld`, and what they still `held`.
+    def remove(self, test):
+        """Remove the rows that pass a test, and return how many there were."""
+        going = [(key, row) for key, rows in self.sources.items() for row in rows if test(row)]
+        for key, row in going:
+            self.sources[key].remove(row)
+            self.removed.setdefault(row, set()).add(key[1])
+        return len(going)
+
+    def must_come(self, name, row, held):
+        """Return whether nothing allows a store to take an arriving row for a removed one."""
+        return row in held or not any(
+            folded(other) == folded(row)
+            and (name in names or other.family == row.family or len(row.text.split()) >= LONG)
+            for other, names in self.removed.items()
+        )
+
+    def arrive(self, key, rows, found, held, readmit):
+        """Note that some rows arrived in a source and those `found` came. Return any fault.
+
+        `held` are the rows that the store had before the write.
         """
-        own = self.withheld.setdefault(key, set())
-        withheld = own if withheld is None else withheld
-        held = list(self.documents.get(key, [])) if held is None else held
-        out = [each for each in documents if folded(each[1]) in withheld]
-        # An equal text that the source still holds stays. The most alike are paired first.
-        for likeness in (
-            lambda number, text, author: (number, tokens([(0, text, 0)]), author),
-            lambda number, text, author: (tokens([(0, text, 0)]), author),
-            lambda number, text, author: (folded(text), author),
-            lambda number, text, author: (number, tokens([(0, text, 0)])),
-            lambda number, text, author: tokens([(0, text, 0)]),
-            lambda number, text, author: folded(text),
-        ):
-            for document in list(out):
-                was_removed = (folded(document[1]), document[2]) in withheld
-                twins = [
-                    each
-                    for each in held
-                    if likeness(*each) == likeness(*document)
-                    and (each[2] == document[2] or not was_removed)
-                ]
-                if twins:
-                    held.remove(twins[0])
-                    out.remove(document)
-        self.documents[key] = [each for each in documents if each not in out]
-        return len(out)
-
-    def drop(self, key):
-        del self.documents[key], self.withheld[key]
-
-    def sync(self, model, files):
-        """Make a model hold some files' documents, given by name. Return how many were left out."""
-        vanished = sorted(key for key in self.documents if key[0] == model and key[1] not in files)
-        withheld = {each for key in vanished for each in self.withheld[key]}
-        held = [each for key in vanished for each in self.documents[key]]
-        for key in vanished:
-            self.drop(key)
-        left_out, passed_on, new = 0, set(), []
-        for name, documents in sorted(files.items()):
-            if (key := (model, name)) in self.documents:
-                left_out += self.put(key, documents)
-            else:
-                left_out += self.put(key, documents, withheld, held)
-                self.withheld[key] = withheld & marks(documents)
-                passed_on |= self.withheld[key]
-                new.append(key)
-        for key in new:
-            self.withheld[key] |= withheld - passed_on
-        return left_out
-
-    def remove_author(self, author):
-        """Remove an author's documents, from every source that shares their text too."""
-        going = {}
-        for key, documents in self.documents.items():
-            places = {place for place, each in enumerate(documents) if each[2] == author}
-            for twin, theirs in self.documents.items():
-                if places and twin[0] == key[0] and tokens(theirs) == tokens(documents):
-                    if [tokens([each]) for each in theirs] == [tokens([e]) for e in documents]:
-                        going.setdefault(twin, set()).update(places)
-                    elif any(each[2] != author for each in theirs + documents):
-                        raise Refused
-        for key, places in going.items():
-            documents = self.documents[key]
-            self.withheld[key] |= marks([documents[place] for place in places])
-            self.documents[key] = [each for n, each in enumerate(documents) if n not in places]
-        return sum(map(len, going.values()))
+        self.sources[key] = [row for row in rows if row.id in found]
+        if found != [row.id for row in self.sources[key]]:
+            return f"{key} holds {found}, which it was not given"
+        for row in rows:
+            if row in self.removed and not readmit:
+                if row.id in found:
+                    return f"the removed {row} came back in {key}"
+            elif row.id not in found and (readmit or self.must_come(key[1], row, held)):
+                return f"{row} is missing from {key}"
+        for row in set(rows) - set(self.sources[key]):
+            for other, names in self.removed.items():
+                names.update([key[1]] * (folded(other) == folded(row)))
+        for row in rows * readmit:
+            self.removed.pop(row, None)
+        return None
 
     def texts(self):
-        """Return the pairs of a model and a text that are counted."""
-        return {(model, tokens(documents)) for (model, _), documents in self.documents.items()}
+        """Return the pairs of a model and a text that are counted. Equal files count once."""
+        return [
+            (model, text)
+            for model, text, _ in {
+                (model, sentences(rows), name if name.startswith("added") else "")
+                for (model, name), rows in self.sources.items()
+            }
+        ]
 
     def counts(self, n):
         """Return the count of each n-gram, keyed by its model and its tokens."""
         counts = Counter()
-        for model, sentences in self.texts():
-            for sentence in sentences:
+        for model, text in self.texts():
+            for sentence in text:
                 marked = ("<s>", *sentence, "</s>")
                 starts = range(n == 1, len(marked) - n + 1)
                 counts.update((model, *marked[start : start + n]) for start in starts)

@@ -65,7 +65,7 @@ WRITES = {
     "new fields": partial(two_halves, seeds=[2, 3], note="longer"),
     "remove": lambda store, **options: store.remove("changing", **options),
     "merge where": lambda store, **options: store.merge("other.db", where="half", **options),
-    "restore": lambda store, **options: store.restore("backup.db", **options),
+    "restore": lambda store, **options: store.restore("backup.db", readmit=True, **options),
     "compact": lambda store, **_: store.compact(),
     "restore again": lambda store, **options: store.restore("first.db", **options),
 }

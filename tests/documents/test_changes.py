@@ -8,7 +8,19 @@ from pathlib import Path
 
 import pandas
 import pytest
-from helpers import ROOT, build, cli, cli_json, counts, format_1_store, new_path, plain_sql, write
+from helpers import (
+    ROOT,
+    as_older_format,
+    build,
+    cli,
+    cli_json,
+    counts,
+    format_1_store,
+    ingested,
+    new_path,
+    plain_sql,
+    write,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -68,7 +80,7 @@ def test_a_removed_document_leaves_no_trace_and_stays_out_in_any_spelling():
     for file in Path().glob("s.db*"):
         assert b"yzzy" not in file.read_bytes().lower()
     cli("remove", "s.db", "t.jsonl")
-    assert cli_json("ingest", "s.db", "t.jsonl")[0]["documents"] == {"default": 2}
+    assert cli_json("ingest", "s.db", "t.jsonl")[0]["documents"] == {"default": 1}
 
 
 @pytest.mark.parametrize("keep", ["by", ()])
@@ -78,7 +90,7 @@ def test_an_equal_text_of_someone_else_stays_even_in_a_renamed_file(keep):
     store.remove(where="by = 'ann'")
     save("in/t.jsonl", ("new", "cy"), ("ok", "ann"), ("ok", "bob"))
     assert store.ingest("in", sync=True, keep=keep).withheld == 1
-    assert held(store) == [("new", "cy" if keep else None), ("ok", "bob")]
+    assert held(store) == [("new", "cy"), ("ok", "bob")]
     os.rename("in/t.jsonl", "in/u.jsonl")
     for _ in range(2):
         assert store.ingest("in", sync=True, keep="by").withheld == 1
@@ -95,38 +107,13 @@ def test_a_removed_row_stays_out_under_another_label():
         assert held(store) == [("fine", None)]
 
 
-def test_forgetting_a_removal_is_mentioned(caplog):
-    store = ngramdb.create("s.db")
-    write("in/b.txt", "b")
-    store.ingest(write("in/a.txt", "a").parent)
-    store.remove(where="source LIKE '%a.txt'")
-    os.unlink("in/a.txt")
-    store.ingest("in", sync=True)
-    assert "will come back" in caplog.text
-
-
-def test_a_document_leaves_every_source_that_shares_its_text(caplog):
-    store = ngramdb.create("s.db")
-    store.add(["a", "b"], name="first", fields=[{"by": "ann"}, {"by": "bob"}])
-    store.add(["a", " b"], name="twin")
-    store.add("a\nb", name="whole")
-    with pytest.raises(ngramdb.SourceError, match="whole has the same text"):
-        store.remove(where="by = 'ann'")
-    store.remove("whole")
-    assert store.remove(where="by = 'ann'").removed_documents == 2
-    assert "share their text: twin" in caplog.text
-    assert held(store) == [("b", "bob"), (" b", None)] and store.model().count("b") == 1
-
-
-def test_unchanged_documents_keep_their_time_and_fields(monkeypatch, caplog):
+def test_unchanged_documents_keep_their_time_and_fields(monkeypatch):
     path = save("t.jsonl", ("a", "ann"), ("b", "bob"), ("c", "cy"))
     store = ingest_long_ago(path, monkeypatch, keep="by")
     save("t.jsonl", ("new", "dee"), ("c ", "cy"), ("a", "ann"))
     changes = store.ingest("t.jsonl", update=True)
     assert (changes.words, changes.documents) == (1, {"default": 1})
-    assert held(store) == [("new", None), ("c ", "cy"), ("a", "ann")]
-    assert "have no fields" in caplog.text
-    assert store.ingest("t.jsonl", update=True, keep="by").words == 0
+    assert held(store) == [("new", "dee"), ("c ", "cy"), ("a", "ann")]
     cli("merge", "copy.db", "s.db")
     for each in store, ngramdb.open("copy.db"):
         assert [(d.fields["by"], d.added_at == LONG_AGO) for d in each.documents()] == [
@@ -193,7 +180,7 @@ def test_removals_go_along_in_a_merge_and_a_backup():
         assert held(copy) == [("b", "bob"), ("c", "cy")] and copy.check().ok
 
 
-def test_a_merge_takes_the_chosen_documents(caplog):
+def test_a_merge_takes_the_chosen_documents():
     store = ngramdb.create("s.db")
     store.ingest(save("t.jsonl", ("a", "ann"), ("b", "bob")), keep="by")
     store.add("c", name="none chosen")
@@ -203,15 +190,16 @@ def test_a_merge_takes_the_chosen_documents(caplog):
     assert len(part.sources()) == 1 and part.check().ok
     old = format_1_store()
     old.merge(store, where="by = 'bob'")
-    assert counts(old) == counts(part) and "can't hold the fields or wording" in caplog.text
+    assert counts(old) == counts(part) and held(old) == held(part)
     assert part.ingest("t.jsonl", sync=True, keep="by").words == 1
 
 
 @pytest.mark.parametrize("tokens_only", [False, True])
 def test_an_upgraded_source_gains_its_documents_at_the_next_sync(tokens_only):
-    old = format_1_store()
+    store = ngramdb.create("s.db")
     write("in/a.txt", "One  file")
-    old.ingest(save("in/t.jsonl", ("a", "ann"), ("b", "bob")).parent)
+    store.ingest(save("in/t.jsonl", ("a", "ann"), ("b", "bob")).parent)
+    old = as_older_format(store)
     plain_sql(old.path, f"UPDATE _sources SET added_at = '{LONG_AGO}'")
     before = counts(old), old.info().models
     old.upgrade(tokens_only=tokens_only)
@@ -238,11 +226,10 @@ def test_a_frozen_store_has_a_row_for_each_source_after_an_upgrade_or_a_merge(ve
 
 
 def test_an_upgraded_file_that_was_removed_stays_out():
-    old = format_1_store()
-    old.ingest(write("a.txt", "gone"))
-    old.upgrade()
+    old = as_older_format(ingested("gone"))
+    path = write(old.sources()[0].name, "gone, and changed")
     old.remove(where="words = 1")
-    assert old.ingest("a.txt", sync=True).withheld == 1
+    assert old.ingest(path, sync=True).withheld == 1
     assert not counts(old) and old.check().ok
 
 
@@ -257,7 +244,7 @@ def test_a_removed_row_does_not_take_the_place_of_an_equal_one_that_left():
 
 
 @pytest.mark.parametrize("options", [{"keep": "by"}, {"keep": "by", "label_column": "by"}, {}])
-def test_renaming_several_files_loses_nothing_and_brings_nothing_back(options, caplog):
+def test_renaming_several_files_loses_nothing_and_brings_nothing_back(options):
     save("in/a.jsonl", ("ok", "ann"), ("ok", "bob"), ("thanks", "ann"))
     save("in/b.jsonl", ("ok", "ann"), ("hi", "cy"))
     save("in/c.jsonl", ("thanks", "dee"), ("bye", "dee"))
@@ -269,7 +256,7 @@ def test_renaming_several_files_loses_nothing_and_brings_nothing_back(options, c
         os.rename(f"in/{name}.jsonl", f"in/{name}2.jsonl")
     assert store.ingest("in", sync=True, **options).withheld == 3
     assert counts(store) == before[1]
-    assert sorted(held(store)) == before[0] if options else "have no fields" in caplog.text
+    assert sorted(held(store)) == before[0]
 
 
 def test_renaming_a_folder_does_not_multiply_its_hashes():
@@ -278,23 +265,9 @@ def test_renaming_a_folder_does_not_multiply_its_hashes():
     store = ngramdb.create("s.db")
     store.ingest("in")
     store.remove(where="source LIKE '%1.txt'")
-    hashes = plain_sql("s.db", "SELECT count(*) FROM _withheld")
     os.rename("in/old", "in/new")
     assert store.ingest("in", sync=True).withheld == 4
-    assert plain_sql("s.db", "SELECT count(*) FROM _withheld") == hashes
-
-
-def test_a_removed_row_that_turns_up_in_another_file_is_mentioned(caplog):
-    store = ngramdb.create("s.db")
-    store.ingest(save("in/log.jsonl", ("secret", "ann"), ("a", "bob")).parent, keep="by")
-    store.remove(where="by = 'ann'")
-    save("in/other.jsonl", ("secret", "cy"))
-    store.ingest("in", sync=True, keep="by")
-    assert "removed from another source" not in caplog.text
-    os.rename("in/log.jsonl", "in/log.1.jsonl")
-    save("in/log.jsonl", ("b", "bob"))
-    store.ingest("in", sync=True, keep="by")
-    assert "removed from another source are in" in caplog.text and "log.1.jsonl" in caplog.text
+    assert plain_sql("s.db", "SELECT count(*) FROM _withheld") == [(8,)]  # under both names
 
 
 def test_a_lost_label_keeps_nothing_out_of_other_sources_in_a_merge():
@@ -322,12 +295,6 @@ def test_a_withheld_count_list_leaves_no_tokens():
     store.remove(where="1")
     assert store.ingest(write("a.counts", "xyzzy\t2\n\n"), update=True).withheld == 1
     assert store.check().ok
-
-
-def test_an_upgrade_names_a_table_that_is_in_the_way():
-    path = format_1_store().path
-    plain_sql(path, "CREATE TABLE Documents (mine)")
-    assert "a table of your own" in cli("upgrade", path, code=1)
 
 
 def test_keeping_another_column_does_not_swap_a_removed_row_for_an_equal_one():

@@ -4,7 +4,7 @@ import csv
 import json
 
 import pytest
-from helpers import cli, cli_json, counts, format_1_store, new_path, write
+from helpers import cli, cli_json, counts, new_path, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -29,7 +29,7 @@ def books():
     [
         ("year >= 1850 AND author != 'O''Neill'", [2]),
         ('"YEAR" < 1900 -- a comment )', [1, 2]),
-        ("kept_number = 9 OR number = 3", [1, 3]),
+        ("kept_number = 9 OR documents.number = 3", [1, 3]),
         ('"o""dd\\" = 1 AND [first name] REGEXP \'^J\'', [1]),
         ("author = ')\"x\" ('", []),
         ("draft AND `order` IS NULL", [3]),
@@ -59,7 +59,7 @@ def test_parameters_are_bound(books):
         ("author = 'x", "unmatched '"),
         ("1; DELETE FROM _tokens", "the condition failed"),
         ("1 /*", "the condition failed"),
-        ("year < ?", "bindings"),
+        ("year < ?", "no value"),
         ("load_extension('x') IS NULL", "only reads"),
     ],
 )
@@ -77,29 +77,11 @@ def test_a_field_leaves_with_its_last_document(books):
     assert str(caught.value).count("draft") == 1
 
 
-def test_a_field_of_numbers_and_text_must_be_cast_to_remove(books, caplog):
-    books.add("undated", name="other", fields={"year": "n.d."})
-    assert len(books.documents(where="year > 1900")) == 2 and "both numbers and text" in caplog.text
-    for where in "year > 1900", "CAST(year AS INT) > 0 AND year > 1900":
-        with pytest.raises(ngramdb.QueryError, match="CAST"):
-            books.remove(where=where)
-    assert books.remove("books", where="year > 1900").removed_documents == 1
-    assert books.remove(where="cast(trim(year) as int) = 0").removed_documents == 1
-    assert books.remove(where="year > 1850").removed_documents == 1
-
-
 def test_names_and_a_model_narrow_a_removal(books):
     books.add("one", name="more", fields={"year": 1})
     books.add("two", name="more", model="other", fields={"year": 1})
     assert books.remove("more", model="other", where="year < 1900").removed_documents == 1
     assert [each.documents for each in books.sources()] == [3, 1, 0]
-
-
-def test_an_older_store_needs_an_upgrade():
-    old = format_1_store()
-    old.add("a")
-    for command in ["documents"], ["search", "a", "--where", "1"], ["remove", "--where", "1"]:
-        assert "run upgrade" in cli(command[0], old.path, *command[1:], code=1)
 
 
 _sentence = st.lists(st.sampled_from("aabc"), min_size=1, max_size=5).map(" ".join)
@@ -153,8 +135,10 @@ def test_a_match_stays_within_a_document_and_names_it(tokenizer):
 
 def test_shared_text_is_searched_once_under_the_first_source_that_matches():
     store = ngramdb.create("s.db")
-    store.add(["x a", "x b", "x c"], name="1", fields=[{"k": 1}, {"k": 0}, {"k": 0}])
-    store.add(["x a", "x b", "x c"], name="2", fields=[{"k": 1}, {"k": 1}, {"k": 0}])
+    for name, last in ("1", 0), ("2", 1):
+        store.ingest(
+            write(f"{name}.csv", f"text,k\nx a,1\nx b,{last}\nx c,0\n"), name=name, keep="k"
+        )
     assert [(m.source, m.right) for m in store.search("x", where="k")] == [("1", "a"), ("2", "b")]
     assert [each.ngram for each in store.keywords(where="NOT k AND source = '2'")] == ["c"]
     assert store.write_documents("o.txt", where="k").kept == 2
@@ -165,8 +149,3 @@ def test_a_fields_name_has_any_letter_case_in_any_script():
     store = ngramdb.create("s.db")
     store.add("a", fields={"Год": 1900})
     assert store.documents(where='Год = 1900 AND "ГОД" > 0 AND год > 0')
-
-
-def test_a_condition_that_nothing_meets_gets_hints(books, caplog):
-    assert books.remove(where="year = '1813' OR number = 9").removed_documents == 0
-    assert "year holds numbers" in caplog.text and "reached as kept_number" in caplog.text

@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 import pandas
 import pytest
-from helpers import build, cli, cli_json, counts, format_1_store, ingested, plain_sql, write
+from helpers import build, cli, cli_json, counts, ingested, plain_sql, write
 
 import ngramdb
 
@@ -129,8 +129,8 @@ def test_a_side_table_gives_text_files_their_fields(caplog):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("file,x\nb.txt,1\n", "no row of meta.csv matches a file"),
-        ("file,x\n", "no row of meta.csv matches a file"),
+        ("file,x\nb.txt,1\n", "meta.csv matches a file"),
+        ("file,x\n", "meta.csv matches a file"),
         ("name,x\nx/a.txt,1\n", "no column 'file'"),
         ("file,x\na.txt,1\n", "could be any of"),
         ("file,x\nx/a.txt,1\nx/a.txt,2\n", "another row"),
@@ -148,15 +148,6 @@ def test_only_the_kept_columns_are_stored():
     store = ingested("text,year,email\na,1,xyzzy@example.org\n", "t.csv", keep="year")
     assert plain_sql(store.path, "SELECT fields FROM documents") == [('{"year":1}',)]
     assert store.sources()[0].options == {"keep": ["year"]}
-
-
-def test_an_older_store_refuses_fields():
-    old = format_1_store()
-    with pytest.raises(ngramdb.StoreError, match="run upgrade"):
-        old.add("a", fields={"x": 1})
-    with pytest.raises(ngramdb.StoreError, match="run upgrade"):
-        old.ingest(write("t.csv", "text,x\na,1\n"), keep="x")
-    assert old.add(ngramdb.read("t.csv", keep="x")).added == 1
 
 
 def test_text_files_beside_tables_need_no_kept_column():

@@ -98,7 +98,7 @@ def test_an_export_has_a_column_for_each_field():
         "@x",
         ["a", "b"],
     )
-    store.write_documents("o.csv", where="number = 2")
+    store.write_documents("o.csv", where="documents.number = 2")
     (row,) = csv.DictReader(Path("o.csv").read_text().splitlines())
     assert (row["'=f"], row["n"]) == ("'@x", "-1")
     store.write_documents("none.parquet", where="0")
@@ -129,7 +129,6 @@ def test_tokens_only_is_fixed_but_a_merge_can_drop_the_wording(store, caplog):
     cli("merge", "bare.db", "s.db", "--tokens-only")
     assert not caplog.text
     cli("merge", "bare.db", "s.db")
-    assert "can't hold the wording" in caplog.text
     with ngramdb.open("bare.db") as bare:
         assert (bare.documents()[-1].text, bare.documents()[-1].fields) == ("Two Spaces", {"x": 1})
         assert bare.check().ok
@@ -169,7 +168,7 @@ def test_the_table_shows_excerpts_and_no_control_characters():
         ("DELETE FROM _documents WHERE number = 1", "don't fit"),
         ("DELETE FROM _wording", "wording doesn't fit"),
         ("UPDATE _wording SET data = unhex", "damaged"),
-        ("INSERT INTO _withheld VALUES (99, 1)", "no source"),
+        ("INSERT INTO _wording VALUES (99, 0, x'')", "no source"),
     ],
 )
 def test_check_names_an_edit_of_the_documents(store, edit, problem):

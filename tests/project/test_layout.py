@@ -11,8 +11,8 @@ from helpers import ROOT
 LAYERS = [
     "__main__", "cli", "server", "compat", "__init__", "store", "searches", "model", "pipeline",
     "rescoring", "tuning", "suggesting", "query", "search", "spelling", "updates", "lm", "storage",
-    "documents", "outputs", "finished", "smoothing", "counting", "inputs", "tokens", "_util",
-    "as_json", "results", "settings", "limits", "errors", "messages",
+    "conditions", "documents", "outputs", "finished", "smoothing", "counting", "inputs", "tokens",
+    "_util", "as_json", "results", "settings", "limits", "errors", "messages",
 ]  # fmt: skip
 POSIX_ONLY = {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
 KINDS_OF_MODEL = {"CountedModel", "FinishedModel", "Mixture", "OverUnionVocabulary"}

@@ -4,50 +4,98 @@ import json
 import os
 import shutil
 from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, cli, cli_json, plain_sql, posix_only, write
+from helpers import (
+    ROOT,
+    as_older_format,
+    cli,
+    cli_json,
+    format_1_store,
+    plain_sql,
+    posix_only,
+    run,
+    write,
+)
 from pytest import approx
 
 import ngramdb
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.layout.format import migrate
+from ngramdb.storage.layout.migrating import run_migrations
 
-FIXTURES = ROOT / "tests/fixtures"
+FROZEN = sorted(ROOT.glob("tests/fixtures/format-*.db"))
 
 
-@pytest.mark.parametrize("frozen", sorted(FIXTURES.glob("format-*.db")), ids=lambda path: path.stem)
-@pytest.mark.parametrize("upgraded", [False, True])
-def test_a_frozen_store_gives_its_answers(frozen, upgraded):
-    shutil.copy(frozen, "s.db")
-    if upgraded:
-        cli("upgrade", "s.db")
+def close_to(value):
+    return approx(value) if isinstance(value, float) else value
+
+
+def require_answers(frozen, path, with_writes):
+    """Assert that a store gives a frozen one's answers, up to its first write or all of them."""
     answers = json.loads(frozen.with_suffix(".json").read_text("utf-8"))
-    assert answers
-    for (command, *arguments), expected in answers:
-        rows = cli_json(command, "s.db", *arguments)
-        assert [{key: row[key] for key in expected[0]} for row in rows] == list(
-            map(approx, expected)
-        )
+    asked = list(takewhile(lambda answer: with_writes or answer[0][0] != "remove", answers))
+    assert len(asked) > 10
+    for (command, *arguments), expected in asked:
+        rows = cli_json(command, path, *arguments)
+        if command == "log":  # which an upgrade adds to
+            rows = rows[-len(expected) :]
+        found = [{key: row[key] for key in expected[0]} for row in rows]
+        assert found == [{key: close_to(value) for key, value in row.items()} for row in expected]
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_an_older_store_is_written_as_it_is_and_read_without_permission_to_write(version):
-    shutil.copyfile(FIXTURES / f"format-{version}.db", "s.db")
-    with ngramdb.open("s.db") as store:
-        store.add("a zebra", model="new")
-        assert store.info().format_version == version and store.check().ok
-        store.backup("copy.db")
-    os.chmod("copy.db", 0o444)
-    assert cli_json("sql", "copy.db", "SELECT count FROM ngrams_1 WHERE w1 = 'zebra'") == [
-        {"count": 1}
-    ]
+@pytest.mark.parametrize("frozen", FROZEN, ids=lambda path: path.stem)
+@pytest.mark.parametrize("first", [[], ["upgrade"], ["compact"]], ids=str)
+def test_a_frozen_store_gives_its_answers(frozen, first):
+    shutil.copyfile(frozen, "s.db")
+    if first:
+        cli(*first, "s.db")
+    require_answers(frozen, "s.db", with_writes=True)
+    assert plain_sql("s.db", "PRAGMA user_version") == [(4,)]
 
 
-def test_every_format_has_a_frozen_store(store):
-    versions = range(1, store.info().format_version + 1)
-    assert {path.stem for path in FIXTURES.glob("*.db")} == {f"format-{n}" for n in versions}
+@pytest.mark.parametrize("frozen", FROZEN, ids=lambda path: path.stem)
+@pytest.mark.parametrize("may_write", [True, False])
+def test_reading_an_older_store_changes_nothing(frozen, may_write, monkeypatch):
+    path = write("shelf/s.db", frozen.read_bytes())
+    monkeypatch.setattr("ngramdb.storage.readers.may_write", lambda _: may_write)
+    require_answers(frozen, path, with_writes=False)
+    cli("backup", path, "copy.db")
+    cli("merge", "merged.db", path)
+    cli("remove", path, "topics/cooking/bread.txt", "--dry-run")
+    assert path.read_bytes() == frozen.read_bytes()
+    assert may_write or os.listdir("shelf") == ["s.db"]
+    require_answers(frozen, "copy.db", with_writes=False)
+
+
+@pytest.mark.parametrize("frozen", FROZEN, ids=lambda path: path.stem)
+def test_the_first_write_upgrades_and_a_live_model_sees_it(frozen, caplog):
+    version = int(frozen.stem.split("-")[1])
+    shutil.copyfile(frozen, "s.db")
+    reader = ngramdb.open("s.db")
+    lm = reader.model("cooking")
+    assert (lm.count("zebra"), reader.info().format_version) == (0, version)
+    assert [record.message.count("upgrade saves") for record in caplog.records] == [1]
+    said = run("ingest", "s.db", write("a.txt", "A  zebra"), "-m", "cooking").stderr.decode()
+    assert f"from format {version} to 4" in said and "saves" not in said
+    assert (lm.count("zebra"), reader.info().format_version) == (1, 4) and reader.check().ok
+    (document,) = reader.documents(where="source LIKE '%a.txt'")
+    assert document.text == ("A  zebra" if version > 2 else "a zebra")
+    assert [each.action for each in reader.log(k=2)] == ["ingest", "upgrade"]
+
+
+def test_a_live_model_sees_what_an_earlier_release_commits(store):
+    old = as_older_format(store)
+    assert [each.name for each in old.sources()] == ["pets"]
+    plain_sql(old.path, "UPDATE _sources SET name = 'renamed'")
+    plain_sql(old.path, "UPDATE _settings SET revision = revision + 1")
+    assert [each.source for each in old.documents()] == ["renamed"] and old.check().ok
+
+
+def test_every_released_format_has_a_frozen_store(store):
+    versions = range(1, store.info().format_version)
+    assert {int(path.stem.split("-")[1]) for path in FROZEN} == set(versions)
 
 
 def layout(path):
@@ -67,17 +115,19 @@ def layout(path):
 
 def test_the_migrations_lead_to_the_schema(store, tmp_path):
     with closing(Connection(str(tmp_path / "migrated.db"), "rwc")) as connection:
-        migrate(connection, 0)
+        run_migrations(connection.driver, 0, store.info().format_version)
     assert layout("migrated.db") == layout("s.db")
 
 
-def test_a_failed_upgrade_changes_nothing(tmp_path):
-    plain_sql("old.db", "PRAGMA application_id = 1313293378")
-    plain_sql("old.db", "CREATE TABLE _grams_5 (in_the_way)")
-    assert "run upgrade" in cli("info", "old.db", code=1)
-    before = layout("old.db")
-    assert "already exists" in cli("upgrade", "old.db", code=1)
-    assert layout("old.db") == before
+@pytest.mark.parametrize("command", [["upgrade"], ["ingest", "a.txt"]])
+def test_a_table_that_is_in_the_way_of_an_upgrade_is_named_and_can_still_be_read(command):
+    path = Path(format_1_store().path)
+    plain_sql(path, "CREATE TABLE Documents AS SELECT 7 AS mine")
+    before = path.read_bytes()
+    write("a.txt", "new")
+    assert "your own table documents" in cli(command[0], path, *command[1:], code=1)
+    assert cli_json("sql", path, "SELECT * FROM documents") == [{"mine": 7}]
+    assert path.read_bytes() == before and cli("check", path) == "ok\n"
 
 
 @pytest.mark.parametrize("command", [["info"], ["upgrade"], ["ingest", "a.txt"], ["check"]])

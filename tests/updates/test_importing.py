@@ -7,11 +7,11 @@ import pytest
 from helpers import (
     ARPA,
     arpa_of,
+    as_older_format,
     build,
     cli,
     cli_json,
     contexts,
-    format_1_store,
     plain_sql,
     sentences,
     write,
@@ -121,18 +121,13 @@ def test_a_fixed_vocabulary():
     ) == approx(1)
 
 
-def test_a_format_1_store_is_upgraded_only_by_an_import():
-    old = format_1_store()
-    old.add("red hen")
-    old.model().tune("red")
-    old.remove(old.sources()[0].name)
-    old.add("hen")
-    assert old.info().format_version == 1 and old.check().ok
+def test_an_import_that_fails_does_not_upgrade_a_store():
+    old = as_older_format(build("hen"))
     with pytest.raises(ngramdb.InputError):
         old.import_arpa(write("a.arpa", ARPA[:-8]), model="x")
     assert old.info().format_version == 1
     old.import_arpa(write("a.arpa", ARPA), model="x")
-    assert old.info().format_version == 2 and old.check().ok and old.model().count("hen") == 1
+    assert old.info().format_version == 4 and old.check().ok and old.model().count("hen") == 1
 
 
 @given(sentences, sentences, contexts, st.integers(1, 4), st.booleans())

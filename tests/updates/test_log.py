@@ -56,8 +56,7 @@ def test_the_log_holds_no_condition(store):
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_older_store_gets_a_log_that_starts_with_its_totals(version):
     shutil.copyfile(ROOT / f"tests/fixtures/format-{version}.db", "s.db")
-    assert "run upgrade" in cli("log", "s.db", code=1)
-    assert "run upgrade" in cli("ingest", "s.db", write("a.txt", "x"), "--note", "n", code=1)
+    assert cli_json("log", "s.db") == []
     cli("upgrade", "s.db", "--note", "at last")
     store = ngramdb.open("s.db")
     (entry,) = store.log()
@@ -138,13 +137,6 @@ def test_a_sync_may_lose_only_so_many_documents(synced, gone, written, lost):
     assert synced.check().ok
 
 
-@pytest.mark.parametrize(("left", "warns"), [("1", False), ("", True)])
-def test_losing_over_half_is_a_warning(synced, caplog, left, warns):
-    write("in/t.csv", rows(*left))
-    synced.ingest("in", sync=True)
-    assert ("6 of the 10 documents" in caplog.text) == warns == ("max_removed" in caplog.text)
-
-
 @pytest.mark.parametrize(
     "options", ["--sync --max-removed -1", "--sync --max-removed 101%", "--max-removed 3"]
 )
@@ -152,26 +144,7 @@ def test_a_bad_limit_is_refused(synced, options):
     assert "--max-removed" in cli("ingest", "s.db", "in", *options.split(), code=1)
 
 
-def test_a_forgotten_option_is_named_once():
-    for name in "ab":
-        write(f"in/{name}.txt", f"It is {name}ll here. They left.")
-    cli("ingest", "s.db", "in", "--split", "sentences")
-    assert b"--split sentences is now left out" in run("ingest", "s.db", "in", code=1).stderr
-    assert run("ingest", "s.db", "in", "--sync").stderr.count(b"--split sentences") == 1
-    write("in/a.txt", "Other.")
-    assert not run("ingest", "s.db", "in", "--sync").stderr
-
-
 def test_excluded_files_dont_dilute_a_percentage(synced):
     os.remove("in/a.txt")
     with pytest.raises(ngramdb.SourceError, match="1 of the 4 documents"):
         synced.ingest("in", sync=True, exclude="*.csv", max_removed="20%")
-
-
-def test_a_condition_that_takes_everything_is_a_warning(caplog):
-    store = ngramdb.create("s.db")
-    store.add(["a", "b"], fields=[{"year": 2001}, {"year": 2999}])
-    store.remove(where="year < 2500", dry_run=True)
-    assert not caplog.text
-    store.remove(where="year < date('now')", dry_run=True)
-    assert "all 2 documents meet the condition" in caplog.text

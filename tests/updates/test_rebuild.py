@@ -49,14 +49,14 @@ def test_a_rebuild_equals_a_fresh_ingest(old, new, block, monkeypatch):
     first = fill(ngramdb.open_or_create("old.db", **old))
     fresh = fill(ngramdb.open_or_create("fresh.db", **old | new))
     rebuilt = ngramdb.open_or_create("new.db", **new)
-    rebuilt.merge(first)
+    rebuilt.merge(first, readmit="vocab" in old)
     assert counts(rebuilt) == counts(fresh) and rebuilt.check().ok
     assert places(rebuilt) == places(fresh)
     assert [each.added_at for each in rebuilt.documents()] == [
         d.added_at for d in first.documents()
     ]
     assert rebuilt.ingest("t.csv", keep="id", sync=True).unchanged == 1
-    if "vocab" not in new:
+    if "vocab" not in old:
         write("t.csv", TABLE + "New,4\n")
         assert rebuilt.ingest("t.csv", keep="id", sync=True).withheld == 1
 

@@ -55,15 +55,14 @@ def test_only_the_difference_is_counted(store):
     assert store.restore("backup.db").words == len(["a", "dog", "ran", "home"])
 
 
-def test_restoring_says_how_many_removed_documents_come_back(store):
+def test_restoring_says_how_many_removed_documents_stay_out(store):
     texts, fields = ["hi", "hi", "a", "b"], [{"by": by} for by in "wxyz"]
     store.add(texts, name="chat", fields=fields)
     store.remove(where="\"by\" = 'z'")
     store.backup("backup.db")
     store.remove(where="\"by\" IN ('x', 'y')")
-    result = run("restore", "s.db", "backup.db")
-    assert b"2 removed document(s) come back" in result.stderr and b"back 2" in result.stdout
-    assert store.add(texts, name="chat", fields=fields, update=True).withheld == 1
+    assert b"Left out 2 removed" in run("restore", "s.db", "backup.db").stdout
+    assert store.add(texts, name="chat", fields=fields, update=True).withheld == 3
 
 
 @pytest.mark.parametrize("upgraded", [False, True])
@@ -78,10 +77,6 @@ def test_a_backup_may_have_an_older_format(version, upgraded):
     store.add(["new text"], model="new")
     store.restore(backup)
     assert (store.sources(), store.info().models, counts(store)) == before and store.check().ok
-    assert store.info().format_version == (3 if upgraded else version)
-    if not upgraded:
-        ngramdb.upgrade(backup)
-        assert "upgrade on the store first" in cli("restore", "s.db", backup, code=1)
 
 
 def test_restoring_creates_a_missing_store(store):
@@ -203,13 +198,6 @@ def test_compacting_fails_while_a_reader_stays_on_an_old_commit(store, monkeypat
         assert reader.execute("SELECT * FROM ngrams_2").fetchall() == rows
     store.compact()
     assert counts(store) == before and os.path.getsize("s.db-wal") == 0
-
-
-def test_an_older_store_is_compacted_as_it_is():
-    store = ngramdb.open(shutil.copyfile(ROOT / "tests/fixtures/format-1.db", "s.db"))
-    before = counts(store)
-    store.compact()
-    assert counts(store) == before and store.info().format_version == 1
 
 
 def test_swapped_paths_are_refused(store):

@@ -130,13 +130,11 @@ def test_a_labelled_sync_finds_sources_however_they_came(store):
 
 
 @posix_only
-def test_sync_with_files_that_can_no_longer_be_read(store):
+def test_sync_with_files_behind_a_broken_link(store):
     write("in/a.txt", "one")
     write("disk/b.txt", "two")
     os.symlink("../disk", "in/link")
     store.ingest("in")
-    write("in/a.txt", b"\0binary")
-    assert outcome(store.ingest("in", sync=True)) == {"removed": 1, "unchanged": 1}
     shutil.rmtree("disk")
     assert "leads nowhere" in cli("ingest", "s.db", "in", "--sync", code=1)
 

@@ -62,6 +62,7 @@ class ArrowReader(NestedReader):
         path, kind = found
         if self.schema.names.count(path[0]) > 1:
             raise InputError(f"{self.file} has several columns named {path[0]!r}; rename one")
+        kind = kind.value_type if hasattr(kind, "value_field") else kind  # a list
         kind = kind.value_type if types.is_dictionary(kind) else kind
         tests = types.is_string, types.is_large_string, types.is_string_view, types.is_null
         if naming == "text_column" and not any(test(kind) for test in tests):

@@ -113,14 +113,20 @@ def record_of(
     header: str = "",
 ) -> Record:
     """Return the record made from a row's text, label and kept values, with each text on a line."""
-    text = "\n".join(filter(None, [_cell_text(file, line, each) for each in texts]))
+    cells = [item for each in texts for item in (each if _lists_strings(each) else [each])]
+    parts = tuple(filter(None, [_cell_text(file, line, each) for each in cells]))
     label = file.label if label is None else clean_label(_cell_text(file, line, label)) or None
     is_flat = _FLAT_TYPES.issuperset(map(type, kept.values()))
     if not is_flat and nesting_depth(list(kept.values())) > limits.MAX_NESTING + 1:
         raise file.error(
             line, f"a kept value is nested deeper than the limit of {limits.MAX_NESTING}"
         )
-    return Record(text, str(file), line, label, kept, raw, header)
+    text, parts = "\n".join(parts), parts if len(parts) > 1 else ()
+    return Record(text, str(file), line, label, kept, raw, header, parts=parts)
+
+
+def _lists_strings(cell: Any) -> bool:
+    return isinstance(cell, list) and all(isinstance(item, str | None) for item in cell)
 
 
 def _cell_text(file: InputFile, line: int, cell: Any) -> str:

@@ -45,6 +45,7 @@ class DelimitedReader(TableReader):
         if not any(line.strip() for line in head):
             return
         delimiter, first = self._layout(head, self.options.delimiter or delimiters)
+        self.delimiter = delimiter
         if any(line.strip(delimiter + " \r\n") for line in head[: first.line - 1]):
             self.notes.append(f"{self.file}: skipped the title above line {first.line}")
         rows = self._parse(chain(head[first.line - 1 :], lines), delimiter, first.line)

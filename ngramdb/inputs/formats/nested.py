@@ -87,6 +87,8 @@ class FieldFinder:
             label = others.pop(0) if has_label else None
             kept = dict(zip(options.keep, others, strict=True))
             record = record_of(file, line, lines, label, kept, raw or "")
+            if record.parts and texts == 1:
+                self._reader.has_parts = True
             if raw is None:
                 record = replace(record, raw=with_lf(record.text) + "\n")
             yield with_row(record, whole) if options.whole_rows else record

@@ -33,6 +33,8 @@ class FileReader(ABC):
     def __init__(self, file: InputFile, options: ReadOptions) -> None:
         self.file, self.options = file, options
         self.notes: list[str] = []  # warnings, for the caller to pass on
+        self.has_parts = False  # whether its one text column has held several texts in a row
+        self.delimiter: str | None = None  # between a table's cells, once that is known
         self.partition = partition_values(file, options)
 
     def __enter__(self) -> Self:

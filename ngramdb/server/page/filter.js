@@ -4,15 +4,14 @@ import { call } from "./api.js";
 import { el, field, select, setChoices } from "./dom.js";
 
 const FIELDS = "SELECT DISTINCT key FROM (SELECT DISTINCT field_kinds FROM _sources), json_each(field_kinds) ORDER BY 1";
-const OWN_COLUMNS = ["model", "source", "number", "line", "sentences", "words", "added_at", "fields"];
+const OWN_COLUMNS = ["model", "source", "number", "line", "sentences", "words", "added_at", "fields", "text"];
 const TESTS = { "=": "is", "!=": "is not", "<": "is below", ">=": "is at least", has: "contains" };
 
-export const hasDocuments = (info) => info.format_version >= 3;
-export const quoted = (name) => `"${name.replaceAll('"', '""')}"`;
+// A field may be called like one of the documents' own columns, so those are named in full.
+export const quoted = (name) => `${OWN_COLUMNS.includes(name) ? "documents." : ""}"${name.replaceAll('"', '""')}"`;
 
 /** Return the columns that documents can be chosen or grouped by: their fields, and their source. */
-export async function columnsOf(info) {
-  if (!hasDocuments(info)) return [];
+export async function columnsOf() {
   const fields = (await call("sql", { query: FIELDS })).map(({ key }) => key);
   return [...fields.map((name) => (OWN_COLUMNS.includes(name.toLowerCase()) ? `kept_${name}` : name)), "source"];
 }
@@ -22,9 +21,9 @@ export function conditions({ field: name, test = "=", value = "" }) {
   if (!name || !Object.hasOwn(TESTS, test)) return [];
   const text = `CAST(${quoted(name)} AS TEXT)`;
   if (test === "has") return [[`instr(lower(${text}), lower(?))`, value]];
-  const isNumber = ["<", ">="].includes(test) && value.trim() && Number.isFinite(Number(value));
-  if (isNumber) return [[`typeof(${quoted(name)}) IN ('integer', 'real') AND CAST(${quoted(name)} AS REAL) ${test} ?`, Number(value)]];
-  return [[`coalesce(${text}, '') ${test} ?`, value]];
+  if (["=", "!="].includes(test)) return [[`coalesce(${text}, '') ${test} ?`, value]];
+  const isNumber = value.trim() && Number.isFinite(Number(value));
+  return [[`${quoted(name)} ${test} ?`, isNumber ? Number(value) : value]];
 }
 
 /** Return the request keys for all of some conditions. */

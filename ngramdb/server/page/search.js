@@ -56,7 +56,7 @@ export function searchView() {
     fillControls(names);
     const model = names.includes(state.model) ? state.model : null;
     notice.show(state.model && !model && problem(`There is no model “${state.model}”, so all are searched.`));
-    columns = await columnsOf(info).catch(() => []);
+    columns = await columnsOf().catch(() => []);
     if (state !== given) return;
     fillControls(names);
 

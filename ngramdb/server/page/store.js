@@ -3,7 +3,7 @@
 import { call, canWrite } from "./api.js";
 import { addForm, removal } from "./changes.js";
 import { Pager, Panel, button, card, chip, el, field, fieldsText, figures, form, note, select, table } from "./dom.js";
-import { Filter, columnsOf, conditions, hasDocuments, where } from "./filter.js";
+import { Filter, columnsOf, conditions, where } from "./filter.js";
 import { rankPlot } from "./ranks.js";
 import { chosenModel, isFile, save } from "./state.js";
 
@@ -38,11 +38,9 @@ export function storeView() {
       ];
     });
     listSources(sourcesSkipped);
-    if (hasDocuments(info)) {
-      columnsOf(info).then((columns) => filter.show(columns, state), () => {});
-      listDocuments(ROWS);
-      listLog(ROWS);
-    }
+    columnsOf().then((columns) => filter.show(columns, state), () => {});
+    listDocuments(ROWS);
+    listLog(ROWS);
   }
 
   /** Show the rank-frequency plot of the chosen model, with a list to choose another. */
@@ -65,8 +63,9 @@ export function storeView() {
     const found = await call("sql", { query: SOURCES, parameters: [nameFilter.value, skip] });
     if (!found.length && skip > 0) return fetchSources(Math.max(skip - SOURCES_SHOWN, 0));
     const unnamed = found.map((each) => each.name).filter(isUnnamed);
-    const firsts = unnamed.length && hasDocuments(info) ? await call("documents", {
-      where: `(source, number) IN (SELECT source, min(number) FROM documents WHERE source IN (${unnamed.map(() => "?")}) GROUP BY source)`,
+    const firsts = unnamed.length ? await call("documents", {
+      where: `(documents.source, documents.number) IN (SELECT d.source, min(d.number) FROM documents d
+        WHERE d.source IN (${unnamed.map(() => "?")}) GROUP BY d.source)`,
       parameters: unnamed, k: SOURCES_SHOWN, max_chars: 60,
     }) : [];
     for (const each of found) {
@@ -129,8 +128,7 @@ export function storeView() {
   function show(...given) {
     const isFirst = !info;
     [info, state] = given;
-    for (const node of [plotCard, ...storeCards]) node.hidden = isFile(info);
-    for (const node of documentCards) node.hidden = !hasDocuments(info);
+    for (const node of [plotCard, ...storeCards, ...documentCards]) node.hidden = isFile(info);
     if (isFile(info)) return models.show(drawModels(info));
     if (isFirst) {
       editor.load(writable, (writes) => writes

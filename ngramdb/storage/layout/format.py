@@ -1,4 +1,4 @@
-"""Functions that lay out a new store, and that recognise, read and migrate an existing one."""
+"""Functions that lay out a new store, and that recognise and read an existing one."""
 
 import os
 import zlib
@@ -21,7 +21,7 @@ def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[st
     """Write the tables, views, settings and first tokens of a new store, in the latest format."""
     connection.driver.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
     connection.driver.execute(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
-    tables = (table.definitions() for table in schema.tables(schema.FORMAT_VERSION))
+    tables = (table.definitions() for table in schema.TABLES)
     for definition in chain(*tables, schema.view_definitions()):
         connection.driver.execute(definition)
     write_settings(connection, settings)
@@ -33,7 +33,7 @@ def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[st
 
 
 def write_settings(connection: Connection, settings: Settings) -> None:
-    """Replace the row of settings of a store in the latest format. Its revision becomes 0."""
+    """Replace the row of settings. Its revision becomes 0."""
     *values, _, tokens_only = astuple(settings)
     connection.driver.execute("DELETE FROM _settings")
     connection.driver.execute(
@@ -44,13 +44,8 @@ def write_settings(connection: Connection, settings: Settings) -> None:
 
 
 def _checksum(values: Sequence[object], tokens_only: bool) -> int:
-    """Return the settings' checksum. Without `tokens_only`, it is the same as in format 2."""
+    """Return the settings' checksum. It includes `tokens_only` only where that is set."""
     return checksum(*values, True) if tokens_only else checksum(*values)
-
-
-def needs_upgrade(path: str, version: int, what: str) -> StoreError:
-    """Return the error for asking something of a store whose format is too old for it."""
-    return StoreError(f"{path} has format {version}, and {what} needs format 3; run upgrade on it")
 
 
 def require_file(path: str) -> None:
@@ -79,6 +74,8 @@ def format_version(connection: Connection, path: str) -> int:
     if application != schema.APPLICATION_ID:
         raise not_a_store(path)
     version: int = execute("PRAGMA user_version").fetchone()[0]
+    if version < 1:
+        raise damaged(f"{path} has the format {version}, which no release wrote")
     if version > schema.FORMAT_VERSION:
         raise StoreError(
             f"{path} has format {version}, which is newer than this ngramdb's "
@@ -98,32 +95,30 @@ def format_version(connection: Connection, path: str) -> int:
 
 def altered_tables(connection: Connection) -> list[str]:
     """Return the names of the tables whose columns or keys differ from the store's format."""
-    (version,) = connection.driver.execute("PRAGMA user_version").fetchone()
     query = "SELECT lower(name), pk FROM pragma_table_info(?)"
     altered = []
-    for table in schema.tables(version):
+    for table in schema.TABLES:
         key = {name: place for place, name in enumerate(table.key, 1)}
-        names = [column.name for column in table.columns if column.since <= version]
         found = connection.driver.execute(query, [table.name]).fetchall()
-        if found != [(name, key.get(name, 0)) for name in names]:
+        if found != [(column.name, key.get(column.name, 0)) for column in table.columns]:
             altered.append(table.name)
     return altered
 
 
-def read_settings(connection: Connection, path: str) -> tuple[Settings, int]:
-    """Return a store's settings and format version, or raise StoreError if it can't be used."""
-    version = format_version(connection, path)
-    if version < schema.OLDEST_FORMAT:
-        raise StoreError(f"{path} has the older format {version}; run upgrade on it")
-    tables = connection.driver.execute(
-        "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
-    ).fetchall()
-    if missing := {table.name for table in schema.tables(version)} - {name for (name,) in tables}:
+def definitions(connection: Connection, kind: str) -> dict[str, str]:
+    """Return the SQL of each table or each view that a connection sees, by name."""
+    query = "SELECT name, sql FROM {} WHERE type = :kind AND (rootpage > 0 OR type = 'view')"
+    both = " UNION ALL ".join(map(query.format, ["sqlite_master", "sqlite_temp_master"]))
+    return dict(connection.driver.execute(both, {"kind": kind}).fetchall())
+
+
+def read_settings(connection: Connection, path: str) -> Settings:
+    """Return a store's settings, or raise StoreError if it can't be used."""
+    if missing := {table.name for table in schema.TABLES} - definitions(connection, "table").keys():
         raise damaged(f"{path} lacks its table {min(missing)}")
-    later = "token_rules, checksum" if version > 1 else "1, NULL"
-    later += ", tokens_only" if version > 2 else ", 0"
     rows = connection.driver.execute(
-        f"SELECT max_order, tokenizer, lowercase, vocab_sha256, {later} FROM _settings"
+        "SELECT max_order, tokenizer, lowercase, vocab_sha256, token_rules, checksum, tokens_only "
+        "FROM _settings"
     )
     columns = schema.ORDERS, str, int, str | None, int, int | None, range(2)
     order, tokenizer, lowercase, vocabulary, rules, recorded, tokens_only = checked_row(
@@ -142,13 +137,11 @@ def read_settings(connection: Connection, path: str) -> tuple[Settings, int]:
         rows = connection.driver.execute("SELECT data FROM _tokenizer")
         (packed,) = checked_row(rows, "the saved tokenizer", bytes)
         data = _unpacked(packed)
-    return Settings(*values, data, bool(tokens_only)), version
+    return Settings(*values, data, bool(tokens_only))
 
 
-def saved_examples(connection: Connection, version: int) -> Examples | None:
+def saved_examples(connection: Connection) -> Examples | None:
     """Return how a store's subword tokenizer split the fixed lines, or None if it wasn't noted."""
-    if version < 3:
-        return None
     rows = connection.driver.execute("SELECT examples, library FROM _tokenizer WHERE examples > ''")
     found = checked_rows(rows, "the saved tokenizer", str, str)
     return Examples(*found[0]) if found else None
@@ -161,10 +154,3 @@ def _unpacked(packed: bytes) -> bytes:
         return zlib.decompress(packed)
     except zlib.error:
         raise damaged("the saved tokenizer can't be unpacked") from None
-
-
-def migrate(connection: Connection, version: int, target: int = schema.FORMAT_VERSION) -> None:
-    """Migrate a store from one format version to a later one."""
-    from ngramdb.storage.layout.migrating import run_migrations  # SQLAlchemy is slow to import
-
-    run_migrations(connection.driver, version, target)

@@ -8,23 +8,22 @@ from ngramdb.settings import MAX_ORDER
 from ngramdb.storage.layout.table import Column, Table
 
 APPLICATION_ID = int.from_bytes(b"NGDB")
-FORMAT_VERSION = 3
-OLDEST_FORMAT = 1  # stores from this format on are read and written without an upgrade
+FORMAT_VERSION = 4
 SUMMARY_FOLLOWERS = 16  # a context has a summary row if it has this many followers
 
-_TABLES: list[Table] = []
+TABLES: list[Table] = []
 
 
 def _table(name: str, *columns: Column, **options: Any) -> Table:
     """Define one of the store's tables."""
-    _TABLES.append(Table(name, columns, **options))
-    return _TABLES[-1]
+    TABLES.append(Table(name, columns, **options))
+    return TABLES[-1]
 
 
-def _counts_table(name: str, keys: list[str], values: list[str], since: int = 1) -> Table:
+def _counts_table(name: str, keys: list[str], values: list[str]) -> Table:
     """Define a table of integers that are never negative, keyed by a model and then by `keys`."""
     key_columns = [Column(key, is_key=True) for key in ["model", *keys]]
-    return _table(name, *key_columns, *map(Column, values), rowid=False, since=since)
+    return _table(name, *key_columns, *map(Column, values), rowid=False)
 
 
 def token_columns(n: int) -> list[str]:
@@ -39,18 +38,17 @@ settings = _table(
     Column("lowercase"),
     Column("vocab_sha256", "TEXT", nullable=True),
     Column("revision"),  # goes up with every commit that changes anything
-    Column("token_rules", default="1", since=2),
-    Column("checksum", nullable=True, since=2),
-    Column("tokens_only", default="0", since=3),
+    Column("token_rules", default="1"),
+    Column("checksum", nullable=True),
+    Column("tokens_only", default="0"),
 )
 
 # One row, if the tokenizer has a definition. It is packed with zlib, which has its own checksum.
 tokenizer = _table(
     "_tokenizer",
     Column("data", "BLOB"),
-    Column("examples", "TEXT", nullable=True, since=3),  # how its library split some lines
-    Column("library", "TEXT", nullable=True, since=3),  # that library's name and version
-    since=2,
+    Column("examples", "TEXT", nullable=True),  # how its library split some lines
+    Column("library", "TEXT", nullable=True),  # that library's name and version
 )
 
 tokens = _table("_tokens", Column("id", is_key=True), Column("text", "TEXT", unique=True))
@@ -89,13 +87,15 @@ sources = _table(
     Column("fingerprint", "TEXT"),  # of the file's bytes and the options that read it
     Column("labelling", "TEXT"),  # how its model was chosen
     Column("added_at", "TEXT"),
-    Column("origin", "TEXT", nullable=True, since=2),  # a hash of its file's real path
-    Column("id", default="0", since=3),
-    Column("stand_in", default="1", since=3),  # one row is all its documents
-    Column("options", "TEXT", default="'{}'", since=3),  # how it was read, as JSON
-    Column("field_kinds", "TEXT", default="'{}'", since=3),  # see `documents/fields.py`
-    Column("withheld", default="0", since=3),  # documents of its file left out
-    Column("checksum", nullable=True, since=3),  # of its rows in `_documents`
+    Column("origin", "TEXT", nullable=True),  # a hash of its file's real path
+    Column("id", default="0"),
+    Column("stand_in", default="1"),  # one row is all its documents
+    Column("options", "TEXT", default="'{}'"),  # how it was read, as JSON
+    Column("field_kinds", "TEXT", default="'{}'"),  # see `documents/fields.py`
+    Column("withheld", default="0"),  # documents of its file left out
+    Column("checksum", nullable=True),  # of its rows in `_documents`
+    Column("is_whole", default="0"),  # its file is one document, and not a table of them
+    Column("record_checksum", default="0"),  # of its name, time and options
     indexes=(
         "INDEX _sources_by_text ON _sources (text)",
         "UNIQUE INDEX _sources_by_id ON _sources (id)",
@@ -112,7 +112,6 @@ documents = _table(
     Column("added_at", "TEXT"),
     Column("fields", "TEXT"),
     rowid=False,
-    since=3,
 )
 
 wording = _table(
@@ -120,16 +119,23 @@ wording = _table(
     Column("source", is_key=True),
     Column("position", is_key=True),
     Column("data", "BLOB"),
-    since=3,
 )
 
-# The hashes of the documents that were removed from a source, and must stay out.
+# The documents that were removed, and must stay out. See `Marks` in `writing/withheld.py`.
 withheld = _table(
     "_withheld",
-    Column("source", is_key=True),
-    Column("hash", is_key=True),
+    *(Column(name, is_key=True) for name in ["text", "fields", "source", "removal"]),
+    indexes=("INDEX _withheld_by_source ON _withheld (source)",),
     rowid=False,
-    since=3,
+)
+
+# Some text hashes of each source that lost documents, by which a copy of it is recognised.
+samples = _table(
+    "_samples",
+    Column("source", is_key=True),  # a hash of its name
+    Column("checksum", is_key=True),
+    Column("documents"),
+    Column("texts", "BLOB"),
 )
 
 # The view `documents`, in two parts so that a query can add columns.
@@ -149,7 +155,6 @@ log = _table(
     Column("action", "TEXT"),
     Column("note", "TEXT", nullable=True),
     *map(Column, ["added", "updated", "removed", "words_added", "words_removed"]),
-    since=3,
 )
 
 log_sources = _table(
@@ -160,7 +165,6 @@ log_sources = _table(
     Column("model", "TEXT", nullable=True),
     Column("change", "TEXT"),
     rowid=False,
-    since=3,
 )
 
 parameters = _table(
@@ -170,7 +174,7 @@ parameters = _table(
     Column("n", is_key=True),
     Column("json", "TEXT"),
     Column("revision"),  # the model's revision when it was tuned
-    Column("checksum", nullable=True, since=2),
+    Column("checksum", nullable=True),
 )
 
 mixtures = _table(
@@ -179,7 +183,6 @@ mixtures = _table(
     Column("weights", "TEXT"),  # by the models' names, as JSON
     Column("checksum"),
     rowid=False,
-    since=3,
 )
 
 counts_of_counts = _counts_table("_counts_of_counts", ["n", "adjusted", "count"], ["ngrams"])
@@ -206,18 +209,10 @@ imports = _table(
     Column("max_order"),
     Column("ngrams", "TEXT"),  # how many of each order, as JSON
     Column("checksum"),
-    since=2,
 )
 
 # See `lookup/imported.py` for how log10 values become these integers.
-arpa = {
-    n: _counts_table(f"_arpa_{n}", token_columns(n), ["prob", "backoff"], since=2) for n in ORDERS
-}
-
-
-def tables(version: int) -> list[Table]:
-    """Return the tables that a store of a format version has."""
-    return [table for table in _TABLES if table.since <= version]
+arpa = {n: _counts_table(f"_arpa_{n}", token_columns(n), ["prob", "backoff"]) for n in ORDERS}
 
 
 @cache
@@ -232,19 +227,18 @@ def value_names(table: Table) -> list[str]:
     return [column.name for column in table.columns if not column.is_key]
 
 
-def view_definitions(version: int = FORMAT_VERSION) -> Iterator[str]:
-    """Yield the CREATE VIEW statements of a format version."""
+def view_definitions() -> Iterator[str]:
+    """Yield the CREATE VIEW statements."""
     yield "CREATE VIEW models AS SELECT name, documents, sentences, tokens, vocab_size FROM _models"
     yield (
         "CREATE VIEW sources AS "
         "SELECT m.name AS model, s.name, t.sha256, s.documents, t.sentences, t.words, s.added_at "
         "FROM _sources s JOIN _models m ON m.id = s.model JOIN _texts t ON t.id = s.text"
     )
-    if version > 2:
-        yield f"CREATE VIEW documents AS SELECT {DOCUMENT_COLUMNS} FROM {DOCUMENT_TABLES}"
-        yield "CREATE VIEW log AS SELECT * FROM _log ORDER BY revision DESC"
+    yield f"CREATE VIEW documents AS SELECT {DOCUMENT_COLUMNS} FROM {DOCUMENT_TABLES}"
+    yield "CREATE VIEW log AS SELECT * FROM _log ORDER BY revision DESC"
     # DuckDB would take 1.0 for a decimal, and give a sum 128 bits.
-    one, added = ("1e0", "CAST(sum(raw) AS BIGINT)") if version > 2 else ("1.0", "sum(raw)")
+    one, added = "1e0", "CAST(sum(raw) AS BIGINT)"
     for n in ORDERS:
         context = " AND ".join(f"c.{key} = g.{key}" for key in ["model", *token_columns(n - 1)])
         total = (
@@ -259,23 +253,21 @@ def view_definitions(version: int = FORMAT_VERSION) -> Iterator[str]:
             "-g.prob / 1e8 AS log10_prob, "
             "(g.backoff >> 1) * (2 * (g.backoff & 1) - 1) / 1e8 AS log10_backoff"
         )
-        yield _ngram_view(f"ngrams_{n}", "g.raw AS count", grams[n], version)
-        yield _ngram_view(f"probabilities_{n}", probabilities, grams[n], version)
-        if version > 1:
-            yield _ngram_view(f"arpa_{n}", logs, arpa[n], version)
+        yield _ngram_view(f"ngrams_{n}", "g.raw AS count", grams[n])
+        yield _ngram_view(f"probabilities_{n}", probabilities, grams[n])
+        yield _ngram_view(f"arpa_{n}", logs, arpa[n])
 
 
-def _ngram_view(name: str, columns: str, table: Table, version: int) -> str:
+def _ngram_view(name: str, columns: str, table: Table) -> str:
     """Return the statement for a view with the model, tokens and `columns` of a table's rows.
 
     CROSS JOIN fixes the order of SQLite's loops, which keeps them on the indexes. DuckDB can't
-    parse it with ON, so from format 3 the condition is in WHERE.
+    parse it with ON, so the condition is in WHERE.
     """
     places = range(1, len(key_names(table)) + 1)
     words = ", ".join(f"w{i}.text AS w{i}" for i in places)
     tokens = " ".join(f"JOIN _tokens w{i} ON w{i}.id = g.t{i}" for i in places)
-    joins = f"{tokens} WHERE g.model = m.id" if version > 2 else f"ON g.model = m.id {tokens}"
     return (
         f"CREATE VIEW {name} AS SELECT m.name AS model, {words}, {columns} "
-        f"FROM _models m CROSS JOIN {table.name} g {joins}"
+        f"FROM _models m CROSS JOIN {table.name} g {tokens} WHERE g.model = m.id"
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Column:
-    """A column, by default a non-null integer. `since` is the first format that has it."""
+    """A column, by default a non-null integer."""
 
     name: str
     type: str = "INTEGER"
@@ -14,7 +14,6 @@ class Column:
     nullable: bool = False
     unique: bool = False
     default: str | None = None  # as an SQL literal
-    since: int = 1
 
     def definition(self) -> str:
         """Return the column's part of a CREATE TABLE statement."""
@@ -24,13 +23,12 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A STRICT table. `since` is the first format that has it."""
+    """A STRICT table."""
 
     name: str
     columns: tuple[Column, ...]
     indexes: tuple[str, ...] = ()  # each as it follows CREATE
     rowid: bool = True
-    since: int = 1
 
     @property
     def key(self) -> list[str]:

@@ -19,13 +19,13 @@ def store_info(snapshot: Snapshot, chosen: Iterable[ModelRow]) -> StoreInfo:
     models = [_model_info(snapshot, model) for model in chosen]
     return StoreInfo(
         snapshot.path,
-        snapshot.format_version,
+        snapshot.file_format,
         settings.order,
         settings.tokenizer,
         settings.lowercase,
         settings.fixed_vocab,
         models,
-        snapshot.format_version < 3 or not settings.keeps_wording,
+        not settings.keeps_wording,
         {
             name: dict(weights)
             for name, weights in snapshot.mixtures.items()

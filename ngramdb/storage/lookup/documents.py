@@ -8,7 +8,7 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.documents.contents import Contents
-from ngramdb.documents.rows import FIGURES, NO_FIELDS, DocumentRows, Layout
+from ngramdb.documents.rows import FIGURES, DocumentRows, Layout
 from ngramdb.storage.bulk import integers
 from ngramdb.storage.damage import COUNT, checked_rows, damaged
 from ngramdb.storage.layout import schema
@@ -21,20 +21,14 @@ _FIELDS_CHARS_AT_ONCE = 4_000_000
 
 
 class StoredContents(Contents):
-    """The contents of a source in a store. In an older format, it has one stand-in document."""
+    """The contents of a source in a store."""
 
     def __init__(self, store: OpenStore, source: Entry) -> None:
         self.source, self._execute = source, store.connection.driver.execute
         self.chunks = kept_chunks(store.connection, source.text)
-        self.wording = StoredBlobs(store.connection, schema.wording, source.id) if source.id else ()
+        self.wording = StoredBlobs(store.connection, schema.wording, source.id)
 
     def rows(self) -> Iterator[DocumentRows]:
-        source = self.source
-        if not source.id:
-            if source.documents:
-                totals = source.sentences, source.words
-                yield DocumentRows.single(*totals, NO_FIELDS, source.added_at)
-            return
         last, limit = 0, _FIRST_ROWS
         while rows := self._fetch("number > ?", last, limit):
             yield rows
@@ -64,9 +58,6 @@ class StoredContents(Contents):
         return DocumentRows(figures, [row[-2] for row in found], [row[-1] for row in found])
 
     def figures(self, names: Sequence[str]) -> Iterator[Array]:
-        if not self.source.id:
-            yield from super().figures(names)
-            return
         query = (
             f"SELECT max(number), {', '.join(f'group_concat({name})' for name in names)} FROM "
             f"(SELECT {', '.join({'number', *names})} FROM _documents "
@@ -92,21 +83,6 @@ class StoredContents(Contents):
     def misfit(self) -> Exception:
         """Return the error for documents that disagree with their source's record."""
         return damaged(f"the documents of {self.source.name} don't fit its record")
-
-    def withheld(self) -> Array:
-        """Return the hashes of the documents that were removed from the source, sorted."""
-        if not self.source.id:
-            return np.empty(0, np.int64)
-        rows = self._execute("SELECT hash FROM _withheld WHERE source = ?", [self.source.id])
-        return np.array([hash for (hash,) in checked_rows(rows, "a hash", int)], np.int64)
-
-
-def all_withheld(store: OpenStore) -> Array:
-    """Return the hashes of all the documents that were removed from a store's sources, sorted."""
-    if store.format_version < 3:
-        return np.empty(0, np.int64)
-    rows = store.connection.driver.execute("SELECT CAST(hash AS INTEGER) FROM _withheld")
-    return np.unique(np.fromiter((hash or 0 for (hash,) in rows), np.int64))
 
 
 def _next_limit(rows: DocumentRows) -> int:

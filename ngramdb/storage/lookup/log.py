@@ -4,7 +4,6 @@ from ngramdb._util.arguments import whole_number
 from ngramdb.errors import require
 from ngramdb.results import LogEntry, SourceChange
 from ngramdb.storage.damage import COUNT, checked_rows
-from ngramdb.storage.layout.format import needs_upgrade
 from ngramdb.storage.lookup.snapshot import Snapshot
 
 
@@ -12,8 +11,6 @@ def read_log(
     snapshot: Snapshot, revision: int | None, k: int
 ) -> list[LogEntry] | list[SourceChange]:
     """Return the newest `k` entries, or else all the sources that one revision changed."""
-    if snapshot.format_version < 3:
-        raise needs_upgrade(snapshot.path, snapshot.format_version, "the log")
     execute, k = snapshot.driver.execute, whole_number(k, "k")
     if revision is None:
         rows = execute("SELECT * FROM _log ORDER BY revision DESC LIMIT ?", [k])

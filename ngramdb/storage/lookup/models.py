@@ -15,10 +15,9 @@ from ngramdb.storage.lookup.base import ModelRow
 Mixtures = dict[str, dict[str, float]]
 
 
-def read_models(connection: Connection, format_version: int) -> dict[str, ModelRow]:
+def read_models(connection: Connection) -> dict[str, ModelRow]:
     """Return a store's models by name, in order of name."""
-    imported = "SELECT max_order FROM _imports WHERE model = id"
-    order = f"coalesce(({imported}), 0)" if format_version > 1 else "0"
+    order = "coalesce((SELECT max_order FROM _imports WHERE model = id), 0)"
     # Names are always read from the table, since a damaged index could give others.
     rows = connection.driver.execute(
         f"SELECT id, name, documents, sentences, tokens, vocab_size, revision, {order} "
@@ -29,10 +28,8 @@ def read_models(connection: Connection, format_version: int) -> dict[str, ModelR
     return {model.name: model for model in models}
 
 
-def read_mixtures(connection: Connection, format_version: int) -> Mixtures:
+def read_mixtures(connection: Connection) -> Mixtures:
     """Return the weights of each saved mixture, in order of name."""
-    if format_version < 3:
-        return {}
     rows = connection.driver.execute("SELECT name, weights, checksum FROM _mixtures ORDER BY name")
     mixtures = {}
     for name, weights, recorded in checked_rows(rows, "a mixture", str, str, int):
@@ -42,13 +39,10 @@ def read_mixtures(connection: Connection, format_version: int) -> Mixtures:
     return mixtures
 
 
-def read_parameters(
-    connection: Connection, format_version: int, model: ModelRow
-) -> list[SavedParameters]:
+def read_parameters(connection: Connection, model: ModelRow) -> list[SavedParameters]:
     """Return the parameters that were tuned for a model, for each estimator and order."""
-    recorded = "checksum" if format_version > 1 else "NULL"
     rows = connection.driver.execute(
-        f"SELECT smoothing, n, json, revision, {recorded} FROM _parameters WHERE model = ? "
+        "SELECT smoothing, n, json, revision, checksum FROM _parameters WHERE model = ? "
         "ORDER BY 1, 2",
         [model.id],
     ).fetchall()

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from functools import cached_property
 
-from ngramdb.inputs.files import slashed
+from ngramdb.inputs.files import Root, slashed
 from ngramdb.storage.lookup.sources import Entry, OpenStore, entries, entries_where
 from ngramdb.tokens.vocabulary import last_with_prefix
 
@@ -20,7 +20,7 @@ class SourceNames:
 
     def has(self, name: str) -> bool:
         """Return whether any source has a name, which is quicker to find out than which."""
-        query = "SELECT 1 FROM _sources WHERE name = ?"
+        query = "SELECT 1 FROM _sources WHERE name = ? LIMIT 1"
         return bool(self._store.connection.driver.execute(query, (name,)).fetchall())
 
     def spelled_alike(self, name: str, prefix: bool = False) -> list[Entry]:
@@ -30,6 +30,13 @@ class SourceNames:
         """
         plain = [each for each in self.exact(slashed(name), prefix) if "\\" not in each.name]
         return plain + self.backslashed(name, prefix)
+
+    def under(self, root: Root) -> list[Entry]:
+        """Return the sources that were read from a file or folder."""
+        found = self.spelled_alike(root.name, root.is_folder)
+        if root.is_folder and not found:  # in some formats a whole folder is one source
+            return [each for each in self.exact(root.name[:-1]) if "format" in each.read_with]
+        return found
 
     def backslashed(self, name: str, prefix: bool) -> list[Entry]:
         """Return only those sources of `spelled_alike` that have a backslash in their name."""

@@ -21,7 +21,7 @@ from ngramdb.storage import bulk
 from ngramdb.storage.connection import Connection, retry_while_busy
 from ngramdb.storage.damage import COUNT, checked_row, checked_rows, damaged
 from ngramdb.storage.layout import schema
-from ngramdb.storage.layout.format import read_settings
+from ngramdb.storage.layout.format import format_version, read_settings
 from ngramdb.storage.layout.table import Table
 from ngramdb.storage.lookup.base import Followers, Lookup, ModelRow, filling_cache
 from ngramdb.storage.lookup.models import Mixtures, read_mixtures, read_models, read_parameters
@@ -41,12 +41,13 @@ _IMPOSSIBLE_VOCABULARY = "the tokens don't fit a model's unigrams or its vocabul
 _CACHED_TEXTS = 50_000
 
 Shared = dict[tuple[type, int], Any]  # by the kind of value, and a model's id
+_WHOLE_STORE = 0  # in place of that id
 
 
 class Snapshot(Lookup):
-    """A connection that sees a single commit from `begin` until a rollback, and can be reused.
+    """A connection that sees a single commit from `begin` to the end of its transaction.
 
-    It keeps its caches from one use to the next, unless the store has changed.
+    It can be reused, and keeps its caches from one use to the next, unless the store has changed.
     """
 
     def __init__(self, connection: Connection, path: str, shared: Shared | None = None) -> None:
@@ -56,6 +57,7 @@ class Snapshot(Lookup):
         self.path = path
         self.revision, self._additions = -1, range(0)
         self._texts: dict[int, str] = {}  # of tokens, by id
+        self.file_format = schema.FORMAT_VERSION
 
     def begin(self, additions: range) -> None:
         """Start reading the latest commit, and drop whatever it makes stale in the caches.
@@ -66,25 +68,52 @@ class Snapshot(Lookup):
         self.driver.execute("BEGIN")
         self._additions = additions
         if is_first := self.revision < 0:  # the file may not be a store at all
-            self.settings, self.format_version = read_settings(self.connection, self.path)
-        query = "SELECT revision FROM _settings"
+            self._read_settings()
+        query = "SELECT revision FROM main._settings"
         rows = retry_while_busy(lambda: self.driver.execute(query).fetchall())
         if not is_first and rows == [(self.revision,)]:
             return
         (revision,) = checked_row(rows, f"the settings of {self.path}", COUNT)
         if not (is_first or self._only_grew(self.revision, revision)):
-            self.settings, self.format_version = read_settings(self.connection, self.path)
+            self._read_settings()
             for name in "_common_lists", "_unused_ids":
                 vars(self).pop(name, None)
             self._texts.clear()
-        self.models = read_models(self.connection, self.format_version)
-        ids = {row.id for row in self.models.values()}
+        self.models = read_models(self.connection)
+        ids = {_WHOLE_STORE, *(row.id for row in self.models.values())}
         for key in [key for key in list(self.shared) if key[1] not in ids]:
             self.shared.pop(key, None)
         self._cache: FIFOCache[Hashable, Any] = FIFOCache(_CACHED_ITEMS)
         self._from_text, self.last_id = cache(self._counted_from_text), cache(self._last_id)
         self.revision = revision
         declare_open(self, own_files(self.path))
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the file has an older format, which this connection sees as the latest."""
+        return self.file_format < schema.FORMAT_VERSION
+
+    def drop_overlay(self) -> None:
+        """Let the connection see an older format as the file has it."""
+        if self.is_outdated:
+            query = "SELECT type, name FROM sqlite_temp_master WHERE type != 'index'"
+            for kind, name in self.driver.execute(query).fetchall():
+                self.driver.execute(f"DROP {kind} temp.{name}")
+
+    def _read_settings(self) -> None:
+        """Read the settings, after laying what migrating would change over an older format."""
+        self.drop_overlay()
+        self.file_format = format_version(self.connection, self.path)
+        if self.is_outdated:
+            from ngramdb.storage.layout.migrating import Overlay
+
+            revision = self.driver.execute("SELECT revision FROM _settings").fetchall()
+            made_at, overlay = self.shared.get((Overlay, _WHOLE_STORE), (None, None))
+            if made_at != revision:
+                overlay = Overlay.of(self.connection, self.path, self.file_format)
+                self.shared[Overlay, _WHOLE_STORE] = revision, overlay
+            overlay.lay_over(self.connection)
+        self.settings = read_settings(self.connection, self.path)
 
     def only_grew_since(self, revision: int) -> bool:
         """Return True if the commits after a revision are known to have only added text."""
@@ -282,11 +311,11 @@ class Snapshot(Lookup):
     @property
     def mixtures(self) -> Mixtures:
         """Return the weights of each saved mixture."""
-        return self.cached("mixtures", partial(read_mixtures, self.connection, self.format_version))
+        return self.cached("mixtures", partial(read_mixtures, self.connection))
 
     def saved_parameters(self, model: ModelRow) -> list[SavedParameters]:
         """Return the parameters that were tuned for a model, for each estimator and order."""
-        return read_parameters(self.connection, self.format_version, model)
+        return read_parameters(self.connection, model)
 
     def levels(self, model: int | Array, windows: Array, raw_from: int) -> list[Level]:
         """Return the levels as `Lookup.levels` does. `model` may be an id for each window."""

@@ -7,18 +7,23 @@ from typing import Any, Protocol
 
 from ngramdb.results import Source
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.damage import COUNT, ID, checked_object, checked_rows, damaged
+from ngramdb.storage.damage import COUNT, ID, checked_object, checked_rows, checksum, damaged
 from ngramdb.tokens.digest import TextDigest
 from ngramdb.tokens.vocabulary import last_with_prefix
 
 _RECORD = "a source's record"
+
+# Two notes that a source keeps among its options, and that are not listed with them.
+TABLE_PATH = "fields_path"  # the way from its folder to its side table
+CELL_DELIMITER = (
+    "cell_delimiter"  # of the table that gave its fields, which shows how 1,500 is meant
+)
 
 
 class OpenStore(Protocol):
     """A snapshot or a transaction."""
 
     connection: Connection
-    format_version: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +35,8 @@ class Entry:
         stand_in: Whether one row stands in for all its documents, which an older format lost.
         options, field_kinds: JSON objects.
         withheld: How many documents of its file are left out.
-        text, added_at, id, checksum: What the ledger gives it. An older format has no id.
+        is_whole: Whether its file is one document, and not a table of them.
+        text, added_at, id, checksum: What the ledger gives it.
     """
 
     name: str
@@ -46,15 +52,26 @@ class Entry:
     options: str = "{}"
     field_kinds: str = "{}"
     withheld: int = 0
+    is_whole: bool = False
     id: int = 0
     checksum: int | None = None
     text: int = 0
     added_at: str = ""
 
     @property
+    def key(self) -> tuple[str, str]:
+        """Return its name and model, which no other source of its store has."""
+        return self.name, self.model
+
+    @property
     def rows(self) -> int:
         """Return how many rows the source has in the view `documents`."""
         return min(self.documents, 1) if self.stand_in else self.documents
+
+    @property
+    def record_checksum(self) -> int:
+        """Return a checksum of the parts of its record that nothing else in the store confirms."""
+        return checksum(self.name, self.model, self.added_at, self.labelling, self.options)
 
     def with_text(self, digest: TextDigest, documents: int) -> "Entry":
         """Return the source with the hash and size of another text."""
@@ -74,18 +91,16 @@ class Entry:
 
 def entries_where(store: OpenStore, condition: str, *arguments: object) -> list[Entry]:
     """Return the sources that meet an SQL condition, in which `s` is a source and `m` its model."""
-    later = "stand_in, options, field_kinds, withheld, s.id, checksum"
-    if store.format_version < 3:
-        later = "1, '{}', '{}', 0, 0, NULL"
     rows = store.connection.driver.execute(
         "SELECT s.name, m.name, sha256, shared, t.sentences, words, s.documents, fingerprint, "
-        f"labelling, {later}, t.id, added_at "
+        "labelling, stand_in, options, field_kinds, withheld, is_whole, s.id, checksum, t.id, "
+        "added_at "
         "FROM _sources s JOIN _models m NOT INDEXED ON m.id = s.model "
         f"JOIN _texts t ON t.id = s.text WHERE {condition} ORDER BY s.name, m.name",
         arguments,
     )
     earlier = str, str, str, int, COUNT, COUNT, COUNT, str, str
-    columns = *earlier, int, str, str, COUNT, range(ID.stop), int | None, ID, str
+    columns = *earlier, int, str, str, COUNT, int, ID, int | None, ID, str
     return [Entry(*row) for row in checked_rows(rows, _RECORD, *columns)]
 
 
@@ -120,6 +135,7 @@ def field_kinds(text: str) -> dict[str, list[str]]:
 def list_sources(store: OpenStore, model: str | None) -> list[Source]:
     """Return the sources of one model, or of all if it is None, in order of model and name."""
     found = entries_where(store, "coalesce(m.name = ?, true)", model)
+    unlisted = TABLE_PATH, CELL_DELIMITER
     first_names = {entry.text: entry.name for entry in reversed(found)}
     return [
         Source(
@@ -130,7 +146,7 @@ def list_sources(store: OpenStore, model: str | None) -> list[Source]:
             entry.words,
             entry.sha256,
             entry.added_at,
-            entry.read_with,
+            {key: value for key, value in entry.read_with.items() if key not in unlisted},
             first_names[entry.text]
             if entry.documents and first_names[entry.text] != entry.name
             else None,

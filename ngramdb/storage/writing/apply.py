@@ -59,11 +59,13 @@ def _row_writer(
 ) -> Iterator[Callable[[Table, Rows], None]]:
     """Lend a function that writes rows. A draft's first counts are written as whole pages."""
     driver, draft = transaction.connection.driver, transaction.draft
-    if (
-        not (is_large and draft)
-        or driver.execute("SELECT 1 FROM _grams_1 LIMIT 1").fetchall()
-        or not has_plain_pages(draft)
-    ):
+    is_first = (
+        is_large and draft and not driver.execute("SELECT 1 FROM _grams_1 LIMIT 1").fetchall()
+    )
+    if is_first:
+        driver.commit()  # which writes the file's header
+        driver.execute("BEGIN")
+    if not (is_first and draft and has_plain_pages(draft)):
         yield partial(bulk.put, driver)
         return
     tallies = []  # which don't come in key order

@@ -1,13 +1,15 @@
-"""Writing the documents, wording and withheld hashes of a source."""
+"""Writing the documents and wording of a source."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from itertools import chain, repeat
 
-from ngramdb._util.arrays import Array
 from ngramdb.documents.contents import Contents
+from ngramdb.documents.fields import dumped_kinds
 from ngramdb.documents.rows import FIGURES, DocumentRows
 from ngramdb.storage.connection import Connection
-from ngramdb.storage.damage import ID, checked_row
+from ngramdb.storage.damage import ID, checked_object, checked_row
+from ngramdb.storage.lookup.sources import Entry, OpenStore, field_kinds
 
 _COLUMNS = "source", *FIGURES, "added_at", "fields"
 _INSERT = f"INSERT INTO _documents ({', '.join(_COLUMNS)}) VALUES "
@@ -26,8 +28,27 @@ def last_source_id(connection: Connection) -> int:
     return int(checked_row(rows, "the ids of the sources", range(ID.stop))[0])
 
 
+def forget_removed_fields(store: OpenStore, sources: Iterable[Entry]) -> None:
+    """Take the fields that none of its documents has out of each source's record.
+
+    A field's name may be a person's.
+    """
+    execute = store.connection.driver.execute
+    for source in sources:
+        kinds = field_kinds(source.field_kinds)
+        unseen = set(kinds)
+        with closing(
+            execute("SELECT fields FROM _documents WHERE source = ?", [source.id])
+        ) as rows:
+            while unseen and (row := rows.fetchone()):
+                unseen -= checked_object(str(row[0]), "a document's fields").keys()
+        if unseen:
+            left = dumped_kinds({name: kinds[name] for name in kinds.keys() - unseen})
+            execute("UPDATE _sources SET field_kinds = ? WHERE id = ?", (left, source.id))
+
+
 class DocumentTables:
-    """The rows that belong to one source, by its id, in a write to a store of format 3."""
+    """The rows that belong to one source, by its id."""
 
     def __init__(self, connection: Connection, source: int) -> None:
         self._driver, self._source = connection.driver, source
@@ -69,18 +90,9 @@ class DocumentTables:
             checksum -= rows.checksum()
         return checksum
 
-    def withhold(self, hashes: Array) -> None:
-        """Add to the hashes of the documents that must stay out."""
-        rows = zip(repeat(self._source), hashes.tolist())
-        self._driver.executemany("INSERT OR IGNORE INTO _withheld VALUES (?, ?)", rows)
-
-    def forget_withheld(self) -> None:
-        """Delete the source's hashes."""
-        self._delete("_withheld")
-
     def delete_all(self) -> None:
-        """Delete the source's documents, wording and hashes."""
-        for table in "_documents", "_wording", "_withheld":
+        """Delete the source's documents and wording."""
+        for table in "_documents", "_wording":
             self._delete(table)
 
     def _delete(self, table: str, condition: str = "true") -> None:

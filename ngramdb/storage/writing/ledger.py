@@ -6,12 +6,11 @@ The counts follow from this record alone.
 import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import count
 from operator import attrgetter, eq
-from typing import Any
 
 from ngramdb._util.arrays import Array
 from ngramdb.counting.spool import Spool
@@ -25,12 +24,25 @@ from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.models import read_mixtures
 from ngramdb.storage.lookup.names import SourceNames
 from ngramdb.storage.lookup.sources import Entry, entries_where
-from ngramdb.storage.writing.documents import DocumentTables, checksum_of, last_source_id
+from ngramdb.storage.writing.documents import (
+    DocumentTables,
+    checksum_of,
+    forget_removed_fields,
+    last_source_id,
+)
 from ngramdb.storage.writing.log import present_time
 from ngramdb.storage.writing.transaction import Transaction
 
-_WRITTEN = "text", "documents", "fingerprint", "labelling", "added_at"
-_WRITTEN_FROM_FORMAT_3 = "id", "stand_in", "options", "field_kinds", "withheld", "checksum"
+_COLUMNS = (
+    "text, documents, fingerprint, labelling, added_at, id, stand_in, options, field_kinds, "
+    "withheld, checksum, is_whole, record_checksum"
+)
+_values_of = attrgetter(*_COLUMNS.split(", "))
+_UPSERT = (
+    f"INSERT INTO _sources (name, model, {_COLUMNS}) VALUES ({'?, ' * len(_COLUMNS.split())}?, ?) "
+    f"ON CONFLICT (name, model) DO UPDATE SET ({_COLUMNS}) = "
+    f"({', '.join(f'excluded.{name}' for name in _COLUMNS.split(', '))})"
+)
 
 
 @dataclass(slots=True)
@@ -67,7 +79,6 @@ class Ledger:
         self.outcomes: Counter[str] = Counter()
         self.names = SourceNames(transaction)
         self._store, self._connection = transaction, connection
-        self._has_documents = transaction.format_version > 2
         self._execute = connection.driver.execute
         self.models = {row.name: row.id for row in rows}  # with those that this write adds
         self._pending: dict[int, PendingTexts] = defaultdict(PendingTexts)  # of changed models
@@ -83,22 +94,21 @@ class Ledger:
         found = entries_where(self._store, condition, name, self.models.get(model))
         return found[0] if found else None
 
-    def fingerprint(self, name: str | None, model: str, update: bool) -> str:
+    def fingerprint(self, name: str | None, model: str, update: bool, readmit: bool) -> str:
         """Return the fingerprint that a source's file had when it was last read, or "".
 
         A source whose documents aren't known has none for an `update`, so that it is read again.
+        Nor has one with removed documents to `readmit`.
         """
         query = "SELECT fingerprint FROM _sources WHERE name = ? AND model = ?"
-        query += " AND NOT stand_in" if update and self._has_documents else ""
+        query += " AND NOT stand_in" * update + " AND NOT withheld" * readmit
         return str((self._execute(query, (name, self.models.get(model))).fetchone() or [""])[0])
 
     def note_unchanged(self, name: str, model: str) -> None:
         """Tally a source whose file is as it was, and the documents that it goes on leaving out."""
-        self.outcomes["unchanged"] += 1
-        if self._has_documents:
-            query = "SELECT withheld FROM _sources WHERE name = ? AND model = ?"
-            rows = self._execute(query, (name, self.models[model]))
-            self.outcomes["withheld"] += checked_row(rows, "a source's record", COUNT)[0]
+        query = "SELECT withheld FROM _sources WHERE name = ? AND model = ?"
+        rows = self._execute(query, (name, self.models[model]))
+        self.outcomes.update(unchanged=1, withheld=checked_row(rows, "a source's record", COUNT)[0])
 
     def is_import(self, entry: Entry) -> bool:
         """Return whether a source belongs to an imported model."""
@@ -158,7 +168,7 @@ class Ledger:
     def _record(self, known: Entry | None, entry: Entry, contents: Contents, update: bool) -> Entry:
         """Write a source, tally it as added, updated, unchanged or a duplicate, and return it."""
         if known and known.sha256 == entry.sha256:
-            is_same = not self._has_documents or self._has_same_documents(known, entry, contents)
+            is_same = self._has_same_documents(known, entry, contents)
             if is_same or not update:
                 self.outcomes["unchanged"] += 1
                 return self._update_notes(known, entry, is_same)
@@ -171,12 +181,14 @@ class Ledger:
 
         It keeps its own time of adding, unless another is given.
         """
-        text, id, checksum = self._text_for(known, entry, contents.chunks), 0, None
-        if self._has_documents:
-            id = known.id if known else next(self._new_ids)
-            checksum = DocumentTables(self._connection, id).write(contents, is_new=not known)
+        text = self._text_for(known, entry, contents.chunks)
+        id = known.id if known else next(self._new_ids)
+        checksum = DocumentTables(self._connection, id).write(contents, is_new=not known)
         at = at or entry.added_at
-        return self._write(replace(entry, text=text, id=id, checksum=checksum, added_at=at))
+        entry = self._write(replace(entry, text=text, id=id, checksum=checksum, added_at=at))
+        if entry.withheld or not entry.fingerprint:  # it may be only a part of what was read
+            forget_removed_fields(self._store, [entry])
+        return entry
 
     @cached_property
     def _new_ids(self) -> Iterator[int]:
@@ -196,11 +208,7 @@ class Ledger:
         Unless it `is_same` in its fields and wording too, it keeps its old fingerprint, so that a
         later update reads it again.
         """
-        names = ["labelling", "fingerprint"] if is_same else ["labelling"]
-        if not self._has_documents:
-            names += ["documents"]
-        elif is_same:
-            names += ["options", "withheld"]
+        names = ["labelling", *(["fingerprint", "options", "withheld", "is_whole"] * is_same)]
         noted = replace(known, **{name: getattr(entry, name) for name in names})
         if noted != known:
             self._pending[self.models[known.model]].only_adds = False
@@ -217,18 +225,9 @@ class Ledger:
         tables = DocumentTables(self._connection, known.id)
         checksum = tables.take_out(contents.numbered(numbers), known.checksum or 0)
         tables.write_wording(rest.wording)
-        return self._write(replace(entry, text=text, checksum=checksum if entry.documents else 0))
-
-    def withhold(self, entry: Entry, hashes: Array) -> None:
-        """Make a source keep out the documents that have some hashes."""
-        if len(hashes) and self._has_documents:
-            DocumentTables(self._connection, entry.id).withhold(hashes)
-
-    def withhold_only(self, entry: Entry, hashes: Array) -> None:
-        """Make a source keep out the documents that have some hashes, and no others."""
-        if self._has_documents:
-            DocumentTables(self._connection, entry.id).forget_withheld()
-        self.withhold(entry, hashes)
+        entry = self._write(replace(entry, text=text, checksum=checksum if entry.documents else 0))
+        forget_removed_fields(self._store, [entry])
+        return entry
 
     def _text_for(self, known: Entry | None, entry: Entry, chunks: Iterable[bytes]) -> int:
         """Return the id of a new or changed source's text, which is kept if the model lacks it."""
@@ -248,10 +247,7 @@ class Ledger:
 
     def _write(self, entry: Entry) -> Entry:
         """Insert or update a source's row, and return the source."""
-        upsert, values_of = _upsert(
-            _WRITTEN + (_WRITTEN_FROM_FORMAT_3 if self._has_documents else ())
-        )
-        self._execute(upsert, (entry.name, self.models[entry.model], *values_of(entry)))
+        self._execute(_UPSERT, (entry.name, self.models[entry.model], *_values_of(entry)))
         return entry
 
     def note_origin(self, name: str, path: str) -> None:
@@ -283,8 +279,7 @@ class Ledger:
             self.outcomes.update(removed=1, removed_documents=entry.documents)
             self.outcomes["unpaired"] += entry.documents
             self._plan.add(entry.name, entry.model, "removed")
-            if self._has_documents:
-                DocumentTables(self._connection, entry.id).delete_all()
+            DocumentTables(self._connection, entry.id).delete_all()
         self._released[entry.text] = model, entry
         self._pending[model].only_adds = False
 
@@ -307,7 +302,7 @@ class Ledger:
     def _require_mixed_models(self) -> None:
         """Raise ModelError if a model of a saved mixture has lost its last source."""
         query = "SELECT 1 FROM _sources WHERE model = ? LIMIT 1"
-        for mixture, weights in read_mixtures(self._connection, self._store.format_version).items():
+        for mixture, weights in read_mixtures(self._connection).items():
             for name in weights:
                 if not self._execute(query, [self.models.get(name)]).fetchall():
                     raise ModelError(
@@ -357,7 +352,7 @@ class Ledger:
     def _model_id(self, name: str) -> int:
         """Return the id of the model with this name, creating the model if it is new."""
         if name not in self.models:
-            if name in read_mixtures(self._connection, self._store.format_version):
+            if name in read_mixtures(self._connection):
                 raise ModelError(
                     f"{name!r} is a saved mixture, and can hold no text; name one of its models "
                     f"with {option('model')}, or a new one"
@@ -392,17 +387,6 @@ class Ledger:
         )
         self._pending[model].added[text] = entry
         return text
-
-
-@cache
-def _upsert(names: tuple[str, ...]) -> tuple[str, Callable[[Entry], Any]]:
-    """Return the statement that writes a source with some columns, and what gets their values."""
-    columns, marks = ", ".join(names), ", ".join("?" * len(names))
-    new_values = ", ".join(f"excluded.{name}" for name in names)
-    return (
-        f"INSERT INTO _sources (name, model, {columns}) VALUES (?, ?, {marks}) "
-        f"ON CONFLICT (name, model) DO UPDATE SET ({columns}) = ({new_values})"
-    ), attrgetter(*names)
 
 
 def _changed(entry: Entry) -> SourceError:

@@ -53,8 +53,10 @@ def present_time() -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
-def write_entry(driver: sqlite3.Connection, revision: int, plan: Plan) -> None:
-    """Add a write's entry to the log of a store of format 3."""
+def write_entry(driver: sqlite3.Connection, plan: Plan) -> int:
+    """Give the store its next revision, add a write's entry to the log, and return the revision."""
+    rows = driver.execute("UPDATE _settings SET revision = revision + 1 RETURNING revision")
+    revision: int = rows.fetchall()[0][0]
     tallies = map(list(plan.changes.values()).count, SOURCE_CHANGES)
     who_and_why = _user(), plan.action, plan.note and path_text(plan.note)
     driver.execute(
@@ -66,6 +68,7 @@ def write_entry(driver: sqlite3.Connection, revision: int, plan: Plan) -> None:
         "INSERT INTO _log_sources VALUES (?, ?, ?, ?, ?)",
         ((revision, position, *source, change) for position, (source, change) in changes),
     )
+    return revision
 
 
 def forget_removed_names(driver: sqlite3.Connection) -> None:

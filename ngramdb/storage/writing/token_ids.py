@@ -16,6 +16,9 @@ from ngramdb.tokens.chunks import Chunk, string_bytes
 from ngramdb.tokens.symbols import NO_ID, STOP_ID
 
 _MANY_TOKENS = 50_000
+_HELD = "EXISTS (SELECT 1 FROM _models m CROSS JOIN {} g ON g.model = m.id AND g.t1 = _tokens.id)"
+# The condition that is true for a row of `_tokens` that no model holds.
+UNUSED = " AND NOT ".join([f"id > {STOP_ID}", *map(_HELD.format, ["_grams_1", "_arpa_1"])])
 
 
 class TokenIds:
@@ -70,9 +73,8 @@ class TokenIds:
         """Delete each of these tokens, unless a model still holds it or the vocabulary is fixed."""
         if self._store.settings.fixed_vocab:
             return
-        condition = unused_condition(self._store.format_version)
         self._driver.executemany(
-            f"DELETE FROM _tokens WHERE id = ? AND {condition}", ids[:, None].tolist()
+            f"DELETE FROM _tokens WHERE id = ? AND {UNUSED}", ids[:, None].tolist()
         )
 
 
@@ -80,15 +82,6 @@ def _distinct(tokens: list[str]) -> tuple[list[str], Array]:
     """Return the distinct tokens in sorted order, and the place of each token among them."""
     places = {token: place for place, token in enumerate(sorted(set(tokens)))}
     return list(places), np.fromiter(map(places.__getitem__, tokens), np.intp, len(tokens))
-
-
-def unused_condition(format_version: int) -> str:
-    """Return an SQL condition that is true for a row of `_tokens` that no model holds."""
-    held = (
-        "EXISTS (SELECT 1 FROM _models m CROSS JOIN {} g ON g.model = m.id AND g.t1 = _tokens.id)"
-    )
-    tables = ["_grams_1", "_arpa_1"] if format_version > 1 else ["_grams_1"]
-    return " AND NOT ".join([f"id > {STOP_ID}", *map(held.format, tables)])
 
 
 def fixed_vocabulary(connection: Connection) -> frozenset[str]:

@@ -4,16 +4,14 @@ import json
 from dataclasses import dataclass, replace
 
 from ngramdb.errors import StoreError
-from ngramdb.messages import option
 from ngramdb.settings import Settings
 from ngramdb.smoothing.estimator import Parameters
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import checksum
-from ngramdb.storage.layout import schema
-from ngramdb.storage.layout.format import migrate, needs_upgrade, saved_examples, write_settings
+from ngramdb.storage.layout.format import saved_examples, write_settings
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.storage.writing.log import Plan, write_entry
+from ngramdb.storage.writing.log import Plan
 from ngramdb.tokens.tokenizer import Examples
 
 
@@ -28,41 +26,13 @@ class Transaction:
     settings: Settings
     before: Snapshot | None
     plan: Plan
-    order_is_open: bool  # a new store whose order was not given
-    format_version: int = schema.FORMAT_VERSION
+    order_is_open: bool = False  # a new store whose order was not given
     draft: str | None = None  # the private file of a store that is being created
     only_adds: bool = False  # no count falls, and no id changes its meaning
-
-    @staticmethod
-    def on(before: Snapshot, connection: Connection, plan: Plan) -> "Transaction":
-        """Return a write to an existing store, or raise StoreError if it has no log for a note."""
-        if plan.note is not None and before.format_version < 3:
-            raise needs_upgrade(before.path, before.format_version, option("note"))
-        return Transaction(connection, before.settings, before, plan, False, before.format_version)
-
-    @property
-    def keeps_wording(self) -> bool:
-        """Whether the store has a place for wording, and is meant to keep it."""
-        return self.format_version > 2 and self.settings.keeps_wording
-
-    def require_format(self, version: int) -> None:
-        """Migrate the store to a format as part of this write, if it has an older one.
-
-        It goes no further than it must, so that as many releases as possible can still read it.
-        """
-        if self.format_version < version:
-            migrate(self.connection, self.format_version, version)
-            self.format_version = version
 
     def touch(self) -> None:
         """Make this write count as a change, so that it is logged even if it changes no row."""
         self.connection.driver.execute("UPDATE _settings SET revision = revision")
-
-    def log(self, revision: int) -> None:
-        """Give the store its next revision, and log the plan if the store's format has a log."""
-        self.connection.driver.execute("UPDATE _settings SET revision = ?", [revision])
-        if self.format_version > 2:
-            write_entry(self.connection.driver, revision, self.plan)
 
     def set_order(self, order: int) -> None:
         """Set the order of a store that is being created, which then can't change."""
@@ -72,11 +42,11 @@ class Transaction:
     def require_same_splitting(self, examples: Examples | None) -> None:
         """Raise StoreError unless new text is split as the store's was, to judge by examples.
 
-        The first examples are saved, if the store's format has room for them.
+        The first examples are saved.
         """
-        if examples is None or self.format_version < 3:
+        if examples is None:
             return
-        saved = saved_examples(self.connection, self.format_version)
+        saved = saved_examples(self.connection)
         if saved is None:
             self.connection.driver.execute(
                 "UPDATE _tokenizer SET examples = ?, library = ?", examples
@@ -103,6 +73,5 @@ class Transaction:
         key, execute = (model.id, smoothing, order), self.connection.driver.execute
         execute("DELETE FROM _parameters WHERE (model, smoothing, n) = (?, ?, ?)", key)
         if parameters is not None:
-            row = [*key, json.dumps(parameters), model.revision]
-            row += [checksum(*row[1:])] if self.format_version > 1 else []
-            execute(f"INSERT INTO _parameters VALUES ({', '.join('?' * len(row))})", row)
+            row = *key, json.dumps(parameters), model.revision
+            execute("INSERT INTO _parameters VALUES (?, ?, ?, ?, ?, ?)", (*row, checksum(*row[1:])))

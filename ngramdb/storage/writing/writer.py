@@ -38,14 +38,12 @@ class Writer:
         _writers.add(self)
 
     @contextmanager
-    def writing(self, only_adds: Callable[[], bool] = bool) -> Iterator[Connection]:
+    def writing(self, only_adds: Callable[[], bool]) -> Iterator[Connection]:
         """Yield a connection in a transaction, and commit it. The caller holds the writers' lock.
 
         Every commit is copied to the main file at once. The log is then emptied, so that removed
         text doesn't linger there, unless the write was small and `only_adds()` is true.
         """
-        if not os.access(self._path, os.W_OK):
-            raise StoreError(f"cannot write {self._path}: permission denied")
         store = self._take()
         driver, keep = store.connection.driver, False
         try:
@@ -62,6 +60,12 @@ class Writer:
                 self._idle.append(store)
             else:
                 store.close()
+
+    def overwrite(self, copy: Connection) -> None:
+        """Give the store the pages of a changed copy, in one transaction, under the lock."""
+        with closing(self._take()) as store:
+            copy.driver.backup(store.connection.driver)
+            self._checkpoint(store.connection.driver, may_linger=False)
 
     def empty_log(self) -> None:
         """Empty the log if readers kept this writer from doing so, and no other is at work."""

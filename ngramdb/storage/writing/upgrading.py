@@ -1,0 +1,52 @@
+"""The upgrade with which the first write to a store of an older format begins."""
+
+import re
+
+from ngramdb.errors import DamageError
+from ngramdb.storage.connection import Connection
+from ngramdb.storage.layout.format import read_settings
+from ngramdb.storage.lookup.sources import entries
+from ngramdb.storage.writing.log import Plan, write_entry
+from ngramdb.storage.writing.transaction import Transaction
+from ngramdb.storage.writing.withheld import WithheldTables
+
+MISBUILT = (
+    "an earlier release wrote such pages under some builds of SQLite, such as Apple's; run "
+    "compact, which mends them"
+)
+
+
+def upgrade(transaction: Transaction, tokens_only: bool) -> None:
+    """Migrate a store as part of a write, and log that as a revision of its own.
+
+    `tokens_only` counts only if the write's action is `upgrade`. Any other keeps no more of the
+    text than the store did.
+    """
+    from ngramdb.storage.layout.migrating import migrate
+
+    before, connection = transaction.before, transaction.connection
+    assert before
+    if is_misbuilt(before.connection):
+        raise DamageError(f"{before.path} has malformed pages, so nothing was written: {MISBUILT}")
+    is_asked = transaction.plan.action == "upgrade"
+    migrate(connection, before.path, before.file_format, tokens_only or not is_asked)
+    transaction.settings = read_settings(connection, before.path)
+    WithheldTables(transaction).copy_samples(before)
+    entry = transaction.plan if is_asked else Plan("upgrade")
+    if not connection.driver.execute("SELECT 1 FROM _log LIMIT 1").fetchall():
+        sources = entries(transaction)  # a new log starts with all that the store holds
+        entry.changes = {(each.name, each.model): "added" for each in sources}
+        entry.words_added = sum({each.text: each.words for each in sources}.values())
+    write_entry(connection.driver, entry)
+
+
+def is_misbuilt(connection: Connection) -> bool:
+    """Return whether a store's counts were written over bytes or pages that SQLite reserves.
+
+    Reserved bytes show in every table of counts, so the smallest will do.
+    """
+    (auto_vacuum,) = connection.driver.execute("PRAGMA auto_vacuum").fetchone()
+    faults = connection.driver.execute(
+        f"PRAGMA main.quick_check({10 if auto_vacuum else '_grams_1'})"
+    )
+    return bool(re.search(r"out of range|off end of page|ptr ?map", str(faults.fetchall())))

@@ -1,0 +1,194 @@
+"""Working out how each file of an update is to be read: as it was last time, unless told otherwise.
+
+Each source records its options, so they go wherever it does, in a backup or a merge.
+"""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ngramdb.errors import InputError
+from ngramdb.inputs.files import InputFile, Listing, Paths, Root, path_text, split_extension
+from ngramdb.inputs.formats.registry import format_of
+from ngramdb.inputs.options import ReadOptions
+from ngramdb.messages import option
+from ngramdb.settings import DEFAULT_MODEL
+from ngramdb.storage.lookup.sources import TABLE_PATH, Entry
+from ngramdb.storage.writing.ledger import Ledger
+from ngramdb.tokens.normalizing import clean_label
+
+_LABELS = "label_column", "label_from"
+_OPTIONS = {each.name for each in fields(ReadOptions)}
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How some files are read: their options, and the absolute path of any side table."""
+
+    options: ReadOptions
+    table: str | None
+
+
+class Memory:
+    """Lists the files of an ingest, each with its `Reading`.
+
+    Attributes:
+        labelled: The sources that are updated because their labels were remembered.
+    """
+
+    def __init__(self, ledger: Ledger | None, given: Mapping[str, Any], model: str | None) -> None:
+        """Take the options that were `given`. Without a `ledger`, nothing is remembered."""
+        self._ledger, self._given, self._model = ledger, given, model
+        self._has_labels = model is not None or any(name in given for name in _LABELS)
+        self._options = cache(self._options_given)
+        self._last: dict[str, Entry] = {}  # the source that counts for each name
+        self._fixed_labels: dict[str, str] = {}  # of the paths that lie within one label's folder
+        self._label_from: dict[str, str | None] = {}  # by path
+        self.labelled: set[tuple[str, str]] = set()
+
+    def listed(
+        self, paths: Paths, name: str | None, ignore: list[str]
+    ) -> tuple[Listing, list[Reading]]:
+        """Return the files under some paths, and how each is to be read."""
+        table = os.path.abspath(self._given["fields"]) if self._given.get("fields") else None
+        ignore = [*ignore, *filter(None, [table])]
+        listing = Listing(paths, self._options("{}"), name, ignore, self._for_listing)
+        if not self._last:
+            return listing, [Reading(self._options("{}"), table)] * len(listing.files)
+        pairs = []
+        for root in listing.roots:
+            sources = [each for name, each in self._last.items() if root.holds(name)]
+            alike = _Precedents(sources)
+            for file in listing.files:
+                if file.name and root.holds(file.name):
+                    source = self._last.get(file.name) or alike.of(file.name)
+                    pairs.append(self._as_last_time(root, file, source, table))
+        pairs += [(file, Reading(self._options("{}"), table)) for file in listing.streams]
+        tables = {reading.table for _, reading in pairs}
+        pairs = list({(f.path, f.label): (f, r) for f, r in pairs if f.path not in tables}.values())
+        listing.files = [file for file, _ in pairs]
+        return listing, [reading for _, reading in pairs]
+
+    def _options_given(self, recorded: str) -> ReadOptions:
+        """Return the options that were given, and for the others those of a JSON object."""
+        last = json.loads(recorded)
+        if self._has_labels:
+            last = {name: value for name, value in last.items() if name not in _LABELS}
+        if self._given.get("split") == "lines":
+            last.pop("language", None)
+        return ReadOptions.of(last | dict(self._given))
+
+    def _for_listing(self, root: Root) -> ReadOptions:
+        """Return the options by which a path is listed, and note the sources under it."""
+        options = self._options("{}")
+        if self._ledger is None:
+            return options
+        last = {}
+        for source in sorted(self._ledger.names.under(root), key=self._relevance):
+            if not self._ledger.is_import(source):
+                last[source.name] = source
+                if not self._has_labels and _labels_of(source):
+                    self.labelled.add((source.name, source.model))
+        self._last |= last
+        # Both of these must be known before the files are listed.
+        formats = {source.read_with.get("format") for source in last.values()} - {None}
+        if len(formats) == 1 and not options.format:
+            options = replace(options, format=formats.pop())
+        origins = Counter(_labels_of(source).get("label_from") for source in last.values())
+        if self._has_labels or not (origin := origins and origins.most_common(1)[0][0]):
+            return options
+        self._label_from[root.path] = origin
+        if origin == "folder" and (label := _label_above(root, last.values())):
+            self._fixed_labels[root.path] = label
+            return options
+        return replace(options, label_from=origin)
+
+    def _relevance(self, source: Entry) -> tuple[bool, str, int]:
+        """Return a key by which the last of a name's sources is the one that shows its options."""
+        is_target = source.model == (self._model or DEFAULT_MODEL)
+        return is_target or bool(_labels_of(source) and not self._model), source.added_at, source.id
+
+    def _as_last_time(
+        self, root: Root, file: InputFile, source: Entry | None, table: str | None
+    ) -> tuple[InputFile, Reading]:
+        """Return a file and its reading, given the source that it was or is most like."""
+        recorded = source.read_with if source else {}
+        last = {name: recorded[name] for name in recorded.keys() & _OPTIONS - set(_LABELS)}
+        if origin := self._label_from.get(root.path):
+            last["label_from"] = origin
+        elif source and (column := _labels_of(source).get("label_column")):
+            last["label_column"] = recorded.get("label_column", column)
+        options = self._options(json.dumps(last, sort_keys=True))
+        if source and "fields" in recorded and "fields" not in self._given:
+            table = _side_table(root, source)
+        format = options.format or format_of(split_extension(file.path)[1])
+        label = self._fixed_labels.get(root.path, file.label)
+        if (format, label) != (file.format, file.label):
+            file = replace(file, format=format, label=label)
+        return file, Reading(options, table)
+
+
+class _Precedents:
+    """Chooses the source whose options a new file gets: the commonest kind among those like it."""
+
+    def __init__(self, sources: Iterable[Entry]) -> None:
+        self._groups: dict[object, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+        for source in sources:
+            for key in _likenesses(source.name):
+                self._groups[key][source.options + source.labelling].append(source)
+
+    def of(self, name: str) -> Entry | None:
+        groups = next(filter(None, map(self._groups.get, _likenesses(name))), None)
+        if not groups:
+            return None
+        # Of two that are as common, the plainer is less likely to misread in silence.
+        return groups[max(groups, key=lambda key: (len(groups[key]), -len(key)))][0]
+
+
+def _likenesses(name: str) -> list[object]:
+    """Return what a file may share with others, from the most telling on: folder and extension."""
+    extension = split_extension(name)[1]
+    return [(os.path.dirname(name), extension), extension, format_of(extension), None]
+
+
+def _labels_of(source: Entry) -> dict[str, str]:
+    """Return the option that chose a source's model, which even the first format recorded."""
+    if source.labelling.startswith("column "):
+        return {"label_column": source.labelling.removeprefix("column ")}
+    return {"label_from": source.labelling} if source.labelling in ("folder", "file") else {}
+
+
+def _label_above(root: Root, sources: Iterable[Entry]) -> str | None:
+    """Return the label of a path that lies in a label's folder, or None if it holds those."""
+    by_folder = [each for each in sources if each.labelling == "folder"]
+    paths = [Path(root.path_of(each.name)).relative_to(root.path).parts for each in by_folder]
+    labels = [clean_label(parts[0]) if len(parts) > 1 else None for parts in paths]
+    if labels == (models := [each.model for each in by_folder]):
+        return None
+    if len(set(models)) == 1 and models[0] in map(clean_label, Path(root.name).parts):
+        return models[0]
+    raise InputError(
+        f"the files under {path_text(root.path)} got their labels from another folder, so nothing "
+        f"was written; give that folder, or give {option('label_from')} or {option('model')}"
+    )
+
+
+def _side_table(root: Root, source: Entry) -> str:
+    """Return the path of the table that gave a source its fields, or raise InputError."""
+    recorded, folder = source.read_with, os.path.dirname(root.path_of(source.name))
+    top = os.path.dirname(root.path)
+    places = [os.path.join(each, recorded["fields"]) for each in (top, os.path.dirname(top))]
+    if TABLE_PATH in recorded:  # which earlier formats didn't note
+        places = [os.path.normpath(os.path.join(folder, recorded[TABLE_PATH]))]
+    if found := next(filter(os.path.isfile, places), None):
+        return found
+    raise InputError(
+        f"{source.name} got its fields from {recorded['fields']}, which is not at "
+        f"{path_text(places[0])}, so nothing was written; give its path with {option('fields')}, "
+        "or an empty one to go on without fields"
+    )
