@@ -74,7 +74,7 @@ def test_other_delimiters_headers_and_columns_give_the_same_counts(name, content
         ("t.csv", "text,Text\na,b\n", "several columns"),
         ("t.jsonl", '{"text": "a"}\n{"text": "b\n', "line 2: not valid JSON"),
         ("t.jsonl", '{"body": "a"}\n{"body": "b"}\n', "line 1: no column 'text'; found 'body'"),
-        ("t.jsonl", '{"text": ["a"]}\n', "holds a list"),
+        ("t.jsonl", '{"text": [1, 2]}\n', "holds a list"),
         ("t.jsonl", '{"text": "\\ud83d"}\n', "--errors replace"),
         ("t.jsonl", "[" * 100_000, "not valid JSON (nested too deeply)"),
     ],
