@@ -15,6 +15,7 @@ from ngramdb import limits
 from ngramdb._util.arrays import Array
 from ngramdb.errors import require
 from ngramdb.messages import option, warn
+from ngramdb.search.repeats import require_small
 from ngramdb.search.scan import TextScan
 from ngramdb.search.segments import Segment
 from ngramdb.search.token_tests import Expression, Needles, TokenTest
@@ -113,20 +114,25 @@ class _Parser:
 
     def places(self, pattern: Text, regex: bool) -> Iterator[Slot]:
         if regex:
-            parts = pattern.split() if isinstance(pattern, str) else pattern
-            yield from map(self._expression, map(str, parts))
+            parts = pattern.split() if isinstance(pattern, str) else map(str, pattern)
+            cased = replace(self._tokenizer, lowercase=False)  # or \W would become \w
+            expressions = list(map(cased.normalize, parts))
+            different = list(dict.fromkeys(expressions))
+            require_small(different)
+            memory = self._scan.resources.memory // 8 // max(len(different), 1)
+            places = {each: self._expression(each, memory) for each in different}
+            yield from map(places.__getitem__, expressions)
         elif isinstance(pattern, str):
             yield from self._text(pattern if pattern.strip() else "")
         else:
             for item in pattern:
                 yield from self._item(item)
 
-    def _expression(self, part: str) -> Slot:
+    def _expression(self, part: str, memory: int) -> Slot:
         """Return the place for one regular expression. A marker stands for itself."""
         if part in (START, STOP, UNKNOWN, self._tokenizer.space_token):
             return next(self._exact([part]))
-        cased = replace(self._tokenizer, lowercase=False)  # or \W would become \w
-        return Expression(cased.normalize(part), self._ignore_case or self._tokenizer.lowercase)
+        return Expression(part, self._ignore_case or self._tokenizer.lowercase, memory)
 
     def _text(self, text: str) -> Iterator[Slot]:
         """Yield the places of a pattern that was given as a string.

@@ -1,20 +1,18 @@
 """The tests that say which tokens may stand at one place of a pattern."""
 
-import math
-import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from itertools import compress, count, filterfalse
 
-from ngramdb.errors import ParameterError, require
+from ngramdb.errors import ParameterError
 from ngramdb.search.segments import Segment
 from ngramdb.tokens.chunks import END
 from ngramdb.tokens.normalizing import folded
 from ngramdb.tokens.symbols import SPACE, STOP, UNKNOWN
 
 _MARKERS = [marker.encode() for marker in (STOP, UNKNOWN, SPACE)]
-_LEAST_REPEATS = re.compile(r"(?<![\\pPNx])\{(\d+)")
-_MAX_REPEATS = 10_000  # the library writes repeats out, and nested ones multiply
+_VERDICT_BYTES = 100
 _FREE_SECONDS, _SECONDS_PER_TOKEN = 2, 1e-4  # how long a regular expression may take
 
 
@@ -45,36 +43,38 @@ class Needles(TokenTest):
 
 
 class Expression(TokenTest):
-    """Passes the tokens that a regular expression matches whole. It tries each token once."""
+    """Passes the tokens that a regular expression matches whole.
 
-    def __init__(self, expression: str, ignore_case: bool) -> None:
+    It remembers its verdicts, within about `memory` bytes, so that few tokens are tried twice.
+    """
+
+    def __init__(self, expression: str, ignore_case: bool, memory: int) -> None:
         import regex
 
         self._name = f"the regular expression {expression!r:.60}"
-        repeats = math.prod(int(n[:9]) or 1 for n in _LEAST_REPEATS.findall(expression))
-        require(repeats <= _MAX_REPEATS, f"{self._name} repeats more than {_MAX_REPEATS:,} times")
         flags = regex.IGNORECASE | regex.FULLCASE if ignore_case else 0
         try:
-            self._match = regex.compile(expression, flags).fullmatch
+            self._match = regex.compile(expression, flags, cache_pattern=False).fullmatch
         except (regex.error, RecursionError, OverflowError, ValueError, KeyError) as error:
             hint = "; any characters are .* here" if expression.startswith("*") else ""
             raise ParameterError(f"{self._name} is wrong: {error}{hint}") from None
-        self._tried, self._passed = set(_MARKERS), set[bytes]()
+        self._verdicts, self._most = dict.fromkeys(_MARKERS, False), memory // _VERDICT_BYTES
         self._seconds_left: float = _FREE_SECONDS
 
     def passing(self, segment: Segment) -> list[int]:
         tokens = segment.tokens()
-        self._try(set(tokens) - self._tried)
-        passed = self._passed
-        return [index for index, token in enumerate(tokens) if token in passed]
+        if len(self._verdicts) > self._most:
+            self._verdicts = dict.fromkeys(_MARKERS, False)
+        self._try(filterfalse(self._verdicts.__contains__, tokens))
+        return list(compress(count(), map(self._verdicts.__getitem__, tokens)))
 
-    def _try(self, tokens: set[bytes]) -> None:
+    def _try(self, tokens: Iterable[bytes]) -> None:
         """Note which of some tokens pass, or raise ParameterError if that takes too long."""
         try:
             for token in tokens:
                 started = time.thread_time()
-                if self._match(token.decode(errors="replace"), timeout=_FREE_SECONDS):
-                    self._passed.add(token)
+                match = self._match(token.decode(errors="replace"), timeout=_FREE_SECONDS)
+                self._verdicts[token] = bool(match)
                 self._seconds_left += _SECONDS_PER_TOKEN - (time.thread_time() - started)
                 self._seconds_left = min(self._seconds_left, _FREE_SECONDS)
                 if self._seconds_left < 0:
@@ -83,4 +83,3 @@ class Expression(TokenTest):
             raise ParameterError(
                 f"{self._name} takes too long; avoid a repeat inside another, as in (a+)+"
             ) from None
-        self._tried |= tokens
