@@ -1,6 +1,7 @@
 """Drawing frequencies by group as a chart."""
 
 import math
+import os
 import warnings
 from collections.abc import Sequence
 from typing import Any, BinaryIO
@@ -36,6 +37,9 @@ def plot(groups: Sequence[Frequency], title: str, by: str, file: BinaryIO, path:
         axes = figure.subplots()
         if is_series:
             axes.plot([each.group for each in named], [each.per_million for each in named], "o-")
+            if len(named) < len(groups):  # null sorts first
+                axes.axhline(groups[0].per_million, color="grey", linestyle="--", label="(none)")
+                axes.legend()
             axes.set(xlabel=_short(by), ylabel=rate, ylim=(0, None))
             is_whole = all(isinstance(each.group, int) for each in named)
             axes.xaxis.set_major_locator(MaxNLocator(integer=is_whole, steps=[1, 2, 5, 10]))
@@ -47,9 +51,8 @@ def plot(groups: Sequence[Frequency], title: str, by: str, file: BinaryIO, path:
         axes.set(title=_short(title), axisbelow=True)
         axes.grid(alpha=0.3)
         save_chart(figure, file, path)
-    if is_series and len(named) < len(groups):
-        warn("the chart leaves out the documents that have no value")
-    if any("missing from" in str(each.message) for each in caught):
+    is_svg = os.fspath(path).lower().endswith(".svg")
+    if not is_svg and any("missing from" in str(each.message) for each in caught):
         warn("matplotlib's font lacks some of the chart's characters; an .svg file keeps them")
 
 
