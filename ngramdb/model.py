@@ -138,27 +138,49 @@ class Model:
             return counts.count(snapshot, stored.spec, ngram)
 
     def top(
-        self, k: int = 10, *, order: int | None = None, after: Text = "", before: Text = ""
+        self,
+        k: int = 10,
+        *,
+        order: int | None = None,
+        after: Text = "",
+        before: Text = "",
+        where: str | None = None,
+        parameters: Sequence[Any] | Mapping[str, Any] = (),
+        words_only: bool = False,
+        stopwords: StrPath | Iterable[str] | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        progress: ProgressCallback | None = None,
+        spill_dir: StrPath | None = None,
     ) -> list[NgramCount]:
         """List the commonest n-grams.
 
         Args:
             k: How many to list.
-            order: Their length. By default the model's order, or one more than the tokens given.
+            order: Their length, up to 10 whatever the store's order. By default the model's order,
+                or one more than the tokens given.
             after: The tokens that they must start with.
             before: The tokens that they must end with.
+            where, parameters: Count in the documents that meet this condition, as for
+                `Store.documents`.
+            words_only: Leave out the n-grams that hold punctuation or a marker.
+            stopwords: Leave out those that start or end with one of these words, or of this file's.
+            jobs, memory, progress, spill_dir: As for `Store.ingest`.
 
         Returns:
-            The n-grams and their counts, with ties in text order.
+            The n-grams and their counts, with ties in text order. Those that were counted from the
+            kept text also have the number of documents that hold them.
 
         Raises:
             ParameterError: The tokens given leave no room, or the model is a mixture.
+            QueryError: The condition is wrong.
         """
         from ngramdb.query import counts
 
         stored = self._stored()
-        with stored.database.snapshot() as snapshot:
-            return counts.top(snapshot, stored.spec, k, order, after, before)
+        wanted = counts.Wanted(k, order, after, before, words_only, stopwords)
+        resources = Resources.of(memory, jobs, spill_dir)
+        return counts.top(stored, wanted, where, parameters, resources, progress)
 
     def prob(self, word: str | list[str], context: Text = "") -> float:
         """Work out the probability of one word after a context.

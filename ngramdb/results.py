@@ -235,10 +235,14 @@ class Compaction:
 
 @dataclass(frozen=True, slots=True)
 class NgramCount:
-    """An n-gram, written with spaces between its tokens, and its count."""
+    """An n-gram, written with spaces between its tokens, and its count.
+
+    `documents` is the number of documents that hold it, or None if only the counts were read.
+    """
 
     ngram: str
     count: int
+    documents: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -561,7 +565,7 @@ class Keyword:
         count, other_count: How often it occurs in the model's text, and in the other text.
         log_likelihood: The G² statistic of the difference, by which keywords are ranked.
         log_ratio: The log2 of the ratio of its relative frequencies in the two.
-        documents: How many documents of the model's text hold it. None in an older format.
+        documents: How many documents of the model's text hold it, if the store can tell.
     """
 
     ngram: str

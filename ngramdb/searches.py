@@ -1,6 +1,6 @@
 """The methods of `Store` that read the kept text. They document the API, and hand the work on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 
 from ngramdb._util.arguments import checks_keywords
@@ -27,6 +27,7 @@ from ngramdb.search.keywords import keywords
 from ngramdb.search.overlap import Matching
 from ngramdb.search.scan import Models, OpenScan, open_scan
 from ngramdb.search.searching import Found, Search
+from ngramdb.search.stopwords import NgramFilter, Stopwords
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath
 from ngramdb.storage.condition import Condition
 from ngramdb.storage.database import Database
@@ -127,15 +128,18 @@ class Searches:
         parameters: Bindings = (),
         loose: bool = False,
         min_tokens: int | None = None,
+        match_unknown: bool = False,
     ) -> Iterator[Overlap]:
         """Find how much of each document the store holds, wherever its lines are broken.
 
         Args:
             texts: A string, strings or token lists, or a `Path` or `Corpus` of files and rows.
-            n: The length of the runs to look for. A shorter document is looked for whole.
+            n: The length of the runs to look for.
             loose: Compare words alone, whatever their case and the punctuation between them.
-            min_tokens: Look for a shorter document only if it has this many tokens, and look for
-                the store's shorter documents too.
+            min_tokens: A shorter document, text column or list item, on either side, is looked
+                for whole if it has this many tokens. By default that is 8, and one of `texts` may
+                have any length.
+            match_unknown: Let each word that the store doesn't know match any other such word.
             model, where, parameters, jobs, memory, progress: As for `search`.
 
         Returns:
@@ -146,7 +150,8 @@ class Searches:
             ModelError: There is no such model.
         """
         scan = self._scan(model, Condition.of(where, parameters), jobs, memory, progress)
-        return run(overlapping(scan, Matching(n, loose, min_tokens)), documents_of(texts))
+        matching = Matching(n, loose, min_tokens, match_unknown)
+        return run(overlapping(scan, matching), documents_of(texts))
 
     @checks_keywords
     def write_overlap(
@@ -166,13 +171,16 @@ class Searches:
         jobs: int | None = None,
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
+        match_unknown: bool = False,
     ) -> Written:
         """Write documents to a new table, whole and in order, with their share added as `overlap`.
 
         Args:
             texts, out, add_column, dask, progress: As for `Model.write_scores`.
             max_share: Keep only the documents whose share is at most this. 0 decontaminates.
-            n, loose, min_tokens, model, where, parameters, jobs, memory: As for `overlap`.
+                It implies `match_unknown`, so that an unknown word can't hide a quotation.
+            n, loose, min_tokens, match_unknown, model, where, parameters, jobs, memory: As for
+                `overlap`.
 
         Returns:
             How many documents were read and written, and the percentiles of their shares.
@@ -181,7 +189,8 @@ class Searches:
             ModelError: There is no such model.
         """
         scan = self._scan(model, Condition.of(where, parameters), jobs, memory, None)
-        job = overlapping_job(scan, Matching(n, loose, min_tokens), add_column, max_share)
+        matching = Matching(n, loose, min_tokens, match_unknown or max_share is not None)
+        job = overlapping_job(scan, matching, add_column, max_share)
         return write(job, texts, out, store_guard(self._database), 1, dask, progress)
 
     @checks_keywords
@@ -202,6 +211,8 @@ class Searches:
         side: str = "both",
         regex: bool = False,
         ignore_case: bool = False,
+        words_only: bool = False,
+        stopwords: Stopwords = None,
     ) -> list[Collocation]:
         """Find the words that often occur near a pattern or, given none, the closest word pairs.
 
@@ -212,6 +223,7 @@ class Searches:
             measure: `logdice`, `pmi` or `log-likelihood`.
             min_count: How often the two must occur together.
             ignore_case: Add up the spellings of each word, and match the pattern in any case.
+            words_only, stopwords: As for `Model.top`. Punctuation and markers are never listed.
             model, where, parameters, regex, jobs, memory, progress: As for `search`.
 
         Returns:
@@ -222,7 +234,10 @@ class Searches:
             ModelError: There is no such model.
         """
         with self._scan(model, Condition.of(where, parameters), jobs, memory, progress)() as scan:
-            return collocations(scan, word, k, window, side, measure, min_count, regex, ignore_case)
+            filter = NgramFilter.of(True, stopwords, scan.snapshot.tokenizer)
+            return collocations(
+                scan, word, k, window, side, measure, min_count, regex, ignore_case, filter
+            )
 
     @checks_keywords
     def keywords(
@@ -238,6 +253,9 @@ class Searches:
         where: str | None = None,
         parameters: Bindings = (),
         ignore_case: bool = False,
+        against_where: str | None = None,
+        words_only: bool = False,
+        stopwords: Stopwords = None,
     ) -> list[Keyword]:
         """Find the words or n-grams that are typical of one model's text, or of some documents.
 
@@ -249,6 +267,9 @@ class Searches:
             ignore_case: Add up the spellings of each word.
             where, parameters: Take the documents that meet this condition, as for `documents`. By
                 default they are compared with the other documents of `model`, or of the store.
+            against_where: Compare with the documents that meet this condition, in `against`, or
+                else in `model` or the store. Named `parameters` serve both conditions.
+            words_only, stopwords: As for `Model.top`. Punctuation and markers are never listed.
             order: The length of the n-grams, up to 10 whatever the store's order.
             jobs, memory, progress: As for `search`.
 
@@ -258,8 +279,12 @@ class Searches:
         Raises:
             ModelError: There is no such model, or no text to compare it with.
         """
-        with self._scan(model, Condition.of(where, parameters), jobs, memory, progress)() as scan:
-            return keywords(scan, model, against, order, k, ignore_case)
+        named = parameters if against_where and isinstance(parameters, Mapping) else ()
+        condition = None if where is None and named else Condition.of(where, parameters)
+        rival = Condition.of(against_where, named)
+        with self._scan(model, condition, jobs, memory, progress, rival)() as scan:
+            filter = NgramFilter.of(True, stopwords, scan.snapshot.tokenizer)
+            return keywords(scan, model, against, rival, order, k, ignore_case, filter)
 
     @cached_property
     def _search_cache(self) -> SearchCache:
@@ -272,9 +297,9 @@ class Searches:
         jobs: int | None,
         memory: int | str,
         progress: ProgressCallback | None,
-        grouping: Condition | None = None,
+        other_sql: Condition | None = None,
     ) -> OpenScan:
         """Return a function that lends a reader of the kept text, as of the latest commit."""
         resources = Resources.of(memory, jobs)
         arguments = self._database, model, condition, self._search_cache, resources, progress
-        return partial(open_scan, *arguments, runs_sql=bool(condition or grouping))
+        return partial(open_scan, *arguments, runs_sql=bool(condition or other_sql))

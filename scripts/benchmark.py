@@ -50,6 +50,7 @@ GROUPS = {
         "large-scoring": scoring.score_50m,
         "large-tries": tries.tries_50m,
         "search": searching.search_50m,
+        "bundles": searching.bundles_50m,
         "concordances": searching.concordances_50m,
     },
     "long": {

@@ -1,6 +1,7 @@
 """Commands that show what a store holds, or export it."""
 
 from dataclasses import fields, replace
+from functools import wraps
 from typing import Any
 
 import click
@@ -8,7 +9,7 @@ import click
 import ngramdb
 from ngramdb.as_json import row_fields
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, Utf8Text, command, option
+from ngramdb.cli.command import Arguments, Callback, Utf8Text, command, flag, option
 from ngramdb.cli.opening import open_store_or_file, pass_model
 from ngramdb.cli.options import PATH
 from ngramdb.cli.output import (
@@ -24,6 +25,7 @@ from ngramdb.cli.output import (
     refuse_csv_with_json,
 )
 from ngramdb.cli.records import Records, pass_records, print_each
+from ngramdb.cli.searching import stopwords_option
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.finished.export_options import CASES, export_formats
 from ngramdb.messages import warn
@@ -194,23 +196,45 @@ def count(lm: "ngramdb.Model", ngram: str, as_json: bool) -> None:
     print_count(lm.count(ngram), as_json)
 
 
+def _order_as_length(function: Callback) -> Callback:
+    """Pass `--order` on as `length`, and not to the model, whose own order it may exceed."""
+
+    @wraps(function)
+    def with_length(order: int | None, **arguments: Any) -> None:
+        function(order=None, length=order, **arguments)
+
+    return with_length
+
+
 @command
+@_order_as_length
 @pass_model
 @option("-k", "List this many n-grams.", default=10)
 @option("--after TEXT", "List only n-grams that start with these tokens.", default="")
 @option("--before TEXT", "List only n-grams that end with these tokens.", default="")
 @options.json_flag
-def top(lm: "ngramdb.Model", k: int, after: str, before: str, as_json: bool) -> None:
+@options.where("Count only in")
+@flag("--words-only", "Leave out the n-grams that hold punctuation or a marker.")
+@stopwords_option
+@options.all_resources
+def top(
+    lm: "ngramdb.Model", length: int | None, resources: Arguments, as_json: bool, **arguments: Any
+) -> None:
     """List the commonest n-grams.
 
-    --order sets their length. By default that is the store's order, or one more
-    than the tokens of --after and --before.
+    --order sets their length, up to 10. By default that is the store's order, or
+    one more than the tokens of --after and --before. With --where, or above the
+    store's order, they are counted from the text, and so are their documents.
 
     \b
     Example:
       ngramdb top news.db --after "of the" -k 5
+      ngramdb top news.db --order 4 --words-only --where "year >= 2020"
     """
-    print_results(lm.top(k, after=after, before=before), as_json, "ngram", "count")
+    with progress_bars() as progress:
+        found = lm.top(order=length, progress=progress, **arguments, **resources)
+    documents = ["documents"] if any(each.documents for each in found) else []
+    print_results(found, as_json, "ngram", "count", *documents)
 
 
 @command

@@ -42,6 +42,12 @@ _model_filter = option(
 )
 _regex_flag = flag("--regex", "Read each part of PATTERN as a regular expression for one token.")
 _document_filter = options.where("Search only")
+_always_words_only = flag("--words-only", "Leave out punctuation and markers, as is always done.")
+stopwords_option = option(
+    "--stopwords FILE",
+    "Leave out the n-grams that start or end with a word of this file, in any letter case.",
+    type=options.PATH,
+)
 
 _FREQUENCY_COLUMNS = "group", "count", "documents", "words", "per_million"
 
@@ -132,8 +138,13 @@ def _print_found(results: Iterable[object], as_csv: bool, as_json: bool, *column
 @flag("--loose", "Compare words alone, whatever their case and the punctuation between them.")
 @option(
     "--min-tokens",
-    "Look for a document shorter than -n, on either side, only if it has this many tokens.",
+    "Look for a document, text column or list item that is shorter than -n, on either side, only "
+    "if it has this many tokens.  [default: 8, or any for a whole document of the input]",
     type=int,
+)
+@flag(
+    "--match-unknown",
+    "Let each word that the store doesn't know match any other such word, as --max-share does.",
 )
 @option(
     "--max-share",
@@ -160,9 +171,10 @@ def overlap(
     \b
     Example:
       ngramdb overlap news.db -i benchmark.jsonl --text-column question --keep id
-      ngramdb overlap tests.db -i crawl/ --loose --min-tokens 8 --max-share 0 -o clean/
+      ngramdb overlap tests.db -i crawl/ --loose --max-share 0 -o clean/
     """
     arguments |= resources
+    arguments["match_unknown"] |= max_share is not None
     with ngramdb.open(store) as opened:
         writer = partial(opened.write_overlap, max_share=max_share, **arguments)
         if not write_output(records, output, writer):
@@ -210,6 +222,8 @@ def _print_overlap(
 @option("--side", "Count the words on this side only.", type=click.Choice(SIDES), default="both")
 @_regex_flag
 @flag("--ignore-case", "Match in any letter case, and add up the spellings of each word.")
+@_always_words_only
+@stopwords_option
 def collocations(
     store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any
 ) -> None:
@@ -241,6 +255,9 @@ def collocations(
 @options.csv_flag
 @options.json_flag
 @flag("--ignore-case", "Add up the spellings of each word.")
+@option("--against-where SQL", "Compare with the documents that meet this condition.")
+@_always_words_only
+@stopwords_option
 def keywords(
     store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any
 ) -> None:
@@ -249,6 +266,7 @@ def keywords(
     \b
     Example:
       ngramdb keywords topics.db -m sport --against politics
+      ngramdb keywords news.db --where "year >= 2020" --against-where "year < 2000"
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
         against, models = arguments["against"], [each.name for each in opened.info().models]

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from ngramdb._util.arguments import one_of
+from ngramdb.inputs.records import Record
 from ngramdb.inputs.texts import Item, texts_in
 from ngramdb.lm.counted_classes import classes_of
 from ngramdb.lm.spec import ModelSpec
@@ -57,8 +58,10 @@ def overlapping(open_scan: OpenScan, matching: Matching) -> Task[Overlap]:
     """Return the task that finds each document's runs of tokens in a store's kept text."""
 
     def overlap(items: Sequence[Item]) -> list[Overlap]:
+        pairs = zip(items, texts_in(items), strict=True)
+        documents = [(isinstance(item, Record) and item.parts) or [text] for item, text in pairs]
         with open_scan() as scan:
-            return OverlapSearch(scan, texts_in(items), matching).results()
+            return OverlapSearch(scan, documents, matching).results()
 
     # Every batch costs a scan of all the kept text, so even the first is large.
     return Task(overlap, 1, OVERLAP_BATCH_CHARS, first_batch_chars=OVERLAP_BATCH_CHARS)
@@ -78,5 +81,5 @@ def _start_overlapping(open_scan: OpenScan, matching: Matching, _threads: int) -
     with open_scan() as scan:
         yield Started(
             overlapping(lambda: nullcontext(scan), matching),
-            lambda: f"{selection_version(scan.snapshot, scan.chosen)} {matching}",
+            lambda: f"{selection_version(scan.snapshot, scan.matching)} {matching}",
         )

@@ -1,30 +1,29 @@
 """Listing a query's matches in their contexts, and ranking them."""
 
-import heapq
 import pickle
-from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, fields
+from itertools import islice
 from operator import attrgetter
 
 import numpy as np
 
 from ngramdb._util.arguments import one_of, whole_number
-from ngramdb._util.arrays import Array, tallied
+from ngramdb._util.arrays import Array
 from ngramdb._util.batches import batches
 from ngramdb.counting.spool import Spool
 from ngramdb.errors import require
 from ngramdb.finished.columns import Workspace
 from ngramdb.messages import option
 from ngramdb.results import Match, NgramCount
+from ngramdb.search.frequencies import WordCounts, commonest_ngrams, matched_ngrams
 from ngramdb.search.hits import REACH, Hits, Query
 from ngramdb.search.lines import LineMaker
 from ngramdb.search.scan import TextScan
 from ngramdb.search.sorting import sorted_numbers
+from ngramdb.search.stopwords import NgramFilter
 from ngramdb.settings import SORTS
-from ngramdb.tokens.normalizing import folded, lowered
-from ngramdb.tokens.symbols import START, STOP
 
 _LINES_AT_ONCE = 2_000
 _LINE_TOKENS = 20  # what a line weighs beside its tokens
@@ -136,18 +135,9 @@ def _all_in_order(
 
 def commonest_matches(
     scan: TextScan, query: Query, page: Page, ignore_case: bool
-) -> list[NgramCount]:
-    """Return the n-grams that match a query most often. Ties go by text, as in `top`."""
-    counts: Counter[str] = Counter()
-    shown: dict[str, str] = {}  # the first spelling of each n-gram, whatever its case
-    start = [START] * query.pattern.from_start
-    stop = [STOP] * (query.pattern.places[-1] == STOP)
-    for hits in query.hits(scan):
-        # A row of zeros keeps a match of no tokens countable.
-        ngrams, times = tallied(np.vstack([np.zeros(len(hits), np.int64), hits.tokens()]))
-        tokens = hits.segment.tokens()
-        for ngram, count in zip(ngrams[1:].T.tolist(), times.tolist(), strict=True):
-            text = " ".join([*start, *(tokens[index].decode() for index in ngram), *stop])
-            counts[shown.setdefault(folded(text), lowered(text)) if ignore_case else text] += count
-    best = heapq.nsmallest(page.stop, counts.items(), key=lambda item: (-item[1], item[0]))
-    return [NgramCount(*item) for item in best[page.skip :]]
+) -> Iterator[NgramCount]:
+    """Return a page of the n-grams that match a query most often. Ties go by text, as in `top`."""
+    words, n = WordCounts(ignore_case), len(query.pattern.places)
+    k = page.stop if page.stop * n <= scan.resources.batch_size(0) else None
+    found = commonest_ngrams(scan, matched_ngrams(scan, query, words), n, words, k, NgramFilter())
+    return islice(found, page.skip, page.stop)

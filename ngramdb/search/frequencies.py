@@ -1,20 +1,40 @@
-"""Counting the words and n-grams of kept text, whatever the store's order."""
+"""Counting and ranking the words and n-grams of the kept text, whatever the store's order."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
 from ngramdb._util.arguments import whole_number
-from ngramdb._util.arrays import Array, tallied
+from ngramdb._util.arrays import Array, lexical_order
+from ngramdb._util.deadline import check_deadline
 from ngramdb.counting.rows import Rows
-from ngramdb.counting.windows import windows, with_history
+from ngramdb.counting.sorter import Sorter
+from ngramdb.counting.tally import Tally
+from ngramdb.counting.windows import windows
+from ngramdb.results import NgramCount
+from ngramdb.search.hits import Query
 from ngramdb.search.scan import TextScan
 from ngramdb.search.segments import Segment
+from ngramdb.search.stopwords import NgramFilter
+from ngramdb.settings import Resources
 from ngramdb.storage.selection import Selected
-from ngramdb.tokens.chunks import Chunk
 from ngramdb.tokens.normalizing import lowered
-from ngramdb.tokens.symbols import NO_ID, RESERVED, START_ID, STOP_ID, is_word
+from ngramdb.tokens.symbols import (
+    NO_ID,
+    RESERVED,
+    START,
+    START_ID,
+    STOP,
+    STOP_ID,
+    UNKNOWN_ID,
+    is_word,
+)
+
+_LISTED_AT_ONCE = 10_000
 
 
 class WordCounts:
@@ -27,6 +47,7 @@ class WordCounts:
         self._ids = {b"": NO_ID} | {marker.encode(): id for marker, id in RESERVED.items()}
         self._ignore_case = ignore_case
         self._shown: dict[int, str] = {}  # where folding does more than lowering, as for ß
+        self._is_word = np.zeros(0, bool)
         self.counts = np.zeros(len(self._ids), np.int64)
 
     def read(self, segment: Segment) -> Array:
@@ -39,17 +60,30 @@ class WordCounts:
         )
         return ids
 
-    def ids(self, segment: Segment) -> Array:
-        """Return the id of each token in a segment's token list, giving ids to new ones."""
+    def ids(self, segment: Segment, indices: Array | None = None) -> Array:
+        """Return the id of each token in a segment's token list, or of those at some `indices`."""
         known, old = self._ids, len(self._ids)
         tokens = (segment.folded_words if self._ignore_case else segment.words)[1:-1].split(b" ")
+        if indices is not None:
+            tokens = [tokens[index] for index in indices.tolist()]
         ids = np.array([known.setdefault(token, len(known)) for token in tokens], np.int32)
-        if self._ignore_case and not segment.words.isascii():
+        if self._ignore_case and len(known) > old and not segment.words.isascii():
             spellings = segment.tokens()
-            for index in np.flatnonzero(ids >= old).tolist():
-                if not spellings[index].isascii():
-                    self._shown.setdefault(int(ids[index]), lowered(spellings[index].decode()))
+            for place in np.flatnonzero(ids >= old).tolist():
+                spelling = spellings[place if indices is None else indices[place]]
+                self._shown.setdefault(int(ids[place]), lowered(spelling.decode()))
         return ids
+
+    def id(self, token: str) -> int:
+        """Return the id of one token, as it is spelled."""
+        return self._ids.setdefault(token.encode(), len(self._ids))
+
+    def are_words(self, ngrams: Array) -> Array:
+        """Return a mask of the n-grams that hold only words, known or unknown."""
+        if new := len(self._ids) - len(self._is_word):
+            tokens = [*islice(reversed(self._ids), new)][::-1]
+            self._is_word = np.append(self._is_word, [is_word(each.decode()) for each in tokens])
+        return np.asarray((self._is_word.take(ngrams) | (ngrams == UNKNOWN_ID)).all(axis=0))
 
     @property
     def total(self) -> int:
@@ -62,68 +96,138 @@ class WordCounts:
         return [self._shown.get(id) or token.decode() for token, id in self._ids.items()]
 
     @cached_property
-    def ranks(self) -> Array:
-        """Return each token's place in text order, by id."""
-        return np.argsort(sorted(range(len(self.texts)), key=self.texts.__getitem__))
+    def in_text_order(self) -> Array:
+        """Return the ids in the order of their texts."""
+        return np.array(sorted(range(len(self.texts)), key=self.texts.__getitem__), np.int32)
 
     @cached_property
-    def is_word(self) -> Array:
-        """Return a mask, by id, of the tokens that are neither markers nor punctuation."""
-        return np.array([is_word(text) for text in self.texts])
+    def ranks(self) -> Array:
+        """Return each token's place in text order, by id."""
+        return np.argsort(self.in_text_order).astype(np.int32)
+
+    def spelled(self, rows: Rows) -> Iterator[tuple[str, list[float]]]:
+        """Yield the n-gram of each row as text, with its values."""
+        for start in range(0, len(rows), _LISTED_AT_ONCE):
+            some = rows[start : start + _LISTED_AT_ONCE]
+            for ids, values in zip(some.keys.T.tolist(), some.values.T.tolist(), strict=True):
+                yield " ".join([self.texts[id] for id in ids]), values
 
 
 def text_ngrams(
-    scan: TextScan, selection: list[Selected], n: int, words: WordCounts
+    scan: TextScan, selection: list[Selected], n: int, words: WordCounts, with_documents: bool
 ) -> Iterator[Rows]:
-    """Yield the counts of the n-grams in some documents, in sorted runs."""
-    pieces = (
-        words.read(segment).take(segment.indices[segment.lead :])
-        for _, segment in scan.segments(selection)
-    )
-    for batch in with_history(pieces, n, scan.resources.batch_size(n) // 2 + 1):
-        ngrams, counts = tallied(windows(batch, n))
-        yield Rows(ngrams, counts[None]).where(ngrams[0] != NO_ID)
+    """Yield the occurrences of the n-grams in some documents, a segment at a time."""
+    history = np.full(n, STOP_ID, np.int32)  # for a segment whose lead is shorter
+    for selected, segment in scan.segments(selection):
+        ids = np.append(history, words.read(segment).take(segment.indices))
+        ngrams = windows(ids[segment.lead + 1 :], n)
+        documents = np.empty((0, ngrams.shape[1]), np.int32)
+        if with_documents:
+            documents = scan.document_keys(selected.source, segment)[None, segment.lead :]
+        yield Rows(ngrams, documents).where(ngrams[0] != NO_ID)
 
 
-def listed_ngrams(chunks: Iterable[Chunk], n: int, words: WordCounts) -> Iterator[Rows]:
-    """Yield the counts that some count lists give for n-grams of one length, in sorted runs."""
-    for chunk in chunks:
-        tokens = f" {' '.join(chunk.tokens)} ".encode()
-        for ngrams, counts in chunk.rows():
-            if len(ngrams) == n:
-                ids = words.ids(Segment(tokens, chunk.indices, 0, 0, 0)).take(ngrams)
-                yield Rows(ids, counts[None]).where(ids[-1] != START_ID).summed()
+def matched_ngrams(scan: TextScan, query: Query, words: WordCounts) -> Iterator[Rows]:
+    """Yield a query's matches as occurrences of n-grams, with the markers that its pattern has."""
+    places = query.pattern.places
+    padding = (int(places[0] == START), int(places[-1] == STOP)), (0, 0)
+    for hits in query.hits(scan):
+        documents = scan.document_keys(hits.source, hits.segment)
+        for some in hits.in_parts(hits.length):
+            indices = some.tokens()
+            is_used = np.bincount(indices.ravel()) > 0
+            ids = np.zeros(len(is_used), np.int32)
+            ids[is_used] = words.ids(hits.segment, np.flatnonzero(is_used))
+            ngrams = np.pad(ids.take(indices), padding, constant_values=(START_ID, STOP_ID))
+            yield Rows(ngrams, documents[None, some.firsts])
+
+
+def within_sentence(ngrams: Array) -> Array:
+    """Return a mask of the n-grams that hold neither the start nor the end of a sentence."""
+    return np.asarray((ngrams[0] != START_ID) & (ngrams[-1] != STOP_ID))
+
+
+def counting_resources(scan: TextScan) -> Resources:
+    """Return the resources that are left for counting, beside the text that a scan caches."""
+    return replace(scan.resources, memory=scan.resources.memory - scan.cache_bytes)
 
 
 class TopNgrams:
-    """The k n-grams with the highest scores so far. Ties go by text."""
+    """The k n-grams with the highest scores so far, of those that a filter allows."""
 
-    def __init__(self, k: int, words: WordCounts) -> None:
-        self._k, self._words = whole_number(k, "k"), words
+    def __init__(self, k: int, words: WordCounts, filter: NgramFilter) -> None:
+        self._k, self._words, self._filter = whole_number(k, "k"), words, filter
+        self._allowed: list[Array] = []
         self._rows: list[Rows] = []
+        self._least = -np.inf  # the k-th score so far
 
     def add(self, ngrams: Array, scores: Array, *figures: Array) -> None:
-        """Consider n-grams with their scores, leaving out any with a marker or punctuation.
+        """Consider n-grams with their scores, and any further figures to keep with them.
 
-        Each array in `figures` holds a further value for each n-gram, which `best` returns with it.
+        An n-gram whose score is NaN is left out.
         """
-        new = Rows(ngrams, np.array([scores, *figures])).where(
-            np.asarray(self._words.is_word[ngrams].all(axis=0))
-        )
-        rows = Rows.join([*self._rows, new])
-        if len(rows) > self._k:
-            rows = rows.where(rows.values[0] >= np.partition(rows.values[0], -self._k)[-self._k])
-        if len(rows) > self._k:  # some tie
-            rows = rows[
-                np.lexsort([*self._words.ranks.take(rows.keys[::-1]), -rows.values[0]])[: self._k]
-            ]
-        self._rows = [rows]
+        good = np.flatnonzero(scores >= self._least)
+        rows = Rows(ngrams[:, good], np.array([each.take(good) for each in (scores, *figures)]))
+        if self._filter:
+            self._allowed = self._allowed or self._filter.allowed(self._words.texts, len(ngrams))
+            rows = rows.where(np.all(list(map(np.take, self._allowed, rows.keys)), axis=0))
+        self._rows.append(rows)
+        if sum(map(len, self._rows)) > 2 * self._k:
+            self._keep_best()
 
-    def best(self) -> list[tuple[str, list[int], list[float]]]:
-        """Return the k best n-grams as text and ids, with score and figures. Ties go by text."""
-        found = [
-            (" ".join(self._words.texts[id] for id in ngram), ngram, values)
-            for rows in self._rows
-            for ngram, values in zip(rows.keys.T.tolist(), rows.values.T.tolist(), strict=True)
-        ]
-        return sorted(found, key=lambda row: (-row[2][0], row[0]))[: self._k]
+    def best(self) -> Iterator[tuple[str, list[float]]]:
+        """Yield the k best n-grams as text, each with its score and figures. Ties go by text."""
+        if self._rows:
+            self._keep_best()
+            yield from self._words.spelled(self._rows[0])
+
+    def _keep_best(self) -> None:
+        rows = Rows.join(self._rows)
+        if len(rows) > self._k:
+            self._least = np.partition(rows.values[0], -self._k)[-self._k]
+            rows = rows.where(rows.values[0] >= self._least)
+        rows = rows[lexical_order(self._words.ranks.take(rows.keys))]
+        self._rows = [rows[np.argsort(-rows.values[0], kind="stable")[: self._k]]]
+
+
+def commonest_ngrams(
+    scan: TextScan,
+    found: Iterable[Rows],
+    n: int,
+    words: WordCounts,
+    k: int | None,
+    filter: NgramFilter,
+) -> Iterator[NgramCount]:
+    """Yield the k commonest n-grams among some occurrences, with ties in text order.
+
+    With no k, they all come, whatever the filter.
+    """
+    resources = counting_resources(scan)
+    with closing(Tally(n, resources)) as tally:
+        tally.add(found)
+        if k is None:
+            ranked = _all_by_count(tally.blocks(), n, words, resources)
+        else:
+            top = TopNgrams(k, words, filter)
+            for block in tally.blocks():
+                top.add(block.keys, *block.values[::-1])
+            ranked = top.best()
+        knows_documents = scan.knows_documents
+        for ngram, (count, documents) in ranked:
+            yield NgramCount(ngram, int(count), int(documents) if knows_documents else None)
+
+
+def _all_by_count(
+    blocks: Iterable[Rows], n: int, words: WordCounts, resources: Resources
+) -> Iterator[tuple[str, list[float]]]:
+    """Yield every n-gram of a tally, commonest first, with its count and documents."""
+    sorter = Sorter(resources.batch_size(n + 2), resources.spill_dir, Rows.firsts)
+    with closing(sorter):
+        for block in blocks:
+            # A key has 32 bits, and the count must make it fall.
+            high, low = np.divmod((1 << 60) - block.values[1], 1 << 30)
+            keys = np.vstack([high, low, words.ranks.take(block.keys)]).astype(np.int32)
+            sorter.add(Rows(keys, block.values[::-1]))
+        for rows in sorter.blocks():
+            check_deadline()
+            yield from words.spelled(Rows(words.in_text_order.take(rows.keys[2:]), rows.values))

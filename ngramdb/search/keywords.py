@@ -1,96 +1,126 @@
 """Finding keywords: the n-grams typical of some text, after Rayson and Garside (2000)."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from typing import cast
+from functools import partial
 
 import numpy as np
 
 from ngramdb._util.arguments import whole_number
-from ngramdb._util.arrays import Array, distinct
+from ngramdb._util.arrays import Array
 from ngramdb.counting.rows import Rows
-from ngramdb.counting.sorter import Sorter
+from ngramdb.counting.tally import Tally
 from ngramdb.errors import ModelError, require
 from ngramdb.inputs.corpus import read
 from ngramdb.inputs.formats.counts import CountsReader
 from ngramdb.messages import holding_warnings, option
 from ngramdb.results import Keyword
 from ngramdb.search.collocations import weighted_logs
-from ngramdb.search.frequencies import TopNgrams, WordCounts, listed_ngrams, text_ngrams
+from ngramdb.search.frequencies import (
+    TopNgrams,
+    WordCounts,
+    counting_resources,
+    text_ngrams,
+    within_sentence,
+)
 from ngramdb.search.scan import Models, TextScan
-from ngramdb.search.substrings import StretchHashes
-from ngramdb.search.windows import Windows
+from ngramdb.search.segments import Segment
+from ngramdb.search.stopwords import NgramFilter
 from ngramdb.settings import MAX_ORDER, StrPath
+from ngramdb.storage.condition import Condition
 from ngramdb.storage.lookup.kept_text import unpacked
 from ngramdb.storage.selection import Selected
 from ngramdb.tokens.chunks import Chunk
-from ngramdb.tokens.symbols import START_ID, STOP_ID
+from ngramdb.tokens.normalizing import lowered
+from ngramdb.tokens.symbols import RESERVED, is_word
 from ngramdb.tokens.tokenizer import Tokenizer
+
+_Lists = Callable[[], Iterator[Chunk]]  # reads some count lists
 
 
 def keywords(
-    scan: TextScan, model: Models, against: StrPath | None, order: int, k: int, ignore_case: bool
+    scan: TextScan,
+    model: Models,
+    against: StrPath | None,
+    against_where: Condition | None,
+    order: int,
+    k: int,
+    ignore_case: bool,
+    filter: NgramFilter,
 ) -> list[Keyword]:
-    """Return the k n-grams most typical of the chosen text, ranked by log-likelihood.
+    """Return the k n-grams that are most typical of the chosen text, by log-likelihood.
 
-    It is compared with the rest of the model `against`, count lists included, or with the count
-    list in that file. By default it is compared with the text of all the other models or, for
-    documents that a condition chose, with the others of those that it chose from. Only n-grams that
-    are relatively commoner in the chosen text are listed.
+    Only n-grams that are relatively commoner there than in the other text are listed.
     """
     require(
         model or scan.condition,
         f"choose the text whose keywords are wanted, with {option('model')} or {option('where')}",
     )
-    order, words = whole_number(order, "order", 1, MAX_ORDER), WordCounts(ignore_case)
-    texts, lists = _other_side(scan, model, against)
-    top = TopNgrams(k, words)
-    with closing(Sorter(scan.resources.batch_size(order), scan.resources.spill_dir)) as sorter:
-        ours = _added(sorter, 0, text_ngrams(scan, scan.chosen, order, words))
-        others = _added(sorter, 1, text_ngrams(scan, texts, order, words))
-        listed = _added(sorter, 1, listed_ngrams(lists or (), order, words))
-        if lists and not listed[0]:
-            raise ModelError(
-                f"the count list in {against} has no n-grams of {option('order', order)}"
-            )
-        others += listed
-        # A list without sentence ends can only be compared with a text without them.
-        size, other_size = (
-            each[0] - (each[1] if lists and not listed[1] else 0) for each in (ours, others)
-        )
-        _require_both(size, other_size, bool(scan.condition))
-        for block in sorter.blocks():
-            rows = block.where(block.values[0] / size > block.values[1] / other_size)
-            ours_seen, theirs_seen = rows.values
-            rate = (ours_seen + theirs_seen) / (size + other_size)
-            likelihood = 2 * (
-                weighted_logs(ours_seen, size * rate)
-                + weighted_logs(theirs_seen, other_size * rate)
-            )
-            ratio = np.log2(ours_seen / size / (np.maximum(theirs_seen, 0.5) / other_size))
-            top.add(rows.keys, likelihood, ours_seen, theirs_seen, ratio)
-    best = top.best()
-    holders = _documents_holding(scan, words, [ids for _, ids, _ in best])
+    order = whole_number(order, "order", 1, MAX_ORDER)
+    texts, lists = _other_side(scan, model, against, against_where)
+    if not (_has_text(scan, scan.chosen) and (lists or _has_text(scan, texts))):
+        raise _one_sided(_has_text(scan, scan.chosen), bool(scan.condition), bool(against_where))
+    # What a list never has would otherwise count as a difference: capitals, and punctuation.
+    only_lists = None if texts else lists
+    if not (ignore_case or scan.snapshot.tokenizer.lowercase):
+        ignore_case = _lack(only_lists, lambda token: token != lowered(token))
+    words = WordCounts(ignore_case)
+    words_only = _lack(only_lists, lambda token: token not in RESERVED and not is_word(token))
+    is_compared = words.are_words if words_only else within_sentence
+    top, sizes = TopNgrams(k, words, filter), np.zeros((2, 1), np.int64)
+
+    def measured(side: int, selection: list[Selected]) -> Iterator[Rows]:
+        for found in text_ngrams(scan, selection, order, words, with_documents=side == 0):
+            rows = found.where(is_compared(found.keys))
+            sizes[side] += len(rows)
+            yield rows
+
+    with closing(Tally(order, counting_resources(scan), texts=2)) as tally:
+        tally.add(measured(0, scan.chosen), 0)
+        tally.add(measured(1, texts), 1)
+        for listed in _listed_ngrams(lists(), order, words, against) if lists else ():
+            rows = listed.where(is_compared(listed.keys))
+            sizes[1] += rows.values.sum()
+            tally.add_counts(rows, 1)
+        if not sizes.all():  # one side has no sentence so long
+            return []
+        for block in tally.blocks():
+            ours, others = block.values[1:] / sizes
+            rows = block.where(ours > others)
+            top.add(rows.keys, *_scores(rows.values[1:], sizes), *rows.values)
+    knows_documents = scan.knows_documents
     return [
-        Keyword(ngram, int(count), int(other), likelihood, ratio, documents)
-        for (ngram, _, (likelihood, count, other, ratio)), documents in zip(
-            best, holders, strict=True
-        )
+        Keyword(ngram, int(count), int(other), g2, ratio, int(holders) if knows_documents else None)
+        for ngram, (g2, ratio, holders, count, other) in top.best()
     ]
 
 
+def _scores(counts: Array, sizes: Array) -> tuple[Array, Array]:
+    """Return each n-gram's log-likelihood and log ratio, given a row for each of the two texts."""
+    expected = sizes * (counts.sum(axis=0) / sizes.sum())
+    ours, others = np.maximum(counts, 0.5) / sizes
+    return 2 * weighted_logs(counts, expected).sum(axis=0), np.log2(ours / others)
+
+
 def _other_side(
-    scan: TextScan, model: Models, against: StrPath | None
-) -> tuple[list[Selected], Iterator[Chunk] | None]:
-    """Return the documents to compare with, and the chunks of any count lists."""
-    if against is None:
-        return scan.documents(model if scan.condition else None, but=scan.chosen), None
-    if not isinstance(against, str):
-        return [], _chunks_in(against, scan.snapshot.tokenizer)
-    theirs = scan.documents(against, but=scan.chosen)
+    scan: TextScan, model: Models, against: StrPath | None, against_where: Condition | None
+) -> tuple[list[Selected], _Lists | None]:
+    """Return the documents to compare with, and any count lists."""
+    if against is None and against_where is None:
+        return scan.others(model if scan.condition else None), None
+    if not isinstance(against, str | None):
+        require(
+            against_where is None,
+            f"a file of counts has no documents for {option('against_where')} to choose from",
+        )
+        return [], partial(_chunks_in, against, scan.snapshot.tokenizer)
+    if against_where:
+        theirs = scan.documents(against or model, against_where)
+    else:
+        theirs = scan.others(against)
     lists = {each.source.text for each in theirs if scan.is_count_list(each.source)}
     texts = [each for each in theirs if each.source.text not in lists]
-    return texts, unpacked(scan.snapshot.connection, lists) if lists else None
+    return texts, partial(unpacked, scan.snapshot.connection, lists) if lists else None
 
 
 def _chunks_in(path: StrPath, tokenizer: Tokenizer) -> Iterator[Chunk]:
@@ -101,57 +131,45 @@ def _chunks_in(path: StrPath, tokenizer: Tokenizer) -> Iterator[Chunk]:
             yield from reader.chunks(tokenizer)
 
 
-def _added(sorter: Sorter, side: int, runs: Iterable[Rows]) -> Array:
-    """Add one side's counts to the sorter. Return their sum, and that of those with a marker."""
-    totals = np.zeros(2, np.int64)
-    for run in runs:
-        values = np.zeros((2, len(run)), np.int64)
-        values[side] = counts = run.values[0]
-        sorter.add_run(Rows(run.keys, values))
-        totals += counts.sum(), counts[(run.keys[0] == START_ID) | (run.keys[-1] == STOP_ID)].sum()
-    return totals
+def _lack(lists: _Lists | None, test: Callable[[str], bool]) -> bool:
+    """Return whether there are count lists, and no token of theirs passes a test."""
+    with holding_warnings():  # counting the lists gives them
+        return lists is not None and not any(any(map(test, each.tokens)) for each in lists())
 
 
-def _require_both(size: int, other_size: int, has_condition: bool) -> None:
-    """Raise ModelError unless both sides have some n-grams."""
-    if has_condition and not (size and other_size):
+def _listed_ngrams(
+    chunks: Iterable[Chunk], n: int, words: WordCounts, name: StrPath | None
+) -> Iterator[Rows]:
+    """Yield some count lists' n-grams of one length, or raise ModelError if there are none."""
+    has_any = False
+    for chunk in chunks:
+        tokens = f" {' '.join(chunk.tokens)} ".encode()
+        for ngrams, counts in chunk.rows():
+            if len(ngrams) == n:
+                has_any = True
+                ids = words.ids(Segment(tokens, chunk.indices, 0, 0, 0)).take(ngrams)
+                yield Rows(ids, counts[None])
+    if not has_any:
         raise ModelError(
+            f"the count list in {name or 'the store'} has no n-grams of {option('order', n)}"
+        )
+
+
+def _has_text(scan: TextScan, selection: list[Selected]) -> bool:
+    return any(each.source.words and not scan.is_count_list(each.source) for each in selection)
+
+
+def _one_sided(has_ours: bool, has_condition: bool, has_rival: bool) -> ModelError:
+    """Return the error for a comparison in which one side has no text."""
+    if has_rival and has_ours:
+        return ModelError(f"no text meets {option('against_where')}, so there is none to compare")
+    if has_condition:
+        return ModelError(
             "keywords compares the documents that meet the condition with others, and "
-            f"{'there are no others' if size else 'none meets it'}"
+            f"{'there are no others' if has_ours else 'none meets it'}"
         )
-    if not (size and other_size):
-        raise ModelError(
-            "keywords compares the text of two or more models, and "
-            f"{'the others have' if size else 'this one has'} none; ingest with "
-            f"{option('label_from')} or {option('label_column')}, or with {option('model')} "
-            "for each"
-        )
-
-
-def _documents_holding(
-    scan: TextScan, words: WordCounts, ngrams: list[list[int]]
-) -> list[int | None]:
-    """Return how many of the chosen documents hold each n-gram, or None if the store can't say."""
-    if not ngrams:
-        return [None] * len(ngrams)
-    sought, n = np.ravel(ngrams), len(ngrams[0])
-    index = Windows(sought, StretchHashes(sought), np.arange(0, len(sought), n), n)
-    is_first = np.zeros(len(words.texts), bool)
-    is_first[sought[::n]] = True
-    holders, latest = np.zeros((2, len(index.found)), np.int64)
-    with holding_warnings():  # the first pass gave them
-        for (source, _, _), segment in scan.segments():
-            ids = words.ids(segment)
-            starts = np.flatnonzero(is_first.take(ids).take(segment.indices))
-            starts = starts[(starts + n > segment.lead) & (starts + n <= len(segment.indices))]
-            if not len(starts):
-                continue
-            ngram_ids = ids.take(segment.indices.take(starts[:, None] + np.arange(n))).ravel()
-            places, kinds = index.find(ngram_ids, StretchHashes(ngram_ids), 0)
-            starts, kinds = starts.take(places[places % n == 0] // n), kinds[places % n == 0]
-            documents = scan.places(source).indices(segment.sentences(starts))
-            (kinds, documents), _ = distinct(np.array([kinds, documents]))
-            keys = source.id << 32 | documents
-            np.add.at(holders, kinds[keys != latest.take(kinds)], 1)
-            latest[kinds] = keys
-    return cast(list[int | None], holders.take(index.kinds).tolist())
+    return ModelError(
+        "keywords compares the text of two or more models, and "
+        f"{'the others have' if has_ours else 'this one has'} none; ingest with "
+        f"{option('label_from')} or {option('label_column')}, or with {option('model')} for each"
+    )

@@ -2,24 +2,27 @@
 
 A match never runs from one of the store's documents into the next.
 
-A window is n consecutive tokens, or a whole document that is shorter. Equal windows are of one
-kind, and kinds are numbered.
+A row's parts are its text columns and the items of its lists. A window is n consecutive tokens, or
+a whole document or part that is shorter. Equal windows are of one kind, and kinds are numbered.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from ngramdb import limits
 from ngramdb._util.arguments import whole_number
-from ngramdb._util.arrays import Array, ranges
+from ngramdb._util.arrays import Array, distinct, ranges
 from ngramdb._util.threads import overlapped
+from ngramdb.documents.rows import bounds
+from ngramdb.errors import require
 from ngramdb.inputs.streams import string_blocks
+from ngramdb.messages import option
 from ngramdb.results import Overlap
 from ngramdb.search.loose import LooseWords
 from ngramdb.search.places import Place
@@ -30,6 +33,7 @@ from ngramdb.search.substrings import StretchHashes, longest_shared
 from ngramdb.search.unknown_words import warn_of_unknown
 from ngramdb.search.windows import Windows
 from ngramdb.storage.lookup.sources import Entry
+from ngramdb.storage.selection import Selected, counted_once
 from ngramdb.tokens.chunks import END, Chunk
 from ngramdb.tokens.line_breaks import LineBreaks
 from ngramdb.tokens.symbols import UNKNOWN
@@ -39,6 +43,7 @@ OVERLAP_BATCH_CHARS = 4_000_000  # of documents, for each pass over the store
 
 _HITS_AT_ONCE = 500_000
 _GAP = -1
+_MIN_TOKENS = 8  # shorter texts are often the same by chance
 
 
 class _Hits(NamedTuple):
@@ -54,13 +59,14 @@ class _Hits(NamedTuple):
 class Matching:
     """What counts as a match: runs of `n` tokens, or of n words if it is `loose`.
 
-    A shorter document is looked for whole. With `min_tokens`, that goes for the store's documents
-    too, but on both sides only for those that have so many tokens.
+    A shorter document or part, on either side, is looked for whole if it has `min_tokens`. By
+    default that is 8, and a whole document of the query may have any length.
     """
 
     n: int
     loose: bool
     min_tokens: int | None
+    match_unknown: bool
 
     def __post_init__(self) -> None:
         whole_number(self.n, "n", 1, limits.MAX_PATTERN_TOKENS)
@@ -75,39 +81,44 @@ class OverlapSearch:
     before it, and the better counts.
     """
 
-    def __init__(self, scan: TextScan, documents: Sequence[Text], matching: Matching) -> None:
-        self._scan, self._n, self._least = scan, matching.n, matching.min_tokens
+    def __init__(
+        self, scan: TextScan, documents: Sequence[Sequence[Text]], matching: Matching
+    ) -> None:
+        """Prepare to look for some documents, each of which is given as its parts."""
+        self._scan, self._n, self._least = scan, matching.n, matching.min_tokens or _MIN_TOKENS
         self._tokenizer = tokenizer = scan.snapshot.tokenizer
         self._loose = LooseWords(tokenizer) if matching.loose else None
         self._breaks = None if self._loose else LineBreaks.of(tokenizer)
-        self._tokenize(documents)
+        parts = self._tokenize(documents, matching.match_unknown)
         self._sizes = np.diff(self._bounds)
         self._owners = np.repeat(np.arange(len(self._sizes)), self._sizes)
+        wholes = np.array([self._bounds[:-1], self._sizes])
+        wholes = wholes[:, self._sizes >= min(matching.min_tokens or 1, self._n)]
+        parts = parts[:, (self._least <= parts[1]) & (parts[1] < self._n)]
+        (firsts, sizes), _ = distinct(np.hstack([wholes, parts]))
         hashes, self._windows = StretchHashes(self._ids), []
-        lengths = np.minimum(self._sizes, self._n)
-        for length in np.unique(lengths[lengths >= min(self._least or 1, self._n)]).tolist():
-            theirs = np.flatnonzero(lengths == length)
-            starts = ranges(self._bounds.take(theirs), self._sizes.take(theirs) - length + 1)
+        lengths = np.minimum(sizes, self._n)
+        for length in np.unique(lengths).tolist():
+            starts = ranges(firsts[lengths == length], sizes[lengths == length] - length + 1)
             self._windows.append(Windows(self._ids, hashes, starts, length))
         self._short = ShortDocuments(self._ids, self._owners, len(self._sizes), hashes)
         self._texts: list[Entry] = []
         # For each document: its longest run, its start, and the text and sentence that have it.
         self._longest = np.zeros((4, len(self._sizes)), np.int64)
 
-    def _tokenize(self, documents: Sequence[Text]) -> None:
-        """Tokenise the documents into one array of ids, and note the bounds of each document."""
+    def _tokenize(self, documents: Sequence[Sequence[Text]], match_unknown: bool) -> Array:
+        """Tokenise the documents into one array of ids, and note the bounds of each document.
+
+        Return the start and the size of each part.
+        """
         tokenizer, space = self._tokenizer, None if self._loose else self._tokenizer.space_token
-        lines = tokenizer.lines(documents)
+        parts, counts = list(chain.from_iterable(documents)), list(map(len, documents))
+        lines = tokenizer.lines(parts)
         chunk, line_ends = tokenizer.encode("".join(string_blocks(lines, "the text")))
-        ends = line_ends[
-            np.cumsum([tokenizer.line(each).count("\n") + 1 for each in documents]) - 1
-        ]
-        tokens = self._scan.with_one_unknown(self._scan.snapshot.restricted(chunk.tokens))
-        if UNKNOWN in tokens:
-            warn_of_unknown(compress(chunk.tokens, (token == UNKNOWN for token in tokens)))
-        chunk = Chunk(tokens, chunk.indices)
+        ends = line_ends[np.cumsum([tokenizer.line(each).count("\n") + 1 for each in parts]) - 1]
+        chunk = Chunk(self._as_stored(chunk.tokens, match_unknown), chunk.indices)
         if self._breaks:
-            chunk, ends = _both_ways(self._breaks, chunk, ends)
+            (chunk, ends), counts = _both_ways(self._breaks, chunk, ends), 2 * counts
         if self._loose:
             sentences = np.flatnonzero(chunk.indices == END).searchsorted(ends)
             chunk = self._loose.respelled(chunk)
@@ -116,11 +127,28 @@ class OverlapSearch:
         self._tokens = [space or "", *chunk.tokens[1:]]
         self._numbers = {token.encode(): id for id, token in enumerate(self._tokens)}
         ids = np.array([self._numbers[token.encode()] for token in self._tokens], np.int32)
-        self._numbers.pop(UNKNOWN.encode(), None)  # so that the store's matches nothing
+        if not match_unknown:
+            self._numbers.pop(UNKNOWN.encode(), None)
         wanted = np.ones(len(chunk.indices), bool) if space else chunk.indices != END
-        wanted[ends[ends > 0] - 1] = False
-        self._ids = ids.take(chunk.indices[wanted])
-        self._bounds = np.append(0, np.cumsum(wanted)).take(np.append(0, ends))
+        last_ends = ends.take(np.cumsum(counts) - 1)
+        wanted[last_ends[last_ends > 0] - 1] = False
+        self._ids, before = ids.take(chunk.indices[wanted]), bounds(wanted)
+        self._bounds = before.take(np.append(0, last_ends))
+        starts = before.take(np.append(0, ends[:-1]))
+        return np.array([starts, before.take(ends - 1, mode="clip") - starts])
+
+    def _as_stored(self, tokens: list[str], match_unknown: bool) -> list[str]:
+        """Return the tokens of the documents as the store would keep them."""
+        stored = self._scan.with_one_unknown(self._scan.snapshot.restricted(tokens))
+        require(
+            not (match_unknown and self._loose and self._scan.snapshot.settings.fixed_vocab),
+            f"{option('loose', True)} can't respell the words that this store's {option('vocab')} "
+            "made unknown, so quotations would pass; ingest the text into a store without one",
+        )
+        if UNKNOWN in stored and not match_unknown:
+            unknown = compress(tokens, (token == UNKNOWN for token in stored))
+            warn_of_unknown(unknown, f"; {option('match_unknown', True)} lets them match any")
+        return stored
 
     def results(self) -> list[Overlap]:
         """Scan the models' text, and return each document's overlap with it."""
@@ -163,11 +191,10 @@ class OverlapSearch:
 
     def _segments(self) -> Iterator[tuple[Entry, Segment, Array]]:
         """Yield each segment with its source, and the places at which documents end in it."""
-        for (source, _, chosen), segment in self._scan.segments(
-            respelling=self._loose or self._breaks
-        ):
+        segments = self._scan.segments(_each_division(self._scan), self._loose or self._breaks)
+        for (source, _, chosen), segment in segments:
             stops = np.empty(0, np.int64)
-            if source.rows > 1 or chosen is not None or self._least:
+            if source.rows > 1 or chosen is not None or self._least < self._n:
                 stops = np.flatnonzero(segment.indices == END)
                 numbers = segment.sentences(stops)
                 ends = self._scan.places(source).ends(numbers.max(initial=1))
@@ -184,7 +211,7 @@ class OverlapSearch:
         """Find the documents' windows in one segment. This runs on a worker thread.
 
         Return the segment's source; its size in tokens; for each length of window the starts, kinds
-        and sentences of the hits; and its short documents, if those are wanted.
+        and sentences of the hits; and its short documents and parts, if any may match.
         """
         text, segment, stops = item
         tokens = segment.tokens()
@@ -207,16 +234,29 @@ class OverlapSearch:
                 starts, kinds = starts[firsts], kinds[firsts]
             sentences = segment.sentences(places.take(starts)) if len(starts) else starts
             found.append((starts - lead, kinds, sentences))
+        cuts = np.flatnonzero(segment.indices == END) if _has_parts(text) else stops
+        starts, sizes = self._short_spans(places, cuts, lead, ids == nothing)
         short = None
-        if self._least:
-            starts, sizes = edges[:-1] + 1, np.diff(edges) - 1
-            strangers = np.diff(np.cumsum(ids == nothing).take(edges)) - 1
-            fit = (
-                (sizes >= self._least) & (sizes < self._n) & (edges[1:] >= lead) & (strangers == 0)
-            )
-            sentences = segment.sentences(places.take(starts[fit]))
-            short = Short(ids.take(ranges(starts[fit], sizes[fit])), sizes[fit], sentences)
+        if len(starts):
+            sentences = segment.sentences(places.take(starts))
+            short = Short(ids.take(ranges(starts, sizes)), sizes, sentences)
         return text, len(ids) - lead, found, short
+
+    def _short_spans(
+        self, places: Array, cuts: Array, lead: int, is_absent: Array
+    ) -> tuple[Array, Array]:
+        """Return the start and size of each stretch between two cuts that is looked for whole.
+
+        `places` are those of a segment's ids, and `is_absent` marks the ids that match nothing,
+        which include the ends of documents.
+        """
+        starts, stops = (np.unique(places.searchsorted(cuts, side)) for side in ("right", "left"))
+        lows = stops.searchsorted(np.maximum(starts + self._least, lead))
+        counts = np.maximum(stops.searchsorted(starts + self._n) - lows, 0)
+        starts, stops = np.repeat(starts, counts), stops.take(ranges(lows, counts))
+        absent = np.flatnonzero(is_absent if len(starts) else [])
+        may_match = absent.searchsorted(starts) == absent.searchsorted(stops)
+        return starts[may_match], (stops - starts)[may_match]
 
     def _update_longest(self, windows: Windows, parts: list[_Hits]) -> _Hits:
         """Update each document's longest shared run from some hits, and return the hits joined."""
@@ -253,14 +293,36 @@ class OverlapSearch:
         if not length:
             return Overlap(size, 0, 0.0, 0)
         tokens = [self._tokens[id] for id in self._ids[start : start + length].tolist()]
-        match, text = (
-            (self._loose.tokenizer if self._loose else self._tokenizer).join(tokens),
-            self._texts[number],
-        )
+        match = " ".join(tokens) if self._loose else self._tokenizer.join(tokens)
+        text = self._texts[number]
         match = match.lstrip(" ") if self._breaks else match
         place = places[number, sentence]
         where = text.model, text.name, sentence, place.number, place.fields
         return Overlap(size, covered, covered / size, length, match, *where)
+
+
+def _has_parts(source: Entry) -> bool:
+    """Return whether a source's rows may have several parts.
+
+    The store keeps those as lines, and a part may have several, so any run of lines can be one.
+    The same goes for the documents that share a stand-in.
+    """
+    options = source.read_with
+    columns = options.get("text_column", ())
+    may_be_lists = any("." in name for name in columns)  # older sources don't say
+    has_several = "has_parts" in options or len(columns) > 1 or may_be_lists
+    return has_several or source.rows < source.documents
+
+
+def _each_division(scan: TextScan) -> list[Selected]:
+    """Return the documents to read, with a duplicate only if its text is divided in another way."""
+    if len({each.source.text for each in scan.matching}) == len(scan.matching):
+        return scan.chosen
+    alike = defaultdict(list)
+    for each in scan.matching:
+        alike[each.source.documents, _has_parts(each.source)].append(each)
+    found = chain.from_iterable(counted_once(scan.snapshot, each) for each in alike.values())
+    return sorted(found, key=lambda each: (each.source.name, each.source.model))
 
 
 def _both_ways(breaks: LineBreaks, chunk: Chunk, ends: Array) -> tuple[Chunk, Array]:

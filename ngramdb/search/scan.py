@@ -22,6 +22,7 @@ from ngramdb.search.unknown_words import sought
 from ngramdb.settings import Resources
 from ngramdb.storage.condition import Condition
 from ngramdb.storage.database import Database
+from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.kept_text import KeptText, kept_chunks, kept_texts
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.lookup.sources import Entry
@@ -42,8 +43,9 @@ _Stored = tuple[Selected, int, Segment | bytes]  # a chunk: its source, its posi
 class TextScan:
     """A reader of the text that one snapshot of a store keeps, which every search goes through.
 
-    `chosen` is what it reads unless told otherwise: the documents that meet `condition`, in the
-    models named or in all. Text that is counted once is read once.
+    `matching` are the documents that meet `condition`, in the models named or in all. `chosen` is
+    what it reads unless told otherwise: those documents, but duplicated text only once. With no
+    `cache`, it keeps nothing that it has unpacked.
     """
 
     def __init__(
@@ -51,31 +53,65 @@ class TextScan:
         snapshot: Snapshot,
         model: Models,
         condition: Condition | None,
-        cache: SearchCache,
+        cache: SearchCache | None,
         resources: Resources,
         progress: ProgressCallback | None,
     ) -> None:
         self.snapshot, self.resources = snapshot, resources
-        self.chosen, self.condition = self.documents(model, condition), condition
+        self.condition, self.cache_bytes = condition, resources.memory * 3 // 8 if cache else 0
+        self.matching, self.chosen = self._selections(model, condition)
         self.places = lru_cache(2)(partial(DocumentPlaces, snapshot))
-        self.cache, self._progress = cache, progress
+        self.cache, self._progress = cache or SearchCache(), progress
         self._texts = snapshot.cached(KeptText, lambda: kept_texts(snapshot.connection))
-        cache.keep_only(self._texts)
+        self._first_keys: dict[Entry, int] = {}  # of each source's documents
+        self._next_key = 0
+        self.cache.keep_only(self._texts)
 
-    def documents(
-        self, model: Models, condition: Condition | None = None, but: Sequence[Selected] = ()
-    ) -> list[Selected]:
-        """Return the documents that meet a condition, in some models or in all, `but` for some."""
+    def documents(self, model: Models, condition: Condition | None) -> list[Selected]:
+        """Return the documents that meet a condition, in some models or in all."""
+        return self._selections(model, condition)[1]
+
+    def others(self, model: Models) -> list[Selected]:
+        """Return the documents of some models, or of all, that are not among the matching ones."""
+        taken, rest = {source: numbers for source, numbers, _ in self.matching}, []
+        for source, _, _ in self._selections(model, None)[0]:
+            if source not in taken:
+                rest.append(Selected(source))
+            elif (numbers := taken[source]) is not None:
+                every = StoredContents(self.snapshot, source).layout.numbers
+                rest.append(Selected(source, np.setdiff1d(every, numbers)))
+        return list(counted_once(self.snapshot, rest))
+
+    def _selections(
+        self, model: Models, condition: Condition | None
+    ) -> tuple[list[Selected], list[Selected]]:
+        """Return the documents that meet a condition: with their duplicates, and without."""
         snapshot = self.snapshot
         given = [model] if isinstance(model, str) else model or ()
         names = frozenset(row.name for each in given for row in parts_of(snapshot, each))
 
-        def found() -> list[Selected]:
+        def found() -> tuple[list[Selected], list[Selected]]:
             sources = [each for each in all_sources(snapshot) if not names or each.model in names]
             selection = select(snapshot, sources, condition)
-            return list(counted_once(snapshot, selection, but))
+            return selection, list(counted_once(snapshot, selection))
 
-        return found() if condition or but else snapshot.cached((Selected, names), found)
+        return found() if condition else snapshot.cached((Selected, names), found)
+
+    @property
+    def knows_documents(self) -> bool:
+        """Return whether each chosen document has its own row, and none has only a stand-in."""
+        return all(each.source.rows == each.source.documents for each in self.chosen)
+
+    def document_keys(self, source: Entry, segment: Segment) -> Array:
+        """Return a number for the document of each token. They rise as the scan goes on."""
+        if source not in self._first_keys:
+            self._first_keys[source] = self._next_key
+            self._next_key += source.rows
+        if source.rows == 1:
+            return np.broadcast_to(self._first_keys[source], len(segment.indices))
+        lasts = np.append(np.flatnonzero(segment.indices == END), len(segment.indices) - 1)
+        keys = self._first_keys[source] + self.places(source).indices(segment.sentences(lasts))
+        return np.repeat(keys, np.diff(lasts, prepend=-1))
 
     def is_count_list(self, source: Entry) -> bool:
         """Return whether a source lists n-grams with their counts, and so has no text."""
@@ -119,7 +155,7 @@ class TextScan:
                         words, indices, previous if position else None, respelling
                     )
                     key = self._texts[selected.source.text], position, type(respelling)
-                    self.cache.offer(key, found, self.resources.memory * 3 // 8)
+                    self.cache.offer(key, found, self.cache_bytes)
                 previous = found
                 mask = selected.sentence_mask
                 wanted = found if mask is None else found.only(mask)

@@ -212,9 +212,10 @@ def count(served: Served, **arguments: Any) -> Results:
 
 
 @route(Model.top)
-def top(served: Served, **arguments: Any) -> Results:
+def top(served: Served, stopwords: list[str] | None = None, **arguments: Any) -> Results:
     """List the commonest n-grams."""
-    return served.model().top(**arguments)
+    order = served.choice.pop("order", None)  # which may be above the model's
+    return served.model().top(order=order, stopwords=stopwords, **arguments)
 
 
 @route(Store.search, without=("out", "plot"))
@@ -231,15 +232,17 @@ def overlap(served: Served, **arguments: Any) -> Results:
 
 
 @route(Store.collocations)
-def collocations(served: Served, **arguments: Any) -> Results:
+def collocations(served: Served, stopwords: list[str] | None = None, **arguments: Any) -> Results:
     """List the words that tend to occur near a word, or else the most strongly associated pairs."""
-    return served.store().collocations(**arguments)
+    return served.store().collocations(stopwords=stopwords, **arguments)
 
 
 @route(Store.keywords)
-def keywords(served: Served, against: str | None = None, **arguments: Any) -> Results:
+def keywords(
+    served: Served, against: str | None = None, stopwords: list[str] | None = None, **arguments: Any
+) -> Results:
     """List the n-grams that are typical of one model's text."""
-    return served.store().keywords(against=against, **arguments)
+    return served.store().keywords(against=against, stopwords=stopwords, **arguments)
 
 
 @route(Store.sources, Pool.QUICK)

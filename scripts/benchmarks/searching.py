@@ -34,6 +34,16 @@ def search_50m(work, report):
     report.memory("The highest peak of these", max(count.megabytes, overlap.megabytes, megabytes))
 
 
+def bundles_50m(work, report):
+    """Report the commonest four-word bundles of 50M words, by `top` and by `search`."""
+    store, build = work.store("50M"), work.build_time("50M")
+    top = time_command(*NGRAMDB, "top", store, "--order", "4", "--words-only")
+    report.time("A whole `top --order 4 --words-only`", top, build, "the build", at_most=1)
+    search = time_command(*NGRAMDB, "search", store, r"\w+ \w+ \w+ \w+", "--regex", "--top")
+    report.time("The same by `search --regex --top`", search)
+    report.memory("The higher peak of these", max(top.megabytes, search.megabytes))
+
+
 def concordances_50m(work, report):
     """Report first pages against `grep -ci`, counting by group, and the memory for all of `the`."""
     store, text = work.store("50M"), work.whole("50M")

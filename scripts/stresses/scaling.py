@@ -92,6 +92,7 @@ OTHERS = [
     "sources s.db",
     "count s.db the -m m0",
     "top s.db -m m0 -k MANY",
+    "top s.db -m m0 -k MANY --order 5 --words-only",
     "sql s.db 'SELECT * FROM probabilities_2'",
     "export s.db out.arpa -m m0 --prune 1e-7",
     "export s.db out.counts -m m0",

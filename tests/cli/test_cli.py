@@ -165,7 +165,7 @@ def test_clear_mistakes_get_an_error(store):
 def test_reprs(store):
     assert "s.db, order 3, words, 1 model(s)" in repr(store)
     assert "mle, order 2" in repr(store.model(smoothing="mle", order=2))
-    assert repr(store.model().top(1)) == "[NgramCount(ngram='<s> the cat', count=2)]"
+    assert repr(*store.model().top(1)) == "NgramCount(ngram='<s> the cat', count=2, documents=None)"
 
 
 @pytest.mark.parametrize(

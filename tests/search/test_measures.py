@@ -2,12 +2,14 @@
 
 import math
 
+import numpy as np
 import pytest
 from helpers import build, cli, cli_json, ingested
 from nltk.collocations import BigramAssocMeasures, BigramCollocationFinder
 from pytest import approx
 
 import ngramdb
+from ngramdb.search.collocations import contingency_table
 
 
 @pytest.fixture(scope="module")
@@ -61,12 +63,12 @@ def test_a_words_collocates_match_figures_worked_by_hand(block_chars, monkeypatc
     store = ingested("x y , z\ny x y\ny\n" + "w " * 92)
     for measure, score in (
         ("logdice", 14 + math.log2(6 / 6)),
-        ("pmi", math.log2(3 * 100 / (2 * 4 * 4))),
+        ("pmi", math.log2(3 * 100 / (4 * 4))),
     ):
         assert store.collocations("x", window=2, measure=measure, min_count=1) == [
             ngramdb.Collocation("y", 3, approx(score))
         ]
-    cells = [(3, 0.32), (5, 7.68), (1, 3.68), (91, 88.32)]
+    cells = [(3, 0.16), (1, 3.84), (1, 3.84), (95, 92.16)]  # the windows hold four positions
     (row,) = cli_json(
         "collocations",
         store.path,
@@ -82,15 +84,37 @@ def test_a_words_collocates_match_figures_worked_by_hand(block_chars, monkeypatc
     assert store.collocations("absent") == []
 
 
+def test_a_word_that_always_follows_is_the_best_collocate():
+    store = ingested("x y\n" * 20 + "a b c d e f g h\n" * 10)
+    (row,) = cli_json("collocations", store.path, "x", "--measure", "log-likelihood")
+    score = 2 * (20 * math.log(20 / (20 * 20 / 120)) + 100 * math.log(100 / (100 * 100 / 120)))
+    assert row == {"ngram": "y", "count": 20, "score": approx(score)}
+
+
+def test_no_collocate_is_counted_more_often_than_it_occurs(news):
+    found = news.collocations("the", 10**6)
+    totals = dict(news.sql("SELECT w1, sum(count) FROM ngrams_1 GROUP BY w1"))
+    assert len(found) > 1000
+    assert all(each.count <= totals[each.ngram] for each in found)
+
+
+def test_the_table_for_pairs_of_the_only_word_has_no_negative_cell():
+    table = contingency_table(np.array([3]), np.array([4]), np.array([4]), 4)
+    assert table.ravel().tolist() == [3, 1, 1, 0]
+    assert build("a a a a").collocations(measure="log-likelihood", min_count=1) == []
+
+
 def test_keywords_match_figures_worked_by_hand():
     store = build("a b", order=1)
     assert "two or more" in cli("keywords", store.path, "-m", "default", code=1)
     store.add("a a a c c", model="x")
     store.add("c", model="y")
     first, second = store.keywords("x", against="default")
-    assert first == ngramdb.Keyword("c", 2, 0, approx(4 * math.log(2 / (6 * 2 / 9))), approx(1))
+    assert first == ngramdb.Keyword(
+        "c", 2, 0, approx(4 * math.log(2 / (5 * 2 / 7))), approx(math.log2(1.6))
+    )
     assert second.log_likelihood == approx(
-        2 * (3 * math.log(3 / (6 * 4 / 9)) + math.log(1 / (3 * 4 / 9)))
+        2 * (3 * math.log(3 / (5 * 4 / 7)) + math.log(1 / (2 * 4 / 7)))
     )
     assert [row["ngram"] for row in cli_json("keywords", store.path, "-m", "x", "--order", 2)] == [
         "a a",

@@ -7,6 +7,7 @@ from collections import Counter
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet
 import pytest
 from helpers import build, cli, cli_json, new_path, write
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import ngramdb
+from ngramdb.search.collocations import contingency_table
 
 WORDS = ["a", "a", "A", "ab", "Ab", "bab", "b", "É", "é"]
 sentences = st.lists(st.sampled_from(WORDS), min_size=1, max_size=7)
@@ -127,23 +129,44 @@ def test_matches_their_order_and_their_groups_equal_a_plain_scan(corpus, query, 
     assert store.search(by="year / 10 * 10", **query) == groups
 
 
+@settings(max_examples=40)
 @given(corpora, queries(), st.sampled_from([4, 1000]), st.sampled_from(["left", "right", "both"]))
-def test_the_collocates_of_a_pattern_equal_a_plain_scan(corpus, query, block_chars, side):
+def test_collocates_equal_a_plain_count_of_positions(corpus, query, block_chars, side):
     spelled = str.lower if query["ignore_case"] else str
-    plain = [match[3] for match in plain_matches(corpus, **query)]
-    totals = Counter(spelled(w) for d in chosen(corpus, query["where"]) for s in d[2] for w in s)
-    near = Counter(
-        spelled(word)
-        for left, _, right in plain
-        for word in left[-2:] * (side != "right") + right[:2] * (side != "left")
-    )
-    found = stored(corpus, block_chars).collocations(
-        query.pop("pattern"), window=2, side=side, min_count=1, **query
-    )
-    assert {each.ngram: (each.count, each.score) for each in found} == {
-        word: (count, approx(14 + math.log2(2 * count / (len(plain) + totals[word]))))
-        for word, count in near.items()
-    }
+    inside, outside, matches = Counter(), Counter(), 0
+    for _, _, body, year in chosen(corpus, query["where"]):
+        for words in body:
+            near = set()
+            for *_, (left, match, _) in plain_matches({"": [([words], year)]}, **query):
+                start, stop, matches = len(left), len(left + match), matches + 1
+                near |= set(range(start - 2, start) if side != "right" else ())
+                near |= set(range(stop, stop + 2) if side != "left" else ())
+            for place, word in enumerate(words):
+                (inside if place in near else outside)[spelled(word)] += 1
+    rows = inside.total(), outside.total()
+    expected = {"logdice": {}, "pmi": {}, "log-likelihood": {}}
+    for word, count in inside.items():
+        frequency = count + outside[word]
+        table = [[each[word], each.total() - each[word]] for each in (inside, outside)]
+        columns = frequency, sum(rows) - frequency
+        made = contingency_table(np.array([count]), rows[0], np.array([frequency]), sum(rows))
+        assert made[..., 0].tolist() == table
+        expected["logdice"][word] = 14 + math.log2(2 * count / (matches + frequency))
+        expected["pmi"][word] = math.log2(count * sum(rows) / (rows[0] * frequency))
+        if count * sum(rows) > rows[0] * frequency:
+            expected["log-likelihood"][word] = 2 * sum(
+                cell * math.log(cell * sum(rows) / (row * column))
+                for cells, row in zip(table, rows, strict=True)
+                for cell, column in zip(cells, columns, strict=True)
+                if cell
+            )
+    store, pattern = stored(corpus, block_chars), query.pop("pattern")
+    for measure, scores in expected.items():
+        found = store.collocations(
+            pattern, window=2, side=side, min_count=1, measure=measure, **query
+        )
+        assert {each.ngram: each.score for each in found} == approx(scores)
+        assert all(each.count == inside[each.ngram] for each in found)
 
 
 @given(corpora, st.sampled_from([4, 1000]), st.integers(1, 2), st.booleans())
@@ -171,6 +194,8 @@ def test_a_long_sentence_has_its_whole_context_across_chunks(monkeypatch):
         " ".join(words[max(n - 100, 0) : n + 101]) for n in range(700)
     ]
     assert store.search("w*", near="w350", window=100, count=True) == 200
+    near = store.collocations("*0", 999, window=100, min_count=1)
+    assert {each.ngram: each.count for each in near} == dict.fromkeys(words, 1)
 
 
 def test_a_random_order_is_a_repeatable_shuffle():
@@ -194,12 +219,15 @@ def test_keywords_against_a_count_list_match_figures_worked_by_hand():
     )
 
 
-def test_text_that_counts_once_is_in_one_group():
+def test_a_duplicate_counts_in_the_group_of_each_of_its_sources():
     store = build([], order=1)
     for name, year in ("a", 1990), ("b", 2000):
         store.ingest(write(f"{name}.csv", f"text,pub year\nthe sea,{year}\n"), keep="pub year")
     store.ingest(write("l.counts", "sea 10\n"))
-    assert store.search("sea", by="pub year") == [ngramdb.Frequency(1990, 1, 1, 2, 500_000)]
+    assert store.search("sea", by="pub year") == [
+        ngramdb.Frequency(year, 1, 1, 2, 500_000) for year in (1990, 2000)
+    ]
+    assert store.search("sea", by="model") == [ngramdb.Frequency("default", 1, 1, 2, 500_000)]
 
 
 def test_case_is_ignored_in_every_script_and_markers_are_no_words(caplog):
@@ -231,6 +259,46 @@ def test_a_wrong_search_is_refused(options, cause):
     assert cause in cli("search", build(["a" * 60, "a"]).path, *options, code=1)
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "x{20000000}",
+        r"\p{L}{20000000,}",
+        "N{0000000000020000000}",
+        "(?:x{20000000}){0}",
+        "(" * 30 + "a" + ")+" * 30,
+        "(" * 13 + "a" + "){2}" * 13,
+        "(a{999}[(]){999}",
+        r"(a{999}\(){999}",
+        "(a{999}[[:sc=grek:](]){999}",
+        "(?V1)(a{999}[[a](]){999}",
+        "(a{999})(?#note)(?i){999}",
+        "(a{999}){e<=0}{999}",
+        r"(?fi)[\x00-\uffff]{9999}",
+        " ".join(f"a{{{n}}}" for n in range(9900, 9999)),
+        ["(?x)x{20 000 000}"],
+    ],
+    ids=lambda pattern: str(pattern)[:30],
+)
+def test_an_expression_that_would_fill_the_memory_is_refused(store, pattern):
+    with pytest.raises(ngramdb.ParameterError, match=r"repeats more than|the flag x"):
+        store.search(pattern, regex=True)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"\d{4}\d{2}\d{2}\d{12}\d{12}\d{8}",
+        r"(\d{20}){2}|a{500}|[a-f]{500}",
+        r"[{20000000}]{1,20000000}",
+        r"\{20000000}|\p{N}{40}",
+        r"[[:digit:]]{10}[[:digit:]]{10}[[:digit:]]{10}[[:digit:]]{10}",
+    ],
+)
+def test_repeats_that_do_not_multiply_are_searched(pattern):
+    assert build("20" * 20).search(pattern, regex=True, count=True) == 1
+
+
 def test_every_match_goes_into_a_table_with_its_fields():
     store = build([])
     fields = [{"year": 1990, "left": "=x"}, {"author": "Ann"}]
@@ -254,6 +322,13 @@ def test_frequencies_are_drawn(by, label):
     rows = cli_json("search", store.path, "a", "--by", by, "--plot", "chart.svg")
     assert [row["per_million"] for row in rows] == [500_000, 0]
     assert f">{label}<" in Path("chart.svg").read_text()
+
+
+def test_a_series_shows_the_documents_that_have_no_value():
+    store = build([])
+    store.add(["a b", "b", "a"], fields=[{"year": 1990}, {"year": 1991}, {}])
+    store.search("a", by="year", plot="chart.svg")
+    assert ">(none)<" in Path("chart.svg").read_text()
 
 
 def test_scores_come_as_csv_with_places_and_bits():

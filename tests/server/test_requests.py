@@ -27,12 +27,13 @@ KEYS = {
     "correct": f"{CHOICE} texts* offsets",
     "suggest": f"{CHOICE} text* caret k offsets",
     "count": f"{CHOICE} ngram*",
-    "top": f"{CHOICE} k after before",
+    "top": f"{CHOICE} {WHERE} k after before words_only stopwords",
     "search": f"{WHERE} model pattern* k width count top regex ignore_case near window sort seed "
     "skip all around by",
-    "overlap": f"{WHERE} model texts* n loose min_tokens",
-    "collocations": f"{WHERE} model word k window measure min_count side regex ignore_case",
-    "keywords": f"{WHERE} model k against order ignore_case",
+    "overlap": f"{WHERE} model texts* n loose min_tokens match_unknown",
+    "collocations": f"{WHERE} model word k window measure min_count side regex ignore_case "
+    "words_only stopwords",
+    "keywords": f"{WHERE} model k against order ignore_case against_where words_only stopwords",
     "sources": "model",
     "log": "revision k",
     "documents": f"{WHERE} model k max_chars",
