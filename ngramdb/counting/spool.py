@@ -4,7 +4,6 @@ import io
 import mmap
 import os
 import tempfile
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -57,8 +56,10 @@ class Spool:
         return memoryview(mmap.mmap(file, skipped + size, offset=offset - skipped))[skipped:]
 
     def close(self) -> None:
-        with suppress(OSError, BufferError):  # a full disk fails the last flush too
+        try:  # noqa: SIM105  # at exit, `suppress` may have gone before the last spool does
             self._file.close()
+        except (OSError, BufferError):  # a full disk fails the last flush too
+            pass
 
     __del__ = close
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from ngramdb import limits
 from ngramdb._util.arrays import Array
+from ngramdb._util.repeats import require_small
 from ngramdb.errors import require
 from ngramdb.messages import option, warn
-from ngramdb.search.repeats import require_small
 from ngramdb.search.scan import TextScan
 from ngramdb.search.segments import Segment
 from ngramdb.search.token_tests import Expression, Needles, TokenTest

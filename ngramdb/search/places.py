@@ -53,8 +53,6 @@ class DocumentPlaces:
 
     def of_each(self, sentences: Array) -> list[Place]:
         """Return the place of the document that holds each sentence."""
-        if not self._contents.source.id:
-            return [Place()] * len(sentences)
         indices, which = np.unique(self.indices(sentences), return_inverse=True)
         places = [
             Place(number, line, checked_object(fields, "a document's fields"))

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import weakref
+from contextlib import suppress
 
 from ngramdb.errors import StoreError
 from ngramdb.messages import warn
@@ -30,6 +31,8 @@ class ReaderPool:
         self.additions = range(0)  # revisions that are known to have only added text
         self.members: weakref.WeakSet[Reader] = weakref.WeakSet()
         _pools.add(self)
+        # Unlike `__del__`, this runs at exit while the modules that it needs are still whole.
+        weakref.finalize(self, _close_all, self.idle)
 
     def __call__(self) -> "Reader":
         try:
@@ -51,16 +54,19 @@ class ReaderPool:
             raise StoreError(f"{self.path} was closed; open it again")
 
     def close_idle(self) -> None:
-        idle, self.idle = self.idle, []
-        for reader in idle:
-            reader.snapshot.close()
-
-    __del__ = close_idle
+        _close_all(self.idle)
 
     def disown(self) -> None:
         """Set the parent's connections aside in a forked child, without using or closing them."""
         _inherited.extend(reader.snapshot for reader in self.members)
-        self.idle = []
+        self.idle.clear()
+
+
+def _close_all(readers: list["Reader"]) -> None:
+    """Close and drop the readers of a list, from which other threads may take some meanwhile."""
+    with suppress(IndexError):
+        while True:
+            readers.pop().snapshot.close()
 
 
 class Reader:

@@ -96,22 +96,12 @@ def field_columns(selection: Iterable[Selected], taken: Sequence[str]) -> dict[s
     return column_names(joined_kinds(kinds), taken)
 
 
-def counted_once(
-    snapshot: Snapshot, selection: Iterable[Selected], taken: Iterable[Selected] = ()
-) -> Iterator[Selected]:
+def counted_once(snapshot: Snapshot, selection: Iterable[Selected]) -> Iterator[Selected]:
     """Yield a selection so that text which several sources share comes only under the first.
 
-    Each gets the `sentence_mask` of the sentences that come there. The sentences of
-    `taken`, which this function gave, don't come at all.
+    Each gets the `sentence_mask` of the sentences that come there.
     """
     covered: dict[int, Array | None] = {}  # by text
-
-    def cover(text: int, mask: Array | None) -> None:
-        earlier = covered.get(text, False)
-        covered[text] = None if mask is None or earlier is None else mask | earlier
-
-    for each in taken:
-        cover(each.source.text, each.sentence_mask)
     for source, numbers, _ in selection:
         earlier, mask = covered.get(source.text, False), None
         if earlier is None:
@@ -122,5 +112,5 @@ def counted_once(
         if isinstance(earlier, np.ndarray):
             mask = ~earlier if mask is None else mask & ~earlier
         if mask is None or mask.any():
-            cover(source.text, mask)
+            covered[source.text] = None if mask is None else mask | earlier
             yield Selected(source, numbers, mask)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from ngramdb._util.deadline import OutOfTime, check_deadline, seconds_left
+from ngramdb._util.repeats import MAX_SIZE, require_small
 from ngramdb.errors import QueryError
 from ngramdb.storage.connection import error_name
 from ngramdb.storage.database import Database
@@ -169,9 +170,10 @@ def _compiled(pattern: str) -> "regex.Pattern[str]":
     """Return a pattern for the `regex` library. `re` can't be stopped, and cuts words at marks."""
     import regex
 
+    require_small([pattern], MAX_SIZE + 10 * len(pattern))  # a long list of choices is fine
     try:
         return regex.compile(pattern)
-    except regex.error as error:
+    except (regex.error, RecursionError, OverflowError) as error:
         raise QueryError(f"the query failed: {pattern!r} is no regular expression") from error
 
 

@@ -110,7 +110,7 @@ class Lifetime(RuleBasedStateMachine):
         self.sync()
 
     def sync(self):
-        self.store.ingest(self.folder, sync=True)
+        self.store.ingest(self.folder, sync=True, max_removed="100%")
         self.held = {key: body for key, body in self.held.items() if key[0] != "default"}
         self.held |= {("default", name): body for name, body in self.files.items()}
 

@@ -171,6 +171,9 @@ def test_a_name_that_is_both_a_field_and_a_column_is_refused(name):
 
 def test_regexp_takes_marks_for_parts_of_words():
     assert chosen(table(["हिंदी", "x²"]), r"x REGEXP '^\w+$'") == [1]
+    assert "repeats more" in cli(
+        "documents", table(["a"]).path, "--where", "x REGEXP 'a{20000000}'", code=1
+    )
 
 
 _plain = st.recursive(

@@ -72,11 +72,10 @@ def test_a_folder_of_only_binary_files_is_refused(store):
 
 
 @pytest.mark.parametrize("extension", ["srt", "vtt", "conllu", "html", "XML"])
-def test_markup_gets_a_warning(extension, caplog):
+def test_markup_is_counted_only_as_plain_text(extension):
     ingested("<p>a</p>", f"a.{extension}", format="text")
-    assert not caplog.text
-    ingested("<p>a</p>", f"a.{extension}")
-    assert "markup" in caplog.text
+    with pytest.raises(ngramdb.InputError, match="is markup"):
+        ingested("<p>a</p>", f"a.{extension}")
 
 
 def test_added_records_keep_their_labels(caplog):

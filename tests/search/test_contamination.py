@@ -227,3 +227,11 @@ def test_an_unknown_word_hides_no_quotation_from_a_filter():
     assert json.loads(cli(*command)) == {"text": QUOTING[1]}
     assert cli_json(*command, "-o", "out.jsonl")[0]["kept"] == 1
     assert "quotations would pass" in cli(*command, "--loose", code=1)
+
+
+def test_a_column_of_prose_without_a_full_stop_is_found_on_its_own():
+    question = "which of these rivers flows through the capital of hungary"
+    table = write("items.csv", f"q,a\n{question},the answer to that one is of course the danube\n")
+    store = ngramdb.create("s.db")
+    store.ingest(table, text_column=["q", "a"], split="sentences")
+    assert next(store.overlap(f"he asked {question} and left")).covered == 10

@@ -143,6 +143,15 @@ def test_a_runaway_is_stopped_while_others_are_answered(serve, topics, route, bo
     assert answered > 3
 
 
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_removal_has_the_time_limit_while_it_chooses(serve, store, dry_run):
+    server = serve("s.db", "--write", "--timeout", 0.5, token="secret")
+    endless = "WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM c) SELECT max(x) FROM c"
+    status, reply = server.request("/api/remove", {"where": f"({endless})", "dry_run": dry_run})
+    assert status == 503 and "0.5 seconds" in reply["error"]
+    assert server.results("add", texts=["writes go on"]) and len(store.documents()) == 5
+
+
 def test_a_huge_prompt_is_refused_or_stopped(serve, topics):
     server = serve(topics, "--timeout", 0.2)
     body = {"model": "pets", "prompt": "cat " * 250_000}

@@ -103,12 +103,12 @@ def test_adding_loses_nothing_and_doubles_nothing(page, serve, store):
     held[0].continue_()
     expect(page.get_by_role("status")).to_contain_text("there already")
     expect(box).to_have_value("\nand more")
-    for text, answer in ("a zebra", "under another name"), ("other", "Give the text another name"):
+    for text, answer in ("a zebra", "Added 2 words"), ("other", "Give the text another name"):
         box.fill(text)
         page.get_by_label("Source name").fill("mine")
         press(page, "Add")
         expect(card(page, "Add text")).to_contain_text(answer)
-    assert store.model().count("zebra") == 1 and "update" not in card(page, "Add text").inner_text()
+    assert store.model().count("zebra") == 2 and "update" not in card(page, "Add text").inner_text()
 
 
 def test_sources_are_paged_and_a_removal_shows_what_it_takes(page, serve, store):

@@ -231,3 +231,12 @@ def test_a_short_wait_is_not_mentioned(store, caplog, monkeypatch):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(store.add, "abcdefgh"))
     assert not caplog.text
+
+
+def test_a_store_that_outlives_the_modules_says_nothing_at_exit(store):
+    script = (
+        "import os, sys, ngramdb\n"
+        "os.kept = ngramdb.open('s.db').model(), dict(sys.modules)\n"
+        "os.kept[0].prob('cat')"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""

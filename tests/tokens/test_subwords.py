@@ -230,8 +230,9 @@ def test_an_older_store_goes_on_counting_the_unknown_piece_as_it_did(kind, piece
     assert old.search("☂", count=True) == old.search("☂*", count=True) == 0
     assert old.model().count("☂") == next(old.overlap("a ☂ here")).share == 0
     assert [each.ngram for each in old.collocations("a", min_count=1)] == ["here", "there"]
-    build("a", tokenizer=name).merge(old)
-    assert ("older rules" in caplog.text) == (piece == "[UNK]")
+    is_refused = piece == "[UNK]"
+    said = cli("merge", build("a", tokenizer=name).path, old.path, code=int(is_refused))
+    assert ("older rules" in said) == is_refused
     old.remove("first")
     assert old.check().ok and ("default", "a") not in counts(old)
 

@@ -54,7 +54,7 @@ def test_lowercasing_handles_turkish_i_and_greek_final_sigma():
     assert [each.token for each in lm.predict(prefix="ΚΟΣ")] == ["κος", "κοσμος"]
 
 
-def test_a_store_keeps_the_rules_that_it_was_created_with(caplog):
+def test_a_store_keeps_the_rules_that_it_was_created_with():
     old = format_1_store(order=2, tokenizer="whitespace", lowercase=True)
     old.add([["i\u0307yi"]])  # "İyi" as the first release lowercased it
     for _ in "before", "after an upgrade":
@@ -62,9 +62,10 @@ def test_a_store_keeps_the_rules_that_it_was_created_with(caplog):
         assert old.model().score("İyi").oovs == 0
         old.upgrade()
     cli("merge", "copy.db", old.path)
-    assert ngramdb.open("copy.db").model().count("İyi") == 1 and not caplog.text
-    build("a", order=2, tokenizer="whitespace", lowercase=True).merge(old)
-    assert "older rules" in caplog.text
+    assert ngramdb.open("copy.db").model().count("İyi") == 1
+    newer = build("a", order=2, tokenizer="whitespace", lowercase=True)
+    assert "older rules" in cli("merge", newer.path, old.path, code=1)
+    cli("merge", "both.db", old.path, newer.path)
 
 
 @pytest.mark.parametrize(

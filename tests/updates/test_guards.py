@@ -224,8 +224,3 @@ def test_the_next_backup_deletes_the_copy_of_a_killed_one(store):
 def test_check_notices_a_changed_name_or_time(store, edit):
     plain_sql("s.db", edit)
     assert "were changed" in " ".join(store.check().problems)
-
-
-def test_markup_is_not_counted_as_words_unless_that_is_asked_for():
-    assert "--format text" in refused("ingest", "s.db", write("in/a.html", "<p>one</p>").parent)
-    cli("ingest", "s.db", "in", "--format", "text")

@@ -86,7 +86,7 @@ class Columns:
         texts = [cells[place] for place in self.text]
         label = None if self.label is None else cells[self.label]
         kept = {name: cells[place] for name, place in self.kept.items()}
-        return record_of(self.reader.file, line, texts, label, kept, raw, header)
+        return record_of(self.reader, line, texts, label, kept, raw, header)
 
 
 def no_column(
@@ -104,7 +104,7 @@ def no_column(
 
 
 def record_of(
-    file: InputFile,
+    reader: FileReader,
     line: int,
     texts: list[Any],
     label: Any,
@@ -112,7 +112,11 @@ def record_of(
     raw: str,
     header: str = "",
 ) -> Record:
-    """Return the record made from a row's text, label and kept values, with each text on a line."""
+    """Return the record made from a row's text, label and kept values, with each text on a line.
+
+    Texts that are prose get a blank line between them, so that no sentence runs across two.
+    """
+    file, between = reader.file, "\n" if reader.options.split == "lines" else "\n\n"
     cells = [item for each in texts for item in (each if _lists_strings(each) else [each])]
     parts = tuple(filter(None, [_cell_text(file, line, each) for each in cells]))
     label = file.label if label is None else clean_label(_cell_text(file, line, label)) or None
@@ -121,7 +125,7 @@ def record_of(
         raise file.error(
             line, f"a kept value is nested deeper than the limit of {limits.MAX_NESTING}"
         )
-    text, parts = "\n".join(parts), parts if len(parts) > 1 else ()
+    text, parts = between.join(parts), parts if len(parts) > 1 else ()
     return Record(text, str(file), line, label, kept, raw, header, parts=parts)
 
 

@@ -86,7 +86,7 @@ class FieldFinder:
             others = [None if _is_absent(value) else value for value in values[texts:]]
             label = others.pop(0) if has_label else None
             kept = dict(zip(options.keep, others, strict=True))
-            record = record_of(file, line, lines, label, kept, raw or "")
+            record = record_of(self._reader, line, lines, label, kept, raw or "")
             if record.parts and texts == 1:
                 self._reader.has_parts = True
             if raw is None:

@@ -17,7 +17,6 @@ function nameFor(text) {
 /** Return what an addition did, in words. */
 function described(changes) {
   if (changes.unchanged) return "That text is there already, so nothing was added.";
-  if (changes.duplicates) return "The model has that text under another name, so it wasn’t counted again.";
   return changes.words ? `Added ${counted(changes.words, "word")}.` : "That text has no words.";
 }
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from ngramdb.errors import require
 
-_MAX_SIZE = 15_000  # characters, once written out
+MAX_SIZE = 15_000  # characters, once written out
 _SET_SIZE = 10  # a set that ignores case becomes a choice among many
 
 _REPEAT = r"(?P<plus>\+)\+?|\{0*(?P<least>[0-9]+)(?:,[0-9]*)?\}\+?"
@@ -28,18 +28,18 @@ _UNUSUAL = re.compile(r"V1|\[:(?!\^?\w+:\])|\{[^{}]*<")
 _VERBOSE = re.compile(r"\(\?[a-zA-Z01]*x[a-zA-Z01-]*[:)]")
 
 
-def require_small(expressions: Iterable[str]) -> None:
+def require_small(expressions: Iterable[str], most: int = MAX_SIZE) -> None:
     """Raise ParameterError if some regular expressions are too large together, once written out."""
     total = 0
     for expression in expressions:
         name = f"the regular expression {expression!r:.60}"
         # Under that flag, white space and comments could hide the digits of a repeat.
-        require(not _VERBOSE.search(expression), f"{name} is for one token; leave out the flag x")
+        require(not _VERBOSE.search(expression), f"{name} can't be measured; leave out the flag x")
         total += _written_size(expression)
         require(
-            total <= _MAX_SIZE,
-            f"{name} repeats more than a token needs: written out, the pattern would pass "
-            f"{_MAX_SIZE:,} characters; use smaller numbers, and avoid a repeat inside another",
+            total <= most,
+            f"{name} repeats more than is allowed: written out, the pattern would pass "
+            f"{most:,} characters; use smaller numbers, and avoid a repeat inside another",
         )
 
 
