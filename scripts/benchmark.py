@@ -40,6 +40,7 @@ GROUPS = {
         "files": writing.many_files,
         "labels": writing.many_labels,
         "rebuild": upkeep.rebuild_5m,
+        "removed": upkeep.removed_5m,
         "parquet": pipelines.parquet,
         "jsonl": pipelines.json_lines,
         "adapt": applying.adapt,

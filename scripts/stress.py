@@ -1,11 +1,12 @@
-"""A script that tries to break a store in five ways. With no option, all five run at full size.
+"""A script that tries to break a store in six ways. With no option, all six run at full size.
 
-    python scripts/stress.py [--kills 200 --rounds 25 --upkeep] [--flips 2000]
+    python scripts/stress.py [--kills 200 --rounds 25 --upkeep] [--upgrades 100] [--flips 2000]
                              [--histories 2000] [--fuzz 40000]
                              [--scaling [100] --ways rows length ...] [--seed 0]
 
 --kills      Kill a writer at random moments, then run 4 writers for --rounds beside 4 readers.
              With --upkeep, kill only `restore` and `compact`.
+--upgrades   Kill the first write to a store of each older format, so many times.
 --flips      Flip one bit in each of so many copies of a store, and check, query and write each.
 --histories  Compare random histories of writes with a plain reference and with fresh builds.
 --fuzz       Give the readers so many mutated files.
@@ -22,7 +23,14 @@ import tempfile
 
 from stresses import flips, fuzz, histories, scaling, writers
 
-FULL_SIZES = {"kills": 200, "flips": 2000, "histories": 2000, "fuzz": 40_000, "scaling": 100}
+FULL_SIZES = {
+    "kills": 200,
+    "upgrades": 100,
+    "flips": 2000,
+    "histories": 2000,
+    "fuzz": 40_000,
+    "scaling": 100,
+}
 
 
 def main():
@@ -38,6 +46,7 @@ def main():
     arguments = parser.parse_args()
     parts = {
         "kills": lambda size, chance: writers.run(size, arguments.rounds, arguments.upkeep, chance),
+        "upgrades": writers.kill_upgrades,
         "flips": flips.run,
         "histories": histories.run,
         "fuzz": fuzz.run,

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from hypothesis import strategies as st
+from stresses.scaling import copy_to_format_1
 
 import ngramdb
 from ngramdb.cli import program
@@ -147,33 +147,16 @@ def peak_megabytes(*arguments, code=0):
 
 
 def format_1_store(order=3, tokenizer="words", lowercase=False):
-    """Return an empty store as the first release made it.
-
-    It is a copy of the frozen format 1 store, emptied by plain SQL.
-    """
-    path = shutil.copyfile(ROOT / "tests/fixtures/format-1.db", new_path())
-    for (table,) in plain_sql(path, "SELECT name FROM sqlite_master WHERE type = 'table'"):
-        if table != "_settings":
-            plain_sql(
-                path, f"DELETE FROM {table}" + (" WHERE id > 3" if table == "_tokens" else "")
-            )
-    settings = f"max_order = {order}, tokenizer = '{tokenizer}', lowercase = {int(lowercase)}"
-    plain_sql(path, f"UPDATE _settings SET {settings}")
-    return ngramdb.open(path)
+    """Return an empty store as the first release made it."""
+    return as_older_format(
+        ngramdb.create(new_path(), order=order, tokenizer=tokenizer, lowercase=lowercase)
+    )
 
 
 def as_older_format(store):
     """Return a store of format 1 that has another's sources and counts, copied by plain SQL."""
-    info = store.info()
-    old = format_1_store(info.order, info.tokenizer, info.lowercase)
-    with closing(sqlite3.connect(old.path)) as connection, connection:
-        connection.execute("ATTACH ? AS new", [store.path])
-        query = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name != '_settings'"
-        for (table,) in connection.execute(query).fetchall():
-            columns = ", ".join(row[1] for row in connection.execute(f"PRAGMA table_info({table})"))
-            connection.execute(f"REPLACE INTO main.{table} SELECT {columns} FROM new.{table}")
-        connection.execute("UPDATE main._settings SET revision = revision + 1000")
-    return old
+    copy_to_format_1(store.path, path := new_path())
+    return ngramdb.open(path)
 
 
 def until(condition):

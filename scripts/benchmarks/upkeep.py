@@ -1,10 +1,13 @@
-"""Benchmarks of restoring, compacting and rebuilding a store."""
+"""Benchmarks of restoring, compacting and rebuilding a store, and of keeping documents out."""
 
+import json
+import shutil
 from functools import partial
 
 from benchmarks.timing import NGRAMDB, time_command
 
 SOURCES = 1000
+REMOVED = 100_000
 
 
 def restore_50m(work, report):
@@ -44,3 +47,40 @@ def rebuild_5m(work, report):
         title = f"Rebuild 5M words with `--{option} {value}`"
         report.time(title, ours, fresh, "a fresh ingest", at_most=1)
     work.delete("scratch")
+
+
+def removed_5m(work, report):
+    """Time ingesting into a store that keeps 100,000 documents out, against one with none."""
+    condition = ["--where", f"id < {work.scaled(REMOVED)}"]
+    emptied = {"removed": [condition, ["--all"]], "none": [["--all"]]}
+
+    def other_rows(path):
+        with open(path, "w") as out:
+            for n, line in enumerate(work.lines * 2):
+                out.write(json.dumps({"id": n, "text": f"{line} {n}"}) + "\n")
+
+    def one_line_files(folder):
+        folder.mkdir(exist_ok=True)
+        for n, line in enumerate(work.lines[:20_000]):
+            (folder / f"{n}.txt").write_text(line, "utf-8")
+
+    for name, removals in emptied.items():
+        work.ingest(name, [work.file("other-rows.jsonl", other_rows)], "--keep", "id")
+        for arguments in removals:
+            time_command(*NGRAMDB, "remove", work.path(name), *arguments)
+        time_command(*NGRAMDB, "compact", work.path(name))
+
+    def ingest(name, *arguments):
+        work.delete("scratch")
+        shutil.copyfile(work.path(name), work.path("scratch"))
+        return time_command(*NGRAMDB, "ingest", work.path("scratch"), *arguments)
+
+    for what, arguments in {
+        "5M words in one file": work.parts("5M"),
+        "5M words in rows": [work.rows("5M"), "--keep", "id", "--keep", "year"],
+        "20,000 one-line files": [work.file("one-line-files", one_line_files)],
+    }.items():
+        ours, plain = work.medians(*(partial(ingest, name, *arguments) for name in emptied))
+        report.time(f"Ingest {what} after 100,000 removals", ours, plain, "after none", at_most=1.2)
+    for name in "scratch", *emptied:
+        work.delete(name)

@@ -1,6 +1,9 @@
-"""The five stress tests that `stress.py` runs."""
+"""The stress tests that `stress.py` runs."""
 
 import sys
+from pathlib import Path
+
+FIXTURES = Path(__file__).parents[2] / "tests/fixtures"
 
 
 def require(condition, message):

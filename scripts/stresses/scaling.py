@@ -10,6 +10,7 @@ import csv
 import json
 import shlex
 import shutil
+import sqlite3
 import time
 from functools import partial
 from itertools import accumulate
@@ -19,7 +20,7 @@ from click.testing import CliRunner
 
 import ngramdb
 from ngramdb.cli import program
-from stresses import require
+from stresses import FIXTURES, require
 
 MOST_GROWTH = 25  # ten, with room for sorting and for outgrowing the processor's caches
 MOST_FOR_LONG_ROWS = 5  # times as long as the same number of words takes in short rows
@@ -135,7 +136,6 @@ ROUTES = {
     "add": {"texts": "TEXTS", "model": "new"},
     "remove": {"names": "SOURCES"},
 }
-OLD_STORE = Path(__file__).parents[2] / "tests/fixtures/format-1.db"
 
 
 def prepare(chance, rows, words, columns, files, models, vocabulary):
@@ -163,16 +163,27 @@ def prepare(chance, rows, words, columns, files, models, vocabulary):
         Path(f"jsonl/{number}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in table))
     for number, table in tables(few):
         write_table(table, f"few/{number}.csv")
-    with ngramdb.open(shutil.copyfile(OLD_STORE, "format-1.db")) as old:
-        old.ingest("csv", label_column="label")
     with ngramdb.create("s.db") as store:
         store.ingest("csv", label_column="label", keep="id")
         store.model("m0").export("lm.arpa")
         store.model("m0").export("lm.bin", "kenlm")
         sources = sorted({source.name for source in store.sources()})
+    copy_to_format_1("s.db", "format-1.db")
     names = [f"m{n}" for n in range(models)]
     lists = {"TEXTS": texts, "FEW": few, "MODELS": names, "SOURCES": sources}
     return {"LINE": texts[0], "MIX": ",".join(names), "MANY": rows, "LONGER": words + 20, **lists}
+
+
+def copy_to_format_1(store, path):
+    """Write a store's sources and counts into the tables of the first format, by plain SQL."""
+    shutil.copyfile(FIXTURES / "format-1.db", path)
+    with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("ATTACH ? AS new", [store])
+        query = "SELECT name FROM main.sqlite_master WHERE type = 'table'"
+        for (table,) in connection.execute(query).fetchall():
+            columns = ", ".join(row[1] for row in connection.execute(f"PRAGMA table_info({table})"))
+            connection.execute(f"DELETE FROM main.{table}")
+            connection.execute(f"INSERT INTO main.{table} SELECT {columns} FROM new.{table}")
 
 
 def write_table(table, path):

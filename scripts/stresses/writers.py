@@ -3,13 +3,17 @@
 import multiprocessing
 import os
 import random
+import shutil
+import sqlite3
 import time
 from collections import Counter
+from contextlib import closing
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
+from pathlib import Path
 
 import ngramdb
-from stresses import require
+from stresses import FIXTURES, require
 
 WRITERS = READERS = 4
 SENTENCES = 2000  # in each text
@@ -161,3 +165,50 @@ def run(kills, rounds, only_upkeep, chance):
     for reader in readers:
         reader.join()
         require(reader.exitcode == 0, "a reader saw an error")
+
+
+def first_write():
+    with ngramdb.open("old.db") as store:
+        store.add(text(0)[:200], name="new")
+
+
+def kill_upgrades(kills, chance):
+    """Kill the first write to a store of each released format, requiring that nothing is lost."""
+
+    def holdings():
+        with ngramdb.open("old.db") as store:
+            require((verdict := store.check()).ok, verdict.problems)
+            info = store.info()
+            rows = [sorted(store.sql(f"SELECT * FROM ngrams_{n}")) for n in (1, 2, 3)]
+            documents = [(each.source, each.fields, each.text) for each in store.documents(10_000)]
+            return info.format_version, info.models, info.mixtures, rows, documents
+
+    def reset(frozen, has_log):
+        for path in Path().glob("old.db*"):
+            path.unlink()
+        shutil.copyfile(frozen, "old.db")
+        with closing(sqlite3.connect("old.db")) as connection:
+            connection.execute(f"PRAGMA journal_mode = {'WAL' if has_log else 'DELETE'}")
+
+    cases, outcomes = [], Counter()
+    for frozen, has_log in product(sorted(FIXTURES.glob("format-*.db")), [True, False]):
+        reset(frozen, has_log)
+        before, start = holdings(), time.perf_counter()
+        first_write()
+        cases.append((frozen, has_log, time.perf_counter() - start, before, holdings()))
+    for frozen, has_log, duration, before, after in cycle(cases):
+        if outcomes["before"] + outcomes["after"] == kills:
+            break
+        reset(frozen, has_log)
+        writer = processes.Process(target=first_write)
+        writer.start()
+        time.sleep(duration * chance.uniform(chance.choice([0, 0.9]), 1.6))
+        writer.kill()
+        writer.join()
+        require((found := holdings()) in (before, after), f"a killed upgrade changed {frozen.name}")
+        side = "before" if found == before else "after"
+        outcomes[side if writer.exitcode else "finished first"] += 1
+        if side == "before":
+            first_write()
+            require(holdings() == after, "the write after a killed one differs")
+    print(f"{kills} kills of a first write: {dict(outcomes)}")

@@ -152,7 +152,7 @@ def test_an_error_that_is_kept_holds_no_lock(store, edit):
     assert "damaged" in str(caught.value)
 
 
-@pytest.mark.parametrize("section", ["--flips=40", "--histories=25", "--fuzz=150"])
+@pytest.mark.parametrize("section", ["--flips=40", "--histories=25", "--upgrades=8", "--fuzz=150"])
 def test_a_short_stress_run(section):
     output = subprocess.check_output([sys.executable, ROOT / "scripts/stress.py", section])
     assert output.endswith((b"passed\n", b"passed\r\n"))
