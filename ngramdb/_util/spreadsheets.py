@@ -1,11 +1,21 @@
-"""Keeping a spreadsheet from running a user's text as a formula."""
+"""Keeping a spreadsheet from running a user's text as a formula, without losing that text."""
 
 import re
-from typing import Any
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# A spreadsheet takes the quotes off a cell of TSV. Text that starts with apostrophes already gets
+# one more, so that taking one off always gives the text back.
+_FORMULA = re.compile(r"""['"\s]*[=+\-@＝＋－＠]|'*[\t\r]""")
 
 
-def as_inert_text(value: Any) -> Any:
-    """Return a cell's value, with an apostrophe before it if it is text that would be run."""
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+def escaped(text: str) -> str:
+    """Return text for a cell of CSV or TSV, with an apostrophe before it if it could be run.
+
+    A NUL would make the file binary, so it becomes the space that tokenizers take it for.
+    """
+    text = text.replace("\0", " ")
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescaped(cell: str) -> str:
+    """Return the text of a cell, without any apostrophe that `escaped` would have put there."""
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell, 1) else cell

@@ -1,11 +1,11 @@
 """Functions that print results: as JSON lines, CSV, a terminal's table or tab-separated text."""
 
-import csv
 import json
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 import ngramdb
-from ngramdb._util.spreadsheets import as_inert_text
+from ngramdb._util.spreadsheets import escaped
 from ngramdb.as_json import fields_of, strict_json
 from ngramdb.cli.terminal import printable
 from ngramdb.results import OUTCOMES
@@ -40,18 +40,22 @@ def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
+    from ngramdb.outputs.delimited import write_csv  # no other printing needs its imports
+
     terminal = sys.stdout.isatty()
 
     def cell(value: Any) -> Any:
         if isinstance(value, dict | list):
             value = json.dumps(strict_json(value), ensure_ascii=False)
+        if isinstance(value, timedelta):  # which may start with a minus
+            value = str(value)
         if isinstance(value, str):
-            return printable(as_inert_text(value)) if terminal else as_inert_text(value)
+            return printable(escaped(value)) if terminal else escaped(value)
         return value.hex() if isinstance(value, bytes) else value
 
     rows = iter(rows)
     first = list(islice(rows, 1))  # so that an early error is not preceded by a header
-    csv.writer(sys.stdout).writerows(map(cell, row) for row in chain([columns], first, rows))
+    write_csv(sys.stdout, (list(map(cell, row)) for row in chain([columns], first, rows)))
 
 
 def print_results(results: Iterable[Any], as_json: bool, *columns: str) -> None:

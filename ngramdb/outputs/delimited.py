@@ -1,13 +1,15 @@
-"""Writing CSV and TSV. Values are never escaped, even those that a spreadsheet would run."""
+"""Writing CSV and TSV. Text never runs as a formula, and cells of such an input are copied."""
 
 import csv
 import io
 import pickle
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice, repeat
-from typing import Any, BinaryIO
+from numbers import Number
+from typing import Any, BinaryIO, TextIO
 
+from ngramdb._util.spreadsheets import escaped
 from ngramdb.counting.spool import Extent, Spool
 from ngramdb.errors import InputError
 from ngramdb.inputs.blocks import RecordBlock
@@ -19,6 +21,7 @@ from ngramdb.outputs.writer import (
     NewColumn,
     TableWriter,
     columns_of,
+    has_cells,
     row_of,
     rows_of,
 )
@@ -57,7 +60,7 @@ class _CopyingWriter(TableWriter):
     def _cells(self, record: Record, values: Sequence[Any]) -> str:
         """Return the values of the new columns as the end of a row."""
         format, delimiter = self._first_row.format, self._first_row.delimiter
-        cells = list(map(as_cell, values))
+        cells = list(map(_cell, values))
         for name, cell in zip(self.names, cells, strict=True):
             if delimiter in cell or _NEEDS_QUOTES.search(cell):
                 if format == "csv":
@@ -91,7 +94,7 @@ class _ConvertingWriter(TableWriter):
     ) -> None:
         super().__init__(file, added, first)
         self._format, self._delimiter = format, "\t" if format == "tsv" else ","
-        self._names = dict.fromkeys(columns_of(first))
+        self._names = dict.fromkeys(map(str if has_cells(first) else escaped, columns_of(first)))
         self._cells = CellCount()
         self._spool = Spool(None)
         self._held: list[Extent] = []
@@ -102,7 +105,8 @@ class _ConvertingWriter(TableWriter):
     def write(self, block: RecordBlock, columns: Columns) -> None:
         if not (records := block.records):
             return
-        rows = list(map(self._row_cells, records, rows_of(records)))
+        copied = map(has_cells, records)
+        rows = list(map(self._row_cells, records, rows_of(records, verbatim=True), copied))
         values = (dict(zip(self.names, each, strict=True)) for each in zip(*columns, strict=True))
         added = [list(each.values()) for each in map(self._row_cells, records, values)]
         self._names.update(dict.fromkeys(chain.from_iterable(rows)))
@@ -110,20 +114,23 @@ class _ConvertingWriter(TableWriter):
         # Pickling is safe, because only this process reads them again.
         self._held.append(self._spool.append(pickle.dumps((rows, added))))
 
-    def _row_cells(self, record: Record, row: dict[str, Any]) -> dict[str, str]:
+    def _row_cells(
+        self, record: Record, row: dict[str, Any], is_copied: bool = False
+    ) -> dict[str, str]:
         """Return the text of each of a row's cells, or raise InputError if one can't be written."""
         cells = {}
         for name, value in row.items():
             try:
-                cells[name] = value if isinstance(value, str) else as_cell(value)
+                heading, cell = (name, value) if is_copied else (escaped(name), _cell(value))
             except RecursionError:
                 raise record_error(record, f"the column {name!r} is nested too deeply") from None
             if self._format == "tsv":
-                _check_tsv(record, name, name + cells[name], self._delimiter)
+                _check_tsv(record, name, heading + cell, self._delimiter)
+            cells[heading] = cell
         return cells
 
     def finish(self) -> None:
-        self._write_rows([[*self._names, *self.names]])
+        self._write_rows([[*self._names, *map(escaped, self.names)]])
         for extent in self._held:
             pairs = zip(*pickle.loads(self._spool.read(*extent)), strict=True)
             rows = ([*map(row.get, self._names, repeat("")), *added] for row, added in pairs)
@@ -137,12 +144,28 @@ class _ConvertingWriter(TableWriter):
         self._spool.close()
 
 
+def _cell(value: Any) -> str:
+    """Return a value as a cell that a spreadsheet won't run."""
+    if isinstance(value, str):  # as most are
+        return escaped(value)
+    return as_cell(value) if isinstance(value, Number) else escaped(as_cell(value))
+
+
+def write_csv(file: TextIO, rows: Iterable[Sequence[Any]], delimiter: str = ",") -> None:
+    """Write rows as CSV, with quotes in any row where a reader would skip a cell's first space."""
+    plain = csv.writer(file, delimiter=delimiter)
+    quoted = csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_ALL)
+    for row in rows:
+        is_indented = any(isinstance(cell, str) and cell[:1] == " " for cell in row)
+        (quoted if is_indented else plain).writerow(row)
+
+
 def _lines(rows: list[list[str]], format: str, delimiter: str) -> str:
     """Return rows as CSV or TSV text."""
     if format == "tsv":
         return "".join(delimiter.join(row) + "\n" for row in rows)
     text = io.StringIO()
-    csv.writer(text, delimiter=delimiter).writerows(rows)
+    write_csv(text, rows, delimiter)
     return text.getvalue()
 
 

@@ -1,15 +1,12 @@
 """Writing rows that ngramdb made itself, as opposed to the rows of an input, to a table."""
 
-import os
 from collections.abc import Iterable
 from contextlib import closing
 from itertools import chain, count, islice
 from typing import Any, BinaryIO
 
 from ngramdb._util.batches import batches
-from ngramdb._util.spreadsheets import as_inert_text
 from ngramdb.inputs.blocks import RecordBlock
-from ngramdb.inputs.files import split_extension
 from ngramdb.inputs.records import WholeRecord
 from ngramdb.outputs.registry import writer_for
 from ngramdb.outputs.writer import NewColumn
@@ -27,13 +24,9 @@ def write_dictionaries(rows: Iterable[Row], example: Row, out: StrPath, file: Bi
     `example` gives an empty table its columns. Its last column comes last in the table too.
     """
     *_, last = example
-    for_spreadsheets = split_extension(os.fspath(out))[1] in (".csv", ".tsv")
 
     def record_of(row: Row, number: int) -> tuple[WholeRecord, Any]:
         cell = row.pop(last)
-        if for_spreadsheets:
-            row = {as_inert_text(name): as_inert_text(_without_nul(v)) for name, v in row.items()}
-            cell = _without_nul(cell)
         return WholeRecord("", str(row.get("source", out)), number, row=row), cell
 
     records, written = map(record_of, rows, count(1)), 0
@@ -46,11 +39,6 @@ def write_dictionaries(rows: Iterable[Row], example: Row, out: StrPath, file: Bi
             written += len(batch)
         writer.finish()
     return written
-
-
-def _without_nul(cell: Any) -> Any:
-    """Return a cell without any NUL, which would make a text file binary."""
-    return cell.replace("\0", " ") if isinstance(cell, str) else cell
 
 
 def _weight(item: tuple[WholeRecord, Any]) -> int:

@@ -7,6 +7,7 @@ from itertools import chain, groupby, repeat
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from ngramdb import limits
+from ngramdb._util.spreadsheets import unescaped
 from ngramdb.errors import InputError
 from ngramdb.inputs.blocks import RecordBlock
 from ngramdb.inputs.formats.arrow_values import pyarrow, python_values
@@ -61,6 +62,12 @@ def columns_of(record: Record) -> Collection[str]:
     return row.names if isinstance(row, DelimitedRow) else row.keys()
 
 
+def has_cells(record: Record) -> bool:
+    """Return whether a record is a row of CSV or TSV, whose cells may be `escaped` already."""
+    row = row_of(record)
+    return isinstance(row, DelimitedRow) and row.format in ("csv", "tsv")
+
+
 def arrow_batches(records: Iterable[Record]) -> Iterator[Any]:
     """Yield the rows behind some records as Arrow batches. All must have come from Arrow."""
     rows = (cast(ArrowRow, row_of(record)) for record in records)
@@ -75,19 +82,21 @@ def arrow_batches(records: Iterable[Record]) -> Iterator[Any]:
             yield pyarrow().concat_batches([batch.slice(span[0], len(span)) for span in spans])
 
 
-def rows_of(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
-    """Yield the row behind each record as a dictionary of Python values by column name."""
+def rows_of(records: Sequence[Record], verbatim: bool = False) -> Iterator[dict[str, Any]]:
+    """Yield the row behind each record as a dictionary of Python values by column name.
+
+    With `verbatim`, the cells of CSV and TSV keep any apostrophe that guards against a formula.
+    """
     for _, group in groupby(records, _layout_of):
         same = list(group)
         row = row_of(same[0])
         if isinstance(row, ArrowRow):
             yield from _arrow_rows(same)
         elif isinstance(row, DelimitedRow):
-            require_distinct(row.names, same[0].source)
-            cells = (cast(DelimitedRow, row_of(record)).cells for record in same)
-            yield from (
-                dict(zip(row.names, chain(each, repeat("")), strict=False)) for each in cells
-            )
+            read = unescaped if has_cells(same[0]) and not verbatim else str
+            require_distinct(names := list(map(read, row.names)), same[0].source)
+            cells = (map(read, cast(DelimitedRow, row_of(record)).cells) for record in same)
+            yield from (dict(zip(names, chain(each, repeat("")), strict=False)) for each in cells)
         else:
             yield from (cast(dict[str, Any], row_of(record)) for record in same)
 

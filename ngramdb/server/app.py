@@ -1,6 +1,5 @@
 """Building the FastAPI application from the routes, guards and web page."""
 
-import mimetypes
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -87,9 +86,18 @@ def create_app(
     def page() -> Response:
         return FileResponse(_PAGE / "index.html")
 
-    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may give another type
-    app.mount("/page", StaticFiles(directory=_PAGE))
+    app.mount("/page", _PageFiles(directory=_PAGE))
     return app
+
+
+class _PageFiles(StaticFiles):
+    """The page's files, whose scripts get their true type whatever Windows' registry says."""
+
+    def file_response(self, full_path: Any, *arguments: Any, **keywords: Any) -> Response:
+        response = super().file_response(full_path, *arguments, **keywords)
+        if Path(full_path).suffix == ".js":
+            response.headers["content-type"] = "text/javascript; charset=utf-8"
+        return response
 
 
 def _summary(handler: Callable[..., Any]) -> str:

@@ -4,10 +4,13 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.util import find_spec, module_from_spec
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 from ngramdb import limits
+from ngramdb._util.spreadsheets import unescaped
 from ngramdb.inputs.cells import column_key
 from ngramdb.inputs.formats.columns import Columns, column_number, wanted_columns
 from ngramdb.inputs.formats.table import TableReader
@@ -16,6 +19,7 @@ from ngramdb.messages import option
 
 _HEAD_LINES = 30  # searched for the header and the delimiter
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)  # Excel's
+_PLAIN_TSV = "\t", csv.QUOTE_NONE  # which has no other way to start a cell with a space
 _KALDI = option("format", "kaldi")
 _QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)+"')
 
@@ -36,7 +40,6 @@ class DelimitedReader(TableReader):
     missing_column_hint: ClassVar[str]  # ends the error for a column that the header lacks
 
     def rows(self) -> Iterator[Record]:
-        csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_CHARS))
         lines = self.stream.lines()
         head = _head(lines)
         delimiters = self.delimiters
@@ -56,7 +59,7 @@ class DelimitedReader(TableReader):
         else:
             _, names, header = next(rows)
             hint = self.missing_column_hint
-        columns = Columns.find(self, names, first.line, hint)
+        columns = Columns.find(self, list(map(unescaped, names)), first.line, hint)
         needed, ragged, first_ragged = columns.width, 0, 0
         if delimiter == " " and not header and width > needed == max(columns.text) + 1:
             self.notes.append(
@@ -66,6 +69,8 @@ class DelimitedReader(TableReader):
 
         def record(cells: list[str], read_as: list[str], line: int, raw: str) -> Record:
             """Return the record for the cells `read_as`, carrying the real `cells` if asked."""
+            if "'" in raw:
+                read_as = list(map(unescaped, read_as))
             plain = columns.record(read_as, line, raw, header)
             if self.options.whole_rows:
                 return with_row(plain, DelimitedRow(names, cells, delimiter, self.file.format))
@@ -112,12 +117,12 @@ class DelimitedReader(TableReader):
                 consumed.append(text)
                 yield text
 
-        reader = csv.reader(
+        reader = _own_csv().reader(
             recording(),
             delimiter=delimiter,
             quoting=self.quoting,
             strict=strict,
-            skipinitialspace=delimiter != " ",
+            skipinitialspace=delimiter != " " and (delimiter, self.quoting) != _PLAIN_TSV,
         )
         try:
             for cells in reader:
@@ -125,7 +130,7 @@ class DelimitedReader(TableReader):
                 line += len(consumed)
                 consumed.clear()
                 size = 0
-        except csv.Error as error:
+        except _own_csv().Error as error:
             raise self.file.error(
                 line,
                 f"a quote is not closed, or text follows its end ({error}); write a quote inside "
@@ -148,7 +153,8 @@ class DelimitedReader(TableReader):
                 (delimiter, row)
                 for delimiter, rows in readings.items()
                 for row in rows
-                if names <= set(map(column_key, row.cells)) and _below_titles(row, rows)
+                if names <= {column_key(unescaped(cell)) for cell in row.cells}
+                and _below_titles(row, rows)
             ]
             if headers:  # the earliest, since a later row may hold the same words by chance
                 return min(headers, key=lambda header: header[1].line)
@@ -206,6 +212,16 @@ class TsvReader(DelimitedReader):
         """Return whether a row has a cell in quotes with a doubled quote inside it."""
         cells = raw.split(self.options.delimiter or self.delimiters)
         return any(_QUOTED_CELL.fullmatch(cell.strip()) for cell in cells)
+
+
+@cache
+def _own_csv() -> Any:
+    """Return a second instance of the parser behind `csv`, whose limit on a cell is ours alone."""
+    spec = find_spec("_csv")
+    assert spec and spec.loader
+    spec.loader.exec_module(parser := module_from_spec(spec))
+    parser.field_size_limit(limits.MAX_RECORD_CHARS)
+    return parser
 
 
 def _head(lines: Iterator[str]) -> list[str]:
