@@ -33,8 +33,8 @@ from ngramdb.messages import option, warn
 from ngramdb.results import ProgressCallback
 from ngramdb.settings import Resources, Settings, StrPath
 from ngramdb.smoothing.registry import names_with
-from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, STOP_ID, UNKNOWN
-from ngramdb.tokens.vocabulary import Vocabulary, WordList
+from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, STOP, STOP_ID, UNKNOWN
+from ngramdb.tokens.vocabulary import Vocabulary
 
 _KENLM_MAX_ORDER = 6
 
@@ -86,6 +86,9 @@ def export(
         if writer.is_binary:
             side = output_file(settings_path(out), *guards, guard_other_files)
             beside = stack.enter_context(side)
+            shaping = shaping._replace(respelling=replace(respelling, unknown=UNKNOWN))  # KenLM's
+        else:
+            _refuse_old_settings(os.fspath(out), settings)
         _warn_of_what_kenlm_refuses(contents)
         trie = _shaped(
             contents, stack.enter_context(Workspace(resources)), shaping, writer, progress
@@ -96,16 +99,16 @@ def export(
             beside.write(settings_json(settings, file.name))
     if len(contents.ingredients) > 1:
         warn(f"{os.fspath(out)} reveals n-grams from each of the mixture's models")
-    if not writer.is_binary:
-        _warn_of_old_settings(os.fspath(out), settings)
 
 
 def _write_words(vocabulary: Vocabulary, respelling: Respelling, file: BinaryIO) -> None:
     """Write a model's words in text order, one a line."""
     if respelling:
         _, words = respelling.new_words(vocabulary.decode(vocabulary.ids[vocabulary.ids > STOP_ID]))
-        vocabulary = WordList(words)
-    file.writelines(word_lines(vocabulary, vocabulary.ids))
+        lines = (f"{word}\n".encode() for word in sorted([STOP, respelling.unknown, *words]))
+        file.writelines(lines)
+    else:
+        file.writelines(word_lines(vocabulary, vocabulary.ids))
 
 
 def _shaped(
@@ -191,15 +194,16 @@ def _warn_of_reading_options(contents: Contents, are_saved: bool) -> None:
             )
 
 
-def _warn_of_old_settings(out: str, settings: Settings) -> None:
-    """Warn if a file beside the new model would make it read text otherwise than it should."""
+def _refuse_old_settings(out: str, settings: Settings) -> None:
+    """Refuse if a file beside the new model would make it read text otherwise than it should."""
     with suppress(InputError):  # which loading the model will report
-        old = recorded_settings(out)  # it warns by itself of settings that it ignores
-        if (old.tokenizer, old.lowercase) not in [
-            ("verbatim", False),
-            (settings.tokenizer, settings.lowercase),
-        ]:
-            warn(f"{settings_path(out)} holds settings that are not this model's; delete it")
+        old = recorded_settings(out, is_written=False)
+        require(
+            (old.tokenizer, old.lowercase)
+            in [("verbatim", False), (settings.tokenizer, settings.lowercase)],
+            f"{settings_path(out)} holds settings that are not this model's, and would apply to "
+            "it; delete that file, or choose another path",
+        )
 
 
 def _warn_of_what_kenlm_refuses(contents: Contents) -> None:

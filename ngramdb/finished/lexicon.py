@@ -17,29 +17,37 @@ from ngramdb.finished.words import UNKNOWN_NUMBER, TrieWords
 from ngramdb.inputs.corpus import read
 from ngramdb.messages import few, option, warn
 from ngramdb.settings import StrPath
-from ngramdb.tokens.normalizing import lowered
-from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, RESERVED, SPACE
-from ngramdb.tokens.verbatim import Verbatim
+from ngramdb.tokens.normalizing import lowered, require_unicode
+from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, RESERVED, SPACE, UNKNOWN
+from ngramdb.tokens.tokenizer import ASCII_RUN
 from ngramdb.tokens.vocabulary import WordList
 
 _PRONUNCIATION_NUMBER = re.compile(r"(?<=.)\(\d+\)$")  # as in CMUdict's `read(2)`
 _COMMENT = ";;;"
-_MARKERS = {*RESERVED, CAPITAL_UNKNOWN}
+_NEVER = 1e-30  # a file gives less than this to a word that it rules out
+_EPSILON = "<eps>"
+_KALDI_SYMBOL = re.compile(r"#\d+|#nonterm_(bos|begin|end|reenter)")  # which only its graphs use
+_UNKNOWN_SPELLINGS = UNKNOWN, CAPITAL_UNKNOWN
+_KALDI_UNKNOWN_SPELLINGS = *_UNKNOWN_SPELLINGS, "[unk]", "[UNK]", "<oov>", "<OOV>"
 
 
 @dataclass(frozen=True)
 class Respelling:
-    """The letter case and the lexicon that an export's words must have. False if it has neither."""
+    """The letter case and the lexicon that an export's words must have. False if it has neither.
+
+    `unknown` is the lexicon's spelling of the unknown word.
+    """
 
     case: str | None
     lexicon: frozenset[str] | None
+    unknown: str = UNKNOWN
 
     @classmethod
     def of(cls, case: str | None, vocab: StrPath | Iterable[str] | None) -> "Respelling":
         """Check the arguments of `Model.export`, and read any lexicon."""
         if case is not None:
             one_of(case, "case", CASES)
-        return cls(case, None if vocab is None else _lexicon(vocab))
+        return cls(case, None) if vocab is None else cls(case, *_lexicon(vocab))
 
     def __bool__(self) -> bool:
         return bool(self.case or self.lexicon)
@@ -62,11 +70,8 @@ class Respelling:
                 f"model with {option('lowercase', True)} instead"
             )
         added = sorted((self.lexicon or set()) - spellings.keys())
-        if len(added) > len(spellings):
-            problem = _strangers(words, added, len(added) + len(spellings))
-            if not spellings:
-                raise ModelError(f"{problem}; nothing of the model would be left")
-            warn(problem)
+        if self.lexicon and len(added) > len(spellings):
+            _check_strangers(words, self.lexicon, len(spellings))
         return stays, [*spellings, *added]
 
     def applied(self, trie: NgramTrie) -> NgramTrie:
@@ -74,7 +79,7 @@ class Respelling:
         old, markers = trie.words, len(RESERVED)
         stays, spellings = self.new_words(old.vocabulary.decode(old.ids[markers:]))
         vocabulary = WordList(spellings)
-        words = TrieWords(vocabulary, vocabulary.encode(spellings))
+        words = TrieWords(vocabulary, vocabulary.encode(spellings), self.unknown)
         if not self.lexicon:
             trie.words = words
             return trie
@@ -86,10 +91,10 @@ class Respelling:
             np.pad(column[:][stays], (0, added))
             for column in (unigrams.probs, unigrams.shares, unigrams.counts)
         )
-        if added and probs[UNKNOWN_NUMBER] < 1e-30:
-            warn(f"the model has no <unk>, so the {added:,} added word(s) will never be chosen")
         probs[UNKNOWN_NUMBER] /= 1 + added
-        probs[len(words) - added :] = probs[UNKNOWN_NUMBER]
+        has_unknown = probs[UNKNOWN_NUMBER] > _NEVER  # or else no added word could ever be chosen
+        rarest = probs.min(where=probs > _NEVER, initial=1)
+        probs[len(words) - added :] = probs[UNKNOWN_NUMBER] if has_unknown else rarest / (1 + added)
         limited.orders[0].append_values(probs / probs.sum(), shares, counts)
         trie.copy_into(limited, np.where(stays, np.cumsum(stays) - 1, -1), lambda _n, _block: True)
         return limited
@@ -101,20 +106,36 @@ def _in_case(word: str, case: str | None) -> str:
     return word.upper() if case == "upper" else lowered(word)
 
 
-def _lexicon(vocab: StrPath | Iterable[str]) -> frozenset[str]:
-    """Return a lexicon's words, from its file or its lines. A pronunciation may follow a word."""
+def _lexicon(vocab: StrPath | Iterable[str]) -> tuple[frozenset[str], str]:
+    """Return a lexicon's words and its spelling of the unknown word, from its file or its lines.
+
+    A pronunciation may follow a word, or its number in a symbol table of Kaldi's.
+    """
     lines = vocab
     if isinstance(lines, str | os.PathLike):
-        lines = (record.text for record in read(lines, format="text"))
-    entries = map(Verbatim().tokens, (line for line in lines if not line.startswith(_COMMENT)))
-    words = frozenset(_PRONUNCIATION_NUMBER.sub("", entry[0]) for entry in entries if entry)
-    require(words - _MARKERS, f"{option('vocab')} has no words; give one a line")
-    return words - _MARKERS
+        lines = (record.text for record in read(lines, format="text", split="lines"))
+    entries = (ASCII_RUN.search(line) for line in lines if not line.startswith(_COMMENT))
+    words = {entry[0] for entry in entries if entry}
+    require_unicode("".join(words))
+    if is_symbol_table := _EPSILON in words or "#0" in words:
+        words = {word for word in words if not _KALDI_SYMBOL.fullmatch(word)}
+    else:
+        words = {_PRONUNCIATION_NUMBER.sub("", word) for word in words}
+    spellings = _KALDI_UNKNOWN_SPELLINGS if is_symbol_table else _UNKNOWN_SPELLINGS
+    unknown = next((each for each in spellings if each in words), UNKNOWN)
+    words -= {*RESERVED, *_UNKNOWN_SPELLINGS, unknown, _EPSILON}
+    require(words, f"{option('vocab')} has no words; give one a line")
+    return frozenset(words), unknown
 
 
-def _strangers(words: list[str], added: list[str], total: int) -> str:
-    """Return a message that a model lacks most of a lexicon, with the case that would mend that."""
-    known = {case: len({_in_case(word, case) for word in words} & set(added)) for case in CASES}
+def _check_strangers(words: list[str], lexicon: frozenset[str], matched: int) -> None:
+    """Say that a model lacks most of a lexicon. Refuse if it lacks all, or has another case."""
+    problem = f"the model lacks {len(lexicon) - matched:,} of the lexicon's {len(lexicon):,} words"
+    known = {case: len({_in_case(word, case) for word in words} & lexicon) for case in CASES}
     best = max(CASES, key=known.__getitem__)
-    hint = f"; {option('case', best)} would match {known[best]:,} of those" if known[best] else ""
-    return f"the model lacks {len(added):,} of the lexicon's {total:,} words{hint}"
+    if known[best] > matched:
+        problem += f"; {option('case', best)} would match {known[best]:,} of them"
+    if known[best] - matched > matched or not matched:
+        left = "little" if matched else "nothing"
+        raise ModelError(f"{problem}; as it is, {left} of the model would be left")
+    warn(problem)

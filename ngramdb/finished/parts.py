@@ -148,7 +148,7 @@ class ListedPart(Part):
 
     def listed(self) -> Iterator[Rows]:
         ids = self.words.vocabulary.encode([*RESERVED, *self._listing.words])
-        numbers = self.words.numbers.take(np.append(NO_ID, ids))  # by the listing's ids
+        numbers = self.words.numbers.take(np.concatenate([[NO_ID], ids]))  # by the listing's ids
         for entries in self._listing.entries():
             if len(entries.ngrams) <= self.order:
                 self._lists_unknown |= len(entries.ngrams) > 1 and UNKNOWN_ID in entries.ngrams

@@ -95,8 +95,10 @@ def test_settings_apply_only_to_their_own_binary(binary, caplog):
 def test_settings_without_a_fingerprint_apply_and_may_be_replaced(binary, store, caplog):
     write("a.bin.json", '{"tokenizer": "words", "lowercase": true, "token_rules": 2}\n')
     assert ngramdb.load("a.bin").score("RED").oovs == 0 and not caplog.text
-    store.model().export("a.bin", "arpa")
-    assert "not this model's" in caplog.text
+    before = Path("a.bin").read_bytes()
+    with pytest.raises(ngramdb.ParameterError, match="not this model's"):
+        store.model().export("a.bin", "arpa")
+    assert Path("a.bin").read_bytes() == before
     store.model().export("a.bin", "kenlm")
     assert json.loads(Path("a.bin.json").read_text())["lowercase"] is False
 

@@ -207,7 +207,7 @@ class _ArpaListing(NgramListing):
         self._unigrams = Entries(ids[None], probs[wanted], backoffs[wanted])
         keys = word_keys([*RESERVED, *self.words, CAPITAL_UNKNOWN])
         self._word_table = built(
-            buckets(WORD_BUCKET, keys, np.append(ids, UNKNOWN_ID)), space_factor=4
+            buckets(WORD_BUCKET, keys, np.concatenate([ids, [UNKNOWN_ID]])), space_factor=4
         )
 
     def _parse(self, block: Lines) -> Entries:

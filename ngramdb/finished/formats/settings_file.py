@@ -32,18 +32,21 @@ def settings_json(settings: Settings, binary: str) -> bytes:
     return json.dumps(recorded).encode() + b"\n"
 
 
-def recorded_settings(path: str) -> Settings:
+def recorded_settings(path: str, is_written: bool = True) -> Settings:
     """Return the settings saved beside a model file, or else those by which KenLM reads text.
 
     Settings without a fingerprint, as older releases and people write them, are taken on trust.
+    Only those can apply to a model that is yet to be written.
     """
     beside = settings_path(path)
-    if not os.path.isfile(beside) or not os.path.isfile(path):
+    if not os.path.isfile(beside) or (is_written and not os.path.isfile(path)):
         return _AS_KENLM
     try:
         recorded = json.loads(Path(beside).read_bytes())
         if not isinstance(recorded, dict):
             warn(f"{beside} is ignored, since it holds no settings")
+        elif "fingerprint" in recorded and not is_written:
+            return _AS_KENLM
         elif "fingerprint" in recorded and recorded["fingerprint"] != fingerprint_of(path):
             warn(
                 f"{beside} is ignored, since it was written for another model file; delete it, "
