@@ -22,6 +22,7 @@ from ngramdb.tokens.normalizing import clean_label
 from ngramdb.tokens.tokenizer import is_frame
 
 _base = extra("sklearn.base", "sklearn", "NgramClassifier")
+_multiclass = extra("sklearn.utils.multiclass", "sklearn", "NgramClassifier")
 _validation = extra("sklearn.utils.validation", "sklearn", "NgramClassifier")
 
 _SOURCES = "NgramClassifier"  # the names of the sources that it adds start with this folder
@@ -53,15 +54,16 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
 
         Args:
             X: The documents.
-            y: Their labels, which may be strings or integers.
+            y: Their labels, which may be strings or whole numbers.
 
         Returns:
             The classifier.
 
         Raises:
             ParameterError: The store at `path` holds other text, or has other settings.
+            ValueError: The labels are missing, continuous, or in several columns.
         """
-        return self._learn(X, y, None, _TemporaryStore(**self._settings()), [])
+        return self._learn(X, y, None, _TemporaryStore(**self._settings()), np.empty(0))
 
     def partial_fit(
         self, X: Iterable[str], y: Iterable[Any], classes: Iterable[Any] | None = None
@@ -79,7 +81,7 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
             ParameterError: Two labels would have the same name as models.
         """
         if not hasattr(self, "classes_"):
-            return self._learn(X, y, classes, _TemporaryStore(**self._settings()), [])
+            return self._learn(X, y, classes, _TemporaryStore(**self._settings()), np.empty(0))
         return self._learn(X, y, classes, self._own, self.classes_)
 
     def _learn(
@@ -88,14 +90,15 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         y: Iterable[Any],
         classes: Iterable[Any] | None,
         own: "_TemporaryStore",
-        earlier: Iterable[Any],
+        earlier: Array,
     ) -> Self:
         """Add documents to `own`, which has the `earlier` labels, and then make it the model."""
-        texts, labels = _documents(X), list(y)
+        texts, labels = _documents(X), _labels(y)
         require(
             len(texts) == len(labels), f"there are {len(texts)} documents, but {len(labels)} labels"
         )
-        known = np.unique([*earlier, *labels, *([] if classes is None else classes)])
+        known = _all_classes(earlier, labels, _labels([] if classes is None else classes))
+        labels = known.take(known.searchsorted(labels))  # so that 2.0 and 2 name one model
         names = set(map(clean_label, known))
         require(
             len(names) == len(known) and all(names), "labels must differ in more than white space"
@@ -224,6 +227,27 @@ def _copy_sources(own: ngramdb.Store, store: ngramdb.Store) -> None:
     if stale := _source_names(store) - kept:
         with suppress(ngramdb.SourceError):  # a clone in another process removed them first
             store.remove(stale)
+
+
+def _labels(y: Iterable[Any]) -> Array:
+    """Return `y` as one column, or raise scikit-learn's own error for labels that it refuses."""
+    require(
+        isinstance(y, Iterable), "y must be a list or a column of labels, one for each document"
+    )
+    labels: Array = _validation.column_or_1d(y if hasattr(y, "shape") else list(y), warn=True)
+    _validation.assert_all_finite(labels, input_name="y")
+    return labels
+
+
+def _all_classes(earlier: Array, *others: Array) -> Array:
+    """Return the sorted, distinct labels of some columns. Earlier numbers keep their type."""
+    columns = [each for each in (earlier, *others) if len(each)]
+    known: Array = _multiclass.unique_labels(*columns) if columns else earlier
+    if not len(earlier) or known.dtype.kind not in "biuf":
+        return known
+    kind = earlier.dtype if earlier.dtype.kind in "bf" else np.dtype(int)
+    require((known.astype(kind) == known).all(), "the labels must be of the earlier labels' type")
+    return known.astype(kind)
 
 
 def _documents(X: Iterable[str]) -> list[str]:

@@ -4,11 +4,13 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 from pytest import approx
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -100,3 +102,41 @@ def test_accuracy_on_bbc_articles_equals_the_stores(bbc):
         == classifier.store_.accuracy(test).accuracy
         == approx(0.9765, abs=1e-4)
     )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.array([[1], [2]]),
+        [["a"], ["b"]],
+        pandas.DataFrame({"label": ["a", "b"]}),
+        pandas.Series(["a", "b"], dtype="category"),
+        pandas.Series([1, 2], dtype="Int64"),
+        [1, 2.0],
+        [1, "b"],
+        [True, False],
+        [1, float("nan")],
+        [1, float("inf")],
+        pandas.Series(["a", None]),
+        [0.5, 1.5],
+        [[1, 0], [0, 1]],
+        None,
+    ],
+    ids=str,
+)
+def test_labels_are_taken_or_refused_as_by_naive_bayes(y):
+    try:
+        expected = MultinomialNB().fit(np.eye(2), y).predict(np.eye(2))
+    except ValueError:
+        with pytest.raises(ValueError):
+            NgramClassifier().fit(TEXTS[:2], y)
+    else:
+        found = NgramClassifier().fit(TEXTS[:2], y).predict(TEXTS[:2])
+        assert found.tolist() == expected.tolist() and found.dtype.kind == expected.dtype.kind
+
+
+@pytest.mark.parametrize(("first", "later"), [([1, 2], [2.0, 3.0]), ([1.0, 2.0], [2, 3])])
+def test_a_label_is_one_class_as_an_integer_and_as_a_float(first, later):
+    classifier = NgramClassifier().fit(TEXTS[:2], first).partial_fit(TEXTS[1:3], later)
+    assert classifier.predict(TEXTS[:3]).tolist() == classifier.classes_.tolist() == [1, 2, 3]
