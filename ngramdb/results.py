@@ -173,8 +173,8 @@ class ModelInfo:
         tokens: The number of words, plus one `</s>` for each sentence.
         ngrams: The number of distinct n-grams of each order, from unigrams up.
         imported: Whether the model has probabilities from a model file, and no counts.
-        advised_smoothing: An estimator to prefer if rare n-grams were cut from the counts, since
-            Kneser-Ney misreads such counts.
+        advised_smoothing: The estimator that is the default if rare n-grams were cut from the
+            counts, since Kneser-Ney misreads such counts.
     """
 
     name: str

@@ -76,12 +76,12 @@ def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> N
 
 
 def _print_advice_and_tuning(model: ngramdb.ModelInfo) -> None:
-    """Print which estimator a model with cut-off counts needs, and any parameters tuned for it."""
+    """Print which estimator a model with cut-off counts uses, and any parameters tuned for it."""
     name = format_value(model.name)
     if model.advised_smoothing:
         print(
-            f"\n{name} has no count of 1, so it was cut off and Kneser-Ney's "
-            f"discounts don't apply; query it with -s {model.advised_smoothing}."
+            f"\n{name} has counts that were cut off, so Kneser-Ney's discounts don't apply, "
+            f"and queries default to -s {model.advised_smoothing}."
         )
     for saved in model.tuned:
         stale = " (the counts have changed since)" if saved.stale else ""

@@ -11,7 +11,7 @@ import click
 from ngramdb.cli.command import Heading, Option, Utf8Text, flag, option, option_group
 from ngramdb.inputs.formats.registry import FORMATS
 from ngramdb.inputs.options import ERROR_MODES, LABEL_ORIGINS, SPLITS
-from ngramdb.settings import DEFAULT_MEMORY, DEFAULT_SMOOTHING
+from ngramdb.settings import DEFAULT_MEMORY, DEFAULT_SMOOTHING, SMOOTHING_FOR_CUT_LISTS
 from ngramdb.tokens.registry import is_tokenizer, unknown_tokenizer
 
 PATH = click.Path(readable=False)  # for the shell's completion only; the API checks the path
@@ -76,7 +76,9 @@ model_name = option(
     Heading.MODEL,
 )
 skip_missing = flag(
-    "--skip-missing", "Leave out the models of --mix that have no text yet.", Heading.MODEL
+    "--skip-missing",
+    "Leave out the models of --mix that have no text yet, unless that is the heaviest.",
+    Heading.MODEL,
 )
 mix = option(
     "--mix A=W,B=W",
@@ -96,7 +98,8 @@ estimator = option_group(
         "-s --smoothing NAME",
         "Turn counts into probabilities with this estimator: mle, laplace, add-delta, "
         "interpolated, count-interpolated, witten-bell, absolute, original-kneser-ney, "
-        f"kneser-ney, good-turing or stupid-backoff.  [default: {DEFAULT_SMOOTHING}]",
+        f"kneser-ney, good-turing or stupid-backoff.  [default: {DEFAULT_SMOOTHING}, or "
+        f"{SMOOTHING_FOR_CUT_LISTS} for a list of counts that was cut off]",
     ),
     option("--delta", "With -s add-delta, add this much to every count.", type=float),
     option(

@@ -91,10 +91,11 @@ def counted_model(
     """Return one counted model, with the parameters given, or else tuned, or else the defaults."""
     if not row.tokens:
         raise ModelError(f"the model {row.name!r} is empty; ingest some text into it")
-    kind, order = estimator_named(spec.smoothing), spec.order_of(snapshot, [row])
+    kind = estimator_named(spec.smoothing_of(snapshot, [row]))
+    order = spec.order_of(snapshot, [row])
     parameters = dict(spec.parameters)
     if kind.tunable and not parameters:
-        parameters = _saved(snapshot, row, spec.smoothing, order)
+        parameters = _saved(snapshot, row, kind.name, order)
     size = spec.vocab_size or len(vocabulary)
     estimator = kind(order, size, snapshot.counts_of_counts(row.id), parameters)
     return CountedModel(snapshot, row, vocabulary, estimator, base)
@@ -106,7 +107,8 @@ def adapting_key(snapshot: Snapshot, spec: ModelSpec) -> tuple[ModelRow, str, in
     A mixture's are kept with the first of its models, under a name that lists the others.
     """
     first, *others = sorted((row for row, _ in spec.models(snapshot)), key=lambda row: row.name)
-    name = " with ".join([spec.smoothing + ADAPTED, *(row.name for row in others)])
+    smoothing = spec.smoothing_of(snapshot, [first, *others])
+    name = " with ".join([smoothing + ADAPTED, *(row.name for row in others)])
     return first, name, spec.order_of(snapshot, [first, *others])
 
 

@@ -41,6 +41,7 @@ class CountedClasses(Classes):
                 f"ingest with {option('label_from')} or {option('label_column')}, or with "
                 f"{option('model')} for each class"
             )
+        spec = spec.for_classes(snapshot)
         spec.check_order(snapshot, rows)
         self._snapshot, self._ids = snapshot, [row.id for row in rows]
         vocabulary = StoredVocabulary(snapshot, self._ids)

@@ -92,9 +92,6 @@ class Mixture(LanguageModel):
         for model, _ in self.parts:
             model.expect(tokens)
 
-    def unknown_count(self) -> int:
-        return sum(model.unknown_count() for model, _ in self.parts)
-
     def _ends_context(self, id: int) -> bool:
         return all(model._ends_context(id) for model, _ in self.parts)
 

@@ -13,6 +13,7 @@ from ngramdb.messages import few, option
 from ngramdb.settings import DEFAULT_MODEL, DEFAULT_SMOOTHING
 from ngramdb.smoothing.registry import ESTIMATORS, estimator_named
 from ngramdb.storage.lookup.base import ModelRow
+from ngramdb.storage.lookup.describe import advised_smoothing
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.tokens.normalizing import clean_label
 
@@ -28,7 +29,7 @@ class ModelSpec:
 
     weights: tuple[tuple[str, float], ...] = ()  # by name; with none, the default model is meant
     order: int | None = None
-    smoothing: str = DEFAULT_SMOOTHING
+    smoothing: str | None = None  # or else each model's own default
     parameters: tuple[tuple[str, Any], ...] = ()
     vocab_size: int | None = None
     against: str | None = None  # the model that scores are compared with
@@ -44,7 +45,7 @@ class ModelSpec:
         if name is not None and mix is not None:
             raise ParameterError(f"give either {option('model')} or {option('mix')}, not both")
         order, size = arguments["order"], arguments["vocab_size"]
-        smoothing = DEFAULT_SMOOTHING if arguments["smoothing"] is None else arguments["smoothing"]
+        smoothing = arguments["smoothing"]
         given = {key: arguments[key] for key in _PARAMETERS if arguments[key] is not None}
         require(
             mix is not None or not arguments.get("skip_missing"),
@@ -56,7 +57,7 @@ class ModelSpec:
             () if mix is None else _weights(mix),
             None if order is None else whole_number(order, "order"),
             smoothing,
-            _parameters(smoothing, given),
+            _parameters(DEFAULT_SMOOTHING if smoothing is None else smoothing, given),
             None if size is None else whole_number(size, "vocab_size"),
             skip_missing=bool(arguments.get("skip_missing")),
         )
@@ -71,7 +72,7 @@ class ModelSpec:
         named = list(weights.items())
         rows = [row for row, _ in named]
         self.check_order(snapshot, rows)
-        estimates = self.smoothing != DEFAULT_SMOOTHING or self.vocab_size
+        estimates = self.smoothing not in (None, DEFAULT_SMOOTHING) or self.vocab_size
         if estimates and all(row.imported_order for row in rows):
             raise ModelError(
                 f"an estimator needs counts, and the model {rows[0].name!r} was imported with only "
@@ -86,11 +87,26 @@ class ModelSpec:
         filled = {name for name, row in snapshot.models.items() if row.tokens or row.imported_order}
         known = filled | snapshot.mixtures.keys()
         present = {name: weight for name, weight in self.weights if clean_label(name) in known}
+        heaviest, _ = max(self.weights, key=lambda pair: pair[1])
+        if snapshot.models and heaviest not in present:  # the others may be people's, so no list
+            raise ModelError(
+                f"there is no model {heaviest!r} with text, and {option('skip_missing', True)} "
+                "never leaves out the heaviest of a mixture; check its name"
+            )
         total = math.fsum(present.values())
-        return [
-            (name, weight / total if total else 1 / len(present))
-            for name, weight in present.items()
-        ]
+        return [(name, weight / total) for name, weight in present.items()]
+
+    def smoothing_of(self, snapshot: Snapshot, rows: Sequence[ModelRow]) -> str:
+        """Return the name of some models' estimator, or their names joined if they differ."""
+        names = (self.smoothing or _default_smoothing(snapshot, row) for row in rows)
+        return " and ".join(dict.fromkeys(names)) or self.smoothing or DEFAULT_SMOOTHING
+
+    def for_classes(self, snapshot: Snapshot) -> "ModelSpec":
+        """Return the spec with one estimator that suits all the models, so their scores compare."""
+        if self.smoothing:
+            return self
+        advised = (advised_smoothing(snapshot, row) for row in snapshot.models.values())
+        return replace(self, smoothing=next(filter(None, advised), DEFAULT_SMOOTHING))
 
     @property
     def rival(self) -> "ModelSpec":
@@ -130,6 +146,10 @@ class ModelSpec:
             raise ParameterError(
                 f"{option('lambdas')} needs {order} values at order {order}, from the unigram up"
             )
+
+
+def _default_smoothing(snapshot: Snapshot, row: ModelRow) -> str:
+    return advised_smoothing(snapshot, row) or DEFAULT_SMOOTHING
 
 
 def parts_of(snapshot: Snapshot, name: str | None) -> dict[ModelRow, float]:

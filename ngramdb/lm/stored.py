@@ -34,7 +34,8 @@ class StoreOrigin(ModelOrigin):
     def __str__(self) -> str:
         names = "+".join(name for name, _ in self.spec.weights) or "the default model"
         order = f"order {self.spec.order}" if self.spec.order else "its own order"
-        return f"{names} of {self.database.path}, {self.spec.smoothing}, {order}"
+        smoothing = self.spec.smoothing or "its default estimator"
+        return f"{names} of {self.database.path}, {smoothing}, {order}"
 
     def load(self) -> Loaded:
         with self.database.snapshot() as snapshot:
@@ -45,7 +46,9 @@ class StoreOrigin(ModelOrigin):
         """Return a text that changes whenever the model's answers may."""
         specs = [self.spec] if self.spec.against is None else [self.spec, self.spec.rival]
         weights = [weight for spec in specs for _, weight in spec.models(snapshot)]
-        return f"{self.spec} {weights} {models_version(snapshot, self.spec.all_rows(snapshot))}"
+        rows = self.spec.all_rows(snapshot)
+        spec = replace(self.spec, smoothing=self.spec.smoothing_of(snapshot, rows))
+        return f"{spec} {weights} {models_version(snapshot, rows)}"
 
     def against(self, name: str) -> "StoreOrigin":
         return replace(self, spec=replace(self.spec, against=name))
@@ -126,9 +129,10 @@ class LiveHandle(ModelHandle):
 
     def smoothing(self) -> str:
         with self._database.snapshot() as snapshot:
-            if any(row.imported_order for row in self._existing_rows(snapshot)):
+            rows = self._existing_rows(snapshot)
+            if any(row.imported_order for row in rows):
                 return language_model(snapshot, self._spec).smoothing
-            return self._spec.smoothing
+            return self._spec.smoothing_of(snapshot, rows)
 
     def adapting_parameters(self) -> CacheParameters:
         with self._database.snapshot() as snapshot:

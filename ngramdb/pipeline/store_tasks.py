@@ -48,6 +48,7 @@ def _start_classifying(
     database: Database, spec: ModelSpec, prior: str, _threads: int
 ) -> Iterator[Started]:
     with database.snapshot() as snapshot:
+        spec = spec.for_classes(snapshot)
         yield Started(
             classifying(lambda: nullcontext(snapshot), spec, prior),
             lambda: f"{models_version(snapshot, snapshot.models.values())} {spec} {prior}",

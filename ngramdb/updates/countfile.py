@@ -1,6 +1,5 @@
 """The preparation of a count file, which must fit its store before it is counted."""
 
-import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -13,7 +12,7 @@ from ngramdb.documents.packing import Packed
 from ngramdb.documents.rows import DocumentRows
 from ngramdb.errors import InputError
 from ngramdb.messages import option, warn
-from ngramdb.settings import SMOOTHING_FOR_CUT_LISTS, Resources
+from ngramdb.settings import Resources
 from ngramdb.storage.writing.token_ids import TokenIds
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.tokens.chunks import Chunk
@@ -35,17 +34,14 @@ def complete_count_list(
     if transaction.order_is_open:
         transaction.set_order(part.counts_order)
     order, token_ids = transaction.settings.order, TokenIds(transaction, resources)
-    least_count = math.inf  # at the highest order
 
     def listed() -> Iterator[Rows]:
-        nonlocal least_count
         for chunk in map(Chunk.unpack, part.contents.chunks):
             ids = token_ids.encode(chunk)
             for indices, counts in chunk.rows():
                 rows = Rows(ids.take(indices), counts[None])
                 if len(indices) == part.counts_order:
                     _require_order(rows.keys, order, tokenized)
-                    least_count = min(least_count, counts.min())
                 if len(indices) <= order:
                     yield rows
 
@@ -60,11 +56,6 @@ def complete_count_list(
     if filled:
         part = _extended(part, added, tokenized.spool)
         warn(f"{tokenized.file}: filled in {filled:,} shorter n-gram(s) from the longer ones")
-    if least_count > 1:
-        warn(
-            f"{tokenized.file} has no count of 1, so it was cut off and Kneser-Ney's discounts "
-            f"don't apply; query it with {option('smoothing', SMOOTHING_FOR_CUT_LISTS)}"
-        )
     return part
 
 

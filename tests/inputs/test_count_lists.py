@@ -12,10 +12,10 @@ from reference import ngram_counts
 import ngramdb
 
 
-def test_a_word_list_is_read_and_gets_advice_on_smoothing(caplog):
+def test_a_word_list_is_read_and_gets_advice_on_smoothing():
     store = ingested("red 30\nfox 20\n", "a.counts")
     assert store.model(smoothing="mle").prob("red") == 0.6
-    assert 'smoothing="interpolated"' in caplog.text
+    assert store.model().smoothing == "interpolated"
     assert "-s interpolated" in cli("info", store.path)
     assert build(["a", "a"]).info().models[0].advised_smoothing is None
 
@@ -26,7 +26,7 @@ def test_unigrams_are_filled_in_from_a_list_of_bigrams(caplog):
     assert [lm.count(word) for word in ("red", "fox", "hen")] == [30, 20, 10]
     assert lm.prob("fox", "red") == 2 / 3
     assert "filled in 3 " in caplog.text
-    assert "cut off" not in caplog.text
+    assert store.model().smoothing == "kneser-ney"
     assert store.check().ok
     assert store.remove(store.sources()[0].name).removed
     assert store.check().ok

@@ -1,7 +1,7 @@
 """Mixtures that are saved in a store."""
 
 import pytest
-from helpers import cli, cli_json, format_1_store, plain_sql, write
+from helpers import cli, cli_json, plain_sql, write
 
 import ngramdb
 from ngramdb.compat import kenlm
@@ -67,9 +67,12 @@ def test_restoring_brings_back_the_backups_mixtures(store, weights):
     assert not ngramdb.open("s.db").check().ok
 
 
-def test_an_older_store_must_be_upgraded_first():
-    store = format_1_store()
-    for name in "ab":
-        store.add(name, model=name)
-    with pytest.raises(ngramdb.StoreError, match="run upgrade"):
-        store.model(mix=["a", "b"]).tune(["a"], save="both")
+def test_skip_missing_never_skips_the_heaviest_model_and_names_no_other(store):
+    store.add(["a hen sat"], model="me")
+    store.add(["a secret"], model="ann")
+    for mix in {"me": 0.2, "defualt": 0.8}, ["defualt", "me"], {"nobody": 0.3, "defualt": 0.7}:
+        with pytest.raises(ngramdb.ModelError, match="'defualt'") as caught:
+            store.model(mix=mix, skip_missing=True)
+        assert "ann" not in str(caught.value)
+    for mix in {"new": 0.2, "default": 0.8}, ["default", "new"]:
+        assert store.model(mix=mix, skip_missing=True).prob("cat") == store.model().prob("cat")

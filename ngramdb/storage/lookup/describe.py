@@ -5,12 +5,14 @@ from itertools import islice
 
 from ngramdb.results import ModelInfo, StoreInfo
 from ngramdb.settings import SMOOTHING_FOR_CUT_LISTS
-from ngramdb.smoothing.counts import CountsOfCounts
 from ngramdb.smoothing.discounting import KneserNey
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.imported import ImportedTables
-from ngramdb.storage.lookup.kept_text import texts_of, unpacked
+from ngramdb.storage.lookup.kept_text import kept_chunks, texts_of
 from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.tokens.chunks import is_count_list
+
+_FEW_SEEN_ONCE = 0.1  # in whole counts of words, most of the longest n-grams are seen once
 
 
 def store_info(snapshot: Snapshot, chosen: Iterable[ModelRow]) -> StoreInfo:
@@ -39,7 +41,6 @@ def _model_info(snapshot: Snapshot, model: ModelRow) -> ModelInfo:
         ngrams, _ = ImportedTables(snapshot, model).recorded()
         return ModelInfo(model.name, 0, 0, 0, model.vocab_size, ngrams, [], [], imported=True)
     tallies = snapshot.counts_of_counts(model.id)
-    advised = SMOOTHING_FOR_CUT_LISTS if _is_cut_off(snapshot, model, tallies) else None
     return ModelInfo(
         model.name,
         model.documents,
@@ -49,19 +50,23 @@ def _model_info(snapshot: Snapshot, model: ModelRow) -> ModelInfo:
         tallies.ngrams,
         KneserNey(snapshot.settings.order, model.vocab_size, tallies, {}).estimates,
         snapshot.saved_parameters(model),
-        advised_smoothing=advised,
+        advised_smoothing=advised_smoothing(snapshot, model),
     )
 
 
-def _is_cut_off(snapshot: Snapshot, model: ModelRow, tallies: CountsOfCounts) -> bool:
-    """Return whether a model comes from a list of counts that leaves out rare n-grams.
+def advised_smoothing(snapshot: Snapshot, model: ModelRow) -> str | None:
+    """Return the estimator for a model whose list of counts leaves out rare n-grams, or else None.
 
-    The sign of that is that none of its longest n-grams has a count of 1.
+    The sign of that is that hardly any of its longest n-grams has a count of 1, and no more of them
+    than any text beside the list accounts for.
     """
-    if not any(map(any, tallies.raw)) or [tally for tally in tallies.raw if any(tally)][-1][1]:
-        return False
-    texts = (
-        unpacked(snapshot.connection, [text])
-        for text, *_ in texts_of(snapshot.connection, model.id)
-    )
-    return any(chunk.counts is not None for chunks in texts for chunk in islice(chunks, 1))
+    longest = [tally for tally in snapshot.counts_of_counts(model.id).raw if any(tally)]
+    if not longest or (once := longest[-1][1]) > _FEW_SEEN_ONCE * sum(longest[-1]):
+        return None
+    has_list = False
+    for text, _, sentences, words in texts_of(snapshot.connection, model.id):
+        if any(map(is_count_list, islice(kept_chunks(snapshot.connection, text), 1))):
+            has_list = True
+        else:
+            once -= sentences + words
+    return SMOOTHING_FOR_CUT_LISTS if has_list and once <= 0 else None
