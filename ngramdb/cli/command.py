@@ -1,15 +1,13 @@
 """What every command is built from: the command class, and the means to share options."""
 
-from collections import Counter
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import partial, wraps
 from typing import Any
 
 import click
-
-from ngramdb.messages import warn
 
 Arguments = dict[str, Any]
 Callback = Callable[..., None]  # a command's function
@@ -42,10 +40,7 @@ class Command(click.Command):
                 parameter.type = Utf8Text()
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for each, times in Counter(given).items():
-            if times > 1 and isinstance(each, click.Option) and not (each.multiple or each.is_flag):
-                warn(f"{each.opts[-1]} takes one value, so only the last is used; give it once")
+        self._refuse_rival_values(ctx, args)
         extra = super().parse_args(ctx, args)
         if extra and not ctx.resilient_parsing:
             ctx.fail(
@@ -54,6 +49,20 @@ class Command(click.Command):
                 "for its option"
             )
         return extra
+
+    def _refuse_rival_values(self, ctx: click.Context, args: list[str]) -> None:
+        """Refuse two values for an option that takes one, of which click would drop the first."""
+        parameters, single = list(map(copy, self.params)), []
+        for each in parameters:
+            if isinstance(each, click.Option) and not (each.multiple or each.is_flag):
+                each.multiple = True
+                single.append(each)
+        given, _, _ = (
+            click.Command(self.name, params=parameters).make_parser(ctx).parse_args([*args])
+        )
+        for each in single:
+            if len(set(given.get(str(each.name), ()))) > 1 and not ctx.resilient_parsing:
+                ctx.fail(f"{each.opts[-1]} takes one value, and was given several; give it once")
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
