@@ -6,7 +6,7 @@ A method imports what only it needs, so that a command on a model file starts qu
 import os
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import tee
+from itertools import chain, compress, tee
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ngramdb._util.arguments import whole_number
@@ -20,8 +20,8 @@ from ngramdb.lm.handles import FixedHandle, ModelHandle
 from ngramdb.lm.origins import FileOrigin
 from ngramdb.messages import option
 from ngramdb.pipeline import tasks
-from ngramdb.pipeline.columns import AddColumn
-from ngramdb.pipeline.running import run, run_paired
+from ngramdb.pipeline.columns import AddColumn, passing
+from ngramdb.pipeline.running import run, run_batches
 from ngramdb.query import probability
 from ngramdb.query.adapting import DocumentScorer
 from ngramdb.query.perplexity import adapted_perplexity, perplexity
@@ -298,6 +298,7 @@ class Model:
         min_perplexity: float | None = None,
         best: int | str | None = None,
         against: str | None = None,
+        max_unknown: float | None = None,
     ) -> Iterator[Filtered]:
         """Keep the texts whose perplexity lies within some limits, or the best of them.
 
@@ -306,6 +307,9 @@ class Model:
             max_perplexity, min_perplexity: The highest and the lowest perplexity that pass.
             best: Keep this many, or a share such as `10%`: those with the lowest perplexity, or
                 with `against` the highest difference. The texts are then read twice.
+            max_unknown: A text with more than this share of its letters in unknown tokens counts as
+                infinitely perplexing, and is never among the best. The default is 0.5. Given alone,
+                it drops those texts.
             bos, eos, jobs, against: As for `score_many`.
 
         Returns:
@@ -317,7 +321,9 @@ class Model:
         from ngramdb.pipeline.jobs import scoring_job
         from ngramdb.pipeline.writing import best_items
 
-        band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
+        band = tasks.perplexity_band(
+            self._handle, min_perplexity, max_perplexity, max_unknown, best
+        )
         if best is not None:
             handle, is_contrast = self._against(against), against is not None
             job = scoring_job(handle, self._adapts, bos, eos, (), band, best, is_contrast)
@@ -326,9 +332,12 @@ class Model:
             band, f"give {option('max_perplexity')}, {option('min_perplexity')} or {option('best')}"
         )
         require(against is None, f"{option('against')} filters nothing without {option('best')}")
-        task = tasks.scoring(self._handle, self._adapts, threads(jobs), bos, eos)
-        scored = run_paired(task, self._expecting(as_many(texts)))
-        return (cast(Filtered, item) for item, score in scored if score.perplexity in band)
+        task = tasks.scoring(
+            self._handle, self._adapts, threads(jobs), bos, eos, max_unknown=band.max_unknown
+        )
+        batches = run_batches(task, self._expecting(as_many(texts)))
+        kept = (compress(items, passing(band, scores)) for items, scores in batches)
+        return cast(Iterator[Filtered], chain.from_iterable(kept))
 
     def write_scores(
         self,
@@ -345,6 +354,8 @@ class Model:
         best: int | str | None = None,
         against: str | None = None,
         dask: str | None = None,
+        max_unknown: float | None = None,
+        force: bool = False,
     ) -> Written:
         """Write records to a new table, whole and in order, with their `perplexity` added.
 
@@ -354,9 +365,12 @@ class Model:
                 or ends in a slash, to get an output for each file. Finished ones are then skipped.
             add_column: Another name for the new column, or one or more of `NAME=KEY` to add those
                 fields of the results instead.
-            min_perplexity, max_perplexity, best, against, bos, eos, jobs: As for `filter`.
+            min_perplexity, max_perplexity, best, max_unknown: As for `filter`.
+            against, bos, eos, jobs: As for `score_many`.
             progress: Is called with each `Progress`.
             dask: The address of a Dask scheduler, whose workers take a file of the folder each.
+            force: Replace even the files in the folder that this job didn't write, wrote from
+                another input, or that have been edited.
 
         Returns:
             How many records were read and written, and the percentiles of the added number.
@@ -364,16 +378,18 @@ class Model:
         Raises:
             InputError: A file can't be read, or has that column already. In a folder, the other
                 files are finished first.
-            ParameterError: `out` has another extension, or must not be replaced.
+            ParameterError: `out` has another extension, or it or a file in it must not be replaced.
         """
         from ngramdb.pipeline.jobs import scoring_job
         from ngramdb.pipeline.writing import write
 
-        band = tasks.perplexity_band(self._handle, min_perplexity, max_perplexity)
+        band = tasks.perplexity_band(
+            self._handle, min_perplexity, max_perplexity, max_unknown, best
+        )
         handle, is_contrast = self._against(against), against is not None
         job = scoring_job(handle, self._adapts, bos, eos, add_column, band, best, is_contrast)
         texts = self._expecting(texts)
-        return write(job, texts, out, self._origin.guard(), threads(jobs), dask, progress)
+        return write(job, texts, out, self._origin.guard(), threads(jobs), dask, progress, force)
 
     def perplexity(
         self, texts: Texts, *, progress: ProgressCallback | None = None, jobs: int | None = None
@@ -402,23 +418,24 @@ class Model:
         progress: ProgressCallback | None = None,
         note: str | None = None,
         save: str | None = None,
+        force: bool = False,
     ) -> Tuning:
         """Fit the estimator's parameters and save them, or find a mixture's best weights.
 
-        If the model adapts, the parameters of its cache are fitted and saved instead. That
-        upgrades a store of format 1.
+        If the model adapts, the parameters of its cache are fitted and saved instead.
 
         Args:
             texts: Held-out text, as for `score_many`.
             progress: Is called with each `Progress`.
             note: A remark for the store's log.
             save: Keep the mixture and its best weights in the store, under this name.
+            force: Tune even if the text's longer sentences are mostly in the model.
 
         Returns:
             The parameters, and the held-out perplexity before and after.
 
         Raises:
-            ParameterError: The estimator has nothing to tune.
+            ParameterError: The estimator has nothing to tune, or the text is not held out.
             InputError: There is no text, or a file can't be read.
         """
         from ngramdb.storage.writing.log import Plan
@@ -426,9 +443,9 @@ class Model:
         from ngramdb.tuning.tune import tune
 
         if not self._adapts:
-            return tune(self._stored(), texts, Plan("tune", note), progress, save)
+            return tune(self._stored(), texts, Plan("tune", note), progress, save, force)
         require(save is None, f"give either {option('save')} or {option('adapt', True)}, not both")
-        return tune_adapting(self._stored(), texts, Plan("tune", note), progress)
+        return tune_adapting(self._stored(), texts, Plan("tune", note), progress, force)
 
     def reset_tuning(self, *, note: str | None = None) -> None:
         """Drop the parameters saved for this model, estimator and order.
@@ -552,11 +569,12 @@ class Model:
         add_column: AddColumn = (),
         dask: str | None = None,
         progress: ProgressCallback | None = None,
+        force: bool = False,
     ) -> Written:
         """Write records as `write_scores` does, with their `corrected` text added.
 
         Args:
-            texts, out, add_column, dask, progress: As for `write_scores`.
+            texts, out, add_column, dask, progress, force: As for `write_scores`.
 
         Returns:
             How many records were written.
@@ -568,7 +586,7 @@ class Model:
         from ngramdb.pipeline.writing import write
 
         job = correcting_job(self._handle, add_column)
-        return write(job, texts, out, self._origin.guard(), 1, dask, progress)
+        return write(job, texts, out, self._origin.guard(), 1, dask, progress, force)
 
     def rescore(
         self,
@@ -763,6 +781,7 @@ class Model:
                 such as 1e-7. SRILM's `-prune` does the same.
             quantize: Give each probability and back-off of a trie this many bits, from 2 to 16.
             vocab: A decoder's lexicon, as a file or as words. The model gets exactly those words.
+                Kaldi's `words.txt` will do.
             case: `lower` or `upper`, to respell the words before any lexicon is applied.
 
         Raises:

@@ -172,11 +172,12 @@ class Searches:
         memory: int | str = DEFAULT_MEMORY,
         progress: ProgressCallback | None = None,
         match_unknown: bool = False,
+        force: bool = False,
     ) -> Written:
         """Write documents to a new table, whole and in order, with their share added as `overlap`.
 
         Args:
-            texts, out, add_column, dask, progress: As for `Model.write_scores`.
+            texts, out, add_column, dask, progress, force: As for `Model.write_scores`.
             max_share: Keep only the documents whose share is at most this. 0 decontaminates.
                 It implies `match_unknown`, so that an unknown word can't hide a quotation.
             n, loose, min_tokens, match_unknown, model, where, parameters, jobs, memory: As for
@@ -191,7 +192,7 @@ class Searches:
         scan = self._scan(model, Condition.of(where, parameters), jobs, memory, None)
         matching = Matching(n, loose, min_tokens, match_unknown or max_share is not None)
         job = overlapping_job(scan, matching, add_column, max_share)
-        return write(job, texts, out, store_guard(self._database), 1, dask, progress)
+        return write(job, texts, out, store_guard(self._database), 1, dask, progress, force)
 
     @checks_keywords
     def collocations(

@@ -559,14 +559,15 @@ class Store(Searches):
             delta: What `add-delta` adds to every count.
             lambdas: The weights of `interpolated`, from the unigram up.
             order: A lower order than the store's.
-            smoothing: The estimator's name. By default `kneser-ney`.
+            smoothing: The estimator's name. By default `kneser-ney`, or `interpolated` for a list
+                of counts that was cut off.
             uniform_weight: The weight of the uniform distribution, which goes with `lambdas`.
             vocab_size: A vocabulary size to use in place of the real one, as textbook exercises do.
                 Probabilities then don't sum to 1.
             adapt: Learn from the document being read: a text file, a table row, a string, or the
                 context of `predict` or `prob`. Scores, perplexities and `tune` follow it too.
             skip_missing: Leave out the models of `mix` for as long as they have no text, and
-                rescale the others' weights.
+                rescale the others' weights. The heaviest, or the first of equals, must have text.
 
         Returns:
             A `Model` that sees each later commit, unless it is preloaded.
@@ -654,11 +655,12 @@ class Store(Searches):
         vocab_size: int | None = None,
         dask: str | None = None,
         progress: ProgressCallback | None = None,
+        force: bool = False,
     ) -> Written:
         """Write documents to a new table, whole and in order, with their `predicted` class added.
 
         Args:
-            texts, out, add_column, dask, progress: As for `Model.write_scores`.
+            texts, out, add_column, dask, progress, force: As for `Model.write_scores`.
             prior: As for `classify`.
             delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
 
@@ -669,7 +671,7 @@ class Store(Searches):
             ModelError: Fewer than two models have text.
         """
         job = classifying_job(self._database, ModelSpec.of(None, None, locals()), prior, add_column)
-        return write(job, texts, out, store_guard(self._database), 1, dask, progress)
+        return write(job, texts, out, store_guard(self._database), 1, dask, progress, force)
 
     @checks_keywords
     def accuracy(

@@ -67,7 +67,7 @@ def group_sums(values: Array, starts: Array) -> Array:
     if 0 < len(starts) < _FEW_KEYS:
         return np.add.reduceat(values, starts, axis=-1, dtype=np.int64)
     totals = np.cumsum(values, axis=-1, dtype=np.int64)
-    sums: Array = totals.take(np.append(starts, values.shape[-1])[1:] - 1, axis=-1)
+    sums: Array = totals.take(np.concatenate([starts, values.shape[-1:]])[1:] - 1, axis=-1)
     sums[..., 1:] = np.diff(sums, axis=-1)
     return sums
 

@@ -18,7 +18,7 @@ import ngramdb
 from ngramdb._util.threads import bursts
 from ngramdb.as_json import fields_of
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, Callback, Decorator, Heading, option, option_group
+from ngramdb.cli.command import Arguments, Callback, Decorator, Heading, flag, option, option_group
 from ngramdb.cli.opening import open_corpus
 from ngramdb.cli.output import print_json, print_table, print_written
 from ngramdb.cli.terminal import progress_bars
@@ -140,8 +140,13 @@ def output_options(adds: str, to_folder: bool = True) -> Decorator:
             multiple=True,
         ),
         option("--dask ADDRESS", "With -o and a folder, give the files to this Dask cluster."),
+        flag(
+            "--force",
+            "With -o and a folder, replace even files that this job didn't write, wrote from "
+            "another input, or that have been edited.",
+        ),
     ]
-    return option_group("output", Heading.OUTPUT, *listed[: 3 if to_folder else 2])
+    return option_group("output", Heading.OUTPUT, *(listed if to_folder else listed[:2]))
 
 
 def write_output(records: Records, output: Arguments, writer: Callable[..., Any]) -> bool:

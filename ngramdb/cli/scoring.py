@@ -1,9 +1,11 @@
 """Commands that give probabilities, and fit and compare estimators."""
 
 import math
+import re
+from collections import UserString
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, tee
 from typing import Any
 
 import click
@@ -35,9 +37,9 @@ from ngramdb.cli.records import (
 )
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.messages import warn
-from ngramdb.pipeline.band import Band
 
 _TOKEN_COLUMNS = "token", "start", "end", "prob", "log10_prob", "matched", "oov"
+_NUMBER = re.compile(r"[-+][0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 @command
@@ -107,6 +109,12 @@ def _print_terms(terms: list[ngramdb.Term]) -> None:
     "with --against the highest difference.",
 )
 @option(
+    "--max-unknown SHARE",
+    "Count a record as infinitely perplexing if more than this share of its letters is in unknown "
+    "tokens. Without another limit, drop such records.  [default: 0.5]",
+    type=float,
+)
+@option(
     "--against NAME",
     "Add each text's difference: how much likelier it is under the model than under this one.",
 )
@@ -165,18 +173,18 @@ def _print_scores(
     """Print the score of each record that passes some `limits`."""
     arguments: Arguments = scoring | {"per_token": per_token}
     scores: Callable[..., Iterator[ngramdb.Score]] = partial(lm.score_many, **arguments)
-    band = Band("perplexity", limits.get("min_perplexity"), limits.get("max_perplexity"))
     bursts, against = records.bursts(joined=lm.adapts), scoring["against"]
+    filtering: Arguments = limits | scoring | {"against": None}  # which only `best` goes by
+    within: Callable[..., Burst] = partial(lm.filter, **filtering)
+    passing: Callable[[Burst], Iterator[ngramdb.Score | None]] = scores
     if "best" in limits:
         if lm.adapts:
             raise click.UsageError("to see the scores of --best under --adapt, write them with -o")
         bursts = iter([lm.filter(records.source(), **limits, **scoring)])
-    elif band:
-        lm.filter([], **limits)  # only to give its warnings
-
-    def passing(burst: Burst) -> Iterator[ngramdb.Score | None]:
-        return (each if each.perplexity in band else None for each in scores(burst))
-
+    elif limits and lm.adapts:
+        passing = partial(_scores_of_passing, scores, within)
+    elif limits:
+        bursts = map(within, bursts)
     columns = [
         "log10_prob",
         "perplexity",
@@ -199,6 +207,21 @@ def _print_scores(
     )
 
 
+def _scores_of_passing(
+    scores: Callable[[Burst], Iterator[ngramdb.Score]],
+    within: Callable[[Burst], Burst],
+    burst: Burst,
+) -> Iterator[ngramdb.Score | None]:
+    """Yield each record's score, or None if it doesn't pass. A model adapts to those too."""
+    records, to_score, to_filter = tee(burst, 3)
+    passing = within(to_filter)
+    due = next(passing, None)
+    for record, score in zip(records, scores(to_score), strict=True):
+        yield score if record is due else None
+        if record is due:
+            due = next(passing, None)
+
+
 def _print_scores_as_csv(
     pairs: Iterable[tuple[ngramdb.Score, "ngramdb.Record"]],
     keep: Sequence[str],
@@ -209,7 +232,7 @@ def _print_scores_as_csv(
 
     def rows() -> Iterator[list[object]]:
         for score, record in pairs:
-            start = [*record.kept.values(), record.source, record.line]
+            start = [*map(_kept_cell, record.kept.values()), record.source, record.line]
             if columns:
                 yield [*start, *(getattr(score, name) for name in columns)]
             for position, token in enumerate(score.per_token or [], 1):
@@ -218,6 +241,11 @@ def _print_scores_as_csv(
                 yield [*start, position, score.text[token.start : token.end], *cells, bits]
 
     print_csv([*(f"kept_{name}" if name in own else name for name in keep), *own], rows())
+
+
+def _kept_cell(value: object) -> object:
+    """Return a kept value. A signed number, which CSV gives as text, is kept from being escaped."""
+    return UserString(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else value
 
 
 def _print_token_scores(result: ngramdb.Score) -> None:
@@ -257,6 +285,7 @@ def perplexity(
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1)
 @flag("--reset", "Drop the saved parameters instead of fitting new ones.")
 @option("--save NAME", "Keep the mixture and its weights in the store, for use as -m NAME.")
+@flag("--force", "Tune even if the text's longer sentences are mostly in the model.")
 @options.note
 @options.adapt_flag
 @options.reading
@@ -266,6 +295,7 @@ def tune(
     paths: tuple[str, ...],
     reset: bool,
     save: str | None,
+    force: bool,
     note: str | None,
     reading: Arguments,
     as_json: bool,
@@ -291,7 +321,8 @@ def tune(
     if not paths:
         raise click.UsageError("give the PATH of some held-out text, or --reset")
     with progress_bars() as progress:
-        result = lm.tune(open_corpus(paths, reading), progress=progress, note=note, save=save)
+        corpus = open_corpus(paths, reading)
+        result = lm.tune(corpus, progress=progress, note=note, save=save, force=force)
     print_result(result, as_json, "smoothing", "order", "perplexity_before", "perplexity")
     if not as_json:
         print("parameters")

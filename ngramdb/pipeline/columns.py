@@ -1,15 +1,23 @@
 """The columns that are added to each row, and how their values are taken from the results."""
 
+import os
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
+from itertools import repeat
 from types import NoneType, UnionType
 from typing import Any, get_args
+from urllib.parse import unquote
 
 from ngramdb.as_json import strict_json
 from ngramdb.errors import require
 from ngramdb.inputs.blocks import RecordBlock
-from ngramdb.messages import option, warn
+from ngramdb.inputs.cells import column_key
+from ngramdb.inputs.corpus import Corpus
+from ngramdb.inputs.files import path_text
+from ngramdb.inputs.partitions import partition_values
+from ngramdb.messages import option
 from ngramdb.outputs.writer import NewColumn
+from ngramdb.pipeline.band import Band
 
 AddColumn = str | Iterable[str]
 
@@ -23,11 +31,13 @@ class AddedColumns:
     Attributes:
         kinds: The type of every key.
         of_records: The keys that are taken from a row's record, and not from its result.
+        partitions: The columns that are only in folders' names, with their value for each file.
     """
 
     keys: dict[str, str]
     kinds: dict[str, type]
     of_records: tuple[str, ...] = ()
+    partitions: dict[NewColumn, dict[str, Any]] = field(default_factory=dict)
 
     @staticmethod
     def parse(
@@ -48,28 +58,60 @@ class AddedColumns:
         for each in [given] if isinstance(given, str) else given:
             require(isinstance(each, str), f"{option('add_column')} takes text, such as NAME=KEY")
             name, sign, key = each.rpartition("=")
-            if sign and key in kinds:
-                chosen.append((name, key))
-                continue
-            renamed.append(each)
             if sign:
-                warn(f"{each!r} is taken for a column's name; the keys are {', '.join(kinds)}")
-        if len(renamed) > 1:
-            warn(
-                f"{option('add_column')} has several names without a key, so only the last is used"
-            )
+                require(
+                    key in kinds,
+                    f"{option('add_column')} has no key {key!r}; choose from {', '.join(kinds)}",
+                )
+                chosen.append((name, key))
+            else:
+                renamed.append(each)
+        require(
+            len(renamed) < 2,
+            f"{option('add_column')} renames one column; give any other as NAME=KEY",
+        )
         if renamed or not chosen:
             (name, key), *others = usual.items()
-            chosen[:0] = [(renamed[-1] if renamed else name, key), *([] if chosen else others)]
+            chosen[:0] = [(renamed[0] if renamed else name, key), *([] if chosen else others)]
         require(
             all(name.strip() for name, _ in chosen), f"{option('add_column')} must not be empty"
         )
         require(len(dict(chosen)) == len(chosen), f"{option('add_column')} names a column twice")
         return AddedColumns(dict(chosen), kinds, tuple(of_records))
 
+    def with_partitions(self, many: object) -> "AddedColumns":
+        """Return these and the columns in an input's folders' names, which one file would lose."""
+        if not isinstance(many, Corpus):
+            return self
+        folders = (each for file in many.files for each in path_text(file.below).split(os.sep)[:-1])
+        names = (unquote(each.partition("=")[0]) for each in folders if "=" in each[1:])
+        options = replace(many.options, keep=tuple({column_key(n): n for n in names}.values()))
+        found = {str(file): partition_values(file, options) for file in many.files}
+        partitions = {}
+        for name in options.keep:
+            values = {
+                file: each[name] for file, each in found.items() if each.get(name) is not None
+            }
+            kind = int if all(type(value) is int for value in values.values()) else str
+            partitions[NewColumn(name, kind)] = {file: kind(v) for file, v in values.items()}
+        return replace(self, partitions=partitions)
+
+    def beside(self, own: Iterable[str]) -> "AddedColumns":
+        """Return these without the partition columns that the rows have as their `own` too."""
+        taken = set(map(column_key, own))
+        lacking = {c: v for c, v in self.partitions.items() if column_key(c.name) not in taken}
+        for column in lacking:
+            require(
+                column.name not in self.keys,
+                f"the folders' names give a column {column.name!r} already; name another with "
+                f"{option('add_column')}",
+            )
+        return replace(self, partitions=lacking)
+
     def described(self) -> list[NewColumn]:
         """Return the name and type of each new column."""
-        return [NewColumn(name, self.kinds[key]) for name, key in self.keys.items()]
+        added = (NewColumn(name, self.kinds[key]) for name, key in self.keys.items())
+        return [*self.partitions, *added]
 
     def number(self, preferred: str) -> str | None:
         """Return the key of the added number: the `preferred` one, or else the first, or None."""
@@ -78,7 +120,10 @@ class AddedColumns:
 
     def values(self, block: RecordBlock, results: Sequence[Any]) -> list[Sequence[Any]]:
         """Return the values of each new column for some records, given their results."""
-        columns = []
+        columns: list[Sequence[Any]] = [
+            [by_file.get(record.source) for record in block.records]
+            for by_file in self.partitions.values()
+        ]
         for key in self.keys.values():
             values = column_of(block.records if key in self.of_records else results, key)
             columns.append(values if self.kinds[key] in _PLAIN else strict_json(values))
@@ -90,6 +135,12 @@ def column_of(results: Sequence[Any], key: str) -> list[Any]:
     if columns := getattr(results, "columns", None):
         return list(columns[key])
     return [getattr(result, key) for result in results]
+
+
+def passing(band: Band, results: Sequence[Any]) -> list[bool]:
+    """Return whether each of a batch's results is within a filter's limits."""
+    unreadable = repeat(False) if band.max_unknown is None else column_of(results, "unreadable")
+    return list(map(band.passes, column_of(results, band.key), unreadable))
 
 
 def _kind(annotation: Any) -> type:

@@ -24,7 +24,7 @@ from ngramdb.inputs.corpus import Corpus, varied
 from ngramdb.inputs.files import path_text
 from ngramdb.inputs.streams import NO_TEXT_FILES
 from ngramdb.inputs.texts import Item, paths_of
-from ngramdb.messages import few, warn
+from ngramdb.messages import few, option, warn
 from ngramdb.outputs.registry import name_like
 from ngramdb.pipeline.jobs import Job, Started
 from ngramdb.pipeline.manifest import MANIFEST, FileState, Finished, Manifest, stamp_of
@@ -48,6 +48,7 @@ def write_folder(
     threads: int,
     dask: str | None,
     progress: ProgressCallback | None,
+    force: bool,
 ) -> Written:
     """Write an output for each input file that lacks one, and then raise for any bad file."""
     folder = os.path.realpath(out)
@@ -65,23 +66,9 @@ def write_folder(
         stack.enter_context(write_errors(out))
         run = stack.enter_context(closing(_Run(job, started, workers, folder, progress)))
         unfinished = run.unfinished(shards)
-        _guard_outputs([shard.name for shard in unfinished], out, run.manifest, many, guard)
+        run.guard_outputs(unfinished, out, not_an_input(paths_of(many)), guard, force)
         run.write(run.with_choices(shards, unfinished) if job.best and unfinished else unfinished)
-        return run.summary(out, shards, len(shards) - len(unfinished))
-
-
-def _guard_outputs(
-    names: list[str], out: StrPath, manifest: Manifest, many: Iterable[Item], guard: Guard
-) -> None:
-    """Refuse outputs that must not be replaced, and warn of files that no earlier run wrote."""
-    inputs, strangers = not_an_input(paths_of(many)), []
-    for name in names:
-        path, is_ours = os.path.join(out, name), name in manifest.files
-        require_replaceable(path, *([inputs] if is_ours else [inputs, guard]))
-        if not is_ours and os.path.exists(path):
-            strangers.append(path_text(path))
-    if strangers:
-        warn(f"this replaces files that no earlier run wrote: {few(strangers)}")
+        return run.summary(out, len(shards) - len(unfinished))
 
 
 def _shards(many: Iterable[Item], folder: str) -> list[Shard]:
@@ -129,6 +116,7 @@ class _Run:
         self._hash = ""  # of all that an output depends on, but for its own input
         self._tallies: dict[str, Tally] = {}  # of the finished files
         self._ranked: dict[str, Tally] = {}
+        self._inputs: dict[str, FileState] = {}  # of the files that an earlier run has read
         self._errors: dict[str, str] = {}
         self._drafts = os.path.join(folder, _DRAFTS, uuid.uuid4().hex)
         self.close()  # which deletes the drafts of a run that was killed
@@ -140,7 +128,7 @@ class _Run:
     def unfinished(self, shards: list[Shard]) -> list[Shard]:
         """Return the shards whose output is missing or altered, or came from something else."""
         job, known = self._job, self.manifest.files
-        inputs = {
+        inputs = self._inputs = {
             shard.name: FileState.of(
                 _path(shard), known[shard.name].input if shard.name in known else None
             )
@@ -151,16 +139,58 @@ class _Run:
         options = shards[0].corpus.options.unusual() if shards else {}
         recipe = version("ngramdb"), self._version, job.added.keys, job.band, job.best, options
         self._hash = hashlib.sha256(ascii((recipe, all_inputs)).encode()).hexdigest()
-        for name, state in inputs.items():
-            if (old := known.get(name)) and (old.job, old.input.sha256) == (
-                self._hash,
-                state.sha256,
-            ):
+        for shard in shards:
+            name = shard.name
+            if (old := known.get(name)) and old.job == self._hash and self._has_same_input(old):
                 output = FileState.of(os.path.join(self._folder, name), old.output)
                 if output.sha256 == old.output.sha256:
-                    known[name] = old._replace(input=state, output=output)
+                    known[name] = self._finished(shard, inputs[name], output, old.tally)
                     self._tallies[name] = old.tally
         return [shard for shard in shards if shard.name not in self._tallies]
+
+    def guard_outputs(
+        self, shards: list[Shard], out: StrPath, inputs: Guard, store: Guard, force: bool
+    ) -> None:
+        """Refuse to write some shards if that would replace anything but this job's own outputs."""
+        refused = []
+        for shard in shards:
+            path = os.path.join(out, shard.name)
+            objection = self._objection(shard, path) if os.path.isfile(path) else None
+            is_ours = shard.name in self.manifest.files and not objection
+            require_replaceable(path, *([inputs] if is_ours else [inputs, store]))
+            if objection:
+                refused.append(f"{path_text(path)} ({objection})")
+        require(
+            force or not refused,
+            f"this would replace {few(refused)}; write to another folder, or pass "
+            f"{option('force', True)}",
+        )
+
+    def _objection(self, shard: Shard, path: str) -> str | None:
+        """Return why the file at `path` is not just an earlier output for a shard, if it isn't."""
+        old = self.manifest.files.get(shard.name)
+        if not old:
+            return "which this job didn't write"
+        if old.stage not in ("", self._job.stage):
+            return f"which another job wrote, by {old.stage}"
+        if not old.output.is_at(path):
+            return "which has been edited since it was written"
+        if old.source == os.path.realpath(_path(shard)) or self._has_same_input(old):
+            return None
+        if not old.source:
+            return "which was written from another input, or before this one changed"
+        return f"which was written from another input, {path_text(old.source)}"
+
+    def _has_same_input(self, old: Finished) -> bool:
+        """Return whether this run's input for an output has the bytes that it was written from."""
+        return old.input.sha256 == self._inputs[old.name].sha256
+
+    def _finished(
+        self, shard: Shard, input: FileState, output: FileState, tally: Tally
+    ) -> Finished:
+        """Return the manifest's record of a shard that this job has done."""
+        source = os.path.realpath(_path(shard))
+        return Finished(shard.name, self._hash, input, output, tally, self._job.stage, source)
 
     def with_choices(self, shards: list[Shard], unfinished: list[Shard]) -> list[Shard]:
         """Rank the rows of all the shards, and return the unfinished ones with their best rows."""
@@ -185,31 +215,34 @@ class _Run:
 
     def write(self, shards: list[Shard]) -> None:
         """Write the shards' outputs, and put each in its place as soon as it is whole."""
-        drafts = {shard.name: os.path.join(self._drafts, str(n)) for n, shard in enumerate(shards)}
+        drafted = {
+            shard.name: replace(shard, draft=os.path.join(self._drafts, str(n)))
+            for n, shard in enumerate(shards)
+        }
+        # An output whose input has changed may be the only copy of its rows, so it waits its turn.
         outdated = [
-            shard.name for shard in shards if self._is_outdated(self.manifest.files.get(shard.name))
-        ] + [name for name in self._errors if self._is_outdated(self.manifest.files.get(name))]
-        drafted = [replace(shard, draft=drafts[shard.name]) for shard in shards]
-        for outcome in self._outcomes(drafted, "writing" if self._job.best else self._job.stage):
+            name
+            for name, old in self.manifest.files.items()
+            if name in drafted and old.job != self._hash and self._has_same_input(old)
+        ]
+        stage = "writing" if self._job.best else self._job.stage
+        for outcome in self._outcomes(list(drafted.values()), stage):
             if outcome.tally and outcome.tally.records:
                 # Only now, so that a run in which nothing works leaves the earlier outputs alone.
                 discard(*(os.path.join(self._folder, name) for name in outdated))
                 outdated = []
             if outcome.tally:
-                self._put_in_place(outcome, outcome.tally, drafts[outcome.name])
+                self._put_in_place(drafted[outcome.name], outcome, outcome.tally)
 
-    def _is_outdated(self, old: Finished | None) -> bool:
-        """Return whether an output came from another model or other options."""
-        return old is not None and old.job != self._hash
-
-    def _put_in_place(self, outcome: Outcome, tally: Tally, draft: str) -> None:
+    def _put_in_place(self, shard: Shard, outcome: Outcome, tally: Tally) -> None:
         """Record an output, and then move it to its place. Its hash shows whether both happened."""
         name, path = outcome.name, os.path.join(self._folder, outcome.name)
         self._tallies[name] = replace(self._ranked.get(name, tally), kept=tally.kept)
-        finished = Finished(name, self._hash, outcome.input, outcome.output, self._tallies[name])
+        finished = self._finished(shard, outcome.input, outcome.output, self._tallies[name])
         self.manifest.add(finished)
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        os.replace(draft, path)
+        assert shard.draft
+        os.replace(shard.draft, path)
         moved = outcome.output._replace(stamp=stamp_of(os.stat(path)))
         self.manifest.files[name] = finished._replace(output=moved)
 
@@ -236,7 +269,7 @@ class _Run:
             done += sizes[outcome.name]
             reach(0)
 
-    def summary(self, out: StrPath, shards: list[Shard], skipped: int) -> Written:
+    def summary(self, out: StrPath, skipped: int) -> Written:
         """Save the manifest, and return the folder's totals or raise InputError for bad files."""
         files = self.manifest.files
         for name in [
@@ -244,11 +277,11 @@ class _Run:
         ]:
             del files[name]
         self.manifest.save()
-        if orphans := sorted(files.keys() - {shard.name for shard in shards}):
-            is_mixed = any(self._is_outdated(files[name]) for name in orphans)
+        if stale := sorted(files.keys() - self._tallies.keys()):
+            is_mixed = any(files[name].job != self._hash for name in stale)
             warn(
-                f"{os.fspath(out)} still holds outputs whose input has gone or was not read, which "
-                f"the totals leave out: {few(list(map(path_text, orphans)), 20)}"
+                f"{os.fspath(out)} still holds old outputs whose input has gone, is unreadable or "
+                f"was not read, which the totals leave out: {few(list(map(path_text, stale)), 20)}"
                 + ("; some came from another model or other options" if is_mixed else "")
             )
         if errors := list(self._errors.values()):

@@ -63,7 +63,7 @@ def scoring_job(
     usual = {"perplexity": "perplexity"} | ({"difference": "difference"} if is_contrast else {})
     return Job(
         "scoring",
-        partial(_start_scoring, handle, adapt, bos, eos),
+        partial(_start_scoring, handle, adapt, bos, eos, band.max_unknown),
         AddedColumns.parse(add_column, usual, Score, {"per_token", "difference"} - usual.keys()),
         band=band,
         best=None if best is None else Quota.parse(best, "best"),
@@ -74,12 +74,13 @@ def scoring_job(
 
 @contextmanager
 def _start_scoring(
-    handle: ModelHandle, adapt: bool, bos: bool, eos: bool, threads: int
+    handle: ModelHandle, adapt: bool, bos: bool, eos: bool, max_unknown: float | None, threads: int
 ) -> Iterator[Started]:
     with handle.pinned() as pinned:
-        task = tasks.scoring(pinned, adapt, threads, bos, eos)
+        task = tasks.scoring(pinned, adapt, threads, bos, eos, max_unknown=max_unknown)
         task = replace(task, batch_chars=min(task.batch_chars, _SCORING_BATCH_CHARS))
-        yield Started(task, lambda: f"{pinned.version()} {adapt} {bos} {eos}")
+        options = f"{adapt} {bos} {eos}" + ("" if max_unknown is None else f" {float(max_unknown)}")
+        yield Started(task, lambda: f"{pinned.version()} {options}")
 
 
 def correcting_job(handle: ModelHandle, add_column: AddColumn) -> Job:

@@ -29,6 +29,10 @@ class FileState(NamedTuple):
             return FileState(stamp, hashlib.file_digest(file, "sha256").hexdigest())
         return UNREADABLE
 
+    def is_at(self, path: str) -> bool:
+        """Return whether the file at a path has these bytes."""
+        return FileState.of(path, self).sha256 == self.sha256
+
 
 UNREADABLE = FileState("", "")
 
@@ -39,31 +43,38 @@ def stamp_of(status: os.stat_result) -> str:
 
 
 class Finished(NamedTuple):
-    """An output file: its relative path, its job's hash, and its own and its input's states."""
+    """An output file: its relative path, its job's hash, and its own and its input's states.
+
+    `stage` names the kind of job, and `source` is the input's real path. Either may be unknown.
+    """
 
     name: str
     job: str
     input: FileState
     output: FileState
     tally: Tally
+    stage: str = ""
+    source: str = ""
 
     def line(self) -> bytes:
-        tally = self.tally
-        return (
-            json.dumps([*self[:-1], tally.records, tally.kept, [*tally.values.items()]]).encode()
-            + b"\n"
-        )
+        name, job, input, output, tally, *origin = self
+        figures = tally.records, tally.kept, [*tally.values.items()]
+        return json.dumps([name, job, input, output, *figures, *origin]).encode() + b"\n"
 
     @staticmethod
     def parse(line: bytes) -> "Finished":
         """Return what a `line` holds, or raise ValueError or TypeError."""
-        name, job, input, output, records, kept, values = json.loads(line)
+        name, job, input, output, records, kept, values, *origin = json.loads(line)
         tally = Tally(int(records), int(kept), Counter({float(v): int(n) for v, n in values}))
-        return Finished(str(name), str(job), FileState(*input), FileState(*output), tally)
+        states = FileState(*input), FileState(*output)
+        return Finished(str(name), str(job), *states, tally, *map(str, origin))
 
 
 class Manifest:
-    """The finished files of a folder, as lines of JSON. A later line replaces an earlier one."""
+    """The finished files of a folder, as lines of JSON.
+
+    A later line replaces an earlier one, unless a kill kept its file from replacing the earlier's.
+    """
 
     def __init__(self, folder: str) -> None:
         self.path = os.path.join(folder, MANIFEST)
@@ -72,7 +83,12 @@ class Manifest:
             for line in file:
                 with suppress(ValueError, TypeError):  # a kill may have cut the last line
                     finished = Finished.parse(line)
-                    self.files[finished.name] = finished
+                    earlier, path = (
+                        self.files.get(finished.name),
+                        os.path.join(folder, finished.name),
+                    )
+                    if not earlier or finished.output.is_at(path) or not earlier.output.is_at(path):
+                        self.files[finished.name] = finished
 
     def add(self, finished: Finished) -> None:
         """Record a file at once."""

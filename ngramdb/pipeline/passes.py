@@ -17,7 +17,8 @@ from ngramdb.inputs.corpus import Corpus
 from ngramdb.inputs.records import Record
 from ngramdb.inputs.texts import Item, growing_batches
 from ngramdb.outputs.registry import NewWriter
-from ngramdb.pipeline.columns import AddedColumns, column_of
+from ngramdb.outputs.writer import columns_of
+from ngramdb.pipeline.columns import AddedColumns, column_of, passing
 from ngramdb.pipeline.jobs import Job
 from ngramdb.pipeline.percentiles import rounded_counts
 from ngramdb.pipeline.ranking import Ranking
@@ -57,6 +58,8 @@ def ranked(
     for block, results, mask in results_of(job, task, rows, None, on_rows):
         values = np.array(column_of(results, job.ranked_by), float)
         values *= -1 if job.ranked_by == "perplexity" else 1
+        if job.band and job.band.max_unknown is not None:
+            values[np.array(column_of(results, "unreadable"), bool)] = np.nan
         ranking.add(values if mask is None else np.where(mask, values, np.nan))
         tally.add(_tally(job.added, job.ranked_by, block, results))
     return ranking, tally
@@ -87,7 +90,7 @@ def results_of(
             block, mask = block.where([True]), [False]
         results = task.function(block.items)
         if job.band and chosen is None:
-            mask = list(map(job.band.__contains__, column_of(results, job.band.key)))
+            mask = passing(job.band, results)
         return Done(block, results, mask)
 
     return overlapped(finished, masked(), task.jobs)
@@ -107,15 +110,17 @@ def write_rows(
     """
     tally, head = Tally(), list(islice(done, 1))
     first = head[0].block.records[0] if head else next(samples(many), Record("", "", 0))
-    require_without(added.keys, RecordBlock.of([first]))
+    added = added.beside(columns_of(first))
+    names = [column.name for column in added.described()]
+    require_without(names, RecordBlock.of([first]))
     with closing(new_writer(file, added.described(), first)) as writer:
         if isinstance(many, Corpus) and all(map(is_typed, many.files)):
             # `first` stands for a lone file
             planned = RecordBlock.of(samples(many) if len(many.files) > 1 else [])
-            require_without(added.keys, planned)
+            require_without(names, planned)
             writer.plan(planned.records)
         for block, results, mask in chain(head, done):
-            require_without(added.keys, block)
+            require_without(names, block)
             tally.add(_tally(added, number, block, results))
             columns = added.values(block, results)
             if mask is not None:

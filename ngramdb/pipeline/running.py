@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, starmap
+from itertools import chain
 from typing import Generic, TypeVar
 
 from ngramdb._util.threads import overlapped
@@ -37,8 +37,3 @@ def run_batches(
 def run(task: Task[Result], items: Iterable[Item]) -> Iterator[Result]:
     """Return a lazy iterator of each item's result, in order."""
     return chain.from_iterable(results for _, results in run_batches(task, items))
-
-
-def run_paired(task: Task[Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
-    """Return a lazy iterator of each item together with its result, in order."""
-    return chain.from_iterable(starmap(zip, run_batches(task, items)))

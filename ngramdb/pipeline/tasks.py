@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ngramdb.errors import require
 from ngramdb.inputs.texts import Item, texts_in
 from ngramdb.lm.handles import ModelHandle, Pinned
-from ngramdb.messages import option, warn
+from ngramdb.messages import option
 from ngramdb.pipeline.band import Band
 from ngramdb.pipeline.running import DETAILED_BATCH_CHARS, Task
 from ngramdb.query.adapting import ADAPTING_BATCH_CHARS, DocumentScorer
@@ -16,6 +16,8 @@ from ngramdb.query.batch import batch_chars
 from ngramdb.query.perplexity import require_perplexity
 from ngramdb.query.score import score_batch
 from ngramdb.results import Correction, Score
+
+MAX_UNKNOWN = 0.5  # the default share of a text's letters that a filter lets be unknown
 
 
 def scoring(
@@ -25,6 +27,7 @@ def scoring(
     bos: bool,
     eos: bool,
     per_token: bool = False,
+    max_unknown: float | None = None,
 ) -> Task[Score]:
     """Return the task that scores each text.
 
@@ -40,21 +43,24 @@ def scoring(
 
     def score(items: Sequence[Item]) -> Sequence[Score]:
         with handle.current() as model:
-            return score_batch(model, items, bos, eos, per_token, adapter)
+            return score_batch(model, items, bos, eos, per_token, adapter, max_unknown)
 
     return Task(score, 1, min(size, ADAPTING_BATCH_CHARS)) if adapt else Task(score, jobs, size)
 
 
-def perplexity_band(handle: ModelHandle, least: float | None, most: float | None) -> Band:
-    """Return the range of perplexities to keep, after checking that the model can filter by it."""
-    band = Band("perplexity", least, most)
+def perplexity_band(
+    handle: ModelHandle,
+    least: float | None,
+    most: float | None,
+    max_unknown: float | None,
+    best: int | str | None,
+) -> Band:
+    """Return the limits of the texts to keep, after checking that the model can filter by them."""
+    if max_unknown is None and (least, most, best) != (None, None, None):
+        max_unknown = MAX_UNKNOWN
+    band = Band("perplexity", least, most, max_unknown)
     with handle.current() as model:
         require_perplexity(model)
-        if band and (count := model.unknown_count()):
-            warn(
-                f"<unk> has a count of {count} in this model, so text made of unknown words scores "
-                "well; filter on the number of OOVs too"
-            )
     return band
 
 

@@ -1,7 +1,6 @@
 """The end of the pipeline that writes rows to a new table, or to a folder of them."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import compress
@@ -13,9 +12,8 @@ from ngramdb._util.outfiles import Guard, not_an_input, output_file
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.errors import require
 from ngramdb.inputs.blocks import RecordBlock
-from ngramdb.inputs.corpus import Corpus
 from ngramdb.inputs.texts import Item, Texts, as_many, paths_of
-from ngramdb.messages import option, warn
+from ngramdb.messages import option
 from ngramdb.outputs.registry import writer_for
 from ngramdb.pipeline.columns import AddColumn, AddedColumns
 from ngramdb.pipeline.jobs import Job
@@ -27,7 +25,6 @@ from ngramdb.rescoring.choosing import Winner
 from ngramdb.results import Hypothesis, ProgressCallback, Written
 from ngramdb.settings import StrPath
 
-_PARTITION = re.compile(r"[/\\](\w+)=[^/\\]*[/\\][^/\\]*\.parquet$")
 _WINNERS_AT_ONCE = 2000
 
 
@@ -39,6 +36,7 @@ def write(
     threads: int,
     dask: str | None,
     progress: ProgressCallback | None,
+    force: bool = False,
 ) -> Written:
     """Run a job over an input's rows, and write them with its columns to a file or a folder."""
     many = as_many(texts)
@@ -47,10 +45,9 @@ def write(
     if _is_folder(out):
         from ngramdb.pipeline.folders import write_folder  # no other run needs its imports
 
-        return write_folder(job, many, out, guard, threads, dask, progress)
+        return write_folder(job, many, out, guard, threads, dask, progress, force)
     require(not dask, f"{option('dask')} needs a folder to write to; end the output's name with /")
     new_writer = writer_for(out)
-    _warn_of_partitions(many)
     with (
         output_file(out, guard, not_an_input(paths_of(many))) as file,
         job.start(threads) as (task, _),
@@ -59,7 +56,8 @@ def write(
         chosen, ranked_tally = _choice(job, task, rows, progress) if job.best else (None, None)
         meter = ProgressMeter(progress, "writing" if job.best else job.stage, None, "records")
         done = results_of(job, task, whole_rows(many, job.as_documents), chosen, meter.advance)
-        tally = write_rows(done, job.added, job.ranked_by, many, new_writer, file)
+        added = job.added.with_partitions(many)
+        tally = write_rows(done, added, job.ranked_by, many, new_writer, file)
     return _written(out, replace(ranked_tally, kept=tally.kept) if ranked_tally else tally)
 
 
@@ -105,7 +103,7 @@ def write_winners(
             )
             for part in parts
         )
-        tally = write_rows(done, added, "total", nbest, new_writer, file)
+        tally = write_rows(done, added.with_partitions(nbest), "total", nbest, new_writer, file)
     return _written(out, replace(tally, records=sum(each.rows for each in best)))
 
 
@@ -116,14 +114,3 @@ def _written(out: StrPath, tally: Tally) -> Written:
 def _is_folder(out: StrPath) -> bool:
     """Return whether an output's path means a folder."""
     return os.fspath(out).endswith(("/", os.sep)) or os.path.isdir(out)
-
-
-def _warn_of_partitions(many: Iterable[Item]) -> None:
-    """Warn if a column is only in the names of an input's folders, since one file would lose it."""
-    files = many.files if isinstance(many, Corpus) else []
-    found = (_PARTITION.search(file.name or "") for file in files if file.in_folder)
-    if partition := next(filter(None, found), None):
-        warn(
-            f"the column {partition[1]!r} is only in the folders' names, so it is not written; "
-            "to keep it, write to a folder"
-        )

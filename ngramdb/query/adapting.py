@@ -108,7 +108,7 @@ def _context_windows(model: LanguageModel, tokens: list[str]) -> Array:
     ids = np.array(model.vocabulary.encode_few(tokens), np.int32)
     ids[ids == START_ID] = STOP_ID
     opens_sentence = tokens[:1] == [START]
-    seen = _windows(np.append(ids[int(opens_sentence) :], NO_ID), bos=True)
+    seen = _windows(np.concatenate([ids[int(opens_sentence) :], [NO_ID]]), bos=True)
     if not opens_sentence:
         for place in range(min(CACHE_ORDER - 1, seen.shape[1])):
             seen[-2 - place, place] = NO_ID

@@ -46,7 +46,7 @@ class Batch:
         if len(line_ends) > len(texts):  # some text has several lines
             lines = [tokenizer.line(text).count("\n") + 1 for text in texts]
             line_ends = line_ends[np.cumsum(lines) - 1]
-        return cls(ids, np.append(0, line_ends), joined, chunk)
+        return cls(ids, np.concatenate([[0], line_ends]), joined, chunk)
 
     def places(self, tokenizer: Tokenizer, texts: Sequence[Text]) -> tuple[Array, Array]:
         """Return where each token starts and ends in its own text, or None in a list of tokens."""

@@ -16,31 +16,37 @@ from ngramdb.lm.protocol import LanguageModel
 from ngramdb.query.adapting import DocumentScorer
 from ngramdb.query.batch import Batch
 from ngramdb.query.mismatch import warn_of_mismatch
+from ngramdb.query.unreadable import unreadable
 from ngramdb.results import Score, TokenScore
 from ngramdb.tokens.symbols import STOP_ID
 from ngramdb.tokens.tokenizer import Text
 from ngramdb.tokens.vocabulary import OOV
 
+_FIELDS = [each.name for each in fields(Score)]
+
 
 class Scores(Sequence[Score]):
-    """The scores of a batch, as a list for each field. A `Score` is made only on demand."""
+    """The scores of a batch, as a list for each field. A `Score` is made only on demand.
+
+    For filters, the `columns` also say which texts are `unreadable`, if that was asked.
+    """
 
     def __init__(self, texts: list[str], **figures: list[Any]) -> None:
         missing = [None] * len(texts)
-        self.columns = {each.name: figures.get(each.name, missing) for each in fields(Score)}
+        self.columns = {name: figures.get(name, missing) for name in (*_FIELDS, "unreadable")}
         self.columns["text"] = texts
 
     def __len__(self) -> int:
         return len(self.columns["text"])
 
     def __getitem__(self, place: int) -> Score:  # type: ignore[override]  # no slices
-        return Score(*(column[place] for column in self.columns.values()))
+        return Score(*(self.columns[name][place] for name in _FIELDS))
 
     def __iter__(self) -> Iterator[Score]:
         # Filling each slot in one loop is far faster than a frozen dataclass's own `__init__`.
         scores = list(map(Score.__new__, repeat(Score, len(self))))
-        for name, column in self.columns.items():
-            deque(map(vars(Score)[name].__set__, scores, column), maxlen=0)
+        for name in _FIELDS:
+            deque(map(vars(Score)[name].__set__, scores, self.columns[name]), maxlen=0)
         return iter(scores)
 
 
@@ -51,13 +57,14 @@ def score_batch(
     eos: bool = True,
     per_token: bool = False,
     adapter: DocumentScorer | None = None,
+    max_unknown: float | None = None,
 ) -> Scores:
     """Return the score of each text. If `adapter` is given, the scores adapt to each document."""
     contrast = model.contrast
     if not per_token:
         model = model.for_running_text()
     texts = texts_in(items)
-    batch = Batch.of(model, texts, with_tokens=per_token)
+    batch = Batch.of(model, texts, with_tokens=per_token or max_unknown is not None)
     warn_of_mismatch(model, batch.text, batch.ids)
     shown = [text if isinstance(text, str) else " ".join(map(str, text)) for text in texts]
     if per_token and len(batch.ids):
@@ -90,7 +97,9 @@ def score_batch(
         "tokens": tokens.tolist(),
         "oovs": oovs.tolist(),
     }
-    if batch.chunk:  # which it has for `per_token`
+    if max_unknown is not None:
+        figures["unreadable"] = unreadable(model.tokenizer, batch, shown, max_unknown).tolist()
+    if per_token and batch.chunk:
         words = np.array(batch.chunk.tokens, object).take(batch.chunk.indices)
         columns = words, probabilities, logs, matched, oov, *batch.places(model.tokenizer, texts)
         parts = [each[scored].tolist() for each in columns]

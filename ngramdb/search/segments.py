@@ -90,7 +90,7 @@ def with_lead(words: bytes, indices: Array, previous: Segment | None) -> Segment
         indices = np.concatenate([np.zeros(1, indices.dtype), indices])
         return Segment(b" %b " % words, indices, 1, 0, -1)
     before, tail = previous.indices[:-_LEAD], previous.indices[-_LEAD:]
-    used, lead = np.unique(np.append(END, tail), return_inverse=True)  # END stays 0
+    used, lead = np.unique(np.concatenate([[END], tail]), return_inverse=True)  # END stays 0
     edges = np.flatnonzero(np.frombuffer(previous.words, np.uint8) == ord(" "))
     added = [previous.words[edges[index] + 1 : edges[index + 1]] for index in used[1:].tolist()]
     last = words.count(b" ")

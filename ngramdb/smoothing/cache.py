@@ -69,7 +69,8 @@ def next_weights(windows: Array, half_life: float) -> tuple[Array, Weights]:
     """
     earlier, weights = windows[:, :-1], []
     decayed = np.exp2(np.arange(-earlier.shape[1], 0) / half_life)
-    ids, places = np.unique(np.append(earlier[-1], np.iinfo(np.int32).max), return_inverse=True)
+    with_last = np.concatenate([earlier[-1], [np.iinfo(np.int32).max]])
+    ids, places = np.unique(with_last, return_inverse=True)
     for n in range(1, CACHE_ORDER + 1):
         context = windows[-n:-1, -1:]
         matching = decayed * ((earlier[-n:-1] == context) & (context != NO_ID)).all(axis=0)

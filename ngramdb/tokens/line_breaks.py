@@ -49,7 +49,7 @@ class LineBreaks:
         tokens, gaps = chunk.tokens.copy(), (self._space, self._tab)
         is_solid = np.array([bool(t.replace(gaps[0], "").replace(gaps[1], "")) for t in tokens])
         ends_word = np.array([token.startswith(gaps) or token in RESERVED for token in tokens])
-        indices = np.append(chunk.indices, END).astype(np.int32)
+        indices = np.concatenate([chunk.indices, [END]], dtype=np.int32)
         solid, word_ends = (np.flatnonzero(mask.take(indices)) for mask in (is_solid, ends_word))
         ends = np.flatnonzero(indices == END)
         starts = np.append(0, ends[:-1] + 1)

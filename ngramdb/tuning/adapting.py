@@ -18,10 +18,11 @@ from ngramdb.query.perplexity import perplexity_of, require_perplexity
 from ngramdb.results import ProgressCallback, Tuning
 from ngramdb.smoothing.cache import CacheParameters, fitted, with_cache
 from ngramdb.storage.writing.log import Plan
+from ngramdb.tuning.held_out import require_held_out
 
 
 def tune_adapting(
-    stored: StoreOrigin, texts: Texts, plan: Plan, progress: ProgressCallback | None
+    stored: StoreOrigin, texts: Texts, plan: Plan, progress: ProgressCallback | None, force: bool
 ) -> Tuning:
     """Fit the cache's half-life and weights on held-out documents, and save them."""
     with stored.database.snapshot() as snapshot:
@@ -29,6 +30,8 @@ def tune_adapting(
         before = adapting_parameters(snapshot, stored.spec)
         require_perplexity(model)
         probabilities, ids, numbers = _read_documents(model, texts, progress)
+        if not force:
+            require_held_out(snapshot, stored.spec, ids)
 
     weights_with = partial(text_weights, ids, numbers, True)  # for any half-life
 

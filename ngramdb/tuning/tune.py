@@ -1,12 +1,13 @@
 """Fitting an estimator's parameters, or a mixture's weights, on held-out text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from typing import cast
 
 import numpy as np
 
+from ngramdb._util.arrays import Array
 from ngramdb.errors import ModelError, require
 from ngramdb.inputs.texts import Texts
 from ngramdb.lm.building import adapting_key, counted_models, language_model
@@ -24,6 +25,7 @@ from ngramdb.smoothing.registry import names_with
 from ngramdb.storage.lookup.snapshot import Snapshot
 from ngramdb.storage.writing.log import Plan
 from ngramdb.tokens.normalizing import clean_label
+from ngramdb.tuning.held_out import require_held_out
 
 
 def tune(
@@ -32,6 +34,7 @@ def tune(
     plan: Plan,
     progress: ProgressCallback | None,
     save: str | None,
+    force: bool,
 ) -> Tuning:
     """Fit and save an estimator's parameters, or find a mixture's weights, on held-out text."""
     spec = stored.spec
@@ -40,11 +43,21 @@ def tune(
         names = [row.name for row, _ in spec.models(snapshot)]
         if save is not None:
             _require_room(snapshot, save := clean_label(save), names)
+
+        def held_out() -> Iterator[Array]:
+            """Yield the text's windows in batches, and then refuse it if it wasn't held out."""
+            ids = []
+            for windows, _ in corpus_windows(chosen, texts, progress):
+                ids.append(windows[-1].copy())
+                yield windows
+            if not force:
+                require_held_out(snapshot, spec, np.concatenate(ids))
+
         if len(names) > 1:
-            tuning = _tune_mixture(cast(Mixture, chosen), names, texts, progress)
+            tuning = _tune_mixture(cast(Mixture, chosen), names, held_out())
         else:
             (model,) = counted_models(snapshot, spec)
-            tuning = _tune_estimator(model, texts, progress)
+            tuning = _tune_estimator(model, held_out())
     if len(names) > 1:
         if save is not None:
             _save_mixture(stored, plan, save, tuning.parameters["weights"])
@@ -93,14 +106,15 @@ def reset_tuning(stored: StoreOrigin, adapts: bool, plan: Plan) -> None:
                 "use remove"
             )
         else:
-            transaction.save_parameters(row, spec.smoothing, spec.order_of(before, [row]), None)
+            smoothing, order = spec.smoothing_of(before, [row]), spec.order_of(before, [row])
+            transaction.save_parameters(row, smoothing, order, None)
 
 
-def _tune_estimator(model: CountedModel, texts: Texts, progress: ProgressCallback | None) -> Tuning:
+def _tune_estimator(model: CountedModel, batches: Iterable[Array]) -> Tuning:
     """Return the parameters that make held-out text likeliest, with the perplexities."""
     kind = type(model.estimator)
     require(kind.tunable, f"{kind.name} has nothing to tune; choose from {names_with('tunable')}")
-    parts = [model.levels(windows) for windows, _ in corpus_windows(model, texts, progress)]
+    parts = list(map(model.levels, batches))
     levels = list(map(_joined, zip(*parts, strict=True)))
     try:
         before = perplexity_of(model.estimator.probability(levels, model.uniform))
@@ -113,14 +127,12 @@ def _tune_estimator(model: CountedModel, texts: Texts, progress: ProgressCallbac
     return Tuning(kind.name, model.order, parameters, tuned, before)
 
 
-def _tune_mixture(
-    mixture: Mixture, names: list[str], texts: Texts, progress: ProgressCallback | None
-) -> Tuning:
+def _tune_mixture(mixture: Mixture, names: list[str], batches: Iterable[Array]) -> Tuning:
     """Return the weights that make held-out text likeliest, with the perplexities."""
     parts = np.hstack(
         [
             [model.probabilities(windows[-model.order :])[0] for model, _ in mixture.parts]
-            for windows, _ in corpus_windows(mixture, texts, progress)
+            for windows in batches
         ]
     )
     weights = mixture_weights(list(parts))

@@ -232,7 +232,7 @@ def test_sql_rows_have_names(store):
     assert pickle.loads(pickle.dumps(row)) == ("cat", 2, 4)
 
 
-def test_shards_from_different_writers_go_into_one_table(store, caplog):
+def test_shards_from_different_writers_go_into_one_table(store):
     Path("in/lang=en").mkdir(parents=True)
     tables = [
         {"text": ["a cat"], "note": ["x"]},
@@ -243,7 +243,7 @@ def test_shards_from_different_writers_go_into_one_table(store, caplog):
     cli("score", "s.db", "-i", "in", "-o", "out.parquet")
     written = pq.read_table("out.parquet", columns=["text", "note"]).to_pydict()
     assert written == {"text": ["a cat", "a dog"], "note": ["x", None]}
-    assert "'lang' is only in the folders' names" in caplog.text
+    assert pq.read_table("out.parquet")["lang"].to_pylist() == ["en", "en"]
     pq.write_table(pa.table({"text": ["a"], "note": [1]}), "in/lang=en/2.parquet")
     assert "'note' holds int64" in cli("score", "s.db", "-i", "in", "-o", "out.parquet", code=1)
 

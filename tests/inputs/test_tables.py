@@ -117,10 +117,3 @@ def test_scores_keep_columns_and_blank_rows(store):
 def test_the_filter_prints_records_unchanged(store, name, kept, junk):
     result = run("score", "s.db", "-i", write(name, kept + junk), "--max-perplexity", 5)
     assert (result.stdout, result.stderr) == (kept, b"")
-
-
-def test_the_filter_warns_when_junk_scores_well(store, caplog):
-    store.add("<unk> <unk>")
-    assert [r.text for r in store.model().filter(write("a.txt", "zz zz"), 10)] == ["zz zz"]
-    assert list(store.model().filter(["zz zz"], 10)) == ["zz zz"]
-    assert "<unk> has a count of 2" in caplog.text

@@ -100,8 +100,7 @@ def test_only_what_changed_is_redone(store, shards):
     write("in/a.jsonl", Path("in/a.jsonl").read_bytes().replace(b'"id": 0', b'"id": 7'))
     os.utime("in/a.jsonl", ns=(status.st_atime_ns, status.st_mtime_ns))
     os.remove("out/b.jsonl.gz")
-    write("out/lang=en/d.parquet", "cut short")
-    assert score()["skipped"] == 2
+    assert score()["skipped"] == 3
     assert contents("out") == expected(store.model(), contents("in"))
     for option in ["--order", 2], ["--no-eos"], ["--max-perplexity", 9], ["--add-column", "p"], []:
         assert score(*option)["skipped"] == 0
@@ -205,9 +204,107 @@ def test_a_run_that_reads_nothing_leaves_the_earlier_outputs(shards):
     assert contents("out") == before
 
 
-def test_strangers_and_leftovers_are_named(shards, caplog):
-    write("out/a.jsonl", "{}")
+def test_leftovers_of_other_options_are_named(shards, caplog):
     score()
-    assert "no earlier run wrote" in caplog.text
     score("--include", "a.jsonl", "--order", 1)
     assert "another model or other options" in caplog.text
+
+
+def every_byte(folder):
+    return {path: path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
+
+
+def assert_refused(cause, command, source, out, *options):
+    """Assert that a job is refused and changes nothing, and that it then runs under --force."""
+    arguments = command, "s.db", "-i", source, "-o", out, *options
+    before = every_byte(out)
+    message = cli(*arguments, code=1)
+    assert cause in message and "--force" in message and every_byte(out) == before
+    cli(*arguments, "--force")
+    assert every_byte(out) != before
+    assert cli_json(*arguments)[0]["skipped"] == len(contents(source))
+
+
+@pytest.fixture
+def months(store):
+    store.add(["rates rose"], model="news")
+    for number, month in enumerate(["jan", "feb"]):
+        write_shard(f"{month}/part-0.jsonl", shard_rows(number))
+    write_shard("feb/a-new-one.jsonl", shard_rows(2))
+
+
+@pytest.mark.parametrize("command", ["score", "classify", "correct", "overlap"])
+def test_an_output_never_replaces_data(months, command):
+    cli(command, "s.db", "-i", "jan", "-o", "out/")
+    assert_refused(os.path.join("jan", "part-0.jsonl"), command, "feb", "out/")
+    write("out/part-0.jsonl", Path("out/part-0.jsonl").read_bytes().replace(b"id", b"ID"))
+    assert_refused("edited", command, "feb", "out/")
+    assert_refused("didn't write", command, "feb", "jan/")
+
+
+def test_other_options_or_another_command_replace_no_data_either(months):
+    cli("score", "s.db", "-i", "jan", "-o", "out/")
+    assert_refused("another input", "score", "feb", "out/", "--best", 3)
+    assert_refused("another job", "classify", "feb", "out/")
+
+
+def test_an_input_may_move_and_then_change(months):
+    cli("score", "s.db", "-i", "jan", "-o", "out/")
+    os.rename("jan", "in")
+    assert score()["skipped"] == 1
+    write_shard("in/part-0.jsonl", shard_rows(7, 2))
+    assert score()["records"] == 2
+
+
+def test_a_manifest_that_names_no_inputs_resumes_but_replaces_nothing_on_trust(store, shards):
+    def forget_inputs():
+        lines = Path("out/.ngramdb-manifest").read_text().splitlines()
+        write("out/.ngramdb-manifest", "\n".join(json.dumps(json.loads(x)[:7]) for x in lines))
+
+    score()
+    forget_inputs()
+    os.remove("out/a.jsonl")
+    assert score()["skipped"] == 4
+    forget_inputs()
+    assert score("--order", 2)["skipped"] == 0
+    forget_inputs()
+    write_shard("in/a.jsonl", shard_rows(8))
+    assert_refused("another input", "score", "in", "out/")
+
+
+def test_a_run_that_stops_before_moving_an_output_is_not_taken_for_an_edit(shards, monkeypatch):
+    score()
+    write_shard("in/a.jsonl", shard_rows(8))
+    move = os.replace
+
+    def stop(draft, path):
+        if os.path.basename(path) == "a.jsonl":
+            raise KeyboardInterrupt
+        move(draft, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", stop)
+        cli("score", "s.db", "-i", "in", "-o", "out/", code=130)
+    assert score()["skipped"] == 4 and contents("out")["a.jsonl"][0]["id"] == 8 * 10**6
+
+
+@pytest.mark.parametrize("options", [[], ["--best", "100%"]])
+def test_the_output_of_an_input_that_became_binary_is_reported(shards, caplog, options):
+    write("in/notes.txt", "the cat sat\n")
+    score(*options)
+    write("in/notes.txt", bytes(100))
+    assert score(*options)["records"] == 25 and "leave out: notes.jsonl" in caplog.text
+    assert contents("out")["notes.jsonl"][0]["text"] == "the cat sat"
+
+
+@pytest.mark.parametrize("out", ["o.jsonl", "o.parquet"])
+def test_one_file_gets_the_columns_that_are_in_the_folders_names(store, out):
+    write_shard("in/lang=en/year=2001/a.parquet", [{"text": "a"}])
+    write_shard("in/lang=fr/year=2002/b.jsonl", [{"text": "b"}])
+    write_shard("in/other.jsonl", [{"text": "c"}])
+    cli("score", "s.db", "-i", "in", "-o", out)
+    found = {row["text"]: (row["lang"], row["year"]) for row in read_shard(Path(out))}
+    assert found == {"a": ("en", 2001), "b": ("fr", 2002), "c": (None, None)}
+    write_shard("both/lang=en/a.jsonl", [{"text": "a", "lang": "own"}])
+    cli("score", "s.db", "-i", "both", "-o", out)
+    assert read_shard(Path(out))[0]["lang"] == "own"

@@ -57,11 +57,21 @@ def test_each_command_adds_what_it_prints(table, command, column, key):
     assert pq.read_table("all.parquet")[f"a=b_{key}"].to_pylist() == [r[key] for r in printed]
 
 
-def test_a_name_without_a_key_renames_the_usual_column(table, caplog):
-    cli("score", "s.db", "-i", "in.jsonl", "-o", "out.jsonl", "--add-column", "x=y")
-    assert list(rows_of("out.jsonl")[0]) == ["id", "text", "x=y"] and "oovs" in caplog.text
+def test_a_name_without_a_key_renames_the_usual_column(table):
+    score = "score", "s.db", "-i", "in.jsonl", "-o", "out.jsonl", "--add-column"
+    cli(*score, "x")
+    assert list(rows_of("out.jsonl")[0]) == ["id", "text", "x"]
+    assert "oovs" in cli(*score, "unknown=oov", code=1)
+    assert "NAME=KEY" in cli(*score, "x", "--add-column", "y", code=1)
     twice = "--add-column", "id=oovs"
     assert "'id' already" in cli("score", "s.db", "-i", "in.jsonl", "-o", "o.csv", *twice, code=1)
+
+
+def test_a_second_value_for_an_option_is_refused_and_not_dropped(store):
+    where = "--where", "number = 1"
+    assert "one value" in cli("remove", "s.db", *where, "--where", "number > 0", code=2)
+    assert len(list(store.documents())) == 4
+    assert len(cli_json("documents", "s.db", *where, *where)) == 1
 
 
 def test_rescore_writes_each_groups_best_row(store):

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 import pytest
-from helpers import arpa_of, build, cli, cli_json, format_1_store, write
+from helpers import arpa_of, build, cli, cli_json, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -117,7 +117,7 @@ def test_files_imports_and_mixtures_adapt(store):
 
 
 def test_tuning_is_saved_used_and_dropped():
-    store = format_1_store()
+    store = ngramdb.create("s.db")
     text = [["d", "d", "a"]] * 12
     store.add(TRAINING)
     lm = store.model(adapt=True)
@@ -126,7 +126,7 @@ def test_tuning_is_saved_used_and_dropped():
     found = lm.score(text_of(text), per_token=True)
     expected = reference_probs(store.model(), text, **tuning.parameters)
     assert [each.prob for each in found.per_token] == pytest.approx(expected)
-    assert store.check().ok and store.info().format_version == 2
+    assert store.check().ok
     assert "kneser-ney+adapt" in cli("info", store.path)
     lm.reset_tuning()
     assert lm.score(text_of(text)).perplexity == pytest.approx(tuning.perplexity_before)

@@ -38,7 +38,7 @@ def write_import(
     words = [*RESERVED, *listing.words]
     ids = _token_ids(transaction, words, resources)
     digest = ImportDigest(listing.order, words, ids)
-    store_ids = np.append(NO_ID, ids).astype(np.int32)  # indexed by the listing's ids
+    store_ids = np.concatenate([[NO_ID], ids], dtype=np.int32)  # indexed by the listing's ids
     listed = 0
     for n, blocks in groupby(entries, lambda block: len(block.ngrams)):
         with closing(Sorter(resources.batch_size(n), resources.spill_dir, Rows.firsts)) as sorter:
