@@ -64,7 +64,7 @@ def score_batch(
     if not per_token:
         model = model.for_running_text()
     texts = texts_in(items)
-    batch = Batch.of(model, texts, with_tokens=per_token or max_unknown is not None)
+    batch = Batch.of(model, texts, with_tokens=per_token)
     warn_of_mismatch(model, batch.text, batch.ids)
     shown = [text if isinstance(text, str) else " ".join(map(str, text)) for text in texts]
     if per_token and len(batch.ids):
@@ -98,8 +98,8 @@ def score_batch(
         "oovs": oovs.tolist(),
     }
     if max_unknown is not None:
-        figures["unreadable"] = unreadable(model.tokenizer, batch, shown, max_unknown).tolist()
-    if per_token and batch.chunk:
+        figures["unreadable"] = unreadable(model, batch, texts, max_unknown).tolist()
+    if batch.chunk:  # which it has for `per_token`
         words = np.array(batch.chunk.tokens, object).take(batch.chunk.indices)
         columns = words, probabilities, logs, matched, oov, *batch.places(model.tokenizer, texts)
         parts = [each[scored].tolist() for each in columns]

@@ -6,36 +6,59 @@ It goes by letters, since a whole sentence in a strange script may be a single u
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
+from itertools import compress, pairwise, starmap
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb._util.cells import fields_between
+from ngramdb.lm.protocol import LanguageModel
 from ngramdb.query.batch import Batch
 from ngramdb.tokens.symbols import UNKNOWN_ID
-from ngramdb.tokens.tokenizer import Tokenizer
+from ngramdb.tokens.tokenizer import Text
+
+_LONG_WORD = 7  # bytes; any number gives a true bound, and this one a close one
 
 
-def unreadable(tokenizer: Tokenizer, batch: Batch, texts: Sequence[str], most: float) -> Array:
+def unreadable(model: LanguageModel, batch: Batch, texts: Sequence[Text], most: float) -> Array:
     """Return whether more than the share `most` of each text's letters is in unknown tokens."""
-    assert batch.chunk
-    tokens, indices = batch.chunk.tokens, batch.chunk.indices
-    is_unknown = np.zeros(len(tokens), bool)
-    is_unknown[indices[np.abs(batch.ids) == UNKNOWN_ID]] = True
-    if tokenizer.unknown_piece in tokens:  # which an older store counts like any other
-        is_unknown[tokens.index(tokenizer.unknown_piece)] = True
-    sizes = np.fromiter(map(len, tokens), float, len(tokens))
-    at_most = batch.sums((sizes * is_unknown).take(indices))
-    found = at_most > 0
-    if not tokenizer.reads_whole_lines:  # tokens are then as written, which rules most texts out
-        is_plain = np.fromiter(map(str.isalpha, tokens), bool, len(tokens)) & ~is_unknown
-        found = at_most * (1 - most) >= batch.sums((sizes * is_plain).take(indices)) * most
-        found &= at_most > 0
-    spelling = cache(lambda index: tokenizer.written(tokens[index]) if index else b" ")
-    for row in np.flatnonzero(found).tolist():
-        own = indices[batch.bounds[row] : batch.bounds[row + 1]]
-        spellings = list(map(spelling, own.tolist()))
-        found[row] = _unknown_share(spellings, is_unknown.take(own).tolist(), texts[row]) > most
+    tokenizer, found = model.tokenizer, np.zeros(len(texts), bool)
+    counts = np.diff(np.flatnonzero(_are_unknown(model, batch.ids)).searchsorted(batch.bounds))
+    rows = np.flatnonzero(counts).tolist()
+    if rows and not tokenizer.reads_whole_lines:
+        rows = list(compress(rows, _may_exceed([texts[row] for row in rows], counts[rows], most)))
+    if not rows:
+        return found
+    doubtful = Batch.of(model, [texts[row] for row in rows], with_tokens=True)
+    assert doubtful.chunk
+    written = np.array([b" ", *map(tokenizer.written, doubtful.chunk.tokens[1:])], object)
+    spellings = written.take(doubtful.chunk.indices).tolist()
+    are_unknown = _are_unknown(model, doubtful.ids).tolist()
+    for row, own in zip(rows, starmap(slice, pairwise(doubtful.bounds.tolist())), strict=True):
+        text = given if isinstance(given := texts[row], str) else ""
+        found[row] = _unknown_share(spellings[own], are_unknown[own], text) > most
     return found
+
+
+def _are_unknown(model: LanguageModel, ids: Array) -> Array:
+    """Return a mask of the OOVs, and of the tokens that stand for unknown text."""
+    mask: Array = np.abs(ids) == UNKNOWN_ID
+    if piece := model.tokenizer.unknown_piece:  # which an older store counts like any other
+        mask |= ids == model.vocabulary.encode_few([piece])[0]
+    return mask
+
+
+def _may_exceed(texts: list[Text], unknown: Array, most: float) -> Array:
+    """Return whether so many `unknown` tokens could hold that share of each text's letters.
+
+    That rules most texts out fast, since no token is longer than the word that it is in.
+    """
+    lines = [f" {text} ".encode() if isinstance(text, str) else b" ? " for text in texts]
+    data, edges = np.frombuffer(b"".join(lines), np.uint8), np.cumsum([0, *map(len, lines)])[:-1]
+    starts, lengths = fields_between((data == ord(" ")) | (data == ord("\n")))
+    excess = np.add.reduceat(np.maximum(lengths - _LONG_WORD, 0), starts.searchsorted(edges))
+    letters = np.add.reduceat((data | 32) - np.uint8(ord("a")) < 26, edges, dtype=np.int32)
+    return np.asarray(unknown * _LONG_WORD + excess > most * letters)
 
 
 def _unknown_share(spellings: list[bytes | None], are_unknown: list[bool], text: str) -> float:
@@ -50,9 +73,10 @@ def _unknown_share(spellings: list[bytes | None], are_unknown: list[bool], text:
         errors="ignore"
     )
     wholes = [spelled, text] if None in spellings else [spelled]
-    size = _letters if any(map(_letters, wholes)) else _characters
-    total = max(1, *map(size, wholes))
-    return (total - size(known)) / total
+    if total := max(map(_letters, wholes)):
+        return (total - _letters(known)) / total
+    total = max(1, *map(_characters, wholes))
+    return (total - _characters(known)) / total
 
 
 def _letters(text: str) -> int:
