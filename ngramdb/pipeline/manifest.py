@@ -83,10 +83,8 @@ class Manifest:
             for line in file:
                 with suppress(ValueError, TypeError):  # a kill may have cut the last line
                     finished = Finished.parse(line)
-                    earlier, path = (
-                        self.files.get(finished.name),
-                        os.path.join(folder, finished.name),
-                    )
+                    earlier = self.files.get(finished.name)
+                    path = os.path.join(folder, finished.name)
                     if not earlier or finished.output.is_at(path) or not earlier.output.is_at(path):
                         self.files[finished.name] = finished
 

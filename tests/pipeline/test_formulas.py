@@ -91,6 +91,15 @@ def test_hostile_text_through_every_command(texts, name):
     assert tokens_in("o.csv", "text") == tokens
 
 
+@given(st.lists(st.text("=-@'\" ,\t\nx", max_size=5), min_size=10))
+def test_csv_reads_back_as_the_same_text_with_tabs_and_line_breaks_too(store, texts):
+    store.model().write_scores(texts, "o.csv")
+    assert_inert("o.csv")
+    assert [text for text in column("o.csv", "text") if text.strip()] == [
+        text for text in texts if text.strip()
+    ]
+
+
 @pytest.mark.parametrize(("out", "gap"), [("o.csv", ","), ("o.tsv", "\t")])
 def test_copied_cells_stay_as_they_were_and_added_ones_are_text(store, out, gap):
     write("in.csv", "=n,'@m,text\n-5,'=A1,=1+1\n")
