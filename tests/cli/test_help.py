@@ -36,6 +36,7 @@ def test_own_options_come_first_and_shared_ones_under_headings():
         "--max-perplexity",
         "--min-perplexity",
         "--best",
+        "--max-unknown",
         "--against",
         "--help",
     ]

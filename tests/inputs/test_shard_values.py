@@ -198,7 +198,7 @@ def test_int96_timestamps_keep_their_instants(store):
 def test_a_time_that_python_cannot_hold_becomes_text(store, kind, count, text):
     path = shard("t.parquet", pa.array([count, None], kind))
     assert json.loads(score(path, out="o.json"))[0]["x"] == text
-    assert f",{text}," in score(path, out="o.csv")
+    assert f",{text}," in score(path, out="o.csv").replace(",'", ",")
     assert [row["x"] for row in cli_json("score", "s.db", "-i", path, "--keep", "x")] == [
         text,
         None,

@@ -130,7 +130,7 @@ def test_parquet_keeps_its_values_and_types(store):
     for band, ids in (
         (["--max-perplexity", 12], [1, None]),
         (["--min-perplexity", 12], [2]),
-        (["--min-perplexity", 1e9], []),
+        (["--min-perplexity", 1e9, "--max-unknown", 1], []),
     ):
         cli("score", "s.db", "-i", "t.parquet", "-o", "o.parquet", "--add-column", "p", *band)
         out = pq.read_table("o.parquet")
