@@ -2,9 +2,12 @@
 
 import re
 
+# How a spreadsheet writes a cell that has quotes in it. In TSV that can't be told from such text.
+QUOTED_CELL = r'"[^"]*+(?:""[^"]*+)+"'
+
 # A spreadsheet takes the quotes off a cell of TSV. Text that starts with apostrophes already gets
 # one more, so that taking one off always gives the text back.
-_FORMULA = re.compile(r"""['"\s]*[=+\-@＝＋－＠]|'*[\t\r]""")
+_FORMULA = re.compile(rf"""['"\s]*[=+\-@＝＋－＠]|'*(?:[\t\r]|\s*{QUOTED_CELL}\s*\Z)""")
 
 
 def escaped(text: str) -> str:

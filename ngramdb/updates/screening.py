@@ -65,7 +65,7 @@ class Screen:
         self._tables, self._settings = WithheldTables(transaction), transaction.settings
         self.exists = self._tables.exist()
         self._waived = NO_HASHES
-        self._lookups = 0
+        self._lookups, self._has_readmitted = 0, False
         self._in_parts: Array | None = NO_HASHES  # the sources to expect parts of; None for any
 
     def expect_parts_of(self, names: Iterable[str]) -> None:
@@ -215,6 +215,9 @@ class Screen:
             rows = np.unique(row_hashes(texts, bar.fields[returning]))
             is_theirs = among(row_hashes(marks.text, marks.fields), rows)
             marks = marks.where(is_theirs | ~among(marks.text, np.unique(marks.text[is_theirs])))
+        if not self._has_readmitted:
+            self._tables.read_shortened_again()
+            self._has_readmitted = True
         # Copies of the source were given marks of the same removal.
         alike = self._marks.where(places_of(self._marks.text, np.unique(marks.text)))
 

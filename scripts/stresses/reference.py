@@ -4,7 +4,7 @@ Each row has an id, by which it is followed through renames, copies, merges and 
 here don't say how a store recognises a removed row, but only what must and must not count.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 LONG = 8  # tokens
@@ -34,6 +34,7 @@ class Reference:
     def __init__(self):
         self.sources = {}
         self.removed = {}  # the names that each was removed from, or has arrived under since
+        self.families = defaultdict(set)  # those that each name has had
 
     def held(self):
         return {row for rows in self.sources.values() for row in rows}
@@ -46,11 +47,13 @@ class Reference:
             self.removed.setdefault(row, set()).add(key[1])
         return len(going)
 
-    def must_come(self, name, row, held):
+    def must_come(self, row, held):
         """Return whether nothing allows a store to take an arriving row for a removed one."""
         return row in held or not any(
             folded(other) == folded(row)
-            and (name in names or other.family == row.family or len(row.text.split()) >= LONG)
+            and (
+                len(row.text.split()) >= LONG or any(row.family in self.families[n] for n in names)
+            )
             for other, names in self.removed.items()
         )
 
@@ -59,6 +62,7 @@ class Reference:
 
         `held` are the rows that the store had before the write.
         """
+        self.families[key[1]].update(row.family for row in rows)
         self.sources[key] = [row for row in rows if row.id in found]
         if found != [row.id for row in self.sources[key]]:
             return f"{key} holds {found}, which it was not given"
@@ -66,7 +70,7 @@ class Reference:
             if row in self.removed and not readmit:
                 if row.id in found:
                     return f"the removed {row} came back in {key}"
-            elif row.id not in found and (readmit or self.must_come(key[1], row, held)):
+            elif row.id not in found and (readmit or self.must_come(row, held)):
                 return f"{row} is missing from {key}"
         for row in set(rows) - set(self.sources[key]):
             for other, names in self.removed.items():

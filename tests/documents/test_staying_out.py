@@ -210,6 +210,12 @@ def test_readmitting_forgets_only_the_documents_in_that_input(chat):
     assert chat.ingest("in", sync=True).withheld == 1 and held(chat) == CHAT[1:]
 
 
+def test_a_readmitted_document_comes_back_in_a_copy_too(chat):
+    chat.ingest(copy := save("copy.csv", CHAT), keep="by", model="other")
+    chat.ingest("in", sync=True, readmit=True)
+    assert chat.ingest(copy, sync=True, model="other").withheld == 0 and held(chat) == CHAT * 2
+
+
 def test_each_added_text_counts(chat):
     for name in "abcde":
         assert chat.add(SECRET, name=name).words == chat.add(SECRET, name=name).unchanged * 13

@@ -49,8 +49,6 @@ def test_kaldis_lines_are_written_as_two_columns(store):
 @pytest.mark.parametrize(
     ("arguments", "warning"),
     [
-        ("ingest n.db t.csv --label-column a --label-column b", "--label-column takes one value"),
-        ("top s.db -k 1 -k 2", "-k takes one value"),
         ("ingest n.db t.csv --language de", "has no effect without split"),
         ("info lm.arpa -m news", "-m is ignored"),
         ("ingest n.db t.csv --text-column a --text-column b", None),
@@ -61,6 +59,11 @@ def test_an_option_that_would_be_ignored_gets_a_warning(store, caplog, arguments
     write("lm.arpa", ARPA)
     cli(*arguments.split())
     assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize("arguments", ["remove s.db --where 0 --where 1", "top s.db -k 1 -k 2"])
+def test_two_values_for_an_option_that_takes_one_are_refused(store, arguments):
+    assert "takes one value" in cli(*arguments.split(), code=2) and len(store.documents()) == 4
 
 
 def test_zero_and_empty_values_are_not_taken_for_none(store):

@@ -20,9 +20,20 @@ import ngramdb
         ("t.tsv", "id\tsentence\tlocale\treason\n1\tred fox\nran home\ten\ttypo\n", "sentence"),
     ],
 )
-def test_a_shifted_row_is_reported(name, content, column, caplog):
-    ingested(content, name, text_column=column)
-    assert f"{name}, line 2: " in caplog.text and "wrong column" in caplog.text
+def test_a_shifted_row_is_refused(name, content, column):
+    with pytest.raises(ngramdb.InputError, match=f"{name}, line 2: .*wrong column"):
+        ingested(content, name, text_column=column)
+    assert ingested(content, name, text_column=column, format=name[2:]).documents()
+
+
+def test_quoted_cells_in_tsv_need_a_format():
+    content = 'text\n"say ""hi"""\n'
+    with pytest.raises(ngramdb.InputError, match="looks quoted"):
+        ingested(content, "t.tsv")
+    assert ingested(content, "t.tsv", format="csv").documents()[0].text == 'say "hi"'
+    plain = ingested(content, "t.tsv", format="tsv")
+    plain.write_documents("out.tsv")
+    assert ingested(Path("out.tsv").read_bytes(), "t.tsv").documents()[0].text == '"say ""hi"""'
 
 
 def test_empty_cells_at_the_end_of_every_row_are_ignored(caplog):

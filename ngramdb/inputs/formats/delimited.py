@@ -10,7 +10,8 @@ from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 from ngramdb import limits
-from ngramdb._util.spreadsheets import unescaped
+from ngramdb._util.spreadsheets import QUOTED_CELL, unescaped
+from ngramdb.errors import InputError
 from ngramdb.inputs.cells import column_key
 from ngramdb.inputs.formats.columns import Columns, column_number, wanted_columns
 from ngramdb.inputs.formats.table import TableReader
@@ -21,7 +22,7 @@ _HEAD_LINES = 30  # searched for the header and the delimiter
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)  # Excel's
 _PLAIN_TSV = "\t", csv.QUOTE_NONE  # which has no other way to start a cell with a space
 _KALDI = option("format", "kaldi")
-_QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)+"')
+_QUOTED_CELL = re.compile(QUOTED_CELL)
 
 
 class _Row(NamedTuple):
@@ -30,6 +31,24 @@ class _Row(NamedTuple):
     line: int
     cells: list[str]
     raw: str
+
+
+class _Shifts:
+    """Tells rows whose cells have shifted from those that only differ by empty cells at the end."""
+
+    def __init__(self, width: int) -> None:
+        self._width, self._last, self._has_exact = width, (0, width), False
+        self.rows = self.first_long = 0
+
+    def after(self, line: int, cells: int) -> int:
+        """Note a row's number of cells. Return the line of a row that has shifted, or else 0."""
+        (last_line, last_cells), self._last = self._last, (line, cells)
+        self.rows += 1
+        if max(cells, last_cells) < self._width == cells + last_cells - 1:  # two halves of a row
+            return last_line
+        self._has_exact |= cells == self._width
+        self.first_long = self.first_long or line * (cells > self._width)
+        return self.first_long * self._has_exact
 
 
 class DelimitedReader(TableReader):
@@ -60,7 +79,7 @@ class DelimitedReader(TableReader):
             _, names, header = next(rows)
             hint = self.missing_column_hint
         columns = Columns.find(self, list(map(unescaped, names)), first.line, hint)
-        needed, ragged, first_ragged = columns.width, 0, 0
+        needed, shifts = columns.width, _Shifts(width)
         if delimiter == " " and not header and width > needed == max(columns.text) + 1:
             self.notes.append(
                 f"{self.file}: each word is a cell, so the words after column {needed} were not "
@@ -91,15 +110,18 @@ class DelimitedReader(TableReader):
                     + (f"; for an id and a text, pass {_KALDI}" if delimiter == " " else ""),
                 )
             else:
-                if len(cells) != width:
-                    ragged, first_ragged = ragged + 1, first_ragged or line
+                if not self.options.format and (shifted := shifts.after(line, len(cells))):
+                    raise self._shift_error(shifted, delimiter)
                 yield record(cells, cells, line, raw)
-        if ragged:
-            self.notes.append(
-                f"{self.file}, line {first_ragged}: this and {ragged - 1:,} later row(s) have not "
-                f"the {width} cell(s) of line {first.line}. Unless they differ only by empty cells "
-                f"at the end, a stray {delimiter!r} or line break has put text in the wrong column"
-            )
+        if not self.options.format and shifts.rows == 1 and shifts.first_long:
+            raise self._shift_error(shifts.first_long, delimiter)
+
+    def _shift_error(self, line: int, delimiter: str) -> InputError:
+        return self.file.error(
+            line,
+            f"a stray {delimiter!r} or line break seems to have put text in the wrong column; mend "
+            f"the row, or if it is right as it is, pass {option('format', self.file.format)}",
+        )
 
     def _parse(
         self, lines: Iterable[str], delimiter: str, line: int, strict: bool = True
@@ -187,7 +209,7 @@ class CsvReader(DelimitedReader):
 
 
 class TsvReader(DelimitedReader):
-    """A reader of TSV, where a quote is ordinary text. It warns once if cells look quoted."""
+    """A reader of TSV, where a quote is ordinary text. Unless named, it refuses quoted cells."""
 
     delimiters = "\t"
     quoting = csv.QUOTE_NONE
@@ -197,16 +219,14 @@ class TsvReader(DelimitedReader):
     )
 
     def rows(self) -> Iterator[Record]:
-        rows = super().rows()
-        for record in rows:
-            yield record
-            if '""' in record.raw and self._looks_quoted(record.raw):
-                self.notes.append(
-                    f"{self.file}, line {record.line}: a cell looks quoted, but TSV has no "
-                    f"quoting; if a spreadsheet wrote it, pass {option('format', 'csv')}"
+        for record in super().rows():
+            if '""' in record.raw and not self.options.format and self._looks_quoted(record.raw):
+                raise self.file.error(
+                    record.line,
+                    "a cell looks quoted, but TSV has no quoting; if a spreadsheet or pandas wrote "
+                    f"it, pass {option('format', 'csv')}, and otherwise {option('format', 'tsv')}",
                 )
-                break
-        yield from rows
+            yield record
 
     def _looks_quoted(self, raw: str) -> bool:
         """Return whether a row has a cell in quotes with a doubled quote inside it."""

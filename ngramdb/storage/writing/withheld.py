@@ -104,6 +104,10 @@ class WithheldTables:
             np.unique(marks.source)[:, None].tolist(),
         )
 
+    def read_shortened_again(self) -> None:
+        """Make the next update read each file that had documents left out, even if unchanged."""
+        self._driver.execute("UPDATE _sources SET fingerprint = '' WHERE withheld")
+
     def _run(self, statement: str, marks: Marks) -> None:
         """Run a statement for each mark, in the table's order."""
         rows = np.column_stack(np.broadcast_arrays(*marks))
