@@ -48,7 +48,7 @@ def _removals() -> None:
     op.execute("DROP TABLE _withheld")
     op.execute(
         "CREATE TABLE _withheld (text INTEGER NOT NULL, fields INTEGER NOT NULL, "
-        "source INTEGER NOT NULL, removal INTEGER NOT NULL, "
+        "source INTEGER NOT NULL, removal INTEGER NOT NULL, is_direct INTEGER NOT NULL, "
         "PRIMARY KEY (text, fields, source, removal)) STRICT, WITHOUT ROWID"
     )
     op.execute("CREATE INDEX _withheld_by_source ON _withheld (source)")
@@ -60,7 +60,7 @@ def _removals() -> None:
         # A backup that has the same removals must give them the same id.
         source, removal = _hash(name), _hash(f"{withheld} {name}")
         rows = [(text, fields, source, removal) for text, fields in _texts_and_fields(own)]
-        execute("INSERT OR IGNORE INTO _withheld VALUES (?, ?, ?, ?)", rows)
+        execute("INSERT OR IGNORE INTO _withheld VALUES (?, ?, ?, ?, 1)", rows)
 
 
 def _texts_and_fields(hashes: list[int]) -> Iterator[tuple[int, int]]:

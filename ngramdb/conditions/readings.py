@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from ngramdb.conditions.values import (
     Ambiguous,
+    Conventions,
     Value,
     as_instant,
     as_number,
     as_text,
     as_time_of_day,
     as_truth,
-    may_have_thousands,
 )
 from ngramdb.errors import QueryError
 
@@ -34,20 +34,20 @@ class Reading:
 
     Attributes:
         label: The operand as it was typed.
-        delimiter: That of the tables which its fields came from, if they agree.
+        conventions: Those of the fields in it.
         has_constant: Whether it is being ordered against quoted text.
         read, unread: How many values were read as the way asks, and how many were not.
         example: The first of the latter.
-        thousands: The first number whose point may mark thousands, or False once one can't.
+        misread: How many of those were numbers or dates, but were ordered against other text.
     """
 
     label: str
-    delimiter: str | None = None
+    conventions: Conventions
     has_constant: bool = False
     read: int = 0
     unread: int = 0
     example: Value | None = None
-    thousands: Any = None
+    misread: int = 0
 
     def text(self, value: Value) -> str:
         return as_text(value)
@@ -73,12 +73,7 @@ class Reading:
         return None if number is None else str(int(number) if is_whole else number)
 
     def exact(self, value: Value) -> int | float | None:
-        if self.delimiter == ";" and self.thousands is not False:
-            doubt = may_have_thousands(value)
-            self.thousands = (
-                self.thousands if doubt is None else doubt and (self.thousands or value)
-            )
-        return self._tallied(value, as_number(value, self.delimiter))
+        return self._tallied(value, as_number(value, self.conventions))
 
     def truth(self, value: Value) -> int | None:
         return self._tallied(value, as_truth(value))
@@ -98,7 +93,8 @@ class Reading:
         return None if found is None else str(found.isoformat())
 
     def _instant(self, value: Value) -> datetime | None:
-        if (found := as_instant(value)) is None and as_number(value, ",") is not None:
+        found = as_instant(value, self.conventions)
+        if found is None and as_number(value, self.conventions) is not None:
             raise self.error(
                 value,
                 "and a number can't be compared with a date; for a year, compare it with a number, "
@@ -115,7 +111,7 @@ class Reading:
 
     def number_or_text(self, value: Value) -> Value:
         with suppress(Ambiguous):
-            number = as_number(value, self.delimiter)
+            number = as_number(value, self.conventions)
             if isinstance(number, float) or (number is not None and number in INTEGERS):
                 return number
         return value
@@ -126,14 +122,19 @@ class Reading:
         They are numbers, instants or times of day if both are, and otherwise text.
         """
         first, second = self._natural(left), self._natural(right)
+        if isinstance(first, datetime) and self.has_constant and len(as_text(right)) == 4:
+            second = as_instant(f"{as_text(right)}-01") or second  # a year, in quotes
         kinds = {float if isinstance(each, int) else type(each) for each in (first, second)}
-        if kinds == {float, datetime} and not self.has_constant:
-            raise self.error(left, f"and {right!r}, but a number can't be compared with a date")
-        if len(kinds) > 1 or first is None:
-            self._tallied(left if first is None else right, None)
-            first, second = as_text(left), as_text(right)
-        else:
+        if kinds == {float, datetime}:
+            raise self.error(
+                left, f"but a number can't be compared with a date, as {right!r} would be"
+            )
+        if len(kinds) == 1 and first is not None:
             self.read += 1
+        else:
+            self._tallied(left, None)
+            self.misread += len(kinds) > 1 and first is not None
+            first, second = as_text(left), as_text(right)
         return int((first > second) - (first < second))
 
     def differ(self, left: Value, right: Value) -> int:
@@ -151,9 +152,9 @@ class Reading:
 
     def _natural(self, value: Value) -> Any:
         """Return a value as a number, an instant or a time of day, or None if it is none."""
-        if (number := as_number(value, self.delimiter)) is not None:
+        if (number := as_number(value, self.conventions)) is not None:
             return number
-        return as_instant(value) or as_time_of_day(value)
+        return as_instant(value, self.conventions) or as_time_of_day(value)
 
     def _tallied(self, value: Value, result: Found) -> Found:
         if result is not None:
@@ -165,12 +166,6 @@ class Reading:
 
     def verdict(self, way: str, removing: bool) -> str | None:
         """Return what to tell of the values that one method met, or raise QueryError."""
-        if self.thousands:
-            raise self.error(
-                self.thousands,
-                "and its point may mark thousands or decimals; say which, with "
-                "replace(NAME, '.', '') or with NAME || 'e0'",
-            )
         label, wanted = self.label, _WANTED.get(way)
         some = f"{self.unread:,} value(s) of {label}, such as {self.example!r:.60},"
         if wanted and self.unread and not self.read:
@@ -178,12 +173,12 @@ class Reading:
                 f"{label} is used as {wanted}, but none of its values is; it holds text such as "
                 f"{self.example!r:.60}. To compare text, write CAST({label} AS TEXT)"
             )
-        if not (self.read and self.unread):
+        if not self.unread or not (self.read or self.misread == self.unread):
             return None
         if wanted:
             return f"{some} can't be read as {wanted}, and count as null"
         message = (
-            f"{some} are ordered as text among numbers or dates; compare it with a number or a "
+            f"{some} are ordered as text beside numbers or dates; compare it with a number or a "
             f"date, or write CAST({label} AS TEXT)"
         )
         if removing:

@@ -96,7 +96,7 @@ class Node:
 
     Attributes:
         kind: `name`, `constant`, `prefix`, `infix`, `suffix`, `call`, `cast`, `case` or `group`.
-        text: Its operator or its function in capitals, its type, or a name's or constant's SQL.
+        text: Its operator or its function in capitals, its type, or a name's SQL.
         parts: Its operands, with any words between them.
         value: A constant's value, or the last part of a name.
         typed: All of it as the user typed it.
@@ -118,8 +118,13 @@ def quoted_name(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def quoted_text(text: str) -> str:
+    """Return a text as an SQL literal."""
+    return "'" + text.replace("'", "''") + "'"
+
+
 def parse(sql: str, parameters: Sequence[Any] | Mapping[str, Any], called: str) -> Node:
-    """Return an expression's tree, with its parameters as constants that have no text.
+    """Return an expression's tree, with its parameters as constants.
 
     Raise QueryError, which refers to the expression as `called`, if it is malformed.
     """
@@ -219,7 +224,7 @@ class _Parser:
         if token.key in ("NOT", "EXISTS", "-", "+", "~"):
             inner = self._expression(_NOT if token.key == "NOT" else _TIGHTEST)
             if token.key == "-" and inner.kind == "constant" and type(inner.value) in (int, float):
-                return Node("constant", inner.text and f"(-{inner.text})", value=-inner.value)
+                return Node("constant", value=-inner.value)
             return Node("prefix", token.key, [inner])
         if token.key == "(":
             return Node("group", parts=self._rest_of_group())
@@ -231,12 +236,10 @@ class _Parser:
             words = (word for word in self._rest_of_group(False) if isinstance(word, str))
             return Node("cast", " ".join(words).upper(), [inner])
         if token.key in _CONSTANTS:
-            return Node("constant", token.key, value=_CONSTANTS[token.key])
+            return Node("constant", value=_CONSTANTS[token.key])
         if token.kind in ("word", "quoted"):
             return self._name_or_call(token)
-        return Node(
-            "constant", "" if token.kind == "parameter" else token.text, value=self._value(token)
-        )
+        return Node("constant", value=self._value(token))
 
     def _value(self, token: _Token) -> Any:
         """Return the value of a literal or a parameter."""

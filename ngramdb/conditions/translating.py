@@ -2,7 +2,7 @@
 
 import numbers
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 
 from ngramdb.conditions.readings import INTEGERS, Reading, microseconds
-from ngramdb.conditions.syntax import PATTERN_TESTS, Node, quoted_name
-from ngramdb.conditions.values import Ambiguous, as_instant, as_number, is_date
+from ngramdb.conditions.syntax import PATTERN_TESTS, Node, quoted_name, quoted_text
+from ngramdb.conditions.values import Ambiguous, Conventions, as_instant, as_number, is_date
 from ngramdb.errors import QueryError
 
 READ = "ngramdb_read"  # the SQL function that calls a `Reading`, given its number
@@ -44,9 +44,10 @@ _ARITHMETIC = (
 _RESULTS = (
     _each(Kind.NUMBER, f"{_ARITHMETIC} COUNT INSTR JULIANDAY LENGTH RANDOM UNICODE UNIXEPOCH")
     | _each(Kind.TEXT, "FORMAT LOWER LTRIM PRINTF REPLACE RTRIM STRFTIME SUBSTR SUBSTRING")
-    | _each(Kind.TEXT, "TIME TRIM TYPEOF UPPER CURRENT_TIME")
-    | _each(Kind.INSTANT, "DATE DATETIME CURRENT_DATE CURRENT_TIMESTAMP")
+    | _each(Kind.TEXT, "TIME TRIM TYPEOF UPPER")
+    | _each(Kind.INSTANT, "DATE DATETIME")
 )
+_PRESENT = _each(Kind.INSTANT, "CURRENT_DATE CURRENT_TIMESTAMP") | {"CURRENT_TIME": Kind.TEXT}
 # Which argument of a function is the date.
 _DATED = dict.fromkeys(["DATE", "DATETIME", "JULIANDAY", "TIME", "UNIXEPOCH"], 0) | {"STRFTIME": 1}
 _ORDERINGS = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}  # each with its mirror image
@@ -61,7 +62,7 @@ class Operand:
     Attributes:
         label: What messages call it.
         value: Its value, if it `is_constant`.
-        delimiters: Those of the tables that its fields came from, with None for any other origin.
+        fields: The columns of the fields in it.
         is_text: Whether it is a field that holds no value but text.
     """
 
@@ -70,7 +71,7 @@ class Operand:
     label: str = ""
     is_constant: bool = False
     value: Any = None
-    delimiters: frozenset[str | None] = frozenset()
+    fields: frozenset[str] = frozenset()
     is_text: bool = False
 
 
@@ -86,9 +87,15 @@ class Use:
 class Translation:
     """The SQL for one condition, with its `bindings` and the `uses` that its `read` serves."""
 
-    def __init__(self, tree: Node, column: Callable[[Node], Operand], is_test: bool) -> None:
-        """Translate a tree, given a function that says what each name in it is."""
-        self._column, self._depth = column, 0
+    def __init__(
+        self,
+        tree: Node,
+        column: Callable[[Node], Operand],
+        conventions: Callable[[frozenset[str]], Conventions],
+        is_test: bool,
+    ) -> None:
+        """Translate a tree, given what says what each name is, and how some fields are written."""
+        self._column, self._conventions, self._depth = column, conventions, 0
         self.bindings: dict[str, Any] = {}
         self.uses: list[Use] = []
         self._numbers: dict[tuple[str, ...], int] = {}
@@ -112,9 +119,8 @@ class Translation:
         number = self._numbers.setdefault((way, *arguments), len(self.uses))
         sql = f"{READ}({number}, {', '.join(arguments)})"
         if number == len(self.uses):
-            delimiters = {each for operand in operands for each in operand.delimiters}
             label = next((each.label for each in operands if not each.is_constant), "")
-            reading = Reading(label, delimiters.pop() if len(delimiters) == 1 else None)
+            reading = Reading(label, self._conventions(_fields_in(operands)))
             reading.has_constant = any(operand.is_constant for operand in operands)
             self.uses.append(Use(reading, way, None if self._depth else sql))
             self._methods.append(getattr(reading, way))
@@ -126,42 +132,32 @@ class Translation:
 
     def _operand(self, node: Node) -> Operand:
         if node.kind == "name":
-            known = (
-                _RESULTS.get(node.text.upper())
-                if node.text.upper().startswith("CURRENT_")
-                else None
-            )
-            return Operand(node.text, known, node.text) if known else self._column(node)
+            present = _PRESENT.get(node.text.upper())
+            return Operand(node.text, present, node.text) if present else self._column(node)
         if node.kind == "constant":
             return self._constant(node)
-        translate = {"prefix": self._prefix, "infix": self._infix, "suffix": self._suffix}
-        translate |= {
-            "call": self._call,
-            "cast": self._cast,
-            "case": self._case,
-            "group": self._group,
-        }
-        operand = translate[node.kind](node)
+        operand: Operand = getattr(self, f"_{node.kind}")(node)
         if len(operand.sql) > _LONGEST_SQL:
             raise QueryError("the condition is too long, or nested too deeply")
         return replace(operand, label=node.typed[:60] or operand.label)
 
     def _constant(self, node: Node) -> Operand:
         value = node.value.item() if hasattr(node.value, "dtype") else node.value
-        kind = (
-            Kind.NULL if value is None else Kind.TEXT if isinstance(value, str) else Kind.PLAIN_TEXT
-        )
+        kind = Kind.NULL if value is None else Kind.PLAIN_TEXT  # which a blob is
         if isinstance(value, date):
             value, kind = value.isoformat(), Kind.INSTANT
         elif isinstance(value, bool):
             kind = Kind.TRUTH
         elif isinstance(value, numbers.Real | Decimal):
             value, kind = as_number(str(value)), Kind.NUMBER
-        # SQLite may round a literal's last digit otherwise than the fields were read.
-        if isinstance(value, float) or (not node.text and not _is_huge(value)):
+        elif isinstance(value, str):
+            kind = Kind.TEXT
+        if isinstance(value, int):  # SQLite would take long to tell thousands of parameters apart
+            sql = f"({value})" if value < 0 else str(value)
+        elif isinstance(value, str) and "\0" not in value:
+            sql = quoted_text(value)
+        else:  # it might round a literal's last digit otherwise than the fields were read
             sql = self._bound(value)
-        else:
-            sql = node.text or str(value)
         return Operand(sql, kind, node.typed, True, value)
 
     def _prefix(self, node: Node) -> Operand:
@@ -207,7 +203,7 @@ class Translation:
             sql, kind = f"{left.sql} {operator} {right.sql}", Kind.ANY
         else:
             sql = f"{self._term(left)} {operator} {self._term(right)}"
-        return Operand(f"({sql})", kind, delimiters=left.delimiters | right.delimiters)
+        return Operand(f"({sql})", kind, fields=left.fields | right.fields)
 
     def _compared(self, left: Operand, operator: str, right: Operand) -> str:
         """Return SQL that compares two operands, each read as the other calls for."""
@@ -248,22 +244,14 @@ class Translation:
 
     def _among(self, left: Operand, right: Node) -> str:
         """Return SQL for `left IN right`, which compares with each item of a list as `=` would."""
-        if right.kind != "group" or any(
-            part != "," for part in right.parts if isinstance(part, str)
-        ):
-            query = self._operand(right)
-            if left.kind is not Kind.ANY:
-                self._reader(left, replace(query, kind=Kind.NULL), False)  # which refuses a row
-                return f"({left.sql} IN {query.sql})"
-            ways = {
-                Kind.NUMBER: [self._number(left)],
-                Kind.ANY: [self._text(left), self._reading("number_or_text", left)],
-            }
-            tests = (f"{each} IN {query.sql}" for each in ways.get(query.kind, [self._text(left)]))
-            return f"({' OR '.join(tests)})"
+        words = {part for part in right.parts if isinstance(part, str)}
+        if right.kind != "group" or words - {","}:
+            return self._in_query(left, self._operand(right), right.kind == "group")
         lists, others = defaultdict(list), []  # the items by how they have `left` read
         for item in map(self._operand, right.operands):
-            if _is_huge(item.value):
+            if left.is_constant:
+                others.append(self._compared(left, "=", item))
+            elif _is_huge(item.value):
                 lists[self._reading("digits", left)].append(f"'{item.value}'")
             elif read := self._reader(left, item, False):
                 lists[read(left)].append(read(item))
@@ -271,6 +259,20 @@ class Translation:
                 others.append(self._compared(left, "=", item))
         listed = [f"{sql} IN ({', '.join(items)})" for sql, items in lists.items()]
         return f"({' OR '.join(listed + others) or 0})"
+
+    def _in_query(self, left: Operand, query: Operand, is_bracketed: bool) -> str:
+        """Return SQL for `left IN query`, given a subquery or a table."""
+        item = replace(query, sql="value", is_text=False)
+        read = self._reader(left, item, False)
+        if read is None:
+            ways = self._text(left), self._reading("number_or_text", left)
+            return f"({' OR '.join(f'{each} IN {query.sql}' for each in ways)})"
+        self._depth += 1
+        value = read(item) if is_bracketed else item.sql
+        self._depth -= 1
+        if value == item.sql:
+            return f"({read(left)} IN {query.sql})"
+        return f"({read(left)} IN (WITH listed(value) AS {query.sql} SELECT {value} FROM listed))"
 
     def _call(self, node: Node) -> Operand:
         name, (group, *window) = node.text, node.parts
@@ -293,7 +295,7 @@ class Translation:
             kind = _common_kind(arguments)
         rest = [each if isinstance(each, str) else self._operand(each).sql for each in window]
         sql = " ".join([f"{quoted_name(name)}{_in_brackets(group, iter(sqls))}", *rest])
-        return Operand(sql, kind, delimiters=_delimiters(arguments))
+        return Operand(sql, kind, fields=_fields_in(arguments))
 
     def _cast(self, node: Node) -> Operand:
         inner, target = self._operand(node.operands[0]), node.text
@@ -313,7 +315,7 @@ class Translation:
         tests, results = operands[::2], operands[1::2]
         words = [f"WHEN {self._truth(a)} THEN {b.sql}" for a, b in zip(tests, results, strict=True)]
         sql = " ".join(["CASE", *words, *(f"ELSE {each.sql}" for each in last), "END"])
-        return Operand(sql, _common_kind(results + last), delimiters=_delimiters(results + last))
+        return Operand(sql, _common_kind(results + last), fields=_fields_in(results + last))
 
     def _group(self, node: Node) -> Operand:
         """Translate brackets around an expression, a row of values or a subquery."""
@@ -325,24 +327,21 @@ class Translation:
         self._depth += 1
         for part in node.parts:
             if isinstance(part, str):
-                clause = (
-                    clause
-                    if part.upper() in (",", "BY", "DISTINCT", "ASC", "DESC")
-                    else part.upper()
-                )
+                if part.upper() not in (",", "BY", "DISTINCT", "ASC", "DESC"):
+                    clause = part.upper()
                 continue
             operands.append(operand := self._operand(part))
             sql = operand.sql
             if clause in ("WHERE", "ON", "HAVING"):
                 sql = self._truth(operand)
-            elif clause == "ORDER" and operand.delimiters:
+            elif clause == "ORDER" and operand.fields:
                 sql = self._rank(operand)
             sqls.append(sql)
             first = first or (operand if clause == "SELECT" else None)
         self._depth -= 1
-        has_field = any(each.delimiters for each in operands)
+        has_field = any(each.fields for each in operands)
         kind = first.kind if first else Kind.ANY if clause else Kind.ROW if has_field else Kind.NULL
-        return Operand(_in_brackets(node, iter(sqls)), kind, delimiters=_delimiters(operands))
+        return Operand(_in_brackets(node, iter(sqls)), kind, fields=_fields_in(operands))
 
     def _text(self, operand: Operand) -> str:
         is_text = operand.kind is not Kind.ANY or operand.is_text
@@ -404,8 +403,8 @@ def _common_kind(operands: list[Operand]) -> Kind:
     return kinds.pop() if len(kinds) == 1 and Kind.TRUTH not in kinds else Kind.ANY
 
 
-def _delimiters(operands: list[Operand]) -> frozenset[str | None]:
-    return frozenset(each for operand in operands for each in operand.delimiters)
+def _fields_in(operands: Iterable[Operand]) -> frozenset[str]:
+    return frozenset(each for operand in operands for each in operand.fields)
 
 
 def _in_brackets(group: Node, sqls: Iterator[str]) -> str:

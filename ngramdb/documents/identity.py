@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import string
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -26,6 +27,7 @@ NO_HASHES = np.empty(0, np.int64)
 
 _ODD_MULTIPLIER = 0x1E3779B97F4A7C15
 _SAMPLE_SIZE = 256
+_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 _LOWER_CASE = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _SPACES = bytes(code for code in range(128) if chr(code).isspace())
 
@@ -95,6 +97,16 @@ def text_hashes(contents: Contents, chosen: Array | None, settings: Settings) ->
     return hashes
 
 
+def start_hashes(contents: Contents, settings: Settings) -> Array:
+    """Return the plainest text hash of a source's first sentence, its first two, and so on."""
+    tokenizer, running, digests = tokenizer_of(settings), hashlib.sha256(), bytearray()
+    for chunk in chunks_of(contents, None):
+        for sentence in chunk.text().decode().split("\n"):
+            running.update(plainest(tokenizer.unspaced(sentence)).encode())
+            digests += running.digest()[:8]
+    return np.frombuffer(digests, "<i8")
+
+
 def long_sentence_hashes(contents: Contents, settings: Settings, least: int) -> Array:
     """Return the `text_hashes` of a source's sentences that have at least so many tokens."""
     is_end = [chunk.indices == END for chunk in chunks_of(contents, None)]
@@ -140,12 +152,16 @@ def plain_field_hashes(documents: Iterable[DocumentRows]) -> Array:
 def _plain_fields(fields: str) -> str:
     with suppress(ValueError, AttributeError):  # `check` reports damaged ones
         pairs = sorted(
-            (name.casefold(), str(value).casefold())
+            (name.casefold(), _plain_value(str(value)))
             for name, value in json.loads(fields).items()
             if value not in (None, "")
         )
         return json.dumps(dict(pairs))
     return fields
+
+
+def _plain_value(text: str) -> str:
+    return text.rstrip("0").rstrip(".") if _DECIMAL.fullmatch(text) else text.casefold()
 
 
 def row_hashes(texts: Array, fields: Array) -> Array:

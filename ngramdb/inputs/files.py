@@ -22,7 +22,9 @@ Paths = StrPath | Iterable[StrPath]
 
 STDIN = "-"
 # What rotating or copying a file puts after its extension, as in chat.jsonl.1 or chat.csv.bak.
-_COPY_SUFFIX = re.compile(r"(\.[a-z]+)(?:[-._]\d[-.\d_T:]*|\.(?:bak|old|orig)|~)+$", re.IGNORECASE)
+_COPY_SUFFIX = re.compile(
+    r"(\.[a-z]+)(?:[-._]\d[+\dT:Z]*|[-._](?:backup|bak|copy|old|orig|save|tmp)|~)+$", re.IGNORECASE
+)
 _MARKUP = [
     ".ass",
     ".conll",

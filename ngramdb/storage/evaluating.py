@@ -59,7 +59,7 @@ class Evaluation:
             given = quoted_name(given.strip())
         try:
             tree = parse(given, expression.parameters, expression.called)
-            self._translation = Translation(tree, self._column, is_test)
+            self._translation = Translation(tree, self._column, self._fields.conventions, is_test)
         except RecursionError:
             raise QueryError(f"{expression.called} failed: it is nested too deeply") from None
         self.sql, self.bare_type = self._translation.sql, "NULL"
@@ -83,8 +83,8 @@ class Evaluation:
             return Operand(name.text, Kind.ANY, name.value)
         # In each spelling, since SQLite ignores the case of ASCII's letters alone.
         self._columns[name.value] = fields.value(column)
-        delimiters, is_text = fields.delimiters(column), fields.is_text(column)
-        return Operand(name.text, Kind.ANY, name.value, delimiters=delimiters, is_text=is_text)
+        own, is_text = frozenset([column]), fields.is_text(column)
+        return Operand(name.text, Kind.ANY, name.value, fields=own, is_text=is_text)
 
     def rows(self, columns: str, test: str = "true") -> Iterator[Sequence[Any]]:
         """Yield some columns of the documents in scope that pass a test."""
@@ -130,7 +130,7 @@ class Evaluation:
         """Say how many values counted as null. Raise QueryError if the result can't be trusted."""
         uses = self._translation.uses
         for use in uses:
-            if use.reading.unread or use.reading.thousands:
+            if use.reading.unread:
                 self._read_all(use)
         for message in dict.fromkeys([use.reading.verdict(use.way, removing) for use in uses]):
             if message:
@@ -139,13 +139,13 @@ class Evaluation:
     def _read_all(self, use: Use) -> None:
         """Tally an operand's values in every document, since the condition may skip some."""
         reading = use.reading
-        tallies = reading.read, reading.unread
+        tallies = reading.read, reading.unread, reading.misread
         if use.sql is not None:  # within a subquery, the others are out of reach
-            reading.read = reading.unread = 0
+            reading.read = reading.unread = reading.misread = 0
             with suppress(QueryError):  # at a value which the condition guards against
                 list(self.rows(f"count({use.sql})"))
                 return
-        reading.read, reading.unread = tallies
+        reading.read, reading.unread, reading.misread = tallies
 
 
 class _Texts:

@@ -32,7 +32,7 @@ from ngramdb.messages import few, option, warn
 from ngramdb.results import Changes
 from ngramdb.settings import DEFAULT_MODEL
 from ngramdb.storage.database import Database
-from ngramdb.storage.lookup.sources import CELL_DELIMITER, TABLE_PATH, Entry
+from ngramdb.storage.lookup.sources import CELL_DELIMITER, DEPTH, TABLE_PATH, Entry
 from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.storage.writing.log import Plan
 from ngramdb.storage.writing.token_ids import fixed_vocabulary
@@ -44,7 +44,7 @@ from ngramdb.updates.losses import guard_losses
 from ngramdb.updates.reading import ReadJob, TokenizedFile, are_unchanged, read_files, read_texts
 from ngramdb.updates.recording import Arrival, Recorder
 from ngramdb.updates.recount import update_counts
-from ngramdb.updates.remembering import Memory, Reading
+from ngramdb.updates.remembering import Memory, Reading, require_not_utf8
 from ngramdb.updates.small_files import SMALL_FILE_BYTES
 from ngramdb.updates.workers import Workers
 
@@ -130,9 +130,11 @@ class _Group:
             with suppress(ValueError):  # Windows has no way from one drive to another
                 table = os.path.relpath(table, os.path.dirname(tokenized.file.path))
             noted[TABLE_PATH] = slashed(path_text(table))
-        delimiters = {tokenized.delimiter if noted.get("keep") else None, self.table_delimiter}
-        if len(delimiters := delimiters - {None}) == 1:
-            noted[CELL_DELIMITER] = delimiters.pop()
+        if table or "keep" in noted:
+            own = tokenized.delimiter if "keep" in noted else None
+            noted[CELL_DELIMITER] = own or self.table_delimiter or ""
+        if tokenized.file.in_folder:
+            noted[DEPTH] = tokenized.file.below.count(os.sep) + 1
         if tokenized.has_parts:  # which `overlap` must know
             noted["has_parts"] = True
         return json.dumps(noted)
@@ -278,7 +280,8 @@ class _Ingestion:
             for source in vanished:
                 self.ledger.drop(source)
             for group in groups:
-                self._read_group(group, meter)
+                with group.reading.explained():
+                    self._read_group(group, meter)
         finally:
             meter.stop()
 
@@ -313,6 +316,9 @@ class _Ingestion:
         """Tokenise and record files: those on disk on the workers, and then any streams here."""
         options = group.reading.options
         read = partial(read_files, self.job(options, meter))
+        if "encoding" in group.reading.remembered:
+            for file in group.files:
+                require_not_utf8(file, options)
         on_disk, done = [file for file in group.files if file.size is not None], meter.done
         with closing(self._map(read, batches(on_disk, _weight, _TASK_BYTES), on_disk)) as results:
             for of_task in results:

@@ -13,7 +13,7 @@ from ngramdb.counting.spool import Spool
 from ngramdb.documents.contents import Contents, SpooledContents
 from ngramdb.documents.cutting import cut_rows, cut_text
 from ngramdb.documents.fields import dumped_kinds, joined_kinds
-from ngramdb.documents.identity import UNPAIRED, DocumentKeys, partners, text_hashes
+from ngramdb.documents.identity import NO_HASHES, UNPAIRED, DocumentKeys, partners, text_hashes
 from ngramdb.documents.rows import NO_FIELDS, DocumentRows
 from ngramdb.errors import SourceError
 from ngramdb.messages import option
@@ -24,6 +24,8 @@ from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.storage.writing.transaction import Transaction
 from ngramdb.updates.lineage import Lineage, Pairing
 from ngramdb.updates.screening import Bar, Screen
+
+_TEXT_OPTIONS = "text_column", "encoding", "errors"  # which make other text of the same rows
 
 
 @dataclass(slots=True)
@@ -59,7 +61,7 @@ class Recorder:
         """Say which sources this write drops and may replace, before any is recorded."""
         before = self._transaction.before
         self._lineage = Lineage(before, dropped, replaced) if before else None
-        self.screen.expect_parts_of(source.name for source in dropped)
+        self.screen.expect_parts_of(source.name for source in dropped + replaced)
 
     def record(self, arrivals: Sequence[Arrival], is_added: bool = False) -> None:
         """Record the sources of one name, without their removed documents.
@@ -87,7 +89,7 @@ class Recorder:
         self, arrivals: Sequence[Arrival], is_screened: bool, is_added: bool = False
     ) -> Iterator[tuple[Arrival, Entry | None]]:
         """Yield each source of one name without its removed documents, and what it replaces."""
-        suspects, in_file = [], np.empty(0, np.int64)
+        suspects, in_file = [], NO_HASHES
         if is_screened:
             for each in arrivals:
                 own = text_hashes(each.contents, None, self._transaction.settings)
@@ -99,20 +101,40 @@ class Recorder:
             entry, bar = arrival.entry, None
             known = self._ledger.source(entry.name, entry.model)
             is_same = known and known.sha256 == entry.sha256
+            held = NO_HASHES  # the text hashes of what it replaces
             if is_screened and entry.documents > entry.rows:
                 if not (is_same or self._readmit):
                     self.screen.require_divided(entry, arrival.contents)
             elif is_screened and suspects[place] and not (is_same and known and known.stand_in):
-                is_held = bool(known and known.documents)
-                bar = self.screen.bar(entry, arrival.contents, _texts(arrival), in_file, is_held)
+                if known and known.documents:
+                    old = StoredContents(self._transaction, known)
+                    held = text_hashes(old, None, self._transaction.settings)[-1]
+                texts = _texts(arrival)
+                bar = self.screen.bar(entry, arrival.contents, texts, in_file, np.unique(held))
                 bar = bar and (bar.only_own() if is_added else bar)
-            self._pair(arrival, known, bar)
+            self._pair(arrival, known, held, bar)
             if bar:
                 self._leave_out(arrival, bar, in_file)
+            if known and arrival.update and arrival.entry.withheld < known.withheld:
+                self._require_recognised(known, entry)
             yield arrival, known
 
-    def _pair(self, arrival: Arrival, known: Entry | None, bar: Bar | None) -> None:
-        """Find which of an arrival's documents the store holds, in `known` or elsewhere."""
+    def _require_recognised(self, known: Entry, entry: Entry) -> None:
+        """Raise SourceError if a source that now leaves less out was read as other text."""
+        old, new = known.read_with, entry.read_with
+        changed = [option(name) for name in _TEXT_OPTIONS if old.get(name) != new.get(name)]
+        if changed and self.screen.lost_any(entry.name) and not self._readmit:
+            raise SourceError(
+                f"the documents that were removed from {entry.name} can't all be recognised under "
+                f"another {changed[0]}, so nothing was written; keep its last value, or pass "
+                f"{option('readmit', True)} and remove them again"
+            )
+
+    def _pair(self, arrival: Arrival, known: Entry | None, texts: Array, bar: Bar | None) -> None:
+        """Find which of an arrival's documents the store holds, in `known` or elsewhere.
+
+        With a `bar`, `texts` are the text hashes of `known`.
+        """
         entry, lineage = arrival.entry, self._lineage
         may_have_moved = lineage and lineage.may_precede(entry)
         if not (known or bar or may_have_moved):
@@ -128,10 +150,14 @@ class Recorder:
             old = StoredContents(self._transaction, known)
             held = DocumentKeys.of(old)
             if bar:  # a held text stays even if its case or spacing has changed
-                held = held._replace(loose=text_hashes(old, None, self._transaction.settings)[-1])
+                held = held._replace(loose=texts)
                 keys = keys._replace(loose=np.where(bar.barred, _texts(arrival)[-1], keys.exact))
             found = partners(held, keys, arrival.has_fields)
             places = np.flatnonzero(found != UNPAIRED)
+            if (
+                arrival.has_fields and 2 * len(places) <= known.rows
+            ):  # others' rows, alike by chance
+                places = places[held.fields[found[places]] == keys.fields[places]]
             pairing.inherit(old, places, held.numbers[found[places]])
         if lineage and may_have_moved:
             evidence = pairing.is_new & ~bar.barred if known and bar else pairing.is_new
@@ -166,11 +192,13 @@ class Recorder:
         donors = [old.source for old, _, _ in pairing.inherited]
         rows = _carried(contents, pairing, entry.name, arrival.has_fields)
         if not arrival.has_fields and known and field_kinds(known.field_kinds):
-            if entry.is_whole and known.rows == 1:  # an edited file is still the same document
+            if (
+                entry.is_whole and known.rows == 1 and not donors
+            ):  # an edited file is still the same document
                 (old,) = StoredContents(self._transaction, known).rows()
                 rows = (replace(each, fields=old.fields) for each in rows)
                 donors.append(known)
-            elif gains_documents:
+            elif gains_documents and not entry.is_whole:
                 raise SourceError(
                     f"the documents of {entry.name} have fields, but its new ones would have none, "
                     f"so nothing was written; give {option('keep')} or {option('fields')} again"

@@ -6,19 +6,29 @@ Each source records its options, so they go wherever it does, in a backup or a m
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ngramdb.errors import InputError
-from ngramdb.inputs.files import InputFile, Listing, Paths, Root, path_text, split_extension
+from ngramdb.inputs.files import (
+    InputFile,
+    Listing,
+    Paths,
+    Root,
+    path_text,
+    slashed,
+    split_extension,
+)
+from ngramdb.inputs.formats.reader import reader_for
 from ngramdb.inputs.formats.registry import format_of
 from ngramdb.inputs.options import ReadOptions
 from ngramdb.messages import option
 from ngramdb.settings import DEFAULT_MODEL
-from ngramdb.storage.lookup.sources import TABLE_PATH, Entry
+from ngramdb.storage.lookup.sources import DEPTH, NOTES, TABLE_PATH, Entry
 from ngramdb.storage.writing.ledger import Ledger
 from ngramdb.tokens.normalizing import clean_label
 
@@ -28,10 +38,37 @@ _OPTIONS = {each.name for each in fields(ReadOptions)}
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """How some files are read: their options, and the absolute path of any side table."""
+    """How some files are read: their options, and the absolute path of any side table.
+
+    `remembered` names the options that were not given.
+    """
 
     options: ReadOptions
     table: str | None
+    remembered: tuple[str, ...] = ()
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Make an InputError in this block name the options that the user didn't type."""
+        try:
+            yield
+        except InputError as error:
+            if not self.remembered:
+                raise
+            names = ", ".join(map(option, self.remembered))
+            raise InputError(f"{error.template} (remembered from last time: {names})") from error
+
+
+def require_not_utf8(file: InputFile, options: ReadOptions) -> None:
+    """Raise InputError if a file that is to get a remembered encoding is plainly UTF-8."""
+    is_utf8 = False
+    with suppress(InputError), reader_for(replace(file, format="text"), ReadOptions()) as reader:
+        is_utf8 = not all(map(str.isascii, reader.running_text()))
+    if is_utf8:
+        raise InputError(
+            f"{file} is UTF-8, and would be garbled as {options.encoding}, so nothing was written; "
+            f"ingest it on its own with {option('update', True)} {option('encoding', 'utf-8')}"
+        )
 
 
 class Memory:
@@ -46,9 +83,7 @@ class Memory:
         self._ledger, self._given, self._model = ledger, given, model
         self._has_labels = model is not None or any(name in given for name in _LABELS)
         self._options = cache(self._options_given)
-        self._last: dict[str, Entry] = {}  # the source that counts for each name
-        self._fixed_labels: dict[str, str] = {}  # of the paths that lie within one label's folder
-        self._label_from: dict[str, str | None] = {}  # by path
+        self._recalled: dict[Root, _Recalled] = {}
         self.labelled: set[tuple[str, str]] = set()
 
     def listed(
@@ -58,16 +93,17 @@ class Memory:
         table = os.path.abspath(self._given["fields"]) if self._given.get("fields") else None
         ignore = [*ignore, *filter(None, [table])]
         listing = Listing(paths, self._options("{}"), name, ignore, self._for_listing)
-        if not self._last:
+        if not any(each.last for each in self._recalled.values()):
             return listing, [Reading(self._options("{}"), table)] * len(listing.files)
         pairs = []
-        for root in listing.roots:
-            sources = [each for name, each in self._last.items() if root.holds(name)]
-            alike = _Precedents(sources)
+        for root, recalled in self._recalled.items():
+            alike = _Precedents(recalled.last.values())
             for file in listing.files:
-                if file.name and root.holds(file.name):
-                    source = self._last.get(file.name) or alike.of(file.name)
-                    pairs.append(self._as_last_time(root, file, source, table))
+                if file.size is not None and (
+                    root.holds(file.name or "") or file.path + os.sep == root.path
+                ):
+                    source = recalled.last.get(file.name or "") or alike.of(file.name or "")
+                    pairs.append(self._as_last_time(recalled, file, source, table))
         pairs += [(file, Reading(self._options("{}"), table)) for file in listing.streams]
         tables = {reading.table for _, reading in pairs}
         pairs = list({(f.path, f.label): (f, r) for f, r in pairs if f.path not in tables}.values())
@@ -88,25 +124,39 @@ class Memory:
         options = self._options("{}")
         if self._ledger is None:
             return options
-        last = {}
-        for source in sorted(self._ledger.names.under(root), key=self._relevance):
-            if not self._ledger.is_import(source):
-                last[source.name] = source
-                if not self._has_labels and _labels_of(source):
-                    self.labelled.add((source.name, source.model))
-        self._last |= last
+        home, sources = self._home(root, self._ledger)
+        last = {each.name: each for each in sorted(sources, key=self._relevance)}
+        recalled = self._recalled[root] = _Recalled(home, last)
+        if not self._has_labels:
+            self.labelled.update(source.key for source in sources if _labels_of(source))
         # Both of these must be known before the files are listed.
         formats = {source.read_with.get("format") for source in last.values()} - {None}
         if len(formats) == 1 and not options.format:
             options = replace(options, format=formats.pop())
         origins = Counter(_labels_of(source).get("label_from") for source in last.values())
-        if self._has_labels or not (origin := origins and origins.most_common(1)[0][0]):
-            return options
-        self._label_from[root.path] = origin
-        if origin == "folder" and (label := _label_above(root, last.values())):
-            self._fixed_labels[root.path] = label
-            return options
-        return replace(options, label_from=origin)
+        if origins and not self._has_labels:
+            recalled.label_from = origins.most_common(1)[0][0]
+        if recalled.label_from == "folder":
+            recalled.label = _label_above(root, home, last.values())
+        if recalled.label_from and not recalled.label:
+            options = replace(options, label_from=recalled.label_from)
+        return options
+
+    @staticmethod
+    def _home(root: Root, ledger: Ledger) -> tuple[Root, list[Entry]]:
+        """Return a path and its sources or, if it has none, a folder above it that was ingested."""
+
+        def counted(under: Root) -> list[Entry]:
+            return [each for each in ledger.names.under(under) if not ledger.is_import(each)]
+
+        if sources := counted(root):
+            return root, sources
+        for path, name in zip(Path(root.path).parents, Path(root.name).parents, strict=False):
+            home = Root(os.path.join(path, ""), root.name[: len(os.path.join(name, ""))])
+            # Beside files that were given one by one, a new one has nothing to go by.
+            if sources := [each for each in counted(home) if _was_given(home, each)]:
+                return home, sources
+        return root, []
 
     def _relevance(self, source: Entry) -> tuple[bool, str, int]:
         """Return a key by which the last of a name's sources is the one that shows its options."""
@@ -114,23 +164,45 @@ class Memory:
         return is_target or bool(_labels_of(source) and not self._model), source.added_at, source.id
 
     def _as_last_time(
-        self, root: Root, file: InputFile, source: Entry | None, table: str | None
+        self, recalled: "_Recalled", file: InputFile, source: Entry | None, table: str | None
     ) -> tuple[InputFile, Reading]:
         """Return a file and its reading, given the source that it was or is most like."""
         recorded = source.read_with if source else {}
         last = {name: recorded[name] for name in recorded.keys() & _OPTIONS - set(_LABELS)}
-        if origin := self._label_from.get(root.path):
-            last["label_from"] = origin
+        if recalled.label_from:
+            last["label_from"] = recalled.label_from
         elif source and (column := _labels_of(source).get("label_column")):
             last["label_column"] = recorded.get("label_column", column)
         options = self._options(json.dumps(last, sort_keys=True))
         if source and "fields" in recorded and "fields" not in self._given:
-            table = _side_table(root, source)
+            table = _side_table(recalled.home, source)
         format = options.format or format_of(split_extension(file.path)[1])
-        label = self._fixed_labels.get(root.path, file.label)
+        label = recalled.label or file.label
         if (format, label) != (file.format, file.label):
             file = replace(file, format=format, label=label)
-        return file, Reading(options, table)
+        remembered = (options.unusual().keys() & last.keys()) - self._given.keys()
+        return file, Reading(options, table, tuple(sorted(remembered)))
+
+
+@dataclass(slots=True)
+class _Recalled:
+    """What a store remembers of one path.
+
+    Attributes:
+        home: That path, or the folder above it that was ingested.
+        last: The source that shows the options of each name there.
+        label: The label of all its files, if it lies within that label's folder.
+    """
+
+    home: Root
+    last: dict[str, Entry]
+    label_from: str | None = None
+    label: str | None = None
+
+
+def _was_given(folder: Root, source: Entry) -> bool:
+    """Return whether a source was found in a folder when that very folder was ingested."""
+    return source.read_with.get(DEPTH) == slashed(source.name[len(folder.name) :]).count("/") + 1
 
 
 class _Precedents:
@@ -139,8 +211,9 @@ class _Precedents:
     def __init__(self, sources: Iterable[Entry]) -> None:
         self._groups: dict[object, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
         for source in sources:
+            way = str([item for item in source.read_with.items() if item[0] not in NOTES])
             for key in _likenesses(source.name):
-                self._groups[key][source.options + source.labelling].append(source)
+                self._groups[key][way + source.labelling].append(source)
 
     def of(self, name: str) -> Entry | None:
         groups = next(filter(None, map(self._groups.get, _likenesses(name))), None)
@@ -163,8 +236,11 @@ def _labels_of(source: Entry) -> dict[str, str]:
     return {"label_from": source.labelling} if source.labelling in ("folder", "file") else {}
 
 
-def _label_above(root: Root, sources: Iterable[Entry]) -> str | None:
+def _label_above(root: Root, home: Root, sources: Iterable[Entry]) -> str | None:
     """Return the label of a path that lies in a label's folder, or None if it holds those."""
+    if root != home:
+        below = Path(root.path).relative_to(home.path).parts
+        return clean_label(path_text(below[0])) if len(below) > 1 or root.is_folder else None
     by_folder = [each for each in sources if each.labelling == "folder"]
     paths = [Path(root.path_of(each.name)).relative_to(root.path).parts for each in by_folder]
     labels = [clean_label(parts[0]) if len(parts) > 1 else None for parts in paths]

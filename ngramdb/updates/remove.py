@@ -94,7 +94,7 @@ def remove_documents(
             fields = plain_field_hashes(contents.numbered(contents.layout.numbers[going]))
             whose = name_hash(source.name), new_removal()
             for texts in text_hashes(contents, going, transaction.settings):
-                tables.add(Marks(texts, fields, *whose))
+                tables.add(Marks(texts, fields, *whose, is_direct=1))
             rest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
             ledger.take_out(contents, contents.layout.numbers[going], rest)
         return update_counts(transaction, ledger, workers)

@@ -7,6 +7,7 @@ Elsewhere it must be long, and have the same fields or none.
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from ngramdb.documents.identity import (
     plain_field_hashes,
     row_hashes,
     sampled,
+    start_hashes,
 )
 from ngramdb.errors import SourceError
 from ngramdb.messages import option
@@ -45,6 +47,7 @@ class Bar:
         is_same_row: A mask of those that have a removed document's fields too.
         marks: The marks that bar them.
         fields: Their `plain_field_hashes`, and 0 for the other documents.
+        has_grown: Whether it is a text file that starts with a removed one.
     """
 
     barred: Array
@@ -52,6 +55,7 @@ class Bar:
     is_same_row: Array
     marks: Marks
     fields: Array
+    has_grown: Any = False
 
     def only_own(self) -> "Bar | None":
         """Return the part of this that comes from the source's own removals, or None."""
@@ -71,7 +75,7 @@ class Screen:
     def expect_parts_of(self, names: Iterable[str]) -> None:
         """Take a file that mostly comes from one of these sources for a part of it."""
         if self.exists and self._in_parts is not None:
-            self._in_parts = np.fromiter(map(name_hash, names), np.int64)
+            self._in_parts = np.sort(np.fromiter(map(name_hash, names), np.int64))
 
     def expect_store(self, removals: Array) -> None:
         """Prepare for the sources of a store, which may be earlier and shorter states of ours.
@@ -114,12 +118,12 @@ class Screen:
         return bool(among(texts, self._marks.text).any())
 
     def bar(
-        self, entry: Entry, contents: Contents, texts: Array, in_file: Array, is_held: bool
+        self, entry: Entry, contents: Contents, texts: Array, in_file: Array, held: Array
     ) -> Bar | None:
         """Return which of a source's documents are barred, or None if none is.
 
-        `texts` are their text hashes, and `in_file` those of its whole file, sorted. `is_held` says
-        that the store has a document of this source.
+        `texts` are their text hashes. `in_file` are those of its whole file, and `held` those that
+        the store has under its name, both sorted.
         """
         source = name_hash(entry.name)
         marks = self._applying(places_of(self._marks.text, np.unique(texts)))
@@ -133,12 +137,15 @@ class Screen:
 
         removed = np.sort(row_hashes(marks.text, marks.fields))
         is_same_row = np.asarray(among(row_hashes(texts[:, None], fields), removed).any((0, 1)))
-        if entry.is_whole and not is_held and len((own := self._marks_of(source)).text):
-            everything = np.ones(len(suspects), bool)
-            return Bar(everything, everything, is_same_row, own, fields[0])
+        if entry.is_whole and not len(held) and len((own := self._marks_of(source)).text):
+            # A file that was removed may change in any way. A copy is known by how it starts.
+            is_start = among(own.text, np.unique(start_hashes(contents, self._settings)))
+            if own.is_direct.any() or is_start.any():
+                everything = np.ones(len(suspects), bool)
+                return Bar(everything, everything, is_same_row, own, fields[0], is_start.any())
         if not suspects.any():
             return None
-        of_copied, of_related = self._of_sources_in(in_file, marks)
+        of_copied, of_related = self._of_sources_in(in_file, in_file[~among(in_file, held)], marks)
         is_own = marks.source == source
         by_text = is_own | of_copied
         is_long = contents.layout.words >= _LONG_TEXT
@@ -164,21 +171,22 @@ class Screen:
         order = texts.argsort()
         return texts[order], np.repeat(np.arange(len(listed)), figures[1])[order], figures
 
-    def _of_sources_in(self, in_file: Array, marks: Marks) -> tuple[Array, Array]:
+    def _of_sources_in(self, in_file: Array, new: Array, marks: Marks) -> tuple[Array, Array]:
         """Return masks of the marks whose source a file is a copy of, and may be related to.
 
-        A copy has most of the source's texts. That is a weak sign if the source has only one, and
-        the file has others. So is a file that mostly comes from a source.
+        A copy has most of the source's texts. That is a weak sign if the source has only one. So
+        is a file whose `new` texts mostly come from a source.
         """
-        texts, samples, figures = self._samples
-        found, shared = np.unique(samples[places_of(texts, in_file)], return_counts=True)
-        sources, sizes, documents = figures[:, found]
+        texts, samples, (sources, sizes, documents) = self._samples
+        shared, brought = (
+            np.bincount(samples[places_of(texts, own)], minlength=len(sizes))
+            for own in (in_file, new)
+        )
         has_most = 2 * shared > sizes
-        is_part = (shared > 1) & (2 * shared * documents > len(in_file) * sizes)
+        is_part = (brought > 1) & (2 * brought * documents > len(new) * sizes)
         if self._in_parts is not None:
-            is_part &= np.isin(sources, self._in_parts)
-        is_copy = has_most & ((sizes > 1) | (len(in_file) == 1))
-        copied, related = sources[is_copy], sources[has_most | is_part]
+            is_part[is_part] = among(sources[is_part], self._in_parts)
+        copied, related = sources[has_most & (sizes > 1)], sources[has_most | is_part]
         return np.isin(marks.source, copied), np.isin(marks.source, related)
 
     def require_divided(self, entry: Entry, contents: Contents) -> None:
@@ -197,12 +205,12 @@ class Screen:
     ) -> None:
         """Note that a source had removed documents, so that it and its copies keep barring them."""
         source, marks = name_hash(entry.name), bar.marks
-        if entry.is_whole:  # which may have changed
-            removal = marks.removal[0]
-            self._tables.add(Marks(texts[:, 0], bar.fields, source, removal), only_new=True)
+        if bar.has_grown:
+            grown = Marks(texts[:, 0], bar.fields, source, marks.removal[0], is_direct=0)
+            self._tables.add(grown, only_new=True)
         marks = marks.where(among(marks.text, np.unique(texts[:, left_out & ~bar.is_own])))
         _, firsts = np.unique(row_hashes(marks.text, marks.fields), return_index=True)
-        self._tables.add(marks.where(firsts)._replace(source=source), only_new=True)
+        self._tables.add(marks.where(firsts)._replace(source=source, is_direct=0), only_new=True)
         earlier = self._tables.samples(source)[source]
         if not any(sample.stands_for(in_file) for sample in earlier):
             self._tables.add_samples(source, [Sample(in_file[sampled(len(in_file))], len(in_file))])

@@ -50,11 +50,10 @@ class Reference:
     def must_come(self, row, held):
         """Return whether nothing allows a store to take an arriving row for a removed one."""
         return row in held or not any(
-            folded(other) == folded(row)
-            and (
-                len(row.text.split()) >= LONG or any(row.family in self.families[n] for n in names)
-            )
+            len(row.text.split()) >= LONG
+            or any(row.family in self.families[name] for name in names)
             for other, names in self.removed.items()
+            if folded(other) == folded(row)
         )
 
     def arrive(self, key, rows, found, held, readmit):

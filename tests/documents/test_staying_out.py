@@ -52,7 +52,7 @@ def test_a_duplicate_that_does_not_match_keeps_its_document():
 
 
 @pytest.mark.parametrize(
-    "name", ["chat.1.csv", "chat.csv.1", "chat.csv-20270101", "chat.csv.2.gz", "chat.csv.bak"]
+    "name", ["chat.1.csv", "chat.csv.1", "chat.csv-20270101", "chat.csv.2.gz", "chat.csv.1.backup"]
 )
 def test_a_rotated_file(chat, name):
     times = [each.added_at for each in chat.documents()]
@@ -184,7 +184,7 @@ def test_a_removed_text_file_stays_out_however_it_changes():
     store.remove(where="source LIKE '%a.txt'")
     assert store.restore("before.db").withheld == 1
     store.remove("in/a.txt")
-    write("in/a.txt", "private\nand yet more")
+    write("in/a.txt", "private\nand more\nand yet more")
     assert store.ingest("in", sync=True).withheld == 1
     os.rename("in/a.txt", "in/c.txt")
     assert store.ingest("in", sync=True).withheld == 1 and store.model().count("private") == 0
@@ -252,3 +252,52 @@ def test_a_fields_name_leaves_no_trace():
     store.compact()
     store.close()
     assert not any(b"ann@" in file.read_bytes() for file in Path().glob("s.db*"))
+
+
+@pytest.mark.parametrize("archived", [[], [(f"older {n}", "cy") for n in range(9)]])
+def test_rows_that_move_to_an_archive(archived):
+    rows = [("my pin is 4711", "ann"), *((f"message {n}", "bob") for n in range(20))]
+    store = ngramdb.create("s.db")
+    save("in/archive.csv", archived)
+    store.ingest(save("in/chat.csv", rows).parent, keep="by")
+    store.remove(where="by = 'ann'")
+    save("in/archive.csv", archived + rows[:3])
+    save("in/chat.csv", rows[3:])
+    assert store.ingest("in", sync=True).withheld == 1 and store.model().count("4711") == 0
+
+
+def test_the_ban_on_a_text_files_name_does_not_spread():
+    store = ngramdb.create("s.db")
+    write("in/other.txt", "many other words stay here")
+    store.ingest(write("in/app.log", "monday").parent)
+    store.remove(where="text = 'monday'")
+    shutil.copyfile("in/app.log", "in/copy.log")
+    write("in/app.log", "tuesday")
+    assert store.ingest("in", sync=True).withheld == 2
+    os.rename("in/app.log", "in/app.log.1")
+    write("in/copy.log", "wednesday")
+    assert store.ingest("in", sync=True).withheld == 0
+
+
+def test_another_text_column_would_hide_them(chat):
+    columns = ["ingest", "s.db", "in", "--sync", "--text-column", "by", "--text-column", "text"]
+    assert "another --text-column" in cli(*columns, code=1) and held(chat) == LEFT
+
+
+def test_a_number_is_the_same_field_in_any_type():
+    store = ngramdb.create("s.db")
+    store.ingest(save("a.jsonl", [(SECRET, 170), ("a", 2), ("b", 2)]), keep="by")
+    store.remove(where="by = 170")
+    assert store.ingest(save("b.jsonl", [(SECRET, 170.0), (SECRET, 17)]), keep="by").withheld == 1
+
+
+def test_a_new_message_does_not_take_a_strangers_time(monkeypatch):
+    store = ngramdb.create("s.db")
+    with monkeypatch.context() as patch:
+        patch.setattr("ngramdb.storage.writing.ledger.present_time", lambda: "2001-01-01T00:00:00Z")
+        store.ingest(save("in/chat.csv", LEFT).parent, keep="by")
+    os.rename("in/chat.csv", "in/chat.csv.1")
+    save("in/chat.csv", [("Thanks", "dee"), ("new", "dee")])
+    store.ingest("in", sync=True)
+    store.remove(where="added_at < '2002'")
+    assert held(store) == [("Thanks", "dee"), ("new", "dee")]

@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import pytest
-from helpers import cli, cli_json, ingested, new_path, write
+from helpers import cli, cli_json, ingested, new_path, plain_sql, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -49,6 +49,9 @@ IDS = ["18446744073709551001", "18446744073709551002", "7"]
         (PRICES, "x > (SELECT avg(d.x) FROM documents AS d WHERE d.x > 2)", [3]),
         (PRICES, "number = (SELECT number FROM documents ORDER BY x DESC LIMIT 1)", [3]),
         (PRICES, "x IN (SELECT value FROM json_each('[10, \"1.50\"]'))", [1, 3]),
+        (PRICES, "number IN (SELECT x - 0.5 FROM documents) AND 2.5 IN (x, 7)", [2]),
+        (["02", "n.d."], "number IN (SELECT x FROM documents)", [2]),
+        (TIMES, "x IN (SELECT datetime('2024-03-01 09:00'))", [1]),
         (PRICES, "x > number + 1 OR x < number", [3]),
         (PRICES, "CAST(x AS TEXT) > '2'", [2]),
         (["09", "1e3", "−4", "1 200", "1,500", "n.d."], "x >= 9", [1, 2, 4, 5]),
@@ -68,6 +71,10 @@ IDS = ["18446744073709551001", "18446744073709551002", "7"]
         (TIMES, "x > datetime('2024-03-01 08:45') AND strftime('%Y', x) = 2024", [1]),
         (["2024/3/1", "15.01.2024", "undated"], "x >= '2024-02-01'", [1]),
         (["2024/3/1", "2023-12-31"], "x >= '2024' AND CAST(x AS DATE) = '2024-03-01'", [1]),
+        (["15.06.2019", "01.12.2026"], "x < '2024'", [1]),
+        (["1/31/2024 9:30", "2/1/2024 1:05 PM"], "x > '2024-02-01 13:00'", [2]),
+        (["31/01/2024", "02/01/2024"], "x < '2024-01-03'", [2]),
+        (["WAHR", "FALSCH"], "x", [1]),
         (["9:30", "10:15"], "x > '09:45'", [2]),
         (["a"], "added_at > datetime('now', '+1 hour')", []),
         (["a"], "added_at > datetime('now', '-1 hour') AND added_at > '2000'", [1]),
@@ -83,6 +90,16 @@ def test_decimal_commas_come_with_semicolons():
     store = table(["1,5", "1,250", "1.200,50", "10"], ";")
     assert chosen(store, "x < 2") == [1, 2] and chosen(store, "x = 1200.5") == [3]
     assert chosen(table(["1.5", "1.250"], ";"), "x < 1.3") == [2]
+    assert chosen(table(["1.234", "2,5"], ";"), "x > 1000") == [1]
+
+
+def test_a_table_whose_delimiter_an_older_format_did_not_note():
+    store = table(["1.500", "20"])
+    plain_sql(store.path, """UPDATE _sources SET options = '{"keep": ["x"]}'""")
+    with ngramdb.open(store.path) as older:
+        assert "thousands" in cli("remove", older.path, "--where", "x < 100", code=1)
+        assert older.ingest(older.sources()[0].name, sync=True).unchanged == 1
+        assert chosen(older, "x < 100") == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -97,6 +114,9 @@ def test_decimal_commas_come_with_semicolons():
         (["01/02/2024"], ",", "x < '2024-01-15'", "day or its month"),
         (["1,500"], "\t", "x > 6", "thousands or decimals"),
         (["1.500", "12"], ";", "x > 6", "thousands or decimals"),
+        (["01-Dec-26"], ",", "x < '01-Jan-24'", "not a clear one"),
+        (["2019-06-15", "2026-12-01"], ",", "x < 'now'", "ordered as text"),
+        (["1,500", "2,5"], ",", "x > 2", "thousands or decimals"),
         (IDS, ",", "x % 2 = 0", "too large"),
         (["1990", "2010", "n.d."], ",", "x > '2000'", "ordered as text"),
     ],

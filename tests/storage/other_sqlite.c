@@ -36,12 +36,8 @@ int sqlite3_open_v2(const char *path, void **db, int flags, const char *vfs) {
 }
 
 /* SQLite's WAL-reset bug needs a pause just after a checkpoint has taken its lock. */
-int fcntl64(int file, int command, ...) {
-    va_list rest;
-    va_start(rest, command);
-    struct flock *lock = va_arg(rest, struct flock *);
-    va_end(rest);
-    int (*real)(int, int, void *) = dlsym(RTLD_NEXT, "fcntl64");
+static int locking(int file, int command, struct flock *lock) {
+    int (*real)(int, int, void *) = dlsym(RTLD_NEXT, "fcntl");
     int code = real(file, command, lock);
     const char *signal = getenv("PAUSE_IF");
     if (signal && command == F_SETLK && lock->l_type == F_WRLCK
@@ -52,3 +48,15 @@ int fcntl64(int file, int command, ...) {
     }
     return code;
 }
+
+/* A build calls one or the other, by the C library that it was made for. */
+#define WRAP(name)                                           \
+    int name(int file, int command, ...) {                   \
+        va_list rest;                                        \
+        va_start(rest, command);                             \
+        struct flock *lock = va_arg(rest, struct flock *);   \
+        va_end(rest);                                        \
+        return locking(file, command, lock);                 \
+    }
+WRAP(fcntl)
+WRAP(fcntl64)

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -60,7 +62,8 @@ def test_compact_mends_a_store_that_was_written_over_reserved_space(preloading, 
         "UPDATE sqlite_master SET sql = replace(sql, 'removal', 'hash') WHERE name = '_withheld'",
         "PRAGMA user_version = 3",
     ]:
-        subprocess.run(["sqlite3", "s.db", statement], check=True)
+        with closing(sqlite3.connect("s.db")) as connection:
+            connection.executescript(statement)
     plain_sql("s.db", "SELECT 1 FROM _sources")
     data = Path("s.db").read_bytes()
     assert "run compact" in cli("ingest", "s.db", write("b.txt", "new"), code=1)

@@ -162,6 +162,43 @@ def test_a_side_table_and_folder_labels_are_remembered():
     assert "--fields" in cli("ingest", "s.db", "moved", "--name", "c", "--sync", code=1)
 
 
+def test_a_new_path_in_an_ingested_folder_is_read_as_the_folder_was():
+    store = ngramdb.create("s.db")
+    store.ingest(
+        write("in/x/a.csv", "text,by\none,ann\n").parent.parent, keep="by", label_from="folder"
+    )
+    store.ingest(write("alone/a.csv", "text,by\ntwo,ann\n"), keep="by")
+    for name in "in/x/b.csv", "in/y/2027/c.csv", "alone/d.csv":
+        path = write(name, f"text,by\n{name},bob\n")
+        store.ingest(path.parent if "2027" in name else path, update=True)
+    assert [(model, fields) for model, name, _, fields in described(store) if name > "b"] == [
+        ("default", {}),
+        ("x", {"by": "bob"}),
+        ("y", {"by": "bob"}),
+    ]
+
+
+def test_a_remembered_encoding_does_not_garble_utf8():
+    cli("ingest", "s.db", write("in/a.txt", b"Gr\xfc\xdfe").parent, "--encoding", "cp1252")
+    write("in/b.txt", "schön")
+    assert "b.txt is UTF-8" in refused("ingest", "s.db", "in", "--sync")
+    cli("ingest", "s.db", "in/b.txt", "--update", "--encoding", "utf-8")
+    cli("ingest", "s.db", "in", "--sync")
+    assert [each.text for each in ngramdb.open("s.db").documents()] == ["Grüße", "schön"]
+
+
+def test_text_files_that_swap_names_keep_their_own_fields():
+    write("in/a.txt", "by ann")
+    write("in/b.txt", "by bob")
+    store = ngramdb.create("s.db")
+    store.ingest("in", fields=write("meta.csv", "file,by\na.txt,ann\nb.txt,bob\n"))
+    write("meta.csv", "file,by\n")
+    write("in/a.txt", "by bob")
+    write("in/b.txt", "by ann")
+    store.ingest("in", sync=True)
+    assert [each.fields["by"] for each in store.documents()] == ["bob", "ann"]
+
+
 def test_new_strings_must_not_lose_their_sources_fields(store):
     store.add(["a"], name="n", fields={"by": "ann"})
     with pytest.raises(ngramdb.SourceError, match="would have none"):

@@ -36,16 +36,18 @@ class _Row(NamedTuple):
 class _Shifts:
     """Tells rows whose cells have shifted from those that only differ by empty cells at the end."""
 
-    def __init__(self, width: int) -> None:
-        self._width, self._last, self._has_exact = width, (0, width), False
+    def __init__(self, header: list[str]) -> None:
+        self._width = len(header)
+        self._named = max((n for n, name in enumerate(header, 1) if name), default=0)
+        self._last, self._has_exact = (0, len(header)), False
         self.rows = self.first_long = 0
 
     def after(self, line: int, cells: int) -> int:
         """Note a row's number of cells. Return the line of a row that has shifted, or else 0."""
         (last_line, last_cells), self._last = self._last, (line, cells)
         self.rows += 1
-        if max(cells, last_cells) < self._width == cells + last_cells - 1:  # two halves of a row
-            return last_line
+        if max(cells, last_cells) < self._named and cells + last_cells - 1 == self._width:
+            return last_line  # two halves of a row
         self._has_exact |= cells == self._width
         self.first_long = self.first_long or line * (cells > self._width)
         return self.first_long * self._has_exact
@@ -79,7 +81,7 @@ class DelimitedReader(TableReader):
             _, names, header = next(rows)
             hint = self.missing_column_hint
         columns = Columns.find(self, list(map(unescaped, names)), first.line, hint)
-        needed, shifts = columns.width, _Shifts(width)
+        needed, shifts = columns.width, _Shifts(names)
         if delimiter == " " and not header and width > needed == max(columns.text) + 1:
             self.notes.append(
                 f"{self.file}: each word is a cell, so the words after column {needed} were not "

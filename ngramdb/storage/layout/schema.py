@@ -125,6 +125,7 @@ wording = _table(
 withheld = _table(
     "_withheld",
     *(Column(name, is_key=True) for name in ["text", "fields", "source", "removal"]),
+    Column("is_direct"),
     indexes=("INDEX _withheld_by_source ON _withheld (source)",),
     rowid=False,
 )

@@ -1,15 +1,18 @@
 """Queries for the fields of a store's documents, and SQL for their values."""
 
 import json
+import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
 from ngramdb.conditions.readings import INTEGERS
+from ngramdb.conditions.syntax import quoted_text
+from ngramdb.conditions.values import Conventions
 from ngramdb.documents.fields import NUMBER, column_names
 from ngramdb.messages import few
 from ngramdb.storage.damage import checked_object
-from ngramdb.storage.lookup.sources import CELL_DELIMITER, Entry, OpenStore, field_kinds
+from ngramdb.storage.lookup.sources import Entry, OpenStore, field_kinds
 
 EXACT_NUMBER = "ngramdb_number"  # the name that `exact_number` must have in SQL
 
@@ -43,7 +46,7 @@ class StoredFields:
             self._names[column.lower()].append(name)
             self._titles.setdefault(column.lower(), column)
         self.exists, self.shadows = cache(self._exists), cache(self._shadows)
-        self.delimiters = cache(self._delimiters)
+        self.conventions = cache(self._conventions)
 
     def _sources(self, column: str) -> list[Entry]:
         return [source for name in self._names[column] for source in self._holders[name]]
@@ -73,10 +76,19 @@ class StoredFields:
         """Return whether a field holds no number or truth value."""
         return self._numeric.isdisjoint(self._names[column])
 
-    def _delimiters(self, column: str) -> frozenset[str | None]:
-        """Return the delimiters of the tables that gave a field to the sources in scope."""
-        kinds = {each.options: each for each in self._sources(column) if each.id in self._scope}
-        return frozenset([each.read_with.get(CELL_DELIMITER) for each in kinds.values()] or [None])
+    def _conventions(self, columns: frozenset[str]) -> Conventions:
+        """Return how the sources in scope write some fields."""
+        sources = [each for own in columns for each in self._sources(own) if each.id in self._scope]
+
+        def values() -> Iterator[str]:
+            chosen = among_sources("source", sources)
+            for column in columns:
+                value = self.looked_up(column, "json_extract")
+                query = f"SELECT CAST({value} AS TEXT) FROM _documents d WHERE {chosen}"
+                yield from (text for (text,) in self._execute(query) if text)
+
+        alike = {(each.options, os.path.splitext(each.name)[1]): each for each in sources}
+        return Conventions(values, {each.cell_delimiter for each in alike.values()})
 
     def looked_up(self, column: str, function: str) -> str:
         """Return SQL for the `json_type` or `json_extract` of a field in the document `d`."""
@@ -106,7 +118,7 @@ def among_sources(id: str, sources: list[Entry]) -> str:
 def _exact_value(name: str) -> str:
     kind, value = _looked_up(name, "json_type"), _looked_up(name, "json_extract")
     return (
-        f"CASE typeof({value}) WHEN 'real' THEN {EXACT_NUMBER}(d.fields, {_literal(name)}) "
+        f"CASE typeof({value}) WHEN 'real' THEN {EXACT_NUMBER}(d.fields, {quoted_text(name)}) "
         f"WHEN 'integer' THEN iif({kind} = 'integer', {value}, {kind}) ELSE {value} END"
     )
 
@@ -114,15 +126,11 @@ def _exact_value(name: str) -> str:
 def _looked_up(name: str, function: str) -> str:
     """Return SQL that applies `json_extract` or `json_type` to one field of the document `d`."""
     if json.dumps(name, ensure_ascii=False) == f'"{name}"':
-        path = _literal(f'$."{name}"')
+        path = quoted_text(f'$."{name}"')
         return f"{function}(d.fields, {path})"
     # A JSON path has no way to escape a character.
     wanted = "type" if function == "json_type" else "value"
-    return f"(SELECT {wanted} FROM json_each(d.fields) WHERE key = {_literal(name)})"
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+    return f"(SELECT {wanted} FROM json_each(d.fields) WHERE key = {quoted_text(name)})"
 
 
 def _first(values: Iterable[str]) -> str:

@@ -3,8 +3,9 @@
 import json
 import zlib
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
+from ngramdb.inputs.files import split_extension
 from ngramdb.results import Source
 from ngramdb.storage.connection import Connection
 from ngramdb.storage.damage import COUNT, ID, checked_object, checked_rows, checksum, damaged
@@ -12,12 +13,13 @@ from ngramdb.tokens.digest import TextDigest
 from ngramdb.tokens.vocabulary import last_with_prefix
 
 _RECORD = "a source's record"
+_TYPED = ".json", ".jsonl", ".ndjson", ".parquet"  # formats that have numbers of their own
 
-# Two notes that a source keeps among its options, and that are not listed with them.
+# The notes that a source keeps among its options, and that are not listed with them.
 TABLE_PATH = "fields_path"  # the way from its folder to its side table
-CELL_DELIMITER = (
-    "cell_delimiter"  # of the table that gave its fields, which shows how 1,500 is meant
-)
+CELL_DELIMITER = "cell_delimiter"  # of the table that gave its fields; "" if that had none
+DEPTH = "depth"  # how many levels its file lay below the folder that was given
+NOTES = TABLE_PATH, CELL_DELIMITER, DEPTH
 
 
 class OpenStore(Protocol):
@@ -84,6 +86,14 @@ class Entry:
         return checked_object(self.options, _RECORD)
 
     @property
+    def cell_delimiter(self) -> str | None:
+        """Return the delimiter of its fields' table, "" if it has none, or None if unknown."""
+        options = self.read_with
+        tables = [options.get("fields"), self.name if "keep" in options else None]
+        is_typed = all(split_extension(str(each))[1] in _TYPED for each in tables if each)
+        return cast(str | None, options.get(CELL_DELIMITER, "" if is_typed else None))
+
+    @property
     def split(self) -> str:
         """Return how the source's text was split into sentences."""
         return str(self.read_with.get("split", "lines"))
@@ -135,7 +145,6 @@ def field_kinds(text: str) -> dict[str, list[str]]:
 def list_sources(store: OpenStore, model: str | None) -> list[Source]:
     """Return the sources of one model, or of all if it is None, in order of model and name."""
     found = entries_where(store, "coalesce(m.name = ?, true)", model)
-    unlisted = TABLE_PATH, CELL_DELIMITER
     first_names = {entry.text: entry.name for entry in reversed(found)}
     return [
         Source(
@@ -146,7 +155,7 @@ def list_sources(store: OpenStore, model: str | None) -> list[Source]:
             entry.words,
             entry.sha256,
             entry.added_at,
-            {key: value for key, value in entry.read_with.items() if key not in unlisted},
+            {key: value for key, value in entry.read_with.items() if key not in NOTES},
             first_names[entry.text]
             if entry.documents and first_names[entry.text] != entry.name
             else None,

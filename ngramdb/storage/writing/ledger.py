@@ -23,7 +23,7 @@ from ngramdb.storage.damage import COUNT, ID, checked_row, checked_rows
 from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.models import read_mixtures
 from ngramdb.storage.lookup.names import SourceNames
-from ngramdb.storage.lookup.sources import Entry, entries_where
+from ngramdb.storage.lookup.sources import CELL_DELIMITER, Entry, entries_where
 from ngramdb.storage.writing.documents import (
     DocumentTables,
     checksum_of,
@@ -37,6 +37,7 @@ _COLUMNS = (
     "text, documents, fingerprint, labelling, added_at, id, stand_in, options, field_kinds, "
     "withheld, checksum, is_whole, record_checksum"
 )
+_KNOWS_ITS_DELIMITER = f"""(instr(options, '"{CELL_DELIMITER}"') OR NOT instr(options, '"keep"'))"""
 _values_of = attrgetter(*_COLUMNS.split(", "))
 _UPSERT = (
     f"INSERT INTO _sources (name, model, {_COLUMNS}) VALUES ({'?, ' * len(_COLUMNS.split())}?, ?) "
@@ -97,11 +98,12 @@ class Ledger:
     def fingerprint(self, name: str | None, model: str, update: bool, readmit: bool) -> str:
         """Return the fingerprint that a source's file had when it was last read, or "".
 
-        A source whose documents aren't known has none for an `update`, so that it is read again.
-        Nor has one with removed documents to `readmit`.
+        A source whose documents or delimiter aren't known has none for an `update`, so that it is
+        read again. Nor has one with removed documents to `readmit`.
         """
         query = "SELECT fingerprint FROM _sources WHERE name = ? AND model = ?"
-        query += " AND NOT stand_in" * update + " AND NOT withheld" * readmit
+        query += f" AND NOT stand_in AND {_KNOWS_ITS_DELIMITER}" * update
+        query += " AND NOT withheld" * readmit
         return str((self._execute(query, (name, self.models.get(model))).fetchone() or [""])[0])
 
     def note_unchanged(self, name: str, model: str) -> None:
@@ -235,7 +237,8 @@ class Ledger:
         work = self._pending[model]
         is_same = known and known.sha256 == entry.sha256
         text = known.text if known and is_same else self._same_text(model, entry)
-        duplicate = text is not None and self.holder(text)
+        is_emptied = entry.withheld and not entry.documents
+        duplicate = text is not None and not is_emptied and self.holder(text)
         self.outcomes["updated" if known else "duplicates" if duplicate else "added"] += 1
         self._plan.add(entry.name, entry.model, "updated" if known else "added")
         work.only_adds &= not (known or text)

@@ -32,6 +32,7 @@ class Marks(NamedTuple):
     fields: Array  # its `plain_field_hashes`
     source: Any  # the `name_hash` of a source that it was removed from, or kept out of
     removal: Any  # an id that it shares with those which left that source at the same time
+    is_direct: Any  # 1 if it was removed from that source, and 0 if it was only kept out
 
     def where(self, chosen: Array) -> "Marks":
         """Return the marks that a mask or some indices pick."""
@@ -74,7 +75,7 @@ class WithheldTables:
         """Return all the marks, in order of their text hashes."""
         rows = self._driver.execute("SELECT * FROM _withheld ORDER BY text")
         try:
-            return Marks(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 4).T.copy())
+            return Marks(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 5).T.copy())
         except (TypeError, ValueError):
             raise damaged("the hash of a removed document is no number") from None
 
@@ -86,7 +87,7 @@ class WithheldTables:
         """Record some marks or, with `only_new`, those that no other removal has left already."""
         known = "SELECT 1 FROM _withheld WHERE (text, fields, source) = (:text, :fields, :source)"
         self._run(
-            "INSERT OR IGNORE INTO _withheld SELECT :text, :fields, :source, :removal"
+            "INSERT OR IGNORE INTO _withheld SELECT :text, :fields, :source, :removal, :is_direct"
             + (f" WHERE NOT EXISTS ({known})" if only_new else ""),
             marks,
         )
