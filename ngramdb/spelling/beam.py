@@ -19,7 +19,7 @@ from ngramdb.lm.protocol import LanguageModel
 from ngramdb.spelling.lattice import Place
 from ngramdb.spelling.lexicon import LEAST_LOG10
 from ngramdb.spelling.readings import Reading
-from ngramdb.tokens.symbols import NO_ID, START_ID
+from ngramdb.tokens.symbols import NO_ID, START_ID, STOP_ID
 
 _ALTERNATIVES = 3
 _BEAM = 6  # the most paths that are kept at each place
@@ -81,8 +81,13 @@ def _log10s(model: LanguageModel, ngrams: set[Ngram]) -> dict[Ngram, float]:
     """Return the log10 probability of each n-gram's last token."""
     if not ngrams:
         return {}
-    probabilities, _ = model.probabilities(np.array(list(ngrams), np.int32).T.copy())
-    return dict(zip(ngrams, np.maximum(log10s(probabilities), LEAST_LOG10).tolist(), strict=True))
+    windows = np.array(list(ngrams), np.int32).T.copy()
+    # A sentence that starts within a line starts for certain, and with nothing before it.
+    starts = windows == START_ID
+    windows[:-1][np.logical_or.accumulate(starts[:0:-1])[::-1]] = NO_ID
+    windows[-1, starts[-1]] = STOP_ID
+    logs = np.maximum(log10s(model.probabilities(windows)[0]), LEAST_LOG10)
+    return dict(zip(ngrams, np.where(starts[-1], 0.0, logs).tolist(), strict=True))
 
 
 class _Rivals(NamedTuple):

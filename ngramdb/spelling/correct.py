@@ -16,7 +16,7 @@ _LINE = re.compile(r"[^\r\n]+")
 
 
 def correct_batch(model: LanguageModel, texts: Sequence[Text]) -> list[Correction]:
-    """Return each text with its spelling mended. Each line is treated as one sentence."""
+    """Return each text with its spelling mended. Each line is corrected by itself."""
     if not model.tokenizer.has_words:
         raise ModelError(
             "correct chooses among whole words, and this model's tokens are characters or "

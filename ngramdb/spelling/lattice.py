@@ -1,6 +1,8 @@
 """Word lattices: a typed line as a row of places, each with the ways in which it can be read."""
 
+import math
 from collections.abc import Container, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 import regex
@@ -11,7 +13,7 @@ from ngramdb.lm.protocol import LanguageModel
 from ngramdb.spelling.lexicon import WORD
 from ngramdb.spelling.readings import Reading, Setting, WordReader
 from ngramdb.tokens.spacing import TITLES
-from ngramdb.tokens.symbols import STOP, STOP_ID, UNKNOWN, UNKNOWN_ID
+from ngramdb.tokens.symbols import START, STOP, STOP_ID, UNKNOWN, UNKNOWN_ID
 
 _RUN = regex.compile(r"\S+")
 # Words, perhaps joined by dashes or a comma, amid punctuation. Numbers and addresses are not.
@@ -20,6 +22,8 @@ _LONGEST_WORD = 40
 _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}:][\p{P}\s]*$|[\"“‘«]$")
 _TITLE = regex.compile(rf"\b(?:\p{{Lu}}|(?i:{'|'.join(TITLES)}))\.\s$")  # or an initial
 _FEWEST_IN_HEADLINE = 3  # words
+_CAPITAL_AHEAD = regex.compile(r" \p{Lu}\p{Ll}")
+_USUAL_SLIPS = 0.03  # the share of mistyped words for which the costs were chosen
 
 
 class Place(NamedTuple):
@@ -35,7 +39,7 @@ class Lattices:
 
     def __init__(self, model: LanguageModel) -> None:
         self._tokenizer, self._vocabulary = model.tokenizer, model.vocabulary
-        self._reader, self._ids = WordReader(model), dict[str, int]()
+        self._reader, self._ids = WordReader(model), dict[tuple[str, ...], Ngram]()
 
     def places(self, text: str, start: int, end: int, recurring: Container[str]) -> list[Place]:
         """Return the lattice of the line `text[start:end]`, with a last place for its end.
@@ -45,6 +49,7 @@ class Lattices:
         pieces = list(self._pieces(text, start, end))
         usual = _usual_setting([text[first:last] for first, last, is_word in pieces if is_word])
         spans: list[tuple[int, int, list[Reading]]] = []
+        words: list[list[Reading]] = []
         previous, setting = None, usual  # the last word's span and setting
         for first, last, is_word in pieces:
             check_deadline()
@@ -56,25 +61,42 @@ class Lattices:
                         previous[2].extend(self._reader.joined(both, setting))
                 before = text[max(start, first - 12) : first]
                 is_opening = not any(map(str.isalnum, before)) or _opens_sentence(before)
+                if is_opening and previous and typed[0].isupper():  # the model may start afresh
+                    spans.append((first, first, [Reading(()), Reading((STOP, START))]))
                 setting = Setting.OPENING if is_opening and usual is Setting.INSIDE else usual
-                readings = self._reader.readings(typed, setting, typed.lower() in recurring)
-                spans.append(previous := (first, last, list(readings)))
+                if setting is Setting.OPENING and _CAPITAL_AHEAD.match(text, last, end):
+                    setting = Setting.BEFORE_CAPITAL
+                words.append(
+                    list(self._reader.readings(typed, setting, typed.lower() in recurring))
+                )
+                spans.append(previous := (first, last, words[-1]))
             elif tokens := self._fixed_tokens(typed):
                 spans.append((first, last, [Reading(tokens)]))
+        self._allow_for_slips(words)
         # A line that stops at a word may be unfinished, so its end says nothing about that word.
         is_open = bool(pieces) and pieces[-1][2]
         return self._with_ids([*spans, (end, end, [Reading(() if is_open else (STOP,))])])
 
+    def _allow_for_slips(self, words: list[list[Reading]]) -> None:
+        """Raise the cost of keeping each word of a line, if the others have more slips than usual.
+
+        Someone who misspells several words is that many times likelier to misspell another.
+        """
+        misspelt = list(map(self._reader.is_misspelt, words))
+        found, usual = sum(misspelt), _USUAL_SLIPS * len(words)
+        for readings, own in zip(words, misspelt, strict=True):
+            if (times := (1 + found - own) / (1 + usual)) > 1:
+                readings[0] = readings[0]._replace(cost=readings[0].cost + math.log10(times))
+
     def _with_ids(self, spans: list[tuple[int, int, list[Reading]]]) -> list[Place]:
         """Return spans with their readings as places, looking all new tokens up at once."""
         ids = self._ids
-        tokens = {token for _, _, readings in spans for each in readings for token in each.tokens}
-        if new := [token for token in tokens if token not in ids]:
-            ids.update(zip(new, abs(self._vocabulary.encode(new)).tolist(), strict=True))
+        used = {each.tokens for _, _, readings in spans for each in readings}
+        if new := [tokens for tokens in used if tokens not in ids]:
+            found = iter(abs(self._vocabulary.encode(list(chain(*new)))).tolist())
+            ids.update({tokens: tuple(islice(found, len(tokens))) for tokens in new})
         return [
-            Place(
-                start, end, [(tuple(map(ids.__getitem__, each.tokens)), each) for each in readings]
-            )
+            Place(start, end, [(ids[each.tokens], each) for each in readings])
             for start, end, readings in spans
         ]
 

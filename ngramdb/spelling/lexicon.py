@@ -1,5 +1,6 @@
 """A model's words, whatever their case, and the search for those that are near a typed word."""
 
+import math
 import unicodedata
 from collections import defaultdict
 from functools import cached_property, lru_cache
@@ -11,7 +12,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from ngramdb._util.arrays import Array, log10s
-from ngramdb.spelling.channel import slip_cost, sound_keys
+from ngramdb.spelling.channel import slip_costs, sound_keys
 from ngramdb.spelling.new_words import NewWords
 from ngramdb.tokens.normalizing import lowered
 
@@ -19,8 +20,9 @@ WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*(?:['’]\p{L}[\p{L}\p{M}]*)*")
 _LIGATURE = regex.compile("[\ufb00-\ufb06\u0132\u0133]")
 LEAST_LOG10 = -99.0  # stands for a probability of 0
 
-_EDITS_BY_EAR = 4  # the most edits between a typed word and a candidate that sounds like it
+_EDITS_BY_EAR = 6  # the most edits between a typed word and a candidate that sounds like it
 _KEPT_FOR_KNOWN, _KEPT_FOR_UNKNOWN = 6, 14  # candidates for a word that the model has, or lacks
+_HOPELESS = 5.0  # in log10: no context makes up for being this much less likely than a known word
 _SHORTLIST = 40  # near words whose slips are costed, chosen by frequency and distance
 
 
@@ -80,9 +82,11 @@ class Lexicon:
         likely = nsmallest(
             _SHORTLIST, edits, lambda w: ((1 if w in alike else 3) * edits[w] - self.log10[w], w)
         )
-        costs = [(word, slip_cost(typed, word, edits[word], word in alike)) for word in likely]
+        costs = slip_costs(typed, {w: edits[w] for w in likely}, [w for w in likely if w in alike])
         kept = _KEPT_FOR_KNOWN if known else _KEPT_FOR_UNKNOWN
-        return nsmallest(kept, costs, lambda pair: pair[1] - self.log10[pair[0]])
+        least = self.log10.get(typed, -math.inf) - _HOPELESS
+        possible = (pair for pair in costs.items() if self.log10[pair[0]] - pair[1] > least)
+        return nsmallest(kept, possible, lambda pair: pair[1] - self.log10[pair[0]])
 
     def within(self, typed: str, edits: int) -> dict[str, int]:
         """Return the words at most `edits` edits from `typed`, each with its distance.

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,27 +10,30 @@ from unicodedata import normalize
 
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.results import log10
-from ngramdb.spelling.channel import RUN_TOGETHER, SPLIT
+from ngramdb.spelling.channel import RUN_TOGETHER, SPLIT, same_letters
 from ngramdb.spelling.lexicon import LEAST_LOG10, compared
+from ngramdb.spelling.names import OpeningNames
 from ngramdb.spelling.trust import TrustedWords
 from ngramdb.tokens.symbols import UNKNOWN, UNKNOWN_ID
 
 # An unknown word costs this, and a part of what its letters do: new words, and above all names, are
 # spelled more freely than the words that the model knows.
-_NEW_WORD, _TRUST_IN_LETTERS, _TRUST_IN_NAMES = 2.3, 0.7, 0.45
+_NEW_WORD, _TRUST_IN_LETTERS, _TRUST_IN_NAMES = 2.45, 0.67, 0.45
 _USUAL_UNSEEN_SHARE = 0.003  # of a model of some million words, for which the costs were chosen
 _PER_TENTH_UNSEEN = 3.0  # added for a lexicon that lacks a tenth as many of a text's words
 _NO_NAME = 1.2  # added if it has no capital, where the model's names have capitals
-_RECURRING = 2.0  # taken off if its text has it more than once
+_RECURRING = 1.5  # taken off if its text has it more than once
 _VARIANT = 1.5  # taken off a regular inflection or a British spelling of a known word
 _COMPOUND = 1.0  # taken off if it is made of two words that are neither rare nor common
 _RAREST, _RARE, _COMMON = -6.1, -5.5, -3.0  # log10 shares of the text
 
 # These are added to any change of a word: if it is known, or if its capitals suggest a name.
-_REAL_WORD, _NAME, _LONG_NAME, _OPENING = 0.8, 3.5, 2.0, 0.5
+_REAL_WORD, _NAME, _LONG_NAME, _IN_CAPITALS = 0.7, 3.5, 2.0, 0.5
 _LONGEST_SHORT_NAME = 5  # also that of an abbreviation in capitals, which is never changed
 _PLAIN_SLIP = 3.5  # a short name is near to many words, so it is changed for no costlier slip
+_SPLIT_NAME = 1.0  # added to the cost of making two words of a possible name
 _OTHER_CASE = 1.0
+_SELDOM = -5.3  # a word with a smaller log10 share is often a name, so a change to it costs more
 
 _ACCENT = re.compile("(?<=[a-z])[\u0300-\u036f]+")
 _VARIANTS = [  # English patterns, each with what turns it into the plain word
@@ -50,7 +54,11 @@ class Setting(Enum):
 
     INSIDE = auto()  # a sentence
     OPENING = auto()  # a sentence, or a headline in which every word has a capital
+    BEFORE_CAPITAL = auto()  # opening either, where the next word may be a surname
     SHOUTING = auto()  # among words in capitals
+
+
+_OPENINGS = Setting.OPENING, Setting.BEFORE_CAPITAL
 
 
 class Reading(NamedTuple):
@@ -72,9 +80,10 @@ class WordReader:
     def __init__(self, model: LanguageModel) -> None:
         self._tokenizer, self._words = model.tokenizer, model.derived(TrustedWords)
         # `<unk>` says how well a new word fits its context, but not how common such words are.
-        unknown_log10 = max(log10(model.probability((UNKNOWN_ID,))[0]), LEAST_LOG10)
+        self._unknown_log10 = max(log10(model.probability((UNKNOWN_ID,))[0]), LEAST_LOG10)
         rarity = math.log10(_USUAL_UNSEEN_SHARE / max(self._words.main.unseen_share, 1e-5))
-        self._new_word = _NEW_WORD + unknown_log10 + _PER_TENTH_UNSEEN * max(rarity, 0)
+        self._new_word = _NEW_WORD + self._unknown_log10 + _PER_TENTH_UNSEEN * max(rarity, 0)
+        self._names = OpeningNames(model)
         self.readings = lru_cache(100_000)(self._readings)
 
     def _readings(self, typed: str, setting: Setting, recurs: bool) -> list[Reading]:
@@ -93,12 +102,38 @@ class WordReader:
             readings = [
                 Reading((UNKNOWN,), cost + _NO_NAME * (typed.islower() and words.main.is_cased))
             ]
+        may_be_name = setting in _OPENINGS and typed[0].isupper() and not typed.isupper()
+        if may_be_name:
+            costs = self._names.as_name(word, setting is Setting.BEFORE_CAPITAL)
+            readings += [Reading((token,), cost) for token, cost in costs.items()]
         if reluctance < math.inf:
-            for meant, cost in words.near(word) if len(word) > 1 else ():
-                if reluctance < _NAME or cost <= _PLAIN_SLIP:
-                    readings.append(self._reading([meant], typed, cost + reluctance))
-            readings += [self._reading(parts, typed, RUN_TOGETHER + reluctance) for parts in splits]
+            for meant, cost in self._slips(word, reluctance, may_be_name):
+                readings.append(self._reading([meant], typed, cost))
+            cost = RUN_TOGETHER + reluctance + _SPLIT_NAME * may_be_name
+            readings += [self._reading(parts, typed, cost) for parts in splits]
         return readings
+
+    def _slips(
+        self, word: str, reluctance: float, may_be_name: bool
+    ) -> Iterator[tuple[str, float]]:
+        """Yield the words that a typed one may be a slip for, each with the whole cost of that."""
+        for meant, cost in self._words.near(word) if len(word) > 1 else ():
+            rarity = max(_SELDOM - self._words.main.log10.get(meant, _SELDOM), 0)
+            # Any word may lose its apostrophe, but many names end in s.
+            if same_letters(word, meant) and (reluctance < _LONG_NAME or meant[-2:] != "'s"):
+                yield meant, cost + rarity
+            elif reluctance < _NAME or cost <= _PLAIN_SLIP:
+                more = self._names.reluctance(word, meant) if may_be_name else 0.0
+                yield meant, cost + rarity + reluctance + more
+
+    def is_misspelt(self, readings: list[Reading]) -> bool:
+        """Return whether a word is unknown, and likelier to be a slip even without its context."""
+        kept, shares = readings[0], self._words.main.log10
+        return kept.tokens == (UNKNOWN,) and any(
+            shares[each.new] - each.cost > self._unknown_log10 - kept.cost
+            for each in readings
+            if each.new in shares
+        )
 
     def _new_word_cost(self, word: str, splits: list[list[str]], is_name: bool) -> float:
         """Return the cost of an unknown word's being meant, given its splits into known words."""
@@ -159,8 +194,8 @@ def _reluctance(typed: str, setting: Setting) -> float:
     letters = typed.replace("’", "'").removesuffix("'s")
     if letters.isupper() and 1 < len(letters) <= _LONGEST_SHORT_NAME:
         return math.inf
-    if len(typed) > 2 and (setting is Setting.OPENING or typed.isupper()):
-        return _OPENING
+    if len(typed) > 2 and (setting in _OPENINGS or typed.isupper()):
+        return _IN_CAPITALS * typed.isupper()  # an opening name has readings of its own
     return _NAME if len(letters) <= _LONGEST_SHORT_NAME else _LONG_NAME
 
 

@@ -171,3 +171,57 @@ def test_an_edit_lists_other_readings_best_first():
     lm = build(["the cat sat"] * 30 + ["the car sat"] * 9 + ["a cap fell", "a cab fell"]).model()
     (edit,) = lm.correct("the caq sat").edits
     assert (edit.new, edit.alternatives[0], len(edit.alternatives)) == ("cat", "car", 3)
+
+
+@pytest.fixture(scope="module")
+def politics(bbc, tmp_path_factory):
+    with ngramdb.create(tmp_path_factory.mktemp("politics") / "s.db") as store:
+        store.add([text for _, topic, text in bbc if topic == "politics"], split="sentences")
+        yield store.model()
+
+
+FIRST_NAMES = (
+    "Tara Aiko Amara Anil Arjun Asma Ayla Bela Bram Carme Dario Dima Eero Efua Elif Emeka Enzo Esi "
+    "Farah Freya Gita Goran Hamid Hedda Ilse Imani Inga Ivar Jana Joao Juma Kaito Kira Lars Lale "
+    "Luca Maja Malia Mateo Mina Nadia Neha Nils Oona Pavel Pita Rafa Rana Remy Rui Sami Seda Tane "
+    "Tomas Una Vera Wanjiru Yara Zofia Zuri"
+)
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "{} said teh plan was good.",
+        "{} Okafor said the plan was good.",
+        "It was late. {} went home.",
+        "{}'s plan was good.",
+    ],
+)
+def test_a_first_name_that_starts_a_sentence_stays(politics, sentence):
+    texts = [sentence.format(name) for name in FIRST_NAMES.split()]
+    results = [each.corrected for each in politics.correct_many(texts)]
+    assert results == [text.replace("teh", "the") for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("typed", "corrected"),
+    [
+        ("Thier plan was good.", "Their plan was good."),
+        ("Becuase Tony Blair said so.", "Because Tony Blair said so."),
+        ("It was late. Thier car was gone.", "It was late. Their car was gone."),
+        ("Goverment plans were good.", "Government plans were good."),
+        ("Im sure he wont come.", "I'm sure he won't come."),
+        ("He did'nt say thats true.", "He didn't say that's true."),
+        ("They lookt at it last nite.", "They looked at it last night."),
+        ("It went thrue the Commons.", "It went through the Commons."),
+    ],
+)
+def test_first_words_apostrophes_and_sounds_are_mended(politics, typed, corrected):
+    assert politics.correct(typed).corrected == corrected
+
+
+def test_a_known_word_is_changed_more_readily_among_misspellings():
+    lm = build(["the black dog went to the house by the sea"] * 200 + ["we see"], order=1).model()
+    clean, careless = "the black dog went to the house", "teh blakc dgo wnet to teh hosue"
+    assert lm.correct(f"{clean} see").edits == []
+    assert lm.correct(f"{careless} see").corrected == f"{clean} sea"
