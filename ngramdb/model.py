@@ -528,9 +528,9 @@ class Model:
 
         require(isinstance(text, str), "suggest takes text as it was typed, not a list of tokens")
         place = len(text) if caret is None else whole_number(caret, "caret", 0, len(text))
-        k, capitals = whole_number(k, "k"), self._origin.usual_spelling()
+        k = whole_number(k, "k")
         with self._handle.current() as model:
-            return suggest(model, capitals, text, place, k)
+            return suggest(model, self._origin.habits, text, place, k)
 
     def correct(self, text: str) -> Correction:
         """Mend spelling in context, and leave all else as it was typed.

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from ngramdb.finished.formats.settings_file import recorded_settings, settings_p
 from ngramdb.finished.mapped_file import MappedFile
 from ngramdb.inputs.files import path_text
 from ngramdb.lm.finished import FinishedModel
+from ngramdb.lm.habits import SomeHabit
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.messages import option
 from ngramdb.results import ModelInfo, StoreInfo
@@ -59,9 +60,9 @@ class ModelOrigin(ABC):
     def guard(self) -> Guard:
         """Return the guard that keeps an output from replacing the model's own files."""
 
-    def usual_spelling(self) -> Callable[[str], str]:
-        """Return a function that gives a lower-cased word the capitals that it usually has."""
-        return str
+    def habits(self, kind: type[SomeHabit]) -> list[SomeHabit]:
+        """Return one kind of habit for each of the models, as their wording shows it."""
+        return []
 
     def against(self, name: str) -> "ModelOrigin":
         """Return the origin of the same model, to be compared with another one of its store."""

@@ -1,7 +1,7 @@
 """A model that is in a store: its origin, and the handle that follows the store's commits."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,6 +10,7 @@ from ngramdb._util.outfiles import Guard
 from ngramdb.errors import ModelError
 from ngramdb.finished.contents import Contents
 from ngramdb.lm.building import adapting_parameters, build_model, language_model
+from ngramdb.lm.habits import SomeHabit
 from ngramdb.lm.handles import ModelHandle, Pinned
 from ngramdb.lm.origins import Loaded, ModelOrigin
 from ngramdb.lm.protocol import LanguageModel
@@ -53,12 +54,11 @@ class StoreOrigin(ModelOrigin):
     def against(self, name: str) -> "StoreOrigin":
         return replace(self, spec=replace(self.spec, against=name))
 
-    def usual_spelling(self) -> Callable[[str], str]:
-        from ngramdb.lm.capitals import UsualCapitals, usual_spelling
+    def habits(self, kind: type[SomeHabit]) -> list[SomeHabit]:
+        from ngramdb.lm.wording_samples import habit_of
 
         with self.database.snapshot() as snapshot:
-            rows = self.spec.models(snapshot) if snapshot.settings.lowercase else []
-            return partial(usual_spelling, [UsualCapitals.of(snapshot, row) for row, _ in rows])
+            return [habit_of(snapshot, row, kind) for row, _ in self.spec.models(snapshot)]
 
     def info(self) -> StoreInfo:
         with self.database.snapshot() as snapshot:

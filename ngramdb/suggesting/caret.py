@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import regex
 
@@ -23,7 +24,7 @@ _ABBREVIATION = regex.compile(r"(?:\p{Lu}\p{Ll}{0,3}|\p{L}|(?:\p{L}{1,2}\.)+\p{L
 _REST_OF_WORD = regex.compile(r"(?:['’]?[\w--_]+)*", regex.V1)
 _NEXT_WORD = regex.compile(r" *(\w[\w'’]*|\S)")
 _LETTER = regex.compile(r"\w")
-_OPENING = regex.compile(r"(?r)(?:[\p{Ps}—]|(?<!\S)[\"'\p{Pi}»])\Z")
+_OPENING = regex.compile(r"(?r)(?:[\p{Ps}—]|(?<![^\s\p{Ps}])[\"'\p{Pi}»])\Z")
 _ADDRESS = regex.compile(r"(?r)(?:@|(?<!\S)#|://|www\.)[!-~]*\Z")
 _RUN = regex.compile(r"(?r)\S*\Z")
 
@@ -40,14 +41,14 @@ class Caret:
         """Return the caret at a place, or at the end of the cluster that the place is in."""
         return Caret(text, _cluster_bounds(text, place)[1])
 
-    @property
+    @cached_property
     def before(self) -> str:
         """Return the line up to the caret, as far back as can matter."""
         start = max(self.place - _REACH, 0)
         found = _LINE_START.search(self.text, start, self.place)
         return self.text[found.end() if found else start : self.place]
 
-    @property
+    @cached_property
     def word_end(self) -> int:
         """Return where the word that the caret is in ends. Without spaces, that is at the caret."""
         text, place = self.text, self.place
@@ -69,12 +70,12 @@ class Caret:
     @property
     def follows_opening(self) -> bool:
         """Return whether a quotation, a bracket or an aside has just been opened."""
-        return bool(_OPENING.search(self.before))
+        return bool(_OPENING.match(self.before))
 
     @property
     def is_in_address(self) -> bool:
         """Return whether a web or mail address or a tag is being typed, which has no words."""
-        return bool(_ADDRESS.search(self.before))
+        return bool(_ADDRESS.match(self.before))
 
     def keeps_clusters(self, new: str) -> bool:
         """Return whether putting some text at the caret would join it to no cluster there."""
@@ -91,6 +92,8 @@ class Caret:
         found = _RUN.search(self.before)
         if not found or not (run := found[0]):
             return []
+        if run.isascii() and run.isalpha():  # the commonest case, which needs no tokenizer
+            return [self.place - len(run)]
         chunk, _ = tokenizer.encode(run)
         tokens = [chunk.tokens[index] for index in chunk.indices.tolist()]
         starts = token_places(tokenizer, run, chunk)[0].tolist() if len(tokens) > 1 else [0]

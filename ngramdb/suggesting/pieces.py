@@ -15,8 +15,8 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.deadline import check_deadline
 from ngramdb.lm.protocol import LanguageModel, last
 from ngramdb.results import Prediction
-from ngramdb.spelling.prefixes import in_any_case
-from ngramdb.suggesting.words import WordFinder
+from ngramdb.suggesting.words import WordFinder, readable
+from ngramdb.tokens.normalizing import folded
 from ngramdb.tokens.spacing import runs_together
 from ngramdb.tokens.symbols import RESERVED, START, is_word
 from ngramdb.tokens.words import Words
@@ -45,15 +45,17 @@ class PieceFinder(WordFinder):
         )
 
     def starting_with(self, sentence: str, typed: str, k: int) -> list[Prediction]:
-        starts = {*in_any_case(self.tokenizer, typed), typed}
+        # Any letters can go on in capitals here, so those are tried only if they were typed.
+        forms = typed, typed.lower(), typed.capitalize()
+        starts = {typed, *(start for form in forms for start in self.tokenizer.prefixes(form))}
         return self._search(sentence, [start.encode() for start in starts], k)
 
     def following(self, sentence: str, k: int, with_marks: bool) -> list[Prediction]:
         return self._search(sentence, [b""], k)
 
     def _search(self, sentence: str, starts: list[bytes], k: int) -> list[Prediction]:
-        """Return the k likeliest words that have any of some starts."""
-        model, stripped = self._model, sentence.strip()
+        """Return the k likeliest words that have any of some starts, each in any case."""
+        model, stripped = self._model, readable(self._model, sentence.strip())
         context = model.context_of([START, *model.tokenizer.tokens(stripped)])
         has_space = sentence[-1:].isspace() and len(self._after_a_space) > 0
         gaps = [b" " * has_space] if stripped else [b"", b" "]
@@ -67,7 +69,7 @@ class PieceFinder(WordFinder):
         ]
         found: dict[str, float] = {}
         for _ in range(_STEPS_PER_WORD * (k + 1) + 4 * max(map(len, starts))):
-            if not paths or len(found) >= k:
+            if not paths or len(set(map(folded, found))) >= k:
                 break
             check_deadline()
             score, _, ids, spelled, wanted = heapq.heappop(paths)

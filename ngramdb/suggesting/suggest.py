@@ -1,26 +1,28 @@
 """Turning a model's likeliest words into edits of an editor's text, with capitals and spaces."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import regex
 
+from ngramdb.lm.habits import Habits, SomeHabit
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.results import Suggestion
+from ngramdb.results import Prediction, Suggestion
 from ngramdb.spelling.readings import in_case_of
+from ngramdb.suggesting.capitals import UsualCapitals, usual_spelling
 from ngramdb.suggesting.caret import Caret, last_sentence
+from ngramdb.suggesting.gaps import STRAIGHT_QUOTES, Spacer
 from ngramdb.suggesting.pieces import PieceFinder
-from ngramdb.suggesting.words import TokenFinder, WordFinder
+from ngramdb.suggesting.words import TokenFinder, WordFinder, readable
 from ngramdb.tokens.normalizing import folded
-from ngramdb.tokens.spacing import TITLES, runs_together
-from ngramdb.tokens.symbols import START, STOP_ID, is_word
+from ngramdb.tokens.spacing import TITLES
+from ngramdb.tokens.symbols import START, STOP_ID
 
-Capitals = Callable[[str], str]  # gives a lower-cased word the capitals that it usually has
-
-_CLOSING = ".,;:!?%)]}"
 _DOTTED = regex.compile(r"(\p{L}\.\p{L}{1,2})\.\s$")
-_SHOUTING = regex.compile(r"\b\p{Lu}{2,} \p{Lu}{3,} ?$")
-_SPACING_TOKENS = 60  # enough to tell which quotations are open
+_SHOUTING = regex.compile(r"(?r)\b\p{Lu}{2,} \p{Lu}{3,} ?$")
+_LAST_LETTER = regex.compile(r"(?r)\p{L}")
 _SPARE = 2  # words asked for beyond those wanted, since some turn out to change nothing
 _UNLIKELY = 1e-5  # if no completion is likelier than this, the word may have been mistyped
 _UNKNOWN_WORD = 1e-9  # stands for the probability of a typed word that no known one starts with
@@ -28,17 +30,24 @@ _ABBREVIATION_SHARE = 0.2  # it ends a sentence less than this share as often as
 
 
 def suggest(
-    model: LanguageModel, capitals: Capitals, text: str, caret: int, k: int
+    model: LanguageModel, habits: Habits, text: str, caret: int, k: int
 ) -> list[Suggestion]:
     """Return the k best ways to go on typing at a place in a text, no two with the same result."""
     finder: WordFinder = model.derived(TokenFinder if model.tokenizer.has_words else PieceFinder)
-    found = _Suggester(model, finder, capitals, Caret.at(text, caret), k).suggestions()
-    best: dict[tuple[int, int, str], Suggestion] = {}
-    for each in sorted(found, key=lambda each: -each.prob):
-        # Within a word, the word as it stands may well be the best way to go on.
-        if each.new != text[each.start : each.end] or each.end > caret:
-            best.setdefault((each.start, each.end, each.new), each)
-    return list(best.values())[:k]
+    fetched = model.derived(_fetched_habits)
+
+    def habit(kind: type[SomeHabit]) -> list[SomeHabit]:
+        if kind not in fetched:
+            fetched[kind] = habits(kind)
+        return fetched[kind]
+
+    spacer = Spacer(finder.tokenizer, habit)
+    return _Suggester(model, finder, habit, spacer, Caret.at(text, caret), k).suggestions()[:k]
+
+
+def _fetched_habits(_model: LanguageModel) -> dict[type, list[Any]]:
+    """Return a place for a model's habits, so that they are fetched once for each commit."""
+    return {}
 
 
 @dataclass
@@ -47,18 +56,19 @@ class _Suggester:
 
     model: LanguageModel
     finder: WordFinder
-    capitals: Capitals
+    habits: Habits
+    spacer: Spacer
     caret: Caret
     k: int
 
     def suggestions(self) -> list[Suggestion]:
-        """Return at least the k best suggestions, in any order."""
+        """Return at least the k best suggestions, best first."""
         caret, starts = self.caret, self.caret.word_starts(self.finder.tokenizer)
         if caret.is_in_address:
             return []
         found = [each for start in starts for each in self._in_word(start, "completion")]
         if not starts or not (found or caret.follows_letter):
-            return list(self._next_words(1.0))
+            return self._distinct(self._next_words(1.0))
         typed = caret.text[starts[0] : caret.place]
         # The word may be finished. If so, what follows it is no likelier than the word itself.
         finished = max(
@@ -69,10 +79,20 @@ class _Suggester:
         is_doubtful = len(found) < 2 or max(each.prob for each in found) < _UNLIKELY
         if is_doubtful and not any(map(str.isdigit, typed)):
             found += self._in_word(starts[0], "mend")
-        rivals = sum(each.prob > finished for each in found)
+        rivals = sum(each.prob > finished for each in self._distinct(found))
         if finished and rivals < self.k and caret.word_end == caret.place:
             found += self._next_words(finished)
-        return found
+        return self._distinct(found)
+
+    def _distinct(self, found: Iterable[Suggestion]) -> list[Suggestion]:
+        """Return suggestions best first, without those that only change the case of a word."""
+        best: dict[tuple[int, int, str], Suggestion] = {}
+        for each in sorted(found, key=lambda each: -each.prob):
+            old, letters = self.caret.text[each.start : each.end], folded(each.new)
+            # Within a word, the word as it stands may well be the best way to go on.
+            if letters != folded(old) or (each.new == old and each.end > self.caret.place):
+                best.setdefault((each.start, each.end, letters), each)
+        return list(best.values())
 
     def _in_word(self, start: int, kind: str) -> Iterator[Suggestion]:
         """Yield completions or mends of the word that is being typed from `start` on."""
@@ -81,7 +101,7 @@ class _Suggester:
         sentence = self._sentence(Caret(caret.text, start).before)
         find = finder.starting_with if kind == "completion" else finder.mistyped_as
         spelled = finder.tokenizer.spell(typed)
-        for each in find(sentence, typed, self.k + _SPARE):
+        for each in self._likeliest(sentence, lambda text, k: find(text, typed, k)):
             new = self._as_written(each.token, sentence)
             if folded(each.token).startswith(folded(spelled)):
                 if kind == "mend":
@@ -96,36 +116,56 @@ class _Suggester:
         caret, before = self.caret, self.caret.before
         is_spaced = not before or before[-1].isspace()
         # Whether a space is to come decides whether a full stop has ended the sentence.
-        sentence = self._sentence(
-            before + " " * (not is_spaced and self._is_gap(before, _any_word(before)))
-        )
+        letter = _LAST_LETTER.search(before)  # which stands for any word in its script
+        gap = "" if is_spaced else self.spacer.gap(before, letter[0] if letter else "a")
+        sentence = self._sentence(before + gap)
         following = caret.text[caret.place : caret.place + 1]
         with_marks = not is_spaced and bool(sentence.strip()) and not caret.follows_opening
-        for each in self.finder.following(sentence, self.k + _SPARE, with_marks):
+        for each in self._likeliest(
+            sentence, partial(self.finder.following, with_marks=with_marks)
+        ):
             new = self._as_written(each.token, sentence)
             if folded(new) != folded(caret.next_word):
-                new = " " * (not is_spaced and self._is_gap(before, new)) + new
-                new += " " * (following.isalnum() and self._is_gap(before + new, following))
+                if not is_spaced:
+                    new = self.spacer.gap(before, new) + new
+                if following.isalnum():
+                    new += self.spacer.gap(before + new, caret.next_word)
                 if caret.keeps_clusters(new):
                     yield Suggestion(caret.place, caret.place, new, "next", share * each.prob)
 
-    def _is_gap(self, before: str, token: str) -> bool:
-        """Return whether a writer would put a space between some text and a token."""
-        tokenizer = self.finder.tokenizer
-        if Caret(before, len(before)).follows_opening:
-            return False
-        if not is_word(token) and token[0] in _CLOSING:
-            return False  # even if the model's own tokens stood apart
-        tokens = tokenizer.tokens(before)[-_SPACING_TOKENS:]
-        joined = tokenizer.join([*tokens, token, "x"])[:-1].rstrip()
-        return joined[: -len(token)].endswith(" ")
+    def _likeliest(
+        self, sentence: str, find: Callable[[str, int], list[Prediction]]
+    ) -> list[Prediction]:
+        """Return the likeliest words after a sentence so far, given a function that finds k.
+
+        To a model of words, `"` is the same whether it opens a quotation or closes one, and after a
+        comma it mostly closes one. So the wording says which words fit an opening, and those that
+        start a quoted sentence make up the number.
+        """
+        k = self.k + max(self.k // 2, _SPARE)
+        found = find(sentence, k)
+        if not (self.model.tokenizer.has_words and Caret(sentence, len(sentence)).follows_opening):
+            return found
+        mark, follows_comma = readable(self.model, sentence[-1]), sentence[:-1].endswith(", ")
+        if mark not in STRAIGHT_QUOTES or sentence.strip() == sentence[-1]:
+            return found
+
+        def fits(word: str) -> bool:
+            opening, closing = self.spacer.after_quote(mark, word)
+            return bool((opening and not closing) if follows_comma else (opening or not closing))
+
+        fitting = [each for each in found if fits(each.token)]
+        if len(fitting) == len(found):
+            return found
+        least = fitting[-1].prob if fitting else 1.0
+        return fitting + [Prediction(each.token, least * each.prob) for each in find(mark, k)]
 
     def _sentence(self, before: str) -> str:
         """Return the sentence so far as the model is best asked about it, given the line so far."""
         sentence = last_sentence(before, self._is_abbreviation)
         # After the last dot of `e.g.`, a model would expect a new sentence.
         sentence = _DOTTED.sub(r"\1 ", sentence)
-        return sentence.lower() if _SHOUTING.search(sentence) else sentence
+        return sentence.lower() if _SHOUTING.match(sentence) else sentence
 
     def _is_abbreviation(self, word: str) -> bool:
         """Return whether the model has seen sentences go on after a word and its full stop."""
@@ -138,18 +178,17 @@ class _Suggester:
 
     def _as_written(self, word: str, sentence: str) -> str:
         """Return a word with its usual capitals, or with the capital that starts a sentence."""
-        word = self.capitals(word) if self.model.tokenizer.lowercase else word
+        word = (
+            usual_spelling(self.habits(UsualCapitals), word)
+            if self.model.tokenizer.lowercase
+            else word
+        )
         if "’" in self.caret.text and "'" not in self.caret.text:
             word = word.replace("'", "’")
-        if _SHOUTING.search(self.caret.before):
+        if _SHOUTING.match(self.caret.before):
             return word.upper()
         starts_sentence = not any(map(str.isalnum, sentence))
         return _capitalised(word) if starts_sentence and word[1:] == word[1:].lower() else word
-
-
-def _any_word(before: str) -> str:
-    """Return a word that stands for whichever may follow some text, as far as spacing goes."""
-    return before[-1] if runs_together(before, before[-1]) else "a"
 
 
 def _capitalised(word: str) -> str:

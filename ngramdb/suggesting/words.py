@@ -1,5 +1,6 @@
 """Finding the likeliest whole words after some text, whatever a model's tokens are."""
 
+import re
 from abc import ABC, abstractmethod
 
 from ngramdb.lm.protocol import LanguageModel
@@ -10,7 +11,18 @@ from ngramdb.spelling.trust import TrustedWords
 from ngramdb.tokens.symbols import RESERVED, START, UNKNOWN_ID, is_word
 from ngramdb.tokens.tokenizer import Tokenizer
 
-_STRAIGHT = str.maketrans("“”„«»‘", '"""""\'')
+_CURLED = re.compile("[“”„«»‘]")
+
+
+def readable(model: LanguageModel, text: str) -> str:
+    """Return text with straight quotation marks for those that the model lacks, as editors curl."""
+
+    def known(mark: re.Match[str]) -> str:
+        if UNKNOWN_ID not in model.vocabulary.encode_few(model.tokenizer.tokens(mark[0])):
+            return mark[0]
+        return "'" if mark[0] == "‘" else '"'
+
+    return _CURLED.sub(known, text)
 
 
 class WordFinder(ABC):
@@ -57,9 +69,6 @@ class TokenFinder(WordFinder):
             is_fit = token not in RESERVED if with_marks else is_word(token)
             return is_fit and not self._doubts(token)
 
-        context = self._model.context_of([START, *self.tokenizer.tokens(sentence)])
-        if UNKNOWN_ID in context:  # editors curl quotation marks, which the model's text may not
-            context = self._model.context_of(
-                [START, *self.tokenizer.tokens(sentence.translate(_STRAIGHT))]
-            )
+        tokens = self.tokenizer.tokens(readable(self._model, sentence))
+        context = self._model.context_of([START, *tokens])
         return Ranking(self._model, context, None, k, is_offered)

@@ -218,3 +218,92 @@ def test_usual_capitals_follow_another_writer_after_own_additions():
         other.remove("c")
     store.add(["we met nobody"], name="d")
     assert lm.suggest("I met bi")[0].new == "bill"
+
+
+@pytest.mark.parametrize("lowercase", [False, True])
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "他生于1990|年。",
+        "他生于 1990| 年。",
+        "他生于|1990年。",
+        "他用|vim工作。",
+        "Москва —| в центре.",
+        "It ended—|at last.",
+        "It ended| - at last.",
+        "Vous venez|\u202f? Oui.",
+        "Il dit «|\xa0oui\xa0».",
+        "Es sind 5| % mehr.",
+        "It is 5|% more.",
+        "Er sagte „ja“| und ging.",
+    ],
+)
+def test_spaces_follow_the_wording(sentence, lowercase):
+    typed, rest = sentence.split("|")
+    first = build([typed + rest] * 3, lowercase=lowercase).model().suggest(typed)[0]
+    assert first.kind == "next" and first.new.strip() and rest.startswith(first.new)
+
+
+def test_each_script_of_a_store_keeps_its_own_spaces_also_between_new_pairs():
+    lm = build(["It ended—at last", "Москва — в центре", "于1990年"], order=1).model()
+    for typed, word, new in [
+        ("Rome—", "last", "last"),
+        ("Рим —", "центре", " центре"),
+        ("Рим", "—", " —"),
+        ("Rome", "—", "—"),
+        ("在 2001", "于", "于"),
+    ]:
+        assert {each.new.strip(): each.new for each in lm.suggest(typed, k=20)}[word] == new
+
+
+@pytest.mark.parametrize("kind", ["tokens only", "model file", "tokenised"])
+@pytest.mark.parametrize(
+    "sentence",
+    ["他生于1990|年。", "Москва —| в центре.", "A well-|known fact.", "We met|, then left."],
+)
+def test_without_a_writers_wording_spaces_follow_general_rules(sentence, kind):
+    typed, rest = sentence.split("|")
+    texts = [typed + rest] * 3
+    if kind == "model file":
+        lm = ngramdb.load(arpa_of(texts, tokenizer="words"), tokenizer="words")
+    elif kind == "tokenised":
+        lm = build([" ".join(regex.findall(r"\p{Han}|\d+|\w+|\S", texts[0]))] * 3).model()
+    else:
+        lm = build(texts, tokens_only=True).model()
+    first = lm.suggest(typed)[0]
+    assert first.new.strip() and rest.startswith(first.new)
+
+
+def test_spaces_follow_additions_and_removals():
+    store = build(["Es sind 5% mehr."])
+    lm = store.model()
+    assert lm.suggest("Es sind 5")[0].new == "%"
+    store.add(["Es sind 5 % weniger.", "Es sind 5 % wert."], name="more")
+    assert lm.suggest("Es sind 5")[0].new == " %"
+    store.remove("more")
+    assert lm.suggest("Es sind 5")[0].new == "%"
+
+
+@pytest.mark.parametrize("mark", ['"', "“"])
+@pytest.mark.parametrize(("tokens_only", "first"), [(False, "Hello"), (True, "It")])
+def test_an_opening_quotation_mark_is_followed_by_an_opening(mark, tokens_only, first):
+    texts = ['"It is over," said he.'] * 9 + ['She said, "Hello there."']
+    lm = build(texts, tokens_only=tokens_only).model()
+    assert lm.suggest(f"She said, {mark}")[0].new == first
+    assert lm.suggest('"It is over,"')[0].new == " said"
+
+
+def test_a_quotation_in_the_news_opens_as_a_sentence_does(bbc):
+    lm = build([text for _, topic, text in bbc if topic == "politics"]).model()
+    assert {each.new for each in lm.suggest('She said, "')} <= {"I", "We", "The", "It"}
+
+
+@pytest.mark.parametrize("settings", [{"tokenizer": "chars", "order": 6}, {}])
+def test_no_suggestion_shouts_or_only_changes_case(corpora, settings):
+    with ngramdb.create("s.db", **settings) as store:
+        store.ingest(corpora / "raw/pg11.txt")
+        for text in "I don't", "I don", "It was ve", "I saw the rabbit", "I Don":
+            results = [applied(text, each) for each in store.model().suggest(text, k=4)]
+            assert len({text.lower(), *map(str.lower, results)}) == 5
+            assert not any(regex.search(r"\p{Lu}{2}", each) for each in results)
+        assert store.model().suggest("I SAY I DON")[0].new == "DON'T"
