@@ -597,7 +597,7 @@ class Model:
         lm_weight: float = 1.0,
         word_bonus: float = 0.0,
         group_size: int | None = None,
-        costs: StrPath | None = None,
+        costs: StrPath | Sequence[StrPath] | None = None,
         references: StrPath | Mapping[Any, str] | Sequence[str] | None = None,
         tune: bool = False,
     ) -> list[Hypothesis] | ErrorRates:
@@ -612,6 +612,7 @@ class Model:
             word_bonus: What each word adds. It may be negative.
             group_size: Take each so many rows for a group, in place of `group`.
             costs: A file with a cost for each `id`, where lower is better, in place of scores.
+                The costs of several files are added up.
             references: The true texts, to give error rates instead. A file has the group's column
                 and `text`, or a line for each group. A mapping or a list does too.
             tune: Find the weight and bonus that make the fewest errors against `references`.
@@ -624,13 +625,10 @@ class Model:
                 don't pair up.
         """
         from ngramdb.rescoring.choosing import Weights, winners
-        from ngramdb.rescoring.error_rates import error_rates
+        from ngramdb.rescoring.error_rates import error_rates, require_references
         from ngramdb.rescoring.nbest import Nbest
 
-        require(
-            not tune or references is not None,
-            f"{option('tune', True)} needs {option('references')}",
-        )
+        require_references(references, tune)
         listed = Nbest(as_many(nbest), group, group_size, score_column, costs)
         scored, weights = self._scored(listed.candidates(False)), Weights(lm_weight, word_bonus)
         if references is None:
@@ -647,31 +645,46 @@ class Model:
         lm_weight: float = 1.0,
         word_bonus: float = 0.0,
         group_size: int | None = None,
-        costs: StrPath | None = None,
+        costs: StrPath | Sequence[StrPath] | None = None,
+        references: StrPath | Mapping[Any, str] | Sequence[str] | None = None,
+        tune: bool = False,
         add_column: AddColumn = (),
         progress: ProgressCallback | None = None,
-    ) -> Written:
+    ) -> Written | ErrorRates:
         """Write each group's best row to a new table, whole and in order, with its `total` added.
 
         Args:
             nbest, group, score_column, lm_weight, word_bonus, group_size, costs: As for `rescore`.
-            out, add_column, progress: As for `write_scores`, but `out` must be a file.
+            references, tune: As for `rescore`. With `tune`, the rows win under the tuned weights.
+            out, add_column, progress: As for `write_scores`, but `out` must be a file. If its name
+                ends in `.txt`, it gets Kaldi's lines of a group and its best text.
 
         Returns:
-            How many hypotheses were read, and how many rows were written.
+            How many hypotheses were read, and how many rows were written. With `references`, the
+            error rates instead.
 
         Raises:
-            InputError: A column is missing, or a score is not a number.
+            InputError: As for `rescore`.
         """
         from ngramdb.pipeline.writing import write_winners
         from ngramdb.rescoring.choosing import Weights, winners
+        from ngramdb.rescoring.error_rates import error_rates, require_references
         from ngramdb.rescoring.nbest import Nbest
+        from ngramdb.rescoring.transcripts import is_transcript, write_transcript
 
+        require_references(references, tune)
         listed = Nbest(as_many(nbest), group, group_size, score_column, costs)
         meter = ProgressMeter(progress, "scoring", None, "records")
         scored = self._scored(meter.counting(listed.candidates(True)))
-        best = winners(scored, Weights(lm_weight, word_bonus))
-        return write_winners(best, listed.rows, out, self._guards(costs), add_column)
+        weights, rates = Weights(lm_weight, word_bonus), None
+        if references is not None:
+            measured, scored = tee(scored)
+            rates = error_rates(measured, listed, references, weights, tune)
+            weights = Weights(rates.lm_weight, rates.word_bonus)
+        write = write_transcript if is_transcript(out) else write_winners
+        guards = self._guards(*listed.cost_files, references)
+        written = write(winners(scored, weights), listed.rows, out, guards, add_column)
+        return rates or written
 
     def _scored(self, candidates: Iterable["Candidate"]) -> Iterator[tuple["Candidate", float]]:
         """Yield each hypothesis with its log10 probability, all under one commit of the model."""
@@ -806,9 +819,9 @@ class Model:
                 model.expect(tokens)
         return texts
 
-    def _guards(self, other_input: object) -> list[Guard]:
-        """Return what keeps an output from replacing the model's files, or one that is read too."""
-        paths = [os.fspath(other_input)] if isinstance(other_input, str | os.PathLike) else []
+    def _guards(self, *other_inputs: object) -> list[Guard]:
+        """Return what keeps an output from replacing the model's files, or any that is read too."""
+        paths = [os.fspath(each) for each in other_inputs if isinstance(each, str | os.PathLike)]
         return [self._origin.guard(), not_an_input(paths)]
 
     def _stored(self) -> "StoreOrigin":

@@ -23,7 +23,7 @@ from ngramdb.cli.records import (
     print_each,
     write_output,
 )
-from ngramdb.cli.terminal import printable
+from ngramdb.cli.terminal import printable, progress_bars
 
 _RANKS_SHOWN = 10
 _LABELS_IN_MATRIX = 10  # with more labels than this, mistakes are listed in place of a matrix
@@ -107,8 +107,10 @@ def _print_corrected(result: ngramdb.Correction) -> None:
 )
 @option(
     "--costs FILE",
-    "Take each id's cost from this file instead, as Kaldi writes it. Lower is better.",
+    "Take each id's cost from this file instead, as Kaldi writes it. Lower is better. Repeat it "
+    "to add costs up.",
     type=options.PATH,
+    multiple=True,
 )
 @option("--lm-weight", "Multiply the model's natural log probability by this weight.", default=1.0)
 @option("--word-bonus", "Add this much to a row's total for each of its words.", default=0.0)
@@ -125,8 +127,6 @@ def _print_corrected(result: ngramdb.Correction) -> None:
 def rescore(
     lm: "ngramdb.Model",
     paths: tuple[str, ...],
-    references: str | None,
-    tune: bool,
     output: Arguments,
     reading: Arguments,
     as_json: bool,
@@ -135,23 +135,28 @@ def rescore(
     """Choose the best hypothesis of each group of an n-best list.
 
     If --text-column holds lists, each item is a hypothesis, and the row is its
-    group. With --format kaldi, utt1-3 is in the group utt1.
+    group. With --format kaldi, utt1-3 is in the group utt1. With -o OUT.txt, write
+    Kaldi's lines of a group and its best text.
 
     \b
     Example:
       ngramdb rescore lm.arpa -i nbest.csv --group id --score-column acoustic
       ngramdb rescore lm.arpa -i text --format kaldi --costs ac_cost --references ref --tune
+      ngramdb rescore lm.arpa -i text --format kaldi --costs ac_cost --costs lm_cost -o best.txt
     """
     records = Records((), paths, reading, as_json)
-    if "out" in output and (references or tune):
-        raise click.UsageError("-o writes rows, and no error rates; drop --references and --tune")
-    if not write_output(records, output, partial(lm.write_best, **arguments)):
-        found = lm.rescore(records.source(), references=references, tune=tune, **arguments)
-        if isinstance(found, list):
-            print_results(found, as_json, "group", "total", "log10_prob", "line", "text")
-        else:  # the weights in full, so that they can be copied
-            exact = {name: repr(getattr(found, name)) for name in ("lm_weight", "word_bonus")}
-            print_result(found if as_json else fields_of(found) | exact, as_json)
+    if "out" in output and arguments["references"]:
+        with progress_bars() as progress:
+            found: Any = lm.write_best(records.source(), progress=progress, **output, **arguments)
+    elif write_output(records, output, partial(lm.write_best, **arguments)):
+        return
+    else:
+        found = lm.rescore(records.source(), **arguments)
+    if isinstance(found, list):
+        print_results(found, as_json, "group", "total", "log10_prob", "line", "text")
+    else:  # the weights in full, so that they can be copied
+        exact = {name: repr(getattr(found, name)) for name in ("lm_weight", "word_bonus")}
+        print_result(found if as_json else fields_of(found) | exact, as_json)
 
 
 @command

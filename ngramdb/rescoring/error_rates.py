@@ -7,8 +7,8 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from ngramdb._util.arrays import group_starts
-from ngramdb.errors import InputError
-from ngramdb.messages import warn
+from ngramdb.errors import InputError, require
+from ngramdb.messages import option
 from ngramdb.rescoring.choosing import Scored, Weights
 from ngramdb.rescoring.nbest import Nbest
 from ngramdb.rescoring.references import References, references_for
@@ -16,6 +16,14 @@ from ngramdb.rescoring.weight_search import Hypotheses, best_weights
 from ngramdb.results import ErrorRates
 
 _SPACES = re.compile(r"\s\s+")
+_MARKER = re.compile(r"<\w+>|\[\w+\]")
+
+
+def require_references(references: References | None, tune: bool) -> None:
+    """Raise ParameterError if there is tuning to do, and nothing to tune against."""
+    require(
+        not tune or references is not None, f"{option('tune', True)} needs {option('references')}"
+    )
 
 
 def error_rates(
@@ -30,14 +38,16 @@ def error_rates(
             names.append(each.group)
         rows.append((number, each.score, log10_prob, len(each.text.split())))
         texts.append(each.text)
-    truths = list(map(_words, references_for(names, references, nbest)))
+    true_texts = references_for(names, references, nbest)
+    if _in_capitals(texts) != _in_capitals(true_texts):  # so one side can't show a word's case
+        texts, true_texts = ([text.upper() for text in side] for side in (texts, true_texts))
+    truths = list(map(_words, true_texts))
     if not (words := sum(map(len, truths))):
         raise InputError("the references have no words, so there is no error rate")
     errors = [
         Levenshtein.distance(_words(text), truths[row[0]])
         for row, text in zip(rows, texts, strict=True)
     ]
-    _warn_of_other_case(texts, truths)
     table = np.column_stack([rows, errors]).T
     table = table.take(table[0].argsort(kind="stable"), axis=1)
     hypotheses = Hypotheses(table[0].astype(int), table[1:4], table[4].astype(int))
@@ -64,7 +74,6 @@ def _words(text: str) -> list[str]:
     return list(filter(None, _SPACES.sub(" ", text).strip().split(" ")))
 
 
-def _warn_of_other_case(texts: list[str], truths: list[list[str]]) -> None:
-    """Warn if one side is all in capitals and the other is not, as nearly every word then fails."""
-    if "".join(texts[:100]).isupper() != "".join(map("".join, truths[:100])).isupper():
-        warn("only the hypotheses or only the references are in capitals, which counts as errors")
+def _in_capitals(texts: list[str]) -> bool:
+    """Return whether some texts are all in capitals, apart from markers such as `<unk>`."""
+    return _MARKER.sub("", " ".join(texts)).isupper()

@@ -2,8 +2,9 @@
 
 import json
 import math
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,16 +44,20 @@ class Nbest:
     group: str | None
     group_size: int | None
     score_column: str | None
-    costs: StrPath | None
+    costs: StrPath | Sequence[StrPath] | None
 
     def __post_init__(self) -> None:
         if self.group_size is not None:
             whole_number(self.group_size, "group_size")
-        for pair in ("group", "group_size"), ("score_column", "costs"):
-            require(
-                None in (getattr(self, name) for name in pair),
-                f"give either {' or '.join(map(option, pair))}, not both",
-            )
+        for first, second, is_both in (
+            ("group", "group_size", None not in (self.group, self.group_size)),
+            ("score_column", "costs", self.score_column is not None and bool(self.cost_files)),
+        ):
+            require(not is_both, f"give either {option(first)} or {option(second)}, not both")
+
+    @property
+    def cost_files(self) -> list[StrPath]:
+        return [self.costs] if isinstance(self.costs, str | os.PathLike) else list(self.costs or ())
 
     @property
     def is_kaldi(self) -> bool:
@@ -65,7 +70,7 @@ class Nbest:
 
     def candidates(self, whole_rows: bool) -> Iterator[Candidate]:
         """Yield each hypothesis, or raise InputError for one that lacks a group or a score."""
-        costs, number = None if self.costs is None else _read_costs(self.costs), 0
+        costs, number = [(path, _read_costs(path)) for path in self.cost_files], 0
         text_column = self._text_column()
         for number, record in enumerate(self._records(text_column, whole_rows), 1):
             items = record.kept.get(text_column or "")
@@ -93,7 +98,7 @@ class Nbest:
     def _records(self, text_column: str | None, whole_rows: bool) -> Iterator[Record]:
         rows = self.rows
         if isinstance(rows, Corpus):
-            named = self.group_column, self.score_column, self.costs and KALDI_ID
+            named = self.group_column, self.score_column, self.cost_files and KALDI_ID
             keep = tuple(dict.fromkeys(map(str, filter(None, named))))
             if any(file.format in ("jsonl", "parquet", "frame") for file in rows.files):
                 keep += (text_column,) if text_column and text_column not in keep else ()
@@ -119,20 +124,23 @@ class Nbest:
             raise record_error(record, cause)
         return _RANK.sub("", name) if self.is_kaldi else name
 
-    def _scores(self, record: Record, costs: dict[str, float] | None, size: int) -> list[float]:
+    def _scores(
+        self, record: Record, costs: list[tuple[StrPath, dict[str, float]]], size: int
+    ) -> list[float]:
         """Return the recogniser's score for each of a row's hypotheses."""
-        column = KALDI_ID if costs is not None else self.score_column
+        column = KALDI_ID if costs else self.score_column
         if column is None:
             return [0.0] * size
         given = record.kept.get(column)
         values = given if isinstance(given, list) else [given]
         if size and len(values) != size:
             raise record_error(record, f"there are {size} texts, but {len(values)} of {column!r}")
-        if costs is None:
+        if not costs:
             return [_number(record, f"the score in {column!r}", each) for each in values[:size]]
-        if missing := [each for each in values if str(each) not in costs]:
-            raise record_error(record, f"{option('costs')} has no cost for {missing[0]!r}")
-        return [-costs[str(each)] for each in values[:size]]
+        for path, listed in costs:
+            if missing := [each for each in values if str(each) not in listed]:
+                raise record_error(record, f"{path} has no cost for {missing[0]!r}")
+        return [-sum(listed[str(each)] for _, listed in costs) for each in values[:size]]
 
 
 def _item_text(item: Any) -> str:

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from pathlib import Path
 
 import jiwer
 import numpy as np
@@ -209,3 +210,72 @@ def test_an_utterance_without_hypotheses_has_all_its_words_wrong():
     nbest = ngramdb.read("n.jsonl", text_column="h.text")
     rates = build(["a"]).model().rescore(nbest, score_column="h.am", references=["b c d", "a"])
     assert rates.rescored == 3 / 4
+
+
+@pytest.fixture
+def kaldi():
+    """Write a list whose winners differ under each file of costs and under their sum."""
+    write("text", "u-1 a\nu-2 b\nu-3 a  b\nv-1 a\nv-2\n")
+    write("ac", "u-1 0\nu-2 9\nu-3 4\nv-1 1\nv-2 0\n")
+    write("lm", "v-2 0\nv-1 1\nu-3 4\nu-2 0\nu-1 10\n")
+    return "-i", "text", "--format", "kaldi", "--costs", "ac", "--costs", "lm"
+
+
+def test_several_files_of_costs_are_added_up(kaldi):
+    found = rescore(*kaldi, "--lm-weight", 0)
+    assert [(row["text"], row["total"]) for row in found] == [("a  b", -8), ("", 0)]
+    lm, nbest = ngramdb.load("lm.arpa"), ngramdb.read("text", format="kaldi")
+    for costs, best in ("ac", "a"), ([Path("lm")], "b"), (("ac", "lm"), "a  b"):
+        assert lm.rescore(nbest, costs=costs, lm_weight=0)[0].text == best
+    write("lm", "u-1 0\n")
+    assert "lm has no cost for 'u-2'" in rescore(*kaldi, code=1)
+
+
+def test_a_txt_output_has_kaldis_lines(kaldi):
+    (written,) = rescore(*kaldi, "--lm-weight", 0, "-o", "best.txt")
+    assert (written["records"], written["kept"]) == (5, 2)
+    assert Path("best.txt").read_bytes() == b"u a b\nv\n"
+    (rates,) = rescore(*kaldi, "--lm-weight", 0, "--references", "best.txt")
+    assert rates["rescored"] == 0
+
+
+@pytest.mark.parametrize("out", ["best.txt", "best.csv"])
+def test_an_output_with_references_has_the_winners_that_were_rated(kaldi, out):
+    options = *kaldi, "--references", write("ref", "u a b\nv\n")
+    for tune, rate, texts in ([], 1, ["a", "a"]), (["--tune"], 0, ["a b", ""]):
+        (rates,) = rescore(*options, *tune, "-o", out)
+        assert [rates] == rescore(*options, *tune) and rates["rescored"] == rate
+        rows = ngramdb.read(out, format="kaldi" if out == "best.txt" else "csv")
+        assert [" ".join(row.text.split()) for row in rows] == texts
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--costs", "old.txt", "--costs", "ac"], "an input of this command"),
+        (["--references", "old.txt"], "an input of this command"),
+        (["--references", "short"], "no reference"),
+        (["--tune"], "needs --references"),
+        (["--add-column", "sum"], "no columns"),
+    ],
+)
+def test_a_refused_output_leaves_the_old_file(kaldi, options, cause):
+    write("old.txt", "u 1\nv 2\n")
+    write("short", "a\n")
+    assert cause in rescore(*kaldi[:4], *options, "-o", "old.txt", code=1)
+    assert Path("old.txt").read_text() == "u 1\nv 2\n"
+
+
+def test_a_group_with_a_space_is_no_kaldi_id():
+    table = "-i", write("n.csv", "id,text\ncall 1,a\n"), "--group", "id"
+    assert "white space" in rescore(*table, "-o", "best.txt", code=1)
+    assert not Path("best.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("heard", "truth", "rate"),
+    [("a b", "A B", 0), ("A <unk>", "A b", 1 / 2), ("A B", "a b", 0), ("a b", "A b", 1 / 2)],
+)
+def test_case_counts_unless_one_side_is_all_in_capitals(heard, truth, rate):
+    nbest = [ngramdb.Record(heard, "", 1)]
+    assert build(["a"]).model().rescore(nbest, group_size=1, references=[truth]).first == rate
