@@ -54,14 +54,19 @@ class Lexicon:
         self._words = np.array(words, object)
         self._lengths = np.fromiter(map(len, words), np.int64, len(words))
         self._letters = _letter_sets(words)
-        self._by_sound = defaultdict(list)
-        for word, key in zip(words, sound_keys(words), strict=True):
-            self._by_sound[key].append(word)
         self.near = lru_cache(100_000)(self._near)
 
     @cached_property
     def new_words(self) -> NewWords:
         return NewWords(self.forms)
+
+    @cached_property
+    def _by_sound(self) -> dict[str, list[str]]:
+        """Return the words by their phonetic keys, which only correcting needs."""
+        found, words = defaultdict(list), self._words.tolist()
+        for word, key in zip(words, sound_keys(words), strict=True):
+            found[key].append(word)
+        return found
 
     def _near(self, typed: str, known: bool) -> list[tuple[str, float]]:
         """Return the words likeliest to have been meant instead, each with the cost of the slip.

@@ -68,7 +68,7 @@ class _Suggester:
             return []
         found = [each for start in starts for each in self._in_word(start, "completion")]
         if not starts or not (found or caret.follows_letter):
-            return self._distinct(self._next_words(1.0))
+            return self._distinct(self._next_words(1.0, 0.0))
         typed = caret.text[starts[0] : caret.place]
         # The word may be finished. If so, what follows it is no likelier than the word itself.
         finished = max(
@@ -79,10 +79,11 @@ class _Suggester:
         is_doubtful = len(found) < 2 or max(each.prob for each in found) < _UNLIKELY
         if is_doubtful and not any(map(str.isdigit, typed)):
             found += self._in_word(starts[0], "mend")
-        rivals = sum(each.prob > finished for each in self._distinct(found))
-        if finished and rivals < self.k and caret.word_end == caret.place:
-            found += self._next_words(finished)
-        return self._distinct(found)
+        found = self._distinct(found)
+        least = found[self.k - 1].prob if len(found) >= self.k else 0.0  # to get into the list
+        if finished > least and caret.word_end == caret.place:
+            return self._distinct([*found, *self._next_words(finished, least)])
+        return found
 
     def _distinct(self, found: Iterable[Suggestion]) -> list[Suggestion]:
         """Return suggestions best first, without those that only change the case of a word."""
@@ -111,8 +112,11 @@ class _Suggester:
                 new = in_case_of(typed, new)
             yield Suggestion(start, caret.word_end, new, kind, each.prob)
 
-    def _next_words(self, share: float) -> Iterator[Suggestion]:
-        """Yield the words that may be put at the caret, with a `share` of their probabilities."""
+    def _next_words(self, share: float, least: float) -> Iterator[Suggestion]:
+        """Yield the words that may be put at the caret, with a `share` of their probabilities.
+
+        Those for which that comes to less than `least` are left out.
+        """
         caret, before = self.caret, self.caret.before
         is_spaced = not before or before[-1].isspace()
         # Whether a space is to come decides whether a full stop has ended the sentence.
@@ -124,6 +128,8 @@ class _Suggester:
         for each in self._likeliest(
             sentence, partial(self.finder.following, with_marks=with_marks)
         ):
+            if share * each.prob < least:
+                break
             new = self._as_written(each.token, sentence)
             if folded(new) != folded(caret.next_word):
                 if not is_spaced:
