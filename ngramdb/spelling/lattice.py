@@ -12,6 +12,7 @@ from ngramdb.counting.windows import Ngram
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.spelling.lexicon import WORD
 from ngramdb.spelling.readings import Reading, Setting, WordReader
+from ngramdb.spelling.trust import TrustedWords
 from ngramdb.tokens.spacing import TITLES
 from ngramdb.tokens.symbols import START, STOP, STOP_ID, UNKNOWN, UNKNOWN_ID
 
@@ -40,6 +41,8 @@ class Lattices:
     def __init__(self, model: LanguageModel) -> None:
         self._tokenizer, self._vocabulary = model.tokenizer, model.vocabulary
         self._reader, self._ids = WordReader(model), dict[tuple[str, ...], Ngram]()
+        # A small model takes many of the words that it lacks for slips.
+        self._usual_slips = max(_USUAL_SLIPS, model.derived(TrustedWords).main.unseen_share)
 
     def places(self, text: str, start: int, end: int, recurring: Container[str]) -> list[Place]:
         """Return the lattice of the line `text[start:end]`, with a last place for its end.
@@ -83,7 +86,7 @@ class Lattices:
         Someone who misspells several words is that many times likelier to misspell another.
         """
         misspelt = list(map(self._reader.is_misspelt, words))
-        found, usual = sum(misspelt), _USUAL_SLIPS * len(words)
+        found, usual = sum(misspelt), self._usual_slips * len(words)
         for readings, own in zip(words, misspelt, strict=True):
             if (times := (1 + found - own) / (1 + usual)) > 1:
                 readings[0] = readings[0]._replace(cost=readings[0].cost + math.log10(times))

@@ -21,7 +21,7 @@ _TO_OTHER_NAME = 2.0
 _PER_TENTH_RARER, _COMMON = 0.4, -3.5  # below this log10 share of the text
 _PER_LETTER, _LONG = -0.4, 6  # for each letter beyond these: a long name is seldom near a word
 _FAR = 1.4  # if it takes several edits, or one of the first letter or of a last vowel
-_SWAP, _RARE = -1.3, -4.5  # a name is seldom a word with two letters swapped, unless it is rare
+_SWAP, _RARE = -1.3, -4.0  # a name is seldom a word with two letters swapped, unless it is rare
 
 
 class OpeningNames:
