@@ -60,12 +60,14 @@ def keywords(
     texts, lists = _other_side(scan, model, against, against_where)
     if not (_has_text(scan, scan.chosen) and (lists or _has_text(scan, texts))):
         raise _one_sided(_has_text(scan, scan.chosen), bool(scan.condition), bool(against_where))
-    # What a list never has would otherwise count as a difference: capitals, and punctuation.
-    only_lists = None if texts else lists
-    if not (ignore_case or scan.snapshot.tokenizer.lowercase):
-        ignore_case = _lack(only_lists, lambda token: token != lowered(token))
+    # What a list doesn't record would otherwise count as a difference: case, and punctuation.
+    words_only = False
+    if lists and not texts:
+        with holding_warnings():  # counting the lists gives them
+            tokens = {token for chunk in lists() for token in chunk.tokens}.difference(RESERVED)
+        words_only = all(map(is_word, tokens))
+        ignore_case |= len(set(map(lowered, tokens))) == len(tokens)
     words = WordCounts(ignore_case)
-    words_only = _lack(only_lists, lambda token: token not in RESERVED and not is_word(token))
     is_compared = words.are_words if words_only else within_sentence
     top, sizes = TopNgrams(k, words, filter), np.zeros((2, 1), np.int64)
 
@@ -129,12 +131,6 @@ def _chunks_in(path: StrPath, tokenizer: Tokenizer) -> Iterator[Chunk]:
     for file in corpus.files:
         with CountsReader(file, corpus.options) as reader:
             yield from reader.chunks(tokenizer)
-
-
-def _lack(lists: _Lists | None, test: Callable[[str], bool]) -> bool:
-    """Return whether there are count lists, and no token of theirs passes a test."""
-    with holding_warnings():  # counting the lists gives them
-        return lists is not None and not any(any(map(test, each.tokens)) for each in lists())
 
 
 def _listed_ngrams(

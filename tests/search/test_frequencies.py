@@ -179,10 +179,13 @@ def test_two_copies_of_a_text_have_no_keywords_however_their_lines_are_broken(tr
     assert store.keywords("by 25") == store.keywords("by 4") == []
 
 
-def test_a_text_has_no_keywords_against_its_own_list_of_lower_case_words():
+def test_a_text_has_no_keywords_against_its_own_list_without_case():
     store = build('The sea, the boat. "The sea!" I said.')
-    counts = write("l.counts", "the 3\nsea 2\nboat 1\ni 1\nsaid 1\n")
-    assert store.keywords("default", against=counts) == []
+    listed = "the 3\nsea 2\nboat 1\nI 1\nsaid 1\n"
+    for spelled in listed, listed.lower(), listed.upper():
+        assert store.keywords("default", against=write("l.counts", spelled)) == []
+    cased = write("l.counts", listed + "The 1\n")
+    assert store.keywords("default", against=cased)[0].ngram == "The"
     counts = write("l.counts", "the 3\nsea 2\nboat 1\ni 1\nsaid 1\nof 8\n")
     first = store.keywords("default", against=counts)[0]
     assert (first.ngram, first.count, first.log_ratio) == ("the", 3, approx(1))

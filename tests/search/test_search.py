@@ -222,7 +222,7 @@ def test_sources_without_text_are_skipped_with_a_warning(store, caplog):
 def test_a_format_1_store_can_be_searched():
     store = format_1_store()
     store.add("red fox", name="a")
-    assert store.search("fox") == [ngramdb.Match("default", "a", 1, "red", "fox", "")]
+    assert store.search("fox") == [ngramdb.Match("default", "a", 1, "red", "fox", "", 1, 1, {})]
 
 
 def test_the_search_and_overlap_commands_print_their_matches(store, caplog):
