@@ -180,7 +180,8 @@ class _Suggester:
         model, tokens = self.model, self.model.tokenizer.tokens(word)
         contexts = model.context_of([START, *tokens]), model.context_of(tokens[-1:])
         here, usually = (model.probability((*context, STOP_ID))[0] for context in contexts)
-        return here < _ABBREVIATION_SHARE * usually
+        is_initial = len(word) == 2 and word.isupper() and word != "I."
+        return here <= usually if is_initial else here < _ABBREVIATION_SHARE * usually
 
     def _as_written(self, word: str, sentence: str) -> str:
         """Return a word with its usual capitals, or with the capital that starts a sentence."""

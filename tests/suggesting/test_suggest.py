@@ -197,6 +197,14 @@ def test_addresses_numbers_and_the_following_word_are_left_alone(lm):
     assert "Tony " not in [each.new for each in lm.suggest("It was Tony", 7)]
 
 
+def test_an_initial_does_not_end_a_sentence():
+    lm = build(
+        ["We met George W. Bush today.", "But he left.", "Keep going.", "So did I."] * 5
+    ).model()
+    assert lm.suggest("We met George W. Bu")[0].new == "Bush"
+    assert lm.suggest("We met Ann Q. Bu")[0].prob < lm.suggest("So did I. Bu")[0].prob
+
+
 def test_a_change_of_capitals_alone_is_noticed():
     store = ngramdb.open_or_create("s.db", lowercase=True)
     store.ingest(write("in.txt", "we saw paris"))
