@@ -18,7 +18,7 @@ from ngramdb.inputs.corpus import read
 from ngramdb.messages import few, option, warn
 from ngramdb.settings import StrPath
 from ngramdb.tokens.normalizing import lowered, require_unicode
-from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, RESERVED, SPACE, UNKNOWN
+from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, KALDI_UNKNOWNS, RESERVED, SPACE, UNKNOWN
 from ngramdb.tokens.tokenizer import ASCII_RUN
 from ngramdb.tokens.vocabulary import WordList
 
@@ -28,7 +28,6 @@ _NEVER = 1e-30  # a file gives less than this to a word that it rules out
 _EPSILON = "<eps>"
 _KALDI_SYMBOL = re.compile(r"#\d+|#nonterm_(bos|begin|end|reenter)")  # which only its graphs use
 _UNKNOWN_SPELLINGS = UNKNOWN, CAPITAL_UNKNOWN
-_KALDI_UNKNOWN_SPELLINGS = *_UNKNOWN_SPELLINGS, "[unk]", "[UNK]", "<oov>", "<OOV>"
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,7 @@ def _lexicon(vocab: StrPath | Iterable[str]) -> tuple[frozenset[str], str]:
         words = {word for word in words if not _KALDI_SYMBOL.fullmatch(word)}
     else:
         words = {_PRONUNCIATION_NUMBER.sub("", word) for word in words}
-    spellings = _KALDI_UNKNOWN_SPELLINGS if is_symbol_table else _UNKNOWN_SPELLINGS
+    spellings = _UNKNOWN_SPELLINGS + (KALDI_UNKNOWNS if is_symbol_table else ())
     unknown = next((each for each in spellings if each in words), UNKNOWN)
     words -= {*RESERVED, *_UNKNOWN_SPELLINGS, unknown, _EPSILON}
     require(words, f"{option('vocab')} has no words; give one a line")

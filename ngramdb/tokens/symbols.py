@@ -2,6 +2,7 @@
 
 UNKNOWN = "<unk>"
 CAPITAL_UNKNOWN = "<UNK>"  # which KenLM reads as UNKNOWN
+KALDI_UNKNOWNS = "[unk]", "[UNK]", "<oov>", "<OOV>"  # its lexicons' other spellings of UNKNOWN
 START = "<s>"
 STOP = "</s>"
 SPACE = "<sp>"

@@ -93,6 +93,8 @@ def test_kaldi_compiles_an_export_against_its_symbol_table(unknown, order):
     assert "skipped" not in compiled.stderr
     lm.export("o.bin", "kenlm", vocab="words.txt")
     assert ngramdb.load("o.bin").vocabulary() == ["</s>", "<unk>", *sorted(words[1:])]
+    arpa, binary = (ngramdb.load(each).score("the dog sat") for each in ("o.arpa", "o.bin"))
+    assert arpa.log10_prob == pytest.approx(binary.log10_prob)
 
 
 def test_two_words_never_become_one():

@@ -23,7 +23,15 @@ from ngramdb.finished.listing import LARGEST_LOG, LOG_ZERO, Entries, NgramListin
 from ngramdb.finished.trie import Block, NgramTrie
 from ngramdb.messages import warn
 from ngramdb.results import ProgressCallback
-from ngramdb.tokens.symbols import CAPITAL_UNKNOWN, RESERVED, START, STOP, UNKNOWN, UNKNOWN_ID
+from ngramdb.tokens.symbols import (
+    CAPITAL_UNKNOWN,
+    KALDI_UNKNOWNS,
+    RESERVED,
+    START,
+    STOP,
+    UNKNOWN,
+    UNKNOWN_ID,
+)
 
 LOG_MISSING_UNKNOWN = -100.0  # what KenLM gives to unknown words if a file has no `<unk>`
 
@@ -197,6 +205,9 @@ class _ArpaListing(NgramListing):
                 rows.setdefault(word, row)
         if STOP not in rows:
             raise InputError(f"{self._file} has no unigram {STOP}, so it can't end a sentence")
+        unknown = CAPITAL_UNKNOWN
+        if UNKNOWN not in rows and (other := next(filter(rows.__contains__, KALDI_UNKNOWNS), None)):
+            rows[UNKNOWN], unknown = rows.pop(other), other
         if UNKNOWN not in rows:
             warn(f"{self._file} has no {UNKNOWN}, so unknown words get a log10 probability of -100")
         probs = np.concatenate([*(part[1] for part in parts), [LOG_MISSING_UNKNOWN, LOG_ZERO]])
@@ -205,7 +216,7 @@ class _ArpaListing(NgramListing):
         self._words, wanted = list(rows), [*reserved, *rows.values()]
         ids = np.arange(1, len(wanted) + 1, dtype=np.int32)
         self._unigrams = Entries(ids[None], probs[wanted], backoffs[wanted])
-        keys = word_keys([*RESERVED, *self.words, CAPITAL_UNKNOWN])
+        keys = word_keys([*RESERVED, *self.words, unknown])
         self._word_table = built(
             buckets(WORD_BUCKET, keys, np.concatenate([ids, [UNKNOWN_ID]])), space_factor=4
         )
