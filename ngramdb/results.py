@@ -348,6 +348,7 @@ class Written:
         skipped: How many of those an earlier run had finished. The other figures include them.
         percentiles: The 10th, 20th … 90th percentile of the added number, over all the rows that
             were read, to three digits. None if no number was added.
+        unreadable: How many rows a filter found to be mostly unknown text.
     """
 
     written: str
@@ -356,6 +357,7 @@ class Written:
     files: int = 1
     skipped: int = 0
     percentiles: list[float] | None = field(default=None, compare=False)
+    unreadable: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

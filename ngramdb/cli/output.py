@@ -108,6 +108,8 @@ def print_written(written: ngramdb.Written, as_json: bool) -> None:
     shown = {"written": written.written, "records": written.records, "kept": written.kept}
     if os.path.isdir(written.written):
         shown |= {"files": written.files, "skipped": written.skipped}
+    if written.unreadable:
+        shown["unreadable"] = written.unreadable
     if written.percentiles:
         pairs = enumerate(written.percentiles, 1)
         shown["percentiles"] = "  ".join(f"{10 * n}%: {value:g}" for n, value in pairs)

@@ -300,7 +300,7 @@ class _Run:
         for tally in self._tallies.values():
             total.add(tally)
         figures = total.records, total.kept, len(self._tallies), skipped
-        return Written(os.fspath(out), *figures, deciles(total.values))
+        return Written(os.fspath(out), *figures, deciles(total.values), total.unreadable)
 
 
 def _path(shard: Shard) -> str:

@@ -59,15 +59,20 @@ class Finished(NamedTuple):
     def line(self) -> bytes:
         name, job, input, output, tally, *origin = self
         figures = tally.records, tally.kept, [*tally.values.items()]
-        return json.dumps([name, job, input, output, *figures, *origin]).encode() + b"\n"
+        return (
+            json.dumps([name, job, input, output, *figures, *origin, tally.unreadable]).encode()
+            + b"\n"
+        )
 
     @staticmethod
     def parse(line: bytes) -> "Finished":
         """Return what a `line` holds, or raise ValueError or TypeError."""
-        name, job, input, output, records, kept, values, *origin = json.loads(line)
-        tally = Tally(int(records), int(kept), Counter({float(v): int(n) for v, n in values}))
+        name, job, input, output, records, kept, values, *later = json.loads(line)
+        stage, source, unreadable = later or ("", "", 0)
+        counts = Counter({float(value): int(times) for value, times in values})
+        tally = Tally(int(records), int(kept), counts, int(unreadable))
         states = FileState(*input), FileState(*output)
-        return Finished(str(name), str(job), *states, tally, *map(str, origin))
+        return Finished(str(name), str(job), *states, tally, str(stage), str(source))
 
 
 class Manifest:

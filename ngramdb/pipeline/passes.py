@@ -24,22 +24,25 @@ from ngramdb.pipeline.percentiles import rounded_counts
 from ngramdb.pipeline.ranking import Ranking
 from ngramdb.pipeline.rows import is_typed, require_without, samples
 from ngramdb.pipeline.running import Task
+from ngramdb.query.score import Scores
 
 Rows = Iterable[Record | RecordBlock]
 
 
 @dataclass
 class Tally:
-    """How many rows were read and written, and how often the added number had each value."""
+    """How many rows were read, written and unreadable, and the added number's values."""
 
     records: int = 0
     kept: int = 0
     values: Counter[float] = field(default_factory=Counter)
+    unreadable: int = 0
 
     def add(self, other: "Tally") -> None:
         self.records += other.records
         self.kept += other.kept
         self.values.update(other.values)
+        self.unreadable += other.unreadable
 
 
 class Done(NamedTuple):
@@ -135,4 +138,5 @@ def _tally(added: AddedColumns, number: str, block: RecordBlock, results: Sequen
     """Return the tally of some rows that have been read."""
     key = added.number(number)
     values = column_of(block.records if key in added.of_records else results, key) if key else []
-    return Tally(len(block), 0, rounded_counts(values))
+    unreadable = results.columns["unreadable"].count(True) if isinstance(results, Scores) else 0
+    return Tally(len(block), 0, rounded_counts(values), unreadable)

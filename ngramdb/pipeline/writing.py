@@ -108,7 +108,13 @@ def write_winners(
 
 
 def _written(out: StrPath, tally: Tally) -> Written:
-    return Written(os.fspath(out), tally.records, tally.kept, percentiles=deciles(tally.values))
+    return Written(
+        os.fspath(out),
+        tally.records,
+        tally.kept,
+        percentiles=deciles(tally.values),
+        unreadable=tally.unreadable,
+    )
 
 
 def _is_folder(out: StrPath) -> bool:

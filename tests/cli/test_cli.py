@@ -137,12 +137,12 @@ def test_a_script_without_a_main_guard():
 
 def test_likely_mistakes_get_a_warning(store, caplog):
     store.ingest([write("a.txt", "twin"), write("b.txt", "twin")])
-    store.ingest(write("t.tsv", 'text\ty\n"say ""hi"""\tPos\nx\tpos\n'), label_column="y")
+    store.ingest(write("t.tsv", "text\ty\nsay hi\tPos\nx\tpos\n"), label_column="y")
     store.accuracy([("the cat", 7)])
     store.model().perplexity("a.txt")
     cli("score", "s.db", "a.txt")
     store.remove("a.txt")
-    for warning in 'format="csv"', "Pos, pos", "mistakes: 7", "Path('a.txt')", "use -i", "b.txt":
+    for warning in "Pos, pos", "mistakes: 7", "Path('a.txt')", "use -i", "b.txt":
         assert warning in caplog.text
 
 

@@ -58,8 +58,9 @@ def test_every_way_of_filtering_agrees(limits, expected):
     score = "score", store.path, "-i", "in", *limits
     assert cli(*score).splitlines() == expected
     assert [row["text"] for row in cli_json(*score)] == expected
-    for out in "a.jsonl", "out/":
-        cli(*score, "-o", out)
+    for out in "a.jsonl", "out/", "out/":  # which is then finished already
+        (summary,) = cli_json(*score, "-o", out)
+        assert summary["unreadable"] == ([4, 0][limits[-1]] if "--max-unknown" in limits else 3)
     for path in "a.jsonl", "out/a.jsonl":
         assert [json.loads(x)["text"] for x in Path(path).read_text().splitlines()] == expected
 

@@ -86,7 +86,8 @@ def test_a_refused_server_creates_no_store(monkeypatch):
             ("--host", "é..b", "can't listen"),
             ("--tokenizer", "spm:missing", "missing"),
         ]:
-            assert cause in cli("serve", "new.db", "--write", "--port", 0, option, value, code=1)
+            port = [] if option == "--port" else ["--port", 0]
+            assert cause in cli("serve", "new.db", "--write", *port, option, value, code=1)
             assert os.listdir() == []
 
 

@@ -24,7 +24,7 @@ def commonest(
     fixed = "".join(f" AND {key} = {int(token)}" for key, token in given.items())
     for key, ids in zip(keys, excluded, strict=False):
         fixed += f" AND {key} NOT IN ({','.join(map(str, ids))})"
-    matching = f"FROM {schema.grams[len(pattern)].name} WHERE model = {model} AND raw >= ?{fixed}"
+    matching = f"FROM {schema.grams[len(pattern)].name} WHERE model = {model}{fixed} AND raw >= ?"
     allow_interrupts(snapshot.driver)
     execute = snapshot.driver.execute
     # Finding the k-th count first spares most rows the join with their texts.
