@@ -173,9 +173,13 @@ class History:
         options = {"model": model, "name": "files", "max_removed": "100%", "readmit": readmit}
         keep = () if known else ["id", "author"]  # which the store then remembers
         rehearsed(self.store, self.store.ingest, "files", sync=True, keep=keep, **options)
-        for key in known:
-            del sources[key]
-        self.arrived({(model, name): rows for name, rows in self.files.items()}, held, readmit)
+        before = {(key, row) for key in known for row in sources.pop(key)}
+        arriving = {(model, name): rows for name, rows in self.files.items()}
+        after = {(key, row) for key, rows in arriving.items() for row in rows}
+        staying = {row for _, row in before & after}
+        self.reference.further_copies = {pair for pair in after - before if pair[1] in staying}
+        self.arrived(arriving, held, readmit)
+        self.reference.further_copies = set()
 
     def added(self, store):
         """Add some new rows to a store as strings, and return their source."""

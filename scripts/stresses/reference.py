@@ -35,6 +35,7 @@ class Reference:
         self.sources = {}
         self.removed = {}  # the names that each was removed from, or has arrived under since
         self.families = defaultdict(set)  # those that each name has had
+        self.further_copies = set()  # a source and a row new to it, which also stays where it was
 
     def held(self):
         return {row for rows in self.sources.values() for row in rows}
@@ -47,13 +48,14 @@ class Reference:
             self.removed.setdefault(row, set()).add(key[1])
         return len(going)
 
-    def must_come(self, row, held):
+    def must_come(self, key, row, held):
         """Return whether nothing allows a store to take an arriving row for a removed one."""
-        return row in held or not any(
-            len(row.text.split()) >= LONG
-            or any(row.family in self.families[name] for name in names)
-            for other, names in self.removed.items()
-            if folded(other) == folded(row)
+        alike = [names for other, names in self.removed.items() if folded(other) == folded(row)]
+        if row in held:  # a second copy of it may still be barred from the text's own source
+            return (key, row) not in self.further_copies or all(key[1] not in n for n in alike)
+        return not any(
+            len(row.text.split()) >= LONG or any(row.family in self.families[n] for n in names)
+            for names in alike
         )
 
     def arrive(self, key, rows, found, held, readmit):
@@ -69,7 +71,7 @@ class Reference:
             if row in self.removed and not readmit:
                 if row.id in found:
                     return f"the removed {row} came back in {key}"
-            elif row.id not in found and (readmit or self.must_come(row, held)):
+            elif row.id not in found and (readmit or self.must_come(key, row, held)):
                 return f"{row} is missing from {key}"
         for row in set(rows) - set(self.sources[key]):
             for other, names in self.removed.items():
