@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from ngramdb._util.drafts import discard
 from ngramdb._util.open_stores import DRAFT, LOCK, own_files
 from ngramdb._util.outfiles import output_path
+from ngramdb.errors import DamageError
 from ngramdb.results import Compaction, Upgrade
 from ngramdb.settings import StrPath
 from ngramdb.storage.database import Database
@@ -71,12 +72,23 @@ def compact(database: Database, note: str | None) -> Compaction:
     with database.snapshot() as snapshot:
         needs_mending = snapshot.is_outdated and is_misbuilt(snapshot.connection)
     if needs_mending:  # before any other write, which would spread the damage
-        _vacuum(path)
+        _mend(path)
     with database.transaction(Plan("compact", note)) as transaction:
         forget_removed_names(transaction.connection.driver)
         forget_removed_fields(transaction, entries(transaction))
         transaction.touch()
     return Compaction(before, _vacuum(path))
+
+
+def _mend(path: str) -> None:
+    """Write a misbuilt store's pages afresh, or raise DamageError if SQLite can't read them."""
+    try:
+        _vacuum(path)
+    except DamageError as error:
+        raise DamageError(
+            f"this SQLite can't read the malformed pages of {path}; run compact under SQLite 3.40 "
+            "or later, or merge the store into a new one, which counts its text again"
+        ) from error
 
 
 def _vacuum(path: str) -> int:

@@ -68,6 +68,10 @@ def test_compact_mends_a_store_that_was_written_over_reserved_space(preloading, 
     data = Path("s.db").read_bytes()
     assert "run compact" in cli("ingest", "s.db", write("b.txt", "new"), code=1)
     assert "run compact" in cli("check", "s.db", code=1) and Path("s.db").read_bytes() == data
+    if build == "apple" and sqlite3.sqlite_version_info < (3, 38):
+        assert "merge the store" in cli("compact", "s.db", code=1)
+        cli("merge", "new.db", "s.db")
+        os.replace("new.db", "s.db")
     cli("compact", "s.db")
     cli("ingest", "s.db", "b.txt")
     cli("ingest", "fresh.db", "a.txt", "b.txt")

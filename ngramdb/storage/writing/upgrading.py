@@ -46,7 +46,7 @@ def is_misbuilt(connection: Connection) -> bool:
     Reserved bytes show in every table of counts, so the smallest will do.
     """
     (auto_vacuum,) = connection.driver.execute("PRAGMA auto_vacuum").fetchone()
-    faults = connection.driver.execute(
-        f"PRAGMA main.quick_check({10 if auto_vacuum else '_grams_1'})"
-    )
-    return bool(re.search(r"out of range|off end of page|ptr ?map", str(faults.fetchall())))
+    # Only the first row has the faults of pages, and SQLite 3.37 would raise after it.
+    query = "SELECT * FROM pragma_quick_check(?, 'main') LIMIT 1"
+    faults = connection.driver.execute(query, [None if auto_vacuum else "_grams_1"]).fetchall()
+    return bool(re.search(r"out of range|off end of page|ptr ?map", str(faults)))
