@@ -22,10 +22,12 @@ class Contents(ABC):
     Attributes:
         chunks: The tokens, as packed chunks.
         wording: The wording, as packed pieces. There are none if no wording is kept.
+        lone_text: The `Chunk.text` of its tokens, if that is at hand for one short document.
     """
 
     chunks: Sequence[bytes]
     wording: Sequence[bytes]
+    lone_text: bytes | None = None
 
     @abstractmethod
     def rows(self) -> Iterator[DocumentRows]:

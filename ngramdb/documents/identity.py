@@ -4,14 +4,16 @@ import hashlib
 import json
 import re
 import string
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, ranges
+from ngramdb._util.threads import overlapped
 from ngramdb.documents.contents import Contents
 from ngramdb.documents.cutting import chunks_of
 from ngramdb.documents.rows import NO_FIELDS, DocumentRows, bounds, crcs
@@ -27,48 +29,60 @@ NO_HASHES = np.empty(0, np.int64)
 
 _ODD_MULTIPLIER = 0x1E3779B97F4A7C15
 _SAMPLE_SIZE = 256
+_ONE_SPAN = np.ones(1, np.int64)
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 _LOWER_CASE = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
+_SHORT = 2000  # bytes
+_WORD_START = re.compile(rb" (?=[a-z])")  # where no two characters combine
 _SPACES = bytes(code for code in range(128) if chr(code).isspace())
 
 
-def span_hashes(
-    chunks: Iterable[Chunk], sentences: Array | None, respell: Callable[[bytes], bytes] = bytes
-) -> Array:
+def span_hashes(chunks: Iterable[Chunk], sentences: Array | None) -> Array:
     """Return a hash of each span of some text, as two rows of 64 bits.
 
     `sentences` is the number of sentences in each span, and the last span takes all that is left.
-    With None, each finished sentence is a span. `respell` is applied to the spans' `Chunk.text`.
+    With None, each finished sentence is a span.
     """
+    hasher = _Hasher()
+    for pieces in _pieces(map(Chunk.text, chunks), sentences):
+        hasher.add(pieces)
+    return hasher.hashes(sentences)
+
+
+def _pieces(texts: Iterable[bytes], sentences: Array | None) -> Iterator[list[bytes]]:
+    """Yield the text of each chunk, cut where spans end. Its last piece goes on in the next."""
     if sentences is not None and len(sentences) == 1:  # as for each of many small files
-        return _hash_of(respell(chunk.text()) for chunk in chunks)[:, None]
-    ends = None if sentences is None else np.cumsum(sentences[:-1], dtype=np.int64)
-    digests, running = bytearray(), hashlib.sha256()
-    done = 0
-    for chunk in chunks:
-        text = chunk.text()
-        stops = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
-        cuts = stops[1:]
+        yield from ([text] for text in texts)
+        return
+    ends, done = None if sentences is None else np.cumsum(sentences[:-1], dtype=np.int64), 0
+    for text in texts:
+        cuts = stops = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
         if ends is not None:
-            last = ends.searchsorted(done + len(cuts), "right")
-            cuts = stops.take(ends[len(digests) // 16 : last] - done)
-        start, done = 0, done + len(stops) - 1
-        for stop in cuts.tolist():
-            running.update(respell(text[start:stop]))
-            digests += running.digest()[:16]
-            running, start = hashlib.sha256(), stop
-        running.update(respell(text[start:]))
-    if sentences is not None:
-        digests += running.digest()[:16] * (len(sentences) - len(digests) // 16)
-    return np.frombuffer(digests, "<i8").reshape(-1, 2).T
+            cuts = np.append(0, stops.take(ends[: ends.searchsorted(done + len(stops))] - done))
+            ends = ends[len(cuts) - 1 :]
+        done += len(stops) - 1
+        yield [text[start:stop] for start, stop in pairwise([*cuts.tolist(), len(text)])]
 
 
-def _hash_of(parts: Iterable[bytes]) -> Array:
-    """Return the two 64-bit words of one span's hash, given its parts."""
-    running = hashlib.sha256()
-    for part in parts:
-        running.update(part)
-    return np.frombuffer(running.digest()[:16], "<i8")
+class _Hasher:
+    """Hashes spans that come as `_pieces`. It can go on from where another has got to."""
+
+    def __init__(self, other: "_Hasher | None" = None) -> None:
+        self._digests: bytearray = other._digests.copy() if other else bytearray()
+        self._running: Any = other._running.copy() if other else hashlib.sha256()
+
+    def add(self, pieces: list[bytes]) -> None:
+        self._running.update(pieces[0])
+        if len(pieces) > 1:
+            spans = self._running, *map(hashlib.sha256, pieces[1:-1])
+            self._digests += b"".join([span.digest()[:16] for span in spans])
+            self._running = hashlib.sha256(pieces[-1])
+
+    def hashes(self, sentences: Array | None) -> Array:
+        """Return what `span_hashes` does."""
+        unfinished = 0 if sentences is None else len(sentences) - len(self._digests) // 16
+        self._digests += self._running.digest()[:16] * unfinished
+        return np.frombuffer(self._digests, "<i8").reshape(-1, 2).T
 
 
 def exact_hashes(contents: Contents) -> Array:
@@ -76,23 +90,29 @@ def exact_hashes(contents: Contents) -> Array:
     return np.array(span_hashes(map(Chunk.unpack, contents.chunks), contents.layout.sentences)[0])
 
 
-def text_hashes(contents: Contents, chosen: Array | None, settings: Settings) -> Array:
+def text_hashes(
+    contents: Contents, chosen: Array | None, settings: Settings, jobs: int = 1
+) -> Array:
     """Return hashes of the text of some documents or of all, by which a removed one is kept out.
 
     They ignore letter case and white space. The first row is of the characters that the tokens
     spell. The last is of the `plainest` form of the text, which is the same under any settings. It
     is often the only one. Stores hold these hashes, so their recipes must never change.
     """
-    is_lone = chosen is None and getattr(contents, "documents", None) == 1
-    sentences = np.ones(1, np.int64) if is_lone else contents.layout.sentences
-    sentences = sentences if chosen is None else sentences[chosen]
-    hashes = _spelled_hashes(lambda: chunks_of(contents, chosen), sentences, settings)
+    if chosen is None and contents.lone_text:
+        hashes = _spelled_hashes([contents.lone_text], _ONE_SPAN, settings)
+    else:
+        sentences = contents.layout.sentences[slice(None) if chosen is None else chosen]
+        texts = overlapped(Chunk.text, chunks_of(contents, chosen), jobs)
+        hashes = _spelled_hashes(texts, sentences, settings)
     if contents.wording and (settings.fixed_vocab or settings.tokenizer_data):  # tokens lose some
         layout, text, plain = contents.layout, SourceText(contents), hashes[-1].copy()
         places = np.arange(len(layout)) if chosen is None else np.flatnonzero(chosen)
         for n in np.flatnonzero(layout.sizes[places]).tolist():
-            parts = text.wording(*layout.wording_bounds[places[n] : places[n] + 2].tolist())
-            plain[n] = _hash_of(plainest(part).encode() for part in parts)[0]
+            running = hashlib.sha256()
+            for part in text.wording(*layout.wording_bounds[places[n] : places[n] + 2].tolist()):
+                running.update(plainest(part).encode())
+            plain[n] = int.from_bytes(running.digest()[:8], "little", signed=True)
         return np.vstack([hashes, plain])
     return hashes
 
@@ -111,30 +131,39 @@ def long_sentence_hashes(contents: Contents, settings: Settings, least: int) -> 
     """Return the `text_hashes` of a source's sentences that have at least so many tokens."""
     is_end = [chunk.indices == END for chunk in chunks_of(contents, None)]
     sizes = np.diff(np.flatnonzero(np.concatenate([NO_HASHES, *is_end])), prepend=-1) - 1
-    return _spelled_hashes(lambda: chunks_of(contents, None), None, settings)[:, sizes >= least]
+    texts = map(Chunk.text, chunks_of(contents, None))
+    return _spelled_hashes(texts, None, settings)[:, sizes >= least]
 
 
-def _spelled_hashes(
-    chunks: Callable[[], Iterable[Chunk]], sentences: Array | None, settings: Settings
-) -> Array:
+def _spelled_hashes(texts: Iterable[bytes], sentences: Array | None, settings: Settings) -> Array:
     """Return hashes of what each span's tokens spell, and of its plainest form if that differs."""
-    tokenizer, is_plain = tokenizer_of(settings), True
-    has_pieces, space = bool(settings.tokenizer_data), (tokenizer.space_token or "").encode()
+    tokenizer, has_pieces = tokenizer_of(settings), bool(settings.tokenizer_data)
+    first, second, space = _Hasher(), None, (tokenizer.space_token or "").encode()
 
-    def folded(text: bytes) -> bytes:
-        nonlocal is_plain
-        if text.isascii() and not has_pieces:
-            is_plain &= b"\x1a" not in text
-            return (text.replace(space, b"") if space else text).translate(_LOWER_CASE, _SPACES)
-        spelled = tokenizer.unspaced(text.decode()).casefold()
-        is_plain = is_plain and plainest(spelled) == spelled
-        return spelled.encode()
+    def spellings(text: bytes) -> tuple[bytes, bytes]:
+        """Return what some tokens spell: case-folded, and in its plainest form."""
+        if not has_pieces and text.isascii() and b"\x1a" not in text:
+            folded = (text.replace(space, b"") if space else text).translate(_LOWER_CASE, _SPACES)
+            return folded, folded
+        # Halving a long text spares most of an English one the slow way.
+        if (
+            not has_pieces
+            and len(text) > _SHORT
+            and (cut := _WORD_START.search(text, len(text) // 2))
+        ):
+            left, right = spellings(text[: cut.end()]), spellings(text[cut.end() :])
+            return left[0] + right[0], left[1] + right[1]
+        spelled = tokenizer.unspaced(text.decode())
+        return spelled.casefold().encode(), plainest(spelled).encode()
 
-    def plain(text: bytes) -> bytes:
-        return plainest(tokenizer.unspaced(text.decode())).encode()
-
-    first = span_hashes(chunks(), sentences, folded)[:1]
-    return first if is_plain else np.vstack([first, span_hashes(chunks(), sentences, plain)[0]])
+    for pieces in _pieces(texts, sentences):
+        folded, plain = map(list, zip(*map(spellings, pieces), strict=True))
+        if second or plain != folded:
+            second = second or _Hasher(first)
+            second.add(plain)
+        first.add(folded)
+    hashes = first.hashes(sentences)[:1]
+    return np.vstack([hashes, second.hashes(sentences)[0]]) if second else hashes
 
 
 def field_hashes(documents: Iterable[DocumentRows]) -> Array:

@@ -14,6 +14,8 @@ from ngramdb.tokens.chunks import END, Chunk
 from ngramdb.tokens.digest import TextDigest
 from ngramdb.tokens.tokenizer import Tokenizer
 
+_SHORT_TEXT = 2000  # bytes; unpacking so little again takes longer than hashing it
+
 
 @dataclass(frozen=True, slots=True)
 class Packing:
@@ -65,6 +67,8 @@ class Packer:
             self._chunks.append(chunk.pack())
         if passage.fields:
             self._contents.add_rows(self._rows(passage, *before))
+        is_lone = self._contents.documents == 1 and len(self._chunks) == 1 and bool(text)
+        self._contents.lone_text = text if is_lone and len(text) < _SHORT_TEXT else None
         if packing.keeps_wording and chunk.counts is None and (text or passage.wording):
             self._wording.append(pack_piece(passage.wording, len(chunk.indices), text))
 

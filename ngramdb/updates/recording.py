@@ -92,7 +92,9 @@ class Recorder:
         suspects, in_file = [], NO_HASHES
         if is_screened:
             for each in arrivals:
-                own = text_hashes(each.contents, None, self._transaction.settings)
+                own = text_hashes(
+                    each.contents, None, self._transaction.settings, self._resources.jobs
+                )
                 each.texts = own if each.texts is None else np.vstack([own, each.texts])
             suspects = [self.screen.may_bar(each.entry, _texts(each)) for each in arrivals]
             if any(suspects):

@@ -110,12 +110,17 @@ class Screen:
 
     def may_bar(self, entry: Entry, texts: Array) -> bool:
         """Return False if a source surely has no removed document, which is quick to tell."""
-        if entry.is_whole and self.lost_any(entry.name):
-            return True
         self._lookups += texts.shape[1]
         if self._lookups < _FEW_LOOKUPS:
-            return self._tables.has_text(texts.ravel())
-        return bool(among(texts, self._marks.text).any())
+            is_banned = entry.is_whole and self.lost_any(entry.name)
+            return is_banned or self._tables.has_text(texts.ravel())
+        if entry.is_whole and name_hash(entry.name) in self._sources:
+            return True
+        return bool(np.count_nonzero(among(np.sort(texts, None), self._marks.text)))
+
+    @cached_property
+    def _sources(self) -> set[int]:
+        return set(np.unique(self._marks.source).tolist())
 
     def bar(
         self, entry: Entry, contents: Contents, texts: Array, in_file: Array, held: Array

@@ -1,13 +1,14 @@
 """Tests that a removal takes only what was chosen, and lasts across the whole store."""
 
 import gzip
+import hashlib
 import json
 import os
 import shutil
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, as_older_format, cli, cli_json, write
+from helpers import ROOT, as_older_format, cli, cli_json, plain_sql, write
 
 import ngramdb
 
@@ -301,3 +302,15 @@ def test_a_new_message_does_not_take_a_strangers_time(monkeypatch):
     store.ingest("in", sync=True)
     store.remove(where="added_at < '2002'")
     assert held(store) == [("Thanks", "dee"), ("new", "dee")]
+
+
+@pytest.mark.parametrize("lines", [1, 300, 60_000])
+def test_text_hashes_follow_their_documented_recipe(lines):
+    texts = ["Plain  A", "the start\n" * lines + "Straße x²\n" + "the end\n" * lines, "last"]
+    store = ngramdb.create("s.db")
+    store.add(texts)
+    store.remove(where="true")
+    spelled = ["".join(text.split()).casefold() for text in [*texts, texts[1].replace("²", "2")]]
+    digests = [hashlib.sha256(each.encode()).digest()[:8] for each in spelled]
+    expected = {(int.from_bytes(each, "little", signed=True),) for each in digests}
+    assert set(plain_sql("s.db", "SELECT text FROM _withheld")) == expected
