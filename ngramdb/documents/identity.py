@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngramdb._util.arrays import Array, ranges
+from ngramdb._util.spreadsheets import escaped
 from ngramdb._util.threads import overlapped
 from ngramdb.documents.contents import Contents
 from ngramdb.documents.cutting import chunks_of
@@ -115,6 +116,14 @@ def text_hashes(
             plain[n] = int.from_bytes(running.digest()[:8], "little", signed=True)
         return np.vstack([hashes, plain])
     return hashes
+
+
+def escaped_hashes(contents: Contents, settings: Settings) -> Array:
+    """Return text hashes with an apostrophe before each formula, as format 3 read such cells."""
+    sentences = contents.layout.sentences
+    pieces = _pieces(map(Chunk.text, chunks_of(contents, None)), sentences)
+    texts = ("".join(escaped(piece.decode()) for piece in own).encode() for own in pieces)
+    return _spelled_hashes(texts, sentences, settings)[:1]
 
 
 def start_hashes(contents: Contents, settings: Settings) -> Array:

@@ -372,7 +372,9 @@ class _Ingestion:
                 field_kinds=tokenized.field_kinds,
                 is_whole=not (is_added or has_columns(file)),
             )
-            arrivals.append(Arrival(entry, part.contents, self.update, has_fields))
+            arrivals.append(
+                Arrival(entry, part.contents, self.update, has_fields, tokenized.had_escapes)
+            )
         self._recorder.record(arrivals, is_added)
         for arrival, part in zip(arrivals, tokenized.parts.values(), strict=True):
             if part.counts_order and not arrival.entry.documents:

@@ -49,6 +49,7 @@ class TokenizedFile:
     skipped: str = ""  # why it is not text
     delimiter: str | None = None  # of a table whose cells are only text
     has_parts: bool = False  # its rows join several texts, though the options don't show it
+    had_escapes: bool = False  # apostrophes were taken off cells that look like formulas
 
     def keep(self, labelled: Iterable[tuple[str | None, Passage]], job: ReadJob) -> None:
         """Pack passages into the spool, as a part for each label."""
@@ -134,6 +135,7 @@ def _read_file(job: ReadJob, result: TokenizedFile) -> TokenizedFile:
         result.fingerprint = ""
     result.notes, result.field_kinds = reader.notes, fields.kinds
     result.has_parts, result.delimiter = reader.has_parts, reader.delimiter
+    result.had_escapes = reader.had_escapes
     return result
 
 

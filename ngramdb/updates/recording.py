@@ -13,7 +13,14 @@ from ngramdb.counting.spool import Spool
 from ngramdb.documents.contents import Contents, SpooledContents
 from ngramdb.documents.cutting import cut_rows, cut_text
 from ngramdb.documents.fields import dumped_kinds, joined_kinds
-from ngramdb.documents.identity import NO_HASHES, UNPAIRED, DocumentKeys, partners, text_hashes
+from ngramdb.documents.identity import (
+    NO_HASHES,
+    UNPAIRED,
+    DocumentKeys,
+    escaped_hashes,
+    partners,
+    text_hashes,
+)
 from ngramdb.documents.rows import NO_FIELDS, DocumentRows
 from ngramdb.errors import SourceError
 from ngramdb.messages import option
@@ -35,6 +42,7 @@ class Arrival:
     Attributes:
         update: Whether it may replace another text of the same name.
         has_fields: Whether its documents' fields replace those that the store has for them.
+        had_escapes: Whether reading took apostrophes off any of its cells.
         texts: Its documents' text hashes, with a row for each way of spelling them.
         pairing: Where the store holds its documents, once that is known.
     """
@@ -43,6 +51,7 @@ class Arrival:
     contents: Contents
     update: bool = True
     has_fields: bool = True
+    had_escapes: bool = False
     texts: Array | None = None
     pairing: Pairing | None = None
 
@@ -89,12 +98,12 @@ class Recorder:
         self, arrivals: Sequence[Arrival], is_screened: bool, is_added: bool = False
     ) -> Iterator[tuple[Arrival, Entry | None]]:
         """Yield each source of one name without its removed documents, and what it replaces."""
-        suspects, in_file = [], NO_HASHES
+        suspects, in_file, settings = [], NO_HASHES, self._transaction.settings
         if is_screened:
             for each in arrivals:
-                own = text_hashes(
-                    each.contents, None, self._transaction.settings, self._resources.jobs
-                )
+                own = text_hashes(each.contents, None, settings, self._resources.jobs)
+                if each.had_escapes:
+                    own = np.vstack([escaped_hashes(each.contents, settings), own])
                 each.texts = own if each.texts is None else np.vstack([own, each.texts])
             suspects = [self.screen.may_bar(each.entry, _texts(each)) for each in arrivals]
             if any(suspects):
@@ -110,7 +119,7 @@ class Recorder:
             elif is_screened and suspects[place] and not (is_same and known and known.stand_in):
                 if known and known.documents:
                     old = StoredContents(self._transaction, known)
-                    held = text_hashes(old, None, self._transaction.settings)[-1]
+                    held = text_hashes(old, None, settings)[-1]
                 texts = _texts(arrival)
                 bar = self.screen.bar(entry, arrival.contents, texts, in_file, np.unique(held))
                 bar = bar and (bar.only_own() if is_added else bar)

@@ -314,3 +314,15 @@ def test_text_hashes_follow_their_documented_recipe(lines):
     digests = [hashlib.sha256(each.encode()).digest()[:8] for each in spelled]
     expected = {(int.from_bytes(each, "little", signed=True),) for each in digests}
     assert set(plain_sql("s.db", "SELECT text FROM _withheld")) == expected
+
+
+@pytest.mark.parametrize("name", ["in/chat.csv", "in/chat.csv.1"])
+def test_a_cell_that_was_removed_while_it_was_read_with_its_apostrophe(name):
+    store = ngramdb.create("s.db")
+    store.ingest(save("in/chat.csv", [("''@bob hi", "ann"), *LEFT]).parent, keep="by")
+    assert held(store)[0] == ("'@bob hi", "ann")  # as format 3 read the cell below
+    store.remove(where="by = 'ann'")
+    os.remove("in/chat.csv")
+    save(name, [("'@bob hi", "ann"), *LEFT, ("'@ann hi", "bob")])
+    assert store.ingest("in", sync=True).withheld == 1
+    assert held(store) == [*LEFT, ("@ann hi", "bob")]

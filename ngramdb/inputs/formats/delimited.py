@@ -91,7 +91,8 @@ class DelimitedReader(TableReader):
         def record(cells: list[str], read_as: list[str], line: int, raw: str) -> Record:
             """Return the record for the cells `read_as`, carrying the real `cells` if asked."""
             if "'" in raw:
-                read_as = list(map(unescaped, read_as))
+                read_as, typed = list(map(unescaped, read_as)), read_as
+                self.had_escapes |= read_as != typed
             plain = columns.record(read_as, line, raw, header)
             if self.options.whole_rows:
                 return with_row(plain, DelimitedRow(names, cells, delimiter, self.file.format))

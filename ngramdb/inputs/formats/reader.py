@@ -34,6 +34,7 @@ class FileReader(ABC):
         self.file, self.options = file, options
         self.notes: list[str] = []  # warnings, for the caller to pass on
         self.has_parts = False  # whether its one text column has held several texts in a row
+        self.had_escapes = False  # whether it has taken an apostrophe off a formula
         self.delimiter: str | None = None  # between a table's cells, once that is known
         self.partition = partition_values(file, options)
 
