@@ -113,7 +113,10 @@ def print_written(written: ngramdb.Written, as_json: bool) -> None:
     if written.percentiles:
         pairs = enumerate(written.percentiles, 1)
         shown["percentiles"] = "  ".join(f"{10 * n}%: {value:g}" for n, value in pairs)
-    print_result(written if as_json else shown, as_json)
+    fields = fields_of(written)
+    if not written.unreadable:  # which most commands never look for
+        del fields["unreadable"]
+    print_result(fields if as_json else shown, as_json)
 
 
 def print_parameters(parameters: dict[str, Any]) -> None:

@@ -58,9 +58,10 @@ def test_every_way_of_filtering_agrees(limits, expected):
     score = "score", store.path, "-i", "in", *limits
     assert cli(*score).splitlines() == expected
     assert [row["text"] for row in cli_json(*score)] == expected
+    unreadable = {0: 4, 1: 0}[limits[-1]] if "--max-unknown" in limits else 3
     for out in "a.jsonl", "out/", "out/":  # which is then finished already
         (summary,) = cli_json(*score, "-o", out)
-        assert summary["unreadable"] == ([4, 0][limits[-1]] if "--max-unknown" in limits else 3)
+        assert summary.get("unreadable", 0) == unreadable
     for path in "a.jsonl", "out/a.jsonl":
         assert [json.loads(x)["text"] for x in Path(path).read_text().splitlines()] == expected
 
