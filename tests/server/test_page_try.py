@@ -141,6 +141,7 @@ def test_the_example_editor_suggests_mends_and_learns(page):
             box.press_sequentially("Pri")
             press(page, "Priyanka")
             expect(box).to_have_value("😀 We saw the harbour Priyanka\nPriyanka")
+            page.close()  # or its last request could meet a stopped server
         finally:
             server.terminate()
 
