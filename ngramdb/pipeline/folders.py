@@ -29,7 +29,6 @@ from ngramdb.outputs.registry import name_like
 from ngramdb.pipeline.jobs import Job, Started
 from ngramdb.pipeline.manifest import MANIFEST, FileState, Finished, Manifest, stamp_of
 from ngramdb.pipeline.passes import Tally
-from ngramdb.pipeline.percentiles import deciles
 from ngramdb.pipeline.ranking import Ranking
 from ngramdb.pipeline.shards import Outcome, Shard, run_remotely, run_shard
 from ngramdb.results import ProgressCallback, Written
@@ -299,8 +298,7 @@ class _Run:
         total = Tally()
         for tally in self._tallies.values():
             total.add(tally)
-        figures = total.records, total.kept, len(self._tallies), skipped
-        return Written(os.fspath(out), *figures, deciles(total.values), total.unreadable)
+        return total.summary(out, len(self._tallies), skipped)
 
 
 def _path(shard: Shard) -> str:

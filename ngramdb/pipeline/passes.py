@@ -1,5 +1,6 @@
 """The passes that a started job makes over some rows: one to rank them, and one to write them."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -20,11 +21,13 @@ from ngramdb.outputs.registry import NewWriter
 from ngramdb.outputs.writer import columns_of
 from ngramdb.pipeline.columns import AddedColumns, column_of, passing
 from ngramdb.pipeline.jobs import Job
-from ngramdb.pipeline.percentiles import rounded_counts
+from ngramdb.pipeline.percentiles import deciles, rounded_counts
 from ngramdb.pipeline.ranking import Ranking
 from ngramdb.pipeline.rows import is_typed, require_without, samples
 from ngramdb.pipeline.running import Task
 from ngramdb.query.score import Scores
+from ngramdb.results import Written
+from ngramdb.settings import StrPath
 
 Rows = Iterable[Record | RecordBlock]
 
@@ -43,6 +46,11 @@ class Tally:
         self.kept += other.kept
         self.values.update(other.values)
         self.unreadable += other.unreadable
+
+    def summary(self, out: StrPath, files: int = 1, skipped: int = 0) -> Written:
+        """Return what a caller is told of the file or folder that these rows went to."""
+        figures = self.records, self.kept, files, skipped, deciles(self.values), self.unreadable
+        return Written(os.fspath(out), *figures)
 
 
 class Done(NamedTuple):

@@ -18,7 +18,6 @@ from ngramdb.outputs.registry import writer_for
 from ngramdb.pipeline.columns import AddColumn, AddedColumns
 from ngramdb.pipeline.jobs import Job
 from ngramdb.pipeline.passes import Done, Tally, ranked, results_of, write_rows
-from ngramdb.pipeline.percentiles import deciles
 from ngramdb.pipeline.rows import require_rereadable, whole_rows
 from ngramdb.pipeline.running import Task
 from ngramdb.rescoring.choosing import Winner
@@ -58,7 +57,7 @@ def write(
         done = results_of(job, task, whole_rows(many, job.as_documents), chosen, meter.advance)
         added = job.added.with_partitions(many)
         tally = write_rows(done, added, job.ranked_by, many, new_writer, file)
-    return _written(out, replace(ranked_tally, kept=tally.kept) if ranked_tally else tally)
+    return replace(ranked_tally or tally, kept=tally.kept).summary(out)
 
 
 def best_items(job: Job, many: Iterable[Item], threads: int) -> Iterator[Item]:
@@ -104,17 +103,7 @@ def write_winners(
             for part in parts
         )
         tally = write_rows(done, added.with_partitions(nbest), "total", nbest, new_writer, file)
-    return _written(out, replace(tally, records=sum(each.rows for each in best)))
-
-
-def _written(out: StrPath, tally: Tally) -> Written:
-    return Written(
-        os.fspath(out),
-        tally.records,
-        tally.kept,
-        percentiles=deciles(tally.values),
-        unreadable=tally.unreadable,
-    )
+    return replace(tally, records=sum(each.rows for each in best)).summary(out)
 
 
 def _is_folder(out: StrPath) -> bool:
