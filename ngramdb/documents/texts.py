@@ -11,7 +11,7 @@ from ngramdb._util.deadline import check_deadline
 from ngramdb.documents.contents import Contents
 from ngramdb.documents.rows import bounds
 from ngramdb.documents.wording import piece_size, unpack_piece
-from ngramdb.tokens.chunks import END, Chunk, damaged_text, is_count_list, packed_length
+from ngramdb.tokens.chunks import END, Chunk, are_count_list, damaged_text, packed_length
 from ngramdb.tokens.tokenizer import Tokenizer
 
 
@@ -56,7 +56,7 @@ class SourceText:
     @cached_property
     def is_count_list(self) -> bool:
         """Return whether the source is a list of n-grams with their counts, and so has no text."""
-        return len(self._contents.chunks) > 0 and is_count_list(self._contents.chunks[0])
+        return are_count_list(self._contents.chunks)
 
     def chunk(self, position: int) -> Chunk:
         """Return one chunk, unpacked."""

@@ -2,9 +2,9 @@
 
 import struct
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, islice
 
 import numpy as np
 
@@ -152,6 +152,11 @@ def packed_length(blob: bytes) -> int:
 def is_count_list(blob: bytes) -> bool:
     """Return whether a packed chunk lists n-grams with their counts, without unpacking it."""
     return bool(_header(blob)[2])
+
+
+def are_count_list(blobs: Iterable[bytes]) -> bool:
+    """Return whether a source's packed chunks are those of a count list, going by the first."""
+    return any(map(is_count_list, islice(blobs, 1)))
 
 
 def _header(blob: bytes) -> tuple[int, ...]:

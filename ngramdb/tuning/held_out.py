@@ -4,7 +4,7 @@ Every n-gram of that text has been seen, so the fit would leave no probability f
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ngramdb.search.substrings import StretchHashes
 from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.kept_text import kept_chunks, texts_of
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.tokens.chunks import Chunk, is_count_list
+from ngramdb.tokens.chunks import Chunk, are_count_list, is_count_list
 from ngramdb.tokens.symbols import SPACE, STOP, STOP_ID
 
 _LONGER = 8  # tokens; shorter sentences come again in any text
@@ -45,8 +45,7 @@ def require_held_out(snapshot: Snapshot, spec: ModelSpec, ids: Array) -> None:
     blobs = chain.from_iterable(blobs for row in rows for blobs in _kept(snapshot, row))
     is_known = _are_in_text(text, longer, run, blobs)
     for row in rows:
-        starts = (blob for blobs in _kept(snapshot, row) for blob in islice(blobs, 1))
-        if row.imported_order or any(map(is_count_list, starts)):
+        if row.imported_order or any(map(are_count_list, _kept(snapshot, row))):
             model = language_model(snapshot, ModelSpec(((row.name, 1.0),)))
             if model.order >= _TELLING_ORDER and model.tokenizer.has_words:
                 is_known |= _are_listed(model, chunk)[longer]

@@ -1,7 +1,6 @@
 """Describing a store: its settings, and each model's size and parameters."""
 
 from collections.abc import Iterable
-from itertools import islice
 
 from ngramdb.results import ModelInfo, StoreInfo
 from ngramdb.settings import SMOOTHING_FOR_CUT_LISTS
@@ -10,7 +9,7 @@ from ngramdb.storage.lookup.base import ModelRow
 from ngramdb.storage.lookup.imported import ImportedTables
 from ngramdb.storage.lookup.kept_text import kept_chunks, texts_of
 from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.tokens.chunks import is_count_list
+from ngramdb.tokens.chunks import are_count_list
 
 _FEW_SEEN_ONCE = 0.1  # in whole counts of words, most of the longest n-grams are seen once
 
@@ -65,7 +64,7 @@ def advised_smoothing(snapshot: Snapshot, model: ModelRow) -> str | None:
         return None
     has_list = False
     for text, _, sentences, words in texts_of(snapshot.connection, model.id):
-        if any(map(is_count_list, islice(kept_chunks(snapshot.connection, text), 1))):
+        if are_count_list(kept_chunks(snapshot.connection, text)):
             has_list = True
         else:
             once -= sentences + words
