@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.documents.identity import Sample, places_of, sampled, text_hashes
+from ngramdb.documents.identity import Sample, sampled, text_hashes
 from ngramdb.storage.damage import COUNT, checked_rows, damaged
 from ngramdb.storage.lookup.documents import StoredContents
 from ngramdb.storage.lookup.snapshot import Snapshot
@@ -153,12 +153,10 @@ class WithheldTables:
         for source, own in samples.items():
             self.add_samples(source, own)
         if other.is_outdated and theirs.exist():
-            marks = theirs.marks()
-            order = marks.source.argsort()
-            owners = marks.source[order]
+            query = "SELECT text FROM _withheld WHERE source = ?"
             for name, sources in groupby(entries(other), attrgetter("name")):
                 source = name_hash(name)
-                if len(removed := marks.text[order[places_of(owners, np.array([source]))]]):
+                if removed := [text for (text,) in other.driver.execute(query, [source])]:
                     parts = (StoredContents(other, each) for each in sources)
                     held = (text_hashes(part, None, other.settings)[-1] for part in parts)
                     texts = np.unique(np.concatenate([removed, *held]))
