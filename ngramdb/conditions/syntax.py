@@ -25,29 +25,13 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 
+PATTERN_TESTS = "LIKE", "GLOB", "REGEXP", "MATCH"
 # The infix and postfix operators, from those that bind least tightly.
 _LEVELS = [
     ["OR"],
     ["AND"],
     [],  # NOT, as a prefix
-    [
-        *[
-            "=",
-            "==",
-            "!=",
-            "<>",
-            "IS",
-            "IN",
-            "BETWEEN",
-            "LIKE",
-            "GLOB",
-            "REGEXP",
-            "MATCH",
-            "ISNULL",
-            "NOTNULL",
-            "NOT",
-        ]
-    ],
+    ["=", "==", "!=", "<>", "IS", "IN", "BETWEEN", *PATTERN_TESTS, "ISNULL", "NOTNULL", "NOT"],
     ["<", "<=", ">", ">="],
     ["&", "|", "<<", ">>"],
     ["+", "-"],
@@ -57,15 +41,21 @@ _LEVELS = [
 ]
 _LEVEL = {operator: level for level, own in enumerate(_LEVELS, 1) for operator in own}
 _NOT, _EQUALITY, _TIGHTEST = 3, _LEVEL["="], len(_LEVELS) + 1
-PATTERN_TESTS = "LIKE", "GLOB", "REGEXP", "MATCH"
 _CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None}
 # In a subquery or a call: the words that an expression follows, and those that may come before it.
 _BEFORE_EXPRESSIONS = {
-    *[",", "SELECT", "DISTINCT", "ALL", "WHERE", "BY", "HAVING", "ON", "LIMIT", "OFFSET"]
+    ",",
+    "SELECT",
+    "DISTINCT",
+    "ALL",
+    "WHERE",
+    "BY",
+    "HAVING",
+    "ON",
+    "LIMIT",
+    "OFFSET",
 }
-_CLAUSE_STARTS = {
-    *["SELECT", "WITH", "VALUES", "DISTINCT", "ALL", "WHERE", "ORDER", "PARTITION", "*"]
-}
+_CLAUSE_STARTS = {"SELECT", "WITH", "VALUES", "DISTINCT", "ALL", "WHERE", "ORDER", "PARTITION", "*"}
 
 
 class _Token(NamedTuple):

@@ -51,11 +51,6 @@ class FieldEncoder:
         """Return a JSON object with the kinds of value that each field may hold."""
         return dumped_kinds(self._kinds)
 
-    @property
-    def has_met_any(self) -> bool:
-        """Whether any document so far had a field."""
-        return bool(self._kinds)
-
     def encode(self, fields: dict[str, Any], source: str, line: int) -> str:
         """Return a document's fields as JSON, or raise InputError with its source and line."""
         if not fields:

@@ -165,9 +165,8 @@ class Recorder:
                 keys = keys._replace(loose=np.where(bar.barred, _texts(arrival)[-1], keys.exact))
             found = partners(held, keys, arrival.has_fields)
             places = np.flatnonzero(found != UNPAIRED)
-            if (
-                arrival.has_fields and 2 * len(places) <= known.rows
-            ):  # others' rows, alike by chance
+            if arrival.has_fields and 2 * len(places) <= known.rows:
+                # These may be other people's rows, alike by chance.
                 places = places[held.fields[found[places]] == keys.fields[places]]
             pairing.inherit(old, places, held.numbers[found[places]])
         if lineage and may_have_moved:
@@ -203,9 +202,8 @@ class Recorder:
         donors = [old.source for old, _, _ in pairing.inherited]
         rows = _carried(contents, pairing, entry.name, arrival.has_fields)
         if not arrival.has_fields and known and field_kinds(known.field_kinds):
-            if (
-                entry.is_whole and known.rows == 1 and not donors
-            ):  # an edited file is still the same document
+            if entry.is_whole and known.rows == 1 and not donors:
+                # An edited file is still the same document.
                 (old,) = StoredContents(self._transaction, known).rows()
                 rows = (replace(each, fields=old.fields) for each in rows)
                 donors.append(known)
