@@ -9,15 +9,15 @@ __version__ = "0.1.0"
 
 # A public name is imported on first use, from the first of these that has it. The later ones need
 # numpy, which `--help` does without.
-_MODULES = "errors", "results", "inputs.corpus", "model", "storage.user_sql", "store"
+_MODULES = "errors", "results", "files.corpus", "model", "db.user_sql", "store"
 
 if TYPE_CHECKING:
+    from ngramdb.db.user_sql import QueryResult
     from ngramdb.errors import *  # noqa: F403
-    from ngramdb.inputs.corpus import Corpus, read
-    from ngramdb.inputs.records import Record
+    from ngramdb.files.corpus import Corpus, read
+    from ngramdb.files.records import Record
     from ngramdb.model import Model, is_model_file, load
     from ngramdb.results import *  # noqa: F403
-    from ngramdb.storage.user_sql import QueryResult
     from ngramdb.store import Store, create, open, open_or_create, upgrade
 else:
 

@@ -12,20 +12,19 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.outfiles import Guard, not_an_input
 from ngramdb._util.progress import ProgressMeter
-from ngramdb.errors import require
-from ngramdb.finished.export_options import Pruning, export_format
-from ngramdb.finished.formats.detect import model_format
-from ngramdb.inputs.texts import Item, Texts, as_many, estimated_tokens
-from ngramdb.lm.handles import FixedHandle, ModelHandle
-from ngramdb.lm.origins import FileOrigin
-from ngramdb.messages import option
-from ngramdb.pipeline import tasks
-from ngramdb.pipeline.columns import AddColumn, passing
-from ngramdb.pipeline.running import run, run_batches
-from ngramdb.query import probability
-from ngramdb.query.adapting import DocumentScorer
-from ngramdb.query.perplexity import adapted_perplexity, perplexity
-from ngramdb.query.score import score_batch
+from ngramdb.batch import tasks
+from ngramdb.batch.jobs import AddColumn, passing
+from ngramdb.batch.running import run, run_batches
+from ngramdb.errors import option, require
+from ngramdb.files.corpus import Item, Texts, as_many, estimated_tokens
+from ngramdb.lm import probability
+from ngramdb.lm.adapting import DocumentScorer
+from ngramdb.lm.handles import FileOrigin, FixedHandle, ModelHandle
+from ngramdb.lm.perplexity import adapted_perplexity, perplexity
+from ngramdb.lm.score import score_batch
+from ngramdb.lm.smoothing.cache import CacheParameters
+from ngramdb.modelfiles.detect import model_format
+from ngramdb.modelfiles.export_options import Pruning, export_format
 from ngramdb.results import (
     Comparison,
     Correction,
@@ -45,13 +44,12 @@ from ngramdb.results import (
     Written,
 )
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath, threads
-from ngramdb.smoothing.cache import CacheParameters
-from ngramdb.tokens.symbols import START, STOP
-from ngramdb.tokens.tokenizer import Text
+from ngramdb.text.symbols import START, STOP
+from ngramdb.text.tokenizer import Text
 
 if TYPE_CHECKING:
-    from ngramdb.lm.stored import StoreOrigin
-    from ngramdb.rescoring.nbest import Candidate
+    from ngramdb.apps.rescoring.nbest import Candidate
+    from ngramdb.lm.handles import StoreOrigin
 
 Expected = TypeVar("Expected", bound=Texts)
 Filtered = TypeVar("Filtered", bound=Item)
@@ -131,7 +129,7 @@ class Model:
         Raises:
             ParameterError: It has no tokens or too many, or the model is a mixture.
         """
-        from ngramdb.query import counts
+        from ngramdb.apps.search import counts
 
         stored = self._stored()
         with stored.database.snapshot() as snapshot:
@@ -175,7 +173,7 @@ class Model:
             ParameterError: The tokens given leave no room, or the model is a mixture.
             QueryError: The condition is wrong.
         """
-        from ngramdb.query import counts
+        from ngramdb.apps.search import counts
 
         stored = self._stored()
         wanted = counts.Wanted(k, order, after, before, words_only, stopwords)
@@ -211,7 +209,7 @@ class Model:
         Raises:
             ParameterError: `word` is not one token, or is `<s>`, or the model adapts.
         """
-        from ngramdb.query.explain import explain
+        from ngramdb.lm.probability import explain
 
         require(not self._adapts, f"only a model without {option('adapt', True)} can be explained")
         with self._handle.current() as model:
@@ -318,8 +316,8 @@ class Model:
         Raises:
             ModelError: The estimator gives no perplexity.
         """
-        from ngramdb.pipeline.jobs import scoring_job
-        from ngramdb.pipeline.writing import best_items
+        from ngramdb.batch.jobs import scoring_job
+        from ngramdb.batch.writing import best_items
 
         band = tasks.perplexity_band(
             self._handle, min_perplexity, max_perplexity, max_unknown, best
@@ -380,8 +378,8 @@ class Model:
                 files are finished first.
             ParameterError: `out` has another extension, or it or a file in it must not be replaced.
         """
-        from ngramdb.pipeline.jobs import scoring_job
-        from ngramdb.pipeline.writing import write
+        from ngramdb.batch.jobs import scoring_job
+        from ngramdb.batch.writing import write
 
         band = tasks.perplexity_band(
             self._handle, min_perplexity, max_perplexity, max_unknown, best
@@ -438,9 +436,8 @@ class Model:
             ParameterError: The estimator has nothing to tune, or the text is not held out.
             InputError: There is no text, or a file can't be read.
         """
-        from ngramdb.storage.writing.log import Plan
-        from ngramdb.tuning.adapting import tune_adapting
-        from ngramdb.tuning.tune import tune
+        from ngramdb.db.log import Plan
+        from ngramdb.lm.tune import tune, tune_adapting
 
         if not self._adapts:
             return tune(self._stored(), texts, Plan("tune", note), progress, save, force)
@@ -453,8 +450,8 @@ class Model:
         Args:
             note: A remark for the store's log.
         """
-        from ngramdb.storage.writing.log import Plan
-        from ngramdb.tuning.tune import reset_tuning
+        from ngramdb.db.log import Plan
+        from ngramdb.lm.tune import reset_tuning
 
         reset_tuning(self._stored(), self._adapts, Plan("tune", note))
 
@@ -475,7 +472,7 @@ class Model:
             ParameterError: The chart can't be drawn.
             InputError: There is no text, or a file can't be read.
         """
-        from ngramdb.tuning.compare import compare
+        from ngramdb.lm.compare import compare
 
         return compare(self._stored(), texts, plot, progress)
 
@@ -504,7 +501,7 @@ class Model:
         Raises:
             ParameterError: `k` is less than 1.
         """
-        from ngramdb.query.predict import predict
+        from ngramdb.lm.predict import predict
 
         k, adapting = whole_number(k, "k"), self._adapting_parameters()
         with self._handle.current() as model:
@@ -524,7 +521,7 @@ class Model:
         Raises:
             ParameterError: The caret is outside the text, or `k` is less than 1.
         """
-        from ngramdb.suggesting.suggest import suggest
+        from ngramdb.apps.suggestions.suggest import suggest
 
         require(isinstance(text, str), "suggest takes text as it was typed, not a list of tokens")
         place = len(text) if caret is None else whole_number(caret, "caret", 0, len(text))
@@ -582,8 +579,8 @@ class Model:
         Raises:
             ModelError: The model's tokens are characters or subwords.
         """
-        from ngramdb.pipeline.jobs import correcting_job
-        from ngramdb.pipeline.writing import write
+        from ngramdb.batch.jobs import correcting_job
+        from ngramdb.batch.writing import write
 
         job = correcting_job(self._handle, add_column)
         return write(job, texts, out, self._origin.guard(), 1, dask, progress, force)
@@ -624,9 +621,8 @@ class Model:
             InputError: A column is missing, a score is not a number, or a group and its reference
                 don't pair up.
         """
-        from ngramdb.rescoring.choosing import Weights, winners
-        from ngramdb.rescoring.error_rates import error_rates, require_references
-        from ngramdb.rescoring.nbest import Nbest
+        from ngramdb.apps.rescoring.error_rates import error_rates, require_references
+        from ngramdb.apps.rescoring.nbest import Nbest, Weights, winners
 
         require_references(references, tune)
         listed = Nbest(as_many(nbest), group, group_size, score_column, costs)
@@ -666,11 +662,15 @@ class Model:
         Raises:
             InputError: As for `rescore`.
         """
-        from ngramdb.pipeline.writing import write_winners
-        from ngramdb.rescoring.choosing import Weights, winners
-        from ngramdb.rescoring.error_rates import error_rates, require_references
-        from ngramdb.rescoring.nbest import Nbest
-        from ngramdb.rescoring.transcripts import is_transcript, write_transcript
+        from ngramdb.apps.rescoring.error_rates import error_rates, require_references
+        from ngramdb.apps.rescoring.nbest import (
+            Nbest,
+            Weights,
+            is_transcript,
+            winners,
+            write_transcript,
+        )
+        from ngramdb.batch.writing import write_winners
 
         require_references(references, tune)
         listed = Nbest(as_many(nbest), group, group_size, score_column, costs)
@@ -727,7 +727,7 @@ class Model:
             ParameterError: An option is out of range.
             ModelError: No novel sentence was found, or the model keeps no sentences to compare.
         """
-        from ngramdb.query.generate import Sampling, generate
+        from ngramdb.lm.generate import Sampling, generate
 
         sampling = Sampling.of(locals())
         return generate(self._handle, whole_number(n, "n"), prompt, sampling, random.Random(seed))
@@ -757,7 +757,7 @@ class Model:
             ParameterError: An option is out of range.
             ModelError: No novel sentence was found, or the model keeps no sentences to compare.
         """
-        from ngramdb.query.generate import Sampling, generate
+        from ngramdb.lm.generate import Sampling, generate
 
         sampling, chance = Sampling.of(locals()), random.Random(seed)
         return iter(lambda: generate(self._handle, 1, prompt, sampling, chance)[0], None)
@@ -802,8 +802,8 @@ class Model:
                 `case` would make two words one.
             ParameterError: An option is invalid, or `out` is a file that must not be replaced.
         """
-        from ngramdb.finished.exporting import Shaping, export
-        from ngramdb.finished.lexicon import Respelling
+        from ngramdb.modelfiles.exporting import Shaping, export
+        from ngramdb.modelfiles.lexicon import Respelling
 
         limits = Pruning.of(min_count, max_ngrams, max_size, prune)
         resources, format = Resources.of(memory, 2, spill_dir), export_format(out, format)
@@ -826,7 +826,7 @@ class Model:
 
     def _stored(self) -> "StoreOrigin":
         """Return the model's store and spec, or raise `ModelError` if it has no store."""
-        from ngramdb.lm.stored import in_store
+        from ngramdb.lm.handles import in_store
 
         return in_store(self._origin)
 

@@ -4,14 +4,22 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 
 from ngramdb._util.arguments import checks_keywords
-from ngramdb.inputs.texts import Texts, documents_of
-from ngramdb.pipeline.columns import AddColumn
-from ngramdb.pipeline.running import run
-from ngramdb.pipeline.store_tasks import (
-    overlapping,
-    overlapping_job,
-)
-from ngramdb.pipeline.writing import write
+from ngramdb.apps.search.collocations import collocations
+from ngramdb.apps.search.concordance import Page
+from ngramdb.apps.search.frequencies import NgramFilter, Stopwords
+from ngramdb.apps.search.keywords import keywords
+from ngramdb.apps.search.overlap import Matching
+from ngramdb.apps.search.pattern import Sought
+from ngramdb.apps.search.scan import Models, OpenScan, SearchCache, open_scan
+from ngramdb.apps.search.searching import Found, Search
+from ngramdb.batch.jobs import AddColumn
+from ngramdb.batch.running import run
+from ngramdb.batch.store_tasks import overlapping, overlapping_job
+from ngramdb.batch.writing import write
+from ngramdb.db.condition import Condition
+from ngramdb.db.database import Database, store_guard
+from ngramdb.db.user_sql import Bindings
+from ngramdb.files.corpus import Texts, documents_of
 from ngramdb.results import (
     Collocation,
     Keyword,
@@ -19,21 +27,8 @@ from ngramdb.results import (
     ProgressCallback,
     Written,
 )
-from ngramdb.search.cache import SearchCache
-from ngramdb.search.collocations import collocations
-from ngramdb.search.concordance import Page
-from ngramdb.search.hits import Sought
-from ngramdb.search.keywords import keywords
-from ngramdb.search.overlap import Matching
-from ngramdb.search.scan import Models, OpenScan, open_scan
-from ngramdb.search.searching import Found, Search
-from ngramdb.search.stopwords import NgramFilter, Stopwords
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath
-from ngramdb.storage.condition import Condition
-from ngramdb.storage.database import Database
-from ngramdb.storage.guard import store_guard
-from ngramdb.storage.user_sql import Bindings
-from ngramdb.tokens.tokenizer import Text
+from ngramdb.text.tokenizer import Text
 
 
 class Searches:

@@ -6,8 +6,7 @@ import zlib
 from dataclasses import dataclass, field
 from numbers import Integral
 
-from ngramdb.errors import ParameterError, require
-from ngramdb.messages import option
+from ngramdb.errors import ParameterError, option, require
 
 StrPath = str | os.PathLike[str]
 

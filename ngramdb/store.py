@@ -8,28 +8,33 @@ from itertools import tee
 from typing import Self
 
 from ngramdb._util.arguments import checks_keywords
+from ngramdb._util.workers import start_workers
+from ngramdb.apps.documents import chosen_documents, list_documents, write_documents
+from ngramdb.apps.search import counts
+from ngramdb.batch.jobs import AddColumn
+from ngramdb.batch.running import run
+from ngramdb.batch.store_tasks import classifying, classifying_job
+from ngramdb.batch.writing import write
+from ngramdb.db import maintenance
+from ngramdb.db.condition import Condition
+from ngramdb.db.connection import exists
+from ngramdb.db.database import Database, store_guard
+from ngramdb.db.describe import store_info
+from ngramdb.db.log import Plan, read_log
+from ngramdb.db.requested import RequestedSettings
+from ngramdb.db.sources import list_sources
+from ngramdb.db.user_sql import Bindings, QueryResult
 from ngramdb.documents.incoming import GivenFields
-from ngramdb.errors import StoreError, require
-from ngramdb.inputs.corpus import Corpus, vocabulary_of
-from ngramdb.inputs.files import Paths, as_paths
-from ngramdb.inputs.options import ColumnNames, ReadOptions, given_options
-from ngramdb.inputs.texts import Texts, documents_of
-from ngramdb.lm.handles import FixedHandle
+from ngramdb.errors import StoreError, option, require
+from ngramdb.files.corpus import Corpus, Texts, documents_of, vocabulary_of
+from ngramdb.files.finding import Paths, as_paths
+from ngramdb.files.options import ColumnNames, ReadOptions, given_options
+from ngramdb.ingest import adding, checking, importing, merging, removing, restoring
+from ngramdb.lm import classify
+from ngramdb.lm.handles import FixedHandle, LiveHandle, StoreOrigin
+from ngramdb.lm.probability import sql_functions
 from ngramdb.lm.spec import Mix, ModelSpec, model_named, parts_of
-from ngramdb.lm.stored import LiveHandle, StoreOrigin
-from ngramdb.messages import option
 from ngramdb.model import Model
-from ngramdb.pipeline.columns import AddColumn
-from ngramdb.pipeline.running import run
-from ngramdb.pipeline.store_tasks import (
-    classifying,
-    classifying_job,
-)
-from ngramdb.pipeline.writing import write
-from ngramdb.query import classify, counts
-from ngramdb.query.documents import chosen_documents, list_documents
-from ngramdb.query.export_documents import write_documents
-from ngramdb.query.sql_functions import sql_functions
 from ngramdb.results import (
     Accuracy,
     Changes,
@@ -47,22 +52,8 @@ from ngramdb.results import (
 )
 from ngramdb.searches import Searches
 from ngramdb.settings import DEFAULT_MEMORY, Settings, StrPath
-from ngramdb.storage import maintenance
-from ngramdb.storage.condition import Condition
-from ngramdb.storage.connection import exists
-from ngramdb.storage.database import Database
-from ngramdb.storage.guard import store_guard
-from ngramdb.storage.lookup.describe import store_info
-from ngramdb.storage.lookup.log import read_log
-from ngramdb.storage.lookup.sources import list_sources
-from ngramdb.storage.requested import RequestedSettings
-from ngramdb.storage.user_sql import Bindings, QueryResult
-from ngramdb.storage.writing.log import Plan
-from ngramdb.tokens.tokenizer import Text
-from ngramdb.tokens.verbatim import Verbatim
-from ngramdb.tokens.whitespace import Whitespace
-from ngramdb.updates import check, importing, ingest, merge, remove, restore
-from ngramdb.updates.workers import start_workers
+from ngramdb.text.basic_tokenizers import Verbatim, Whitespace
+from ngramdb.text.tokenizer import Text
 
 Vocab = StrPath | Iterable[str]
 
@@ -178,9 +169,9 @@ class Store(Searches):
             f"{option('fields')} is the path of a table here; add takes mappings",
         )
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            mode = ingest.IngestMode(model, update, sync, max_removed, readmit)
+            mode = adding.IngestMode(model, update, sync, max_removed, readmit)
             plan = Plan("ingest", note, dry_run)
-            return ingest.ingest(self._database, paths, name, given, mode, plan, workers)
+            return adding.ingest(self._database, paths, name, given, mode, plan, workers)
 
     @checks_keywords
     def add(
@@ -221,10 +212,10 @@ class Store(Searches):
             InputError: Something in `texts` is not text.
             SourceError: The name holds other text, and `update` is off.
         """
-        options, mode = ReadOptions.of(locals()), ingest.IngestMode(model, update)
+        options, mode = ReadOptions.of(locals()), adding.IngestMode(model, update)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
             plan = Plan("add", note)
-            return ingest.add(self._database, texts, fields, options, name, mode, plan, workers)
+            return adding.add(self._database, texts, fields, options, name, mode, plan, workers)
 
     @checks_keywords
     def import_arpa(
@@ -310,8 +301,8 @@ class Store(Searches):
         database, plan = self._database, Plan("remove", note, dry_run)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
             if condition:
-                return remove.remove_documents(database, given, model, condition, plan, workers)
-            return remove.remove(database, given, model, plan, workers)
+                return removing.remove_documents(database, given, model, condition, plan, workers)
+            return removing.remove(database, given, model, plan, workers)
 
     @checks_keywords
     def merge(
@@ -355,7 +346,7 @@ class Store(Searches):
         paths = [other.path if isinstance(other, Store) else other for other in given]
         condition, plan = Condition.of(where, parameters), Plan("merge", note, dry_run)
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            return merge.merge(self._database, paths, condition, update, readmit, plan, workers)
+            return merging.merge(self._database, paths, condition, update, readmit, plan, workers)
 
     @checks_keywords
     def restore(
@@ -390,7 +381,7 @@ class Store(Searches):
         path = backup.path if isinstance(backup, Store) else backup
         with start_workers(None, None, jobs, memory, progress, spill_dir) as workers:
             plan = Plan("restore", note, dry_run)
-            return restore.restore(self._database, path, force, readmit, plan, workers)
+            return restoring.restore(self._database, path, force, readmit, plan, workers)
 
     @checks_keywords
     def compact(self, *, note: str | None = None) -> Compaction:
@@ -760,7 +751,7 @@ class Store(Searches):
             ParameterError: An option is invalid.
         """
         with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            return check.check(self._database, workers)
+            return checking.check(self._database, workers)
 
     def backup(self, out: StrPath) -> None:
         """Write a compact single-file copy, which can be queried from any read-only place.

@@ -1,14 +1,21 @@
-"""Checking the arguments of the public API."""
+"""Checking the arguments of the public API, and that the extras which they need are installed.
+
+The `regex` package writes a repeat out: a copy for each time that it must match, and one more for
+any further times. So repeats within each other multiply, and those side by side add up.
+"""
 
 import inspect
 import math
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
 from functools import wraps
+from importlib import import_module
 from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar
 
-from ngramdb.errors import ParameterError, require
-from ngramdb.messages import option
+from ngramdb.errors import ParameterError, option, require
 
 Signature = ParamSpec("Signature")
 Returned = TypeVar("Returned")
@@ -55,3 +62,94 @@ def checks_keywords(function: Callable[Signature, Returned]) -> Callable[Signatu
         return function(*args, **keywords)
 
     return checked
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    """A number of things, or a percentage of however many there turn out to be."""
+
+    amount: Fraction
+    is_percentage: bool
+
+    @staticmethod
+    def parse(value: int | str, name: str) -> "Quota":
+        """Read a value such as 20 or "2.5%", or raise ParameterError that names the option."""
+        match = re.fullmatch(r"(\d{1,18})|(\d{1,3}(?:\.\d{1,18})?) ?%", str(value).strip())
+        if not match or Fraction(match[2] or 0) > 100:
+            raise ParameterError(
+                f"{option(name)} must be a whole number, or a percentage such as 10%, not {value!r}"
+            )
+        return Quota(Fraction(match[1] or match[2]), not match[1])
+
+    def of(self, total: int) -> int:
+        """Return how many that is among `total` things, rounded down."""
+        return int(self.amount * total / 100 if self.is_percentage else self.amount)
+
+
+def extra(module: str, name: str, purpose: str) -> Any:
+    """Import an optional module, or raise ParameterError saying to install the extra `name`.
+
+    `purpose` names the feature that needs the module, and starts the message.
+    """
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ParameterError(
+            f"{purpose} needs {module.partition('.')[0]}; install ngramdb with its [{name}] extra"
+        ) from None
+
+
+MAX_SIZE = 15_000  # characters, once written out
+_SET_SIZE = 10  # a set that ignores case becomes a choice among many
+
+_REPEAT = r"(?P<plus>\+)\+?|\{0*(?P<least>[0-9]+)(?:,[0-9]*)?\}\+?"
+_ITEM = re.compile(
+    rf"""
+      (?P<aside> \(\?\#(?:\\.|[^\\)])*+\) | \(\?[\w-]+\) )
+    | (?P<set> \[\^?+\]?+(?:\\.|\[:\^?\w+:\]|[^\\\]])*+\] )
+    | (?P<repeat> {_REPEAT} )
+    | \\. | [*?]\+? | .
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+# What `_ITEM` might misread: nested sets, some POSIX classes, and fuzzy matching.
+_UNUSUAL = re.compile(r"V1|\[:(?!\^?\w+:\])|\{[^{}]*<")
+_VERBOSE = re.compile(r"\(\?[a-zA-Z01]*x[a-zA-Z01-]*[:)]")
+
+
+def require_small(expressions: Iterable[str], most: int = MAX_SIZE) -> None:
+    """Raise ParameterError if some regular expressions are too large together, once written out."""
+    total = 0
+    for expression in expressions:
+        name = f"the regular expression {expression!r:.60}"
+        # Under that flag, white space and comments could hide the digits of a repeat.
+        require(not _VERBOSE.search(expression), f"{name} can't be measured; leave out the flag x")
+        total += _written_size(expression)
+        require(
+            total <= most,
+            f"{name} repeats more than is allowed: written out, the pattern would pass "
+            f"{most:,} characters; use smaller numbers, and avoid a repeat inside another",
+        )
+
+
+def _written_size(expression: str) -> int:
+    """Return about how long an expression is with its repeats written out."""
+    if _UNUSUAL.search(expression):  # so assume that each repeat holds all the others
+        return len(expression) * math.prod(map(_copies, re.finditer(_REPEAT, expression)))
+    groups, last = [0], 0  # the size so far of each open group, and that of the latest item
+    for item in _ITEM.finditer(expression):
+        if item["aside"]:  # a repeat after a comment or a flag is of the item before
+            last = max(last, 1)
+        elif item["repeat"]:
+            groups[-1] += last * (_copies(item) - 1)
+        elif item[0] == "(":
+            groups.append(last := 0)
+        else:
+            is_group = item[0] == ")" and len(groups) > 1
+            last = groups.pop() + 1 if is_group else _SET_SIZE if item["set"] else 1
+            groups[-1] += last
+    return sum(groups)
+
+
+def _copies(repeat: re.Match[str]) -> int:
+    return 1 + (1 if repeat["plus"] else int(repeat["least"][:9]))

@@ -1,6 +1,8 @@
-"""Running work on threads, which keep the cores busy as numpy, zlib and SQLite free the GIL."""
+"""Running work in batches and on threads, which numpy, zlib and SQLite let use every core."""
 
+import ctypes
 import queue
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -8,6 +10,8 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice, repeat
 from typing import TypeVar
+
+import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -93,3 +97,34 @@ def bursts(items: Iterator[Item], pause: float) -> Iterator[Iterator[Item]]:
     threading.Thread(target=produce, daemon=True).start()  # its input may never end
     while not ended:
         yield run(arrived.get())
+
+
+def reuse_freed_blocks(size: int) -> None:
+    """Make the allocator keep freed blocks of up to this many bytes, and use them again.
+
+    glibc gives a freed block back to the system unless it has seen a larger one freed. Faulting
+    them in again for every batch would take a tenth of a build's time.
+    """
+    np.empty(size, np.uint8)
+
+
+def release_freed_blocks() -> None:
+    """Give freed memory back to the system. Each thread's heap would otherwise keep its own."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)
+
+
+def batches(
+    items: Iterable[Item], weigh: Callable[[Item], int], limit: int
+) -> Iterator[list[Item]]:
+    """Yield consecutive items in lists, ending each list once its total weight reaches `limit`."""
+    batch: list[Item] = []
+    weight = 0
+    for item in items:
+        batch.append(item)
+        weight += weigh(item)
+        if weight >= limit:
+            yield batch
+            batch, weight = [], 0
+    if batch:
+        yield batch

@@ -9,10 +9,9 @@ import click
 
 import ngramdb
 from ngramdb._util.arguments import whole_number
-from ngramdb.as_json import classification_fields, fields_of
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, command, flag, option
-from ngramdb.cli.opening import pass_model
+from ngramdb.cli.options import pass_model
 from ngramdb.cli.output import format_value, print_json, print_result, print_results, print_table
 from ngramdb.cli.records import (
     DOCUMENT_COLUMN,
@@ -24,6 +23,7 @@ from ngramdb.cli.records import (
     write_output,
 )
 from ngramdb.cli.terminal import printable, progress_bars
+from ngramdb.results import classification_fields, fields_of
 
 _RANKS_SHOWN = 10
 _LABELS_IN_MATRIX = 10  # with more labels than this, mistakes are listed in place of a matrix

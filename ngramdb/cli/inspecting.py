@@ -7,11 +7,9 @@ from typing import Any
 import click
 
 import ngramdb
-from ngramdb.as_json import row_fields
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, Callback, Utf8Text, command, flag, option
-from ngramdb.cli.opening import open_store_or_file, pass_model
-from ngramdb.cli.options import PATH
+from ngramdb.cli.options import PATH, open_store_or_file, pass_model
 from ngramdb.cli.output import (
     format_value,
     print_count,
@@ -27,8 +25,9 @@ from ngramdb.cli.output import (
 from ngramdb.cli.records import Records, pass_records, print_each
 from ngramdb.cli.searching import stopwords_option
 from ngramdb.cli.terminal import progress_bars
-from ngramdb.finished.export_options import CASES, export_formats
-from ngramdb.messages import warn
+from ngramdb.errors import warn
+from ngramdb.modelfiles.export_options import CASES, export_formats
+from ngramdb.results import row_fields
 
 _MODELS_IN_DETAIL = 10  # with more models than this, `info` shows only their totals
 _EXCERPT_CHARS = 60

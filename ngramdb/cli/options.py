@@ -1,18 +1,32 @@
-"""Decorators that add the options which several commands share.
+"""The options that several commands share, and the opening of what they name.
 
 A group of options reaches the command's function as one dictionary: see `option_group`.
 """
 
-from collections.abc import Callable
+import glob
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
 from typing import Any
 
 import click
 
-from ngramdb.cli.command import Heading, Option, Utf8Text, flag, option, option_group
-from ngramdb.inputs.formats.registry import FORMATS
-from ngramdb.inputs.options import ERROR_MODES, LABEL_ORIGINS, SPLITS
+import ngramdb
+from ngramdb.cli.command import (
+    Arguments,
+    Callback,
+    Heading,
+    Option,
+    Utf8Text,
+    flag,
+    option,
+    option_group,
+)
+from ngramdb.files import FORMATS
+from ngramdb.files.options import ERROR_MODES, LABEL_ORIGINS, SPLITS
 from ngramdb.settings import DEFAULT_MEMORY, DEFAULT_SMOOTHING, SMOOTHING_FOR_CUT_LISTS
-from ngramdb.tokens.registry import is_tokenizer, unknown_tokenizer
+from ngramdb.text import is_tokenizer, unknown_tokenizer
 
 PATH = click.Path(readable=False)  # for the shell's completion only; the API checks the path
 
@@ -230,3 +244,73 @@ jobs = option_group("resources", Heading.RESOURCES, _JOBS)
 memory_and_jobs = option_group("resources", Heading.RESOURCES, _MEMORY, _JOBS)
 memory_and_spill_dir = option_group("resources", Heading.RESOURCES, _MEMORY, _SPILL_DIR)
 all_resources = option_group("resources", Heading.RESOURCES, _MEMORY, _SPILL_DIR, _JOBS)
+
+
+def pass_model(function: Callback) -> Callback:
+    """Add STORE and the options that choose a model, and pass the open model on as `lm`.
+
+    STORE may also be a model file. If the command has `--preload` or `--adapt`, they are applied
+    here, and don't reach its function.
+    """
+
+    @store_argument
+    @model_name
+    @mix
+    @skip_missing
+    @estimator
+    @model_file_settings
+    @wraps(function)
+    def with_model(
+        store: str, model: str | None, estimator: Arguments, settings: Arguments, **arguments: Any
+    ) -> None:
+        mix, skip_missing = arguments.pop("mix"), arguments.pop("skip_missing")
+        preload = arguments.pop("preload", False)
+        adapt = arguments.pop("adapt", False)
+        with open_store_or_file(store, settings, lazy=True) as opened:
+            if not isinstance(opened, ngramdb.Model):
+                lm = opened.model(
+                    model,
+                    mix=mix,
+                    skip_missing=skip_missing,
+                    preload=preload,
+                    adapt=adapt,
+                    **estimator,
+                )
+            elif model or mix or estimator:
+                raise ngramdb.ModelError(
+                    "a model file holds one finished model and no counts, so -m, --mix and the "
+                    "estimator's options don't apply; to mix it, import it into a store"
+                )
+            else:
+                lm = opened.adapting() if adapt else opened
+            function(lm=lm, **arguments)
+
+    return with_model
+
+
+def open_store_or_file(
+    path: str, settings: Arguments, lazy: bool = False
+) -> "AbstractContextManager[ngramdb.Store | ngramdb.Model]":
+    """Open a model file with `settings`, or else an existing store that doesn't contradict them."""
+    if ngramdb.is_model_file(path):
+        return nullcontext(ngramdb.load(path, **settings, lazy=lazy))
+    if settings and os.path.exists(path):
+        return ngramdb.open_or_create(path, **settings)
+    return ngramdb.open(path)
+
+
+def open_corpus(paths: Sequence[str], reading: Arguments) -> "ngramdb.Corpus":
+    """Return the corpus of the files and folders typed, or of standard input if there are none."""
+    return ngramdb.read(expand_wildcards(paths) or "-", **reading)
+
+
+def expand_wildcards(paths: Sequence[str], windows: bool = os.name == "nt") -> list[str]:
+    """Return the paths, with `~` and wildcards expanded on Windows, whose shells don't do that.
+
+    click can expand arguments too, but it would also expand the stars in SQL and in text.
+    """
+    if not windows:
+        return list(paths)
+    return [
+        match for path in paths for match in sorted(glob.glob(os.path.expanduser(path))) or [path]
+    ]

@@ -13,10 +13,9 @@ from typing import Any
 import click
 
 import ngramdb
-from ngramdb._util.spreadsheets import escaped
-from ngramdb.as_json import fields_of, strict_json
 from ngramdb.cli.terminal import printable
-from ngramdb.results import OUTCOMES
+from ngramdb.files.records import escaped
+from ngramdb.results import OUTCOMES, fields_of, strict_json
 
 _ROWS_PER_TABLE = 200  # a terminal shows a long result in parts, without waiting for its end
 _UNESCAPED_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029]")
@@ -40,7 +39,7 @@ def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    from ngramdb.outputs.delimited import write_csv  # no other printing needs its imports
+    from ngramdb.files.delimited import write_csv  # no other printing needs its imports
 
     terminal = sys.stdout.isatty()
 

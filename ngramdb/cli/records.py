@@ -16,13 +16,13 @@ import click
 
 import ngramdb
 from ngramdb._util.threads import bursts
-from ngramdb.as_json import fields_of
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, Callback, Decorator, Heading, flag, option, option_group
-from ngramdb.cli.opening import open_corpus
+from ngramdb.cli.options import open_corpus
 from ngramdb.cli.output import print_json, print_table, print_written
 from ngramdb.cli.terminal import progress_bars
-from ngramdb.messages import warn
+from ngramdb.errors import warn
+from ngramdb.results import fields_of
 
 Result = TypeVar("Result")
 Burst = Iterator["ngramdb.Record"]  # records that arrive without a pause between them

@@ -11,11 +11,9 @@ from typing import Any
 import click
 
 import ngramdb
-from ngramdb.as_json import prob_fields, score_fields
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, command, flag, option
-from ngramdb.cli.opening import open_corpus, pass_model
-from ngramdb.cli.options import PATH
+from ngramdb.cli.options import PATH, open_corpus, pass_model
 from ngramdb.cli.output import (
     RecordPrinter,
     format_value,
@@ -36,7 +34,8 @@ from ngramdb.cli.records import (
     write_output,
 )
 from ngramdb.cli.terminal import progress_bars
-from ngramdb.messages import warn
+from ngramdb.errors import warn
+from ngramdb.results import prob_fields, score_fields
 
 _TOKEN_COLUMNS = "token", "start", "end", "prob", "log10_prob", "matched", "oov"
 _NUMBER = re.compile(r"[-+][0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")

@@ -7,10 +7,10 @@ import threading
 from typing import Any
 
 import ngramdb
-from ngramdb._util.extras import extra
+from ngramdb._util.arguments import extra
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, command, flag, option
-from ngramdb.cli.opening import open_store_or_file
+from ngramdb.cli.options import open_store_or_file
 
 
 @command

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ngramdb.messages import FLAG, spelled
+from ngramdb.errors import FLAG, spelled
 from ngramdb.results import Progress, ProgressCallback
 
 _SHORT_FLAGS = {"k": "-k", "model": "-m", "n": "-n", "smoothing": "-s"}

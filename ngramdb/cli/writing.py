@@ -7,8 +7,7 @@ import click
 import ngramdb
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, Heading, command, flag, option
-from ngramdb.cli.opening import expand_wildcards
-from ngramdb.cli.options import PATH
+from ngramdb.cli.options import PATH, expand_wildcards
 from ngramdb.cli.output import print_changes, print_table
 from ngramdb.cli.terminal import progress_bars
 

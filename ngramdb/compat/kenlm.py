@@ -14,17 +14,14 @@ from functools import cached_property
 from time import perf_counter
 from typing import Any
 
+from ngramdb.db.database import Database
 from ngramdb.errors import NgramDBError, StoreError, require
-from ngramdb.finished.formats.detect import model_format
-from ngramdb.finished.listing import LOG_ZERO
-from ngramdb.finished.tables import DecoderState, Stepper
-from ngramdb.lm.handles import FixedHandle, ModelHandle
-from ngramdb.lm.origins import FileOrigin
+from ngramdb.lm.handles import FileOrigin, FixedHandle, LiveHandle, ModelHandle, StoreOrigin
 from ngramdb.lm.spec import Mix, ModelSpec
-from ngramdb.lm.stored import LiveHandle, StoreOrigin
-from ngramdb.storage.database import Database
-from ngramdb.tokens.symbols import START, STOP
-from ngramdb.tokens.verbatim import Verbatim
+from ngramdb.modelfiles.detect import model_format
+from ngramdb.modelfiles.tables import LOG_ZERO, DecoderState, Stepper
+from ngramdb.text.basic_tokenizers import Verbatim
+from ngramdb.text.symbols import START, STOP
 
 Word = str | bytes
 

@@ -12,14 +12,14 @@ from typing import Any, Self, cast
 import numpy as np
 
 import ngramdb
+from ngramdb._util.arguments import extra
 from ngramdb._util.arrays import Array
-from ngramdb._util.extras import extra
+from ngramdb.db.connection import exists
 from ngramdb.errors import require
-from ngramdb.inputs.files import slashed
+from ngramdb.files.finding import slashed
 from ngramdb.settings import DEFAULT_SMOOTHING, StrPath
-from ngramdb.storage.connection import exists
-from ngramdb.tokens.normalizing import clean_label
-from ngramdb.tokens.tokenizer import is_frame
+from ngramdb.text.normalizing import clean_label
+from ngramdb.text.tokenizer import is_frame
 
 _base = extra("sklearn.base", "sklearn", "NgramClassifier")
 _multiclass = extra("sklearn.utils.multiclass", "sklearn", "NgramClassifier")

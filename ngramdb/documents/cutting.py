@@ -7,14 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb._util.spool import Spool
 from ngramdb._util.threads import overlapped
-from ngramdb.counting.spool import Spool
-from ngramdb.documents.contents import Contents, SpooledBlobs
-from ngramdb.documents.rows import DocumentRows, mask_between
+from ngramdb.documents.contents import Contents, DocumentRows, SpooledBlobs, mask_between
+from ngramdb.documents.packing import pack_piece
 from ngramdb.documents.texts import SourceText
-from ngramdb.documents.wording import pack_piece
-from ngramdb.tokens.chunks import Chunk, damaged_text
-from ngramdb.tokens.digest import TextDigest
+from ngramdb.text.chunks import Chunk, TextDigest, damaged_text
 
 
 class CutText(NamedTuple):

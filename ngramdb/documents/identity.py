@@ -13,16 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngramdb._util.arrays import Array, ranges
-from ngramdb._util.spreadsheets import escaped
 from ngramdb._util.threads import overlapped
-from ngramdb.documents.contents import Contents
+from ngramdb.documents.contents import NO_FIELDS, Contents, DocumentRows, bounds, crcs
 from ngramdb.documents.cutting import chunks_of
-from ngramdb.documents.rows import NO_FIELDS, DocumentRows, bounds, crcs
 from ngramdb.documents.texts import SourceText
+from ngramdb.files.records import escaped
 from ngramdb.settings import Settings
-from ngramdb.tokens.chunks import END, Chunk
-from ngramdb.tokens.normalizing import plainest
-from ngramdb.tokens.registry import tokenizer_of
+from ngramdb.text import tokenizer_of
+from ngramdb.text.chunks import END, Chunk
+from ngramdb.text.normalizing import plainest
 
 UNPAIRED = -1
 NO_HASHES = np.empty(0, np.int64)

@@ -1,1 +1,1 @@
-"""Language models: the protocol, its three implementations, and the handles that lend them."""
+"""Language models: the estimators, the kinds of model, the queries on them, and tuning."""

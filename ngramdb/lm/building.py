@@ -4,21 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from ngramdb._util.arrays import Array
-from ngramdb.errors import ModelError, require
-from ngramdb.finished.hashed.building import EXACT_FLOATS, hashed_tables
+from ngramdb.db.imported import ImportedTables
+from ngramdb.db.lookup import ModelRow
+from ngramdb.db.snapshot import Snapshot, StoredVocabulary
+from ngramdb.errors import ModelError, option, require
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.protocol import LanguageModel
+from ngramdb.lm.smoothing import estimator_named
+from ngramdb.lm.smoothing.cache import ADAPTED, CacheParameters
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.messages import option
-from ngramdb.smoothing.cache import ADAPTED, CacheParameters
-from ngramdb.smoothing.registry import estimator_named
-from ngramdb.storage.lookup.base import ModelRow
-from ngramdb.storage.lookup.imported import ImportedTables
-from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.storage.lookup.vocabulary import StoredVocabulary
-from ngramdb.tokens.vocabulary import Vocabulary
+from ngramdb.modelfiles.hashed_tables import EXACT_FLOATS, hashed_tables
+from ngramdb.text.vocabulary import Vocabulary
 
 
 def language_model(snapshot: Snapshot, spec: ModelSpec) -> LanguageModel:

@@ -1,30 +1,149 @@
-"""A model whose probabilities are worked out on demand, from a store's counts."""
+"""A model whose probabilities are worked out on demand, from a store's counts.
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+A copy is made at once if the text to come is known to repay it, and otherwise when the lookups on
+disk have cost twice as much. It lasts until the model changes, and a model has one at a time.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
-from typing import cast
+from typing import Any, NamedTuple, TypeVar, cast
+from weakref import WeakSet
 
 import numpy as np
+from cachetools import FIFOCache
 
-from ngramdb._util.arrays import Array
-from ngramdb.counting.windows import Ngram
-from ngramdb.finished.contents import Counts, Ingredient
-from ngramdb.finished.finishing import finish_in_memory
-from ngramdb.finished.hashed.building import EXACT_FLOATS, hashed_tables
-from ngramdb.finished.trie import TrieListing
-from ngramdb.lm.context_weights import ContextWeights
-from ngramdb.lm.copies import COUNTS, HASHED, Copies
+from ngramdb._util.arrays import Array, distinct, group_starts, slices
+from ngramdb.db.lookup import Lookup, ModelRow, filling_cache
+from ngramdb.db.snapshot import Snapshot
 from ngramdb.lm.finished import FinishedModel
+from ngramdb.lm.memory_counts import CountTrie
 from ngramdb.lm.protocol import LanguageModel, OwnWords, last
+from ngramdb.lm.smoothing.estimator import LARGEST_TALLIED, Estimator, Level, Numbers
+from ngramdb.modelfiles.finishing import Counts, Ingredient, finish_in_memory
+from ngramdb.modelfiles.hashed_tables import EXACT_FLOATS, hashed_tables
+from ngramdb.modelfiles.ngram_trie import TrieListing
 from ngramdb.results import Term
-from ngramdb.smoothing.counts import LARGEST_TALLIED, Level, Numbers
-from ngramdb.smoothing.estimator import Estimator
-from ngramdb.storage.lookup.base import Lookup, ModelRow
-from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.storage.lookup.trie import CountTrie
-from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
-from ngramdb.tokens.vocabulary import Vocabulary
+from ngramdb.text.symbols import STOP_ID, UNKNOWN_ID
+from ngramdb.text.vocabulary import Vocabulary
+from ngramdb.text.windows import Ngram
+
+_FOLLOWERS_AT_ONCE = 200_000
+_CACHED_CONTEXTS = 100_000
+_WORTH_CACHING = 16  # a context with fewer followers is as quick to work out again
+
+
+@dataclass
+class ContextWeights:
+    """Works out `Level.weights` for one model, and remembers those that were costly."""
+
+    lookup: Lookup
+    model: int
+    estimator: Estimator
+    lower_probabilities: Callable[[Array], Array]  # of n-grams, at the order below
+
+    def __post_init__(self) -> None:
+        self._cache: FIFOCache[Ngram, Array] = FIFOCache(_CACHED_CONTEXTS)
+
+    def of_windows(self, windows: Array, level: Level) -> Array:
+        """Return the weights of each window's context, at one order."""
+        seen = np.flatnonzero(level.total)
+        contexts, inverse = distinct(windows[-level.order : -1].take(seen, axis=1))
+        followers = np.zeros(contexts.shape[1], np.int64)
+        followers[inverse] = level.followers.take(seen)
+        weights = np.zeros((2, windows.shape[1]))
+        weights[:, seen] = self._of_contexts(contexts, followers)[:, inverse]
+        return weights
+
+    def of_ngram(self, ngram: Ngram, level: Level) -> Numbers:
+        """Return the weights of one n-gram's context, at one order."""
+        context = np.array(ngram[-level.order : -1], np.int32)[:, None]
+        return self._of_contexts(context, np.array([level.followers]))[:, 0].tolist()
+
+    def _of_contexts(self, contexts: Array, followers: Array) -> Array:
+        """Return the weights of distinct contexts, given how many followers each has."""
+        weights = np.zeros((2, len(followers)))
+        pending = followers > 0
+        large = np.flatnonzero(followers >= _WORTH_CACHING)
+        keys = list(map(tuple, contexts.take(large, axis=1).T.tolist()))
+        with filling_cache:
+            for place, key in zip(large.tolist(), keys, strict=True):
+                if (cached := self._cache.get(key)) is not None:
+                    weights[:, place], pending[place] = cached, False
+        asked, n = np.flatnonzero(pending), len(contexts) + 1
+        for part in slices(followers[asked], _FOLLOWERS_AT_ONCE):
+            places = asked[part]
+            some = contexts.take(places, axis=1)
+            found = self.lookup.followers(self.model, some, self.estimator.is_adjusted(n))
+            ngrams = np.vstack([some.take(found.places, axis=1), found.ids.astype(np.int32)])
+            starts = group_starts(found.places[None])
+            weights[:, places[found.places[starts]]] = self.estimator.weigh_contexts(
+                n, found.counts, self.lower_probabilities(ngrams), starts
+            )
+        with filling_cache:
+            self._cache.update(zip(keys, weights.T[large], strict=True))
+        return weights
+
+
+Copy = TypeVar("Copy")
+
+_BUDGET = 400 << 20  # bytes for all of a process's copies; the default memory's rest is for text
+_LEAST_LOOKUPS = 200_000  # fewer take no time to speak of
+_LEAST_BATCH = 200  # a smaller one is no part of a large job
+
+
+class Kind(NamedTuple):
+    """What a kind of copy takes for each n-gram: bytes at its peak, and time as so many lookups."""
+
+    size: int
+    lookups: float
+
+
+COUNTS, HASHED = Kind(75, 0.9), Kind(90, 0.7)
+
+
+class Copies:
+    """The copy in memory of one model, which any thread may ask for."""
+
+    def __init__(self) -> None:
+        self.expected = 0  # lookups that are known to be coming
+        self._lookups, self._lock = Counter[Hashable](), threading.Lock()
+        self._key: Hashable = None
+        self._copy: Any = None
+        self._bytes = 0
+
+    def get(
+        self, kind: Kind, key: Hashable, ngrams: int, lookups: int, make: Callable[[], Copy]
+    ) -> Copy | None:
+        """Note some lookups, and return the copy of so many n-grams if it exists or now pays."""
+        with self._lock:  # other threads wait for the copy, which leaves it their cores
+            expected, self.expected = self.expected, max(self.expected - lookups, 0)
+            if self._key != (kind, key):
+                self._lookups[kind, key] += lookups
+                worth = max(self._lookups[kind, key] // 2, expected * (lookups >= _LEAST_BATCH))
+                if worth < max(kind.lookups * ngrams, _LEAST_LOOKUPS) or not self._reserve(
+                    kind.size * ngrams
+                ):
+                    return None
+                self._key, self._copy, self._lookups = None, None, Counter()
+                self._copy, self._key = make(), (kind, key)
+            self.expected = 0
+            return cast(Copy, self._copy)
+
+    def _reserve(self, size: int) -> bool:
+        """Take some bytes of the budget in place of any that this model has, if they are left."""
+        with _reserving:
+            if size + sum(each._bytes for each in _holders if each is not self) > _BUDGET:
+                return False
+            self._bytes = size
+            _holders.add(self)
+            return True
+
+
+_holders, _reserving = WeakSet[Copies](), threading.Lock()
+
 
 _NO_CONTEXT = np.empty((0, 1), np.int32)
 

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.counting.windows import Ngram
-from ngramdb.finished.contents import Ingredient, Listed
-from ngramdb.finished.tables import BackoffTables, Stepper
 from ngramdb.lm.protocol import LanguageModel
+from ngramdb.modelfiles.finishing import Ingredient, Listed
+from ngramdb.modelfiles.tables import BackoffTables, Stepper
 from ngramdb.results import Term, log10
-from ngramdb.tokens.tokenizer import Tokenizer
+from ngramdb.text.tokenizer import Tokenizer
+from ngramdb.text.windows import Ngram
 
 
 class FinishedModel(LanguageModel):

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from ngramdb._util.arrays import Array, IdCache
-from ngramdb.counting.windows import Ngram
 from ngramdb.errors import require
-from ngramdb.finished.contents import Ingredient, Listed
 from ngramdb.lm.protocol import LanguageModel, last
+from ngramdb.modelfiles.finishing import Ingredient, Listed
 from ngramdb.results import Term
-from ngramdb.tokens.symbols import STOP_ID, UNKNOWN_ID
-from ngramdb.tokens.vocabulary import Vocabulary
+from ngramdb.text.symbols import STOP_ID, UNKNOWN_ID
+from ngramdb.text.vocabulary import Vocabulary
+from ngramdb.text.windows import Ngram
 
 
 class Mixture(LanguageModel):

@@ -13,15 +13,14 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.counting.windows import Ngram, after, log10s_of_text
 from ngramdb.errors import ModelError
-from ngramdb.finished.contents import Ingredient
-from ngramdb.finished.listing import LOG_ZERO
-from ngramdb.finished.tables import DecoderState, Step, Stepper
+from ngramdb.modelfiles.finishing import Ingredient
+from ngramdb.modelfiles.tables import LOG_ZERO, DecoderState, Step, Stepper
 from ngramdb.results import Term, log10
-from ngramdb.tokens.symbols import START_ID, STOP_ID, UNKNOWN, UNKNOWN_ID
-from ngramdb.tokens.tokenizer import Tokenizer
-from ngramdb.tokens.vocabulary import Vocabulary
+from ngramdb.text.symbols import START_ID, STOP_ID, UNKNOWN, UNKNOWN_ID
+from ngramdb.text.tokenizer import Tokenizer
+from ngramdb.text.vocabulary import Vocabulary
+from ngramdb.text.windows import Ngram, after, log10s_of_text
 
 Derived = TypeVar("Derived")
 Tokens = TypeVar("Tokens", bound=Sequence[Any])

@@ -8,14 +8,13 @@ from numbers import Real
 from typing import Any
 
 from ngramdb._util.arguments import finite_number, whole_number
-from ngramdb.errors import ModelError, ParameterError, require
-from ngramdb.messages import few, option
+from ngramdb.db.describe import advised_smoothing
+from ngramdb.db.lookup import ModelRow
+from ngramdb.db.snapshot import Snapshot
+from ngramdb.errors import ModelError, ParameterError, few, option, require
+from ngramdb.lm.smoothing import ESTIMATORS, estimator_named
 from ngramdb.settings import DEFAULT_MODEL, DEFAULT_SMOOTHING
-from ngramdb.smoothing.registry import ESTIMATORS, estimator_named
-from ngramdb.storage.lookup.base import ModelRow
-from ngramdb.storage.lookup.describe import advised_smoothing
-from ngramdb.storage.lookup.snapshot import Snapshot
-from ngramdb.tokens.normalizing import clean_label
+from ngramdb.text.normalizing import clean_label
 
 Mix = Mapping[str, float] | Iterable[str]
 

@@ -1,5 +1,8 @@
 """Building the FastAPI application from the routes, guards and web page."""
 
+import json
+import logging
+import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -10,15 +13,107 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 import ngramdb
-from ngramdb.errors import require
+from ngramdb._util.progress import check_deadline
+from ngramdb.errors import FLAG, Spelling, holding_warnings, require, spelled
+from ngramdb.results import strict_json
 from ngramdb.server.guards import Guards, Limits, error_reply, long_value_refusal, route_class
-from ngramdb.server.replies import Failure, Replies, Reply
 from ngramdb.server.requests import with_texts_cut
-from ngramdb.server.routes import ROUTES, Pool, Route, Served, info
+from ngramdb.server.routes import ROUTES, Pool, Results, Route, Served, info
 from ngramdb.server.workers import Workers
+
+_REPLY_BYTES_PER_BODY_BYTE = 10  # a limit on rows is not enough, since one row can be huge
+_MARK_OPTIONS = "X-Mark-Options"  # a request's header
+_MOST_WARNINGS = 20
+_UNEXPECTED = (
+    "the request failed with an unexpected error, probably a bug in ngramdb; the server's log says "
+    "why. Run `ngramdb check` on the store"
+)
+
+
+class Reply(BaseModel):
+    """A successful reply, which holds what the command of the same name prints with `--json`."""
+
+    results: list[dict[str, Any]]
+    warnings: list[str] = []  # left out if there are none
+
+
+class Failure(BaseModel):
+    """A reply that says why a request was refused or failed."""
+
+    error: str
+
+
+class Replies:
+    """The maker of one server's replies, which keeps them within its limits.
+
+    `path` is the served file. Its folder is cut from error messages, so that clients can't see it.
+    """
+
+    def __init__(self, limits: Limits, path: str) -> None:
+        self._limits = limits
+        self._most_bytes = _REPLY_BYTES_PER_BODY_BYTE * max(limits.body_bytes, 10 << 20)
+        self._folder = os.path.join(os.path.dirname(path), "")
+
+    def reply(self, call: Callable[[], Results], request: Request) -> Response:
+        """Run a route, and return a reply with its results or with the reason why it failed."""
+        spelling = _as_mark if _MARK_OPTIONS in request.headers else _as_key
+        try:
+            with holding_warnings() as held:
+                return self._results_reply(
+                    call(), lambda: [self._public(w, spelling) for w in held]
+                )
+        except ngramdb.NgramDBError as error:
+            status = 503 if isinstance(error, ngramdb.StoreError) else 400
+            return error_reply(status, self._public(error.template, spelling))
+        except Exception:
+            logging.getLogger("ngramdb").exception("a request failed")
+            return error_reply(503, _UNEXPECTED)
+
+    def refusal(self, rows: int, size: int) -> Response | None:
+        """Return a 413 reply if so many rows or bytes are too much for a reply, or else None."""
+        if rows > (most := self._limits.rows):
+            return error_reply(
+                413, f"a reply has at most {most:,} rows; ask for fewer, or see serve --max-rows"
+            )
+        if size > self._most_bytes:
+            return error_reply(413, "the reply is too long; ask for less, or see serve --max-body")
+        return None
+
+    def _public(self, template: str, spelling: Spelling) -> str:
+        """Return a message as a client is to see it."""
+        message = spelled(template, spelling)
+        return message.replace(self._folder, "") if len(self._folder) > 1 else message
+
+    def _results_reply(self, results: Results, warnings: Callable[[], list[str]]) -> Response:
+        """Return the reply that lists the results, or a 413 reply once they pass a limit."""
+        rows, size = [], 0
+        for result in results:
+            check_deadline()
+            rows.append(json.dumps(strict_json(result)))
+            size += len(rows[-1])
+            if refusal := self.refusal(len(rows), size):
+                return refusal
+        found = list(dict.fromkeys(warnings()))[:_MOST_WARNINGS]
+        rest = f', "warnings": {json.dumps(found)}' if found else ""
+        return Response(f'{{"results": [{", ".join(rows)}]{rest}}}', media_type="application/json")
+
+
+def _as_mark(name: str, _value: str | None) -> str:
+    """Spell an option so that a page can put the name of its own control there."""
+    return f"[[{name}]]"
+
+
+def _as_key(name: str, value: str | None) -> str:
+    """Spell a keyword argument and its value as they are written in JSON, as in `"k": 3`."""
+    if value is None:
+        return f'"{name}"'
+    bare = value == FLAG or value.isdigit()
+    return f'"{name}": {value.lower() if bare else json.dumps(value)}'
+
 
 _PAGE = Path(__file__).parent / "page"
 

@@ -18,9 +18,9 @@ from pydantic import (
     model_validator,
 )
 
-from ngramdb.inputs.texts import Texts
-from ngramdb.storage.user_sql import Bindings
-from ngramdb.tokens.tokenizer import Text
+from ngramdb.db.user_sql import Bindings
+from ngramdb.files.corpus import Texts
+from ngramdb.text.tokenizer import Text
 
 # A key's JSON type and its default, as pydantic takes them. `...` means that it is required.
 Keys = dict[str, tuple[Any, Any]]

@@ -7,8 +7,7 @@ from collections.abc import Callable
 import uvicorn
 from fastapi import FastAPI
 
-from ngramdb.errors import ParameterError, require
-from ngramdb.messages import option
+from ngramdb.errors import ParameterError, option, require
 from ngramdb.server.guards import is_loopback
 from ngramdb.server.workers import Workers
 

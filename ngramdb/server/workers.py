@@ -9,7 +9,7 @@ from anyio import CapacityLimiter, create_task_group, move_on_after, to_thread
 from fastapi import Request
 from starlette.responses import Response
 
-from ngramdb._util.deadline import Deadline, OutOfTime, time_allowance, time_limit
+from ngramdb._util.progress import Deadline, OutOfTime, time_allowance, time_limit
 from ngramdb.server.guards import error_reply
 from ngramdb.server.routes import Pool
 

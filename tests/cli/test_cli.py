@@ -10,7 +10,7 @@ import pytest
 from helpers import COMMAND, build, cli, cli_json, posix_only, run, write
 
 import ngramdb
-from ngramdb.cli.opening import expand_wildcards
+from ngramdb.cli.options import expand_wildcards
 
 
 def on_a_terminal(*arguments):

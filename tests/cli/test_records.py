@@ -7,7 +7,7 @@ from helpers import cli, cli_json, write
 
 from ngramdb.cli import program
 from ngramdb.cli.command import command
-from ngramdb.cli.opening import pass_model
+from ngramdb.cli.options import pass_model
 from ngramdb.cli.records import DOCUMENT_COLUMN, pass_records, print_each
 
 

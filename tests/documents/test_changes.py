@@ -41,7 +41,7 @@ def held(store):
 def ingest_long_ago(path, monkeypatch, **options):
     """Return a new store that has ingested a path while its clock said LONG_AGO."""
     with monkeypatch.context() as patch:
-        patch.setattr("ngramdb.storage.writing.ledger.present_time", lambda: LONG_AGO)
+        patch.setattr("ngramdb.db.ledger.present_time", lambda: LONG_AGO)
         store = ngramdb.create("s.db")
         store.ingest(path, **options)
     return store

@@ -295,7 +295,7 @@ def test_a_number_is_the_same_field_in_any_type():
 def test_a_new_message_does_not_take_a_strangers_time(monkeypatch):
     store = ngramdb.create("s.db")
     with monkeypatch.context() as patch:
-        patch.setattr("ngramdb.storage.writing.ledger.present_time", lambda: "2001-01-01T00:00:00Z")
+        patch.setattr("ngramdb.db.ledger.present_time", lambda: "2001-01-01T00:00:00Z")
         store.ingest(save("in/chat.csv", LEFT).parent, keep="by")
     os.rename("in/chat.csv", "in/chat.csv.1")
     save("in/chat.csv", [("Thanks", "dee"), ("new", "dee")])

@@ -6,7 +6,7 @@ import pytest
 from helpers import build, posix_only
 from pytest import approx
 
-from ngramdb.storage.lookup.snapshot import Snapshot
+from ngramdb.db.snapshot import Snapshot
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def disk_lookups(monkeypatch):
     """Let small models move to memory, and return a list that grows with each lookup on disk."""
     calls, levels = [], Snapshot.levels
     monkeypatch.setattr(Snapshot, "levels", lambda *given: calls.append(1) or levels(*given))
-    monkeypatch.setattr("ngramdb.lm.copies._LEAST_LOOKUPS", 0)
+    monkeypatch.setattr("ngramdb.lm.counted._LEAST_LOOKUPS", 0)
     return calls
 
 
@@ -26,7 +26,7 @@ def test_scores_stay_the_same_and_follow_each_commit(treebank, disk_lookups, cho
     for model in "default", "me", "default":
         store.add(f"a novel zyzzyva {model}", model=model)
         with monkeypatch.context() as patch:
-            patch.setattr("ngramdb.lm.copies._BUDGET", 0)
+            patch.setattr("ngramdb.lm.counted._BUDGET", 0)
             scores, total = list(lm.score_many(texts)), lm.perplexity(texts)
         assert disk_lookups or model == "me"  # another model's change leaves a copy valid
         disk_lookups.clear()
@@ -45,7 +45,7 @@ def test_a_stream_moves_the_model_only_after_it_has_paid(treebank, disk_lookups)
 
 def test_a_lower_order_does_not_hide_a_models_size(treebank, disk_lookups, monkeypatch):
     store, texts = build(treebank["valid"][:200]), treebank["test"][:900]
-    monkeypatch.setattr("ngramdb.lm.copies._BUDGET", 300_000)
+    monkeypatch.setattr("ngramdb.lm.counted._BUDGET", 300_000)
     store.model(order=1).score("a")
     store.model().perplexity(texts)
     assert len(disk_lookups) > 1

@@ -8,18 +8,15 @@ from helpers import build
 from pytest import approx
 
 import ngramdb
-from ngramdb.lm.classes import Classes
-from ngramdb.lm.handles import FixedHandle
+from ngramdb.db.database import Database
+from ngramdb.lm.classify import Classes, classify_batch
+from ngramdb.lm.handles import FixedHandle, LiveHandle, Loaded, ModelOrigin, StoreOrigin
 from ngramdb.lm.mixture import Mixture
-from ngramdb.lm.origins import Loaded, ModelOrigin
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.lm.stored import LiveHandle, StoreOrigin
-from ngramdb.query.classify import classify_batch
-from ngramdb.storage.database import Database
-from ngramdb.tokens.symbols import START_ID, STOP_ID
-from ngramdb.tokens.vocabulary import WordList
-from ngramdb.tokens.whitespace import Whitespace
+from ngramdb.text.basic_tokenizers import Whitespace
+from ngramdb.text.symbols import START_ID, STOP_ID
+from ngramdb.text.vocabulary import WordList
 
 
 class Alphabet(LanguageModel):

@@ -8,13 +8,12 @@ from pytest import approx
 from toys import length
 
 import ngramdb
+from ngramdb.batch import writing
+from ngramdb.batch.jobs import AddedColumns, Job, Started
 from ngramdb.cli import program
-from ngramdb.finished.formats.registry import MODEL_FORMATS
-from ngramdb.inputs.formats.registry import FORMATS, Format
-from ngramdb.pipeline import writing
-from ngramdb.pipeline.columns import AddedColumns
-from ngramdb.pipeline.jobs import Job, Started
-from ngramdb.tokens.registry import TOKENIZERS
+from ngramdb.files import FORMATS, Format
+from ngramdb.modelfiles import MODEL_FORMATS
+from ngramdb.text import TOKENIZERS
 
 
 def test_a_toy_tokenizer(monkeypatch):

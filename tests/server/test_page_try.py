@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, build, card, press, until
 from playwright.sync_api import expect
 
-from ngramdb.smoothing.registry import ESTIMATORS
+from ngramdb.lm.smoothing import ESTIMATORS
 
 
 def take_first(page):

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 from starlette.requests import Request
 
 from ngramdb import Model, Store
+from ngramdb.server.app import Replies
 from ngramdb.server.guards import Limits
-from ngramdb.server.replies import Replies
 from ngramdb.server.requests import keys_of
 from ngramdb.server.routes import ROUTES
 

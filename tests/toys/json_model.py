@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ngramdb.finished.formats.format import ModelFormat
-from ngramdb.finished.listing import LOG_ZERO, Entries, NgramListing
-from ngramdb.finished.trie import TrieListing
+from ngramdb.modelfiles.format import ModelFormat
+from ngramdb.modelfiles.ngram_trie import TrieListing
+from ngramdb.modelfiles.tables import LOG_ZERO, Entries, NgramListing
 
 
 class JsonFormat(ModelFormat):

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import partial
 
+from ngramdb.batch.running import Task, run
 from ngramdb.cli.command import command
 from ngramdb.cli.records import pass_records, print_each
-from ngramdb.inputs.texts import texts_in
-from ngramdb.pipeline.running import Task, run
+from ngramdb.files.corpus import texts_in
 
 
 @dataclass

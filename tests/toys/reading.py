@@ -1,8 +1,8 @@
 """A tokenizer and a file format that the product doesn't have."""
 
-from ngramdb.inputs.formats.table import TableReader
-from ngramdb.inputs.records import Record
-from ngramdb.tokens.tokenizer import Tokenizer
+from ngramdb.files.records import Record
+from ngramdb.files.tables import TableReader
+from ngramdb.text.tokenizer import Tokenizer
 
 
 class Syllables(Tokenizer):

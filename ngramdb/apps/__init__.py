@@ -1,0 +1,1 @@
+"""What is built on the store: searching, spelling, suggestions and rescoring."""

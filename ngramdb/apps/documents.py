@@ -1,0 +1,174 @@
+"""Reading a store's documents with their text, and writing them to a table or a text file."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import BinaryIO
+
+import numpy as np
+
+from ngramdb import limits
+from ngramdb._util.arguments import whole_number
+from ngramdb._util.outfiles import Guard, output_file
+from ngramdb._util.progress import ProgressMeter
+from ngramdb.db.condition import Condition
+from ngramdb.db.damage import checked_object
+from ngramdb.db.documents import StoredContents
+from ngramdb.db.selection import Selected, all_sources, counted_once, field_columns, select
+from ngramdb.db.snapshot import Snapshot
+from ngramdb.db.sources import Entry
+from ngramdb.documents.contents import bounds
+from ngramdb.documents.fields import VIEW_COLUMNS
+from ngramdb.documents.texts import SourceText
+from ngramdb.errors import InputError, few, option, require, warn
+from ngramdb.files.finding import split_extension
+from ngramdb.files.outputs import WRITERS, Row, write_dictionaries
+from ngramdb.lm.spec import model_named
+from ngramdb.results import Document, ProgressCallback, Written
+from ngramdb.settings import StrPath
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A document without its text, its source, and the text in pieces that have yet to be read."""
+
+    document: Document
+    source: Entry
+    pieces: Iterator[str]
+
+    def text(self, most: int) -> str:
+        """Read and return the first `most` characters of the text."""
+        parts = []
+        for piece in self.pieces:
+            parts.append(piece[:most])
+            if (most := most - len(piece)) <= 0:
+                break
+        return "".join(parts)
+
+
+def chosen_documents(
+    snapshot: Snapshot, model: str | None, condition: Condition | None
+) -> list[Selected]:
+    """Return the documents that meet a condition, in one model or in all, by model and source."""
+    name = None if model is None else model_named(snapshot, model).name
+    selection = select(snapshot, all_sources(snapshot, name), condition)
+    return sorted(selection, key=lambda selected: selected.source.model)
+
+
+def read_documents(snapshot: Snapshot, selection: Iterable[Selected]) -> Iterator[Found]:
+    """Yield the selected documents in order, without those that a `sentence_mask` leaves out."""
+    tokenizer = snapshot.tokenizer
+    for source, numbers, chosen in selection:
+        contents = StoredContents(snapshot, source)
+        layout, text = contents.layout, SourceText(contents)
+        wanted = layout.mask(numbers)
+        if chosen is not None:
+            wanted &= np.diff(bounds(chosen).take(bounds(layout.sentences))) > 0
+        for rows in contents.numbered(layout.numbers[wanted]):
+            places = layout.numbers.searchsorted(rows.numbers.astype(layout.numbers.dtype)).tolist()
+            columns = places, rows.figures.T.tolist(), rows.added_at, rows.fields
+            for place, figures, added_at, fields in zip(*columns, strict=True):
+                number, sentences, words, _, line = figures
+                where = source.model, source.name, number, line
+                parsed = checked_object(fields, "a document's fields")
+                document = Document(*where, sentences, words, added_at, parsed, "")
+                yield Found(document, source, text.document(place, tokenizer))
+
+
+def list_documents(
+    snapshot: Snapshot, selection: list[Selected], k: int, max_chars: int | None
+) -> list[Document]:
+    """Return the first k documents of a selection, with at most `max_chars` of each one's text."""
+    room = limits.MAX_LISTED_CHARS
+    most = room + 1 if max_chars is None else whole_number(max_chars, "max_chars", 0)
+    listed = []
+    for found in islice(read_documents(snapshot, selection), whole_number(k, "k")):
+        text = found.text(min(most, room + 1))
+        room -= len(text)
+        require(
+            room >= 0,
+            f"the texts are longer than the limit of {limits.MAX_LISTED_CHARS:,} characters for a "
+            f"list; write them to a file, or cut them with {option('max_chars')}",
+        )
+        listed.append(replace(found.document, text=text))
+    return listed
+
+
+_OWN_COLUMNS = [name for name in VIEW_COLUMNS if name != "fields"]
+_NO_DOCUMENT = Document("", "", 0, 0, 0, 0, "", {}, "")  # gives an empty table its types
+
+
+def write_documents(
+    snapshot: Snapshot,
+    selection: list[Selected],
+    out: StrPath,
+    guard: Guard,
+    progress: ProgressCallback | None,
+) -> Written:
+    """Write the selected documents to a file, so that text which counts once is there once."""
+    extension = split_extension(os.fspath(out))[1]
+    require(
+        extension in (".txt", *WRITERS),
+        f"the output's name must end in one of .txt, {', '.join(WRITERS)}",
+    )
+    total = sum(source.rows if some is None else len(some) for source, some, _ in selection)
+    meter = ProgressMeter(progress, "writing", total, "documents")
+
+    def documents() -> Iterator[Found]:
+        for found in read_documents(snapshot, counted_once(snapshot, _texts(snapshot, selection))):
+            yield found
+            meter.advance(1)
+
+    with output_file(out, guard) as file:
+        if extension == ".txt":
+            _write_text(documents(), file)
+        else:
+            columns = field_columns(selection, [*VIEW_COLUMNS, "text"])
+            rows = (_row(each.document, _whole_text(each), columns) for each in documents())
+            write_dictionaries(rows, _row(_NO_DOCUMENT, "", columns), out, file)
+    return Written(os.fspath(out), total, meter.done)
+
+
+def _texts(snapshot: Snapshot, selection: list[Selected]) -> Iterator[Selected]:
+    """Yield a selection without its count lists, and warn of those."""
+    lists = []
+    for selected in selection:
+        source = selected.source
+        if source.rows == 1 and SourceText(StoredContents(snapshot, source)).is_count_list:
+            lists.append(source.name)
+        else:
+            yield selected
+    if lists:
+        warn(f"passed over sources that have no text: {few(lists)}")
+
+
+def _write_text(documents: Iterable[Found], file: BinaryIO) -> None:
+    """Write documents as plain text, each ending a line. A lone one is written just as it is."""
+    gap, ending, count = "", "", 0
+    for count, found in enumerate(documents, 1):  # noqa: B007
+        file.write(gap.encode())
+        for piece in filter(None, found.pieces):
+            file.write(piece.replace("\0", " ").encode())
+            ending = "" if piece.endswith("\n") else "\n"
+        gap = ending + "\n" * (found.source.split == "sentences")  # which ends a paragraph
+    if count > 1:
+        file.write(ending.encode())
+
+
+def _row(document: Document, text: str, columns: dict[str, str]) -> Row:
+    """Return a document as a table's row, given the column of each field."""
+    row = {name: getattr(document, name) for name in _OWN_COLUMNS}
+    row |= {columns.get(name, name): value for name, value in document.fields.items()}
+    return row | {"text": text}
+
+
+def _whole_text(found: Found) -> str:
+    """Return a document's text, or raise InputError if it is too long for a table's row."""
+    text = found.text(limits.MAX_RECORD_CHARS + 1)
+    if len(text) > limits.MAX_RECORD_CHARS:
+        raise InputError(
+            f"document {found.document.number} of {found.source.name} is longer than the limit of "
+            f"{limits.MAX_RECORD_CHARS:,} characters for a row; write it to a .txt file"
+        )
+    return text

@@ -1,0 +1,1 @@
+"""Concordances, frequencies, collocations, keywords and overlap, from the kept text."""

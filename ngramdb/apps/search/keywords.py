@@ -1,0 +1,169 @@
+"""Finding keywords: the n-grams typical of some text, after Rayson and Garside (2000)."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+
+from ngramdb._util.arguments import whole_number
+from ngramdb._util.arrays import Array
+from ngramdb._util.sorter import Rows
+from ngramdb.apps.search.collocations import weighted_logs
+from ngramdb.apps.search.frequencies import (
+    NgramFilter,
+    Tally,
+    TopNgrams,
+    WordCounts,
+    counting_resources,
+    text_ngrams,
+    within_sentence,
+)
+from ngramdb.apps.search.scan import Models, Segment, TextScan
+from ngramdb.db.condition import Condition
+from ngramdb.db.selection import Selected
+from ngramdb.db.sources import unpacked
+from ngramdb.errors import ModelError, holding_warnings, option, require
+from ngramdb.files.corpus import read
+from ngramdb.files.count_lists import CountsReader
+from ngramdb.results import Keyword
+from ngramdb.settings import MAX_ORDER, StrPath
+from ngramdb.text.chunks import Chunk
+from ngramdb.text.normalizing import lowered
+from ngramdb.text.symbols import RESERVED, is_word
+from ngramdb.text.tokenizer import Tokenizer
+
+_Lists = Callable[[], Iterator[Chunk]]  # reads some count lists
+
+
+def keywords(
+    scan: TextScan,
+    model: Models,
+    against: StrPath | None,
+    against_where: Condition | None,
+    order: int,
+    k: int,
+    ignore_case: bool,
+    filter: NgramFilter,
+) -> list[Keyword]:
+    """Return the k n-grams that are most typical of the chosen text, by log-likelihood.
+
+    Only n-grams that are relatively commoner there than in the other text are listed.
+    """
+    require(
+        model or scan.condition,
+        f"choose the text whose keywords are wanted, with {option('model')} or {option('where')}",
+    )
+    order = whole_number(order, "order", 1, MAX_ORDER)
+    texts, lists = _other_side(scan, model, against, against_where)
+    if not (_has_text(scan, scan.chosen) and (lists or _has_text(scan, texts))):
+        raise _one_sided(_has_text(scan, scan.chosen), bool(scan.condition), bool(against_where))
+    # What a list doesn't record would otherwise count as a difference: case, and punctuation.
+    words_only = False
+    if lists and not texts:
+        with holding_warnings():  # counting the lists gives them
+            tokens = {token for chunk in lists() for token in chunk.tokens}.difference(RESERVED)
+        words_only = all(map(is_word, tokens))
+        ignore_case |= len(set(map(lowered, tokens))) == len(tokens)
+    words = WordCounts(ignore_case)
+    is_compared = words.are_words if words_only else within_sentence
+    top, sizes = TopNgrams(k, words, filter), np.zeros((2, 1), np.int64)
+
+    def measured(side: int, selection: list[Selected]) -> Iterator[Rows]:
+        for found in text_ngrams(scan, selection, order, words, with_documents=side == 0):
+            rows = found.where(is_compared(found.keys))
+            sizes[side] += len(rows)
+            yield rows
+
+    with closing(Tally(order, counting_resources(scan), texts=2)) as tally:
+        tally.add(measured(0, scan.chosen), 0)
+        tally.add(measured(1, texts), 1)
+        for listed in _listed_ngrams(lists(), order, words, against) if lists else ():
+            rows = listed.where(is_compared(listed.keys))
+            sizes[1] += rows.values.sum()
+            tally.add_counts(rows, 1)
+        if not sizes.all():  # one side has no sentence so long
+            return []
+        for block in tally.blocks():
+            ours, others = block.values[1:] / sizes
+            rows = block.where(ours > others)
+            top.add(rows.keys, *_scores(rows.values[1:], sizes), *rows.values)
+    knows_documents = scan.knows_documents
+    return [
+        Keyword(ngram, int(count), int(other), g2, ratio, int(holders) if knows_documents else None)
+        for ngram, (g2, ratio, holders, count, other) in top.best()
+    ]
+
+
+def _scores(counts: Array, sizes: Array) -> tuple[Array, Array]:
+    """Return each n-gram's log-likelihood and log ratio, given a row for each of the two texts."""
+    expected = sizes * (counts.sum(axis=0) / sizes.sum())
+    ours, others = np.maximum(counts, 0.5) / sizes
+    return 2 * weighted_logs(counts, expected).sum(axis=0), np.log2(ours / others)
+
+
+def _other_side(
+    scan: TextScan, model: Models, against: StrPath | None, against_where: Condition | None
+) -> tuple[list[Selected], _Lists | None]:
+    """Return the documents to compare with, and any count lists."""
+    if against is None and against_where is None:
+        return scan.others(model if scan.condition else None), None
+    if not isinstance(against, str | None):
+        require(
+            against_where is None,
+            f"a file of counts has no documents for {option('against_where')} to choose from",
+        )
+        return [], partial(_chunks_in, against, scan.snapshot.tokenizer)
+    if against_where:
+        theirs = scan.documents(against or model, against_where)
+    else:
+        theirs = scan.others(against)
+    lists = {each.source.text for each in theirs if scan.is_count_list(each.source)}
+    texts = [each for each in theirs if each.source.text not in lists]
+    return texts, partial(unpacked, scan.snapshot.connection, lists) if lists else None
+
+
+def _chunks_in(path: StrPath, tokenizer: Tokenizer) -> Iterator[Chunk]:
+    """Yield the rows of a count file, or of a folder of them."""
+    corpus = read(path, format="counts")
+    for file in corpus.files:
+        with CountsReader(file, corpus.options) as reader:
+            yield from reader.chunks(tokenizer)
+
+
+def _listed_ngrams(
+    chunks: Iterable[Chunk], n: int, words: WordCounts, name: StrPath | None
+) -> Iterator[Rows]:
+    """Yield some count lists' n-grams of one length, or raise ModelError if there are none."""
+    has_any = False
+    for chunk in chunks:
+        tokens = f" {' '.join(chunk.tokens)} ".encode()
+        for ngrams, counts in chunk.rows():
+            if len(ngrams) == n:
+                has_any = True
+                ids = words.ids(Segment(tokens, chunk.indices, 0, 0, 0)).take(ngrams)
+                yield Rows(ids, counts[None])
+    if not has_any:
+        raise ModelError(
+            f"the count list in {name or 'the store'} has no n-grams of {option('order', n)}"
+        )
+
+
+def _has_text(scan: TextScan, selection: list[Selected]) -> bool:
+    return any(each.source.words and not scan.is_count_list(each.source) for each in selection)
+
+
+def _one_sided(has_ours: bool, has_condition: bool, has_rival: bool) -> ModelError:
+    """Return the error for a comparison in which one side has no text."""
+    if has_rival and has_ours:
+        return ModelError(f"no text meets {option('against_where')}, so there is none to compare")
+    if has_condition:
+        return ModelError(
+            "keywords compares the documents that meet the condition with others, and "
+            f"{'there are no others' if has_ours else 'none meets it'}"
+        )
+    return ModelError(
+        "keywords compares the text of two or more models, and "
+        f"{'the others have' if has_ours else 'this one has'} none; ingest with "
+        f"{option('label_from')} or {option('label_column')}, or with {option('model')} for each"
+    )

@@ -1,0 +1,310 @@
+"""Running a job from a folder of files into another, where an earlier run left off.
+
+Each output is drafted in a hidden folder. Only this process moves it to its place, so a worker that
+outlives its run can't put an old result there.
+"""
+
+import hashlib
+import os
+import pickle
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from ngramdb._util.outfiles import Guard, discard, not_an_input, require_replaceable, write_errors
+from ngramdb._util.progress import ProgressMeter
+from ngramdb._util.workers import Workers, start_workers
+from ngramdb.batch.jobs import Job, Started
+from ngramdb.batch.passes import Ranking, Tally
+from ngramdb.batch.shards import (
+    MANIFEST,
+    FileState,
+    Finished,
+    Manifest,
+    Outcome,
+    Shard,
+    run_remotely,
+    run_shard,
+    stamp_of,
+)
+from ngramdb.db.writer import writers_turn
+from ngramdb.errors import InputError, ParameterError, few, option, require, warn
+from ngramdb.files.corpus import Corpus, Item, paths_of, varied
+from ngramdb.files.finding import path_text
+from ngramdb.files.outputs import name_like
+from ngramdb.files.streams import NO_TEXT_FILES
+from ngramdb.results import ProgressCallback, Written
+from ngramdb.settings import DEFAULT_MEMORY, StrPath
+
+_DRAFTS = ".ngramdb-drafts"
+
+
+def write_folder(
+    job: Job,
+    many: Iterable[Item],
+    out: StrPath,
+    guard: Guard,
+    threads: int,
+    dask: str | None,
+    progress: ProgressCallback | None,
+    force: bool,
+) -> Written:
+    """Write an output for each input file that lacks one, and then raise for any bad file."""
+    folder = os.path.realpath(out)
+    shards = _shards(many, folder)
+    with ExitStack() as stack:
+        started = stack.enter_context(job.start(threads))
+        workers = (
+            stack.enter_context(start_workers(dask, None, 1, DEFAULT_MEMORY, None, None))
+            if dask
+            else None
+        )
+        with write_errors(out):
+            os.makedirs(folder, exist_ok=True)
+        stack.enter_context(writers_turn(os.path.join(folder, MANIFEST)))
+        stack.enter_context(write_errors(out))
+        run = stack.enter_context(closing(_Run(job, started, workers, folder, progress)))
+        unfinished = run.unfinished(shards)
+        run.guard_outputs(unfinished, out, not_an_input(paths_of(many)), guard, force)
+        run.write(run.with_choices(shards, unfinished) if job.best and unfinished else unfinished)
+        return run.summary(out, len(shards) - len(unfinished))
+
+
+def _shards(many: Iterable[Item], folder: str) -> list[Shard]:
+    """Return a shard for each file of an input, or raise ParameterError if they don't suit."""
+    if not isinstance(many, Corpus) or any(
+        not file.name or file.size is None for file in many.files
+    ):
+        raise ParameterError("only files can be written to a folder, so name a file to write to")
+    require(many.files, "found no files to read")
+    shards: dict[str, Shard] = {}
+    for file in many.files:
+        name = name_like(file)
+        if name in shards:
+            raise ParameterError(
+                f"{shards[name].corpus.files[0]} and {file} would both be written to "
+                f"{path_text(name)}; write them to different folders, or give the folder that "
+                "holds both"
+            )
+        if file.size or not os.path.basename(name).startswith("_"):  # such as Spark's _SUCCESS
+            shards[name] = Shard(varied(many, [file]), name)
+    inputs = {Path(each).resolve() for each in many.folders}
+    for place in {Path(folder, name).parent for name in shards} | {Path(folder)}:
+        require(
+            inputs.isdisjoint([place, *place.parents]),
+            f"{place} is inside an input folder, so the next run would read its own output; "
+            "choose a folder outside it",
+        )
+    return list(shards.values())
+
+
+class _Run:
+    """One run into a folder, whose lock is held."""
+
+    def __init__(
+        self,
+        job: Job,
+        started: Started,
+        workers: Workers | None,
+        folder: str,
+        progress: ProgressCallback | None,
+    ) -> None:
+        self._job, self._task, self._version = job, started.task, started.version()
+        self._workers, self._folder, self._progress = workers, folder, progress
+        self.manifest = Manifest(folder)
+        self._hash = ""  # of all that an output depends on, but for its own input
+        self._tallies: dict[str, Tally] = {}  # of the finished files
+        self._ranked: dict[str, Tally] = {}
+        self._inputs: dict[str, FileState] = {}  # of the files that an earlier run has read
+        self._errors: dict[str, str] = {}
+        self._drafts = os.path.join(folder, _DRAFTS, uuid.uuid4().hex)
+        self.close()  # which deletes the drafts of a run that was killed
+        os.makedirs(self._drafts)
+
+    def close(self) -> None:
+        shutil.rmtree(os.path.join(self._folder, _DRAFTS), ignore_errors=True)
+
+    def unfinished(self, shards: list[Shard]) -> list[Shard]:
+        """Return the shards whose output is missing or altered, or came from something else."""
+        job, known = self._job, self.manifest.files
+        inputs = self._inputs = {
+            shard.name: FileState.of(
+                _path(shard), known[shard.name].input if shard.name in known else None
+            )
+            for shard in shards
+            if job.best or shard.name in known
+        }
+        all_inputs = [(name, state.sha256) for name, state in inputs.items()] if job.best else []
+        options = shards[0].corpus.options.unusual() if shards else {}
+        recipe = version("ngramdb"), self._version, job.added.keys, job.band, job.best, options
+        self._hash = hashlib.sha256(ascii((recipe, all_inputs)).encode()).hexdigest()
+        for shard in shards:
+            name = shard.name
+            if (old := known.get(name)) and old.job == self._hash and self._has_same_input(old):
+                output = FileState.of(os.path.join(self._folder, name), old.output)
+                if output.sha256 == old.output.sha256:
+                    known[name] = self._finished(shard, inputs[name], output, old.tally)
+                    self._tallies[name] = old.tally
+        return [shard for shard in shards if shard.name not in self._tallies]
+
+    def guard_outputs(
+        self, shards: list[Shard], out: StrPath, inputs: Guard, store: Guard, force: bool
+    ) -> None:
+        """Refuse to write some shards if that would replace anything but this job's own outputs."""
+        refused = []
+        for shard in shards:
+            path = os.path.join(out, shard.name)
+            objection = self._objection(shard, path) if os.path.isfile(path) else None
+            is_ours = shard.name in self.manifest.files and not objection
+            require_replaceable(path, *([inputs] if is_ours else [inputs, store]))
+            if objection:
+                refused.append(f"{path_text(path)} ({objection})")
+        require(
+            force or not refused,
+            f"this would replace {few(refused)}; write to another folder, or pass "
+            f"{option('force', True)}",
+        )
+
+    def _objection(self, shard: Shard, path: str) -> str | None:
+        """Return why the file at `path` is not just an earlier output for a shard, if it isn't."""
+        old = self.manifest.files.get(shard.name)
+        if not old:
+            return "which this job didn't write"
+        if old.stage not in ("", self._job.stage):
+            return f"which another job wrote, by {old.stage}"
+        if not old.output.is_at(path):
+            return "which has been edited since it was written"
+        if old.source == os.path.realpath(_path(shard)) or self._has_same_input(old):
+            return None
+        if not old.source:
+            return "which was written from another input, or before this one changed"
+        return f"which was written from another input, {path_text(old.source)}"
+
+    def _has_same_input(self, old: Finished) -> bool:
+        """Return whether this run's input for an output has the bytes that it was written from."""
+        return old.input.sha256 == self._inputs[old.name].sha256
+
+    def _finished(
+        self, shard: Shard, input: FileState, output: FileState, tally: Tally
+    ) -> Finished:
+        """Return the manifest's record of a shard that this job has done."""
+        source = os.path.realpath(_path(shard))
+        return Finished(shard.name, self._hash, input, output, tally, self._job.stage, source)
+
+    def with_choices(self, shards: list[Shard], unfinished: list[Shard]) -> list[Shard]:
+        """Rank the rows of all the shards, and return the unfinished ones with their best rows."""
+        assert self._job.best
+        ranking, starts, waiting = Ranking(), {}, {}
+        names = iter(shard.name for shard in shards)
+        due = next(names, None)
+        for outcome in self._outcomes(shards, self._job.stage):
+            waiting[outcome.name] = outcome
+            while due in waiting:  # ties go to the earlier file, whichever was finished first
+                done = waiting.pop(due)
+                if done.ranking and done.tally:
+                    starts[done.name], self._ranked[done.name] = ranking.rows, done.tally
+                    ranking.extend(done.ranking)
+                due = next(names, None)
+        best = ranking.best(self._job.best.of(ranking.rows))
+        return [
+            replace(shard, chosen=best[starts[shard.name] :][: self._ranked[shard.name].records])
+            for shard in unfinished
+            if shard.name in starts
+        ]
+
+    def write(self, shards: list[Shard]) -> None:
+        """Write the shards' outputs, and put each in its place as soon as it is whole."""
+        drafted = {
+            shard.name: replace(shard, draft=os.path.join(self._drafts, str(n)))
+            for n, shard in enumerate(shards)
+        }
+        # An output whose input has changed may be the only copy of its rows, so it waits its turn.
+        outdated = [
+            name
+            for name, old in self.manifest.files.items()
+            if name in drafted and old.job != self._hash and self._has_same_input(old)
+        ]
+        stage = "writing" if self._job.best else self._job.stage
+        for outcome in self._outcomes(list(drafted.values()), stage):
+            if outcome.tally and outcome.tally.records:
+                # Only now, so that a run in which nothing works leaves the earlier outputs alone.
+                discard(*(os.path.join(self._folder, name) for name in outdated))
+                outdated = []
+            if outcome.tally:
+                self._put_in_place(drafted[outcome.name], outcome, outcome.tally)
+
+    def _put_in_place(self, shard: Shard, outcome: Outcome, tally: Tally) -> None:
+        """Record an output, and then move it to its place. Its hash shows whether both happened."""
+        name, path = outcome.name, os.path.join(self._folder, outcome.name)
+        self._tallies[name] = replace(self._ranked.get(name, tally), kept=tally.kept)
+        finished = self._finished(shard, outcome.input, outcome.output, self._tallies[name])
+        self.manifest.add(finished)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        assert shard.draft
+        os.replace(shard.draft, path)
+        moved = outcome.output._replace(stamp=stamp_of(os.stat(path)))
+        self.manifest.files[name] = finished._replace(output=moved)
+
+    def _outcomes(self, shards: list[Shard], stage: str) -> Iterator[Outcome]:
+        """Run some shards, with progress over all their bytes, and yield their outcomes."""
+        sizes = {shard.name: shard.corpus.files[0].size or 0 for shard in shards}
+        meter, done = ProgressMeter(self._progress, stage, sum(sizes.values()), "bytes"), 0
+
+        def reach(position: int) -> None:
+            meter.advance(max(done + position - meter.done, 0))
+
+        outcomes: Iterable[Outcome]
+        if self._workers:
+            remote = partial(run_remotely, pickle.dumps(self._job), self._version)
+            outcomes = self._workers.as_finished(remote, shards)
+        else:
+            outcomes = (run_shard(self._job, self._task, shard, reach) for shard in shards)
+        for outcome in outcomes:
+            for warning in outcome.warnings:
+                warn(warning)
+            if outcome.error:
+                self._errors[outcome.name] = outcome.error
+            yield outcome
+            done += sizes[outcome.name]
+            reach(0)
+
+    def summary(self, out: StrPath, skipped: int) -> Written:
+        """Save the manifest, and return the folder's totals or raise InputError for bad files."""
+        files = self.manifest.files
+        for name in [
+            name for name in files if not os.path.exists(os.path.join(self._folder, name))
+        ]:
+            del files[name]
+        self.manifest.save()
+        if stale := sorted(files.keys() - self._tallies.keys()):
+            is_mixed = any(files[name].job != self._hash for name in stale)
+            warn(
+                f"{os.fspath(out)} still holds old outputs whose input has gone, is unreadable or "
+                f"was not read, which the totals leave out: {few(list(map(path_text, stale)), 20)}"
+                + ("; some came from another model or other options" if is_mixed else "")
+            )
+        if errors := list(self._errors.values()):
+            for error in errors[1:]:
+                warn(error)
+            advice = "running this again does only the rest"
+            if self._job.best:
+                advice = "the best rows were chosen among those alone, so run this again"
+            raise InputError(
+                f"{errors[0]}. In all, {len(errors):,} file(s) failed and {len(self._tallies):,} "
+                f"are finished; {advice}"
+            )
+        if not self._tallies:
+            raise InputError(NO_TEXT_FILES)
+        total = Tally()
+        for tally in self._tallies.values():
+            total.add(tally)
+        return total.summary(out, len(self._tallies), skipped)
+
+
+def _path(shard: Shard) -> str:
+    return shard.corpus.files[0].path

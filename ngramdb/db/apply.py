@@ -1,0 +1,232 @@
+"""The last step of a write, which turns a delta into new rows of counts and totals.
+
+A write puts these rows in the tables, and `check` compares them with the tables.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, group_starts
+from ngramdb._util.sorter import Rows
+from ngramdb._util.threads import read_ahead
+from ngramdb.db import bulk, schema
+from ngramdb.db.damage import damaged
+from ngramdb.db.delta import Delta
+from ngramdb.db.ledger import PendingTexts
+from ngramdb.db.pages import PageWriter, has_plain_pages
+from ngramdb.db.schema import Table
+from ngramdb.db.snapshot import Snapshot
+from ngramdb.db.transaction import Transaction
+from ngramdb.lm.smoothing.estimator import LARGEST_TALLIED, summaries
+from ngramdb.settings import Settings
+from ngramdb.text.symbols import STOP_ID, UNKNOWN_ID
+
+TableRows = tuple[Table, Rows]
+
+_FOLLOWERS = schema.SUMMARY.index("followers")
+_TALLIES = LARGEST_TALLIED + 2
+
+
+def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
+    """Yield each block of rows that a delta changes, with its table and its new values.
+
+    The highest order comes first, and each table's rows are in key order. `before` gives the old
+    counts, and is None if none of the delta's models has any yet.
+    """
+    for n in range(delta.order, 0, -1):
+        tallies: list[Rows] = []
+        held = None  # the last block's contexts; the final one may continue in the next block
+        for block in delta.blocks(n):
+            old, new = None, block.values
+            if before:
+                old = bulk.get(before.driver, schema.grams[n], None, block.keys, schema.KINDS)
+                new = old + new
+            if new.min() < 0:
+                raise damaged("the counts are lower than the kept text's")
+            yield schema.grams[n], Rows(block.keys, new)
+
+            starts = group_starts(block.keys[:-1])
+            gains = _summaries(new, starts)
+            births = (new[0] > 0).astype(np.int8)  # 1 for a new n-gram, and -1 for one that is gone
+            if old is not None:
+                gains -= _summaries(old, starts)
+                births -= old[0] > 0
+            delta.pass_down(block.keys, block.values[0], births)
+            tallies.append(_tally_gains(n, block.keys[0], new, old))
+            contexts = Rows(block.keys[:-1].take(starts, axis=1), gains)
+            if held:
+                if np.array_equal(held[-1:].keys, contexts[:1].keys):
+                    gains[:, :1] += held[-1:].values
+                    held = held[:-1]
+                yield _summary_rows(held, before)
+            held = contexts
+        if held:
+            yield _summary_rows(held, before)
+            yield _tally_rows(Rows.join(tallies).summed(), before)
+
+
+def _summaries(counts: Array, starts: Array) -> Array:
+    """Return the summary of each group of n-grams: four raw figures, then four adjusted ones."""
+    sums = np.zeros((len(counts), len(schema.SUMMARY), len(starts)), np.int64)
+    for kind, row in enumerate(counts):
+        if row.any():
+            sums[kind] = summaries(row, starts)
+    return sums.reshape(len(counts) * len(schema.SUMMARY), len(starts))
+
+
+def _summary_rows(gains: Rows, before: Snapshot | None) -> TableRows:
+    """Add gains to contexts' old summaries, and return the new rows of their table.
+
+    A context that is left with too few followers for a summary gets zeros, which delete its row.
+    """
+    n = len(gains.keys)  # the model, and n - 1 tokens
+    table = schema.contexts[n]
+    new, had_summary = gains.values, np.zeros(len(gains), bool)
+    if before:
+        old = bulk.get(before.driver, table, None, gains.keys, schema.value_names(table))
+        had_summary = old[0] > 0
+        # Any other context has few followers, and matters only if it gains some.
+        if len(growing := np.flatnonzero(~had_summary & (new[_FOLLOWERS] > 0))):
+            keys = gains.keys.take(growing, axis=1)
+            places, counts = bulk.find(before.driver, schema.grams[n], None, keys, schema.KINDS)
+            starts = group_starts(places[None])
+            old[:, growing[places[starts]]] = _summaries(counts, starts)
+        new = old + new
+    has_summary = new[_FOLLOWERS] >= schema.SUMMARY_FOLLOWERS
+    return table, Rows(gains.keys, new * has_summary).where(had_summary | has_summary)
+
+
+def _tally_gains(n: int, models: Array, new: Array, old: Array | None) -> Rows:
+    """Return the changes to the counts of counts, keyed like their table. `models` is sorted."""
+    first = int(models[0])
+    shape = int(models[-1]) - first + 1, len(schema.KINDS), _TALLIES
+    cells = (models - first) * (len(schema.KINDS) * _TALLIES) + np.array([[0], [_TALLIES]])
+
+    def tallies(counts: Array) -> Array:
+        capped = np.minimum(counts, _TALLIES - 1)
+        return np.bincount((cells + capped).ravel(), minlength=math.prod(shape)).reshape(shape)
+
+    gains = tallies(new) if old is None else tallies(new) - tallies(old)
+    gains[..., 0] = 0
+    model, kind, count = places = gains.nonzero()
+    return Rows(np.array([model + first, np.full(len(kind), n), kind, count]), gains[places][None])
+
+
+def _tally_rows(gains: Rows, before: Snapshot | None) -> TableRows:
+    """Add gains to the old counts of counts, and return the new rows of their table."""
+    table, new = schema.counts_of_counts, gains.values
+    if before:
+        new = new + bulk.get(before.driver, table, None, gains.keys, ["ngrams"])
+    return table, Rows(gains.keys, new)
+
+
+TOTALS = "documents", "sentences", "tokens", "vocab_size"  # columns of `_models`
+
+_WORTH_A_THREAD = 10_000  # rows
+
+
+def apply(
+    transaction: Transaction, models: Collection[int], delta: Delta, on_rows: Callable[[int], None]
+) -> list[Array]:
+    """Add a delta to some models' counts, and return the ids of tokens that any of them lost.
+
+    `on_rows` is called with the number of n-grams in each block that is written.
+    """
+    before, driver = transaction.before, transaction.connection.driver
+    if before and not any(row.tokens and row.id in models for row in before.models.values()):
+        before = None
+    gone = []
+    changed = new_rows(delta, before)
+    is_large = delta.estimate() > _WORTH_A_THREAD
+    with (
+        _row_writer(transaction, is_large) as put,
+        read_ahead(changed) if is_large else nullcontext(changed) as stream,
+    ):
+        for table, rows in stream:
+            put(table, rows)
+            if table is schema.grams[1]:
+                gone.append(rows.keys[1, rows.values[0] == 0])
+            if table in schema.grams.values():
+                on_rows(len(rows))
+    driver.executemany(
+        "UPDATE _models SET revision = (SELECT revision + 1 FROM _settings) WHERE id = ?",
+        [[model] for model in models],
+    )
+    return gone
+
+
+@contextmanager
+def _row_writer(
+    transaction: Transaction, is_large: bool
+) -> Iterator[Callable[[Table, Rows], None]]:
+    """Lend a function that writes rows. A draft's first counts are written as whole pages."""
+    driver, draft = transaction.connection.driver, transaction.draft
+    is_first = (
+        is_large and draft and not driver.execute("SELECT 1 FROM _grams_1 LIMIT 1").fetchall()
+    )
+    if is_first:
+        driver.commit()  # which writes the file's header
+        driver.execute("BEGIN")
+    if not (is_first and draft and has_plain_pages(draft)):
+        yield partial(bulk.put, driver)
+        return
+    tallies = []  # which don't come in key order
+
+    def put(table: Table, rows: Rows) -> None:
+        if table is schema.counts_of_counts:
+            tallies.append(rows)
+        else:
+            rows = rows.where(rows.values[0] > 0)
+            pages.append(table.name, [*rows.keys, *rows.values])
+
+    driver.commit()
+    with open(draft, "r+b", buffering=1 << 20) as file:
+        pages = PageWriter(driver, file)
+        yield put
+        pages.finish()
+    driver.execute("BEGIN")
+    for rows in tallies:
+        bulk.put(driver, schema.counts_of_counts, rows)
+
+
+def update_totals(transaction: Transaction, model: int, work: PendingTexts) -> None:
+    """Update a model's numbers of documents, sentences and tokens, and its vocabulary size.
+
+    Unless the work only adds texts, the first three are added up again from all the model's texts.
+    """
+    settings, added = transaction.settings, work.added.values()
+    growth = {
+        "documents": sum(entry.documents for entry in added),
+        "sentences": sum(entry.sentences for entry in added),
+        "tokens": work.tokens,
+    }
+    grown = "documents + :documents, sentences + :sentences, tokens + :tokens"
+    totals = f"{grown}, {_vocab_size_sql(settings)}" if work.only_adds else totals_query(settings)
+    transaction.connection.driver.execute(
+        f"UPDATE _models SET ({', '.join(TOTALS)}) = ({totals}) WHERE id = :model",
+        {"model": model, **growth},
+    )
+
+
+def _vocab_size_sql(settings: Settings) -> str:
+    """Return an SQL expression for the vocabulary size of the model whose id is `:model`."""
+    if settings.fixed_vocab:
+        return f"(SELECT count(*) FROM _tokens WHERE id > {STOP_ID}) + 2"
+    return (
+        "(SELECT coalesce(sum(ngrams), 0) FROM _counts_of_counts WHERE model = :model AND n = 1 "
+        "AND NOT adjusted) - (SELECT count(*) FROM _grams_1 WHERE model = :model AND t1 IN "
+        f"({UNKNOWN_ID}, {STOP_ID})) + 2"
+    )
+
+
+def totals_query(settings: Settings) -> str:
+    """Return SQL that works out the `TOTALS` of the model whose id is `:model` from the tables."""
+    return (
+        "SELECT coalesce(sum((SELECT max(documents) FROM _sources WHERE text = t.id)), 0), "
+        "coalesce(sum(sentences), 0), coalesce(sum(sentences + words), 0), "
+        f"{_vocab_size_sql(settings)} FROM _texts t WHERE model = :model"
+    )

@@ -1,0 +1,287 @@
+"""Queries for a store's sources, and for the tokenised text that it keeps of them."""
+
+import json
+import zlib
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, cast
+
+from ngramdb.db import schema
+from ngramdb.db.connection import Connection
+from ngramdb.db.damage import (
+    COUNT,
+    ID,
+    checked_object,
+    checked_row,
+    checked_rows,
+    checksum,
+    damaged,
+)
+from ngramdb.db.schema import Table
+from ngramdb.files.finding import Root, slashed, split_extension
+from ngramdb.results import Source
+from ngramdb.text.chunks import Chunk, TextDigest
+from ngramdb.text.vocabulary import last_with_prefix
+
+_RECORD = "a source's record"
+_TYPED = ".json", ".jsonl", ".ndjson", ".parquet"  # formats that have numbers of their own
+
+# The notes that a source keeps among its options, and that are not listed with them.
+TABLE_PATH = "fields_path"  # the way from its folder to its side table
+CELL_DELIMITER = "cell_delimiter"  # of the table that gave its fields; "" if that had none
+DEPTH = "depth"  # how many levels its file lay below the folder that was given
+NOTES = TABLE_PATH, CELL_DELIMITER, DEPTH
+
+
+class OpenStore(Protocol):
+    """A snapshot or a transaction."""
+
+    connection: Connection
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One source in one model: its name, its text's hash and size, and how it was read.
+
+    Attributes:
+        shared: Whether it counts only once if the model already has the same text.
+        stand_in: Whether one row stands in for all its documents, which an older format lost.
+        options, field_kinds: JSON objects.
+        withheld: How many documents of its file are left out.
+        is_whole: Whether its file is one document, and not a table of them.
+        text, added_at, id, checksum: What the ledger gives it.
+    """
+
+    name: str
+    model: str
+    sha256: str
+    shared: bool
+    sentences: int
+    words: int
+    documents: int
+    fingerprint: str = ""
+    labelling: str = ""
+    stand_in: bool = False
+    options: str = "{}"
+    field_kinds: str = "{}"
+    withheld: int = 0
+    is_whole: bool = False
+    id: int = 0
+    checksum: int | None = None
+    text: int = 0
+    added_at: str = ""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Return its name and model, which no other source of its store has."""
+        return self.name, self.model
+
+    @property
+    def rows(self) -> int:
+        """Return how many rows the source has in the view `documents`."""
+        return min(self.documents, 1) if self.stand_in else self.documents
+
+    @property
+    def record_checksum(self) -> int:
+        """Return a checksum of the parts of its record that nothing else in the store confirms."""
+        return checksum(self.name, self.model, self.added_at, self.labelling, self.options)
+
+    def with_text(self, digest: TextDigest, documents: int) -> "Entry":
+        """Return the source with the hash and size of another text."""
+        sha256, sentences, words = digest.sha256, digest.sentences, digest.words
+        return replace(self, sha256=sha256, sentences=sentences, words=words, documents=documents)
+
+    @property
+    def read_with(self) -> dict[str, Any]:
+        """Return the options that the source was read with, where they differ from the defaults."""
+        return checked_object(self.options, _RECORD)
+
+    @property
+    def cell_delimiter(self) -> str | None:
+        """Return the delimiter of its fields' table, "" if it has none, or None if unknown."""
+        options = self.read_with
+        tables = [options.get("fields"), self.name if "keep" in options else None]
+        is_typed = all(split_extension(str(each))[1] in _TYPED for each in tables if each)
+        return cast(str | None, options.get(CELL_DELIMITER, "" if is_typed else None))
+
+    @property
+    def split(self) -> str:
+        """Return how the source's text was split into sentences."""
+        return str(self.read_with.get("split", "lines"))
+
+
+def entries_where(store: OpenStore, condition: str, *arguments: object) -> list[Entry]:
+    """Return the sources that meet an SQL condition, in which `s` is a source and `m` its model."""
+    rows = store.connection.driver.execute(
+        "SELECT s.name, m.name, sha256, shared, t.sentences, words, s.documents, fingerprint, "
+        "labelling, stand_in, options, field_kinds, withheld, is_whole, s.id, checksum, t.id, "
+        "added_at "
+        "FROM _sources s JOIN _models m NOT INDEXED ON m.id = s.model "
+        f"JOIN _texts t ON t.id = s.text WHERE {condition} ORDER BY s.name, m.name",
+        arguments,
+    )
+    earlier = str, str, str, int, COUNT, COUNT, COUNT, str, str
+    columns = *earlier, int, str, str, COUNT, int, ID, int | None, ID, str
+    return [Entry(*row) for row in checked_rows(rows, _RECORD, *columns)]
+
+
+def entries(store: OpenStore, name: str = "", prefix: bool = True) -> list[Entry]:
+    """Return the sources whose names start with `name` or, unless `prefix`, are `name`."""
+    last = last_with_prefix(name) if prefix else name
+    return entries_where(store, "s.name BETWEEN ? AND ?", name, last)
+
+
+def sources_checksum(store: OpenStore, model: int, ids: range, earlier: int = 0) -> int:
+    """Return a number that changes if any of a model's sources with some ids changes or goes.
+
+    With the number for the `earlier` ids, it returns that for both ranges together.
+    """
+    query = (
+        "SELECT group_concat(id || checksum || fingerprint || added_at, '') FROM _sources "
+        "WHERE model = ? AND id >= ? AND id < ?"
+    )
+    (listed,) = store.connection.driver.execute(query, (model, ids.start, ids.stop)).fetchone()
+    return zlib.crc32(str(listed or "").encode(), earlier)
+
+
+def field_kinds(text: str) -> dict[str, list[str]]:
+    """Parse a source's `field_kinds`, or raise DamageError."""
+    kinds = checked_object(text, _RECORD)
+    for each in kinds.values():
+        if not (isinstance(each, list) and all(isinstance(kind, str) for kind in each)):
+            raise damaged(f"the value {json.dumps(each):.40} makes no sense in {_RECORD}")
+    return kinds
+
+
+def list_sources(store: OpenStore, model: str | None) -> list[Source]:
+    """Return the sources of one model, or of all if it is None, in order of model and name."""
+    found = entries_where(store, "coalesce(m.name = ?, true)", model)
+    first_names = {entry.text: entry.name for entry in reversed(found)}
+    return [
+        Source(
+            entry.name,
+            entry.model,
+            entry.documents,
+            entry.sentences,
+            entry.words,
+            entry.sha256,
+            entry.added_at,
+            {key: value for key, value in entry.read_with.items() if key not in NOTES},
+            first_names[entry.text]
+            if entry.documents and first_names[entry.text] != entry.name
+            else None,
+        )
+        for entry in sorted(found, key=lambda entry: entry.model)
+    ]
+
+
+def texts_of(connection: Connection, model: int) -> list[tuple[int, str, int, int]]:
+    """Return the id, hash, number of sentences and number of words of each of a model's texts."""
+    query = "SELECT id, sha256, sentences, words FROM _texts WHERE model = ?"
+    rows = connection.driver.execute(query, [model])
+    return checked_rows(rows, "a text's record", ID, str, COUNT, COUNT)
+
+
+class StoredBlobs(Sequence[bytes]):
+    """The packed chunks of one text or the wording of one source, each fetched when it is used.
+
+    No cursor stays open, to hold a lock if the caller stops early.
+    """
+
+    def __init__(self, connection: Connection, table: Table, owner: int) -> None:
+        self._execute, self._owner = connection.driver.execute, owner
+        self._rows = f"{table.name} WHERE {table.columns[0].name} = ?"
+
+    def __len__(self) -> int:
+        rows = self._execute(f"SELECT count(*) FROM {self._rows}", [self._owner])
+        return int(checked_row(rows, "the kept text", COUNT)[0])
+
+    def __getitem__(self, position: Any) -> Any:
+        query = f"SELECT data FROM {self._rows} AND position = ?"
+        rows = self._execute(query, (self._owner, position))
+        return checked_row(rows, "a piece of kept text", bytes)[0]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def kept_chunks(connection: Connection, text: int) -> StoredBlobs:
+    """Return a text's chunks, still packed."""
+    return StoredBlobs(connection, schema.chunks, text)
+
+
+def unpacked(connection: Connection, texts: Iterable[int]) -> Iterator[Chunk]:
+    """Return an iterator over the unpacked chunks of some texts, one text after another."""
+    return (Chunk.unpack(blob) for text in texts for blob in kept_chunks(connection, text))
+
+
+class KeptText(NamedTuple):
+    """What identifies a kept text, even beside an earlier one that had the same id."""
+
+    id: int
+    sha256: str
+    chunk_sizes: str
+
+    @property
+    def chunks(self) -> int:
+        return self.chunk_sizes.count(",") + bool(self.chunk_sizes)
+
+
+def kept_texts(connection: Connection) -> dict[int, KeptText]:
+    """Return every kept text, by its id."""
+    rows = connection.driver.execute(
+        "SELECT id, sha256, "
+        "(SELECT coalesce(group_concat(length(data)), '') FROM _chunks WHERE text = t.id) "
+        "FROM _texts t"
+    )
+    return {row[0]: KeptText(*row) for row in checked_rows(rows, "a text's record", ID, str, str)}
+
+
+class SourceNames:
+    """The names of a store's sources. With `prefix`, a name stands for all that start with it."""
+
+    def __init__(self, store: OpenStore) -> None:
+        self._store = store
+
+    def exact(self, name: str, prefix: bool = False) -> list[Entry]:
+        """Return the sources that have a name."""
+        return entries(self._store, name, prefix) if prefix or self.has(name) else []
+
+    def has(self, name: str) -> bool:
+        """Return whether any source has a name, which is quicker to find out than which."""
+        query = "SELECT 1 FROM _sources WHERE name = ? LIMIT 1"
+        return bool(self._store.connection.driver.execute(query, (name,)).fetchall())
+
+    def spelled_alike(self, name: str, prefix: bool = False) -> list[Entry]:
+        """Return what `exact` does, but take a backslash and a slash for the same character.
+
+        Windows writes paths with backslashes, and its stores are used on other systems too.
+        """
+        plain = [each for each in self.exact(slashed(name), prefix) if "\\" not in each.name]
+        return plain + self.backslashed(name, prefix)
+
+    def under(self, root: Root) -> list[Entry]:
+        """Return the sources that were read from a file or folder."""
+        found = self.spelled_alike(root.name, root.is_folder)
+        if root.is_folder and not found:  # in some formats a whole folder is one source
+            return [each for each in self.exact(root.name[:-1]) if "format" in each.read_with]
+        return found
+
+    def backslashed(self, name: str, prefix: bool) -> list[Entry]:
+        """Return only those sources of `spelled_alike` that have a backslash in their name."""
+        name, found = slashed(name), self._with_backslashes
+        last = last_with_prefix(name) if prefix else name
+        start = bisect_left(found, name, key=_slashed_name)
+        return found[start : bisect_right(found, last, key=_slashed_name)]
+
+    @cached_property
+    def _with_backslashes(self) -> list[Entry]:
+        """Return the sources that had a backslash in their name when this was first asked."""
+        found = entries_where(self._store, "instr(s.name, ?)", "\\")
+        return sorted(found, key=_slashed_name)
+
+
+def _slashed_name(entry: Entry) -> str:
+    return slashed(entry.name)

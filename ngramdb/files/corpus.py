@@ -1,0 +1,287 @@
+"""The forms in which a caller may give many texts: strings, token lists, records or files."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count, islice
+from typing import Any, TypeVar, cast
+
+from ngramdb._util.arguments import checks_keywords
+from ngramdb._util.threads import Result
+from ngramdb.errors import InputError, option, require, warn
+from ngramdb.files.finding import STDIN, InputFile, Listing, Paths, refuse_lazy_frame
+from ngramdb.files.options import ColumnNames, ReadOptions
+from ngramdb.files.reader import FileReader, reader_for
+from ngramdb.files.records import Record, RecordBlock, record_error
+from ngramdb.files.streams import NO_TEXT_FILES, NotTextError, string_blocks
+from ngramdb.settings import StrPath
+from ngramdb.text.tokenizer import Text, Tokenizer, is_frame
+
+
+class Corpus:
+    """Files to score, tune on or classify. Iterating gives a `Record` per line or table row."""
+
+    def __init__(self, paths: Paths, options: ReadOptions, keep: Sequence[str] = ()) -> None:
+        refuse_lazy_frame(paths)
+        options = replace(options, keep=tuple(keep)) if keep else options
+        self.folders: list[str] = []  # those that were given
+        if is_frame(paths):
+            self.files = [InputFile("the frame", None, "frame", 0, frame=paths)]
+        else:
+            listing = Listing(paths, options)
+            self.files = listing.files
+            self.folders = [root.path for root in listing.roots if root.is_folder]
+        self.options = options
+        self.keep = options.keep
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {len(self.files)} file(s)>"
+
+    def __iter__(self) -> Iterator[Record]:
+        return read_each(self, lambda reader: reader.records())
+
+    def documents(self) -> Iterator[Record]:
+        """Read the files as documents, which is how `classify` reads them.
+
+        Returns:
+            A `Record` for each text file or table row, without rows that lack a wanted label.
+
+        Raises:
+            InputError: A file can't be read.
+        """
+        return read_each(self, lambda reader: reader.documents())
+
+
+def varied(corpus: Corpus, files: list[InputFile] | None = None, **options: Any) -> Corpus:
+    """Return a copy of a corpus with only some of its files, or with other `ReadOptions`."""
+    corpus = copy.copy(corpus)
+    corpus.files = corpus.files if files is None else files
+    corpus.options = replace(corpus.options, **options)
+    return corpus
+
+
+def read_each(
+    corpus: Corpus, items_of: Callable[[FileReader], Iterable[Result]]
+) -> Iterator[Result]:
+    """Yield what `items_of` reads from each file of a corpus in turn.
+
+    A file that was found in a folder and is not text is skipped with a warning.
+    """
+    skipped = 0
+    for file in corpus.files:
+        try:
+            with reader_for(file, corpus.options) as reader:
+                yield from items_of(reader)
+        except NotTextError as error:
+            if not file.in_folder:
+                raise
+            warn(f"skipped: {error.template}")
+            skipped += 1
+        else:
+            for note in reader.notes:
+                warn(note)
+    if skipped and skipped == len(corpus.files):
+        raise InputError(NO_TEXT_FILES)
+
+
+@checks_keywords
+def read(
+    paths: Paths | Any,
+    *,
+    keep: ColumnNames = (),
+    delimiter: str | None = None,
+    encoding: str = "utf-8",
+    errors: str = "strict",
+    exclude: str | Iterable[str] = (),
+    format: str | None = None,
+    include: str | Iterable[str] = (),
+    label_column: str | int | None = None,
+    label_from: str | None = None,
+    language: str = "en",
+    no_header: bool = False,
+    split: str = "lines",
+    text_column: ColumnNames = (),
+) -> Corpus:
+    """Name files and folders as input for `score_many`, `perplexity`, `tune` and the like.
+
+    Args:
+        paths: A file, a folder or `-` for standard input, or several of them. Or a pandas or Polars
+            DataFrame or an Arrow table, which needs the `parquet` extra.
+        keep: Columns to carry along in each record's `kept`.
+        delimiter: What separates a table's cells, if the header doesn't show it.
+        encoding: The files' encoding.
+        errors: `strict` refuses bytes that don't decode, and `replace` reads them as U+FFFD.
+        exclude: Globs for what to leave out of folders.
+        format: The files' format, if their extensions don't show it.
+        include: Globs for the only files to read in folders.
+        label_column: The column that holds each row's label.
+        label_from: `folder` or `file`, to label each file by that name.
+        language: The language whose rules find the ends of sentences.
+        no_header: A table's first row is data.
+        split: `lines` reads a sentence a line, and `sentences` unwraps and splits prose.
+        text_column: The names, or numbers from 1, of the columns with text. By default `text`.
+            A dot leads into a nested field, as in `doc.body`.
+
+    Returns:
+        A `Corpus`, which reads the files anew each time that it is used.
+
+    Raises:
+        InputError: A path doesn't exist or can't be listed.
+        ParameterError: An option is invalid.
+    """
+    return Corpus(paths, ReadOptions.of(locals()))
+
+
+def vocabulary_of(vocab: StrPath | Iterable[str], tokenizer: Tokenizer) -> tuple[str, ...]:
+    """Return a vocabulary's tokens, given as they are or as a UTF-8 file with one on each line."""
+    if not isinstance(vocab, str | os.PathLike):
+        require(not is_frame(vocab), f"{option('vocab')} takes one column, not a whole table")
+        return tuple(vocab)
+    tokens = []
+    for record in read(vocab, format="text"):
+        words = tokenizer.runs(tokenizer.normalize(record.text))
+        if len(words) > 1:
+            raise record_error(record, "a vocabulary has one token a line, and nothing else")
+        tokens += words
+    return tuple(tokens)
+
+
+Item = Text | Record  # one text of an input
+Texts = str | os.PathLike[str] | Corpus | Iterable[Item]
+Batched = TypeVar("Batched", bound=Item | RecordBlock)
+
+FIRST_BATCH_CHARS = 1 << 12
+
+_CHARS_PER_TOKEN = 6
+_PIECE_CHARS = 300_000
+_OVERHEAD_CHARS = 16  # what a text costs beside its characters
+_LARGEST_STEP = 256  # the most items that are weighed at once
+
+
+def as_many(texts: Texts) -> Iterable[Item]:
+    """Return any input as an iterable of items. A lone string is one text; a Path is read."""
+    if isinstance(texts, os.PathLike):
+        return read(texts)
+    if isinstance(texts, str) and os.path.isfile(texts):
+        warn(f"{texts!r} is read as text; to read that file, pass Path({texts!r})")
+    refuse_lazy_frame(texts)
+    if is_frame(texts):
+        raise InputError(
+            "a whole table would be read as its column names; give one column, or "
+            "ngramdb.read(frame, text_column=…)"
+        )
+    if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
+        raise InputError(f"expected strings, token lists or a Path, not {type(texts).__name__}")
+    return [texts] if isinstance(texts, str) else texts
+
+
+def paths_of(texts: Texts) -> list[str]:
+    """Return the paths of the files that an input reads, as far as they can be known."""
+    many = read(texts) if isinstance(texts, os.PathLike) else texts
+    if not isinstance(many, Corpus):
+        return []
+    return ["/dev/stdin" if file.path == STDIN else file.path for file in many.files]
+
+
+def estimated_tokens(texts: Texts) -> int:
+    """Return about how many tokens an input has, or 0 if that can't be known without reading it."""
+    many = read(texts) if isinstance(texts, os.PathLike) else texts
+    if isinstance(many, Corpus):
+        return sum(file.size or 0 for file in many.files) // _CHARS_PER_TOKEN
+    if not isinstance(many, list | tuple) or not many:
+        return 0
+    sample = [each for each in many[:: len(many) // 100 + 1] if isinstance(each, str)]
+    return len(many) * sum(map(len, sample)) // max(len(sample), 1) // _CHARS_PER_TOKEN
+
+
+def documents_of(texts: Texts) -> Iterable[Item]:
+    """Return any input as documents: like `as_many`, but a whole text file is one record."""
+    many = as_many(texts)
+    return many.documents() if isinstance(many, Corpus) else many
+
+
+def labelled_items(texts: Texts) -> Iterable[Item]:
+    """Return any input as `as_many` does, but without the rows that lack a wanted label."""
+    many = as_many(texts)
+    if isinstance(many, Corpus) and many.options.label_column:
+        return many.documents()  # which reports those rows
+    return many
+
+
+def text_of(item: Item, number: int = 1) -> Text:
+    """Return an item's string or token list, or raise `InputError` with the item's `number`."""
+    if isinstance(item, str | list | tuple):
+        return item
+    if isinstance(item, Record):
+        return item.text
+    if getattr(item, "ndim", 0) == 1:  # an array of ids
+        return cast(list[int], cast(Any, item).tolist())
+    hint = ""
+    if isinstance(item, os.PathLike):
+        hint = "; for several files, pass ngramdb.read(paths)"
+    elif isinstance(item, bytes):
+        hint = "; decode it first"
+    elif item is None or isinstance(item, float) or type(item).__name__ == "NAType":
+        hint = '; leave missing values out, or give "" for them'
+    raise InputError(
+        f"item {number:,}: expected a string or a list of tokens, not {type(item).__name__}{hint}"
+    )
+
+
+def running_text(texts: Texts, tokenizer: Tokenizer) -> Iterator[str]:
+    """Yield any input as lines of text, in pieces of bounded size even if a line is long."""
+    many = as_many(texts)
+    if isinstance(many, Corpus):
+        yield from read_each(many, lambda reader: reader.running_text())
+    else:
+        line = 1
+        for batch in growing_batches(many, _PIECE_CHARS):
+            yield from string_blocks(tokenizer.lines(texts_in(batch)), "the texts", line)
+            line += len(batch)
+
+
+def texts_in(items: Sequence[Item]) -> Sequence[Text]:
+    """Return the string or token list of each item of a batch."""
+    if set(map(type, items)) == {str}:
+        return cast(Sequence[str], items)
+    return list(map(text_of, items))
+
+
+def _item_chars(item: Item | RecordBlock, number: int) -> int:
+    """Return an item's size in characters. A record counts for part of its other columns too."""
+    if isinstance(item, Record):
+        whole = getattr(getattr(item, "row", None), "size", len(item.raw))
+        return _OVERHEAD_CHARS + max(len(item.text), whole // 4)
+    if isinstance(item, RecordBlock):
+        whole = sum(map(len, item.json.lines)) if item.json else 0
+        texts = sum(map(len, cast(Sequence[str], item.items)))
+        return _OVERHEAD_CHARS * len(item) + max(texts, whole // 4)
+    return _OVERHEAD_CHARS + len(text_of(item, number)) * (1 if isinstance(item, str) else 5)
+
+
+def growing_batches(
+    items: Iterable[Batched], largest: int, first: int = FIRST_BATCH_CHARS
+) -> Iterator[list[Batched]]:
+    """Yield items in batches that grow from about `first` to about `largest` characters.
+
+    Small batches come first so that results start at once, and large ones later because they are
+    faster. Plain strings are weighed many at a time, by their length.
+    """
+    items, limit, step = iter(items), first, 1
+    done = 0
+    while True:
+        batch: list[Batched] = []
+        size = 0
+        while size < limit and (some := list(islice(items, step))):
+            if set(map(type, some)) == {str}:
+                added = sum(map(len, cast(list[str], some))) + _OVERHEAD_CHARS * len(some)
+            else:
+                added = sum(map(_item_chars, some, count(done + 1)))
+            batch += some
+            size, done = size + added, done + len(some)
+            step = max(min(2 * step, _LARGEST_STEP, step * limit // (8 * added)), 1)
+        if not batch:
+            return
+        yield batch
+        limit = min(8 * limit, largest)

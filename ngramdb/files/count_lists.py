@@ -1,0 +1,178 @@
+"""Reading lists of n-grams with their counts: SRILM's, Web1T's and Google Books'."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import groupby
+from typing import NoReturn
+
+from ngramdb import limits
+from ngramdb._util.threads import batches
+from ngramdb.errors import InputError, option
+from ngramdb.files.finding import InputFile
+from ngramdb.files.reader import FileReader
+from ngramdb.files.streams import TextStream
+from ngramdb.settings import MAX_ORDER
+from ngramdb.text.chunks import Chunk
+from ngramdb.text.symbols import RESERVED, START, STOP
+from ngramdb.text.tokenizer import Tokenizer, unreadable_warning
+
+CountRow = tuple[list[str], int]
+
+_CAPITAL_MARKERS = {marker.upper(): marker for marker in RESERVED}
+_YEARLY_ROW = re.compile(r"\t\d{4}(\t\d+\t\d+|,\d+,\d+)\s*$")
+_ENOUGH_EXAMPLES = 100_000
+
+
+class CountsReader(FileReader):
+    """A reader of n-gram counts, which a store can ingest but which hold no text to score."""
+
+    has_counts = True
+
+    def count_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
+        """Yield each n-gram and its count, which follows the last tab, or else the last space."""
+        markers = _CAPITAL_MARKERS
+        for line in self.stream.lines():
+            if line := line.rstrip():
+                if "\t" in line and _YEARLY_ROW.search(line):
+                    raise self.error(f"the row has a year; pass {option('format', 'google-books')}")
+                text, _, count = line.rpartition("\t" if "\t" in line else " ")
+                ngram = [markers.get(token, token) for token in self.tokens(text, tokenizer)]
+                yield ngram, self.count(count)
+                if START in line or STOP in line:  # then <S> is a word, as it is in an export
+                    markers = {}
+
+    def tokens(self, text: str, tokenizer: Tokenizer) -> list[str]:
+        """Return the tokens of a listed n-gram, normalised and split only at white space."""
+        if len(text) > limits.MAX_RUN_CHARS:
+            raise self.error(
+                f"the n-gram is longer than the limit of {limits.MAX_RUN_CHARS:,} characters"
+            )
+        normalized = text if tokenizer.reads_whole_lines else tokenizer.normalize(text)
+        if not (tokens := tokenizer.runs(normalized)):
+            raise self.error("expected an n-gram, a tab or a space, and a count")
+        return tokens
+
+    def count(self, text: str) -> int:
+        """Parse a count, or raise InputError unless it is a whole number."""
+        text = text.strip()
+        if not (text.isascii() and text.isdigit() and len(text) < 100):
+            raise self.error(f"the count must be a whole number, not {text[:40]!r}")
+        return int(text)
+
+    def error(self, cause: str) -> InputError:
+        """Return an InputError that names the line that was read last."""
+        return self.stream.file.error(self.stream.line, cause)
+
+    def chunks(self, tokenizer: Tokenizer) -> Iterator[Chunk]:
+        """Yield the file's rows as the chunks that a store keeps."""
+        unreadable: set[str] = set()
+        for rows in batches(self._checked_rows(tokenizer), _row_chars, limits.BLOCK_CHARS):
+            chunk = Chunk.of_counts(rows)
+            if len(unreadable) < _ENOUGH_EXAMPLES:
+                unreadable.update(tokenizer.unreadable(chunk.tokens))
+            yield chunk
+        if unreadable:
+            self.notes.append(unreadable_warning(str(self.file), unreadable))
+
+    def _checked_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
+        """Yield the rows, without the `<s>` unigram and counts of 0. Raise at an invalid row."""
+        total = 0
+        for ngram, count in self.count_rows(tokenizer):
+            total += count
+            if len(ngram) > MAX_ORDER:
+                raise self.error(
+                    f"the n-gram has {len(ngram)} tokens, and the limit is {MAX_ORDER}"
+                )
+            if START in ngram[1:] or STOP in ngram[:-1]:
+                raise self.error("<s> may only begin an n-gram, and </s> only end one")
+            if total > limits.MAX_COUNT:
+                raise self.error("the counts add up to more than the limit of 2^53")
+            if count and ngram != [START]:
+                yield ngram, count
+
+    def running_text(self) -> NoReturn:
+        raise InputError(
+            f"{self.file} is read as counts, not text; pass {option('format', 'text')} if it is"
+        )
+
+    records = documents = running_text
+
+
+def _row_chars(row: CountRow) -> int:
+    """Return about how many characters a row takes in a count file."""
+    return sum(map(len, row[0])) + len(row[0]) + 4
+
+
+_TAGS = r"NOUN|VERB|ADJ|ADV|PRON|DET|ADP|NUM|CONJ|PRT|X|\.|ROOT"
+_ANNOTATED = re.compile(rf"\S_({_TAGS})(?!\S)|(?<!\S)_({_TAGS})_|\S=>\S")  # red_ADJ, _ADJ_, a=>b
+_MARKERS = {"_START_": START, "_END_": STOP}
+
+
+class GoogleBooksReader(CountsReader):
+    """A reader of Google Books n-grams, which adds up each n-gram's counts over the years.
+
+    Version 2 has a line for each year. Version 3 has a cell for each: `year,count,volumes`.
+    """
+
+    def count_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
+        for text, years in groupby(self._yearly_counts(), lambda row: row[0]):
+            ngram = self.tokens(
+                " ".join(_MARKERS.get(word, word) for word in text.split(" ")), tokenizer
+            )
+            yield ngram, sum(count for _, count in years)
+
+    def _yearly_counts(self) -> Iterator[tuple[str, int]]:
+        """Yield each line's n-gram and total count, skipping n-grams with syntactic annotations."""
+        for line in self.stream.lines():
+            text, *cells = line.rstrip().split("\t")
+            if (text or cells) and not _ANNOTATED.search(text):
+                years = [cell.split(",") for cell in cells] if "," in line[len(text) :] else [cells]
+                if any(len(year) != 3 for year in years):
+                    raise self.error("expected an n-gram, and a year with two counts, between tabs")
+                yield text, sum(self.count(count) for _, count, _ in years)
+
+
+_COUNT_FILE = re.compile(
+    r"(?:^|/)(\d+gms/(?:vocab|vocab_cs|\d+gm-\d+)|\d+\.counts?)(?:\.(?:gz|bz2|xz|zst))?$"
+)
+
+
+class Web1TReader(CountsReader):
+    """A reader of all the count files in a Web1T folder, as one source.
+
+    It reads only one of any two copies: `vocab_cs` is `vocab` in another order, and a file may be
+    there both compressed and not.
+    """
+
+    def open(self) -> None:
+        found: dict[str, str] = {}
+        for member in self.file.members:
+            if match := _COUNT_FILE.search(member.replace(os.sep, "/")):
+                found.setdefault(member[: match.end(1)].removesuffix("_cs"), member)
+        if not found:
+            raise InputError(
+                f"{self.file} has no count files such as 1gms/vocab.gz, 2gms/2gm-0000.gz or "
+                "1.counts"
+            )
+        self._paths = [os.path.join(self.file.path, member) for member in found.values()]
+        self._streams, self._done = ExitStack(), 0
+
+    def close(self) -> None:
+        self._streams.close()
+
+    @property
+    def position(self) -> int:
+        return self._done
+
+    def count_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
+        for path in self._paths:
+            self.stream = TextStream(
+                InputFile(path, None, "counts", os.path.getsize(path)), self.options
+            )
+            with self._streams:
+                self.stream.open()
+                self._streams.callback(self.stream.close)
+                yield from super().count_rows(tokenizer)
+                self._done += self.stream.position

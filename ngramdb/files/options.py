@@ -1,0 +1,183 @@
+"""The options shared by everything that reads files."""
+
+import codecs
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from ngramdb._util.arguments import one_of
+from ngramdb.errors import ParameterError, option, require, warn
+from ngramdb.files import FORMATS
+
+ColumnNames = str | int | Iterable[str | int]
+
+# The sentence splitter knows languages by their two-letter codes.
+_TWO_LETTER_CODES = {
+    "amh": "am",
+    "ara": "ar",
+    "arm": "hy",
+    "ben": "bn",
+    "bul": "bg",
+    "bur": "my",
+    "cat": "ca",
+    "chi": "zh",
+    "dan": "da",
+    "deu": "de",
+    "dut": "nl",
+    "ell": "el",
+    "fin": "fi",
+    "fra": "fr",
+    "fre": "fr",
+    "ger": "de",
+    "gre": "el",
+    "guj": "gu",
+    "hin": "hi",
+    "hye": "hy",
+    "ita": "it",
+    "jpn": "ja",
+    "kan": "kn",
+    "kaz": "kk",
+    "mal": "ml",
+    "mar": "mr",
+    "mya": "my",
+    "nld": "nl",
+    "pan": "pa",
+    "pol": "pl",
+    "por": "pt",
+    "rus": "ru",
+    "slk": "sk",
+    "slo": "sk",
+    "spa": "es",
+    "tam": "ta",
+    "tel": "te",
+    "ukr": "uk",
+    "zho": "zh",
+}
+SPLITS = ("lines", "sentences")
+LABEL_ORIGINS = ("folder", "file")
+ERROR_MODES = ("strict", "replace")
+_LISTS = {"include", "exclude", "text_column", "keep"}
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    """The keyword arguments of `ngramdb.read`, checked and completed.
+
+    Add any new option at the end, since files' fingerprints depend on the order.
+    """
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    format: str | None = None
+    split: str = "lines"
+    language: str = "en"
+    text_column: tuple[str, ...] = ()
+    no_header: bool = False
+    delimiter: str | None = None
+    label_column: str | None = None
+    label_from: str | None = None
+    encoding: str = "utf-8"
+    errors: str = "strict"
+    whole_rows: bool = False  # give each table row as a `WholeRecord`
+    keep: tuple[str, ...] = ()
+    lists_as_items: bool = False  # a list in the text column holds several texts
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "ReadOptions":
+        """Pick the reading options from a public method's arguments, and check them.
+
+        `arguments` holds them by name, as `locals()` gives them. None stands for the default.
+        """
+        names = (field.name for field in fields(cls))
+        given = {name: arguments[name] for name in names if arguments.get(name) is not None}
+        for key in given.keys() & _LISTS:
+            given[key] = as_strings(given[key])
+        for key in given.keys() & {"text_column", "keep", "label_column", "delimiter"}:
+            if given[key] in ("", ("",)):  # which stands for none, in place of a remembered value
+                del given[key]
+        if "label_column" in given:
+            given["label_column"] = str(given["label_column"])
+        if given.get("delimiter") in ("\\t", "tab"):
+            given["delimiter"] = "\t"
+        given["encoding"] = _codec(given.get("encoding", "utf-8"))
+        given["language"] = _language(given.get("language", "en"))
+        if given["language"] != "en" and given.get("split") != "sentences":
+            warn(f"{option('language')} has no effect without {option('split', 'sentences')}")
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        if self.format is not None:
+            one_of(self.format, "format", FORMATS)
+        if self.label_from is not None:
+            one_of(self.label_from, "label_from", LABEL_ORIGINS)
+        one_of(self.split, "split", SPLITS)
+        one_of(self.errors, "errors", ERROR_MODES)
+        require(
+            self.delimiter is None or (len(self.delimiter) == 1 and self.delimiter not in '"\r\n'),
+            f"{option('delimiter')} must be one character, other than a quote or a line end",
+        )
+        require(
+            not (self.label_column and self.label_from),
+            f"give either {option('label_column')} or {option('label_from')}, not both",
+        )
+
+    def unusual(self) -> dict[str, Any]:
+        """Return the options that differ from their defaults, but for those that choose files."""
+        return {
+            each.name: getattr(self, each.name)
+            for each in fields(self)
+            if getattr(self, each.name) != each.default and each.name not in ("include", "exclude")
+        }
+
+    @property
+    def labelling(self) -> str:
+        """Return where labels come from, as one string, which is empty for unlabelled text."""
+        if self.label_column:
+            return f"column {self.label_column.strip().casefold()}"
+        return self.label_from or ""
+
+
+def given_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the reading options among a method's arguments that were not left out.
+
+    They include `fields`, the path of a side table.
+    """
+    given = {}
+    for name in "fields", *(field.name for field in fields(ReadOptions)):
+        value = arguments.get(name)
+        if value is not None and name in _LISTS:
+            value = as_strings(value) or None
+        if value is not None:
+            given[name] = value
+    return given
+
+
+def as_strings(values: ColumnNames) -> tuple[str, ...]:
+    """Return one value or many as a tuple of strings."""
+    return (str(values),) if isinstance(values, str | int) else tuple(map(str, values))
+
+
+def _codec(encoding: str) -> str:
+    """Return Python's own name for a text encoding, or refuse one that it doesn't know."""
+    try:
+        "a".encode(encoding)  # also refuses codecs that are not for text
+    except (LookupError, ValueError):
+        raise ParameterError(
+            f"unknown {option('encoding')} {encoding!r}; common ones are utf-8, latin-1, cp1252 "
+            "and utf-16"
+        ) from None
+    return codecs.lookup(encoding).name
+
+
+def _language(tag: object) -> str:
+    """Return the code by which the sentence splitter knows a language.
+
+    The splitter knows only lower-case codes, and would take any other string for English.
+    """
+    code = re.fullmatch(r"([a-z]{2,3})([-_.][-\w.]+)?", str(tag).strip().lower())
+    if not code:
+        raise ParameterError(
+            f"unknown {option('language')} {tag!r}; give an ISO 639 code, such as en, de or zh"
+        )
+    return _TWO_LETTER_CODES.get(code[1], code[1])

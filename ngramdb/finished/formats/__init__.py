@@ -1,1 +1,0 @@
-"""The file formats of finished models. Each has one module, which both reads and writes it."""

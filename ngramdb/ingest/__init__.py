@@ -1,0 +1,1 @@
+"""Text to counts: reading sources, reconciling them with the store, and counting the change."""

@@ -1,0 +1,132 @@
+"""The `remove` operation, which takes sources or documents, and their counts, out of a store."""
+
+import os
+from collections.abc import Sequence
+from itertools import chain
+
+from ngramdb._util.progress import allotted_time
+from ngramdb._util.spool import Spool
+from ngramdb._util.workers import Workers
+from ngramdb.db.condition import Condition
+from ngramdb.db.database import Database
+from ngramdb.db.documents import StoredContents
+from ngramdb.db.ledger import Ledger
+from ngramdb.db.log import Plan
+from ngramdb.db.selection import all_sources, select
+from ngramdb.db.sources import Entry
+from ngramdb.db.transaction import Transaction
+from ngramdb.db.withheld import Marks, WithheldTables, name_hash, new_removal
+from ngramdb.documents.cutting import cut_text
+from ngramdb.documents.identity import plain_field_hashes, sample_of, text_hashes
+from ngramdb.errors import SourceError, StoreError, few, option, require, warn
+from ngramdb.files.finding import path_text, slashed
+from ngramdb.ingest.counting import update_counts
+from ngramdb.lm.spec import model_named
+from ngramdb.results import Changes
+from ngramdb.settings import StrPath
+from ngramdb.text.normalizing import clean_label
+
+
+def remove(
+    database: Database, names: Sequence[StrPath], model: str | None, plan: Plan, workers: Workers
+) -> Changes:
+    """Remove the named sources from one model, or from all if none is given.
+
+    With no names, remove a whole model: all its sources and its tuned parameters. Or remove
+    a saved mixture, and leave its models.
+    """
+    with database.transaction(plan) as transaction:
+        assert transaction.before
+        ledger = Ledger(transaction)
+        if not names and (mixture := clean_label(model or "")) in transaction.before.mixtures:
+            transaction.save_mixture(mixture, None)
+            return update_counts(transaction, ledger, workers)
+        if model is not None or not names:
+            model = model_named(transaction.before, model).name
+        if names:
+            dropped = [entry for name in names for entry in _matching(ledger, name, model)]
+        else:
+            dropped = [
+                entry for entry in ledger.names.exact("", prefix=True) if entry.model == model
+            ]
+            ledger.drop_parameters(str(model))
+        for entry in dropped:
+            ledger.drop(entry)
+        holders = (ledger.holder(entry.text) for entry in dropped if entry.documents)
+        if twins := sorted(set(filter(None, holders))):
+            warn(f"the same text still counts under other names: {few(twins)}")
+        return update_counts(transaction, ledger, workers)
+
+
+def remove_documents(
+    database: Database,
+    names: Sequence[StrPath],
+    model: str | None,
+    condition: Condition,
+    plan: Plan,
+    workers: Workers,
+) -> Changes:
+    """Remove the documents that meet a condition, within any named sources and model."""
+    with database.transaction(plan) as transaction:
+        if transaction.before is None:
+            raise StoreError(f"there is no store at {database.path}, so nothing was removed")
+        ledger = Ledger(transaction)
+        with allotted_time(), database.snapshot_for(condition) as snapshot:
+            model = None if model is None else model_named(snapshot, model).name
+            named = {entry.key for name in names for entry in _matching(ledger, name, model)}
+            sources = [
+                each for each in all_sources(snapshot, model) if not named or each.key in named
+            ]
+            selection = select(snapshot, sources, condition, removing=True)
+        resources, tables = workers.resources, WithheldTables(transaction)
+        for name in dict.fromkeys(each.source.name for each in selection):
+            _sample(transaction, ledger.names.exact(name))
+        for source, numbers, _ in selection:
+            if source.documents > source.rows:
+                raise SourceError(
+                    f"{source.name} came from an older format, so one row stands for its "
+                    f"{source.documents:,} documents, and nothing was removed; ingest it again "
+                    f"with {option('update', True)}, or remove it by name"
+                )
+            contents = StoredContents(transaction, ledger.source(*source.key) or source)
+            going = contents.layout.mask(numbers)
+            fields = plain_field_hashes(contents.numbered(contents.layout.numbers[going]))
+            whose = name_hash(source.name), new_removal()
+            for texts in text_hashes(contents, going, transaction.settings):
+                tables.add(Marks(texts, fields, *whose, is_direct=1))
+            rest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
+            ledger.take_out(contents, contents.layout.numbers[going], rest)
+        return update_counts(transaction, ledger, workers)
+
+
+def _sample(transaction: Transaction, sources: list[Entry]) -> None:
+    """Record a sample of the sources of one name, by which a copy of their file is recognised."""
+    tables, name = WithheldTables(transaction), name_hash(sources[0].name)
+    # The sample of a file that has documents left out was taken while they were there.
+    if not (any(source.withheld for source in sources) and tables.has_source(name)):
+        parts = [StoredContents(transaction, source) for source in sources]
+        tables.add_samples(name, [sample_of(parts, transaction.settings)])
+
+
+def _matching(ledger: Ledger, given: StrPath, model: str | None) -> list[Entry]:
+    """Return the sources that have a name or else lie in that folder, or raise SourceError.
+
+    The name is tried as it was given, and then as an absolute path. One that ends in a slash is a
+    folder's.
+    """
+    typed = path_text(os.fspath(given))
+    require(typed, "a source's name must not be empty")
+    names = [slashed(typed), slashed(path_text(os.path.abspath(given)))]
+    exact = [] if names[0].endswith("/") else names
+    searches = chain(
+        [ledger.names.exact(typed)],
+        map(ledger.names.spelled_alike, exact),
+        (ledger.names.spelled_alike(name.removesuffix("/") + "/", prefix=True) for name in names),
+    )
+    for entries in searches:
+        if found := [entry for entry in entries if model in (None, entry.model)]:
+            return found
+    raise SourceError(
+        f"no source{f' of the model {model!r}' if model else ''} is named "
+        f"{typed} or lies under it, so nothing was removed; the sources command lists them"
+    )

@@ -1,0 +1,365 @@
+"""What an update adds to an ingest: the remembered reading options, and the guard against losses.
+
+Each source records its options, so they go wherever it does, in a backup or a merge.
+"""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ngramdb._util.arguments import Quota
+from ngramdb._util.arrays import Array
+from ngramdb.db.documents import StoredContents
+from ngramdb.db.ledger import Ledger
+from ngramdb.db.sources import DEPTH, NOTES, TABLE_PATH, Entry, OpenStore, entries
+from ngramdb.db.transaction import Transaction
+from ngramdb.documents.identity import NO_HASHES, equal_pairs, exact_hashes
+from ngramdb.errors import InputError, SourceError, few, option
+from ngramdb.files import format_of
+from ngramdb.files.finding import (
+    InputFile,
+    Listing,
+    Paths,
+    Root,
+    path_text,
+    slashed,
+    split_extension,
+)
+from ngramdb.files.options import ReadOptions
+from ngramdb.files.reader import reader_for
+from ngramdb.settings import DEFAULT_MODEL
+from ngramdb.text.normalizing import clean_label
+
+_LABELS = "label_column", "label_from"
+_OPTIONS = {each.name for each in fields(ReadOptions)}
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How some files are read: their options, and the absolute path of any side table.
+
+    `remembered` names the options that were not given.
+    """
+
+    options: ReadOptions
+    table: str | None
+    remembered: tuple[str, ...] = ()
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Make an InputError in this block name the options that the user didn't type."""
+        try:
+            yield
+        except InputError as error:
+            if not self.remembered:
+                raise
+            names = ", ".join(map(option, self.remembered))
+            raise InputError(f"{error.template} (remembered from last time: {names})") from error
+
+
+def require_not_utf8(file: InputFile, options: ReadOptions) -> None:
+    """Raise InputError if a file that is to get a remembered encoding is plainly UTF-8."""
+    is_utf8 = False
+    with suppress(InputError), reader_for(replace(file, format="text"), ReadOptions()) as reader:
+        is_utf8 = not all(map(str.isascii, reader.running_text()))
+    if is_utf8:
+        raise InputError(
+            f"{file} is UTF-8, and would be garbled as {options.encoding}, so nothing was written; "
+            f"ingest it on its own with {option('update', True)} {option('encoding', 'utf-8')}"
+        )
+
+
+class Memory:
+    """Lists the files of an ingest, each with its `Reading`.
+
+    Attributes:
+        labelled: The sources that are updated because their labels were remembered.
+    """
+
+    def __init__(self, ledger: Ledger | None, given: Mapping[str, Any], model: str | None) -> None:
+        """Take the options that were `given`. Without a `ledger`, nothing is remembered."""
+        self._ledger, self._given, self._model = ledger, given, model
+        self._has_labels = model is not None or any(name in given for name in _LABELS)
+        self._options = cache(self._options_given)
+        self._recalled: dict[Root, _Recalled] = {}
+        self.labelled: set[tuple[str, str]] = set()
+
+    def listed(
+        self, paths: Paths, name: str | None, ignore: list[str]
+    ) -> tuple[Listing, list[Reading]]:
+        """Return the files under some paths, and how each is to be read."""
+        table = os.path.abspath(self._given["fields"]) if self._given.get("fields") else None
+        ignore = [*ignore, *filter(None, [table])]
+        listing = Listing(paths, self._options("{}"), name, ignore, self._for_listing)
+        if not any(each.last for each in self._recalled.values()):
+            return listing, [Reading(self._options("{}"), table)] * len(listing.files)
+        pairs = []
+        for root, recalled in self._recalled.items():
+            alike = _Precedents(recalled.last.values())
+            for file in listing.files:
+                if file.size is not None and (
+                    root.holds(file.name or "") or file.path + os.sep == root.path
+                ):
+                    source = recalled.last.get(file.name or "") or alike.of(file.name or "")
+                    pairs.append(self._as_last_time(recalled, file, source, table))
+        pairs += [(file, Reading(self._options("{}"), table)) for file in listing.streams]
+        tables = {reading.table for _, reading in pairs}
+        pairs = list({(f.path, f.label): (f, r) for f, r in pairs if f.path not in tables}.values())
+        listing.files = [file for file, _ in pairs]
+        return listing, [reading for _, reading in pairs]
+
+    def _options_given(self, recorded: str) -> ReadOptions:
+        """Return the options that were given, and for the others those of a JSON object."""
+        last = json.loads(recorded)
+        if self._has_labels:
+            last = {name: value for name, value in last.items() if name not in _LABELS}
+        if self._given.get("split") == "lines":
+            last.pop("language", None)
+        return ReadOptions.of(last | dict(self._given))
+
+    def _for_listing(self, root: Root) -> ReadOptions:
+        """Return the options by which a path is listed, and note the sources under it."""
+        options = self._options("{}")
+        if self._ledger is None:
+            return options
+        home, sources = self._home(root, self._ledger)
+        last = {each.name: each for each in sorted(sources, key=self._relevance)}
+        recalled = self._recalled[root] = _Recalled(home, last)
+        if not self._has_labels:
+            self.labelled.update(source.key for source in sources if _labels_of(source))
+        # Both of these must be known before the files are listed.
+        formats = {source.read_with.get("format") for source in last.values()} - {None}
+        if len(formats) == 1 and not options.format:
+            options = replace(options, format=formats.pop())
+        origins = Counter(_labels_of(source).get("label_from") for source in last.values())
+        if origins and not self._has_labels:
+            recalled.label_from = origins.most_common(1)[0][0]
+        if recalled.label_from == "folder":
+            recalled.label = _label_above(root, home, last.values())
+        if recalled.label_from and not recalled.label:
+            options = replace(options, label_from=recalled.label_from)
+        return options
+
+    @staticmethod
+    def _home(root: Root, ledger: Ledger) -> tuple[Root, list[Entry]]:
+        """Return a path and its sources or, if it has none, a folder above it that was ingested."""
+
+        def counted(under: Root) -> list[Entry]:
+            return [each for each in ledger.names.under(under) if not ledger.is_import(each)]
+
+        if sources := counted(root):
+            return root, sources
+        for path, name in zip(Path(root.path).parents, Path(root.name).parents, strict=False):
+            home = Root(os.path.join(path, ""), root.name[: len(os.path.join(name, ""))])
+            # Beside files that were given one by one, a new one has nothing to go by.
+            if sources := [each for each in counted(home) if _was_given(home, each)]:
+                return home, sources
+        return root, []
+
+    def _relevance(self, source: Entry) -> tuple[bool, str, int]:
+        """Return a key by which the last of a name's sources is the one that shows its options."""
+        is_target = source.model == (self._model or DEFAULT_MODEL)
+        return is_target or bool(_labels_of(source) and not self._model), source.added_at, source.id
+
+    def _as_last_time(
+        self, recalled: "_Recalled", file: InputFile, source: Entry | None, table: str | None
+    ) -> tuple[InputFile, Reading]:
+        """Return a file and its reading, given the source that it was or is most like."""
+        recorded = source.read_with if source else {}
+        last = {name: recorded[name] for name in recorded.keys() & _OPTIONS - set(_LABELS)}
+        if recalled.label_from:
+            last["label_from"] = recalled.label_from
+        elif source and (column := _labels_of(source).get("label_column")):
+            last["label_column"] = recorded.get("label_column", column)
+        options = self._options(json.dumps(last, sort_keys=True))
+        if source and "fields" in recorded and "fields" not in self._given:
+            table = _side_table(recalled.home, source)
+        format = options.format or format_of(split_extension(file.path)[1])
+        label = recalled.label or file.label
+        if (format, label) != (file.format, file.label):
+            file = replace(file, format=format, label=label)
+        remembered = (options.unusual().keys() & last.keys()) - self._given.keys()
+        return file, Reading(options, table, tuple(sorted(remembered)))
+
+
+@dataclass(slots=True)
+class _Recalled:
+    """What a store remembers of one path.
+
+    Attributes:
+        home: That path, or the folder above it that was ingested.
+        last: The source that shows the options of each name there.
+        label: The label of all its files, if it lies within that label's folder.
+    """
+
+    home: Root
+    last: dict[str, Entry]
+    label_from: str | None = None
+    label: str | None = None
+
+
+def _was_given(folder: Root, source: Entry) -> bool:
+    """Return whether a source was found in a folder when that very folder was ingested."""
+    return source.read_with.get(DEPTH) == slashed(source.name[len(folder.name) :]).count("/") + 1
+
+
+class _Precedents:
+    """Chooses the source whose options a new file gets: the commonest kind among those like it."""
+
+    def __init__(self, sources: Iterable[Entry]) -> None:
+        self._groups: dict[object, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+        for source in sources:
+            way = str([item for item in source.read_with.items() if item[0] not in NOTES])
+            for key in _likenesses(source.name):
+                self._groups[key][way + source.labelling].append(source)
+
+    def of(self, name: str) -> Entry | None:
+        groups = next(filter(None, map(self._groups.get, _likenesses(name))), None)
+        if not groups:
+            return None
+        # Of two that are as common, the plainer is less likely to misread in silence.
+        return groups[max(groups, key=lambda key: (len(groups[key]), -len(key)))][0]
+
+
+def _likenesses(name: str) -> list[object]:
+    """Return what a file may share with others, from the most telling on: folder and extension."""
+    extension = split_extension(name)[1]
+    return [(os.path.dirname(name), extension), extension, format_of(extension), None]
+
+
+def _labels_of(source: Entry) -> dict[str, str]:
+    """Return the option that chose a source's model, which even the first format recorded."""
+    if source.labelling.startswith("column "):
+        return {"label_column": source.labelling.removeprefix("column ")}
+    return {"label_from": source.labelling} if source.labelling in ("folder", "file") else {}
+
+
+def _label_above(root: Root, home: Root, sources: Iterable[Entry]) -> str | None:
+    """Return the label of a path that lies in a label's folder, or None if it holds those."""
+    if root != home:
+        below = Path(root.path).relative_to(home.path).parts
+        return clean_label(path_text(below[0])) if len(below) > 1 or root.is_folder else None
+    by_folder = [each for each in sources if each.labelling == "folder"]
+    paths = [Path(root.path_of(each.name)).relative_to(root.path).parts for each in by_folder]
+    labels = [clean_label(parts[0]) if len(parts) > 1 else None for parts in paths]
+    if labels == (models := [each.model for each in by_folder]):
+        return None
+    if len(set(models)) == 1 and models[0] in map(clean_label, Path(root.name).parts):
+        return models[0]
+    raise InputError(
+        f"the files under {path_text(root.path)} got their labels from another folder, so nothing "
+        f"was written; give that folder, or give {option('label_from')} or {option('model')}"
+    )
+
+
+def _side_table(root: Root, source: Entry) -> str:
+    """Return the path of the table that gave a source its fields, or raise InputError."""
+    recorded, folder = source.read_with, os.path.dirname(root.path_of(source.name))
+    top = os.path.dirname(root.path)
+    places = [os.path.join(each, recorded["fields"]) for each in (top, os.path.dirname(top))]
+    if TABLE_PATH in recorded:  # which earlier formats didn't note
+        places = [os.path.normpath(os.path.join(folder, recorded[TABLE_PATH]))]
+    if found := next(filter(os.path.isfile, places), None):
+        return found
+    raise InputError(
+        f"{source.name} got its fields from {recorded['fields']}, which is not at "
+        f"{path_text(places[0])}, so nothing was written; give its path with {option('fields')}, "
+        "or an empty one to go on without fields"
+    )
+
+
+def guard_losses(
+    transaction: Transaction,
+    synced: dict[Root, list[Entry]],
+    watched: list[Entry],
+    ledger: Ledger,
+    limit: Quota | None,
+) -> None:
+    """Raise SourceError if a sync would lose over half of the words, or more than a limit allows.
+
+    `synced` has the sources under each path as they were, and `watched` those that it didn't
+    exclude. A limit takes the place of the rule for words, unless it is a share below half.
+    """
+    total = sum(source.documents for source in watched)
+    # Only documents that are no longer in the same source can have gone.
+    if limit and ledger.outcomes["unpaired"] > (allowed := limit.of(total)):
+        lost = _lost_documents(transaction, watched)
+        if lost.total() > allowed:
+            raise SourceError(
+                f"this would remove {lost.total():,} of the {total:,} documents under the given "
+                f"paths, from {few([name for name, _ in lost.most_common()])}. "
+                f"{option('max_removed')} allows {allowed:,}, so nothing was written; check the "
+                "files, or raise the limit"
+            )
+    if ledger.outcomes["unpaired"] and (not limit or (limit.is_percentage and limit.amount < 50)):
+        _guard_words(transaction, synced, ledger)
+
+
+def _guard_words(transaction: Transaction, synced: dict[Root, list[Entry]], ledger: Ledger) -> None:
+    """Raise SourceError if a path loses over half of its words, and no other path gains them."""
+    words = {}
+    for root, sources in synced.items():
+        keys = {source.key for source in sources} | transaction.plan.changes.keys()
+        now = (each for each in ledger.names.under(root) if each.key in keys)
+        words[root] = _words(sources), _words(now)
+    net_loss = sum(old - new for old, new in words.values())
+    for root, (old, new) in words.items():
+        if 2 * min(old - new, net_loss) > old:
+            raise SourceError(
+                f"this would remove {old - new:,} of the {old:,} words under {root.name}, so "
+                "nothing was written; check that its files are all there and whole, or pass "
+                f"{option('max_removed', '100%')} if that is meant"
+            )
+
+
+def _words(sources: Iterable[Entry]) -> int:
+    """Return how many words some sources add to the counts."""
+    return sum({source.text: source.words for source in sources}.values())
+
+
+def _lost_documents(transaction: Transaction, watched: list[Entry]) -> Counter[str]:
+    """Return how many documents each source name has lost, other than those that only moved.
+
+    An edited row is lost, and a new one comes. An edited file of one document is lost only if it
+    has shrunk by over half.
+    """
+    assert transaction.before
+    changes = transaction.plan.changes
+    present = {each.key: each for each in entries(transaction)}
+    texts_now = {each.sha256 for each in present.values()}
+    texts_before = {each.sha256 for each in watched}
+    lost: Counter[str] = Counter()
+    compared = []
+    for old in watched:
+        new = present.get(old.key)
+        if old.sha256 in texts_now:
+            continue
+        if new and new.documents and old.documents == 1:
+            lost[old.name] += 2 * new.words < old.words
+        elif old.documents > old.rows:
+            lost[old.name] += max(old.documents - (new.documents if new else 0), 0)
+        else:
+            compared.append(old)
+    arrived = (present[key] for key, change in changes.items() if change != "removed")
+    earlier = {each.key: each for each in entries(transaction.before)}
+    old_hashes = _hashes(transaction.before, [earlier[each.key] for each in compared])
+    new_hashes = _hashes(transaction, [each for each in arrived if each.sha256 not in texts_before])
+    owners = np.repeat(np.arange(len(compared)), [each.rows for each in compared])
+    gone = np.bincount(np.delete(owners, equal_pairs(old_hashes, new_hashes)[0]))
+    for source, number in zip(compared, gone.tolist(), strict=False):
+        lost[source.name] += number
+    return +lost
+
+
+def _hashes(store: OpenStore, sources: list[Entry]) -> Array:
+    """Return a hash of the tokens of each document of some sources."""
+    each_source = (exact_hashes(StoredContents(store, source)) for source in sources)
+    return np.concatenate([NO_HASHES, *each_source])

@@ -1,1 +1,0 @@
-"""The readers of input files, with one module for each format. `registry` lists them."""

@@ -1,0 +1,185 @@
+"""The base class of estimators, the counts that they take, and the recursion that serves them all.
+
+A formula serves a batch and a single query alike, so a figure is an array or a plain number.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, group_sums
+
+Numbers = Any  # a number, or an array with one for each query
+
+LARGEST_TALLIED = 8  # counts of counts go up to here; larger counts are tallied together
+
+
+@dataclass(slots=True)
+class Level:
+    """The counts of one order for a word w after a context h, either raw or adjusted."""
+
+    order: int
+    short: Numbers  # the query has fewer than `order - 1` tokens of context
+    count: Numbers  # c(h,w)
+    total: Numbers  # c(h)
+    followers: Numbers  # T(h), the number of distinct words seen after h
+    once: Numbers  # followers whose count is 1
+    twice: Numbers  # followers whose count is 2
+    weights: Numbers = None  # see Estimator.weigh_contexts
+
+    def map(self, change: Callable[[Array], Array]) -> "Level":
+        """Return a batch's level with `change` applied to each array, and without weights."""
+        arrays = self.short, self.count, self.total, self.followers, self.once, self.twice
+        return Level(self.order, *map(change, arrays))
+
+    @property
+    def unseen(self) -> Numbers:
+        """Return whether the context was never seen."""
+        return self.total == 0
+
+    @property
+    def divisor(self) -> Numbers:
+        """Return c(h), or 1 for an unseen context, whose counts are all 0 anyway."""
+        return self.total + self.unseen
+
+
+@dataclass(frozen=True, slots=True)
+class CountsOfCounts:
+    """How many n-grams of each order have each raw count, and each adjusted count.
+
+    `raw[n - 1][j]` is the number of n-grams whose raw count is j.
+    """
+
+    raw: Sequence[Sequence[int]]
+    adjusted: Sequence[Sequence[int]]
+
+    @property
+    def ngrams(self) -> list[int]:
+        """Return the number of distinct n-grams of each order."""
+        return [sum(tally) for tally in self.raw]
+
+
+def by_count(table: Sequence[float] | Array, count: Numbers) -> Numbers:
+    """Return `table[count]`, where the last entry stands for all larger counts."""
+    if isinstance(count, int):
+        return table[min(count, len(table) - 1)]
+    if isinstance(table, np.ndarray) and table.ndim > 1:  # each entry is a column, by model
+        return np.choose(count, table, mode="clip")
+    return np.take(table, count, mode="clip")
+
+
+def summaries(counts: Array, starts: Array) -> Array:
+    """Return each context's `total`, `followers`, `once` and `twice`, from its followers' counts.
+
+    `starts` says where each context's counts begin.
+    """
+    return group_sums(np.array([counts, counts > 0, counts == 1, counts == 2]), starts)
+
+
+Parameters = Mapping[str, Any]
+Ranges = dict[str, tuple[tuple[int, ...], Numbers]]  # by name, a shape and an upper bound
+
+
+class Estimator(ABC):
+    """The base of all smoothing methods, which compute p(w|h) = own + backoff × p(w|h′).
+
+    h′ is the context h without its first word, and the recursion runs from the unigram up. A
+    subclass gives `own` and `backoff` in `step`.
+    """
+
+    name: ClassVar[str]
+    accepts: ClassVar[tuple[str, ...]] = ()  # the parameters that a query may give
+    adjusted: ClassVar = False  # takes adjusted counts below the highest order
+    interpolates: ClassVar = True  # the lower order adds to seen n-grams too
+    weighs_contexts: ClassVar = False  # needs `Level.weights`
+    normalised: ClassVar = True  # sums to 1, and so has a perplexity
+    backs_off: ClassVar = True  # an unseen n-gram gets a fixed share of the order below
+    tunable: ClassVar = False
+
+    def __init__(
+        self, order: int, vocab_size: int, tallies: CountsOfCounts, parameters: Parameters
+    ) -> None:
+        self.order = order
+        self.vocab_size = vocab_size
+        self.parameters, self.counts_of_counts = parameters, tallies
+        self.raw_from = order if self.adjusted else 1  # the lowest order with raw counts
+        self.tallies = [
+            (tallies.adjusted if self.is_adjusted(n) else tallies.raw)[n - 1]
+            for n in range(1, order + 1)
+        ]
+        self.prepare()
+
+    def prepare(self) -> None:  # noqa: B027
+        """Derive what `step` needs from the parameters and the counts of counts."""
+
+    def is_adjusted(self, order: int) -> bool:
+        """Return whether an order is smoothed on adjusted counts, rather than raw ones."""
+        return order < self.raw_from
+
+    @abstractmethod
+    def step(self, level: Level) -> tuple[Numbers, Numbers]:
+        """Return one order's own probability for the word, and the weight of the order below."""
+
+    def probability(self, levels: Sequence[Level], lower: Numbers) -> Numbers:
+        """Return the word's probability, given its counts at each order from the lowest up.
+
+        `lower` is the word's probability in the distribution below the first level.
+        """
+        for level in levels:
+            own, backoff = self.step(level)
+            if not self.interpolates:
+                backoff = backoff * (level.count == 0)
+            lower = own + backoff * lower
+        return lower
+
+    @classmethod
+    def together(cls, estimators: Sequence[Self]) -> Callable[[Sequence[Level], Numbers], Array]:
+        """Return a function that computes `probability` for several models at once.
+
+        Its levels, and its result, have a row for each of the estimators.
+        """
+
+        def probabilities(levels: Sequence[Level], lower: Numbers) -> Array:
+            rows = (
+                [level.map(itemgetter(row)) for level in levels] for row in range(len(estimators))
+            )
+            return np.array(
+                [each.probability(own, lower) for each, own in zip(estimators, rows, strict=True)]
+            )
+
+        return probabilities
+
+    def weigh_contexts(self, order: int, counts: Array, lower: Array, starts: Array) -> Array:
+        """Return the weights that depend on all of a context's followers, a column per context.
+
+        Each follower has a count and a lower-order probability; `starts` groups them by context.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def fitted_ranges(cls, order: int) -> Ranges:
+        """Return the shape and the upper bound of each parameter that `fit` gives."""
+        return {}
+
+    @classmethod
+    def could_have_fitted(cls, parameters: Parameters, order: int) -> bool:
+        """Return whether saved parameters have the names, shapes and ranges that `fit` gives."""
+        ranges = cls.fitted_ranges(order)
+        if not ranges or set(parameters) != set(ranges):
+            return False
+        for name, (shape, most) in ranges.items():
+            values = np.array(parameters[name], float)
+            if values.shape != shape or not ((values >= 0) & (values <= most)).all():
+                return False
+        return True
+
+    def fit(self, levels: Sequence[Level], base: float) -> dict[str, Any]:
+        """Return the parameters that maximise the likelihood of some held-out words.
+
+        `levels` holds the words' counts, and `base` is the uniform probability below the unigrams.
+        """
+        raise NotImplementedError

@@ -1,0 +1,33 @@
+"""Finished models: n-grams with probabilities and back-off weights, and no counts.
+
+This package makes them from counts, mixes and prunes them, searches them, and reads and writes
+their files.
+
+A word has different numbers in different places:
+
+    listing id     `<unk>`, `<s>` and `</s>` are 1 to 3, as in a store, and the other words follow
+    trie number    the same, but from 0. It becomes the word's id in a KenLM binary that we write
+    KenLM id       the word's place in a binary, where only `<unk>`, at 0, is fixed
+    hashed id      what a query sees of hash tables: the reserved ids, or KenLM id + FIRST_WORD_ID
+
+N-grams are reversed there. A unigram is an n-gram's last word, and its children are the words that
+come before it, sorted by id. They run from its pointer to the next record's.
+"""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from ngramdb.modelfiles.format import ModelFormat
+
+
+MODEL_FORMATS = {
+    "arpa": "ngramdb.modelfiles.arpa:ArpaFormat",
+    "kenlm": "ngramdb.modelfiles.kenlm_probing:ProbingFormat",
+    "kenlm-trie": "ngramdb.modelfiles.kenlm_trie:TrieFormat",
+}
+
+
+def format_named(name: str) -> "ModelFormat":
+    """Return the format that is registered under a name."""
+    return cast("ModelFormat", resolve_name(MODEL_FORMATS[name])())

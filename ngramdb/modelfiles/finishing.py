@@ -1,0 +1,378 @@
+"""The one step from counts, or from a mixture, to a finished model.
+
+Exporting, pruning and preloading all start here. The result is a trie of all the parts' n-grams,
+in which each has its exact probability. For a mixture, that is SRILM's static interpolation.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, group_starts
+from ngramdb._util.progress import ProgressMeter
+from ngramdb._util.sorter import Rows, Sorter
+from ngramdb._util.spool import Column, Workspace
+from ngramdb._util.threads import read_ahead
+from ngramdb.lm.smoothing.estimator import Estimator, Level, summaries
+from ngramdb.modelfiles.ngram_trie import (
+    START_NUMBER,
+    STOP_NUMBER,
+    UNKNOWN_NUMBER,
+    Block,
+    NgramTrie,
+    TrieWords,
+)
+from ngramdb.modelfiles.tables import NgramListing, as_integers, as_logs
+from ngramdb.results import ProgressCallback
+from ngramdb.settings import Settings
+from ngramdb.text.symbols import NO_ID, RESERVED, UNKNOWN_ID
+from ngramdb.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A counted model's n-grams, and the estimator that turns them into probabilities."""
+
+    order: int
+    estimator: Estimator
+    ngrams: Callable[[int, bool], Iterator[Rows]]  # as `Lookup.ngrams` gives them for an order
+    sentences: int
+    tokens: int
+    weight: float = 1.0  # in a mixture
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A model that is finished already, and whose n-grams up to `order` are wanted."""
+
+    order: int
+    listing: Callable[[], NgramListing]  # raises ModelError if the model can't list them
+    weight: float = 1.0  # in a mixture
+    # In a mixture: the probabilities of windows over the words of all the parts.
+    over_union: Callable[[Array], tuple[Array, Array]] | None = None
+
+
+Ingredient = Counts | Listed
+
+
+class Contents(NamedTuple):
+    """All that is needed to export a model or a mixture."""
+
+    vocabulary: Vocabulary
+    ingredients: Sequence[Ingredient]
+    settings: Settings
+    reading_options: Sequence[str] = ()  # that a model file was opened with, as `option` marks them
+
+
+class Part(ABC):
+    """One model's share in building a trie.
+
+    A part is asked about every n-gram of the trie, whether it listed that n-gram or another part
+    did. It gets back the values that it listed with the n-gram, or else zeros.
+    """
+
+    width: ClassVar[int]  # how many values the part lists with each n-gram
+    complete: ClassVar[bool]  # whether it lists the prefix and suffix of each of its n-grams
+
+    def __init__(self, order: int, weight: float, trie: NgramTrie) -> None:
+        self.order, self.weight, self.words = order, weight, trie.words
+        workspace = trie.workspace
+        self._workspace = workspace
+        self._probs: dict[int, Column] = defaultdict(lambda: workspace.column(np.float64))
+
+    @abstractmethod
+    def listed(self) -> Iterator[Rows]:
+        """Yield the part's n-grams of all orders as word numbers, each with `width` values."""
+
+    def probabilities(self, ngrams: Array, block: Block, values: Array, is_highest: bool) -> Array:
+        """Return the probability of each n-gram in a block. Call it on blocks in trie order."""
+        n = len(ngrams)
+        lower = self._probs[n - 1].take(block.suffixes) if n > 1 else None
+        if lower is None or n <= self.order:
+            probs = self._smoothed(ngrams, block, values, lower)
+        else:
+            probs = lower
+        probs[ngrams[-1] == START_NUMBER] = 0
+        if not is_highest:
+            self._probs[n].append(probs)
+        return probs
+
+    @abstractmethod
+    def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
+        """Return the probabilities of a block's n-grams, given those of their suffixes.
+
+        The unigrams come in a single block, for which `lower` is None.
+        """
+
+    @abstractmethod
+    def backoffs(self, n: int) -> Column:
+        """Return the back-off weights of order n. Call it after all blocks of order n + 1."""
+
+    @abstractmethod
+    def shares(self, ngrams: Array, block: Block, values: Array, probs: Array) -> Array:
+        """Return, for each n-gram, the share of all places in a text that have it as context."""
+
+    @abstractmethod
+    def counts(self, values: Array) -> Array:
+        """Return how often the part has seen each n-gram."""
+
+
+class CountedPart(Part):
+    """Turns a model's counts into probabilities and back-off weights.
+
+    It lists two values with each n-gram: the count that its estimator takes, and the raw count.
+    """
+
+    width, complete = 2, True
+
+    def __init__(self, model: Counts, trie: NgramTrie) -> None:
+        super().__init__(model.order, model.weight, trie)
+        self._model = model
+        self._backoffs: dict[int, Column] = {}
+
+    def listed(self) -> Iterator[Rows]:
+        for n in range(1, self.order + 1):
+            yield from self.listed_of_order(n)
+
+    def listed_of_order(self, n: int) -> Iterator[Rows]:
+        """Yield the part's n-grams of one order, sorted by their ids in the store."""
+        for rows in self._model.ngrams(n, self._model.estimator.is_adjusted(n)):
+            yield Rows(self.words.numbers.take(rows.keys), rows.values[[-1, 0]])
+
+    def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
+        n, counts, estimator = len(ngrams), values[0], self._model.estimator
+        if lower is None:
+            lower = np.full(len(counts), 1 / estimator.vocab_size)
+        contexts = Level(n, False, 0, *summaries(counts, block.starts))
+        if estimator.weighs_contexts:
+            seen = np.flatnonzero(counts)
+            starts = group_starts(block.parents.take(seen)[None])
+            contexts.weights = np.zeros((2, len(block.starts)))
+            if len(seen):
+                weights = estimator.weigh_contexts(n, counts[seen], lower[seen], starts)
+                contexts.weights[:, contexts.total > 0] = weights
+        if n > 1:
+            weights = np.ones(len(block.starts)) * estimator.step(contexts)[1]
+            self.backoffs(n - 1).put(block.parents.take(block.starts), weights)
+        summary = contexts.total, contexts.followers, contexts.once, contexts.twice
+        level = Level(n, False, counts, *map(block.spread, summary))
+        if estimator.weighs_contexts:
+            level.weights = block.spread(contexts.weights)
+        return np.asarray(estimator.probability([level], lower))
+
+    def backoffs(self, n: int) -> Column:
+        if n not in self._backoffs:
+            self._backoffs[n] = self._workspace.column(np.float64, len(self._probs[n]), 1)
+        return self._backoffs[n]
+
+    def shares(self, ngrams: Array, block: Block, values: Array, probs: Array) -> Array:
+        counts: Array = values[1].astype(float)
+        if len(ngrams) == 1:
+            counts[START_NUMBER] = self._model.sentences
+        return counts / self._model.tokens
+
+    def counts(self, values: Array) -> Array:
+        return np.asarray(values[1])
+
+
+class ListedPart(Part):
+    """Copies a finished model's probabilities, and backs off for the n-grams that it lacks.
+
+    It lists three values with each n-gram: a 1, and the two logarithms from `as_integers`.
+    """
+
+    width, complete = 3, False
+
+    def __init__(self, model: Listed, trie: NgramTrie) -> None:
+        super().__init__(model.order, model.weight, trie)
+        self._listing, self._over_union = model.listing(), model.over_union
+        workspace = trie.workspace
+        self._backoffs: dict[int, Column] = defaultdict(lambda: workspace.column(np.float64))
+        self._shares: dict[int, Column] = defaultdict(lambda: workspace.column(np.float64))
+        self._foreign = np.zeros(len(self.words), bool)  # the words that only other parts know
+        self._lists_unknown = False  # in longer n-grams, which then stand for foreign words too
+
+    def listed(self) -> Iterator[Rows]:
+        ids = self.words.vocabulary.encode([*RESERVED, *self._listing.words])
+        numbers = self.words.numbers.take(np.concatenate([[NO_ID], ids]))  # by the listing's ids
+        for entries in self._listing.entries():
+            if len(entries.ngrams) <= self.order:
+                self._lists_unknown |= len(entries.ngrams) > 1 and UNKNOWN_ID in entries.ngrams
+                values = np.vstack([np.ones(len(entries.probs), int), as_integers(entries)])
+                yield Rows(numbers.take(entries.ngrams), values)
+
+    def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
+        n, absent = len(ngrams), values[0] == 0
+        probs, backoffs = (10**logs for logs in as_logs(values[1:]))
+        if lower is None:
+            self._foreign = absent
+            probs[UNKNOWN_NUMBER] /= 1 + np.count_nonzero(absent)
+            probs[absent], backoffs[absent] = probs[UNKNOWN_NUMBER], backoffs[UNKNOWN_NUMBER]
+        else:
+            probs[absent] = self._backoffs[n - 1].take(block.parents[absent]) * lower[absent]
+            if self._over_union and self._lists_unknown:
+                unusual = self._foreign.take(ngrams).any(axis=0) | (ngrams[-1] == UNKNOWN_NUMBER)
+                probs[unusual], _ = self._over_union(self.words.ids.take(ngrams[:, unusual]))
+        if n < self.order:
+            self._backoffs[n].append(backoffs)
+        return np.asarray(probs)
+
+    def backoffs(self, n: int) -> Column:
+        return self._backoffs[n]
+
+    def shares(self, ngrams: Array, block: Block, values: Array, probs: Array) -> Array:
+        """Estimate the shares by the chain rule. A sentence starts as often as one ends."""
+        n, shares = len(ngrams), probs.copy()
+        if n == 1:
+            shares[START_NUMBER] = probs[STOP_NUMBER]
+        else:
+            shares *= self._shares[n - 1].take(block.parents)
+        self._shares[n].append(shares)
+        return shares
+
+    def counts(self, values: Array) -> Array:
+        """Return 2 for each listed n-gram: its count is unknown, but taken to be above 1."""
+        return np.asarray(2 * values[0])
+
+
+def finish(
+    contents: Contents, workspace: Workspace, progress: ProgressCallback | None, with_usage: bool
+) -> NgramTrie:
+    """Return a model or mixture as a trie on disk, with its words in text order.
+
+    With `with_usage`, the trie also records how often each n-gram occurs.
+    """
+    words = TrieWords(contents.vocabulary, contents.vocabulary.ids)
+    trie = NgramTrie(workspace, words, max(each.order for each in contents.ingredients))
+    parts = [
+        CountedPart(each, trie) if isinstance(each, Counts) else ListedPart(each, trie)
+        for each in contents.ingredients
+    ]
+    sorters = _sorted_union(parts, trie, ProgressMeter(progress, "reading", None, "n-grams"))
+    total = sum(sorter.sorted_rows for sorter in sorters)
+    meter = ProgressMeter(progress, "smoothing", total, "n-grams")
+    _fill(trie, parts, [sorter.blocks() for sorter in sorters], meter, with_usage)
+    return trie
+
+
+def finish_in_memory(counts: Counts, vocabulary: Vocabulary) -> NgramTrie:
+    """Return one counted model as a trie in memory.
+
+    Its words keep the order of their ids, in which the counts come, so nothing needs sorting.
+    """
+    words = TrieWords(vocabulary, np.sort(vocabulary.ids))
+    trie = NgramTrie(Workspace(), words, counts.order)
+    part = CountedPart(counts, trie)
+    unigrams = np.zeros((part.width, len(words)), np.int64)
+    for rows in part.listed_of_order(1):
+        unigrams[:, rows.keys[0]] = rows.values
+    orders: list[Iterable[Rows]] = [[Rows(np.arange(len(words))[None], unigrams)]]
+    orders += map(part.listed_of_order, range(2, counts.order + 1))
+    meter = ProgressMeter(None, "smoothing", None, "n-grams")
+    _fill(trie, [part], orders, meter, with_usage=False)
+    return trie
+
+
+def _fill(
+    trie: NgramTrie,
+    parts: Sequence[Part],
+    orders: Sequence[Iterable[Rows]],
+    meter: ProgressMeter,
+    with_usage: bool,
+) -> None:
+    """Add each order's sorted n-grams to an empty trie, with their probabilities and back-offs."""
+    for sorted_rows, order in zip(orders, trie.orders, strict=True):
+        is_highest = order is trie.orders[-1]
+        with read_ahead(_whole_contexts(sorted_rows, trie.workspace.block_rows)) as blocks:
+            for rows in blocks:
+                block = trie.append(rows.keys)
+                mixed, shares = np.zeros((2, len(rows)))
+                counts = np.zeros(len(rows), np.int64)
+                for part, span in zip(parts, _value_spans(parts), strict=True):
+                    values = rows.values[span]
+                    probs = part.probabilities(rows.keys, block, values, is_highest)
+                    mixed += part.weight * probs
+                    if with_usage:
+                        counts += part.counts(values)
+                    if with_usage and not is_highest:
+                        shares += part.weight * part.shares(rows.keys, block, values, probs)
+                order.probs.append(mixed)
+                if with_usage:
+                    order.shares.append(shares)
+                    order.counts.append(counts)
+                meter.advance(len(rows))
+    if len(parts) > 1:
+        trie.renormalise()
+    else:
+        for n, order in enumerate(trie.orders[:-1], 1):
+            order.backoffs = parts[0].backoffs(n)
+
+
+def _value_spans(parts: Sequence[Part]) -> list[slice]:
+    """Return which of an n-gram's values belong to each part."""
+    bounds = np.cumsum([0, *(part.width for part in parts)]).tolist()
+    return [slice(start, stop) for start, stop in pairwise(bounds)]
+
+
+def _sorted_union(parts: Sequence[Part], trie: NgramTrie, meter: ProgressMeter) -> list[Sorter]:
+    """Return a sorter for each order, which holds the n-grams of all the parts.
+
+    Every word is added as a unigram, and so are the prefixes and suffixes that the parts lack.
+    """
+    resources, order = trie.workspace.resources, len(trie.orders)
+    # After the parts' values comes a 1, so that no row is dropped for holding only zeros.
+    width = sum(part.width for part in parts) + 1
+    # Adding rows up joins the values of several parts. One part alone may list an n-gram twice.
+    combine = Rows.summed if len(parts) > 1 else Rows.firsts
+
+    def new_sorter(n: int) -> Sorter:
+        sorter = Sorter(resources.batch_size(n + width), resources.spill_dir, combine)
+        return trie.workspace.enter_context(closing(sorter))
+
+    def blank(ngrams: Array, dtype: Any = np.int8) -> Rows:
+        values = np.zeros((width, ngrams.shape[1]), dtype)
+        values[-1] = 1
+        return Rows(ngrams, values)
+
+    sorters = [new_sorter(n) for n in range(1, order + 1)]
+    for part, span in zip(parts, _value_spans(parts), strict=True):
+        with read_ahead(part.listed()) as listed:
+            for n, blocks in groupby(listed, lambda rows: len(rows.keys)):
+                for rows in blocks:
+                    wide = blank(rows.keys, np.int64)
+                    wide.values[span] = rows.values
+                    sorters[n - 1].add(wide)
+                    meter.advance(len(rows))
+                sorters[n - 1].flush()
+    sorters[0].add(blank(np.arange(len(trie.words), dtype=np.int32)[None]))
+    if not all(part.complete for part in parts):
+        for n in range(order, 2, -1):
+            sorter, sorters[n - 1] = sorters[n - 1], new_sorter(n)
+            for rows in sorter.blocks():
+                sorters[n - 1].continue_run(rows)
+                sorters[n - 2].add(blank(rows.keys[:-1].take(group_starts(rows.keys[:-1]), axis=1)))
+                sorters[n - 2].add(blank(rows.keys[1:]))
+                meter.advance(len(rows))
+    for sorter in sorters:
+        sorter.flush()
+    return sorters
+
+
+def _whole_contexts(blocks: Iterable[Rows], size: int) -> Iterator[Rows]:
+    """Cut sorted rows into blocks of about `size`, without splitting any context's followers."""
+    pending: list[Rows] = []
+    for block in blocks:
+        rows, done = Rows.join([*pending, block]), 0
+        starts = group_starts(rows.keys[:-1])
+        for cut in [*starts[group_starts(starts[None] // size)].tolist(), int(starts[-1])]:
+            if cut > done:
+                yield rows[done:cut]
+                done = cut
+        pending = [rows[done:]]
+    yield from pending

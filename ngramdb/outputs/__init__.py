@@ -1,1 +1,0 @@
-"""Writing records back out, whole, with one more column. `registry` lists the formats."""

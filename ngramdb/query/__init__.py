@@ -1,1 +1,0 @@
-"""Questions put to a model: probabilities, scores, predictions, samples, classes and counts."""

@@ -1,1 +1,0 @@
-"""Searching the text that a store keeps: concordances, collocations, keywords and overlap."""

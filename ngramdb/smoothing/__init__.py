@@ -1,1 +1,0 @@
-"""Estimators: pure functions of counts, with no I/O."""

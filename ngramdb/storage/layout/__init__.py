@@ -1,1 +1,0 @@
-"""The tables and views of a store, and its format version."""

@@ -1,1 +1,0 @@
-"""The read path: counts by id, from the file or from memory."""

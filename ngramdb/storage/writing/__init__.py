@@ -1,1 +1,0 @@
-"""The write path: the ledger of sources, and the changes to counts that follow from it."""

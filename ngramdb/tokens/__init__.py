@@ -1,1 +1,0 @@
-"""Tokenizers, which turn text into tokens and back, and the chunks that hold tokenised text."""

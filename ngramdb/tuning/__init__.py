@@ -1,1 +1,0 @@
-"""Fitting parameters on held-out text, and comparing estimators on it."""

@@ -1,1 +1,0 @@
-"""The operations that change what a store holds, and the check that verifies it."""

@@ -1,0 +1,35 @@
+"""Fingerprints of input files, which must never change because stores hold them."""
+
+from dataclasses import dataclass
+
+import pytest
+from helpers import ingested, write
+
+from ngramdb.files.finding import InputFile, fingerprint
+from ngramdb.files.options import ReadOptions
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "released"),
+    [
+        ("a.txt", {"include": "*"}, "518d6d951a8dfe112344f8f1039988ee"),
+        (
+            "a.csv",
+            {"text_column": [1, "b"], "encoding": "latin-1", "delimiter": "tab"},
+            "653dca38f628fcea0d6eb431878b8b1a",
+        ),
+    ],
+)
+def test_a_fingerprint_is_that_of_the_first_release(name, options, released):
+    store = ingested("a\tb\nc\td\n", name, **options)
+    assert list(store.sql("SELECT fingerprint FROM _sources")) == [(released,)]
+
+
+def test_a_new_option_changes_a_fingerprint_only_when_it_is_set():
+    @dataclass(frozen=True)
+    class Later(ReadOptions):
+        shout: bool = False
+
+    file = InputFile(str(write("a.txt", "a")), "a.txt", "text", 1)
+    before = fingerprint(file, ReadOptions())
+    assert fingerprint(file, Later()) == before != fingerprint(file, Later(shout=True))
