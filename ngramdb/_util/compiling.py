@@ -1,15 +1,17 @@
 """What the loops that numba compiles have in common."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from importlib import import_module
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
-from numba import config, njit, types
+from numba import config, njit, typeof, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload, register_jitable
 
+from ngramdb._util import loops
 from ngramdb._util.arrays import Array
 from ngramdb.errors import InputError, warn
 
@@ -83,3 +85,38 @@ def eight_bytes(_typing: Any, address: Any) -> Any:
         return builder.load(builder.inttoptr(arguments[0], int64.as_pointer()), align=1)
 
     return types.uint64(address), emit
+
+
+def machine_code(
+    function: Callable[..., Any], arguments: tuple[Any, ...], inner: list[Callable[..., Any]]
+) -> Any:
+    """Return a loop compiled for the types of some arguments, or None if numba fails."""
+    while inner:
+        register_jitable(error_model="numpy", _nrt=False)(inner.pop())
+    return _compiled_for(function, tuple(map(typeof, arguments)))
+
+
+@cache
+def _compiled_for(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+    if getattr(config, "DISABLE_JIT", False):
+        return None
+    for keep in True, False:  # the cache may be damaged, or have no place
+        try:
+            return njit(signature, nogil=True, cache=keep, error_model="numpy", _nrt=False)(
+                function
+            )
+        except Exception as error:
+            failure = error
+    warn(f"numba failed, so this is slower: {failure}")
+    return None
+
+
+overload(loops.u64)(lambda number: lambda number: np.uint64(number))
+overload(loops.eight_bytes)(
+    lambda data, start: lambda data, start: eight_bytes(data.ctypes.data + np.uint64(start))
+)
+overload(loops.prefetch)(
+    lambda array, index: (
+        lambda array, index: prefetch(array.ctypes.data + np.uint64(index * array.itemsize))
+    )
+)

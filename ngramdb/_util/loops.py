@@ -1,18 +1,120 @@
-"""Choosing between the numpy loops and the compiled ones, which give the same answers."""
+"""The one way to write an inner loop: once, as plain Python over arrays.
+
+    @inner
+    def _is_gap(character: int) -> bool:
+        return character == 32 or character == 10
+
+    @loop(microseconds=0.1)
+    def _find_gaps(text: Array, places: Array) -> int:
+        count = 0
+        for i in range(len(text)):
+            places[count] = i
+            count += _is_gap(text[i])
+        return count
+
+A loop runs as it stands until the process has had enough work to repay loading machine code. From
+then on it is compiled by numba, frees the GIL and is cached on disk. Without a working numba it
+stays interpreted, and gives the same answers. For the two ways to agree:
+
+- Pass numbers and contiguous arrays of numbers, or tuples of such arrays that have one type. Return
+  one int, or nothing. The caller allocates the results, and raises any error.
+- Inside, use `len`, `range`, `min`, `max`, `abs`, `int`, `float`, `math`, `a[i]` and `a[i, j]`, and
+  call `inner` functions. Interpreted, the arrays are memoryviews, which are several times as fast
+  as numpy's scalars, but have no methods. Don't allocate, slice or raise.
+- Compiled, no index is checked. Store only values that fit their array, and never divide by zero.
+- Compiled, integers are 64 bits wide. Put `u64` around whatever may wrap, and around every other
+  operand that meets such a value, since numba makes a float of a signed and an unsigned integer.
+- Call `float` on an element of a float32 array before doing arithmetic with it.
+"""
 
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from importlib import import_module
-from typing import Any
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numpy as np
+
+from ngramdb._util.arrays import Array
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# How long loops may be interpreted in all. Loading machine code takes about as long.
+MICROSECONDS_TO_REPAY_COMPILING: float = 300_000
+
+_spent = 0.0
+_inner_functions: list[Callable[..., Any]] = []
+_loading = threading.Lock()
+
+
+def loop(microseconds: float) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Make a function a loop, which Python calls with positional arguments.
+
+    Interpreted, it takes about `microseconds` for each element of its first argument.
+    """
+
+    def decorate(function: Callable[..., R]) -> Callable[..., R]:
+        @wraps(function)
+        def run(*arguments: Any) -> R:
+            global _spent
+            _spent += microseconds * arguments[0].size
+            if _spent >= MICROSECONDS_TO_REPAY_COMPILING:
+                with _loading:
+                    machine_code = _machine_code(function, arguments)
+                if machine_code:
+                    return cast(R, machine_code(*arguments))
+            return function(*map(interpreted, arguments))
+
+        return run
+
+    return decorate
+
+
+def inner(function: Callable[P, R]) -> Callable[P, R]:
+    """Let loops call a function. It follows their rules, but can take and return tuples."""
+    _inner_functions.append(function)
+    return function
+
+
+def interpreted(argument: Any) -> Any:
+    """Return an argument as an interpreted loop or `inner` function takes it."""
+    if isinstance(argument, tuple):
+        return tuple(map(interpreted, argument))
+    if isinstance(argument, np.generic):
+        return argument.item()
+    return argument.data if isinstance(argument, np.ndarray) else argument
+
+
+def u64(number: int) -> int:
+    """Return the low 64 bits of an integer, without a sign. Compiled, it is a free cast."""
+    return number & 0xFFFF_FFFF_FFFF_FFFF
+
+
+def eight_bytes(data: Array, start: int) -> int:
+    """Return eight elements of an array of bytes as one little-endian `u64`."""
+    return int.from_bytes(data[start : start + 8], "little")
+
+
+def prefetch(array: Array, index: int) -> None:
+    """Start to fetch an element into the processor's cache. The index may be out of range."""
+
+
+def _machine_code(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    try:
+        from ngramdb._util.compiling import machine_code
+    except Exception:  # numba is missing, or has a bad setting
+        return None
+    return machine_code(function, arguments, _inner_functions)
+
 
 # Importing numba takes about as long as scoring this many tokens without it.
 _TOKENS_TO_REPAY_NUMBA = 1_000_000
 
 
 _scored = 0
-_loading = threading.Lock()
 
 
 def loops(package: str, tokens: int = 0) -> Any:
