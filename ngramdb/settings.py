@@ -1,14 +1,24 @@
-"""The settings that are fixed when a store is created, and the resources that a write may use."""
+"""A store's fixed settings, and the groups of options that many calls share."""
 
 import os
 import re
 import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from numbers import Integral
+from typing import Any, TypedDict
 
 from ngramdb.errors import ParameterError, option, require
+from ngramdb.results import ProgressCallback
 
 StrPath = str | os.PathLike[str]
+Paths = StrPath | Iterable[StrPath]
+Words = StrPath | Iterable[str]  # a file with a word on each line, or the words
+Models = str | Sequence[str] | None  # one model, several, or all
+Mix = Mapping[str, float] | Iterable[str]  # weights by name, or names to weigh equally
+Bindings = Sequence[Any] | Mapping[str, Any]  # the values of a statement's placeholders
+ColumnNames = str | int | Iterable[str | int]
 
 MAX_ORDER = 10
 # The version of the tokenising rules. A store always reads text by the version that it was created
@@ -56,6 +66,136 @@ class Settings:
     def keeps_wording(self) -> bool:
         """Whether wording is kept. It would hold the words that a fixed vocabulary drops."""
         return not (self.tokens_only or self.fixed_vocab)
+
+
+class EstimatorOptions(TypedDict, total=False):
+    """How counts are turned into probabilities.
+
+    Attributes:
+        order: A lower order than the store's.
+        smoothing: The estimator's name. By default `kneser-ney`, or `interpolated` for a list of
+            counts that was cut off.
+        delta: What `add-delta` adds to every count.
+        lambdas: The weights of `interpolated`, from the unigram up.
+        uniform_weight: The weight that `interpolated` gives to the uniform distribution.
+        vocab_size: A vocabulary size to use in place of the real one, as textbook exercises do.
+            Probabilities then don't sum to 1.
+    """
+
+    order: int | None
+    smoothing: str | None
+    delta: float | None
+    lambdas: Sequence[float] | None
+    uniform_weight: float | None
+    vocab_size: int | None
+
+
+class ReadingOptions(TypedDict, total=False):
+    """How files are read.
+
+    Attributes:
+        include, exclude: Globs for the only files to read in folders, and for those to leave out.
+        format: The files' format, if their extensions don't show it.
+        encoding: The files' encoding, by default `utf-8`.
+        errors: `strict` refuses bytes that don't decode, and `replace` reads them as U+FFFD.
+        split: `lines` reads a sentence a line, and `sentences` unwraps and splits prose.
+        language: The language whose rules find the ends of sentences, by default `en`.
+        text_column: The names, or numbers from 1, of the columns with text. By default `text`.
+            A dot leads into a nested field, as in `doc.body`.
+        keep: The columns to keep with each row. A `key=value` folder is a column too.
+        no_header: A table's first row is data.
+        delimiter: What separates a table's cells, if the header doesn't show it.
+        label_column: The column that holds each row's label.
+        label_from: `folder` or `file`, to label each file by that name.
+    """
+
+    include: str | Iterable[str]
+    exclude: str | Iterable[str]
+    format: str | None
+    encoding: str | None
+    errors: str | None
+    split: str | None
+    language: str | None
+    text_column: ColumnNames
+    keep: ColumnNames
+    no_header: bool | None
+    delimiter: str | None
+    label_column: str | int | None
+    label_from: str | None
+
+
+class ResourceOptions(TypedDict, total=False):
+    """What a long job may use, and who hears of its progress.
+
+    Attributes:
+        memory: The budget, in bytes or as a size such as `2G`. By default `512M`.
+        jobs: How many threads work. By default the cores, up to 4.
+        spill_dir: The folder for temporary files.
+        progress: Is called with each `Progress`, perhaps from another thread.
+    """
+
+    memory: int | str
+    jobs: int | None
+    spill_dir: StrPath | None
+    progress: ProgressCallback | None
+
+
+class WorkerOptions(ResourceOptions, total=False):
+    """`ResourceOptions`, and somewhere else to read and count.
+
+    Attributes:
+        dask: The address of a Dask scheduler.
+        executor: Any other `concurrent.futures` executor.
+    """
+
+    dask: str | None
+    executor: Executor | None
+
+
+class IngestOptions(ReadingOptions, WorkerOptions):
+    """`ReadingOptions` and `WorkerOptions`."""
+
+
+class OutputOptions(TypedDict, total=False):
+    """How rows are written with their results, to a table or to a folder of them.
+
+    Attributes:
+        add_column: Another name for the new column, or one or more of `NAME=KEY` to add those
+            fields of the results instead.
+        dask: The address of a Dask scheduler, whose workers take a file of the folder each.
+        force: Replace even the files in the folder that this job didn't write, wrote from another
+            input, or that have been edited.
+        progress: Is called with each `Progress`.
+    """
+
+    add_column: str | Iterable[str]
+    dask: str | None
+    force: bool
+    progress: ProgressCallback | None
+
+
+class SamplingOptions(TypedDict, total=False):
+    """How random sentences are drawn.
+
+    Attributes:
+        prompt: The words that each sentence starts with.
+        seed: The same seed and counts give the same sentences.
+        temperature: Below 1 is safer, above 1 wilder, and 0 takes the likeliest token.
+        top_k: Draw only from this many of the likeliest tokens.
+        top_p: Draw from the likeliest tokens that together have this probability.
+        min_tokens, max_tokens: The shortest and longest sentence, with the prompt. By default 1
+            and 100.
+        novel: Never give a training sentence.
+    """
+
+    prompt: str | Sequence[str] | Sequence[int]
+    seed: int | None
+    temperature: float
+    top_k: int | None
+    top_p: float | None
+    min_tokens: int
+    max_tokens: int
+    novel: bool
 
 
 @dataclass(frozen=True, slots=True)
