@@ -5,9 +5,9 @@ A method imports what only it needs, so that a command on a model file starts qu
 
 import os
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, tee
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.outfiles import Guard, not_an_input
@@ -43,7 +43,16 @@ from ngramdb.results import (
     Tuning,
     Written,
 )
-from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath, threads
+from ngramdb.settings import (
+    DEFAULT_MEMORY,
+    Bindings,
+    ResourceOptions,
+    Resources,
+    SamplingOptions,
+    StrPath,
+    Words,
+    threads,
+)
 from ngramdb.text.symbols import START, STOP
 from ngramdb.text.tokenizer import Text
 
@@ -59,10 +68,10 @@ class Model:
     """A language model. Get one from `Store.model`, or from `load` for a model file.
 
     Each call, and each batch of a lazy one, reads the store's latest commit, unless the model was
-    preloaded. A text is a string, which is tokenised, or a list of tokens. Any method raises
-    `ModelError` if the model is missing or empty, `InputError` if it is given something that is
-    not text, and `StoreError` if the file can't be read. What needs counts raises `ModelError` for
-    an imported model or a model file.
+    preloaded. A `text` is a string, which is tokenised, or a list of tokens, which are normalised
+    but not split again. `texts` is an iterable of texts or records, a `Path` or a `Corpus`. A lone
+    string is one text, and never a path. An imported model or a model file has no counts, so what
+    needs them raises `ModelError`.
     """
 
     def __init__(self, handle: ModelHandle, adapt: bool = False) -> None:
@@ -93,42 +102,20 @@ class Model:
             return model.vocab_size
 
     def adapting(self) -> "Model":
-        """Get a version of this model that adapts to documents, without loading anything again.
-
-        Returns:
-            A model that learns from the document that it is reading.
-        """
+        """Return a version of this model that adapts to documents, without loading it again."""
         return Model(self._handle, adapt=True)
 
     def vocabulary(self) -> list[str]:
-        """List the tokens that can be predicted.
-
-        Returns:
-            All of them, `</s>` and `<unk>` included, in text order.
-        """
+        """List the tokens that can be predicted, `</s>` and `<unk>` included, in text order."""
         with self._handle.current() as model:
             return model.vocabulary.decode(model.vocabulary.ids)
 
     def info(self) -> StoreInfo:
-        """Describe the model's settings, size and tuned parameters.
-
-        Returns:
-            What `Store.info` gives for it. A model file is shown as a store of format 0.
-        """
+        """Describe the model as `Store.info` does. A model file is shown as a store of format 0."""
         return self._origin.info()
 
     def count(self, ngram: Text) -> int:
-        """Count how often an n-gram occurs in the model's text.
-
-        Args:
-            ngram: From one token to as many as the store's order.
-
-        Returns:
-            How often it occurs.
-
-        Raises:
-            ParameterError: It has no tokens or too many, or the model is a mixture.
-        """
+        """Count how often an n-gram, of up to the store's order, occurs in the model's text."""
         from ngramdb.apps.search import counts
 
         stored = self._stored()
@@ -143,42 +130,28 @@ class Model:
         after: Text = "",
         before: Text = "",
         where: str | None = None,
-        parameters: Sequence[Any] | Mapping[str, Any] = (),
+        parameters: Bindings = (),
         words_only: bool = False,
-        stopwords: StrPath | Iterable[str] | None = None,
-        jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        progress: ProgressCallback | None = None,
-        spill_dir: StrPath | None = None,
+        stopwords: Words | None = None,
+        **resources: Unpack[ResourceOptions],
     ) -> list[NgramCount]:
-        """List the commonest n-grams.
+        """List the `k` commonest n-grams, with ties in text order.
 
         Args:
-            k: How many to list.
             order: Their length, up to 10 whatever the store's order. By default the model's order,
                 or one more than the tokens given.
-            after: The tokens that they must start with.
-            before: The tokens that they must end with.
-            where, parameters: Count in the documents that meet this condition, as for
-                `Store.documents`.
+            after, before: The tokens that they must start with, and end with.
+            where, parameters: Count in the documents that meet this condition, as in `Store`.
             words_only: Leave out the n-grams that hold punctuation or a marker.
             stopwords: Leave out those that start or end with one of these words, or of this file's.
-            jobs, memory, progress, spill_dir: As for `Store.ingest`.
-
-        Returns:
-            The n-grams and their counts, with ties in text order. Those that were counted from the
-            kept text also have the number of documents that hold them.
-
-        Raises:
-            ParameterError: The tokens given leave no room, or the model is a mixture.
-            QueryError: The condition is wrong.
         """
         from ngramdb.apps.search import counts
 
         stored = self._stored()
         wanted = counts.Wanted(k, order, after, before, words_only, stopwords)
-        resources = Resources.of(memory, jobs, spill_dir)
-        return counts.top(stored, wanted, where, parameters, resources, progress)
+        progress = resources.pop("progress", None)
+        budget: dict[str, Any] = dict(resources)
+        return counts.top(stored, wanted, where, parameters, Resources.of(**budget), progress)
 
     def prob(self, word: str | list[str], context: Text = "") -> float:
         """Work out the probability of one word after a context.
@@ -186,29 +159,13 @@ class Model:
         Args:
             word: The token to predict. In a list, it is taken as it is, which a subword needs.
             context: Exactly the tokens before it. Write `<s>` for a sentence's start.
-
-        Returns:
-            p(word | context).
-
-        Raises:
-            ParameterError: `word` is not one token.
         """
         adapting = self._adapting_parameters()
         with self._handle.current() as model:
             return probability.prob(model, word, context, adapting)
 
     def explain(self, word: str | list[str], context: Text = "") -> Explanation:
-        """Show how a probability comes about.
-
-        Args:
-            word, context: As for `prob`.
-
-        Returns:
-            The probability, with each order's counts, weight and share.
-
-        Raises:
-            ParameterError: `word` is not one token, or is `<s>`, or the model adapts.
-        """
+        """Show how `prob` comes about, with each order's counts, weight and share."""
         from ngramdb.lm.probability import explain
 
         require(not self._adapts, f"only a model without {option('adapt', True)} can be explained")
@@ -218,15 +175,7 @@ class Model:
     def trace(self, tokens: Sequence[str], context: Sequence[str] = ()) -> list[TokenScore]:
         """Score tokens one after another, with no marker added and no adapting.
 
-        Args:
-            tokens: The tokens to score. Any string will do: an empty one is an OOV.
-            context: The tokens before the first.
-
-        Returns:
-            A score for each token.
-
-        Raises:
-            ModelError: The model is empty.
+        Any string is a token here: an empty one is out of the vocabulary.
         """
         with self._handle.current() as model:
             return probability.trace(model, tokens, context)
@@ -238,15 +187,8 @@ class Model:
 
         Args:
             text: One sentence, or several on separate lines.
-            bos: Start each sentence with `<s>`.
-            eos: Score `</s>` after each sentence.
+            bos, eos: Start each sentence with `<s>`, and score `</s>` after it.
             per_token: Give each token's score too.
-
-        Returns:
-            The log10 probability and the perplexity, which are None for a blank text.
-
-        Raises:
-            InputError: The text is past a limit.
         """
         adapting = self._adapting_parameters()
         adapter = DocumentScorer(adapting) if adapting else None
@@ -263,19 +205,10 @@ class Model:
         jobs: int | None = None,
         against: str | None = None,
     ) -> Iterator[Score]:
-        """Score many texts, far faster than a loop over `score`.
+        """Score many texts lazily, far faster than a loop over `score`.
 
         Args:
-            texts: Texts or records, or a `Path` or `Corpus` of lines and table rows.
-            bos, eos, per_token: As for `score`.
-            jobs: How many threads score. By default the cores, up to 4.
             against: Another model of the store, from which each score gets its `difference`.
-
-        Returns:
-            A lazy iterator with a score for each text, in order.
-
-        Raises:
-            InputError: A file can't be read.
         """
         many, jobs = self._expecting(as_many(texts)), threads(jobs)
 
@@ -298,23 +231,14 @@ class Model:
         against: str | None = None,
         max_unknown: float | None = None,
     ) -> Iterator[Filtered]:
-        """Keep the texts whose perplexity lies within some limits, or the best of them.
+        """Keep the texts whose perplexity lies within some limits, or the best of them, in order.
 
         Args:
-            texts: As for `score_many`.
-            max_perplexity, min_perplexity: The highest and the lowest perplexity that pass.
             best: Keep this many, or a share such as `10%`: those with the lowest perplexity, or
                 with `against` the highest difference. The texts are then read twice.
             max_unknown: A text with more than this share of its letters in unknown tokens counts as
                 infinitely perplexing, and is never among the best. The default is 0.5. Given alone,
                 it drops those texts.
-            bos, eos, jobs, against: As for `score_many`.
-
-        Returns:
-            A lazy iterator of the texts or records that pass, unchanged and in order.
-
-        Raises:
-            ModelError: The estimator gives no perplexity.
         """
         from ngramdb.batch.jobs import scoring_job
         from ngramdb.batch.writing import best_items
@@ -342,41 +266,25 @@ class Model:
         texts: Texts,
         out: StrPath,
         *,
-        add_column: AddColumn = (),
         min_perplexity: float | None = None,
         max_perplexity: float | None = None,
+        best: int | str | None = None,
+        max_unknown: float | None = None,
+        against: str | None = None,
         bos: bool = True,
         eos: bool = True,
         jobs: int | None = None,
-        progress: ProgressCallback | None = None,
-        best: int | str | None = None,
-        against: str | None = None,
+        add_column: AddColumn = (),
         dask: str | None = None,
-        max_unknown: float | None = None,
         force: bool = False,
+        progress: ProgressCallback | None = None,
     ) -> Written:
-        """Write records to a new table, whole and in order, with their `perplexity` added.
+        """Write the records that `filter` would keep to a new table, with their `perplexity` added.
 
         Args:
-            texts: A `Path` or `Corpus` of tables or text files, or strings.
             out: A `.parquet`, `.jsonl`, `.json`, `.csv` or `.tsv` file. Or a folder, which exists
-                or ends in a slash, to get an output for each file. Finished ones are then skipped.
-            add_column: Another name for the new column, or one or more of `NAME=KEY` to add those
-                fields of the results instead.
-            min_perplexity, max_perplexity, best, max_unknown: As for `filter`.
-            against, bos, eos, jobs: As for `score_many`.
-            progress: Is called with each `Progress`.
-            dask: The address of a Dask scheduler, whose workers take a file of the folder each.
-            force: Replace even the files in the folder that this job didn't write, wrote from
-                another input, or that have been edited.
-
-        Returns:
-            How many records were read and written, and the percentiles of the added number.
-
-        Raises:
-            InputError: A file can't be read, or has that column already. In a folder, the other
-                files are finished first.
-            ParameterError: `out` has another extension, or it or a file in it must not be replaced.
+                or ends in a slash, to get an output for each file. Finished ones are then skipped,
+                and a file that fails doesn't stop the others.
         """
         from ngramdb.batch.jobs import scoring_job
         from ngramdb.batch.writing import write
@@ -392,19 +300,7 @@ class Model:
     def perplexity(
         self, texts: Texts, *, progress: ProgressCallback | None = None, jobs: int | None = None
     ) -> Perplexity:
-        """Work out the perplexity of a whole corpus, of any size.
-
-        Args:
-            texts, jobs: As for `score_many`.
-            progress: Is called with each `Progress`.
-
-        Returns:
-            The perplexity with and without OOVs, and the totals behind it.
-
-        Raises:
-            InputError: There is no text, or a file can't be read.
-            ModelError: The estimator gives no perplexity.
-        """
+        """Work out the perplexity of a whole corpus, of any size."""
         if self._adapts:
             return adapted_perplexity(self._handle, texts, progress)
         return perplexity(self._handle, self._expecting(texts), threads(jobs), progress)
@@ -418,23 +314,13 @@ class Model:
         save: str | None = None,
         force: bool = False,
     ) -> Tuning:
-        """Fit the estimator's parameters and save them, or find a mixture's best weights.
+        """Fit the estimator's parameters to held-out text and save them, or weigh a mixture.
 
         If the model adapts, the parameters of its cache are fitted and saved instead.
 
         Args:
-            texts: Held-out text, as for `score_many`.
-            progress: Is called with each `Progress`.
-            note: A remark for the store's log.
             save: Keep the mixture and its best weights in the store, under this name.
             force: Tune even if the text's longer sentences are mostly in the model.
-
-        Returns:
-            The parameters, and the held-out perplexity before and after.
-
-        Raises:
-            ParameterError: The estimator has nothing to tune, or the text is not held out.
-            InputError: There is no text, or a file can't be read.
         """
         from ngramdb.db.log import Plan
         from ngramdb.lm.tune import tune, tune_adapting
@@ -445,11 +331,7 @@ class Model:
         return tune_adapting(self._stored(), texts, Plan("tune", note), progress, force)
 
     def reset_tuning(self, *, note: str | None = None) -> None:
-        """Drop the parameters saved for this model, estimator and order.
-
-        Args:
-            note: A remark for the store's log.
-        """
+        """Drop the parameters that were saved for this model, estimator and order."""
         from ngramdb.db.log import Plan
         from ngramdb.lm.tune import reset_tuning
 
@@ -458,19 +340,10 @@ class Model:
     def compare(
         self, texts: Texts, *, plot: StrPath | None = None, progress: ProgressCallback | None = None
     ) -> list[Comparison]:
-        """Measure the perplexity of every estimator, at every order up to this model's.
+        """Rank every estimator, at every order up to this model's, by perplexity on held-out text.
 
         Args:
-            texts: Held-out text, as for `score_many`.
             plot: A PNG, JPEG, SVG or PDF file to draw the result in. It needs the `plot` extra.
-            progress: Is called with each `Progress`.
-
-        Returns:
-            Their perplexities, best first.
-
-        Raises:
-            ParameterError: The chart can't be drawn.
-            InputError: There is no text, or a file can't be read.
         """
         from ngramdb.lm.compare import compare
 
@@ -485,21 +358,14 @@ class Model:
         fuzzy: bool = False,
         words_only: bool = False,
     ) -> list[Prediction]:
-        """Find the likeliest next tokens, exactly.
+        """Find the `k` likeliest next tokens, exactly. They may hold `</s>`, but never `<unk>`.
 
         Args:
             context: The tokens so far. None at all means the start of a sentence.
-            k: How many to find.
-            prefix: The letters that they must start with.
+            prefix: The letters that they must start with. Their probabilities are not rescaled.
             fuzzy: The prefix may be in the wrong case or, from three letters up, have a typo.
                 Tokens that need a typo rank as if they were 300 times less likely.
             words_only: Leave out punctuation and `</s>`.
-
-        Returns:
-            Up to k tokens, best first. It may hold `</s>`, but never `<unk>`.
-
-        Raises:
-            ParameterError: `k` is less than 1.
         """
         from ngramdb.lm.predict import predict
 
@@ -511,15 +377,7 @@ class Model:
         """Suggest how to go on typing in an editor, with the right capitals and spaces.
 
         Args:
-            text: The editor's text as it stands.
             caret: The place that is being typed at, in characters. By default the end.
-            k: How many suggestions to give.
-
-        Returns:
-            Up to k suggestions, best first. To apply one, put `new` in place of `text[start:end]`.
-
-        Raises:
-            ParameterError: The caret is outside the text, or `k` is less than 1.
         """
         from ngramdb.apps.suggestions.suggest import suggest
 
@@ -530,32 +388,11 @@ class Model:
             return suggest(model, self._origin.habits, text, place, k)
 
     def correct(self, text: str) -> Correction:
-        """Mend spelling in context, and leave all else as it was typed.
-
-        Args:
-            text: One sentence, or several on separate lines.
-
-        Returns:
-            The mended text, and each edit.
-
-        Raises:
-            ModelError: The model's tokens are characters or subwords.
-        """
+        """Mend spelling in context, and leave all else as typed. The tokens must be words."""
         return next(self.correct_many([text]))
 
     def correct_many(self, texts: Texts) -> Iterator[Correction]:
-        """Mend the spelling of many texts, faster than a loop over `correct`.
-
-        Args:
-            texts: Strings or records, or a `Path` or `Corpus` of lines and table rows.
-
-        Returns:
-            A lazy iterator with a correction for each text, in order.
-
-        Raises:
-            ModelError: The model's tokens are characters or subwords.
-            InputError: A file can't be read.
-        """
+        """Mend the spelling of many texts lazily, faster than a loop over `correct`."""
         yield from run(tasks.correcting(self._handle), as_many(texts))
 
     def write_corrections(
@@ -568,17 +405,7 @@ class Model:
         progress: ProgressCallback | None = None,
         force: bool = False,
     ) -> Written:
-        """Write records as `write_scores` does, with their `corrected` text added.
-
-        Args:
-            texts, out, add_column, dask, progress, force: As for `write_scores`.
-
-        Returns:
-            How many records were written.
-
-        Raises:
-            ModelError: The model's tokens are characters or subwords.
-        """
+        """Write records as `write_scores` does, with their `corrected` text added."""
         from ngramdb.batch.jobs import correcting_job
         from ngramdb.batch.writing import write
 
@@ -613,13 +440,6 @@ class Model:
             references: The true texts, to give error rates instead. A file has the group's column
                 and `text`, or a line for each group. A mapping or a list does too.
             tune: Find the weight and bonus that make the fewest errors against `references`.
-
-        Returns:
-            The best of each group, in the order in which they first appear. The first wins a tie.
-
-        Raises:
-            InputError: A column is missing, a score is not a number, or a group and its reference
-                don't pair up.
         """
         from ngramdb.apps.rescoring.error_rates import error_rates, require_references
         from ngramdb.apps.rescoring.nbest import Nbest, Weights, winners
@@ -647,20 +467,10 @@ class Model:
         add_column: AddColumn = (),
         progress: ProgressCallback | None = None,
     ) -> Written | ErrorRates:
-        """Write each group's best row to a new table, whole and in order, with its `total` added.
+        """Write the rows that `rescore` chooses to a new table, with their `total` added.
 
-        Args:
-            nbest, group, score_column, lm_weight, word_bonus, group_size, costs: As for `rescore`.
-            references, tune: As for `rescore`. With `tune`, the rows win under the tuned weights.
-            out, add_column, progress: As for `write_scores`, but `out` must be a file. If its name
-                ends in `.txt`, it gets Kaldi's lines of a group and its best text.
-
-        Returns:
-            How many hypotheses were read, and how many rows were written. With `references`, the
-            error rates instead.
-
-        Raises:
-            InputError: As for `rescore`.
+        If `out` ends in `.txt`, it gets Kaldi's lines of a group and its best text. With
+        `references`, the error rates are returned, and with `tune` the tuned weights choose.
         """
         from ngramdb.apps.rescoring.error_rates import error_rates, require_references
         from ngramdb.apps.rescoring.nbest import (
@@ -695,10 +505,17 @@ class Model:
             for each, score in zip(originals, run(task, (c.text for c in copies)), strict=True):
                 yield each, empty.log10_prob if score.log10_prob is None else score.log10_prob
 
-    def generate(
+    def generate(self, n: int = 1, **sampling: Unpack[SamplingOptions]) -> list[Sample]:
+        """Sample `n` random sentences from the model."""
+        return self._sampler(**sampling)(whole_number(n, "n"))
+
+    def samples(self, **sampling: Unpack[SamplingOptions]) -> Iterator[Sample]:
+        """Yield the sentences that `generate` would give, one at a time and without end."""
+        draw = self._sampler(**sampling)
+        return iter(lambda: draw(1)[0], None)
+
+    def _sampler(
         self,
-        n: int = 1,
-        *,
         prompt: Text = "",
         seed: int | None = None,
         temperature: float = 1.0,
@@ -707,60 +524,13 @@ class Model:
         min_tokens: int = 1,
         max_tokens: int = 100,
         novel: bool = False,
-    ) -> list[Sample]:
-        """Sample random sentences from the model.
-
-        Args:
-            n: How many sentences to sample.
-            prompt: The words that each sentence starts with.
-            seed: The same seed and counts give the same sentences.
-            temperature: Below 1 is safer, above 1 wilder, and 0 takes the likeliest token.
-            top_k: Draw only from this many of the likeliest tokens.
-            top_p: Draw from the likeliest tokens that together have this probability.
-            min_tokens, max_tokens: The shortest and longest sentence, the prompt included.
-            novel: Never give a training sentence.
-
-        Returns:
-            The sentences, as text and as tokens.
-
-        Raises:
-            ParameterError: An option is out of range.
-            ModelError: No novel sentence was found, or the model keeps no sentences to compare.
-        """
+    ) -> Callable[[int], list[Sample]]:
+        """Return a function that gives the next so many sentences."""
         from ngramdb.lm.generate import Sampling, generate
 
-        sampling = Sampling.of(locals())
-        return generate(self._handle, whole_number(n, "n"), prompt, sampling, random.Random(seed))
-
-    def samples(
-        self,
-        *,
-        prompt: Text = "",
-        seed: int | None = None,
-        temperature: float = 1.0,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        min_tokens: int = 1,
-        max_tokens: int = 100,
-        novel: bool = False,
-    ) -> Iterator[Sample]:
-        """Sample sentences one at a time, for as long as the caller asks for more.
-
-        Args:
-            prompt, seed, temperature, top_k, top_p, min_tokens, max_tokens, novel: As for
-                `generate`.
-
-        Returns:
-            An endless, lazy iterator of the sentences that `generate` would give.
-
-        Raises:
-            ParameterError: An option is out of range.
-            ModelError: No novel sentence was found, or the model keeps no sentences to compare.
-        """
-        from ngramdb.lm.generate import Sampling, generate
-
-        sampling, chance = Sampling.of(locals()), random.Random(seed)
-        return iter(lambda: generate(self._handle, 1, prompt, sampling, chance)[0], None)
+        sampling = Sampling(temperature, top_k, top_p, min_tokens, max_tokens, novel)
+        chance = random.Random(seed)
+        return lambda n: generate(self._handle, n, prompt, sampling, chance)
 
     def export(
         self,
@@ -775,7 +545,7 @@ class Model:
         max_size: int | str | None = None,
         prune: float | None = None,
         quantize: int | None = None,
-        vocab: StrPath | Iterable[str] | None = None,
+        vocab: Words | None = None,
         case: str | None = None,
     ) -> None:
         """Write the model for other tools. A mixture becomes one back-off model.
@@ -786,7 +556,6 @@ class Model:
                 default `arpa`, unless `out` ends in `.counts` or `.vocab`. A binary gets the
                 tokenizer's settings in `out + ".json"`.
             min_count: For each order, drop the n-grams that are rarer than this.
-            memory, spill_dir, progress: As for `Store.ingest`.
             max_ngrams: Drop the least useful n-grams until this many are left, over all orders.
             max_size: Drop the least useful n-grams until the file fits this size before
                 compression, in bytes or as in `20M`.
@@ -796,11 +565,6 @@ class Model:
             vocab: A decoder's lexicon, as a file or as words. The model gets exactly those words.
                 Kaldi's `words.txt` will do.
             case: `lower` or `upper`, to respell the words before any lexicon is applied.
-
-        Raises:
-            ModelError: The estimator doesn't back off, a probing binary's n-grams are wanted, or
-                `case` would make two words one.
-            ParameterError: An option is invalid, or `out` is a file that must not be replaced.
         """
         from ngramdb.modelfiles.exporting import Shaping, export
         from ngramdb.modelfiles.lexicon import Respelling
@@ -852,17 +616,10 @@ def load(
     A binary is mapped, not read, so it opens at once and processes share its memory.
 
     Args:
-        path: The file.
         tokenizer: How to read text. By default as `path + ".json"` records, or else `verbatim`.
         lowercase: Read all text in lower case. By default as recorded there, or else not.
         lazy: Put off loading until the first query. Exporting an ARPA file never loads it.
         adapt: As for `Store.model`.
-
-    Returns:
-        A read-only `Model`.
-
-    Raises:
-        InputError: The file is missing, truncated, damaged, or of another kind.
     """
     file = FileOrigin(path, tokenizer, lowercase)
     if not lazy:
@@ -871,15 +628,5 @@ def load(
 
 
 def is_model_file(path: StrPath) -> bool:
-    """Tell from a file's content whether it is a model file, which `load` can open.
-
-    Args:
-        path: Any path.
-
-    Returns:
-        Whether it is an ARPA file or a KenLM binary.
-
-    Raises:
-        InputError: The file can't be read.
-    """
+    """Tell from a file's content whether it is a model file, which `load` can open."""
     return model_format(path) is not None

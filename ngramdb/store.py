@@ -1,21 +1,18 @@
-"""`Store`, the public face of a store. It documents the API, and hands the work on."""
+"""`Store`, the public face of a store. It documents the API, and hands the work on.
+
+A method imports what only it needs, so that a short command starts quickly.
+"""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import cached_property, partial
 from itertools import tee
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from ngramdb._util.arguments import checks_keywords
-from ngramdb._util.workers import start_workers
-from ngramdb.apps.documents import chosen_documents, list_documents, write_documents
-from ngramdb.apps.search import counts
-from ngramdb.batch.jobs import AddColumn
+from ngramdb._util.arguments import split_options
 from ngramdb.batch.running import run
-from ngramdb.batch.store_tasks import classifying, classifying_job
-from ngramdb.batch.writing import write
-from ngramdb.db import maintenance
 from ngramdb.db.condition import Condition
 from ngramdb.db.connection import exists
 from ngramdb.db.database import Database, store_guard
@@ -23,25 +20,28 @@ from ngramdb.db.describe import store_info
 from ngramdb.db.log import Plan, read_log
 from ngramdb.db.requested import RequestedSettings
 from ngramdb.db.sources import list_sources
-from ngramdb.db.user_sql import Bindings, QueryResult
-from ngramdb.documents.incoming import GivenFields
+from ngramdb.db.user_sql import QueryResult
 from ngramdb.errors import StoreError, option, require
 from ngramdb.files.corpus import Corpus, Texts, documents_of, vocabulary_of
-from ngramdb.files.finding import Paths, as_paths
-from ngramdb.files.options import ColumnNames, ReadOptions, given_options
-from ngramdb.ingest import adding, checking, importing, merging, removing, restoring
-from ngramdb.lm import classify
+from ngramdb.files.finding import as_paths
+from ngramdb.files.options import ReadOptions, given_options
 from ngramdb.lm.handles import FixedHandle, LiveHandle, StoreOrigin
 from ngramdb.lm.probability import sql_functions
-from ngramdb.lm.spec import Mix, ModelSpec, model_named, parts_of
+from ngramdb.lm.spec import ModelSpec, model_named, parts_of
 from ngramdb.model import Model
 from ngramdb.results import (
     Accuracy,
     Changes,
     Classification,
+    Collocation,
     Compaction,
     Document,
+    Frequency,
+    Keyword,
     LogEntry,
+    Match,
+    NgramCount,
+    Overlap,
     ProgressCallback,
     Source,
     SourceChange,
@@ -50,19 +50,42 @@ from ngramdb.results import (
     Verdict,
     Written,
 )
-from ngramdb.searches import Searches
-from ngramdb.settings import DEFAULT_MEMORY, Settings, StrPath
+from ngramdb.settings import (
+    DEFAULT_MEMORY,
+    Bindings,
+    EstimatorOptions,
+    IngestOptions,
+    Mix,
+    Models,
+    OutputOptions,
+    Paths,
+    ReadingOptions,
+    ResourceOptions,
+    Resources,
+    Settings,
+    StrPath,
+    Words,
+    WorkerOptions,
+)
 from ngramdb.text.basic_tokenizers import Verbatim, Whitespace
 from ngramdb.text.tokenizer import Text
 
-Vocab = StrPath | Iterable[str]
+if TYPE_CHECKING:
+    from ngramdb._util.workers import Workers
+    from ngramdb.apps.search.scan import OpenScan, SearchCache
 
 
-class Store(Searches):
+class ClassWritingOptions(EstimatorOptions, OutputOptions):
+    """`EstimatorOptions` and `OutputOptions`."""
+
+
+class Store:
     """One SQLite file of models. Get one from `create`, `open` or `open_or_create`.
 
-    Any method raises `StoreError` if the file can't be used, and `DamageError` if it is damaged.
-    A write is one transaction: if it raises, the store is as it was.
+    A write is one transaction: if it raises, the store is as it was. It takes a `note` for the
+    log, and a `dry_run` writes nothing and returns what the write would. `where` is an SQL
+    condition on the columns of the view `documents` and on each field by its name, such as
+    `year < 1900 AND author = ?`, and `parameters` has the values of its placeholders.
     """
 
     def __init__(self, database: Database) -> None:
@@ -85,7 +108,7 @@ class Store(Searches):
         self.close()
 
     def close(self) -> None:
-        """Close the file. The store and its live models can't be used afterwards."""
+        """Close the file, as a `with` block does. The store's live models then stop working."""
         self._database.close()
 
     @property
@@ -93,7 +116,6 @@ class Store(Searches):
         """Return the absolute path of the store's file."""
         return self._database.path
 
-    @checks_keywords
     def ingest(
         self,
         paths: Paths,
@@ -102,30 +124,12 @@ class Store(Searches):
         name: str | None = None,
         update: bool = False,
         sync: bool = False,
-        dask: str | None = None,
-        delimiter: str | None = None,
-        encoding: str | None = None,
-        errors: str | None = None,
-        exclude: str | Iterable[str] = (),
-        executor: Executor | None = None,
-        format: str | None = None,
-        include: str | Iterable[str] = (),
-        jobs: int | None = None,
-        label_column: str | int | None = None,
-        label_from: str | None = None,
-        language: str | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        no_header: bool | None = None,
-        progress: ProgressCallback | None = None,
-        spill_dir: StrPath | None = None,
-        split: str | None = None,
-        text_column: ColumnNames = (),
-        keep: ColumnNames = (),
-        fields: StrPath | None = None,
         max_removed: int | str | None = None,
+        readmit: bool = False,
+        fields: StrPath | None = None,
         dry_run: bool = False,
         note: str | None = None,
-        readmit: bool = False,
+        **options: Unpack[IngestOptions],
     ) -> Changes:
         """Count the text of some files. Each becomes a source, named by its absolute path.
 
@@ -136,44 +140,27 @@ class Store(Searches):
             paths: A file, a folder or `-` for standard input, or several of them.
             model: The model that gets the text. By default `default`, or one for each label.
             name: A name to stand for the one path given, so that it survives a move.
-            update: Replace the text of sources that have changed.
+            update: Replace the text of sources that have changed, which is otherwise refused.
             sync: Update, and also remove the sources whose files have vanished from `paths`.
             max_removed: Refuse a sync that would lose more documents than this number, or than a
                 share such as `10%` of those under `paths`. Without it, one that would lose over
                 half of the words is refused.
             readmit: Let the removed documents in these files come back.
-            dry_run: Write nothing, and return what the write would, with its `planned` sources.
-            note: A remark for the log.
-            keep: The columns to keep as each row's fields. A `key=value` folder is a column too.
             fields: A table with the fields of each file, whose column `file` says which.
-            delimiter, encoding, errors, exclude, format, include, label_column, label_from,
-            language, no_header, split, text_column: How to read, as for `ngramdb.read`.
-            dask: The address of a Dask scheduler, to read and count there.
-            executor: Any other executor to read and count on.
-            jobs: How many threads read and count. By default the cores, up to 4.
-            memory: The budget, in bytes or as a size such as `2G`.
-            progress: Is called with each `Progress`, perhaps from another thread.
-            spill_dir: The folder for temporary files.
-
-        Returns:
-            What happened to each source, and how much was newly counted.
-
-        Raises:
-            InputError: A file can't be read.
-            SourceError: A source has changed, and `update` is off. Or too much would go.
-            ParameterError: An option is invalid.
         """
-        given = given_options(locals())
+        from ngramdb.ingest import adding
+
         require(
             isinstance(fields, str | os.PathLike | None),
             f"{option('fields')} is the path of a table here; add takes mappings",
         )
-        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
+        reading, work = split_options(options, ReadingOptions)
+        given = given_options(reading | {"fields": fields})
+        with _workers(**work) as workers:
             mode = adding.IngestMode(model, update, sync, max_removed, readmit)
             plan = Plan("ingest", note, dry_run)
             return adding.ingest(self._database, paths, name, given, mode, plan, workers)
 
-    @checks_keywords
     def add(
         self,
         texts: Texts,
@@ -181,43 +168,30 @@ class Store(Searches):
         model: str | None = None,
         name: str | None = None,
         update: bool = False,
-        dask: str | None = None,
-        executor: Executor | None = None,
-        jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        progress: ProgressCallback | None = None,
-        spill_dir: StrPath | None = None,
-        fields: GivenFields | None = None,
+        fields: Mapping[str, Any] | Iterable[Mapping[str, Any] | None] | None = None,
         split: str = "lines",
         language: str = "en",
         note: str | None = None,
+        **work: Unpack[WorkerOptions],
     ) -> Changes:
-        """Count some texts, and record them as one source.
+        """Count some texts, and record them as one source. Each text is a document.
 
         Args:
-            texts: A string, or an iterable of strings, token lists or records. Each is a document.
             model: The model that gets them. By default a record's label, or else `default`.
             name: The source's name, which makes a repeat of this call harmless. The texts count
                 even if another source has them.
             update: Replace the text that has this name.
             fields: One mapping of names to values for all the texts, or one for each. A record's
                 kept columns are fields too.
-            split, language: How to find the sentences, as for `ngramdb.read`.
-            note, dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
-
-        Returns:
-            What happened to the source, and how much was newly counted.
-
-        Raises:
-            InputError: Something in `texts` is not text.
-            SourceError: The name holds other text, and `update` is off.
+            split, language: As in `ReadingOptions`.
         """
-        options, mode = ReadOptions.of(locals()), adding.IngestMode(model, update)
-        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            plan = Plan("add", note)
+        from ngramdb.ingest import adding
+
+        options = ReadOptions.of({"split": split, "language": language})
+        with _workers(**work) as workers:
+            mode, plan = adding.IngestMode(model, update), Plan("add", note)
             return adding.add(self._database, texts, fields, options, name, mode, plan, workers)
 
-    @checks_keywords
     def import_arpa(
         self,
         path: StrPath,
@@ -225,10 +199,8 @@ class Store(Searches):
         model: str | None = None,
         name: str | None = None,
         update: bool = False,
-        memory: int | str = DEFAULT_MEMORY,
-        progress: ProgressCallback | None = None,
-        spill_dir: StrPath | None = None,
         note: str | None = None,
+        **resources: Unpack[ResourceOptions],
     ) -> Changes:
         """Keep an ARPA file or a KenLM trie as a read-only model, to query with SQL and to mix.
 
@@ -236,41 +208,27 @@ class Store(Searches):
         `open_or_create` was given others.
 
         Args:
-            path: The file, which may be compressed.
             model: The name of the model that it becomes. By default `default`.
             name: The source's name, in place of the file's absolute path.
             update: Replace the model, if it was imported from another file or a changed one.
-            note, memory, progress, spill_dir: As for `ingest`.
-
-        Returns:
-            What happened to the source.
-
-        Raises:
-            InputError: The file is not a whole ARPA file or trie.
-            ModelError: The model has counts, or the store's fixed vocabulary lacks some words.
-            SourceError: The model holds another file, and `update` is off.
         """
-        with start_workers(None, None, 2, memory, progress, spill_dir) as workers:
+        from ngramdb.ingest import importing
+
+        with _workers(**resources) as workers:
             plan = Plan("import", note)
             return importing.import_arpa(self._database, path, model, name, update, plan, workers)
 
-    @checks_keywords
     def remove(
         self,
         names: Paths = (),
         *,
         model: str | None = None,
         all: bool = False,
-        dask: str | None = None,
-        executor: Executor | None = None,
-        jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        progress: ProgressCallback | None = None,
-        spill_dir: StrPath | None = None,
         where: str | None = None,
         parameters: Bindings = (),
         dry_run: bool = False,
         note: str | None = None,
+        **work: Unpack[WorkerOptions],
     ) -> Changes:
         """Remove sources or documents, and subtract exactly their counts. No file is needed.
 
@@ -280,18 +238,10 @@ class Store(Searches):
             model: The model to take them from. By default, every one that has them.
             all: Take out the whole model instead, with its tuned parameters. If `model` is a saved
                 mixture, drop only that.
-            where, parameters: Take out only the documents that meet this condition, as for
-                `documents`. They then stay out of the whole store.
-            dry_run, note, dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
-
-        Returns:
-            How many sources and documents were removed.
-
-        Raises:
-            SourceError: A name matches no source, or a document can't be taken out exactly.
-            QueryError: The condition is wrong.
-            ModelError: There is no such model.
+            where: Take out only these documents, which then stay out of the whole store.
         """
+        from ngramdb.ingest import removing
+
         given, condition = as_paths(names), Condition.of(where, parameters)
         require(
             bool(given or condition) != all,
@@ -299,140 +249,110 @@ class Store(Searches):
             f"{option('all', True)}, but not both",
         )
         database, plan = self._database, Plan("remove", note, dry_run)
-        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
+        with _workers(**work) as workers:
             if condition:
                 return removing.remove_documents(database, given, model, condition, plan, workers)
             return removing.remove(database, given, model, plan, workers)
 
-    @checks_keywords
     def merge(
         self,
         others: "Store | StrPath | Iterable[Store | StrPath]",
         *,
         update: bool = False,
-        dask: str | None = None,
-        executor: Executor | None = None,
-        jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        progress: ProgressCallback | None = None,
-        spill_dir: StrPath | None = None,
         where: str | None = None,
         parameters: Bindings = (),
+        readmit: bool = False,
         dry_run: bool = False,
         note: str | None = None,
-        readmit: bool = False,
+        **work: Unpack[WorkerOptions],
     ) -> Changes:
         """Add the sources of other stores to this one, with the tuning of any model that is new.
 
         Their text is rebuilt under any settings that `open_or_create` was given for this store, or
-        that `create` was given if the store is still empty.
+        that `create` was given if the store is still empty. The other settings must match.
 
         Args:
-            others: Stores, or their paths.
             update: Replace the text of sources that differ there.
-            where, parameters: Take only the documents that meet this condition, as for `documents`.
-                They join any that an earlier merge took from the same source.
+            where: Take only these documents. They join any that an earlier merge took from the
+                same source.
             readmit: Let the removed documents in those stores come back.
-            dry_run, note, dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
-
-        Returns:
-            What happened to each source, and how much was newly counted.
-
-        Raises:
-            ParameterError: A store has other settings than this one, and no rebuild was asked for.
-            SourceError: A source differs, and `update` is off. Or it lacks what a rebuild needs.
         """
+        from ngramdb.ingest import merging
+
         given = [others] if isinstance(others, Store | str | os.PathLike) else others
         paths = [other.path if isinstance(other, Store) else other for other in given]
         condition, plan = Condition.of(where, parameters), Plan("merge", note, dry_run)
-        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
+        with _workers(**work) as workers:
             return merging.merge(self._database, paths, condition, update, readmit, plan, workers)
 
-    @checks_keywords
     def restore(
         self,
         backup: "Store | StrPath",
         *,
-        dry_run: bool = False,
-        note: str | None = None,
-        jobs: int | None = None,
-        memory: int | str = DEFAULT_MEMORY,
-        progress: ProgressCallback | None = None,
-        spill_dir: StrPath | None = None,
         force: bool = False,
         readmit: bool = False,
+        dry_run: bool = False,
+        note: str | None = None,
+        **resources: Unpack[ResourceOptions],
     ) -> Changes:
         """Make the store hold a backup's sources, documents and tuning. Readers and the log go on.
 
         Args:
-            backup: A store with the same settings, or its path. It is only read.
+            backup: A store with the same settings. It is only read.
             force: Go ahead even if it shares no source with the store.
             readmit: Let the documents that were removed since then come back.
-            dry_run, note, jobs, memory, progress, spill_dir: As for `ingest`.
-
-        Returns:
-            What happened to each source. `withheld` is how many removed documents stayed out.
-
-        Raises:
-            DamageError: The backup is damaged.
-            ParameterError: It has other settings.
-            SourceError: It shares no source with the store, and `force` is off.
         """
+        from ngramdb.ingest import restoring
+
         path = backup.path if isinstance(backup, Store) else backup
-        with start_workers(None, None, jobs, memory, progress, spill_dir) as workers:
+        with _workers(**resources) as workers:
             plan = Plan("restore", note, dry_run)
             return restoring.restore(self._database, path, force, readmit, plan, workers)
 
-    @checks_keywords
+    def check(self, **work: Unpack[WorkerOptions]) -> Verdict:
+        """Verify the file, and count the kept text again. Damage is reported, and not raised."""
+        from ngramdb.ingest import checking
+
+        with _workers(**work) as workers:
+            return checking.check(self._database, workers)
+
+    def backup(self, out: StrPath) -> None:
+        """Write a compact single-file copy, which can be queried from any read-only place."""
+        from ngramdb.db import maintenance
+
+        maintenance.backup(self._database, out)
+
     def compact(self, *, note: str | None = None) -> Compaction:
         """Shrink the file in place, and clear it of removed text, fields and source names.
 
-        Args:
-            note: A remark for the log.
-
-        Returns:
-            The file's size before and after.
-
-        Raises:
-            StoreError: A reader stays on an earlier commit, so traces may remain.
+        It raises `StoreError` if a reader stays on an earlier commit, so that traces may remain.
         """
+        from ngramdb.db import maintenance
+
         return maintenance.compact(self._database, note)
 
-    @checks_keywords
+    def upgrade(self, *, tokens_only: bool = False, note: str | None = None) -> Upgrade:
+        """Migrate the store to the latest format, as `ngramdb.upgrade` does."""
+        return upgrade(self.path, tokens_only=tokens_only, note=note)
+
     def log(self, revision: int | None = None, k: int = 20) -> list[LogEntry] | list[SourceChange]:
-        """List the commits that changed the store, or the sources that one of them changed.
-
-        Args:
-            revision: Give all the sources of this commit.
-            k: How many commits to give.
-
-        Returns:
-            The commits, newest first; or the sources, by name.
-
-        Raises:
-            ParameterError: The log has no such revision.
-        """
+        """List the `k` newest commits, or the sources that one `revision` changed."""
         with self._database.snapshot() as snapshot:
             return read_log(snapshot, revision, k)
 
+    def info(self, model: str | None = None) -> StoreInfo:
+        """Describe the store's settings and models, or only one model or saved mixture."""
+        with self._database.snapshot() as snapshot:
+            chosen = snapshot.models.values() if model is None else parts_of(snapshot, model)
+            return store_info(snapshot, chosen)
+
     def sources(self, model: str | None = None) -> list[Source]:
-        """List the sources that the store holds.
-
-        Args:
-            model: Only this model's sources.
-
-        Returns:
-            The sources, by model and name.
-
-        Raises:
-            ModelError: There is no such model.
-        """
+        """List the sources that the store or one model holds, by model and name."""
         with self._database.snapshot() as snapshot:
             return list_sources(
                 snapshot, None if model is None else model_named(snapshot, model).name
             )
 
-    @checks_keywords
     def documents(
         self,
         k: int = 20,
@@ -442,29 +362,14 @@ class Store(Searches):
         parameters: Bindings = (),
         max_chars: int | None = None,
     ) -> list[Document]:
-        """List the store's documents: its text files, table rows and added strings.
+        """List the first `k` documents, with their fields and up to `max_chars` of their text."""
+        from ngramdb.apps.documents import chosen_documents, list_documents
 
-        Args:
-            k: How many to give.
-            model: Only this model's documents.
-            where: An SQL condition on the columns of the view `documents`, and on each field by
-                its name, such as `year < 1900 AND author = ?`.
-            parameters: The values of the condition's placeholders.
-            max_chars: Cut each text to this length.
-
-        Returns:
-            The first documents by model, source and number, with their fields and text.
-
-        Raises:
-            QueryError: The condition is wrong.
-            ModelError: There is no such model.
-        """
         condition = Condition.of(where, parameters)
         with self._database.snapshot_for(condition) as snapshot:
             selection = chosen_documents(snapshot, model, condition)
             return list_documents(snapshot, selection, k, max_chars)
 
-    @checks_keywords
     def write_documents(
         self,
         out: StrPath,
@@ -474,229 +379,49 @@ class Store(Searches):
         parameters: Bindings = (),
         progress: ProgressCallback | None = None,
     ) -> Written:
-        """Write documents to a table with a column for each field, or to a plain text file.
+        """Write documents to a `.txt` file, or to a table with a column for each field.
 
-        Args:
-            out: The file, whose extension is `.txt` or a table's.
-            model, where, parameters: Which documents to write, as for `documents`.
-            progress: As for `ingest`.
-
-        Returns:
-            How many documents matched, and how many were written. Duplicates are written once.
-
-        Raises:
-            QueryError: The condition is wrong.
-            InputError: The format can't hold a text or a field.
+        Duplicates are written once.
         """
+        from ngramdb.apps.documents import chosen_documents, write_documents
+
         condition, guard = Condition.of(where, parameters), store_guard(self._database)
         with self._database.snapshot_for(condition) as snapshot:
             selection = chosen_documents(snapshot, model, condition)
             return write_documents(snapshot, selection, out, guard, progress)
 
-    def info(self, model: str | None = None) -> StoreInfo:
-        """Describe the store's settings and models.
-
-        Args:
-            model: Only this model, or those of this saved mixture.
-
-        Returns:
-            The settings, and each model's size, discounts and tuned parameters.
-
-        Raises:
-            ModelError: There is no such model.
-        """
-        with self._database.snapshot() as snapshot:
-            chosen = snapshot.models.values() if model is None else parts_of(snapshot, model)
-            return store_info(snapshot, chosen)
-
     def tokenize(self, text: Text) -> list[str]:
-        """Split a text into tokens, as the store would when counting it.
+        """Split a text into the tokens that the store would count, without the last `</s>`."""
+        from ngramdb.apps.search import counts
 
-        Args:
-            text: A string or a token list.
-
-        Returns:
-            The tokens that would be counted, without the last `</s>`.
-
-        Raises:
-            InputError: It is not text.
-        """
         with self._database.snapshot() as snapshot:
             return counts.tokenize(snapshot, text)
 
-    @checks_keywords
     def model(
         self,
         name: str | None = None,
         *,
         mix: Mix | None = None,
-        preload: bool = False,
-        delta: float | None = None,
-        lambdas: Sequence[float] | None = None,
-        order: int | None = None,
-        smoothing: str | None = None,
-        uniform_weight: float | None = None,
-        vocab_size: int | None = None,
-        adapt: bool = False,
         skip_missing: bool = False,
+        preload: bool = False,
+        adapt: bool = False,
+        **estimator: Unpack[EstimatorOptions],
     ) -> Model:
         """Choose a model, and the estimator that turns its counts into probabilities.
 
         Args:
             name: The model, or a saved mixture. By default `default`, or else the only one.
             mix: Several models instead: weights by name, or names to weigh equally.
-            preload: Hold the present commit in memory, which pays off for millions of tokens.
-                `count`, `top`, `info`, `export`, `tune`, `compare` and `novel` use the store.
-            delta: What `add-delta` adds to every count.
-            lambdas: The weights of `interpolated`, from the unigram up.
-            order: A lower order than the store's.
-            smoothing: The estimator's name. By default `kneser-ney`, or `interpolated` for a list
-                of counts that was cut off.
-            uniform_weight: The weight of the uniform distribution, which goes with `lambdas`.
-            vocab_size: A vocabulary size to use in place of the real one, as textbook exercises do.
-                Probabilities then don't sum to 1.
-            adapt: Learn from the document being read: a text file, a table row, a string, or the
-                context of `predict` or `prob`. Scores, perplexities and `tune` follow it too.
             skip_missing: Leave out the models of `mix` for as long as they have no text, and
                 rescale the others' weights. The heaviest, or the first of equals, must have text.
-
-        Returns:
-            A `Model` that sees each later commit, unless it is preloaded.
-
-        Raises:
-            ModelError: There is no such model.
-            ParameterError: An option is invalid, or doesn't suit the estimator.
+            preload: Hold the present commit in memory, and see no later one. `count`, `top`,
+                `info`, `export`, `tune`, `compare` and `novel` still use the store.
+            adapt: Learn from the document being read: a text file, a table row, a string, or the
+                context of `predict` or `prob`. Scores, perplexities and `tune` follow it too.
         """
-        spec = ModelSpec.of(name, mix, locals())
-        origin = StoreOrigin(self._database, spec)
+        origin = StoreOrigin(self._database, _spec(name, mix, skip_missing, **estimator))
         return Model(FixedHandle(origin, preload) if preload else LiveHandle(origin), adapt)
 
-    @checks_keywords
-    def classify(
-        self,
-        text: Text,
-        *,
-        prior: str = "documents",
-        delta: float | None = None,
-        lambdas: Sequence[float] | None = None,
-        order: int | None = None,
-        smoothing: str | None = None,
-        uniform_weight: float | None = None,
-        vocab_size: int | None = None,
-    ) -> Classification:
-        """Rank the models, as classes, for one document.
-
-        Args:
-            text: A string or a token list.
-            prior: `documents` weighs a class by its share of them, and `uniform` doesn't.
-            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
-
-        Returns:
-            The best label, and every class's score.
-
-        Raises:
-            ModelError: Fewer than two models have text.
-        """
-        task = classifying(self._database.snapshot, ModelSpec.of(None, None, locals()), prior)
-        return next(run(task, [text]))
-
-    @checks_keywords
-    def classify_many(
-        self,
-        texts: Texts,
-        *,
-        prior: str = "documents",
-        delta: float | None = None,
-        lambdas: Sequence[float] | None = None,
-        order: int | None = None,
-        smoothing: str | None = None,
-        uniform_weight: float | None = None,
-        vocab_size: int | None = None,
-    ) -> Iterator[Classification]:
-        """Classify many documents, far faster than a loop over `classify`.
-
-        Args:
-            texts: Strings or token lists, or a `Path` or `Corpus` of files and table rows.
-            prior: As for `classify`.
-            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
-
-        Returns:
-            A lazy iterator with a ranking for each document, in order.
-
-        Raises:
-            ModelError: Fewer than two models have text.
-            InputError: A file can't be read.
-        """
-        task = classifying(self._database.snapshot, ModelSpec.of(None, None, locals()), prior)
-        return run(task, documents_of(texts))
-
-    @checks_keywords
-    def write_classes(
-        self,
-        texts: Texts,
-        out: StrPath,
-        *,
-        add_column: AddColumn = (),
-        prior: str = "documents",
-        delta: float | None = None,
-        lambdas: Sequence[float] | None = None,
-        order: int | None = None,
-        smoothing: str | None = None,
-        uniform_weight: float | None = None,
-        vocab_size: int | None = None,
-        dask: str | None = None,
-        progress: ProgressCallback | None = None,
-        force: bool = False,
-    ) -> Written:
-        """Write documents to a new table, whole and in order, with their `predicted` class added.
-
-        Args:
-            texts, out, add_column, dask, progress, force: As for `Model.write_scores`.
-            prior: As for `classify`.
-            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
-
-        Returns:
-            How many documents were written.
-
-        Raises:
-            ModelError: Fewer than two models have text.
-        """
-        job = classifying_job(self._database, ModelSpec.of(None, None, locals()), prior, add_column)
-        return write(job, texts, out, store_guard(self._database), 1, dask, progress, force)
-
-    @checks_keywords
-    def accuracy(
-        self,
-        labelled: Corpus | Iterable[tuple[Text, str]],
-        *,
-        prior: str = "documents",
-        delta: float | None = None,
-        lambdas: Sequence[float] | None = None,
-        order: int | None = None,
-        smoothing: str | None = None,
-        uniform_weight: float | None = None,
-        vocab_size: int | None = None,
-    ) -> Accuracy:
-        """Measure how well the store's models classify documents whose labels are known.
-
-        Args:
-            labelled: A `Corpus` with labels, or pairs of a text and its label.
-            prior: As for `classify`.
-            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
-
-        Returns:
-            The accuracy, each class's precision and recall, and the confusion matrix.
-
-        Raises:
-            ModelError: Fewer than two models have text.
-            InputError: There are no labelled documents.
-        """
-        task = classifying(self._database.snapshot, ModelSpec.of(None, None, locals()), prior)
-        pairs, copies = tee(classify.labelled_documents(labelled))
-        results = run(task, (text for text, _ in copies))
-        return classify.accuracy(zip((label for _, label in pairs), results, strict=True))
-
-    @checks_keywords
     def sql(
         self,
         query: str,
@@ -704,77 +429,280 @@ class Store(Searches):
         *,
         model: str | None = None,
         mix: Mix | None = None,
-        delta: float | None = None,
-        lambdas: Sequence[float] | None = None,
-        order: int | None = None,
-        smoothing: str | None = None,
-        uniform_weight: float | None = None,
-        vocab_size: int | None = None,
+        **estimator: Unpack[EstimatorOptions],
     ) -> QueryResult:
-        """Run a read-only query, which may call `prob(word, context)` and `score(text)`.
+        """Run one read-only statement, and give its rows lazily, all from one commit.
+
+        It may call `prob(word, context)` and `score(text)`. `model`, `mix` and the estimator choose
+        the model for those two alone: the views always show every model.
+        """
+        functions = sql_functions(_spec(model, mix, False, **estimator))
+        return QueryResult(self._database, query, parameters, functions)
+
+    def classify(
+        self, text: Text, *, prior: str = "documents", **estimator: Unpack[EstimatorOptions]
+    ) -> Classification:
+        """Rank the models, as classes, for one document. At least two must have text.
 
         Args:
-            query: One SQL statement.
-            parameters: The values of its placeholders.
-            model, mix: The model behind those two functions. The views always show every model.
-            delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for `model`.
-
-        Returns:
-            A lazy iterator of rows, all from one commit.
-
-        Raises:
-            QueryError: The query is invalid, or tries to write.
+            prior: `documents` weighs a class by its share of them, and `uniform` doesn't.
         """
-        spec = ModelSpec.of(model, mix, locals())
-        return QueryResult(self._database, query, parameters, sql_functions(spec))
+        return next(self.classify_many([text], prior=prior, **estimator))
 
-    @checks_keywords
-    def check(
+    def classify_many(
+        self, texts: Texts, *, prior: str = "documents", **estimator: Unpack[EstimatorOptions]
+    ) -> Iterator[Classification]:
+        """Classify many documents lazily, far faster than a loop over `classify`."""
+        from ngramdb.batch.store_tasks import classifying
+
+        task = classifying(self._database.snapshot, _spec(None, None, False, **estimator), prior)
+        return run(task, documents_of(texts))
+
+    def write_classes(
         self,
+        texts: Texts,
+        out: StrPath,
         *,
-        dask: str | None = None,
-        executor: Executor | None = None,
+        prior: str = "documents",
+        **options: Unpack[ClassWritingOptions],
+    ) -> Written:
+        """Write documents as `Model.write_scores` does, with their `predicted` class added."""
+        from ngramdb.batch.store_tasks import classifying_job
+
+        output, estimator = split_options(options, OutputOptions)
+        spec = _spec(None, None, False, **estimator)
+        job = classifying_job(self._database, spec, prior, output.pop("add_column", ()))
+        return _write(job, texts, out, store_guard(self._database), **output)
+
+    def accuracy(
+        self,
+        labelled: Corpus | Iterable[tuple[Text, str]],
+        *,
+        prior: str = "documents",
+        **estimator: Unpack[EstimatorOptions],
+    ) -> Accuracy:
+        """Measure how well a `Corpus` with labels, or pairs of text and label, are classified."""
+        from ngramdb.lm import classify
+
+        pairs, copies = tee(classify.labelled_documents(labelled))
+        results = self.classify_many((text for text, _ in copies), prior=prior, **estimator)
+        return classify.accuracy(zip((label for _, label in pairs), results, strict=True))
+
+    def search(
+        self,
+        pattern: Text,
+        k: int | None = None,
+        *,
+        model: Models = None,
+        where: str | None = None,
+        parameters: Bindings = (),
+        regex: bool = False,
+        ignore_case: bool = False,
+        near: str | None = None,
+        window: int = 4,
+        width: int = 8,
+        around: int | None = None,
+        sort: str | None = None,
+        seed: int | None = None,
+        skip: int = 0,
+        all: bool = False,
+        count: bool = False,
+        top: bool = False,
+        by: str | None = None,
+        out: StrPath | None = None,
+        plot: StrPath | None = None,
+        **resources: Unpack[ResourceOptions],
+    ) -> list[Match] | Iterator[Match] | list[NgramCount] | list[Frequency] | Written | int:
+        r"""Find a word, a phrase or a pattern in the kept text, and give concordance lines.
+
+        Text that is counted once is found once. What one search has unpacked is kept for the next,
+        in up to three eighths of its `memory`.
+
+        Args:
+            pattern: `*` alone is any one token, and a star at a word's start or end is any
+                characters. `\*` is the character, and `<s>` and `</s>` anchor.
+            k, skip: How many results to give, after passing over how many. By default that is 20,
+                or all of them for `out`.
+            model: Only the text of this model, or of these. By default every model's.
+            regex: Each part of the pattern between spaces is a regular expression for one token.
+            near, window: Only matches that have this pattern so close, in their sentence.
+            width, around: The tokens of context on either side, or the characters of wording.
+            sort, seed: Order all the matches by `left`, `right` or `match`, or at `random`.
+            all: Give every result. Concordance lines then come from an iterator.
+            count, top: Give the number of matches, or the commonest ones, instead.
+            by, plot: Give the frequency for each value of this field or SQL expression instead,
+                and draw a chart in this file.
+            out: Write the results to this table instead.
+        """
+        from ngramdb.apps.search.concordance import Page
+        from ngramdb.apps.search.pattern import Sought
+        from ngramdb.apps.search.searching import Search
+
+        condition = Condition.of(where, parameters)
+        grouping = None if by is None else Condition.grouping(by)
+        sought = Sought(pattern, regex, ignore_case, near, window)
+        k = 20 if k is None and not out else k
+        page = Page(None if all else k, skip, sort, seed, width, around)
+        open_scan = self._scan(model, condition, grouping, **resources)
+        search = Search(sought, page, count, top, grouping, out, plot)
+        return search.run(open_scan, store_guard(self._database))
+
+    def overlap(
+        self,
+        texts: Texts,
+        n: int = 13,
+        *,
+        loose: bool = False,
+        min_tokens: int | None = None,
+        match_unknown: bool = False,
+        model: Models = None,
+        where: str | None = None,
+        parameters: Bindings = (),
+        **resources: Unpack[ResourceOptions],
+    ) -> Iterator[Overlap]:
+        """Find how much of each document the store holds, wherever its lines are broken.
+
+        Args:
+            n: The length of the runs to look for.
+            loose: Compare words alone, whatever their case and the punctuation between them.
+            min_tokens: A shorter document, text column or list item, on either side, is looked
+                for whole if it has this many tokens. By default that is 8, and one of `texts` may
+                have any length.
+            match_unknown: Let each word that the store doesn't know match any other such word.
+        """
+        from ngramdb.apps.search.overlap import Matching
+        from ngramdb.batch.store_tasks import overlapping
+
+        scan = self._scan(model, Condition.of(where, parameters), **resources)
+        matching = Matching(n, loose, min_tokens, match_unknown)
+        return run(overlapping(scan, matching), documents_of(texts))
+
+    def write_overlap(
+        self,
+        texts: Texts,
+        out: StrPath,
+        n: int = 13,
+        *,
+        max_share: float | None = None,
+        loose: bool = False,
+        min_tokens: int | None = None,
+        match_unknown: bool = False,
+        model: Models = None,
+        where: str | None = None,
+        parameters: Bindings = (),
         jobs: int | None = None,
         memory: int | str = DEFAULT_MEMORY,
+        **output: Unpack[OutputOptions],
+    ) -> Written:
+        """Write documents as `Model.write_scores` does, with their share added as `overlap`.
+
+        Args:
+            max_share: Keep only the documents whose share is at most this. 0 decontaminates.
+                It implies `match_unknown`, so that an unknown word can't hide a quotation.
+        """
+        from ngramdb.apps.search.overlap import Matching
+        from ngramdb.batch.store_tasks import overlapping_job
+
+        scan = self._scan(model, Condition.of(where, parameters), jobs=jobs, memory=memory)
+        matching = Matching(n, loose, min_tokens, match_unknown or max_share is not None)
+        job = overlapping_job(scan, matching, output.pop("add_column", ()), max_share)
+        return _write(job, texts, out, store_guard(self._database), **output)
+
+    def collocations(
+        self,
+        word: str | None = None,
+        k: int = 20,
+        *,
+        window: int = 4,
+        side: str = "both",
+        measure: str = "logdice",
+        min_count: int = 5,
+        regex: bool = False,
+        ignore_case: bool = False,
+        words_only: bool = False,
+        stopwords: Words | None = None,
+        model: Models = None,
+        where: str | None = None,
+        parameters: Bindings = (),
+        **resources: Unpack[ResourceOptions],
+    ) -> list[Collocation]:
+        """Find the words that often occur near a pattern or, given none, the closest word pairs.
+
+        Args:
+            word: A word, or any pattern of `search`.
+            window, side: How many places count, on the `left` or `right` of a match or on `both`.
+            measure: `logdice`, `pmi` or `log-likelihood`.
+            min_count: How often the two must occur together.
+            ignore_case: Add up the spellings of each word, and match the pattern in any case.
+            words_only, stopwords: As for `Model.top`. Punctuation and markers are never listed.
+        """
+        from ngramdb.apps.search.collocations import collocations
+        from ngramdb.apps.search.frequencies import NgramFilter
+
+        with self._scan(model, Condition.of(where, parameters), **resources)() as scan:
+            filter = NgramFilter.of(True, stopwords, scan.snapshot.tokenizer)
+            return collocations(
+                scan, word, k, window, side, measure, min_count, regex, ignore_case, filter
+            )
+
+    def keywords(
+        self,
+        model: Models = None,
+        k: int = 20,
+        *,
+        order: int = 1,
+        where: str | None = None,
+        parameters: Bindings = (),
+        against: StrPath | None = None,
+        against_where: str | None = None,
+        ignore_case: bool = False,
+        words_only: bool = False,
+        stopwords: Words | None = None,
+        **resources: Unpack[ResourceOptions],
+    ) -> list[Keyword]:
+        """Find the n-grams that are typical of some models or documents, by log-likelihood.
+
+        Args:
+            order: The length of the n-grams, up to 10 whatever the store's order.
+            where: Take these documents. By default they are compared with the other documents of
+                `model`, or of the store.
+            against: The model to compare with, which may hold a count list, or the `Path` of such
+                a list. By default the text of all the other models.
+            against_where: Compare with these documents, in `against`, or else in `model` or the
+                store. Named `parameters` serve both conditions.
+            ignore_case, words_only, stopwords: As for `collocations`.
+        """
+        from ngramdb.apps.search.frequencies import NgramFilter
+        from ngramdb.apps.search.keywords import keywords
+
+        named = parameters if against_where and isinstance(parameters, Mapping) else ()
+        condition = None if where is None and named else Condition.of(where, parameters)
+        rival = Condition.of(against_where, named)
+        with self._scan(model, condition, rival, **resources)() as scan:
+            filter = NgramFilter.of(True, stopwords, scan.snapshot.tokenizer)
+            return keywords(scan, model, against, rival, order, k, ignore_case, filter)
+
+    @cached_property
+    def _search_cache(self) -> "SearchCache":
+        from ngramdb.apps.search.scan import SearchCache
+
+        return SearchCache()
+
+    def _scan(
+        self,
+        model: Models,
+        condition: Condition | None,
+        other_sql: Condition | None = None,
+        *,
         progress: ProgressCallback | None = None,
-        spill_dir: StrPath | None = None,
-    ) -> Verdict:
-        """Verify the file, and recompute every count from the kept text.
+        **budget: Any,
+    ) -> "OpenScan":
+        """Return a function that lends a reader of the kept text, as of the latest commit."""
+        from ngramdb.apps.search.scan import open_scan
 
-        Args:
-            dask, executor, jobs, memory, progress, spill_dir: As for `ingest`.
-
-        Returns:
-            Whether all is well, and the problems found. Damage is reported here, not raised.
-
-        Raises:
-            ParameterError: An option is invalid.
-        """
-        with start_workers(dask, executor, jobs, memory, progress, spill_dir) as workers:
-            return checking.check(self._database, workers)
-
-    def backup(self, out: StrPath) -> None:
-        """Write a compact single-file copy, which can be queried from any read-only place.
-
-        Args:
-            out: The copy's path. A file that is there is replaced, once the copy is whole.
-
-        Raises:
-            ParameterError: `out` is the store itself, or one of its sources.
-        """
-        maintenance.backup(self._database, out)
-
-    def upgrade(self, *, tokens_only: bool = False, note: str | None = None) -> Upgrade:
-        """Migrate the store to the latest format, as `ngramdb.upgrade` does.
-
-        Args:
-            tokens_only: Never keep wording.
-            note: A remark for the log.
-
-        Returns:
-            The format before and after.
-        """
-        return upgrade(self.path, tokens_only=tokens_only, note=note)
+        resources = Resources.of(**budget)
+        arguments = self._database, model, condition, self._search_cache, resources, progress
+        return partial(open_scan, *arguments, runs_sql=bool(condition or other_sql))
 
 
 def create(
@@ -783,26 +711,18 @@ def create(
     order: int = 3,
     tokenizer: str = "words",
     lowercase: bool = False,
-    vocab: Vocab | None = None,
+    vocab: Words | None = None,
     tokens_only: bool = False,
 ) -> Store:
     """Create an empty store. Its settings can't be changed later.
 
     Args:
-        path: Where the file goes.
         order: The longest n-gram to count, from 1 to 10.
         tokenizer: What reads all its text and queries: `words`, `whitespace`, `verbatim`, `chars`,
             `hf:NAME` or `spm:PATH`. The last two are saved in the store.
         lowercase: Read all text in lower case.
         vocab: A file with one token a line, or the tokens. Any other becomes `<unk>`.
         tokens_only: Keep the documents' tokens, but not their wording. `vocab` implies it.
-
-    Returns:
-        The open store.
-
-    Raises:
-        StoreError: The file exists, or can't be written.
-        ParameterError: A setting is invalid.
     """
     database = Database(path, _requested(path, order, tokenizer, lowercase, vocab, tokens_only))
     if not database.exists:
@@ -815,17 +735,7 @@ def create(
 
 
 def open(path: StrPath) -> Store:
-    """Open an existing store.
-
-    Args:
-        path: Its file.
-
-    Returns:
-        The open store.
-
-    Raises:
-        StoreError: The file is missing, is no store, or has a newer format.
-    """
+    """Open an existing store."""
     database = Database(path)
     database.verify()
     return Store(database)
@@ -837,22 +747,12 @@ def open_or_create(
     order: int | None = None,
     tokenizer: str | None = None,
     lowercase: bool | None = None,
-    vocab: Vocab | None = None,
+    vocab: Words | None = None,
     tokens_only: bool | None = None,
 ) -> Store:
     """Open a store, or let its first successful write create it. That is the fastest way to build.
 
-    Args:
-        path: Its file.
-        order, tokenizer, lowercase, vocab, tokens_only: As for `create`. None accepts what the
-            store has.
-
-    Returns:
-        The store, whose file may not exist yet.
-
-    Raises:
-        StoreError: The file is no store, or has a newer format.
-        ParameterError: The store has other settings than those given.
+    A store that exists must have the settings that are given, which are those of `create`.
     """
     database = Database(path, _requested(path, order, tokenizer, lowercase, vocab, tokens_only))
     if database.exists:
@@ -864,17 +764,11 @@ def upgrade(path: StrPath, *, tokens_only: bool = False, note: str | None = None
     """Migrate a store of an older format, in one transaction. Its first write does that too.
 
     Args:
-        path: Its file.
         tokens_only: Never keep wording. Otherwise a store whose format had no room for it keeps
             that of all text that is read from now on.
-        note: A remark for the log.
-
-    Returns:
-        The format before and after.
-
-    Raises:
-        StoreError: The file is no store, has a newer format, or can't be written.
     """
+    from ngramdb.db import maintenance
+
     return maintenance.upgrade(os.path.realpath(path), tokens_only, note)
 
 
@@ -883,7 +777,7 @@ def _requested(
     order: int | None,
     tokenizer: str | None,
     lowercase: bool | None,
-    vocab: Vocab | None,
+    vocab: Words | None,
     tokens_only: bool | None,
 ) -> RequestedSettings:
     """Return the settings that a caller asked for, with a vocabulary file already read."""
@@ -895,3 +789,38 @@ def _requested(
         settings, _ = requested.over(Settings())
         requested = replace(requested, tokenizer_data=settings.tokenizer_data)
     return requested
+
+
+def _workers(
+    *,
+    dask: str | None = None,
+    executor: Any = None,
+    jobs: int | None = None,
+    memory: int | str = DEFAULT_MEMORY,
+    progress: ProgressCallback | None = None,
+    spill_dir: StrPath | None = None,
+) -> AbstractContextManager["Workers"]:
+    from ngramdb._util.workers import start_workers
+
+    return start_workers(dask, executor, jobs, memory, progress, spill_dir)
+
+
+def _spec(name: str | None, mix: Mix | None, skip_missing: bool, **estimator: Any) -> ModelSpec:
+    given, unknown = split_options(estimator, EstimatorOptions)
+    require(not unknown, f"unknown argument: {', '.join(unknown)}")
+    options = dict.fromkeys(EstimatorOptions.__annotations__) | given
+    return ModelSpec.of(name, mix, options | {"skip_missing": skip_missing})
+
+
+def _write(
+    job: Any,
+    texts: Texts,
+    out: StrPath,
+    guard: Any,
+    dask: str | None = None,
+    progress: ProgressCallback | None = None,
+    force: bool = False,
+) -> Written:
+    from ngramdb.batch.writing import write
+
+    return write(job, texts, out, guard, 1, dask, progress, force)

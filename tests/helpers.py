@@ -206,12 +206,6 @@ def use_loops(monkeypatch, compiled):
     assert loops("hashed").__name__.endswith("compiled_loops") == compiled
 
 
-def members(kind):
-    """Return, by name, the attributes that a class and its bases in ngramdb define."""
-    ours = [base for base in kind.__mro__ if base.__module__.startswith("ngramdb")]
-    return {name: member for base in ours for name, member in vars(base).items()}
-
-
 def card(page, title):
     """Return the locator of the web page's card with this title."""
     return page.get_by_role("region", name=title, exact=True)

@@ -7,13 +7,13 @@ any further times. So repeats within each other multiply, and those side by side
 import inspect
 import math
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import wraps
 from importlib import import_module
 from numbers import Integral, Real
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, Unpack, get_args, get_origin
 
 from ngramdb.errors import ParameterError, option, require
 
@@ -62,6 +62,26 @@ def checks_keywords(function: Callable[Signature, Returned]) -> Callable[Signatu
         return function(*args, **keywords)
 
     return checked
+
+
+def split_options(options: Mapping[str, Any], group: type) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the options that belong to a group, which is a `TypedDict`, and then the others."""
+    own = {name: value for name, value in options.items() if name in group.__annotations__}
+    return own, {name: value for name, value in options.items() if name not in own}
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Return a function's parameters by name, with each key of a `**options: Unpack[…]`."""
+    found = {}
+    for each in inspect.signature(function).parameters.values():
+        if each.kind is not each.VAR_KEYWORD:
+            found[each.name] = each
+        elif get_origin(each.annotation) is Unpack:
+            for name, kind in get_args(each.annotation)[0].__annotations__.items():
+                found[name] = each.replace(
+                    name=name, kind=each.KEYWORD_ONLY, annotation=kind, default=None
+                )
+    return found
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial, reduce
-from inspect import Parameter, signature
+from inspect import Parameter
 from operator import or_
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -18,8 +18,9 @@ from pydantic import (
     model_validator,
 )
 
-from ngramdb.db.user_sql import Bindings
+from ngramdb._util.arguments import parameters_of
 from ngramdb.files.corpus import Texts
+from ngramdb.settings import Bindings
 from ngramdb.text.tokenizer import Text
 
 # A key's JSON type and its default, as pydantic takes them. `...` means that it is required.
@@ -96,13 +97,9 @@ def keys_of(
 
 
 def _named_parameters(function: Callable[..., Any]) -> dict[str, Parameter]:
-    """Return a function's parameters by name, but for the first, `**arguments` and resources."""
-    _, *parameters = signature(function, eval_str=True).parameters.values()
-    return {
-        each.name: each
-        for each in parameters
-        if each.kind is not Parameter.VAR_KEYWORD and each.name not in _RESOURCES
-    }
+    """Return a function's parameters by name, but for the first and for resources."""
+    _, *parameters = parameters_of(function).values()
+    return {each.name: each for each in parameters if each.name not in _RESOURCES}
 
 
 class _Body(BaseModel):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 import pytest
-from helpers import ROOT, members, posix_only
+from helpers import ROOT, posix_only
 
 import ngramdb
 from ngramdb.cli import program
@@ -100,7 +100,7 @@ def test_public_names_are_documented():
             (row,) = re.findall(rf"^\| `{name}` .*", text, re.MULTILINE)
             assert all(f"`{field.name}`" in row for field in dataclasses.fields(kind)), name
     for owner, kind in ("store", ngramdb.Store), ("lm", ngramdb.Model):
-        for name in members(kind):
+        for name in vars(kind):
             assert name.startswith("_") or re.search(rf"`{owner}\.{name}\b", text), name
 
 

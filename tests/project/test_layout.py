@@ -9,9 +9,9 @@ from helpers import ROOT
 
 # A module may import from its own layer, and from those after it.
 LAYERS = [
-    "__main__", "cli", "server", "compat", "__init__", "store", "searches", "model", "batch",
+    "__main__", "cli", "server", "compat", "__init__", "store", "model", "batch",
     "apps", "ingest", "lm", "db", "documents", "modelfiles", "lm.smoothing", "files", "text",
-    "_util", "results", "settings", "limits", "errors",
+    "_util", "settings", "results", "limits", "errors",
 ]  # fmt: skip
 POSIX_ONLY = {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
 

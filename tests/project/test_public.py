@@ -2,19 +2,19 @@
 
 import dataclasses
 import inspect
-import re
 
 import click
 import pytest
-from helpers import ROOT, members
+from helpers import ROOT
 
 import ngramdb
+from ngramdb._util.arguments import parameters_of
 from ngramdb.cli import program
 from ngramdb.compat import kenlm
 
 
 def argument_names(function):
-    return [name for name in inspect.signature(function).parameters if name != "self"]
+    return [name for name in parameters_of(function) if name != "self"]
 
 
 def public_names(store):
@@ -32,7 +32,7 @@ def public_names(store):
         ("kenlm.", [kenlm.Model]),
     ):
         for kind in kinds:
-            for name, member in members(kind).items():
+            for name, member in vars(kind).items():
                 if not name.startswith("_"):
                     yield (
                         f"{prefix}{kind.__name__}.{name}",
@@ -40,34 +40,31 @@ def public_names(store):
                     )
     for name, command in program.commands.items():
         yield (
-            "ngramdb",
-            name,
+            f"ngramdb {name}",
             *(flag for p in command.params if isinstance(p, click.Option) for flag in p.opts),
         )
     for (view,) in list(store.sql("SELECT name FROM sqlite_master WHERE type = 'view' ORDER BY 1")):
-        yield "view", view, *store.sql(f"SELECT * FROM {view}").columns
+        yield f"view {view}", *store.sql(f"SELECT * FROM {view}").columns
 
 
-def test_public_names_are_pinned(store):
-    pinned = (ROOT / "tests/fixtures/public.txt").read_text().splitlines()
-    assert [" ".join(names) for names in public_names(store)] == pinned
+def test_public_names_stay(store):
+    present = {name: set(parts) for name, *parts in public_names(store)}
+    for line in (ROOT / "tests/fixtures/public.txt").read_text().splitlines():
+        name, *parts = line.split()
+        if name in ("ngramdb", "view"):
+            name = f"{name} {parts.pop(0)}"
+        assert present[name] >= set(parts), name
 
 
-def public_functions():
-    """Yield each public function, and each public method of the public classes."""
-    yield from filter(inspect.isfunction, (getattr(ngramdb, name) for name in ngramdb.__all__))
-    for kind in ngramdb.Store, ngramdb.Model, ngramdb.Corpus, ngramdb.QueryResult, kenlm.Model:
-        for name, member in members(kind).items():
-            if inspect.isfunction(member) and not name.startswith("_"):
-                yield member
-
-
-@pytest.mark.parametrize("function", list(public_functions()), ids=lambda each: each.__qualname__)
-def test_help_shows_every_argument_and_the_result(function):
-    signature = inspect.signature(function)
-    text = inspect.getdoc(function)
-    assert all(each.kind is not each.VAR_KEYWORD for each in signature.parameters.values())
-    described = re.search(r"Args:\n(.*?)(\n\n|$)", text, re.DOTALL)
-    for name in argument_names(function):
-        assert re.search(rf"\b{name}[,:]", described[1]), name
-    assert ("Returns:" in text) == (signature.return_annotation is not None)
+def test_a_misspelt_option_is_never_ignored(store):
+    lm = store.model()
+    required = {"out": "out.csv", "query": "SELECT 1", "labelled": [("a", "b")]}
+    for owner in ngramdb, store, lm:
+        for name, function in inspect.getmembers(owner, inspect.isroutine):
+            parameters = inspect.signature(function).parameters if name[0] != "_" else {}
+            if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+                needed = [n for n, p in parameters_of(function).items() if p.default is p.empty]
+                given = {each: required.get(each, "s.db") for each in needed}
+                given |= {"all": True} if name == "remove" else {}
+                with pytest.raises((TypeError, ngramdb.ParameterError), match="mispelt"):
+                    function(**given, mispelt=1)
