@@ -1,122 +1,122 @@
-"""What the loops that numba compiles have in common."""
+"""Compiling a loop with numba, as a function that reads its arguments from a frame."""
 
-from collections.abc import Callable
-from functools import cache, wraps
+import math
+from collections.abc import Callable, Iterator
+from functools import cache
 from importlib import import_module
-from typing import Any, cast
+from itertools import count, islice
+from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import config, njit, typeof, types
-from numba.core import cgutils
-from numba.extending import intrinsic, overload, register_jitable
+from llvmlite import binding, ir
 
 from ngramdb._util import loops
-from ngramdb._util.arrays import Array
-from ngramdb.errors import InputError, warn
+from ngramdb._util.machine_code import Kind
+
+numba: Any = import_module("numba")
+cgutils: Any = import_module("numba.core.cgutils")
+extending: Any = import_module("numba.extending")
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}  # so that nothing raises or allocates
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function so that it frees the GIL, and keep the result for other processes."""
-    return njit(nogil=True, cache=True, error_model="numpy")(function)
+def object_file(
+    function: Callable[..., Any], kinds: tuple[Any, ...], called: set[Any], machine: Any
+) -> tuple[bytes, bool]:
+    """Compile a loop and the functions that are `called`, for some kinds of arguments.
 
-
-def _intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], intrinsic(function))
-
-
-def or_else_in_numpy(loop: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a loop so that its namesake in `array_loops` answers, once numba has failed.
-
-    numba compiles, or reads its cache, at the first call with each set of types. So a failure can
-    come at any call, but before the loop has changed anything.
+    Returns an object file whose function `entry` runs the loop, and whether a process can use that
+    without numba.
     """
-    works = not getattr(config, "DISABLE_JIT", False)  # the intrinsics can't run as plain Python
+    for each in called:
+        _register(each)
+    types = _type_of(kinds)
 
-    array_loops = import_module(loop.__module__.replace("compiled_loops", "array_loops"))
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        cells = (builder.load(cgutils.gep(builder, arguments[0], i)) for i in count())
+        return _unpacked(context, builder, types, cells)
 
-    @wraps(loop)
-    def either(*arguments: Any) -> Any:
-        nonlocal works
-        if works:
-            try:
-                return loop(*arguments)
-            except (InputError, MemoryError):
-                raise
-            except Exception as error:
-                works = False
-                warn(
-                    f"numba failed ({type(error).__name__}), so scoring is slower; if its cache "
-                    "is damaged, delete the files compiled_loops.*.nbi and .nbc"
-                )
-        return getattr(array_loops, loop.__name__)(*arguments)
+    unpack = extending.intrinsic(lambda _typing, frame: (types(frame), emit))
 
-    return either
+    def with_result(frame: Any) -> Any:
+        return function(*unpack(frame))
 
+    def without_result(frame: Any) -> int:
+        function(*unpack(frame))
+        return 0
 
-def read_only(*views: Array) -> tuple[Array, ...]:
-    """Return the arrays read-only, like a mapped file's, so that one compilation serves both."""
-    for view in views:
-        view.flags.writeable = False
-    return views
+    entries = {int: with_result, bool: with_result, None: without_result}
+    entry = entries[function.__annotations__.get("return")]
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    (result,) = numba.njit("int64(CPointer(int64))", **_OPTIONS, **unwrapped)(
+        entry
+    ).overloads.values()
+    module = binding.parse_assembly(result.library.get_llvm_str())
+    module.get_function(result.fndesc.llvm_func_name).name = "entry"
+    needed = (each.name for each in module.functions if each.is_declaration)
+    stands_alone = all(name.startswith("llvm.") or hasattr(math, name) for name in needed)
+    return machine.emit_object(module), stands_alone and not result.library.has_dynamic_globals
 
 
-@_intrinsic
-def prefetch(_typing: Any, address: Any) -> Any:
-    """Ask the processor to start loading the memory at an address into its cache."""
+def _type_of(kind: Any) -> Any:
+    if not isinstance(kind, Kind):
+        return numba.types.Tuple(list(map(_type_of, kind)))
+    number, layout = numba.from_dtype(kind.dtype), "C" if kind.is_contiguous else "A"
+    return numba.types.Array(number, kind.dimensions, layout) if kind.dimensions else number
 
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        int32, pointer = ir.IntType(32), cgutils.voidptr_t
-        signature = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], signature)
-        builder.call(
-            function, [builder.inttoptr(arguments[0], pointer), int32(0), int32(3), int32(1)]
+
+def _unpacked(context: Any, builder: Any, type: Any, cells: Iterator[Any]) -> Any:
+    """Emit the code that rebuilds an argument from the next cells of a frame."""
+    if isinstance(type, numba.types.BaseTuple):
+        parts = [_unpacked(context, builder, each, cells) for each in type]
+        return context.make_tuple(builder, type, parts)
+    if isinstance(type, numba.types.Float):
+        return context.cast(
+            builder, builder.bitcast(next(cells), ir.DoubleType()), numba.float64, type
         )
-
-    return types.void(address), emit
-
-
-@_intrinsic
-def eight_bytes(_typing: Any, address: Any) -> Any:
-    """Read eight bytes at any address as one integer."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        int64 = ir.IntType(64)
-        return builder.load(builder.inttoptr(arguments[0], int64.as_pointer()), align=1)
-
-    return types.uint64(address), emit
-
-
-def machine_code(
-    function: Callable[..., Any], arguments: tuple[Any, ...], inner: list[Callable[..., Any]]
-) -> Any:
-    """Return a loop compiled for the types of some arguments, or None if numba fails."""
-    while inner:
-        register_jitable(error_model="numpy", _nrt=False)(inner.pop())
-    return _compiled_for(function, tuple(map(typeof, arguments)))
+    if not isinstance(type, numba.types.Array):
+        return context.cast(builder, next(cells), numba.int64, type)
+    array = context.make_array(type)(context, builder)
+    data = builder.inttoptr(next(cells), array.data.type)
+    shape, strides = list(islice(cells, type.ndim)), list(islice(cells, type.ndim))
+    size = context.get_abi_sizeof(context.get_data_type(type.dtype))
+    context.populate_array(
+        array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
+    )
+    return array._getvalue()
 
 
 @cache
-def _compiled_for(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
-    if getattr(config, "DISABLE_JIT", False):
-        return None
-    for keep in True, False:  # the cache may be damaged, or have no place
-        try:
-            return njit(signature, nogil=True, cache=keep, error_model="numpy", _nrt=False)(
-                function
-            )
-        except Exception as error:
-            failure = error
-    warn(f"numba failed, so this is slower: {failure}")
-    return None
+def _register(function: Callable[..., Any]) -> None:
+    """Let compiled code call a function."""
+    version = _COMPILED_VERSIONS.get(function, function)
+    extending.overload(function, jit_options=_OPTIONS, strict=False)(lambda *_: version)
 
 
-overload(loops.u64)(lambda number: lambda number: np.uint64(number))
-overload(loops.eight_bytes)(
-    lambda data, start: lambda data, start: eight_bytes(data.ctypes.data + np.uint64(start))
-)
-overload(loops.prefetch)(
-    lambda array, index: (
-        lambda array, index: prefetch(array.ctypes.data + np.uint64(index * array.itemsize))
-    )
-)
+def _prefetch(_typing: Any, address: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        int32, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        signature = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], signature)
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), *map(int32, (0, 3, 1))])
+
+    return numba.void(address), emit
+
+
+def _load(_typing: Any, address: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()), align=1)
+
+    return numba.uint64(address), emit
+
+
+_prefetch_at, _load_at = map(extending.intrinsic, [_prefetch, _load])
+
+_COMPILED_VERSIONS: dict[Any, Callable[..., Any]] = {
+    loops.u64: lambda number: np.uint64(number),
+    loops.eight_bytes: lambda data, start: _load_at(data.ctypes.data + np.uint64(start)),
+    loops.float_of_bits: lambda bits: np.float64(np.uint32(bits).view(np.float32)),
+    loops.prefetch: lambda array, index: _prefetch_at(
+        array.ctypes.data + np.uint64(index * array.strides[0])
+    ),
+}

@@ -12,11 +12,10 @@
             count += _is_gap(text[i])
         return count
 
-A loop runs as it stands until the process has had enough work to repay loading machine code. From
-then on it is compiled by numba, frees the GIL and is cached on disk. Without a working numba it
-stays interpreted, and gives the same answers. For the two ways to agree:
+A loop runs as it stands until it has had enough work to repay loading its machine code, which
+frees the GIL. Where numba is missing or fails, it stays interpreted. For the two ways to agree:
 
-- Pass numbers and contiguous arrays of numbers, or tuples of such arrays that have one type. Return
+- Pass numbers and arrays of numbers, or tuples of such arrays that have one type. Return
   one int, or nothing. The caller allocates the results, and raises any error.
 - Inside, use `len`, `range`, `min`, `max`, `abs`, `int`, `float`, `math`, `a[i]` and `a[i, j]`, and
   call `inner` functions. Interpreted, the arrays are memoryviews, which are several times as fast
@@ -27,27 +26,29 @@ stays interpreted, and gives the same answers. For the two ways to agree:
 - Call `float` on an element of a float32 array before doing arithmetic with it.
 """
 
+import struct
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
 from importlib import import_module
+from time import perf_counter
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
+from ngramdb._util.machine_code import machine_code
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# How long loops may be interpreted in all. Loading machine code takes about as long.
-MICROSECONDS_TO_REPAY_COMPILING: float = 300_000
+# How long each loop may be interpreted. Loading the first machine code takes twice as long.
+MICROSECONDS_TO_REPAY_COMPILING: float = 10_000
 
-_spent = 0.0
-_inner_functions: list[Callable[..., Any]] = []
 _loading = threading.Lock()
+_UINT64, _UINT32, _FLOAT32 = map(struct.Struct, ["<Q", "<I", "<f"])
 
 
 def loop(microseconds: float) -> Callable[[Callable[P, R]], Callable[P, R]]:
@@ -57,16 +58,21 @@ def loop(microseconds: float) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
+        spent = 0.0
+
         @wraps(function)
         def run(*arguments: Any) -> R:
-            global _spent
-            _spent += microseconds * arguments[0].size
-            if _spent >= MICROSECONDS_TO_REPAY_COMPILING:
-                with _loading:
-                    machine_code = _machine_code(function, arguments)
-                if machine_code:
-                    return cast(R, machine_code(*arguments))
-            return function(*map(interpreted, arguments))
+            nonlocal spent
+            work = spent + microseconds * arguments[0].size
+            if work >= MICROSECONDS_TO_REPAY_COMPILING and (
+                compiled := machine_code(function, arguments, work)
+            ):
+                spent = work
+                return cast(R, compiled())
+            start = perf_counter()
+            result = function(*map(interpreted, arguments))
+            spent += 1e6 * (perf_counter() - start)
+            return result
 
         return run
 
@@ -74,18 +80,17 @@ def loop(microseconds: float) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
 
 def inner(function: Callable[P, R]) -> Callable[P, R]:
-    """Let loops call a function. It follows their rules, but can take and return tuples."""
-    _inner_functions.append(function)
+    """Mark a function that loops call. It follows their rules, but can return tuples and floats."""
     return function
 
 
 def interpreted(argument: Any) -> Any:
     """Return an argument as an interpreted loop or `inner` function takes it."""
+    if isinstance(argument, np.ndarray):
+        return argument.data
     if isinstance(argument, tuple):
         return tuple(map(interpreted, argument))
-    if isinstance(argument, np.generic):
-        return argument.item()
-    return argument.data if isinstance(argument, np.ndarray) else argument
+    return argument.item() if isinstance(argument, np.generic) else argument
 
 
 def u64(number: int) -> int:
@@ -94,20 +99,19 @@ def u64(number: int) -> int:
 
 
 def eight_bytes(data: Array, start: int) -> int:
-    """Return eight elements of an array of bytes as one little-endian `u64`."""
-    return int.from_bytes(data[start : start + 8], "little")
+    """Return eight elements of a contiguous array of bytes as one little-endian `u64`."""
+    number: int = _UINT64.unpack_from(data, start)[0]
+    return number
+
+
+def float_of_bits(bits: int) -> float:
+    """Return the 32-bit float that has these bits."""
+    number: float = _FLOAT32.unpack(_UINT32.pack(bits))[0]
+    return number
 
 
 def prefetch(array: Array, index: int) -> None:
     """Start to fetch an element into the processor's cache. The index may be out of range."""
-
-
-def _machine_code(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    try:
-        from ngramdb._util.compiling import machine_code
-    except Exception:  # numba is missing, or has a bad setting
-        return None
-    return machine_code(function, arguments, _inner_functions)
 
 
 # Importing numba takes about as long as scoring this many tokens without it.

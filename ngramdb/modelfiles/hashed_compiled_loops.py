@@ -8,7 +8,7 @@ its table's size, and every probe is bounded.
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb._util.compiling import compiled, eight_bytes, or_else_in_numpy, prefetch, read_only
+from ngramdb._util.old_compiling import compiled, eight_bytes, or_else_in_numpy, prefetch, read_only
 from ngramdb.modelfiles.hashing import (
     KEY_FACTOR,
     MURMUR_FACTOR,

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb._util.compiling import compiled, eight_bytes, or_else_in_numpy, prefetch
+from ngramdb._util.old_compiling import compiled, eight_bytes, or_else_in_numpy, prefetch
 from ngramdb.modelfiles.packed_array_loops import GUESSES, HINT_BITS
 from ngramdb.modelfiles.packed_layout import Field
 

@@ -1,0 +1,151 @@
+"""Keeping the machine code of loops on disk, and calling it.
+
+numba has a cache of its own, but getting at it takes a third of a second, which is the time to
+score millions of tokens. llvmlite alone loads the same code in 20 ms. So numba is imported only to
+compile a loop that this user has never run.
+"""
+
+import ctypes
+import hashlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from importlib import import_module
+from pathlib import Path
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ngramdb.errors import warn
+
+# Code that can't be kept is compiled by every process, so it takes more work to repay that.
+_MICROSECONDS_TO_COMPILE = 1_000_000
+
+# numba's calling convention: a status is returned, given places for a result and for an exception.
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+
+_loading = threading.Lock()
+_engines: list[Any] = []  # they own the memory that holds the code
+
+
+class Kind(NamedTuple):
+    """The type of a number, whose `dimensions` are 0, or of an array."""
+
+    dtype: np.dtype[Any]
+    dimensions: int
+    is_contiguous: bool
+
+
+def machine_code(
+    function: Callable[..., Any], arguments: tuple[Any, ...], microseconds: float
+) -> Callable[[], int] | None:
+    """Return a call of a loop's machine code, or None if there is none to be had.
+
+    `microseconds` is the time that interpreting the loop would have taken so far.
+    """
+    frame: list[int] = []
+    kinds = _flatten(arguments, frame)
+    with _loading:
+        if microseconds < _MICROSECONDS_TO_COMPILE and not _folder():
+            return None
+        entry = _entry(function, kinds)
+    return entry and partial(_call, entry, frame)
+
+
+def _call(entry: Any, frame: list[int]) -> int:
+    result, exception = ctypes.c_int64(), ctypes.c_void_p()
+    if entry(ctypes.byref(result), ctypes.byref(exception), (ctypes.c_int64 * len(frame))(*frame)):
+        raise ArithmeticError("a compiled loop failed")
+    return result.value
+
+
+def _flatten(argument: Any, frame: list[int]) -> Any:
+    """Add an argument to a frame of 64-bit cells, and return its kind or a tuple's kinds."""
+    if isinstance(argument, np.ndarray):
+        frame += argument.ctypes.data, *argument.shape, *argument.strides
+        return Kind(argument.dtype, argument.ndim, argument.flags.c_contiguous)
+    if isinstance(argument, tuple):
+        return tuple([_flatten(each, frame) for each in argument])
+    dtype = np.dtype(type(argument))
+    frame.append(int(np.float64(argument).view(np.int64) if dtype.kind == "f" else argument))
+    return Kind(dtype, 0, True)
+
+
+@cache
+def _folder() -> Path | None:
+    """Return the folder that keeps machine code, unless it can't be written."""
+    with suppress(OSError, RuntimeError):
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ngramdb")
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    return None
+
+
+@cache
+def _entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
+    """Load or compile a loop for some kinds of arguments, and return it as a C function."""
+    try:
+        llvm = import_module("llvmlite.binding")
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        machine = llvm.Target.from_default_triple().create_target_machine(*processor, jit=True)
+        recipe = sys.version, llvm.llvm_version_info, processor, kinds, *_recipe(function)
+        name = f"{function.__name__}-{_digest(repr(recipe).encode()).hex()}"
+        if not (code := _kept(name)):
+            compile = import_module("ngramdb._util.compiling").object_file
+            code, stands_alone = compile(function, kinds, set(_functions(function)), machine)
+            if stands_alone:
+                _keep(name, code)
+        _engines.append(engine := llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine))
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        return _ENTRY(engine.get_function_address("entry"))
+    except ImportError:  # numba has no wheel for this machine
+        return None
+    except Exception as error:
+        warn(f"numba failed, so {function.__name__} is slower: {type(error).__name__}: {error}")
+        return None
+
+
+def _functions(function: Any) -> Iterator[Any]:
+    """Yield a function, and all those that it calls."""
+    yield function
+    for value in map(function.__globals__.get, function.__code__.co_names):
+        if isinstance(value, FunctionType) and value is not function:
+            yield from _functions(value)
+
+
+def _recipe(function: Callable[..., Any]) -> Iterator[Any]:
+    """Yield all that a loop's machine code is made from, so that stale code is never found."""
+    yield Path(__file__).with_name("compiling.py").read_bytes()
+    for each in _functions(function):
+        code = each.__code__
+        yield code.co_code, code.co_consts, code.co_names, each.__defaults__
+        for value in map(each.__globals__.get, code.co_names):
+            if isinstance(value, int | float | tuple | bytes | np.generic | np.ndarray):
+                yield repr(value.tolist() if isinstance(value, np.ndarray) else value)
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:16]
+
+
+def _kept(name: str) -> bytes | None:
+    """Return the code that was kept under a name, unless it is damaged or only partly written."""
+    with suppress(OSError):
+        data = (folder / name).read_bytes() if (folder := _folder()) else b""
+        if _digest(data[16:]) == data[:16]:
+            return data[16:]
+    return None
+
+
+def _keep(name: str, code: bytes) -> None:
+    with suppress(OSError):
+        if folder := _folder():
+            (folder / name).write_bytes(_digest(code) + code)
