@@ -116,11 +116,11 @@ class Model:
 
     def count(self, ngram: Text) -> int:
         """Count how often an n-gram, of up to the store's order, occurs in the model's text."""
-        from ngramdb.apps.search import counts
+        from ngramdb.lm.raw_counts import count
 
         stored = self._stored()
         with stored.database.snapshot() as snapshot:
-            return counts.count(snapshot, stored.spec, ngram)
+            return count(snapshot, stored.spec, ngram)
 
     def top(
         self,
@@ -145,13 +145,15 @@ class Model:
             words_only: Leave out the n-grams that hold punctuation or a marker.
             stopwords: Leave out those that start or end with one of these words, or of this file's.
         """
-        from ngramdb.apps.search import counts
+        from ngramdb.apps.search.top import top
+        from ngramdb.db.condition import Condition
 
-        stored = self._stored()
-        wanted = counts.Wanted(k, order, after, before, words_only, stopwords)
+        stored, condition = self._stored(), Condition.of(where, parameters)
+        wanted = k, order, after, before, condition, words_only, stopwords
         progress = resources.pop("progress", None)
         budget: dict[str, Any] = dict(resources)
-        return counts.top(stored, wanted, where, parameters, Resources.of(**budget), progress)
+        with stored.database.snapshot_for(condition) as snapshot:
+            return top(snapshot, stored.spec, *wanted, Resources.of(**budget), progress)
 
     def prob(self, word: str | list[str], context: Text = "") -> float:
         """Work out the probability of one word after a context.

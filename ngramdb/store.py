@@ -392,10 +392,10 @@ class Store:
 
     def tokenize(self, text: Text) -> list[str]:
         """Split a text into the tokens that the store would count, without the last `</s>`."""
-        from ngramdb.apps.search import counts
+        from ngramdb.lm.raw_counts import tokenize
 
         with self._database.snapshot() as snapshot:
-            return counts.tokenize(snapshot, text)
+            return tokenize(snapshot, text)
 
     def model(
         self,

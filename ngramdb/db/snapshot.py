@@ -15,14 +15,14 @@ from ngramdb._util.arrays import Array, distinct, group_numbers, group_starts, n
 from ngramdb._util.open_stores import declare_closed, declare_open, own_files
 from ngramdb._util.sorter import Rows
 from ngramdb.db import bulk, schema
-from ngramdb.db.connection import Connection, allow_interrupts, retry_while_busy
+from ngramdb.db.connection import Connection, retry_while_busy
 from ngramdb.db.damage import COUNT, checked_row, checked_rows, damaged
 from ngramdb.db.format import format_version, read_settings
 from ngramdb.db.lookup import LONGEST_CACHED_LIST, Followers, Lookup, ModelRow, filling_cache
 from ngramdb.db.models import Mixtures, read_mixtures, read_models, read_parameters
 from ngramdb.db.schema import Table
 from ngramdb.lm.smoothing.estimator import LARGEST_TALLIED, CountsOfCounts, Level, summaries
-from ngramdb.results import NgramCount, SavedParameters
+from ngramdb.results import SavedParameters
 from ngramdb.settings import MAX_ORDER
 from ngramdb.text import tokenizer_of
 from ngramdb.text.symbols import NO_ID, RESERVED, START, START_ID, STOP_ID, UNKNOWN, UNKNOWN_ID
@@ -529,37 +529,3 @@ class StoredVocabulary(Vocabulary):
         if any(map(operator.ge, words, words[1:])) or not RESERVED.keys() <= {START, *words}:
             raise damaged("a token is missing, repeated or out of order")
         return WordList(words, self.ids.tolist())
-
-
-_COMMON = 5  # a count that few n-grams reach
-
-
-def commonest(
-    snapshot: Snapshot, model: int, pattern: Sequence[int | None], excluded: list[list[int]], k: int
-) -> list[NgramCount]:
-    """Return a model's `k` commonest n-grams that match a pattern, breaking ties by their text.
-
-    The pattern has an id for each token that is given, and None for each that may be anything.
-    `excluded` may give the ids that must not stand at each place.
-    """
-    keys = schema.token_columns(len(pattern))
-    given = {key: token for key, token in zip(keys, pattern, strict=True) if token is not None}
-    fixed = "".join(f" AND {key} = {int(token)}" for key, token in given.items())
-    for key, ids in zip(keys, excluded, strict=False):
-        fixed += f" AND {key} NOT IN ({','.join(map(str, ids))})"
-    matching = f"FROM {schema.grams[len(pattern)].name} WHERE model = {model}{fixed} AND raw >= ?"
-    allow_interrupts(snapshot.driver)
-    execute = snapshot.driver.execute
-    # Finding the k-th count first spares most rows the join with their texts.
-    query = f"SELECT raw {matching} ORDER BY raw DESC LIMIT 1 OFFSET {k - 1}"
-    # Most n-grams are rare, and testing their tokens would take longer than a second scan.
-    kth = execute(query, [_COMMON]).fetchone() if excluded else None
-    kth = kth or execute(query, [0]).fetchone()
-    texts = ", ".join(f"(SELECT text FROM _tokens WHERE id = {key}) AS w_{key}" for key in keys)
-    order = ", ".join(f"w_{key}" for key in keys)
-    rows = execute(
-        f"SELECT raw, {texts} {matching} ORDER BY raw DESC, {order} LIMIT ?",
-        (kth[0] if kth else 0, k),
-    )
-    found = checked_rows(rows, "an n-gram", COUNT, *[str] * len(pattern))
-    return [NgramCount(" ".join(tokens), count) for count, *tokens in found]

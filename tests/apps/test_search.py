@@ -225,7 +225,7 @@ def test_a_format_1_store_can_be_searched():
     assert store.search("fox") == [ngramdb.Match("default", "a", 1, "red", "fox", "", 1, 1, {})]
 
 
-def test_the_search_and_overlap_commands_print_their_matches(store, caplog):
+def test_the_search_and_overlap_commands_print_their_matches(store):
     assert cli("search", "s.db", "<s> the *", "--count") == "3\n"
     assert (
         cli("search", "s.db", "dog ran").split("\n")[1] == "default\tpets\t4\ta\tdog ran\thome\t4\t"
@@ -236,7 +236,6 @@ def test_the_search_and_overlap_commands_print_their_matches(store, caplog):
     assert (row["id"], row["share"], row["source"], row["sentence"]) == ("7", 1, "pets", 2)
     assert "pets" in cli("overlap", "s.db", "the dog")
     assert cli("count", "s.db", "the * sat") == "0\n"
-    assert "use search" in caplog.text
 
 
 def test_csv_escapes_formulas_and_a_misplaced_wildcard_gets_a_hint(store, caplog):

@@ -21,12 +21,13 @@ from ngramdb import limits
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array, distinct, ranges
 from ngramdb._util.threads import overlapped
-from ngramdb.apps.search.scan import LooseWords, Place, Segment, TextScan, warn_of_unknown
+from ngramdb.apps.search.scan import LooseWords, Place, Segment, TextScan
 from ngramdb.db.selection import Selected, counted_once
 from ngramdb.db.sources import Entry
 from ngramdb.documents.contents import bounds
 from ngramdb.errors import option, require
 from ngramdb.files.streams import string_blocks
+from ngramdb.lm.raw_counts import warn_of_unknown
 from ngramdb.results import Overlap
 from ngramdb.text.chunks import END, Chunk
 from ngramdb.text.substrings import StretchHashes, longest_shared
@@ -231,7 +232,7 @@ class OverlapSearch:
         )
         if UNKNOWN in stored and not match_unknown:
             unknown = compress(tokens, (token == UNKNOWN for token in stored))
-            warn_of_unknown(unknown, f"; {option('match_unknown', True)} lets them match any")
+            warn_of_unknown(unknown, f"{option('match_unknown', True)} lets them match any")
         return stored
 
     def results(self) -> list[Overlap]:

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial
@@ -26,6 +26,7 @@ from ngramdb.db.sources import Entry, KeptText, kept_chunks, kept_texts
 from ngramdb.documents.contents import bounds
 from ngramdb.documents.texts import AlignedPiece
 from ngramdb.errors import few, warn
+from ngramdb.lm.raw_counts import sought
 from ngramdb.lm.spec import parts_of
 from ngramdb.results import ProgressCallback
 from ngramdb.settings import Resources
@@ -243,36 +244,6 @@ def _count_spaces(words: bytes, start: int, stop: int) -> int:
     if stop - start <= _FEW_BYTES:
         return words.count(b" ", start, stop)
     return int(np.count_nonzero(np.frombuffer(words, np.uint8)[start:stop] == ord(" ")))
-
-
-NO_TOKEN = " "  # matches nothing, since no token holds white space
-
-
-def sought(snapshot: Snapshot, text: Text, ends_in_prefix: bool = False) -> list[str]:
-    """Return the stored tokens that a query asks for, with NO_TOKEN and a warning if unknown.
-
-    To type `<unk>`, or the tokenizer's own name for it, is to ask for the unknown words.
-    """
-    tokens, piece = snapshot.tokenizer.tokens(text), snapshot.tokenizer.unknown_piece
-    stored = snapshot.restricted(tokens)
-    if ends_in_prefix:  # which need not be in a fixed vocabulary
-        stored[-1:] = snapshot.tokenizer.counted(tokens[-1:])
-    unknown = {token for token, kept in zip(tokens, stored, strict=True) if token != kept}
-    if piece and piece in tokens:
-        unknown.discard(piece)
-        if tokens.count(piece) > (text if isinstance(text, str) else list(text)).count(piece):
-            unknown.add(piece)
-    if unknown:
-        warn_of_unknown(unknown, f"; give {UNKNOWN} to find them all")
-    return [NO_TOKEN if t in unknown else kept for t, kept in zip(tokens, stored, strict=True)]
-
-
-def warn_of_unknown(tokens: Iterable[str], advice: str = "") -> None:
-    """Warn that some tokens of a query match nothing."""
-    warn(
-        "the store can't tell unknown words apart, so these match nothing: "
-        f"{few(sorted(tokens))}{advice}"
-    )
 
 
 Derived = TypeVar("Derived")
