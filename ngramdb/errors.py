@@ -68,7 +68,7 @@ class NgramDBError(Exception):
 
     def __init__(self, template: str = "", *details: object) -> None:
         super().__init__(spelled(str(template)), *details)
-        self.template = str(template)  # the message, with the marks of `messages.option`
+        self.template = str(template)  # the message, with the marks of `option`
 
 
 class StoreError(NgramDBError):
@@ -76,7 +76,7 @@ class StoreError(NgramDBError):
 
 
 class DamageError(StoreError):
-    """Raised when a store's file is damaged."""
+    """Raised when a store's file is damaged. It is a kind of `StoreError`."""
 
 
 class InputError(NgramDBError):

@@ -55,8 +55,7 @@ class Changes:
             sentences that it didn't have before.
         documents: The number of newly counted documents, by model.
         removed_documents: How many fewer documents the removed and changed sources now have.
-        withheld: Documents that had been removed before. A restore brings them back, and any other
-            write leaves them out.
+        withheld: How many documents were kept out, because they had been removed before.
         planned: For a dry run, each source that would change.
     """
 

@@ -10,7 +10,7 @@ score demo.db "The boat leaves the bay." "The bay boat the leaves."
 predict demo.db "we eat the" -k 3
 """
 
-install(".[fast]")
+install(".")
 for command in COMMANDS.strip().splitlines():
     print(f"\n$ ngramdb {command}", flush=True)
     python("-m", "ngramdb", *shlex.split(command))

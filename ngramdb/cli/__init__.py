@@ -85,7 +85,9 @@ def _describe_unexpected(error: Exception) -> str:
     )
 
 
-@click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(ngramdb.__version__, prog_name="ngramdb")
 def program() -> None:
     """An n-gram language model that is a SQLite database.
@@ -120,4 +122,4 @@ def main() -> None:
     gc.set_threshold(100_000)  # batches make many objects and few cycles, so collecting is wasted
     atexit.register(gc.freeze)  # which spares the collector a last pass over everything
     logging.getLogger("ngramdb").addHandler(WarningPrinter())
-    program(prog_name="ngramdb", windows_expand_args=False)  # see `opening.expand_wildcards`
+    program(prog_name="ngramdb", windows_expand_args=False)  # see `options.expand_wildcards`

@@ -10,7 +10,7 @@ import click
 import ngramdb
 from ngramdb._util.arguments import whole_number
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, command, flag, option
+from ngramdb.cli.command import Arguments, command, flag, hide, option
 from ngramdb.cli.options import pass_model
 from ngramdb.cli.output import format_value, print_json, print_result, print_results, print_table
 from ngramdb.cli.records import (
@@ -123,6 +123,8 @@ def _print_corrected(result: ngramdb.Correction) -> None:
 @output_options("total", to_folder=False)
 @options.preload_flag
 @options.reading
+@options.without_labels
+@hide("split", "language")
 @options.json_flag
 def rescore(
     lm: "ngramdb.Model",
@@ -197,7 +199,7 @@ def generate(lm: "ngramdb.Model", n: int, as_json: bool, **sampling: Any) -> Non
 
 @command
 @options.store_argument
-@pass_records()
+@pass_records(labels=True)
 @option(
     "--prior",
     "Weigh each class by its share of the training documents, or weigh all equally.",

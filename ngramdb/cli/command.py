@@ -38,6 +38,8 @@ class Command(click.Command):
         for parameter in self.params:
             if parameter.type is click.STRING:
                 parameter.type = Utf8Text()
+            if isinstance(parameter, click.Option):
+                parameter.hidden = parameter.name in getattr(self.callback, "hidden_options", ())
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         self._refuse_rival_values(ctx, args)
@@ -76,6 +78,16 @@ class Command(click.Command):
 def command(function: Callback) -> Command:
     """Return a function as a `Command`. A trailing `_` in its name is dropped, as in `import_`."""
     return click.command(function.__name__.removesuffix("_"), cls=Command)(function)
+
+
+def hide(*names: str) -> Decorator:
+    """Return a decorator that leaves out of `--help` the shared options that don't apply here."""
+
+    def decorate(function: Callback) -> Callback:
+        vars(function)["hidden_options"] = {*names, *vars(function).get("hidden_options", ())}
+        return function
+
+    return decorate
 
 
 class Utf8Text(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases
@@ -135,11 +147,12 @@ def option(
 flag = partial(option, is_flag=True)  # declares an option that takes no value
 
 
-def option_group(parameter: str, heading: Heading, *options: Option) -> Decorator:
+def option_group(parameter: str | None, heading: Heading, *options: Option) -> Decorator:
     """Return a decorator that adds several options, and passes them on as one dictionary.
 
-    The command's function gets it as the argument named by `parameter`. It holds only the options
-    that the user gave, so that the API's own defaults apply to the others.
+    The command's function gets it as the argument named by `parameter` or, without one, among its
+    keyword arguments. It holds only the options that the user gave, so that the API's own defaults
+    apply to the others.
     """
 
     def decorate(function: Callback) -> Callback:
@@ -151,7 +164,7 @@ def option_group(parameter: str, heading: Heading, *options: Option) -> Decorato
                 for key, value in values.items()
                 if not (value is None or value is False or value == ())
             }
-            function(**arguments, **{parameter: given})
+            function(**arguments, **({parameter: given} if parameter else given))
 
         decorated: Callback = with_dictionary
         for each in reversed(options):

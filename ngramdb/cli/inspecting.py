@@ -8,7 +8,7 @@ import click
 
 import ngramdb
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, Callback, Utf8Text, command, flag, option
+from ngramdb.cli.command import Arguments, Callback, Utf8Text, command, flag, hide, option
 from ngramdb.cli.options import PATH, open_store_or_file, pass_model
 from ngramdb.cli.output import (
     format_value,
@@ -184,6 +184,9 @@ def tokenize(store: str, records: Records) -> None:
 @command
 @pass_model
 @click.argument("ngram")
+@options.without_estimator
+@options.without_model_files
+@hide("order", "vocab_size")
 @options.json_flag
 def count(lm: "ngramdb.Model", ngram: str, as_json: bool) -> None:
     """Print how often an n-gram occurs.
@@ -215,10 +218,11 @@ def _order_as_length(function: Callback) -> Callback:
 @options.where("Count only in")
 @flag("--words-only", "Leave out the n-grams that hold punctuation or a marker.")
 @stopwords_option
+@options.without_estimator
+@options.without_model_files
+@hide("vocab_size")
 @options.all_resources
-def top(
-    lm: "ngramdb.Model", length: int | None, resources: Arguments, as_json: bool, **arguments: Any
-) -> None:
+def top(lm: "ngramdb.Model", length: int | None, as_json: bool, **arguments: Any) -> None:
     """List the commonest n-grams.
 
     --order sets their length, up to 10. By default that is the store's order, or
@@ -231,7 +235,7 @@ def top(
       ngramdb top news.db --order 4 --words-only --where "year >= 2020"
     """
     with progress_bars() as progress:
-        found = lm.top(order=length, progress=progress, **arguments, **resources)
+        found = lm.top(order=length, progress=progress, **arguments)
     documents = ["documents"] if any(each.documents for each in found) else []
     print_results(found, as_json, "ngram", "count", *documents)
 
@@ -300,6 +304,7 @@ def sql(
     type=PATH,
 )
 @option("--case", "Respell the words in this letter case.", type=click.Choice(CASES))
+@hide("vocab_size")
 @options.memory_and_spill_dir
 @options.json_flag
 def export(
@@ -307,7 +312,6 @@ def export(
     out: str,
     format: str | None,
     min_count: list[int] | None,
-    resources: Arguments,
     as_json: bool,
     **shaping: Any,
 ) -> None:
@@ -323,5 +327,5 @@ def export(
       ngramdb export asr.db asr.trie -m tuned --format kenlm-trie --quantize 8 --max-size 20M
     """
     with progress_bars() as progress:
-        lm.export(out, format, min_count=min_count or (), progress=progress, **shaping, **resources)
+        lm.export(out, format, min_count=min_count or (), progress=progress, **shaping)
     print_result({"written": out}, as_json)

@@ -7,7 +7,7 @@ import click
 
 import ngramdb
 from ngramdb.cli import options
-from ngramdb.cli.command import Arguments, command, flag, option
+from ngramdb.cli.command import command, flag, option
 from ngramdb.cli.options import PATH
 from ngramdb.cli.output import format_value, print_changes, print_json, print_result, print_results
 from ngramdb.cli.terminal import progress_bars
@@ -37,7 +37,7 @@ def log(store: str, revision: int | None, k: int, as_json: bool) -> None:
 @options.store_argument
 @options.all_resources
 @options.json_flag
-def check(store: str, resources: Arguments, as_json: bool) -> None:
+def check(store: str, as_json: bool, **resources: Any) -> None:
     """Verify a store's file, and its counts against its text.
 
     \b
@@ -87,7 +87,7 @@ def backup(store: str, out: str, as_json: bool) -> None:
 @options.note
 @options.all_resources
 @options.json_flag
-def restore(store: str, backup: str, resources: Arguments, as_json: bool, **arguments: Any) -> None:
+def restore(store: str, backup: str, as_json: bool, **arguments: Any) -> None:
     """Make a store hold what a backup holds, while it is in use.
 
     BACKUP must have the same settings, and is only read. STORE is created if need be.
@@ -98,7 +98,7 @@ def restore(store: str, backup: str, resources: Arguments, as_json: bool, **argu
       ngramdb restore news.db backups/news.db --note "undo last night"
     """
     with ngramdb.open_or_create(store) as opened, progress_bars() as progress:
-        changes = opened.restore(backup, progress=progress, **arguments, **resources)
+        changes = opened.restore(backup, progress=progress, **arguments)
     print_changes(changes, as_json)
 
 

@@ -5,7 +5,7 @@ A group of options reaches the command's function as one dictionary: see `option
 
 import glob
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from typing import Any
@@ -16,10 +16,12 @@ import ngramdb
 from ngramdb.cli.command import (
     Arguments,
     Callback,
+    Decorator,
     Heading,
     Option,
     Utf8Text,
     flag,
+    hide,
     option,
     option_group,
 )
@@ -107,28 +109,28 @@ adapt_flag = flag(
 estimator = option_group(
     "estimator",
     Heading.ESTIMATOR,
-    option("--order", "Use n-grams up to this length.  [default: the store's]", type=int),
+    option("--order N", "Use n-grams up to this length.  [default: the store's]", type=int),
     option(
         "-s --smoothing NAME",
-        "Turn counts into probabilities with this estimator: mle, laplace, add-delta, "
+        "Use this estimator: mle, laplace, add-delta, "
         "interpolated, count-interpolated, witten-bell, absolute, original-kneser-ney, "
         f"kneser-ney, good-turing or stupid-backoff.  [default: {DEFAULT_SMOOTHING}, or "
-        f"{SMOOTHING_FOR_CUT_LISTS} for a list of counts that was cut off]",
+        f"{SMOOTHING_FOR_CUT_LISTS} for counts that were cut off]",
     ),
-    option("--delta", "With -s add-delta, add this much to every count.", type=float),
+    option("--delta X", "With -s add-delta, add this much to every count.", type=float),
     option(
         "--lambdas A,B,C",
         "With -s interpolated, give the orders these weights, from the unigram up.",
         type=Utf8Text(comma_list(float)),
     ),
     option(
-        "--uniform-weight",
-        "With --lambdas, give this weight to the uniform distribution, 1/V.",
+        "--uniform-weight X",
+        "With -s interpolated, give this weight to 1/V.",
         type=float,
     ),
     option(
-        "--vocab-size",
-        "Use this number as the vocabulary size V, to reproduce a textbook's example.",
+        "--vocab-size N",
+        "Take this number for V, as a textbook's example does.",
         type=int,
     ),
 )
@@ -187,48 +189,56 @@ input_paths = option(
     type=PATH,
     multiple=True,
 )
-reading = option_group(
-    "reading",
-    Heading.READING,
-    option("--include GLOB", "In folders, read only files that match.", multiple=True),
-    option("--exclude GLOB", "In folders, skip files that match.", multiple=True),
-    option(
-        "--format",
-        "Read the files in this format.  [default: by their extensions]",
-        type=click.Choice(FORMATS),
-    ),
-    option(
-        "--split",
-        "Take each line as a sentence, or find the sentences in prose.  [default: lines]",
-        type=click.Choice(SPLITS),
-    ),
-    option(
-        "--language CODE", "With --split sentences, follow this language's rules.  [default: en]"
-    ),
-    option(
-        "--text-column COLUMN",
-        "Take a table's text from this column, given by name or by number from 1. It can be "
-        "repeated.  [default: text]",
-        multiple=True,
-    ),
-    flag("--no-header", "Read a table's first row as data."),
-    option(
-        "--delimiter CHAR",
-        "Split a table's rows into cells at this character.  [default: detected]",
-    ),
-    option("--label-column COLUMN", "Take each row's label from this column."),
-    option(
-        "--label-from",
-        "Label each file with its folder's name, or with its own.",
-        type=click.Choice(LABEL_ORIGINS),
-    ),
-    option("--encoding NAME", "Read the files in this encoding.  [default: utf-8]"),
-    option(
-        "--errors",
-        "Refuse bytes that can't be decoded, or replace them with U+FFFD.  [default: strict]",
-        type=click.Choice(ERROR_MODES),
-    ),
-)
+_COUNT_FORMATS = "counts", "web1t", "google-books"  # which only `ingest` reads
+
+
+def _reading(formats: Iterable[str]) -> Decorator:
+    """Describe the options for reading files, given the formats that the help is to list."""
+    return option_group(
+        "reading",
+        Heading.READING,
+        option("--include GLOB", "In folders, read only files that match.", multiple=True),
+        option("--exclude GLOB", "In folders, skip files that match.", multiple=True),
+        option(
+            "--format NAME",
+            f"Read the files as one of {', '.join(formats)}.  [default: by their extensions]",
+            type=click.Choice(FORMATS),
+        ),
+        option(
+            "--split",
+            "Take each line as a sentence, or find the sentences in prose.  [default: lines]",
+            type=click.Choice(SPLITS),
+        ),
+        option("--language CODE", "Find sentences by this language's rules.  [default: en]"),
+        option(
+            "--text-column COLUMN",
+            "Take the text from this column, by name or number. It can be repeated.  "
+            "[default: text]",
+            multiple=True,
+        ),
+        flag("--no-header", "Read a table's first row as data."),
+        option("--delimiter CHAR", "Split rows at this character.  [default: detected]"),
+        option("--label-column COLUMN", "Take each row's label from this column."),
+        option(
+            "--label-from",
+            "Label each file with its folder's name, or with its own.",
+            type=click.Choice(LABEL_ORIGINS),
+        ),
+        option("--encoding NAME", "Read the files in this encoding.  [default: utf-8]"),
+        option(
+            "--errors",
+            "Refuse bytes that don't decode, or replace them.  [default: strict]",
+            type=click.Choice(ERROR_MODES),
+        ),
+    )
+
+
+reading = _reading(name for name in FORMATS if name not in _COUNT_FORMATS)
+reading_with_counts = _reading(FORMATS)
+
+without_labels = hide("label_column", "label_from")
+without_model_files = hide("tokenizer", "lowercase")
+without_estimator = hide("mix", "skip_missing", "smoothing", "delta", "lambdas", "uniform_weight")
 
 preload_flag = flag(
     "--preload",
@@ -240,10 +250,10 @@ _MEMORY = option(
 )
 _SPILL_DIR = option("--spill-dir", "Put temporary files in this folder.", type=PATH)
 _JOBS = option("--jobs", "Use this many threads.  [default: the cores, up to 4]", type=int)
-jobs = option_group("resources", Heading.RESOURCES, _JOBS)
-memory_and_jobs = option_group("resources", Heading.RESOURCES, _MEMORY, _JOBS)
-memory_and_spill_dir = option_group("resources", Heading.RESOURCES, _MEMORY, _SPILL_DIR)
-all_resources = option_group("resources", Heading.RESOURCES, _MEMORY, _SPILL_DIR, _JOBS)
+jobs = option_group(None, Heading.RESOURCES, _JOBS)
+memory_and_jobs = option_group(None, Heading.RESOURCES, _MEMORY, _JOBS)
+memory_and_spill_dir = option_group(None, Heading.RESOURCES, _MEMORY, _SPILL_DIR)
+all_resources = option_group(None, Heading.RESOURCES, _MEMORY, _SPILL_DIR, _JOBS)
 
 
 def pass_model(function: Callback) -> Callback:

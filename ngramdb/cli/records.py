@@ -15,7 +15,6 @@ from typing import Any, NamedTuple, TypeVar
 import click
 
 import ngramdb
-from ngramdb._util.threads import bursts
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, Callback, Decorator, Heading, flag, option, option_group
 from ngramdb.cli.options import open_corpus
@@ -77,6 +76,8 @@ class Records:
         files come as one run. With `documents`, a text file is one record, not one for each line.
         With `joined` there is always one run, so that no pause ends a document being adapted to.
         """
+        from ngramdb._util.threads import bursts
+
         source = self.source()
         if isinstance(source, list):
             yield iter(source)
@@ -90,11 +91,11 @@ class Records:
             sys.stdout.flush()
 
 
-def pass_records(keep: bool = True) -> Decorator:
+def pass_records(keep: bool = True, labels: bool = False) -> Decorator:
     """Return a decorator that adds TEXT, `-i`, `--keep`, the reading options and `--json`.
 
     The command's function gets them all as one `Records`, named `records`. With `keep=False`, the
-    command has no `--keep`.
+    command has no `--keep`. With `labels`, its help shows the options that give labels.
     """
 
     def decorate(function: Callback) -> Callback:
@@ -109,12 +110,9 @@ def pass_records(keep: bool = True) -> Decorator:
             records = Records(texts, paths, reading, as_json, arguments.pop("keep", ()))
             function(records=records, **arguments)
 
-        # The public order of options has the command's own between `--keep` and the reading
-        # options. click collects them in this attribute, last first.
-        own_options = vars(given_records).pop("__click_params__", [])
         decorated = options.reading(options.json_flag(given_records))
-        vars(decorated)["__click_params__"] += own_options
         decorated = options.input_paths(_keep_option(decorated) if keep else decorated)
+        decorated = decorated if labels else options.without_labels(decorated)
         return click.argument("texts", metavar="[TEXT]...", nargs=-1)(decorated)
 
     return decorate

@@ -130,8 +130,8 @@ def score(
     no_eos: bool,
     against: str | None,
     output: Arguments,
-    resources: Arguments,
     as_csv: bool,
+    jobs: int | None = None,
     **limits: Any,
 ) -> None:
     """Print the probability and perplexity of each text.
@@ -144,7 +144,7 @@ def score(
       ngramdb score news.db -i shard.parquet --max-perplexity 300 -o kept.parquet
       ngramdb score both.db -m news --against web -i crawl/ --best 10% -o picked/
     """
-    scoring: Arguments = {"bos": not no_bos, "eos": not no_eos, "against": against, **resources}
+    scoring: Arguments = {"bos": not no_bos, "eos": not no_eos, "against": against, "jobs": jobs}
     limits = {name: limit for name, limit in limits.items() if limit is not None}
     refuse_csv_with_json(as_csv, records.as_json)
     if (per_token or as_csv) and "out" in output:
@@ -260,13 +260,14 @@ def _print_token_scores(result: ngramdb.Score) -> None:
 @options.preload_flag
 @options.jobs
 @options.reading
+@options.without_labels
 @options.json_flag
 def perplexity(
     lm: "ngramdb.Model",
     paths: tuple[str, ...],
-    resources: Arguments,
     reading: Arguments,
     as_json: bool,
+    **resources: Any,
 ) -> None:
     """Print the perplexity of a corpus as a whole.
 
@@ -288,6 +289,8 @@ def perplexity(
 @options.note
 @options.adapt_flag
 @options.reading
+@options.without_labels
+@options.without_model_files
 @options.json_flag
 def tune(
     lm: "ngramdb.Model",
@@ -336,6 +339,9 @@ def tune(
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
 @option("--plot", "Also draw a chart in this .png, .svg or .pdf file.", type=PATH)
 @options.reading
+@options.without_labels
+@options.without_estimator
+@options.without_model_files
 @options.json_flag
 def compare(
     lm: "ngramdb.Model", paths: tuple[str, ...], plot: str | None, reading: Arguments, as_json: bool

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 import ngramdb
-from ngramdb.batch.tasks import Band
+from ngramdb._util.arguments import finite_number
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, Heading, command, flag, option
 from ngramdb.cli.output import (
@@ -165,7 +165,7 @@ _FREQUENCY_COLUMNS = "group", "count", "documents", "words", "per_million"
 @option(
     "--plot FILE", "With --by, also draw a chart in this file.", Heading.OUTPUT, type=options.PATH
 )
-def search(store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any) -> None:
+def search(store: str, as_csv: bool, as_json: bool, **arguments: Any) -> None:
     """Show each match of a word or a pattern in its context.
 
     In PATTERN, * alone is any one token, win* starts with win, *ness ends with
@@ -181,9 +181,7 @@ def search(store: str, resources: Arguments, as_csv: bool, as_json: bool, **argu
     with ngramdb.open(store) as opened, progress_bars() as progress:
         # A bar would be drawn over the lines as they come.
         is_streamed = arguments["all"] and not arguments["out"]
-        found: Any = opened.search(
-            progress=None if is_streamed else progress, **arguments, **resources
-        )
+        found: Any = opened.search(progress=None if is_streamed else progress, **arguments)
         if isinstance(found, Iterator):
             print_matches(found, as_csv, as_json)
             return
@@ -240,7 +238,6 @@ def overlap(
     records: Records,
     max_share: float | None,
     output: Arguments,
-    resources: Arguments,
     **arguments: Any,
 ) -> None:
     """Show how much of each document is in the store.
@@ -252,30 +249,30 @@ def overlap(
       ngramdb overlap news.db -i benchmark.jsonl --text-column question --keep id
       ngramdb overlap tests.db -i crawl/ --loose --max-share 0 -o clean/
     """
-    arguments |= resources
     arguments["match_unknown"] |= max_share is not None
     with ngramdb.open(store) as opened:
         writer = partial(opened.write_overlap, max_share=max_share, **arguments)
         if not write_output(records, output, writer):
             with progress_bars() as progress:
                 find = partial(opened.overlap, progress=progress, **arguments)
-                _print_overlap(records, find, Band("share", None, max_share))
+                _print_overlap(records, find, max_share)
 
 
 def _print_overlap(
-    records: Records, find: Callable[..., Iterator[ngramdb.Overlap]], band: Band
+    records: Records, find: Callable[..., Iterator[ngramdb.Overlap]], max_share: float | None
 ) -> None:
-    """Print the overlap of each document or, if the band has limits, the documents that pass."""
+    """Print the overlap of each document or, given a limit, the documents that pass."""
+    most = 1 if max_share is None else finite_number(max_share, "max_share")
     source = records.source()
     documents = iter(source) if isinstance(source, list) else source.documents()
-    if band and not records.as_json:
+    if max_share is not None and not records.as_json:
         printer = RecordPrinter()
         originals, copies = tee(printer.print_header_of(documents))
-        printer.print(compress(originals, (each.share in band for each in find(copies))))
+        printer.print(compress(originals, (each.share <= most for each in find(copies))))
         return
     print_each(
         records,
-        lambda burst: (each if each.share in band else None for each in find(burst)),
+        lambda burst: (each if each.share <= most else None for each in find(burst)),
         ["tokens", "share", "longest", "source", "sentence", DOCUMENT_COLUMN],
         bursts=[documents],  # each call scans the whole store, so ignore a pipe's pauses
     )
@@ -303,9 +300,7 @@ def _print_overlap(
 @flag("--ignore-case", "Match in any letter case, and add up the spellings of each word.")
 @_always_words_only
 @stopwords_option
-def collocations(
-    store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any
-) -> None:
+def collocations(store: str, as_csv: bool, as_json: bool, **arguments: Any) -> None:
     """List the words that tend to occur near a pattern.
 
     PATTERN is as for search. Without it, list the most strongly associated pairs of adjacent words.
@@ -315,7 +310,7 @@ def collocations(
       ngramdb collocations news.db rates --window 2
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
-        found = opened.collocations(progress=progress, **arguments, **resources)
+        found = opened.collocations(progress=progress, **arguments)
     _print_found(found, as_csv, as_json, "ngram", "count", "score")
 
 
@@ -337,9 +332,7 @@ def collocations(
 @option("--against-where SQL", "Compare with the documents that meet this condition.")
 @_always_words_only
 @stopwords_option
-def keywords(
-    store: str, resources: Arguments, as_csv: bool, as_json: bool, **arguments: Any
-) -> None:
+def keywords(store: str, as_csv: bool, as_json: bool, **arguments: Any) -> None:
     """List the n-grams typical of a model or some documents.
 
     \b
@@ -351,6 +344,6 @@ def keywords(
         against, models = arguments["against"], [each.name for each in opened.info().models]
         if against and against not in models and os.path.isfile(against):
             arguments["against"] = Path(against)
-        found = opened.keywords(progress=progress, **arguments, **resources)
+        found = opened.keywords(progress=progress, **arguments)
     columns = "ngram", "count", "other_count", "log_likelihood", "log_ratio", "documents"
     _print_found(found, as_csv, as_json, *columns)

@@ -38,7 +38,7 @@ _update_flag = flag("--update", "Replace sources whose text or fields have chang
 @options.dry_run_flag
 @options.note
 @options.ingest_settings
-@options.reading
+@options.reading_with_counts
 @options.all_resources
 @option(
     "--dask ADDRESS",
@@ -51,7 +51,6 @@ def ingest(
     paths: tuple[str, ...],
     settings: Arguments,
     reading: Arguments,
-    resources: Arguments,
     as_json: bool,
     **arguments: Any,
 ) -> None:
@@ -65,9 +64,7 @@ def ingest(
       ngramdb ingest news.db corpus/ --order 3 --lowercase
     """
     with ngramdb.open_or_create(store, **settings) as opened, progress_bars() as progress:
-        changes = opened.ingest(
-            expand_wildcards(paths), progress=progress, **arguments, **reading, **resources
-        )
+        changes = opened.ingest(expand_wildcards(paths), progress=progress, **arguments, **reading)
     print_changes(changes, as_json)
     if not as_json and changes.documents and reading.keys() & {"label_from", "label_column"}:
         print_table(["model", "documents"], changes.documents.items())
@@ -87,7 +84,6 @@ def import_(
     store: str,
     file: str,
     settings: Arguments,
-    resources: Arguments,
     as_json: bool,
     **arguments: Any,
 ) -> None:
@@ -101,7 +97,7 @@ def import_(
       ngramdb import asr.db general.arpa.gz -m general
     """
     with ngramdb.open_or_create(store, **settings) as opened, progress_bars() as progress:
-        changes = opened.import_arpa(file, progress=progress, **arguments, **resources)
+        changes = opened.import_arpa(file, progress=progress, **arguments)
     print_changes(changes, as_json)
 
 
@@ -123,7 +119,6 @@ def remove(
     store: str,
     names: tuple[str, ...],
     whole_model: bool,
-    resources: Arguments,
     as_json: bool,
     **arguments: Any,
 ) -> None:
@@ -139,7 +134,7 @@ def remove(
       ngramdb remove news.db --where "author = 'Austen'"
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
-        changes = opened.remove(names, all=whole_model, progress=progress, **arguments, **resources)
+        changes = opened.remove(names, all=whole_model, progress=progress, **arguments)
     print_changes(changes, as_json)
 
 
@@ -158,7 +153,6 @@ def merge(
     store: str,
     others: tuple[str, ...],
     settings: Arguments,
-    resources: Arguments,
     as_json: bool,
     **arguments: Any,
 ) -> None:
@@ -175,7 +169,5 @@ def merge(
     if settings.pop("no_lowercase", False) and settings.setdefault("lowercase", False):
         raise click.UsageError("give either --lowercase or --no-lowercase, not both")
     with ngramdb.open_or_create(store, **settings) as opened, progress_bars() as progress:
-        changes = opened.merge(
-            expand_wildcards(others), progress=progress, **arguments, **resources
-        )
+        changes = opened.merge(expand_wildcards(others), progress=progress, **arguments)
     print_changes(changes, as_json)

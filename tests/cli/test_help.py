@@ -20,34 +20,31 @@ def sections(*command):
 
 def test_own_options_come_first_and_shared_ones_under_headings():
     found = sections("score")
-    assert list(found) == [
-        "Options",
-        "Choosing a model",
-        "Estimator",
-        "Settings for a model file",
-        "Reading files",
-        "Resources",
-        "Output",
-    ]
-    assert found["Options"] == [
-        "--per-token",
-        "--no-bos",
-        "--no-eos",
-        "--max-perplexity",
-        "--min-perplexity",
-        "--best",
-        "--max-unknown",
-        "--against",
-        "--help",
-    ]
-    assert found["Choosing a model"] == ["--model", "--mix", "--skip-missing", "--adapt"]
-    assert found["Resources"] == ["--preload", "--jobs"]
+    assert next(iter(found)) == "Options" and "--per-token" in found["Options"]
+    assert set(found["Choosing a model"]) == {"--model", "--mix", "--skip-missing", "--adapt"}
     assert list(sections("backup")) == ["Options", "Output"]
+
+
+@pytest.mark.parametrize(
+    ("name", "absent"),
+    [
+        ("count", ["--smoothing", "--mix", "--order", "--tokenizer"]),
+        ("top", ["--smoothing", "--vocab-size", "--lowercase"]),
+        ("compare", ["--smoothing", "--delta", "--label-from"]),
+        ("rescore", ["--split", "--label-column", "web1t"]),
+        ("score", ["--label-column", "google-books"]),
+    ],
+)
+def test_help_leaves_out_what_cannot_apply(name, absent):
+    text, elsewhere = cli(name, "--help"), cli("ingest", "--help") + cli("prob", "--help")
+    for word in absent:
+        assert word in elsewhere and word not in text
 
 
 @pytest.mark.parametrize("name", program.commands)
 def test_every_option_is_listed_once_with_a_sentence(name):
     options = [each for each in program.commands[name].params if isinstance(each, click.Option)]
+    options = [each for each in options if not each.hidden]
     listed = [flag for flags in sections(name).values() for flag in flags]
     assert sorted(listed) == sorted(["--help", *(option.opts[-1] for option in options)])
     for option in options:

@@ -1,6 +1,5 @@
-"""The manual's examples run, and the manual names everything that is public."""
+"""The manual's examples run, its links lead somewhere, and its reference is current."""
 
-import dataclasses
 import os
 import re
 import shlex
@@ -9,11 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import click
+import generate_docs
 import pytest
 from helpers import ROOT, posix_only
 
-import ngramdb
 from ngramdb.cli import program
 from ngramdb.lm.smoothing import ESTIMATORS
 
@@ -78,30 +76,18 @@ def test_the_demo_is_the_readmes_example():
         assert f"$ ngramdb {command}\n" in PAGES[0].read_text("utf-8")
 
 
+def test_the_reference_pages_are_current():
+    for path, text in generate_docs.pages().items():
+        assert path.read_text("utf-8") == text, "run scripts/generate_docs.py"
+
+
 @pytest.mark.parametrize("name", program.commands)
-def test_a_command_is_documented(name):
+def test_a_commands_examples_parse(name):
     command = program.commands[name]
-    text = page("commands.md")
-    spans = re.findall(r"`([^`\n]+)`", text + page("text.md") + page("tables.md"))
-    named = {word for span in spans for word in re.split(r"[\s\[\]]+", span)}
-    assert re.search(rf"^(\| )?`{name} STORE", text, re.MULTILINE)
-    for option in command.params:
-        if isinstance(option, click.Option):
-            assert named & set(option.opts), option.opts
-    example = re.search(r"Example:\s+ngramdb (.*)", command.help)
-    assert example and command.make_context(name, shlex.split(example[1])[1:])
-
-
-def test_public_names_are_documented():
-    text = page("python.md")
-    for name in ngramdb.__all__:
-        assert re.search(rf"`(ngramdb\.)?{name}\b", text), name
-        if dataclasses.is_dataclass(kind := getattr(ngramdb, name)):
-            (row,) = re.findall(rf"^\| `{name}` .*", text, re.MULTILINE)
-            assert all(f"`{field.name}`" in row for field in dataclasses.fields(kind)), name
-    for owner, kind in ("store", ngramdb.Store), ("lm", ngramdb.Model):
-        for name in vars(kind):
-            assert name.startswith("_") or re.search(rf"`{owner}\.{name}\b", text), name
+    examples = re.findall(r"^ +ngramdb (.*)", command.help.partition("Example:")[2], re.MULTILINE)
+    assert examples
+    for example in examples:
+        assert command.make_context(name, shlex.split(example)[1:])
 
 
 def test_estimators_are_documented():
