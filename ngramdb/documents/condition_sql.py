@@ -1,8 +1,11 @@
-"""Turning a parsed condition into SQL that reads each field as whatever it is compared with."""
+"""Writing the SQL for each part of a condition, so that a field is read as what it stands against.
+
+A reading is a call from SQL to a method of `field_values.Reading`.
+"""
 
 import numbers
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -10,23 +13,19 @@ from enum import Enum, auto
 from functools import partial
 from typing import Any
 
-from ngramdb.documents.condition_syntax import PATTERN_TESTS, Node, quoted_name, quoted_text
 from ngramdb.documents.field_values import (
-    INTEGERS,
-    Ambiguous,
     Conventions,
     Reading,
-    as_instant,
     as_number,
     is_date,
+    is_huge,
     microseconds,
+    quoted_instant,
 )
 from ngramdb.errors import QueryError
 
-READ = "ngramdb_read"  # the SQL function that calls a `Reading`, given its number
-
-_ABSENT = object()
-_LONGEST_SQL = 20_000_000  # BETWEEN and CASE repeat an operand, so nesting them multiplies it
+READ = "ngramdb_read"  # the name that `Translation.read` must have in SQL
+PATTERN_TESTS = "LIKE", "GLOB", "REGEXP", "MATCH"
 
 
 class Kind(Enum):
@@ -59,8 +58,8 @@ _PRESENT = _each(Kind.INSTANT, "CURRENT_DATE CURRENT_TIMESTAMP") | {"CURRENT_TIM
 # Which argument of a function is the date.
 _DATED = dict.fromkeys(["DATE", "DATETIME", "JULIANDAY", "TIME", "UNIXEPOCH"], 0) | {"STRFTIME": 1}
 _ORDERINGS = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}  # each with its mirror image
-_EQUALITIES = "=", "!=", "IS", "IS NOT"
 _READABLE = Kind.ANY, Kind.TEXT, Kind.PLAIN_TEXT
+_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -72,85 +71,48 @@ class Operand:
         value: Its value, if it `is_constant`.
         fields: The columns of the fields in it.
         is_text: Whether it is a field that holds no value but text.
+        as_stored: If it is a field, SQL that gives its integers, and is quicker than `sql`.
     """
 
     sql: str
-    kind: Kind
+    kind: Kind = Kind.NUMBER
     label: str = ""
     is_constant: bool = False
     value: Any = None
     fields: frozenset[str] = frozenset()
     is_text: bool = False
-
-
-@dataclass(frozen=True)
-class Use:
-    """A place where a condition reads values: in which way, and by which SQL outside a subquery."""
-
-    reading: Reading
-    way: str
-    sql: str | None
+    as_stored: str = ""
 
 
 class Translation:
-    """The SQL for one condition, with its `bindings` and the `uses` that its `read` serves."""
+    """The maker of one condition's SQL, which gathers its `bindings` and `readings`."""
 
     def __init__(
         self,
-        tree: Node,
-        column: Callable[[Node], Operand],
+        column: Callable[[str, str, str], Operand],
         conventions: Callable[[frozenset[str]], Conventions],
-        is_test: bool,
     ) -> None:
-        """Translate a tree, given what says what each name is, and how some fields are written."""
-        self._column, self._conventions, self._depth = column, conventions, 0
+        """Take what says what a table's column is, and what says how some fields are written."""
+        self._column, self._conventions = column, conventions
         self.bindings: dict[str, Any] = {}
-        self.uses: list[Use] = []
+        self.readings: list[Reading] = []
+        self.depth = 0  # of subqueries
         self._numbers: dict[tuple[str, ...], int] = {}
-        self._methods: list[Callable[..., Any]] = []
-        operand = self._operand(tree)
-        self.sql = self._truth(operand) if is_test else operand.sql
 
     def read(self, number: int, value: Any, other: Any = _ABSENT) -> Any:
-        """Read a value, or order two, for the use that has a number."""
+        """Read a value, or compare two, by the reading that has a number."""
         if value is None or other is None:
             return None
-        values = (value,) if other is _ABSENT else (value, other)
-        try:
-            return self._methods[number](*values)
-        except Ambiguous as doubt:
-            raise self.uses[number].reading.error(value, f"and {doubt}") from None
+        return self.readings[number](*((value,) if other is _ABSENT else (value, other)))
 
-    def _reading(self, way: str, *operands: Operand) -> str:
-        """Return SQL that calls a method of `Reading` on some operands."""
-        arguments = [operand.sql for operand in operands]
-        number = self._numbers.setdefault((way, *arguments), len(self.uses))
-        sql = f"{READ}({number}, {', '.join(arguments)})"
-        if number == len(self.uses):
-            label = next((each.label for each in operands if not each.is_constant), "")
-            reading = Reading(label, self._conventions(_fields_in(operands)))
-            reading.has_constant = any(operand.is_constant for operand in operands)
-            self.uses.append(Use(reading, way, None if self._depth else sql))
-            self._methods.append(getattr(reading, way))
-        return sql
+    def name(self, table: str, sql: str, name: str) -> Operand:
+        """Translate a name, given any table's name with its dot, and the name's own SQL."""
+        if not table and (kind := _PRESENT.get(sql.upper())):
+            return Operand(sql, kind)
+        return self._column(table, table + sql, name)
 
-    def _bound(self, value: Any) -> str:
-        self.bindings[name := f"p{len(self.bindings)}"] = value
-        return f":{name}"
-
-    def _operand(self, node: Node) -> Operand:
-        if node.kind == "name":
-            present = _PRESENT.get(node.text.upper())
-            return Operand(node.text, present, node.text) if present else self._column(node)
-        if node.kind == "constant":
-            return self._constant(node)
-        operand: Operand = getattr(self, f"_{node.kind}")(node)
-        if len(operand.sql) > _LONGEST_SQL:
-            raise QueryError("the condition is too long, or nested too deeply")
-        return replace(operand, label=node.typed[:60] or operand.label)
-
-    def _constant(self, node: Node) -> Operand:
-        value = node.value.item() if hasattr(node.value, "dtype") else node.value
+    def constant(self, value: Any) -> Operand:
+        value = value.item() if hasattr(value, "dtype") else value
         kind = Kind.NULL if value is None else Kind.PLAIN_TEXT  # which a blob is
         if isinstance(value, date):
             value, kind = value.isoformat(), Kind.INSTANT
@@ -165,47 +127,30 @@ class Translation:
         elif isinstance(value, str) and "\0" not in value:
             sql = quoted_text(value)
         else:  # it might round a literal's last digit otherwise than the fields were read
-            sql = self._bound(value)
-        return Operand(sql, kind, node.typed, True, value)
+            sql = f":p{len(self.bindings)}"
+            self.bindings[sql[1:]] = value
+        return Operand(sql, kind, is_constant=True, value=value)
 
-    def _prefix(self, node: Node) -> Operand:
-        inner = self._operand(node.operands[0])
-        if node.text == "+":
+    def prefix(self, operator: str, inner: Operand) -> Operand:
+        if operator == "+":
             return inner
-        if node.text == "EXISTS":
-            return Operand(f"(EXISTS {inner.sql})", Kind.NUMBER)
-        read = self._truth if node.text == "NOT" else self._term
-        return Operand(f"({node.text} {read(inner)})", Kind.NUMBER)
+        if operator == "-" and type(inner.value) in (int, float):
+            return self.constant(-inner.value)
+        if operator == "EXISTS":
+            return Operand(f"(EXISTS {inner.sql})")
+        return Operand(f"({operator} {(self.truth if operator == 'NOT' else self._term)(inner)})")
 
-    def _suffix(self, node: Node) -> Operand:
-        inner = self._operand(node.operands[0])
-        if node.text.startswith("COLLATE"):
-            return Operand(f"{self._text(inner)} {node.text}", Kind.PLAIN_TEXT, inner.label)
-        return Operand(f"({inner.sql} {node.text})", Kind.NUMBER)
-
-    def _infix(self, node: Node) -> Operand:
-        operator = node.text
-        if operator in ("AND", "OR"):  # in a loop, since a program may chain hundreds
-            tests = []
-            while (node.kind, node.text) == ("infix", operator):
-                node, last = node.operands
-                tests.append(last)
-            joined = f" {operator} ".join(
-                self._truth(self._operand(each)) for each in [node, *tests[::-1]]
-            )
-            return Operand(f"({joined})", Kind.NUMBER)
-        left = self._operand(node.operands[0])
-        if operator == "IN":
-            return Operand(self._among(left, node.operands[1]), Kind.NUMBER)
-        right, *more = map(self._operand, node.operands[1:])
+    def infix(self, operator: str, left: Operand, right: Operand, *more: Operand) -> Operand:
+        if operator in (*_ORDERINGS, "=", "!=", "IS", "IS NOT"):
+            return Operand(self._compared(left, operator, right))
         kind = Kind.NUMBER
+        if operator in ("AND", "OR"):
+            return Operand(f"({f' {operator} '.join(map(self.truth, [left, right, *more]))})")
         if operator == "BETWEEN":
             sql = f"{self._compared(left, '>=', right)} AND {self._compared(left, '<=', more[0])}"
-        elif operator in _ORDERINGS or operator in _EQUALITIES:
-            return Operand(self._compared(left, operator, right), kind)
         elif operator in (*PATTERN_TESTS, "||"):
             escape = "".join(f" ESCAPE {each.sql}" for each in more)
-            sql = f"{self._text(left)} {operator} {self._text(right)}{escape}"
+            sql = f"{self.text(left)} {operator} {self.text(right)}{escape}"
             kind = Kind.TEXT if operator == "||" else kind
         elif operator in ("->", "->>"):
             sql, kind = f"{left.sql} {operator} {right.sql}", Kind.ANY
@@ -213,21 +158,101 @@ class Translation:
             sql = f"{self._term(left)} {operator} {self._term(right)}"
         return Operand(f"({sql})", kind, fields=left.fields | right.fields)
 
+    def in_list(self, left: Operand, items: list[Operand]) -> Operand:
+        """Translate `left IN (items)`, which compares with each item as `=` would."""
+        lists, others = defaultdict(list), []  # the items by how they have `left` read
+        for item in items:
+            if is_huge(item.value) and not left.is_constant:
+                lists[self._reading("digits", left)].append(f"'{item.value}'")
+            elif not left.is_constant and (read := self._reader(left, item, False)):
+                lists[read(left)].append(read(item))
+            else:
+                others.append(self._compared(left, "=", item))
+        listed = [f"{sql} IN ({', '.join(sqls)})" for sql, sqls in lists.items()]
+        return Operand(f"({' OR '.join(listed + others) or 0})")
+
+    def in_query(self, left: Operand, query: Operand) -> Operand:
+        """Translate `left IN query`, given a subquery or a table."""
+        item = Operand("value", query.kind, "the subquery", fields=query.fields)
+        if not (read := self._reader(left, item, False)):
+            ways = self.text(left), self._reading("number_or_text", left)
+            return Operand(f"({' OR '.join(f'{each} IN {query.sql}' for each in ways)})")
+        self.depth += 1
+        value = read(item) if query.sql.startswith("(") else item.sql
+        self.depth -= 1
+        listed = f"(WITH listed(value) AS {query.sql} SELECT {value} FROM listed)"
+        return Operand(f"({read(left)} IN {query.sql if value == item.sql else listed})")
+
+    def call(self, name: str, parts: Sequence[Operand | str]) -> Operand:
+        arguments = [part for part in parts if isinstance(part, Operand)]
+        sqls, kind = [each.sql for each in arguments], _RESULTS.get(name, Kind.ANY)
+        has_number = any(each.kind is Kind.NUMBER for each in arguments)
+        if name in _ARITHMETIC.split() or (name in ("MIN", "MAX") and has_number):
+            sqls, kind = list(map(self._term, arguments)), Kind.NUMBER
+        elif name in ("MIN", "MAX"):
+            sqls, kind = list(map(self._rank, arguments)), _common_kind(arguments)
+        elif name in _DATED and len(arguments) > (place := _DATED[name]):
+            is_count = any(each.value in ("unixepoch", "julianday", "auto") for each in arguments)
+            if (dated := arguments[place]).kind in _READABLE and not dated.is_constant:
+                sqls[place] = self._reading("term" if is_count else "moment", dated)
+        elif name == "IIF" and arguments:
+            sqls[0], kind = self.truth(arguments[0]), _common_kind(arguments[1:])
+        elif name in ("COALESCE", "IFNULL"):
+            kind = _common_kind(arguments)
+        in_turn = iter(sqls)
+        inside = " ".join(part if isinstance(part, str) else next(in_turn) for part in parts)
+        return Operand(f"{quoted_name(name)}({inside})", kind, fields=_fields_in(arguments))
+
+    def cast(self, inner: Operand, target: str) -> Operand:
+        if any(word in target for word in ("CHAR", "CLOB", "TEXT", "STRING", "BLOB")):
+            target = "BLOB" if "BLOB" in target else "TEXT"
+            return Operand(f"CAST({self.text(inner)} AS {target})", Kind.PLAIN_TEXT)
+        if "DATE" in target or "TIME" in target:  # SQLite would keep only the year
+            return self.call(target if target in ("DATE", "TIME") else "DATETIME", [inner])
+        if "BOOL" in target:
+            return Operand(self.truth(inner))
+        return Operand(f"CAST({self._term(inner)} AS {target})")
+
+    def case(self, tests: list[Operand], results: list[Operand]) -> Operand:
+        """Translate a CASE, whose last result is that of its ELSE."""
+        pairs = zip(tests, results, strict=False)
+        whens = " ".join(f"WHEN {self.truth(test)} THEN {result.sql}" for test, result in pairs)
+        sql = f"CASE {whens} ELSE {results[-1].sql} END"
+        return Operand(sql, _common_kind(results), fields=_fields_in(results))
+
+    def group(self, parts: list[Operand | str]) -> Operand:
+        """Translate brackets around an expression, a row of values or a subquery."""
+        if len(parts) == 1 and isinstance(inner := parts[0], Operand):
+            is_bracketed = inner.sql.startswith("(") and inner.kind is Kind.NUMBER
+            return inner if is_bracketed else replace(inner, sql=f"({inner.sql})")
+        sqls, clause, first = [], "", None
+        for part in parts:
+            if isinstance(part, str):
+                sqls.append(part)
+                if part.upper() not in (",", "BY", "DISTINCT", "ASC", "DESC"):
+                    clause = part.upper()
+            elif clause in ("WHERE", "ON", "HAVING"):
+                sqls.append(self.truth(part))
+            else:
+                sqls.append(self._rank(part) if clause == "ORDER" and part.fields else part.sql)
+                first = first or (part if clause == "SELECT" else None)
+        fields = _fields_in(part for part in parts if isinstance(part, Operand))
+        kind = first.kind if first else Kind.ANY if clause else Kind.ROW if fields else Kind.NULL
+        return Operand(f"({' '.join(sqls)})", kind, fields=fields)
+
     def _compared(self, left: Operand, operator: str, right: Operand) -> str:
         """Return SQL that compares two operands, each read as the other calls for."""
         if left.is_constant and not right.is_constant:
             left, operator, right = right, _ORDERINGS.get(operator, operator), left
-        if _is_huge(right.value):
+        if is_huge(right.value):
             digits = replace(right, sql=f"'{right.value}'")
             return f"({self._reading('order_exactly', left, digits)} {operator} 0)"
         if read := self._reader(left, right, operator in _ORDERINGS):
             return f"({read(left)} {operator} {read(right)})"
-        if operator in _ORDERINGS:
-            return f"({self._reading('order', left, right)} {operator} 0)"
-        differ = self._reading("differ", left, right)
+        sql = self._reading("order" if operator in _ORDERINGS else "differ", left, right)
         if operator.startswith("IS"):
-            differ = f"coalesce({differ}, {left.sql} IS NOT {right.sql})"
-        return f"({differ} {operator} 0)"
+            sql = f"coalesce({sql}, {left.sql} IS NOT {right.sql})"
+        return f"({sql} {operator} 0)"
 
     def _reader(
         self, left: Operand, right: Operand, is_ordering: bool
@@ -243,119 +268,18 @@ class Translation:
         if Kind.INSTANT in kinds or (is_quoted_date and is_datable):
             return partial(self._instant, against=left if left.kind is Kind.INSTANT else right)
         if Kind.TRUTH in kinds:
-            return self._truth
+            return self.truth
         if Kind.NUMBER in kinds:
             return self._number
         if Kind.PLAIN_TEXT in kinds or (Kind.TEXT in kinds and not is_ordering):
-            return self._text
+            return self.text
         return None
 
-    def _among(self, left: Operand, right: Node) -> str:
-        """Return SQL for `left IN right`, which compares with each item of a list as `=` would."""
-        words = {part for part in right.parts if isinstance(part, str)}
-        if right.kind != "group" or words - {","}:
-            return self._in_query(left, self._operand(right), right.kind == "group")
-        lists, others = defaultdict(list), []  # the items by how they have `left` read
-        for item in map(self._operand, right.operands):
-            if left.is_constant:
-                others.append(self._compared(left, "=", item))
-            elif _is_huge(item.value):
-                lists[self._reading("digits", left)].append(f"'{item.value}'")
-            elif read := self._reader(left, item, False):
-                lists[read(left)].append(read(item))
-            else:
-                others.append(self._compared(left, "=", item))
-        listed = [f"{sql} IN ({', '.join(items)})" for sql, items in lists.items()]
-        return f"({' OR '.join(listed + others) or 0})"
-
-    def _in_query(self, left: Operand, query: Operand, is_bracketed: bool) -> str:
-        """Return SQL for `left IN query`, given a subquery or a table."""
-        item = replace(query, sql="value", is_text=False)
-        read = self._reader(left, item, False)
-        if read is None:
-            ways = self._text(left), self._reading("number_or_text", left)
-            return f"({' OR '.join(f'{each} IN {query.sql}' for each in ways)})"
-        self._depth += 1
-        value = read(item) if is_bracketed else item.sql
-        self._depth -= 1
-        if value == item.sql:
-            return f"({read(left)} IN {query.sql})"
-        return f"({read(left)} IN (WITH listed(value) AS {query.sql} SELECT {value} FROM listed))"
-
-    def _call(self, node: Node) -> Operand:
-        name, (group, *window) = node.text, node.parts
-        assert isinstance(group, Node)
-        arguments = list(map(self._operand, group.operands))
-        sqls, kind = [each.sql for each in arguments], _RESULTS.get(name, Kind.ANY)
-        if name in _ARITHMETIC.split():
-            sqls = list(map(self._term, arguments))
-        elif name in _DATED and len(arguments) > (place := _DATED[name]):
-            is_count = any(each.value in ("unixepoch", "julianday", "auto") for each in arguments)
-            if (dated := arguments[place]).kind in _READABLE and not dated.is_constant:
-                sqls[place] = self._reading("term" if is_count else "moment", dated)
-        elif name == "IIF" and arguments:
-            sqls[0], kind = self._truth(arguments[0]), _common_kind(arguments[1:])
-        elif name in ("MIN", "MAX") and any(each.kind is Kind.NUMBER for each in arguments):
-            sqls, kind = list(map(self._term, arguments)), Kind.NUMBER
-        elif name in ("MIN", "MAX"):
-            sqls, kind = list(map(self._rank, arguments)), _common_kind(arguments)
-        elif name in ("COALESCE", "IFNULL"):
-            kind = _common_kind(arguments)
-        rest = [each if isinstance(each, str) else self._operand(each).sql for each in window]
-        sql = " ".join([f"{quoted_name(name)}{_in_brackets(group, iter(sqls))}", *rest])
-        return Operand(sql, kind, fields=_fields_in(arguments))
-
-    def _cast(self, node: Node) -> Operand:
-        inner, target = self._operand(node.operands[0]), node.text
-        if any(word in target for word in ("CHAR", "CLOB", "TEXT", "STRING", "BLOB")):
-            target = "BLOB" if "BLOB" in target else "TEXT"
-            return Operand(f"CAST({self._text(inner)} AS {target})", Kind.PLAIN_TEXT)
-        if "DATE" in target or "TIME" in target:  # SQLite would keep only the year
-            function = target if target in ("DATE", "TIME") else "DATETIME"
-            return self._call(Node("call", function, [Node("group", parts=[*node.operands])]))
-        if "BOOL" in target:
-            return Operand(self._truth(inner), Kind.NUMBER)
-        return Operand(f"CAST({self._term(inner)} AS {target})", Kind.NUMBER)
-
-    def _case(self, node: Node) -> Operand:
-        operands = list(map(self._operand, node.operands))
-        last = [operands.pop()] if len(operands) % 2 else []
-        tests, results = operands[::2], operands[1::2]
-        words = [f"WHEN {self._truth(a)} THEN {b.sql}" for a, b in zip(tests, results, strict=True)]
-        sql = " ".join(["CASE", *words, *(f"ELSE {each.sql}" for each in last), "END"])
-        return Operand(sql, _common_kind(results + last), fields=_fields_in(results + last))
-
-    def _group(self, node: Node) -> Operand:
-        """Translate brackets around an expression, a row of values or a subquery."""
-        if len(node.parts) == 1 and node.operands:
-            inner = self._operand(node.operands[0])
-            is_bracketed = node.operands[0].kind in ("infix", "prefix") and inner.sql[0] == "("
-            return inner if is_bracketed else replace(inner, sql=f"({inner.sql})")
-        operands, sqls, clause, first = [], [], "", None
-        self._depth += 1
-        for part in node.parts:
-            if isinstance(part, str):
-                if part.upper() not in (",", "BY", "DISTINCT", "ASC", "DESC"):
-                    clause = part.upper()
-                continue
-            operands.append(operand := self._operand(part))
-            sql = operand.sql
-            if clause in ("WHERE", "ON", "HAVING"):
-                sql = self._truth(operand)
-            elif clause == "ORDER" and operand.fields:
-                sql = self._rank(operand)
-            sqls.append(sql)
-            first = first or (operand if clause == "SELECT" else None)
-        self._depth -= 1
-        has_field = any(each.fields for each in operands)
-        kind = first.kind if first else Kind.ANY if clause else Kind.ROW if has_field else Kind.NULL
-        return Operand(_in_brackets(node, iter(sqls)), kind, fields=_fields_in(operands))
-
-    def _text(self, operand: Operand) -> str:
+    def text(self, operand: Operand) -> str:
         is_text = operand.kind is not Kind.ANY or operand.is_text
         return operand.sql if is_text else self._reading("text", operand)
 
-    def _truth(self, operand: Operand) -> str:
+    def truth(self, operand: Operand) -> str:
         return self._reading("truth", operand) if operand.kind in _READABLE else operand.sql
 
     def _rank(self, operand: Operand) -> str:
@@ -366,13 +290,13 @@ class Translation:
             raise _number_and_date(operand)
         if operand.kind not in _READABLE:
             return operand.sql
-        sql = self._reading(way, operand)
-        if operand.is_text or "(" in operand.sql:
-            return sql
-        return f"iif(typeof({operand.sql}) = 'integer', {operand.sql}, {sql})"  # which is quicker
+        sql, quick = self._reading(way, operand), operand.as_stored
+        # Integers then go untallied, which only a reading outside a subquery can make up for.
+        is_quick = quick and not (operand.is_text or self.depth)
+        return f"iif(typeof({quick}) = 'integer', {quick}, {sql})" if is_quick else sql
 
     def _term(self, operand: Operand) -> str:
-        if _is_huge(operand.value):
+        if is_huge(operand.value):
             raise QueryError(f"{operand.value} is too large for exact arithmetic; only compare it")
         return self._number(operand, "term")
 
@@ -381,21 +305,32 @@ class Translation:
             raise _number_and_date(against if against.kind is Kind.INSTANT else operand)
         if not operand.is_constant:
             return self._reading("instant", operand)
-        text = str(operand.value)
-        try:
-            instant = as_instant(f"{text}-01" if len(text) == 4 else text)  # a year, in quotes
-        except Ambiguous:
-            instant = None
-        if instant is None:
+        if (instant := quoted_instant(str(operand.value))) is None:
             raise QueryError(
-                f"{text!r} is no date; write one as '2024-01-31' or '2024-01-31 09:30'"
+                f"{operand.value!r} is no date; write one as '2024-01-31' or '2024-01-31 09:30'"
             )
         return str(microseconds(instant))
 
+    def _reading(self, way: str, *operands: Operand) -> str:
+        """Return SQL that calls a method of `Reading` on some operands."""
+        arguments = [operand.sql for operand in operands]
+        number = self._numbers.setdefault((way, *arguments), len(self.readings))
+        sql = f"{READ}({number}, {', '.join(arguments)})"
+        if number == len(self.readings):
+            label = next((each.label for each in operands if not each.is_constant), "")
+            written, is_quoted = self._conventions(_fields_in(operands)), operands[-1].is_constant
+            self.readings.append(Reading(way, label, written, is_quoted, "" if self.depth else sql))
+        return sql
 
-def _is_huge(value: Any) -> bool:
-    """Return whether a value is an integer that SQLite would round."""
-    return isinstance(value, int) and value not in INTEGERS
+
+def quoted_name(name: str) -> str:
+    """Return a column's name in the quotes that SQLite never takes for a string's."""
+    return "`" + name.replace("`", "``") + "`"
+
+
+def quoted_text(text: str) -> str:
+    """Return a text as an SQL literal."""
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _number_and_date(dated: Operand) -> QueryError:
@@ -413,8 +348,3 @@ def _common_kind(operands: list[Operand]) -> Kind:
 
 def _fields_in(operands: Iterable[Operand]) -> frozenset[str]:
     return frozenset(each for operand in operands for each in operand.fields)
-
-
-def _in_brackets(group: Node, sqls: Iterator[str]) -> str:
-    """Return a group's words in brackets, with some SQL in place of each of its operands."""
-    return f"({' '.join(part if isinstance(part, str) else next(sqls) for part in group.parts)})"

@@ -1,20 +1,21 @@
-"""Parsing an expression of SQLite's into a tree, with SQLite's own precedence.
+"""Parsing an expression of SQLite's, with SQLite's own precedence, and translating it on the way.
 
-The tree only has to show what is compared with what. A subquery's clauses are kept as words, and
-SQLite finds any mistake in those.
+The parser only has to find what is compared with what. A subquery's clauses pass through as words,
+and SQLite finds any mistake in those.
 """
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ngramdb.documents.condition_sql import PATTERN_TESTS, Kind, Operand, Translation, quoted_name
 from ngramdb.errors import QueryError
 
 _TOKEN = re.compile(
     r"""
       (?P<space> \s+ | --[^\n]* | /\*.*?\*/ )
-    | (?P<blob> [xX]'[0-9a-fA-F]*' )
+    | (?P<blob> [xX]'(?:[0-9a-fA-F]{2})*' )
     | (?P<string> '(?:[^']|'')*+' )
     | (?P<quoted> "(?:[^"]|"")*+" | `(?:[^`]|``)*+` | \[[^\]]*\] )
     | (?P<number> 0[xX][0-9a-fA-F]+ | (?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)? )(?![\w$])
@@ -25,7 +26,6 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 
-PATTERN_TESTS = "LIKE", "GLOB", "REGEXP", "MATCH"
 # The infix and postfix operators, from those that bind least tightly.
 _LEVELS = [
     ["OR"],
@@ -40,22 +40,13 @@ _LEVELS = [
     ["COLLATE"],
 ]
 _LEVEL = {operator: level for level, own in enumerate(_LEVELS, 1) for operator in own}
-_NOT, _EQUALITY, _TIGHTEST = 3, _LEVEL["="], len(_LEVELS) + 1
+_NOT, _TIGHTEST = 3, len(_LEVELS) + 1
 _CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None}
+_QUERY_STARTS = {"SELECT", "WITH", "VALUES"}
 # In a subquery or a call: the words that an expression follows, and those that may come before it.
-_BEFORE_EXPRESSIONS = {
-    ",",
-    "SELECT",
-    "DISTINCT",
-    "ALL",
-    "WHERE",
-    "BY",
-    "HAVING",
-    "ON",
-    "LIMIT",
-    "OFFSET",
-}
-_CLAUSE_STARTS = {"SELECT", "WITH", "VALUES", "DISTINCT", "ALL", "WHERE", "ORDER", "PARTITION", "*"}
+_LEADS = {",", "SELECT", "DISTINCT", "ALL", "WHERE", "BY", "HAVING", "ON", "LIMIT", "OFFSET"}
+_CLAUSE_STARTS = {*_QUERY_STARTS, "DISTINCT", "ALL", "WHERE", "ORDER", "PARTITION", "*"}
+_LONGEST_SQL = 20_000_000  # BETWEEN and CASE repeat an operand, so nesting them multiplies it
 
 
 class _Token(NamedTuple):
@@ -80,66 +71,168 @@ class _Token(NamedTuple):
         return self.text.upper() if self.kind in ("word", "mark") else ""
 
 
-@dataclass(slots=True)
-class Node:
-    """A part of an expression.
+class Parser:
+    """A parser of one expression, which hands each part to a translation."""
 
-    Attributes:
-        kind: `name`, `constant`, `prefix`, `infix`, `suffix`, `call`, `cast`, `case` or `group`.
-        text: Its operator or its function in capitals, its type, or a name's SQL.
-        parts: Its operands, with any words between them.
-        value: A constant's value, or the last part of a name.
-        typed: All of it as the user typed it.
-    """
-
-    kind: str
-    text: str = ""
-    parts: list["Node | str"] = field(default_factory=list)
-    value: Any = None
-    typed: str = ""
-
-    @property
-    def operands(self) -> list["Node"]:
-        return [part for part in self.parts if isinstance(part, Node)]
-
-
-def quoted_name(name: str) -> str:
-    """Return a column's name in the quotes that SQLite never takes for a string's."""
-    return "`" + name.replace("`", "``") + "`"
-
-
-def quoted_text(text: str) -> str:
-    """Return a text as an SQL literal."""
-    return "'" + text.replace("'", "''") + "'"
-
-
-def parse(sql: str, parameters: Sequence[Any] | Mapping[str, Any], called: str) -> Node:
-    """Return an expression's tree, with its parameters as constants.
-
-    Raise QueryError, which refers to the expression as `called`, if it is malformed.
-    """
-    return _Parser(sql, parameters, called).whole()
-
-
-class _Parser:
     def __init__(
-        self, sql: str, parameters: Sequence[Any] | Mapping[str, Any], called: str
+        self, sql: str, parameters: Sequence[Any] | Mapping[str, Any], called: str, to: Translation
     ) -> None:
-        self._sql, self._parameters, self._called = sql, parameters, called
+        self._sql, self._parameters, self._called, self._to = sql, parameters, called, to
         found = (_Token(m.lastgroup or "", m[0], *m.span()) for m in _TOKEN.finditer(sql))
         self._tokens = [token for token in found if token.kind != "space"]
-        self._tokens.append(_Token("end", "", len(sql), len(sql)))
+        self._tokens += [_Token("end", "", len(sql), len(sql))] * 2
         self._place, self._numbers, self._highest = 0, dict[str, int](), 0
 
-    def whole(self) -> Node:
-        node = self._expression()
+    def whole(self) -> Operand:
+        """Return the translation of the whole expression, or raise QueryError."""
+        try:
+            operand = self._expression()
+        except RecursionError:
+            raise self._error("it is nested too deeply") from None
         if self._next.kind != "end":
             raise self._unexpected()
         if not isinstance(self._parameters, Mapping) and len(self._parameters) != self._highest:
             raise self._error(
                 f"it has {self._highest} placeholder(s), but {len(self._parameters)} value(s)"
             )
-        return node
+        return operand
+
+    def _expression(self, least: int = 1) -> Operand:
+        """Parse an expression whose operators all have at least some level."""
+        start, operand = self._next.start, self._operand()
+        while True:
+            if len(operand.sql) > _LONGEST_SQL:
+                raise self._error("it is too long, or nested too deeply")
+            typed = self._sql[start : self._tokens[self._place - 1].stop]
+            operand = replace(operand, label=typed[:60])
+            if (level := _LEVEL.get(self._next.key, 0)) < least:
+                return operand
+            operand = self._operation(operand, self._take().key, level)
+
+    def _operation(self, left: Operand, operator: str, level: int) -> Operand:
+        """Parse what follows an operator. `NOT IN` and its like become a NOT around the rest."""
+        to = self._to
+        if operator in ("ISNULL", "NOTNULL") or (operator == "NOT" and self._takes("NULL")):
+            return Operand(f"({left.sql} {'ISNULL' if operator == 'ISNULL' else 'NOTNULL'})")
+        if operator == "NOT":
+            if self._next.key not in ("IN", "BETWEEN", *PATTERN_TESTS):
+                raise self._unexpected()
+            return to.prefix("NOT", self._operation(left, self._take().key, level))
+        if operator == "COLLATE":
+            return Operand(f"{to.text(left)} COLLATE {self._take().sql}", Kind.PLAIN_TEXT)
+        if operator == "IN":
+            if self._tokens[self._place + 1].key not in _QUERY_STARTS and self._takes("("):
+                return to.in_list(left, self._list())
+            return to.in_query(left, self._operand())
+        if operator == "IS":
+            is_negated = self._takes("NOT")
+            if self._takes("DISTINCT"):
+                self._expect("FROM")
+                is_negated = not is_negated
+            operator = "IS NOT" if is_negated else "IS"
+        operands = [left, self._expression(level + 1)]
+        if operator in ("AND", "OR"):  # without nesting, since a program may chain hundreds
+            while self._takes(operator):
+                operands.append(self._expression(level + 1))
+        elif operator == "BETWEEN":
+            self._expect("AND")
+            operands.append(self._expression(level + 1))
+        elif operator in PATTERN_TESTS and self._takes("ESCAPE"):
+            operands.append(self._expression(level + 1))
+        return to.infix({"==": "=", "<>": "!="}.get(operator, operator), *operands)
+
+    def _operand(self) -> Operand:
+        token, to = self._take(), self._to
+        if token.key in ("NOT", "EXISTS", "-", "+", "~"):
+            return to.prefix(token.key, self._expression(_NOT if token.key == "NOT" else _TIGHTEST))
+        if token.key == "(":
+            is_query = self._next.key in _QUERY_STARTS
+            to.depth += is_query
+            group = to.group(self._parts())
+            to.depth -= is_query
+            return group
+        if token.key == "CASE":
+            return self._case()
+        if token.key == "CAST" and self._takes("("):
+            inner = self._expression()
+            self._expect("AS")
+            words = (word for word in self._parts(False) if isinstance(word, str))
+            return to.cast(inner, " ".join(words).upper())
+        if token.kind not in ("word", "quoted") or token.key in _CONSTANTS:
+            return to.constant(self._value(token))
+        if self._takes("("):
+            call = to.call(token.name.upper(), self._parts())
+            while self._next.key in ("FILTER", "OVER"):
+                clause, part = self._take().text, self._clause_word()
+                call = replace(call, sql=f"{call.sql} {clause} {getattr(part, 'sql', part)}")
+            return call
+        table = ""
+        while self._takes("."):
+            table, token = f"{table}{token.sql}.", self._take()
+        return to.name(table, token.sql, token.name)
+
+    def _value(self, token: _Token) -> Any:
+        """Return the value of a literal or a parameter."""
+        text = token.text
+        if token.key in _CONSTANTS:
+            return _CONSTANTS[token.key]
+        if token.kind == "string":
+            return text[1:-1].replace("''", "'")
+        if token.kind == "blob":
+            return bytes.fromhex(text[2:-1])
+        if token.kind == "number":
+            is_whole = text.isdigit() and len(text) <= 4000
+            return int(text) if is_whole else int(text, 16) if text[1:2] in "xX" else float(text)
+        if token.kind != "parameter":
+            self._place -= 1
+            raise self._unexpected()
+        number = int(text[1:10]) if text[0] == "?" and text[1:] else self._highest + 1
+        number = number if text[0] == "?" else self._numbers.setdefault(text, number)
+        self._highest = max(self._highest, number)
+        try:
+            if isinstance(self._parameters, Mapping):
+                return self._parameters[text[1:]]
+            return self._parameters[number - 1 if number else len(self._parameters)]
+        except LookupError:
+            raise self._error(f"the placeholder {text} was given no value") from None
+
+    def _case(self) -> Operand:
+        subject = None if self._next.key == "WHEN" else self._expression()
+        tests, results = [], []
+        while self._takes("WHEN"):
+            test = self._expression()
+            self._expect("THEN")
+            tests.append(self._to.infix("=", subject, test) if subject else test)
+            results.append(self._expression())
+        results.append(self._expression() if self._takes("ELSE") else self._to.constant(None))
+        self._expect("END")
+        return self._to.case(tests, results)
+
+    def _list(self) -> list[Operand]:
+        """Parse expressions with commas between them, up to a closing bracket."""
+        items: list[Operand] = []
+        while not self._takes(")"):
+            if items:
+                self._expect(",")
+            items.append(self._expression())
+        return items
+
+    def _parts(self, expects_expression: bool = True) -> list[Operand | str]:
+        """Parse up to a closing bracket: expressions, and any words of clauses between them."""
+        parts: list[Operand | str] = []
+        while not self._takes(")"):
+            is_expression = expects_expression and self._next.key not in _CLAUSE_STARTS
+            expects_expression = not is_expression and self._next.key in _LEADS
+            parts.append(self._expression() if is_expression else self._clause_word())
+        return parts
+
+    def _clause_word(self) -> Operand | str:
+        """Return the next word of a subquery as it is, or parse the bracket or parameter there."""
+        if self._next.key == ";":
+            raise self._unexpected()
+        if self._next.key == "(" or self._next.kind == "parameter":
+            return self._operand()
+        return self._take().sql
 
     @property
     def _next(self) -> _Token:
@@ -165,137 +258,7 @@ class _Parser:
         return QueryError(f"{self._called} failed: {cause}")
 
     def _unexpected(self) -> QueryError:
-        text, keys = self._next.text, [token.key for token in self._tokens]
-        if unclosed := next((key for key in keys if key in tuple("'\"`[")), None):
-            return self._error(f"it has an unmatched {unclosed}")
-        if (excess := keys.count("(") - keys.count(")")) or text == ")":
-            return self._error(f"it has an unmatched {'(' if excess > 0 else ')'}")
+        text = self._next.text
+        if text in tuple("'\"`[)"):
+            return self._error(f"it has an unmatched {text}")
         return self._error(f'syntax error near "{text}"' if text else "it is incomplete")
-
-    def _expression(self, least: int = 1) -> Node:
-        """Parse an expression whose operators all have at least some level."""
-        start, node = self._next.start, self._operand()
-        while True:
-            node.typed = self._sql[start : self._tokens[self._place - 1].stop]
-            if (level := _LEVEL.get(self._next.key, 0)) < least:
-                return node
-            node = self._operation(node, self._take().key, level)
-
-    def _operation(self, left: Node, operator: str, level: int) -> Node:
-        """Parse what follows an operator. `NOT IN` and its like become a NOT around the rest."""
-        if operator == "NOT":
-            if self._takes("NULL"):
-                return Node("suffix", "NOTNULL", [left])
-            if self._next.key not in ("IN", "BETWEEN", *PATTERN_TESTS):
-                raise self._unexpected()
-            return Node("prefix", "NOT", [self._operation(left, self._take().key, level)])
-        if operator in ("ISNULL", "NOTNULL"):
-            return Node("suffix", operator, [left])
-        if operator == "COLLATE":
-            return Node("suffix", f"COLLATE {self._take().sql}", [left])
-        if operator == "IS":
-            is_negated = self._takes("NOT")
-            if self._takes("DISTINCT"):
-                self._expect("FROM")
-                is_negated = not is_negated
-            operator = "IS NOT" if is_negated else "IS"
-        parts: list[Node | str] = [
-            left,
-            self._expression(_TIGHTEST if operator == "IN" else level + 1),
-        ]
-        if operator == "BETWEEN":
-            self._expect("AND")
-        if operator == "BETWEEN" or (operator in PATTERN_TESTS and self._takes("ESCAPE")):
-            parts.append(self._expression(_EQUALITY + 1))
-        return Node("infix", {"==": "=", "<>": "!="}.get(operator, operator), parts)
-
-    def _operand(self) -> Node:
-        token = self._take()
-        if token.key in ("NOT", "EXISTS", "-", "+", "~"):
-            inner = self._expression(_NOT if token.key == "NOT" else _TIGHTEST)
-            if token.key == "-" and inner.kind == "constant" and type(inner.value) in (int, float):
-                return Node("constant", value=-inner.value)
-            return Node("prefix", token.key, [inner])
-        if token.key == "(":
-            return Node("group", parts=self._rest_of_group())
-        if token.key == "CASE":
-            return self._case()
-        if token.key == "CAST" and self._takes("("):
-            inner = self._expression()
-            self._expect("AS")
-            words = (word for word in self._rest_of_group(False) if isinstance(word, str))
-            return Node("cast", " ".join(words).upper(), [inner])
-        if token.key in _CONSTANTS:
-            return Node("constant", value=_CONSTANTS[token.key])
-        if token.kind in ("word", "quoted"):
-            return self._name_or_call(token)
-        return Node("constant", value=self._value(token))
-
-    def _value(self, token: _Token) -> Any:
-        """Return the value of a literal or a parameter."""
-        text = token.text
-        if token.kind == "string":
-            return text[1:-1].replace("''", "'")
-        if token.kind == "blob" and len(text) % 2:
-            return bytes.fromhex(text[2:-1])
-        if token.kind == "number":
-            is_whole = text.isdigit() and len(text) <= 4000
-            return int(text) if is_whole else int(text, 16) if text[1:2] in "xX" else float(text)
-        if token.kind != "parameter":
-            self._place -= 1
-            raise self._unexpected()
-        number = int(text[1:10]) if text[0] == "?" and text[1:] else self._highest + 1
-        number = number if text[0] == "?" else self._numbers.setdefault(text, number)
-        self._highest = max(self._highest, number)
-        try:
-            if isinstance(self._parameters, Mapping):
-                return self._parameters[text[1:]]
-            return self._parameters[number - 1 if number else len(self._parameters)]
-        except LookupError:
-            raise self._error(f"the placeholder {text} was given no value") from None
-
-    def _name_or_call(self, token: _Token) -> Node:
-        if self._takes("("):
-            node = Node("call", token.name.upper(), [Node("group", parts=self._rest_of_group())])
-            while self._next.key in ("FILTER", "OVER"):
-                node.parts.append(self._take().text)
-                node.parts.append(self._clause_word())
-            return node
-        sql = token.sql
-        while self._takes("."):
-            sql += "." + (token := self._take()).sql
-        return Node("name", sql, value=token.name)
-
-    def _case(self) -> Node:
-        """Parse a CASE as its tests and results in turn, and then any result for ELSE."""
-        subject, parts = None if self._next.key == "WHEN" else self._expression(), []
-        self._expect("WHEN")
-        while True:
-            test = self._expression()
-            self._expect("THEN")
-            parts += [Node("infix", "=", [subject, test]) if subject else test, self._expression()]
-            if not self._takes("WHEN"):
-                break
-        parts += [self._expression()] if self._takes("ELSE") else []
-        self._expect("END")
-        return Node("case", parts=[*parts])
-
-    def _rest_of_group(self, expects_expression: bool = True) -> list[Node | str]:
-        """Parse up to a closing bracket: a list of expressions, or a subquery's words and those."""
-        parts: list[Node | str] = []
-        while not self._takes(")"):
-            if expects_expression and self._next.key not in _CLAUSE_STARTS:
-                parts.append(self._expression())
-                expects_expression = False
-            else:
-                expects_expression = self._next.key in _BEFORE_EXPRESSIONS
-                parts.append(self._clause_word())
-        return parts
-
-    def _clause_word(self) -> Node | str:
-        """Return the next word of a subquery as it is, or parse the bracket or parameter there."""
-        if self._next.key == ";":
-            raise self._unexpected()
-        if self._next.key == "(" or self._next.kind == "parameter":
-            return self._operand()
-        return self._take().sql

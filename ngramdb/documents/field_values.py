@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from ngramdb.errors import QueryError
 
 Value = int | float | str | bytes
+Found = TypeVar("Found")
 
 # As programs write them, and Excel in some of its languages.
 _WORDS = dict.fromkeys(["true", "wahr", "vrai", "verdadero", "vero", "waar"], 1)
@@ -35,6 +36,11 @@ _INSTANT = re.compile(
 _MONTH = re.compile(r"\d{4}-\d\d")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d{4}( .*)?")
 _UNCLEAR_DATE = re.compile(r"\d\d?([-/.])(?:\d\d?\1\d\d|[a-z]{3}\1\d\d(?:\d\d)?)( .*)?")
+
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+# What the ways of reading that may give null take a value for.
+_WANTED = dict.fromkeys(["number", "term", "digits", "order_exactly"], "a number")
+_WANTED |= {"truth": "true or false", "instant": "a date", "moment": "a date"}
 
 
 class Ambiguous(Exception):
@@ -120,11 +126,9 @@ def as_number(value: Value, conventions: Conventions = NO_CONVENTIONS) -> int | 
     return _WORDS.get(text)
 
 
-def as_truth(value: Value) -> int | None:
-    """Return a value as 1 for true or 0 for false. Any number but 0 is true."""
-    with suppress(Ambiguous):
-        return None if (number := as_number(value)) is None else int(number != 0)
-    return 1
+def is_huge(value: Any) -> bool:
+    """Return whether a value is an integer that SQLite would round."""
+    return isinstance(value, int) and not -(2**63) <= value < 2**63
 
 
 def as_instant(value: Value, conventions: Conventions = NO_CONVENTIONS) -> datetime | None:
@@ -150,6 +154,18 @@ def _instant(text: str, is_day_first: bool) -> datetime | None:
     return None
 
 
+def quoted_instant(text: str) -> datetime | None:
+    """Return the instant that a condition's quoted text clearly means. A year means its start."""
+    with suppress(Ambiguous):
+        return as_instant(f"{text}-01" if len(text) == 4 else text)
+    return None
+
+
+def microseconds(instant: datetime) -> int:
+    """Return an instant as a number by which it is compared."""
+    return (instant - _EPOCH) // _MICROSECOND
+
+
 def is_date(text: str) -> bool:
     """Return whether a text is a whole date, with or without a time."""
     text = text.strip().lower()
@@ -172,65 +188,65 @@ def _clock(
     return hours, int(minute or 0), int(second or 0), int((fraction or "").ljust(6, "0")[:6])
 
 
-INTEGERS = range(-(2**63), 2**63)  # those that SQLite has
-
-_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
-# What the methods that may give null take a value for.
-_WANTED = dict.fromkeys(["number", "term", "digits", "order_exactly"], "a number")
-_WANTED |= {"truth": "true or false", "instant": "a date", "moment": "a date"}
-
-Found = TypeVar("Found")
-
-
 @dataclass
 class Reading:
-    """One operand of a condition, as it is read in one way. SQL calls the methods by name.
+    """One operand of a condition, as it is read in one way, with a tally of its values.
 
     Attributes:
+        way: The name of the method that reads it.
         label: The operand as it was typed.
         conventions: Those of the fields in it.
-        has_constant: Whether it is being ordered against quoted text.
+        is_against_quoted: Whether it is being compared with a constant.
+        sql: The SQL that reads it, unless that is inside a subquery.
         read, unread: How many values were read as the way asks, and how many were not.
         example: The first of the latter.
         misread: How many of those were numbers or dates, but were ordered against other text.
     """
 
+    way: str
     label: str
     conventions: Conventions
-    has_constant: bool = False
+    is_against_quoted: bool
+    sql: str
     read: int = 0
     unread: int = 0
     example: Value | None = None
     misread: int = 0
 
-    def text(self, value: Value) -> str:
-        return as_text(value)
+    def __call__(self, value: Value, *other: Value) -> Any:
+        try:
+            return getattr(self, self.way)(value, *other)
+        except Ambiguous as doubt:
+            raise self._error(value, f"and {doubt}") from None
+
+    text = staticmethod(as_text)
 
     def number(self, value: Value) -> int | float | None:
         """Return a number to compare with one of SQLite's, which a larger one need only exceed."""
-        number = self.exact(value)
-        if isinstance(number, int) and number not in INTEGERS:
-            return math.copysign(2.0**64, (number > 0) - 0.5)
-        return number
+        number = self._exact(value)
+        return math.copysign(2.0**64, (number > 0) - 0.5) if number and is_huge(number) else number
 
     def term(self, value: Value) -> int | float | None:
         """Return a number to do arithmetic with."""
-        number = self.exact(value)
-        if isinstance(number, int) and number not in INTEGERS:
-            raise self.error(value, "which is too large for exact arithmetic; only compare it")
+        if is_huge(number := self._exact(value)):
+            raise self._error(value, "which is too large for exact arithmetic; only compare it")
         return number
 
     def digits(self, value: Value) -> str | None:
         """Return a number as text that is equal for equal integers of any size."""
-        number = self.exact(value)
+        number = self._exact(value)
         is_whole = isinstance(number, float) and number.is_integer()
         return None if number is None else str(int(number) if is_whole else number)
 
-    def exact(self, value: Value) -> int | float | None:
+    def _exact(self, value: Value) -> int | float | None:
         return self._tallied(value, as_number(value, self.conventions))
 
     def truth(self, value: Value) -> int | None:
-        return self._tallied(value, as_truth(value))
+        """Return 1 for true or 0 for false. Any number but 0 is true."""
+        number: float | None = 1
+        with suppress(Ambiguous):
+            number = as_number(value)
+        return self._tallied(value, None if number is None else int(number != 0))
 
     def instant(self, value: Value) -> int | None:
         """Return an instant in microseconds."""
@@ -239,21 +255,14 @@ class Reading:
 
     def moment(self, value: Value) -> str | None:
         """Return an instant or a time of day as SQLite's functions for dates take it."""
-        found = (
-            self._tallied(value, clock)
-            if (clock := as_time_of_day(value))
-            else self._instant(value)
-        )
+        clock = as_time_of_day(value)
+        found = self._tallied(value, clock) if clock else self._instant(value)
         return None if found is None else str(found.isoformat())
 
     def _instant(self, value: Value) -> datetime | None:
         found = as_instant(value, self.conventions)
         if found is None and as_number(value, self.conventions) is not None:
-            raise self.error(
-                value,
-                "and a number can't be compared with a date; for a year, compare it with a number, "
-                "such as CAST(strftime('%Y', 'now') AS INTEGER) - 5",
-            )
+            raise self._error(value, "and a number can't be compared with a date")
         return self._tallied(value, found)
 
     def rank(self, value: Value) -> Value:
@@ -265,8 +274,7 @@ class Reading:
 
     def number_or_text(self, value: Value) -> Value:
         with suppress(Ambiguous):
-            number = as_number(value, self.conventions)
-            if isinstance(number, float) or (number is not None and number in INTEGERS):
+            if (number := as_number(value, self.conventions)) is not None and not is_huge(number):
                 return number
         return value
 
@@ -276,13 +284,11 @@ class Reading:
         They are numbers, instants or times of day if both are, and otherwise text.
         """
         first, second = self._natural(left), self._natural(right)
-        if isinstance(first, datetime) and self.has_constant and len(as_text(right)) == 4:
-            second = as_instant(f"{as_text(right)}-01") or second  # a year, in quotes
+        if isinstance(first, datetime) and self.is_against_quoted:
+            second = quoted_instant(as_text(right)) or second
         kinds = {float if isinstance(each, int) else type(each) for each in (first, second)}
         if kinds == {float, datetime}:
-            raise self.error(
-                left, f"but a number can't be compared with a date, as {right!r} would be"
-            )
+            raise self._error(left, f"but a number can't be compared with a date, as {right!r} is")
         if len(kinds) == 1 and first is not None:
             self.read += 1
         else:
@@ -301,7 +307,7 @@ class Reading:
 
     def order_exactly(self, left: Value, right: Value) -> int | None:
         """Return `order` for two numbers of any size, or None if the first is no number."""
-        first, second = self.exact(left), int(right)
+        first, second = self._exact(left), int(right)
         return None if first is None else (first > second) - (first < second)
 
     def _natural(self, value: Value) -> Any:
@@ -318,9 +324,9 @@ class Reading:
             self.example = value if self.example is None else self.example
         return result
 
-    def verdict(self, way: str, removing: bool) -> str | None:
-        """Return what to tell of the values that one method met, or raise QueryError."""
-        label, wanted = self.label, _WANTED.get(way)
+    def verdict(self, removing: bool) -> str | None:
+        """Return what to tell of the values that were met, or raise QueryError."""
+        label, wanted = self.label, _WANTED.get(self.way)
         some = f"{self.unread:,} value(s) of {label}, such as {self.example!r:.60},"
         if wanted and self.unread and not self.read:
             raise QueryError(
@@ -339,11 +345,5 @@ class Reading:
             raise QueryError(f"{message}. Nothing was removed")
         return message
 
-    def error(self, value: Value, cause: str) -> QueryError:
-        """Return the error for a value of this operand."""
+    def _error(self, value: Value, cause: str) -> QueryError:
         return QueryError(f"{self.label} holds {value!r:.60}, {cause.replace('NAME', self.label)}")
-
-
-def microseconds(instant: datetime) -> int:
-    """Return an instant as a number by which it is compared."""
-    return (instant - _EPOCH) // _MICROSECOND

@@ -35,6 +35,7 @@ def books():
         ("draft AND `order` IS NULL", [3]),
         ("'sea' IN (SELECT value FROM json_each(tags))", [2]),
         ("year = (SELECT max(year) FROM documents)", [3]),
+        ("EXISTS (SELECT d.* FROM documents d WHERE d.year > documents.year)", [1, 2]),
         ("fields LIKE '%Jane%' AND source = 'books' AND added_at > '2000'", [1]),
     ],
 )

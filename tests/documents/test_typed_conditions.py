@@ -51,6 +51,7 @@ IDS = ["18446744073709551001", "18446744073709551002", "7"]
         (PRICES, "x IN (SELECT value FROM json_each('[10, \"1.50\"]'))", [1, 3]),
         (PRICES, "number IN (SELECT x - 0.5 FROM documents) AND 2.5 IN (x, 7)", [2]),
         (["02", "n.d."], "number IN (SELECT x FROM documents)", [2]),
+        (["1", "3", "n.d."], "x > (SELECT avg(x) FROM documents)", [2]),
         (TIMES, "x IN (SELECT datetime('2024-03-01 09:00'))", [1]),
         (PRICES, "x > number + 1 OR x < number", [3]),
         (PRICES, "CAST(x AS TEXT) > '2'", [2]),

@@ -20,7 +20,8 @@ from ngramdb.apps.search.pattern import Query
 from ngramdb.apps.search.scan import TextScan
 from ngramdb.db.condition import Condition
 from ngramdb.db.documents import StoredContents
-from ngramdb.db.selection import evaluated
+from ngramdb.db.evaluation import Evaluation
+from ngramdb.db.selection import all_sources
 from ngramdb.documents.contents import bounds
 from ngramdb.errors import option, require, warn
 from ngramdb.results import Frequency
@@ -50,7 +51,8 @@ class _Grouping:
     @staticmethod
     def of(scan: TextScan, expression: Condition) -> "_Grouping":
         chosen = [each for each in scan.matching if not scan.is_count_list(each.source)]
-        values, found = evaluated(scan.snapshot, [each.source for each in chosen], expression)
+        snapshot, scope = scan.snapshot, [each.source for each in chosen]
+        values, found = Evaluation(snapshot, all_sources(snapshot), scope, expression).groups()
         offsets: dict[int, int] = {}
         columns, end = [np.empty((5, 0), np.int64)], 0
         for (source, numbers, _), (sentences, sizes, groups) in zip(chosen, found, strict=True):
