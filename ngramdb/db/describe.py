@@ -11,7 +11,7 @@ from ngramdb.db.lookup import ModelRow
 from ngramdb.db.selection import Selected
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import kept_chunks, texts_of
-from ngramdb.lm.smoothing.discounting import KneserNey
+from ngramdb.lm.smoothing.formulas import KneserNey
 from ngramdb.results import ModelInfo, StoreInfo
 from ngramdb.settings import SMOOTHING_FOR_CUT_LISTS
 from ngramdb.text.chunks import are_count_list

@@ -1,21 +1,21 @@
 """The estimators, by name. They do no input or output."""
 
 from ngramdb.errors import require
-from ngramdb.lm.smoothing import additive, backoff, discounting, interpolation
+from ngramdb.lm.smoothing import formulas
 from ngramdb.lm.smoothing.estimator import Estimator
 
 _CLASSES: list[type[Estimator]] = [
-    additive.MaximumLikelihood,
-    additive.Laplace,
-    additive.AddDelta,
-    interpolation.Interpolated,
-    interpolation.CountInterpolated,
-    interpolation.WittenBell,
-    discounting.Absolute,
-    discounting.OriginalKneserNey,
-    discounting.KneserNey,
-    backoff.GoodTuring,
-    backoff.StupidBackoff,
+    formulas.MaximumLikelihood,
+    formulas.Laplace,
+    formulas.AddDelta,
+    formulas.Interpolated,
+    formulas.CountInterpolated,
+    formulas.WittenBell,
+    formulas.Absolute,
+    formulas.OriginalKneserNey,
+    formulas.KneserNey,
+    formulas.GoodTuring,
+    formulas.StupidBackoff,
 ]
 ESTIMATORS = {estimator.name: estimator for estimator in _CLASSES}
 

@@ -1,19 +1,22 @@
 """The base class of estimators, the counts that they take, and the recursion that serves them all.
 
-A formula serves a batch and a single query alike, so a figure is an array or a plain number.
+A formula is plain arithmetic, so it serves a single query, a batch and SQL alike.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, group_sums
 
-Numbers = Any  # a number, or an array with one for each query
+Numbers = Any  # a number, an array with one for each query, or an SQL expression
+Constants = Any  # for each order, a sequence of `Numbers`
+Parameters = Mapping[str, Any]
+Ranges = dict[str, tuple[tuple[int, ...], Numbers]]  # by name, a shape and an upper bound
 
 LARGEST_TALLIED = 8  # counts of counts go up to here; larger counts are tallied together
 
@@ -63,32 +66,12 @@ class CountsOfCounts:
         return [sum(tally) for tally in self.raw]
 
 
-def by_count(table: Sequence[float] | Array, count: Numbers) -> Numbers:
-    """Return `table[count]`, where the last entry stands for all larger counts."""
-    if isinstance(count, int):
-        return table[min(count, len(table) - 1)]
-    if isinstance(table, np.ndarray) and table.ndim > 1:  # each entry is a column, by model
-        return np.choose(count, table, mode="clip")
-    return np.take(table, count, mode="clip")
-
-
-def summaries(counts: Array, starts: Array) -> Array:
-    """Return each context's `total`, `followers`, `once` and `twice`, from its followers' counts.
-
-    `starts` says where each context's counts begin.
-    """
-    return group_sums(np.array([counts, counts > 0, counts == 1, counts == 2]), starts)
-
-
-Parameters = Mapping[str, Any]
-Ranges = dict[str, tuple[tuple[int, ...], Numbers]]  # by name, a shape and an upper bound
-
-
 class Estimator(ABC):
     """The base of all smoothing methods, which compute p(w|h) = own + backoff × p(w|h′).
 
     h′ is the context h without its first word, and the recursion runs from the unigram up. A
-    subclass gives `own` and `backoff` in `step`.
+    subclass gives `own` and `backoff` in `step`, which reads only its level, `vocab_size` and
+    `constants`. Those may be swapped for arrays, or for columns of SQL.
     """
 
     name: ClassVar[str]
@@ -98,6 +81,7 @@ class Estimator(ABC):
     weighs_contexts: ClassVar = False  # needs `Level.weights`
     normalised: ClassVar = True  # sums to 1, and so has a perplexity
     backs_off: ClassVar = True  # an unseen n-gram gets a fixed share of the order below
+    is_arithmetic: ClassVar = True  # `step` has only operators and `by_count`, which SQL can do
     tunable: ClassVar = False
 
     def __init__(
@@ -111,10 +95,11 @@ class Estimator(ABC):
             (tallies.adjusted if self.is_adjusted(n) else tallies.raw)[n - 1]
             for n in range(1, order + 1)
         ]
-        self.prepare()
+        self.constants = self.derive()
 
-    def prepare(self) -> None:  # noqa: B027
-        """Derive what `step` needs from the parameters and the counts of counts."""
+    def derive(self) -> Constants:
+        """Return what `step` needs at each order from the parameters and the counts of counts."""
+        return [()] * self.order
 
     def is_adjusted(self, order: int) -> bool:
         """Return whether an order is smoothed on adjusted counts, rather than raw ones."""
@@ -133,7 +118,11 @@ class Estimator(ABC):
             own, backoff = self.step(level)
             if not self.interpolates:
                 backoff = backoff * (level.count == 0)
-            lower = own + backoff * lower
+            # Those that back off already pass over a context that is too short, as an unseen one.
+            if not self.backs_off and level.short is not False:
+                is_whole = 1 - level.short
+                own, backoff = own * is_whole, backoff * is_whole + level.short
+            lower = lower * backoff + own
         return lower
 
     @classmethod
@@ -142,16 +131,9 @@ class Estimator(ABC):
 
         Its levels, and its result, have a row for each of the estimators.
         """
-
-        def probabilities(levels: Sequence[Level], lower: Numbers) -> Array:
-            rows = (
-                [level.map(itemgetter(row)) for level in levels] for row in range(len(estimators))
-            )
-            return np.array(
-                [each.probability(own, lower) for each, own in zip(estimators, rows, strict=True)]
-            )
-
-        return probabilities
+        stacked = copy.copy(estimators[0])
+        stacked.constants = np.stack([each.constants for each in estimators], axis=-1)[..., None]
+        return stacked.probability
 
     def weigh_contexts(self, order: int, counts: Array, lower: Array, starts: Array) -> Array:
         """Return the weights that depend on all of a context's followers, a column per context.
@@ -183,3 +165,23 @@ class Estimator(ABC):
         `levels` holds the words' counts, and `base` is the uniform probability below the unigrams.
         """
         raise NotImplementedError
+
+
+def by_count(table: Numbers, count: Numbers) -> Numbers:
+    """Return `table[count]`, where the last entry stands for all larger counts."""
+    last = len(table) - 1
+    if isinstance(count, int | np.integer):
+        return table[min(count, last)]
+    if not isinstance(count, np.ndarray):
+        return sum(table[j] * (count == j) for j in range(last)) + table[last] * (count >= last)
+    if np.ndim(table[last]):  # each entry is a column, by model
+        return np.take_along_axis(np.hstack(np.broadcast_arrays(*table)), count.clip(0, last), 1)
+    return np.take(table, count, mode="clip")
+
+
+def summaries(counts: Array, starts: Array) -> Array:
+    """Return each context's `total`, `followers`, `once` and `twice`, from its followers' counts.
+
+    `starts` says where each context's counts begin.
+    """
+    return group_sums(np.array([counts, counts > 0, counts == 1, counts == 2]), starts)
