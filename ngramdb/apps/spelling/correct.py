@@ -1,15 +1,16 @@
 """Mending the spelling of texts, by a beam search through the ways of reading each word.
 
-The lattices are searched side by side, so that the model is asked about n-grams in batches. So are
-the stretches of a long one, which overlap by enough for their paths to agree where they meet.
+Each line becomes a lattice: a row of places, each with its readings. The lattices are searched side
+by side, so that the model is asked about n-grams in batches. So are the stretches of a long one,
+which overlap by enough for their paths to agree where they meet.
 """
 
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from heapq import nlargest
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -27,15 +28,26 @@ from ngramdb.text.symbols import NO_ID, START, START_ID, STOP, STOP_ID, UNKNOWN,
 from ngramdb.text.tokenizer import Text
 from ngramdb.text.windows import Ngram
 
+_ALTERNATIVES = 3
+_BEAM = 6  # the most paths that are kept at each place
+_MARGIN = 4.0  # in log10: a path that is further behind the best is dropped
+_SEARCHES_AT_ONCE = 200
+_STRETCH = 100  # the places that one search decides
+_SETTLING = 8  # it reads this many more on either side, besides the length of an n-gram
+_LONGEST_WORD = 40
+_FEWEST_IN_HEADLINE = 3  # words
+_USUAL_SLIPS = 0.03  # the share of mistyped words for which the costs were chosen
+
+_LINE = re.compile(r"[^\r\n]+")
 _RUN = regex.compile(r"\S+")
 # Words, perhaps joined by dashes or a comma, amid punctuation. Numbers and addresses are not.
 _PROSE = regex.compile(rf"[^\w@#/\\<$]*+{WORD.pattern}(?:[-–—,;]++{WORD.pattern})*+[^\w@/\\>]*+")
-_LONGEST_WORD = 40
 _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}:][\p{P}\s]*$|[\"“‘«]$")
 _TITLE = regex.compile(rf"\b(?:\p{{Lu}}|(?i:{'|'.join(TITLES)}))\.\s$")  # or an initial
-_FEWEST_IN_HEADLINE = 3  # words
 _CAPITAL_AHEAD = regex.compile(r" \p{Lu}\p{Ll}")
-_USUAL_SLIPS = 0.03  # the share of mistyped words for which the costs were chosen
+
+Search = Iterator[list[Ngram]]  # it yields the n-grams whose scores it needs in order to go on
+Step = tuple[int, Ngram, Reading]  # a place's number, and the reading that a path takes there
 
 
 class Place(NamedTuple):
@@ -44,6 +56,124 @@ class Place(NamedTuple):
     start: int
     end: int
     readings: list[tuple[Ngram, Reading]]
+
+
+def correct_batch(model: LanguageModel, texts: Sequence[Text]) -> list[Correction]:
+    """Return each text with its spelling mended. Each line is corrected by itself."""
+    if not model.tokenizer.has_words:
+        raise ModelError(
+            "correct chooses among whole words, and this model's tokens are characters or "
+            "subwords; build a store with the words tokenizer"
+        )
+    strings = [text for text in texts if isinstance(text, str)]
+    if len(strings) < len(texts):
+        raise InputError("correct takes text as it was typed, not a list of tokens")
+    edits: list[list[Edit]] = [[] for _ in strings]
+    logs: dict[Ngram, float] = {}
+    searches = (
+        _search(text, places, span, model.order, logs, found)
+        for text, found in zip(strings, edits, strict=True)
+        for places, span in _stretches(model, text)
+    )
+    while some := list(islice(searches, _SEARCHES_AT_ONCE)):
+        for asked in zip_longest(*some, fillvalue=()):
+            check_deadline()
+            logs.clear()  # keeping scores from one step to the next costs more than asking again
+            if ngrams := list(set(chain(*asked))):
+                logs.update(zip(ngrams, _log10s(model, ngrams), strict=True))
+    return list(map(_applied, strings, edits))
+
+
+def _stretches(model: LanguageModel, text: str) -> Iterator[tuple[list[Place], range]]:
+    """Yield the places that each search reads, and the span of the text that it decides."""
+    times, reach = Counter(WORD.findall(text.lower())), model.order + _SETTLING
+    recurring = {word for word in times if times[word] > 1}
+    for line in _LINE.finditer(text):
+        places = model.derived(Lattices).places(text, *line.span(), recurring)
+        starts = range(0, max(len(places) - reach, 1), _STRETCH)
+        for start, stop in pairwise([*starts, len(places) - 1]):
+            span = range(places[start].start, places[stop].start)
+            yield places[max(start - reach, 0) : stop + reach], span
+
+
+def _search(
+    text: str,
+    places: list[Place],
+    span: range,
+    order: int,
+    logs: dict[Ngram, float],
+    edits: list[Edit],
+) -> Search:
+    """Add to `edits` the changes that the likeliest path through some places makes in a span.
+
+    After each yield, `logs` must have the log10 probabilities of the n-grams that were yielded.
+    """
+    opening = ((NO_ID,) * order + (START_ID,))[2:]
+    # For each place, the score and the steps of the best path to each context.
+    ahead: dict[int, dict[Ngram, tuple[float, tuple[Step, ...]]]] = defaultdict(dict)
+    ahead[0][opening] = 0.0, ()
+    for at, place in enumerate(places):
+        best = nlargest(_BEAM, ahead.pop(at).items(), lambda item: item[1][0])
+        paths = [(context, *path) for context, path in best if path[0] >= best[0][1][0] - _MARGIN]
+        yield [
+            (context + tokens)[start : start + order]
+            for context, _, _ in paths
+            for tokens, _ in place.readings
+            for start in range(len(tokens))
+        ]
+        for tokens, reading in place.readings:
+            reached = ahead[at + reading.places]
+            for context, score, steps in paths:
+                ids, score = context + tokens, score - reading.cost
+                for start in range(len(tokens)):
+                    score += logs[ids[start : start + order]]
+                state = ids[len(tokens) :]
+                if state not in reached or score > reached[state][0]:
+                    reached[state] = score, (*steps, (at, tokens, reading))
+
+    _, steps = max(ahead[len(places)].values(), key=lambda path: path[0])
+    path, stop = tuple(chain(opening, *(tokens for _, tokens, _ in steps))), len(opening)
+    for at, tokens, chosen in steps:
+        start, stop = stop, stop + len(tokens)
+        first, last = places[at].start, places[at + chosen.places - 1].end
+        if chosen.new and first in span:
+            before, after = path[start - order + 1 : start], path[stop : stop + order - 1]
+            rivals = [
+                (str(other.new), other.cost, _ngrams(before + ids + after, order))
+                for ids, other in places[at].readings
+                if other.new not in (None, chosen.new) and other.places == chosen.places
+            ]
+            yield [ngram for _, _, ngrams in rivals for ngram in ngrams]
+            rivals.sort(key=lambda rival: rival[1] - sum(logs[ngram] for ngram in rival[2]))
+            alternatives = [new for new, _, _ in rivals[:_ALTERNATIVES]]
+            edits.append(Edit(first, last, text[first:last], chosen.new, alternatives))
+
+
+def _ngrams(ids: Ngram, order: int) -> list[Ngram]:
+    return [ids[start : start + order] for start in range(len(ids) - order + 1)]
+
+
+def _log10s(model: LanguageModel, ngrams: list[Ngram]) -> list[float]:
+    """Return the log10 probability of each n-gram's last token."""
+    windows = np.array(ngrams, np.int32).T.copy()
+    # A sentence that starts within a line starts for certain, and with nothing before it.
+    starts = windows == START_ID
+    windows[:-1][np.logical_or.accumulate(starts[:0:-1])[::-1]] = NO_ID
+    windows[-1, starts[-1]] = STOP_ID
+    logs = np.maximum(log10s(model.probabilities(windows)[0]), LEAST_LOG10)
+    return list(np.where(starts[-1], 0.0, logs).tolist())
+
+
+def _applied(text: str, found: list[Edit]) -> Correction:
+    """Return the correction that results from making some edits to a text."""
+    pieces, edits, done = [], [], 0
+    for edit in sorted(found, key=lambda edit: edit.start):
+        if edit.start >= done:  # or else two words were joined across the edge of a stretch
+            pieces += [text[done : edit.start], edit.new]
+            done = edit.end
+            if edit.new != edit.old:
+                edits.append(edit)
+    return Correction(text, "".join(pieces) + text[done:], edits)
 
 
 class Lattices:
@@ -74,15 +204,13 @@ class Lattices:
                     if _is_correctable(both.replace(" ", "")):
                         previous[2].extend(self._reader.joined(both, setting))
                 before = text[max(start, first - 12) : first]
-                is_opening = not any(map(str.isalnum, before)) or _opens_sentence(before)
+                is_opening = _opens_sentence(before)
                 if is_opening and previous and typed[0].isupper():  # the model may start afresh
                     spans.append((first, first, [Reading(()), Reading((STOP, START))]))
                 setting = Setting.OPENING if is_opening and usual is Setting.INSIDE else usual
                 if setting is Setting.OPENING and _CAPITAL_AHEAD.match(text, last, end):
                     setting = Setting.BEFORE_CAPITAL
-                words.append(
-                    list(self._reader.readings(typed, setting, typed.lower() in recurring))
-                )
+                words.append([*self._reader.readings(typed, setting, typed.lower() in recurring)])
                 spans.append(previous := (first, last, words[-1]))
             elif tokens := self._fixed_tokens(typed):
                 spans.append((first, last, [Reading(tokens)]))
@@ -163,7 +291,8 @@ def _usual_setting(words: list[str]) -> Setting:
 
 def _opens_sentence(before: str) -> bool:
     """Return whether a word starts a sentence or a quotation, given the text just before it."""
-    return bool(_SENTENCE_END.search(before)) and not _TITLE.search(before)
+    is_first = not any(map(str.isalnum, before))
+    return is_first or bool(_SENTENCE_END.search(before) and not _TITLE.search(before))
 
 
 def _is_correctable(word: str) -> bool:
@@ -172,199 +301,3 @@ def _is_correctable(word: str) -> bool:
     A word in mixed case, such as `iPhone`, is meant as it stands.
     """
     return len(word) <= _LONGEST_WORD and (word[1:] == word[1:].lower() or word.isupper())
-
-
-_ALTERNATIVES = 3
-_BEAM = 6  # the most paths that are kept at each place
-_MARGIN = 4.0  # in log10: a path that is further behind the best is dropped
-_SEARCHES_AT_ONCE = 200
-_STRETCH = 100  # the places that one search decides
-_SETTLING = 8  # it reads this many more on either side, besides the length of an n-gram
-
-Trail = tuple[int, Ngram, Reading, "Trail"] | None  # a path's places and readings, last first
-Paths = dict[Ngram, tuple[float, Trail]]  # the score and trail of the best path to each context
-
-
-class Change(NamedTuple):
-    """A span of the typed text, what replaces it, and the best other replacements."""
-
-    start: int
-    end: int
-    new: str
-    alternatives: list[str]
-
-
-def best_changes(model: LanguageModel, lattices: Iterable[list[Place]]) -> list[list[Change]]:
-    """Return, for each lattice, the changes to the typed text that its likeliest path makes."""
-    found: list[list[Change]] = []
-
-    def searches() -> Iterator[tuple[list[Change], range, _Search]]:
-        """Yield each stretch's search, with its lattice's changes and the span that it decides."""
-        reach = model.order + _SETTLING
-        for places in lattices:
-            found.append([])
-            starts = range(0, max(len(places) - reach, 1), _STRETCH)
-            for start, stop in pairwise([*starts, len(places) - 1]):
-                search = _Search(places[max(start - reach, 0) : stop + reach], model.order)
-                yield found[-1], range(places[start].start, places[stop].start), search
-
-    waiting = searches()
-    while some := list(islice(waiting, _SEARCHES_AT_ONCE)):
-        _finish(model, [search for _, _, search in some])
-        rivals = [search.rivals() for _, _, search in some]
-        logs = _log10s(model, {ngram for each in rivals for ngram in _ngrams(each, model.order)})
-        for (changes, span, _), own in zip(some, rivals, strict=True):
-            done = changes[-1].end if changes else 0  # two words may be joined across the edge
-            ranked = (each.change(logs, model.order) for each in own)
-            changes += [each for each in ranked if each.start in span and each.start >= done]
-    return found
-
-
-def _finish(model: LanguageModel, searches: list["_Search"]) -> None:
-    """Advance some searches side by side, until each has reached its last place."""
-    active = searches
-    while active:
-        check_deadline()
-        # Keeping scores from one step to the next costs more time than asking again.
-        logs = _log10s(model, {ngram for each in active for ngram in each.ngrams()})
-        active = [each for each in active if each.advance(logs)]
-
-
-def _log10s(model: LanguageModel, ngrams: set[Ngram]) -> dict[Ngram, float]:
-    """Return the log10 probability of each n-gram's last token."""
-    if not ngrams:
-        return {}
-    windows = np.array(list(ngrams), np.int32).T.copy()
-    # A sentence that starts within a line starts for certain, and with nothing before it.
-    starts = windows == START_ID
-    windows[:-1][np.logical_or.accumulate(starts[:0:-1])[::-1]] = NO_ID
-    windows[-1, starts[-1]] = STOP_ID
-    logs = np.maximum(log10s(model.probabilities(windows)[0]), LEAST_LOG10)
-    return dict(zip(ngrams, np.where(starts[-1], 0.0, logs).tolist(), strict=True))
-
-
-class _Rivals(NamedTuple):
-    """A change on the best path, and its place's other readings, each as ids amid that path's."""
-
-    start: int
-    end: int
-    new: str
-    others: list[tuple[Ngram, Reading]]
-
-    def change(self, logs: dict[Ngram, float], order: int) -> Change:
-        """Return the change with its best alternatives, given the scores of their n-grams."""
-
-        def score(other: tuple[Ngram, Reading]) -> float:
-            ids, reading = other
-            return sum(map(logs.__getitem__, _windows(ids, order))) - reading.cost
-
-        best = nlargest(_ALTERNATIVES, self.others, score)
-        return Change(self.start, self.end, self.new, [str(reading.new) for _, reading in best])
-
-
-def _ngrams(rivals: list[_Rivals], order: int) -> Iterator[Ngram]:
-    return (ngram for each in rivals for ids, _ in each.others for ngram in _windows(ids, order))
-
-
-def _windows(ids: Ngram, order: int) -> Iterator[Ngram]:
-    return (ids[start : start + order] for start in range(len(ids) - order + 1))
-
-
-class _Search:
-    """The state of a beam search through one lattice, which advances a place at a time."""
-
-    def __init__(self, places: list[Place], order: int) -> None:
-        self._places, self._order, self._at = places, order, 0
-        self._ahead: dict[int, Paths] = defaultdict(dict)
-        self._first_context = ((NO_ID,) * order + (START_ID,))[2:]
-        self._paths: Paths = {self._first_context: (0.0, None)}
-
-    def ngrams(self) -> Iterator[Ngram]:
-        """Yield the n-grams whose log10 probabilities the next `advance` needs."""
-        for context in self._paths:
-            for tokens, _ in self._places[self._at].readings:
-                ids = context + tokens
-                for start in range(len(tokens)):
-                    yield ids[start : start + self._order]
-
-    def advance(self, logs: dict[Ngram, float]) -> bool:
-        """Extend the paths over one place and prune them. Return whether any places are left."""
-        place = self._places[self._at]
-        for tokens, reading in place.readings:
-            cost, places = reading.cost, reading.places
-            if self._at + places > len(self._places):  # it would join a word beyond the stretch
-                continue
-            reached = self._ahead[self._at + places]
-            for context, (score, trail) in self._paths.items():
-                ids, score = context + tokens, score - cost
-                for start in range(len(tokens)):
-                    score += logs[ids[start : start + self._order]]
-                state = ids[len(tokens) :]
-                if state not in reached or score > reached[state][0]:
-                    reached[state] = score, (self._at, tokens, reading, trail)
-        self._at += 1
-        best = nlargest(_BEAM, self._ahead.pop(self._at).items(), lambda item: item[1][0])
-        self._paths = {state: path for state, path in best if path[0] >= best[0][1][0] - _MARGIN}
-        return self._at < len(self._places)
-
-    def rivals(self) -> list[_Rivals]:
-        """Return the best path's changes in text order, once the search has finished."""
-        (_, trail), steps = next(iter(self._paths.values())), []
-        while trail:
-            at, tokens, reading, trail = trail
-            steps.append((at, tokens, reading))
-        steps.reverse()
-        path = tuple(chain(self._first_context, *(tokens for _, tokens, _ in steps)))
-        found, reach = [], self._order - 1
-        stop = reach
-        for at, tokens, chosen in steps:
-            start, stop = stop, stop + len(tokens)
-            if chosen.new:
-                others = [
-                    (path[start - reach : start] + ids + path[stop : stop + reach], reading)
-                    for ids, reading in self._places[at].readings
-                    if reading.new not in (None, chosen.new) and reading.places == chosen.places
-                ]
-                span = self._places[at].start, self._places[at + chosen.places - 1].end
-                found.append(_Rivals(*span, chosen.new, others))
-        return found
-
-
-_LINE = re.compile(r"[^\r\n]+")
-
-
-def correct_batch(model: LanguageModel, texts: Sequence[Text]) -> list[Correction]:
-    """Return each text with its spelling mended. Each line is corrected by itself."""
-    if not model.tokenizer.has_words:
-        raise ModelError(
-            "correct chooses among whole words, and this model's tokens are characters or "
-            "subwords; build a store with the words tokenizer"
-        )
-    strings = [text for text in texts if isinstance(text, str)]
-    if len(strings) < len(texts):
-        raise InputError("correct takes text as it was typed, not a list of tokens")
-    lattices = model.derived(Lattices)
-    lines = [(n, line) for n, text in enumerate(strings) for line in _LINE.finditer(text)]
-    recurring = list(map(_recurring, strings))
-    places = (lattices.places(line.string, *line.span(), recurring[n]) for n, line in lines)
-    found = best_changes(model, places)
-    changes: list[list[Change]] = [[] for _ in strings]
-    for (number, _), more in zip(lines, found, strict=True):
-        changes[number] += more
-    return list(map(_applied, strings, changes))
-
-
-def _recurring(text: str) -> set[str]:
-    """Return the words that a text has more than once, in lower case."""
-    return {word for word, times in Counter(WORD.findall(text.lower())).items() if times > 1}
-
-
-def _applied(text: str, changes: list[Change]) -> Correction:
-    """Return the correction that results from making some changes, in order, to a text."""
-    pieces, done = [], 0
-    for start, end, new, _ in changes:
-        pieces += [text[done:start], new]
-        done = end
-    edits = [Edit(start, end, text[start:end], new, others) for start, end, new, others in changes]
-    edits = [edit for edit in edits if edit.new != edit.old]
-    return Correction(text, "".join(pieces) + text[done:], edits)

@@ -1,7 +1,8 @@
 """The ways in which a typed word can be read, each with a cost: minus the log10 of its odds.
 
-A name is about as likely there however it is spelled, and what follows it is much like what follows
-a pronoun. Names are near to many words by chance, so only a plain slip in a common word beats one.
+A sentence's first word may be a name. A name is about as likely there however it is spelled, and
+what follows it is much like what follows a pronoun. Names are near to many words by chance, so only
+a plain slip in a common word beats one.
 """
 
 import math
@@ -18,58 +19,7 @@ from ngramdb.apps.spelling.channel import RUN_TOGETHER, SPLIT, same_letters
 from ngramdb.apps.spelling.lexicon import LEAST_LOG10, TrustedWords, compared
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.results import log10
-from ngramdb.text.symbols import START, UNKNOWN, UNKNOWN_ID
-
-# A name at the start costs this, and a part of what its letters do.
-_START_NAME, _START_TRUST_IN_LETTERS = 4.4, 0.3
-_BEFORE_CAPITAL = 1.2  # taken off if the next word may be its surname
-_UNLIKE_PRONOUN = 1.0  # added if what follows it is judged as after any unknown word
-
-# These are added to the slip that would make a word of it.
-_TO_OTHER_NAME = 2.0
-_PER_TENTH_RARER, _START_COMMON = 0.4, -3.5  # below this log10 share of the text
-_PER_LETTER, _LONG = -0.4, 6  # for each letter beyond these: a long name is seldom near a word
-_FAR = 1.4  # if it takes several edits, or one of the first letter or of a last vowel
-# A name is seldom a word with two letters swapped, unless it is rare.
-_SWAP, _START_RARE = -1.3, -4.0
-
-
-class OpeningNames:
-    """The costs of reading a sentence's first word as a name, or as a slip, for one model."""
-
-    def __init__(self, model: LanguageModel) -> None:
-        self._words = model.derived(TrustedWords)
-        stand_ins = {UNKNOWN: _UNLIKE_PRONOUN}
-        if (pronoun := model.tokenizer.spell("He")) in self._words.forms("he"):
-            stand_ins[pronoun] = 0.0
-        # A stand-in says what may follow a name, and not how often a sentence starts with one.
-        self._stand_ins = {
-            token: cost + _log10_as_first(model, token) for token, cost in stand_ins.items()
-        }
-
-    def as_name(self, word: str, before_capital: bool) -> dict[str, float]:
-        """Return the tokens that may stand in for a word if it is a name, each with its cost."""
-        letters = self._words.main.new_words.log10_prob(word.removesuffix("'s"))
-        cost = _START_NAME - _START_TRUST_IN_LETTERS * letters - _BEFORE_CAPITAL * before_capital
-        return {token: cost + more for token, more in self._stand_ins.items()}
-
-    def reluctance(self, word: str, meant: str) -> float:
-        """Return what is added to the cost of changing a word that may be a name into another."""
-        is_name = not any(map(str.islower, self._words.forms(meant)))
-        share = self._words.main.log10.get(meant, _START_COMMON)
-        cost = _TO_OTHER_NAME * is_name + _PER_TENTH_RARER * max(_START_COMMON - share, 0)
-        cost += _PER_LETTER * max(len(word) - _LONG, 0)
-        edits = OSA.distance(word, meant)
-        if edits == 1 and sorted(word) == sorted(meant):
-            return cost + _SWAP * (share > _START_RARE)
-        has_other_end = word[0] != meant[0] or (word[-1] != meant[-1] and word[-1] in "aiouy")
-        return cost + _FAR * (edits > 1 or has_other_end)
-
-
-def _log10_as_first(model: LanguageModel, token: str) -> float:
-    ids = model.vocabulary.encode_few([START, token])[-model.order :]
-    return max(log10(model.probability(ids)[0]), LEAST_LOG10)
-
+from ngramdb.text.symbols import START, UNKNOWN
 
 # An unknown word costs this, and a part of what its letters do: new words, and above all names, are
 # spelled more freely than the words that the model knows.
@@ -89,6 +39,19 @@ _PLAIN_SLIP = 3.5  # a short name is near to many words, so it is changed for no
 _SPLIT_NAME = 1.0  # added to the cost of making two words of a possible name
 _OTHER_CASE = 1.0
 _SELDOM = -5.3  # a word with a smaller log10 share is often a name, so a change to it costs more
+
+# A name at the start costs this, and a part of what its letters do.
+_START_NAME, _START_TRUST_IN_LETTERS = 4.4, 0.3
+_BEFORE_CAPITAL = 1.2  # taken off if the next word may be its surname
+_UNLIKE_PRONOUN = 1.0  # added if what follows it is judged as after any unknown word
+
+# These are added to the slip that would make a word of it.
+_TO_OTHER_NAME = 2.0
+_PER_TENTH_RARER, _START_COMMON = 0.4, -3.5  # below this log10 share of the text
+_PER_LETTER, _LONG = -0.4, 6  # for each letter beyond these: a long name is seldom near a word
+_FAR = 1.4  # if it takes several edits, or one of the first letter or of a last vowel
+# A name is seldom a word with two letters swapped, unless it is rare.
+_SWAP, _START_RARE = -1.3, -4.0
 
 _ACCENT = re.compile("(?<=[a-z])[\u0300-\u036f]+")
 _VARIANTS = [  # English patterns, each with what turns it into the plain word
@@ -135,11 +98,31 @@ class WordReader:
     def __init__(self, model: LanguageModel) -> None:
         self._tokenizer, self._words = model.tokenizer, model.derived(TrustedWords)
         # `<unk>` says how well a new word fits its context, but not how common such words are.
-        self._unknown_log10 = max(log10(model.probability((UNKNOWN_ID,))[0]), LEAST_LOG10)
+        self._unknown_log10 = _log10(model, UNKNOWN)
         rarity = math.log10(_USUAL_UNSEEN_SHARE / max(self._words.main.unseen_share, 1e-5))
         self._new_word = _NEW_WORD + self._unknown_log10 + _PER_TENTH_UNSEEN * max(rarity, 0)
-        self._names = OpeningNames(model)
+        # A stand-in says what may follow a name, and not how often a sentence starts with one.
+        self._name_stand_ins = {UNKNOWN: _UNLIKE_PRONOUN + _log10(model, START, UNKNOWN)}
+        if (pronoun := model.tokenizer.spell("He")) in self._words.forms("he"):
+            self._name_stand_ins[pronoun] = _log10(model, START, pronoun)
         self.readings = lru_cache(100_000)(self._readings)
+
+    def is_misspelt(self, readings: list[Reading]) -> bool:
+        """Return whether a word is unknown, and likelier to be a slip even without its context."""
+        kept, shares = readings[0], self._words.main.log10
+        return kept.tokens == (UNKNOWN,) and any(
+            shares[each.new] - each.cost > self._unknown_log10 - kept.cost
+            for each in readings
+            if each.new in shares
+        )
+
+    def joined(self, typed: str, setting: Setting) -> list[Reading]:
+        """Return a list with the reading of two typed words as one known word, if there is one."""
+        whole = typed.replace(" ", "")
+        word, reluctance = compared(self._tokenizer.spell(whole)), _reluctance(whole, setting)
+        if reluctance == math.inf or not self._words.forms(word):
+            return []
+        return [self._reading([word], whole, SPLIT + reluctance)._replace(places=2)]
 
     def _readings(self, typed: str, setting: Setting, recurs: bool) -> list[Reading]:
         """Return a typed word's readings: first as it stands, then as near words or two words."""
@@ -154,13 +137,14 @@ class WordReader:
             return [Reading((words.forms(stem)[0],))]
         else:
             cost = self._new_word_cost(word, splits, reluctance >= _LONG_NAME) - _RECURRING * recurs
-            readings = [
-                Reading((UNKNOWN,), cost + _NO_NAME * (typed.islower() and words.main.is_cased))
-            ]
+            cost += _NO_NAME * (typed.islower() and words.main.is_cased)
+            readings = [Reading((UNKNOWN,), cost)]
         may_be_name = setting in _OPENINGS and typed[0].isupper() and not typed.isupper()
         if may_be_name:
-            costs = self._names.as_name(word, setting is Setting.BEFORE_CAPITAL)
-            readings += [Reading((token,), cost) for token, cost in costs.items()]
+            letters = words.main.new_words.log10_prob(word.removesuffix("'s"))
+            cost = _START_NAME - _START_TRUST_IN_LETTERS * letters
+            cost -= _BEFORE_CAPITAL * (setting is Setting.BEFORE_CAPITAL)
+            readings += [Reading((t,), cost + more) for t, more in self._name_stand_ins.items()]
         if reluctance < math.inf:
             for meant, cost in self._slips(word, reluctance, may_be_name):
                 readings.append(self._reading([meant], typed, cost))
@@ -178,24 +162,28 @@ class WordReader:
             if same_letters(word, meant) and (reluctance < _LONG_NAME or meant[-2:] != "'s"):
                 yield meant, cost + rarity
             elif reluctance < _NAME or cost <= _PLAIN_SLIP:
-                more = self._names.reluctance(word, meant) if may_be_name else 0.0
+                more = self._name_reluctance(word, meant) if may_be_name else 0.0
                 yield meant, cost + rarity + reluctance + more
 
-    def is_misspelt(self, readings: list[Reading]) -> bool:
-        """Return whether a word is unknown, and likelier to be a slip even without its context."""
-        kept, shares = readings[0], self._words.main.log10
-        return kept.tokens == (UNKNOWN,) and any(
-            shares[each.new] - each.cost > self._unknown_log10 - kept.cost
-            for each in readings
-            if each.new in shares
-        )
+    def _name_reluctance(self, word: str, meant: str) -> float:
+        """Return what is added to the cost of changing a word that may be a name into another."""
+        is_name = not any(map(str.islower, self._words.forms(meant)))
+        share = self._words.main.log10.get(meant, _START_COMMON)
+        cost = _TO_OTHER_NAME * is_name + _PER_TENTH_RARER * max(_START_COMMON - share, 0)
+        cost += _PER_LETTER * max(len(word) - _LONG, 0)
+        edits = OSA.distance(word, meant)
+        if edits == 1 and sorted(word) == sorted(meant):
+            return cost + _SWAP * (share > _START_RARE)
+        has_other_end = word[0] != meant[0] or (word[-1] != meant[-1] and word[-1] in "aiouy")
+        return cost + _FAR * (edits > 1 or has_other_end)
 
     def _new_word_cost(self, word: str, splits: list[list[str]], is_name: bool) -> float:
         """Return the cost of an unknown word's being meant, given its splits into known words."""
         words = self._words
         trust = _TRUST_IN_NAMES if is_name else _TRUST_IN_LETTERS
         cost = self._new_word - trust * words.main.new_words.log10_prob(word)
-        if any(words.main.log10.get(plain, _RAREST) > _RAREST for plain in _plain_forms(word)):
+        plain_forms = {pattern.sub(plain, word) for pattern, plain in _VARIANTS} - {word}
+        if any(words.main.log10.get(plain, _RAREST) > _RAREST for plain in plain_forms):
             return cost - _VARIANT
         is_compound = any(
             all(len(part) > 2 and _RARE < words.main.log10.get(part, 0) < _COMMON for part in parts)
@@ -203,19 +191,9 @@ class WordReader:
         )
         return cost - _COMPOUND * is_compound
 
-    def joined(self, typed: str, setting: Setting) -> list[Reading]:
-        """Return a list with the reading of two typed words as one known word, if there is one."""
-        whole = typed.replace(" ", "")
-        word, reluctance = compared(self._tokenizer.spell(whole)), _reluctance(whole, setting)
-        if reluctance == math.inf or not self._words.forms(word):
-            return []
-        return [self._reading([word], whole, SPLIT + reluctance)._replace(places=2)]
-
     def _stem(self, word: str) -> str | None:
         """Return the known word in one with accents, a possessive, or an elision (`d'école`)."""
-        if not word.isascii() and self._words.forms(
-            plain := _ACCENT.sub("", normalize("NFD", word))
-        ):
+        if self._words.forms(plain := _ACCENT.sub("", normalize("NFD", word))):
             return plain
         head, _, tail = word.partition("'")
         if tail == "s" and len(head) > 2 and self._words.forms(head):
@@ -237,9 +215,10 @@ class WordReader:
         return Reading(tuple(tokens), cost, new.replace("'", "’") if "’" in typed else new)
 
 
-def _plain_forms(word: str) -> list[str]:
-    """Return the English words that a word would be a regular variant of."""
-    return [plain for pattern, new in _VARIANTS if (plain := pattern.sub(new, word)) != word]
+def _log10(model: LanguageModel, *tokens: str) -> float:
+    """Return the log10 probability of the last of some tokens, after the others."""
+    ids = model.vocabulary.encode_few(tokens)[-model.order :]
+    return max(log10(model.probability(ids)[0]), LEAST_LOG10)
 
 
 def _reluctance(typed: str, setting: Setting) -> float:
