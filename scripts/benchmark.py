@@ -3,7 +3,8 @@
     python scripts/benchmark.py [SECTION...] [--work FOLDER] [--release PROGRAM] [--quick]
 
 The corpora come from NGRAMDB_CORPORA: `books/part-0` to `part-9` and `books/heldout`, as .txt.xz,
-and `ptb/ptb.train.txt`. KenLM's `lmplz`, `build_binary` and `query` come from PATH; its Python
+`ptb/ptb.train.txt`, `bbc.tar.xz`, and the text files of `raw` and `languages`.
+KenLM's `lmplz`, `build_binary` and `query` come from PATH; its Python
 module and nltk are imported. A peer that is missing is named and left out.
 """
 
@@ -11,11 +12,13 @@ import argparse
 import os
 import tempfile
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from benchmarks import (
     applying,
     building,
+    everything,
     pipelines,
     querying,
     scoring,
@@ -38,6 +41,7 @@ GROUPS = {
         "single": querying.single_calls,
         "writes": writing.one_sentence,
         "files": writing.many_files,
+        "sync": writing.edited_file,
         "labels": writing.many_labels,
         "rebuild": upkeep.rebuild_5m,
         "removed": upkeep.removed_5m,
@@ -49,6 +53,7 @@ GROUPS = {
     "50m": {
         "large-build": building.build_50m,
         "large-scoring": scoring.score_50m,
+        "large-export": building.export_50m,
         "large-tries": tries.tries_50m,
         "search": searching.search_50m,
         "bundles": searching.bundles_50m,
@@ -61,6 +66,14 @@ GROUPS = {
         "big-files": pipelines.big_files,
         "dask": pipelines.cluster,
         "huge-build": building.build_500m,
+    },
+    "every": {
+        **{f"every-{size}": partial(everything.books, size) for size in ("tiny", "5M", "50M")},
+        **{
+            f"every-{name}-{tokenizer}": partial(everything.other_text, name, tokenizer)
+            for name in ("bbc", "raw", "languages")
+            for tokenizer in ("words", "spm")
+        },
     },
 }
 SECTIONS = {name: section for group in GROUPS.values() for name, section in group.items()}
@@ -92,7 +105,11 @@ def main():
     chosen = [name for given in arguments.sections or GROUPS for name in GROUPS.get(given, [given])]
     with nullcontext(arguments.work) if arguments.work else tempfile.TemporaryDirectory() as folder:
         work = Workspace(
-            Path(folder), arguments.corpora, arguments.release, arguments.repeats, arguments.quick
+            Path(folder),
+            arguments.corpora.resolve(),
+            arguments.release,
+            arguments.repeats,
+            arguments.quick,
         )
         report = Report(work.folder / "results.json")
         for name in chosen:

@@ -62,11 +62,11 @@ def compare_builds(work, report, corpus, order, repeats):
     size = work.store(corpus, order).stat().st_size / 1e6
     binary_size = kenlm and work.binary(corpus, order).stat().st_size / 1e6
     report.row("Its file", size, binary_size, "KenLM", unit="MB")
-    check_perplexity(work, corpus, order)
+    check_perplexity(work, report, corpus, order)
     return ours
 
 
-def check_perplexity(work, corpus, order):
+def check_perplexity(work, report, corpus, order):
     """Print the store's held-out perplexity and KenLM's, and exit if they disagree."""
     if not (peer := work.kenlm_model(corpus, order)):
         return
@@ -74,30 +74,50 @@ def check_perplexity(work, corpus, order):
         ours = store.model().perplexity(work.heldout)
     total = sum(score for line in work.lines for score, _, _ in peer.full_scores(line))
     theirs = 10 ** (-total / ours.tokens)
-    print(f"| Its perplexity | {ours.perplexity:.4f} | {theirs:.4f}, KenLM | | | |", flush=True)
+    report.cells("Its perplexity", f"{ours.perplexity:.4f}", f"{theirs:.4f}, KenLM", "", "", "")
     if abs(ours.perplexity / theirs - 1) > 1e-4:
         sys.exit("The perplexities disagree.")
 
 
 def compare_export(work, report, corpus):
     """Time the export of a corpus's store as ARPA against `lmplz` on the corpus."""
-    arpa = work.folder / "exported.arpa"
-    arpa.unlink(missing_ok=True)
-    ours = time_command(*NGRAMDB, "export", work.store(corpus), arpa)
-    arpa.unlink()
+    ours = time_export(work, corpus, "exported.arpa")
     lmplz, _ = work.kenlm_times(corpus)
-    report.time(f"Export {corpus} words as ARPA", ours, lmplz, "KenLM's `lmplz`", at_most=1.5)
+    target = 0.6 if corpus == "50M" else None
+    report.time(f"Export {corpus} words as ARPA", ours, lmplz, "KenLM's `lmplz`", at_most=target)
+
+
+def time_export(work, corpus, name):
+    with work.scratch_folder() as folder:
+        return time_command(*NGRAMDB, "export", work.store(corpus), f"{folder}/{name}")
+
+
+def export_50m(work, report):
+    """Time the exports of the 50M-word store, against `lmplz` and against its own build."""
+    compare_export(work, report, "50M")
+    counts, build = time_export(work, "50M", "exported.counts"), work.build_time("50M")
+    report.time("Export the counts of 50M words", counts, build, "their build", at_most=0.8)
 
 
 def build_500m(work, report):
-    """Report the time and memory of a build of 500M words, against the build of 50M."""
-    huge = work.ingest("huge", renamed_copies(work))
-    work.delete("huge")
-    per_copy = huge.seconds / COPIES
-    large = work.build_time("50M")
+    """Report the time and memory of building 500M words, and of using that store."""
+    store, budget = work.path("huge"), ("--memory", "512M")
+    huge = work.ingest("huge", renamed_copies(work), *budget)
     report.time("Build 500M words, order 3", huge)
+    per_copy, large = huge.seconds / COPIES, work.build_time("50M")
     report.row("Its time for each 50M words", per_copy, large.seconds, "the 50M build", unit="s")
     report.memory("Its peak memory", huge.megabytes)
+    report.row("Its file", store.stat().st_size / 1e6, unit="MB")
+    jobs = {
+        "`perplexity` of 50M words with it": ("perplexity", store, work.whole("50M"), *budget),
+        "`generate -n 200` with it": ("generate", store, "-n", 200, "--seed", 1),
+        "Add 5M words to it": ("ingest", store, work.parts("5M")[0], *budget),
+    }
+    for title, arguments in jobs.items():
+        run = time_command(*NGRAMDB, *arguments)
+        report.time(title, run)
+        report.memory(f"{title}: peak memory", run.megabytes)
+    work.delete("huge")
 
 
 def renamed_copies(work):

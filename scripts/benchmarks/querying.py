@@ -6,7 +6,6 @@ import sys
 from functools import partial
 
 import ngramdb
-from benchmarks.building import compare_export
 from benchmarks.timing import NGRAMDB, exhaust, median, medians, time_call, time_command
 
 
@@ -53,21 +52,24 @@ def starting(work, report):
 
 
 def query_50m(work, report):
-    """Time `prob`, `perplexity`, `predict` and `export` on the store of 50M words."""
+    """Time `prob`, `generate`, `top`, `perplexity` and `predict` on the store of 50M words."""
     store = work.store("50M")
     query = ["house", "--context", "of the"]
     work.delete("tiny")
     with ngramdb.create(work.path("tiny"), tokenizer="whitespace") as tiny_store:
         tiny_store.add(work.lines[:500])
-    large, tiny = work.medians(
+    large, tiny, generate, top = work.medians(
         lambda: time_command(*NGRAMDB, "prob", store, *query),
         lambda: time_command(*NGRAMDB, "prob", work.path("tiny"), *query),
+        lambda: time_command(*NGRAMDB, "generate", store, "-n", 200, "--seed", 1),
+        lambda: time_command(*NGRAMDB, "top", store),
     )
     report.time("A whole `prob` command", large, tiny, "a tiny store")
+    report.time("A whole `generate -n 200`", generate, large, "`prob`", at_most=8)
+    report.time("A whole `top`", top, large, "`prob`", at_most=2)
     perplexity = time_command(*NGRAMDB, "perplexity", store, work.heldout)
     report.time("A whole `perplexity` command", perplexity)
     compare_predict(work, report)
-    compare_export(work, report, "50M")
 
 
 def best_by_kenlm(peer, vocabulary, context):

@@ -52,11 +52,24 @@ class Report:
 
     @contextmanager
     def section(self, name):
-        """Print a section's heading and table header, and afterwards how long it took."""
-        print(f"\n## {name}\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|", flush=True)
+        """Print a section's heading, and afterwards how long it took."""
+        print(f"\n## {name}\n", flush=True)
+        self._has_header = False
         start = time.perf_counter()
         yield
         print(f"\nThe section took {time.perf_counter() - start:.0f} s.", flush=True)
+
+    def header(self, columns):
+        """Start the section's table with other columns than the usual ones."""
+        self._has_header = True
+        self.cells(*columns)
+        self.cells(*["---"] * len(columns))
+
+    def cells(self, *cells):
+        """Print a row of the section's table."""
+        if not self._has_header:
+            self.header(COLUMNS)
+        print(f"| {' | '.join(cells)} |", flush=True)
 
     def row(self, measure, ours, theirs=None, peer="", *, unit="", megabytes=0, **target):
         """Print and save one measurement, with the peer's and their ratio if there is a peer.
@@ -72,11 +85,12 @@ class Report:
             verdict(ratio, **target),
             f"{megabytes:.0f} MB" if megabytes else "",
         ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        self.cells(*cells)
         self.rows[f"{measure}, {peer}"] = {
             "measure": measure,
             "peer": peer,
             "unit": unit,
+            "value": ours,
             "ratio": ratio,
         }
         self.path.write_text(json.dumps(self.rows, indent=1), "utf-8")
@@ -92,9 +106,9 @@ class Report:
         rates = [run and tokens / run.seconds / 1e6 for run in (ours, theirs)]
         self.row(measure, *rates, peer, unit="M tokens/s", megabytes=ours.megabytes, **target)
 
-    def memory(self, measure, megabytes):
+    def memory(self, measure, megabytes, budget=MEMORY_BUDGET):
         """Add a row that compares a peak of memory with the budget."""
-        self.row(measure, megabytes, MEMORY_BUDGET, "the budget", unit="MB", at_most=1)
+        self.row(measure, megabytes, budget, "the budget", unit="MB", at_most=1)
 
 
 def plot(rows, path):

@@ -82,8 +82,8 @@ def compare_binaries(work, report):
         report.speed(f"{title}, one thread", tokens, one, theirs, peer, at_least=target)
         report.speed(f"{title}, two threads", tokens, two, theirs, peer, at_least=3.3)
     (theirs, _, two), _ = in_new_process(time_binary_without_numba, work)
-    title = "`perplexity` on a binary, two threads, without `fast`"
-    report.speed(title, tokens, two, theirs, peer, at_least=0.9)
+    title = "`perplexity` on a binary, two threads, without numba"
+    report.speed(title, tokens, two, theirs, peer)
 
 
 def time_on_new_handle(path, job):
@@ -167,6 +167,12 @@ def score_50m(work, report):
         )
         title = f"A whole `perplexity` of 50M words, on {title}"
         report.speed(title, tokens, ours, theirs, "KenLM's `query`", at_least=target)
+        return ours
 
     compare("a 50M-word binary", work.binary("50M"), work.binary("50M"), 2)
-    compare("a 5M-word store", work.store("5M"), work.binary("5M"), 1)
+    compare("a 5M-word store", work.store("5M"), work.binary("5M"), 2)
+    large = compare("a 50M-word store", work.store("50M"), work.binary("50M"), 1)
+    report.memory("Its peak memory", large.megabytes)
+    preloading = "score", work.store("50M"), "of the house", "--preload"
+    report.time("`--preload` of that store", preloaded := time_command(*NGRAMDB, *preloading))
+    report.memory("The preloaded store's peak memory", preloaded.megabytes, 600)

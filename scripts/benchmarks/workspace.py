@@ -4,6 +4,7 @@ import importlib.util
 import itertools
 import json
 import shutil
+import tempfile
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -102,6 +103,10 @@ class Workspace:
     def lines(self):
         """Return the held-out lines that aren't blank."""
         return [line for line in self.heldout.read_text("utf-8").split("\n") if line.strip()]
+
+    def scratch_folder(self):
+        """Return a context manager for an empty folder within the work folder."""
+        return tempfile.TemporaryDirectory(dir=self.folder)
 
     def path(self, name):
         """Return the path of the store with this name."""

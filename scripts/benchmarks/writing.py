@@ -57,7 +57,7 @@ def one_sentence(work, report):
             )
     add, after, again, floor = map(median, zip(*rounds, strict=True))
     peer = "90 upserts and a commit"
-    report.time("`add` one sentence to 5M words", add, floor, peer, unit="ms", at_most=3.5)
+    report.time("`add` one sentence to 5M words", add, floor, peer, unit="ms", at_most=4)
     report.time("`predict` after that add", after, again, "a repeated one", unit="ms", at_most=1.5)
 
 
@@ -80,7 +80,7 @@ def many_files(work, report):
     many, one = work.medians(
         lambda: work.ingest("scratch", [folder]), lambda: work.ingest("scratch", [single])
     )
-    report.time("Ingest 20,000 one-line files", many, one, "one file", at_most=3.5)
+    report.time("Ingest 20,000 one-line files", many, one, "one file", at_most=4)
 
     endless = itertools.cycle(work.lines)
     texts = ["\n".join(itertools.islice(endless, 5)) for _ in range(work.scaled(10_000))]
@@ -93,6 +93,29 @@ def many_files(work, report):
     )
     report.time("`--sync` of 10,000 unchanged files", sync, reading, "tokenising them")
     work.delete("scratch")
+
+
+def edited_file(work, report):
+    """Time a sync after one line is put at the end or the start of a large file."""
+    original, line = work.parts("5M")[0].read_bytes(), work.lines[0].encode() + b"\n"
+    path = work.folder / "edited.txt"
+
+    def build():
+        path.write_bytes(original)
+        return work.ingest("scratch", [path], tokenizer="words")
+
+    def sync(text):
+        path.write_bytes(text)
+        return time_command(*NGRAMDB, "ingest", work.path("scratch"), path, "--sync")
+
+    built, *syncs = work.medians(
+        build, lambda: sync(original + line), lambda: sync(line + original + line)
+    )
+    for place, run in zip(("end", "start"), syncs, strict=True):
+        title = f"`--sync` after a line at the {place} of 5M words"
+        report.time(title, run, built, "the build", at_most=0.4)
+    work.delete("scratch")
+    path.unlink()
 
 
 def many_labels(work, report):

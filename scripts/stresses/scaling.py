@@ -245,6 +245,14 @@ def seconds(job, folder, values):
         return time.process_time() - start
 
 
+def most_seconds(usual, in_short_rows=None):
+    """Return how long a job may take at ten times the size, given its time at the usual one."""
+    most = MOST_GROWTH * usual
+    if in_short_rows is not None:
+        most = min(most, MOST_FOR_LONG_ROWS * in_short_rows)
+    return max(most, LEAST_SECONDS)
+
+
 def run(percent, ways, chance):
     """Print how each job's time grows along each way, and exit with a message if too fast."""
     jobs = [*READING, *OTHERS, *(f"serve /api/{route}" for route in ROUTES)]
@@ -261,10 +269,8 @@ def run(percent, ways, chance):
             if way == ways[0]:
                 seconds(job, *sizes[0])  # its imports are not part of the job
             usual, tenfold = (seconds(job, *size) for size in sizes)
-            most = MOST_GROWTH * usual
-            if way == "length" and job in in_short_rows:
-                most = min(most, MOST_FOR_LONG_ROWS * in_short_rows[job])
-            if tenfold > (most := max(most, LEAST_SECONDS)):
+            most = most_seconds(usual, in_short_rows.get(job) if way == "length" else None)
+            if tenfold > most:
                 tenfold = min(tenfold, seconds(job, *sizes[1]))  # numba may have been loading
             if way == "rows":
                 in_short_rows[job] = tenfold

@@ -1,19 +1,27 @@
-"""The stress script's section on how time grows with the input."""
+"""The stress run and the benchmark leave out no command or route. Neither is timed here."""
 
-import subprocess
-import sys
-
-from helpers import ROOT
+from benchmarks import everything
+from stresses import scaling
 
 from ngramdb.cli import program
 from ngramdb.server.routes import ROUTES
 
 
+def commands_in(lines):
+    return {line.split()[0] for line in lines} | {"serve"}  # which runs the routes
+
+
 def test_the_scaling_run_covers_every_command_and_route():
-    # Its verdict depends on timing, so only its table is checked.
-    command = [sys.executable, ROOT / "scripts/stress.py", "--scaling=1", "--ways", "matches"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    jobs = [line.split()[4:] for line in result.stdout.splitlines() if line.startswith("matches")]
-    assert {job[0] for job in jobs} == set(program.commands), result.stderr
-    served = {job[1] for job in jobs if job[0] == "serve"}
-    assert served == {f"/api/{name}" for name in ("info", *ROUTES)}, result.stderr
+    assert commands_in(scaling.READING + scaling.OTHERS) == set(program.commands)
+    assert set(scaling.ROUTES) == {"info", *ROUTES}
+
+
+def test_the_benchmark_covers_every_command_and_route():
+    assert commands_in(job.line for job in everything.JOBS) == set(program.commands)
+    served = [job.line.split()[0] for job in everything.JOBS if job.body is not None]
+    assert {everything.ROUTE_NAMES.get(name, name) for name in served} == {"info", *ROUTES}
+
+
+def test_linear_growth_passes_and_quadratic_growth_fails():
+    assert 10 <= scaling.most_seconds(1) < 100
+    assert scaling.most_seconds(1, in_short_rows=1) < 10
