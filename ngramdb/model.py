@@ -19,7 +19,7 @@ from ngramdb.errors import option, require
 from ngramdb.files.corpus import Item, Texts, as_many, estimated_tokens
 from ngramdb.lm import probability
 from ngramdb.lm.adapting import DocumentScorer
-from ngramdb.lm.handles import FileOrigin, FixedHandle, ModelHandle
+from ngramdb.lm.handles import FileModel, ModelHandle
 from ngramdb.lm.perplexity import adapted_perplexity, perplexity
 from ngramdb.lm.score import score_batch
 from ngramdb.lm.smoothing.cache import CacheParameters
@@ -58,7 +58,6 @@ from ngramdb.text.tokenizer import Text
 
 if TYPE_CHECKING:
     from ngramdb.apps.rescoring.nbest import Candidate
-    from ngramdb.lm.handles import StoreOrigin
 
 Expected = TypeVar("Expected", bound=Texts)
 Filtered = TypeVar("Filtered", bound=Item)
@@ -75,7 +74,7 @@ class Model:
     """
 
     def __init__(self, handle: ModelHandle, adapt: bool = False) -> None:
-        self._handle, self._origin, self._adapts = handle, handle.origin, adapt
+        self._handle, self._adapts = handle, adapt
 
     def __repr__(self) -> str:
         return f"<Model: {self._handle}{', adapting' if self._adapts else ''}>"
@@ -98,7 +97,7 @@ class Model:
     @property
     def vocab_size(self) -> int:
         """Return V, the number of tokens that the model can predict."""
-        with self._handle.current() as model:
+        with self._handle.open() as model:
             return model.vocab_size
 
     def adapting(self) -> "Model":
@@ -107,18 +106,18 @@ class Model:
 
     def vocabulary(self) -> list[str]:
         """List the tokens that can be predicted, `</s>` and `<unk>` included, in text order."""
-        with self._handle.current() as model:
+        with self._handle.open() as model:
             return model.vocabulary.decode(model.vocabulary.ids)
 
     def info(self) -> StoreInfo:
         """Describe the model as `Store.info` does. A model file is shown as a store of format 0."""
-        return self._origin.info()
+        return self._handle.info()
 
     def count(self, ngram: Text) -> int:
         """Count how often an n-gram, of up to the store's order, occurs in the model's text."""
         from ngramdb.lm.raw_counts import count
 
-        stored = self._stored()
+        stored = self._handle.in_store()
         with stored.database.snapshot() as snapshot:
             return count(snapshot, stored.spec, ngram)
 
@@ -148,7 +147,7 @@ class Model:
         from ngramdb.apps.search.top import top
         from ngramdb.db.condition import Condition
 
-        stored, condition = self._stored(), Condition.of(where, parameters)
+        stored, condition = self._handle.in_store(), Condition.of(where, parameters)
         wanted = k, order, after, before, condition, words_only, stopwords
         progress = resources.pop("progress", None)
         budget: dict[str, Any] = dict(resources)
@@ -163,7 +162,7 @@ class Model:
             context: Exactly the tokens before it. Write `<s>` for a sentence's start.
         """
         adapting = self._adapting_parameters()
-        with self._handle.current() as model:
+        with self._handle.open() as model:
             return probability.prob(model, word, context, adapting)
 
     def explain(self, word: str | list[str], context: Text = "") -> Explanation:
@@ -171,7 +170,7 @@ class Model:
         from ngramdb.lm.probability import explain
 
         require(not self._adapts, f"only a model without {option('adapt', True)} can be explained")
-        with self._handle.current() as model:
+        with self._handle.open() as model:
             return explain(model, word, context)
 
     def trace(self, tokens: Sequence[str], context: Sequence[str] = ()) -> list[TokenScore]:
@@ -179,7 +178,7 @@ class Model:
 
         Any string is a token here: an empty one is out of the vocabulary.
         """
-        with self._handle.current() as model:
+        with self._handle.open() as model:
             return probability.trace(model, tokens, context)
 
     def score(
@@ -194,7 +193,7 @@ class Model:
         """
         adapting = self._adapting_parameters()
         adapter = DocumentScorer(adapting) if adapting else None
-        with self._handle.current() as model:
+        with self._handle.open() as model:
             return score_batch(model, [text], bos, eos, per_token, adapter)[0]
 
     def score_many(
@@ -297,7 +296,7 @@ class Model:
         handle, is_contrast = self._against(against), against is not None
         job = scoring_job(handle, self._adapts, bos, eos, add_column, band, best, is_contrast)
         texts = self._expecting(texts)
-        return write(job, texts, out, self._origin.guard(), threads(jobs), dask, progress, force)
+        return write(job, texts, out, self._handle.guard(), threads(jobs), dask, progress, force)
 
     def perplexity(
         self, texts: Texts, *, progress: ProgressCallback | None = None, jobs: int | None = None
@@ -328,16 +327,16 @@ class Model:
         from ngramdb.lm.tune import tune, tune_adapting
 
         if not self._adapts:
-            return tune(self._stored(), texts, Plan("tune", note), progress, save, force)
+            return tune(self._handle.in_store(), texts, Plan("tune", note), progress, save, force)
         require(save is None, f"give either {option('save')} or {option('adapt', True)}, not both")
-        return tune_adapting(self._stored(), texts, Plan("tune", note), progress, force)
+        return tune_adapting(self._handle.in_store(), texts, Plan("tune", note), progress, force)
 
     def reset_tuning(self, *, note: str | None = None) -> None:
         """Drop the parameters that were saved for this model, estimator and order."""
         from ngramdb.db.log import Plan
         from ngramdb.lm.tune import reset_tuning
 
-        reset_tuning(self._stored(), self._adapts, Plan("tune", note))
+        reset_tuning(self._handle.in_store(), self._adapts, Plan("tune", note))
 
     def compare(
         self, texts: Texts, *, plot: StrPath | None = None, progress: ProgressCallback | None = None
@@ -349,7 +348,7 @@ class Model:
         """
         from ngramdb.lm.compare import compare
 
-        return compare(self._stored(), texts, plot, progress)
+        return compare(self._handle.in_store(), texts, plot, progress)
 
     def predict(
         self,
@@ -372,7 +371,7 @@ class Model:
         from ngramdb.lm.predict import predict
 
         k, adapting = whole_number(k, "k"), self._adapting_parameters()
-        with self._handle.current() as model:
+        with self._handle.open() as model:
             return predict(model, context, k, prefix, fuzzy, words_only, adapting)
 
     def suggest(self, text: str, caret: int | None = None, k: int = 3) -> list[Suggestion]:
@@ -386,8 +385,8 @@ class Model:
         require(isinstance(text, str), "suggest takes text as it was typed, not a list of tokens")
         place = len(text) if caret is None else whole_number(caret, "caret", 0, len(text))
         k = whole_number(k, "k")
-        with self._handle.current() as model:
-            return suggest(model, self._origin.habits, text, place, k)
+        with self._handle.open() as model:
+            return suggest(model, self._handle.habits, text, place, k)
 
     def correct(self, text: str) -> Correction:
         """Mend spelling in context, and leave all else as typed. The tokens must be words."""
@@ -412,7 +411,7 @@ class Model:
         from ngramdb.batch.writing import write
 
         job = correcting_job(self._handle, add_column)
-        return write(job, texts, out, self._origin.guard(), 1, dask, progress, force)
+        return write(job, texts, out, self._handle.guard(), 1, dask, progress, force)
 
     def rescore(
         self,
@@ -575,26 +574,20 @@ class Model:
         resources, format = Resources.of(memory, 2, spill_dir), export_format(out, format)
         shaping = Shaping(Respelling.of(case, vocab), limits, quantize)
         export(
-            self._origin.contents, out, self._guards(vocab), format, shaping, resources, progress
+            self._handle.contents, out, self._guards(vocab), format, shaping, resources, progress
         )
 
     def _expecting(self, texts: Expected) -> Expected:
         """Return some text, having told the model its size, for which it may move to memory."""
         if tokens := estimated_tokens(texts):
-            with self._handle.current() as model:
+            with self._handle.open() as model:
                 model.expect(tokens)
         return texts
 
     def _guards(self, *other_inputs: object) -> list[Guard]:
         """Return what keeps an output from replacing the model's files, or any that is read too."""
         paths = [os.fspath(each) for each in other_inputs if isinstance(each, str | os.PathLike)]
-        return [self._origin.guard(), not_an_input(paths)]
-
-    def _stored(self) -> "StoreOrigin":
-        """Return the model's store and spec, or raise `ModelError` if it has no store."""
-        from ngramdb.lm.handles import in_store
-
-        return in_store(self._origin)
+        return [self._handle.guard(), not_an_input(paths)]
 
     def _against(self, name: str | None) -> ModelHandle:
         """Return the handle to score with, given the name of any model to compare with."""
@@ -623,10 +616,10 @@ def load(
         lazy: Put off loading until the first query. Exporting an ARPA file never loads it.
         adapt: As for `Store.model`.
     """
-    file = FileOrigin(path, tokenizer, lowercase)
+    file = FileModel(path, tokenizer, lowercase)
     if not lazy:
-        file.load()
-    return Model(FixedHandle(file), adapt)
+        file.open()
+    return Model(file, adapt)
 
 
 def is_model_file(path: StrPath) -> bool:

@@ -25,7 +25,7 @@ from ngramdb.errors import StoreError, option, require
 from ngramdb.files.corpus import Corpus, Texts, documents_of, vocabulary_of
 from ngramdb.files.finding import as_paths
 from ngramdb.files.options import ReadOptions, given_options
-from ngramdb.lm.handles import FixedHandle, LiveHandle, StoreOrigin
+from ngramdb.lm.handles import PreloadedModel, StoredModel
 from ngramdb.lm.probability import sql_functions
 from ngramdb.lm.spec import ModelSpec, model_named, parts_of
 from ngramdb.model import Model
@@ -419,8 +419,8 @@ class Store:
             adapt: Learn from the document being read: a text file, a table row, a string, or the
                 context of `predict` or `prob`. Scores, perplexities and `tune` follow it too.
         """
-        origin = StoreOrigin(self._database, _spec(name, mix, skip_missing, **estimator))
-        return Model(FixedHandle(origin, preload) if preload else LiveHandle(origin), adapt)
+        spec = ModelSpec.of(name, mix, skip_missing, **estimator)
+        return Model((PreloadedModel if preload else StoredModel)(self._database, spec), adapt)
 
     def sql(
         self,
@@ -436,7 +436,7 @@ class Store:
         It may call `prob(word, context)` and `score(text)`. `model`, `mix` and the estimator choose
         the model for those two alone: the views always show every model.
         """
-        functions = sql_functions(_spec(model, mix, False, **estimator))
+        functions = sql_functions(ModelSpec.of(model, mix, False, **estimator))
         return QueryResult(self._database, query, parameters, functions)
 
     def classify(
@@ -455,7 +455,7 @@ class Store:
         """Classify many documents lazily, far faster than a loop over `classify`."""
         from ngramdb.batch.store_tasks import classifying
 
-        task = classifying(self._database.snapshot, _spec(None, None, False, **estimator), prior)
+        task = classifying(self._database.snapshot, ModelSpec.of(**estimator), prior)
         return run(task, documents_of(texts))
 
     def write_classes(
@@ -470,7 +470,7 @@ class Store:
         from ngramdb.batch.store_tasks import classifying_job
 
         output, estimator = split_options(options, OutputOptions)
-        spec = _spec(None, None, False, **estimator)
+        spec = ModelSpec.of(**estimator)
         job = classifying_job(self._database, spec, prior, output.pop("add_column", ()))
         return _write(job, texts, out, store_guard(self._database), **output)
 
@@ -803,13 +803,6 @@ def _workers(
     from ngramdb._util.workers import start_workers
 
     return start_workers(dask, executor, jobs, memory, progress, spill_dir)
-
-
-def _spec(name: str | None, mix: Mix | None, skip_missing: bool, **estimator: Any) -> ModelSpec:
-    given, unknown = split_options(estimator, EstimatorOptions)
-    require(not unknown, f"unknown argument: {', '.join(unknown)}")
-    options = dict.fromkeys(EstimatorOptions.__annotations__) | given
-    return ModelSpec.of(name, mix, options | {"skip_missing": skip_missing})
 
 
 def _write(

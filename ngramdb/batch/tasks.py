@@ -13,7 +13,7 @@ from ngramdb.errors import option, require
 from ngramdb.files.corpus import Item, texts_in
 from ngramdb.lm.adapting import ADAPTING_BATCH_CHARS, DocumentScorer
 from ngramdb.lm.encoding import batch_chars
-from ngramdb.lm.handles import ModelHandle, Pinned
+from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.perplexity import require_perplexity
 from ngramdb.lm.score import score_batch
 from ngramdb.results import Correction, Score
@@ -64,7 +64,7 @@ MAX_UNKNOWN = 0.5  # the default share of a text's letters that a filter lets be
 
 
 def scoring(
-    handle: ModelHandle | Pinned,
+    handle: ModelHandle,
     adapt: bool,
     jobs: int,
     bos: bool,
@@ -76,7 +76,7 @@ def scoring(
 
     To adapt, it reads them in order on one thread, with the parameters that are saved at its start.
     """
-    with handle.current() as model:
+    with handle.open() as model:
         require(
             not (adapt and model.contrast),
             f"give either {option('against')} or {option('adapt', True)}, not both",
@@ -85,7 +85,7 @@ def scoring(
     adapter = DocumentScorer(handle.adapting_parameters()) if adapt else None
 
     def score(items: Sequence[Item]) -> Sequence[Score]:
-        with handle.current() as model:
+        with handle.open() as model:
             return score_batch(model, items, bos, eos, per_token, adapter, max_unknown)
 
     return Task(score, 1, min(size, ADAPTING_BATCH_CHARS)) if adapt else Task(score, jobs, size)
@@ -102,17 +102,17 @@ def perplexity_band(
     if max_unknown is None and (least, most, best) != (None, None, None):
         max_unknown = MAX_UNKNOWN
     band = Band("perplexity", least, most, max_unknown)
-    with handle.current() as model:
+    with handle.open() as model:
         require_perplexity(model)
     return band
 
 
-def correcting(handle: ModelHandle | Pinned) -> Task[Correction]:
+def correcting(handle: ModelHandle) -> Task[Correction]:
     """Return the task that mends each text's spelling."""
     from ngramdb.apps.spelling.correct import correct_batch  # no other task needs its libraries
 
     def correct(items: Sequence[Item]) -> list[Correction]:
-        with handle.current() as model:
+        with handle.open() as model:
             return correct_batch(model, texts_in(items))
 
     return Task(correct)

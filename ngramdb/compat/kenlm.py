@@ -12,14 +12,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from time import perf_counter
-from typing import Any
+from typing import Any, Unpack
 
 from ngramdb.db.database import Database
 from ngramdb.errors import NgramDBError, StoreError, require
-from ngramdb.lm.handles import FileOrigin, FixedHandle, LiveHandle, ModelHandle, StoreOrigin
-from ngramdb.lm.spec import Mix, ModelSpec
+from ngramdb.lm.handles import FileModel, ModelHandle, PreloadedModel, StoredModel
+from ngramdb.lm.spec import ModelSpec
 from ngramdb.modelfiles.detect import model_format
 from ngramdb.modelfiles.tables import LOG_ZERO, DecoderState, Stepper
+from ngramdb.settings import EstimatorOptions, Mix
 from ngramdb.text.basic_tokenizers import Verbatim
 from ngramdb.text.symbols import START, STOP
 
@@ -84,8 +85,8 @@ class Model:
     Args:
         path: The store, ARPA file or probing binary.
         config: Accepted and ignored.
-        name, mix, preload, delta, lambdas, order, smoothing, uniform_weight, vocab_size: As for
-            `Store.model`. A model file takes only `preload`, which it ignores.
+        name, mix, preload, estimator: As for `Store.model`. A model file takes only `preload`,
+            which it ignores.
 
     Raises:
         OSError: The model can't be read. It is an `ngramdb.StoreError` too.
@@ -101,16 +102,11 @@ class Model:
         name: str | None = None,
         mix: Mix | None = None,
         preload: bool = False,
-        delta: float | None = None,
-        lambdas: Sequence[float] | None = None,
-        order: int | None = None,
-        smoothing: str | None = None,
-        uniform_weight: float | None = None,
-        vocab_size: int | None = None,
+        **estimator: Unpack[EstimatorOptions],
     ) -> None:
         self.path = os.path.abspath(os.fsencode(path))
         try:
-            spec = ModelSpec.of(name, mix, locals())
+            spec = ModelSpec.of(name, mix, **estimator)
             self._handle = _open(os.fsdecode(path), spec, preload)
             self.order = self._handle.order()
         except NgramDBError as error:
@@ -159,7 +155,7 @@ class Model:
             Each word's log10 probability, its matched length, and whether it is an OOV.
         """
         words = [*_words(sentence), STOP] if eos else _words(sentence)
-        with self._handle.current() as model:
+        with self._handle.open() as model:
             state, scores = model.stepper((), START)[3] if bos else (), []
             for word in words:
                 score, matched, oov, state = model.stepper(state, word)
@@ -236,12 +232,11 @@ class _LoadError(StoreError, OSError):
 def _open(path: str, spec: ModelSpec, preload: bool) -> ModelHandle:
     """Return a handle on a store's model or on a model file, whichever the path holds."""
     if not model_format(path):
-        origin = StoreOrigin(Database(path), spec)
-        return FixedHandle(origin, preload) if preload else LiveHandle(origin)
+        return (PreloadedModel if preload else StoredModel)(Database(path), spec)
     require(
         spec == ModelSpec(), "a model file holds one finished model, so there is nothing to choose"
     )
-    return FixedHandle(FileOrigin(path, None, None))
+    return FileModel(path)
 
 
 def _finite(score: float) -> float:

@@ -112,7 +112,10 @@ def adapting_key(snapshot: Snapshot, spec: ModelSpec) -> tuple[ModelRow, str, in
 
 def adapting_parameters(snapshot: Snapshot, spec: ModelSpec) -> CacheParameters:
     """Return the parameters for adapting that were tuned for a spec, or else the defaults."""
-    return CacheParameters(**_saved(snapshot, *adapting_key(snapshot, spec)))
+    return snapshot.cached(
+        (CacheParameters, spec),
+        lambda: CacheParameters(**_saved(snapshot, *adapting_key(snapshot, spec))),
+    )
 
 
 def _saved(snapshot: Snapshot, row: ModelRow, name: str, order: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from ngramdb.files.corpus import Texts, paths_of
 from ngramdb.lm.building import counted_models
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.encoding import corpus_windows
-from ngramdb.lm.handles import StoreOrigin
+from ngramdb.lm.handles import StoredModel
 from ngramdb.lm.perplexity import PerplexityTotals
 from ngramdb.lm.smoothing import ESTIMATORS
 from ngramdb.lm.smoothing.estimator import Level, Numbers
@@ -53,7 +53,7 @@ _BothLevels = tuple[list[Level], list[Level]]  # in raw counts, and in adjusted 
 
 
 def compare(
-    stored: StoreOrigin, texts: Texts, plot: StrPath | None, progress: ProgressCallback | None
+    stored: StoredModel, texts: Texts, plot: StrPath | None, progress: ProgressCallback | None
 ) -> list[Comparison]:
     """Return every estimator's perplexity at every order, best first when OOVs are left out.
 

@@ -15,7 +15,7 @@ from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import texts_of, unpacked
 from ngramdb.errors import ModelError, option, require
 from ngramdb.lm.building import language_model
-from ngramdb.lm.handles import ModelHandle, in_store
+from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import LanguageModel, last
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.results import Sample
@@ -122,12 +122,12 @@ def generate(
 def _model_and_test(handle: ModelHandle, novel: bool) -> Iterator[tuple[LanguageModel, IsKnown]]:
     """Lend the model and, if `novel`, a test for its training sentences from the same commit."""
     if novel:
-        stored = in_store(handle.origin)
+        stored = handle.in_store()
         with stored.database.snapshot() as snapshot:
             is_known = known_sentences(snapshot, stored.spec)
             yield language_model(snapshot, stored.spec), is_known
     else:
-        with handle.current() as model:
+        with handle.open() as model:
             yield model, None
 
 

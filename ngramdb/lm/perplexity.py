@@ -77,7 +77,7 @@ def perplexity(
 
     def score(block: tuple[str, str]) -> PerplexityTotals:
         lead, text = block
-        with pinned.current() as lent:
+        with pinned.open() as lent:
             model = lent.for_totals(estimated_tokens([text]))
             ids, _ = model.vocabulary.encode_text(model.tokenizer, lead + text)
             warn_of_mismatch(model, text, ids)
@@ -85,7 +85,7 @@ def perplexity(
             return PerplexityTotals.of(model.log10_probabilities(ids)[done:], ids[done:] == OOV)
 
     with handle.pinned() as pinned:
-        with pinned.current() as model:
+        with pinned.open() as model:
             require_perplexity(model)
             blocks = _blocks(running_text(texts, model.tokenizer), batch_chars(model, jobs))
         return _summed(overlapped(score, blocks, jobs), progress)
@@ -103,7 +103,7 @@ def adapted_perplexity(
         logs = documents.adapted(items, batch, model.log10_probabilities(batch.ids), bos=True)
         return PerplexityTotals.of(logs, batch.ids == OOV)
 
-    with handle.current() as lent:
+    with handle.open() as lent:
         require_perplexity(lent)
         model = lent.for_running_text()
         batches = growing_batches(as_many(texts), min(model.batch_chars, ADAPTING_BATCH_CHARS))

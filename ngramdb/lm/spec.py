@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Unpack
 
 from ngramdb._util.arguments import finite_number, whole_number
 from ngramdb.db.describe import advised_smoothing
@@ -13,12 +13,10 @@ from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.errors import ModelError, ParameterError, few, option, require
 from ngramdb.lm.smoothing import ESTIMATORS, estimator_named
-from ngramdb.settings import DEFAULT_MODEL, DEFAULT_SMOOTHING
+from ngramdb.settings import DEFAULT_MODEL, DEFAULT_SMOOTHING, EstimatorOptions, Mix
 from ngramdb.text.normalizing import clean_label
 
-Mix = Mapping[str, float] | Iterable[str]
-
-_PARAMETERS = "delta", "lambdas", "uniform_weight"  # that only some estimators take
+_OF_ANY_ESTIMATOR = "order", "smoothing", "vocab_size"  # the other options are parameters
 _ROUNDING = 1e-3  # weights that people type, such as 0.333, may miss 1 by this much
 
 
@@ -35,30 +33,35 @@ class ModelSpec:
     skip_missing: bool = False  # leave out the models that the store lacks, or that are empty
 
     @classmethod
-    def of(cls, name: str | None, mix: Mix | None, arguments: Mapping[str, Any]) -> "ModelSpec":
-        """Check a choice of models and estimator, and return it as a spec.
-
-        `arguments` holds a public method's arguments by name, as `locals()` gives them. The
-        estimator's options are picked from among them, and None stands for the default.
-        """
-        if name is not None and mix is not None:
-            raise ParameterError(f"give either {option('model')} or {option('mix')}, not both")
-        order, size = arguments["order"], arguments["vocab_size"]
-        smoothing = arguments["smoothing"]
-        given = {key: arguments[key] for key in _PARAMETERS if arguments[key] is not None}
+    def of(
+        cls,
+        name: str | None = None,
+        mix: Mix | None = None,
+        skip_missing: bool = False,
+        /,
+        **options: Unpack[EstimatorOptions],
+    ) -> "ModelSpec":
+        """Check a choice of models and estimator, and return it as a spec. None is the default."""
+        unknown = options.keys() - EstimatorOptions.__annotations__.keys()
+        require(not unknown, f"unknown argument: {', '.join(sorted(unknown))}")
         require(
-            mix is not None or not arguments.get("skip_missing"),
+            name is None or mix is None,
+            f"give either {option('model')} or {option('mix')}, not both",
+        )
+        require(
+            mix is not None or not skip_missing,
             f"{option('skip_missing', True)} goes with {option('mix')}",
         )
-        if name is not None:
-            mix = [name]
+        given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+        order, smoothing, size = (given.pop(key, None) for key in _OF_ANY_ESTIMATOR)
+        mix = mix if name is None else [name]
         return cls(
             () if mix is None else _weights(mix),
             None if order is None else whole_number(order, "order"),
             smoothing,
             _parameters(DEFAULT_SMOOTHING if smoothing is None else smoothing, given),
             None if size is None else whole_number(size, "vocab_size"),
-            skip_missing=bool(arguments.get("skip_missing")),
+            skip_missing=bool(skip_missing),
         )
 
     def models(self, snapshot: Snapshot) -> list[tuple[ModelRow, float]]:

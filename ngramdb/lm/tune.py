@@ -24,7 +24,7 @@ from ngramdb.lm.adapting import DocumentScorer, text_weights
 from ngramdb.lm.building import adapting_key, adapting_parameters, counted_models, language_model
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.encoding import Batch, corpus_windows, require_text, warn_of_mismatch
-from ngramdb.lm.handles import StoreOrigin
+from ngramdb.lm.handles import StoredModel
 from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.perplexity import perplexity_of, require_perplexity
 from ngramdb.lm.protocol import LanguageModel
@@ -133,7 +133,7 @@ def _are_listed(model: LanguageModel, chunk: Chunk) -> Array:
 
 
 def tune(
-    stored: StoreOrigin,
+    stored: StoredModel,
     texts: Texts,
     plan: Plan,
     progress: ProgressCallback | None,
@@ -184,14 +184,14 @@ def _require_room(snapshot: Snapshot, name: str, models: list[str]) -> None:
         model_named(snapshot, model)
 
 
-def _save_mixture(stored: StoreOrigin, plan: Plan, name: str, weights: dict[str, float]) -> None:
+def _save_mixture(stored: StoredModel, plan: Plan, name: str, weights: dict[str, float]) -> None:
     with stored.database.transaction(plan) as transaction:
         assert transaction.before
         _require_room(transaction.before, name, list(weights))  # the store may have changed
         transaction.save_mixture(name, weights)
 
 
-def reset_tuning(stored: StoreOrigin, adapts: bool, plan: Plan) -> None:
+def reset_tuning(stored: StoredModel, adapts: bool, plan: Plan) -> None:
     """Drop the parameters that were saved for the chosen model, estimator and order.
 
     With `adapts`, drop those for adapting instead, which are the only ones that a mixture has.
@@ -258,7 +258,7 @@ def _joined(parts: Sequence[Level]) -> Level:
 
 
 def tune_adapting(
-    stored: StoreOrigin, texts: Texts, plan: Plan, progress: ProgressCallback | None, force: bool
+    stored: StoredModel, texts: Texts, plan: Plan, progress: ProgressCallback | None, force: bool
 ) -> Tuning:
     """Fit the cache's half-life and weights on held-out documents, and save them."""
     with stored.database.snapshot() as snapshot:

@@ -1,6 +1,7 @@
 """A model that the product has never heard of gets every query, and mixes with a counted one."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from pytest import approx
 import ngramdb
 from ngramdb.db.database import Database
 from ngramdb.lm.classify import Classes, classify_batch
-from ngramdb.lm.handles import FixedHandle, LiveHandle, Loaded, ModelOrigin, StoreOrigin
+from ngramdb.lm.handles import ModelHandle, StoredModel
 from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
@@ -33,19 +34,19 @@ class Alphabet(LanguageModel):
         return np.where(hit, 0.6, np.where(wanted, 0.1, 0.2)), 1 + hit
 
 
-class InMemory(ModelOrigin):
+class InMemory(ModelHandle):
     def __init__(self, model):
         self.model = model
 
-    def load(self):
-        return Loaded(self.model, "toy")
+    def open(self):
+        return nullcontext(self.model)
 
-    info = contents = guard = None  # the tests ask only for probabilities
+    version = info = contents = guard = None  # the tests ask only for probabilities
 
 
 @pytest.fixture
 def toy():
-    return ngramdb.Model(FixedHandle(InMemory(Alphabet())))
+    return ngramdb.Model(InMemory(Alphabet()))
 
 
 def test_it_scores(toy):
@@ -88,10 +89,10 @@ def test_it_mixes_with_a_counted_model():
     others = [f"w{n}" for n in range(100)]
     store = build(["a x", "a b x", *others], tokenizer="whitespace")
     counted = store.model()
-    with LiveHandle(StoreOrigin(Database(store.path), ModelSpec())).current() as model:
+    with StoredModel(Database(store.path), ModelSpec()).open() as model:
         union = WordList([*"abc", *counted.vocabulary()])
         mixture = Mixture([Alphabet(), model], [0.25, 0.75], union)
-        lm = ngramdb.Model(FixedHandle(InMemory(mixture)))
+        lm = ngramdb.Model(InMemory(mixture))
         words = lm.vocabulary()
         assert (lm.order, words) == (3, sorted(["</s>", "<unk>", *"abcx", *others]))
         assert lm.prob("b", "<s> a") == approx(0.25 * 0.6 + 0.75 * counted.prob("b", "<s> a"))
