@@ -6,6 +6,8 @@ reach some count are found an order at a time, among the followers of those that
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import compress
+from typing import Any
 
 from ngramdb._util.arrays import Array
 from ngramdb.db import bulk
@@ -47,7 +49,7 @@ def commonest(
     tests = [f" AND t{place + 1} = {id}" for place, id in given.items()]
     if allowed:
         tokens = snapshot.driver.execute("SELECT id, text FROM _tokens")
-        tests += _tests(dict(checked_rows(tokens, "a token", ID, str)), allowed)
+        tests += _tests(checked_rows(tokens, "a token", ID, str), allowed)
     rows = f"FROM _grams_{n} WHERE model = {model.id}{''.join(tests)} AND raw >="
     # Finding the k-th count first spares most rows the join with their texts. Most n-grams are
     # rare, and testing their tokens would take longer than a second scan.
@@ -58,11 +60,11 @@ def commonest(
     return _listed(snapshot, f"SELECT * {rows} {kth[0][0] if kth else 0}", n, k)
 
 
-def _tests(tokens: dict[int, str], allowed: Allowed) -> list[str]:
-    """Return SQL for each place of an n-gram that keeps out those of some tokens, given by id."""
+def _tests(tokens: list[Any], allowed: Allowed) -> list[str]:
+    """Return SQL that keeps tokens out of each place, given rows that start with id and text."""
     tests = []
-    for place, mask in enumerate(allowed(list(tokens.values())), 1):
-        ids = (str(id) for id, is_allowed in zip(tokens, mask, strict=True) if not is_allowed)
+    for place, mask in enumerate(allowed([row[1] for row in tokens]), 1):
+        ids = (str(row[0]) for row in compress(tokens, (~mask).tolist()))
         tests.append(f" AND t{place} NOT IN ({','.join(ids)})")
     return tests
 
@@ -102,13 +104,14 @@ def is_only_text(snapshot: Snapshot, model: ModelRow) -> bool:
     return not any(is_count_list(head) for (head,) in heads)
 
 
-def common_tokens(snapshot: Snapshot, model: ModelRow, least: int) -> dict[int, str]:
-    """Return `<s>` and the tokens that a model counted at least so often, by their ids."""
+def common_tokens(snapshot: Snapshot, model: ModelRow, least: int) -> list[tuple[int, str, int]]:
+    """Return the id, text and count of `<s>`, and of each token that reaches a count."""
     rows = snapshot.driver.execute(
-        "SELECT id, text FROM _grams_1 CROSS JOIN _tokens ON id = t1 WHERE model = ? AND raw >= ?",
+        "SELECT id, text, raw FROM _grams_1 CROSS JOIN _tokens ON id = t1 "
+        "WHERE model = ? AND raw >= ?",
         (model.id, least),
     )
-    return {START_ID: START} | dict(checked_rows(rows, "a token", ID, str))
+    return [(START_ID, START, model.sentences), *checked_rows(rows, "a token", ID, str, COUNT)]
 
 
 def common_bigrams(snapshot: Snapshot, model: ModelRow, least: int) -> Iterator[Array]:

@@ -74,7 +74,7 @@ class Evaluation:
         value = self._parsed(quoted_name(given.strip()) if is_field else given)
         if value.as_stored:
             json_type = quoted_name(f"{_HIDDEN}type")
-            self._columns[json_type] = self._fields.looked_up(*value.fields, "json_type")
+            self._columns[json_type] = self._fields.looked_up(min(value.fields), "json_type")
         index: dict[tuple[Any, str | None], int] = {}
         rows = self._rows(f"{_KEY}, sentences, words, {value.sql}, {json_type}")
         figures = ((key, a, b, index.setdefault((v, t), len(index))) for key, a, b, v, t in rows)

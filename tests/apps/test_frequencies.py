@@ -224,3 +224,40 @@ def test_a_count_list_is_filtered_but_has_no_text_to_count():
     assert "a count list has none" in cli("top", store.path, "--order", 2, code=1)
     (found,) = store.model().top(order=2, words_only=True, where="source NOT LIKE '%.counts'")
     assert found.ngram == "the sea"
+
+
+@pytest.fixture
+def large(treebank):
+    """Return a store so large that `top` goes by contexts, and the sentences that it holds.
+
+    One common phrase has contexts with a single follower.
+    """
+    lines = [*treebank["train"][:12_000], *["odd old phrase"] * 900]
+    return build("\n".join(lines), tokenizer="whitespace"), [line.split() for line in lines]
+
+
+def test_top_of_a_large_model_equals_a_plain_count(large):
+    store, sentences = large
+    for n in 2, 3:
+        counts, _ = plain_counts([sentences], n, True)
+        ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+        for k, stopwords in (1, []), (6, []), (30, []), (4, ["the", "n", "OF"]):
+            expected = [
+                ngramdb.NgramCount(" ".join(ngram), count)
+                for ngram, count in ranked[:2000]
+                if is_listed(ngram, False, stopwords)
+            ]
+            assert store.model().top(k, order=n, stopwords=stopwords) == expected[:k]
+    assert store.model().top(1, words_only=True) == [ngramdb.NgramCount("odd old phrase", 900)]
+    store.ingest(write("l.counts", "never 1\nnever seen 1\nnever seen before 99999\n"))
+    assert store.model().top(1) == [ngramdb.NgramCount("never seen before", 99999)]
+
+
+def test_adjacent_pairs_are_the_same_from_the_counts_as_from_the_text(large):
+    store, _ = large
+    for measure in "logdice", "pmi", "log-likelihood":
+        options = {"k": 500, "measure": measure, "min_count": 3, "stopwords": ["the"]}
+        expected = store.collocations(where="true", **options)
+        assert len(expected) == 500 and store.collocations(**options) == expected
+    store.ingest(write("l.counts", "never seen before 99999\n"))
+    assert store.collocations(**options) == expected

@@ -238,9 +238,8 @@ def test_the_search_and_overlap_commands_print_their_matches(store):
     assert cli("count", "s.db", "the * sat") == "0\n"
 
 
-def test_csv_escapes_formulas_and_a_misplaced_wildcard_gets_a_hint(store, caplog):
+def test_csv_escapes_formulas(store):
     store.add('= " zebra')
     _, row = csv.reader(cli("search", "s.db", "zebra", "--csv").splitlines())
     assert row[3].startswith("'=") and '"' in row[3] and row[4] == "zebra"
     assert store.search("s*ng") == []
-    assert "alone or at a word's start or end" in caplog.text

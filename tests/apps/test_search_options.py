@@ -236,14 +236,14 @@ def test_case_is_ignored_in_every_script_and_markers_are_no_words(caplog):
         assert store.search(word, count=True, ignore_case=True) == 2
     assert store.search("*n*", count=True) == store.search("<.*", regex=True, count=True) == 0
     assert not caplog.messages
-    assert store.search("ЁЖ") == [] and "ignore_case=True" in caplog.text
+    assert store.search("ЁЖ") == []
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         (["(a", "--regex"], "is wrong: missing )"),
-        (["*ness", "--regex"], "any characters are .*"),
+        (["*ness", "--regex"], "is wrong: nothing to repeat"),
         (["(a|aa)+(?<!a)", "--regex"], "takes too long"),
         (["((a{999}){999}){999}", "--regex"], "repeats more than"),
         (["a", "--by", "yaer"], "no such column: yaer"),

@@ -13,16 +13,17 @@ from ngramdb.apps.search.frequencies import (
     Tally,
     TopNgrams,
     WordCounts,
-    counting_resources,
     text_ngrams,
     within_sentence,
 )
-from ngramdb.apps.search.pattern import REACH, Hits, Query, Sought
-from ngramdb.apps.search.scan import TextScan
+from ngramdb.apps.search.pattern import Hits, Query, Sought
+from ngramdb.apps.search.scan import REACH, TextScan
+from ngramdb.db.commonest import common_bigrams, common_tokens, is_only_text
+from ngramdb.db.lookup import ModelRow
 from ngramdb.errors import option, require
 from ngramdb.results import Collocation
 from ngramdb.settings import MEASURES, SIDES
-from ngramdb.text.symbols import START, STOP
+from ngramdb.text.symbols import START, STOP, STOP_ID
 
 
 class _Pairs(NamedTuple):
@@ -33,6 +34,7 @@ class _Pairs(NamedTuple):
     first: Array | int  # how often x occurs
     second: Array  # how often y occurs
     near: Array | int  # the positions near an x
+    total: int  # the text's tokens, without sentence ends
 
 
 def collocations(
@@ -50,10 +52,8 @@ def collocations(
     """Return a pattern's k best collocates or, without one, the best pairs of adjacent words."""
     one_of(measure, "measure", MEASURES)
     one_of(side, "side", SIDES)
-    window, min_count = (
-        whole_number(window, "window", 1, REACH),
-        whole_number(min_count, "min_count", 0),
-    )
+    window = whole_number(window, "window", 1, REACH)
+    min_count = max(whole_number(min_count, "min_count", 0), 1)
     words = WordCounts(ignore_case)
     top = TopNgrams(k, words, filter)
     if word is None:
@@ -68,7 +68,7 @@ def collocations(
         left, right = window * (side != "right"), window * (side != "left")
         blocks = _neighbours(scan, words, query, left, right, min_count)
     for pairs in blocks:
-        top.add(pairs.ngrams, _association(measure, pairs, words.total), pairs.together)
+        top.add(pairs.ngrams, _association(measure, pairs), pairs.together)
     return [Collocation(ngram, int(count), score) for ngram, (score, count) in top.best()]
 
 
@@ -78,21 +78,22 @@ def _neighbours(
     """Yield the tokens within so many places to the left or right of a match, in its sentence."""
     matches, near = 0, np.zeros(0, np.int64)
     source, counted = None, np.zeros(0, np.int64)  # the latest positions that were counted in it
-    for selected, segment in scan.segments():
-        ids, hits = words.read(segment), query.hits_in(selected.source, segment)
+    for passage in scan.passages():
+        ids, hits = words.read(passage), query.hits_in(passage)
         if len(near) < len(words.counts):
             near = np.pad(near, (0, len(words.counts) - len(near)))
         if not hits:
             continue
         if source is not hits.source:
             source, counted = hits.source, counted[:0]
-        places = _places_near(hits, left, right)
-        places = places[~np.isin(segment.positions(places), counted)]  # the lead comes twice
-        counted = np.sort(np.append(counted, segment.positions(places)))[-4 * REACH :]
-        np.add.at(near, ids.take(segment.indices.take(places)), 1)
+        offset, places = hits.segment.tokens_before, _places_near(hits, left, right)
+        places = places[~np.isin(offset + places, counted)]  # the lead comes twice
+        counted = np.sort(np.append(counted, offset + places))[-4 * REACH :]
+        np.add.at(near, ids.take(places), 1)
         matches += len(hits)
-    others = np.flatnonzero(near >= max(min_count, 1))
-    yield _Pairs(others[None], near[others], matches, words.counts[others], int(near.sum()))
+    others = np.flatnonzero(near >= min_count)
+    figures = near[others], matches, words.counts[others], int(near.sum()), words.total
+    yield _Pairs(others[None], *figures)
 
 
 def _places_near(hits: Hits, left: int, right: int) -> Array:
@@ -106,21 +107,37 @@ def _places_near(hits: Hits, left: int, right: int) -> Array:
 
 
 def _adjacent(scan: TextScan, words: WordCounts, min_count: int) -> Iterator[_Pairs]:
-    """Yield the pairs of adjacent tokens, in blocks."""
-    with closing(Tally(2, counting_resources(scan))) as tally:
+    """Yield the pairs of adjacent tokens, in blocks: from the counts, if those are the same."""
+    snapshot, names = scan.snapshot, {each.source.model for each in scan.chosen}
+    is_one_model = len(names) == 1 and not (scan.condition or words.ignore_case)
+    model = snapshot.models[names.pop()] if is_one_model and snapshot.settings.order > 1 else None
+    if model and is_only_text(snapshot, model):
+        yield from _counted_pairs(scan, model, words, min_count)
+        return
+    with closing(Tally(2, scan.counting)) as tally:
         tally.add(text_ngrams(scan, scan.chosen, 2, words, with_documents=False))
         for block in tally.blocks():
             rows = block.where((block.values[1] >= min_count) & within_sentence(block.keys))
             first, second = words.counts.take(rows.keys)
-            yield _Pairs(rows.keys, rows.values[1], first, second, first)
+            yield _Pairs(rows.keys, rows.values[1], first, second, first, words.total)
 
 
-def _association(measure: str, pairs: _Pairs, total: int) -> Array:
-    """Return each pair's score among `total` tokens, or NaN for a pair to leave out.
+def _counted_pairs(
+    scan: TextScan, model: ModelRow, words: WordCounts, min_count: int
+) -> Iterator[_Pairs]:
+    """Yield a model's bigrams that reach a count and hold no marker, in blocks."""
+    stored, texts, counts = zip(*common_tokens(scan.snapshot, model, min_count), strict=True)
+    figures = np.zeros((2, max(stored) + 2), np.int64)  # each one's id in `words`, and its count
+    figures[:, stored] = words.ids(" ".join(scan.with_one_unknown([*texts])).encode()), counts
+    for block in common_bigrams(scan.snapshot, model, min_count):
+        block = block[:, (figures[0].take(block[:2], mode="clip") > STOP_ID).all(axis=0)]
+        ids, (first, second) = figures.take(block[:2], axis=1)
+        yield _Pairs(ids, block[2], first, second, first, model.tokens - model.sentences)
 
-    Log-likelihood leaves out pairs that are no commoner than expected.
-    """
-    _, together, first, second, near = pairs
+
+def _association(measure: str, pairs: _Pairs) -> Array:
+    """Return each pair's score, which by log-likelihood is NaN unless it is above chance."""
+    _, together, first, second, near, total = pairs
     if measure == "logdice":  # Rychlý (2008)
         return np.asarray(14 + np.log2(2 * together / (first + second)))
     if measure == "pmi":

@@ -1,17 +1,12 @@
-"""Counting and ranking the words and n-grams of the kept text, whatever the store's order.
-
-A sorted row's values are the first and the last document that hold its n-gram, the number of
-documents that do, and its counts. Documents come in order, so two rows of an n-gram can share only
-one: the last of the earlier, which is then the first of the later.
-"""
+"""Counting and ranking the words and n-grams of the kept text, whatever the store's order."""
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 
@@ -20,30 +15,114 @@ from ngramdb._util.arrays import Array, group_starts, group_sums, lexical_order,
 from ngramdb._util.progress import check_deadline
 from ngramdb._util.sorter import Rows, Sorter
 from ngramdb._util.threads import batches, overlapped
-from ngramdb.apps.search.pattern import Query
-from ngramdb.apps.search.scan import Segment, TextScan
+from ngramdb.apps.search.scan import Passage, TextScan
 from ngramdb.db.selection import Selected
 from ngramdb.errors import option, require
 from ngramdb.files.corpus import read
-from ngramdb.results import NgramCount
 from ngramdb.settings import Resources, StrPath
+from ngramdb.text.chunks import END
 from ngramdb.text.normalizing import folded, lowered
-from ngramdb.text.symbols import (
-    NO_ID,
-    RESERVED,
-    START,
-    START_ID,
-    STOP,
-    STOP_ID,
-    UNKNOWN_ID,
-    is_word,
-)
+from ngramdb.text.symbols import NO_ID, RESERVED, START_ID, STOP_ID, UNKNOWN_ID, is_word
 from ngramdb.text.tokenizer import Tokenizer
 from ngramdb.text.windows import windows
 
+Stopwords = StrPath | Iterable[str] | None
+
+_COMMENT = re.compile(r"(?<!\S)[#|]\s.*")  # Snowball's lists have a bar before each
+_LISTED_AT_ONCE = 10_000
+
+
+class WordCounts:
+    """A vocabulary that gives ids to tokens as they are met, and counts those that are read.
+
+    With `ignore_case`, the spellings of a token share an id, and it is shown in lower case.
+    """
+
+    def __init__(self, ignore_case: bool) -> None:
+        markers = {b"": NO_ID} | {marker.encode(): id for marker, id in RESERVED.items()}
+        self._ids = defaultdict(count(len(markers)).__next__, markers)
+        self.ignore_case, self.counts = ignore_case, np.zeros(len(markers), np.int64)
+        self._shown: dict[int, str] = {}  # where folding does more than lowering, as for ß
+        self._is_word = np.zeros(0, bool)
+
+    def ids(self, words: bytes) -> Array:
+        """Return the ids of some tokens, which have spaces between them."""
+        known, old = self._ids, len(self._ids)
+        keys = folded(words.decode(errors="replace")).encode() if self.ignore_case else words
+        ids = np.fromiter(map(known.__getitem__, keys.split(b" ")), np.int32)
+        if self.ignore_case and len(known) > old and not words.isascii():
+            spellings = words.decode(errors="replace").split(" ")
+            for place in np.flatnonzero(ids >= old).tolist():
+                self._shown.setdefault(int(ids[place]), lowered(spellings[place]))
+        return ids
+
+    def read(self, passage: Passage) -> Array:
+        """Count a passage's new, chosen tokens, and return the id of each token of its segment."""
+        segment = passage.segment
+        ids = self.ids(segment.words[1:-1])
+        if len(self._ids) > len(self.counts):
+            self.counts = np.pad(self.counts, (0, len(self._ids)))
+        np.add.at(self.counts, ids, np.bincount(segment.indices[passage.own], minlength=len(ids)))
+        return ids.take(segment.indices)
+
+    def are_words(self, ngrams: Array) -> Array:
+        """Return a mask of the n-grams that hold only words, known or unknown."""
+        if new := len(self._ids) - len(self._is_word):
+            tokens = [*islice(reversed(self._ids), new)][::-1]
+            self._is_word = np.append(self._is_word, [is_word(each.decode()) for each in tokens])
+        return np.asarray((self._is_word.take(ngrams) | (ngrams == UNKNOWN_ID)).all(axis=0))
+
+    @property
+    def total(self) -> int:
+        """Return the number of tokens read, not counting sentence ends."""
+        return int(self.counts.sum() - self.counts[STOP_ID])
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """Return each token's text, by id. Use it only once all the tokens have been met."""
+        return [self._shown.get(id) or token.decode() for token, id in self._ids.items()]
+
+    def spelled(self, rows: Rows) -> Iterator[tuple[str, list[float]]]:
+        """Yield the n-gram of each row as text, with its values."""
+        for start in range(0, len(rows), _LISTED_AT_ONCE):
+            some = rows[start : start + _LISTED_AT_ONCE]
+            for ids, values in zip(some.keys.T.tolist(), some.values.T.tolist(), strict=True):
+                yield " ".join([self.texts[id] for id in ids]), values
+
+
+def text_order(texts: list[str]) -> Array:
+    """Return the permutation that sorts some texts. Its own `argsort` is each text's rank."""
+    return np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int32)
+
+
+def text_ngrams(
+    scan: TextScan, selection: list[Selected], n: int, words: WordCounts, with_documents: bool
+) -> Iterator[Rows]:
+    """Yield the occurrences of the n-grams in some documents, a passage at a time."""
+    history = np.full(n - 1, STOP_ID, np.int32)
+    for passage in scan.passages(selection):
+        segment, own = passage.segment, passage.own
+        ngrams = windows(np.append(history, words.read(passage)), n)
+        documents = np.empty((0, len(own)), np.int32)
+        if with_documents:
+            lasts = np.append(np.flatnonzero(segment.indices == END), len(own) - 1)
+            keys = scan.document_keys(passage.source, segment.tokens_before + lasts)
+            documents = np.repeat(keys, np.diff(lasts, prepend=-1))[None]
+        yield Rows(ngrams, documents).where(own & (ngrams[0] != NO_ID))
+
+
+def within_sentence(ngrams: Array) -> Array:
+    """Return a mask of the n-grams that hold neither the start nor the end of a sentence."""
+    return np.asarray((ngrams[0] != START_ID) & (ngrams[-1] != STOP_ID))
+
 
 class Tally:
-    """The counts of n-grams of one length in some texts, which are numbered from 0."""
+    """The counts of n-grams of one length in some texts, which are numbered from 0.
+
+    A sorted row's values are the first and the last document that hold its n-gram, the number of
+    documents that do, and its counts. Documents come in order, so two rows of an n-gram can share
+    only one: the last of the earlier, which is then the first of the later.
+    """
 
     def __init__(self, n: int, resources: Resources, texts: int = 1) -> None:
         self._texts, self._jobs = texts, resources.jobs
@@ -115,11 +194,6 @@ def _combined(rows: Rows) -> Rows:
     return Rows(keys, np.array([values[0].take(starts), values[1].take(lasts), *sums]))
 
 
-Stopwords = StrPath | Iterable[str] | None
-
-_COMMENT = re.compile(r"(?<!\S)[#|]\s.*")  # Snowball's lists have a bar before each
-
-
 @dataclass(frozen=True)
 class NgramFilter:
     """The n-grams to leave out of a list. It is false if it leaves out none."""
@@ -152,124 +226,6 @@ class NgramFilter:
         if self.stopwords:
             at_ends = inside & [folded(token) not in self.stopwords for token in tokens]
         return [at_ends if place in (0, n - 1) else inside for place in range(n)]
-
-
-_LISTED_AT_ONCE = 10_000
-
-
-class WordCounts:
-    """A vocabulary that gives ids to tokens as segments are read, and counts each token.
-
-    With `ignore_case`, the spellings of a token share an id, and it is shown in lower case.
-    """
-
-    def __init__(self, ignore_case: bool) -> None:
-        self._ids = {b"": NO_ID} | {marker.encode(): id for marker, id in RESERVED.items()}
-        self._ignore_case = ignore_case
-        self._shown: dict[int, str] = {}  # where folding does more than lowering, as for ß
-        self._is_word = np.zeros(0, bool)
-        self.counts = np.zeros(len(self._ids), np.int64)
-
-    def read(self, segment: Segment) -> Array:
-        """Count a segment's tokens after its lead, and return the id of each in its token list."""
-        ids = self.ids(segment)
-        if len(self._ids) > len(self.counts):
-            self.counts = np.pad(self.counts, (0, len(self._ids)))
-        np.add.at(
-            self.counts, ids, np.bincount(segment.indices[segment.lead :], minlength=len(ids))
-        )
-        return ids
-
-    def ids(self, segment: Segment, indices: Array | None = None) -> Array:
-        """Return the id of each token in a segment's token list, or of those at some `indices`."""
-        known, old = self._ids, len(self._ids)
-        tokens = (segment.folded_words if self._ignore_case else segment.words)[1:-1].split(b" ")
-        if indices is not None:
-            tokens = [tokens[index] for index in indices.tolist()]
-        ids = np.array([known.setdefault(token, len(known)) for token in tokens], np.int32)
-        if self._ignore_case and len(known) > old and not segment.words.isascii():
-            spellings = segment.tokens()
-            for place in np.flatnonzero(ids >= old).tolist():
-                spelling = spellings[place if indices is None else indices[place]]
-                self._shown.setdefault(int(ids[place]), lowered(spelling.decode()))
-        return ids
-
-    def id(self, token: str) -> int:
-        """Return the id of one token, as it is spelled."""
-        return self._ids.setdefault(token.encode(), len(self._ids))
-
-    def are_words(self, ngrams: Array) -> Array:
-        """Return a mask of the n-grams that hold only words, known or unknown."""
-        if new := len(self._ids) - len(self._is_word):
-            tokens = [*islice(reversed(self._ids), new)][::-1]
-            self._is_word = np.append(self._is_word, [is_word(each.decode()) for each in tokens])
-        return np.asarray((self._is_word.take(ngrams) | (ngrams == UNKNOWN_ID)).all(axis=0))
-
-    @property
-    def total(self) -> int:
-        """Return the number of tokens read, not counting sentence ends."""
-        return int(self.counts.sum() - self.counts[STOP_ID])
-
-    @cached_property
-    def texts(self) -> list[str]:
-        """Return each token's text, by id. Use it only once all segments have been read."""
-        return [self._shown.get(id) or token.decode() for token, id in self._ids.items()]
-
-    @cached_property
-    def in_text_order(self) -> Array:
-        """Return the ids in the order of their texts."""
-        return np.array(sorted(range(len(self.texts)), key=self.texts.__getitem__), np.int32)
-
-    @cached_property
-    def ranks(self) -> Array:
-        """Return each token's place in text order, by id."""
-        return np.argsort(self.in_text_order).astype(np.int32)
-
-    def spelled(self, rows: Rows) -> Iterator[tuple[str, list[float]]]:
-        """Yield the n-gram of each row as text, with its values."""
-        for start in range(0, len(rows), _LISTED_AT_ONCE):
-            some = rows[start : start + _LISTED_AT_ONCE]
-            for ids, values in zip(some.keys.T.tolist(), some.values.T.tolist(), strict=True):
-                yield " ".join([self.texts[id] for id in ids]), values
-
-
-def text_ngrams(
-    scan: TextScan, selection: list[Selected], n: int, words: WordCounts, with_documents: bool
-) -> Iterator[Rows]:
-    """Yield the occurrences of the n-grams in some documents, a segment at a time."""
-    history = np.full(n, STOP_ID, np.int32)  # for a segment whose lead is shorter
-    for selected, segment in scan.segments(selection):
-        ids = np.append(history, words.read(segment).take(segment.indices))
-        ngrams = windows(ids[segment.lead + 1 :], n)
-        documents = np.empty((0, ngrams.shape[1]), np.int32)
-        if with_documents:
-            documents = scan.document_keys(selected.source, segment)[None, segment.lead :]
-        yield Rows(ngrams, documents).where(ngrams[0] != NO_ID)
-
-
-def matched_ngrams(scan: TextScan, query: Query, words: WordCounts) -> Iterator[Rows]:
-    """Yield a query's matches as occurrences of n-grams, with the markers that its pattern has."""
-    places = query.pattern.places
-    padding = (int(places[0] == START), int(places[-1] == STOP)), (0, 0)
-    for hits in query.hits(scan):
-        documents = scan.document_keys(hits.source, hits.segment)
-        for some in hits.in_parts(hits.length):
-            indices = some.tokens()
-            is_used = np.bincount(indices.ravel()) > 0
-            ids = np.zeros(len(is_used), np.int32)
-            ids[is_used] = words.ids(hits.segment, np.flatnonzero(is_used))
-            ngrams = np.pad(ids.take(indices), padding, constant_values=(START_ID, STOP_ID))
-            yield Rows(ngrams, documents[None, some.firsts])
-
-
-def within_sentence(ngrams: Array) -> Array:
-    """Return a mask of the n-grams that hold neither the start nor the end of a sentence."""
-    return np.asarray((ngrams[0] != START_ID) & (ngrams[-1] != STOP_ID))
-
-
-def counting_resources(scan: TextScan) -> Resources:
-    """Return the resources that are left for counting, beside the text that a scan caches."""
-    return replace(scan.resources, memory=scan.resources.memory - scan.cache_bytes)
 
 
 class TopNgrams:
@@ -306,48 +262,7 @@ class TopNgrams:
         if len(rows) > self._k:
             self._least = np.partition(rows.values[0], -self._k)[-self._k]
             rows = rows.where(rows.values[0] >= self._least)
-        rows = rows[lexical_order(self._words.ranks.take(rows.keys))]
+        used, places = np.unique(rows.keys, return_inverse=True)
+        ranks = text_order([self._words.texts[id] for id in used.tolist()]).argsort()
+        rows = rows[lexical_order(ranks.take(places).reshape(rows.keys.shape))]
         self._rows = [rows[np.argsort(-rows.values[0], kind="stable")[: self._k]]]
-
-
-def commonest_ngrams(
-    scan: TextScan,
-    found: Iterable[Rows],
-    n: int,
-    words: WordCounts,
-    k: int | None,
-    filter: NgramFilter,
-) -> Iterator[NgramCount]:
-    """Yield the k commonest n-grams among some occurrences, with ties in text order.
-
-    With no k, they all come, whatever the filter.
-    """
-    resources = counting_resources(scan)
-    with closing(Tally(n, resources)) as tally:
-        tally.add(found)
-        if k is None:
-            ranked = _all_by_count(tally.blocks(), n, words, resources)
-        else:
-            top = TopNgrams(k, words, filter)
-            for block in tally.blocks():
-                top.add(block.keys, *block.values[::-1])
-            ranked = top.best()
-        knows_documents = scan.knows_documents
-        for ngram, (count, documents) in ranked:
-            yield NgramCount(ngram, int(count), int(documents) if knows_documents else None)
-
-
-def _all_by_count(
-    blocks: Iterable[Rows], n: int, words: WordCounts, resources: Resources
-) -> Iterator[tuple[str, list[float]]]:
-    """Yield every n-gram of a tally, commonest first, with its count and documents."""
-    sorter = Sorter(resources.batch_size(n + 2), resources.spill_dir, Rows.firsts)
-    with closing(sorter):
-        for block in blocks:
-            # A key has 32 bits, and the count must make it fall.
-            high, low = np.divmod((1 << 60) - block.values[1], 1 << 30)
-            keys = np.vstack([high, low, words.ranks.take(block.keys)]).astype(np.int32)
-            sorter.add(Rows(keys, block.values[::-1]))
-        for rows in sorter.blocks():
-            check_deadline()
-            yield from words.spelled(Rows(words.in_text_order.take(rows.keys[2:]), rows.values))

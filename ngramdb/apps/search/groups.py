@@ -19,15 +19,16 @@ from ngramdb._util.outfiles import save_chart
 from ngramdb.apps.search.pattern import Query
 from ngramdb.apps.search.scan import TextScan
 from ngramdb.db.condition import Condition
-from ngramdb.db.documents import StoredContents
-from ngramdb.db.evaluation import Evaluation
-from ngramdb.db.selection import all_sources
+from ngramdb.db.selection import all_sources, contents_of
 from ngramdb.documents.contents import bounds
 from ngramdb.errors import option, require, warn
 from ngramdb.results import Frequency
 from ngramdb.settings import StrPath
 
 _TYPE_ORDER = {type(None): 0, int: 1, float: 1, str: 2, bytes: 3}  # as SQLite sorts them
+_MAX_BARS = 200
+# Users' text is no formula, even between dollar signs, and stays text in an SVG file.
+_STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none"}
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,14 @@ class _Grouping:
     edges: Array
     members: Array
 
+    @property
+    def memory_size(self) -> int:
+        return int(self.edges.nbytes + self.members.nbytes + 100 * len(self.values))
+
     @staticmethod
     def of(scan: TextScan, expression: Condition) -> "_Grouping":
+        from ngramdb.db.evaluation import Evaluation  # which other searches can start without
+
         chosen = [each for each in scan.matching if not scan.is_count_list(each.source)]
         snapshot, scope = scan.snapshot, [each.source for each in chosen]
         values, found = Evaluation(snapshot, all_sources(snapshot), scope, expression).groups()
@@ -61,7 +68,7 @@ class _Grouping:
             end = max(end, int(tokens[-1]) + 1)
             columns.append(np.array([tokens[:-1], tokens[1:], words[:-1], words[1:], groups]))
             if numbers is not None:
-                is_chosen = StoredContents(scan.snapshot, source).layout.mask(numbers)
+                is_chosen = contents_of(snapshot, source).layout.mask(numbers)
                 columns[-1] = columns[-1][:, is_chosen]
         spans, words, (groups,) = np.split(np.hstack(columns), [2, 4])
         edges, firsts = np.unique(spans, return_index=True)
@@ -78,12 +85,12 @@ class _Grouping:
 def frequencies(scan: TextScan, query: Query, expression: Condition) -> list[Frequency]:
     """Return how often a query matches in each group that has any words, in order of value."""
     build = partial(_Grouping.of, scan, expression)
-    key = expression.given, scan.snapshot.revision, tuple(each.source for each in scan.matching)
-    grouping = build() if scan.condition else scan.cache.latest(key, build)
+    key = expression.given, tuple(each.source for each in scan.matching)
+    grouping = build() if scan.condition else scan.derived(key, build)
     # Each stretch that has matches, with the number of those that came before it.
     parts, total = [np.empty((2, 0), np.int64)], 0
     for hits in query.hits(scan):
-        positions = grouping.offsets[hits.source.text] + hits.segment.positions(hits.firsts)
+        positions = grouping.offsets[hits.source.text] + hits.positions
         stretches = grouping.edges.searchsorted(positions, "right") - 1
         firsts = group_starts(stretches[None])
         parts.append(np.array([stretches.take(firsts), total + firsts]))
@@ -102,11 +109,6 @@ def frequencies(scan: TextScan, query: Query, expression: Condition) -> list[Fre
         if words
     ]
     return sorted(found, key=lambda each: (_TYPE_ORDER[type(each.group)], each.group))
-
-
-_MAX_BARS = 200
-# Users' text is no formula, even between dollar signs, and stays text in an SVG file.
-_STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none"}
 
 
 def plot(groups: Sequence[Frequency], title: str, by: str, file: BinaryIO, path: StrPath) -> None:

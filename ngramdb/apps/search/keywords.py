@@ -15,13 +15,12 @@ from ngramdb.apps.search.frequencies import (
     Tally,
     TopNgrams,
     WordCounts,
-    counting_resources,
     text_ngrams,
     within_sentence,
 )
-from ngramdb.apps.search.scan import Models, Segment, TextScan
+from ngramdb.apps.search.scan import Models, TextScan
 from ngramdb.db.condition import Condition
-from ngramdb.db.selection import Selected
+from ngramdb.db.selection import Selected, contents_of, counted_once
 from ngramdb.db.sources import unpacked
 from ngramdb.errors import ModelError, holding_warnings, option, require
 from ngramdb.files.corpus import read
@@ -56,8 +55,16 @@ def keywords(
     )
     order = whole_number(order, "order", 1, MAX_ORDER)
     texts, lists = _other_side(scan, model, against, against_where)
-    if not (_has_text(scan, scan.chosen) and (lists or _has_text(scan, texts))):
-        raise _one_sided(_has_text(scan, scan.chosen), bool(scan.condition), bool(against_where))
+    if not _has_text(scan, scan.chosen):
+        raise ModelError(
+            "no text meets the condition" if scan.condition else "the model has no text"
+        )
+    if not (lists or _has_text(scan, texts)):
+        raise ModelError(
+            f"no text meets {option('against_where')}, so there is none to compare"
+            if against_where
+            else "keywords compares two or more models or selections, and there are no others"
+        )
     # What a list doesn't record would otherwise count as a difference: case, and punctuation.
     words_only = False
     if lists and not texts:
@@ -75,7 +82,7 @@ def keywords(
             sizes[side] += len(rows)
             yield rows
 
-    with closing(Tally(order, counting_resources(scan), texts=2)) as tally:
+    with closing(Tally(order, scan.counting, texts=2)) as tally:
         tally.add(measured(0, scan.chosen), 0)
         tally.add(measured(1, texts), 1)
         for listed in _listed_ngrams(lists(), order, words, against) if lists else ():
@@ -107,20 +114,30 @@ def _other_side(
 ) -> tuple[list[Selected], _Lists | None]:
     """Return the documents to compare with, and any count lists."""
     if against is None and against_where is None:
-        return scan.others(model if scan.condition else None), None
+        return _others(scan, model if scan.condition else None), None
     if not isinstance(against, str | None):
         require(
             against_where is None,
             f"a file of counts has no documents for {option('against_where')} to choose from",
         )
         return [], partial(_chunks_in, against, scan.snapshot.tokenizer)
-    if against_where:
-        theirs = scan.documents(against or model, against_where)
-    else:
-        theirs = scan.others(against)
+    theirs = scan.selections(against or model, against_where)[1] if against_where else None
+    theirs = _others(scan, against) if theirs is None else theirs
     lists = {each.source.text for each in theirs if scan.is_count_list(each.source)}
     texts = [each for each in theirs if each.source.text not in lists]
     return texts, partial(unpacked, scan.snapshot.connection, lists) if lists else None
+
+
+def _others(scan: TextScan, model: Models) -> list[Selected]:
+    """Return the documents of some models, or of all, that are not among a scan's own."""
+    taken, rest = {source: numbers for source, numbers, _ in scan.matching}, []
+    for source, _, _ in scan.selections(model, None)[0]:
+        if source not in taken:
+            rest.append(Selected(source))
+        elif taken[source] is not None:
+            layout = contents_of(scan.snapshot, source).layout
+            rest.append(Selected(source, layout.numbers[~layout.mask(taken[source])]))
+    return list(counted_once(scan.snapshot, rest))
 
 
 def _chunks_in(path: StrPath, tokenizer: Tokenizer) -> Iterator[Chunk]:
@@ -137,12 +154,10 @@ def _listed_ngrams(
     """Yield some count lists' n-grams of one length, or raise ModelError if there are none."""
     has_any = False
     for chunk in chunks:
-        tokens = f" {' '.join(chunk.tokens)} ".encode()
         for ngrams, counts in chunk.rows():
             if len(ngrams) == n:
                 has_any = True
-                ids = words.ids(Segment(tokens, chunk.indices, 0, 0, 0)).take(ngrams)
-                yield Rows(ids, counts[None])
+                yield Rows(words.ids(" ".join(chunk.tokens).encode()).take(ngrams), counts[None])
     if not has_any:
         raise ModelError(
             f"the count list in {name or 'the store'} has no n-grams of {option('order', n)}"
@@ -151,19 +166,3 @@ def _listed_ngrams(
 
 def _has_text(scan: TextScan, selection: list[Selected]) -> bool:
     return any(each.source.words and not scan.is_count_list(each.source) for each in selection)
-
-
-def _one_sided(has_ours: bool, has_condition: bool, has_rival: bool) -> ModelError:
-    """Return the error for a comparison in which one side has no text."""
-    if has_rival and has_ours:
-        return ModelError(f"no text meets {option('against_where')}, so there is none to compare")
-    if has_condition:
-        return ModelError(
-            "keywords compares the documents that meet the condition with others, and "
-            f"{'there are no others' if has_ours else 'none meets it'}"
-        )
-    return ModelError(
-        "keywords compares the text of two or more models, and "
-        f"{'the others have' if has_ours else 'this one has'} none; ingest with "
-        f"{option('label_from')} or {option('label_column')}, or with {option('model')} for each"
-    )

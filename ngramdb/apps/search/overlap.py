@@ -1,28 +1,25 @@
 """Measuring how much of each document is in the store's text, ignoring sentence ends in both.
 
-Equal stretches are of one kind, and kinds are numbered.
-
-A match never runs from one of the store's documents into the next.
-
 A row's parts are its text columns and the items of its lists. A window is n consecutive tokens, or
-a whole document or part that is shorter. Equal windows are of one kind, and kinds are numbered.
+a whole document or part that is shorter. Equal windows are of one kind, and kinds are numbered. A
+match never runs from one of the store's documents into the next.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, compress, repeat
-from typing import NamedTuple
+from itertools import chain, compress, groupby, repeat
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngramdb import limits
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array, distinct, ranges
 from ngramdb._util.threads import overlapped
-from ngramdb.apps.search.scan import LooseWords, Place, Segment, TextScan
-from ngramdb.db.selection import Selected, counted_once
+from ngramdb.apps.search.respelling import LineBreaks, LooseWords
+from ngramdb.apps.search.scan import REACH, DocumentPlaces, Passage, TextScan
+from ngramdb.db.selection import Selected, contents_of, counted_once
 from ngramdb.db.sources import Entry
 from ngramdb.documents.contents import bounds
 from ngramdb.errors import option, require
@@ -31,12 +28,37 @@ from ngramdb.lm.raw_counts import warn_of_unknown
 from ngramdb.results import Overlap
 from ngramdb.text.chunks import END, Chunk
 from ngramdb.text.substrings import StretchHashes, longest_shared
-from ngramdb.text.subwords import LineBreaks
 from ngramdb.text.symbols import UNKNOWN
 from ngramdb.text.tokenizer import Text
 
+OVERLAP_BATCH_CHARS = 4_000_000  # of documents, for each pass over the store
 
-class Windows:
+_HITS_AT_ONCE = 500_000
+_ARRAY_ITEMS = 100  # what an array weighs beside its items
+_GAP = -1
+_MIN_TOKENS = 8  # shorter texts are often the same by chance
+
+
+@dataclass(frozen=True)
+class Matching:
+    """What counts as a match: runs of `n` tokens, or of n words if it is `loose`.
+
+    A shorter document or part, on either side, is looked for whole if it has `min_tokens`. By
+    default that is 8, and a whole document of the query may have any length.
+    """
+
+    n: int
+    loose: bool
+    min_tokens: int | None
+    match_unknown: bool
+
+    def __post_init__(self) -> None:
+        whole_number(self.n, "n", 1, REACH)
+        if self.min_tokens is not None:
+            whole_number(self.min_tokens, "min_tokens")
+
+
+class _Windows:
     """The windows of one `length` that begin at some `starts` in a sequence of ids."""
 
     def __init__(self, ids: Array, hashes: StretchHashes, starts: Array, length: int) -> None:
@@ -46,7 +68,7 @@ class Windows:
         self.examples = starts.take(firsts)
         # A window whose hash is another's by chance is taken for no kind, rather than a wrong one.
         self.kinds[~self._equal(ids, starts, self.kinds)] = len(firsts)
-        self.found = np.zeros(len(firsts) + 1, bool)
+        self.spots = np.full(len(firsts) + 1, -1)  # where the store first has each kind
         self._shift = np.uint64(64 - min(max(len(firsts).bit_length() + 6, 12), 26))
         self._hash_filter = np.zeros(1 << 64 - int(self._shift), bool)
         self._hash_filter[self._keys >> self._shift] = True
@@ -70,93 +92,16 @@ class Windows:
         return equal
 
 
-_TOKENS_AT_ONCE = 500_000
+class _Found(NamedTuple):
+    """What one passage may share with the documents.
 
-
-class Short(NamedTuple):
-    """Some short documents: their ids end to end, and each one's size and first sentence."""
-
-    ids: Array
-    sizes: Array
-    sentences: Array
-
-
-class ShortDocuments:
-    """A search of some documents, whose `ids` have `owners`, for the short ones that it is given.
-
-    Attributes:
-        depth: How many more matches cover each place than cover the place before it.
-        longest: For each document, its longest match's length, start, text and sentence.
+    A spot is a text's number in the scan and a sentence's number in that, as one integer.
     """
 
-    def __init__(self, ids: Array, owners: Array, documents: int, hashes: StretchHashes) -> None:
-        self._ids, self._owners, self._hashes = ids, owners, hashes
-        self.depth = np.zeros(len(ids) + 1, np.int32)
-        self.longest = np.zeros((4, documents), np.int64)
-        self._waiting: list[tuple[Array, ...]] = []
-        self._tokens = 0
-
-    def add(self, short: Short, text: int) -> None:
-        """Add some documents of the text with this number. They are looked for many at a time."""
-        self._waiting.append((*short, np.full(len(short.sizes), text)))
-        self._tokens += len(short.ids) + 100  # which stands for the arrays' own size
-        if self._tokens > _TOKENS_AT_ONCE:
-            self.flush()
-
-    def flush(self) -> None:
-        """Look for the documents that are waiting."""
-        if not self._waiting:
-            return
-        ids, sizes, sentences, texts = map(np.concatenate, zip(*self._waiting, strict=True))
-        self._waiting, self._tokens = [], 0
-        firsts, hashes = bounds(sizes)[:-1], StretchHashes(ids)
-        for length in np.unique(sizes[sizes <= len(self._ids)]).tolist():
-            windows = Windows(ids, hashes, firsts[sizes == length], length)
-            starts, kinds = windows.find(self._ids, self._hashes, 0)
-            inside = self._owners.take(starts) == self._owners.take(starts + length - 1)
-            starts, kinds = starts[inside], kinds[inside]
-            self.depth[starts] += 1
-            self.depth[starts + length] -= 1
-            owners, earliest = np.unique(self._owners.take(starts), return_index=True)
-            which = firsts.searchsorted(windows.examples.take(kinds.take(earliest)))
-            found = [np.full(len(owners), length), starts[earliest], texts[which], sentences[which]]
-            longer = length > self.longest[0].take(owners)
-            self.longest[:, owners[longer]] = np.array(found)[:, longer]
-
-
-OVERLAP_BATCH_CHARS = 4_000_000  # of documents, for each pass over the store
-
-_HITS_AT_ONCE = 500_000
-_GAP = -1
-_MIN_TOKENS = 8  # shorter texts are often the same by chance
-
-
-class _Hits(NamedTuple):
-    """Windows of the store's text that a document has too, with the text and sentence of each."""
-
-    kinds: Array  # which of the distinct windows each is
-    places: Array  # consecutive for consecutive windows of one text
-    texts: Array
-    sentences: Array
-
-
-@dataclass(frozen=True)
-class Matching:
-    """What counts as a match: runs of `n` tokens, or of n words if it is `loose`.
-
-    A shorter document or part, on either side, is looked for whole if it has `min_tokens`. By
-    default that is 8, and a whole document of the query may have any length.
-    """
-
-    n: int
-    loose: bool
-    min_tokens: int | None
-    match_unknown: bool
-
-    def __post_init__(self) -> None:
-        whole_number(self.n, "n", 1, limits.MAX_PATTERN_TOKENS)
-        if self.min_tokens is not None:
-            whole_number(self.min_tokens, "min_tokens")
+    size: int  # its new tokens
+    hits: list[Array]  # for each length of window: rows of their starts, kinds and spots
+    short: Array  # its short documents and parts: rows of their sizes and spots
+    short_ids: Array  # and their tokens, end to end
 
 
 class OverlapSearch:
@@ -181,15 +126,15 @@ class OverlapSearch:
         wholes = wholes[:, self._sizes >= min(matching.min_tokens or 1, self._n)]
         parts = parts[:, (self._least <= parts[1]) & (parts[1] < self._n)]
         (firsts, sizes), _ = distinct(np.hstack([wholes, parts]))
-        hashes, self._windows = StretchHashes(self._ids), []
+        self._hashes, self._windows = StretchHashes(self._ids), []
         lengths = np.minimum(sizes, self._n)
         for length in np.unique(lengths).tolist():
             starts = ranges(firsts[lengths == length], sizes[lengths == length] - length + 1)
-            self._windows.append(Windows(self._ids, hashes, starts, length))
-        self._short = ShortDocuments(self._ids, self._owners, len(self._sizes), hashes)
+            self._windows.append(_Windows(self._ids, self._hashes, starts, length))
         self._texts: list[Entry] = []
-        # For each document: its longest run, its start, and the text and sentence that have it.
-        self._longest = np.zeros((4, len(self._sizes)), np.int64)
+        # How many more matches cover each place than cover the place before it.
+        self._depth = np.zeros(len(self._ids) + 1, np.int32)
+        self._longest = np.zeros((3, len(self._sizes)), np.int64)  # its length, start and spot
 
     def _tokenize(self, documents: Sequence[Sequence[Text]], match_unknown: bool) -> Array:
         """Tokenise the documents into one array of ids, and note the bounds of each document.
@@ -237,95 +182,83 @@ class OverlapSearch:
 
     def results(self) -> list[Overlap]:
         """Scan the models' text, and return each document's overlap with it."""
-        pending: dict[Windows, list[_Hits]] = defaultdict(list)
-        carried, place = int(self._sizes.max()), 0
-        segments = self._segments() if self._windows else iter(())
-        for text, size, found, short in overlapped(
-            self._search, segments, self._scan.resources.jobs
+        if self._windows:
+            self._gather(overlapped(self._search, self._passages(), self._scan.resources.jobs))
+        for windows in self._windows:
+            spots = windows.spots.take(windows.kinds)
+            self._cover(windows.starts[spots >= 0], windows.length, spots[spots >= 0], True)
+        is_covered = np.cumsum(self._depth[:-1]) > 0
+        covered = np.bincount(self._owners[is_covered], minlength=len(self._sizes)).tolist()
+        longest, results = self._longest.T.tolist(), []
+        places = self._places({spot for length, _, spot in longest if length})
+        for size, part, (length, start, spot) in zip(
+            self._sizes.tolist(), covered, longest, strict=True
         ):
-            if not self._texts or self._texts[-1] is not text:
-                self._texts.append(text)
-                place += self._n + 1  # no run goes on from one text into the next
-            if short:
-                self._short.add(short, len(self._texts) - 1)
-            for windows, (starts, kinds, sentences) in zip(self._windows, found, strict=True):
-                if len(starts):
-                    texts = np.full(len(starts), len(self._texts) - 1)
-                    pending[windows].append(_Hits(kinds, place + starts, texts, sentences))
-                    windows.found[kinds] = True
-                    waiting = sum(len(each.kinds) for each in pending[windows])
-                    if waiting > 2 * carried + _HITS_AT_ONCE:
-                        hits = self._update_longest(windows, pending[windows])
-                        pending[windows] = [_Hits(*(column[-carried:].copy() for column in hits))]
-            place += size
-        for windows, parts in pending.items():
-            self._update_longest(windows, parts)
-        self._short.flush()
-        longer = self._short.longest[0] > self._longest[0]
-        self._longest[:, longer] = self._short.longest[:, longer]
-        sizes, covered = self._sizes.tolist(), self._covered().tolist()
-        longest = self._longest.T.tolist()
-        # In order of source, so that each one's documents are read once.
-        spots = sorted({(number, sentence) for length, _, number, sentence in longest if length})
-        places = {spot: self._scan.places(self._texts[spot[0]]).of(spot[1]) for spot in spots}
-        results = list(map(partial(self._result, places), sizes, covered, longest))
+            where: Any = (self._text(start, length), *places[spot]) if length else ()
+            results.append(Overlap(size, part, part / max(size, 1), length, *where))
         if self._breaks:
             pairs = zip(results[: len(results) // 2], results[len(results) // 2 :], strict=True)
-            return [max(pair, key=lambda each: each.share) for pair in pairs]
+            return [max(pair, key=attrgetter("share")) for pair in pairs]
         return results
 
-    def _segments(self) -> Iterator[tuple[Entry, Segment, Array]]:
-        """Yield each segment with its source, and the places at which documents end in it."""
-        segments = self._scan.segments(_each_division(self._scan), self._loose or self._breaks)
-        for (source, _, chosen), segment in segments:
-            stops = np.empty(0, np.int64)
-            if source.rows > 1 or chosen is not None or self._least < self._n:
-                stops = np.flatnonzero(segment.indices == END)
-                numbers = segment.sentences(stops)
-                ends = self._scan.places(source).ends(numbers.max(initial=1))
-                is_last = (ends.take(ends.searchsorted(numbers)) == numbers) | (numbers == 0)
-                if chosen is not None:
-                    is_last |= ~chosen.take(numbers, mode="clip")  # the next is left out
-                    is_last |= ~chosen.take(numbers - 1, mode="clip")  # this one is
-                stops = stops[is_last]
-            yield source, segment, stops
+    def _text(self, start: int, length: int) -> str:
+        """Return a stretch of the documents as text."""
+        tokens = [self._tokens[id] for id in self._ids[start : start + length].tolist()]
+        text = " ".join(tokens) if self._loose else self._tokenizer.join(tokens)
+        return text.lstrip(" ") if self._breaks else text
 
-    def _search(
-        self, item: tuple[Entry, Segment, Array]
-    ) -> tuple[Entry, int, list[tuple[Array, Array, Array]], Short | None]:
-        """Find the documents' windows in one segment. This runs on a worker thread.
+    def _places(self, spots: set[int]) -> dict[int, tuple[Any, ...]]:
+        """Return the model, source, sentence, document and fields at each of some spots."""
+        found = {}
+        for number, own in groupby(sorted(spots), lambda spot: spot >> 32):
+            text, sentences = self._texts[number], [spot & 0xFFFFFFFF for spot in own]
+            places = DocumentPlaces(self._scan.snapshot, text).of(np.array(sentences))
+            for sentence, (document, _, fields) in zip(sentences, places, strict=True):
+                found[number << 32 | sentence] = text.model, text.name, sentence, document, fields
+        return found
 
-        Return the segment's source; its size in tokens; for each length of window the starts, kinds
-        and sentences of the hits; and its short documents and parts, if any may match.
-        """
-        text, segment, stops = item
-        tokens = segment.tokens()
-        own = np.fromiter(
-            map(self._numbers.get, tokens, repeat(len(self._tokens))), np.int32, len(tokens)
-        )
+    def _passages(self) -> Iterator[tuple[Passage, int, Array]]:
+        """Yield each passage with its text's number, and the places where documents end in it."""
+        passages = self._scan.passages(_each_division(self._scan), self._loose or self._breaks)
+        for source, own in groupby(passages, attrgetter("source")):
+            self._texts.append(source)
+            ends = np.array([0, source.sentences])
+            if source.rows > 1:
+                ends = bounds(contents_of(self._scan.snapshot, source).layout.sentences)
+            for passage in own:
+                stops = np.flatnonzero(passage.segment.indices == END)
+                numbers = passage.segment.sentences_before + np.arange(len(stops))
+                is_last = ends.take(ends.searchsorted(numbers), mode="clip") == numbers
+                if (mask := passage.sentence_mask) is not None:  # it, or the next, is left out
+                    is_last |= ~mask.take([numbers - 1, numbers], mode="clip").all(axis=0)
+                yield passage, len(self._texts) - 1, stops[is_last]
+
+    def _search(self, item: tuple[Passage, int, Array]) -> _Found:
+        """Find the documents' windows in one passage. This runs on a worker thread."""
+        passage, number, stops = item
+        segment, nothing = passage.segment, len(self._tokens)
+        own = np.fromiter(map(self._numbers.get, segment.tokens(), repeat(nothing)), np.int32)
         wanted = segment.indices != END
-        wanted[stops] = True
         if space := self._tokens[END]:
             own[END], wanted[:] = self._numbers[space.encode()], True
-        places = np.flatnonzero(wanted)
+        if passage.chosen is not None:
+            wanted &= passage.chosen
+        wanted[stops] = True
+        places, ends = np.flatnonzero(wanted), np.flatnonzero(segment.indices == END)
         ids, lead = own.take(segment.indices.take(places)), int(places.searchsorted(segment.lead))
-        edges, nothing = places.searchsorted(stops), len(self._tokens)
-        ids[edges] = nothing
-        hashes, found = StretchHashes(ids), []
+        ids[places.searchsorted(stops)] = nothing
+
+        def spots(starts: Array) -> Array:
+            return (number << 32) + segment.sentences_before + ends.searchsorted(places[starts])
+
+        hashes, hits = StretchHashes(ids), []
         for windows in self._windows:
             starts, kinds = windows.find(ids, hashes, lead)
-            if windows.length < self._n:  # these are whole documents, so one place of each will do
-                firsts = np.sort(np.unique(kinds, return_index=True)[1])
-                starts, kinds = starts[firsts], kinds[firsts]
-            sentences = segment.sentences(places.take(starts)) if len(starts) else starts
-            found.append((starts - lead, kinds, sentences))
-        cuts = np.flatnonzero(segment.indices == END) if _has_parts(text) else stops
+            hits.append(np.array([starts - lead, kinds, spots(starts)]))
+        cuts = ends if _has_parts(passage.source) else stops
         starts, sizes = self._short_spans(places, cuts, lead, ids == nothing)
-        short = None
-        if len(starts):
-            sentences = segment.sentences(places.take(starts))
-            short = Short(ids.take(ranges(starts, sizes)), sizes, sentences)
-        return text, len(ids) - lead, found, short
+        short = np.array([sizes, spots(starts)])
+        return _Found(len(ids) - lead, hits, short, ids.take(ranges(starts, sizes)))
 
     def _short_spans(
         self, places: Array, cuts: Array, lead: int, is_absent: Array
@@ -343,47 +276,66 @@ class OverlapSearch:
         may_match = absent.searchsorted(starts) == absent.searchsorted(stops)
         return starts[may_match], (stops - starts)[may_match]
 
-    def _update_longest(self, windows: Windows, parts: list[_Hits]) -> _Hits:
-        """Update each document's longest shared run from some hits, and return the hits joined."""
-        hits = _Hits(*map(np.concatenate, zip(*parts, strict=True)))
-        ours = np.flatnonzero(windows.found.take(windows.kinds))
+    def _gather(self, passages: Iterator[_Found]) -> None:
+        """Note where each window first occurs, and follow up the hits many passages at a time."""
+        runs, shorts = list[Array](), list[tuple[Array, Array]]()
+        place, run_items, short_items, carried = 0, 0, 0, int(self._sizes.max())
+        for size, hits, short, short_ids in passages:
+            for windows, (_, kinds, spots) in zip(self._windows, hits, strict=True):
+                if len(new := np.flatnonzero(windows.spots.take(kinds) < 0)):
+                    kinds, firsts = np.unique(kinds.take(new), return_index=True)
+                    windows.spots[kinds] = spots.take(new.take(firsts))
+            if self._windows[-1].length == self._n and hits[-1].size:
+                hits[-1][0] += place  # so that the places of a run's windows are consecutive
+                runs.append(hits[-1])
+                if (run_items := run_items + hits[-1].shape[1]) > carried + _HITS_AT_ONCE:
+                    self._find_runs(joined := np.hstack(runs))
+                    runs, run_items = [joined[:, -carried:].copy()], 0
+            if short.size:
+                shorts.append((short, short_ids))
+                if (short_items := short_items + len(short_ids) + _ARRAY_ITEMS) > _HITS_AT_ONCE:
+                    self._find_short(*map(np.hstack, zip(*shorts, strict=True)))
+                    shorts, short_items = [], 0
+            place += size
+        if runs:
+            self._find_runs(np.hstack(runs))
+        if shorts:
+            self._find_short(*map(np.hstack, zip(*shorts, strict=True)))
+
+    def _find_runs(self, hits: Array) -> None:
+        """Find each document's longest run of full windows among some of the store's."""
+        windows, (places, kinds, spots) = self._windows[-1], hits
+        ours = np.flatnonzero(windows.spots.take(windows.kinds) >= 0)
         starts = windows.starts.take(ours)
         owners = self._owners.take(starts)
         ours_apart, our_rows = _with_gaps(windows.kinds.take(ours), starts + owners)
-        theirs_apart, their_rows = _with_gaps(hits.kinds, hits.places)
+        theirs_apart, their_rows = _with_gaps(kinds, places)
         shared = longest_shared(ours_apart, owners.take(our_rows), theirs_apart)
-        rows = their_rows.take(shared.other_places, mode="clip")
-        lengths = (shared.lengths + windows.length - 1) * (shared.lengths > 0)
-        found = np.array(
-            [lengths, starts[our_rows[shared.places]], hits.texts[rows], hits.sentences[rows]]
-        )
-        longer = lengths > self._longest[0].take(shared.owners)
-        self._longest[:, shared.owners[longer]] = found[:, longer]
-        return hits
+        lengths = (shared.lengths + self._n - 1) * (shared.lengths > 0)
+        spots = spots.take(their_rows.take(shared.other_places, mode="clip"))
+        found = np.array([lengths, starts[our_rows[shared.places]], spots])
+        is_longer = lengths > self._longest[0].take(shared.owners)
+        self._longest[:, shared.owners[is_longer]] = found[:, is_longer]
 
-    def _covered(self) -> Array:
-        """Return how many of each document's tokens lie in a window that the store has too."""
-        depth = self._short.depth
-        for windows in self._windows:
-            starts = windows.starts[windows.found.take(windows.kinds)]
-            depth[starts] += 1
-            depth[starts + windows.length] -= 1
-        return np.bincount(self._owners[np.cumsum(depth[:-1]) > 0], minlength=len(self._sizes))
+    def _find_short(self, short: Array, ids: Array) -> None:
+        """Look in the documents for some of the store's short ones."""
+        (sizes, spots), hashes = short, StretchHashes(ids)
+        firsts = bounds(sizes)[:-1]
+        for length in np.unique(sizes[sizes <= len(self._ids)]).tolist():
+            windows = _Windows(ids, hashes, firsts[sizes == length], length)
+            starts, kinds = windows.find(self._ids, self._hashes, 0)
+            inside = self._owners.take(starts) == self._owners.take(starts + length - 1)
+            which = firsts.searchsorted(windows.examples.take(kinds[inside]))
+            self._cover(starts[inside], length, spots.take(which), False)
 
-    def _result(
-        self, places: dict[tuple[int, int], Place], size: int, covered: int, longest: list[int]
-    ) -> Overlap:
-        """Return a document's result, given its size, its covered tokens and its longest run."""
-        length, start, number, sentence = longest
-        if not length:
-            return Overlap(size, 0, 0.0, 0)
-        tokens = [self._tokens[id] for id in self._ids[start : start + length].tolist()]
-        match = " ".join(tokens) if self._loose else self._tokenizer.join(tokens)
-        text = self._texts[number]
-        match = match.lstrip(" ") if self._breaks else match
-        place = places[number, sentence]
-        where = text.model, text.name, sentence, place.number, place.fields
-        return Overlap(size, covered, covered / size, length, match, *where)
+    def _cover(self, starts: Array, length: int, spots: Array, wins_ties: bool) -> None:
+        """Note some matches of one length, given their rising starts and their spots."""
+        self._depth[starts] += 1
+        self._depth[starts + length] -= 1
+        owners, firsts = np.unique(self._owners.take(starts), return_index=True)
+        found = np.array([np.full(len(owners), length), starts.take(firsts), spots.take(firsts)])
+        is_longer = length + wins_ties > self._longest[0].take(owners)
+        self._longest[:, owners[is_longer]] = found[:, is_longer]
 
 
 def _has_parts(source: Entry) -> bool:

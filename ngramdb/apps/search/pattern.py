@@ -6,59 +6,61 @@ anchor a pattern to the start and end of a sentence.
 
 import re
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import compress, count, filterfalse
 
 import numpy as np
 
-from ngramdb import limits
 from ngramdb._util.arguments import require_small, whole_number
 from ngramdb._util.arrays import Array
-from ngramdb.apps.search.scan import Segment, TextScan
+from ngramdb.apps.search.scan import REACH, Passage, Segment, TextScan
 from ngramdb.db.sources import Entry
-from ngramdb.errors import ParameterError, option, require, warn
+from ngramdb.errors import ParameterError, option, require
+from ngramdb.lm.raw_counts import sought
 from ngramdb.text.chunks import END
 from ngramdb.text.normalizing import folded
-from ngramdb.text.symbols import NO_ID, SPACE, START, STOP, UNKNOWN, is_word
+from ngramdb.text.symbols import SPACE, START, STOP, UNKNOWN, is_word
 from ngramdb.text.tokenizer import Text
 
+# What may stand at one place of a match: any token (None), `<s>` or `</s>`, or the tokens whose
+# indices in a segment's token list a function gives.
+Slot = Callable[[Segment], list[int]] | str | None
+
 _MARKERS = [marker.encode() for marker in (STOP, UNKNOWN, SPACE)]
+_STARRED = re.compile(
+    r"(?<!\S)(?:\*(?=\S*?[^\s*])(?P<open>))?(?P<word>\S*?)(?P<star>(?<!\\)\*)?(?!\S)"
+)
 _VERDICT_BYTES = 100
 _FREE_SECONDS, _SECONDS_PER_TOKEN = 2, 1e-4  # how long a regular expression may take
+_FEW_INDICES = 4  # up to this many, comparing with each is quicker than a lookup table
+_FEW_BYTES = 4096  # beyond these, numpy counts faster than `bytes.count`
+_TOKENS_AT_ONCE = 1 << 18
 
 
-class TokenTest(ABC):
-    """A test of single tokens."""
-
-    @abstractmethod
-    def passing(self, segment: Segment) -> list[int]:
-        """Return the indices in a segment's token list of the tokens that pass."""
-
-
-class Needles(TokenTest):
-    """Passes the tokens that hold one of some texts, in which a space marks an end of the token."""
-
-    def __init__(self, needles: Iterable[str], ignore_case: bool) -> None:
-        self._needles = {(folded(each) if ignore_case else each).encode() for each in needles}
-        self._ignore_case = ignore_case
-
-    def passing(self, segment: Segment) -> list[int]:
-        found: list[int] = []
-        for needle in self._needles:
-            indices = segment.containing(needle, self._ignore_case)
-            for marker in _MARKERS:  # whose letters are no part of a word
-                if not needle.startswith(b" ") and needle in marker + b" ":
-                    indices = [*set(indices).difference(segment.containing(b" %b " % marker))]
-            found += indices
-        return [index for index in found if index != END]
+def _holding(needles: set[bytes], ignore_case: bool, segment: Segment) -> list[int]:
+    """Return the indices of the tokens that hold any needle, in which a space is a token's end."""
+    words, found = segment.folded_words if ignore_case else segment.words, []
+    for needle in needles:
+        index, counted, place = -1, 0, 0
+        while (place := words.find(needle, place)) >= 0:
+            if place - counted <= _FEW_BYTES:
+                index += words.count(b" ", counted, place + 1)
+            else:
+                between = np.frombuffer(words, np.uint8)[counted : place + 1]
+                index += int(np.count_nonzero(between == ord(" ")))
+            start, counted = words.rfind(b" ", 0, place + 1) + 1, place + 1
+            place = words.find(b" ", counted)
+            # A marker's letters are no part of a word.
+            if index != END and (needle.startswith(b" ") or words[start:place] not in _MARKERS):
+                found.append(index)
+    return found
 
 
-class Expression(TokenTest):
-    """Passes the tokens that a regular expression matches whole.
+class _Expression:
+    """Finds the tokens that a regular expression matches whole.
 
     It remembers its verdicts, within about `memory` bytes, so that few tokens are tried twice.
     """
@@ -71,12 +73,11 @@ class Expression(TokenTest):
         try:
             self._match = regex.compile(expression, flags, cache_pattern=False).fullmatch
         except (regex.error, RecursionError, OverflowError, ValueError, KeyError) as error:
-            hint = "; any characters are .* here" if expression.startswith("*") else ""
-            raise ParameterError(f"{self._name} is wrong: {error}{hint}") from None
+            raise ParameterError(f"{self._name} is wrong: {error}") from None
         self._verdicts, self._most = dict.fromkeys(_MARKERS, False), memory // _VERDICT_BYTES
         self._seconds_left: float = _FREE_SECONDS
 
-    def passing(self, segment: Segment) -> list[int]:
+    def __call__(self, segment: Segment) -> list[int]:
         tokens = segment.tokens()
         if len(self._verdicts) > self._most:
             self._verdicts = dict.fromkeys(_MARKERS, False)
@@ -100,17 +101,6 @@ class Expression(TokenTest):
             ) from None
 
 
-# What may stand at one place of a match: tokens that pass a test, any token, or `<s>` or `</s>`.
-Slot = TokenTest | None | str
-
-_STARRED = re.compile(
-    r"(?<!\S)(?:\*(?=\S*?[^\s*])(?P<open>))?(?P<word>\S*?)(?P<star>(?<!\\)\*)?(?!\S)"
-)
-_LIKE_A_REGEX = re.compile(r"(?<!\S)\w+[*|?]\w\S*")
-_LONGEST_CHARS = 100 * limits.MAX_PATTERN_TOKENS
-_FEW_INDICES = 4  # up to this many, comparing with each is quicker than a lookup table
-
-
 @dataclass(frozen=True)
 class Pattern:
     """A parsed search pattern, which says what may stand at each place of a match."""
@@ -120,11 +110,10 @@ class Pattern:
     @classmethod
     def of(cls, pattern: Text, scan: TextScan, regex: bool, ignore_case: bool) -> "Pattern":
         """Parse a string or token list with the store's tokenizer, or raise ParameterError."""
-        too_long = f"the pattern is longer than the limit of {limits.MAX_PATTERN_TOKENS} tokens"
-        most = _LONGEST_CHARS if isinstance(pattern, str) else limits.MAX_PATTERN_TOKENS
-        require(len(pattern) <= most, too_long)
-        places = list(_Parser(scan, ignore_case).places(pattern, regex))
-        require(len(places) <= limits.MAX_PATTERN_TOKENS, too_long)
+        too_long = f"the pattern is longer than the limit of {REACH} tokens"
+        require(len(pattern) <= REACH * (100 if isinstance(pattern, str) else 1), too_long)
+        places = list(_PatternReader(scan, ignore_case).places(pattern, regex))
+        require(len(places) <= REACH, too_long)
         require(
             any(places),
             "the pattern is empty or only wildcards; give at least one word, or a part of one",
@@ -135,11 +124,6 @@ class Pattern:
             "one",
         )
         return cls([START, None] if places == [START] else places)
-
-    @property
-    def from_start(self) -> bool:
-        """Return whether the first place is the end of the sentence before."""
-        return self.places[0] == START
 
     @property
     def length(self) -> int:
@@ -153,9 +137,9 @@ class Pattern:
         """
         allowed: list[list[int] | None] = []
         for place in self.places:
-            if not isinstance(place, TokenTest):
+            if not callable(place):
                 allowed.append(None if place is None else [END])
-            elif found := place.passing(segment):
+            elif found := place(segment):
                 allowed.append(found)
             else:  # the token list rules the whole segment out
                 return np.empty(0, np.int64)
@@ -183,7 +167,7 @@ def _among(indices: Array, allowed: list[int] | None) -> Array:
     return np.asarray(reduce(np.logical_or, [indices == index for index in allowed]))
 
 
-class _Parser:
+class _PatternReader:
     """A reader of patterns for one store."""
 
     def __init__(self, scan: TextScan, ignore_case: bool) -> None:
@@ -209,18 +193,13 @@ class _Parser:
         """Return the place for one regular expression. A marker stands for itself."""
         if part in (START, STOP, UNKNOWN, self._tokenizer.space_token):
             return next(self._exact([part]))
-        return Expression(part, self._ignore_case or self._tokenizer.lowercase, memory)
+        return _Expression(part, self._ignore_case or self._tokenizer.lowercase, memory)
 
     def _text(self, text: str) -> Iterator[Slot]:
         """Yield the places of a pattern that was given as a string.
 
         Where white space is a token or a part of one, the white space around a wildcard counts too.
         """
-        if odd := _LIKE_A_REGEX.search(text):
-            warn(
-                f"{odd[0]!r} is sought as typed: the only wildcard is a star, alone or at a word's "
-                f"start or end; see {option('regex', True)}"
-            )
         done = 0
         for found in _STARRED.finditer(text):
             if found["open"] is None and not found["star"]:
@@ -255,40 +234,28 @@ class _Parser:
             yield self._partial(part, found["open"] is not None, bool(found["star"]))
         else:
             given = [item.replace("\\*", "*")] if isinstance(item, str) else [item]
-            yield from self._exact(self._scan.tokens(given))
+            yield from self._exact(self._tokens(given))
 
-    def _tokens(self, literal: str, ends_in_prefix: bool = False) -> list[str]:
-        return self._scan.tokens(literal.replace("\\*", "*"), ends_in_prefix)
+    def _tokens(self, literal: Text, ends_in_prefix: bool = False) -> list[str]:
+        """Return the tokens of some text without wildcards, as segments would have them."""
+        literal = literal.replace("\\*", "*") if isinstance(literal, str) else literal
+        return self._scan.with_one_unknown(sought(self._scan.snapshot, literal, ends_in_prefix))
 
     def _partial(self, part: str, is_open_before: bool, is_open_after: bool) -> Slot:
         """Return the place for tokens that have a part, with any characters where it is open."""
         if not part:
             return None
+        part = folded(part) if self._ignore_case else part
         # A lowered sigma differs at a word's end.
         parts = [part, re.sub("ς$", "σ", part)] if is_open_after else [part]
         before, after = " " * (not is_open_before), " " * (not is_open_after)
-        return Needles((before + each + after for each in parts), self._ignore_case)
+        needles = {(before + each + after).encode() for each in parts}
+        return partial(_holding, needles, self._ignore_case)
 
     def _exact(self, tokens: list[str]) -> Iterator[Slot]:
         """Yield a place for each token, which matches only that whole token."""
         for token in tokens:
-            self._hint_at_case(token)
             yield token if token in (START, STOP) else self._partial(token, False, False)
-
-    def _hint_at_case(self, token: str) -> None:
-        """Warn if the store lacks a token, but has it in one of the usual letter cases."""
-        if len(token) > 1 and not (self._ignore_case or self._tokenizer.lowercase):
-            spellings = [token, token.lower(), token.capitalize(), token.upper()]
-            is_known = self._scan.snapshot.ids(spellings) != NO_ID
-            if is_known.any() and not is_known[0]:
-                warn(
-                    f"the store has no {token!r}, but it has {spellings[is_known.argmax()]!r}; "
-                    f"{option('ignore_case', True)} finds every spelling"
-                )
-
-
-REACH = limits.MAX_PATTERN_TOKENS  # how much of its sentence a match has at hand on each side
-_TOKENS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
@@ -302,6 +269,11 @@ class Hits:
 
     def __len__(self) -> int:
         return len(self.firsts)
+
+    @property
+    def positions(self) -> Array:
+        """Return where each match starts among all the tokens of its text."""
+        return self.segment.tokens_before + self.firsts
 
     def where(self, wanted: Array | slice) -> "Hits":
         return Hits(self.source, self.segment, self.firsts[wanted], self.length)
@@ -343,20 +315,20 @@ class Query:
 
     def hits(self, scan: TextScan) -> Generator[Hits, None, None]:
         """Yield the matches in each segment that has any, by source name and position."""
-        with closing(scan.segments()) as segments:
-            for selected, segment in segments:
-                if hits := self.hits_in(selected.source, segment):
-                    yield hits
+        with closing(scan.passages()) as passages:
+            yield from filter(None, map(self.hits_in, passages))
 
-    def hits_in(self, source: Entry, segment: Segment) -> Hits:
-        """Return the matches whose context is complete in a segment, and wasn't in the last."""
+    def hits_in(self, passage: Passage) -> Hits:
+        """Return the matches whose context is complete in a passage, and wasn't in the last."""
+        segment = passage.segment
         firsts = self.pattern.starts(segment)
         if len(firsts):  # most segments have no match of a rare word, and then must cost little
             last_place = len(self.pattern.places) - 1
             low, high = _settled(segment, segment.lead), _settled(segment, len(segment.indices))
             begin, end = firsts.searchsorted([low - last_place, high - last_place])
-            firsts = firsts[begin:end] + self.pattern.from_start
-        hits = Hits(source, segment, firsts, self.pattern.length)
+            firsts = firsts[begin:end] + (self.pattern.places[0] == START)
+            firsts = firsts if passage.chosen is None else firsts[passage.chosen.take(firsts)]
+        hits = Hits(passage.source, segment, firsts, self.pattern.length)
         return hits.where(self._are_near(hits, self.near)) if hits and self.near else hits
 
     def _are_near(self, hits: Hits, near: Pattern) -> Array:

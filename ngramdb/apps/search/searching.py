@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ngramdb._util.outfiles import Guard, output_file, require_chart
-from ngramdb.apps.search.concordance import Page, commonest_matches, concordance
+from ngramdb.apps.search.concordance import Page, concordance
 from ngramdb.apps.search.groups import frequencies, plot
 from ngramdb.apps.search.pattern import Query, Sought
 from ngramdb.apps.search.scan import OpenScan, TextScan
+from ngramdb.apps.search.top import top_matches
 from ngramdb.db.condition import Condition
 from ngramdb.db.selection import field_columns
 from ngramdb.errors import option, require
@@ -19,6 +20,8 @@ from ngramdb.files.outputs import Row, write_dictionaries, writer_for
 from ngramdb.results import Frequency, Match, NgramCount, Written, fields_of, match_cells
 from ngramdb.settings import StrPath
 
+Found = list[Match] | Iterator[Match] | list[NgramCount] | list[Frequency] | Written | int
+
 _BREAK = re.compile(r"\r\n|[\t\r\n]")
 _WORDING = "original_left", "original_match", "original_right"
 _EXAMPLES = {  # which give an empty table its columns
@@ -26,32 +29,6 @@ _EXAMPLES = {  # which give an empty table its columns
     NgramCount: NgramCount("", 0),
     Frequency: Frequency("", 0, 0, 0, 0.0),
 }
-
-
-def write_results(
-    scan: TextScan, results: Iterable[Any], kind: type, out: StrPath, guard: Guard
-) -> Written:
-    """Write results of one kind to a table. Matches get a column for each field."""
-    writer_for(out)  # a name without a format is refused before any work is done
-    columns = field_columns(scan.chosen, list(match_cells(Match("", "", 0, "", "", ""))))
-    is_tsv = split_extension(os.fspath(out))[1] == ".tsv"
-
-    def row_of(result: Any) -> Row:
-        if kind is not Match:
-            return fields_of(result)
-        cells = match_cells(result)
-        fields = cells.pop("fields") or {}
-        if is_tsv:  # which can't hold a tab or a line break
-            cells |= {name: _BREAK.sub(" ", cells[name] or "") for name in _WORDING}
-        wording = {name: cells.pop(name) for name in _WORDING}
-        return cells | {columns.get(name, name): value for name, value in fields.items()} | wording
-
-    with output_file(out, guard) as file:
-        written = write_dictionaries(map(row_of, results), row_of(_EXAMPLES[kind]), out, file)
-    return Written(os.fspath(out), written, written)
-
-
-Found = list[Match] | Iterator[Match] | list[NgramCount] | list[Frequency] | Written | int
 
 
 @dataclass(frozen=True)
@@ -88,7 +65,7 @@ class Search:
             if self.count:
                 return sum(map(len, query.hits(scan)))
             results = self._results(scan, query, guard)
-            return write_results(scan, results, kind, self.out, guard) if self.out else [*results]
+            return _write(scan, results, kind, self.out, guard) if self.out else [*results]
 
     def _streamed(self, open_scan: OpenScan) -> Iterator[Match]:
         with open_scan() as scan:
@@ -96,7 +73,7 @@ class Search:
 
     def _results(self, scan: TextScan, query: Query, guard: Guard) -> Iterable[Any]:
         if self.top:
-            return commonest_matches(scan, query, self.page, self.sought.ignore_case)
+            return top_matches(scan, query, self.page.skip, self.page.stop, self.sought.ignore_case)
         if not self.by:
             return concordance(scan, query, self.page)
         if self.plot is None:
@@ -105,3 +82,26 @@ class Search:
             groups = frequencies(scan, query, self.by)
             plot(groups, self.sought.title, self.by.given, file, self.plot)
         return groups
+
+
+def _write(
+    scan: TextScan, results: Iterable[Any], kind: type, out: StrPath, guard: Guard
+) -> Written:
+    """Write results of one kind to a table. Matches get a column for each field."""
+    writer_for(out)  # a name without a format is refused before any work is done
+    columns = field_columns(scan.chosen, list(match_cells(Match("", "", 0, "", "", ""))))
+    is_tsv = split_extension(os.fspath(out))[1] == ".tsv"
+
+    def row_of(result: Any) -> Row:
+        if kind is not Match:
+            return fields_of(result)
+        cells = match_cells(result)
+        fields = cells.pop("fields") or {}
+        if is_tsv:  # which can't hold a tab or a line break
+            cells |= {name: _BREAK.sub(" ", cells[name] or "") for name in _WORDING}
+        wording = {name: cells.pop(name) for name in _WORDING}
+        return cells | {columns.get(name, name): value for name, value in fields.items()} | wording
+
+    with output_file(out, guard) as file:
+        written = write_dictionaries(map(row_of, results), row_of(_EXAMPLES[kind]), out, file)
+    return Written(os.fspath(out), written, written)

@@ -1,17 +1,25 @@
-"""Listing a model's commonest n-grams: from the counts if they can tell, or else from the text."""
+"""Listing the commonest n-grams of a model, or among a query's matches."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from ngramdb._util.arguments import whole_number
+from ngramdb._util.progress import check_deadline
+from ngramdb._util.sorter import Rows, Sorter
 from ngramdb.apps.search.frequencies import (
     NgramFilter,
     Stopwords,
+    Tally,
+    TopNgrams,
     WordCounts,
-    commonest_ngrams,
     text_ngrams,
+    text_order,
 )
+from ngramdb.apps.search.pattern import Query
 from ngramdb.apps.search.scan import TextScan
 from ngramdb.db.commonest import commonest
 from ngramdb.db.condition import Condition
@@ -21,6 +29,7 @@ from ngramdb.lm.raw_counts import counted_model, sought
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.results import NgramCount, ProgressCallback
 from ngramdb.settings import MAX_ORDER, Resources
+from ngramdb.text.symbols import START, START_ID, STOP_ID
 from ngramdb.text.tokenizer import Text
 
 
@@ -37,7 +46,7 @@ def top(
     resources: Resources,
     progress: ProgressCallback | None,
 ) -> list[NgramCount]:
-    """Return the k commonest n-grams, given the arguments of `Model.top`."""
+    """Return the k commonest n-grams: from the counts if they can tell, or else from the text."""
     k, model = whole_number(k, "k"), counted_model(snapshot, spec)
     n = spec.order if order is None else whole_number(order, "order", 1, MAX_ORDER)
     filter = NgramFilter.of(words_only, stopwords, snapshot.tokenizer)
@@ -63,6 +72,63 @@ def top(
     words = WordCounts(ignore_case=False)
     found = text_ngrams(scan, scan.chosen, n, words, with_documents=True)
     if given:
-        ids = np.array([[words.id(token)] for token in scan.with_one_unknown(given)])
+        ids = np.array([words.ids(each.encode())[:1] for each in scan.with_one_unknown(given)])
         found = (rows.where(np.all(rows.keys[places] == ids, axis=0)) for rows in found)
-    return list(commonest_ngrams(scan, found, n, words, k, filter))
+    return list(_ranked(scan, found, n, words, k, filter))
+
+
+def top_matches(
+    scan: TextScan, query: Query, start: int, stop: int, ignore_case: bool
+) -> Iterator[NgramCount]:
+    """Return a page of the n-grams that match a query most often, with its pattern's markers."""
+    words, places = WordCounts(ignore_case), query.pattern.places
+    k = stop if stop * len(places) <= scan.resources.batch_size(0) else None
+
+    def occurrences() -> Iterator[Rows]:
+        first = int(places[0] == START)
+        for hits in (some for each in query.hits(scan) for some in each.in_parts(each.length)):
+            tokens, which = hits.segment.spelled(hits.tokens())
+            ngrams = np.full((len(places), len(hits)), STOP_ID, np.int32)
+            ngrams[:first] = START_ID
+            ngrams[first : first + hits.length] = words.ids(tokens).take(which)
+            yield Rows(ngrams, scan.document_keys(hits.source, hits.positions)[None])
+
+    return islice(_ranked(scan, occurrences(), len(places), words, k, NgramFilter()), start, stop)
+
+
+def _ranked(
+    scan: TextScan,
+    occurrences: Iterable[Rows],
+    n: int,
+    words: WordCounts,
+    k: int | None,
+    filter: NgramFilter,
+) -> Iterator[NgramCount]:
+    """Yield the k commonest n-grams, with ties in text order. With no k, they all come."""
+    with closing(Tally(n, scan.counting)) as tally:
+        tally.add(occurrences)
+        if k is None:
+            ranked = _all_by_count(tally.blocks(), n, words, scan.counting)
+        else:
+            best = TopNgrams(k, words, filter)
+            for block in tally.blocks():
+                best.add(block.keys, *block.values[::-1])
+            ranked = best.best()
+        for ngram, (count, documents) in ranked:
+            yield NgramCount(ngram, int(count), int(documents) if scan.knows_documents else None)
+
+
+def _all_by_count(
+    blocks: Iterable[Rows], n: int, words: WordCounts, resources: Resources
+) -> Iterator[tuple[str, list[float]]]:
+    """Yield every n-gram of a tally, commonest first, with its count and documents."""
+    ranks = (ids := text_order(words.texts)).argsort()
+    with closing(Sorter(resources.batch_size(n + 2), resources.spill_dir, Rows.firsts)) as sorter:
+        for block in blocks:
+            # A key has 32 bits, and the count must make it fall.
+            high, low = np.divmod((1 << 60) - block.values[1], 1 << 30)
+            keys = np.vstack([high, low, ranks.take(block.keys)]).astype(np.int32)
+            sorter.add(Rows(keys, block.values[::-1]))
+        for rows in sorter.blocks():
+            check_deadline()
+            yield from words.spelled(Rows(ids.take(rows.keys[2:]), rows.values))
