@@ -57,7 +57,7 @@ from ngramdb.text.symbols import START, STOP
 from ngramdb.text.tokenizer import Text
 
 if TYPE_CHECKING:
-    from ngramdb.apps.rescoring.nbest import Candidate
+    from ngramdb.apps.rescoring import Candidate
 
 Expected = TypeVar("Expected", bound=Texts)
 Filtered = TypeVar("Filtered", bound=Item)
@@ -384,9 +384,7 @@ class Model:
 
         require(isinstance(text, str), "suggest takes text as it was typed, not a list of tokens")
         place = len(text) if caret is None else whole_number(caret, "caret", 0, len(text))
-        k = whole_number(k, "k")
-        with self._handle.open() as model:
-            return suggest(model, self._handle.habits, text, place, k)
+        return suggest(self._handle, text, place, whole_number(k, "k"))
 
     def correct(self, text: str) -> Correction:
         """Mend spelling in context, and leave all else as typed. The tokens must be words."""
@@ -442,8 +440,8 @@ class Model:
                 and `text`, or a line for each group. A mapping or a list does too.
             tune: Find the weight and bonus that make the fewest errors against `references`.
         """
-        from ngramdb.apps.rescoring.error_rates import error_rates, require_references
-        from ngramdb.apps.rescoring.nbest import Nbest, Weights, winners
+        from ngramdb.apps.error_rates import error_rates, require_references
+        from ngramdb.apps.rescoring import Nbest, Weights, winners
 
         require_references(references, tune)
         listed = Nbest(as_many(nbest), group, group_size, score_column, costs)
@@ -473,14 +471,8 @@ class Model:
         If `out` ends in `.txt`, it gets Kaldi's lines of a group and its best text. With
         `references`, the error rates are returned, and with `tune` the tuned weights choose.
         """
-        from ngramdb.apps.rescoring.error_rates import error_rates, require_references
-        from ngramdb.apps.rescoring.nbest import (
-            Nbest,
-            Weights,
-            is_transcript,
-            winners,
-            write_transcript,
-        )
+        from ngramdb.apps.error_rates import error_rates, require_references
+        from ngramdb.apps.rescoring import Nbest, Weights, is_transcript, winners, write_transcript
         from ngramdb.batch.writing import write_winners
 
         require_references(references, tune)

@@ -10,7 +10,7 @@ from typing import Any
 from ngramdb._util.arrays import Array
 from ngramdb._util.outfiles import Guard, not_an_input, output_file
 from ngramdb._util.progress import ProgressMeter
-from ngramdb.apps.rescoring.nbest import Winner
+from ngramdb.apps.rescoring import Winner
 from ngramdb.batch.jobs import AddColumn, AddedColumns, Job
 from ngramdb.batch.passes import (
     Done,

@@ -19,7 +19,6 @@ from ngramdb.errors import ModelError, option
 from ngramdb.files.finding import path_text
 from ngramdb.lm.building import adapting_parameters, build_model, language_model
 from ngramdb.lm.finished import FinishedModel
-from ngramdb.lm.habits import SomeHabit, habit_of
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.smoothing.cache import CacheParameters
 from ngramdb.lm.spec import ModelSpec
@@ -90,10 +89,6 @@ class ModelHandle(ABC):
     def adapting_parameters(self) -> CacheParameters:
         """Return the parameters with which the model adapts to a document."""
         return CacheParameters()
-
-    def habits(self, kind: type[SomeHabit]) -> list[SomeHabit]:
-        """Return one kind of habit for each of the models, as their wording shows it."""
-        return []
 
     def stepper(self) -> Stepper:
         """Return a function that scores one word for a decoder, and that may be kept."""
@@ -174,10 +169,6 @@ class StoredModel(ModelHandle):
     def adapting_parameters(self) -> CacheParameters:
         with self._snapshot() as snapshot:
             return adapting_parameters(snapshot, self.spec)
-
-    def habits(self, kind: type[SomeHabit]) -> list[SomeHabit]:
-        with self._snapshot() as snapshot:
-            return [habit_of(snapshot, row, kind) for row, _ in self.spec.models(snapshot)]
 
     def stepper(self) -> Stepper:
         def step(state: DecoderState, word: str | bytes) -> Step:

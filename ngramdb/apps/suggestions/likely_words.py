@@ -1,13 +1,13 @@
-"""Finding the likeliest whole words after some text, whatever a model's tokens are.
+"""Finding the likeliest whole words after a sentence so far, whatever a model's tokens are.
 
-A best-first search adds a token at a time. A word is finished with the probability that the next
-token starts something else: a space, a punctuation mark, or the sentence's end.
+That sentence is text, and ends in any space that comes before the word. A finder's `tokenizer` is
+what splits text into its words.
 """
 
 import heapq
 import re
-from abc import ABC, abstractmethod
 from bisect import bisect_left
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -23,9 +23,12 @@ from ngramdb.text.basic_tokenizers import Words
 from ngramdb.text.normalizing import folded
 from ngramdb.text.spacing import runs_together
 from ngramdb.text.symbols import RESERVED, START, UNKNOWN_ID, is_word
-from ngramdb.text.tokenizer import Tokenizer
 
 _CURLED = re.compile("[“”„«»‘]")
+_WORD_PART = regex.compile(r"[\w'’\ufffd]+ ?")  # U+FFFD stands for a part of a character
+_STEPS_PER_WORD = 60  # the search gives up after so many tokens for each word wanted
+_BRANCHES = 12
+_LONGEST_WORD = 100  # bytes
 
 
 def readable(model: LanguageModel, text: str) -> str:
@@ -39,28 +42,7 @@ def readable(model: LanguageModel, text: str) -> str:
     return _CURLED.sub(known, text)
 
 
-class WordFinder(ABC):
-    """A finder of words. `tokenizer` is what splits text into such words.
-
-    `sentence` is always the text of a sentence so far, with any space before the word.
-    """
-
-    tokenizer: Tokenizer
-
-    @abstractmethod
-    def starting_with(self, sentence: str, typed: str, k: int) -> list[Prediction]:
-        """Return the k likeliest words that start as typed, in any letter case, best first."""
-
-    @abstractmethod
-    def following(self, sentence: str, k: int, with_marks: bool) -> list[Prediction]:
-        """Return the k likeliest next words, and punctuation marks if they are wanted."""
-
-    def mistyped_as(self, sentence: str, typed: str, k: int) -> list[Prediction]:
-        """Return the k likeliest words that start one slip away, with the slip's odds included."""
-        return []
-
-
-class TokenFinder(WordFinder):
+class TokenFinder:
     """A finder for a model whose tokens are words."""
 
     def __init__(self, model: LanguageModel) -> None:
@@ -68,12 +50,15 @@ class TokenFinder(WordFinder):
         self._doubts = model.derived(TrustedWords).doubts
 
     def starting_with(self, sentence: str, typed: str, k: int) -> list[Prediction]:
+        """Return the k likeliest words that start as typed, in any letter case, best first."""
         return self._ranking(sentence, k, False).starting_with(in_any_case(self.tokenizer, typed))
 
     def following(self, sentence: str, k: int, with_marks: bool) -> list[Prediction]:
+        """Return the k likeliest next words, and punctuation marks if they are wanted."""
         return self._ranking(sentence, k, with_marks).starting_with([""])
 
     def mistyped_as(self, sentence: str, typed: str, k: int) -> list[Prediction]:
+        """Return the k likeliest words that start one slip away, with the slip's odds included."""
         slips = one_edit_away(self._model, in_any_case(self.tokenizer, typed))
         found = self._ranking(sentence, k, False).among(slips)
         return [Prediction(each.token, each.prob * TYPO_ODDS) for each in found]
@@ -88,14 +73,12 @@ class TokenFinder(WordFinder):
         return Ranking(self._model, context, None, k, is_offered)
 
 
-_WORD_PART = regex.compile(r"[\w'’\ufffd]+ ?")  # U+FFFD stands for a part of a character
-_STEPS_PER_WORD = 60  # the search gives up after so many tokens for each word wanted
-_BRANCHES = 12
-_LONGEST_WORD = 100  # bytes
+class PieceFinder:
+    """A finder for a model whose tokens are characters or subwords. It mends no slips.
 
-
-class PieceFinder(WordFinder):
-    """A finder for a model whose tokens are characters or subwords."""
+    A best-first search adds a token at a time. A word is finished with the probability that the
+    next token starts something else: a space, a punctuation mark, or the sentence's end.
+    """
 
     def __init__(self, model: LanguageModel) -> None:
         self._model, self.tokenizer = model, Words(model.tokenizer.lowercase)
@@ -119,6 +102,9 @@ class PieceFinder(WordFinder):
 
     def following(self, sentence: str, k: int, with_marks: bool) -> list[Prediction]:
         return self._search(sentence, [b""], k)
+
+    def mistyped_as(self, sentence: str, typed: str, k: int) -> list[Prediction]:
+        return []
 
     def _search(self, sentence: str, starts: list[bytes], k: int) -> list[Prediction]:
         """Return the k likeliest words that have any of some starts, each in any case."""
@@ -155,11 +141,8 @@ class PieceFinder(WordFinder):
                 longer = last((*ids, int(self._ids[place])), model.order - 1)
                 path = longer, spelled + self._spellings[place], wanted
                 heapq.heappush(paths, (score * float(probabilities[place]), next(turns), *path))
-        return [
-            Prediction(*each)
-            for each in sorted(found.items(), key=lambda each: -each[1])
-            if each[1]
-        ]
+        ranked = sorted(found, key=found.__getitem__, reverse=True)
+        return [Prediction(word, found[word]) for word in ranked if found[word]]
 
     def _next_places(self, probabilities: Array, spelled: bytes, wanted: bytes) -> list[int]:
         """Return the places in the vocabulary of the tokens that are worth adding to a word."""
@@ -169,11 +152,8 @@ class PieceFinder(WordFinder):
         if rest in (b"", b" "):
             fitting = self._after_a_space if rest else np.flatnonzero(self._goes_on)
         else:
-            key = self._spellings.__getitem__
-            first, stop = (
-                bisect_left(self._sorted, each, key=key) for each in (rest, rest + b"\xff")
-            )
-            fitting = np.array(self._sorted[first:stop], np.int64)
+            place_of = partial(bisect_left, self._sorted, key=self._spellings.__getitem__)
+            fitting = np.array(self._sorted[place_of(rest) : place_of(rest + b"\xff")], np.int64)
         best = fitting.take(np.argsort(-probabilities.take(fitting), kind="stable")[:_BRANCHES])
         shorter = (self._places.get(rest[:size]) for size in range(1, len(rest)))
         return [*(place for place in shorter if place is not None), *best.tolist()]

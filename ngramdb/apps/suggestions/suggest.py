@@ -1,108 +1,129 @@
-"""Turning a model's likeliest words into edits of an editor's text, with capitals and spaces."""
+"""Turning a model's likeliest words into edits at an editor's caret, with capitals and spaces."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import regex
 
 from ngramdb.apps.spelling.readings import in_case_of
-from ngramdb.apps.suggestions.caret import Caret, last_sentence
-from ngramdb.apps.suggestions.likely_words import PieceFinder, TokenFinder, WordFinder, readable
-from ngramdb.apps.suggestions.typography import (
-    STRAIGHT_QUOTES,
-    Spacer,
-    UsualCapitals,
-    usual_spelling,
-)
-from ngramdb.lm.habits import Habits, SomeHabit
+from ngramdb.apps.suggestions.likely_words import PieceFinder, TokenFinder, readable
+from ngramdb.apps.suggestions.typography import STRAIGHT_QUOTES, Typography, ends_in_opening
+from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.results import Prediction, Suggestion
 from ngramdb.text.normalizing import folded
-from ngramdb.text.spacing import TITLES
-from ngramdb.text.symbols import START, STOP_ID
+from ngramdb.text.places import token_places
+from ngramdb.text.spacing import TITLES, runs_together
+from ngramdb.text.symbols import START, STOP_ID, is_word
 
+_CLUSTER = regex.compile(r"\X")
+_LINE_START = regex.compile(r"(?r)[\n\r\u2028\u2029]")
+# A full stop needs a space after it, to tell it from that in a number or an address. A sentence
+# often goes on after a quoted question.
+_SENTENCE_END = regex.compile(
+    r"(?r)(?P<word>[\w.]{0,20})(?:(?:\.[\p{Pe}\p{Pf}\"']*|[!?])\s|[\p{Sentence_Terminal}--[.!?]][\p{Pe}\p{Pf}]*+)",
+    regex.V1,
+)
+_ABBREVIATION = regex.compile(r"(?:\p{Lu}\p{Ll}{0,3}|\p{L}|(?:\p{L}{1,2}\.)+\p{L}|mrs?|dr|vs)\.\s")
+_REST_OF_WORD = regex.compile(r"(?:['’]?[\w--_]+)*", regex.V1)
+_NEXT_WORD = regex.compile(r" *(\w[\w'’]*|\S)")
+_LETTER = regex.compile(r"\w")
+_ADDRESS = regex.compile(r"(?r)(?:@|(?<!\S)#|://|www\.)[!-~]*\Z")  # or a tag
+_RUN = regex.compile(r"(?r)\S*\Z")
 _DOTTED = regex.compile(r"(\p{L}\.\p{L}{1,2})\.\s$")
 _SHOUTING = regex.compile(r"(?r)\b\p{Lu}{2,} \p{Lu}{3,} ?$")
 _LAST_LETTER = regex.compile(r"(?r)\p{L}")
+
+_REACH = 400  # characters on either side of the caret that can matter
 _SPARE = 2  # words asked for beyond those wanted, since some turn out to change nothing
 _UNLIKELY = 1e-5  # if no completion is likelier than this, the word may have been mistyped
 _UNKNOWN_WORD = 1e-9  # stands for the probability of a typed word that no known one starts with
 _ABBREVIATION_SHARE = 0.2  # it ends a sentence less than this share as often as other full stops do
 
 
-def suggest(
-    model: LanguageModel, habits: Habits, text: str, caret: int, k: int
-) -> list[Suggestion]:
+def suggest(handle: ModelHandle, text: str, caret: int, k: int) -> list[Suggestion]:
     """Return the k best ways to go on typing at a place in a text, no two with the same result."""
-    finder: WordFinder = model.derived(TokenFinder if model.tokenizer.has_words else PieceFinder)
-    fetched = model.derived(_fetched_habits)
-
-    def habit(kind: type[SomeHabit]) -> list[SomeHabit]:
-        if kind not in fetched:
-            fetched[kind] = habits(kind)
-        return fetched[kind]
-
-    spacer = Spacer(finder.tokenizer, habit)
-    return _Suggester(model, finder, habit, spacer, Caret.at(text, caret), k).suggestions()[:k]
+    with handle.open() as model:
+        return _Caret(handle, model, text, caret, k).suggestions()[:k]
 
 
-def _fetched_habits(_model: LanguageModel) -> dict[type, list[Any]]:
-    """Return a place for a model's habits, so that they are fetched once for each commit."""
-    return {}
+class _Caret:
+    """A place in a text, never inside a cluster of characters, and the suggestions for it."""
 
-
-@dataclass
-class _Suggester:
-    """The maker of the suggestions for one caret."""
-
-    model: LanguageModel
-    finder: WordFinder
-    habits: Habits
-    spacer: Spacer
-    caret: Caret
-    k: int
+    def __init__(self, handle: ModelHandle, model: LanguageModel, text: str, place: int, k: int):
+        self.model, self.text, self.k = model, text, k
+        self.finder: TokenFinder | PieceFinder = (
+            model.derived(TokenFinder) if model.tokenizer.has_words else model.derived(PieceFinder)
+        )
+        self.typography = Typography(handle, self.finder.tokenizer, model.derived(_kept_habits))
+        self.place = self.word_end = place = _cluster_bounds(text, place)[1]
+        self.before, self.after = _line_before(text, place), text[place : place + _REACH]
+        if not runs_together(text[place - 1 : place], text[place - 1 : place]):
+            rest = _REST_OF_WORD.match(self.after)
+            self.word_end = _cluster_bounds(text, place + (rest.end() if rest else 0))[1]
 
     def suggestions(self) -> list[Suggestion]:
         """Return at least the k best suggestions, best first."""
-        caret, starts = self.caret, self.caret.word_starts(self.finder.tokenizer)
-        if caret.is_in_address:
+        if _ADDRESS.match(self.before):
             return []
+        starts = self._word_starts()
         found = [each for start in starts for each in self._in_word(start, "completion")]
-        if not starts or not (found or caret.follows_letter):
+        if not starts or not (found or _LETTER.match(self.text, self.place - 1)):
             return self._distinct(self._next_words(1.0, 0.0))
-        typed = caret.text[starts[0] : caret.place]
+        typed = self.text[starts[0] : self.place]
         # The word may be finished. If so, what follows it is no likelier than the word itself.
-        finished = max(
-            (each.prob for each in found if folded(each.new) == folded(typed)), default=0
-        )
-        if not found:
-            finished = _UNKNOWN_WORD
+        as_typed = (each.prob for each in found if folded(each.new) == folded(typed))
+        finished = max(as_typed, default=0 if found else _UNKNOWN_WORD)
         is_doubtful = len(found) < 2 or max(each.prob for each in found) < _UNLIKELY
         if is_doubtful and not any(map(str.isdigit, typed)):
             found += self._in_word(starts[0], "mend")
         found = self._distinct(found)
         least = found[self.k - 1].prob if len(found) >= self.k else 0.0  # to get into the list
-        if finished > least and caret.word_end == caret.place:
+        if finished > least and self.word_end == self.place:
             return self._distinct([*found, *self._next_words(finished, least)])
         return found
+
+    def _word_starts(self) -> list[int]:
+        """Return where the word being typed may start, or nothing if the caret follows no word.
+
+        A mark after a word, as in `don'`, may turn out to be a part of it. Where the tokenizer
+        leaves punctuation on its words, a word may also start after that.
+        """
+        found = _RUN.search(self.before)
+        if not found or not (run := found[0]):
+            return []
+        if run.isascii() and run.isalpha():  # the commonest case, which needs no tokenizer
+            return [self.place - len(run)]
+        tokenizer = self.finder.tokenizer
+        chunk, _ = tokenizer.encode(run)
+        tokens = [chunk.tokens[index] for index in chunk.indices.tolist()]
+        starts = token_places(tokenizer, run, chunk)[0].tolist() if len(tokens) > 1 else [0]
+        words = [
+            start for start, token in zip(starts[-2:], tokens[-2:], strict=False) if is_word(token)
+        ]
+        places = [self.place - len(run) + start for start in words[-1:]]
+        if words and not run[words[-1]].isalnum():
+            letter = next((n for n, each in enumerate(run) if each.isalnum()), 0)
+            places.append(self.place - len(run) + letter)
+        return [
+            each for each in dict.fromkeys(places) if _cluster_bounds(self.text, each)[0] == each
+        ]
 
     def _distinct(self, found: Iterable[Suggestion]) -> list[Suggestion]:
         """Return suggestions best first, without those that only change the case of a word."""
         best: dict[tuple[int, int, str], Suggestion] = {}
         for each in sorted(found, key=lambda each: -each.prob):
-            old, letters = self.caret.text[each.start : each.end], folded(each.new)
+            old, letters = self.text[each.start : each.end], folded(each.new)
             # Within a word, the word as it stands may well be the best way to go on.
-            if letters != folded(old) or (each.new == old and each.end > self.caret.place):
+            if letters != folded(old) or (each.new == old and each.end > self.place):
                 best.setdefault((each.start, each.end, letters), each)
         return list(best.values())
 
     def _in_word(self, start: int, kind: str) -> Iterator[Suggestion]:
         """Yield completions or mends of the word that is being typed from `start` on."""
-        caret, finder = self.caret, self.finder
-        typed = caret.text[start : caret.place]
-        sentence = self._sentence(Caret(caret.text, start).before)
+        finder, typed = self.finder, self.text[start : self.place]
+        sentence = self._sentence(_line_before(self.text, start))
         find = finder.starting_with if kind == "completion" else finder.mistyped_as
         spelled = finder.tokenizer.spell(typed)
         for each in self._likeliest(sentence, lambda text, k: find(text, typed, k)):
@@ -113,34 +134,34 @@ class _Suggester:
                 new = _after_typed(typed, len(spelled), new)
             else:
                 new = in_case_of(typed, new)
-            yield Suggestion(start, caret.word_end, new, kind, each.prob)
+            yield Suggestion(start, self.word_end, new, kind, each.prob)
 
     def _next_words(self, share: float, least: float) -> Iterator[Suggestion]:
         """Yield the words that may be put at the caret, with a `share` of their probabilities.
 
         Those for which that comes to less than `least` are left out.
         """
-        caret, before = self.caret, self.caret.before
+        before, after, gap_between = self.before, self.after, self.typography.gap
         is_spaced = not before or before[-1].isspace()
         # Whether a space is to come decides whether a full stop has ended the sentence.
         letter = _LAST_LETTER.search(before)  # which stands for any word in its script
-        gap = "" if is_spaced else self.spacer.gap(before, letter[0] if letter else "a")
+        gap = "" if is_spaced else gap_between(before, letter[0] if letter else "a")
         sentence = self._sentence(before + gap)
-        following = caret.text[caret.place : caret.place + 1]
-        with_marks = not is_spaced and bool(sentence.strip()) and not caret.follows_opening
-        for each in self._likeliest(
-            sentence, partial(self.finder.following, with_marks=with_marks)
-        ):
+        next_word = found[1] if (found := _NEXT_WORD.match(after)) else ""
+        with_marks = not is_spaced and bool(sentence.strip()) and not ends_in_opening(before)
+        find = partial(self.finder.following, with_marks=with_marks)
+        for each in self._likeliest(sentence, find):
             if share * each.prob < least:
                 break
             new = self._as_written(each.token, sentence)
-            if folded(new) != folded(caret.next_word):
+            if folded(new) != folded(next_word):
                 if not is_spaced:
-                    new = self.spacer.gap(before, new) + new
-                if following.isalnum():
-                    new += self.spacer.gap(before + new, caret.next_word)
-                if caret.keeps_clusters(new):
-                    yield Suggestion(caret.place, caret.place, new, "next", share * each.prob)
+                    new = gap_between(before, new) + new
+                if after[:1].isalnum():
+                    new += gap_between(before + new, next_word)
+                edges = len(before), len(before + new)
+                if all(_cluster_bounds(before + new + after, edge)[0] == edge for edge in edges):
+                    yield Suggestion(self.place, self.place, new, "next", share * each.prob)
 
     def _likeliest(
         self, sentence: str, find: Callable[[str, int], list[Prediction]]
@@ -153,14 +174,14 @@ class _Suggester:
         """
         k = self.k + max(self.k // 2, _SPARE)
         found = find(sentence, k)
-        if not (self.model.tokenizer.has_words and Caret(sentence, len(sentence)).follows_opening):
+        if not (self.model.tokenizer.has_words and ends_in_opening(sentence)):
             return found
         mark, follows_comma = readable(self.model, sentence[-1]), sentence[:-1].endswith(", ")
         if mark not in STRAIGHT_QUOTES or sentence.strip() == sentence[-1]:
             return found
 
         def fits(word: str) -> bool:
-            opening, closing = self.spacer.after_quote(mark, word)
+            opening, closing = self.typography.after_quote(mark, word)
             return bool((opening and not closing) if follows_comma else (opening or not closing))
 
         fitting = [each for each in found if fits(each.token)]
@@ -171,13 +192,17 @@ class _Suggester:
 
     def _sentence(self, before: str) -> str:
         """Return the sentence so far as the model is best asked about it, given the line so far."""
-        sentence = last_sentence(before, self._is_abbreviation)
+        ends = (end for end in _SENTENCE_END.finditer(before) if not self._is_abbreviation(end[0]))
+        sentence = before[next((end.end() for end in ends), 0) :]
         # After the last dot of `e.g.`, a model would expect a new sentence.
         sentence = _DOTTED.sub(r"\1 ", sentence)
         return sentence.lower() if _SHOUTING.match(sentence) else sentence
 
-    def _is_abbreviation(self, word: str) -> bool:
+    def _is_abbreviation(self, ending: str) -> bool:
         """Return whether the model has seen sentences go on after a word and its full stop."""
+        if not _ABBREVIATION.fullmatch(ending):
+            return False
+        word = ending.rstrip()
         if word.count(".") > 1 or word[:-1].lower() in TITLES:
             return True
         model, tokens = self.model, self.model.tokenizer.tokens(word)
@@ -188,21 +213,36 @@ class _Suggester:
 
     def _as_written(self, word: str, sentence: str) -> str:
         """Return a word with its usual capitals, or with the capital that starts a sentence."""
-        word = (
-            usual_spelling(self.habits(UsualCapitals), word)
-            if self.model.tokenizer.lowercase
-            else word
-        )
-        if "’" in self.caret.text and "'" not in self.caret.text:
+        if self.model.tokenizer.lowercase:
+            word = self.typography.usual_spelling(word)
+        if "’" in self.text and "'" not in self.text:
             word = word.replace("'", "’")
-        if _SHOUTING.match(self.caret.before):
+        if _SHOUTING.match(self.before):
             return word.upper()
-        starts_sentence = not any(map(str.isalnum, sentence))
-        return _capitalised(word) if starts_sentence and word[1:] == word[1:].lower() else word
+        needs_capital = not any(map(str.isalnum, sentence)) and word[1:] == word[1:].lower()
+        return word[0].title() + word[1:] if needs_capital else word
 
 
-def _capitalised(word: str) -> str:
-    return word[0].title() + word[1:]
+def _kept_habits(_model: LanguageModel) -> dict[type, Any]:
+    """Return a place for a model's habits, so that they are fetched once for each commit."""
+    return {}
+
+
+def _line_before(text: str, place: int) -> str:
+    """Return the line up to a place, as far back as can matter."""
+    start = max(place - _REACH, 0)
+    found = _LINE_START.search(text, start, place)
+    return text[found.end() if found else start : place]
+
+
+def _cluster_bounds(text: str, place: int) -> tuple[int, int]:
+    """Return the bounds of the cluster that a place is in, or the place twice if it is a bound."""
+    start = max(place - _REACH, 0)
+    if not text[max(place - 1, 0) : place + 1].isascii() or text[place - 1 : place] == "\r":
+        for cluster in _CLUSTER.finditer(text[start : place + _REACH]):
+            if start + cluster.start() < place < start + cluster.end():
+                return start + cluster.start(), start + cluster.end()
+    return place, place
 
 
 def _after_typed(typed: str, size: int, word: str) -> str:

@@ -1,69 +1,35 @@
-"""The capitals that words usually have, and the gaps between them."""
+"""The capitals that words usually have, and the gaps between them, as a store's wording shows."""
 
+import math
 import re
+import threading
 import unicodedata
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise
+from typing import Any, ClassVar, TypeVar
 
-from ngramdb.apps.suggestions.caret import Caret
-from ngramdb.lm.habits import Habit, Habits
+import numpy as np
+import regex
+
+from ngramdb._util.progress import check_deadline
+from ngramdb.db.documents import StoredContents
+from ngramdb.db.snapshot import Snapshot
+from ngramdb.db.sources import Entry, entries_where, sources_checksum
+from ngramdb.documents.texts import SourceText
+from ngramdb.lm.handles import ModelHandle, StoredModel
 from ngramdb.text.basic_tokenizers import Words
 from ngramdb.text.normalizing import lowered
 from ngramdb.text.spacing import TITLES, runs_together
 from ngramdb.text.symbols import is_word
 from ngramdb.text.tokenizer import Tokenizer
 
-# A sentence's first word has a capital whatever it is, so it is no evidence.
-_AFTER_TITLE = "".join(rf"(?<!\b{title}\.)" for title in ["[A-Z]", *map(str.capitalize, TITLES)])
-_FIRST_WORD = re.compile(rf"[.!?\n\r]{_AFTER_TITLE}[\W_]*\S+")
-_WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
-
-
-class UsualCapitals(Habit):
-    """How often one model's words have each spelling."""
-
-    most_sources = 100_000
-
-    def __init__(self, lowercase: bool) -> None:
-        super().__init__(lowercase)
-        self._times: dict[str, float] = defaultdict(float)  # of each spelling
-        self._with_capitals: dict[str, frozenset[str]] = defaultdict(frozenset)  # by lower case
-
-    def learn(self, pieces: Iterable[str], words: int, weight: float) -> None:
-        runs = Counter[str]()
-        for piece in pieces:
-            runs.update(_FIRST_WORD.sub(" ", piece.replace("’", "'")).split())
-        for run, times in runs.items():
-            for spelling in [run] if run.isalpha() else _WORD.findall(run):
-                self._times[spelling] += times * weight
-                if not spelling.islower():
-                    self._with_capitals[lowered(spelling)] |= {spelling}
-
-    def spellings(self, word: str) -> dict[str, float]:
-        """Return about how often a lower-cased word has each spelling."""
-        return {
-            each: self._times.get(each, 0) for each in (word, *self._with_capitals.get(word, ()))
-        }
-
-
-def usual_spelling(models: list[UsualCapitals], token: str) -> str:
-    """Return a lower-cased token with each of its words as some models most often spell it."""
-
-    def usual(word: re.Match[str]) -> str:
-        times: dict[str, float] = defaultdict(float)
-        for model in models:
-            for spelling, count in model.spellings(word[0]).items():
-                times[spelling] += count
-        return max(times, key=lambda each: (times[each], each), default=word[0])
-
-    return _WORD.sub(usual, token)
-
-
 STRAIGHT_QUOTES = ('"', "'")  # which may open a quotation or close one
 
-_MOST_WORDS = 100_000  # habits of spacing show in far less text than those of capitals
+_MOST_WORDS = 2_000_000  # of a larger model, only a sample is read
+_MOST_WORDS_FOR_GAPS = 100_000  # habits of spacing show in far less text than those of capitals
 _SPACING_TOKENS = 60  # enough to tell which quotations are open
 _LINE_END = "\n"  # a gap that hides whether there would have been a space
 _GAPS = (" ", "", "\xa0", "\u202f", _LINE_END)
@@ -72,35 +38,35 @@ _GAP_AND_RUN = re.compile(r"(\s*)(\S+)")
 _CLOSING = ".,;:!?%)]}"
 _STOPS = ".,。，"  # no writer puts a space before these, but a tokenizer does
 _STANDING_FREE = re.compile(r"\s(?:[-‐-―]+|\d+)\Z")  # a dash or a number, after a space
+_OPENING = regex.compile(r"(?r)(?:[\p{Ps}—]|(?<![^\s\p{Ps}])[\"'\p{Pi}»])\Z")
+# A sentence's first word has a capital whatever it is, so it is no evidence.
+_AFTER_TITLE = "".join(rf"(?<!\b{title}\.)" for title in ["[A-Z]", *map(str.capitalize, TITLES)])
+_FIRST_WORD = re.compile(rf"[.!?\n\r]{_AFTER_TITLE}[\W_]*\S+")
+_WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
+
+SomeHabit = TypeVar("SomeHabit", bound="_Habit")
 
 
-class UsualGaps(Habit):
-    """How often one model's wording has each gap, by the tokens on either side or their scripts."""
-
-    most_sources = 400
-
-    def __init__(self, lowercase: bool) -> None:
-        super().__init__(lowercase)
-        self.times: dict[tuple[str, str, str], float] = defaultdict(float)  # by left, right, gap
-
-    def learn(self, pieces: Iterable[str], words: int, weight: float) -> None:
-        share, tokenizer = min(_MOST_WORDS / words, 1), Words(self.lowercase)
-        found = Counter[tuple[str, str, str]]()
-        for piece in pieces:
-            text = piece[: round(share * len(piece))]
-            if 2 * sum(text.count(" " + each) for each in _STOPS) <= sum(map(text.count, _STOPS)):
-                found.update(_junctions(tokenizer, tokenizer.normalize(text)))
-        for (left, right, gap), times in found.items():
-            keys = _keys(left, right)
-            for key in keys[-1:] if gap == _LINE_END else set(keys):
-                self.times[*key, gap] += times * weight / share
+def ends_in_opening(text: str) -> bool:
+    """Return whether a text has just opened a quotation, a bracket or an aside."""
+    return bool(_OPENING.match(text))
 
 
-class Spacer:
-    """A judge of the gaps in one call's suggestions. It reads wording only if it has to."""
+class Typography:
+    """A judge of capitals and gaps. It reads wording only if it has to, and keeps it in `kept`."""
 
-    def __init__(self, tokenizer: Tokenizer, habits: Habits) -> None:
-        self._tokenizer, self._habits = tokenizer, habits
+    def __init__(self, handle: ModelHandle, tokenizer: Tokenizer, kept: dict[type, Any]) -> None:
+        self._handle, self._tokenizer, self._kept = handle, tokenizer, kept
+
+    def usual_spelling(self, token: str) -> str:
+        """Return a lower-cased token with each of its words as it is most often spelled."""
+        habits = self._habits(_UsualCapitals)
+
+        def usual(word: re.Match[str]) -> str:
+            spellings = {word[0]}.union(*(each.with_capitals.get(word[0], ()) for each in habits))
+            return max(spellings, key=lambda s: (sum(each.times.get(s, 0) for each in habits), s))
+
+        return _WORD.sub(usual, token)
 
     def gap(self, before: str, token: str) -> str:
         """Return the space, if any, that a writer would put between some text and a token."""
@@ -109,7 +75,7 @@ class Spacer:
             return gap
         if token[0].isalpha() and _STANDING_FREE.search(before):
             return " "
-        if Caret(before, len(before)).follows_opening:
+        if ends_in_opening(before):
             return ""
         if not is_word(token) and token[0] in _CLOSING:
             return ""  # even if the model's own tokens stood apart
@@ -135,7 +101,113 @@ class Spacer:
         return best if any(times[best]) else _LINE_END
 
     def _times(self, left: str, right: str, gap: str) -> float:
-        return sum(each.times.get((left, right, gap), 0) for each in self._habits(UsualGaps))
+        return sum(each.times.get((left, right, gap), 0) for each in self._habits(_UsualGaps))
+
+    def _habits(self, kind: type[SomeHabit]) -> list[SomeHabit]:
+        """Return one kind of habit for each model of the store that is chosen."""
+        if kind not in self._kept and isinstance(stored := self._handle, StoredModel):
+            with stored.database.snapshot() as snapshot:
+                habits = []
+                for row, _ in stored.spec.models(snapshot):
+                    habits.append(snapshot.shared.setdefault((kind, row.id), kind()))
+                    habits[-1].catch_up(snapshot, row.id)
+            self._kept[kind] = habits
+        return list(self._kept.get(kind, ()))
+
+
+class _Habit(ABC):
+    """Counts of something in one model's wording. Threads may read them while they grow."""
+
+    most_sources: ClassVar[int]  # of a model with more, only a sample is read
+
+    def __init__(self) -> None:
+        self._lock, self._revision = threading.Lock(), 0
+        self._forget()
+
+    def catch_up(self, snapshot: Snapshot, model: int) -> None:
+        """Learn from the model's new sources, or from all of them if an old one has changed."""
+        with self._lock:
+            if self._revision >= snapshot.revision:
+                return
+            if not (
+                snapshot.only_grew_since(self._revision)
+                or sources_checksum(snapshot, model, range(self._next_id)) == self._checksum
+            ):
+                self._forget()
+            if new := entries_where(snapshot, "s.id >= ? AND s.model = ?", self._next_id, model):
+                step = math.ceil(len(new) / self.most_sources)
+                words = max(sum(each.words for each in new[::step]), 1)
+                read = min(words, _MOST_WORDS)
+                pieces = _sample(snapshot, new[::step], read / words)
+                self._learn(pieces, read, step * words / read, snapshot.settings.lowercase)
+                ids = range(self._next_id, max(each.id for each in new) + 1)
+                self._checksum = sources_checksum(snapshot, model, ids, self._checksum)
+                self._next_id = ids.stop
+            self._revision = snapshot.revision
+
+    def _forget(self) -> None:
+        self.times: dict[Any, float] = defaultdict(float)
+        self._next_id = self._checksum = 0
+
+    @abstractmethod
+    def _learn(self, pieces: Iterable[str], words: int, weight: float, lowercase: bool) -> None:
+        """Count some pieces of wording with about so many words, each `weight` times.
+
+        Nothing is counted if reading the pieces fails.
+        """
+
+
+class _UsualCapitals(_Habit):
+    """How many `times` one model's wording has each spelling of a word."""
+
+    most_sources = 100_000
+
+    def _forget(self) -> None:
+        super()._forget()
+        self.with_capitals: dict[str, frozenset[str]] = defaultdict(frozenset)  # by lower case
+
+    def _learn(self, pieces: Iterable[str], words: int, weight: float, lowercase: bool) -> None:
+        runs = Counter[str]()
+        for piece in pieces:
+            runs.update(_FIRST_WORD.sub(" ", piece.replace("’", "'")).split())
+        for run, times in runs.items():
+            for spelling in [run] if run.isalpha() else _WORD.findall(run):
+                self.times[spelling] += times * weight
+                if not spelling.islower():
+                    self.with_capitals[lowered(spelling)] |= {spelling}
+
+
+class _UsualGaps(_Habit):
+    """How many `times` one model's wording has each left side, right side and gap between them."""
+
+    most_sources = 400
+
+    def _learn(self, pieces: Iterable[str], words: int, weight: float, lowercase: bool) -> None:
+        share, tokenizer = min(_MOST_WORDS_FOR_GAPS / words, 1), Words(lowercase)
+        found = Counter[tuple[str, str, str]]()
+        for piece in pieces:
+            text = piece[: round(share * len(piece))]
+            if 2 * sum(text.count(" " + each) for each in _STOPS) <= sum(map(text.count, _STOPS)):
+                found.update(_junctions(tokenizer, tokenizer.normalize(text)))
+        for (left, right, gap), times in found.items():
+            keys = _keys(left, right)
+            for key in keys[-1:] if gap == _LINE_END else set(keys):
+                self.times[*key, gap] += times * weight / share
+
+
+def _sample(snapshot: Snapshot, sources: list[Entry], share: float) -> Iterator[str]:
+    """Yield an even share of some sources' wording, with a line end before each document."""
+    credit = 1.0
+    for source in sources:
+        contents = StoredContents(snapshot, source)
+        text = SourceText(contents)
+        for position in range(len(contents.wording)):
+            if (credit := credit + share) >= 1:
+                check_deadline()
+                credit, start = credit % 1, text.extents.piece_characters[position]
+                piece = text.piece(position)
+                cuts = np.unique((contents.layout.wording_bounds - start).clip(0, len(piece)))
+                yield "".join(f"\n{piece[a:b]}" for a, b in pairwise(cuts.tolist()))
 
 
 def _junctions(tokenizer: Tokenizer, text: str) -> Iterator[tuple[str, str, str]]:

@@ -10,7 +10,7 @@ import heapq
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from ngramdb._util.arrays import Array, group_numbers, group_starts
-from ngramdb.apps.rescoring.nbest import KALDI_ID, Nbest, Scored, Weights
+from ngramdb.apps.rescoring import KALDI_ID, Nbest, Scored, Weights
 from ngramdb.errors import InputError, few, option, require
 from ngramdb.files.corpus import Corpus, read, varied
 from ngramdb.files.json_lines import as_cell
@@ -30,11 +30,69 @@ from ngramdb.settings import StrPath
 
 References = StrPath | Mapping[Any, str] | Sequence[str]
 
+_MOST_TRIANGLES = 50_000
+_SMALLEST_SIDE = 1e-7  # where the ties of several groups coincide, halving would never end
+_IMPOSSIBLE = -1e12  # stands for minus infinity, which a coefficient of 0 must cancel
+
+_SPACES = re.compile(r"\s\s+")
+_MARKER = re.compile(r"<\w+>|\[\w+\]")
 _BRACKETED = re.compile(r"\(.+\)")
 _DIGIT = re.compile(r"\d")
 
 
-def references_for(groups: list[Any], given: References, nbest: Nbest) -> list[str]:
+def require_references(references: References | None, tune: bool) -> None:
+    """Raise ParameterError if there is tuning to do, and nothing to tune against."""
+    require(
+        not tune or references is not None, f"{option('tune', True)} needs {option('references')}"
+    )
+
+
+def error_rates(
+    scored: Scored, nbest: Nbest, references: References, weights: Weights, tune: bool
+) -> ErrorRates:
+    """Return the error rates under some weights or, to `tune`, under the best ones."""
+    numbers: dict[str, int] = {}
+    names: list[Any] = []
+    rows, texts = [], []
+    for each, log10_prob in scored:
+        if (number := numbers.setdefault(each.key, len(numbers))) == len(names):
+            names.append(each.group)
+        rows.append((number, each.score, log10_prob, len(each.text.split())))
+        texts.append(each.text)
+    true_texts = _references_for(names, references, nbest)
+    if _in_capitals(texts) != _in_capitals(true_texts):  # so one side can't show a word's case
+        texts, true_texts = ([text.upper() for text in side] for side in (texts, true_texts))
+    truths = list(map(_words, true_texts))
+    if not (words := sum(map(len, truths))):
+        raise InputError("the references have no words, so there is no error rate")
+    errors = [
+        Levenshtein.distance(_words(text), truths[row[0]])
+        for row, text in zip(rows, texts, strict=True)
+    ]
+    table = np.column_stack([rows, errors]).T
+    table = table.take(table[0].argsort(kind="stable"), axis=1)
+    hypotheses = _Hypotheses(table[0].astype(int), table[1:4], table[4].astype(int))
+    if tune:
+        weights = _best_weights(hypotheses, weights)
+    starts = group_starts(hypotheses.groups[None])
+    fewest = np.minimum.reduceat(hypotheses.errors, starts)
+    totals = hypotheses.errors[starts].sum(), hypotheses.errors_under(weights), fewest.sum()
+    first, rescored, oracle = (int(total) / words for total in totals)
+    lm_weight, word_bonus = float(weights.lm_weight), float(weights.word_bonus)
+    return ErrorRates(first, rescored, oracle, words, lm_weight, word_bonus)
+
+
+def _words(text: str) -> list[str]:
+    """Return a text's words as jiwer finds them, to which a lone tab is part of a word."""
+    return list(filter(None, _SPACES.sub(" ", text).strip().split(" ")))
+
+
+def _in_capitals(texts: list[str]) -> bool:
+    """Return whether some texts are all in capitals, apart from markers such as `<unk>`."""
+    return _MARKER.sub("", " ".join(texts)).isupper()
+
+
+def _references_for(groups: list[Any], given: References, nbest: Nbest) -> list[str]:
     """Return each group's reference. Raise InputError for a group or reference that has no mate."""
     names = list(map(as_cell, groups))
     found = _read(given, nbest, names) if isinstance(given, str | os.PathLike) else given
@@ -100,12 +158,7 @@ def _by_group(records: Iterable[Record], column: str) -> dict[str, str]:
     return texts
 
 
-_MOST_TRIANGLES = 50_000
-_SMALLEST_SIDE = 1e-7  # where the ties of several groups coincide, halving would never end
-_IMPOSSIBLE = -1e12  # stands for minus infinity, which a coefficient of 0 must cancel
-
-
-class Hypotheses(NamedTuple):
+class _Hypotheses(NamedTuple):
     """The hypotheses by group. `features` has rows of scores, log10 probabilities and words."""
 
     groups: Array
@@ -123,12 +176,12 @@ class _Triangle(NamedTuple):
 
     bound: int  # no choice here makes fewer errors
     number: int  # which breaks ties in favour of large triangles
-    corners: Array
+    corners: Array  # the newest first
     places: Array
     settled: int  # the errors of the other groups
 
 
-def best_weights(hypotheses: Hypotheses, start: Weights) -> Weights:
+def _best_weights(hypotheses: _Hypotheses, start: Weights) -> Weights:
     """Return the weights with the fewest errors, in few digits. `start` wins a tie."""
     features, scales = _standardised(hypotheses)
     best, fewest, numbers = start, hypotheses.errors_under(start), count()
@@ -157,15 +210,16 @@ def best_weights(hypotheses: Hypotheses, start: Weights) -> Weights:
         least = np.minimum.reduceat(np.where(may_win, errors, errors.max()), starts)
         is_open = np.maximum.reduceat(errors * may_win, starts) > least
         bound, left = settled + int(least.sum()), places[may_win & is_open.take(owners)]
-        for half in _halves(corners) if bound < fewest and len(left) else ():
-            triangle = _Triangle(
-                bound, next(numbers), half, left, settled + int(least[~is_open].sum())
-            )
-            heapq.heappush(waiting, triangle)
+        kept, *ends = corners
+        if bound < fewest and len(left) and np.abs(ends[0] - ends[1]).max() > _SMALLEST_SIDE:
+            settled += int(least[~is_open].sum())
+            for end in ends:
+                half = np.array([sum(ends) / 2, kept, end])
+                heapq.heappush(waiting, _Triangle(bound, next(numbers), half, left, settled))
     return best if best is start else _shortest(hypotheses, best, fewest)
 
 
-def _standardised(hypotheses: Hypotheses) -> tuple[Array, Array]:
+def _standardised(hypotheses: _Hypotheses) -> tuple[Array, Array]:
     """Return the features less each group's first, over their usual sizes, and those sizes."""
     features = np.maximum(hypotheses.features, _IMPOSSIBLE)
     firsts = group_starts(hypotheses.groups[None]).take(hypotheses.groups)
@@ -181,81 +235,10 @@ def _winners(totals: Array, starts: Array) -> Array:
     return best.take(best.searchsorted(starts))
 
 
-def _halves(corners: Array) -> Iterator[Array]:
-    """Yield the two halves of a triangle, each with the new corner first, unless it is tiny."""
-    kept, first, second = corners
-    if np.abs(first - second).max() > _SMALLEST_SIDE:
-        yield from (np.array([(first + second) / 2, kept, end]) for end in (first, second))
-
-
-def _shortest(hypotheses: Hypotheses, weights: Weights, errors: int) -> Weights:
+def _shortest(hypotheses: _Hypotheses, weights: Weights, errors: int) -> Weights:
     """Return some weights rounded to the fewest digits that make no more errors."""
     for digits in range(1, 16):
         rounded = Weights(*(float(f"{value:.{digits}g}") for value in vars(weights).values()))
         if hypotheses.errors_under(rounded) <= errors:
             return rounded
     return weights
-
-
-_SPACES = re.compile(r"\s\s+")
-_MARKER = re.compile(r"<\w+>|\[\w+\]")
-
-
-def require_references(references: References | None, tune: bool) -> None:
-    """Raise ParameterError if there is tuning to do, and nothing to tune against."""
-    require(
-        not tune or references is not None, f"{option('tune', True)} needs {option('references')}"
-    )
-
-
-def error_rates(
-    scored: Scored, nbest: Nbest, references: References, weights: Weights, tune: bool
-) -> ErrorRates:
-    """Return the error rates under some weights or, to `tune`, under the best ones."""
-    numbers: dict[str, int] = {}
-    names: list[Any] = []
-    rows, texts = [], []
-    for each, log10_prob in scored:
-        if (number := numbers.setdefault(each.key, len(numbers))) == len(names):
-            names.append(each.group)
-        rows.append((number, each.score, log10_prob, len(each.text.split())))
-        texts.append(each.text)
-    true_texts = references_for(names, references, nbest)
-    if _in_capitals(texts) != _in_capitals(true_texts):  # so one side can't show a word's case
-        texts, true_texts = ([text.upper() for text in side] for side in (texts, true_texts))
-    truths = list(map(_words, true_texts))
-    if not (words := sum(map(len, truths))):
-        raise InputError("the references have no words, so there is no error rate")
-    errors = [
-        Levenshtein.distance(_words(text), truths[row[0]])
-        for row, text in zip(rows, texts, strict=True)
-    ]
-    table = np.column_stack([rows, errors]).T
-    table = table.take(table[0].argsort(kind="stable"), axis=1)
-    hypotheses = Hypotheses(table[0].astype(int), table[1:4], table[4].astype(int))
-    if tune:
-        weights = best_weights(hypotheses, weights)
-    starts = group_starts(hypotheses.groups[None])
-    first, oracle = hypotheses.errors.take(starts), np.minimum.reduceat(hypotheses.errors, starts)
-    rates = (
-        int(each) / words for each in (first.sum(), hypotheses.errors_under(weights), oracle.sum())
-    )
-    first_rate, rescored, oracle_rate = rates
-    return ErrorRates(
-        first_rate,
-        rescored,
-        oracle_rate,
-        words,
-        float(weights.lm_weight),
-        float(weights.word_bonus),
-    )
-
-
-def _words(text: str) -> list[str]:
-    """Return a text's words as jiwer finds them, to which a lone tab is part of a word."""
-    return list(filter(None, _SPACES.sub(" ", text).strip().split(" ")))
-
-
-def _in_capitals(texts: list[str]) -> bool:
-    """Return whether some texts are all in capitals, apart from markers such as `<unk>`."""
-    return _MARKER.sub("", " ".join(texts)).isupper()

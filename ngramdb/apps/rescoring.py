@@ -23,10 +23,10 @@ from ngramdb.settings import StrPath
 
 KALDI_ID = "id"
 _RANK = re.compile(r"(?<=.)-\d+$")  # which ends a hypothesis's id
+_NOT_BOTH = "give either {} or {}, not both"
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(NamedTuple):
     """One hypothesis, with the recogniser's own score and the record that it came from."""
 
     group: Any
@@ -38,6 +38,53 @@ class Candidate:
     def key(self) -> str:
         """Return a text that is the same for all of a group, whatever the type of its name."""
         return json.dumps(self.group, sort_keys=True, default=str)
+
+
+Scored = Iterable[tuple[Candidate, float]]  # each with the model's log10 probability
+
+
+@dataclass(frozen=True)
+class Weights:
+    """What the model's opinion and the number of words count for, beside a recogniser's score."""
+
+    lm_weight: float
+    word_bonus: float
+
+    def __post_init__(self) -> None:
+        require(
+            isinstance(self.word_bonus, Real) and math.isfinite(self.word_bonus),
+            f"{option('word_bonus')} must be a finite number",
+        )
+        finite_number(self.lm_weight, "lm_weight")
+
+    def total(self, score: Any, log10_prob: Any, words: Any) -> Any:
+        """Return a hypothesis's total, or an array of them."""
+        total = self.word_bonus * words
+        if self.lm_weight:  # 0 × −∞ is no number
+            total = total + self.lm_weight * log10_prob * math.log(10)
+        return total + score
+
+
+class Winner(NamedTuple):
+    """The best hypothesis of a group, with its place among them all."""
+
+    place: int
+    record: Record
+    hypothesis: Hypothesis
+    rows: int = 0  # hypotheses in the group
+
+
+def winners(scored: Scored, weights: Weights) -> Iterator[Winner]:
+    """Yield each group's best, in the order in which the groups appear. The first wins a tie."""
+    best: dict[str, Winner] = {}
+    sizes: Counter[str] = Counter()
+    for place, (each, log10_prob) in enumerate(scored):
+        key, total = each.key, weights.total(each.score, log10_prob, len(each.text.split()))
+        sizes[key] += 1
+        if key not in best or total > best[key].hypothesis.total:
+            hypothesis = Hypothesis(each.group, each.text, total, log10_prob, each.record.line)
+            best[key] = Winner(place, each.record, hypothesis)
+    yield from (winner._replace(rows=sizes[key]) for key, winner in best.items())
 
 
 @dataclass(frozen=True)
@@ -53,11 +100,10 @@ class Nbest:
     def __post_init__(self) -> None:
         if self.group_size is not None:
             whole_number(self.group_size, "group_size")
-        for first, second, is_both in (
-            ("group", "group_size", None not in (self.group, self.group_size)),
-            ("score_column", "costs", self.score_column is not None and bool(self.cost_files)),
-        ):
-            require(not is_both, f"give either {option(first)} or {option(second)}, not both")
+            require(self.group is None, _NOT_BOTH.format(option("group"), option("group_size")))
+        if self.cost_files:
+            both = _NOT_BOTH.format(option("score_column"), option("costs"))
+            require(self.score_column is None, both)
 
     @property
     def cost_files(self) -> list[StrPath]:
@@ -75,7 +121,9 @@ class Nbest:
     def candidates(self, whole_rows: bool) -> Iterator[Candidate]:
         """Yield each hypothesis, or raise InputError for one that lacks a group or a score."""
         costs, number = [(path, _read_costs(path)) for path in self.cost_files], 0
-        text_column = self._text_column()
+        text_column = None  # the one column that the text comes from, which may hold lists
+        if isinstance(self.rows, Corpus) and len(self.rows.options.text_column) < 2:
+            text_column = next(iter(self.rows.options.text_column), "text")
         for number, record in enumerate(self._records(text_column, whole_rows), 1):
             items = record.kept.get(text_column or "")
             if items is None and "." in (text_column or "") and text_column in record.kept:
@@ -92,12 +140,6 @@ class Nbest:
                 f"the list has {number:,} rows, which is no multiple of "
                 f"{option('group_size', self.group_size)}"
             )
-
-    def _text_column(self) -> str | None:
-        """Return the one column that the text comes from, which may hold lists."""
-        if isinstance(self.rows, Corpus) and len(self.rows.options.text_column) < 2:
-            return next(iter(self.rows.options.text_column), "text")
-        return None
 
     def _records(self, text_column: str | None, whole_rows: bool) -> Iterator[Record]:
         rows = self.rows
@@ -170,53 +212,6 @@ def _number(record: Record, what: str, value: Any, sign: int = 1) -> float:
     if not number < math.inf:
         raise record_error(record, f"{what} is not a number: {value!r}")
     return number
-
-
-Scored = Iterable[tuple[Candidate, float]]  # each with the model's log10 probability
-
-
-@dataclass(frozen=True)
-class Weights:
-    """What the model's opinion and the number of words count for, beside a recogniser's score."""
-
-    lm_weight: float
-    word_bonus: float
-
-    def __post_init__(self) -> None:
-        require(
-            isinstance(self.word_bonus, Real) and math.isfinite(self.word_bonus),
-            f"{option('word_bonus')} must be a finite number",
-        )
-        finite_number(self.lm_weight, "lm_weight")
-
-    def total(self, score: Any, log10_prob: Any, words: Any) -> Any:
-        """Return a hypothesis's total, or an array of them."""
-        total = self.word_bonus * words
-        if self.lm_weight:  # 0 × −∞ is no number
-            total = total + self.lm_weight * log10_prob * math.log(10)
-        return total + score
-
-
-class Winner(NamedTuple):
-    """The best hypothesis of a group, with its place among them all."""
-
-    place: int
-    record: Record
-    hypothesis: Hypothesis
-    rows: int = 0  # hypotheses in the group
-
-
-def winners(scored: Scored, weights: Weights) -> Iterator[Winner]:
-    """Yield each group's best, in the order in which the groups appear. The first wins a tie."""
-    best: dict[str, Winner] = {}
-    sizes: Counter[str] = Counter()
-    for place, (each, log10_prob) in enumerate(scored):
-        key, total = each.key, weights.total(each.score, log10_prob, len(each.text.split()))
-        sizes[key] += 1
-        if key not in best or total > best[key].hypothesis.total:
-            hypothesis = Hypothesis(each.group, each.text, total, log10_prob, each.record.line)
-            best[key] = Winner(place, each.record, hypothesis)
-    yield from (winner._replace(rows=sizes[key]) for key, winner in best.items())
 
 
 def is_transcript(out: StrPath) -> bool:

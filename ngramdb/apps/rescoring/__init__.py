@@ -1,1 +1,0 @@
-"""Choosing among a recogniser's hypotheses, and measuring and tuning that choice."""
