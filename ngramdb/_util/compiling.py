@@ -60,7 +60,7 @@ def object_file(
 
 def _type_of(kind: Any) -> Any:
     if not isinstance(kind, Kind):
-        return numba.types.Tuple(list(map(_type_of, kind)))
+        return numba.types.BaseTuple.from_types(list(map(_type_of, kind)), type(kind))
     number, layout = numba.from_dtype(kind.dtype), "C" if kind.is_contiguous else "A"
     return numba.types.Array(number, kind.dimensions, layout) if kind.dimensions else number
 
@@ -90,7 +90,8 @@ def _unpacked(context: Any, builder: Any, type: Any, cells: Iterator[Any]) -> An
 def _register(function: Callable[..., Any]) -> None:
     """Let compiled code call a function."""
     version = _COMPILED_VERSIONS.get(function, function)
-    extending.overload(function, jit_options=_OPTIONS, strict=False)(lambda *_: version)
+    options = _OPTIONS | {"forceinline": True}
+    extending.overload(function, jit_options=options, strict=False)(lambda *_: version)
 
 
 def _prefetch(_typing: Any, address: Any) -> Any:

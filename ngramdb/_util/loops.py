@@ -15,24 +15,20 @@
 A loop runs as it stands until it has had enough work to repay loading its machine code, which
 frees the GIL. Where numba is missing or fails, it stays interpreted. For the two ways to agree:
 
-- Pass numbers and arrays of numbers, or tuples of such arrays that have one type. Return
-  one int, or nothing. The caller allocates the results, and raises any error.
+- Pass numbers, arrays of numbers, and tuples or named tuples of those. Return one int, or nothing.
+  The caller allocates the results, and raises any error.
 - Inside, use `len`, `range`, `min`, `max`, `abs`, `int`, `float`, `math`, `a[i]` and `a[i, j]`, and
   call `inner` functions. Interpreted, the arrays are memoryviews, which are several times as fast
   as numpy's scalars, but have no methods. Don't allocate, slice or raise.
 - Compiled, no index is checked. Store only values that fit their array, and never divide by zero.
-- Compiled, integers are 64 bits wide. Put `u64` around whatever may wrap, and around every other
-  operand that meets such a value, since numba makes a float of a signed and an unsigned integer.
+- Compiled, integers are 64 bits wide. Put `u64` around whatever may wrap. Don't compare or divide
+  such a value and a signed one, or keep both in one variable, since numba would get that wrong.
 - Call `float` on an element of a float32 array before doing arithmetic with it.
 """
 
 import struct
-import sys
-import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, wraps
-from importlib import import_module
+from functools import wraps
 from time import perf_counter
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -47,7 +43,6 @@ R = TypeVar("R")
 # How long each loop may be interpreted. Loading the first machine code takes twice as long.
 MICROSECONDS_TO_REPAY_COMPILING: float = 10_000
 
-_loading = threading.Lock()
 _UINT64, _UINT32, _FLOAT32 = map(struct.Struct, ["<Q", "<I", "<f"])
 
 
@@ -89,7 +84,7 @@ def interpreted(argument: Any) -> Any:
     if isinstance(argument, np.ndarray):
         return argument.data
     if isinstance(argument, tuple):
-        return tuple(map(interpreted, argument))
+        return getattr(argument, "_make", tuple)(map(interpreted, argument))
     return argument.item() if isinstance(argument, np.generic) else argument
 
 
@@ -112,31 +107,3 @@ def float_of_bits(bits: int) -> float:
 
 def prefetch(array: Array, index: int) -> None:
     """Start to fetch an element into the processor's cache. The index may be out of range."""
-
-
-# Importing numba takes about as long as scoring this many tokens without it.
-_TOKENS_TO_REPAY_NUMBA = 1_000_000
-
-
-_scored = 0
-
-
-def loops(package: str, tokens: int = 0) -> Any:
-    """Return the loops of `hashed` or `packed` that should score `tokens` more tokens.
-
-    A process starts with numpy's loops, and moves to the compiled ones once it has had enough text
-    to repay loading them.
-    """
-    global _scored
-    _scored += tokens
-    with _loading:
-        return _load(package, compiled=_scored >= _TOKENS_TO_REPAY_NUMBA)
-
-
-@cache
-def _load(package: str, compiled: bool) -> Any:
-    if compiled and sys.byteorder == "little":
-        # numba may be missing, have a bad setting, or have nowhere to keep what it compiles.
-        with suppress(Exception):
-            return import_module(f"ngramdb.modelfiles.{package}_compiled_loops")
-    return import_module(f"ngramdb.modelfiles.{package}_array_loops")

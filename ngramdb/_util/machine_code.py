@@ -69,7 +69,7 @@ def _flatten(argument: Any, frame: list[int]) -> Any:
         frame += argument.ctypes.data, *argument.shape, *argument.strides
         return Kind(argument.dtype, argument.ndim, argument.flags.c_contiguous)
     if isinstance(argument, tuple):
-        return tuple([_flatten(each, frame) for each in argument])
+        return getattr(argument, "_make", tuple)([_flatten(each, frame) for each in argument])
     dtype = np.dtype(type(argument))
     frame.append(int(np.float64(argument).view(np.int64) if dtype.kind == "f" else argument))
     return Kind(dtype, 0, True)
@@ -109,7 +109,7 @@ def _entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
     except ImportError:  # numba has no wheel for this machine
         return None
     except Exception as error:
-        warn(f"numba failed, so {function.__name__} is slower: {type(error).__name__}: {error}")
+        warn(f"numba failed to compile {function.__name__}, so it is slower: {error!r:.200}")
         return None
 
 

@@ -1,39 +1,27 @@
-"""The ARPA text format, as KenLM, SRILM, IRSTLM, the CMU tools and text editors write it.
-
-A line is a row of numbered pieces from one pool: three for each number, and one for each word.
-Each piece begins with the character that separates it from the one before.
-"""
+"""The ARPA text format, as KenLM, SRILM, IRSTLM, the CMU tools and text editors write it."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from itertools import chain, repeat
 from typing import BinaryIO
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, group_starts, log10s
+from ngramdb._util.loops import inner, loop
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import bounded_map, overlapped
 from ngramdb.errors import InputError, warn
 from ngramdb.modelfiles.arpa_sections import HEADER, ArpaSections, Lines, model_input
 from ngramdb.modelfiles.format import ModelFormat
-from ngramdb.modelfiles.hashing import (
-    ABSENT,
-    WORD_BUCKET,
-    buckets,
-    built,
-    field_keys,
-    find_slots,
-    word_keys,
-)
+from ngramdb.modelfiles.hashing import ABSENT, field_keys, word_ids, word_keys, word_table
 from ngramdb.modelfiles.ngram_trie import Block, NgramTrie, TrieWords
 from ngramdb.modelfiles.tables import LARGEST_LOG, LOG_ZERO, Entries, NgramListing
 from ngramdb.results import ProgressCallback
-from ngramdb.text.byte_arrays import PADDING, TextPool, eight_bytes_at, fields_between, first_bytes
+from ngramdb.text.byte_arrays import fields_between
 from ngramdb.text.symbols import (
     CAPITAL_UNKNOWN,
     KALDI_UNKNOWNS,
@@ -44,106 +32,13 @@ from ngramdb.text.symbols import (
     UNKNOWN_ID,
 )
 
-NUMBER_BYTES = len("\n-1.2345678")  # from 10 up, a number has one decimal fewer
-ZERO_BYTES = len("\t0")
-
-
-class ArpaLines:
-    """Formats n-grams as the lines of an ARPA file."""
-
-    def __init__(self, words: TrieWords) -> None:
-        self._words = len(words)
-        numerals = [piece for group in _numerals().values() for piece in group]
-        sizes = np.cumsum([0, *map(len, _numerals().values())]).tolist()
-        self._first = {
-            name: 2 * len(words) + size for name, size in zip(_numerals(), sizes, strict=False)
-        }
-        shifted = b"\n" + words.text[:-1]
-        self._pool = TextPool(
-            b"".join([shifted.replace(b"\n", b" "), shifted.replace(b"\n", b"\t"), *numerals]),
-            np.concatenate([words.lengths + 1, words.lengths + 1, list(map(len, numerals))]),
-        )
-
-    def of(self, ngrams: Array, probs: Array, backoffs: Array | None) -> bytes:
-        """Return the lines of some n-grams as bytes. Each line begins with a line end."""
-        pieces = [*self._number(probs, "\n"), ngrams[0] + self._words, *ngrams[1:]]
-        if backoffs is not None:
-            pieces += self._number(backoffs, "\t")
-        return self._pool.join(np.stack(pieces, axis=1).ravel())
-
-    def _number(self, values: Array, separator: str) -> list[Array]:
-        """Return the three pieces that spell the log10 of each value, after a separator."""
-        logs, first = np.clip(log10s(values), LOG_ZERO, -LOG_ZERO), self._first
-        units = np.rint(np.abs(logs) * 1e7).astype(np.int64)
-        units[units >= 100_000_000] += 5  # so that dropping the last digit rounds it
-        whole, four, three = units // 10_000_000, units // 1000 % 10_000, units % 1000
-        head = first[separator] + whole + 100 * (logs < 0)
-        tail = np.where(whole < 10, first["three"] + three, first["two"] + three // 10)
-        pieces = [head, first["four"] + four, tail]
-        zeros = np.flatnonzero(units == 0)
-        head[zeros] = first[separator] + 200
-        pieces[1][zeros] = pieces[2][zeros] = first["none"]
-        return pieces
-
-
-@cache
-def _numerals() -> dict[str, list[bytes]]:
-    """Return the pieces that numbers are spelled with, in named groups."""
-    heads = [*(f"{sign}{whole}." for sign in ("", "-") for whole in range(100)), "0"]
-    groups = {separator: [separator + head for head in heads] for separator in "\n\t"}
-    for name, digits in ("four", 4), ("three", 3), ("two", 2):
-        groups[name] = [f"{number:0{digits}}" for number in range(10**digits)]
-    return {
-        name: [piece.encode() for piece in pieces]
-        for name, pieces in (groups | {"none": [""]}).items()
-    }
-
+_NUMBER_BYTES = len("\n-1.2345678")  # from 10 up, a number has one decimal fewer
+_ZERO_BYTES = len("\t0")
+_LOG_MISSING_UNKNOWN = -100.0  # what KenLM gives to unknown words if a file has no `<unk>`
 
 _NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-inf(inity)?", re.IGNORECASE)
-_ZEROS = np.uint64(0x3030303030303030)  # eight ASCII digits
-
-
-def decimals(data: bytes, starts: Array, lengths: Array) -> Array:
-    """Return the value of each field of a buffer, or NaN where a field is no number.
-
-    The buffer must end in `PADDING`. Nearly all numbers have one digit before the point, and those
-    are read eight digits at a time.
-    """
-    characters, cells = np.frombuffer(data, np.uint8), eight_bytes_at(data)
-    negative = characters.take(starts) == ord("-")
-    first = starts + negative
-    units, places = characters.take(first) - np.uint8(ord("0")), lengths - negative - 2
-    has_point = (characters.take(first + 1) == ord(".")) & (places <= 16)
-    fractions, all_digits = _eight_digits(cells[first + 2], places)
-    usual = (units <= 9) & (has_point | (places == -1)) & all_digits
-    values: Array = units + fractions * 1e-8
-    longer = np.flatnonzero(places > 8)
-    fractions, all_digits = _eight_digits(cells[first.take(longer) + 10], places.take(longer) - 8)
-    values[longer] += fractions * 1e-16
-    usual[longer] &= all_digits
-    np.negative(values, out=values, where=negative)
-    others = np.flatnonzero(~usual)
-    spans = zip(starts.take(others).tolist(), lengths.take(others).tolist(), strict=True)
-    texts = (data[start : start + length] for start, length in spans)
-    values[others] = [float(text) if _NUMBER.fullmatch(text) else math.nan for text in texts]
-    return values
-
-
-def _eight_digits(cells: Array, lengths: Array) -> tuple[Array, Array]:
-    """Read the first `lengths` bytes of each cell as digits, padded with zeros to eight.
-
-    Returns the numbers, and whether those bytes were all digits.
-    """
-    digits = (cells ^ _ZEROS) & first_bytes(lengths)
-    valid = (digits | digits + np.uint64(0x7676767676767676)) & np.uint64(0x8080808080808080) == 0
-    # Neighbours are joined in pairs, then in fours, then in eights.
-    digits = digits * np.uint64(10 << 8 | 1) >> np.uint64(8) & np.uint64(0x00FF00FF00FF00FF)
-    digits = digits * np.uint64(100 << 16 | 1) >> np.uint64(16) & np.uint64(0x0000FFFF0000FFFF)
-    digits = digits * np.uint64(10000 << 32 | 1) >> np.uint64(32)
-    return digits.view(np.int64), valid
-
-
-LOG_MISSING_UNKNOWN = -100.0  # what KenLM gives to unknown words if a file has no `<unk>`
+_MOST_DIGITS = 18  # that fit in an integer
+_TAB, _NEWLINE, _SPACE, _MINUS, _POINT, _ZERO = b"\t\n -.0"
 
 
 class ArpaFormat(ModelFormat):
@@ -160,39 +55,38 @@ class ArpaFormat(ModelFormat):
 
         Some readers insist on that.
         """
-        lines = ArpaLines(trie.words)
 
-        def text(task: tuple[int, Block]) -> tuple[bytes, int]:
+        def text(task: tuple[int, Block]) -> tuple[Array, int]:
             n, block = task
             order = trie.orders[n - 1]
-            probs, backoffs = order.probs[block.rows], None
+            probs, backoffs = order.probs[block.rows], np.empty(0)
             if n < len(trie.orders):
                 backoffs = order.backoffs[block.rows]
             elif n == 1:
                 backoffs = np.ones(len(probs))
-            return lines.of(trie.ngrams(n, block), probs, backoffs), len(probs)
+            return _lines(trie.words, trie.ngrams(n, block), probs, backoffs), len(probs)
 
         header, *headings = _headings(trie)
         file.write(header)
         for n, order in enumerate(trie.orders, 1):
             file.write(headings[n - 1])
             for data, rows in overlapped(text, zip(repeat(n), order.blocks()), jobs=2):
-                file.write(data)
+                file.write(data.data)
                 meter.advance(rows)
         file.writelines(headings[len(trie.orders) :])
 
     def unigram_bytes(self, trie: NgramTrie) -> int:
-        words = len(trie.words.text) + len(trie.words) * (NUMBER_BYTES + ZERO_BYTES)
+        words = len(trie.words.text) + len(trie.words) * (_NUMBER_BYTES + _ZERO_BYTES)
         return words + sum(map(len, _headings(trie)))
 
     def ngram_bytes(self, trie: NgramTrie, n: int, block: Block, priorities: Array) -> Array:
         sizes = trie.words.lengths.take(trie.ngrams(n, block)).sum(axis=0) + n
-        sizes += NUMBER_BYTES + (ZERO_BYTES if n < len(trie.orders) else 0)
+        sizes += _NUMBER_BYTES + (_ZERO_BYTES if n < len(trie.orders) else 0)
         # A context's first follower to be kept gives it a back-off other than 0.
         best = np.flatnonzero(
             priorities == block.spread(np.maximum.reduceat(priorities, block.starts))
         )
-        sizes[best[group_starts(block.parents.take(best)[None])]] += NUMBER_BYTES - ZERO_BYTES
+        sizes[best[group_starts(block.parents.take(best)[None])]] += _NUMBER_BYTES - _ZERO_BYTES
         return np.asarray(sizes)
 
 
@@ -204,6 +98,85 @@ def _headings(trie: NgramTrie) -> list[bytes]:
     header = "\\data\\" + "".join(f"\nngram {n}={size}" for n, size in enumerate(sizes, 1))
     sections = [f"\n\n\\{n}-grams:" for n in range(1, len(sizes) + 1)]
     return [text.encode() for text in (header, *sections, "\n\n\\end\\\n")]
+
+
+def _lines(words: TrieWords, ngrams: Array, probs: Array, backoffs: Array) -> Array:
+    """Return the bytes of some n-grams' lines, each after a line end. `backoffs` may be empty."""
+    probs, backoffs = (
+        np.rint(np.clip(log10s(values), LOG_ZERO, -LOG_ZERO) * 1e7).astype(np.int64)
+        for values in (probs, backoffs)
+    )
+    size = words.lengths.take(ngrams).sum() + ngrams.size + 2 * _NUMBER_BYTES * len(probs)
+    spellings, out = np.frombuffer(words.text, np.uint8), np.empty(size, np.uint8)
+    return out[: _write_lines(probs, backoffs, ngrams, spellings, words.starts, words.lengths, out)]
+
+
+@loop(microseconds=4)
+def _write_lines(
+    probs: Array,
+    backoffs: Array,
+    ngrams: Array,
+    spellings: Array,
+    starts: Array,
+    lengths: Array,
+    out: Array,
+) -> int:
+    end = 0
+    for row in range(len(probs)):
+        end = _write_number(_NEWLINE, probs[row], out, end)
+        for column in range(len(ngrams)):
+            out[end] = _SPACE if column else _TAB
+            start, length = starts[ngrams[column, row]], lengths[ngrams[column, row]]
+            for i in range(length):
+                out[end + 1 + i] = spellings[start + i]
+            end += 1 + length
+        if len(backoffs):
+            end = _write_number(_TAB, backoffs[row], out, end)
+    return end
+
+
+@inner
+def _write_number(separator: int, units: int, out: Array, start: int) -> int:
+    """Write a separator, then a number of 1e-7 units as 0 or in eight digits. Return its end."""
+    out[start], out[start + 1] = separator, _MINUS if units else _ZERO
+    if not units:
+        return start + _ZERO_BYTES
+    first, digits, point = start + 1 + (units < 0), abs(units), 1
+    if digits >= 100_000_000:
+        digits, point = (digits + 5) // 10, 2
+    out[first + point] = _POINT
+    for place in range(7, -1, -1):
+        out[first + place + (place >= point)] = _ZERO + digits % 10
+        digits //= 10
+    return first + 9
+
+
+def decimals(data: bytes, starts: Array, lengths: Array) -> Array:
+    """Return the value of each field of a buffer, or NaN where a field is no number."""
+    values = np.empty(len(starts))
+    _read_plain_decimals(starts, lengths, np.frombuffer(data, np.uint8), values)
+    for i in np.flatnonzero(np.isnan(values)).tolist():
+        if _NUMBER.fullmatch(text := data[starts[i] : starts[i] + lengths[i]]):
+            values[i] = float(text)
+    return values
+
+
+@loop(microseconds=1.5)
+def _read_plain_decimals(starts: Array, lengths: Array, data: Array, values: Array) -> None:
+    """Read numbers such as -1.25, and leave NaN for all else."""
+    for field in range(len(starts)):
+        is_negative = data[starts[field]] == _MINUS
+        number, digits, divisor, points, is_plain = 0, 0, 1, 0, True
+        for i in range(starts[field] + is_negative, starts[field] + lengths[field]):
+            if data[i] == _POINT:
+                points += 1
+            elif _ZERO <= data[i] <= _ZERO + 9 and digits < _MOST_DIGITS:
+                number, digits = 10 * number + data[i] - _ZERO, digits + 1
+                divisor *= 10 if points else 1
+            else:
+                is_plain = False
+        value = float(number) / divisor if is_plain and digits and points < 2 else math.nan
+        values[field] = -value if is_negative else value
 
 
 class _ArpaListing(NgramListing):
@@ -259,8 +232,8 @@ class _ArpaListing(NgramListing):
         Returns a padded copy of the bytes, where each word starts in it, each word's length, and
         each line's log10 probability and back-off.
         """
-        n, data = block.n, b"".join([b"\n", block.data, b" ", PADDING])
-        characters = np.frombuffer(data, np.uint8)[: -len(PADDING)]
+        n, data = block.n, b"".join([b"\n", block.data, b" "])
+        characters = np.frombuffer(data, np.uint8)
         line_ends = characters == ord("\n")
         is_gap = line_ends | (characters == ord(" ")) | (characters == ord("\t"))
         if b"\r" in block.data:
@@ -320,27 +293,24 @@ class _ArpaListing(NgramListing):
             rows[UNKNOWN], unknown = rows.pop(other), other
         if UNKNOWN not in rows:
             warn(f"{self._file} has no {UNKNOWN}, so unknown words get a log10 probability of -100")
-        probs = np.concatenate([*(part[1] for part in parts), [LOG_MISSING_UNKNOWN, LOG_ZERO]])
+        probs = np.concatenate([*(part[1] for part in parts), [_LOG_MISSING_UNKNOWN, LOG_ZERO]])
         backoffs = np.concatenate([*(part[2] for part in parts), [0, 0]])
         reserved = [rows.pop(UNKNOWN, -2), rows.pop(START, -1), rows.pop(STOP)]
         self._words, wanted = list(rows), [*reserved, *rows.values()]
         ids = np.arange(1, len(wanted) + 1, dtype=np.int32)
         self._unigrams = Entries(ids[None], probs[wanted], backoffs[wanted])
         keys = word_keys([*RESERVED, *self.words, unknown])
-        self._word_table = built(
-            buckets(WORD_BUCKET, keys, np.concatenate([ids, [UNKNOWN_ID]])), space_factor=4
-        )
+        self._word_table = word_table(keys, np.append(ids, UNKNOWN_ID))
 
     def _parse(self, block: Lines) -> Entries:
         """Return the entries of a block of lines of order 2 or more."""
         data, starts, lengths, probs, backoffs = self._fields(block)
-        slots = find_slots(self._word_table, field_keys(data, starts.ravel(), lengths.ravel()))
-        if len(wrong := np.flatnonzero(slots == ABSENT)):
+        ids = word_ids(self._word_table, field_keys(data, starts.ravel(), lengths.ravel()), ABSENT)
+        if len(wrong := np.flatnonzero(ids == ABSENT)):
             first = wrong[starts.ravel()[wrong].argmin()]
             start, length = starts.ravel()[first], lengths.ravel()[first]
             word = data[start : start + length][:40].decode(errors="replace")
             raise self._error(block, start, f"the word {word!r} is not among the unigrams")
-        ids = self._word_table["id"][slots].astype(np.int32)
         return Entries(ids.reshape(starts.shape), probs, backoffs)
 
     def _error(self, block: Lines, offset: int, problem: str) -> InputError:

@@ -42,7 +42,6 @@ from ngramdb.modelfiles.kenlm_binary import (
 from ngramdb.modelfiles.ngram_trie import Block, NgramTrie, TrieOrder
 from ngramdb.modelfiles.tables import NgramListing
 from ngramdb.results import ProgressCallback
-from ngramdb.text.byte_arrays import PADDING
 from ngramdb.text.symbols import UNKNOWN
 
 _WORDS_HEADER = struct.Struct("<II")  # version, and the number of ids
@@ -69,16 +68,18 @@ class ProbingFormat(KenlmFormat):
         words = sections.take(WORD_BUCKET, table_size(counts[0], space_factor))
         orders = [sections.take(bucket_type(1, len(counts)), counts[0] + 1)[:ids]]
         for n, count in enumerate(counts[1:], 2):
-            orders.append(
-                sections.take(bucket_type(n, len(counts)), table_size(count, space_factor))
-            )
+            table = sections.take(bucket_type(n, len(counts)), table_size(count, space_factor))
+            keys = table["key"]
+            if all(keys[start : start + 1000].all() for start in range(0, len(keys), 1000)):
+                raise ValueError("one of its hash tables is full")  # so a search would never end
+            orders.append(table)
         return HashedTables(sections.vocabulary(_keys_by_id(words, ids)), orders, counts)
 
     def write(self, trie: NgramTrie, file: BinaryIO, meter: ProgressMeter) -> None:
         """Write the model. A word's number in the trie becomes its id in the file."""
         words, counts = trie.words, Header.of(PROBING, trie).counts
         file.write(_header(trie))
-        keys = field_keys(words.text + PADDING, words.starts, words.lengths)
+        keys = field_keys(words.text, words.starts, words.lengths)
         entries = buckets(WORD_BUCKET, keys, np.arange(len(words)))[1:]  # <unk> has no bucket
         _write_table(file, trie.workspace, lambda: [entries], WORD_BUCKET, table_size(len(words)))
         lower_keys = None
@@ -88,7 +89,8 @@ class ProbingFormat(KenlmFormat):
             for block, probs, backoffs in _weights(trie, n):
                 keys = order.last_words(block)
                 if lower_keys is not None:
-                    keys = extended(lower_keys.take(block.suffixes), trie.ngrams(n, block)[0])
+                    first_words = trie.ngrams(n, block)[0].astype(np.uint64)
+                    keys = extended(lower_keys.take(block.suffixes), first_words)
                 keys_now.append(keys)
                 all_entries.append(buckets(dtype, *([keys] if n > 1 else []), probs, backoffs))
                 meter.advance(len(keys))

@@ -4,11 +4,11 @@ KenLM makes bins that hold equally many n-grams. Here an n-gram counts for more 
 used, which brings a text's scores closer to the exact ones.
 
 After the header come the words' sorted hashes, any tables for quantising, the unigrams, the packed
-records of each higher order, and the words by id. `packed/layout.py` has the records' fields.
+records of each higher order, and the words by id. `packed_tables.py` has the records' fields.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
@@ -31,11 +31,19 @@ from ngramdb.modelfiles.kenlm_binary import (
     log_weights,
 )
 from ngramdb.modelfiles.ngram_trie import Block, NgramTrie
-from ngramdb.modelfiles.packed_layout import UNIGRAM, Quantising, RecordLayout, RecordWriter
-from ngramdb.modelfiles.packed_tables import PackedOrder, PackedTables
+from ngramdb.modelfiles.packed_tables import (
+    NO_TABLE,
+    SPARE_BYTES,
+    UNIGRAM,
+    Field,
+    PackedTables,
+    Quantising,
+    RecordLayout,
+    Records,
+)
 from ngramdb.modelfiles.tables import LOG_ZERO, NgramListing
 from ngramdb.results import ProgressCallback
-from ngramdb.text.byte_arrays import PADDING, TextPool
+from ngramdb.text.byte_arrays import TextPool
 from ngramdb.text.symbols import UNKNOWN
 
 _CELLS_PER_LOG = 10_000  # values that are closer than this are taken together
@@ -163,26 +171,23 @@ class TrieFormat(KenlmFormat):
         if size >= counts[0] or (keys[2:] <= keys[1:-1]).any():
             raise ValueError("its vocabulary makes no sense")
         quantising, tables = _read_tables(sections) if kind & _QUANTISED else (None, [])
-        unigrams = sections.take(UNIGRAM, counts[0] + 2)
-        ends = [unigrams["pointer"][[0, len(keys)]].tolist()]
-        higher, most_chopped = [], None
-        for n, pair in enumerate(tables or [(None, None)] * (len(counts) - 1), 2):
-            steps = np.empty(0, np.int64)
+        orders = [Records.of_unigrams(sections.take(UNIGRAM, counts[0] + 2), len(keys))]
+        for n, pair in enumerate(tables or [()] * (len(counts) - 1), 2):
+            layout, steps = RecordLayout.of(n, counts, quantising, None), np.zeros(1, np.int64)
             if kind & _COMPRESSED and n < len(counts):
-                most_chopped, steps = _read_steps(sections, n, quantising)
-            layout = RecordLayout.of(n, counts, quantising, most_chopped)
-            higher.append(
-                PackedOrder(layout, sections.take("u1", layout.record_bytes), steps, *pair)
+                layout, steps = _read_steps(sections, n, quantising)
+            orders.append(
+                Records.of(layout, sections.take("u1", layout.record_bytes), steps, *pair)
             )
-            ends.append(higher[-1].outer_pointers())
-        if ends[:-1] != [[0, count] for count in counts[1:]]:
-            raise ValueError("its pointers don't match its counts")
-        return PackedTables(sections.vocabulary(keys), unigrams, higher)
+            children = orders[-2].children()
+            if children.start or children.stop != layout.size:
+                raise ValueError("its pointers don't match its counts")
+        return PackedTables(sections.vocabulary(keys), orders)
 
     def write(self, trie: NgramTrie, file: BinaryIO, meter: ProgressMeter) -> None:
         """Write the model. KenLM's ids go by the words' hashes, except that `<unk>` is 0."""
         words, header = trie.words, self._header(trie)
-        keys = field_keys(words.text + PADDING, words.starts, words.lengths)
+        keys = field_keys(words.text, words.starts, words.lengths)
         numbers = np.append(0, keys[1:].argsort() + 1)  # by KenLM's id
         file.write(header.packed())
         file.writelines([(len(keys) - 1).to_bytes(8, "little"), keys[numbers[1:]].data, bytes(8)])
@@ -247,19 +252,21 @@ def _read_tables(sections: Sections) -> tuple[Quantising, list[_Tables]]:
         (sections.take("<f4", 1 << bits[0]), sections.take("<f4", 1 << bits[1]))
         for _ in sections.header.counts[2:]
     ]
-    return Quantising(*bits), [*tables, (sections.take("<f4", 1 << bits[0]), None)]
+    return Quantising(*bits), [*tables, (sections.take("<f4", 1 << bits[0]), NO_TABLE)]
 
 
-def _read_steps(sections: Sections, n: int, quantising: Quantising | None) -> tuple[int, Array]:
-    """Take the block of an order's compressed pointers: the most bits to chop, and the steps."""
+def _read_steps(
+    sections: Sections, n: int, quantising: Quantising | None
+) -> tuple[RecordLayout, Array]:
+    """Take the block of an order's compressed pointers, and return its layout and its steps."""
     start, (version, most_chopped) = sections.offset, sections.take("u1", 2).tolist()
     layout = RecordLayout.of(n, sections.header.counts, quantising, most_chopped)
     sections.offset = start + -start % 8 + 8
     steps = sections.take("<i8", layout.steps)
     sections.offset = start + layout.step_bytes
-    if version or steps[0] or steps[-1] > layout.count or (steps[1:] < steps[:-1]).any():
+    if version or steps[0] or steps[-1] > layout.size or (steps[1:] < steps[:-1]).any():
         raise ValueError("its compressed pointers make no sense")
-    return most_chopped, steps
+    return layout, steps
 
 
 def _encoded(
@@ -298,7 +305,11 @@ def _write_order(
         next_pointer += int(block.children.sum())
         columns = zip(fields, (block.words, block.probs, block.backoffs, pointers), strict=True)
         writer.write(
-            [(field, values & np.int64(field.mask)) for field, values in columns if field.bits]
+            [
+                (field, values & np.int64((1 << field.bits) - 1))
+                for field, values in columns
+                if field.bits
+            ]
         )
         if layout.steps:
             np.add.at(steps, (pointers >> layout.pointer.bits) + 1, 1)
@@ -308,3 +319,30 @@ def _write_order(
         file.seek(start + -start % 8 + 8)
         file.write(np.cumsum(steps[:-1], dtype="<i8").data)
         file.seek(0, os.SEEK_END)
+
+
+class RecordWriter:
+    """Writes records to a file, a block at a time."""
+
+    def __init__(self, file: BinaryIO, width: int) -> None:
+        self._file, self._width = file, width
+        self._last_byte = self._last_bits = 0  # of the byte that is only partly filled
+
+    def write(self, columns: Sequence[tuple[Field, Array]]) -> None:
+        """Add some records, given the values of each field."""
+        starts = self._last_bits + np.arange(len(columns[0][1])) * self._width
+        end = self._last_bits + len(starts) * self._width
+        cells = np.zeros(end // 64 + 2, "<u8")
+        cells[0] = self._last_byte
+        for field, given in columns:
+            values, places = given.astype(np.uint64), starts + field.start
+            shifts = (places & 63).astype(np.uint64)
+            np.add.at(cells, places >> 6, values << shifts)
+            np.add.at(cells, (places >> 6) + 1, values >> np.uint64(1) >> np.uint64(63) - shifts)
+        data = cells.view(np.uint8)
+        self._file.write(data[: end // 8].data)
+        self._last_byte, self._last_bits = int(data[end // 8]), end % 8
+
+    def finish(self) -> None:
+        """Write the last bits, and the spare bytes."""
+        self._file.write(bytes([self._last_byte] * bool(self._last_bits)) + bytes(SPARE_BYTES))

@@ -1,117 +1,304 @@
-"""Searching and listing a mapped trie of KenLM's."""
+"""The bit-packed records of KenLM's trie: their layout, and searching and listing them.
 
-import struct
-from bisect import bisect_left, bisect_right
+N-grams are reversed there. A unigram is an n-gram's last word, and its children are the words that
+come before it, sorted by id. They run from its pointer to the next record's.
+"""
+
+from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from math import copysign
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, slices
-from ngramdb._util.loops import loops
+from ngramdb._util.loops import eight_bytes, float_of_bits, inner, interpreted, loop, prefetch
 from ngramdb.errors import InputError
-from ngramdb.modelfiles.hashed_tables import HashedVocabulary
-from ngramdb.modelfiles.hashing import word_key, word_keys
-from ngramdb.modelfiles.packed_array_loops import HINT_BITS
-from ngramdb.modelfiles.packed_layout import Field, RecordLayout
+from ngramdb.modelfiles.hashing import word_keys
+from ngramdb.modelfiles.kenlm_tables import Extender, HashedVocabulary, HigherOrder, KenlmTables
 from ngramdb.modelfiles.tables import (
     FIRST_WORD_ID,
     LARGEST_LOG,
     LOG_ZERO,
-    BackoffTables,
-    DecoderState,
     Entries,
     NgramListing,
-    Step,
-    Stepper,
     checked_logs,
-    unsound_weight,
+    damaged,
 )
-from ngramdb.text.symbols import RESERVED, START, START_ID, STOP, STOP_ID
-from ngramdb.text.tokenizer import Tokenizer
+from ngramdb.text.symbols import RESERVED, START, START_ID, STOP
+
+UNIGRAM = np.dtype([("prob", "<f4"), ("backoff", "<f4"), ("pointer", "<u8")])
+SPARE_BYTES = 8  # after the last record, so that any field can be read as eight bytes
+NO_TABLE = np.empty(0, "<f4")
+
+_HINT_BITS = 5
+_GUESSES = 8  # after so many, a search halves its range instead, so no file can make it slow
+_SEARCHES_AHEAD = 16
+_CACHED_SEARCHES = 50_000
+_RECORDS_AT_ONCE = 100_000
+_BAD_POINTER = "a pointer is out of range"
 
 
-def damaged_trie(cause: str) -> InputError:
-    """Return the error for a trie whose records make no sense."""
-    return InputError(f"the model file is damaged: {cause}; copy or build it again")
+class Field(NamedTuple):
+    """Where a field lies in its record, in bits. It has at most 57."""
+
+    start: int
+    bits: int
 
 
-@dataclass(eq=False)
-class PackedOrder:
-    """The records of one order above the first.
+class Quantising(NamedTuple):
+    """The bits of an index into the table of probabilities, and into that of back-offs."""
+
+    prob_bits: int
+    backoff_bits: int
+
+
+class RecordLayout(NamedTuple):
+    """The fields of one order. The highest has no back-off or pointer.
+
+    Attributes:
+        size: The number of n-grams. One more record follows them, to end the last one's children.
+        ids: The number of unigrams.
+        width: The bits of a record.
+        steps: If pointers are compressed, how many values their high bits take. Those bits are left
+            out, and an array gives the first record that has each value.
+    """
+
+    size: int
+    ids: int
+    width: int
+    word: Field
+    prob: Field
+    backoff: Field
+    pointer: Field
+    steps: int
+
+    @classmethod
+    def of(
+        cls, n: int, counts: list[int], quantising: Quantising | None, most_chopped: int | None
+    ) -> "RecordLayout":
+        """Return the layout of order n. `most_chopped` is None if pointers are not compressed."""
+        is_highest, word = n == len(counts), Field(0, counts[0].bit_length())
+        if quantising:
+            backoff = Field(word.bits, 0 if is_highest else quantising.backoff_bits)
+            prob = Field(sum(backoff), quantising.prob_bits)
+        else:
+            prob = Field(word.bits, 31)  # a float without its sign
+            backoff = Field(sum(prob), 0 if is_highest else 32)
+        children = 0 if is_highest else counts[n]
+        bits, steps = children.bit_length(), 0
+        if most_chopped is not None and not is_highest:
+            bits -= min(
+                range(min(bits, most_chopped) + 1),
+                key=lambda chopped: (
+                    64 * (children >> bits - chopped) - chopped * (counts[n - 1] + 1)
+                ),
+            )
+            steps = (children >> bits) + 1
+        pointer = Field(word.bits + prob.bits + backoff.bits, bits)
+        return cls(counts[n - 1], counts[0], sum(pointer), word, prob, backoff, pointer, steps)
+
+    @property
+    def record_bytes(self) -> int:
+        return ((self.size + 1) * self.width + 7) // 8 + SPARE_BYTES
+
+    @property
+    def step_bytes(self) -> int:
+        """Return the size of the block before the records, with its header and room to align it."""
+        return 8 * (1 + self.steps) + 7 if self.steps else 0
+
+
+class Records(NamedTuple):
+    """The records of one order.
 
     Attributes:
         steps: The first record whose pointer has each value of the high bits.
         prob_table, backoff_table: What the indices stand for, if the order is quantised.
+        hints: The step of every `2 ** hint_bits`-th record, to narrow the search for another's.
     """
 
     layout: RecordLayout
     data: Array
     steps: Array
-    prob_table: Array | None
-    backoff_table: Array | None
+    prob_table: Array
+    backoff_table: Array
+    hints: Array
+    hint_bits: int
 
-    def words(self, records: Array) -> Array:
-        """Return the id of each n-gram's first word."""
-        return self._field(records, self.layout.word)
+    @classmethod
+    def of(cls, layout: RecordLayout, data: Array, steps: Array, *tables: Array) -> "Records":
+        """Return records that are quick to open, since they have no hints yet."""
+        probs, backoffs = tables or (NO_TABLE, NO_TABLE)
+        return cls(layout, data, steps, probs, backoffs, np.array([0, len(steps) - 1]), 63)
 
-    def probs(self, records: Array) -> Array:
-        values = self._field(records, self.layout.prob)
-        if self.prob_table is not None:
-            return self.prob_table.take(values)
-        return -values.astype(np.uint32).view(np.float32)
+    @classmethod
+    def of_unigrams(cls, unigrams: Array, size: int) -> "Records":
+        fields = Field(0, 0), Field(0, 31), Field(32, 32), Field(64, 57)
+        layout = RecordLayout(size, size, 8 * UNIGRAM.itemsize, *fields, 0)
+        return cls.of(layout, unigrams.view(np.uint8), np.zeros(1, np.int64))
 
-    def backoffs(self, records: Array) -> Array:
-        values = self._field(records, self.layout.backoff)
-        if self.backoff_table is not None:
-            return self.backoff_table.take(values)
-        return values.astype(np.uint32).view(np.float32)
+    def with_hints(self) -> "Records":
+        if len(self.steps) == 1:
+            return self
+        records = np.arange((self.layout.size >> _HINT_BITS) + 2) << _HINT_BITS
+        hints = self.steps.searchsorted(records, "right") - 1
+        return self._replace(hints=hints, hint_bits=_HINT_BITS)
 
-    def pointers(self, records: Array) -> Array:
-        """Return where each record's children start in the next order."""
-        low = self._field(records, self.layout.pointer)
-        if len(self.steps) < 2:
-            return low
-        high = loops("packed").steps_of(self.steps, self._hints, records)
-        return np.asarray(high << self.layout.pointer.bits | low)
+    def children(self) -> range:
+        """Return the records of the next order that are children of these."""
+        return range(*(_pointer(interpreted(self), record) for record in (0, self.layout.size)))
 
-    def outer_pointers(self) -> list[int]:
-        """Return where the first record's children start, and where the last one's end."""
-        records = np.array([0, self.layout.count])
-        high = np.maximum(self.steps.searchsorted(records, "right") - 1, 0)
-        low = self._field(records, self.layout.pointer)
-        return list(map(int, high << self.layout.pointer.bits | low))
 
-    def search(self, starts: Array, stops: Array, words: Array) -> Array:
-        """Return the record that has each word among those from a start to a stop, or -1."""
-        if len(starts) and (
-            starts.min() < 0 or stops.max() > self.layout.count or (starts > stops).any()
-        ):
-            raise damaged_trie("a pointer is out of range")
-        width, ids = self.layout.width, self.layout.ids
-        records: Array = loops("packed").search(self.data, width, ids, starts, stops, words)
-        return records
+@inner
+def _field(data: Array, width: int, field: Field, record: int) -> int:
+    start = record * width + field.start
+    return eight_bytes(data, start >> 3) >> (start & 7) & (1 << field.bits) - 1
 
-    def _field(self, records: Array, field: Field) -> Array:
-        return np.asarray(loops("packed").read_field(self.data, self.layout.width, records, field))
+
+@inner
+def _pointer(order: Records, record: int) -> int:
+    """Return where a record's children start in the next order."""
+    step: int = order.hints[record >> order.hint_bits]
+    choices = order.hints[(record >> order.hint_bits) + 1] - step + 1
+    while choices > 1:
+        half = choices >> 1
+        step += half * (order.steps[step + half] <= record)
+        choices -= half
+    layout = order.layout
+    return step << layout.pointer.bits | _field(order.data, layout.width, layout.pointer, record)
+
+
+@inner
+def _weights(order: Records, record: int) -> tuple[float, float]:
+    """Return a record's log10 probability and back-off."""
+    prob = _field(order.data, order.layout.width, order.layout.prob, record)
+    backoff = _field(order.data, order.layout.width, order.layout.backoff, record)
+    return (
+        float(order.prob_table[prob]) if len(order.prob_table) else -float_of_bits(prob),
+        float(order.backoff_table[backoff]) if len(order.backoff_table) else float_of_bits(backoff),
+    )
+
+
+class PackedTables(KenlmTables):
+    """A model in KenLM's trie, whose `orders` start with the unigrams."""
+
+    batch_chars = 150_000  # the arrays for this much text stay in the processor's cache
+
+    def __init__(self, vocabulary: HashedVocabulary, orders: list[Records]) -> None:
+        self._higher = list(map(_PackedOrder, orders, orders[1:]))
+        sizes = [order.layout.size for order in orders]
+        super().__init__(vocabulary, orders[0].data.view(UNIGRAM), self._higher, sizes)
+
+    def listing(self) -> NgramListing:
+        return _PackedListing(self.vocabulary, self.unigrams, self._higher)
+
+
+class _PackedOrder(HigherOrder):
+    def __init__(self, lower: Records, records: Records) -> None:
+        self._lower, self.records = lower, records
 
     @cached_property
-    def _hints(self) -> Array:
-        """Return the step of every so many records, to narrow the search for another's."""
-        records = np.arange((self.layout.count >> HINT_BITS) + 2) << HINT_BITS
-        return self.steps.searchsorted(records, "right") - 1
+    def lower(self) -> Records:
+        """Return the order below, whose pointers lead to this one."""
+        return self._lower.with_hints()
+
+    def extend(
+        self, places: Array, nodes: Array, earlier: Array, logs: Array, backoffs: Array
+    ) -> int:
+        searches = tuple(np.zeros((7, len(places) + _SEARCHES_AHEAD), np.int64))
+        if not _search(
+            nodes[: len(places)], earlier.take(places), self.lower, self.records, searches
+        ):
+            raise damaged(_BAD_POINTER)
+        return _keep_found(places, nodes, self.records, logs, backoffs)
+
+    def extender(self) -> Extender:
+        lower, order = interpreted((self.lower, self.records))
+        word_at = partial(_field, order.data, order.layout.width, order.layout.word)
+
+        @lru_cache(_CACHED_SEARCHES)
+        def extend(suffix: int, word: int) -> tuple[int, float, float] | None:
+            start, stop = _pointer(lower, suffix), _pointer(lower, suffix + 1)
+            if not start <= stop <= order.layout.size:
+                raise damaged(_BAD_POINTER)
+            record = bisect_left(range(stop), word, start, key=word_at)
+            is_found = record < stop and word_at(record) == word
+            return (record, *_weights(order, record)) if is_found else None
+
+        return extend
 
 
-_RECORDS_AT_ONCE = 100_000
+@loop(microseconds=7)
+def _search(
+    records: Array, words: Array, lower: Records, order: Records, searches: tuple[Array, ...]
+) -> bool:
+    """Replace each record by its child that has a word, or by -1. Fail at a pointer that is wrong.
+
+    Words are evenly spread, as they go by hash, so a search guesses by interpolation. Each round
+    makes one guess for every search, while fetching the records of later ones.
+    """
+    # The searches that are under way, each with its range of records and of the ids in it.
+    places, lows, highs, sought, leasts, beyonds, pivots = searches
+    data, layout, left, guesses = order.data, order.layout, 0, 0
+    for i in range(len(records)):
+        low, high = _pointer(lower, records[i]), _pointer(lower, records[i] + 1)
+        if not 0 <= low <= high <= layout.size:
+            return False
+        places[left], lows[left], highs[left], sought[left] = i, low, high, words[i]
+        beyonds[left], records[i] = layout.ids, -1
+        left += low < high  # a search stays only if this moves on, which saves a branch
+    while left:
+        for i in range(left):
+            share = (
+                (sought[i] - leasts[i]) / (beyonds[i] - leasts[i]) if guesses < _GUESSES else 0.5
+            )
+            pivots[i] = lows[i] + int(share * (highs[i] - lows[i]))
+        kept = 0
+        for i in range(left):
+            prefetch(data, pivots[i + _SEARCHES_AHEAD] * layout.width >> 3)
+            pivot, word = pivots[i], sought[i]
+            there = _field(data, layout.width, layout.word, pivot)
+            records[places[i]] = (pivot + 1) * (there == word) - 1
+            is_low = there - word >> 63  # all ones or all zeros, to choose without a branch
+            low = lows[i] + (pivot + 1 - lows[i] & is_low)
+            high = pivot + (highs[i] - pivot & is_low)
+            leasts[kept] = leasts[i] + (there + 1 - leasts[i] & is_low)
+            beyonds[kept] = there + (beyonds[i] - there & is_low)
+            places[kept], lows[kept], highs[kept], sought[kept] = places[i], low, high, word
+            kept += (there != word) & (low < high)
+        left, guesses = kept, guesses + 1
+    return True
 
 
-class PackedListing(NgramListing):
+@loop(microseconds=1.5)
+def _keep_found(places: Array, records: Array, order: Records, logs: Array, backoffs: Array) -> int:
+    count = 0
+    for i in range(len(places)):
+        places[count], records[count] = places[i], records[i]
+        count += records[i] >= 0
+    for i in range(count):
+        logs[places[i]], backoffs[i] = _weights(order, records[i])
+    return count
+
+
+@loop(microseconds=1)
+def _read_pointers(pointers: Array, order: Records, first: int) -> None:
+    for i in range(len(pointers)):
+        pointers[i] = _pointer(order, first + i)
+
+
+@loop(microseconds=2)
+def _read_records(words: Array, probs: Array, backoffs: Array, order: Records, first: int) -> None:
+    for i in range(len(words)):
+        words[i] = _field(order.data, order.layout.width, order.layout.word, first + i)
+        probs[i], backoffs[i] = _weights(order, first + i)
+
+
+class _PackedListing(NgramListing):
     """A trie's n-grams, with the suffixes that KenLM added. Every record is checked on the way."""
 
     def __init__(
-        self, vocabulary: HashedVocabulary, unigrams: Array, higher: list[PackedOrder]
+        self, vocabulary: HashedVocabulary, unigrams: Array, higher: list[_PackedOrder]
     ) -> None:
         self._unigrams, self._higher, self.order = unigrams, higher, len(higher) + 1
         words = vocabulary.read_words()
@@ -133,201 +320,35 @@ class PackedListing(NgramListing):
     def entries(self) -> Iterator[Entries]:
         if self._lacks_start:
             yield Entries(np.array([[START_ID]], np.int32), np.array([LOG_ZERO]), np.zeros(1))
-        unigrams = self._unigrams[: len(self._ids)]
-        yield Entries(self._ids[None], *_cleaned(unigrams["prob"], unigrams["backoff"]))
-        for n, order in enumerate(self._higher, 2):
-            for records, ngrams in self._blocks(n):
-                yield Entries(ngrams, *_cleaned(order.probs(records), order.backoffs(records)))
+        for n in range(1, self.order + 1):
+            for _, (ngrams, probs, backoffs) in self._blocks(n):
+                yield Entries(ngrams, _cleaned(-np.abs(probs)), _cleaned(backoffs))
 
-    def _blocks(self, n: int) -> Iterator[tuple[Array, Array]]:
-        """Yield runs of an order's records, with the ids of their n-grams."""
+    def _blocks(self, n: int) -> Iterator[tuple[int, Entries]]:
+        """Yield runs of an order's n-grams, each after the number of its first record."""
         if n == 1:
-            yield np.arange(len(self._ids)), self._ids[None]
+            unigrams = self._unigrams[: len(self._ids)]
+            yield 0, Entries(self._ids[None], unigrams["prob"], unigrams["backoff"])
             return
         order = self._higher[n - 2]
-        for suffixes, ngrams in self._blocks(n - 1):
-            bounds = np.append(suffixes, suffixes[-1] + 1)
-            if n == 2:
-                pointers = self._unigrams["pointer"][bounds].view(np.int64)
-            else:
-                pointers = self._higher[n - 3].pointers(bounds)
+        for first_suffix, (suffixes, _, _) in self._blocks(n - 1):
+            pointers = np.empty(suffixes.shape[1] + 1, np.int64)
+            _read_pointers(pointers, order.lower, first_suffix)
             children = np.diff(pointers)
-            if min(pointers.min(), children.min()) < 0 or pointers.max() > order.layout.count:
-                raise damaged_trie("a pointer is out of range")
+            if children.min() < 0 or pointers[-1] > order.records.layout.size:
+                raise damaged(_BAD_POINTER)
             for part in slices(children, _RECORDS_AT_ONCE):
-                if size := int(children[part].sum()):
-                    records = pointers[part.start] + np.arange(size)
-                    words, owners = order.words(records), np.arange(len(children))[part]
-                    owners = owners.repeat(children[part])
+                owners = np.arange(len(children))[part].repeat(children[part])
+                if len(owners):
+                    words, (probs, backoffs) = np.empty_like(owners), np.empty((2, len(owners)))
+                    _read_records(words, probs, backoffs, order.records, pointers[part.start])
                     is_sorted = (np.diff(words) > 0) | (np.diff(owners) > 0)
                     if words.max() >= len(self._ids) or not is_sorted.all():
-                        raise damaged_trie("its words are out of order")
-                    yield records, np.vstack([self._ids.take(words), ngrams.take(owners, axis=1)])
+                        raise damaged("its words are out of order")
+                    ngrams = np.vstack([self._ids.take(words), suffixes.take(owners, axis=1)])
+                    yield pointers[part.start], Entries(ngrams, probs, backoffs)
 
 
-def _cleaned(probs: Array, backoffs: Array) -> Iterator[Array]:
-    """Yield some probabilities and then some back-offs, as an ARPA file would have them."""
-    for logs in -np.abs(checked_logs(probs)), checked_logs(backoffs):
-        yield np.where(logs < -LARGEST_LOG, LOG_ZERO, logs.astype(float))
-
-
-_CACHED_WORDS = 500_000
-_EIGHT_BYTES = struct.Struct("<Q")
-
-_Node = tuple[float, float, int, int]  # probability, back-off, and the range of its children
-
-
-class PackedStepper:
-    """Scores words one by one for a decoder, straight from the records.
-
-    A state has a pair for each earlier word that can still matter, the latest first: the word's id,
-    and the back-off of the context that starts with it.
-    """
-
-    def __init__(
-        self,
-        vocabulary: HashedVocabulary,
-        unigrams: Array,
-        higher: list[PackedOrder],
-        tokenizer: Tokenizer,
-    ) -> None:
-        self._keys, self._unigrams, self._tokenizer = vocabulary.keys.data, unigrams, tokenizer
-        self._word = lru_cache(_CACHED_WORDS)(self._unigram)
-        self._children = [lru_cache(_CACHED_WORDS // 10)(_Reader(each).child) for each in higher]
-
-    def step(self, state: DecoderState, word: str | bytes) -> Step:
-        """Return a word's log10 probability, matched length and OOV flag, and the next state."""
-        id, (score, backoff, start, stop) = self._word(word)
-        following: DecoderState = ((id, backoff),)
-        matched = 1
-        for (earlier, _), child in zip(state, self._children, strict=False):
-            if not (node := child(start, stop, earlier)):
-                score += sum(backoff for _, backoff in state[matched - 1 :])
-                break
-            score, backoff, start, stop = node
-            matched += 1
-            following += ((earlier, backoff),)
-        if not score < LARGEST_LOG:
-            raise unsound_weight()
-        following = following[: len(self._children)]
-        while following and not following[-1][1] and copysign(1, following[-1][1]) < 0:
-            following = following[:-1]
-        return score, matched, id == 0, following
-
-    def _unigram(self, word: str | bytes) -> tuple[int, _Node]:
-        """Return a word's id and its node."""
-        key = word_key(word if isinstance(word, bytes) else self._tokenizer.spell(word).encode())
-        id = bisect_left(self._keys, key, 1)
-        if id == len(self._keys) or self._keys[id] != key:
-            id = 0
-        prob, backoff, start = self._unigrams.item(id)
-        return id, (-abs(prob), backoff, start, self._unigrams.item(id + 1)[2])
-
-
-class _Reader:
-    """Reads single records of one order without numpy."""
-
-    def __init__(self, order: PackedOrder) -> None:
-        self._order, self._layout, self._width = order, order.layout, order.layout.width
-        self._data, self._steps = order.data.data, order.steps.tolist() or [0]
-
-    def child(self, start: int, stop: int, word: int) -> _Node | None:
-        """Return the node of a word among the records from a start up to a stop, if it is there."""
-        layout, order = self._layout, self._order
-        if not start <= stop <= layout.count:
-            raise damaged_trie("a pointer is out of range")
-        record = bisect_left(range(stop), word, start, key=lambda at: self._field(at, layout.word))
-        if record == stop or self._field(record, layout.word) != word:
-            return None
-        prob, backoff = self._field(record, layout.prob), self._field(record, layout.backoff)
-        if order.prob_table is None:
-            weights = struct.unpack("<2f", struct.pack("<2I", prob | 1 << 31, backoff))
-        else:
-            table = order.backoff_table
-            weights = order.prob_table.item(prob), 0.0 if table is None else table.item(backoff)
-        return weights[0], weights[1], self._pointer(record), self._pointer(record + 1)
-
-    def _pointer(self, record: int) -> int:
-        pointer, high = self._layout.pointer, bisect_right(self._steps, record) - 1
-        return high << pointer.bits | self._field(record, pointer)
-
-    def _field(self, record: int, field: Field) -> int:
-        start = record * self._width + field[0]
-        cell: int = _EIGHT_BYTES.unpack_from(self._data, start >> 3)[0]
-        return cell >> (start & 7) & (1 << field[1]) - 1
-
-
-class PackedTables(BackoffTables):
-    """A finished model in KenLM's trie: its unigrams by KenLM's id, and the `higher` orders."""
-
-    vocabulary: HashedVocabulary
-    is_complete = True
-    batch_chars = 150_000  # the arrays for this much text stay in the processor's cache
-
-    def __init__(
-        self, vocabulary: HashedVocabulary, unigrams: Array, higher: list[PackedOrder]
-    ) -> None:
-        self.vocabulary, self._unigrams, self._higher = vocabulary, unigrams, higher
-        self.sizes = [len(vocabulary.keys), *(order.layout.count for order in higher)]
-        self.order = len(self.sizes)
-
-    def find(self, ngrams: Array) -> tuple[Array, Array, Array]:
-        words = self.vocabulary.kenlm_ids.take(ngrams).astype(np.int64)
-        places, records = np.arange(ngrams.shape[1]), words[-1]
-        for n in range(2, len(ngrams) + 1):
-            records = self._extended(n, records, words[-n].take(places))
-            places, records = places[records >= 0], records[records >= 0]
-        listed, (probs, backoffs) = np.zeros(ngrams.shape[1], bool), np.zeros((2, ngrams.shape[1]))
-        with np.errstate(invalid="ignore"):
-            listed[places], (probs[places], backoffs[places]) = (
-                True,
-                self._logs(len(ngrams), records),
-            )
-        return listed, checked_logs(probs), checked_logs(backoffs)
-
-    def log10_probabilities(self, ids: Array, bos: bool) -> Array:
-        """Return the log10 probability of each token of running text.
-
-        It makes one pass over the whole text for each order, and carries only the n-grams that it
-        found to the next.
-        """
-        loops("packed", len(ids))
-        ids = np.concatenate([[STOP_ID], ids], dtype=np.int64)
-        is_stop, logs = ids == STOP_ID, np.zeros(len(ids) + 1)
-        places, records = np.arange(len(ids)), self.vocabulary.kenlm_ids.take(ids).astype(np.int64)
-        # As a context, one sentence's end is the next one's start.
-        words = np.where(is_stop, self.vocabulary.kenlm_ids[START_ID], records)
-        with np.errstate(invalid="ignore"):
-            logs[:-1], backoffs = self._logs(1, records)[0], self._logs(1, words)[1]
-            for n in range(2, self.order + 1):
-                is_context = ~is_stop.take(places) | (bos and n == 2)
-                logs[places + 1] += backoffs * is_context
-                # An n-gram can be listed only if both its prefix and its suffix are.
-                possible = np.flatnonzero((places[:-1] + 1 == places[1:]) & is_context[:-1]) + 1
-                places = places.take(possible)
-                records = self._extended(n, records.take(possible), words.take(places - (n - 1)))
-                found = np.flatnonzero(records >= 0)
-                places, records = places.take(found), records.take(found)
-                logs[places], backoffs = self._logs(n, records)
-        return checked_logs(logs[1:-1])
-
-    def listing(self) -> NgramListing:
-        return PackedListing(self.vocabulary, self._unigrams, self._higher)
-
-    def stepper(self, tokenizer: Tokenizer) -> Stepper:
-        return PackedStepper(self.vocabulary, self._unigrams, self._higher, tokenizer).step
-
-    def _extended(self, n: int, suffixes: Array, earlier: Array) -> Array:
-        """Return the record of each n-gram or -1, given its suffix's record and its first word."""
-        if n == 2:
-            starts, stops = (self._unigrams["pointer"][suffixes + k].view(np.int64) for k in (0, 1))
-        else:
-            starts, stops = (self._higher[n - 3].pointers(suffixes + k) for k in (0, 1))
-        return self._higher[n - 2].search(starts, stops, earlier)
-
-    def _logs(self, n: int, records: Array) -> tuple[Array, Array | float]:
-        """Return the log10 probabilities and back-offs of some records of one order."""
-        if n == 1:
-            return -np.abs(self._unigrams["prob"][records]), self._unigrams["backoff"][records]
-        order = self._higher[n - 2]
-        return order.probs(records), order.backoffs(records) if n < self.order else 0.0
+def _cleaned(logs: Array) -> Array:
+    """Return some log10 values as an ARPA file would have them."""
+    return np.where(checked_logs(logs) < -LARGEST_LOG, LOG_ZERO, logs.astype(float))

@@ -195,4 +195,9 @@ def checked_logs(logs: Array) -> Array:
 
 def unsound_weight() -> InputError:
     """Return the error for a probability or back-off that can't be a log10 value."""
-    return InputError("the model file is damaged: it holds a weight that is no log10 value")
+    return damaged("it holds a weight that is no log10 value")
+
+
+def damaged(cause: str) -> InputError:
+    """Return the error for a model file whose contents make no sense."""
+    return InputError(f"the model file is damaged: {cause}; copy or build it again")

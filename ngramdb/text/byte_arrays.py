@@ -6,6 +6,7 @@ A text has few distinct runs of non-space characters, so all later work is done 
 import numpy as np
 
 from ngramdb._util.arrays import Array, ranges
+from ngramdb._util.loops import loop
 
 PADDING = bytes(24)  # after a buffer, so that a read may run past its last field
 
@@ -37,6 +38,24 @@ def fields_between(is_gap: Array) -> tuple[Array, Array]:
     edges = np.flatnonzero(is_gap[1:] != is_gap[:-1])
     starts = edges[::2] + 1
     return starts, edges[1::2] + 1 - starts
+
+
+def split_at_spaces(data: bytes) -> tuple[Array, Array]:
+    """Return the start and length of each run between ASCII white space, which must end `data`."""
+    edges = np.empty(len(data) + 1, np.int32 if len(data) < 1 << 31 else np.int64)
+    count = _find_edges(np.frombuffer(data, np.uint8), edges)
+    return edges[:count:2], edges[1:count:2] - edges[:count:2]
+
+
+@loop(microseconds=0.1)
+def _find_edges(data: Array, edges: Array) -> int:
+    count, was_inside = 0, False
+    for i in range(len(data)):
+        is_inside = (data[i] != 32) & (data[i] - 9 & 255 > 4)
+        edges[count] = i  # it stays only if the count moves on, which saves a branch
+        count += is_inside != was_inside
+        was_inside = is_inside
+    return count
 
 
 class TextPool:

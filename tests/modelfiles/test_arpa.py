@@ -16,7 +16,6 @@ from reference import Arpa
 
 import ngramdb
 from ngramdb.modelfiles.arpa import decimals
-from ngramdb.text.byte_arrays import PADDING
 
 LINES = ["red fox", "fox red zebra", "red red fox fox"]
 DIALECTS = {
@@ -168,7 +167,5 @@ def test_a_bad_file_is_refused_and_changes_nothing(store, content, message):
 def test_decimals_parses_numbers_as_float_does(values, style):
     texts = [repr(value) if style == "r" else format(value, style) for value in values]
     lengths = np.array(list(map(len, texts)))
-    found = decimals(
-        " ".join(texts).encode() + PADDING, np.cumsum(lengths + 1) - lengths - 1, lengths
-    )
+    found = decimals(" ".join(texts).encode(), np.cumsum(lengths + 1) - lengths - 1, lengths)
     assert found.tolist() == approx(list(map(float, texts)), rel=1e-14, abs=0)

@@ -5,8 +5,6 @@ import json
 import os
 import pickle
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -162,33 +160,6 @@ def test_a_binary_may_be_touched_moved_or_replaced(binary, store):
     ):
         change()
         assert lm.prob("fox", "red") == approx(0.8)
-
-
-# Scores with the compiled loops from the first token, and with numba's cache in this folder.
-SCORE = """
-import ngramdb, ngramdb.finished.loops as loops
-loops._TOKENS_TO_REPAY_NUMBA = 0
-print(ngramdb.load("a.bin").score("red fox fox").log10_prob)
-"""
-
-
-@pytest.mark.parametrize("setting", ["NUMBA_DISABLE_JIT=1", "NUMBA_NUM_THREADS=0", "damaged"])
-def test_numpy_answers_if_numba_cannot(binary, setting):
-    pytest.importorskip("numba")
-    script, (name, _, value) = SCORE, setting.partition("=")
-    if setting == "damaged":
-        name, value = "NUMBA_CACHE_DIR", "cache"
-        script = f"""
-from pathlib import Path
-from ngramdb.finished.hashed import compiled_loops
-for loop in compiled_loops._read_words, compiled_loops._extend:
-    Path(loop._cache._cache_file._index_path).write_bytes(b"damaged")
-{SCORE}"""
-    result = subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | {name: value}, capture_output=True
-    )
-    assert float(result.stdout) == approx(stand_in.Model("a.bin").score("red fox fox"))
-    assert (b"numba failed" in result.stderr) == (setting == "damaged")
 
 
 def test_a_binary_cannot_list_its_ngrams_or_be_compressed(binary):

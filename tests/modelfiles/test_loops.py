@@ -1,10 +1,13 @@
-"""The compiled loops, the numpy ones and the general path give the same scores."""
+"""The loops, compiled or interpreted, and the general path give the same scores."""
 
 import math
+import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import ARPA, arpa_of, build, new_path, use_loops, write
 from hypothesis import given
@@ -73,10 +76,69 @@ def test_a_perplexity_is_of_one_commit(store, monkeypatch):
     )
 
 
-def test_without_numba():
-    script = (
-        "import sys, ngramdb; sys.modules['numba'] = None\n"
-        "print(ngramdb.load(sys.argv[1]).perplexity(['red fox'] * 500_000).perplexity)"
+SCORE = """
+import math, sys, ngramdb
+if "hide" in sys.argv:
+    sys.modules["numba"] = sys.modules["llvmlite"] = None
+lines = int(sys.argv[1])
+assert math.isclose(ngramdb.load("a.arpa").perplexity(["red fox"] * lines).perplexity,
+                    0.288 ** (-1 / 3), rel_tol=1e-6)
+print(*(name for name in ("llvmlite", "numba") if sys.modules.get(name)))
+"""
+
+
+def imports_to_score(lines, *arguments, **settings):
+    """Score in a new process with its own cache, and return what it imported and what it said."""
+    write("a.arpa", ARPA)
+    result = subprocess.run(
+        [sys.executable, "-c", SCORE, str(lines), *arguments],
+        env=os.environ | {"XDG_CACHE_HOME": os.path.abspath("cache")} | settings,
+        capture_output=True,
+        text=True,
+        check=True,
     )
-    output = subprocess.check_output([sys.executable, "-c", script, write("a.arpa", ARPA)])
-    assert float(output) == approx(0.288 ** (-1 / 3))
+    return result.stdout.split(), result.stderr
+
+
+def test_numba_is_needed_only_until_the_machine_code_is_kept():
+    pytest.importorskip("numba")
+    assert imports_to_score(10) == ([], "")
+    assert imports_to_score(10_000) == (["llvmlite", "numba"], "")
+    assert imports_to_score(10_000) == (["llvmlite"], "")
+    kept = min(Path("cache/ngramdb").iterdir())
+    kept.write_bytes(kept.read_bytes()[:-100])
+    assert imports_to_score(10_000) == (["llvmlite", "numba"], "")
+
+
+def test_the_answers_are_the_same_without_numba():
+    assert imports_to_score(10_000, "hide") == ([], "")
+
+
+@pytest.mark.parametrize("setting", [{"NUMBA_DISABLE_JIT": "1"}, {"NUMBA_NUM_THREADS": "0"}])
+def test_the_answers_are_the_same_if_numba_fails(setting):
+    pytest.importorskip("numba")
+    assert "numba failed" in imports_to_score(10_000, **setting)[1]
+
+
+def test_code_that_cannot_be_kept_is_compiled_only_for_large_jobs():
+    pytest.importorskip("numba")
+    write("cache", "a file in the folder's place")
+    assert imports_to_score(10_000) == ([], "")
+    assert imports_to_score(300_000) == (["llvmlite", "numba"], "")
+
+
+def test_machine_code_follows_a_change_to_what_a_loop_calls(monkeypatch):
+    use_loops(monkeypatch, True)
+    source = """
+from ngramdb._util.loops import inner, loop
+FACTOR = {}
+@inner
+def scaled(number):
+    return FACTOR * number + {}
+@loop(microseconds=1)
+def first(numbers) -> int:
+    return scaled(numbers[0])
+"""
+    for factor, term in (2, 0), (3, 0), (3, 1):
+        exec(source.format(factor, term), module := {"__name__": __name__})
+        assert module["first"](np.array([10])) == 10 * factor + term
