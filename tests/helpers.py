@@ -17,7 +17,6 @@ from hypothesis import strategies as st
 from stresses.scaling import copy_to_format_1
 
 import ngramdb
-from ngramdb._util.loops import loops
 from ngramdb.cli import program
 
 ROOT = Path(__file__).parent.parent
@@ -201,9 +200,9 @@ def arpa_of(texts, name="lm.arpa", **settings):
 
 
 def use_loops(monkeypatch, compiled):
-    """Make scoring use the compiled loops from the first token if `compiled`, or else never."""
-    monkeypatch.setattr("ngramdb._util.loops._TOKENS_TO_REPAY_NUMBA", 0 if compiled else math.inf)
-    assert loops("hashed").__name__.endswith("compiled_loops") == compiled
+    """Make every loop use its machine code from the first call if `compiled`, or else never."""
+    limit = 0 if compiled else math.inf
+    monkeypatch.setattr("ngramdb._util.loops.MICROSECONDS_TO_REPAY_COMPILING", limit)
 
 
 def card(page, title):

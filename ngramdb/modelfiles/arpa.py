@@ -17,7 +17,7 @@ from ngramdb._util.threads import bounded_map, overlapped
 from ngramdb.errors import InputError, warn
 from ngramdb.modelfiles.arpa_sections import HEADER, ArpaSections, Lines, model_input
 from ngramdb.modelfiles.format import ModelFormat
-from ngramdb.modelfiles.hashing import ABSENT, field_keys, word_ids, word_keys, word_table
+from ngramdb.modelfiles.hashing import WordTable, field_keys, word_keys
 from ngramdb.modelfiles.ngram_trie import Block, NgramTrie, TrieWords
 from ngramdb.modelfiles.tables import LARGEST_LOG, LOG_ZERO, Entries, NgramListing
 from ngramdb.results import ProgressCallback
@@ -300,13 +300,13 @@ class _ArpaListing(NgramListing):
         ids = np.arange(1, len(wanted) + 1, dtype=np.int32)
         self._unigrams = Entries(ids[None], probs[wanted], backoffs[wanted])
         keys = word_keys([*RESERVED, *self.words, unknown])
-        self._word_table = word_table(keys, np.append(ids, UNKNOWN_ID))
+        self._word_table = WordTable(keys, np.append(ids, UNKNOWN_ID))
 
     def _parse(self, block: Lines) -> Entries:
         """Return the entries of a block of lines of order 2 or more."""
         data, starts, lengths, probs, backoffs = self._fields(block)
-        ids = word_ids(self._word_table, field_keys(data, starts.ravel(), lengths.ravel()), ABSENT)
-        if len(wrong := np.flatnonzero(ids == ABSENT)):
+        ids = self._word_table.find(field_keys(data, starts.ravel(), lengths.ravel()))
+        if len(wrong := np.flatnonzero(ids < UNKNOWN_ID)):
             first = wrong[starts.ravel()[wrong].argmin()]
             start, length = starts.ravel()[first], lengths.ravel()[first]
             word = data[start : start + length][:40].decode(errors="replace")

@@ -10,7 +10,11 @@ from typing import Any
 import numpy as np
 
 from ngramdb._util.arrays import Array, lexical_order
-from ngramdb._util.loops import eight_bytes, inner, loop, prefetch, u64
+from ngramdb._util.loops import eight_bytes, inner, interpreted, loop, prefetch, u64
+from ngramdb.text.byte_arrays import LINE_END, split_at_spaces
+from ngramdb.text.symbols import NO_ID, START_ID, STOP_ID
+from ngramdb.text.tokenizer import Tokenizer, without_empty_sentences
+from ngramdb.text.vocabulary import OOV
 
 ABSENT = -1
 SPACE_FACTOR = 1.5  # buckets for each entry
@@ -20,6 +24,48 @@ SEARCHES_AHEAD = 24  # KenLM waits for one cache miss after another, but a batch
 _KEY_FACTOR, _WORD_FACTOR = 8978948897894561157, 17894857484156487943
 _MURMUR_FACTOR, _MURMUR_SHIFT = 0xC6A4A7935BD1E995, 47
 _PADDING = bytes(8)  # so that the last field can be read eight bytes at a time
+
+
+class WordTable:
+    """Finds words' ids by their hashes. With the default room, nearly all take one probe."""
+
+    def __init__(self, keys: Array, ids: Array, space_factor: float = 4) -> None:
+        keys, ids = np.append(keys, word_keys([LINE_END])), np.append(ids, NO_ID)
+        self._table = built(buckets(WORD_BUCKET, keys, ids), space_factor)
+        self._ids = self._table["id"].view("<i4")
+        self._halves = interpreted(key_halves(self._table))
+
+    def id_of(self, word: bytes) -> int:
+        """Return one word's id, or OOV."""
+        key, (lows, highs) = word_key(word), self._halves
+        slot = find_slot(lows, highs, key, key % len(lows))
+        return OOV if slot == ABSENT else self._ids.item(slot) or OOV
+
+    def find(self, keys: Array) -> Array:
+        """Return the id of the word that has each hash, OOV for none, or NO_ID for a line end."""
+        slots = find_slots(self._table, keys)
+        ids: Array = self._ids[slots]
+        ids[slots == ABSENT] = OOV
+        return ids
+
+    def encode(self, tokens: Sequence[str]) -> Array:
+        """Return the tokens' ids, with OOV for those that the table lacks."""
+        ids = self.find(word_keys(tokens))
+        ids[ids == NO_ID] = OOV
+        return ids
+
+    def encode_text(self, tokenizer: Tokenizer, text: str) -> tuple[Array, Array]:
+        """Return the ids of some lines' tokens, and how many there are up to each line's end."""
+        if (spaced := tokenizer.spaced(text)) is None:
+            chunk, line_ends = tokenizer.encode(text)
+            return self.encode(chunk.tokens).take(chunk.indices), line_ends
+        data = spaced.replace(b"\n", b" \0 ") + b" "
+        ids = self.find(field_keys(data, *split_at_spaces(data)))
+        line_ends = np.flatnonzero(ids == NO_ID)
+        ids[line_ends] = STOP_ID
+        ids[ids == START_ID] = STOP_ID
+        is_end = ids == STOP_ID
+        return without_empty_sentences(ids, is_end, is_end, line_ends, mid_sentence=False)
 
 
 def word_key(word: bytes) -> int:
@@ -109,19 +155,6 @@ def _find_slots(keys: Array, lows: Array, highs: Array, slots: Array) -> None:
         if i + SEARCHES_AHEAD < len(keys):
             prefetch(lows, slots[i + SEARCHES_AHEAD])
         slots[i] = find_slot(lows, highs, keys[i], slots[i])
-
-
-def word_ids(table: Array, keys: Array, missing: int) -> Array:
-    """Return the id that a table of `WORD_BUCKET` holds for each key, or else `missing`."""
-    slots = find_slots(table, keys)
-    ids: Array = table["id"][slots].view(np.int32)
-    ids[slots == ABSENT] = missing
-    return ids
-
-
-def word_table(keys: Array, ids: Array) -> Array:
-    """Return a table of words with so much room that nearly all are found at the first probe."""
-    return built(buckets(WORD_BUCKET, keys, ids), space_factor=4)
 
 
 def table_size(entries: int, space_factor: float = SPACE_FACTOR) -> int:

@@ -12,17 +12,8 @@ from math import copysign
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb._util.loops import interpreted, loop
-from ngramdb.modelfiles.hashing import (
-    ABSENT,
-    field_keys,
-    find_slot,
-    key_halves,
-    word_ids,
-    word_key,
-    word_keys,
-    word_table,
-)
+from ngramdb._util.loops import loop
+from ngramdb.modelfiles.hashing import WordTable, word_key, word_keys
 from ngramdb.modelfiles.tables import (
     FIRST_WORD_ID,
     LARGEST_LOG,
@@ -33,12 +24,10 @@ from ngramdb.modelfiles.tables import (
     checked_logs,
     unsound_weight,
 )
-from ngramdb.text.byte_arrays import LINE_END, split_at_spaces
-from ngramdb.text.symbols import CAPITAL_UNKNOWN, NO_ID, RESERVED, START_ID, STOP_ID, UNKNOWN_ID
-from ngramdb.text.tokenizer import Tokenizer, without_empty_sentences
-from ngramdb.text.vocabulary import OOV, Vocabulary, with_prefix
+from ngramdb.text.symbols import CAPITAL_UNKNOWN, RESERVED, START_ID, STOP_ID, UNKNOWN_ID
+from ngramdb.text.tokenizer import Tokenizer
+from ngramdb.text.vocabulary import Vocabulary, with_prefix
 
-_LINE_END_ID = NO_ID  # the id that marks a line end while text is being read
 _CACHED_WORDS = 500_000
 
 # Given a suffix's node and a word, returns their n-gram's node, log10 probability and back-off.
@@ -121,13 +110,11 @@ class KenlmTables(BackoffTables):
         """
         order, table = self.order, self.vocabulary.table
         extenders = [each.extender() for each in self.higher]
-        lows, highs = interpreted(key_halves(table))
 
         @lru_cache(_CACHED_WORDS)
         def unigram(word: str | bytes) -> tuple[int, float, bool, DecoderState]:
-            key = word_key(word if isinstance(word, bytes) else tokenizer.spell(word).encode())
-            slot = find_slot(lows, highs, key, key % len(table))
-            id = 0 if slot == ABSENT else self.vocabulary.kenlm_ids.item(table.item(slot)[1])
+            spelled = word if isinstance(word, bytes) else tokenizer.spell(word).encode()
+            id = self.vocabulary.kenlm_ids.item(table.id_of(spelled))
             prob, backoff = self.unigrams.item(id)[:2]
             return id, -abs(prob), id == 0, ((id, backoff),)[: order - 1]
 
@@ -219,27 +206,15 @@ class HashedVocabulary(Vocabulary):
         return len(self._own_ids) - 1
 
     @cached_property
-    def table(self) -> Array:
-        """Return the hash table that gives our id for a word's hash."""
-        keys = np.append(self._keys, word_keys([CAPITAL_UNKNOWN, LINE_END]))
-        ids = np.append(self._own_ids, [UNKNOWN_ID, _LINE_END_ID])
-        return word_table(keys, ids)
+    def table(self) -> WordTable:
+        keys = np.append(self._keys, word_keys([CAPITAL_UNKNOWN]))
+        return WordTable(keys, np.append(self._own_ids, UNKNOWN_ID))
 
     def encode(self, tokens: Sequence[str]) -> Array:
-        ids = word_ids(self.table, word_keys(tokens), OOV)
-        ids[ids == _LINE_END_ID] = OOV
-        return ids
+        return self.table.encode(tokens)
 
     def encode_text(self, tokenizer: Tokenizer, text: str) -> tuple[Array, Array]:
-        if (spaced := tokenizer.spaced(text)) is None:
-            return super().encode_text(tokenizer, text)
-        data = spaced.replace(b"\n", b" \0 ") + b" "
-        ids = word_ids(self.table, field_keys(data, *split_at_spaces(data)), OOV)
-        line_ends = np.flatnonzero(ids == _LINE_END_ID)
-        ids[line_ends] = STOP_ID
-        ids[ids == START_ID] = STOP_ID
-        is_end = ids == STOP_ID
-        return without_empty_sentences(ids, is_end, is_end, line_ends, mid_sentence=False)
+        return self.table.encode_text(tokenizer, text)
 
     def decode(self, ids: Array) -> list[str]:
         return [self._words[id] for id in self._rows.take(ids).tolist()]

@@ -200,7 +200,7 @@ def test_damaged_tables_give_an_error(binary, filling, compiled, monkeypatch):
         lambda: ngramdb.load(path).prob("fox", "red"),
         lambda: stand_in.Model(path).score("fox red"),
     ):
-        with pytest.raises(ngramdb.InputError, match="damaged"):
+        with pytest.raises(ngramdb.NgramDBError, match="damaged"):
             query()
 
 
