@@ -20,7 +20,7 @@ from ngramdb.db.lookup import Lookup, ModelRow, filling_cache
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.memory_counts import CountTrie
-from ngramdb.lm.protocol import LanguageModel, OwnWords, last
+from ngramdb.lm.protocol import LanguageModel, Layer, OwnWords, last
 from ngramdb.lm.smoothing.estimator import LARGEST_TALLIED, Estimator, Level, Numbers
 from ngramdb.modelfiles.finishing import Counts, Ingredient, finish_in_memory
 from ngramdb.modelfiles.hashed_tables import EXACT_FLOATS, hashed_tables
@@ -238,6 +238,30 @@ class CountedModel(LanguageModel):
             possible = np.minimum([*range(LARGEST_TALLIED + 1), ceiling], ceiling)
             bound = float(self.estimator.probability([replace(level, count=possible)], bound).max())
         return np.concatenate(found), bound
+
+    def layers(self, context: Ngram) -> list[Layer]:
+        estimator, layers, scale = self.estimator, list[Layer](), 1.0
+        sums_to_one = estimator.normalised and not self.vocab_size_override
+        ids, omitted = self.vocabulary.ids, tuple[Hashable, ...]()
+        every_token = Layer(self, (), 1.0, lambda: (ids, np.ones(len(ids))), len(ids))
+        for level in reversed(self._context_levels(context)):
+            unseen, backoff = estimator.step(replace(level, count=0))
+            recent, seen = last(context, level.order - 1), omitted
+            if level.total:
+                most = 1 - backoff * estimator.interpolates if sums_to_one else None
+                read = partial(self._own_probabilities, recent, level)
+                layers.append(Layer((self, recent), recent, scale, read, most, omitted))
+                seen += ((self, recent),)
+            if unseen:
+                layers.append(every_token._replace(scale=scale * unseen, omits=seen))
+            scale, omitted = scale * backoff, () if estimator.interpolates else seen
+        return [*layers, every_token._replace(scale=scale * self.uniform, omits=omitted)]
+
+    def _own_probabilities(self, context: Ngram, level: Level) -> tuple[Array, Array]:
+        """Return the ids of a context's followers, and what its order alone gives each."""
+        adjusted = self.estimator.is_adjusted(level.order)
+        seen = self.lookup.followers(self.row.id, np.array(context, np.int32)[:, None], adjusted)
+        return seen.ids, self.estimator.step(replace(level, count=seen.counts))[0]
 
     def for_running_text(self) -> LanguageModel:
         return self._hashed_copy or self

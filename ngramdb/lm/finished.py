@@ -1,12 +1,12 @@
 """A model that holds probabilities and back-off weights, and no counts."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.lm.protocol import LanguageModel
+from ngramdb.lm.protocol import LanguageModel, Layer
 from ngramdb.modelfiles.finishing import Ingredient, Listed
 from ngramdb.modelfiles.tables import BackoffTables, Stepper
 from ngramdb.results import Term, log10
@@ -30,6 +30,21 @@ class FinishedModel(LanguageModel):
 
     def log10_probabilities(self, ids: Array, bos: bool = True) -> Array:
         return self.tables.log10_probabilities(ids, bos)
+
+    def layers(self, context: Ngram) -> list[Layer]:
+        def listed(recent: Ngram) -> tuple[Array, Array]:
+            ids, probs = self.tables.followers(recent)
+            return ids, 10 ** probs.astype(float)
+
+        layers, scale = list[Layer](), 1.0
+        for recent in (context[start:] for start in range(len(context) + 1)):
+            longer = tuple(layer.key for layer in layers)
+            read = partial(listed, recent)
+            layers.append(Layer((self, recent), recent, scale, read, omits=longer))
+            if recent:
+                _, _, (backoff,) = self.tables.find(np.array(recent, np.int32)[:, None])
+                scale *= 10 ** np.float64(backoff)
+        return layers
 
     @cached_property
     def stepper(self) -> Stepper:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, IdCache
 from ngramdb.errors import require
-from ngramdb.lm.protocol import LanguageModel, last
+from ngramdb.lm.protocol import LanguageModel, Layer, last
 from ngramdb.modelfiles.finishing import Ingredient, Listed
 from ngramdb.results import Term
 from ngramdb.text.symbols import STOP_ID, UNKNOWN_ID
@@ -69,6 +70,13 @@ class Mixture(LanguageModel):
             found.append(ids)
             mixed_bound += weight * bound
         return np.concatenate(found), mixed_bound
+
+    def layers(self, context: Ngram) -> list[Layer]:
+        return [
+            layer._replace(scale=weight * layer.scale)
+            for model, weight in self.parts
+            for layer in model.layers(last(context, model.order - 1))
+        ]
 
     def terms(self, ngram: Ngram, tokens: Sequence[str], scale: float) -> list[Term]:
         return [
@@ -132,6 +140,26 @@ class OverUnionVocabulary(LanguageModel):
         ids, bound = self._model.candidates(own, width)
         added = self._model.probability((*own, UNKNOWN_ID))[0] * self._unknown_share
         return self.vocabulary.encode(self._model.vocabulary.decode(ids)), max(bound, added)
+
+    def layers(self, context: Ngram) -> list[Layer]:
+        layers = self._model.layers(self._own_ngram(context))
+        return [layer._replace(read=partial(self._over_union, layer)) for layer in layers]
+
+    def _over_union(self, layer: Layer) -> tuple[Array, Array]:
+        """Read one of the model's layers, under the union's ids and with `<unk>` shared out."""
+        (ids, weights), (union_ids, unknown) = layer.read(), self._union_ids
+        is_word = ids != UNKNOWN_ID
+        shares = np.repeat(weights[~is_word] * self._unknown_share, len(unknown))
+        ids = np.append(union_ids.take(ids[is_word]), unknown[: len(shares)])
+        return ids, np.append(weights[is_word], shares)
+
+    @cached_property
+    def _union_ids(self) -> tuple[Array, Array]:
+        """Return the union's id for each of the model's, and the ids that it reads as `<unk>`."""
+        own = self._own_ids(ids := self.vocabulary.ids)
+        union_ids = np.zeros(own.max() + 1, ids.dtype)
+        union_ids[own] = ids
+        return union_ids, ids[own == UNKNOWN_ID]
 
     def terms(self, ngram: Ngram, tokens: Sequence[str], scale: float) -> list[Term]:
         own = self._own_ngram(ngram)

@@ -6,7 +6,7 @@ is short. The matrix may have fewer rows than the model's order, but never more.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -34,6 +34,20 @@ class OwnWords(NamedTuple):
     tokens: list[str]
     frequencies: Array
     is_counted: bool
+
+
+class Layer(NamedTuple):
+    """One order's part in a distribution: `scale` times a weight for each of some tokens.
+
+    It adds nothing for the tokens of the layers whose keys it `omits`.
+    """
+
+    key: Hashable  # the same for any layer with the same tokens and weights
+    context: Ngram
+    scale: float
+    read: Callable[[], tuple[Array, Array]]  # gives the ids and their weights
+    most: float | None = None  # a bound on the weights' sum, if one is known without reading them
+    omits: tuple[Hashable, ...] = ()
 
 
 class LanguageModel(ABC):
@@ -82,6 +96,11 @@ class LanguageModel(ABC):
             return self.vocabulary.ids, 0.0
         ranked = np.argpartition(-probabilities, width)
         return self.vocabulary.ids.take(ranked[:width]), float(probabilities[ranked[width]])
+
+    def layers(self, context: Ngram) -> list[Layer]:
+        """Return the distribution after a context as a sum, of which sampling reads only a part."""
+        whole = self.vocabulary.ids, self.distribution(context)
+        return [Layer((self, context), context, 1.0, lambda: whole)]
 
     def log10_probabilities(self, ids: Array, bos: bool = True) -> Array:
         """Return the log10 probability of each token of a text whose sentences end in `</s>`."""
