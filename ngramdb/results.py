@@ -213,10 +213,16 @@ class StoreInfo:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """The outcome of `check`: whether the store is sound, and a message for each problem found."""
+    """The outcome of `check`: whether the store is sound, and a message for each problem found.
+
+    Attributes:
+        needs_compact: The problems are malformed pages from an earlier release, which `compact`
+            mends. Any others take a backup or a rebuild.
+    """
 
     ok: bool
     problems: list[str]
+    needs_compact: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,14 @@ _MULTIPLIER = 0x1E3779B97F4A7C15  # format 3 hashed a row as its text's hash tim
 def upgrade() -> None:
     _sources()
     _removals()
+    _drop_views()
+
+
+def _drop_views() -> None:
+    """Drop the views. From this format on, the latest ones are created after the last migration."""
+    names = [f"{kind}_{n}" for kind in ("ngrams", "probabilities", "arpa") for n in range(1, 11)]
+    for name in ["models", "sources", "documents", "log", *names]:
+        op.execute(f"DROP VIEW IF EXISTS {name}")
 
 
 def _sources() -> None:

@@ -53,7 +53,7 @@ def check(store: str, as_json: bool, **resources: Any) -> None:
         print_json([verdict])
     else:
         print("\n".join(map(format_value, verdict.problems)) or "ok")
-    if not verdict.ok and "run compact" in verdict.problems[0]:
+    if verdict.needs_compact:
         raise ngramdb.DamageError(f"{store} failed its check; run compact, and check it again")
     if not verdict.ok:
         raise ngramdb.DamageError(

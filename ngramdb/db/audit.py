@@ -11,7 +11,6 @@ from ngramdb.db import bulk, schema
 from ngramdb.db.apply import TOTALS, new_rows, totals_query
 from ngramdb.db.connection import Connection, allow_interrupts
 from ngramdb.db.delta import Delta
-from ngramdb.db.format import altered_tables, definitions
 from ngramdb.db.imported import ImportDigest, ImportedTables
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.requested import vocabulary_hash
@@ -19,7 +18,6 @@ from ngramdb.db.schema import Table
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import entries
 from ngramdb.db.transaction import UNUSED, fixed_vocabulary
-from ngramdb.db.upgrading import MISBUILT, is_misbuilt
 from ngramdb.db.withheld import WithheldTables
 from ngramdb.text.symbols import RESERVED
 
@@ -58,17 +56,14 @@ def file_problems(snapshot: Snapshot) -> Iterator[str]:
     allow_interrupts(snapshot.driver)
     faults = execute("PRAGMA main.integrity_check(10)").fetchall()
     if faults != [("ok",)]:
-        if snapshot.is_outdated and is_misbuilt(snapshot.connection):
-            yield f"the file has malformed pages: {MISBUILT}"
         yield from (f"the file is damaged: {message}" for (message,) in faults)
-    for name in altered_tables(snapshot.connection):
-        yield f"the columns of the table {name} were changed"
-    views = set(definitions(snapshot.connection, "view").values())
-    for definition in set(schema.view_definitions()) - views:
-        name = definition.split()[2]
-        # Until the store is upgraded, a table of the user's own may have one of these names.
-        if not (snapshot.is_outdated and name in ("documents", "log")):
-            yield f"the view {name} is missing or was changed"
+    for name in schema.altered_tables(snapshot.driver):
+        yield f"the table {name} is missing, or its columns were changed"
+    if not snapshot.is_outdated:  # or else its views are replaced as it is read or upgraded
+        views = dict(execute("SELECT name, sql FROM sqlite_master WHERE type = 'view'").fetchall())
+        for name, definition in schema.view_definitions(snapshot.settings.order).items():
+            if views.get(name) != definition:
+                yield f"the view {name} is missing or was changed"
     yield from _token_problems(snapshot)
     recorded = dict(execute("SELECT id, record_checksum FROM _sources").fetchall())
     for source in entries(snapshot):
@@ -121,16 +116,15 @@ def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Itera
     found: Counter[Table] = Counter()
     with read_ahead(new_rows(recount, None)) as stream:
         for table, rows in stream:
-            columns = schema.value_names(table)
-            stored = bulk.get(snapshot.driver, table, None, rows.keys, columns)
+            stored = bulk.get(snapshot.driver, table, None, rows.keys, table.values)
             found[table] += int(np.count_nonzero(stored.any(axis=0)))
             for row, column in np.argwhere((stored != rows.values).T)[:5].tolist():
                 key = rows.keys[1:, row]
                 is_tally = table is schema.counts_of_counts
                 where = key.tolist() if is_tally else " ".join(snapshot.texts(key))
                 yield (
-                    f"{table.name} has {columns[column]} = {stored[column, row]} for {where!r}, "
-                    f"but the kept text gives {rows.values[column, row]}"
+                    f"{table.name} has {table.values[column]} = {stored[column, row]} for "
+                    f"{where!r}, but the kept text gives {rows.values[column, row]}"
                 )
     for table in _COUNTS_TABLES:
         query = f"SELECT count(*) FROM {table.name} WHERE model = ?"

@@ -9,7 +9,7 @@ from ngramdb._util.open_stores import DRAFT, identities, is_database, own_files
 from ngramdb._util.outfiles import Guard, discard, drafting, none_of
 from ngramdb.db.connection import Connection, exists, may_write
 from ngramdb.db.damage import checked_rows
-from ngramdb.db.format import lay_out, require_file
+from ngramdb.db.format import create_views, lay_out, require_file
 from ngramdb.db.ledger import origin_of
 from ngramdb.db.log import Plan, write_entry
 from ngramdb.db.readers import Reader, ReaderPool
@@ -165,6 +165,7 @@ class Database:
                 yield transaction
                 if connection.driver.total_changes > changes:
                     write_entry(connection.driver, plan)
+                create_views(connection, transaction.settings.order)  # which is settled only now
                 connection.driver.commit()
                 connection.driver.execute("PRAGMA journal_mode = WAL").fetchall()
                 discard(self.path + "-wal", self.path + "-shm")  # a stale log would corrupt it

@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import astuple
 from functools import lru_cache
-from itertools import chain
 
 from ngramdb.db import schema
 from ngramdb.db.connection import Connection, exists, retry_while_busy
@@ -18,11 +17,10 @@ from ngramdb.text.tokenizer import Examples
 
 
 def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[str] | None) -> None:
-    """Write the tables, views, settings and first tokens of a new store, in the latest format."""
+    """Write the tables, settings and first tokens of a new store, in the latest format."""
     connection.driver.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
     connection.driver.execute(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
-    tables = (table.definitions() for table in schema.TABLES)
-    for definition in chain(*tables, schema.view_definitions()):
+    for definition in schema.table_definitions():
         connection.driver.execute(definition)
     write_settings(connection, settings)
     if settings.tokenizer_data:
@@ -32,14 +30,21 @@ def lay_out(connection: Connection, settings: Settings, vocabulary: frozenset[st
     connection.driver.executemany("INSERT INTO _tokens VALUES (?, ?)", tokens)
 
 
+def create_views(connection: Connection, order: int) -> None:
+    """Create the latest format's views. They hold no data, so a migration only drops older ones."""
+    for definition in schema.view_definitions(order).values():
+        connection.driver.execute(definition)
+
+
 def write_settings(connection: Connection, settings: Settings) -> None:
-    """Replace the row of settings. Its revision becomes 0."""
+    """Write the row of settings, which keeps any revision that it had."""
     *values, _, tokens_only = astuple(settings)
-    connection.driver.execute("DELETE FROM _settings")
-    connection.driver.execute(
+    execute = connection.driver.execute
+    revision = execute("DELETE FROM _settings RETURNING revision").fetchall() or [[0]]
+    execute(
         "INSERT INTO _settings (max_order, tokenizer, lowercase, vocab_sha256, token_rules, "
-        "tokens_only, checksum, revision) VALUES (?, ?, ?, ?, ?, ?, ?, 0)",
-        (*values, tokens_only, _checksum(values, tokens_only)),
+        "tokens_only, checksum, revision) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (*values, tokens_only, _checksum(values, tokens_only), *revision[0]),
     )
 
 
@@ -93,29 +98,8 @@ def format_version(connection: Connection, path: str) -> int:
     return version
 
 
-def altered_tables(connection: Connection) -> list[str]:
-    """Return the names of the tables whose columns or keys differ from the store's format."""
-    query = "SELECT lower(name), pk FROM pragma_table_info(?)"
-    altered = []
-    for table in schema.TABLES:
-        key = {name: place for place, name in enumerate(table.key, 1)}
-        found = connection.driver.execute(query, [table.name]).fetchall()
-        if found != [(column.name, key.get(column.name, 0)) for column in table.columns]:
-            altered.append(table.name)
-    return altered
-
-
-def definitions(connection: Connection, kind: str) -> dict[str, str]:
-    """Return the SQL of each table or each view that a connection sees, by name."""
-    query = "SELECT name, sql FROM {} WHERE type = :kind AND (rootpage > 0 OR type = 'view')"
-    both = " UNION ALL ".join(map(query.format, ["sqlite_master", "sqlite_temp_master"]))
-    return dict(connection.driver.execute(both, {"kind": kind}).fetchall())
-
-
 def read_settings(connection: Connection, path: str) -> Settings:
     """Return a store's settings, or raise StoreError if it can't be used."""
-    if missing := {table.name for table in schema.TABLES} - definitions(connection, "table").keys():
-        raise damaged(f"{path} lacks its table {min(missing)}")
     rows = connection.driver.execute(
         "SELECT max_order, tokenizer, lowercase, vocab_sha256, token_rules, checksum, tokens_only "
         "FROM _settings"

@@ -115,7 +115,7 @@ def compact(database: Database, note: str | None) -> Compaction:
     require_file(path)
     before, database.snapshot.may_advise = os.path.getsize(path), False
     with database.snapshot() as snapshot:
-        needs_mending = snapshot.is_outdated and is_misbuilt(snapshot.connection)
+        needs_mending = is_misbuilt(snapshot)
     if needs_mending:  # before any other write, which would spread the damage
         _mend(path)
     with database.transaction(Plan("compact", note)) as transaction:

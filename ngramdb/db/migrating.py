@@ -20,8 +20,10 @@ from alembic.script import Script, ScriptDirectory
 from ngramdb.db import schema
 from ngramdb.db.connection import Connection, error_name
 from ngramdb.db.damage import damaged
-from ngramdb.db.format import read_settings, write_settings
+from ngramdb.db.format import create_views, read_settings, write_settings
+from ngramdb.db.tables import engine_over
 from ngramdb.errors import StoreError
+from ngramdb.settings import Settings
 
 _FIRST_WITH_WORDING = 3
 # The tables whose rows a migration reads or changes. None grows with the amount of text.
@@ -30,14 +32,15 @@ _MIGRATED = "_settings", "_tokenizer", "_models", "_texts", "_sources", "_parame
 _running = threading.Lock()  # Alembic's `op` is global
 
 
-def migrate(connection: Connection, path: str, version: int, tokens_only: bool) -> None:
-    """Migrate a store in the caller's transaction.
+def migrate(connection: Connection, path: str, version: int, tokens_only: bool) -> Settings:
+    """Migrate a store in the caller's transaction, and return its settings.
 
     `tokens_only` becomes the setting of one whose format could keep no wording.
     """
-    execute = connection.driver.execute
     try:
         run_migrations(connection.driver, version, schema.FORMAT_VERSION)
+        settings = read_settings(connection, path)
+        create_views(connection, settings.order)
     except sqlite3.OperationalError as error:
         if "already exists" not in str(error):
             raise
@@ -46,9 +49,8 @@ def migrate(connection: Connection, path: str, version: int, tokens_only: bool) 
             "name; rename it in the sqlite3 shell"
         ) from error
     if tokens_only and version < _FIRST_WITH_WORDING:
-        (revision,) = execute("SELECT revision FROM _settings").fetchone() or [0]
-        write_settings(connection, replace(read_settings(connection, path), tokens_only=True))
-        execute("UPDATE _settings SET revision = ?", [revision])
+        write_settings(connection, settings := replace(settings, tokens_only=True))
+    return settings
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def _insert(driver: sqlite3.Connection, table: str, rows: Any) -> None:
 
 def run_migrations(driver: sqlite3.Connection, version: int, target: int) -> None:
     """Run the migrations after one format version up to another, in the caller's transaction."""
-    engine = sa.create_engine("sqlite://", creator=lambda: _Borrowed(driver), poolclass=sa.NullPool)
+    engine = engine_over(lambda: driver, sa.StaticPool)
     try:
         with (
             _running,
@@ -128,15 +130,3 @@ def _scripts() -> list[Script]:
     """Return the migrations, from the first format's on."""
     package = resources.files("ngramdb.migrations") / "__init__.py"
     return list(ScriptDirectory(os.path.dirname(str(package))).walk_revisions())[::-1]
-
-
-class _Borrowed:
-    """A connection for SQLAlchemy that leaves its transaction and its functions to its owner."""
-
-    def __init__(self, driver: sqlite3.Connection) -> None:
-        self.cursor = driver.cursor
-
-    def _ignore(self, *_arguments: object, **_options: object) -> None:
-        """Do nothing."""
-
-    rollback = close = create_function = _ignore

@@ -192,7 +192,7 @@ class StoredBlobs(Sequence[bytes]):
 
     def __init__(self, connection: Connection, table: Table, owner: int) -> None:
         self._execute, self._owner = connection.driver.execute, owner
-        self._rows = f"{table.name} WHERE {table.columns[0].name} = ?"
+        self._rows = f"{table.name} WHERE {table.owner} = ?"
 
     def __len__(self) -> int:
         rows = self._execute(f"SELECT count(*) FROM {self._rows}", [self._owner])

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ngramdb.db.connection import Connection, error_name, interruption
-from ngramdb.db.format import altered_tables, not_a_store
+from ngramdb.db.format import not_a_store
+from ngramdb.db.schema import altered_tables
 from ngramdb.errors import DamageError, StoreError
 
 _NEEDS_AN_EXTENSION = re.compile(
@@ -66,6 +67,6 @@ def translated(
 def _is_altered(connection: Connection) -> bool:
     """Return whether a store's tables differ from its format's, or can't even be listed."""
     try:
-        return bool(altered_tables(connection))
+        return bool(altered_tables(connection.driver))
     except sqlite3.Error:
         return True

@@ -2,9 +2,8 @@
 
 import re
 
-from ngramdb.db.connection import Connection
-from ngramdb.db.format import read_settings
 from ngramdb.db.log import Plan, write_entry
+from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import entries
 from ngramdb.db.transaction import Transaction
 from ngramdb.db.withheld import WithheldTables
@@ -26,11 +25,11 @@ def upgrade(transaction: Transaction, tokens_only: bool) -> None:
 
     before, connection = transaction.before, transaction.connection
     assert before
-    if is_misbuilt(before.connection):
+    if is_misbuilt(before):
         raise DamageError(f"{before.path} has malformed pages, so nothing was written: {MISBUILT}")
     is_asked = transaction.plan.action == "upgrade"
-    migrate(connection, before.path, before.file_format, tokens_only or not is_asked)
-    transaction.settings = read_settings(connection, before.path)
+    tokens_only = tokens_only or not is_asked
+    transaction.settings = migrate(connection, before.path, before.file_format, tokens_only)
     WithheldTables(transaction).copy_samples(before)
     entry = transaction.plan if is_asked else Plan("upgrade")
     if not connection.driver.execute("SELECT 1 FROM _log LIMIT 1").fetchall():
@@ -40,13 +39,15 @@ def upgrade(transaction: Transaction, tokens_only: bool) -> None:
     write_entry(connection.driver, entry)
 
 
-def is_misbuilt(connection: Connection) -> bool:
-    """Return whether a store's counts were written over bytes or pages that SQLite reserves.
+def is_misbuilt(snapshot: Snapshot) -> bool:
+    """Return whether an earlier release wrote counts over bytes or pages that SQLite reserves.
 
     Reserved bytes show in every table of counts, so the smallest will do.
     """
-    (auto_vacuum,) = connection.driver.execute("PRAGMA auto_vacuum").fetchone()
+    if not snapshot.is_outdated:
+        return False
+    (auto_vacuum,) = snapshot.driver.execute("PRAGMA auto_vacuum").fetchone()
     # Only the first row has the faults of pages, and SQLite 3.37 would raise after it.
     query = "SELECT * FROM pragma_quick_check(?, 'main') LIMIT 1"
-    faults = connection.driver.execute(query, [None if auto_vacuum else "_grams_1"]).fetchall()
+    faults = snapshot.driver.execute(query, [None if auto_vacuum else "_grams_1"]).fetchall()
     return bool(re.search(r"out of range|off end of page|ptr ?map", str(faults)))

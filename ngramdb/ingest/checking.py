@@ -15,6 +15,7 @@ from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import entries, field_kinds, texts_of, unpacked
 from ngramdb.db.transaction import TokenIds
+from ngramdb.db.upgrading import MISBUILT, is_misbuilt
 from ngramdb.documents.texts import SourceText
 from ngramdb.errors import DamageError, StoreError
 from ngramdb.ingest.counting import ModelChunk, count_into
@@ -29,6 +30,8 @@ def check(database: Database, workers: Workers) -> Verdict:
     problems: list[str] = []
     try:
         with database.snapshot() as snapshot:
+            if is_misbuilt(snapshot):
+                return Verdict(False, [f"the file has malformed pages: {MISBUILT}"], True)
             problems += islice(file_problems(snapshot), _MAX_PROBLEMS)
             tokens = sum(model.tokens for model in snapshot.models.values())
             meter = ProgressMeter(workers.progress, "checking", tokens, "tokens")

@@ -136,7 +136,7 @@ def test_killed_and_competing_writers_lose_nothing():
     ],
 )
 def test_check_names_an_edit(store, edit, problem):
-    assert cli_json("check", "s.db") == [{"ok": True, "problems": []}]
+    assert cli_json("check", "s.db") == [{"ok": True, "problems": [], "needs_compact": False}]
     plain_sql("s.db", edit)
     assert problem in " ".join(store.check().problems)
 

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
 
@@ -22,8 +21,7 @@ from helpers import (
 from pytest import approx
 
 import ngramdb
-from ngramdb.db.connection import Connection
-from ngramdb.db.migrating import run_migrations
+from ngramdb.db.views import schema_sql
 
 FROZEN = sorted(ROOT.glob("tests/fixtures/format-*.db"))
 
@@ -113,10 +111,15 @@ def layout(path):
     ]
 
 
-def test_the_migrations_lead_to_the_schema(store, tmp_path):
-    with closing(Connection(str(tmp_path / "migrated.db"), "rwc")) as connection:
-        run_migrations(connection.driver, 0, store.info().format_version)
-    assert layout("migrated.db") == layout("s.db")
+def test_the_migrations_lead_to_the_schema(store):
+    older = as_older_format(store)
+    older.upgrade()
+    assert layout(older.path) == layout("s.db")
+
+
+def test_the_generated_schema_is_current():
+    """Mend it with `python -m ngramdb.db.views > ngramdb/db/schema.sql`."""
+    assert (ROOT / "ngramdb/db/schema.sql").read_text("utf-8") == schema_sql()
 
 
 @pytest.mark.parametrize("command", [["upgrade"], ["ingest", "a.txt"]])

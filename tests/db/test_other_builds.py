@@ -46,7 +46,7 @@ def test_a_new_store_is_sound(preloading, build):
 @pytest.mark.parametrize("build", ["apple", "auto-vacuum"])
 def test_compact_mends_a_store_that_was_written_over_reserved_space(preloading, build):
     script = (
-        "import ngramdb, ngramdb.storage.database as database, ngramdb.storage.writing.apply as a\n"
+        "import ngramdb, ngramdb.db.database as database, ngramdb.db.apply as a\n"
         "a.has_plain_pages, database._NEW_FILE = bool, 'SELECT 1'\n"
         "ngramdb.open_or_create('s.db').ingest('a.txt')"
     )
@@ -67,6 +67,7 @@ def test_compact_mends_a_store_that_was_written_over_reserved_space(preloading, 
     plain_sql("s.db", "SELECT 1 FROM _sources")
     data = Path("s.db").read_bytes()
     assert "run compact" in cli("ingest", "s.db", write("b.txt", "new"), code=1)
+    assert ngramdb.open("s.db").check().needs_compact
     assert "run compact" in cli("check", "s.db", code=1) and Path("s.db").read_bytes() == data
     if build == "apple" and sqlite3.sqlite_version_info < (3, 38):
         assert "merge the store" in cli("compact", "s.db", code=1)

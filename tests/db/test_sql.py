@@ -143,5 +143,7 @@ def test_a_signal_handlers_exception_comes_through(store):
 
 def test_no_statement_has_numbered_placeholders():
     """Refuse placeholders such as ?1, which warn with a sequence on Python 3.12.0 to 3.12.3."""
-    for module in ROOT.glob("ngramdb/storage/**/*.py"):
+    modules = list(ROOT.glob("ngramdb/db/*.py"))
+    assert modules
+    for module in modules:
         assert not re.search(r"\?(\d|\{)", module.read_text("utf-8")), module
