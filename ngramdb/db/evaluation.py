@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache, lru_cache
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -69,21 +69,23 @@ class Evaluation:
 
         Those are their sentences, their words, and the indices of their values.
         """
-        given, json_type = self._expression.given, "NULL"
+        given = self._expression.given
         is_field = self._fields.exists(given.strip().lower())  # whose name may need quotes
         value = self._parsed(quoted_name(given.strip()) if is_field else given)
-        if value.as_stored:
-            json_type = quoted_name(f"{_HIDDEN}type")
-            self._columns[json_type] = self._fields.looked_up(min(value.fields), "json_type")
-        index: dict[tuple[Any, str | None], int] = {}
-        rows = self._rows(f"{_KEY}, sentences, words, {value.sql}, {json_type}")
-        figures = ((key, a, b, index.setdefault((v, t), len(index))) for key, a, b, v, t in rows)
+        sqls = f"{value.sql}, NULL"
+        if stored := value.as_stored:  # which is all that most values need
+            sqls = f"{stored}, iif(typeof({stored}) = 'real', {value.sql}, NULL)"
+        index: dict[tuple[Any, Any], int] = defaultdict(count().__next__)
+        rows = self._rows(f"{_KEY}, sentences, words, {sqls}")
+        figures = ((key, a, b, index[plain, exact]) for key, a, b, plain, exact in rows)
         found = np.fromiter(chain.from_iterable(figures), np.int64).reshape(-1, 4).T
         self._report(removing=False)
         if found.shape[1] != sum(source.rows for source in self._scope):
             raise QueryError(f"{option('by')} must give a value for each document, as year does")
         found, groups = found.take(found[0].argsort(), axis=1), dict[Any, int]()
-        places = [groups.setdefault(each, len(groups)) for each in _grouped(list(index))]
+        values = [plain if exact is None else as_number(exact) for plain, exact in index]
+        joined = _joined_by_number(values) if stored else values
+        places = [groups.setdefault(each, len(groups)) for each in joined]
         found[3] = np.array(places, np.int64).take(found[3])
         return list(groups), [found[1:, span] for span in self._spans(found[0])]
 
@@ -180,19 +182,17 @@ class Evaluation:
         return "".join(parts).replace("\0", " ")  # where SQLite would stop
 
 
-def _grouped(values: list[tuple[Any, str | None]]) -> list[Any]:
-    """Return the group of each value of an expression, given with its JSON type if it is a field.
+def _joined_by_number(values: list[Any]) -> Iterator[Any]:
+    """Yield the group of each of a field's values.
 
     Text that spells a number which the field also holds joins that number's group, since the
     condition for that group would choose it.
     """
-    typed = [as_number(v) if kind in ("integer", "true", "false") else v for v, kind in values]
-    numbers = {each: each for each in typed if isinstance(each, int | float)}
-    for place, (value, kind) in enumerate(values):
+    numbers: dict[Any, Any] = {each: each for each in values if isinstance(each, int | float)}
+    for value in values:
         with suppress(Ambiguous):
-            if kind == "text" and (number := as_number(value)) is not None:
-                typed[place] = numbers.get(number, value)
-    return typed
+            value = value and numbers.get(as_number(value), value)
+        yield value
 
 
 class _Fields:

@@ -1,8 +1,8 @@
 """Measuring how much of each document is in the store's text, ignoring sentence ends in both.
 
 A row's parts are its text columns and the items of its lists. A window is n consecutive tokens, or
-a whole document or part that is shorter. Equal windows are of one kind, and kinds are numbered. A
-match never runs from one of the store's documents into the next.
+a whole document or part that is shorter. A match never runs from one of the store's documents into
+the next.
 """
 
 from collections import defaultdict
@@ -19,6 +19,7 @@ from ngramdb._util.arrays import Array, distinct, ranges
 from ngramdb._util.threads import overlapped
 from ngramdb.apps.search.respelling import LineBreaks, LooseWords
 from ngramdb.apps.search.scan import REACH, DocumentPlaces, Passage, TextScan
+from ngramdb.apps.search.stretches import GAP, Windows, longest_shared
 from ngramdb.db.selection import Selected, contents_of, counted_once
 from ngramdb.db.sources import Entry
 from ngramdb.documents.contents import bounds
@@ -27,7 +28,6 @@ from ngramdb.files.streams import string_blocks
 from ngramdb.lm.raw_counts import warn_of_unknown
 from ngramdb.results import Overlap
 from ngramdb.text.chunks import END, Chunk
-from ngramdb.text.substrings import StretchHashes, longest_shared
 from ngramdb.text.symbols import UNKNOWN
 from ngramdb.text.tokenizer import Text
 
@@ -35,7 +35,6 @@ OVERLAP_BATCH_CHARS = 4_000_000  # of documents, for each pass over the store
 
 _HITS_AT_ONCE = 500_000
 _ARRAY_ITEMS = 100  # what an array weighs beside its items
-_GAP = -1
 _MIN_TOKENS = 8  # shorter texts are often the same by chance
 
 
@@ -56,40 +55,6 @@ class Matching:
         whole_number(self.n, "n", 1, REACH)
         if self.min_tokens is not None:
             whole_number(self.min_tokens, "min_tokens")
-
-
-class _Windows:
-    """The windows of one `length` that begin at some `starts` in a sequence of ids."""
-
-    def __init__(self, ids: Array, hashes: StretchHashes, starts: Array, length: int) -> None:
-        self.starts, self.length, self._ids = starts, length, ids
-        keys = hashes.at(starts, length)
-        self._keys, firsts, self.kinds = np.unique(keys, return_index=True, return_inverse=True)
-        self.examples = starts.take(firsts)
-        # A window whose hash is another's by chance is taken for no kind, rather than a wrong one.
-        self.kinds[~self._equal(ids, starts, self.kinds)] = len(firsts)
-        self.spots = np.full(len(firsts) + 1, -1)  # where the store first has each kind
-        self._shift = np.uint64(64 - min(max(len(firsts).bit_length() + 6, 12), 26))
-        self._hash_filter = np.zeros(1 << 64 - int(self._shift), bool)
-        self._hash_filter[self._keys >> self._shift] = True
-
-    def find(self, ids: Array, hashes: StretchHashes, lead: int) -> tuple[Array, Array]:
-        """Return the start and kind of each indexed window in `ids` that ends after the lead."""
-        keys = hashes.of_length(self.length)
-        starts = np.flatnonzero(self._hash_filter.take((keys >> self._shift).view(np.int64)))
-        starts = starts[starts + self.length > lead]
-        kinds = np.minimum(self._keys.searchsorted(keys.take(starts)), len(self._keys) - 1)
-        proposed = self._keys.take(kinds) == keys.take(starts)
-        starts, kinds = starts[proposed], kinds[proposed]
-        equal = self._equal(ids, starts, kinds)
-        return starts[equal], kinds[equal]
-
-    def _equal(self, ids: Array, starts: Array, kinds: Array) -> Array:
-        """Return whether the window at each start in `ids` really has the tokens of its kind."""
-        equal, examples = np.ones(len(starts), bool), self.examples.take(kinds)
-        for offset in range(self.length):
-            equal &= ids.take(starts + offset) == self._ids.take(examples + offset)
-        return equal
 
 
 class _Found(NamedTuple):
@@ -126,11 +91,12 @@ class OverlapSearch:
         wholes = wholes[:, self._sizes >= min(matching.min_tokens or 1, self._n)]
         parts = parts[:, (self._least <= parts[1]) & (parts[1] < self._n)]
         (firsts, sizes), _ = distinct(np.hstack([wholes, parts]))
-        self._hashes, self._windows = StretchHashes(self._ids), []
-        lengths = np.minimum(sizes, self._n)
+        lengths, self._windows = np.minimum(sizes, self._n), []
         for length in np.unique(lengths).tolist():
             starts = ranges(firsts[lengths == length], sizes[lengths == length] - length + 1)
-            self._windows.append(_Windows(self._ids, self._hashes, starts, length))
+            self._windows.append(Windows(self._ids, starts, length))
+        # For each length of window, the spot at which the store first has each kind, or -1.
+        self._spots = [np.full(len(each.starts), -1) for each in self._windows]
         self._texts: list[Entry] = []
         # How many more matches cover each place than cover the place before it.
         self._depth = np.zeros(len(self._ids) + 1, np.int32)
@@ -184,8 +150,8 @@ class OverlapSearch:
         """Scan the models' text, and return each document's overlap with it."""
         if self._windows:
             self._gather(overlapped(self._search, self._passages(), self._scan.resources.jobs))
-        for windows in self._windows:
-            spots = windows.spots.take(windows.kinds)
+        for windows, of_kinds in zip(self._windows, self._spots, strict=True):
+            spots = of_kinds.take(windows.kinds)
             self._cover(windows.starts[spots >= 0], windows.length, spots[spots >= 0], True)
         is_covered = np.cumsum(self._depth[:-1]) > 0
         covered = np.bincount(self._owners[is_covered], minlength=len(self._sizes)).tolist()
@@ -236,8 +202,8 @@ class OverlapSearch:
     def _search(self, item: tuple[Passage, int, Array]) -> _Found:
         """Find the documents' windows in one passage. This runs on a worker thread."""
         passage, number, stops = item
-        segment, nothing = passage.segment, len(self._tokens)
-        own = np.fromiter(map(self._numbers.get, segment.tokens(), repeat(nothing)), np.int32)
+        segment = passage.segment
+        own = np.fromiter(map(self._numbers.get, segment.tokens(), repeat(GAP)), np.int32)
         wanted = segment.indices != END
         if space := self._tokens[END]:
             own[END], wanted[:] = self._numbers[space.encode()], True
@@ -246,17 +212,15 @@ class OverlapSearch:
         wanted[stops] = True
         places, ends = np.flatnonzero(wanted), np.flatnonzero(segment.indices == END)
         ids, lead = own.take(segment.indices.take(places)), int(places.searchsorted(segment.lead))
-        ids[places.searchsorted(stops)] = nothing
+        ids[places.searchsorted(stops)] = GAP
 
         def spots(starts: Array) -> Array:
             return (number << 32) + segment.sentences_before + ends.searchsorted(places[starts])
 
-        hashes, hits = StretchHashes(ids), []
-        for windows in self._windows:
-            starts, kinds = windows.find(ids, hashes, lead)
-            hits.append(np.array([starts - lead, kinds, spots(starts)]))
+        found = (windows.find(ids, lead) for windows in self._windows)
+        hits = [np.array([starts - lead, kinds, spots(starts)]) for starts, kinds in found]
         cuts = ends if _has_parts(passage.source) else stops
-        starts, sizes = self._short_spans(places, cuts, lead, ids == nothing)
+        starts, sizes = self._short_spans(places, cuts, lead, ids == GAP)
         short = np.array([sizes, spots(starts)])
         return _Found(len(ids) - lead, hits, short, ids.take(ranges(starts, sizes)))
 
@@ -281,10 +245,10 @@ class OverlapSearch:
         runs, shorts = list[Array](), list[tuple[Array, Array]]()
         place, run_items, short_items, carried = 0, 0, 0, int(self._sizes.max())
         for size, hits, short, short_ids in passages:
-            for windows, (_, kinds, spots) in zip(self._windows, hits, strict=True):
-                if len(new := np.flatnonzero(windows.spots.take(kinds) < 0)):
+            for known, (_, kinds, spots) in zip(self._spots, hits, strict=True):
+                if len(new := np.flatnonzero(known.take(kinds) < 0)):
                     kinds, firsts = np.unique(kinds.take(new), return_index=True)
-                    windows.spots[kinds] = spots.take(new.take(firsts))
+                    known[kinds] = spots.take(new.take(firsts))
             if self._windows[-1].length == self._n and hits[-1].size:
                 hits[-1][0] += place  # so that the places of a run's windows are consecutive
                 runs.append(hits[-1])
@@ -305,37 +269,35 @@ class OverlapSearch:
     def _find_runs(self, hits: Array) -> None:
         """Find each document's longest run of full windows among some of the store's."""
         windows, (places, kinds, spots) = self._windows[-1], hits
-        ours = np.flatnonzero(windows.spots.take(windows.kinds) >= 0)
+        ours = np.flatnonzero(self._spots[-1].take(windows.kinds) >= 0)
         starts = windows.starts.take(ours)
-        owners = self._owners.take(starts)
-        ours_apart, our_rows = _with_gaps(windows.kinds.take(ours), starts + owners)
+        ours_apart, our_rows = _with_gaps(windows.kinds.take(ours), starts + self._owners[starts])
         theirs_apart, their_rows = _with_gaps(kinds, places)
-        shared = longest_shared(ours_apart, owners.take(our_rows), theirs_apart)
-        lengths = (shared.lengths + self._n - 1) * (shared.lengths > 0)
-        spots = spots.take(their_rows.take(shared.other_places, mode="clip"))
-        found = np.array([lengths, starts[our_rows[shared.places]], spots])
-        is_longer = lengths > self._longest[0].take(shared.owners)
-        self._longest[:, shared.owners[is_longer]] = found[:, is_longer]
+        lengths, their_lasts = longest_shared(ours_apart, theirs_apart)
+        lasts = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+        more = lengths.take(lasts) - 1  # windows, after each run's first
+        spots = spots[their_rows[their_lasts[lasts] - more]]
+        self._note(np.array([more + self._n, starts[our_rows[lasts - more]], spots]), False)
 
     def _find_short(self, short: Array, ids: Array) -> None:
         """Look in the documents for some of the store's short ones."""
-        (sizes, spots), hashes = short, StretchHashes(ids)
-        firsts = bounds(sizes)[:-1]
+        (sizes, spots), firsts = short, bounds(short[0])[:-1]
         for length in np.unique(sizes[sizes <= len(self._ids)]).tolist():
-            windows = _Windows(ids, hashes, firsts[sizes == length], length)
-            starts, kinds = windows.find(self._ids, self._hashes, 0)
+            starts, kinds = Windows(ids, firsts[sizes == length], length).find(self._ids)
             inside = self._owners.take(starts) == self._owners.take(starts + length - 1)
-            which = firsts.searchsorted(windows.examples.take(kinds[inside]))
-            self._cover(starts[inside], length, spots.take(which), False)
+            self._cover(starts[inside], length, spots[sizes == length].take(kinds[inside]), False)
 
     def _cover(self, starts: Array, length: int, spots: Array, wins_ties: bool) -> None:
         """Note some matches of one length, given their rising starts and their spots."""
         self._depth[starts] += 1
         self._depth[starts + length] -= 1
-        owners, firsts = np.unique(self._owners.take(starts), return_index=True)
-        found = np.array([np.full(len(owners), length), starts.take(firsts), spots.take(firsts)])
-        is_longer = length + wins_ties > self._longest[0].take(owners)
-        self._longest[:, owners[is_longer]] = found[:, is_longer]
+        self._note(np.array([np.full(len(starts), length), starts, spots]), wins_ties)
+
+    def _note(self, matches: Array, wins_ties: bool) -> None:
+        """Keep the first of some matches in each document, if it is the longest there so far."""
+        owners, firsts = np.unique(self._owners.take(matches[1]), return_index=True)
+        is_longer = matches[0].take(firsts) + wins_ties > self._longest[0].take(owners)
+        self._longest[:, owners[is_longer]] = matches[:, firsts[is_longer]]
 
 
 def _has_parts(source: Entry) -> bool:
@@ -377,4 +339,4 @@ def _both_ways(breaks: LineBreaks, chunk: Chunk, ends: Array) -> tuple[Chunk, Ar
 def _with_gaps(kinds: Array, places: Array) -> tuple[Array, Array]:
     """Return the kinds with a gap after each run of consecutive places, and their old indices."""
     ends = np.append(np.flatnonzero(np.diff(places) != 1) + 1, len(places))
-    return np.insert(kinds, ends, _GAP), np.insert(np.arange(len(kinds)), ends, 0)
+    return np.insert(kinds, ends, GAP), np.insert(np.arange(len(kinds)), ends, 0)
