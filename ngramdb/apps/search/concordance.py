@@ -19,9 +19,8 @@ from ngramdb._util.spool import Spool, Workspace
 from ngramdb._util.threads import batches
 from ngramdb.apps.search.frequencies import WordCounts, text_order
 from ngramdb.apps.search.pattern import Hits, Query
-from ngramdb.apps.search.scan import REACH, DocumentPlaces, TextScan
+from ngramdb.apps.search.scan import REACH, TextScan, places_at
 from ngramdb.db.documents import StoredContents
-from ngramdb.db.sources import Entry
 from ngramdb.documents.texts import Extents, Quoter, SourceText, aligned_piece
 from ngramdb.errors import option, require
 from ngramdb.files import format_of
@@ -153,17 +152,18 @@ def _lines(scan: TextScan, found: Iterable[Hits], page: Page) -> Iterator[Match]
     """Yield the line for each match."""
     weight = 2 * page.width + (page.around or 0) + _LINE_TOKENS
     for source, of_source in groupby(filter(None, found), attrgetter("source")):
-        places, quoter = DocumentPlaces(scan.snapshot, source), _quoter(scan, source)
+        contents = StoredContents(scan.snapshot, source)
+        documents, quoter = _Documents(contents), _quoter(scan, contents)
         format = source.read_with.get("format") or format_of(split_extension(source.name)[1])
         is_text_file = source.documents == 1 and format == "text"
         for hits in (part for each in of_source for part in each.in_parts(each.length + weight)):
             check_deadline()
             left, right = (hits.context(side, page.width) for side in ("left", "right"))
             sentences = hits.segment.sentences(hits.firsts)
-            numbers, lines, own_fields = zip(*places.of(sentences), strict=True)
+            holders, bounds = documents.holding(sentences)
+            numbers, lines, own_fields = zip(*places_at(contents, holders), strict=True)
             originals: Iterable[Any] = [None] * len(hits)
             if quoter:
-                bounds = places.wording_bounds(sentences)
                 originals, own_lines = _quoted(quoter, hits, left, right, bounds, page.around)
                 lines = own_lines.tolist() if is_text_file else lines
             tokens = hits.segment.words[1:-1].decode(errors="replace").split(" ")
@@ -176,9 +176,28 @@ def _lines(scan: TextScan, found: Iterable[Hits], page: Page) -> Iterator[Match]
             yield from map(partial(Match, source.model, source.name), *columns)
 
 
-def _quoter(scan: TextScan, source: Entry) -> Quoter | None:
+class _Documents:
+    """The bounds of one source's documents, read only as far as needed, as for a first page."""
+
+    def __init__(self, contents: StoredContents) -> None:
+        self._contents, self._blocks = contents, contents.figures(["number", "sentences", "size"])
+        self._numbers, self._bounds = np.empty(0, np.int64), np.zeros((2, 1), np.int64)
+
+    def holding(self, sentences: Array) -> tuple[Array, Array]:
+        """Return the number of each sentence's document, and where its wording starts and ends."""
+        while self._bounds[0, -1] < sentences[-1]:
+            if (block := next(self._blocks, None)) is None:
+                raise self._contents.misfit()
+            further = self._bounds[:, -1:] + block[1:].cumsum(axis=1)
+            self._numbers = np.append(self._numbers, block[0])
+            self._bounds = np.hstack([self._bounds, further])
+        places = self._bounds[0, 1:].searchsorted(sentences)
+        return self._numbers.take(places), self._bounds[1].take([places, places + 1])
+
+
+def _quoter(scan: TextScan, contents: StoredContents) -> Quoter | None:
     """Return a reader of a source's wording, if it has any."""
-    contents = StoredContents(scan.snapshot, source)
+    source = contents.source
     if not contents.wording:
         return None
     known = scan.snapshot.cached(Extents, dict[int, Extents])  # one entry, to evict no model
@@ -188,12 +207,7 @@ def _quoter(scan: TextScan, source: Entry) -> Quoter | None:
 
 
 def _quoted(
-    quoter: Quoter,
-    hits: Hits,
-    left: Array,
-    right: Array,
-    bounds: tuple[Array, Array],
-    around: int | None,
+    quoter: Quoter, hits: Hits, left: Array, right: Array, bounds: Array, around: int | None
 ) -> tuple[list[tuple[str, str, str] | None], Array]:
     """Return each match's wording and line, given its contexts and the bounds of its document.
 

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngramdb._util.arguments import whole_number
-from ngramdb._util.arrays import Array, distinct, ranges
+from ngramdb._util.arrays import Array, distinct, group_starts, ranges
 from ngramdb._util.threads import overlapped
 from ngramdb.apps.search.respelling import LineBreaks, LooseWords
-from ngramdb.apps.search.scan import REACH, DocumentPlaces, Passage, TextScan
+from ngramdb.apps.search.scan import REACH, Passage, TextScan, places_at
 from ngramdb.apps.search.stretches import GAP, Windows, longest_shared
 from ngramdb.db.selection import Selected, contents_of, counted_once
 from ngramdb.db.sources import Entry
@@ -178,7 +178,9 @@ class OverlapSearch:
         found = {}
         for number, own in groupby(sorted(spots), lambda spot: spot >> 32):
             text, sentences = self._texts[number], [spot & 0xFFFFFFFF for spot in own]
-            places = DocumentPlaces(self._scan.snapshot, text).of(np.array(sentences))
+            contents = contents_of(self._scan.snapshot, text)
+            ends = np.cumsum(contents.layout.sentences)
+            places = places_at(contents, contents.layout.numbers.take(ends.searchsorted(sentences)))
             for sentence, (document, _, fields) in zip(sentences, places, strict=True):
                 found[number << 32 | sentence] = text.model, text.name, sentence, document, fields
         return found
@@ -232,7 +234,8 @@ class OverlapSearch:
         `places` are those of a segment's ids, and `is_absent` marks the ids that match nothing,
         which include the ends of documents.
         """
-        starts, stops = (np.unique(places.searchsorted(cuts, side)) for side in ("right", "left"))
+        edges = (places.searchsorted(cuts, side) for side in ("right", "left"))
+        starts, stops = (each.take(group_starts(each[None])) for each in edges)
         lows = stops.searchsorted(np.maximum(starts + self._least, lead))
         counts = np.maximum(stops.searchsorted(starts + self._n) - lows, 0)
         starts, stops = np.repeat(starts, counts), stops.take(ranges(lows, counts))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -323,45 +323,14 @@ def open_scan(
         yield TextScan(snapshot, model, condition, cache, resources, progress)
 
 
-class Place(NamedTuple):
-    """A document's number, line and fields."""
-
-    number: int
-    line: int
-    fields: dict[str, Any]
-
-
-class DocumentPlaces:
-    """The bounds of one source's documents, read from the store only as far as they are needed."""
-
-    def __init__(self, snapshot: Snapshot, source: Entry) -> None:
-        self._contents = StoredContents(snapshot, source)
-        self._blocks = self._contents.figures(["number", "sentences", "size"])
-        self._numbers, self._bounds = np.empty(0, np.int64), np.zeros((2, 1), np.int64)
-
-    def indices(self, sentences: Array) -> Array:
-        """Return the index of the document that holds each sentence, counting those from 1."""
-        while self._bounds[0, -1] < sentences.max(initial=1):
-            if (block := next(self._blocks, None)) is None:
-                raise self._contents.misfit()
-            further = self._bounds[:, -1:] + block[1:].cumsum(axis=1)
-            self._numbers = np.append(self._numbers, block[0])
-            self._bounds = np.hstack([self._bounds, further])
-        return self._bounds[0, 1:].searchsorted(sentences)
-
-    def wording_bounds(self, sentences: Array) -> tuple[Array, Array]:
-        """Return where the document of each sentence starts and ends in the source's wording."""
-        indices = self.indices(sentences)
-        return self._bounds[1].take(indices), self._bounds[1].take(indices + 1)
-
-    def of(self, sentences: Array) -> list[Place]:
-        """Return the place of the document that holds each sentence."""
-        indices, which = np.unique(self.indices(sentences), return_inverse=True)
-        places = [
-            Place(number, line, checked_object(fields, "a document's fields"))
-            for rows in self._contents.numbered(self._numbers.take(indices))
-            for number, line, fields in zip(
-                rows.numbers.tolist(), rows.lines.tolist(), rows.fields, strict=True
-            )
-        ]
-        return [places[each] for each in which.tolist()]
+def places_at(contents: StoredContents, numbers: Array) -> list[tuple[int, int, dict[str, Any]]]:
+    """Return the number, line and fields of each of some documents, which may be repeated."""
+    numbers, which = np.unique(numbers, return_inverse=True)
+    places = [
+        (number, line, checked_object(fields, "a document's fields"))
+        for rows in contents.numbered(numbers)
+        for number, line, fields in zip(
+            rows.numbers.tolist(), rows.lines.tolist(), rows.fields, strict=True
+        )
+    ]
+    return [places[each] for each in which.tolist()]
