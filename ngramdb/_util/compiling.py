@@ -47,10 +47,8 @@ def object_file(
 
     entries = {int: with_result, bool: with_result, None: without_result}
     entry = entries[function.__annotations__.get("return")]
-    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    (result,) = numba.njit("int64(CPointer(int64))", **_OPTIONS, **unwrapped)(
-        entry
-    ).overloads.values()
+    options = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    (result,) = numba.njit("int64(CPointer(int64))", **options)(entry).overloads.values()
     module = binding.parse_assembly(result.library.get_llvm_str())
     module.get_function(result.fndesc.llvm_func_name).name = "entry"
     needed = (each.name for each in module.functions if each.is_declaration)
@@ -71,9 +69,8 @@ def _unpacked(context: Any, builder: Any, type: Any, cells: Iterator[Any]) -> An
         parts = [_unpacked(context, builder, each, cells) for each in type]
         return context.make_tuple(builder, type, parts)
     if isinstance(type, numba.types.Float):
-        return context.cast(
-            builder, builder.bitcast(next(cells), ir.DoubleType()), numba.float64, type
-        )
+        number = builder.bitcast(next(cells), ir.DoubleType())
+        return context.cast(builder, number, numba.float64, type)
     if not isinstance(type, numba.types.Array):
         return context.cast(builder, next(cells), numba.int64, type)
     array = context.make_array(type)(context, builder)

@@ -17,9 +17,9 @@ frees the GIL. Where numba is missing or fails, it stays interpreted. For the tw
 
 - Pass numbers, arrays of numbers, and tuples or named tuples of those. Return one int, or nothing.
   The caller allocates the results, and raises any error.
-- Inside, use `len`, `range`, `min`, `max`, `abs`, `int`, `float`, `math`, `a[i]` and `a[i, j]`, and
-  call `inner` functions. Interpreted, the arrays are memoryviews, which are several times as fast
-  as numpy's scalars, but have no methods. Don't allocate, slice or raise.
+- Inside, use `len`, `range`, `min`, `max`, `abs`, `int`, `float`, `math`, `a[i]` and `a[i, j]`,
+  `inner` functions, and constants by their bare names. Don't allocate, slice or raise. Interpreted,
+  the arrays are memoryviews, which are several times as fast as numpy's, but have no methods.
 - Compiled, no index is checked. Store only values that fit their array, and never divide by zero.
 - Compiled, integers are 64 bits wide. Put `u64` around whatever may wrap. Don't compare or divide
   such a value and a signed one, or keep both in one variable, since numba would get that wrong.
@@ -35,7 +35,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb._util.machine_code import machine_code
+from ngramdb._util.machine_code import run_compiled
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -59,11 +59,11 @@ def loop(microseconds: float) -> Callable[[Callable[P, R]], Callable[P, R]]:
         def run(*arguments: Any) -> R:
             nonlocal spent
             work = spent + microseconds * arguments[0].size
-            if work >= MICROSECONDS_TO_REPAY_COMPILING and (
-                compiled := machine_code(function, arguments, work)
-            ):
-                spent = work
-                return cast(R, compiled())
+            if work >= MICROSECONDS_TO_REPAY_COMPILING:
+                number = run_compiled(function, arguments, work)
+                if number is not None:
+                    spent = work
+                    return cast(R, number)
             start = perf_counter()
             result = function(*map(interpreted, arguments))
             spent += 1e6 * (perf_counter() - start)
@@ -93,7 +93,7 @@ def u64(number: int) -> int:
     return number & 0xFFFF_FFFF_FFFF_FFFF
 
 
-def eight_bytes(data: Array, start: int) -> int:
+def eight_bytes(data: Any, start: int) -> int:
     """Return eight elements of a contiguous array of bytes as one little-endian `u64`."""
     number: int = _UINT64.unpack_from(data, start)[0]
     return number

@@ -1,7 +1,7 @@
 """Keeping the machine code of loops on disk, and calling it.
 
 numba has a cache of its own, but getting at it takes a third of a second, which is the time to
-score millions of tokens. llvmlite alone loads the same code in 20 ms. So numba is imported only to
+score millions of tokens. llvmlite alone loads the same code in 25 ms. So numba is imported only to
 compile a loop that this user has never run.
 """
 
@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType
@@ -40,26 +40,24 @@ class Kind(NamedTuple):
     is_contiguous: bool
 
 
-def machine_code(
+def run_compiled(
     function: Callable[..., Any], arguments: tuple[Any, ...], microseconds: float
-) -> Callable[[], int] | None:
-    """Return a call of a loop's machine code, or None if there is none to be had.
+) -> int | None:
+    """Run a loop's machine code and return its result, or None if there is no code to be had.
 
     `microseconds` is the time that interpreting the loop would have taken so far.
     """
+    if microseconds < _MICROSECONDS_TO_COMPILE and not _folder():
+        return None
     frame: list[int] = []
     kinds = _flatten(arguments, frame)
     with _loading:
-        if microseconds < _MICROSECONDS_TO_COMPILE and not _folder():
-            return None
         entry = _entry(function, kinds)
-    return entry and partial(_call, entry, frame)
-
-
-def _call(entry: Any, frame: list[int]) -> int:
+    if not entry:
+        return None
     result, exception = ctypes.c_int64(), ctypes.c_void_p()
     if entry(ctypes.byref(result), ctypes.byref(exception), (ctypes.c_int64 * len(frame))(*frame)):
-        raise ArithmeticError("a compiled loop failed")
+        raise ArithmeticError(f"{function.__name__} failed")
     return result.value
 
 
@@ -77,12 +75,16 @@ def _flatten(argument: Any, frame: list[int]) -> Any:
 
 @cache
 def _folder() -> Path | None:
-    """Return the folder that keeps machine code, unless it can't be written."""
+    """Return the folder that keeps machine code, if this user can write it and no other can."""
     with suppress(OSError, RuntimeError):
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ngramdb")
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            return folder
+        cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        folder = Path(cache, "ngramdb").resolve()
+        # Whoever owns a folder above could swap this one, as when sudo keeps a user's home.
+        owners = {each.stat().st_uid for each in (folder, *folder.parents) if each.exists()}
+        if os.name == "nt" or owners <= {0, os.geteuid()}:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            is_private = os.name == "nt" or not folder.stat().st_mode & 0o022
+            return folder if is_private and os.access(folder, os.W_OK) else None
     return None
 
 

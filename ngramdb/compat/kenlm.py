@@ -18,7 +18,7 @@ from ngramdb.db.database import Database
 from ngramdb.errors import NgramDBError, StoreError, require
 from ngramdb.lm.handles import FileModel, ModelHandle, PreloadedModel, StoredModel
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.modelfiles.detect import model_format
+from ngramdb.modelfiles.format import model_format
 from ngramdb.modelfiles.tables import LOG_ZERO, DecoderState, Stepper
 from ngramdb.settings import EstimatorOptions, Mix
 from ngramdb.text.basic_tokenizers import Verbatim
@@ -83,7 +83,7 @@ class Model:
     """A model of a store, or a model file.
 
     Args:
-        path: The store, ARPA file or probing binary.
+        path: The store, ARPA file or KenLM binary.
         config: Accepted and ignored.
         name, mix, preload, estimator: As for `Store.model`. A model file takes only `preload`,
             which it ignores.

@@ -8,10 +8,7 @@ A word has different numbers in different places:
     listing id     `<unk>`, `<s>` and `</s>` are 1 to 3, as in a store, and the other words follow
     trie number    the same, but from 0. It becomes the word's id in a KenLM binary that we write
     KenLM id       the word's place in a binary, where only `<unk>`, at 0, is fixed
-    hashed id      what a query sees of hash tables: the reserved ids, or KenLM id + FIRST_WORD_ID
-
-N-grams are reversed there. A unigram is an n-gram's last word, and its children are the words that
-come before it, sorted by id. They run from its pointer to the next record's.
+    hashed id      what a query sees of a model file: the reserved ids, or KenLM id + FIRST_WORD_ID
 """
 
 from pkgutil import resolve_name

@@ -1,11 +1,6 @@
-"""The ARPA text format, as KenLM, SRILM, IRSTLM, the CMU tools and text editors write it."""
+"""The ARPA text format, and writing it. `arpa_reader.py` reads it."""
 
-import math
-import re
-from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, repeat
+from itertools import repeat
 from typing import BinaryIO
 
 import numpy as np
@@ -13,31 +8,15 @@ import numpy as np
 from ngramdb._util.arrays import Array, group_starts, log10s
 from ngramdb._util.loops import inner, loop
 from ngramdb._util.progress import ProgressMeter
-from ngramdb._util.threads import bounded_map, overlapped
-from ngramdb.errors import InputError, warn
-from ngramdb.modelfiles.arpa_sections import HEADER, ArpaSections, Lines, model_input
+from ngramdb._util.threads import overlapped
+from ngramdb.modelfiles.arpa_reader import HEADER, ArpaListing
 from ngramdb.modelfiles.format import ModelFormat
-from ngramdb.modelfiles.hashing import WordTable, field_keys, word_keys
 from ngramdb.modelfiles.ngram_trie import Block, NgramTrie, TrieWords
-from ngramdb.modelfiles.tables import LARGEST_LOG, LOG_ZERO, Entries, NgramListing
+from ngramdb.modelfiles.tables import LOG_ZERO, NgramListing
 from ngramdb.results import ProgressCallback
-from ngramdb.text.byte_arrays import fields_between
-from ngramdb.text.symbols import (
-    CAPITAL_UNKNOWN,
-    KALDI_UNKNOWNS,
-    RESERVED,
-    START,
-    STOP,
-    UNKNOWN,
-    UNKNOWN_ID,
-)
 
 _NUMBER_BYTES = len("\n-1.2345678")  # from 10 up, a number has one decimal fewer
 _ZERO_BYTES = len("\t0")
-_LOG_MISSING_UNKNOWN = -100.0  # what KenLM gives to unknown words if a file has no `<unk>`
-
-_NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-inf(inity)?", re.IGNORECASE)
-_MOST_DIGITS = 18  # that fit in an integer
 _TAB, _NEWLINE, _SPACE, _MINUS, _POINT, _ZERO = b"\t\n -.0"
 
 
@@ -48,7 +27,7 @@ class ArpaFormat(ModelFormat):
         return bool(HEADER.search(head))
 
     def open_listing(self, path: str, progress: ProgressCallback | None = None) -> NgramListing:
-        return _ArpaListing(path, progress)
+        return ArpaListing(path, progress)
 
     def write(self, trie: NgramTrie, file: BinaryIO, meter: ProgressMeter) -> None:
         """Write the model. Every n-gram below the highest order gets a back-off, even one of 0.
@@ -149,170 +128,3 @@ def _write_number(separator: int, units: int, out: Array, start: int) -> int:
         out[first + place + (place >= point)] = _ZERO + digits % 10
         digits //= 10
     return first + 9
-
-
-def decimals(data: bytes, starts: Array, lengths: Array) -> Array:
-    """Return the value of each field of a buffer, or NaN where a field is no number."""
-    values = np.empty(len(starts))
-    _read_plain_decimals(starts, lengths, np.frombuffer(data, np.uint8), values)
-    for i in np.flatnonzero(np.isnan(values)).tolist():
-        if _NUMBER.fullmatch(text := data[starts[i] : starts[i] + lengths[i]]):
-            values[i] = float(text)
-    return values
-
-
-@loop(microseconds=1.5)
-def _read_plain_decimals(starts: Array, lengths: Array, data: Array, values: Array) -> None:
-    """Read numbers such as -1.25, and leave NaN for all else."""
-    for field in range(len(starts)):
-        is_negative = data[starts[field]] == _MINUS
-        number, digits, divisor, points, is_plain = 0, 0, 1, 0, True
-        for i in range(starts[field] + is_negative, starts[field] + lengths[field]):
-            if data[i] == _POINT:
-                points += 1
-            elif _ZERO <= data[i] <= _ZERO + 9 and digits < _MOST_DIGITS:
-                number, digits = 10 * number + data[i] - _ZERO, digits + 1
-                divisor *= 10 if points else 1
-            else:
-                is_plain = False
-        value = float(number) / divisor if is_plain and digits and points < 2 else math.nan
-        values[field] = -value if is_negative else value
-
-
-class _ArpaListing(NgramListing):
-    """An ARPA file that is being read. Opening it reads the header and the unigrams."""
-
-    def __init__(self, path: str, progress: ProgressCallback | None = None) -> None:
-        self._file = model_input(path)
-        self._counts: Counter[int] = Counter()
-        self._positive = 0
-        sections = ArpaSections(self._file, progress)
-        self._blocks = sections.blocks()
-        self._first_later: list[Lines] = []
-        unigrams = []
-        for block in self._blocks:
-            if block.n > 1:
-                self._first_later.append(block)
-                break
-            unigrams.append(self._parse_unigrams(block))
-        self.order, self._declared = sections.order, sections.declared
-        self._index_words(unigrams)
-
-    @property
-    def words(self) -> list[str]:
-        return self._words
-
-    def close(self) -> None:
-        self._blocks.close()
-
-    def entries(self) -> Iterator[Entries]:
-        yield self._cleaned(self._unigrams)
-        with ThreadPoolExecutor(2) as threads:
-            blocks = chain(self._first_later, self._blocks)
-            for entries in bounded_map(threads, self._parse, blocks, ahead=4):
-                self._counts[len(entries.ngrams)] += len(entries.probs)
-                if len(entries.probs):
-                    yield self._cleaned(entries)
-        if self._positive:
-            warn(f"{self._file}: read {self._positive:,} positive log10 probabilities as 0")
-        for n, declared in enumerate(self._declared, 1):
-            if declared != self._counts[n]:
-                warn(f"{self._file} declares {declared:,} {n}-grams, but holds {self._counts[n]:,}")
-
-    def _cleaned(self, entries: Entries) -> Entries:
-        """Return the entries with no probability above 1, and no back-off at the top order."""
-        self._positive += int(np.count_nonzero(entries.probs > 0))
-        probs = np.minimum(entries.probs, 0)
-        is_highest = len(entries.ngrams) == self.order  # where a back-off could never apply
-        return Entries(entries.ngrams, probs, 0 * probs if is_highest else entries.backoffs)
-
-    def _fields(self, block: Lines) -> tuple[bytes, Array, Array, Array, Array]:
-        """Split a block of lines into words and numbers.
-
-        Returns a padded copy of the bytes, where each word starts in it, each word's length, and
-        each line's log10 probability and back-off.
-        """
-        n, data = block.n, b"".join([b"\n", block.data, b" "])
-        characters = np.frombuffer(data, np.uint8)
-        line_ends = characters == ord("\n")
-        is_gap = line_ends | (characters == ord(" ")) | (characters == ord("\t"))
-        if b"\r" in block.data:
-            is_gap |= characters == ord("\r")
-        starts, lengths = fields_between(is_gap)
-        firsts = starts.searchsorted(np.flatnonzero(line_ends))
-        widths = np.diff(firsts)
-        firsts, widths = firsts[:-1][widths > 0], widths[widths > 0]
-        if len(wrong := firsts[(widths != n + 1) & (widths != n + 2)]):
-            problem = f"expected a log10 probability, {n} word(s) and perhaps a back-off weight"
-            raise self._error(block, starts[wrong[0]], problem)
-
-        def numbers(places: Array) -> Array:
-            values = decimals(data, starts.take(places), lengths.take(places))
-            if len(wrong := places[~(values <= LARGEST_LOG)]):
-                start = starts[wrong[0]]
-                text = data[start : start + lengths[wrong[0]]][:40].decode(errors="replace")
-                hint = "; write a point for the comma" if "," in text else ""
-                raise self._error(block, start, f"{text!r} is not a log10 value{hint}")
-            return np.where(values < -LARGEST_LOG, LOG_ZERO, values)
-
-        backoffs = np.zeros(len(firsts))
-        backoffs[widths > n + 1] = numbers(firsts[widths > n + 1] + n + 1)
-        words = firsts + np.arange(1, n + 1)[:, None]
-        return data, starts.take(words), lengths.take(words), numbers(firsts), backoffs
-
-    def _parse_unigrams(self, block: Lines) -> tuple[list[str], Array, Array]:
-        """Return the words of a block of unigrams, and their two log10 values."""
-        data, (starts,), (lengths,), probs, backoffs = self._fields(block)
-        if b"\0" in block.data:
-            raise self._error(block, data.index(b"\0"), "a NUL character, so the file is damaged")
-        try:
-            block.data.decode()
-        except UnicodeDecodeError as error:
-            problem = "not valid UTF-8; convert the file, for instance with iconv"
-            raise self._error(block, error.start + 1, problem) from None
-        spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
-        return [data[start:stop].decode() for start, stop in spans], probs, backoffs
-
-    def _index_words(self, parts: list[tuple[list[str], Array, Array]]) -> None:
-        """Give each word an id, and build the table that finds a word's id from its bytes.
-
-        As in KenLM, a repeated word keeps its first entry, but `<unk>` or `<UNK>` its last.
-        """
-        listed = [word for words, _, _ in parts for word in words]
-        self._counts[1] = len(listed)
-        rows: dict[str, int] = {}
-        for row, word in enumerate(listed):
-            if word in (UNKNOWN, CAPITAL_UNKNOWN):
-                rows[UNKNOWN] = row
-            else:
-                rows.setdefault(word, row)
-        if STOP not in rows:
-            raise InputError(f"{self._file} has no unigram {STOP}, so it can't end a sentence")
-        unknown = CAPITAL_UNKNOWN
-        if UNKNOWN not in rows and (other := next(filter(rows.__contains__, KALDI_UNKNOWNS), None)):
-            rows[UNKNOWN], unknown = rows.pop(other), other
-        if UNKNOWN not in rows:
-            warn(f"{self._file} has no {UNKNOWN}, so unknown words get a log10 probability of -100")
-        probs = np.concatenate([*(part[1] for part in parts), [_LOG_MISSING_UNKNOWN, LOG_ZERO]])
-        backoffs = np.concatenate([*(part[2] for part in parts), [0, 0]])
-        reserved = [rows.pop(UNKNOWN, -2), rows.pop(START, -1), rows.pop(STOP)]
-        self._words, wanted = list(rows), [*reserved, *rows.values()]
-        ids = np.arange(1, len(wanted) + 1, dtype=np.int32)
-        self._unigrams = Entries(ids[None], probs[wanted], backoffs[wanted])
-        keys = word_keys([*RESERVED, *self.words, unknown])
-        self._word_table = WordTable(keys, np.append(ids, UNKNOWN_ID))
-
-    def _parse(self, block: Lines) -> Entries:
-        """Return the entries of a block of lines of order 2 or more."""
-        data, starts, lengths, probs, backoffs = self._fields(block)
-        ids = self._word_table.find(field_keys(data, starts.ravel(), lengths.ravel()))
-        if len(wrong := np.flatnonzero(ids < UNKNOWN_ID)):
-            first = wrong[starts.ravel()[wrong].argmin()]
-            start, length = starts.ravel()[first], lengths.ravel()[first]
-            word = data[start : start + length][:40].decode(errors="replace")
-            raise self._error(block, start, f"the word {word!r} is not among the unigrams")
-        return Entries(ids.reshape(starts.shape), probs, backoffs)
-
-    def _error(self, block: Lines, offset: int, problem: str) -> InputError:
-        """Return the error for the line at `offset`, which counts the padded buffer's bytes."""
-        return self._file.error(block.line + block.data.count(b"\n", 0, offset - 1), problem)

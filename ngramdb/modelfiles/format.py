@@ -1,16 +1,25 @@
-"""What a file format for finished models must be able to do."""
+"""What a format of model files must be able to do, and telling a file's from its content."""
 
+import io
+import os
 from abc import ABC, abstractmethod
 from contextlib import closing
 from typing import BinaryIO
 
 from ngramdb._util.arrays import Array
+from ngramdb._util.open_stores import is_database
 from ngramdb._util.progress import ProgressMeter
-from ngramdb.errors import ParameterError, option
+from ngramdb.errors import InputError, ParameterError, option
+from ngramdb.files.finding import InputFile, path_text, split_extension
+from ngramdb.files.streams import CountedFile, Unpacked, read_errors
+from ngramdb.modelfiles import MODEL_FORMATS, format_named
 from ngramdb.modelfiles.hashed_tables import hashed_tables
 from ngramdb.modelfiles.ngram_trie import Block, NgramTrie
 from ngramdb.modelfiles.tables import BackoffTables, NgramListing
 from ngramdb.results import ProgressCallback
+from ngramdb.settings import StrPath
+
+HEAD_BYTES = 1 << 20  # how much of a file's start is searched for a header
 
 
 class ModelFormat(ABC):
@@ -52,3 +61,38 @@ class ModelFormat(ABC):
     def ngram_bytes(self, trie: NgramTrie, n: int, block: Block, priorities: Array) -> Array:
         """Return the most bytes that each n-gram adds, if they are kept in order of priority."""
         raise NotImplementedError
+
+
+def model_format(path: StrPath) -> ModelFormat | None:
+    """Return a model file's format, or None for anything else, such as a store or no file."""
+    path = os.path.abspath(path)
+    if not os.path.isfile(path) or is_database(path):
+        return None
+    file = model_input(path)
+    with (
+        read_errors(file),
+        CountedFile(file) as raw,
+        io.BufferedReader(Unpacked(file, raw)) as unpacked,
+        open(path, "rb") as as_stored,
+    ):
+        head = unpacked.read(HEAD_BYTES)
+        names = sorted(MODEL_FORMATS, key=lambda name: name == "arpa")  # the slowest test last
+        for format in map(format_named, names):
+            if format.recognises(head):
+                if format.is_binary and not format.recognises(as_stored.read(HEAD_BYTES)):
+                    raise InputError(f"{file} is a compressed KenLM binary; unpack it first")
+                return format
+    # The ARPA reader can say what is wrong with a file that only has the name of one.
+    return format_named("arpa") if split_extension(path)[1] == ".arpa" else None
+
+
+def model_input(path: str) -> InputFile:
+    """Return a model file as an input, or raise `InputError` if it is no ordinary file.
+
+    A model is read more than once, so it can't come through a pipe.
+    """
+    if not os.path.isfile(path):
+        raise InputError(f"cannot read {path_text(path)}: there is no such ordinary file")
+    if is_database(path):
+        raise InputError(f"{path_text(path)} is a store, not a model file; open or merge it")
+    return InputFile(path, None, "arpa", os.path.getsize(path))

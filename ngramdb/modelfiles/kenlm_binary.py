@@ -15,8 +15,8 @@ import numpy as np
 from ngramdb._util.arrays import Array, log10s
 from ngramdb.errors import InputError, ModelError
 from ngramdb.modelfiles.format import ModelFormat
-from ngramdb.modelfiles.hashed_tables import HashedVocabulary
 from ngramdb.modelfiles.hashing import SPACE_FACTOR, word_key
+from ngramdb.modelfiles.kenlm_tables import HashedVocabulary
 from ngramdb.modelfiles.ngram_trie import Block, NgramTrie
 from ngramdb.modelfiles.tables import LOG_ZERO, BackoffTables, MappedFile
 from ngramdb.settings import MAX_ORDER

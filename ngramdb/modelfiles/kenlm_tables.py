@@ -26,9 +26,10 @@ from ngramdb.modelfiles.tables import (
 )
 from ngramdb.text.symbols import CAPITAL_UNKNOWN, RESERVED, START_ID, STOP_ID, UNKNOWN_ID
 from ngramdb.text.tokenizer import Tokenizer
-from ngramdb.text.vocabulary import Vocabulary, with_prefix
+from ngramdb.text.vocabulary import OOV, Vocabulary, with_prefix
 
 _CACHED_WORDS = 500_000
+_SCANS_TO_REPAY_TABLE = 100  # a short command looks for its few words among all the keys
 
 # Given a suffix's node and a word, returns their n-gram's node, log10 probability and back-off.
 Extender = Callable[[int, int], tuple[int, float, float] | None]
@@ -190,7 +191,7 @@ class HashedVocabulary(Vocabulary):
     """
 
     def __init__(self, keys: Array, read_words: Callable[[], list[str]]) -> None:
-        self.keys, self.read_words = keys, read_words
+        self.keys, self.read_words, self._sought = keys, read_words, 0
         self._lacking = [marker for marker in RESERVED if word_key(marker.encode()) not in keys]
         self._keys = np.append(keys, word_keys(self._lacking)) if self._lacking else keys
         # The entry after the last is the one that OOV, being -1, picks out.
@@ -207,11 +208,19 @@ class HashedVocabulary(Vocabulary):
 
     @cached_property
     def table(self) -> WordTable:
+        return WordTable(*self._entries)
+
+    @cached_property
+    def _entries(self) -> tuple[Array, Array]:
         keys = np.append(self._keys, word_keys([CAPITAL_UNKNOWN]))
-        return WordTable(keys, np.append(self._own_ids, UNKNOWN_ID))
+        return keys, np.append(self._own_ids, UNKNOWN_ID)
 
     def encode(self, tokens: Sequence[str]) -> Array:
-        return self.table.encode(tokens)
+        self._sought += len(tokens)
+        if self._sought > _SCANS_TO_REPAY_TABLE:
+            return self.table.encode(tokens)
+        keys, ids = self._entries
+        return np.array([next(iter(ids[keys == key]), OOV) for key in word_keys(tokens)], np.int32)
 
     def encode_text(self, tokenizer: Tokenizer, text: str) -> tuple[Array, Array]:
         return self.table.encode_text(tokenizer, text)

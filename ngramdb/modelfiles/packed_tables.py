@@ -30,6 +30,7 @@ from ngramdb.text.symbols import RESERVED, START, START_ID, STOP
 UNIGRAM = np.dtype([("prob", "<f4"), ("backoff", "<f4"), ("pointer", "<u8")])
 SPARE_BYTES = 8  # after the last record, so that any field can be read as eight bytes
 NO_TABLE = np.empty(0, "<f4")
+ONE_STEP = np.zeros(1, np.int64)  # of pointers that are not compressed
 
 _HINT_BITS = 5
 _GUESSES = 8  # after so many, a search halves its range instead, so no file can make it slow
@@ -122,22 +123,17 @@ class Records(NamedTuple):
     steps: Array
     prob_table: Array
     backoff_table: Array
-    hints: Array
-    hint_bits: int
-
-    @classmethod
-    def of(cls, layout: RecordLayout, data: Array, steps: Array, *tables: Array) -> "Records":
-        """Return records that are quick to open, since they have no hints yet."""
-        probs, backoffs = tables or (NO_TABLE, NO_TABLE)
-        return cls(layout, data, steps, probs, backoffs, np.array([0, len(steps) - 1]), 63)
+    hints: Array = np.zeros(2, np.int64)
+    hint_bits: int = 63
 
     @classmethod
     def of_unigrams(cls, unigrams: Array, size: int) -> "Records":
         fields = Field(0, 0), Field(0, 31), Field(32, 32), Field(64, 57)
         layout = RecordLayout(size, size, 8 * UNIGRAM.itemsize, *fields, 0)
-        return cls.of(layout, unigrams.view(np.uint8), np.zeros(1, np.int64))
+        return cls(layout, unigrams.view(np.uint8), ONE_STEP, NO_TABLE, NO_TABLE)
 
     def with_hints(self) -> "Records":
+        """Return the records ready to be searched. Opening a file doesn't wait for that."""
         if len(self.steps) == 1:
             return self
         records = np.arange((self.layout.size >> _HINT_BITS) + 2) << _HINT_BITS
@@ -146,7 +142,8 @@ class Records(NamedTuple):
 
     def children(self) -> range:
         """Return the records of the next order that are children of these."""
-        return range(*(_pointer(interpreted(self), record) for record in (0, self.layout.size)))
+        order = interpreted(self._replace(hints=np.array([0, len(self.steps) - 1])))
+        return range(_pointer(order, 0), _pointer(order, self.layout.size))
 
 
 @inner

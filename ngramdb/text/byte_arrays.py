@@ -1,33 +1,16 @@
-"""Text as arrays of bytes, which is split and joined without a Python string for each word.
-
-A text has few distinct runs of non-space characters, so all later work is done once per run.
-"""
+"""Text as arrays of bytes, which is split and joined without a Python string for each word."""
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, ranges
 from ngramdb._util.loops import loop
 
-PADDING = bytes(24)  # after a buffer, so that a read may run past its last field
+LINE_END = "\0"  # the run that stands for a line end
 
 _FIRST_BYTES = np.array([(1 << 8 * n) - 1 for n in range(9)], np.uint64)
 _FILLER = 0xFF  # a byte that UTF-8 never has
-
-
-def eight_bytes_at(data: bytes) -> Array:
-    """Return a view whose i-th item is the eight bytes at offset i, as a little-endian integer.
-
-    Index the view with brackets, since `take` would copy all of it.
-    """
-    return np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
-
-
-def first_bytes(lengths: Array) -> Array:
-    """Return masks that keep the first `lengths` bytes of little-endian 64-bit integers.
-
-    A length below 0 keeps no byte, and one above 8 keeps them all.
-    """
-    return _FIRST_BYTES.take(lengths, mode="clip")
+_SEPARATORS = bytes.maketrans(b"\t\r\x0b\x0c", b"    ")
+_ODD_MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
 
 
 def fields_between(is_gap: Array) -> tuple[Array, Array]:
@@ -42,7 +25,7 @@ def fields_between(is_gap: Array) -> tuple[Array, Array]:
 
 def split_at_spaces(data: bytes) -> tuple[Array, Array]:
     """Return the start and length of each run between ASCII white space, which must end `data`."""
-    edges = np.empty(len(data) + 1, np.int32 if len(data) < 1 << 31 else np.int64)
+    edges: Array = np.empty(len(data) + 1, np.int32 if len(data) < 1 << 31 else np.int64)
     count = _find_edges(np.frombuffer(data, np.uint8), edges)
     return edges[:count:2], edges[1:count:2] - edges[:count:2]
 
@@ -79,17 +62,11 @@ class TextPool:
         return bytes(padded[padded != _FILLER].data)
 
 
-LINE_END = "\0"  # the run that stands for a line end
-
-_SEPARATORS = bytes.maketrans(b"\t\r\x0b\x0c", b"    ")
-_ODD_MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
-
-
 def distinct_runs(text: str) -> tuple[list[str], Array]:
     """Split text at ASCII white space, and return the distinct runs and the text as their indices.
 
-    Runs are listed in order of appearance, and a line end is the run LINE_END. No other run may end
-    in NUL.
+    A text has few distinct runs, so all later work is done once for each. They are listed in order
+    of appearance, and a line end is the run LINE_END. No other run may end in NUL.
     """
     data = b" %b%17b" % (text.encode().translate(_SEPARATORS).replace(b"\n", b" \0 "), b"")
     starts, lengths = fields_between(np.frombuffer(data, np.uint8) == ord(" "))
@@ -106,11 +83,9 @@ def distinct_runs(text: str) -> tuple[list[str], Array]:
 
 def _earlier_twins(data: bytes, starts: Array, lengths: Array) -> Array:
     """Return for each run the index of an earlier equal one found by hashing, or else its own."""
-    cells = eight_bytes_at(data)
-    heads, tails = (
-        cells[starts] & first_bytes(lengths),
-        cells[starts + 8] & first_bytes(lengths - 8),
-    )
+    cells: Array = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))  # one at every byte
+    heads = cells[starts] & _FIRST_BYTES.take(lengths, mode="clip")
+    tails = cells[starts + 8] & _FIRST_BYTES.take(lengths - 8, mode="clip")
     slot_bits = len(starts).bit_length() + 1
     hashes = heads * _ODD_MULTIPLIERS[0] + tails * _ODD_MULTIPLIERS[1]
     slots = (hashes >> np.uint64(64 - slot_bits)).view(np.int64)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ARPA, arpa_of, build, new_path, use_loops, write
+from helpers import ARPA, arpa_of, build, new_path, posix_only, use_loops, write
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -77,7 +77,9 @@ def test_a_perplexity_is_of_one_commit(store, monkeypatch):
 
 
 SCORE = """
-import math, sys, ngramdb
+import math, os, sys, ngramdb
+if "stranger" in sys.argv:
+    os.geteuid = lambda: os.getuid() + 1
 if "hide" in sys.argv:
     sys.modules["numba"] = sys.modules["llvmlite"] = None
 lines = int(sys.argv[1])
@@ -125,6 +127,19 @@ def test_code_that_cannot_be_kept_is_compiled_only_for_large_jobs():
     write("cache", "a file in the folder's place")
     assert imports_to_score(10_000) == ([], "")
     assert imports_to_score(300_000) == (["llvmlite", "numba"], "")
+
+
+@posix_only
+@pytest.mark.parametrize("flaw", ["others can write", "another owner", "another's home"])
+def test_a_folder_that_another_user_could_change_is_not_used(flaw):
+    os.makedirs("cache/ngramdb")
+    if flaw == "others can write":
+        os.chmod("cache/ngramdb", 0o777)
+    elif not os.geteuid():  # root, whose folders anyone may trust, can give them away
+        os.chown("cache/ngramdb" if flaw == "another owner" else "cache", 12345, -1)
+    pretence = "stranger" if os.geteuid() and flaw != "others can write" else ""
+    assert imports_to_score(10_000, pretence) == ([], "")
+    assert not os.listdir("cache/ngramdb")
 
 
 def test_machine_code_follows_a_change_to_what_a_loop_calls(monkeypatch):
