@@ -23,8 +23,8 @@ from ngramdb.lm.handles import FileModel, ModelHandle
 from ngramdb.lm.perplexity import adapted_perplexity, perplexity
 from ngramdb.lm.score import score_batch
 from ngramdb.lm.smoothing.cache import CacheParameters
-from ngramdb.modelfiles.detect import model_format
 from ngramdb.modelfiles.export_options import Pruning, export_format
+from ngramdb.modelfiles.format import model_format
 from ngramdb.results import (
     Comparison,
     Correction,

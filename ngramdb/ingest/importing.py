@@ -18,8 +18,7 @@ from ngramdb.files.finding import path_text
 from ngramdb.files.streams import read_errors
 from ngramdb.ingest.counting import update_counts
 from ngramdb.modelfiles import format_named
-from ngramdb.modelfiles.arpa_sections import model_input
-from ngramdb.modelfiles.detect import model_format
+from ngramdb.modelfiles.format import model_format, model_input
 from ngramdb.modelfiles.tables import NgramListing
 from ngramdb.results import Changes
 from ngramdb.settings import DEFAULT_MODEL, StrPath

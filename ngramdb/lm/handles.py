@@ -23,8 +23,8 @@ from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.smoothing.cache import CacheParameters
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.modelfiles import format_named
-from ngramdb.modelfiles.detect import model_format
 from ngramdb.modelfiles.finishing import Contents, Listed
+from ngramdb.modelfiles.format import model_format
 from ngramdb.modelfiles.settings_file import recorded_settings, settings_path
 from ngramdb.modelfiles.tables import DecoderState, Step, Stepper
 from ngramdb.results import ModelInfo, StoreInfo

@@ -12,12 +12,9 @@ A word has different numbers in different places:
 """
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, cast
+from typing import Any
 
-if TYPE_CHECKING:
-    from ngramdb.modelfiles.format import ModelFormat
-
-
+# Each is a subclass of `ModelFormat`, and is imported only when it is needed.
 MODEL_FORMATS = {
     "arpa": "ngramdb.modelfiles.arpa:ArpaFormat",
     "kenlm": "ngramdb.modelfiles.kenlm_probing:ProbingFormat",
@@ -25,6 +22,6 @@ MODEL_FORMATS = {
 }
 
 
-def format_named(name: str) -> "ModelFormat":
-    """Return the format that is registered under a name."""
-    return cast("ModelFormat", resolve_name(MODEL_FORMATS[name])())
+def format_named(name: str) -> Any:
+    """Return the `ModelFormat` that is registered under a name."""
+    return resolve_name(MODEL_FORMATS[name])()

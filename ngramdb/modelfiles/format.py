@@ -77,6 +77,7 @@ def model_format(path: StrPath) -> ModelFormat | None:
     ):
         head = unpacked.read(HEAD_BYTES)
         names = sorted(MODEL_FORMATS, key=lambda name: name == "arpa")  # the slowest test last
+        format: ModelFormat
         for format in map(format_named, names):
             if format.recognises(head):
                 if format.is_binary and not format.recognises(as_stored.read(HEAD_BYTES)):
