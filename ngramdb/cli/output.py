@@ -23,8 +23,16 @@ _UNESCAPED_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029]")
 
 def print_json(results: Iterable[Any]) -> None:
     """Print each result as one line of JSON, with all control characters escaped."""
+
+    def plain(value: Any) -> Any:
+        return fields_of(value) if hasattr(value, "__dataclass_fields__") else strict_json(value)
+
+    encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain)
     for result in results:
-        line = json.dumps(strict_json(result), ensure_ascii=False)
+        try:
+            line = encoder.encode(result)
+        except ValueError:  # it holds an infinity or NaN, which is too rare to look for first
+            line = encoder.encode(strict_json(result))
         print(_UNESCAPED_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
 
 

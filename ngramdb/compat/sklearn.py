@@ -50,49 +50,27 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         self.smoothing, self.path = smoothing, path
 
     def fit(self, X: Iterable[str], y: Iterable[Any]) -> Self:
-        """Train on labelled documents, discarding any earlier training.
+        """Train on documents and their labels, discarding any earlier training.
 
-        Args:
-            X: The documents.
-            y: Their labels, which may be strings or whole numbers.
-
-        Returns:
-            The classifier.
-
-        Raises:
-            ParameterError: The store at `path` holds other text, or has other settings.
-            ValueError: The labels are missing, continuous, or in several columns.
+        The labels are strings or whole numbers. A store at `path` must hold no other text.
         """
-        return self._learn(X, y, None, _TemporaryStore(**self._settings()), np.empty(0))
+        return self._learn(X, y, None, afresh=True)
 
     def partial_fit(
         self, X: Iterable[str], y: Iterable[Any], classes: Iterable[Any] | None = None
     ) -> Self:
         """Train on more labelled documents, whose labels may be new.
 
-        Args:
-            X, y: As for `fit`.
-            classes: Labels to list in `classes_` even before they are seen.
-
-        Returns:
-            The classifier.
-
-        Raises:
-            ParameterError: Two labels would have the same name as models.
+        `classes` are labels to list in `classes_` even before they are seen.
         """
-        if not hasattr(self, "classes_"):
-            return self._learn(X, y, classes, _TemporaryStore(**self._settings()), np.empty(0))
-        return self._learn(X, y, classes, self._own, self.classes_)
+        return self._learn(X, y, classes, afresh=not hasattr(self, "classes_"))
 
     def _learn(
-        self,
-        X: Iterable[str],
-        y: Iterable[Any],
-        classes: Iterable[Any] | None,
-        own: "_TemporaryStore",
-        earlier: Array,
+        self, X: Iterable[str], y: Iterable[Any], classes: Iterable[Any] | None, afresh: bool
     ) -> Self:
-        """Add documents to `own`, which has the `earlier` labels, and then make it the model."""
+        """Add documents to a new store or the present one, which only then becomes the model."""
+        own: _TemporaryStore = _TemporaryStore(**self._settings()) if afresh else self._own
+        earlier = np.empty(0) if afresh else self.classes_
         texts, labels = _documents(X), _labels(y)
         require(
             len(texts) == len(labels), f"there are {len(texts)} documents, but {len(labels)} labels"
@@ -105,10 +83,8 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         )
         store = own.store if self.path is None else self._open_path()
         if texts:
-            records = (
-                ngramdb.Record(text, "", 0, str(label))
-                for text, label in zip(texts, labels, strict=True)
-            )
+            pairs = zip(texts, labels, strict=True)
+            records = (ngramdb.Record(text, "", 0, str(label)) for text, label in pairs)
             own.store.add(records, name=f"{_SOURCES}/{uuid.uuid4().hex}")
         if self.path is not None:
             _copy_sources(own.store, store)
@@ -117,16 +93,9 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         return self
 
     def predict_proba(self, X: Iterable[str]) -> Array:
-        """Return the probability of each class for each document.
+        """Return a row for each document, with the probability of each of `classes_`.
 
-        Args:
-            X: The documents. A blank one gets the classes' shares of the training documents.
-
-        Returns:
-            A row for each document, with a column for each of `classes_`.
-
-        Raises:
-            NotFittedError: Nothing has been learnt yet.
+        A blank document gets the classes' shares of the training documents.
         """
         _validation.check_is_fitted(self)
         texts = _documents(X)
@@ -138,24 +107,12 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         if np.count_nonzero(priors) > 1:
             results = self._own.store.classify_many(texts, smoothing=self.smoothing)
             for row, result in zip(probabilities, results, strict=True):
-                if result.label:
-                    row[[columns[each.label] for each in result.scores]] = [
-                        each.posterior for each in result.scores
-                    ]
+                for each in result.scores if result.label else ():
+                    row[columns[each.label]] = each.posterior
         return probabilities
 
     def predict(self, X: Iterable[str]) -> Array:
-        """Return the likeliest class of each document.
-
-        Args:
-            X: The documents.
-
-        Returns:
-            Their labels.
-
-        Raises:
-            NotFittedError: Nothing has been learnt yet.
-        """
+        """Return the likeliest class of each document."""
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_.take(best))
 
@@ -252,10 +209,8 @@ def _all_classes(earlier: Array, *others: Array) -> Array:
 
 def _documents(X: Iterable[str]) -> list[str]:
     """Return `X` as a list, or raise ParameterError unless it is a sequence of strings."""
-    documents = [] if isinstance(X, str) or is_frame(X) else list(X)
-    require(
-        not (isinstance(X, str) or is_frame(X))
-        and all(isinstance(each, str) for each in documents),
-        "X must be a list or a column of strings, one for each document",
-    )
+    wrong = "X must be a list or a column of strings, one for each document"
+    require(not (isinstance(X, str) or is_frame(X)), wrong)
+    documents = list(X)
+    require(all(isinstance(each, str) for each in documents), wrong)
     return list(map(str, documents))

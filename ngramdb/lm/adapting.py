@@ -4,14 +4,14 @@
 probabilities are adjusted after it has given them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, log10s
-from ngramdb.files.corpus import Item
+from ngramdb.files.corpus import Item, Texts, as_many, growing_batches, texts_in
 from ngramdb.files.records import Record
-from ngramdb.lm.encoding import Batch
+from ngramdb.lm.encoding import Batch, warn_of_mismatch
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.smoothing.cache import (
     CACHE_ORDER,
@@ -83,6 +83,16 @@ class NextTokenCache:
         ranked = np.argsort(-self._cached[:-1])
         others = self._cached[ranked[width:]].max(initial=0)
         return np.append(ids, self._ids[ranked[:width]]), self._model_share * bound + others
+
+
+def scored_in_order(
+    model: LanguageModel, texts: Texts
+) -> Iterator[tuple[list[Item], Batch, Array]]:
+    """Yield documents in batches, with their tokens and the model's own log10 probabilities."""
+    for items in growing_batches(as_many(texts), min(model.batch_chars, ADAPTING_BATCH_CHARS)):
+        batch = Batch.of(model, texts_in(items))
+        warn_of_mismatch(model, batch.text, batch.ids)
+        yield items, batch, model.log10_probabilities(batch.ids)
 
 
 def text_weights(ids: Array, documents: Array, bos: bool, half_life: float) -> Weights:

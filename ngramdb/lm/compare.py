@@ -5,51 +5,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import BinaryIO
 
+import numpy as np
+
 from ngramdb._util.arrays import log10s
 from ngramdb._util.outfiles import not_an_input, output_file, require_chart, save_chart
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.errors import ModelError
 from ngramdb.files.corpus import Texts, paths_of
 from ngramdb.lm.building import counted_models
-from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.encoding import corpus_windows
 from ngramdb.lm.handles import StoredModel
 from ngramdb.lm.perplexity import PerplexityTotals
 from ngramdb.lm.smoothing import ESTIMATORS
-from ngramdb.lm.smoothing.estimator import Level, Numbers
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.results import Comparison, ProgressCallback
 from ngramdb.settings import StrPath
 
 _MARKERS = "os^vD<>Ph*"
-
-
-def _draw(comparisons: Sequence[Comparison], file: BinaryIO, path: StrPath) -> None:
-    """Draw perplexity against order: all estimators on the left, and the best on the right."""
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import LogFormatter
-
-    curves: dict[str, dict[int, float]] = {}
-    for row in comparisons:  # best first, which orders the legend
-        if math.isfinite(row.perplexity_without_oovs):
-            curves.setdefault(row.smoothing, {})[row.order] = row.perplexity_without_oovs
-    figure = Figure(figsize=(11, 4.5), layout="constrained")
-    overview, detail = figure.subplots(1, 2)
-    for axes, title in (overview, "All estimators"), (detail, "Within 60% of the best"):
-        for marker, (name, curve) in zip(_MARKERS * 2, curves.items(), strict=False):
-            axes.plot(*zip(*sorted(curve.items()), strict=True), marker=marker, label=name)
-        axes.set(title=title, xlabel="Order", xticks=sorted({row.order for row in comparisons}))
-        axes.grid(alpha=0.3)
-    best = comparisons[0].perplexity_without_oovs
-    overview.set(yscale="log", ylabel="Perplexity without OOVs (lower is better)")
-    overview.yaxis.set_major_formatter(LogFormatter())
-    overview.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
-    detail.set_ylim(0.97 * best, 1.6 * best)
-    figure.legend(*overview.get_legend_handles_labels(), loc="outside right center")
-    save_chart(figure, file, path)
-
-
-_BothLevels = tuple[list[Level], list[Level]]  # in raw counts, and in adjusted ones
 
 
 def compare(
@@ -91,8 +63,11 @@ def _comparisons(
         ]
         for rival in list(rivals):
             try:
-                parts = zip(weights, rival, counts, strict=True)
-                mixed: Numbers = sum(w * _probabilities(model, both) for w, model, both in parts)
+                mixed = np.zeros(len(oov))
+                for weight, model, (raw, adjusted) in zip(weights, rival, counts, strict=True):
+                    cut = model.estimator.raw_from - 1
+                    levels = adjusted[:cut] + raw[cut : model.order]
+                    mixed += weight * model.estimator.probability(levels, model.uniform)
                 rivals[rival] += PerplexityTotals.of(log10s(mixed), oov)
             except ModelError:  # it has no parameters until it is tuned
                 del rivals[rival]
@@ -116,8 +91,26 @@ def _rival(spec: ModelSpec, name: str, order: int, highest: int) -> ModelSpec:
     return replace(spec, smoothing=name, order=order, parameters=spec.parameters if applies else ())
 
 
-def _probabilities(model: CountedModel, levels: _BothLevels) -> Numbers:
-    """Return a model's probabilities, from whichever kind of count its estimator takes."""
-    raw, adjusted = levels
-    cut = model.estimator.raw_from - 1
-    return model.estimator.probability(adjusted[:cut] + raw[cut : model.order], model.uniform)
+def _draw(comparisons: Sequence[Comparison], file: BinaryIO, path: StrPath) -> None:
+    """Draw perplexity against order: all estimators on the left, and the best on the right."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import LogFormatter
+
+    curves: dict[str, dict[int, float]] = {}
+    for row in comparisons:  # best first, which orders the legend
+        if math.isfinite(row.perplexity_without_oovs):
+            curves.setdefault(row.smoothing, {})[row.order] = row.perplexity_without_oovs
+    figure = Figure(figsize=(11, 4.5), layout="constrained")
+    overview, detail = figure.subplots(1, 2)
+    for axes, title in (overview, "All estimators"), (detail, "Within 60% of the best"):
+        for marker, (name, curve) in zip(_MARKERS * 2, curves.items(), strict=False):
+            axes.plot(*zip(*sorted(curve.items()), strict=True), marker=marker, label=name)
+        axes.set(title=title, xlabel="Order", xticks=sorted({row.order for row in comparisons}))
+        axes.grid(alpha=0.3)
+    best = comparisons[0].perplexity_without_oovs
+    overview.set(yscale="log", ylabel="Perplexity without OOVs (lower is better)")
+    overview.yaxis.set_major_formatter(LogFormatter())
+    overview.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
+    detail.set_ylim(0.97 * best, 1.6 * best)
+    figure.legend(*overview.get_legend_handles_labels(), loc="outside right center")
+    save_chart(figure, file, path)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -26,48 +25,6 @@ _TRIES = 5  # batches to look into for one model, since text may just be foreign
 _OTHER_TOKENIZERS = {"words": Words, "whitespace": Whitespace, "chars": Characters}
 
 
-def warn_of_mismatch(model: LanguageModel, text: str, ids: Array, name: str = "the model") -> None:
-    """Warn if most of a text's tokens are unknown, but would be known if it were read otherwise."""
-    unknown = np.count_nonzero(ids == OOV)
-    is_foreign = unknown and 2 * unknown > np.count_nonzero(ids != STOP_ID)
-    if is_foreign and model.mismatch_tries < _TRIES:
-        model.mismatch_tries += 1
-        sample = text[:_SAMPLE_CHARS].replace(GIVEN, " ")
-        if _knows_most(model, model.tokenizer, sample):  # so it only lacks punctuation
-            return
-        for tokenizer, respelled, remedy in _readings(model, sample):
-            if _knows_most(model, tokenizer, respelled):
-                model.mismatch_tries = _TRIES
-                warn(f"{name} lacks most of the tokens, but knows them {remedy}")
-                return
-
-
-def _knows_most(model: LanguageModel, tokenizer: Tokenizer, text: str) -> bool:
-    words = list(filter(is_word, tokenizer.tokens(text)))
-    return 2 * int(np.count_nonzero(model.vocabulary.encode(words) != OOV)) > len(words)
-
-
-def _readings(model: LanguageModel, text: str) -> Iterator[tuple[Tokenizer, str, str]]:
-    """Yield other ways to read a text, the nearest first, each with its advice."""
-    own = model.tokenizer
-    tokenizers: dict[str, Tokenizer] = {"": own}
-    for name, kind in _OTHER_TOKENIZERS.items():
-        is_possible = name != "chars" or model.vocabulary.encode([SPACE])[0] != OOV
-        if is_possible and not isinstance(own, kind):
-            tokenizers[name] = kind(own.lowercase, own.rules)
-    setting = "pass that for a model file, or merge a store into a new one that has it"
-    respell = f"respell the text, or export the model with {option('case', 'lower')}"
-    for name, tokenizer in tokenizers.items():
-        split = f" and {option('tokenizer', name)}" if name else ""
-        lower, cased = replace(tokenizer, lowercase=True), replace(tokenizer, lowercase=False)
-        if name:
-            yield tokenizer, text, f"under {option('tokenizer', name)}; {setting}"
-        yield lower, text, f"in the letter case of {option('lowercase', True)}{split}; {setting}"
-        if own.lowercase:
-            yield cased, text, f"in their own letter case{split}; leave out {option('lowercase')}"
-        yield cased, text.upper(), f"in another letter case, capitals{split}; {respell}"
-
-
 @dataclass(frozen=True, slots=True)
 class Batch:
     """Some texts as one array of token ids. Text i runs from `bounds[i]` to `bounds[i + 1]`."""
@@ -79,10 +36,7 @@ class Batch:
 
     @classmethod
     def of(cls, model: LanguageModel, texts: Sequence[Text], with_tokens: bool = False) -> "Batch":
-        """Tokenise texts for a model. With `with_tokens`, `chunk` holds the tokens' strings.
-
-        The ids are that model's own, so don't give them to its `for_running_text()`.
-        """
+        """Tokenise texts for a model. With `with_tokens`, `chunk` holds the tokens' strings."""
         tokenizer, chunk = model.tokenizer, None
         joined = "".join(string_blocks(tokenizer.lines(texts), "the text"))
         if with_tokens:
@@ -127,8 +81,15 @@ def corpus_windows(
 
     Raises `InputError` if there turns out to be no text.
     """
-    chunks = encoded(running_text(texts, model.tokenizer), model.tokenizer)
-    pieces = map(partial(_checked_ids, model), chunks)
+
+    def checked_ids(chunk: Chunk) -> Array:
+        start = [chunk.tokens[index] for index in chunk.indices[:1000].tolist()]
+        for part in {each.vocabulary: each for each in model.parts_by_weight()}.values():
+            name = "the model" if part.vocabulary is model.vocabulary else "an imported model"
+            warn_of_mismatch(part, " ".join(start), part.vocabulary.encode(start), name)
+        return model.vocabulary.encode_chunk(chunk)
+
+    pieces = map(checked_ids, encoded(running_text(texts, model.tokenizer), model.tokenizer))
     meter = ProgressMeter(progress, "scoring", None, "tokens")
     for batch, oov in all_windows(pieces, model.order):
         yield batch, oov
@@ -136,19 +97,41 @@ def corpus_windows(
     require_text(meter.done)
 
 
-def _checked_ids(model: LanguageModel, chunk: Chunk) -> Array:
-    """Return the ids of a chunk's text, with a warning if it doesn't suit the model."""
-    ids = model.vocabulary.encode_chunk(chunk)
-    start = [chunk.tokens[index] for index in chunk.indices[:1000].tolist()]
-    warn_of_mismatch(model, " ".join(start), ids)
-    for part in model.parts_by_weight():
-        if part.vocabulary is not model.vocabulary:
-            own_ids = part.vocabulary.encode(start)
-            warn_of_mismatch(part, " ".join(start), own_ids, "an imported model")
-    return ids
-
-
 def require_text(tokens: int) -> None:
     """Raise `InputError` if an input turned out to have no tokens."""
     if not tokens:
         raise InputError("there is no text to score: the input is empty or blank")
+
+
+def warn_of_mismatch(model: LanguageModel, text: str, ids: Array, name: str = "the model") -> None:
+    """Warn if most of a text's tokens are unknown, but would be known if it were read otherwise."""
+    unknown = np.count_nonzero(ids == OOV)
+    if unknown and 2 * unknown > np.count_nonzero(ids != STOP_ID) and model.mismatch_tries < _TRIES:
+        model.mismatch_tries += 1
+        for tokenizer, sample, remedy in _readings(model, text[:_SAMPLE_CHARS].replace(GIVEN, " ")):
+            words = list(filter(is_word, tokenizer.tokens(sample)))
+            if 2 * np.count_nonzero(model.vocabulary.encode(words) != OOV) > len(words):
+                if remedy:  # or else it lacks only punctuation
+                    model.mismatch_tries = _TRIES
+                    warn(f"{name} lacks most of the tokens, but knows them {remedy}")
+                return
+
+
+def _readings(model: LanguageModel, text: str) -> Iterator[tuple[Tokenizer, str, str]]:
+    """Yield ways to read a text, from the model's own onwards, each with its advice."""
+    own = model.tokenizer
+    tokenizers: dict[str, Tokenizer] = {"": own}
+    for name, kind in _OTHER_TOKENIZERS.items():
+        is_possible = name != "chars" or model.vocabulary.encode([SPACE])[0] != OOV
+        if is_possible and not isinstance(own, kind):
+            tokenizers[name] = kind(own.lowercase, own.rules)
+    setting = "pass that for a model file, or merge a store into a new one that has it"
+    respell = f"respell the text, or export the model with {option('case', 'lower')}"
+    for name, tokenizer in tokenizers.items():
+        split = f" and {option('tokenizer', name)}" if name else ""
+        lower, cased = replace(tokenizer, lowercase=True), replace(tokenizer, lowercase=False)
+        yield tokenizer, text, name and f"under {option('tokenizer', name)}; {setting}"
+        yield lower, text, f"in the letter case of {option('lowercase', True)}{split}; {setting}"
+        if own.lowercase:
+            yield cased, text, f"in their own letter case{split}; leave out {option('lowercase')}"
+        yield cased, text.upper(), f"in another letter case, capitals{split}; {respell}"

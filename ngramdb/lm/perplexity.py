@@ -11,17 +11,9 @@ from ngramdb._util.arrays import Array, log10s
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import overlapped
 from ngramdb.errors import ModelError, option
-from ngramdb.files.corpus import (
-    Item,
-    Texts,
-    as_many,
-    estimated_tokens,
-    growing_batches,
-    running_text,
-    texts_in,
-)
-from ngramdb.lm.adapting import ADAPTING_BATCH_CHARS, DocumentScorer
-from ngramdb.lm.encoding import Batch, batch_chars, require_text, warn_of_mismatch
+from ngramdb.files.corpus import Texts, estimated_tokens, running_text
+from ngramdb.lm.adapting import DocumentScorer, scored_in_order
+from ngramdb.lm.encoding import batch_chars, require_text, warn_of_mismatch
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.results import Perplexity, ProgressCallback
@@ -55,19 +47,9 @@ class PerplexityTotals:
         return PerplexityTotals(*map(operator.add, vars(self).values(), vars(other).values()))
 
     def result(self) -> Perplexity:
-        return Perplexity(
-            _power(-self.total / self.tokens),
-            _power(-self.known / (self.tokens - self.oovs)),
-            self.total,
-            self.tokens,
-            self.oovs,
-            self.zeros,
-        )
-
-
-def _power(log10: float) -> float:
-    """Return 10 to a power, or infinity where a float can't hold that."""
-    return math.pow(10, log10) if log10 < 308 else math.inf
+        means = self.total / self.tokens, self.known / (self.tokens - self.oovs)
+        overall, known = (10**-mean if mean > -308 else math.inf for mean in means)
+        return Perplexity(overall, known, self.total, self.tokens, self.oovs, self.zeros)
 
 
 def perplexity(
@@ -96,24 +78,28 @@ def adapted_perplexity(
 ) -> Perplexity:
     """Return the perplexity of any amount of text, adapting to each document as it is read."""
     documents = DocumentScorer(handle.adapting_parameters())
-
-    def score(items: list[Item]) -> PerplexityTotals:
-        batch = Batch.of(model, texts_in(items))
-        warn_of_mismatch(model, batch.text, batch.ids)
-        logs = documents.adapted(items, batch, model.log10_probabilities(batch.ids), bos=True)
-        return PerplexityTotals.of(logs, batch.ids == OOV)
-
     with handle.open() as lent:
-        require_perplexity(lent)
-        model = lent.for_running_text()
-        batches = growing_batches(as_many(texts), min(model.batch_chars, ADAPTING_BATCH_CHARS))
-        return _summed(map(score, batches), progress)
+        require_perplexity(model := lent.for_running_text())
+        parts = (
+            PerplexityTotals.of(documents.adapted(items, batch, logs, bos=True), batch.ids == OOV)
+            for items, batch, logs in scored_in_order(model, texts)
+        )
+        return _summed(parts, progress)
 
 
 def perplexity_of(probabilities: Array) -> float:
     """Return the perplexity of some tokens, given the probability of each."""
     no_oovs = np.zeros(len(probabilities), bool)
     return PerplexityTotals.of(log10s(probabilities), no_oovs).result().perplexity
+
+
+def require_perplexity(model: LanguageModel) -> None:
+    """Raise `ModelError` for a model whose scores don't sum to 1, and so give no perplexity."""
+    if not model.normalised:
+        raise ModelError(
+            f"{model.smoothing} gives scores, not probabilities, so it has no perplexity; "
+            f"rank with score, or choose another {option('smoothing')}"
+        )
 
 
 def _summed(parts: Iterable[PerplexityTotals], progress: ProgressCallback | None) -> Perplexity:
@@ -151,12 +137,3 @@ def _last_runs(text: str) -> str:
     """Return enough of the last words of a text to be the context of any n-gram."""
     earlier = text.rsplit(None, _LEAD_RUNS)
     return text[len(earlier[0]) :] if len(earlier) > _LEAD_RUNS else text
-
-
-def require_perplexity(model: LanguageModel) -> None:
-    """Raise `ModelError` for a model whose scores don't sum to 1, and so give no perplexity."""
-    if not model.normalised:
-        raise ModelError(
-            f"{model.smoothing} gives scores, not probabilities, so it has no perplexity; "
-            f"rank with score, or choose another {option('smoothing')}"
-        )

@@ -1,9 +1,8 @@
 """The exact likeliest next tokens, by Fagin's threshold algorithm.
 
-They are sought in the vocabulary's own index, so there is nothing to build after a write.
-
 Score the model's candidates and the first tokens in text order. Any other token has a bounded
 probability and a later text, which bounds its rank. Widen the search until that bound is beaten.
+The tokens are sought in the vocabulary's own index, so there is nothing to build after a write.
 """
 
 from collections.abc import Callable
@@ -24,44 +23,6 @@ from ngramdb.text.tokenizer import Text, Tokenizer
 from ngramdb.text.windows import Ngram
 
 _SHORTEST, _LONGEST = 3, 40  # one edit would turn a shorter prefix into nearly any word
-
-
-def in_any_case(tokenizer: Tokenizer, prefix: str) -> list[str]:
-    """Return a prefix's token spellings as typed, in lower case, capitalised and in capitals."""
-    forms = prefix, prefix.lower(), prefix.capitalize(), prefix.upper()
-    return sorted({start for form in forms for start in tokenizer.prefixes(form)})
-
-
-def one_edit_away(model: LanguageModel, starts: list[str]) -> Array:
-    """Return the ids, in text order, of the tokens that begin one edit from any of `starts`."""
-    vocabulary, variants = model.vocabulary, set()
-    for start in starts:
-        if not _SHORTEST <= len(start) <= _LONGEST:
-            continue
-        for place, typed in enumerate(start):
-            head, tail = start[:place], start[place + 1 :]
-            if head and not len(vocabulary.starting_with(head, 1)):
-                break  # the slip must have come sooner
-            variants.add(head + tail)
-            if tail:  # or else leaving the letter out covers them all
-                variants.add(head + tail[0] + typed + tail[1:])
-                for letter in _letters_like(typed):
-                    variants.update((head + letter + tail, head + letter + typed + tail))
-    return vocabulary.starting_with_any(tuple(sorted(variants))) if variants else np.empty(0, int)
-
-
-@cache
-def _letters_like(typed: str) -> str:
-    """Return the letters of the same script and case as `typed`, to try in its place."""
-    if typed.isascii():
-        return (ascii_lowercase.upper() if typed.isupper() else ascii_lowercase) + "'"
-    first = ord(typed) - ord(typed) % 128
-    block = (each for each in map(chr, range(first, first + 128)) if each.isalpha())
-    return "".join(each for each in block if each.isupper() == typed.isupper()) + (
-        _letters_like("A" if typed.isupper() else "a") if first < 0x250 else ""
-    )
-
-
 _FIRST_WIDTH = 64
 _PREFIX_REACH = 16
 TYPO_ODDS = 0.003  # of one particular slip, against a prefix typed as it was meant
@@ -79,12 +40,9 @@ def predict(
     """Return the k likeliest next tokens that start with a prefix, with ties in text order."""
     cache = NextTokenCache(model, context, adapting) if adapting else None
     tokens = cache.last_sentence if cache else model.tokenizer.tokens(context)
-    ranking = Ranking(
-        model, model.context_of(tokens or [START]), cache, k, is_word if words_only else None
-    )
-    starts = model.tokenizer.prefixes(prefix)
-    if fuzzy:
-        starts = in_any_case(model.tokenizer, prefix)
+    ids = model.context_of(tokens or [START])
+    ranking = Ranking(model, ids, cache, k, is_word if words_only else None)
+    starts = in_any_case(model.tokenizer, prefix) if fuzzy else model.tokenizer.prefixes(prefix)
     found = [(each.prob, each) for each in ranking.starting_with(starts)]
     if fuzzy and (slips := one_edit_away(model, starts)).size:
         found += [(each.prob * TYPO_ODDS, each) for each in ranking.among(slips)]
@@ -168,3 +126,39 @@ class Ranking:
             if len(found) == k or not least:
                 return found
             wanted *= 4
+
+
+def in_any_case(tokenizer: Tokenizer, prefix: str) -> list[str]:
+    """Return a prefix's token spellings as typed, in lower case, capitalised and in capitals."""
+    forms = prefix, prefix.lower(), prefix.capitalize(), prefix.upper()
+    return sorted({start for form in forms for start in tokenizer.prefixes(form)})
+
+
+def one_edit_away(model: LanguageModel, starts: list[str]) -> Array:
+    """Return the ids, in text order, of the tokens that begin one edit from any of `starts`."""
+    vocabulary, variants = model.vocabulary, set()
+    for start in starts:
+        if not _SHORTEST <= len(start) <= _LONGEST:
+            continue
+        for place, typed in enumerate(start):
+            head, tail = start[:place], start[place + 1 :]
+            if head and not len(vocabulary.starting_with(head, 1)):
+                break  # the slip must have come sooner
+            variants.add(head + tail)
+            if tail:  # or else leaving the letter out covers them all
+                variants.add(head + tail[0] + typed + tail[1:])
+                for letter in _letters_like(typed):
+                    variants.update((head + letter + tail, head + letter + typed + tail))
+    return vocabulary.starting_with_any(tuple(sorted(variants))) if variants else np.empty(0, int)
+
+
+@cache
+def _letters_like(typed: str) -> str:
+    """Return the letters of the same script and case as `typed`, to try in its place."""
+    if typed.isascii():
+        return (ascii_lowercase.upper() if typed.isupper() else ascii_lowercase) + "'"
+    first = ord(typed) - ord(typed) % 128
+    block = (each for each in map(chr, range(first, first + 128)) if each.isalpha())
+    return "".join(each for each in block if each.isupper() == typed.isupper()) + (
+        _letters_like("A" if typed.isupper() else "a") if first < 0x250 else ""
+    )

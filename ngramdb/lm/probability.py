@@ -26,18 +26,28 @@ def prob(
 ) -> float:
     """Return p(word | context). With `adapting`, the context is also a document to adapt to."""
     cache = NextTokenCache(model, context, adapting) if adapting else None
-    tokens = query_tokens(model, word, cache.last_sentence if cache else context)
+    tokens = _query_tokens(model, word, cache.last_sentence if cache else context)
     ngram = model.vocabulary.encode_few(tokens)
-    probability, _ = predicted(model, ngram)
+    probability, _ = _predicted(model, ngram)
     if cache and ngram[-1] != START_ID:
         return float(cache.adapted(np.array(ngram[-1:]), np.array([probability]))[0])
     return probability
 
 
-def predicted(model: LanguageModel, ngram: Ngram) -> tuple[float, int]:
-    """Return an n-gram's probability and matched length. `<s>` is never predicted, so it gets 0."""
-    probability, matched = model.probability(ngram[-model.order :])
-    return 0.0 if ngram[-1] == START_ID else probability, matched
+def explain(model: LanguageModel, word: Word, context: Text) -> Explanation:
+    """Return a word's probability after a context, with what each order adds to it."""
+    tokens = _query_tokens(model, word, context)
+    require(tokens[-1] != START, "<s> is never predicted, so there is nothing to explain")
+    ngram = model.vocabulary.encode_few(tokens)
+    prob, _ = model.probability(ngram)
+    read_as = [UNKNOWN if id == UNKNOWN_ID else t for t, id in zip(tokens, ngram, strict=True)]
+    terms = model.terms(ngram, read_as, 1 / prob if prob else 0.0)
+    oov = read_as[-1] != tokens[-1]
+    size, kind = len(model.vocabulary), "of the fixed vocabulary" if model.fixed_vocab else "seen"
+    note = f"{size - 2:,} tokens {kind}, </s> and <unk>"
+    if model.vocab_size != size:
+        note = f"given in place of {note}"
+    return Explanation(prob, log10(prob), oov, model.smoothing, model.vocab_size, note, terms)
 
 
 def trace(model: LanguageModel, tokens: Text, context: Text) -> list[TokenScore]:
@@ -58,48 +68,10 @@ def trace(model: LanguageModel, tokens: Text, context: Text) -> list[TokenScore]
     before, words = spelled(context), spelled(tokens)
     ids, scores = model.vocabulary.encode_few(before + words), []
     for end, word in enumerate(words, len(before) + 1):
-        probability, matched = predicted(model, ids[max(end - model.order, 0) : end])
+        probability, matched = _predicted(model, ids[max(end - model.order, 0) : end])
         oov = ids[end - 1] == UNKNOWN_ID and word != UNKNOWN
         scores.append(TokenScore(word, probability, log10(probability), matched, oov))
     return scores
-
-
-def query_tokens(model: LanguageModel, word: Word, context: Text) -> list[str]:
-    """Return a query's n-gram: its word, after as many tokens of context as the order takes."""
-    tokenizer = model.tokenizer
-    pieces = tokenizer.tokens(word if isinstance(word, str | list) else [word])
-    if len(pieces) > 1 and isinstance(word, str):
-        whole = [tokenizer.spell(word)]
-        if model.vocabulary.encode_few(whole) != (UNKNOWN_ID,):
-            pieces = whole  # a token list or a count file brought it in
-    if len(pieces) != 1:
-        raise ParameterError(
-            f"{word!r} is {len(pieces)} tokens, not one; give one, and put the others in the "
-            "context"
-        )
-    return (tokenizer.tokens(context) + pieces)[-model.order :]
-
-
-def explain(model: LanguageModel, word: Word, context: Text) -> Explanation:
-    """Return a word's probability after a context, with what each order adds to it."""
-    tokens = query_tokens(model, word, context)
-    require(tokens[-1] != START, "<s> is never predicted, so there is nothing to explain")
-    ngram = model.vocabulary.encode_few(tokens)
-    prob, _ = model.probability(ngram)
-    read_as = [UNKNOWN if id == UNKNOWN_ID else t for t, id in zip(tokens, ngram, strict=True)]
-    terms = model.terms(ngram, read_as, 1 / prob if prob else 0.0)
-    oov = read_as[-1] != tokens[-1]
-    return Explanation(
-        prob, log10(prob), oov, model.smoothing, model.vocab_size, _vocabulary_note(model), terms
-    )
-
-
-def _vocabulary_note(model: LanguageModel) -> str:
-    """Return a phrase that says which tokens the model's vocabulary size counts."""
-    actual = len(model.vocabulary)
-    kind = "of the fixed vocabulary" if model.fixed_vocab else "seen"
-    note = f"{actual - 2:,} tokens {kind}, </s> and <unk>"
-    return note if model.vocab_size == actual else f"given in place of {note}"
 
 
 def sql_functions(spec: ModelSpec) -> Functions:
@@ -123,3 +95,25 @@ def sql_functions(spec: ModelSpec) -> Functions:
         return {"prob": sql_prob, "score": sql_score}
 
     return bind
+
+
+def _predicted(model: LanguageModel, ngram: Ngram) -> tuple[float, int]:
+    """Return an n-gram's probability and matched length. `<s>` is never predicted, so it gets 0."""
+    probability, matched = model.probability(ngram[-model.order :])
+    return 0.0 if ngram[-1] == START_ID else probability, matched
+
+
+def _query_tokens(model: LanguageModel, word: Word, context: Text) -> list[str]:
+    """Return a query's n-gram: its word, after as many tokens of context as the order takes."""
+    tokenizer = model.tokenizer
+    pieces = tokenizer.tokens(word if isinstance(word, str | list) else [word])
+    if len(pieces) > 1 and isinstance(word, str):
+        whole = [tokenizer.spell(word)]
+        if model.vocabulary.encode_few(whole) != (UNKNOWN_ID,):
+            pieces = whole  # a token list or a count file brought it in
+    if len(pieces) != 1:
+        raise ParameterError(
+            f"{word!r} is {len(pieces)} tokens, not one; give one, and put the others in the "
+            "context"
+        )
+    return (tokenizer.tokens(context) + pieces)[-model.order :]

@@ -1,16 +1,13 @@
-"""Scoring a batch of texts, with a result for each.
-
-It goes by letters, since a whole sentence in a strange script may be a single unknown token.
-"""
+"""Scoring a batch of texts, with a result for each."""
 
 import math
 import unicodedata
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from functools import cache
 from itertools import compress, pairwise, repeat, starmap
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -27,10 +24,131 @@ from ngramdb.text.vocabulary import OOV
 from ngramdb.text.windows import all_windows
 
 _LONG_WORD = 7  # bytes; any number gives a true bound, and this one a close one
+_FIELDS = [each.name for each in fields(Score)]
+
+Result = TypeVar("Result", Score, TokenScore)
 
 
-def unreadable(model: LanguageModel, batch: Batch, texts: Sequence[Text], most: float) -> Array:
-    """Return whether more than the share `most` of each text's letters is in unknown tokens."""
+class Scores(Sequence[Score]):
+    """The scores of a batch, as a list for each field. A `Score` is made only on demand.
+
+    For filters, the `columns` also say which texts are `unreadable`, if that was asked.
+    """
+
+    def __init__(self, texts: list[str], **figures: list[Any]) -> None:
+        missing = [None] * len(texts)
+        self.columns = {name: figures.get(name, missing) for name in (*_FIELDS, "unreadable")}
+        self.columns["text"] = texts
+
+    def __len__(self) -> int:
+        return len(self.columns["text"])
+
+    def __getitem__(self, place: int) -> Score:  # type: ignore[override]  # no slices
+        return Score(*(self.columns[name][place] for name in _FIELDS))
+
+    def __iter__(self) -> Iterator[Score]:
+        return iter(_from_columns(Score, len(self), map(self.columns.__getitem__, _FIELDS)))
+
+
+def score_batch(
+    model: LanguageModel,
+    items: Sequence[Item],
+    bos: bool = True,
+    eos: bool = True,
+    per_token: bool = False,
+    adapter: DocumentScorer | None = None,
+    max_unknown: float | None = None,
+) -> Scores:
+    """Return the score of each text. If `adapter` is given, the scores adapt to each document."""
+    contrast = model.contrast
+    if not per_token:
+        model = model.for_running_text()
+    texts = texts_in(items)
+    batch = Batch.of(model, texts, with_tokens=per_token)
+    warn_of_mismatch(model, batch.text, batch.ids)
+    shown = [text if isinstance(text, str) else " ".join(map(str, text)) for text in texts]
+    if per_token and len(batch.ids):
+        found = [model.probabilities(w) for w, _ in all_windows([batch.ids], model.order, bos)]
+        probabilities, matched = map(np.concatenate, zip(*found, strict=True))
+        logs = log10s(probabilities)
+    else:
+        logs = model.log10_probabilities(batch.ids, bos)
+    if adapter:  # even for blank texts, since one of them may begin a document
+        logs = adapter.adapted(items, batch, logs, bos)
+        probabilities = 10**logs
+    if not len(batch.ids):
+        return Scores(shown)
+    oov, tokens = batch.ids == OOV, np.diff(batch.bounds)
+    scored: Array | slice = slice(None)
+    if not eos:
+        scored = batch.ids != STOP_ID
+        logs, tokens = np.where(scored, logs, 0), batch.sums(scored).astype(int)
+    totals, known = batch.sums(logs), batch.sums(np.where(oov, 0, logs))
+    oovs = np.diff(np.flatnonzero(oov).searchsorted(batch.bounds))
+    with np.errstate(all="ignore"):
+        means, known_means = totals / tokens, known / (tokens - oovs)
+    figures: dict[str, list[Any]] = {
+        "log10_prob": totals.tolist(),
+        "mean_log10_prob": means.tolist(),
+        "perplexity": _perplexities(model, means),
+        "perplexity_without_oovs": _perplexities(model, known_means),
+        "tokens": tokens.tolist(),
+        "oovs": oovs.tolist(),
+    }
+    if max_unknown is not None:
+        figures["unreadable"] = _unreadable(model, batch, texts, max_unknown).tolist()
+    if batch.chunk:  # which it has for `per_token`
+        words = np.array(batch.chunk.tokens, object).take(batch.chunk.indices)
+        columns = words, probabilities, logs, matched, oov, *batch.places(model.tokenizer, texts)
+        ends = np.cumsum(tokens).tolist()
+        details = _from_columns(TokenScore, ends[-1], (each[scored].tolist() for each in columns))
+        figures["per_token"] = [details[start:stop] for start, stop in pairwise([0, *ends])]
+    if contrast:
+        figures["difference"] = _differences(contrast, texts, bos, eos, tokens)
+    for blank in np.flatnonzero(tokens == 0).tolist():
+        for column in figures.values():
+            column[blank] = None
+    return Scores(shown, **figures)
+
+
+def _from_columns(kind: type[Result], size: int, columns: Iterable[list[Any]]) -> list[Result]:
+    """Return results with a column's values in each field, far faster than `__init__` would."""
+    results: list[Result] = list(map(object.__new__, repeat(kind, size)))
+    for field, column in zip(fields(kind), columns, strict=True):
+        deque(map(vars(kind)[field.name].__set__, results, column), maxlen=0)
+    return results
+
+
+def _differences(
+    models: Sequence[LanguageModel], texts: Sequence[Text], bos: bool, eos: bool, tokens: Array
+) -> list[float | None]:
+    """Return for each text the first model's mean log10 probability, less the second's.
+
+    This is Moore and Lewis's measure. It is None if both models rule the text out.
+    """
+    batch = Batch.of(models[0], texts)
+    own, other = (model.log10_probabilities(batch.ids, bos) for model in models)
+    with np.errstate(all="ignore"):
+        means = batch.sums(np.where(eos | (batch.ids != STOP_ID), own - other, 0)) / tokens
+    return [None if math.isnan(mean) else mean for mean in means.tolist()]
+
+
+def _perplexities(model: LanguageModel, means: Array) -> list[float | None]:
+    """Return the perplexity for each mean log10 probability.
+
+    It is None where there were no tokens to average, or the model gives no true probabilities.
+    """
+    with np.errstate(over="ignore"):
+        perplexities = (10**-means).astype(object)
+    perplexities[np.isnan(means) | (not model.normalised)] = None
+    return cast(list[float | None], perplexities.tolist())
+
+
+def _unreadable(model: LanguageModel, batch: Batch, texts: Sequence[Text], most: float) -> Array:
+    """Return whether more than the share `most` of each text's letters is in unknown tokens.
+
+    It goes by letters, since a whole sentence in a strange script may be a single unknown token.
+    """
     tokenizer, found = model.tokenizer, np.zeros(len(texts), bool)
     counts = np.diff(np.flatnonzero(_are_unknown(model, batch.ids)).searchsorted(batch.bounds))
     rows = np.flatnonzero(counts).tolist()
@@ -78,9 +196,8 @@ def _unknown_share(spellings: list[bytes | None], are_unknown: list[bool], text:
     """
     spelled = b"".join(b"?" if each is None else each for each in spellings).decode(errors="ignore")
     pairs = zip(spellings, are_unknown, strict=True)
-    known = b"".join(b" " if lacks else each or b"" for each, lacks in pairs).decode(
-        errors="ignore"
-    )
+    known_bytes = b"".join(b" " if lacks else each or b"" for each, lacks in pairs)
+    known = known_bytes.decode(errors="ignore")
     wholes = [spelled, text] if None in spellings else [spelled]
     if total := max(map(_letters, wholes)):
         return (total - _letters(known)) / total
@@ -100,119 +217,3 @@ def _is_letter(character: str) -> bool:
 
 def _characters(text: str) -> int:
     return sum(map(len, text.split()))
-
-
-_FIELDS = [each.name for each in fields(Score)]
-
-
-class Scores(Sequence[Score]):
-    """The scores of a batch, as a list for each field. A `Score` is made only on demand.
-
-    For filters, the `columns` also say which texts are `unreadable`, if that was asked.
-    """
-
-    def __init__(self, texts: list[str], **figures: list[Any]) -> None:
-        missing = [None] * len(texts)
-        self.columns = {name: figures.get(name, missing) for name in (*_FIELDS, "unreadable")}
-        self.columns["text"] = texts
-
-    def __len__(self) -> int:
-        return len(self.columns["text"])
-
-    def __getitem__(self, place: int) -> Score:  # type: ignore[override]  # no slices
-        return Score(*(self.columns[name][place] for name in _FIELDS))
-
-    def __iter__(self) -> Iterator[Score]:
-        # Filling each slot in one loop is far faster than a frozen dataclass's own `__init__`.
-        scores = list(map(Score.__new__, repeat(Score, len(self))))
-        for name in _FIELDS:
-            deque(map(vars(Score)[name].__set__, scores, self.columns[name]), maxlen=0)
-        return iter(scores)
-
-
-def score_batch(
-    model: LanguageModel,
-    items: Sequence[Item],
-    bos: bool = True,
-    eos: bool = True,
-    per_token: bool = False,
-    adapter: DocumentScorer | None = None,
-    max_unknown: float | None = None,
-) -> Scores:
-    """Return the score of each text. If `adapter` is given, the scores adapt to each document."""
-    contrast = model.contrast
-    if not per_token:
-        model = model.for_running_text()
-    texts = texts_in(items)
-    batch = Batch.of(model, texts, with_tokens=per_token)
-    warn_of_mismatch(model, batch.text, batch.ids)
-    shown = [text if isinstance(text, str) else " ".join(map(str, text)) for text in texts]
-    if per_token and len(batch.ids):
-        found = [
-            model.probabilities(part) for part, _ in all_windows([batch.ids], model.order, bos)
-        ]
-        probabilities, matched = map(np.concatenate, zip(*found, strict=True))
-        logs = log10s(probabilities)
-    else:
-        logs = model.log10_probabilities(batch.ids, bos)
-    if adapter:  # even for blank texts, since one of them may begin a document
-        logs = adapter.adapted(items, batch, logs, bos)
-        probabilities = 10**logs
-    if not len(batch.ids):
-        return Scores(shown)
-    oov, tokens = batch.ids == OOV, np.diff(batch.bounds)
-    scored: Array | slice = slice(None)
-    if not eos:
-        scored = batch.ids != STOP_ID
-        logs, tokens = np.where(scored, logs, 0), batch.sums(scored).astype(int)
-    totals, known = batch.sums(logs), batch.sums(np.where(oov, 0, logs))
-    oovs = np.diff(np.flatnonzero(oov).searchsorted(batch.bounds))
-    with np.errstate(all="ignore"):
-        means, known_means = totals / tokens, known / (tokens - oovs)
-    figures: dict[str, list[Any]] = {
-        "log10_prob": totals.tolist(),
-        "mean_log10_prob": means.tolist(),
-        "perplexity": _perplexities(model, means),
-        "perplexity_without_oovs": _perplexities(model, known_means),
-        "tokens": tokens.tolist(),
-        "oovs": oovs.tolist(),
-    }
-    if max_unknown is not None:
-        figures["unreadable"] = unreadable(model, batch, texts, max_unknown).tolist()
-    if batch.chunk:  # which it has for `per_token`
-        words = np.array(batch.chunk.tokens, object).take(batch.chunk.indices)
-        columns = words, probabilities, logs, matched, oov, *batch.places(model.tokenizer, texts)
-        parts = [each[scored].tolist() for each in columns]
-        details, ends = list(map(TokenScore, *parts)), np.cumsum(tokens).tolist()
-        figures["per_token"] = [details[start:stop] for start, stop in pairwise([0, *ends])]
-    if contrast:
-        figures["difference"] = _differences(contrast, texts, bos, eos, tokens)
-    for blank in np.flatnonzero(tokens == 0).tolist():
-        for column in figures.values():
-            column[blank] = None
-    return Scores(shown, **figures)
-
-
-def _differences(
-    models: Sequence[LanguageModel], texts: Sequence[Text], bos: bool, eos: bool, tokens: Array
-) -> list[float | None]:
-    """Return for each text the first model's mean log10 probability, less the second's.
-
-    This is Moore and Lewis's measure. It is None if both models rule the text out.
-    """
-    batch = Batch.of(models[0], texts)
-    own, other = (model.log10_probabilities(batch.ids, bos) for model in models)
-    with np.errstate(all="ignore"):
-        means = batch.sums(np.where(eos | (batch.ids != STOP_ID), own - other, 0)) / tokens
-    return [None if math.isnan(mean) else mean for mean in means.tolist()]
-
-
-def _perplexities(model: LanguageModel, means: Array) -> list[float | None]:
-    """Return the perplexity for each mean log10 probability.
-
-    It is None where there were no tokens to average, or the model gives no true probabilities.
-    """
-    with np.errstate(over="ignore"):
-        perplexities = (10**-means).astype(object)
-    perplexities[np.isnan(means) | (not model.normalised)] = None
-    return cast(list[float | None], perplexities.tolist())

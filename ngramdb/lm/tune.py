@@ -1,13 +1,8 @@
-"""Fitting an estimator's parameters, a mixture's weights or a cache's, on held-out text.
-
-Every n-gram of that text has been seen, so the fit would leave no probability for any other text.
-"""
+"""Fitting an estimator's parameters, a mixture's weights or a cache's, on held-out text."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from functools import partial
-from itertools import chain
-from typing import cast
 
 import numpy as np
 
@@ -19,11 +14,11 @@ from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import kept_chunks, texts_of
 from ngramdb.errors import ModelError, option, require, warn
-from ngramdb.files.corpus import Texts, as_many, growing_batches, texts_in
-from ngramdb.lm.adapting import DocumentScorer, text_weights
+from ngramdb.files.corpus import Texts
+from ngramdb.lm.adapting import DocumentScorer, scored_in_order, text_weights
 from ngramdb.lm.building import adapting_key, adapting_parameters, counted_models, language_model
 from ngramdb.lm.counted import CountedModel
-from ngramdb.lm.encoding import Batch, corpus_windows, require_text, warn_of_mismatch
+from ngramdb.lm.encoding import corpus_windows, require_text
 from ngramdb.lm.handles import StoredModel
 from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.perplexity import perplexity_of, require_perplexity
@@ -47,9 +42,154 @@ _TOKENS_AT_ONCE = 200_000
 _FILTER_BITS = 24
 
 
-def require_held_out(snapshot: Snapshot, spec: ModelSpec, ids: Array) -> None:
+def tune(
+    stored: StoredModel,
+    texts: Texts,
+    plan: Plan,
+    progress: ProgressCallback | None,
+    save: str | None,
+    force: bool,
+) -> Tuning:
+    """Fit and save an estimator's parameters, or find a mixture's weights, on held-out text."""
+    spec = stored.spec
+    with stored.database.snapshot() as snapshot:
+        require_perplexity(chosen := language_model(snapshot, spec))
+        names = [row.name for row, _ in spec.models(snapshot)]
+        if save is not None:
+            _require_room(snapshot, save := clean_label(save), names)
+        if not isinstance(chosen, Mixture):
+            (model,) = counted_models(snapshot, spec)
+            name, tunable = model.smoothing, names_with("tunable")
+            require(model.estimator.tunable, f"{name} has nothing to tune; choose from {tunable}")
+        windows = [batch for batch, _ in corpus_windows(chosen, texts, progress)]
+        if not force:
+            _require_held_out(snapshot, spec, np.concatenate([batch[-1] for batch in windows]))
+        if isinstance(chosen, Mixture):
+            tuning = _tune_mixture(chosen, names, windows)
+        else:
+            tuning = _tune_estimator(model, windows)
+    if len(names) == 1 or save:
+        with stored.database.transaction(plan) as transaction:
+            assert transaction.before
+            if save:
+                _require_room(transaction.before, save, names)  # the store may have changed
+                transaction.save_mixture(save, tuning.parameters["weights"])
+            else:
+                # The revision stays that of the counts that were fitted, so later changes show.
+                row = replace(model.row, id=model_named(transaction.before, model.row.name).id)
+                transaction.save_parameters(row, tuning.smoothing, tuning.order, tuning.parameters)
+    return tuning
+
+
+def tune_adapting(
+    stored: StoredModel, texts: Texts, plan: Plan, progress: ProgressCallback | None, force: bool
+) -> Tuning:
+    """Fit the cache's half-life and weights on held-out documents, and save them."""
+    with stored.database.snapshot() as snapshot:
+        require_perplexity(model := language_model(snapshot, stored.spec))
+        before = adapting_parameters(snapshot, stored.spec)
+        meter = ProgressMeter(progress, "scoring", None, "tokens")
+        documents, parts = DocumentScorer(before), []
+        for items, batch, logs in scored_in_order(model, texts):
+            parts.append((10**logs, batch.ids, documents.document_numbers(items, batch)))
+            meter.advance(len(logs))
+        require_text(meter.done)
+        probabilities, ids, numbers = map(np.concatenate, zip(*parts, strict=True))
+        if not force:
+            _require_held_out(snapshot, stored.spec, ids)
+
+    weights_with = partial(text_weights, ids, numbers, True)  # for any half-life
+
+    def perplexity_with(cache: CacheParameters) -> float:
+        return perplexity_of(with_cache(probabilities, weights_with(cache.half_life), cache.alphas))
+
+    best = fitted(probabilities, weights_with)
+    parameters = asdict(best)
+    with stored.database.transaction(plan) as transaction:
+        assert transaction.before
+        row, name, order = adapting_key(transaction.before, stored.spec)
+        transaction.save_parameters(row, name, order, parameters)
+    return Tuning(name, order, parameters, perplexity_with(best), perplexity_with(before))
+
+
+def reset_tuning(stored: StoredModel, adapts: bool, plan: Plan) -> None:
+    """Drop the parameters that were saved for the chosen model, estimator and order.
+
+    With `adapts`, drop those for adapting instead, which are the only ones that a mixture has.
+    """
+    spec = stored.spec
+    with stored.database.transaction(plan) as transaction:
+        before = transaction.before
+        assert before
+        (row, _), *others = spec.models(before)
+        if adapts:
+            transaction.save_parameters(*adapting_key(before, spec), None)
+        elif others:
+            warn(
+                "nothing was dropped for the mixture; for one model's parameters give "
+                f"{option('model')}, for adapting {option('adapt', True)}, and for a saved mixture "
+                "use remove"
+            )
+        else:
+            smoothing, order = spec.smoothing_of(before, [row]), spec.order_of(before, [row])
+            transaction.save_parameters(row, smoothing, order, None)
+
+
+def _require_room(snapshot: Snapshot, name: str, models: list[str]) -> None:
+    """Raise an error unless a mixture of some models can be saved under a name."""
+    require(len(models) > 1, f"{option('save')} keeps a mixture, so give {option('mix')} too")
+    require(name, f"{option('save')} needs a name")
+    if name in snapshot.models:
+        raise ModelError(f"there is a model {name!r} already; give {option('save')} another name")
+    for model in models:
+        model_named(snapshot, model)
+
+
+def _tune_estimator(model: CountedModel, batches: Iterable[Array]) -> Tuning:
+    """Return the parameters that make held-out text likeliest, with the perplexities."""
+    kind = type(model.estimator)
+    levels = list(map(_joined, zip(*map(model.levels, batches), strict=True)))
+    try:
+        before = perplexity_of(model.estimator.probability(levels, model.uniform))
+    except ModelError:  # it has no parameters until it is tuned
+        before = None
+    tallies = model.estimator.counts_of_counts
+    estimator_with = partial(kind, model.order, model.estimator.vocab_size, tallies)
+    parameters = estimator_with({}).fit(levels, model.uniform)
+    tuned = perplexity_of(estimator_with(parameters).probability(levels, model.uniform))
+    return Tuning(kind.name, model.order, parameters, tuned, before)
+
+
+def _tune_mixture(mixture: Mixture, names: list[str], batches: Iterable[Array]) -> Tuning:
+    """Return the weights that make held-out text likeliest, with the perplexities."""
+    parts = np.hstack(
+        [
+            [model.probabilities(windows[-model.order :])[0] for model, _ in mixture.parts]
+            for windows in batches
+        ]
+    )
+    weights = mixture_weights(list(parts))
+    return Tuning(
+        mixture.smoothing,
+        mixture.order,
+        {"weights": dict(zip(names, weights, strict=True))},
+        perplexity_of(np.array(weights) @ parts),
+        perplexity_of(np.array([weight for _, weight in mixture.parts]) @ parts),
+        dict(zip(names, map(perplexity_of, parts), strict=True)),
+    )
+
+
+def _joined(parts: Sequence[Level]) -> Level:
+    """Return one order's levels for several batches of windows as a single level."""
+    names = [each.name for each in fields(Level) if each.name not in ("order", "weights")]
+    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    return Level(parts[0].order, **joined)
+
+
+def _require_held_out(snapshot: Snapshot, spec: ModelSpec, ids: Array) -> None:
     """Raise ParameterError if a text's longer sentences are mostly in a spec's models.
 
+    Every n-gram of such a text has been seen, so a fit would leave no probability for any other.
     `ids` has the text as the spec's model reads it. Each distinct sentence counts by its length.
     """
     used, indices = np.unique(np.abs(ids), return_inverse=True)
@@ -59,7 +199,7 @@ def require_held_out(snapshot: Snapshot, spec: ModelSpec, ids: Array) -> None:
     if not len(longer := firsts[text.lengths[firsts] >= _LONGER]):
         return
     run = _RUN_CHARACTERS if snapshot.tokenizer.space_token else _RUN_TOKENS
-    blobs = chain.from_iterable(blobs for row in rows for blobs in _kept(snapshot, row))
+    blobs = (blob for row in rows for blobs in _kept(snapshot, row) for blob in blobs)
     is_known = _are_in_text(text, longer, run, blobs)
     for row in rows:
         if row.imported_order or any(map(are_count_list, _kept(snapshot, row))):
@@ -130,171 +270,3 @@ def _are_listed(model: LanguageModel, chunk: Chunk) -> Array:
         ]
     )
     return np.asarray(np.diff(np.cumsum(unlisted)[ids == STOP_ID], prepend=0) == 0)
-
-
-def tune(
-    stored: StoredModel,
-    texts: Texts,
-    plan: Plan,
-    progress: ProgressCallback | None,
-    save: str | None,
-    force: bool,
-) -> Tuning:
-    """Fit and save an estimator's parameters, or find a mixture's weights, on held-out text."""
-    spec = stored.spec
-    with stored.database.snapshot() as snapshot:
-        require_perplexity(chosen := language_model(snapshot, spec))
-        names = [row.name for row, _ in spec.models(snapshot)]
-        if save is not None:
-            _require_room(snapshot, save := clean_label(save), names)
-
-        def held_out() -> Iterator[Array]:
-            """Yield the text's windows in batches, and then refuse it if it wasn't held out."""
-            ids = []
-            for windows, _ in corpus_windows(chosen, texts, progress):
-                ids.append(windows[-1].copy())
-                yield windows
-            if not force:
-                require_held_out(snapshot, spec, np.concatenate(ids))
-
-        if len(names) > 1:
-            tuning = _tune_mixture(cast(Mixture, chosen), names, held_out())
-        else:
-            (model,) = counted_models(snapshot, spec)
-            tuning = _tune_estimator(model, held_out())
-    if len(names) > 1:
-        if save is not None:
-            _save_mixture(stored, plan, save, tuning.parameters["weights"])
-        return tuning
-    with stored.database.transaction(plan) as transaction:
-        assert transaction.before
-        # The revision stays that of the counts that were fitted, so that later changes show.
-        row = replace(model.row, id=model_named(transaction.before, model.row.name).id)
-        transaction.save_parameters(row, tuning.smoothing, tuning.order, tuning.parameters)
-    return tuning
-
-
-def _require_room(snapshot: Snapshot, name: str, models: list[str]) -> None:
-    """Raise an error unless a mixture of some models can be saved under a name."""
-    require(len(models) > 1, f"{option('save')} keeps a mixture, so give {option('mix')} too")
-    require(name, f"{option('save')} needs a name")
-    if name in snapshot.models:
-        raise ModelError(f"there is a model {name!r} already; give {option('save')} another name")
-    for model in models:
-        model_named(snapshot, model)
-
-
-def _save_mixture(stored: StoredModel, plan: Plan, name: str, weights: dict[str, float]) -> None:
-    with stored.database.transaction(plan) as transaction:
-        assert transaction.before
-        _require_room(transaction.before, name, list(weights))  # the store may have changed
-        transaction.save_mixture(name, weights)
-
-
-def reset_tuning(stored: StoredModel, adapts: bool, plan: Plan) -> None:
-    """Drop the parameters that were saved for the chosen model, estimator and order.
-
-    With `adapts`, drop those for adapting instead, which are the only ones that a mixture has.
-    """
-    spec = stored.spec
-    with stored.database.transaction(plan) as transaction:
-        before = transaction.before
-        assert before
-        (row, _), *others = spec.models(before)
-        if adapts:
-            transaction.save_parameters(*adapting_key(before, spec), None)
-        elif others:
-            warn(
-                "nothing was dropped for the mixture; for one model's parameters give "
-                f"{option('model')}, for adapting {option('adapt', True)}, and for a saved mixture "
-                "use remove"
-            )
-        else:
-            smoothing, order = spec.smoothing_of(before, [row]), spec.order_of(before, [row])
-            transaction.save_parameters(row, smoothing, order, None)
-
-
-def _tune_estimator(model: CountedModel, batches: Iterable[Array]) -> Tuning:
-    """Return the parameters that make held-out text likeliest, with the perplexities."""
-    kind = type(model.estimator)
-    require(kind.tunable, f"{kind.name} has nothing to tune; choose from {names_with('tunable')}")
-    parts = list(map(model.levels, batches))
-    levels = list(map(_joined, zip(*parts, strict=True)))
-    try:
-        before = perplexity_of(model.estimator.probability(levels, model.uniform))
-    except ModelError:  # it has no parameters until it is tuned
-        before = None
-    tallies = model.estimator.counts_of_counts
-    estimator_with = partial(kind, model.order, model.estimator.vocab_size, tallies)
-    parameters = estimator_with({}).fit(levels, model.uniform)
-    tuned = perplexity_of(estimator_with(parameters).probability(levels, model.uniform))
-    return Tuning(kind.name, model.order, parameters, tuned, before)
-
-
-def _tune_mixture(mixture: Mixture, names: list[str], batches: Iterable[Array]) -> Tuning:
-    """Return the weights that make held-out text likeliest, with the perplexities."""
-    parts = np.hstack(
-        [
-            [model.probabilities(windows[-model.order :])[0] for model, _ in mixture.parts]
-            for windows in batches
-        ]
-    )
-    weights = mixture_weights(list(parts))
-    return Tuning(
-        mixture.smoothing,
-        mixture.order,
-        {"weights": dict(zip(names, weights, strict=True))},
-        perplexity_of(np.array(weights) @ parts),
-        perplexity_of(np.array([weight for _, weight in mixture.parts]) @ parts),
-        dict(zip(names, map(perplexity_of, parts), strict=True)),
-    )
-
-
-def _joined(parts: Sequence[Level]) -> Level:
-    """Return one order's levels for several batches of windows as a single level."""
-    names = [each.name for each in fields(Level) if each.name not in ("order", "weights")]
-    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    return Level(parts[0].order, **joined)
-
-
-def tune_adapting(
-    stored: StoredModel, texts: Texts, plan: Plan, progress: ProgressCallback | None, force: bool
-) -> Tuning:
-    """Fit the cache's half-life and weights on held-out documents, and save them."""
-    with stored.database.snapshot() as snapshot:
-        model = language_model(snapshot, stored.spec)
-        before = adapting_parameters(snapshot, stored.spec)
-        require_perplexity(model)
-        probabilities, ids, numbers = _read_documents(model, texts, progress)
-        if not force:
-            require_held_out(snapshot, stored.spec, ids)
-
-    weights_with = partial(text_weights, ids, numbers, True)  # for any half-life
-
-    def perplexity_with(cache: CacheParameters) -> float:
-        return perplexity_of(with_cache(probabilities, weights_with(cache.half_life), cache.alphas))
-
-    best = fitted(probabilities, weights_with)
-    parameters = asdict(best)
-    with stored.database.transaction(plan) as transaction:
-        assert transaction.before
-        row, name, order = adapting_key(transaction.before, stored.spec)
-        transaction.save_parameters(row, name, order, parameters)
-    return Tuning(name, order, parameters, perplexity_with(best), perplexity_with(before))
-
-
-def _read_documents(
-    model: LanguageModel, texts: Texts, progress: ProgressCallback | None
-) -> list[Array]:
-    """Return three arrays: each token's unadapted probability, its id, and its document."""
-    documents = DocumentScorer(CacheParameters())
-    meter = ProgressMeter(progress, "scoring", None, "tokens")
-    parts = []
-    for items in growing_batches(as_many(texts), model.batch_chars):
-        batch = Batch.of(model, texts_in(items))
-        warn_of_mismatch(model, batch.text, batch.ids)
-        probabilities = 10 ** model.log10_probabilities(batch.ids)
-        parts.append((probabilities, batch.ids, documents.document_numbers(items, batch)))
-        meter.advance(len(batch.ids))
-    require_text(meter.done)
-    return list(map(np.concatenate, zip(*parts, strict=True)))
