@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from itertools import islice
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -14,8 +13,14 @@ from ngramdb._util.outfiles import Guard, output_file
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.db.condition import Condition
 from ngramdb.db.damage import checked_object
-from ngramdb.db.documents import StoredContents
-from ngramdb.db.selection import Selected, all_sources, counted_once, field_columns, select
+from ngramdb.db.selection import (
+    Selected,
+    all_sources,
+    contents_of,
+    counted_once,
+    field_columns,
+    select,
+)
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import Entry
 from ngramdb.documents.contents import bounds
@@ -28,13 +33,16 @@ from ngramdb.lm.spec import model_named
 from ngramdb.results import Document, ProgressCallback, Written
 from ngramdb.settings import StrPath
 
+_OWN_COLUMNS = [name for name in VIEW_COLUMNS if name != "fields"]
+_BLANK = "", "", 0, 0, 0, 0, ""  # which gives an empty table its types
 
-@dataclass(frozen=True, slots=True)
-class Found:
-    """A document without its text, its source, and the text in pieces that have yet to be read."""
 
-    document: Document
+class _Found(NamedTuple):
+    """A document: its `_OWN_COLUMNS`, its fields, and its text in pieces not yet read."""
+
     source: Entry
+    cells: tuple[str, str, int, int, int, int, str]
+    fields: dict[str, Any]
     pieces: Iterator[str]
 
     def text(self, most: int) -> str:
@@ -56,26 +64,6 @@ def chosen_documents(
     return sorted(selection, key=lambda selected: selected.source.model)
 
 
-def read_documents(snapshot: Snapshot, selection: Iterable[Selected]) -> Iterator[Found]:
-    """Yield the selected documents in order, without those that a `sentence_mask` leaves out."""
-    tokenizer = snapshot.tokenizer
-    for source, numbers, chosen in selection:
-        contents = StoredContents(snapshot, source)
-        layout, text = contents.layout, SourceText(contents)
-        wanted = layout.mask(numbers)
-        if chosen is not None:
-            wanted &= np.diff(bounds(chosen).take(bounds(layout.sentences))) > 0
-        for rows in contents.numbered(layout.numbers[wanted]):
-            places = layout.numbers.searchsorted(rows.numbers.astype(layout.numbers.dtype)).tolist()
-            columns = places, rows.figures.T.tolist(), rows.added_at, rows.fields
-            for place, figures, added_at, fields in zip(*columns, strict=True):
-                number, sentences, words, _, line = figures
-                where = source.model, source.name, number, line
-                parsed = checked_object(fields, "a document's fields")
-                document = Document(*where, sentences, words, added_at, parsed, "")
-                yield Found(document, source, text.document(place, tokenizer))
-
-
 def list_documents(
     snapshot: Snapshot, selection: list[Selected], k: int, max_chars: int | None
 ) -> list[Document]:
@@ -83,7 +71,7 @@ def list_documents(
     room = limits.MAX_LISTED_CHARS
     most = room + 1 if max_chars is None else whole_number(max_chars, "max_chars", 0)
     listed = []
-    for found in islice(read_documents(snapshot, selection), whole_number(k, "k")):
+    for found in islice(_read(snapshot, selection), whole_number(k, "k")):
         text = found.text(min(most, room + 1))
         room -= len(text)
         require(
@@ -91,12 +79,8 @@ def list_documents(
             f"the texts are longer than the limit of {limits.MAX_LISTED_CHARS:,} characters for a "
             f"list; write them to a file, or cut them with {option('max_chars')}",
         )
-        listed.append(replace(found.document, text=text))
+        listed.append(Document(*found.cells, found.fields, text))
     return listed
-
-
-_OWN_COLUMNS = [name for name in VIEW_COLUMNS if name != "fields"]
-_NO_DOCUMENT = Document("", "", 0, 0, 0, 0, "", {}, "")  # gives an empty table its types
 
 
 def write_documents(
@@ -115,8 +99,8 @@ def write_documents(
     total = sum(source.rows if some is None else len(some) for source, some, _ in selection)
     meter = ProgressMeter(progress, "writing", total, "documents")
 
-    def documents() -> Iterator[Found]:
-        for found in read_documents(snapshot, counted_once(snapshot, _texts(snapshot, selection))):
+    def documents() -> Iterator[_Found]:
+        for found in _read(snapshot, counted_once(snapshot, _texts(snapshot, selection))):
             yield found
             meter.advance(1)
 
@@ -125,9 +109,27 @@ def write_documents(
             _write_text(documents(), file)
         else:
             columns = field_columns(selection, [*VIEW_COLUMNS, "text"])
-            rows = (_row(each.document, _whole_text(each), columns) for each in documents())
-            write_dictionaries(rows, _row(_NO_DOCUMENT, "", columns), out, file)
+            example = dict(zip(_OWN_COLUMNS, _BLANK, strict=True), text="")
+            write_dictionaries((_row(each, columns) for each in documents()), example, out, file)
     return Written(os.fspath(out), total, meter.done)
+
+
+def _read(snapshot: Snapshot, selection: Iterable[Selected]) -> Iterator[_Found]:
+    """Yield the selected documents in order, without those that a `sentence_mask` leaves out."""
+    tokenizer = snapshot.tokenizer
+    for source, numbers, chosen in selection:
+        contents = contents_of(snapshot, source)
+        layout, text = contents.layout, SourceText(contents)
+        wanted = layout.mask(numbers)
+        if chosen is not None:
+            wanted &= np.diff(bounds(chosen).take(bounds(layout.sentences))) > 0
+        for rows in contents.numbered(layout.numbers[wanted]):
+            places = layout.numbers.searchsorted(rows.numbers.astype(layout.numbers.dtype)).tolist()
+            columns = places, *rows.figures.tolist(), rows.added_at, rows.fields
+            for place, number, sentences, words, _, line, at, fields in zip(*columns, strict=True):
+                cells = source.model, source.name, number, line, sentences, words, at
+                parsed = checked_object(fields, "a document's fields")
+                yield _Found(source, cells, parsed, text.document(place, tokenizer))
 
 
 def _texts(snapshot: Snapshot, selection: list[Selected]) -> Iterator[Selected]:
@@ -135,7 +137,7 @@ def _texts(snapshot: Snapshot, selection: list[Selected]) -> Iterator[Selected]:
     lists = []
     for selected in selection:
         source = selected.source
-        if source.rows == 1 and SourceText(StoredContents(snapshot, source)).is_count_list:
+        if source.rows == 1 and SourceText(contents_of(snapshot, source)).is_count_list:
             lists.append(source.name)
         else:
             yield selected
@@ -143,7 +145,7 @@ def _texts(snapshot: Snapshot, selection: list[Selected]) -> Iterator[Selected]:
         warn(f"passed over sources that have no text: {few(lists)}")
 
 
-def _write_text(documents: Iterable[Found], file: BinaryIO) -> None:
+def _write_text(documents: Iterable[_Found], file: BinaryIO) -> None:
     """Write documents as plain text, each ending a line. A lone one is written just as it is."""
     gap, ending, count = "", "", 0
     for count, found in enumerate(documents, 1):  # noqa: B007
@@ -156,19 +158,14 @@ def _write_text(documents: Iterable[Found], file: BinaryIO) -> None:
         file.write(ending.encode())
 
 
-def _row(document: Document, text: str, columns: dict[str, str]) -> Row:
+def _row(found: _Found, columns: dict[str, str]) -> Row:
     """Return a document as a table's row, given the column of each field."""
-    row = {name: getattr(document, name) for name in _OWN_COLUMNS}
-    row |= {columns.get(name, name): value for name, value in document.fields.items()}
-    return row | {"text": text}
-
-
-def _whole_text(found: Found) -> str:
-    """Return a document's text, or raise InputError if it is too long for a table's row."""
-    text = found.text(limits.MAX_RECORD_CHARS + 1)
-    if len(text) > limits.MAX_RECORD_CHARS:
+    row: Row = dict(zip(_OWN_COLUMNS, found.cells, strict=True))
+    if len(text := found.text(limits.MAX_RECORD_CHARS + 1)) > limits.MAX_RECORD_CHARS:
         raise InputError(
-            f"document {found.document.number} of {found.source.name} is longer than the limit of "
+            f"document {row['number']} of {found.source.name} is longer than the limit of "
             f"{limits.MAX_RECORD_CHARS:,} characters for a row; write it to a .txt file"
         )
-    return text
+    row.update((columns.get(name, name), value) for name, value in found.fields.items())
+    row["text"] = text
+    return row

@@ -9,6 +9,9 @@ from ngramdb.text.spacing import spaced_as_written
 from ngramdb.text.symbols import RESERVED, SPACE
 from ngramdb.text.tokenizer import ASCII_RUN, GIVEN, Tokenizer
 
+_SEPARATING_CONTROLS = "\0\x1c\x1d\x1e\x1f"  # the first marks a given token
+_CHARACTER_OR_MARKER = re.compile(r"<s>\s*|\s*</s>|<unk>|<sp>|\s+|.")
+
 
 class Words(Tokenizer):
     """A tokenizer that splits at Unicode's word boundaries (UAX #29) and at punctuation marks."""
@@ -47,9 +50,6 @@ def _word_boundary_splitter() -> Callable[[str], list[str]]:
     return regex.compile(r"(?wV1)\b").split
 
 
-_SEPARATING_CONTROLS = "\0\x1c\x1d\x1e\x1f"  # the first marks a given token
-
-
 class Whitespace(Tokenizer):
     """A tokenizer that splits at Unicode white space, and nowhere else."""
 
@@ -75,9 +75,6 @@ class Whitespace(Tokenizer):
         for control in _SEPARATING_CONTROLS:
             text = text.replace(control, " ")
         return text.encode().lower() if self.lowercase else text.encode()
-
-
-_CHARACTER_OR_MARKER = re.compile(r"<s>\s*|\s*</s>|<unk>|<sp>|\s+|.")
 
 
 class Characters(Tokenizer):

@@ -1,7 +1,4 @@
-"""Hugging Face's and SentencePiece's tokenizers. A store keeps their whole definition.
-
-A tokenizer such as GPT-2's gives `Ġsailing` after a space, but `sa iling` at the start of a line.
-"""
+"""Hugging Face's and SentencePiece's tokenizers. A store keeps their whole definition."""
 
 import json
 import os
@@ -30,6 +27,11 @@ _MARKER = re.compile(r"\s*(<s>|</s>|<unk>)(?:\s+\Z|(?<=s>)\s+)?")
 _WHITE_SPACE = re.compile(r"[\s\0]")
 _BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
 _ESCAPED = re.compile(r"<U\+([0-9A-F]{4})>")
+# GPT-2's notation for bytes: a visible one is itself, and the others follow on from U+0100.
+_VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTES = {chr(byte): byte for byte in _VISIBLE} | {
+    chr(256 + place): byte for place, byte in enumerate(sorted(set(range(256)) - set(_VISIBLE)))
+}
 
 # Stores compare their saved pieces of these lines, so the lines must never change.
 _EXAMPLES = (
@@ -121,7 +123,7 @@ class Subwords(Tokenizer):
 
     def join(self, tokens: Sequence[str]) -> str:
         if UNKNOWN not in tokens:
-            return self.text_of(list(map(unescaped, tokens)))
+            return self.text_of(list(map(_unescaped, tokens)))
         return " ".join(  # the library would leave out an `<unk>` that isn't one of its pieces
             " ".join(run) if is_unknown else self.join(list(run)).strip()
             for is_unknown, run in groupby(tokens, lambda token: token == UNKNOWN)
@@ -135,7 +137,7 @@ class Subwords(Tokenizer):
             return None
         if byte := _BYTE_PIECE.fullmatch(token):
             return bytes.fromhex(byte[1])
-        return unescaped(token).replace("▁", " ").encode()
+        return _unescaped(token).replace("▁", " ").encode()
 
     def prefixes(self, text: str) -> list[str]:
         """Return a prefix as typed, which may be a piece's own spelling, and as the library's."""
@@ -159,22 +161,22 @@ class Subwords(Tokenizer):
             for line in lines
         ]
         pieces, places, lengths = self.pieces_of(plain)
-        index = {STOP: END}
+        index, end = {STOP: END}, [STOP]
 
         def indices_of(tokens: Iterable[str]) -> Array:
             """Return the tokens' indices in the chunk, adding new ones. `<s>` becomes END."""
             ends = (STOP if token == START else token for token in tokens)
             return np.array([index.setdefault(token, len(index)) for token in ends], np.int32)
 
-        parts = np.split(
-            indices_of(map(self.token_of, pieces)).take(places), np.cumsum(lengths)[:-1]
-        )
-        for number, line in enumerate(lines):
-            if line.startswith(GIVEN):
-                parts[number] = indices_of(run.removeprefix(GIVEN) for run in line.split())
-        stops = np.cumsum([len(part) for part in parts[:-1]], dtype=np.int64)
-        indices = np.insert(np.concatenate(parts), stops, END)
-        is_end, line_ends = indices == END, stops + np.arange(len(stops))
+        # After its pieces, each line gets its tokens if those were given, and then its end.
+        after = [
+            [*(run.removeprefix(GIVEN) for run in line.split()), STOP] if line[:1] == GIVEN else end
+            for line in lines
+        ]
+        sizes, indices = list(map(len, after)), indices_of(map(self.token_of, pieces)).take(places)
+        indices = np.insert(indices, np.repeat(lengths.cumsum(), sizes), indices_of(chain(*after)))
+        indices, line_ends = indices[:-1], np.cumsum(lengths + sizes)[:-1] - 1
+        is_end = indices == END
         indices, line_ends = without_empty_sentences(
             indices, is_end, is_end, line_ends, mid_sentence
         )
@@ -186,12 +188,12 @@ def _escaped(piece: str) -> str:
     return _WHITE_SPACE.sub(lambda space: f"<U+{ord(space[0]):04X}>", piece)
 
 
-def unescaped(token: str) -> str:
+def _unescaped(token: str) -> str:
     """Return the piece that a token spells."""
     return _ESCAPED.sub(lambda code: chr(int(code[1], 16)), token) if "<" in token else token
 
 
-def definition_in(path: str) -> bytes:
+def _definition_in(path: str) -> bytes:
     """Return the bytes of a tokenizer's file. Raise InputError if it is unreadable or a store."""
     if is_database(path):
         raise InputError(f"{path} is a store, not a tokenizer's file")
@@ -199,13 +201,6 @@ def definition_in(path: str) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the tokenizer {path}: {error.strerror}") from None
-
-
-# GPT-2's notation for bytes: a visible one is itself, and the others follow on from U+0100.
-_VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-_BYTES = {chr(byte): byte for byte in _VISIBLE} | {
-    chr(256 + place): byte for place, byte in enumerate(sorted(set(range(256)) - set(_VISIBLE)))
-}
 
 
 class HuggingFace(Subwords):
@@ -221,7 +216,7 @@ class HuggingFace(Subwords):
         path = os.path.join(origin, "tokenizer.json") if os.path.isdir(origin) else origin
         try:
             if os.path.exists(path) or path.endswith(".json"):
-                tokenizer = library.Tokenizer.from_str(definition_in(path).decode())
+                tokenizer = library.Tokenizer.from_str(_definition_in(path).decode())
             else:
                 tokenizer = library.Tokenizer.from_pretrained(origin)
         except NgramDBError:
@@ -261,14 +256,9 @@ class HuggingFace(Subwords):
     def _notation(self) -> tuple[bool, str, str]:
         """Return whether pieces spell bytes, and what marks a word's inner and last pieces."""
         definition = json.loads(self.data)
-        model, steps = (
-            definition["model"],
-            [definition.get(k) for k in ("pre_tokenizer", "decoder")],
-        )
-        inner, last = (
-            model.get(k) or "" for k in ("continuing_subword_prefix", "end_of_word_suffix")
-        )
-        return '"ByteLevel"' in json.dumps(steps), inner, last
+        model, steps = definition["model"], [*map(definition.get, ["pre_tokenizer", "decoder"])]
+        inner, last = model.get("continuing_subword_prefix"), model.get("end_of_word_suffix")
+        return '"ByteLevel"' in json.dumps(steps), inner or "", last or ""
 
     def pieces_of(self, lines: list[str]) -> tuple[list[str], Array, Array]:
         encoder = _encoder(self.data)
@@ -324,7 +314,7 @@ class SentencePiece(Subwords):
 
     @classmethod
     def fetch(cls, origin: str) -> bytes:
-        _processor(data := definition_in(origin))
+        _processor(data := _definition_in(origin))
         return data
 
     def pieces_of(self, lines: list[str]) -> tuple[list[str], Array, Array]:
@@ -347,8 +337,8 @@ class SentencePiece(Subwords):
             return bool(processor.piece_to_id(piece) == unknown)
 
         # From text, they are runs of characters that have no piece. A list may give other tokens.
-        lacking = (token for token in tokens if is_unknown(unescaped(token)))
-        return {self.piece(unknown), *(t for t in lacking if all(map(is_unknown, unescaped(t))))}
+        lacking = (token for token in tokens if is_unknown(_unescaped(token)))
+        return {self.piece(unknown), *(t for t in lacking if all(map(is_unknown, _unescaped(t))))}
 
     def text_of(self, pieces: list[str]) -> str:
         return str(_processor(self.data).decode_pieces(pieces)) if pieces else ""

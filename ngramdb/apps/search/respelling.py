@@ -68,7 +68,10 @@ def _words_of(token: str) -> tuple[str, ...]:
 
 
 class LineBreaks:
-    """Gives each line's first word the pieces that it would have after a space."""
+    """Gives each line's first word the pieces that it would have after a space.
+
+    A tokenizer such as GPT-2's gives `Ġsailing` after a space, but `sa iling` at a line's start.
+    """
 
     def __init__(self, tokenizer: Subwords, space: str, tab: str) -> None:
         self._tokenizer, self._space, self._tab = tokenizer, space, tab
