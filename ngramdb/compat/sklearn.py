@@ -69,7 +69,7 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
         self, X: Iterable[str], y: Iterable[Any], classes: Iterable[Any] | None, afresh: bool
     ) -> Self:
         """Add documents to a new store or the present one, which only then becomes the model."""
-        own: _TemporaryStore = _TemporaryStore(**self._settings()) if afresh else self._own
+        own = _TemporaryStore(**self._settings()) if afresh else self._own
         earlier = np.empty(0) if afresh else self.classes_
         texts, labels = _documents(X), _labels(y)
         require(
@@ -88,7 +88,8 @@ class NgramClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: igno
             own.store.add(records, name=f"{_SOURCES}/{uuid.uuid4().hex}")
         if self.path is not None:
             _copy_sources(own.store, store)
-        self._own, self.store_ = own, store
+        self._own: _TemporaryStore = own
+        self.store_ = store
         self.classes_: Array = known
         return self
 

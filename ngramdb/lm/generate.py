@@ -196,6 +196,9 @@ class _Sampler:
         order = np.flatnonzero((values > 0) & (values < math.inf) & (sizes > 0))
         if not len(order):
             return None
+        if sampling.top_k and sampling.top_k < len(order):  # which spares the rest a sort
+            least = np.partition(values.take(order), -sampling.top_k)[-sampling.top_k]
+            order = order[values.take(order) >= least]
         order = order.take(np.argsort(-values.take(order)))
         ranked, sizes = values.take(order), sizes.take(order)
         weights = (ranked / ranked[0]) ** (1 / (sampling.temperature or 1))
@@ -230,20 +233,22 @@ class _Sampler:
         singles = np.sort(np.concatenate([barred_places, *(e.places for e in listed.values())]))
         singles = singles.take(group_starts(singles[None]))
         class_of, class_sizes, class_weights = self._classes
+        index = np.empty(len(class_of), np.int32)  # of each single among them all
+        index[singles] = np.arange(len(singles))
         classes = np.append(class_of.take(singles), np.arange(len(class_sizes)))
         others = class_sizes - np.bincount(classes[: len(singles)], minlength=len(class_sizes))
         values, is_listed = np.zeros(len(classes)), dict[Hashable, Array]()
         for layer in layers:
             if layer.context:
                 weights = np.full(len(classes), _UNLISTED)
-                weights[singles.searchsorted(listed[layer.key].places)] = listed[layer.key].weights
+                weights[index.take(listed[layer.key].places)] = listed[layer.key].weights
             else:
                 weights = class_weights[layer.key].take(classes)
             counts = is_listed[layer.key] = weights != _UNLISTED
             for key in layer.omits:
                 counts = counts & ~is_listed[key]
             values += layer.scale * weights * counts
-        values[singles.searchsorted(barred_places)] = 0
+        values[index.take(barred_places)] = 0
         return singles, values, np.append(np.ones(len(singles), int), others)
 
     @cached_property

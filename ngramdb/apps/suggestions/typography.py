@@ -119,6 +119,8 @@ class _Habit(ABC):
     """Counts of something in one model's wording. Threads may read them while they grow."""
 
     most_sources: ClassVar[int]  # of a model with more, only a sample is read
+    _next_id: int  # the sources below this id have been read, and had this `_checksum`
+    _checksum: int
 
     def __init__(self) -> None:
         self._lock, self._revision = threading.Lock(), 0
