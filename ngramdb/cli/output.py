@@ -33,7 +33,9 @@ def print_json(results: Iterable[Any]) -> None:
             line = encoder.encode(result)
         except ValueError:  # it holds an infinity or NaN, which is too rare to look for first
             line = encoder.encode(strict_json(result))
-        print(_UNESCAPED_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
+        if "\x7f" in line or not line.isascii():
+            line = _UNESCAPED_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+        print(line)
 
 
 def refuse_csv_with_json(as_csv: bool, as_json: bool) -> None:
