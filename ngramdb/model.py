@@ -6,15 +6,14 @@ A method imports what only it needs, so that a command on a model file starts qu
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, compress, tee
+from itertools import tee
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.outfiles import Guard, not_an_input
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.batch import tasks
-from ngramdb.batch.jobs import AddColumn, passing
-from ngramdb.batch.running import run, run_batches
+from ngramdb.batch.jobs import AddColumn, passing, run, run_within
 from ngramdb.errors import option, require
 from ngramdb.files.corpus import Item, Texts, as_many, estimated_tokens
 from ngramdb.lm import probability
@@ -241,7 +240,6 @@ class Model:
                 infinitely perplexing, and is never among the best. The default is 0.5. Given alone,
                 it drops those texts.
         """
-        from ngramdb.batch.jobs import scoring_job
         from ngramdb.batch.writing import best_items
 
         band = tasks.perplexity_band(
@@ -249,7 +247,7 @@ class Model:
         )
         if best is not None:
             handle, is_contrast = self._against(against), against is not None
-            job = scoring_job(handle, self._adapts, bos, eos, (), band, best, is_contrast)
+            job = tasks.scoring_job(handle, self._adapts, bos, eos, (), band, best, is_contrast)
             return cast(Iterator[Filtered], best_items(job, as_many(texts), threads(jobs)))
         require(
             band, f"give {option('max_perplexity')}, {option('min_perplexity')} or {option('best')}"
@@ -258,9 +256,28 @@ class Model:
         task = tasks.scoring(
             self._handle, self._adapts, threads(jobs), bos, eos, max_unknown=band.max_unknown
         )
-        batches = run_batches(task, self._expecting(as_many(texts)))
-        kept = (compress(items, passing(band, scores)) for items, scores in batches)
-        return cast(Iterator[Filtered], chain.from_iterable(kept))
+        return cast(Iterator[Filtered], passing(task, self._expecting(as_many(texts)), band))
+
+    def _scores_within(
+        self,
+        texts: Texts,
+        *,
+        bos: bool,
+        eos: bool,
+        per_token: bool,
+        against: str | None,
+        jobs: int | None = None,
+        min_perplexity: float | None = None,
+        max_perplexity: float | None = None,
+        max_unknown: float | None = None,
+    ) -> Iterator[Score | None]:
+        """Return each text's score, or None if `filter` would drop the text."""
+        handle, limits = self._against(against), (min_perplexity, max_perplexity, max_unknown)
+        band = tasks.perplexity_band(self._handle, *limits, None)
+        task = tasks.scoring(
+            handle, self._adapts, threads(jobs), bos, eos, per_token, band.max_unknown
+        )
+        return run_within(task, self._expecting(as_many(texts)), band)
 
     def write_scores(
         self,
@@ -287,14 +304,13 @@ class Model:
                 or ends in a slash, to get an output for each file. Finished ones are then skipped,
                 and a file that fails doesn't stop the others.
         """
-        from ngramdb.batch.jobs import scoring_job
         from ngramdb.batch.writing import write
 
         band = tasks.perplexity_band(
             self._handle, min_perplexity, max_perplexity, max_unknown, best
         )
         handle, is_contrast = self._against(against), against is not None
-        job = scoring_job(handle, self._adapts, bos, eos, add_column, band, best, is_contrast)
+        job = tasks.scoring_job(handle, self._adapts, bos, eos, add_column, band, best, is_contrast)
         texts = self._expecting(texts)
         return write(job, texts, out, self._handle.guard(), threads(jobs), dask, progress, force)
 
@@ -405,10 +421,9 @@ class Model:
         force: bool = False,
     ) -> Written:
         """Write records as `write_scores` does, with their `corrected` text added."""
-        from ngramdb.batch.jobs import correcting_job
         from ngramdb.batch.writing import write
 
-        job = correcting_job(self._handle, add_column)
+        job = tasks.correcting_job(self._handle, add_column)
         return write(job, texts, out, self._handle.guard(), 1, dask, progress, force)
 
     def rescore(

@@ -12,7 +12,7 @@ from itertools import tee
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ngramdb._util.arguments import split_options
-from ngramdb.batch.running import run
+from ngramdb.batch.jobs import run
 from ngramdb.db.condition import Condition
 from ngramdb.db.connection import exists
 from ngramdb.db.database import Database, store_guard

@@ -1,1 +1,1 @@
-"""The one path for per-record work: read, batch, apply a function, then yield or write."""
+"""The one path for work on each record: read, batch, apply a function, then yield or write."""

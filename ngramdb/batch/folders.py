@@ -8,40 +8,83 @@ import hashlib
 import os
 import pickle
 import shutil
+import threading
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from ngramdb._util.outfiles import Guard, discard, not_an_input, require_replaceable, write_errors
+from ngramdb._util.arrays import Array
+from ngramdb._util.outfiles import (
+    Guard,
+    discard,
+    not_an_input,
+    output_file,
+    require_replaceable,
+    write_errors,
+)
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.workers import Workers, start_workers
-from ngramdb.batch.jobs import Job, Started
-from ngramdb.batch.passes import Ranking, Tally
-from ngramdb.batch.shards import (
-    MANIFEST,
-    FileState,
-    Finished,
-    Manifest,
-    Outcome,
-    Shard,
-    run_remotely,
-    run_shard,
-    stamp_of,
-)
+from ngramdb.batch.jobs import Job, Started, Task
+from ngramdb.batch.manifest import MANIFEST, UNREADABLE, FileState, Finished, Manifest, stamp_of
+from ngramdb.batch.passes import Ranking, Report, Tally, ranked, results_of, whole_rows, write_rows
 from ngramdb.db.writer import writers_turn
-from ngramdb.errors import InputError, ParameterError, few, option, require, warn
+from ngramdb.errors import (
+    InputError,
+    ModelError,
+    ParameterError,
+    few,
+    holding_warnings,
+    option,
+    require,
+    warn,
+)
 from ngramdb.files.corpus import Corpus, Item, paths_of, varied
 from ngramdb.files.finding import path_text
 from ngramdb.files.outputs import name_like
-from ngramdb.files.streams import NO_TEXT_FILES
+from ngramdb.files.reader import reader_for
+from ngramdb.files.streams import NO_TEXT_FILES, NotTextError
 from ngramdb.results import ProgressCallback, Written
 from ngramdb.settings import DEFAULT_MEMORY, StrPath
 
 _DRAFTS = ".ngramdb-drafts"
+_unpickling = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One input file, as a corpus of its own, and the relative path of its output.
+
+    Attributes:
+        draft: Where to write the output, or None to rank the rows instead.
+        chosen: A mask of the rows to write, if they have been ranked.
+    """
+
+    corpus: Corpus
+    name: str
+    draft: str | None = None
+    chosen: Array | None = None
+
+    @property
+    def path(self) -> str:
+        return self.corpus.files[0].path
+
+
+@dataclass
+class Outcome:
+    """What came of a shard. Without a `tally`, it was no text or had an `error`."""
+
+    name: str
+    tally: Tally | None = None
+    ranking: Ranking | None = None
+    input: FileState = UNREADABLE
+    output: FileState = UNREADABLE
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 def write_folder(
@@ -59,11 +102,8 @@ def write_folder(
     shards = _shards(many, folder)
     with ExitStack() as stack:
         started = stack.enter_context(job.start(threads))
-        workers = (
-            stack.enter_context(start_workers(dask, None, 1, DEFAULT_MEMORY, None, None))
-            if dask
-            else None
-        )
+        cluster = start_workers(dask, None, 1, DEFAULT_MEMORY, None, None)
+        workers = stack.enter_context(cluster) if dask else None
         with write_errors(out):
             os.makedirs(folder, exist_ok=True)
         stack.enter_context(writers_turn(os.path.join(folder, MANIFEST)))
@@ -133,11 +173,9 @@ class _Run:
         """Return the shards whose output is missing or altered, or came from something else."""
         job, known = self._job, self.manifest.files
         inputs = self._inputs = {
-            shard.name: FileState.of(
-                _path(shard), known[shard.name].input if shard.name in known else None
-            )
+            shard.name: FileState.of(shard.path, old.input if old else None)
             for shard in shards
-            if job.best or shard.name in known
+            if (old := known.get(shard.name)) or job.best
         }
         all_inputs = [(name, state.sha256) for name, state in inputs.items()] if job.best else []
         options = shards[0].corpus.options.unusual() if shards else {}
@@ -179,7 +217,7 @@ class _Run:
             return f"which another job wrote, by {old.stage}"
         if not old.output.is_at(path):
             return "which has been edited since it was written"
-        if old.source == os.path.realpath(_path(shard)) or self._has_same_input(old):
+        if old.source == os.path.realpath(shard.path) or self._has_same_input(old):
             return None
         if not old.source:
             return "which was written from another input, or before this one changed"
@@ -193,28 +231,24 @@ class _Run:
         self, shard: Shard, input: FileState, output: FileState, tally: Tally
     ) -> Finished:
         """Return the manifest's record of a shard that this job has done."""
-        source = os.path.realpath(_path(shard))
+        source = os.path.realpath(shard.path)
         return Finished(shard.name, self._hash, input, output, tally, self._job.stage, source)
 
     def with_choices(self, shards: list[Shard], unfinished: list[Shard]) -> list[Shard]:
         """Rank the rows of all the shards, and return the unfinished ones with their best rows."""
         assert self._job.best
-        ranking, starts, waiting = Ranking(), {}, {}
-        names = iter(shard.name for shard in shards)
-        due = next(names, None)
+        ranking, places = Ranking(), {shard.name: n for n, shard in enumerate(shards)}
         for outcome in self._outcomes(shards, self._job.stage):
-            waiting[outcome.name] = outcome
-            while due in waiting:  # ties go to the earlier file, whichever was finished first
-                done = waiting.pop(due)
-                if done.ranking and done.tally:
-                    starts[done.name], self._ranked[done.name] = ranking.rows, done.tally
-                    ranking.extend(done.ranking)
-                due = next(names, None)
-        best = ranking.best(self._job.best.of(ranking.rows))
+            if outcome.ranking and outcome.tally:
+                # Ties go to the earlier file, whichever was finished first.
+                ranking.insert(outcome.ranking, places[outcome.name])
+                self._ranked[outcome.name] = outcome.tally
+        best, chosen = ranking.best(self._job.best.of(ranking.rows)), {}
+        for name in sorted(self._ranked, key=places.__getitem__):
+            rows = self._ranked[name].records
+            chosen[name], best = best[:rows], best[rows:]
         return [
-            replace(shard, chosen=best[starts[shard.name] :][: self._ranked[shard.name].records])
-            for shard in unfinished
-            if shard.name in starts
+            replace(each, chosen=chosen[each.name]) for each in unfinished if each.name in chosen
         ]
 
     def write(self, shards: list[Shard]) -> None:
@@ -260,10 +294,10 @@ class _Run:
 
         outcomes: Iterable[Outcome]
         if self._workers:
-            remote = partial(run_remotely, pickle.dumps(self._job), self._version)
+            remote = partial(_run_remotely, pickle.dumps(self._job), self._version)
             outcomes = self._workers.as_finished(remote, shards)
         else:
-            outcomes = (run_shard(self._job, self._task, shard, reach) for shard in shards)
+            outcomes = (_run_shard(self._job, self._task, shard, reach) for shard in shards)
         for outcome in outcomes:
             for warning in outcome.warnings:
                 warn(warning)
@@ -275,12 +309,8 @@ class _Run:
 
     def summary(self, out: StrPath, skipped: int) -> Written:
         """Save the manifest, and return the folder's totals or raise InputError for bad files."""
-        files = self.manifest.files
-        for name in [
-            name for name in files if not os.path.exists(os.path.join(self._folder, name))
-        ]:
-            del files[name]
         self.manifest.save()
+        files = self.manifest.files
         if stale := sorted(files.keys() - self._tallies.keys()):
             is_mixed = any(files[name].job != self._hash for name in stale)
             warn(
@@ -306,5 +336,46 @@ class _Run:
         return total.summary(out, len(self._tallies), skipped)
 
 
-def _path(shard: Shard) -> str:
-    return shard.corpus.files[0].path
+def _run_shard(job: Job, task: Task[Any], shard: Shard, on_bytes: Report | None) -> Outcome:
+    """Rank or write a shard's rows. A file that can't be read gives an outcome with its error."""
+    (file,) = shard.corpus.files
+    outcome = Outcome(shard.name, input=FileState.of(file.path))
+    done = results_of(job, task, whole_rows(shard.corpus, job, on_bytes), shard.chosen)
+    try:
+        with reader_for(file, shard.corpus.options) as reader:
+            new_writer = reader.writer()
+        if shard.draft is None:
+            outcome.ranking, outcome.tally = ranked(job, done)
+            return outcome
+        with output_file(shard.draft, named=shard.name) as out:
+            tally = write_rows(
+                done, job.added, job.ranked_by, shard.corpus, new_writer, out, with_partitions=False
+            )
+        return replace(outcome, tally=tally, output=FileState.of(shard.draft))
+    except InputError as error:
+        # A binary file may just lie in the folder, but one with a table's name is damaged.
+        if isinstance(error, NotTextError) and file.in_folder and file.format == "text":
+            warn(f"skipped: {error.template}")
+            return outcome
+        named = error.template if str(file) in error.template else f"{file}: {error.template}"
+        return replace(outcome, error=named)
+
+
+def _run_remotely(pickled_job: bytes, version: str, shard: Shard) -> Outcome:
+    """Run a shard on a worker, or raise ModelError if its model isn't the one that the run has."""
+    with _unpickling:
+        job = _unpickled(pickled_job, version)
+    with holding_warnings() as warnings, job.start(1) as started:
+        if started.version() != version:
+            raise ModelError(
+                "the model changed during the run, or a worker has another under its path, so the "
+                "run was stopped; run it again, and use a backup if the store is often written"
+            )
+        return replace(_run_shard(job, started.task, shard, None), warnings=warnings)
+
+
+@lru_cache(1)
+def _unpickled(pickled_job: bytes, _version: str) -> Job:
+    """Return a job, which a worker keeps so that it loads a model only once."""
+    job: Job = pickle.loads(pickled_job)  # it came from the client, as all of Dask's tasks do
+    return job

@@ -1,34 +1,115 @@
-"""What each command's `-o` adds to a row. A job can be pickled, and started on any machine.
+"""A `Task` gives a result for each record, and a `Job` adds such results to rows as columns."""
 
-Once it is started, all its rows meet one commit of the store.
-"""
-
-import os
+import math
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field, fields, replace
-from functools import partial
-from itertools import repeat
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, fields
+from itertools import chain, compress, repeat
 from types import NoneType, UnionType
-from typing import Any, NamedTuple, get_args
-from urllib.parse import unquote
+from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
-from ngramdb._util.arguments import Quota
-from ngramdb.batch import tasks
-from ngramdb.batch.running import Task
-from ngramdb.batch.tasks import Band
+from ngramdb._util.arguments import Quota, finite_number
+from ngramdb._util.threads import overlapped
 from ngramdb.errors import option, require
-from ngramdb.files.corpus import Corpus
-from ngramdb.files.finding import path_text
-from ngramdb.files.reader import partition_values
-from ngramdb.files.records import RecordBlock, column_key
-from ngramdb.files.writer import NewColumn
-from ngramdb.lm.handles import ModelHandle
-from ngramdb.results import Correction, Score, strict_json
+from ngramdb.files.corpus import FIRST_BATCH_CHARS, Item, growing_batches
+from ngramdb.files.outputs import NewColumn
+from ngramdb.files.records import Rows
+from ngramdb.results import strict_json
 
+Result = TypeVar("Result")
 AddColumn = str | Iterable[str]
 
+DETAILED_BATCH_CHARS = 150_000  # for results that take far more memory than their texts
+
 _PLAIN = float, int, str
+
+
+@dataclass(frozen=True)
+class Task(Generic[Result]):
+    """What a command does to its input: a function from a batch of items to a result for each.
+
+    With one job, the function gets the batches in order, so it may keep state between them.
+    """
+
+    function: Callable[[Sequence[Item]], Sequence[Result]]
+    jobs: int = 1
+    batch_chars: int = DETAILED_BATCH_CHARS
+    first_batch_chars: int = FIRST_BATCH_CHARS
+
+
+@dataclass(frozen=True)
+class Band:
+    """The range that a result's `key` must lie in to pass a filter. It is false without limits.
+
+    A result without a value, such as a blank text's perplexity, passes only if there are no limits.
+    With `max_unknown`, the results say which texts are `unreadable`. Those count as infinite, so
+    they pass only a lower limit that stands alone.
+    """
+
+    key: str
+    least: float | None
+    most: float | None
+    max_unknown: float | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        lower, upper = f"min_{self.key}", f"max_{self.key}"
+        least = finite_number(self.least or 0, lower)
+        require(
+            self.most is None or least <= finite_number(self.most, upper),
+            f"{option(lower)} is above {option(upper)}, so nothing can pass",
+        )
+        require(
+            self.max_unknown is None or finite_number(self.max_unknown, "max_unknown") <= 1,
+            f"{option('max_unknown')} is a share, so it must be from 0 to 1",
+        )
+
+    def __bool__(self) -> bool:
+        return (self.least, self.most, self.max_unknown) != (None, None, None)
+
+    def __contains__(self, value: object) -> bool:
+        if not isinstance(value, float):
+            return not self
+        return (self.least or 0) <= value and (self.most is None or value <= self.most)
+
+    def mask(self, results: Sequence[Any]) -> list[bool]:
+        """Return whether each of a batch's results is within the limits."""
+        infinity_passes = self.least is not None and math.inf in self
+        unreadable = repeat(False) if self.max_unknown is None else column_of(results, "unreadable")
+        pairs = zip(column_of(results, self.key), unreadable, strict=False)
+        return [infinity_passes if is_infinite else value in self for value, is_infinite in pairs]
+
+
+def run(task: Task[Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Return a lazy iterator of each item's result, in order."""
+    return chain.from_iterable(results for _, results in run_batches(task, items))
+
+
+def run_within(task: Task[Result], items: Iterable[Item], band: Band) -> Iterator[Result | None]:
+    """Yield each item's result if that is within a band, and otherwise None."""
+    for _, results in run_batches(task, items):
+        for result, passes in zip(results, band.mask(results), strict=True):
+            yield result if passes else None
+
+
+def passing(task: Task[Any], items: Iterable[Item], band: Band) -> Iterator[Item]:
+    """Yield the items whose results are within a band."""
+    for batch, results in run_batches(task, items):
+        yield from compress(batch, band.mask(results))
+
+
+def run_batches(
+    task: Task[Result], items: Iterable[Item]
+) -> Iterator[tuple[list[Item], Sequence[Result]]]:
+    """Return a lazy iterator of each batch of items together with its results, in order."""
+    batches = growing_batches(items, task.batch_chars, task.first_batch_chars)
+    return overlapped(lambda batch: (batch, task.function(batch)), batches, task.jobs)
+
+
+def column_of(results: Sequence[Any], key: str) -> list[Any]:
+    """Return one field of each of a batch's results, which may be held as `columns` already."""
+    if columns := getattr(results, "columns", None):
+        return list(columns[key])
+    return [getattr(result, key) for result in results]
 
 
 @dataclass(frozen=True)
@@ -38,13 +119,11 @@ class AddedColumns:
     Attributes:
         kinds: The type of every key.
         of_records: The keys that are taken from a row's record, and not from its result.
-        partitions: The columns that are only in folders' names, with their value for each file.
     """
 
     keys: dict[str, str]
     kinds: dict[str, type]
     of_records: tuple[str, ...] = ()
-    partitions: dict[NewColumn, dict[str, Any]] = field(default_factory=dict)
 
     @staticmethod
     def parse(
@@ -86,68 +165,21 @@ class AddedColumns:
         require(len(dict(chosen)) == len(chosen), f"{option('add_column')} names a column twice")
         return AddedColumns(dict(chosen), kinds, tuple(of_records))
 
-    def with_partitions(self, many: object) -> "AddedColumns":
-        """Return these and the columns in an input's folders' names, which one file would lose."""
-        if not isinstance(many, Corpus):
-            return self
-        folders = (each for file in many.files for each in path_text(file.below).split(os.sep)[:-1])
-        names = (unquote(each.partition("=")[0]) for each in folders if "=" in each[1:])
-        options = replace(many.options, keep=tuple({column_key(n): n for n in names}.values()))
-        found = {str(file): partition_values(file, options) for file in many.files}
-        partitions = {}
-        for name in options.keep:
-            values = {
-                file: each[name] for file, each in found.items() if each.get(name) is not None
-            }
-            kind = int if all(type(value) is int for value in values.values()) else str
-            partitions[NewColumn(name, kind)] = {file: kind(v) for file, v in values.items()}
-        return replace(self, partitions=partitions)
-
-    def beside(self, own: Iterable[str]) -> "AddedColumns":
-        """Return these without the partition columns that the rows have as their `own` too."""
-        taken = set(map(column_key, own))
-        lacking = {c: v for c, v in self.partitions.items() if column_key(c.name) not in taken}
-        for column in lacking:
-            require(
-                column.name not in self.keys,
-                f"the folders' names give a column {column.name!r} already; name another with "
-                f"{option('add_column')}",
-            )
-        return replace(self, partitions=lacking)
-
     def described(self) -> list[NewColumn]:
         """Return the name and type of each new column."""
-        added = (NewColumn(name, self.kinds[key]) for name, key in self.keys.items())
-        return [*self.partitions, *added]
+        return [NewColumn(name, self.kinds[key]) for name, key in self.keys.items()]
 
     def number(self, preferred: str) -> str | None:
         """Return the key of the added number: the `preferred` one, or else the first, or None."""
         numbers = [key for key in self.keys.values() if self.kinds[key] in (float, int)]
         return preferred if preferred in numbers else next(iter(numbers), None)
 
-    def values(self, block: RecordBlock, results: Sequence[Any]) -> list[Sequence[Any]]:
-        """Return the values of each new column for some records, given their results."""
-        columns: list[Sequence[Any]] = [
-            [by_file.get(record.source) for record in block.records]
-            for by_file in self.partitions.values()
-        ]
-        for key in self.keys.values():
-            values = column_of(block.records if key in self.of_records else results, key)
-            columns.append(values if self.kinds[key] in _PLAIN else strict_json(values))
-        return columns
-
-
-def column_of(results: Sequence[Any], key: str) -> list[Any]:
-    """Return one field of each of a batch's results, which may be held as `columns` already."""
-    if columns := getattr(results, "columns", None):
-        return list(columns[key])
-    return [getattr(result, key) for result in results]
-
-
-def passing(band: Band, results: Sequence[Any]) -> list[bool]:
-    """Return whether each of a batch's results is within a filter's limits."""
-    unreadable = repeat(False) if band.max_unknown is None else column_of(results, "unreadable")
-    return list(map(band.passes, column_of(results, band.key), unreadable))
+    def values(self, key: str, batch: list[Rows], results: Sequence[Any]) -> list[Any]:
+        """Return the values of one key for a batch of rows, given their results."""
+        if key in self.of_records:
+            results = [record for rows in batch for record in rows.records()]
+        values = column_of(results, key)
+        return values if self.kinds[key] in _PLAIN else strict_json(values)
 
 
 def _kind(annotation: Any) -> type:
@@ -155,9 +187,6 @@ def _kind(annotation: Any) -> type:
     options = get_args(annotation) if isinstance(annotation, UnionType) else [annotation]
     (kind,) = (each for each in options if each is not NoneType)
     return kind if kind in _PLAIN else object
-
-
-_SCORING_BATCH_CHARS = 600_000  # whole rows take several times the memory of their texts
 
 
 class Started(NamedTuple):
@@ -170,6 +199,8 @@ class Started(NamedTuple):
 @dataclass(frozen=True)
 class Job:
     """A task to run over some rows, the columns to add from its results, and the rows to keep.
+
+    It can be pickled, and started on any machine. All its rows then meet one commit of the store.
 
     Attributes:
         stage: The name of the work, in reports of progress.
@@ -187,49 +218,3 @@ class Job:
     best: Quota | None = None
     ranked_by: str = ""
     is_stateful: bool = False
-
-
-def scoring_job(
-    handle: ModelHandle,
-    adapt: bool,
-    bos: bool,
-    eos: bool,
-    add_column: AddColumn,
-    band: Band,
-    best: int | str | None,
-    is_contrast: bool,
-) -> Job:
-    """Return the job that adds each row's perplexity and, for a contrast, its difference."""
-    usual = {"perplexity": "perplexity"} | ({"difference": "difference"} if is_contrast else {})
-    return Job(
-        "scoring",
-        partial(_start_scoring, handle, adapt, bos, eos, band.max_unknown),
-        AddedColumns.parse(add_column, usual, Score, {"per_token", "difference"} - usual.keys()),
-        band=band,
-        best=None if best is None else Quota.parse(best, "best"),
-        ranked_by=list(usual)[-1],
-        is_stateful=adapt,
-    )
-
-
-@contextmanager
-def _start_scoring(
-    handle: ModelHandle, adapt: bool, bos: bool, eos: bool, max_unknown: float | None, threads: int
-) -> Iterator[Started]:
-    with handle.pinned() as pinned:
-        task = tasks.scoring(pinned, adapt, threads, bos, eos, max_unknown=max_unknown)
-        task = replace(task, batch_chars=min(task.batch_chars, _SCORING_BATCH_CHARS))
-        options = f"{adapt} {bos} {eos}" + ("" if max_unknown is None else f" {float(max_unknown)}")
-        yield Started(task, lambda: f"{pinned.version()} {options}")
-
-
-def correcting_job(handle: ModelHandle, add_column: AddColumn) -> Job:
-    """Return the job that adds each row's text with its spelling mended."""
-    added = AddedColumns.parse(add_column, {"corrected": "corrected"}, Correction)
-    return Job("correcting", partial(_start_correcting, handle), added)
-
-
-@contextmanager
-def _start_correcting(handle: ModelHandle, _threads: int) -> Iterator[Started]:
-    with handle.pinned() as pinned:
-        yield Started(tasks.correcting(pinned), pinned.version)

@@ -7,9 +7,7 @@ from functools import partial
 from ngramdb._util.arguments import one_of
 from ngramdb.apps.search.overlap import OVERLAP_BATCH_CHARS, Matching, OverlapSearch
 from ngramdb.apps.search.scan import OpenScan
-from ngramdb.batch.jobs import AddColumn, AddedColumns, Job, Started
-from ngramdb.batch.running import Task
-from ngramdb.batch.tasks import Band
+from ngramdb.batch.jobs import AddColumn, AddedColumns, Band, Job, Started, Task
 from ngramdb.db.database import Database
 from ngramdb.db.describe import models_version, selection_version
 from ngramdb.db.snapshot import Snapshot

@@ -1,14 +1,23 @@
-"""The function that each of a model's per-record commands runs, and the limits of a filter.
+"""The tasks and jobs that need one model: scoring, and correcting.
 
-Each borrows its model anew for every batch, and so sees the latest commit unless that is pinned.
+A task borrows its model anew for every batch, and so sees the latest commit unless that is pinned.
 """
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
-from ngramdb._util.arguments import finite_number
-from ngramdb.batch.running import DETAILED_BATCH_CHARS, Task
+from ngramdb._util.arguments import Quota
+from ngramdb.batch.jobs import (
+    DETAILED_BATCH_CHARS,
+    AddColumn,
+    AddedColumns,
+    Band,
+    Job,
+    Started,
+    Task,
+)
 from ngramdb.errors import option, require
 from ngramdb.files.corpus import Item, texts_in
 from ngramdb.lm.adapting import ADAPTING_BATCH_CHARS, DocumentScorer
@@ -18,49 +27,8 @@ from ngramdb.lm.perplexity import require_perplexity
 from ngramdb.lm.score import score_batch
 from ngramdb.results import Correction, Score
 
-
-@dataclass(frozen=True)
-class Band:
-    """The range that a result's `key` must lie in to pass a filter. It is false without limits.
-
-    A result without a value, such as a blank text's perplexity, passes only if there are no limits.
-    With `max_unknown`, the results say which texts are `unreadable`. Those count as infinite, so
-    they pass only a lower limit that stands alone.
-    """
-
-    key: str
-    least: float | None
-    most: float | None
-    max_unknown: float | None = field(default=None, repr=False)
-
-    def __post_init__(self) -> None:
-        lower, upper = f"min_{self.key}", f"max_{self.key}"
-        least = finite_number(self.least or 0, lower)
-        require(
-            self.most is None or least <= finite_number(self.most, upper),
-            f"{option(lower)} is above {option(upper)}, so nothing can pass",
-        )
-        require(
-            self.max_unknown is None or finite_number(self.max_unknown, "max_unknown") <= 1,
-            f"{option('max_unknown')} is a share, so it must be from 0 to 1",
-        )
-
-    def __bool__(self) -> bool:
-        return (self.least, self.most, self.max_unknown) != (None, None, None)
-
-    def __contains__(self, value: object) -> bool:
-        if not isinstance(value, float):
-            return not self
-        return (self.least or 0) <= value and (self.most is None or value <= self.most)
-
-    def passes(self, value: object, is_unreadable: bool) -> bool:
-        """Return whether a text with this value is within the limits."""
-        if is_unreadable:
-            return self.least is not None and math.inf in self
-        return value in self
-
-
 MAX_UNKNOWN = 0.5  # the default share of a text's letters that a filter lets be unknown
+_JOB_BATCH_CHARS = 600_000  # whole rows take several times the memory of their texts
 
 
 def scoring(
@@ -107,6 +75,40 @@ def perplexity_band(
     return band
 
 
+def scoring_job(
+    handle: ModelHandle,
+    adapt: bool,
+    bos: bool,
+    eos: bool,
+    add_column: AddColumn,
+    band: Band,
+    best: int | str | None,
+    is_contrast: bool,
+) -> Job:
+    """Return the job that adds each row's perplexity and, for a contrast, its difference."""
+    usual = {"perplexity": "perplexity"} | ({"difference": "difference"} if is_contrast else {})
+    return Job(
+        "scoring",
+        partial(_start_scoring, handle, adapt, bos, eos, band.max_unknown),
+        AddedColumns.parse(add_column, usual, Score, {"per_token", "difference"} - usual.keys()),
+        band=band,
+        best=None if best is None else Quota.parse(best, "best"),
+        ranked_by=list(usual)[-1],
+        is_stateful=adapt,
+    )
+
+
+@contextmanager
+def _start_scoring(
+    handle: ModelHandle, adapt: bool, bos: bool, eos: bool, max_unknown: float | None, threads: int
+) -> Iterator[Started]:
+    with handle.pinned() as pinned:
+        task = scoring(pinned, adapt, threads, bos, eos, max_unknown=max_unknown)
+        task = replace(task, batch_chars=min(task.batch_chars, _JOB_BATCH_CHARS))
+        options = f"{adapt} {bos} {eos}" + ("" if max_unknown is None else f" {float(max_unknown)}")
+        yield Started(task, lambda: f"{pinned.version()} {options}")
+
+
 def correcting(handle: ModelHandle) -> Task[Correction]:
     """Return the task that mends each text's spelling."""
     from ngramdb.apps.spelling.correct import correct_batch  # no other task needs its libraries
@@ -116,3 +118,15 @@ def correcting(handle: ModelHandle) -> Task[Correction]:
             return correct_batch(model, texts_in(items))
 
     return Task(correct)
+
+
+def correcting_job(handle: ModelHandle, add_column: AddColumn) -> Job:
+    """Return the job that adds each row's text with its spelling mended."""
+    added = AddedColumns.parse(add_column, {"corrected": "corrected"}, Correction)
+    return Job("correcting", partial(_start_correcting, handle), added)
+
+
+@contextmanager
+def _start_correcting(handle: ModelHandle, _threads: int) -> Iterator[Started]:
+    with handle.pinned() as pinned:
+        yield Started(correcting(pinned), pinned.version)

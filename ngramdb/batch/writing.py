@@ -1,33 +1,26 @@
-"""The end of the pipeline that writes rows to a new table, or to a folder of them."""
+"""Running a job over an input, and writing its rows to a new table or to a folder of them."""
 
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import compress
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING
 
-from ngramdb._util.arrays import Array
 from ngramdb._util.outfiles import Guard, not_an_input, output_file
 from ngramdb._util.progress import ProgressMeter
-from ngramdb.apps.rescoring import Winner
-from ngramdb.batch.jobs import AddColumn, AddedColumns, Job
-from ngramdb.batch.passes import (
-    Done,
-    Tally,
-    ranked,
-    require_rereadable,
-    results_of,
-    whole_rows,
-    write_rows,
-)
-from ngramdb.batch.running import Task
+from ngramdb._util.threads import batches
+from ngramdb.batch.jobs import AddColumn, AddedColumns, Job, run_batches
+from ngramdb.batch.passes import Done, ranked, results_of, whole_rows, write_rows
 from ngramdb.errors import option, require
-from ngramdb.files.corpus import Item, Texts, as_many, paths_of
+from ngramdb.files.corpus import Corpus, Item, Texts, as_many, paths_of
 from ngramdb.files.outputs import writer_for
-from ngramdb.files.records import RecordBlock
+from ngramdb.files.records import Rows
 from ngramdb.results import Hypothesis, ProgressCallback, Written
 from ngramdb.settings import StrPath
+
+if TYPE_CHECKING:
+    from ngramdb.apps.rescoring import Winner
 
 _WINNERS_AT_ONCE = 2000
 
@@ -37,54 +30,50 @@ def write(
     texts: Texts,
     out: StrPath,
     guard: Guard,
-    threads: int,
-    dask: str | None,
-    progress: ProgressCallback | None,
+    threads: int = 1,
+    dask: str | None = None,
+    progress: ProgressCallback | None = None,
     force: bool = False,
 ) -> Written:
     """Run a job over an input's rows, and write them with its columns to a file or a folder."""
     many = as_many(texts)
     if job.best:
-        require_rereadable(many)
+        _require_rereadable(many)
     if _is_folder(out):
         from ngramdb.batch.folders import write_folder  # no other run needs its imports
 
         return write_folder(job, many, out, guard, threads, dask, progress, force)
     require(not dask, f"{option('dask')} needs a folder to write to; end the output's name with /")
-    new_writer = writer_for(out)
+    new_writer, chosen, read = writer_for(out), None, None
     with (
         output_file(out, guard, not_an_input(paths_of(many))) as file,
         job.start(threads) as (task, _),
     ):
-        rows = whole_rows(many, job.as_documents)
-        chosen, ranked_tally = _choice(job, task, rows, progress) if job.best else (None, None)
-        meter = ProgressMeter(progress, "writing" if job.best else job.stage, None, "records")
-        done = results_of(job, task, whole_rows(many, job.as_documents), chosen, meter.advance)
-        added = job.added.with_partitions(many)
-        tally = write_rows(done, added, job.ranked_by, many, new_writer, file)
-    return replace(ranked_tally or tally, kept=tally.kept).summary(out)
+
+        def results(stage: str) -> Iterator[Done]:
+            meter = ProgressMeter(progress, stage, None, "records")
+            return results_of(job, task, whole_rows(many, job), chosen, meter.advance)
+
+        if job.best:
+            ranking, read = ranked(job, results(job.stage))
+            chosen = ranking.best(job.best.of(ranking.rows))
+        done = results("writing" if job.best else job.stage)
+        written = write_rows(done, job.added, job.ranked_by, many, new_writer, file)
+    return replace(read or written, kept=written.kept).summary(out)
 
 
 def best_items(job: Job, many: Iterable[Item], threads: int) -> Iterator[Item]:
     """Yield the items of an input that a job's `best` chooses, unchanged and in order."""
-    require_rereadable(many)
+    assert job.best and job.band
+    _require_rereadable(many)
     with job.start(threads) as (task, _):
-        chosen, _ = _choice(job, task, many, None)
-    yield from compress(many, chosen)
-
-
-def _choice(
-    job: Job, task: Task[Any], rows: Iterable[Any], progress: ProgressCallback | None
-) -> tuple[Array, Tally]:
-    """Return a mask of the best rows, and the tally of them all."""
-    assert job.best
-    meter = ProgressMeter(progress, job.stage, None, "records")
-    ranking, tally = ranked(job, task, rows, meter.advance)
-    return ranking.best(job.best.of(ranking.rows)), tally
+        done = (Done([], results, job.band.mask(results)) for _, results in run_batches(task, many))
+        ranking, _ = ranked(job, done)
+    yield from compress(many, ranking.best(job.best.of(ranking.rows)))
 
 
 def write_winners(
-    winners: Iterable[Winner],
+    winners: Iterable["Winner"],
     nbest: Iterable[Item],
     out: StrPath,
     guards: Iterable[Guard],
@@ -92,23 +81,24 @@ def write_winners(
 ) -> Written:
     """Write the best rows of an n-best list in the list's order. They are found only if need be."""
     require(not _is_folder(out), "a group may span several files, so give a file to write to")
-    added, new_writer = (
-        AddedColumns.parse(add_column, {"total": "total"}, Hypothesis),
-        writer_for(out),
-    )
+    added = AddedColumns.parse(add_column, {"total": "total"}, Hypothesis)
+    new_writer = writer_for(out)
     with output_file(out, *guards, not_an_input(paths_of(nbest))) as file:
         best = sorted(winners, key=attrgetter("place"))
-        parts = (best[n : n + _WINNERS_AT_ONCE] for n in range(0, len(best), _WINNERS_AT_ONCE))
         done = (
-            Done(
-                RecordBlock.of(each.record for each in part),
-                [each.hypothesis for each in part],
-                None,
-            )
-            for part in parts
+            Done([*Rows.of(each.record for each in some)], [each.hypothesis for each in some], None)
+            for some in batches(best, lambda _: 1, _WINNERS_AT_ONCE)
         )
-        tally = write_rows(done, added.with_partitions(nbest), "total", nbest, new_writer, file)
+        tally = write_rows(done, added, "total", nbest, new_writer, file)
     return replace(tally, records=sum(each.rows for each in best)).summary(out)
+
+
+def _require_rereadable(many: Iterable[Item]) -> None:
+    is_stream = isinstance(many, Corpus) and any(file.size is None for file in many.files)
+    require(
+        not (is_stream or isinstance(many, Iterator)),
+        f"{option('best')} reads its input twice, so that can't be a pipe or an iterator",
+    )
 
 
 def _is_folder(out: StrPath) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections import UserString
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, tee
+from itertools import chain
 from typing import Any
 
 import click
@@ -171,19 +171,14 @@ def _print_scores(
 ) -> None:
     """Print the score of each record that passes some `limits`."""
     arguments: Arguments = scoring | {"per_token": per_token}
-    scores: Callable[..., Iterator[ngramdb.Score]] = partial(lm.score_many, **arguments)
     bursts, against = records.bursts(joined=lm.adapts), scoring["against"]
-    filtering: Arguments = limits | scoring | {"against": None}  # which only `best` goes by
-    within: Callable[..., Burst] = partial(lm.filter, **filtering)
-    passing: Callable[[Burst], Iterator[ngramdb.Score | None]] = scores
+    passing: Callable[[Burst], Iterator[ngramdb.Score | None]] = partial(lm.score_many, **arguments)
     if "best" in limits:
         if lm.adapts:
             raise click.UsageError("to see the scores of --best under --adapt, write them with -o")
         bursts = iter([lm.filter(records.source(), **limits, **scoring)])
-    elif limits and lm.adapts:
-        passing = partial(_scores_of_passing, scores, within)
     elif limits:
-        bursts = map(within, bursts)
+        passing = partial(lm._scores_within, **arguments, **limits)
     columns = [
         "log10_prob",
         "perplexity",
@@ -204,21 +199,6 @@ def _print_scores(
         json_fields=lambda result, _: score_fields(result, per_token, against),
         bursts=bursts,
     )
-
-
-def _scores_of_passing(
-    scores: Callable[[Burst], Iterator[ngramdb.Score]],
-    within: Callable[[Burst], Burst],
-    burst: Burst,
-) -> Iterator[ngramdb.Score | None]:
-    """Yield each record's score, or None if it doesn't pass. A model adapts to those too."""
-    records, to_score, to_filter = tee(burst, 3)
-    passing = within(to_filter)
-    due = next(passing, None)
-    for record, score in zip(records, scores(to_score), strict=True):
-        yield score if record is due else None
-        if record is due:
-            due = next(passing, None)
 
 
 def _print_scores_as_csv(

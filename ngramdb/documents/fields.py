@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
-from itertools import compress, repeat
+from itertools import chain, repeat
 from json.encoder import encode_basestring
 from typing import Any
 
@@ -22,16 +22,8 @@ from ngramdb.files.finding import InputFile, Listing, path_text, slashed
 from ngramdb.files.json_lines import as_json, as_text, finite_only
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import FileReader, reader_for
-from ngramdb.files.records import (
-    DelimitedRow,
-    Record,
-    column_key,
-    record_error,
-    typed_cell,
-    with_row,
-)
+from ngramdb.files.records import Record, Rows, column_key, record_error, typed_cell
 from ngramdb.files.tables import nesting_depth
-from ngramdb.files.writer import row_of, rows_of
 from ngramdb.settings import StrPath
 from ngramdb.text.normalizing import require_unicode
 
@@ -189,8 +181,8 @@ def with_fields(
     found: dict[int, dict[str, Any]] = {}
     strays = []
     folder = os.path.dirname(os.path.abspath(table))
-    reader, records = _read(table)
-    for record, fields in _rows(reader, records):
+    reader, batches = _read(table)
+    for record, fields in _rows(reader, batches):
         given = record.text.strip()
         places = by_path.get(_comparable(given)) or by_name.get(_comparable(given))
         places = places or by_path.get(_comparable(os.path.join(folder, given)), [])
@@ -213,7 +205,7 @@ def with_fields(
     if strays:
         warn(f"{name} has {len(strays):,} row(s) that match no file: {few(strays)}")
     files = [replace(file, fields=found.get(place, {})) for place, file in enumerate(files)]
-    return files, reader.delimiter
+    return files, reader.notes.delimiter
 
 
 def _comparable(path: str) -> str:
@@ -221,28 +213,29 @@ def _comparable(path: str) -> str:
     return unicodedata.normalize("NFC", posixpath.normpath(slashed(path_text(path))))
 
 
-def _read(table: StrPath) -> tuple[FileReader, list[Record]]:
-    """Return a table's reader, and a record for each row, whose text is its `file`."""
+def _read(table: StrPath) -> tuple[FileReader, list[Rows]]:
+    """Return a table's reader and its rows, whose texts are their `file`."""
     options = ReadOptions(text_column=(_KEY,), whole_rows=True)
     try:
         files = Listing(table, options).files
         if os.path.isdir(table) or files[0].format == "text":
             raise InputError("it must be one CSV, TSV, JSON Lines or Parquet file")
         with reader_for(files[0], options) as reader:
-            records = list(reader.records())
+            batches = list(reader.rows())
     except InputError as error:
         raise InputError(
             f"cannot use {path_text(os.fspath(table))} for {option('fields')}, which takes a table "
             f"that is saved as UTF-8 and has a column {_KEY!r}: {_cause(error)}"
         ) from None
-    for note in reader.notes:
+    for note in reader.notes.warnings:
         warn(note)
-    return reader, records
+    return reader, batches
 
 
-def _rows(reader: FileReader, records: list[Record]) -> Iterator[tuple[Record, dict[str, Any]]]:
+def _rows(reader: FileReader, batches: list[Rows]) -> Iterator[tuple[Record, dict[str, Any]]]:
     """Yield each row that isn't blank, as its record and its other columns."""
-    for record, row in zip(records, rows_of(list(map(_with_named_cells, records))), strict=True):
+    pairs = (zip(rows.records(), rows.dicts(named_only=True), strict=True) for rows in batches)
+    for record, row in chain.from_iterable(pairs):
         fields = {
             name.strip(): value if reader.has_typed_cells else typed_cell(value)
             for name, value in row.items()
@@ -250,16 +243,6 @@ def _rows(reader: FileReader, records: list[Record]) -> Iterator[tuple[Record, d
         }
         if record.text.strip() or any(value is not None for value in fields.values()):
             yield record, fields
-
-
-def _with_named_cells(record: Record) -> Record:
-    """Return a row without the unnamed columns that a spreadsheet leaves, if it has any."""
-    row = row_of(record)
-    if not isinstance(row, DelimitedRow) or all(map(str.strip, row.names)):
-        return record
-    is_named = [bool(name.strip()) for name in row.names]
-    names, cells = list(compress(row.names, is_named)), list(compress(row.cells, is_named))
-    return with_row(record, row._replace(names=names, cells=cells))
 
 
 def _cause(error: InputError) -> str:

@@ -14,6 +14,7 @@ from ngramdb.errors import InputError, option
 from ngramdb.files.corpus import Item, Texts, labelled_items, text_of
 from ngramdb.files.count_lists import CountsReader
 from ngramdb.files.options import ReadOptions
+from ngramdb.files.plain_text import TextReader
 from ngramdb.files.reader import FileReader
 from ngramdb.files.records import Record, typed_cell
 from ngramdb.files.streams import string_blocks, with_lf
@@ -199,7 +200,8 @@ def passages_of_file(
     fields = encoder.encode((file.fields or {}) | reader.partition, str(file), 1)
     if isinstance(reader, CountsReader):
         return ((file.label, each) for each in _count_list(reader.chunks(tokenizer), fields))
-    pieces = pieces_of_blocks(reader.stream.blocks(exact=True), reader.options)
+    assert isinstance(reader, TextReader)
+    pieces = pieces_of_blocks(reader.wording(), reader.options)
     return passages([(file.label, 1, fields, pieces)], tokenizer)
 
 

@@ -4,21 +4,33 @@ from typing import NamedTuple
 
 
 class Format(NamedTuple):
-    """An input format: the import path of its `FileReader`, and the extensions that imply it."""
+    """A format: the import path of its `FileReader`, and the extensions that imply it.
+
+    Attributes:
+        writers: The name of a `TableWriter` in the reader's module, for each output's extension.
+        is_folder: Whether a whole folder is one source.
+    """
 
     reader: str
     extensions: tuple[str, ...] = ()
-    is_folder: bool = False  # a whole folder is one source
+    writers: dict[str, str] | None = None
+    is_folder: bool = False
 
 
 FORMATS = {
     "text": Format("ngramdb.files.plain_text:TextReader"),
-    "csv": Format("ngramdb.files.delimited:CsvReader", (".csv",)),
-    "tsv": Format("ngramdb.files.delimited:TsvReader", (".tsv", ".tab")),
-    "jsonl": Format("ngramdb.files.json_lines:JsonLinesReader", (".jsonl", ".ndjson", ".json")),
+    "csv": Format("ngramdb.files.delimited:CsvReader", (".csv",), {".csv": "csv_writer"}),
+    "tsv": Format("ngramdb.files.delimited:TsvReader", (".tsv", ".tab"), {".tsv": "tsv_writer"}),
+    "jsonl": Format(
+        "ngramdb.files.json_lines:JsonReader",
+        (".jsonl", ".ndjson", ".json"),
+        {".jsonl": "JsonLinesWriter", ".ndjson": "JsonLinesWriter", ".json": "JsonArrayWriter"},
+    ),
     "kaldi": Format("ngramdb.files.kaldi:KaldiReader"),
     "counts": Format("ngramdb.files.count_lists:CountsReader", (".counts", ".count")),
-    "parquet": Format("ngramdb.files.parquet:ParquetReader", (".parquet",)),
+    "parquet": Format(
+        "ngramdb.files.parquet:ParquetReader", (".parquet",), {".parquet": "ParquetWriter"}
+    ),
     "web1t": Format("ngramdb.files.count_lists:Web1TReader", is_folder=True),
     "google-books": Format("ngramdb.files.count_lists:GoogleBooksReader"),
 }
@@ -27,4 +39,7 @@ FRAME_READER = "ngramdb.files.arrow:FrameReader"  # for a data frame in memory
 
 def format_of(extension: str) -> str:
     """Return the name of the format that an extension implies, or "text" for an unknown one."""
-    return next((name for name, each in FORMATS.items() if extension in each.extensions), "text")
+    for name, format in FORMATS.items():
+        if extension in format.extensions:
+            return name
+    return "text"

@@ -5,26 +5,31 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count, islice
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, Unpack, cast
 
-from ngramdb._util.arguments import checks_keywords
 from ngramdb._util.threads import Result
 from ngramdb.errors import InputError, option, require, warn
 from ngramdb.files.finding import STDIN, InputFile, Listing, Paths, refuse_lazy_frame
-from ngramdb.files.options import ColumnNames, ReadOptions
+from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import FileReader, reader_for
-from ngramdb.files.records import Record, RecordBlock, record_error
+from ngramdb.files.records import Record, Rows, record_error
 from ngramdb.files.streams import NO_TEXT_FILES, NotTextError, string_blocks
-from ngramdb.settings import StrPath
+from ngramdb.settings import ReadingOptions, StrPath
 from ngramdb.text.tokenizer import Text, Tokenizer, is_frame
+
+FIRST_BATCH_CHARS = 1 << 12
+
+_CHARS_PER_TOKEN = 6
+_PIECE_CHARS = 300_000
+_OVERHEAD_CHARS = 16  # what a text costs beside its characters
+_LARGEST_STEP = 256  # the most items that are weighed at once
 
 
 class Corpus:
     """Files to score, tune on or classify. Iterating gives a `Record` per line or table row."""
 
-    def __init__(self, paths: Paths, options: ReadOptions, keep: Sequence[str] = ()) -> None:
+    def __init__(self, paths: Paths, options: ReadOptions) -> None:
         refuse_lazy_frame(paths)
-        options = replace(options, keep=tuple(keep)) if keep else options
         self.folders: list[str] = []  # those that were given
         if is_frame(paths):
             self.files = [InputFile("the frame", None, "frame", 0, frame=paths)]
@@ -32,8 +37,7 @@ class Corpus:
             listing = Listing(paths, options)
             self.files = listing.files
             self.folders = [root.path for root in listing.roots if root.is_folder]
-        self.options = options
-        self.keep = options.keep
+        self.options, self.keep = options, options.keep
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self.files)} file(s)>"
@@ -50,7 +54,32 @@ class Corpus:
         Raises:
             InputError: A file can't be read.
         """
-        return read_each(self, lambda reader: reader.documents())
+        return read_each(self, lambda reader: reader.records(as_documents=True))
+
+
+Item = Text | Record  # one text of an input
+Texts = str | os.PathLike[str] | Corpus | Iterable[Item]
+Batched = TypeVar("Batched", bound=Item | Rows)
+
+
+def read(paths: Paths | Any, **reading: Unpack[ReadingOptions]) -> Corpus:
+    """Name files and folders as input for `score_many`, `perplexity`, `tune` and the like.
+
+    Args:
+        paths: A file, a folder or `-` for standard input, or several of them. Or a pandas or Polars
+            DataFrame or an Arrow table, which needs the `parquet` extra.
+        reading: How to read them. The columns to `keep` are in each record's `kept`.
+
+    Returns:
+        A `Corpus`, which reads the files anew each time that it is used.
+
+    Raises:
+        InputError: A path doesn't exist or can't be listed.
+        ParameterError: An option is invalid.
+    """
+    unknown = reading.keys() - ReadingOptions.__annotations__.keys()
+    require(not unknown, f"unknown argument: {', '.join(sorted(unknown))}")
+    return Corpus(paths, ReadOptions.of(reading))
 
 
 def varied(corpus: Corpus, files: list[InputFile] | None = None, **options: Any) -> Corpus:
@@ -79,58 +108,10 @@ def read_each(
             warn(f"skipped: {error.template}")
             skipped += 1
         else:
-            for note in reader.notes:
+            for note in reader.notes.warnings:
                 warn(note)
     if skipped and skipped == len(corpus.files):
         raise InputError(NO_TEXT_FILES)
-
-
-@checks_keywords
-def read(
-    paths: Paths | Any,
-    *,
-    keep: ColumnNames = (),
-    delimiter: str | None = None,
-    encoding: str = "utf-8",
-    errors: str = "strict",
-    exclude: str | Iterable[str] = (),
-    format: str | None = None,
-    include: str | Iterable[str] = (),
-    label_column: str | int | None = None,
-    label_from: str | None = None,
-    language: str = "en",
-    no_header: bool = False,
-    split: str = "lines",
-    text_column: ColumnNames = (),
-) -> Corpus:
-    """Name files and folders as input for `score_many`, `perplexity`, `tune` and the like.
-
-    Args:
-        paths: A file, a folder or `-` for standard input, or several of them. Or a pandas or Polars
-            DataFrame or an Arrow table, which needs the `parquet` extra.
-        keep: Columns to carry along in each record's `kept`.
-        delimiter: What separates a table's cells, if the header doesn't show it.
-        encoding: The files' encoding.
-        errors: `strict` refuses bytes that don't decode, and `replace` reads them as U+FFFD.
-        exclude: Globs for what to leave out of folders.
-        format: The files' format, if their extensions don't show it.
-        include: Globs for the only files to read in folders.
-        label_column: The column that holds each row's label.
-        label_from: `folder` or `file`, to label each file by that name.
-        language: The language whose rules find the ends of sentences.
-        no_header: A table's first row is data.
-        split: `lines` reads a sentence a line, and `sentences` unwraps and splits prose.
-        text_column: The names, or numbers from 1, of the columns with text. By default `text`.
-            A dot leads into a nested field, as in `doc.body`.
-
-    Returns:
-        A `Corpus`, which reads the files anew each time that it is used.
-
-    Raises:
-        InputError: A path doesn't exist or can't be listed.
-        ParameterError: An option is invalid.
-    """
-    return Corpus(paths, ReadOptions.of(locals()))
 
 
 def vocabulary_of(vocab: StrPath | Iterable[str], tokenizer: Tokenizer) -> tuple[str, ...]:
@@ -145,18 +126,6 @@ def vocabulary_of(vocab: StrPath | Iterable[str], tokenizer: Tokenizer) -> tuple
             raise record_error(record, "a vocabulary has one token a line, and nothing else")
         tokens += words
     return tuple(tokens)
-
-
-Item = Text | Record  # one text of an input
-Texts = str | os.PathLike[str] | Corpus | Iterable[Item]
-Batched = TypeVar("Batched", bound=Item | RecordBlock)
-
-FIRST_BATCH_CHARS = 1 << 12
-
-_CHARS_PER_TOKEN = 6
-_PIECE_CHARS = 300_000
-_OVERHEAD_CHARS = 16  # what a text costs beside its characters
-_LARGEST_STEP = 256  # the most items that are weighed at once
 
 
 def as_many(texts: Texts) -> Iterable[Item]:
@@ -217,15 +186,8 @@ def text_of(item: Item, number: int = 1) -> Text:
         return item.text
     if getattr(item, "ndim", 0) == 1:  # an array of ids
         return cast(list[int], cast(Any, item).tolist())
-    hint = ""
-    if isinstance(item, os.PathLike):
-        hint = "; for several files, pass ngramdb.read(paths)"
-    elif isinstance(item, bytes):
-        hint = "; decode it first"
-    elif item is None or isinstance(item, float) or type(item).__name__ == "NAType":
-        hint = '; leave missing values out, or give "" for them'
     raise InputError(
-        f"item {number:,}: expected a string or a list of tokens, not {type(item).__name__}{hint}"
+        f"item {number:,}: expected a string or a list of tokens, not {type(item).__name__}"
     )
 
 
@@ -248,15 +210,13 @@ def texts_in(items: Sequence[Item]) -> Sequence[Text]:
     return list(map(text_of, items))
 
 
-def _item_chars(item: Item | RecordBlock, number: int) -> int:
-    """Return an item's size in characters. A record counts for part of its other columns too."""
+def _item_chars(item: Item | Rows, number: int) -> int:
+    """Return an item's size in characters. A row counts for part of its other columns too."""
     if isinstance(item, Record):
-        whole = getattr(getattr(item, "row", None), "size", len(item.raw))
-        return _OVERHEAD_CHARS + max(len(item.text), whole // 4)
-    if isinstance(item, RecordBlock):
-        whole = sum(map(len, item.json.lines)) if item.json else 0
-        texts = sum(map(len, cast(Sequence[str], item.items)))
-        return _OVERHEAD_CHARS * len(item) + max(texts, whole // 4)
+        return _OVERHEAD_CHARS + max(len(item.text), len(item.raw) // 4)
+    if isinstance(item, Rows):
+        whole = sum(map(len, item.raws)) + len(item) * item.layout.row_bytes
+        return _OVERHEAD_CHARS * (len(item) or 1) + max(sum(map(len, item.texts)), whole // 4)
     return _OVERHEAD_CHARS + len(text_of(item, number)) * (1 if isinstance(item, str) else 5)
 
 

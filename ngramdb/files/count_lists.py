@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack
 from itertools import groupby
 from typing import NoReturn
 
@@ -24,6 +23,13 @@ _CAPITAL_MARKERS = {marker.upper(): marker for marker in RESERVED}
 _YEARLY_ROW = re.compile(r"\t\d{4}(\t\d+\t\d+|,\d+,\d+)\s*$")
 _ENOUGH_EXAMPLES = 100_000
 
+_TAGS = r"NOUN|VERB|ADJ|ADV|PRON|DET|ADP|NUM|CONJ|PRT|X|\.|ROOT"
+_ANNOTATED = re.compile(rf"\S_({_TAGS})(?!\S)|(?<!\S)_({_TAGS})_|\S=>\S")  # red_ADJ, _ADJ_, a=>b
+_GOOGLE_MARKERS = {"_START_": START, "_END_": STOP}
+_WEB1T_FILE = re.compile(
+    r"(?:^|/)(\d+gms/(?:vocab|vocab_cs|\d+gm-\d+)|\d+\.counts?)(?:\.(?:gz|bz2|xz|zst))?$"
+)
+
 
 class CountsReader(FileReader):
     """A reader of n-gram counts, which a store can ingest but which hold no text to score."""
@@ -33,7 +39,7 @@ class CountsReader(FileReader):
     def count_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
         """Yield each n-gram and its count, which follows the last tab, or else the last space."""
         markers = _CAPITAL_MARKERS
-        for line in self.stream.lines():
+        for line in self.lines():
             if line := line.rstrip():
                 if "\t" in line and _YEARLY_ROW.search(line):
                     raise self.error(f"the row has a year; pass {option('format', 'google-books')}")
@@ -42,6 +48,12 @@ class CountsReader(FileReader):
                 yield ngram, self.count(count)
                 if START in line or STOP in line:  # then <S> is a word, as it is in an export
                     markers = {}
+
+    def lines(self) -> Iterator[str]:
+        """Yield the file's lines, and note the number of each for `error`."""
+        for number, line in enumerate(self.stream.lines(), 1):
+            self._line = number
+            yield line
 
     def tokens(self, text: str, tokenizer: Tokenizer) -> list[str]:
         """Return the tokens of a listed n-gram, normalised and split only at white space."""
@@ -63,7 +75,7 @@ class CountsReader(FileReader):
 
     def error(self, cause: str) -> InputError:
         """Return an InputError that names the line that was read last."""
-        return self.stream.file.error(self.stream.line, cause)
+        return self.stream.file.error(self._line, cause)
 
     def chunks(self, tokenizer: Tokenizer) -> Iterator[Chunk]:
         """Yield the file's rows as the chunks that a store keeps."""
@@ -74,7 +86,7 @@ class CountsReader(FileReader):
                 unreadable.update(tokenizer.unreadable(chunk.tokens))
             yield chunk
         if unreadable:
-            self.notes.append(unreadable_warning(str(self.file), unreadable))
+            self.notes.warnings.append(unreadable_warning(str(self.file), unreadable))
 
     def _checked_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
         """Yield the rows, without the `<s>` unigram and counts of 0. Raise at an invalid row."""
@@ -92,22 +104,17 @@ class CountsReader(FileReader):
             if count and ngram != [START]:
                 yield ngram, count
 
-    def running_text(self) -> NoReturn:
+    def rows(self, as_documents: bool = False) -> NoReturn:
         raise InputError(
             f"{self.file} is read as counts, not text; pass {option('format', 'text')} if it is"
         )
 
-    records = documents = running_text
+    running_text = rows
 
 
 def _row_chars(row: CountRow) -> int:
     """Return about how many characters a row takes in a count file."""
     return sum(map(len, row[0])) + len(row[0]) + 4
-
-
-_TAGS = r"NOUN|VERB|ADJ|ADV|PRON|DET|ADP|NUM|CONJ|PRT|X|\.|ROOT"
-_ANNOTATED = re.compile(rf"\S_({_TAGS})(?!\S)|(?<!\S)_({_TAGS})_|\S=>\S")  # red_ADJ, _ADJ_, a=>b
-_MARKERS = {"_START_": START, "_END_": STOP}
 
 
 class GoogleBooksReader(CountsReader):
@@ -118,25 +125,18 @@ class GoogleBooksReader(CountsReader):
 
     def count_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
         for text, years in groupby(self._yearly_counts(), lambda row: row[0]):
-            ngram = self.tokens(
-                " ".join(_MARKERS.get(word, word) for word in text.split(" ")), tokenizer
-            )
-            yield ngram, sum(count for _, count in years)
+            text = " ".join(_GOOGLE_MARKERS.get(word, word) for word in text.split(" "))
+            yield self.tokens(text, tokenizer), sum(count for _, count in years)
 
     def _yearly_counts(self) -> Iterator[tuple[str, int]]:
         """Yield each line's n-gram and total count, skipping n-grams with syntactic annotations."""
-        for line in self.stream.lines():
+        for line in self.lines():
             text, *cells = line.rstrip().split("\t")
             if (text or cells) and not _ANNOTATED.search(text):
                 years = [cell.split(",") for cell in cells] if "," in line[len(text) :] else [cells]
                 if any(len(year) != 3 for year in years):
                     raise self.error("expected an n-gram, and a year with two counts, between tabs")
                 yield text, sum(self.count(count) for _, count, _ in years)
-
-
-_COUNT_FILE = re.compile(
-    r"(?:^|/)(\d+gms/(?:vocab|vocab_cs|\d+gm-\d+)|\d+\.counts?)(?:\.(?:gz|bz2|xz|zst))?$"
-)
 
 
 class Web1TReader(CountsReader):
@@ -146,33 +146,26 @@ class Web1TReader(CountsReader):
     there both compressed and not.
     """
 
+    has_stream = False
+    position = 0
+
     def open(self) -> None:
-        found: dict[str, str] = {}
-        for member in self.file.members:
-            if match := _COUNT_FILE.search(member.replace(os.sep, "/")):
-                found.setdefault(member[: match.end(1)].removesuffix("_cs"), member)
-        if not found:
+        self._files: dict[str, InputFile] = {}
+        for name, file in zip(self.file.members, self.file.member_files(), strict=True):
+            if match := _WEB1T_FILE.search(name.replace(os.sep, "/")):
+                self._files.setdefault(name[: match.end(1)].removesuffix("_cs"), file)
+        if not self._files:
             raise InputError(
                 f"{self.file} has no count files such as 1gms/vocab.gz, 2gms/2gm-0000.gz or "
                 "1.counts"
             )
-        self._paths = [os.path.join(self.file.path, member) for member in found.values()]
-        self._streams, self._done = ExitStack(), 0
 
     def close(self) -> None:
-        self._streams.close()
-
-    @property
-    def position(self) -> int:
-        return self._done
+        """Do nothing, since each file is closed once it has been read."""
 
     def count_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
-        for path in self._paths:
-            self.stream = TextStream(
-                InputFile(path, None, "counts", os.path.getsize(path)), self.options
-            )
-            with self._streams:
-                self.stream.open()
-                self._streams.callback(self.stream.close)
+        for file in self._files.values():
+            self.stream = TextStream(file, self.options)
+            with self.stream.bytes as stream:
                 yield from super().count_rows(tokenizer)
-                self._done += self.stream.position
+            self.position += stream.position

@@ -1,9 +1,11 @@
 """Finding the files under some paths, each with a name, a format, a label and a fingerprint."""
 
 import hashlib
+import io
 import os
 import re
 import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -11,39 +13,30 @@ from fnmatch import fnmatch
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from ngramdb._util.open_stores import Identity, identities, identity, open_store_files
-from ngramdb._util.outfiles import COMPRESSION_EXTENSIONS
+from ngramdb._util.outfiles import compression_of
 from ngramdb.errors import InputError, few, option, require, warn
 from ngramdb.files import FORMATS, format_of
 from ngramdb.files.options import ReadOptions
+from ngramdb.files.records import typed_cell
 from ngramdb.settings import StrPath
 from ngramdb.text.normalizing import clean_label
 
 Paths = StrPath | Iterable[StrPath]
 
 STDIN = "-"
+FINGERPRINT_CHARS = 32
+
 # What rotating or copying a file puts after its extension, as in chat.jsonl.1 or chat.csv.bak.
 _COPY_SUFFIX = re.compile(
     r"(\.[a-z]+)(?:[-._]\d[+\dT:Z]*|[-._](?:backup|bak|copy|old|orig|save|tmp)|~)+$", re.IGNORECASE
 )
-_MARKUP = [
-    ".ass",
-    ".conll",
-    ".conllu",
-    ".htm",
-    ".html",
-    ".ipynb",
-    ".sgml",
-    ".srt",
-    ".ssa",
-    ".tex",
-    ".tmx",
-    ".ttml",
-    ".vtt",
-    ".xhtml",
-    ".xml",
-]
+_MARKUP = re.compile(r"\.(ass|conllu?|x?html|htm|ipynb|sgml|srt|ssa|tex|tmx|ttml|vtt|xml)")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# Stores hold fingerprints that start with exactly the first twelve options, whatever their values.
+_ALWAYS_HASHED = [each.name for each in fields(ReadOptions)][:12]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +61,28 @@ class InputFile:
 
     def __str__(self) -> str:
         return "standard input" if self.path == STDIN else path_text(self.path)
+
+    def open(self) -> io.RawIOBase:
+        """Open the file to read its bytes, without a buffer."""
+        if self.path != STDIN:
+            return io.FileIO(self.path)
+        if sys.stdin is None:
+            raise InputError("cannot read standard input: it is closed")
+        return io.FileIO(sys.stdin.fileno(), closefd=False)
+
+    def member_files(self) -> list["InputFile"]:
+        """Return the files in a folder that is one source."""
+        paths = (os.path.join(self.path, member) for member in self.members)
+        return [InputFile(path, None, self.format, 0) for path in paths]
+
+    def partition(self) -> dict[str, Any]:
+        """Return the columns that the folders above the file give it, as `lang=en` does."""
+        folders = (each.partition("=") for each in path_text(self.below).split(os.sep)[:-1])
+        return {
+            unquote(name): None if value == _NULL_PARTITION else typed_cell(unquote(value))
+            for name, sign, value in folders
+            if name and sign
+        }
 
     def error(self, line: int, cause: str) -> InputError:
         """Return an InputError that names this file and a line or row of it."""
@@ -114,6 +129,8 @@ def refuse_lazy_frame(value: object) -> None:
 
 def path_text(path: str) -> str:
     """Return a path as valid Unicode in any locale, escaping the bytes that are not UTF-8."""
+    if path.isascii():
+        return path
     try:
         return os.fsencode(path).decode("utf-8", "backslashreplace")
     except UnicodeEncodeError:  # a name, which no file could have
@@ -131,11 +148,11 @@ def split_extension(path: str) -> tuple[str, str]:
     A rotation's suffix is ignored too, if the extension before it is that of a format.
     """
     name = os.path.basename(path)
-    stem, extension = os.path.splitext(name)
-    if extension.lower() in COMPRESSION_EXTENSIONS:
-        name, (stem, extension) = stem, os.path.splitext(stem)
+    if extension := compression_of(name):
+        name = name[: -len(extension)]
     if (copy := _COPY_SUFFIX.search(name)) and format_of(copy[1].lower()) != "text":
-        stem, extension = name[: copy.start()], copy[1]
+        return name[: copy.start()], copy[1].lower()
+    stem, extension = os.path.splitext(name)
     return stem, extension.lower()
 
 
@@ -231,7 +248,7 @@ class Listing:
             if not separator:
                 self.loose.append(path)
                 return
-        if extension in _MARKUP and not self._options.format:
+        if _MARKUP.fullmatch(extension) and not self._options.format:
             raise InputError(
                 f"{path_text(path)} is markup, whose tags would count as words; extract its text, "
                 f"leave it out with {option('exclude')}, or pass {option('format', 'text')} if "
@@ -246,15 +263,16 @@ class Listing:
 
         Hidden and excluded names are skipped. Links are followed, but each folder is entered once.
         """
-        names = sorted(os.listdir(folder))
-        has_leftovers = any(map(_is_private, names)) and (
-            self._options.format == "parquet" or _holds_parquet(folder)
+        names, options = sorted(os.listdir(folder)), self._options
+        is_job = any(map(_is_private, names)) and (
+            options.format == "parquet" or _holds_parquet(folder)
         )
+        start = os.path.join(folder, "")
         for name in names:
-            relative, path = prefix + name, os.path.join(folder, name)
-            if name.startswith(".") or _matches(relative, self._options.exclude):
+            relative, path = prefix + name, start + name
+            if name.startswith(".") or (options.exclude and _matches(relative, options.exclude)):
                 continue
-            if has_leftovers and _is_private(name):
+            if is_job and _is_private(name):
                 self.leftovers.add(Path(path))
                 continue
             try:
@@ -274,7 +292,7 @@ class Listing:
                 visited.add(found)
                 yield from self._walk(path, relative + os.sep, visited)
             elif stat.S_ISREG(status.st_mode):
-                if not self._options.include or _matches(relative, self._options.include):
+                if not options.include or _matches(relative, options.include):
                     yield relative, status.st_size
             else:
                 warn(f"skipped {path}: not an ordinary file")
@@ -302,30 +320,27 @@ def _matches(relative: str, patterns: tuple[str, ...]) -> bool:
     )
 
 
-# Stores hold fingerprints that start with exactly the first twelve options, whatever their values.
-_ALWAYS_HASHED = [each.name for each in fields(ReadOptions)][:12]
-
-
-def fingerprint(file: InputFile, options: ReadOptions, data: bytes | None = None) -> str:
+def fingerprint(file: InputFile, options: ReadOptions) -> str:
     """Return a hash of a file's bytes, of any fields given to it, and of its reading options.
 
-    Give the bytes as `data` if they are at hand.
     Return "" for a stream, or for a file that can't be read, since reading it will name the error.
     """
-    if file.size is not None:
-        digest = hashlib.sha256(_options_to_hash(options, file.format))
-        digest.update("".join(map(repr, file.members)).encode())
-        if file.fields is not None:
-            digest.update(repr(file.fields).encode())
-        digest.update(data or b"")
-        paths = [os.path.join(file.path, each) for each in file.members] or [file.path]
-        with suppress(OSError):
-            for path in paths if data is None else ():
-                with open(path, "rb", buffering=0) as raw:
-                    while block := raw.read(1 << 16):
-                        digest.update(block)
-            return digest.hexdigest()[:32]
+    if file.size is None:
+        return ""
+    digest = started_fingerprint(file, options)
+    with suppress(OSError):
+        for each in file.member_files() or [file]:
+            with each.open() as raw:
+                while block := raw.read(1 << 16):
+                    digest.update(block)
+        return str(digest.hexdigest()[:FINGERPRINT_CHARS])
     return ""
+
+
+def started_fingerprint(file: InputFile, options: ReadOptions) -> Any:
+    """Return the hash of all that comes before a file's bytes in its fingerprint."""
+    given = "".join(map(repr, file.members)) + ("" if file.fields is None else repr(file.fields))
+    return hashlib.sha256(_options_to_hash(options, file.format) + given.encode())
 
 
 @lru_cache(16)

@@ -12,48 +12,6 @@ from ngramdb.files import FORMATS
 
 ColumnNames = str | int | Iterable[str | int]
 
-# The sentence splitter knows languages by their two-letter codes.
-_TWO_LETTER_CODES = {
-    "amh": "am",
-    "ara": "ar",
-    "arm": "hy",
-    "ben": "bn",
-    "bul": "bg",
-    "bur": "my",
-    "cat": "ca",
-    "chi": "zh",
-    "dan": "da",
-    "deu": "de",
-    "dut": "nl",
-    "ell": "el",
-    "fin": "fi",
-    "fra": "fr",
-    "fre": "fr",
-    "ger": "de",
-    "gre": "el",
-    "guj": "gu",
-    "hin": "hi",
-    "hye": "hy",
-    "ita": "it",
-    "jpn": "ja",
-    "kan": "kn",
-    "kaz": "kk",
-    "mal": "ml",
-    "mar": "mr",
-    "mya": "my",
-    "nld": "nl",
-    "pan": "pa",
-    "pol": "pl",
-    "por": "pt",
-    "rus": "ru",
-    "slk": "sk",
-    "slo": "sk",
-    "spa": "es",
-    "tam": "ta",
-    "tel": "te",
-    "ukr": "uk",
-    "zho": "zh",
-}
 SPLITS = ("lines", "sentences")
 LABEL_ORIGINS = ("folder", "file")
 ERROR_MODES = ("strict", "replace")
@@ -79,16 +37,13 @@ class ReadOptions:
     label_from: str | None = None
     encoding: str = "utf-8"
     errors: str = "strict"
-    whole_rows: bool = False  # give each table row as a `WholeRecord`
+    whole_rows: bool = False  # read all the columns, and give each row as a `WholeRecord`
     keep: tuple[str, ...] = ()
     lists_as_items: bool = False  # a list in the text column holds several texts
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "ReadOptions":
-        """Pick the reading options from a public method's arguments, and check them.
-
-        `arguments` holds them by name, as `locals()` gives them. None stands for the default.
-        """
+        """Pick the reading options from a public method's arguments. None is the default."""
         names = (field.name for field in fields(cls))
         given = {name: arguments[name] for name in names if arguments.get(name) is not None}
         for key in given.keys() & _LISTS:
@@ -173,11 +128,15 @@ def _codec(encoding: str) -> str:
 def _language(tag: object) -> str:
     """Return the code by which the sentence splitter knows a language.
 
-    The splitter knows only lower-case codes, and would take any other string for English.
+    It knows only lower-case codes of two letters, and would take any other string for English.
     """
     code = re.fullmatch(r"([a-z]{2,3})([-_.][-\w.]+)?", str(tag).strip().lower())
     if not code:
         raise ParameterError(
             f"unknown {option('language')} {tag!r}; give an ISO 639 code, such as en, de or zh"
         )
-    return _TWO_LETTER_CODES.get(code[1], code[1])
+    if len(code[1]) == 2:
+        return code[1]
+    from langcodes import Language  # it is slow to import
+
+    return Language.get(code[1]).language or code[1]

@@ -1,58 +1,57 @@
 """The base class of every format's reader, and the choice of a reader for a file."""
 
-import os
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from pkgutil import resolve_name
-from typing import Any, ClassVar, Self
-from urllib.parse import unquote
+from typing import ClassVar, Self
 
 from ngramdb.errors import InputError, option
 from ngramdb.files import FORMATS, FRAME_READER
-from ngramdb.files.finding import InputFile, path_text
+from ngramdb.files.finding import FINGERPRINT_CHARS, InputFile, fingerprint, started_fingerprint
 from ngramdb.files.options import ReadOptions
-from ngramdb.files.records import Record, RecordBlock, column_key, typed_cell
+from ngramdb.files.outputs import NewWriter, writer_of
+from ngramdb.files.records import Record, Rows, column_key
 from ngramdb.files.streams import TextStream
-
-_NULL = "__HIVE_DEFAULT_PARTITION__"
-
-
-def partition_values(file: InputFile, options: ReadOptions) -> dict[str, Any]:
-    """Return the values that the folders above a file give to its kept and label columns."""
-    if "=" not in file.below:
-        return {}
-    folders = (folder.partition("=") for folder in path_text(file.below).split(os.sep)[:-1])
-    values = {
-        column_key(unquote(key)): None if value == _NULL else typed_cell(unquote(value))
-        for key, sign, value in folders
-        if sign
-    }
-    wanted = filter(None, [*options.keep, options.label_column])
-    return {name: values[column_key(name)] for name in wanted if column_key(name) in values}
-
 
 _resolved = cache(resolve_name)
 
 
-class FileReader(ABC):
-    """The base of all readers of one input file.
+@dataclass(slots=True)
+class Notes:
+    """What reading a file showed, beside its text."""
 
-    Open it with a `with` block, and read it through one of `records`, `documents` and
-    `running_text`.
+    warnings: list[str] = field(default_factory=list)  # for the caller to pass on
+    has_parts: bool = False  # its rows join several texts, though the options don't show it
+    had_escapes: bool = False  # apostrophes were taken off cells that look like formulas
+    delimiter: str | None = None  # of a table whose cells are only text
+
+
+class FileReader(ABC):
+    """The base of all readers of one input file. Open it with a `with` block, and read it once.
+
+    Attributes:
+        partition: The values that the folders above the file give to kept and label columns.
     """
 
     has_columns: ClassVar = False
     has_counts: ClassVar = False
     has_typed_cells: ClassVar = False  # its format tells a number from text
+    states_columns: ClassVar = False
+    has_stream: ClassVar = True  # or else it overrides `open`, `close` and `position`
 
-    def __init__(self, file: InputFile, options: ReadOptions) -> None:
-        self.file, self.options = file, options
-        self.notes: list[str] = []  # warnings, for the caller to pass on
-        self.has_parts = False  # whether its one text column has held several texts in a row
-        self.had_escapes = False  # whether it has taken an apostrophe off a formula
-        self.delimiter: str | None = None  # between a table's cells, once that is known
-        self.partition = partition_values(file, options)
+    def __init__(self, file: InputFile, options: ReadOptions, fingerprinted: bool = False) -> None:
+        self.file, self.options, self.notes = file, options, Notes()
+        self.partition = {}
+        if "=" in file.below:
+            values = {column_key(name): value for name, value in file.partition().items()}
+            names = filter(None, [*options.keep, options.label_column])
+            self.partition = {n: values[key] for n in names if (key := column_key(n)) in values}
+        is_hashed = fingerprinted and file.size is not None
+        self._digest = started_fingerprint(file, options) if is_hashed and self.has_stream else None
+        self._before = fingerprint(file, options) if is_hashed and not self.has_stream else ""
 
     def __enter__(self) -> Self:
         self.open()
@@ -71,47 +70,70 @@ class FileReader(ABC):
         self.close()
 
     def open(self) -> None:
-        """Open the file as the text `stream`. The reader of a binary format overrides this."""
-        self.stream = TextStream(self.file, self.options)
-        self.stream.open()
+        self.stream = TextStream(self.file, self.options, self._digest)
 
     def close(self) -> None:
-        self.stream.close()
+        self.stream.bytes.close()
 
     @property
     def position(self) -> int:
         """Return about how many of the file's bytes have been read."""
-        return self.stream.position
+        return self.stream.bytes.position
 
     @abstractmethod
-    def records(self) -> Iterator[Record]:
-        """Yield a record for each line or table row: the units that `score` gives results for."""
+    def rows(self, as_documents: bool = False) -> Iterator[Rows]:
+        """Yield the lines or table rows in batches, with a sentence on each line of their texts.
 
-    def blocks(self, as_documents: bool) -> Iterator[Record | RecordBlock]:
-        """Yield the `records` or `documents`, many at a time where the format makes that faster."""
-        return self.documents() if as_documents else self.records()
+        As documents, a whole text file is one row, and rows that lack a wanted label are left out.
+        """
 
-    @abstractmethod
-    def documents(self) -> Iterator[Record]:
-        """Yield a record for the whole file or each table row: the units that `classify` labels."""
+    def records(self, as_documents: bool = False) -> Iterator[Record]:
+        """Yield the `rows` one at a time."""
+        for rows in self.rows(as_documents):
+            yield from rows.records(self.options.whole_rows)
 
     @abstractmethod
     def running_text(self) -> Iterator[str]:
         """Yield all the text in bounded pieces, with one sentence a line and a final LF."""
 
+    def fingerprint(self) -> str:
+        """Return the `fingerprint` of what a `fingerprinted` reader has read, or "" if unknown."""
+        if self._digest:
+            deque(self.stream.bytes.blocks, maxlen=0)
+            return str(self._digest.hexdigest()[:FINGERPRINT_CHARS])
+        is_unchanged = self._before and self._before == fingerprint(self.file, self.options)
+        return self._before if is_unchanged else ""
+
+    def no_rows(self) -> Rows:
+        """Return an empty batch with the file's columns, if it `states_columns`."""
+        raise NotImplementedError
+
+    def writer(self) -> NewWriter:
+        """Return the factory of the writer for a copy of this file with more columns."""
+        return writer_of(self.file.format)
+
 
 def holds_counts(file: InputFile) -> bool:
     """Return whether a file's format is a list of n-gram counts, rather than text."""
-    return bool(_resolved(FORMATS[file.format].reader).has_counts)
+    return _reader_class(file).has_counts
 
 
 def has_columns(file: InputFile) -> bool:
     """Return whether a file's format is a table."""
-    return bool(_resolved(FORMATS[file.format].reader).has_columns)
+    return _reader_class(file).has_columns
 
 
-def reader_for(file: InputFile, options: ReadOptions) -> FileReader:
+def states_columns(file: InputFile) -> bool:
+    """Return whether a file states its columns and their types before its first row."""
+    return _reader_class(file).states_columns
+
+
+def reader_for(file: InputFile, options: ReadOptions, fingerprinted: bool = False) -> FileReader:
     """Return an unopened reader for a file."""
+    return _reader_class(file)(file, options, fingerprinted)
+
+
+def _reader_class(file: InputFile) -> type[FileReader]:
     name = FORMATS[file.format].reader if file.frame is None else FRAME_READER
     kind: type[FileReader] = _resolved(name)
-    return kind(file, options)
+    return kind

@@ -1,16 +1,25 @@
-"""Lines, table rows and documents as they are read: one at a time, or many as columns."""
+"""Lines, table rows and documents as they are read: many at a time as `Rows`, or one `Record`."""
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
-from functools import cached_property
-from itertools import chain, compress, groupby
-from operator import attrgetter
-from typing import Any, NamedTuple, cast
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, groupby, repeat
+from typing import Any
 
 from ngramdb.errors import InputError
 from ngramdb.text.normalizing import clean_label
+
+# How a spreadsheet writes a cell that has quotes in it. In TSV that can't be told from such text.
+QUOTED_CELL = r'"[^"]*+(?:""[^"]*+)+"'
+# A spreadsheet takes the quotes off a cell of TSV. Text that starts with apostrophes already gets
+# one more, so that taking one off always gives the text back.
+_FORMULA = re.compile(rf"""['"\s]*[=+\-@＝＋－＠]|'*(?:[\t\r]|\s*{QUOTED_CELL}\s*\Z)""")
+_NUMBER = re.compile(r"-?[0-9]{1,19}(\.[0-9]+)?(e[-+][0-9]+)?")
+# Each list that `Rows` has, with the field of a record that it holds.
+_COLUMNS = {f"{name}s": name for name in ("line", "text", "label", "raw")}
+_COLUMNS |= {name: name for name in ("continues", "parts", "cells")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,41 +42,112 @@ class Record:
     parts: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
 
+class Layout:
+    """How to get all the columns of some rows from their `cells`, which here are dictionaries.
+
+    A format whose cells have another form has a subclass.
+    """
+
+    header = ""  # the line above the rows
+    row_bytes = 0  # about how much memory a whole row takes beside its text
+
+    def names(self, rows: "Rows") -> Collection[str]:
+        """Return the name of every column that the rows have."""
+        return dict.fromkeys(chain.from_iterable(self.dicts(rows)))
+
+    def dicts(self, rows: "Rows") -> Sequence[dict[str, Any]]:
+        """Return each row's Python values by column name."""
+        return rows.cells
+
+
+class _OnlyText(Layout):
+    def dicts(self, rows: "Rows") -> Sequence[dict[str, Any]]:
+        return [{"text": text} for text in rows.texts]
+
+
+ONLY_TEXT = _OnlyText()  # the layout of lines and strings, which have the one column `text`
+
+
 @dataclass(frozen=True, slots=True)
 class WholeRecord(Record):
     """A record that carries all the columns of its row, so that it can be written out again."""
 
-    row: "dict[str, Any] | DelimitedRow | ArrowRow" = field(default_factory=dict, repr=False)
+    layout: Layout = field(default=ONLY_TEXT, repr=False)
+    cells: Any = field(default=None, repr=False)
 
 
-_values_of: Callable[[Record], Any] = attrgetter(*(each.name for each in fields(Record)))
+@dataclass(slots=True)
+class Rows:
+    """Consecutive records of one source, as a list for each field. One left out gets defaults."""
+
+    source: str
+    lines: Sequence[int]
+    texts: list[str]
+    labels: Sequence[str | None] = ()
+    raws: Sequence[str] = ()
+    continues: Sequence[bool] = ()
+    parts: Sequence[tuple[str, ...]] = ()
+    cells: Sequence[Any] = ()
+    layout: Layout = ONLY_TEXT
+    kept: dict[str, list[Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        count = len(self.texts)
+        self.labels, self.cells = self.labels or [None] * count, self.cells or [None] * count
+        self.raws, self.parts = self.raws or [""] * count, self.parts or [()] * count
+        self.continues = self.continues or [False] * count
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @staticmethod
+    def of(records: Iterable[Record]) -> Iterator["Rows"]:
+        """Yield records as rows to write, with a batch for each run of one source and layout."""
+        for (source, layout), run in groupby(records, _origin):
+            same = list(run)
+            columns: Any = {
+                column: [getattr(each, name, None) for each in same]
+                for column, name in _COLUMNS.items()
+            }
+            yield Rows(source, layout=layout, **columns)
+
+    def at(self, places: Sequence[int]) -> "Rows":
+        """Return the rows at some sorted, distinct places."""
+        if len(places) == len(self):
+            return self
+
+        def picked(column: Sequence[Any]) -> Any:
+            return list(map(column.__getitem__, places))
+
+        kept = {name: picked(column) for name, column in self.kept.items()}
+        return replace(self, kept=kept, **{name: picked(getattr(self, name)) for name in _COLUMNS})
+
+    def records(self, whole: bool = False) -> Iterator[Record]:
+        """Return a record for each row, which carries all its columns if it is to be `whole`."""
+        kept = zip(*self.kept.values(), strict=True) if self.kept else repeat(())
+        columns: list[Iterable[Any]] = [self.texts, repeat(self.source), self.lines, self.labels]
+        columns += map(dict, map(zip, repeat(self.kept), kept)), self.raws
+        columns += repeat(self.layout.header), self.continues, self.parts
+        if whole:
+            return map(WholeRecord, *columns, repeat(self.layout), self.cells)
+        return map(Record, *columns)
+
+    def dicts(self, named_only: bool = False) -> Sequence[dict[str, Any]]:
+        """Return each row's values by column name, or raise InputError if two have one name."""
+        names = [name for name in self.layout.names(self) if name.strip() or not named_only]
+        require_distinct(names, self.source)
+        dicts = self.layout.dicts(self)
+        return (
+            [{k: v for k, v in row.items() if k.strip()} for row in dicts] if named_only else dicts
+        )
+
+    def error(self, place: int, cause: str) -> InputError:
+        """Return an `InputError` that names the file and line of the row at a place."""
+        return InputError(f"{self.source}, line {self.lines[place] if self else 1}: {cause}")
 
 
-class DelimitedRow(NamedTuple):
-    """A row of a CSV or TSV file."""
-
-    names: list[str]
-    cells: list[str]
-    delimiter: str
-    format: str
-
-    @property
-    def size(self) -> int:
-        """Return about how many bytes the row takes with all its columns, which it may lack."""
-        return sum(map(len, self.cells)) + 8 * len(self.names)
-
-
-class ArrowRow(NamedTuple):
-    """A row of a Parquet file or a frame."""
-
-    batch: Any  # a pyarrow RecordBatch
-    place: int
-    size: int  # the mean bytes of a row in that batch
-
-
-def with_row(record: Record, row: "dict[str, Any] | DelimitedRow | ArrowRow") -> WholeRecord:
-    """Return a copy of a record that carries its whole row."""
-    return WholeRecord(*_values_of(record), row)  # type: ignore[call-arg]
+def _origin(record: Record) -> tuple[str, Layout]:
+    return record.source, getattr(record, "layout", ONLY_TEXT)
 
 
 def record_error(record: Record, cause: str) -> InputError:
@@ -75,7 +155,11 @@ def record_error(record: Record, cause: str) -> InputError:
     return InputError(f"{record.source}, line {record.line}: {cause}")
 
 
-_NUMBER = re.compile(r"-?[0-9]{1,19}(\.[0-9]+)?(e[-+][0-9]+)?")
+def require_distinct(names: Sequence[str], source: str) -> None:
+    """Raise InputError if two columns have one name, since only one of them could be written."""
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise InputError(f"{source} has two columns of one name, {name!r}; rename one")
 
 
 def column_key(name: str) -> str:
@@ -96,14 +180,6 @@ def typed_cell(cell: Any) -> Any:
     return cell or None
 
 
-# How a spreadsheet writes a cell that has quotes in it. In TSV that can't be told from such text.
-QUOTED_CELL = r'"[^"]*+(?:""[^"]*+)+"'
-
-# A spreadsheet takes the quotes off a cell of TSV. Text that starts with apostrophes already gets
-# one more, so that taking one off always gives the text back.
-_FORMULA = re.compile(rf"""['"\s]*[=+\-@＝＋－＠]|'*(?:[\t\r]|\s*{QUOTED_CELL}\s*\Z)""")
-
-
 def escaped(text: str) -> str:
     """Return text for a cell of CSV or TSV, with an apostrophe before it if it could be run.
 
@@ -116,104 +192,3 @@ def escaped(text: str) -> str:
 def unescaped(cell: str) -> str:
     """Return the text of a cell, without any apostrophe that `escaped` would have put there."""
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell, 1) else cell
-
-
-class JsonRows(NamedTuple):
-    """Rows of JSON Lines: each one's text without white space around it, and its object."""
-
-    lines: list[str]
-    objects: list[dict[str, Any]]
-
-
-class RecordBlock:
-    """Consecutive records. The `Record` objects are made only if they are asked for.
-
-    Attributes:
-        items: Each record, or just its text if that is all that a task can need.
-        json: The rows, if they are all plain JSON objects.
-    """
-
-    def __init__(
-        self,
-        items: Sequence[str | Record],
-        make_records: Callable[[], Iterable[Record]],
-        json: JsonRows | None = None,
-    ) -> None:
-        self.items, self._make_records, self.json = items, make_records, json
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    @cached_property
-    def records(self) -> list[Record]:
-        return list(self._make_records())
-
-    @staticmethod
-    def of(records: Iterable[Record]) -> "RecordBlock":
-        """Return some records as a block."""
-        listed = list(records)
-        return RecordBlock(listed, listed.__iter__)
-
-    @staticmethod
-    def join(parts: "Iterable[Record | RecordBlock]") -> "RecordBlock":
-        """Return some records and blocks as one block."""
-        blocks = list(_as_blocks(parts))
-        if len(blocks) == 1:
-            return blocks[0]
-        rows = [block.json for block in blocks if block.json]
-        return RecordBlock(
-            _joined(block.items for block in blocks),
-            lambda: chain.from_iterable(block.records for block in blocks),
-            JsonRows(*map(_joined, zip(*rows, strict=True))) if len(rows) == len(blocks) else None,
-        )
-
-    def where(self, mask: Sequence[bool]) -> "RecordBlock":
-        """Return the records that a mask picks."""
-        json = self.json and JsonRows(*(_joined([compress(each, mask)]) for each in self.json))
-        items = list(compress(self.items, mask))
-        return RecordBlock(items, lambda: compress(self.records, mask), json)
-
-
-def _as_blocks(parts: Iterable[Record | RecordBlock]) -> Iterator[RecordBlock]:
-    """Yield each block as it is, and each run of records as a block."""
-    for kind, run in groupby(parts, type):
-        if kind is RecordBlock:
-            yield from cast(Iterable[RecordBlock], run)
-        else:
-            yield RecordBlock.of(cast(Iterable[Record], run))
-
-
-def _joined(lists: Iterable[Iterable[Any]]) -> list[Any]:
-    return list(chain.from_iterable(lists))
-
-
-class RowColumns(NamedTuple):
-    """Consecutive rows of a table, as a list for each thing that a document takes from its row."""
-
-    texts: list[str]
-    lines: Sequence[int]
-    labels: list[str | None]
-    kept: dict[str, list[Any]]
-
-    @staticmethod
-    def of(records: list[Record]) -> "RowColumns":
-        """Return the columns of some records, which all have the same kept columns."""
-        texts, lines, labels = (
-            list(map(attrgetter(name), records)) for name in ("text", "line", "label")
-        )
-        return RowColumns(
-            texts,
-            lines,
-            labels,
-            {name: [each.kept[name] for each in records] for name in records[0].kept},
-        )
-
-    def at(self, places: list[int]) -> "RowColumns":
-        """Return the rows at some sorted, distinct places."""
-        if len(places) == len(self.texts):
-            return self
-        texts, lines, labels, *kept = (
-            list(map(each.__getitem__, places))
-            for each in (self.texts, self.lines, self.labels, *self.kept.values())
-        )
-        return RowColumns(texts, lines, labels, dict(zip(self.kept, kept, strict=True)))

@@ -1,160 +1,34 @@
-"""Bytes to text: the one place where files are opened, unpacked and decoded."""
+"""Bytes to text: the one place where files are unpacked and decoded."""
 
 import bz2
 import codecs
 import io
 import lzma
 import re
-import sys
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, Self
 
 from ngramdb import limits
 from ngramdb._util.outfiles import compression_of
 from ngramdb.errors import InputError, NgramDBError, option
-from ngramdb.files.finding import STDIN, InputFile, split_extension
+from ngramdb.files.finding import InputFile, split_extension
 from ngramdb.files.options import ReadOptions
 
-_BLOCK_BYTES = 1 << 18
+NO_TEXT_FILES = "none of the files is text, so nothing was read"
+
+_BLOCK_BYTES = 1 << 16
 _TRUSTED_BYTES = 4_000_000  # this much is passed on at once, however well it was compressed
-
-# The standard library stops silently at padding or damage after these formats' first stream.
-_DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
-    b"BZh": bz2.BZ2Decompressor,
-    b"\xfd7zXZ\0": lzma.LZMADecompressor,
-}
-_OTHER_SIGNATURES = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"  # gzip and zstd
-
-
-class CountedFile(io.RawIOBase):
-    """A binary file that counts the bytes read from it in `position`, even if it is a pipe."""
-
-    def __init__(self, file: InputFile) -> None:
-        self.name, self.position = file.path, 0
-        if file.path == STDIN and sys.stdin is None:
-            raise InputError("cannot read standard input: it is closed")
-        source = sys.stdin.fileno() if file.path == STDIN else file.path
-        self._file = io.FileIO(source, closefd=file.path != STDIN)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        size = self._file.readinto(buffer) or 0
-        self.position += size
-        return size
-
-    def close(self) -> None:
-        if hasattr(self, "_file"):
-            self._file.close()
-        super().close()
-
-
-class Unpacked(io.RawIOBase):
-    """A binary stream of a file's contents, decompressed if the file is compressed.
-
-    Each line counts for `row_overhead` more bytes against the limit on expansion.
-    """
-
-    def __init__(self, file: InputFile, raw: CountedFile) -> None:
-        self.row_overhead = 0
-        self._file, self._raw = file, raw
-        self._blocks, self._rest = self._read(), memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._blocks, b""))
-        size = min(len(buffer), len(rest))
-        buffer[:size], self._rest = rest[:size], rest[size:]
-        return size
-
-    def close(self) -> None:
-        self._blocks.close()
-        super().close()
-
-    def _read(self) -> Generator[bytes, None, None]:
-        """Yield the contents in blocks, choosing a decompressor by signature or extension."""
-        with io.BufferedReader(self._raw) as packed:
-            for signature, decompressor in _DECOMPRESSORS.items():
-                if packed.peek(len(signature)).startswith(signature):
-                    yield from self._limit_expansion(_decompress_streams(packed, decompressor))
-                    return
-            if not (
-                compression_of(self._file.path) or packed.peek(4).startswith(_OTHER_SIGNATURES)
-            ):
-                yield from iter(partial(packed.read1, _BLOCK_BYTES), b"")
-                return
-            # With threads, xopen reads a truncated .zst file without complaint.
-            from xopen import xopen
-
-            with xopen(packed, "rb", threads=0) as file:
-                blocks = iter(partial(file.read1, _BLOCK_BYTES), b"")  # type: ignore[attr-defined]
-                yield from self._limit_expansion(blocks)
-
-    def _limit_expansion(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        """Yield decompressed blocks, but raise InputError if they expand past the limit.
-
-        Blocks that expand suspiciously far are held back, since parsing them would delay the error.
-        """
-        charged = 0
-        with tempfile.SpooledTemporaryFile(_TRUSTED_BYTES) as held:
-
-            def released() -> Iterator[bytes]:
-                """Yield the blocks that were held back, and forget them."""
-                held.seek(0)
-                yield from iter(partial(held.read, _BLOCK_BYTES), b"")
-                held.seek(0)
-                held.truncate()
-
-            for block in blocks:
-                allowed = max(self._raw.position * limits.MAX_EXPANSION_RATIO, _TRUSTED_BYTES)
-                charged += len(block)
-                if self.row_overhead:
-                    charged += self.row_overhead * max(block.count(b"\n"), block.count(b"\r"))
-                if charged <= allowed:
-                    yield from released()
-                    yield block
-                elif charged <= limits.FREE_EXPANSION_BYTES:
-                    held.write(block)
-                else:
-                    raise InputError(
-                        f"{self._file} unpacks to more than {limits.MAX_EXPANSION_RATIO} times its "
-                        "size, which is past the limit; if it really is text, unpack it first"
-                    )
-            yield from released()
-
-
-def _decompress_streams(
-    packed: io.BufferedIOBase, new_decompressor: Callable[[], Any]
-) -> Iterator[bytes]:
-    """Yield the decompressed blocks of every stream in a file. Only zeros may lie between two."""
-    data = b""
-    while data := data or packed.read1():
-        if data := data.lstrip(b"\0"):
-            decompressor = new_decompressor()
-            while not decompressor.eof:
-                if decompressor.needs_input and not (data := data or packed.read1()):
-                    raise EOFError("it ends in the middle of a stream")
-                if block := decompressor.decompress(data, _BLOCK_BYTES):
-                    yield block
-                data = b""
-            data = decompressor.unused_data
-
-
-# Undecodable bytes become this lone surrogate, which lets the error name their line.
-_UNDECODABLE = "\udc80"
-codecs.register_error("ngramdb", lambda error: (_UNDECODABLE, getattr(error, "end", 0)))
-
-_BINARY_SIGNATURE = re.compile(
+_BZIP2, _XZ = b"BZh", b"\xfd7zXZ\0"
+_COMPRESSED = _BZIP2, _XZ, b"\x1f\x8b", b"\x28\xb5\x2f\xfd"  # the others are gzip and zstd
+_BINARY = re.compile(
     rb"PAR1\x15|%PDF-|%!PS-|\x89PNG|\xff\xd8\xff|GIF8[79]a|PK\x03\x04|Rar!\x1a|7z\xbc\xaf|\x7fELF"
     rb"|SQLite format 3\0|\xd0\xcf\x11\xe0|\{\\rtf|(?s:.{257})ustar *\0"
 )
-_ARPA_HEADER = re.compile(rb"(?:\s|#.*\n)*\\data\\\s+ngram +1 *=")
+_ARPA_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#.*\n)*\\data\\\s+ngram +1 *=")
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32",
@@ -162,9 +36,12 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_BYTE_ORDER_MARK = re.compile(b"|".join(_BYTE_ORDER_MARKS))
 _WHITE_SPACE = re.compile(r"[ \t\n]|\r(?=.)", re.DOTALL)  # a final CR may be half of a CRLF
 
-NO_TEXT_FILES = "none of the files is text, so nothing was read"
+# Undecodable bytes become this lone surrogate, which lets the error name their line.
+_UNDECODABLE = "\udc80"
+codecs.register_error("ngramdb", lambda error: (_UNDECODABLE, getattr(error, "end", 0)))
 
 
 class NotTextError(InputError):
@@ -172,74 +49,64 @@ class NotTextError(InputError):
 
 
 class TextStream:
-    """The decompressed, decoded text of a file. Open it, then read its `blocks` or `lines`."""
+    """The decompressed, decoded text of an open file, to be read by the block or by the line.
 
-    def __init__(self, file: InputFile, options: ReadOptions) -> None:
-        self.file = file
-        self.options = options
-        self.line = 0  # the number of line ends read so far
-        self._resources = ExitStack()
+    Attributes:
+        line: The number of lines that have been read so far.
+    """
 
-    def open(self) -> None:
+    def __init__(self, file: InputFile, options: ReadOptions, digest: Any = None) -> None:
         """Open the file, or raise InputError if its first bytes show that it is not text."""
-        with ExitStack() as resources, read_errors(self.file):
-            self._raw = resources.enter_context(CountedFile(self.file))
-            self._unpacked = Unpacked(self.file, self._raw)
-            unpacked = resources.enter_context(io.BufferedReader(self._unpacked))
-            self._head = unpacked.peek(8192)[:8192]
-            check_signature(self.file, self._head, self.options.encoding)
-            errors = "ngramdb" if self.options.errors == "strict" else "replace"
-            self._text = io.TextIOWrapper(unpacked, self.options.encoding, errors)
-            self._resources = resources.pop_all()
-
-    def close(self) -> None:
-        self._resources.close()
-
-    @property
-    def position(self) -> int:
-        """Return how many of the file's bytes have been read, before decompression."""
-        return self._raw.position
-
-    def blocks(self, exact: bool = False) -> Iterator[str]:
-        """Yield the text in bounded pieces that end at white space.
-
-        Every line end becomes LF, unless they are to be `exact`.
-        """
-        if exact:
-            self._text.reconfigure(newline="")
-        return cut_at_spaces(self.pieces(limits.BLOCK_CHARS), str(self.file))
-
-    def pieces(self, size: int) -> Iterator[str]:
-        """Yield the text in pieces of `size` characters, even if that cuts a word."""
-        return self._read(self._text.read, size)
+        self.file, self.options, self.line = file, options, 0
+        self.bytes = ByteStream(file, digest)
+        try:
+            self._head = next(self.bytes.blocks, b"")
+            self._check_signature(self._head[:8192])
+        except BaseException:
+            self.bytes.close()
+            raise
 
     def starts_with(self, text: str) -> bool:
         """Return whether the file starts with `text`, after any white space."""
         start = self._head.decode(self.options.encoding, "ignore")
         return start.lstrip("\ufeff \t\r\n").startswith(text)
 
+    def blocks(self) -> Iterator[str]:
+        """Yield the text, with its own line ends, in bounded pieces that end at white space."""
+        return cut_at_spaces(self.pieces(limits.BLOCK_CHARS), str(self.file))
+
+    def pieces(self, size: int) -> Iterator[str]:
+        """Yield the text in pieces of `size` characters, even if that cuts a word."""
+        held = ""
+        for text in self._decoded():
+            held += text
+            while len(held) >= size:
+                yield held[:size]
+                held = held[size:]
+        if held:
+            yield held
+
+    def line_batches(self) -> Iterator[tuple[range, list[str]]]:
+        """Yield the lines, with their own line ends, in batches with their numbers.
+
+        A batch never waits for more input, so that each line from a pipe can be answered at once.
+        """
+        self.bytes.line_overhead = limits.ROW_OVERHEAD_BYTES
+        begun, done = "", 0
+        for text in chain(self._decoded(), [""]):
+            lines = io.StringIO(text, newline="").readlines() or [""]
+            begun += lines[0]
+            self.check_record(len(begun), done + 1)
+            lines[0] = begun
+            begun = lines.pop() if text and not text.endswith(("\n", "\r")) else ""
+            if any(lines):
+                numbers = range(done + 1, done + len(lines) + 1)
+                self.line = done = numbers[-1]
+                yield numbers, lines
+
     def lines(self) -> Iterator[str]:
-        """Yield each line, with its line end as the file has it."""
-        self._text.reconfigure(newline="")
-        self._unpacked.row_overhead = limits.ROW_OVERHEAD_BYTES
-        for line in self._read(self._text.readline, limits.MAX_RECORD_CHARS + 1):
-            self.line += not line.endswith(("\n", "\r"))
-            self.check_record(len(line), self.line)
-            yield line
-
-    def line_blocks(self, size: int) -> Iterator[str]:
-        """Yield the text in pieces of about `size` characters, each made of whole lines."""
-        self._text.reconfigure(newline="")
-        self._unpacked.row_overhead = limits.ROW_OVERHEAD_BYTES
-
-        def read(size: int) -> str:
-            start, rest = self._text.read(size), self._text.readline(limits.MAX_RECORD_CHARS + 1)
-            if len(start) + len(rest) > limits.MAX_RECORD_CHARS:
-                begun = len(start) - 1 - max(start.rfind("\n"), start.rfind("\r"))
-                self.check_record(begun + len(rest), self.line + 1 + _line_ends(start))
-            return start + rest
-
-        return self._read(read, size)
+        """Yield each line, with its own line end."""
+        return chain.from_iterable(lines for _, lines in self.line_batches())
 
     def check_record(self, length: int, line: int) -> None:
         """Raise InputError, naming `line`, if a record of this length is past the limit."""
@@ -250,15 +117,24 @@ class TextStream:
                 "split it, or look for a quote that is never closed",
             )
 
-    def _read(self, read: Callable[[int], str], size: int) -> Iterator[str]:
-        """Yield the results of `read(size)` to the end, checking characters and counting lines."""
-        with read_errors(self.file):
-            text = read(size).removeprefix("\ufeff")
-            while text:
+    def _decoded(self) -> Iterator[str]:
+        """Yield the text as it arrives, in pieces that are not empty and never divide a CRLF."""
+        errors = "ngramdb" if self.options.errors == "strict" else "replace"
+        codec = codecs.getincrementaldecoder(self.options.encoding)(errors)
+        decoder, mark = io.IncrementalNewlineDecoder(codec, translate=False), "\ufeff"
+        for block in chain([self._head], self.bytes.blocks, [b""]):
+            try:
+                text = decoder.decode(block, final=not block)
+            except UnicodeError as error:
+                raise InputError(
+                    f"cannot decode {self.file}: {error}; check {option('encoding')}"
+                ) from error
+            if text:
+                text, mark = text.removeprefix(mark), ""
+            if text:
                 self._check_characters(text)
                 self.line += _line_ends(text)
                 yield text
-                text = read(size)
 
     def _check_characters(self, text: str) -> None:
         """Raise InputError, naming the line, if the text has an undecodable byte or a NUL."""
@@ -267,9 +143,8 @@ class TextStream:
                 self.line + 1 + _line_ends(text.partition(_UNDECODABLE)[0]),
                 f"not valid {self.options.encoding}. Save it as that, or pass "
                 f"{option('errors', 'replace')} to read bad bytes as U+FFFD, or name the "
-                "encoding, such as "
-                f"{option('encoding', 'latin-1')} (that applies to all the files given, so "
-                f"{option('exclude')} this one and read it apart if the others differ)",
+                f"encoding, such as {option('encoding', 'latin-1')} (that applies to all the files "
+                f"given, so {option('exclude')} this one and read it apart if the others differ)",
             )
         if "\0" in text:
             raise self.file.error(
@@ -278,50 +153,150 @@ class TextStream:
                 f"{option('encoding')}",
             )
 
-
-def check_signature(file: InputFile, head: bytes, encoding: str) -> None:
-    """Raise InputError if the first bytes show a binary or ARPA file, or another encoding."""
-    if _BINARY_SIGNATURE.match(head):
-        raise NotTextError(f"{file} is not plain text; unpack it, or save it as text or CSV")
-    if _ARPA_HEADER.match(head.removeprefix(codecs.BOM_UTF8)) or (
-        ".arpa" in file.path.lower() and split_extension(file.path)[1] == ".arpa"
-    ):
-        raise InputError(
-            f"{file} is an ARPA file, which holds probabilities, not counts; "
-            "query it in place of a store, or keep it in one with import"
-        )
-    marked = next((n for mark, n in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), None)
-    if marked and not encoding.startswith(marked):
-        raise InputError(
-            f"{file}, line 1: it starts with the byte order mark of {marked}, "
-            f"but is read as {encoding}; save it as that, or pass {option('encoding', marked)}"
-        )
-    if b"\0" in head and not encoding.startswith(("utf-16", "utf-32")):
-        raise NotTextError(
-            f"{file} is binary, not text (if it is UTF-16, pass {option('encoding', 'utf-16-le')})"
-        )
-
-
-def _line_ends(text: str) -> int:
-    """Return the number of line ends in a text, which are LF, CRLF or else CR."""
-    return text.count("\n") or text.count("\r")
+    def _check_signature(self, head: bytes) -> None:
+        """Raise InputError if the first bytes show a binary or ARPA file, or another encoding."""
+        file, encoding = self.file, self.options.encoding
+        if _BINARY.match(head):
+            raise NotTextError(f"{file} is not plain text; unpack it, or save it as text or CSV")
+        if _ARPA_HEADER.match(head) or (
+            ".arpa" in file.path.lower() and split_extension(file.path)[1] == ".arpa"
+        ):
+            raise InputError(
+                f"{file} is an ARPA file, which holds probabilities, not counts; "
+                "query it in place of a store, or keep it in one with import"
+            )
+        mark = _BYTE_ORDER_MARK.match(head)
+        if mark and not encoding.startswith(marked := _BYTE_ORDER_MARKS[mark[0]]):
+            raise InputError(
+                f"{file}, line 1: it starts with the byte order mark of {marked}, "
+                f"but is read as {encoding}; save it as that, or pass {option('encoding', marked)}"
+            )
+        if b"\0" in head and not encoding.startswith(("utf-16", "utf-32")):
+            raise NotTextError(
+                f"{file} is binary, not text (if it is UTF-16, pass "
+                f"{option('encoding', 'utf-16-le')})"
+            )
 
 
-def with_lf(text: str) -> str:
-    """Return a text with LF for every line end."""
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+class ByteStream:
+    """The contents of a file, decompressed if need be. Any failure to read is an InputError.
+
+    Attributes:
+        blocks: The contents, as they arrive.
+        position: How many of the file's own bytes have been read, and added to any `digest`.
+        line_overhead: The extra bytes that each line counts for against the limit on expansion.
+    """
+
+    def __init__(self, file: InputFile, digest: Any = None) -> None:
+        self._file, self._digest = file, digest
+        self.position = self.line_overhead = 0
+        self.blocks = self._unpacked()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def close(self, *_: object) -> None:
+        self.blocks.close()
+
+    __exit__ = close
+
+    def as_file(self) -> io.BufferedReader:
+        """Return the contents as a binary file, to read in place of the `blocks`."""
+        return io.BufferedReader(_BlockFile(self.blocks))
+
+    def _unpacked(self) -> Generator[bytes, None, None]:
+        with read_errors(self._file), self._file.open() as raw:
+            stored = self._stored(raw)
+            head = next(stored, b"")
+            blocks = chain([head], stored) if head else stored
+            # xopen stops in silence at padding or damage after these formats' first stream.
+            if head.startswith(_BZIP2):
+                yield from self._limited(_streams(blocks, bz2.BZ2Decompressor))
+            elif head.startswith(_XZ):
+                yield from self._limited(_streams(blocks, lzma.LZMADecompressor))
+            elif (extension := compression_of(self._file.path)) or head.startswith(_COMPRESSED):
+                from xopen import xopen
+
+                # With threads, xopen reads a truncated .zst file without complaint.
+                packed = io.BufferedReader(_BlockFile(blocks))
+                file: Any = xopen(packed, "rb", threads=0, format=extension[1:] or None)
+                with file:
+                    yield from self._limited(iter(partial(file.read1, _BLOCK_BYTES), b""))
+            else:
+                yield from blocks
+
+    def _stored(self, raw: io.RawIOBase) -> Iterator[bytes]:
+        """Yield the file's own bytes, and count and hash them."""
+        while block := raw.read(_BLOCK_BYTES):
+            self.position += len(block)
+            if self._digest:
+                self._digest.update(block)
+            yield block
+
+    def _limited(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """Yield decompressed blocks, but raise InputError if they expand past the limit.
+
+        Blocks that expand suspiciously far are held back, since parsing them would delay the error.
+        """
+        charged = 0
+        with tempfile.SpooledTemporaryFile(_TRUSTED_BYTES) as held:
+            for block in chain(blocks, [b""]):
+                charged += len(block)
+                if self.line_overhead:
+                    charged += self.line_overhead * max(block.count(b"\n"), block.count(b"\r"))
+                allowed = max(self.position * limits.MAX_EXPANSION_RATIO, _TRUSTED_BYTES)
+                if charged > max(allowed, limits.FREE_EXPANSION_BYTES):
+                    raise InputError(
+                        f"{self._file} unpacks to more than {limits.MAX_EXPANSION_RATIO} times its "
+                        "size, which is past the limit; if it really is text, unpack it first"
+                    )
+                held.write(block)
+                if charged <= allowed or not block:
+                    held.seek(0)
+                    yield from iter(partial(held.read, _BLOCK_BYTES), b"")
+                    held.seek(0)
+                    held.truncate()
+
+
+class _BlockFile(io.RawIOBase):
+    """A binary file that reads from an iterator of blocks."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._rest = blocks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._blocks, b""))
+        size = min(len(buffer), len(rest))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+
+def _streams(packed: Iterator[bytes], new_decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    """Yield the decompressed blocks of every stream in a file. Only zeros may lie between two."""
+    data = b""
+    while data := data or next(packed, b""):
+        if data := data.lstrip(b"\0"):
+            decompressor = new_decompressor()
+            while not decompressor.eof:
+                if decompressor.needs_input and not (data := data or next(packed, b"")):
+                    raise EOFError("it ends in the middle of a stream")
+                if block := decompressor.decompress(data, _BLOCK_BYTES):
+                    yield block
+                data = b""
+            data = decompressor.unused_data
 
 
 @contextmanager
 def read_errors(file: InputFile) -> Iterator[None]:
-    """Turn any failure to open, decompress or decode a file in this block into an InputError."""
+    """Turn any failure to open, decompress or parse a file in this block into an InputError."""
     try:
         yield
     except NgramDBError:
         raise
-    except UnicodeError as error:
-        raise InputError(f"cannot decode {file}: {error}; check {option('encoding')}") from error
-    except Exception as error:  # each decompressor has error classes of its own
+    except Exception as error:  # each library has error classes of its own
         cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
         raise InputError(f"cannot read {file}: {cause}") from error
 
@@ -357,3 +332,13 @@ def string_blocks(text: str, where: str, line: int = 1) -> Iterable[str]:
     if len(text) <= size:
         return (text,)
     return cut_at_spaces((text[i : i + size] for i in range(0, len(text), size)), where, line)
+
+
+def with_lf(text: str) -> str:
+    """Return a text with LF for every line end."""
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _line_ends(text: str) -> int:
+    """Return the number of line ends in a text, which are LF, CRLF or else CR."""
+    return text.count("\n") or text.count("\r")

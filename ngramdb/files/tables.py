@@ -1,84 +1,180 @@
 """What every format with rows and columns has in common, and how columns are named."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain, compress, repeat
+from operator import itemgetter
 from typing import Any
 
 from ngramdb import limits
-from ngramdb._util.threads import batches
 from ngramdb.errors import InputError, option
-from ngramdb.files.finding import InputFile
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import FileReader
-from ngramdb.files.records import Record, RowColumns, column_key, with_row
+from ngramdb.files.records import Layout, Rows, column_key
 from ngramdb.files.streams import string_blocks, with_lf
 from ngramdb.text.normalizing import clean_label
 from ngramdb.text.prose import split_sentences
 
-_BLOCK_CHARS = 100_000
+MISSING: Any = object()  # the value at a path that a row doesn't have
+
+
+class Items(list[Any]):
+    """The values that a dotted path found across a list's items, as opposed to one list value."""
+
+
+class AmbiguousName(Exception):
+    """Raised when a name matches several fields that differ only in letter case or spacing."""
 
 
 class TableReader(FileReader):
-    """The base of readers of tables, where each row is a document. A subclass yields the `rows`."""
+    """The base of readers of tables, where each row is a document. A subclass yields `batches`."""
 
     has_columns = True
 
     @abstractmethod
-    def rows(self) -> Iterator[Record]:
-        """Yield a record for each row, with its text as it was decoded."""
+    def batches(self) -> Iterator[Rows]:
+        """Yield the rows in bounded batches, from `rows_of` or from a `Header`."""
 
-    def labelled_rows(self) -> Iterator[Record]:
-        """Yield the `rows`. With a label column, skip and report those that have no label."""
+    def columns(self) -> Iterator[Rows]:
+        """Yield the `batches`. With a label column, leave out and report rows with no label."""
         missing = first = 0
-        for record in self.rows():
-            if record.label or not self.options.label_column:
-                yield record
-            elif record.text.strip():
-                missing, first = missing + 1, first or record.line
+        for rows in self.batches():
+            if self.options.label_column and not all(rows.labels):
+                for line, text, label in zip(rows.lines, rows.texts, rows.labels, strict=True):
+                    if text.strip() and not label:
+                        missing, first = missing + 1, first or line
+                rows = rows.at(list(compress(range(len(rows)), rows.labels)))
+            if rows:
+                yield rows
         if missing:
-            self.notes.append(
+            self.notes.warnings.append(
                 f"{self.file}: left out {missing} row(s) with no label, the first on line {first}"
             )
 
-    def columns(self) -> Iterator[RowColumns]:
-        """Yield the `labelled_rows` many at a time. A format may do that without records."""
-        return in_columns(self.labelled_rows())
-
-    def records(self) -> Iterator[Record]:
-        return map(self._in_sentences, self.rows())
-
-    def documents(self) -> Iterator[Record]:
-        return map(self._in_sentences, self.labelled_rows())
+    def rows(self, as_documents: bool = False) -> Iterator[Rows]:
+        for rows in self.columns() if as_documents else filter(None, self.batches()):
+            if "\r" in "".join(rows.texts):
+                rows.texts = list(map(with_lf, rows.texts))
+            if self.options.split == "sentences":
+                split = (split_sentences([text], self.options.language) for text in rows.texts)
+                rows.texts = ["".join(sentences).rstrip("\n") for sentences in split]
+            yield rows
 
     def running_text(self) -> Iterator[str]:
-        for record in self.records():
-            text = record.text.replace("\0", " ") + "\n"
-            yield from string_blocks(text, record.source, record.line)
+        for rows in self.rows():
+            for text, line in zip(rows.texts, rows.lines, strict=True):
+                yield from string_blocks(text.replace("\0", " ") + "\n", rows.source, line)
 
-    def _in_sentences(self, record: Record) -> Record:
-        """Return a row's record with a sentence on each line of its text, and LF between them."""
-        text = with_lf(record.text)
-        if self.options.split == "sentences":
-            text = "".join(split_sentences([text], self.options.language)).rstrip("\n")
-        return record if text is record.text else replace(record, text=text)
+    def rows_of(
+        self,
+        columns: list[list[Any]],
+        lines: Sequence[int],
+        raws: Sequence[str],
+        cells: Sequence[Any],
+        layout: Layout,
+    ) -> Rows:
+        """Return some rows, given their values in each of the `wanted_columns`."""
+        options, count = self.options, len(self.options.text_column) or 1
+        texts, others, parts = columns[0], list(map(_with_nulls, columns[count:])), []
+        if count > 1 or set(map(type, texts)) != {str}:
+            parts = list(map(self._parts, lines, *columns[:count]))
+            # Prose gets a blank line between its texts, so that no sentence runs across two.
+            texts = list(map(("\n" if options.split == "lines" else "\n\n").join, parts))
+            parts = [each if len(each) > 1 else () for each in parts]
+            self.notes.has_parts |= count == 1 and any(parts)
+        labels = [self.file.label] * len(lines)
+        if options.label_column:
+            labels = [clean_label(each) or None for each in map(self._text, lines, others.pop(0))]
+        for column in others:
+            if nesting_depth(column) > limits.MAX_NESTING + 1:
+                line = lines[column.index(max(column, key=nesting_depth))]
+                raise self.file.error(
+                    line, f"a kept value is nested deeper than the limit of {limits.MAX_NESTING}"
+                )
+        kept = dict(zip(options.keep, others, strict=True))
+        return Rows(str(self.file), lines, texts, labels, raws, (), parts, cells, layout, kept)
+
+    def no_column(
+        self, line: int, naming: str, name: str, names: Sequence[str], advice: str = ""
+    ) -> InputError:
+        """Return the error for a column that the option `naming` asked for, and `names` lacks."""
+        found = ", ".join(repr(each.strip()[:40]) for each in names[:30]) or "none"
+        giving = "Give" if naming == "keep" else f"Give {option(naming)}"  # many options keep some
+        return self.file.error(
+            line, f"no column {name!r}; found {found}. {giving} a name or a number from 1{advice}"
+        )
+
+    def _parts(self, line: int, *values: Any) -> tuple[str, ...]:
+        """Return the texts in a row's text columns. A list of strings gives one for each item."""
+        many = list if self.options.lists_as_items else Items
+        texts: list[str | None] = []
+        for value in values:
+            for item in value if isinstance(value, many) else [value]:
+                is_list = isinstance(item, list) and set(map(type, item)) <= {str, type(None)}
+                texts += item if is_list else [self._text(line, item)]
+        return tuple(filter(None, texts))
+
+    def _text(self, line: int, value: Any) -> str:
+        """Return a value as text. Raise InputError for a list or an object."""
+        if isinstance(value, dict | list):
+            raise self.file.error(
+                line,
+                "expected text, but the column holds a list or an object; name a field in it, as "
+                "in doc.body",
+            )
+        if isinstance(value, bool):
+            return str(value).lower()
+        return "" if value is None or value is MISSING else str(value)
 
 
-def in_columns(records: Iterable[Record]) -> Iterator[RowColumns]:
-    """Yield some records as columns, in blocks of bounded size."""
-    return map(
-        RowColumns.of,
-        batches(records, lambda each: len(each.text) + len(each.raw) + 100, _BLOCK_CHARS),
-    )
+class Header(Layout):
+    """The layout of a table whose rows are lists of text, and the places of its wanted columns.
 
+    Attributes:
+        needed: The number of cells that a row needs in order to have every wanted column.
+    """
 
-_FLAT_TYPES = frozenset([str, int, float, bool, type(None)])
+    def __init__(self, reader: TableReader, names: list[str], line: int = 1, advice: str = ""):
+        """Find the wanted columns by name or number. `advice` ends the error for a missing one."""
+        self._reader, self._names, self.row_bytes = reader, names, 8 * len(names)
+        self._places: list[int | str] = []  # a name stands for a folder's value
+        keys = list(map(column_key, names))
+        for naming, name in wanted_columns(reader.options):
+            number = column_number(name)
+            if keys.count(column_key(name)) > 1 and number is None:
+                raise reader.file.error(
+                    line,
+                    f"several columns are named {name!r}; give {option(naming)} a number from 1",
+                )
+            if number is not None and 1 <= number <= len(names):
+                self._places.append(number - 1)
+            elif column_key(name) in keys:
+                self._places.append(keys.index(column_key(name)))
+            elif name in reader.partition:
+                self._places.append(name)
+            else:
+                raise reader.no_column(line, naming, name, names, advice)
+        self.needed = 1 + max((each for each in self._places if isinstance(each, int)), default=0)
 
+    def rows(self, cells: list[list[str]], lines: Sequence[int], raws: Sequence[str]) -> Rows:
+        """Return the rows that have these cells, line numbers and texts in the file."""
+        return self._reader.rows_of(self.wanted(cells), lines, raws, cells, self)
 
-def column_number(name: str) -> int | None:
-    """Return the number that a column's name spells, or None if it isn't all digits."""
-    return int(name) if name.isascii() and name.isdigit() else None
+    def wanted(self, cells: list[list[str]]) -> list[list[Any]]:
+        """Return some rows' values in each of the wanted columns."""
+        return [
+            list(map(itemgetter(place), cells))
+            if isinstance(place, int)
+            else [self._reader.partition[place]] * len(cells)
+            for place in self._places
+        ]
+
+    def names(self, rows: Rows) -> Collection[str]:
+        return self._names
+
+    def dicts(self, rows: Rows) -> Sequence[dict[str, Any]]:
+        return [dict(zip(self._names, chain(row, repeat("")), strict=False)) for row in rows.cells]
 
 
 def wanted_columns(options: ReadOptions) -> list[tuple[str, str]]:
@@ -89,237 +185,9 @@ def wanted_columns(options: ReadOptions) -> list[tuple[str, str]]:
     return wanted + [("keep", name) for name in options.keep]
 
 
-@dataclass(frozen=True, slots=True)
-class Columns:
-    """The indices of the text, label and kept columns in a table's rows.
-
-    A negative index stands for a value in `from_folders`, which go after each row's own cells.
-    """
-
-    reader: FileReader
-    text: list[int]
-    label: int | None
-    kept: dict[str, int]
-    from_folders: list[Any]
-
-    @classmethod
-    def find(cls, reader: FileReader, names: Sequence[str], line: int, hint: str) -> "Columns":
-        """Find the wanted columns among a table's column `names`, by name or by number.
-
-        Raise InputError if one is ambiguous or missing. `hint` ends the message for a missing one.
-        """
-        keep = reader.options.keep
-        keys = [column_key(name) for name in names]
-        places = []
-        from_folders: list[Any] = []
-        for naming, name in wanted_columns(reader.options):
-            number = column_number(name)
-            if keys.count(column_key(name)) > 1 and number is None:
-                raise reader.file.error(
-                    line,
-                    f"several columns are named {name!r}; give {option(naming)} a number from 1",
-                )
-            if number is not None and 1 <= number <= len(names):
-                places.append(number - 1)
-            elif column_key(name) in keys:
-                places.append(keys.index(column_key(name)))
-            elif name in reader.partition:
-                from_folders.insert(0, reader.partition[name])
-                places.append(-len(from_folders))
-            else:
-                raise no_column(reader.file, line, naming, name, names, hint)
-        text_columns = len(reader.options.text_column) or 1
-        label = places[text_columns] if reader.options.label_column else None
-        kept = dict(zip(keep, places[len(places) - len(keep) :], strict=True))
-        return cls(reader, places[:text_columns], label, kept, from_folders)
-
-    @property
-    def width(self) -> int:
-        """Return the number of cells that a row needs in order to have every wanted column."""
-        return 1 + max(*self.text, self.label or 0, *self.kept.values())
-
-    def record(self, cells: Sequence[Any], line: int, raw: str, header: str = "") -> Record:
-        """Return the record made from a row's cells."""
-        if self.from_folders:
-            cells = [*cells, *self.from_folders]
-        texts = [cells[place] for place in self.text]
-        label = None if self.label is None else cells[self.label]
-        kept = {name: cells[place] for name, place in self.kept.items()}
-        return record_of(self.reader, line, texts, label, kept, raw, header)
-
-
-def no_column(
-    file: InputFile, line: int, naming: str, name: str, names: Sequence[str], hint: str = ""
-) -> InputError:
-    """Return the error for a column `name` that is not among a table's `names`.
-
-    `naming` is the option that asked for the column.
-    """
-    found = ", ".join(repr(each.strip()[:40]) for each in names[:30]) or "none"
-    giving = "Give" if naming == "keep" else f"Give {option(naming)}"  # many options keep columns
-    return file.error(
-        line, f"no column {name!r}; found {found}. {giving} a name or a number from 1{hint}"
-    )
-
-
-def record_of(
-    reader: FileReader,
-    line: int,
-    texts: list[Any],
-    label: Any,
-    kept: dict[str, Any],
-    raw: str,
-    header: str = "",
-) -> Record:
-    """Return the record made from a row's text, label and kept values, with each text on a line.
-
-    Texts that are prose get a blank line between them, so that no sentence runs across two.
-    """
-    file, between = reader.file, "\n" if reader.options.split == "lines" else "\n\n"
-    cells = [item for each in texts for item in (each if _lists_strings(each) else [each])]
-    parts = tuple(filter(None, [_cell_text(file, line, each) for each in cells]))
-    label = file.label if label is None else clean_label(_cell_text(file, line, label)) or None
-    is_flat = _FLAT_TYPES.issuperset(map(type, kept.values()))
-    if not is_flat and nesting_depth(list(kept.values())) > limits.MAX_NESTING + 1:
-        raise file.error(
-            line, f"a kept value is nested deeper than the limit of {limits.MAX_NESTING}"
-        )
-    text, parts = between.join(parts), parts if len(parts) > 1 else ()
-    return Record(text, str(file), line, label, kept, raw, header, parts=parts)
-
-
-def _lists_strings(cell: Any) -> bool:
-    return isinstance(cell, list) and all(isinstance(item, str | None) for item in cell)
-
-
-def _cell_text(file: InputFile, line: int, cell: Any) -> str:
-    """Return a cell's value as text. Raise InputError for a list or an object."""
-    if isinstance(cell, str):
-        return cell
-    if isinstance(cell, dict | list):
-        raise file.error(
-            line,
-            "expected text, but the column holds a list or an object; name a field in it, as in "
-            "doc.body",
-        )
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    return "" if cell is None else str(cell)
-
-
-def nesting_depth(value: Any) -> int:
-    """Return how many levels of lists and dictionaries a value has, up to past the limit."""
-    depth, level = 0, [value]
-    while level := [each for each in level if isinstance(each, dict | list)]:
-        level = [
-            item for each in level for item in (each.values() if isinstance(each, dict) else each)
-        ]
-        depth += 1
-        if depth > limits.MAX_NESTING + 1:  # a caller's value may even hold itself
-            break
-    return depth
-
-
-MISSING: Any = object()
-
-# A row's number, its fields, its raw text or None, and its whole row for `with_row`.
-Object = tuple[int, dict[str, Any], str | None, Any]
-
-
-class Items(list[Any]):
-    """The values that a dotted path found across a list's items, as opposed to one list value."""
-
-
-class NestedReader(TableReader):
-    """The base of readers whose rows are nested objects, which a subclass yields in `objects`.
-
-    Rows without the text field are reported and left out.
-    """
-
-    has_typed_cells = True
-
-    @abstractmethod
-    def objects(self) -> Iterator[Object]:
-        """Yield each row. Its dictionary of fields may be reused for the next."""
-
-    def rows(self) -> Iterator[Record]:
-        finder = FieldFinder(self)
-        yield from finder.records(self.objects())
-        finder.finish()
-
-
-class FieldFinder:
-    """Finds the wanted fields in a file's rows, and notes those that never turn up."""
-
-    def __init__(self, reader: NestedReader) -> None:
-        self._reader, self._wanted = reader, wanted_columns(reader.options)
-        self._never_seen = dict(enumerate(self._wanted))
-        self._left_out = self._first_left_out = 0
-        self._example: tuple[int, list[str]] | None = None
-
-    def records(self, objects: Iterable[Object]) -> Iterator[Record]:
-        """Yield a record for each of some rows that has a text field."""
-        file, options, partition = self._reader.file, self._reader.options, self._reader.partition
-        wanted = self._wanted
-        texts, has_label = len(options.text_column) or 1, bool(options.label_column)
-        many = list if options.lists_as_items else Items
-        for line, row, raw, whole in objects:
-            try:
-                values = [value_at(row, name) for _, name in wanted]
-            except AmbiguousName as error:
-                raise file.error(
-                    line, f"several columns are named {error}; give one exactly"
-                ) from None
-            if partition:
-                values = [
-                    partition.get(name, value) if value is MISSING else value
-                    for (_, name), value in zip(wanted, values, strict=True)
-                ]
-            if unseen := self._never_seen:
-                self._example = self._example or (line, field_names(row))
-                self._never_seen = {n: each for n, each in unseen.items() if _is_absent(values[n])}
-            found = [value for value in values[:texts] if value is not MISSING]
-            if not found:
-                self._left_out += 1
-                self._first_left_out = self._first_left_out or line
-                continue
-            lines = [
-                item for value in found for item in (value if isinstance(value, many) else [value])
-            ]
-            others = [None if _is_absent(value) else value for value in values[texts:]]
-            label = others.pop(0) if has_label else None
-            kept = dict(zip(options.keep, others, strict=True))
-            record = record_of(self._reader, line, lines, label, kept, raw or "")
-            if record.parts and texts == 1:
-                self._reader.has_parts = True
-            if raw is None:
-                record = replace(record, raw=with_lf(record.text) + "\n")
-            yield with_row(record, whole) if options.whole_rows else record
-
-    def note_all_seen(self) -> None:
-        """Note that a row had every wanted field, though it wasn't given to `records`."""
-        self._never_seen = {}
-
-    def finish(self) -> None:
-        """Raise InputError for a field that no row had, and note the rows that were left out."""
-        file = self._reader.file
-        if self._example and self._never_seen:
-            line, names = self._example
-            raise no_column(file, line, *next(iter(self._never_seen.values())), names)
-        if self._left_out:
-            self._reader.notes.append(
-                f"{file}: left out {self._left_out:,} row(s) with no field {self._wanted[0][1]!r}, "
-                f"the first on line {self._first_left_out}"
-            )
-
-
-def _is_absent(value: Any) -> bool:
-    """Return whether a result of `value_at` means that the path found nothing."""
-    return value is MISSING or (isinstance(value, Items) and not value)
-
-
-class AmbiguousName(Exception):
-    """Raised when a name matches several fields that differ only in letter case or spacing."""
+def column_number(name: str) -> int | None:
+    """Return the number that a column's name spells, or None if it isn't all digits."""
+    return int(name) if name.isascii() and name.isdigit() else None
 
 
 def value_at(value: Any, path: str) -> Any:
@@ -362,18 +230,30 @@ def steps(keys: tuple[str, ...], path: str) -> tuple[tuple[str, str | None], ...
         if not matches and 1 <= (number := column_number(name) or 0) <= len(keys):
             matches = [keys[number - 1]]
         if len(matches) > 1:
-            raise AmbiguousName(repr(name))
+            raise AmbiguousName(f"several columns are named {name!r}; give one exactly")
         found += [(key, rest) for key in matches]
     return tuple(found)
 
 
-def field_names(value: Any, depth: int = 3) -> list[str]:
-    """Return the dotted paths of a row's fields, down to `depth` levels, for an error message."""
-    if isinstance(value, list) and value:
-        value = value[0]
-    if not isinstance(value, dict) or not depth:
-        return []
-    names = []
-    for key, item in value.items():
-        names += [f"{key}.{inner}" for inner in field_names(item, depth - 1)] or [key]
-    return names
+def is_absent(value: Any) -> bool:
+    """Return whether a result of `value_at` means that the path found nothing."""
+    return value is MISSING or (isinstance(value, Items) and not value)
+
+
+def _with_nulls(column: list[Any]) -> list[Any]:
+    """Return a column with None wherever a path found nothing."""
+    if {object, Items}.isdisjoint(map(type, column)):
+        return column
+    return [None if is_absent(value) else value for value in column]
+
+
+def nesting_depth(value: Any) -> int:
+    """Return how many levels of lists and dictionaries a value has, up to past the limit."""
+    depth, level = 0, [value]
+    # A caller's value may even hold itself.
+    while depth <= limits.MAX_NESTING + 1 and (
+        level := list(compress(level, map(isinstance, level, repeat((dict, list)))))
+    ):
+        level = list(chain.from_iterable(x.values() if isinstance(x, dict) else x for x in level))
+        depth += 1
+    return depth

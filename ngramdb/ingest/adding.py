@@ -132,11 +132,11 @@ class _Group:
                 table = os.path.relpath(table, os.path.dirname(tokenized.file.path))
             noted[TABLE_PATH] = slashed(path_text(table))
         if table or "keep" in noted:
-            own = tokenized.delimiter if "keep" in noted else None
+            own = tokenized.notes.delimiter if "keep" in noted else None
             noted[CELL_DELIMITER] = own or self.table_delimiter or ""
         if tokenized.file.in_folder:
             noted[DEPTH] = tokenized.file.below.count(os.sep) + 1
-        if tokenized.has_parts:  # which `overlap` must know
+        if tokenized.notes.has_parts:  # which `overlap` must know
             noted["has_parts"] = True
         return json.dumps(noted)
 
@@ -198,7 +198,7 @@ def add(
             if mode.model is not None:  # it overrides the records' labels
                 documents = ((None, *document[1:]) for document in documents)
             tokenized = read_texts(job, documents, name and path_text(name))
-            tokenized.field_kinds, tokenized.has_parts = encoder.kinds, has_parts
+            tokenized.field_kinds, tokenized.notes.has_parts = encoder.kinds, has_parts
             group = _Group([], Reading(options, None), drops_fields=fields is not None)
             labelling = "records" if any(tokenized.parts) else ""
             ingestion.record(tokenized, group, labelling, is_added=True)
@@ -335,7 +335,7 @@ class _Ingestion:
         self, tokenized: TokenizedFile, group: _Group, labelling: str, is_added: bool = False
     ) -> None:
         """Record a tokenised file in the ledger, as one source for each of its labels."""
-        for note in tokenized.notes:
+        for note in tokenized.notes.warnings:
             warn(note)
         file, resources = tokenized.file, self._workers.resources
         name = file.name or f"unnamed:{uuid.uuid4().hex}"
@@ -374,7 +374,7 @@ class _Ingestion:
                 is_whole=not (is_added or has_columns(file)),
             )
             arrivals.append(
-                Arrival(entry, part.contents, self.update, has_fields, tokenized.had_escapes)
+                Arrival(entry, part.contents, self.update, has_fields, tokenized.notes.had_escapes)
             )
         self._recorder.record(arrivals, is_added)
         for arrival, part in zip(arrivals, tokenized.parts.values(), strict=True):

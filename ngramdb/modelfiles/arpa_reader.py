@@ -1,6 +1,5 @@
 """Reading ARPA files, as KenLM, SRILM, IRSTLM, the CMU tools and text editors write them."""
 
-import io
 import math
 import re
 from collections import Counter
@@ -17,7 +16,7 @@ from ngramdb._util.loops import loop
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import bounded_map
 from ngramdb.errors import InputError, warn
-from ngramdb.files.streams import CountedFile, Unpacked, read_errors
+from ngramdb.files.streams import ByteStream
 from ngramdb.modelfiles.format import HEAD_BYTES, model_input
 from ngramdb.modelfiles.hashing import WordTable, field_keys, word_keys
 from ngramdb.modelfiles.tables import LARGEST_LOG, LOG_ZERO, Entries, NgramListing
@@ -93,11 +92,7 @@ class ArpaListing(NgramListing):
     def _read_blocks(self, progress: ProgressCallback | None) -> Generator[_Lines, None, None]:
         """Yield every section's lines, and raise `InputError` if the file stops too soon."""
         meter = ProgressMeter(progress, "reading", self._file.size, "bytes")
-        with (
-            read_errors(self._file),
-            CountedFile(self._file) as raw,
-            io.BufferedReader(Unpacked(self._file, raw)) as file,
-        ):
+        with ByteStream(self._file) as raw, raw.as_file() as file:
             head = file.read(HEAD_BYTES)
             start = self._read_header(head)
             n, line, data = 0, head.count(b"\n", 0, start) + 1, head[start:]

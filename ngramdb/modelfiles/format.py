@@ -1,6 +1,5 @@
 """What a format of model files must be able to do, and telling a file's from its content."""
 
-import io
 import os
 from abc import ABC, abstractmethod
 from contextlib import closing
@@ -11,7 +10,7 @@ from ngramdb._util.open_stores import is_database
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.errors import InputError, ParameterError, option
 from ngramdb.files.finding import InputFile, path_text, split_extension
-from ngramdb.files.streams import CountedFile, Unpacked, read_errors
+from ngramdb.files.streams import ByteStream, read_errors
 from ngramdb.modelfiles import MODEL_FORMATS, format_named
 from ngramdb.modelfiles.hashed_tables import hashed_tables
 from ngramdb.modelfiles.ngram_trie import Block, NgramTrie
@@ -69,13 +68,8 @@ def model_format(path: StrPath) -> ModelFormat | None:
     if not os.path.isfile(path) or is_database(path):
         return None
     file = model_input(path)
-    with (
-        read_errors(file),
-        CountedFile(file) as raw,
-        io.BufferedReader(Unpacked(file, raw)) as unpacked,
-        open(path, "rb") as as_stored,
-    ):
-        head = unpacked.read(HEAD_BYTES)
+    with read_errors(file), ByteStream(file) as stream, open(path, "rb") as as_stored:
+        head = stream.as_file().read(HEAD_BYTES)
         names = sorted(MODEL_FORMATS, key=lambda name: name == "arpa")  # the slowest test last
         format: ModelFormat
         for format in map(format_named, names):

@@ -4,6 +4,7 @@ import json
 import math
 import random
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -15,7 +16,8 @@ from pytest import approx
 from xopen import xopen
 
 import ngramdb
-from ngramdb.batch.passes import Ranking, deciles, rounded_counts
+from ngramdb.batch.jobs import AddedColumns
+from ngramdb.batch.passes import Done, Ranking, Tally
 
 TEXTS = ["teh cat sat", "a dog ran home", "rates rose", ""]
 
@@ -100,8 +102,11 @@ def test_the_best_rows_are_those_of_a_stable_sort(blocks, number):
 @given(st.lists(st.floats(1e-6, 1e12) | st.just(0.0), min_size=1, max_size=200))
 @example([1.0, 1000.0])
 def test_percentiles_are_within_a_hundredth(values):
-    counts = rounded_counts(values[::2]) + rounded_counts([*values[1::2], None])
-    assert deciles(counts) == approx(np.percentile(values, range(10, 100, 10)), rel=0.01)
+    tally, added = Tally(), AddedColumns({"x": "x"}, {"x": float})
+    for some in values[::2], [*values[1::2], None]:
+        tally.count(Done([], [SimpleNamespace(x=x) for x in some], None), added, "x")
+    expected = np.percentile(values, range(10, 100, 10))
+    assert tally.summary("out").percentiles == approx(expected, rel=0.01)
 
 
 def test_percentiles_cover_the_rows_that_a_filter_drops(store, table):

@@ -1,4 +1,4 @@
-"""Input that is no text, and options that would do nothing, get advice that fits."""
+"""Input that is no text, and options that would do nothing, are named."""
 
 from pathlib import Path
 
@@ -10,17 +10,12 @@ import ngramdb
 
 
 @pytest.mark.parametrize("place", [2, 700])
-@pytest.mark.parametrize(
-    ("item", "hint"),
-    [(None, "missing"), (float("nan"), "missing"), (b"a", "decode"), (Path("a"), "read(paths)")],
-)
-def test_a_wrong_item_is_named_by_its_number(store, place, item, hint):
+@pytest.mark.parametrize("item", [None, float("nan"), b"a", Path("a")])
+def test_a_wrong_item_is_named_by_its_number(store, place, item):
     texts, lm = [*["a"] * (place - 1), item], store.model()
     for call in store.add, lm.perplexity, lm.score_many, lm.correct_many, store.overlap:
-        with pytest.raises(ngramdb.InputError, match=f"^item {place}: ") as failure:
+        with pytest.raises(ngramdb.InputError, match=f"^item {place}: .*{type(item).__name__}"):
             list(call(texts))
-        assert hint in str(failure.value)
-        assert ("read(paths)" in str(failure.value)) == isinstance(item, Path)
 
 
 def test_a_lazy_frame_is_to_be_collected(store):
@@ -30,13 +25,8 @@ def test_a_lazy_frame_is_to_be_collected(store):
             call(lazy)
 
 
-def test_words_that_become_cells_get_a_hint_at_kaldis_format(store, caplog):
-    write("nbest", "u1 the cat sat\nu1 the the the\n")
-    spaced = ["--format", "csv", "--delimiter", " ", "--no-header", "--text-column", "2"]
-    cli("rescore", "s.db", "-i", "nbest", "--group", "1", *spaced)
-    assert 'format="kaldi"' in caplog.text
+def test_kaldis_lines_are_an_id_and_any_words(store):
     write("nbest", "u1 the the\nu1\tthe cat sat\r\n\nu2\n")
-    assert "--format kaldi" in cli("score", "s.db", "-i", "nbest", *spaced, code=1)
     best = cli_json("rescore", "s.db", "-i", "nbest", "--group", "id", "--format", "kaldi")
     assert [(row["group"], row["text"]) for row in best] == [("u1", "the cat sat"), ("u2", "")]
 

@@ -99,7 +99,8 @@ def test_later_shards_may_add_and_lack_fields(store):
         (pa.array([2**64 - 1], pa.uint64()), [-1], "x"),
         ([datetime(2020, 1, 1)], [datetime(2020, 1, 1, tzinfo=UTC)], "x"),
         ([datetime(9999, 1, 1)], pa.array([1], pa.timestamp("ns")), "x"),
-        ([[{"k": 1}]], [[{"k": "a"}]], "x.k"),
+        ([[{"k": 1}]], [[{"k": "a"}]], "x"),
+        ([[{"k": Decimal("0.1")}]], [[{"k": 0.5}]], "x"),
     ],
 )
 def test_shards_that_no_type_holds_are_refused(store, first, second, column):
@@ -229,7 +230,7 @@ def test_neither_of_two_columns_with_one_name_is_dropped(store):
     assert pq.read_schema("o.parquet").names == ["text", "x", "x", "perplexity"]
 
 
-def test_the_footer_describes_the_new_column_or_no_columns(store):
+def test_the_footer_keeps_what_all_shards_have_and_no_description_that_hides_a_column(store):
     features = {"text": {"dtype": "string", "_type": "Value"}}
     footer = {
         "org.apache.spark.sql.parquet.row.metadata": '{"type": "struct", "fields": []}',
@@ -246,7 +247,6 @@ def test_the_footer_describes_the_new_column_or_no_columns(store):
     written = score("a.parquet", "b.parquet").schema.metadata
     assert written.keys() == {b"huggingface", b"licence"}
     assert pq.read_metadata("o.parquet").metadata.keys() == {*written, b"ARROW:schema"}
-    features["perplexity"] = {"dtype": "float64", "_type": "Value"}
     assert json.loads(written[b"huggingface"]) == {"info": {"features": features}}
 
 
@@ -254,8 +254,7 @@ def test_pandas_reads_its_index_and_types_and_the_new_column(store):
     frame = pandas.DataFrame({"text": ["a", "b"], "n": pandas.array([2**60 + 1, None], "Int64")})
     for index in pandas.RangeIndex(5, 7, name="id"), pandas.Index(["p", "q"], name="id"):
         frame.set_index(index).to_parquet("a.parquet")
-        described = score("a.parquet").schema.pandas_metadata["columns"]
-        assert described[-1]["name"] == "perplexity"
+        score("a.parquet")
         out = pandas.read_parquet("o.parquet")
         assert out.drop(columns="perplexity").equals(frame.set_index(index))
     frame.to_parquet("a.parquet")

@@ -30,7 +30,7 @@ def test_a_toy_format(monkeypatch):
     path = write("play.script", "A> good day\nB> good night\n")
     assert store.ingest(path).documents == {"default": 2}
     assert counts(store) == counts(build(["good day", "good night"]))
-    assert [record.kept["who"] for record in ngramdb.read(path)] == ["A", "B"]
+    assert [record.kept["who"] for record in ngramdb.read(path, keep="who")] == ["A", "B"]
 
 
 def test_a_toy_format_for_finished_models_is_written_loaded_imported_and_pruned(store, monkeypatch):
@@ -66,5 +66,5 @@ def test_a_toy_commands_task_can_write_a_table():
     table = write("t.csv", "id,text\n7,one\n8,three\n")
     added = AddedColumns.parse((), {"length": "characters"}, length.Length)
     job = Job("measuring", lambda _: nullcontext(Started(length.MEASURING, str)), added)
-    writing.write(job, table, "out.csv", lambda _: None, 1, None, None)
+    writing.write(job, table, "out.csv", lambda _: None)
     assert Path("out.csv").read_text() == "id,text,length\n7,one,3\n8,three,5\n"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from ngramdb.batch.running import Task, run
+from ngramdb.batch.jobs import Task, run
 from ngramdb.cli.command import command
 from ngramdb.cli.records import pass_records, print_each
 from ngramdb.files.corpus import texts_in

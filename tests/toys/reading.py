@@ -1,7 +1,6 @@
 """A tokenizer and a file format that the product doesn't have."""
 
-from ngramdb.files.records import Record
-from ngramdb.files.tables import TableReader
+from ngramdb.files.tables import Header, TableReader
 from ngramdb.text.tokenizer import Tokenizer
 
 
@@ -16,7 +15,7 @@ class Syllables(Tokenizer):
 class ScriptReader(TableReader):
     """Lines such as `SPEAKER> words`."""
 
-    def rows(self):
-        for line in self.stream.lines():
-            speaker, _, words = line.partition(">")
-            yield Record(words.strip(), str(self.file), self.stream.line, kept={"who": speaker})
+    def batches(self):
+        header = Header(self, ["who", "text"])
+        for numbers, lines in self.stream.line_batches():
+            yield header.rows([line.strip().split("> ") for line in lines], numbers, lines)
