@@ -12,7 +12,7 @@
             count += _is_gap(text[i])
         return count
 
-A loop runs as it stands until it has had enough work to repay loading its machine code, which
+A loop runs as it stands until there has been enough work to repay loading its machine code, which
 frees the GIL. Where numba is missing or fails, it stays interpreted. For the two ways to agree:
 
 - Pass numbers, arrays of numbers, and tuples or named tuples of those. Return one int, or nothing.
@@ -40,9 +40,11 @@ from ngramdb._util.machine_code import run_compiled
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# How long each loop may be interpreted. Loading the first machine code takes twice as long.
-MICROSECONDS_TO_REPAY_COMPILING: float = 10_000
+# How long loops may be interpreted in all. Loading the first one's machine code takes as long,
+# loading another's a twentieth of that, and calling it a thousandth.
+MICROSECONDS_TO_REPAY_COMPILING: float = 20_000
 
+_spent_by_all = 0.0
 _UINT64, _UINT32, _FLOAT32 = map(struct.Struct, ["<Q", "<I", "<f"])
 
 
@@ -57,17 +59,18 @@ def loop(microseconds: float) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
         @wraps(function)
         def run(*arguments: Any) -> R:
+            global _spent_by_all
             nonlocal spent
-            work = spent + microseconds * arguments[0].size
-            if work >= MICROSECONDS_TO_REPAY_COMPILING:
-                number = run_compiled(function, arguments, work)
-                if number is not None:
-                    spent = work
-                    return cast(R, number)
-            start = perf_counter()
-            result = function(*map(interpreted, arguments))
-            spent += 1e6 * (perf_counter() - start)
-            return result
+            work, limit = microseconds * arguments[0].size, MICROSECONDS_TO_REPAY_COMPILING
+            result: Any = None
+            if min(1000 * work, 20 * (spent + work), _spent_by_all + work) >= limit:
+                result = run_compiled(function, arguments, spent + work)
+            if result is None:
+                start = perf_counter()
+                result = function(*map(interpreted, arguments))
+                work = 1e6 * (perf_counter() - start)
+            spent, _spent_by_all = spent + work, _spent_by_all + work
+            return cast(R, result)
 
         return run
 

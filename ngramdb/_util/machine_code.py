@@ -1,7 +1,7 @@
 """Keeping the machine code of loops on disk, and calling it.
 
 numba has a cache of its own, but getting at it takes a third of a second, which is the time to
-score millions of tokens. llvmlite alone loads the same code in 25 ms. So numba is imported only to
+score millions of tokens. llvmlite alone loads the same code in 20 ms. So numba is imported only to
 compile a loop that this user has never run.
 """
 

@@ -78,7 +78,8 @@ def model_format(path: StrPath) -> ModelFormat | None:
                     raise InputError(f"{file} is a compressed KenLM binary; unpack it first")
                 return format
     # The ARPA reader can say what is wrong with a file that only has the name of one.
-    return format_named("arpa") if split_extension(path)[1] == ".arpa" else None
+    arpa: ModelFormat = format_named("arpa")
+    return arpa if split_extension(path)[1] == ".arpa" else None
 
 
 def model_input(path: str) -> InputFile:

@@ -202,6 +202,8 @@ class _PackedOrder(HigherOrder):
     def extend(
         self, places: Array, nodes: Array, earlier: Array, logs: Array, backoffs: Array
     ) -> int:
+        if not len(places):
+            return 0
         searches = tuple(np.zeros((7, len(places) + _SEARCHES_AHEAD), np.int64))
         if not _search(
             nodes[: len(places)], earlier.take(places), self.lower, self.records, searches

@@ -30,7 +30,7 @@ def split_at_spaces(data: bytes) -> tuple[Array, Array]:
     return edges[:count:2], edges[1:count:2] - edges[:count:2]
 
 
-@loop(microseconds=0.1)
+@loop(microseconds=0.7)  # with the loops that then look up and score the words
 def _find_edges(data: Array, edges: Array) -> int:
     count, was_inside = 0, False
     for i in range(len(data)):
