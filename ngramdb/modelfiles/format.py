@@ -1,4 +1,4 @@
-"""What a format of model files must be able to do, and telling a file's from its content."""
+"""What a format of model files must be able to do, and how a file's format is told."""
 
 import os
 from abc import ABC, abstractmethod

@@ -1,8 +1,5 @@
 """KenLM's trie binary format, with or without quantising and compressed pointers.
 
-KenLM makes bins that hold equally many n-grams. Here an n-gram counts for more the more often it is
-used, which brings a text's scores closer to the exact ones.
-
 After the header come the words' sorted hashes, any tables for quantising, the unigrams, the packed
 records of each higher order, and the words by id. `packed_tables.py` has the records' fields.
 """
@@ -295,7 +292,11 @@ def _pack(values: Array, data: Array, start: int, width: int) -> None:
 
 
 def _fitted_table(weighted: Iterable[tuple[Array, Array]], size: int) -> Array:
-    """Return `size` sorted values that lie close to some log10 values, given the use of each."""
+    """Return `size` sorted values that lie close to some log10 values, given the use of each.
+
+    KenLM makes bins that hold equally many n-grams. Here an n-gram counts for more the more often
+    it is used, which brings a text's scores closer to the exact ones.
+    """
     counts, uses, sums = np.zeros((3, _CELLS))
     for logs, used in weighted:
         cells = ((logs.astype(float) - LOG_ZERO) * _CELLS_PER_LOG).astype(np.int64)

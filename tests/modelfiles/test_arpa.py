@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ARPA, arpa_of, new_path, sentences, write
+from helpers import ARPA, arpa_of, new_path, sentences, use_loops, write
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -160,12 +160,40 @@ def test_a_bad_file_is_refused_and_changes_nothing(store, content, message):
     assert store.check().ok
 
 
+def read_numbers(texts, compiled):
+    lengths = np.array(list(map(len, texts)))
+    with pytest.MonkeyPatch.context() as patch:
+        use_loops(patch, compiled)
+        return decimals(" ".join(texts).encode(), np.cumsum(lengths + 1) - lengths - 1, lengths)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
 @given(
     st.lists(st.floats(-1000, 1000) | st.floats(-9, 0), min_size=1),
-    st.sampled_from(["r", ".4f", ".8g", ".16f"]),
+    st.sampled_from(["", ".0f", ".4f", ".8g", ".16f", ".30f"]),
 )
-def test_decimals_parses_numbers_as_float_does(values, style):
-    texts = [repr(value) if style == "r" else format(value, style) for value in values]
-    lengths = np.array(list(map(len, texts)))
-    found = decimals(" ".join(texts).encode(), np.cumsum(lengths + 1) - lengths - 1, lengths)
-    assert found.tolist() == approx(list(map(float, texts)), rel=1e-14, abs=0)
+def test_numbers_are_read_as_float_reads_them(compiled, values, style):
+    texts = [format(value, style) for value in values]
+    assert read_numbers(texts, compiled) == approx(list(map(float, texts)), rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_what_is_no_number_is_not_read_as_one(compiled):
+    assert np.isnan(read_numbers(["-", ".", "-.", "1.2.3", "1-2", "--1", "1_0"], compiled)).all()
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_numbers_are_written_in_eight_digits(compiled, monkeypatch):
+    use_loops(monkeypatch, compiled)
+    lines = "-1 <unk>", "-99 <s> -12.34567876", "-0.00000012 </s>", "-9.99999996 é 0.25"
+    arpa = "\\data\\\nngram 1=4\nngram 2=1\n\\1-grams:\n{}\n\\2-grams:\n0 é </s>\n\\end\\\n"
+    store = ngramdb.open_or_create("s.db")
+    store.import_arpa(write("a.arpa", arpa.format("\n".join(lines))))
+    store.model().export("b.arpa")
+    assert [line for line in Path("b.arpa").read_text("utf-8").split("\n") if "\t" in line] == [
+        "-1.0000000\t<unk>\t0",
+        "-99.000000\t<s>\t-12.345679",
+        "-0.0000001\t</s>\t0",
+        "-10.000000\té\t0.2500000",
+        "0\té </s>",
+    ]
