@@ -39,8 +39,8 @@ def commonest(
     Ties go by their text.
     """
     allow_interrupts(snapshot.driver)
-    least = int(model.tokens / (1000 * math.sqrt(k)))  # a first guess at the k-th count
-    if n > 1 and not given and least >= _RARE and is_only_text(snapshot, model):
+    least = int(model.tokens / (5000 if allowed else 1000) / math.sqrt(k))  # guesses the k-th count
+    if not given and least >= _RARE and is_only_text(snapshot, model):
         while least >= _RARE:
             tests = _tests(common_tokens(snapshot, model, least), allowed) if allowed else [""] * n
             if len(found := _listed(snapshot, _by_context(model, tests, least), n, k)) == k:
@@ -72,13 +72,13 @@ def _tests(tokens: list[Any], allowed: Allowed) -> list[str]:
 def _by_context(model: ModelRow, tests: list[str], least: int) -> str:
     """Return SQL for the n-grams of a text that reach a count, and pass a test at each place."""
     rows = f"WHERE model = {model.id} AND raw >= {least}"
-    unigrams = f"SELECT t1 FROM _grams_1 {rows} UNION SELECT {START_ID}"
-    steps, key = [f"common_1 AS (SELECT t1 FROM ({unigrams}) WHERE true{tests[0]})"], "t1"
+    unigrams = f"SELECT t1, raw FROM _grams_1 {rows} UNION SELECT {START_ID}, 0"
+    steps, key = [f"common_1 AS (SELECT * FROM ({unigrams}) WHERE true{tests[0]})"], "t1"
     for n, test in enumerate(tests[1:], 2):
         followers = f"_grams_{n} {rows}{test} AND ({key}) IN (SELECT {key} FROM common_{n - 1})"
         steps.append(f"common_{n} AS (SELECT * FROM {followers})")
         key += f", t{n}"
-    return f"WITH {', '.join(steps)} SELECT * FROM common_{len(tests)}"
+    return f"WITH {', '.join(steps)} SELECT * FROM common_{len(tests)} WHERE raw"
 
 
 def _listed(snapshot: Snapshot, query: str, n: int, k: int) -> list[NgramCount]:

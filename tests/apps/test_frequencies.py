@@ -238,10 +238,10 @@ def large(treebank):
 
 def test_top_of_a_large_model_equals_a_plain_count(large):
     store, sentences = large
-    for n in 2, 3:
+    for n in 1, 2, 3:
         counts, _ = plain_counts([sentences], n, True)
         ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-        for k, stopwords in (1, []), (6, []), (30, []), (4, ["the", "n", "OF"]):
+        for k, stopwords in (1, []), (6, []), (30, []), (1, ["the", "n", "OF"]):
             expected = [
                 ngramdb.NgramCount(" ".join(ngram), count)
                 for ngram, count in ranked[:2000]

@@ -128,7 +128,8 @@ def _counted_pairs(
     """Yield a model's bigrams that reach a count and hold no marker, in blocks."""
     stored, texts, counts = zip(*common_tokens(scan.snapshot, model, min_count), strict=True)
     figures = np.zeros((2, max(stored) + 2), np.int64)  # each one's id in `words`, and its count
-    figures[:, stored] = words.ids(" ".join(scan.with_one_unknown([*texts])).encode()), counts
+    tokens = scan.with_one_unknown([text.replace(" ", "") for text in texts])  # even if damaged
+    figures[:, stored] = words.ids(" ".join(tokens).encode()), counts
     for block in common_bigrams(scan.snapshot, model, min_count):
         block = block[:, (figures[0].take(block[:2], mode="clip") > STOP_ID).all(axis=0)]
         ids, (first, second) = figures.take(block[:2], axis=1)

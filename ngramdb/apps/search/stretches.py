@@ -8,6 +8,13 @@ from ngramdb._util.loops import inner, loop, u64
 GAP = -1  # in a sequence, it matches nothing
 
 _BASE = 0x5851F42D4C957F2D  # of the hashes: any odd number with well-mixed bits
+_LEAST_SLOTS = 1 << 15  # so that most stretches find theirs empty, while they all fit in a cache
+
+# An automaton's state stands for the stretches that end at the same places. Its columns are the
+# length of the longest, the state of their longest other suffix, the first such place, and an edge.
+_LENGTH, _LINK, _END, _EDGE = range(4)
+# An edge's columns. The last is its state's next edge, or -1.
+_FROM, _ID, _TO, _NEXT = range(4)
 
 
 class Windows:
@@ -18,7 +25,7 @@ class Windows:
 
     def __init__(self, ids: Array, starts: Array, length: int) -> None:
         self.starts, self.length, self.kinds = starts, length, np.empty(len(starts), np.int64)
-        slots = np.full(8 << len(starts).bit_length(), -1, np.int32)
+        slots = np.full(max(4 << len(starts).bit_length(), _LEAST_SLOTS), -1, np.int32)
         self._table = ids, starts, length, slots, np.empty(len(starts), np.uint64)
         _add_windows(self.kinds, *self._table)
 
@@ -69,14 +76,13 @@ def _find_windows(
     slots: Array,
     keys: Array,
 ) -> int:
-    key, power, count, last_gap = u64(0), u64(1), 0, -1
+    key, power, count, first = u64(0), u64(1), 0, max(lead, n - 1)
     for _ in range(n):
         power = u64(power * u64(_BASE))
     for last in range(len(ids)):
         leaving = u64(ids[last - n]) * power if last >= n else u64(0)
         key = u64((key + u64(ids[last]) - leaving) * u64(_BASE))
-        last_gap = last if ids[last] == GAP else last_gap
-        if last >= lead and last - last_gap >= n:
+        if last >= first and slots[int(key >> u64(33)) & len(slots) - 1] >= 0:
             kind = slots[_slot(ids, last - n + 1, key, own, starts, n, slots, keys)]
             found[0, count], found[1, count] = last - n + 1, kind
             count += kind >= 0
@@ -98,13 +104,6 @@ def longest_shared(ours: Array, theirs: Array) -> Array:
     return found
 
 
-# A state stands for the stretches that end at the same places. These are its columns: the length
-# of the longest, the state of their longest other suffix, the first such place, and its last edge.
-_LENGTH, _LINK, _END, _EDGE = range(4)
-# An edge's columns. The last is its state's previous edge.
-_FROM, _ID, _TO, _EARLIER = range(4)
-
-
 @inner
 def _edge_slot(state: int, id: int, edges: Array, slots: Array) -> int:
     """Return the slot that has a state's edge for an id, or else the empty one for it."""
@@ -124,7 +123,7 @@ def _add_edge(
     """Add an edge under a number, and return the next number."""
     slots[_edge_slot(state, id, edges, slots)] = edge
     edges[edge, _FROM], edges[edge, _ID], edges[edge, _TO] = state, id, to
-    edges[edge, _EARLIER], states[state, _EDGE] = states[state, _EDGE], edge
+    edges[edge, _NEXT], states[state, _EDGE] = states[state, _EDGE], edge
     return edge + 1
 
 
@@ -148,7 +147,7 @@ def _build_automaton(ids: Array, states: Array, edges: Array, slots: Array) -> N
             while edge >= 0:
                 to = edges[edge, _TO]
                 count = _add_edge(count, new, edges[edge, _ID], to, states, edges, slots)
-                edge = edges[edge, _EARLIER]
+                edge = edges[edge, _NEXT]
             while state >= 0 and edges[slots[_edge_slot(state, id, edges, slots)], _TO] == old:
                 edges[slots[_edge_slot(state, id, edges, slots)], _TO] = new
                 state = states[state, _LINK]
