@@ -45,16 +45,16 @@ def _holding(needles: set[bytes], ignore_case: bool, segment: Segment) -> list[i
     words, found = segment.folded_words if ignore_case else segment.words, []
     for needle in needles:
         index, counted, place = -1, 0, 0
+        # A marker's letters are no part of a word.
+        markers = tuple(b" " + each for each in _MARKERS if needle in each + b" ")
         while (place := words.find(needle, place)) >= 0:
             if place - counted <= _FEW_BYTES:
                 index += words.count(b" ", counted, place + 1)
             else:
                 between = np.frombuffer(words, np.uint8)[counted : place + 1]
                 index += int(np.count_nonzero(between == ord(" ")))
-            start, counted = words.rfind(b" ", 0, place + 1) + 1, place + 1
-            place = words.find(b" ", counted)
-            # A marker's letters are no part of a word.
-            if index != END and (needle.startswith(b" ") or words[start:place] not in _MARKERS):
+            counted, place = place + 1, words.find(b" ", place + 1)
+            if index != END and not (markers and words.endswith(markers, 0, place)):
                 found.append(index)
     return found
 
