@@ -58,7 +58,6 @@ from ngramdb.text.tokenizer import Text
 if TYPE_CHECKING:
     from ngramdb.apps.rescoring import Candidate
 
-Expected = TypeVar("Expected", bound=Texts)
 Filtered = TypeVar("Filtered", bound=Item)
 
 
@@ -210,10 +209,11 @@ class Model:
         Args:
             against: Another model of the store, from which each score gets its `difference`.
         """
-        many, jobs = self._expecting(as_many(texts)), threads(jobs)
+        many, jobs = as_many(texts), threads(jobs)
 
         def scores() -> Iterator[Score]:  # so that the model is untouched until one is asked for
-            task = tasks.scoring(self._against(against), self._adapts, jobs, bos, eos, per_token)
+            handle = self._for_job(many, jobs, against)
+            task = tasks.scoring(handle, self._adapts, jobs, bos, eos, per_token)
             yield from run(task, many)
 
         return scores()
@@ -246,17 +246,18 @@ class Model:
             self._handle, min_perplexity, max_perplexity, max_unknown, best
         )
         if best is not None:
-            handle, is_contrast = self._against(against), against is not None
+            handle, is_contrast = self._for_job(texts, jobs, against), against is not None
             job = tasks.scoring_job(handle, self._adapts, bos, eos, (), band, best, is_contrast)
             return cast(Iterator[Filtered], best_items(job, as_many(texts), threads(jobs)))
         require(
             band, f"give {option('max_perplexity')}, {option('min_perplexity')} or {option('best')}"
         )
         require(against is None, f"{option('against')} filters nothing without {option('best')}")
+        handle = self._for_job(texts, jobs)
         task = tasks.scoring(
-            self._handle, self._adapts, threads(jobs), bos, eos, max_unknown=band.max_unknown
+            handle, self._adapts, threads(jobs), bos, eos, max_unknown=band.max_unknown
         )
-        return cast(Iterator[Filtered], passing(task, self._expecting(as_many(texts)), band))
+        return cast(Iterator[Filtered], passing(task, as_many(texts), band))
 
     def _scores_within(
         self,
@@ -272,12 +273,13 @@ class Model:
         max_unknown: float | None = None,
     ) -> Iterator[Score | None]:
         """Return each text's score, or None if `filter` would drop the text."""
-        handle, limits = self._against(against), (min_perplexity, max_perplexity, max_unknown)
+        handle = self._for_job(texts, jobs, against)
+        limits = min_perplexity, max_perplexity, max_unknown
         band = tasks.perplexity_band(self._handle, *limits, None)
         task = tasks.scoring(
             handle, self._adapts, threads(jobs), bos, eos, per_token, band.max_unknown
         )
-        return run_within(task, self._expecting(as_many(texts)), band)
+        return run_within(task, as_many(texts), band)
 
     def write_scores(
         self,
@@ -309,9 +311,8 @@ class Model:
         band = tasks.perplexity_band(
             self._handle, min_perplexity, max_perplexity, max_unknown, best
         )
-        handle, is_contrast = self._against(against), against is not None
+        handle, is_contrast = self._for_job(texts, jobs, against), against is not None
         job = tasks.scoring_job(handle, self._adapts, bos, eos, add_column, band, best, is_contrast)
-        texts = self._expecting(texts)
         return write(job, texts, out, self._handle.guard(), threads(jobs), dask, progress, force)
 
     def perplexity(
@@ -319,8 +320,8 @@ class Model:
     ) -> Perplexity:
         """Work out the perplexity of a whole corpus, of any size."""
         if self._adapts:
-            return adapted_perplexity(self._handle, texts, progress)
-        return perplexity(self._handle, self._expecting(texts), threads(jobs), progress)
+            return adapted_perplexity(self._for_job(texts, jobs), texts, progress)
+        return perplexity(self._for_job(texts, jobs), texts, threads(jobs), progress)
 
     def tune(
         self,
@@ -584,21 +585,15 @@ class Model:
             self._handle.contents, out, self._guards(vocab), format, shaping, resources, progress
         )
 
-    def _expecting(self, texts: Expected) -> Expected:
-        """Return some text, having told the model its size, for which it may move to memory."""
-        if tokens := estimated_tokens(texts):
-            with self._handle.open() as model:
-                model.expect(tokens)
-        return texts
+    def _for_job(self, texts: Texts, jobs: int | None, against: str | None = None) -> ModelHandle:
+        """Return the handle to score some texts with, given any model to compare with."""
+        handle = self._handle if against is None else self._handle.against(against)
+        return handle.for_job(estimated_tokens(texts), Resources.of(jobs=jobs))
 
     def _guards(self, *other_inputs: object) -> list[Guard]:
         """Return what keeps an output from replacing the model's files, or any that is read too."""
         paths = [os.fspath(each) for each in other_inputs if isinstance(each, str | os.PathLike)]
         return [self._handle.guard(), not_an_input(paths)]
-
-    def _against(self, name: str | None) -> ModelHandle:
-        """Return the handle to score with, given the name of any model to compare with."""
-        return self._handle if name is None else self._handle.against(name)
 
     def _adapting_parameters(self) -> CacheParameters | None:
         """Return the parameters to adapt with, or None if the model doesn't adapt."""

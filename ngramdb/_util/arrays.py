@@ -33,7 +33,8 @@ def lexical_order(keys: Array) -> Array:
     positions = np.arange(size)
     position_bits = size.bit_length()
     token_bits = int(keys.max(initial=1)).bit_length()
-    per_pass = (63 - position_bits) // token_bits
+    if not (per_pass := (63 - position_bits) // token_bits):  # counts may be that large
+        return np.lexsort(keys[::-1])
     order = positions
     for stop in range(len(keys), 0, -per_pass):
         digits = np.zeros(size, np.int64)

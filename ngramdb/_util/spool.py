@@ -1,12 +1,10 @@
 """Temporary files and arrays that stay in memory while they are small."""
 
-import io
 import mmap
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,13 +21,14 @@ _IN_MEMORY_BYTES = 1 << 20
 class Spool:
     """An append-only spill file. It has no name, so not even a killed process leaves it behind.
 
-    With `in_memory` it never moves to disk, and can't grow while a view from `mapped` is in use.
+    It moves to disk once it has more than `held` bytes.
     """
 
-    def __init__(self, folder: str | None, contents: bytes = b"", in_memory: bool = False) -> None:
+    def __init__(
+        self, folder: str | None, contents: bytes = b"", held: int = _IN_MEMORY_BYTES
+    ) -> None:
         self._folder = folder
-        spooled = partial(tempfile.SpooledTemporaryFile, _IN_MEMORY_BYTES, dir=folder)
-        self._file = io.BytesIO() if in_memory else spooled()
+        self._file = tempfile.SpooledTemporaryFile(held, dir=folder)  # noqa: SIM115
         if contents:
             self.append(contents)
 
@@ -51,19 +50,14 @@ class Spool:
         self._file.seek(offset)
         return self._file.read(size)
 
-    def mapped(self, offset: int, size: int) -> memoryview:
-        """Map a part of the file into memory for reading or writing, until the view is dropped."""
-        if isinstance(self._file, io.BytesIO):
-            return self._file.getbuffer()[offset : offset + size]
-        skipped = offset % mmap.ALLOCATIONGRANULARITY
-        file = self._file.fileno()  # which moves the bytes to disk, if they aren't there yet
-        self._file.flush()
-        return memoryview(mmap.mmap(file, skipped + size, offset=offset - skipped))[skipped:]
+    def mapped(self) -> mmap.mmap:
+        """Map the file for reading or writing. The pages that are used stay until it is dropped."""
+        return mmap.mmap(self._file.fileno(), 0)
 
     def close(self) -> None:
         try:  # noqa: SIM105  # at exit, `suppress` may have gone before the last spool does
             self._file.close()
-        except (OSError, BufferError):  # a full disk fails the last flush too
+        except OSError:  # a full disk fails the last flush too
             pass
 
     __del__ = close
@@ -74,86 +68,96 @@ class Spool:
 
 
 class Workspace(ExitStack):
-    """Makes columns in spill files, and deletes those files when it is closed.
+    """Makes columns, which move to spill files once they have together taken `room` bytes.
 
-    Without `resources`, the columns stay in memory however large they grow.
+    Closing it deletes those files.
     """
 
-    def __init__(self, resources: Resources | None = None) -> None:
+    def __init__(self, resources: Resources, room: float = 0) -> None:
         super().__init__()
-        self.resources, self._in_memory = resources or Resources.of(memory="1T"), not resources
-        self.window_bytes = max(self.resources.memory // 12, 1 << 16)
-        self.block_rows = min(max(self.resources.memory // 2500, 16), 1 << 18)
+        self.resources, self.room, self.has_spilled = resources, room, False
+        self.window_bytes = max(resources.memory // 16, 1 << 16)
+        self.block_rows = min(max(resources.memory // 2500, 16), 1 << 18)
 
-    def column(self, dtype: Any, length: int = 0, value: float = 0) -> "Column":
-        """Return a new column that starts with `length` copies of `value`."""
-        spool = Spool(self.resources.spill_dir, in_memory=self._in_memory)
-        column = Column(self.enter_context(closing(spool)), np.dtype(dtype), self.window_bytes)
+    def column(self, dtype: Any, length: int = 0, value: float = 0, size: int = 0) -> "Column":
+        """Return a new column with `length` copies of `value`, which may grow to about `size`."""
+        column = Column(self, np.dtype(dtype), max(length, size))
         for start in range(0, length, self.block_rows):
             column.append(np.full(min(self.block_rows, length - start), value))
         return column
 
 
 class Column:
-    """An array that can grow, of which only a window is mapped at a time to bound memory."""
+    """An array that can grow. If it is on disk, only a window of it is in memory at a time."""
 
-    def __init__(self, spool: Spool, dtype: np.dtype[Any], window_bytes: int) -> None:
-        self._spool = spool
-        self._dtype, self._length = dtype, 0
-        self._window_rows = window_bytes // dtype.itemsize
+    def __init__(self, workspace: Workspace, dtype: np.dtype[Any], size: int) -> None:
+        self._workspace, self._dtype, self._length = workspace, dtype, 0
+        self._window_rows = workspace.window_bytes // dtype.itemsize
+        self._spool: Spool | None = None
+        self._array = self._filled = np.empty(0, dtype)  # unless it has a spool
+        if size * dtype.itemsize > workspace.room:
+            self._spill()
+        elif size:
+            self._array = np.empty(size, dtype)  # which takes memory only as it is filled
 
     def __len__(self) -> int:
         return self._length
 
     def __getitem__(self, rows: slice) -> Array:
-        start, stop, _ = rows.indices(self._length)
-        return self._mapped(start, stop).copy()
+        return self.view()[rows].copy()
+
+    def view(self) -> Array:
+        """Return the whole column. Use only rows that are `nearby`, and then drop it."""
+        if self._spool and self._length:
+            return np.frombuffer(self._spool.mapped(), self._dtype)
+        return self._filled
+
+    def nearby(self, rows: Array) -> Iterator[Array | slice]:
+        """Yield the places among `rows` of each group that lies within one window."""
+        if not (self._spool and len(rows)) or np.ptp(rows) < self._window_rows:
+            yield slice(None)
+        else:
+            windows = rows // self._window_rows
+            for window in np.flatnonzero(np.bincount(windows)):
+                yield np.flatnonzero(windows == window)
 
     def append(self, values: Array) -> None:
-        self._spool.append(np.ascontiguousarray(values, self._dtype).view(np.uint8).data)
-        self._length += len(values)
+        values = np.ascontiguousarray(values, self._dtype)
+        if not self._spool and values.nbytes > self._workspace.room:
+            self._spill()
+        start, self._length = self._length, self._length + len(values)
+        if self._spool:
+            self._spool.append(values.view(np.uint8).data)
+            return
+        if self._length > len(self._array):
+            self._array = np.empty(2 * self._length, self._dtype)
+            self._array[:start] = self._filled
+        self._filled = self._array[: self._length]
+        self._filled[start:] = values
+        self._workspace.room -= values.nbytes
 
     def take(self, rows: Array) -> Array:
         """Return the values in some rows."""
+        if not self._spool:
+            return self._filled.take(rows)
         values = np.empty(len(rows), self._dtype)
-        for window, places, offsets in self._windows_of(rows):
-            values[places] = window.take(offsets)
+        for places in self.nearby(rows):
+            values[places] = self.view().take(rows[places])
         return values
 
     def put(self, rows: Array, values: Array) -> None:
         """Set some rows to new values."""
-        for window, places, offsets in self._windows_of(rows):
-            window[offsets] = values[places]
+        for places in self.nearby(rows):
+            self.view()[rows[places]] = values[places]
 
     def combine(self, operation: np.ufunc, rows: Array, values: Array) -> None:
         """Combine values into some rows with a ufunc such as `np.add`. Rows may be repeated."""
-        for window, places, offsets in self._windows_of(rows):
-            operation.at(window, offsets, values[places])
+        for places in self.nearby(rows):
+            operation.at(self.view(), rows[places], values[places])
 
-    def rows_of(self, values: Array) -> Array:
-        """Return the row of each value. The column must be sorted, and hold them all."""
-        rows = np.zeros(len(values), np.int64)
-        for start in range(0, self._length, self._window_rows):
-            window = self._mapped(start, min(start + self._window_rows, self._length))
-            places = np.flatnonzero((values >= window[0]) & (values <= window[-1]))
-            # A search for values in order stays in the processor's cache.
-            places = places.take(values.take(places).argsort())
-            rows[places] = start + window.searchsorted(values.take(places))
-        return rows
-
-    def _windows_of(self, rows: Array) -> Iterator[tuple[Array, Array | slice, Array]]:
-        """Yield each window that has some of the rows, with their places in `rows` and in it."""
-        if len(rows):
-            first, end = int(rows.min()), int(rows.max()) + 1
-            for start in range(first, end, self._window_rows):
-                stop = min(start + self._window_rows, end)
-                places: Array | slice = slice(None)
-                if stop - start < end - first:
-                    places = np.flatnonzero((rows >= start) & (rows < stop))
-                yield self._mapped(start, stop), places, rows[places] - start
-
-    def _mapped(self, start: int, stop: int) -> Array:
-        if stop <= start:
-            return np.empty(0, self._dtype)
-        size = self._dtype.itemsize
-        return np.frombuffer(self._spool.mapped(start * size, (stop - start) * size), self._dtype)
+    def _spill(self) -> None:
+        workspace, held = self._workspace, self._filled.view(np.uint8).data
+        self._spool = workspace.enter_context(closing(Spool(workspace.resources.spill_dir, held=1)))
+        self._spool.append(held)
+        workspace.room, workspace.has_spilled = workspace.room + len(held), True
+        self._array = self._filled = np.empty(0, self._dtype)

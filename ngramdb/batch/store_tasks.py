@@ -14,8 +14,10 @@ from ngramdb.db.snapshot import Snapshot
 from ngramdb.files.corpus import Item, texts_in
 from ngramdb.files.records import Record
 from ngramdb.lm.classify import PRIORS, classes_of, classify_batch
+from ngramdb.lm.copying import Copier
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.results import Classification, Overlap
+from ngramdb.settings import Resources
 
 OpenSnapshot = Callable[[], AbstractContextManager[Snapshot]]
 
@@ -23,10 +25,11 @@ OpenSnapshot = Callable[[], AbstractContextManager[Snapshot]]
 def classifying(open_snapshot: OpenSnapshot, spec: ModelSpec, prior: str) -> Task[Classification]:
     """Return the task that ranks a store's models, as classes, for each document."""
     one_of(prior, "prior", PRIORS)
+    copier = Copier(0, Resources.of())
 
     def classify(items: Sequence[Item]) -> list[Classification]:
-        with open_snapshot() as snapshot:
-            return classify_batch(classes_of(snapshot, spec), texts_in(items), prior)
+        with open_snapshot() as snapshot, classes_of(snapshot, spec, copier) as classes:
+            return classify_batch(classes, texts_in(items), prior)
 
     return Task(classify)
 

@@ -6,7 +6,7 @@ a matrix of keys or values, each column is one row of the table.
 """
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import cast
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.sorter import Rows
+from ngramdb._util.threads import overlapped
 from ngramdb.db.damage import COUNT, ID, checked_row, checked_rows, damaged
 from ngramdb.db.schema import Table, arpa, grams, key_names
 from ngramdb.text.symbols import NO_ID, STOP_ID
@@ -106,24 +107,34 @@ def replace_rows(driver: sqlite3.Connection, table: Table, rows: Rows) -> None:
             driver.execute(f"REPLACE INTO {table.name} SELECT {fields} FROM ({values})", arguments)
 
 
-def scan(driver: sqlite3.Connection, table: Table, model: int, values: list[str]) -> Iterator[Rows]:
+def scan(
+    driver: sqlite3.Connection,
+    table: Table,
+    model: int,
+    values: list[str],
+    fetch: Callable[[str, list[int]], Array] | None = None,
+    jobs: int = 1,
+) -> Iterator[Rows]:
     """Yield the keys and the columns `values` of a model's rows, in blocks and in key order.
 
+    `fetch` may run the query for a block, and parse its `integers`, on each of `jobs` threads.
     Raise DamageError if the keys are out of order, or hold an id beyond the model's unigrams.
     """
     keys = key_names(table)
     lists = ", ".join(f"group_concat({column})" for column in keys + values)
     largest, last = last_unigram_id(driver, table, model), [-1] * len(keys)
-    for condition, arguments in _key_ranges(driver, table, [model]):
-        query = f"SELECT {lists} FROM {table.name} WHERE {condition}"
-        found = integers(driver.execute(query, arguments).fetchone())
-        if not found.size:
-            continue
-        ids = checked_ids(found[: len(keys)], largest).astype(np.int32)
-        if ids[:, 0].tolist() <= last or not _ascending(ids):
+
+    def block(bounds: tuple[str, list[int]]) -> Rows:
+        query, arguments = f"SELECT {lists} FROM {table.name} WHERE {bounds[0]}", bounds[1]
+        run = fetch or (lambda *given: integers(driver.execute(*given).fetchone()))
+        found = run(query, arguments)
+        return Rows(checked_ids(found[: len(keys)], largest).astype(np.int32), found[len(keys) :])
+
+    for rows in filter(None, overlapped(block, _key_ranges(driver, table, [model]), jobs)):
+        if rows.keys[:, 0].tolist() <= last or not _ascending(rows.keys):
             raise damaged(f"the rows of {table.name} are out of order")
-        yield Rows(ids, found[len(keys) :])
-        last = ids[:, -1].tolist()
+        yield rows
+        last = rows.keys[:, -1].tolist()
     if len(keys) == 1 and largest not in (max(last[0], STOP_ID), ID[-1]):
         raise damaged(f"the rows of {table.name} end too early")
 

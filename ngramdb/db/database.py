@@ -189,8 +189,6 @@ class Database:
                 if done.revision:
                     copy.driver.commit()
                     self._writer.overwrite(copy)
-        if done.only_adds:
-            self.snapshot.note_addition(done.revision)
         if done.older_format and plan.action != "upgrade":
             warn(
                 f"upgraded {self.path} from format {done.older_format} to {FORMAT_VERSION}, which "

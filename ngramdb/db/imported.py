@@ -18,8 +18,9 @@ from ngramdb._util.threads import read_ahead
 from ngramdb.db import bulk, schema
 from ngramdb.db.damage import checked_row, damaged
 from ngramdb.db.lookup import ModelRow
-from ngramdb.db.snapshot import Snapshot, StoredVocabulary
+from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sqlite_errors import translate_errors
+from ngramdb.db.stored_vocabulary import StoredVocabulary
 from ngramdb.db.transaction import TokenIds, Transaction
 from ngramdb.errors import ModelError, few, warn
 from ngramdb.modelfiles.hashing import ngram_keys, word_keys
@@ -63,7 +64,7 @@ class ImportedTables(BackoffTables, NgramListing):
     def __init__(self, snapshot: Snapshot, row: ModelRow, order: int | None = None) -> None:
         self._snapshot, self._row = snapshot, row
         self.order = order or row.imported_order
-        self.vocabulary = StoredVocabulary(snapshot, [row.id])
+        self.vocabulary = StoredVocabulary(snapshot, [row])
 
     def find(self, ngrams: Array) -> tuple[Array, Array, Array]:
         keys, inverse = distinct(ngrams)
@@ -114,6 +115,10 @@ class ImportedTables(BackoffTables, NgramListing):
         ngrams, checksum = checked_row(rows, "the record of an import", str, int)
         return bulk.integers([ngrams.strip("[]")])[0].tolist(), checksum
 
+    @cached_property
+    def _last_id(self) -> int:
+        return bulk.last_unigram_id(self._snapshot.driver, schema.arpa[1], self._row.id)
+
     def _starting_with(self, keys: Array, n: int) -> tuple[Array, Array, Array, Array]:
         """Find the n-grams of order n that start with each key.
 
@@ -122,7 +127,7 @@ class ImportedTables(BackoffTables, NgramListing):
         columns = [f"t{n}", "prob", "backoff"]
         driver = self._snapshot.driver
         places, found = bulk.find(driver, schema.arpa[n], [self._row.id], keys, columns)
-        ids = bulk.checked_ids(found[0], self._snapshot.last_id(self._row.id))
+        ids = bulk.checked_ids(found[0], self._last_id)
         return places, ids, *_checked_logs(found[1:])
 
 

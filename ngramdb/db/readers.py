@@ -27,7 +27,6 @@ class ReaderPool:
         self.shared: Shared = {}
         self.closed = False
         self.may_advise = True  # whether a reader is still to say that the format is an older one
-        self.additions = range(0)  # revisions that are known to have only added text
         self.members: weakref.WeakSet[Reader] = weakref.WeakSet()
         _pools.add(self)
         # Unlike `__del__`, this runs at exit while the modules that it needs are still whole.
@@ -37,15 +36,10 @@ class ReaderPool:
         try:
             while not (reader := self.idle.pop()).is_current():
                 reader.snapshot.close()
-                self.shared, self.additions = {}, range(0)  # they were of another file
+                self.shared = {}  # it was of another file
         except IndexError:
             reader = Reader(self)
         return reader
-
-    def note_addition(self, revision: int) -> None:
-        """Record that a revision only made counts grow, so that some caches may outlast it."""
-        follows_on = self.additions and revision == self.additions.stop
-        self.additions = range(self.additions.start if follows_on else revision, revision + 1)
 
     def require_open(self) -> None:
         """Raise StoreError if the store was closed."""
@@ -93,7 +87,7 @@ class Reader:
         with translate_errors(path):
             mode = "ro&immutable=1" if self._immutable else "ro"
             connection = Connection(path, mode)
-        self.snapshot = Snapshot(connection, path, pool.shared)
+        self.snapshot = Snapshot(connection, path, pool.shared, self._pool)
         pool.members.add(self)
 
     def is_current(self) -> bool:
@@ -114,7 +108,7 @@ class Reader:
     def __enter__(self) -> Snapshot:
         try:
             pool = self._pool()
-            self.snapshot.begin(pool.additions if pool else range(0))
+            self.snapshot.begin()
         except BaseException as error:
             self.__exit__(None, error, None)
             raise

@@ -26,6 +26,7 @@ from ngramdb.db.selection import Selected, all_sources, select
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import Entry
 from ngramdb.db.sqlite_errors import translate_errors
+from ngramdb.db.stored_vocabulary import StoredVocabulary
 from ngramdb.db.transaction import Transaction, fixed_vocabulary
 from ngramdb.db.withheld import WithheldTables, new_removal
 from ngramdb.documents.contents import Contents, DocumentRows, SpooledBlobs, SpooledContents
@@ -175,7 +176,7 @@ def require_same_spelling(transaction: Transaction, other: Snapshot) -> None:
     could reach them.
     """
     if other.settings.token_rules < transaction.settings.token_rules:
-        words = other.texts(other.vocabulary([model.id for model in other.models.values()]))
+        words = other.texts(StoredVocabulary(other, list(other.models.values())).ids)
         counted = tokenizer_of(transaction.settings).counted(words)
         odd = [word for word, new in zip(words, counted, strict=True) if word != new]
         if other.settings.token_rules < 2:

@@ -1,13 +1,19 @@
 """Building the language model that a `ModelSpec` asks for, from one snapshot of a store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ngramdb._util.arrays import Array
+from ngramdb._util.spool import Workspace
+from ngramdb.db.counts import StoredCounts
 from ngramdb.db.imported import ImportedTables
-from ngramdb.db.lookup import ModelRow
-from ngramdb.db.snapshot import Snapshot, StoredVocabulary
+from ngramdb.db.lookup import Lookup, ModelRow
+from ngramdb.db.snapshot import Snapshot
+from ngramdb.db.stored_vocabulary import StoredVocabulary
 from ngramdb.errors import ModelError, option, require
+from ngramdb.lm.copying import COPY_BATCH_CHARS, CopiedVocabulary, Copier
+from ngramdb.lm.count_trie import CountTrie, TextScorer
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.mixture import Mixture
@@ -21,82 +27,106 @@ from ngramdb.text.vocabulary import Vocabulary
 
 def language_model(snapshot: Snapshot, spec: ModelSpec) -> LanguageModel:
     """Return the model or mixture of a spec. It is kept, with its caches, until the next commit."""
-    return snapshot.cached(spec, lambda: build_model(snapshot, spec))
+    return snapshot.cached(spec, lambda: Builder(snapshot).model(spec))
 
 
-def build_model(snapshot: Snapshot, spec: ModelSpec, preload: bool = False) -> LanguageModel:
-    """Return a new model, or a new mixture over the union of its models' vocabularies.
-
-    With `preload` it is copied into memory, and needs nothing more from the store.
-    """
-    own = [row for row, _ in spec.models(snapshot)]
-    model = _over(_vocabulary(snapshot, own, preload), snapshot, spec, preload, len(own) > 1)
-    if spec.against is not None:
-        require(
-            spec.models(snapshot) != spec.rival.models(snapshot),
-            f"{option('against')} names the model that is scoring; give another",
-        )
-        union = _vocabulary(snapshot, spec.all_rows(snapshot), preload)
-        model.contrast = tuple(_over(union, snapshot, s, preload, True) for s in (spec, spec.rival))
-    return model
-
-
-def _vocabulary(snapshot: Snapshot, rows: list[ModelRow], preload: bool) -> Vocabulary:
-    """Return the union of some models' vocabularies."""
-    stored = StoredVocabulary(snapshot, [row.id for row in rows])
-    return stored.in_memory() if preload else stored
-
-
-def _over(
-    vocabulary: Vocabulary, snapshot: Snapshot, spec: ModelSpec, preload: bool, as_mixture: bool
-) -> LanguageModel:
-    """Return a spec's model over a vocabulary. Only a mixture's may be wider than its own."""
-
-    def part(row: ModelRow) -> LanguageModel:
-        model = built(row)
-        if not preload:
-            model.lasting = snapshot.lasting(row)
-        return model
-
-    def built(row: ModelRow) -> LanguageModel:
-        if row.imported_order:
-            imported = ImportedTables(snapshot, row, spec.order_of(snapshot, [row]))
-            tables = hashed_tables(imported, EXACT_FLOATS) if preload else imported
-            return FinishedModel(row.name, tables, snapshot.tokenizer)
-        model = counted_model(snapshot, row, vocabulary, spec)
-        if preload:
-            model.preload(snapshot, with_hashed_copy=not as_mixture)
-        return model
-
-    rows, weights = zip(*spec.models(snapshot), strict=True)
-    return Mixture(list(map(part, rows)), weights, vocabulary) if as_mixture else part(rows[0])
+@contextmanager
+def model_for_job(snapshot: Snapshot, spec: ModelSpec, copier: Copier) -> Iterator[LanguageModel]:
+    """Lend the model of a spec for one batch of a job, which may repay a copy."""
+    rows, choice = snapshot.cached(
+        (Copier, spec), lambda: (spec.all_rows(snapshot), (spec, repr(snapshot.mixtures)))
+    )
+    with copier.copy(
+        snapshot, choice, rows, lambda space: Builder(snapshot, space).model(spec)
+    ) as copy:
+        model = copy or language_model(snapshot, spec)
+        if not copy:
+            model.batch_chars = copier.batch_chars(snapshot, rows, LanguageModel.batch_chars)
+        yield model
 
 
 def counted_models(snapshot: Snapshot, spec: ModelSpec) -> list[CountedModel]:
     """Return each of a spec's models over their joint vocabulary. None may be imported."""
-    rows = spec.counted_rows(snapshot)
-    vocabulary = StoredVocabulary(snapshot, [row.id for row in rows])
-    return [counted_model(snapshot, row, vocabulary, spec) for row in rows]
+    builder, rows = Builder(snapshot), spec.counted_rows(snapshot)
+    vocabulary = builder.vocabulary(rows)
+    return [builder.counted(row, vocabulary, spec) for row in rows]
 
 
-def counted_model(
-    snapshot: Snapshot,
-    row: ModelRow,
-    vocabulary: Vocabulary,
-    spec: ModelSpec,
-    base: Callable[[Array], Array] | None = None,
-) -> CountedModel:
-    """Return one counted model, with the parameters given, or else tuned, or else the defaults."""
-    if not row.tokens:
-        raise ModelError(f"the model {row.name!r} is empty; ingest some text into it")
-    kind = estimator_named(spec.smoothing_of(snapshot, [row]))
-    order = spec.order_of(snapshot, [row])
-    parameters = dict(spec.parameters)
-    if kind.tunable and not parameters:
-        parameters = _saved(snapshot, row, kind.name, order)
-    size = spec.vocab_size or len(vocabulary)
-    estimator = kind(order, size, snapshot.counts_of_counts(row.id), parameters)
-    return CountedModel(snapshot, row, vocabulary, estimator, base)
+class Builder:
+    """Builds models that read a snapshot or, given a workspace, copies that need none."""
+
+    def __init__(self, snapshot: Snapshot, workspace: Workspace | None = None) -> None:
+        self._snapshot, self._workspace = snapshot, workspace
+        self._tries: dict[tuple[ModelRow, int, int], CountTrie] = {}
+
+    def model(self, spec: ModelSpec) -> LanguageModel:
+        """Return a spec's model, or its mixture over the union of its models' vocabularies."""
+        snapshot, rows = self._snapshot, [row for row, _ in spec.models(self._snapshot)]
+        vocabulary = self.vocabulary(rows)
+        if len(rows) > 1:
+            model: LanguageModel = self._mixture(spec, vocabulary)
+        else:
+            model = self._part(rows[0], vocabulary, spec)
+        if isinstance(model, CountedModel) and isinstance(model.lookup, CountTrie):
+            model.text_scorer = TextScorer.of(model.lookup, model.estimator)
+        if self._workspace and not self._workspace.has_spilled:
+            model.batch_chars = COPY_BATCH_CHARS
+        if spec.against is not None:
+            require(
+                spec.models(snapshot) != spec.rival.models(snapshot),
+                f"{option('against')} names the model that is scoring; give another",
+            )
+            union = self.vocabulary(spec.all_rows(snapshot))
+            model.contrast = self._mixture(spec, union), self._mixture(spec.rival, union)
+        return model
+
+    def vocabulary(self, rows: list[ModelRow]) -> Vocabulary:
+        """Return the union of some models' vocabularies."""
+        stored = StoredVocabulary(self._snapshot, rows)
+        return CopiedVocabulary(stored) if self._workspace else stored
+
+    def counted(
+        self,
+        row: ModelRow,
+        vocabulary: Vocabulary,
+        spec: ModelSpec,
+        base: Callable[[Array], Array] | None = None,
+    ) -> CountedModel:
+        """Return a counted model with the parameters given, or else tuned, or else the defaults."""
+        if not row.tokens:
+            raise ModelError(f"the model {row.name!r} is empty; ingest some text into it")
+        snapshot = self._snapshot
+        kind = estimator_named(spec.smoothing_of(snapshot, [row]))
+        order, parameters = spec.order_of(snapshot, [row]), dict(spec.parameters)
+        if kind.tunable and not parameters:
+            parameters = _saved(snapshot, row, kind.name, order)
+        size = spec.vocab_size or len(vocabulary)
+        estimator = kind(order, size, snapshot.counts_of_counts(row.id), parameters)
+        lookup = self._lookup(row, order, estimator.raw_from)
+        unigrams = self._lookup(row, 1, 1) if estimator.is_adjusted(1) else lookup
+        return CountedModel(snapshot.settings, row, vocabulary, estimator, lookup, unigrams, base)
+
+    def _mixture(self, spec: ModelSpec, vocabulary: Vocabulary) -> Mixture:
+        rows, weights = zip(*spec.models(self._snapshot), strict=True)
+        return Mixture([self._part(row, vocabulary, spec) for row in rows], weights, vocabulary)
+
+    def _part(self, row: ModelRow, vocabulary: Vocabulary, spec: ModelSpec) -> LanguageModel:
+        snapshot = self._snapshot
+        if row.imported_order:
+            imported = ImportedTables(snapshot, row, spec.order_of(snapshot, [row]))
+            tables = hashed_tables(imported, EXACT_FLOATS) if self._workspace else imported
+            model: LanguageModel = FinishedModel(row.name, tables, snapshot.tokenizer)
+        else:
+            model = self.counted(row, vocabulary, spec)
+        if not self._workspace:
+            model.lasting = snapshot.lasting(row)
+        return model
+
+    def _lookup(self, row: ModelRow, order: int, raw_from: int) -> Lookup:
+        stored, key = StoredCounts(self._snapshot, row.id, raw_from), (row, order, raw_from)
+        if self._workspace and key not in self._tries:
+            self._tries[key] = CountTrie(stored, order, self._workspace)
+        return self._tries.get(key, stored)
 
 
 def adapting_key(snapshot: Snapshot, spec: ModelSpec) -> tuple[ModelRow, str, int]:

@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, IdCache, distinct, group_starts, log10s
-from ngramdb.db.snapshot import Snapshot, StoredVocabulary
+from ngramdb._util.spool import Workspace
+from ngramdb.db.counts import StoredCounts
+from ngramdb.db.snapshot import Snapshot
 from ngramdb.errors import InputError, ModelError, few, option, require, warn
 from ngramdb.files.corpus import Corpus
-from ngramdb.lm.building import counted_model
+from ngramdb.lm.building import Builder
+from ngramdb.lm.copying import Copier
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.encoding import Batch
 from ngramdb.lm.protocol import LanguageModel
@@ -23,6 +27,11 @@ from ngramdb.text.symbols import STOP_ID
 from ngramdb.text.tokenizer import Text, is_frame
 from ngramdb.text.vocabulary import OOV
 from ngramdb.text.windows import all_windows
+
+PRIORS = ("documents", "uniform")
+NO_LABEL = ""  # in a confusion matrix, where no class could be chosen
+
+_WINDOWS_AT_ONCE = 300_000  # over all classes
 
 
 @dataclass
@@ -39,12 +48,13 @@ class Classes:
         return (model.probabilities(windows)[0][None] for model in self.models)
 
 
-_WINDOWS_AT_ONCE = 300_000  # over all classes
-
-
-def classes_of(snapshot: Snapshot, spec: ModelSpec) -> Classes:
-    """Return a store's models that have text, as classes. They are kept until the next commit."""
-    return snapshot.cached((Classes, spec), lambda: CountedClasses(snapshot, spec))
+@contextmanager
+def classes_of(snapshot: Snapshot, spec: ModelSpec, copier: Copier) -> Iterator[Classes]:
+    """Lend a store's models that have text, as classes, for one batch of a job."""
+    live = snapshot.cached((Classes, spec), lambda: CountedClasses(snapshot, spec))
+    build = partial(CountedClasses, snapshot, spec)
+    with copier.copy(snapshot, (Classes, spec), live.rows, build) as copy:
+        yield copy or live
 
 
 class CountedClasses(Classes):
@@ -56,7 +66,9 @@ class CountedClasses(Classes):
 
     models: list[CountedModel]
 
-    def __init__(self, snapshot: Snapshot, spec: ModelSpec) -> None:
+    def __init__(
+        self, snapshot: Snapshot, spec: ModelSpec, workspace: Workspace | None = None
+    ) -> None:
         rows = [row for row in snapshot.models.values() if row.tokens]
         if len(rows) < 2:
             raise ModelError(
@@ -66,30 +78,38 @@ class CountedClasses(Classes):
             )
         spec = spec.for_classes(snapshot)
         spec.check_order(snapshot, rows)
-        self._snapshot, self._ids = snapshot, [row.id for row in rows]
-        vocabulary = StoredVocabulary(snapshot, self._ids)
-        self._pooled_counts = IdCache(partial(snapshot.unigrams, self._ids))
+        builder, self.rows = Builder(snapshot, workspace), rows
+        vocabulary = builder.vocabulary(rows)
+        self.models = [builder.counted(row, vocabulary, spec, self._base) for row in rows]
+        self._pooled_counts = IdCache(self._pooled)
         self._pooled_total = sum(row.tokens for row in rows) + (spec.vocab_size or len(vocabulary))
         self._smoother = lru_cache(1)(self._new_smoother)
         super().__init__(
             [row.name for row in rows],
             [row.documents for row in rows],
-            [counted_model(snapshot, row, vocabulary, spec, self._base) for row in rows],
+            self.models,
             lambda ids: self._pooled_counts(ids) > 0,
         )
 
     def probabilities(self, windows: Array) -> Iterator[Array]:
-        first, size = self.models[0].estimator, windows.shape[1]
-        at_once = _WINDOWS_AT_ONCE // max(size, 1)
-        if first.weighs_contexts or at_once < 2 or not size:
+        """Look the windows up for many classes at once, if they are few and in the tables."""
+        first, size = self.models[0], windows.shape[1]
+        at_once, stored = _WINDOWS_AT_ONCE // max(size, 1), first.lookup
+        is_worth_it = at_once > 1 and size and not first.estimator.weighs_contexts
+        if not (is_worth_it and isinstance(stored, StoredCounts)):
             yield from super().probabilities(windows)
             return
         for start in range(0, len(self.models), at_once):
-            ids = self._ids[start : start + at_once]
-            models = np.repeat(np.array(ids, np.int32), size)
-            levels = self._snapshot.levels(models, np.tile(windows, len(ids)), first.raw_from)
+            ids = np.array([row.id for row in self.rows[start : start + at_once]], np.int32)
+            levels = stored.levels(np.tile(windows, len(ids)), np.repeat(ids, size))
             by_class = [level.map(lambda values: values.reshape(-1, size)) for level in levels]
             yield self._smoother(start, len(ids))(by_class, self._base(windows[-1]))
+
+    def _pooled(self, ids: Array) -> Array:
+        """Return how often each token occurs in all the classes together."""
+        if isinstance(stored := self.models[0].lookup, StoredCounts):
+            return stored.pooled([row.id for row in self.rows], ids)
+        return np.asarray(sum(model.unigrams.counts_after([()], ids)[0] for model in self.models))
 
     def _new_smoother(self, start: int, number: int) -> Callable[[Sequence[Level], Numbers], Array]:
         """Return the function that smooths `number` classes at once, from the class `start` on."""
@@ -99,10 +119,6 @@ class CountedClasses(Classes):
     def _base(self, ids: Array) -> Array:
         """Return each token's Laplace unigram probability over all the classes."""
         return np.asarray((self._pooled_counts(ids) + 1) / self._pooled_total)
-
-
-PRIORS = ("documents", "uniform")
-NO_LABEL = ""  # in a confusion matrix, where no class could be chosen
 
 
 def classify_batch(classes: Classes, texts: Sequence[Text], prior: str) -> list[Classification]:

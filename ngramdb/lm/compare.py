@@ -9,6 +9,7 @@ import numpy as np
 
 from ngramdb._util.arrays import log10s
 from ngramdb._util.outfiles import not_an_input, output_file, require_chart, save_chart
+from ngramdb.db.counts import StoredCounts
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.errors import ModelError
 from ngramdb.files.corpus import Texts, paths_of
@@ -58,7 +59,7 @@ def _comparisons(
     }
     for windows, oov in corpus_windows(katz[0], texts, progress):
         counts = [
-            (model.levels(windows), snapshot.levels(model.row.id, windows, highest))
+            (model.levels(windows), StoredCounts(snapshot, model.row.id, highest).levels(windows))
             for model in katz
         ]
         for rival in list(rivals):

@@ -70,7 +70,7 @@ class Batch:
 
 def batch_chars(model: LanguageModel, jobs: int) -> int:
     """Return how much text to score at a time. More than two threads share the memory of two."""
-    best = model.for_running_text().batch_chars
+    best = model.batch_chars
     return max(best * 2 // max(jobs, 2), min(best, 300_000))
 
 

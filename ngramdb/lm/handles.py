@@ -1,23 +1,26 @@
 """What the public `Model` holds: a stored model or a file's model, which it opens for each call."""
 
+import math
 import os
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from ngramdb._util.outfiles import Guard, not_an_input
+from ngramdb._util.spool import Workspace
 from ngramdb.db.database import Database, store_guard
 from ngramdb.db.describe import models_version, store_info
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.requested import RequestedSettings
-from ngramdb.db.snapshot import Snapshot
+from ngramdb.db.snapshot import OpenSnapshot, Snapshot
 from ngramdb.errors import ModelError, option
 from ngramdb.files.finding import path_text
-from ngramdb.lm.building import adapting_parameters, build_model, language_model
+from ngramdb.lm.building import Builder, adapting_parameters, language_model, model_for_job
+from ngramdb.lm.copying import Copier
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.smoothing.cache import CacheParameters
@@ -31,8 +34,6 @@ from ngramdb.results import ModelInfo, StoreInfo
 from ngramdb.settings import Resources, StrPath
 from ngramdb.text import tokenizer_of
 from ngramdb.text.vocabulary import WordList
-
-OpenSnapshot = Callable[[], AbstractContextManager[Snapshot]]
 
 
 class ModelHandle(ABC):
@@ -63,7 +64,7 @@ class ModelHandle(ABC):
         return nullcontext(self)
 
     def for_job(self, tokens: int, resources: Resources) -> "ModelHandle":
-        """Return the handle with which to score about so many tokens, or 0 for who knows."""
+        """Return the handle with which to score about so many tokens, or 0 for a stream."""
         return self
 
     def in_store(self) -> "StoredModel":
@@ -102,9 +103,12 @@ class ModelHandle(ABC):
 class StoredModel(ModelHandle):
     """The model or mixture that a spec chooses in a store, as of the latest commit."""
 
-    def __init__(self, database: Database, spec: ModelSpec, pin: OpenSnapshot | None = None):
-        self.database, self.spec, self._pin = database, spec, pin
-        with self._snapshot() as snapshot:
+    _pin: OpenSnapshot | None = None
+    _copier: Copier | None = None
+
+    def __init__(self, database: Database, spec: ModelSpec) -> None:
+        self.database, self.spec = database, spec
+        with database.snapshot() as snapshot:
             if snapshot.models:  # a store without any may get this one later
                 spec.models(snapshot)
 
@@ -117,18 +121,23 @@ class StoredModel(ModelHandle):
     @contextmanager
     def open(self) -> Iterator[LanguageModel]:
         with self._snapshot() as snapshot:
-            yield language_model(snapshot, self.spec)
+            if self._copier is None:
+                yield language_model(snapshot, self.spec)
+            else:
+                with model_for_job(snapshot, self.spec, self._copier) as model:
+                    yield model
 
     @contextmanager
     def pinned(self) -> Iterator[ModelHandle]:
-        with self._snapshot() as first:
-            yield StoredModel(self.database, self.spec, pinned_to(first, self.database))
+        with self._snapshot() as snapshot:
+            handle = copy(self)
+            handle._pin = snapshot.pinned()
+            yield handle
 
     def for_job(self, tokens: int, resources: Resources) -> ModelHandle:
-        if tokens:
-            with self.open() as model:
-                model.expect(tokens)
-        return self
+        handle = copy(self)
+        handle._copier = Copier(tokens, resources)
+        return handle
 
     def version(self) -> str:
         with self._snapshot() as snapshot:
@@ -203,7 +212,7 @@ class PreloadedModel(StoredModel):
     def __init__(self, database: Database, spec: ModelSpec) -> None:
         super().__init__(database, spec)
         with database.snapshot() as snapshot:
-            self._model = build_model(snapshot, spec, preload=True)
+            self._model = Builder(snapshot, Workspace(Resources.of(), math.inf)).model(spec)
             self._version = self._version_in(snapshot)
             self._adapting = adapting_parameters(snapshot, spec)
 
@@ -301,25 +310,6 @@ class FileModel(ModelHandle):
         """Read the description again if the file was replaced before this process had read it."""
         if "_model" not in vars(self) and _stamp_of(self.path) != self._stamp:
             self._read_description()
-
-
-def pinned_to(first: Snapshot, database: Database) -> OpenSnapshot:
-    """Return a function that lends any thread a snapshot of the commit that `first` sees.
-
-    Each thread gets its own until another commit comes, and then they take turns with `first`.
-    """
-    turns = threading.RLock()
-
-    @contextmanager
-    def lend() -> Iterator[Snapshot]:
-        with database.snapshot() as snapshot:
-            if snapshot.revision == first.revision:
-                yield snapshot
-                return
-        with turns:
-            yield first
-
-    return lend
 
 
 def _stamp_of(path: str) -> tuple[int, int] | None:

@@ -96,10 +96,6 @@ class Mixture(LanguageModel):
         ranked = sorted(self.parts, key=lambda part: -part[1])
         return [each for model, _ in ranked for each in model.parts_by_weight()]
 
-    def expect(self, tokens: int) -> None:
-        for model, _ in self.parts:
-            model.expect(tokens)
-
     def _ends_context(self, id: int) -> bool:
         return all(model._ends_context(id) for model, _ in self.parts)
 

@@ -11,7 +11,7 @@ from ngramdb._util.arrays import Array, log10s
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import overlapped
 from ngramdb.errors import ModelError, option
-from ngramdb.files.corpus import Texts, estimated_tokens, running_text
+from ngramdb.files.corpus import Texts, running_text
 from ngramdb.lm.adapting import DocumentScorer, scored_in_order
 from ngramdb.lm.encoding import batch_chars, require_text, warn_of_mismatch
 from ngramdb.lm.handles import ModelHandle
@@ -59,8 +59,7 @@ def perplexity(
 
     def score(block: tuple[str, str]) -> PerplexityTotals:
         lead, text = block
-        with pinned.open() as lent:
-            model = lent.for_totals(estimated_tokens([text]))
+        with pinned.open() as model:
             ids, _ = model.vocabulary.encode_text(model.tokenizer, lead + text)
             warn_of_mismatch(model, text, ids)
             done = len(model.vocabulary.encode_text(model.tokenizer, lead)[0]) if lead else 0
@@ -78,8 +77,8 @@ def adapted_perplexity(
 ) -> Perplexity:
     """Return the perplexity of any amount of text, adapting to each document as it is read."""
     documents = DocumentScorer(handle.adapting_parameters())
-    with handle.open() as lent:
-        require_perplexity(model := lent.for_running_text())
+    with handle.open() as model:
+        require_perplexity(model)
         parts = (
             PerplexityTotals.of(documents.adapted(items, batch, logs, bos=True), batch.ids == OOV)
             for items, batch, logs in scored_in_order(model, texts)

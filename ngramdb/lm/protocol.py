@@ -106,20 +106,6 @@ class LanguageModel(ABC):
         """Return the log10 probability of each token of a text whose sentences end in `</s>`."""
         return log10s_of_text(self.probabilities, ids, self.order, bos)
 
-    def for_running_text(self) -> "LanguageModel":
-        """Return the fastest model that gives text the same scores. Its ids may be different."""
-        return self
-
-    def expect(self, tokens: int) -> None:  # noqa: B027
-        """Note that about so many tokens are to be scored, which may be worth preparing for."""
-
-    def for_totals(self, tokens: int) -> "LanguageModel":
-        """Return the fastest model for about so many more tokens, whose scores will be added up.
-
-        They may differ in their last digit from one call to the next.
-        """
-        return self.for_running_text()
-
     @cached_property
     def stepper(self) -> Stepper:
         """Return the function with which a decoder scores one word after a state."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ngramdb.db.counts import StoredCounts
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.errors import few, option, require, warn
@@ -23,7 +24,7 @@ def count(snapshot: Snapshot, spec: ModelSpec, ngram: Text) -> int:
     )
     if ids == [START_ID]:
         return model.sentences
-    return int(snapshot.ngram_levels(model.id, tuple(ids), raw_from=1)[-1].count)
+    return int(StoredCounts(snapshot, model.id).ngram_levels(tuple(ids))[-1].count)
 
 
 def counted_model(snapshot: Snapshot, spec: ModelSpec) -> ModelRow:

@@ -60,9 +60,6 @@ def score_batch(
     max_unknown: float | None = None,
 ) -> Scores:
     """Return the score of each text. If `adapter` is given, the scores adapt to each document."""
-    contrast = model.contrast
-    if not per_token:
-        model = model.for_running_text()
     texts = texts_in(items)
     batch = Batch.of(model, texts, with_tokens=per_token)
     warn_of_mismatch(model, batch.text, batch.ids)
@@ -103,8 +100,8 @@ def score_batch(
         ends = np.cumsum(tokens).tolist()
         details = _from_columns(TokenScore, ends[-1], (each[scored].tolist() for each in columns))
         figures["per_token"] = [details[start:stop] for start, stop in pairwise([0, *ends])]
-    if contrast:
-        figures["difference"] = _differences(contrast, texts, bos, eos, tokens)
+    if model.contrast:
+        figures["difference"] = _differences(model.contrast, texts, bos, eos, tokens)
     for blank in np.flatnonzero(tokens == 0).tolist():
         for column in figures.values():
             column[blank] = None

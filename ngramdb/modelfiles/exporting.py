@@ -49,11 +49,11 @@ def write_counts(
     ranks[ids] = np.arange(len(ids))
     total = sum(model.estimator.counts_of_counts.ngrams[: model.order])
     meter = ProgressMeter(progress, "exporting", total, "n-grams")
-    if model.sentences:
-        file.write(f"{START}\t{model.sentences}\n".encode())
+    if model.row.sentences:
+        file.write(f"{START}\t{model.row.sentences}\n".encode())
     for n in range(1, model.order + 1):
         with closing(Sorter(resources.batch_size(n), resources.spill_dir)) as sorter:
-            for rows in model.ngrams(n, False):
+            for rows in model.stored.ngrams(n, ["raw"], resources.jobs):
                 sorter.add(Rows(ranks.take(rows.keys), rows.values))
             for block in sorter.blocks():
                 for start in range(0, len(block), _LINES_AT_ONCE):

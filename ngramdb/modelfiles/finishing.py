@@ -19,6 +19,9 @@ from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.sorter import Rows, Sorter
 from ngramdb._util.spool import Column, Workspace
 from ngramdb._util.threads import read_ahead
+from ngramdb._util.trie import whole_contexts
+from ngramdb.db.counts import StoredCounts
+from ngramdb.db.lookup import ModelRow
 from ngramdb.lm.smoothing.estimator import Estimator, Level, summaries
 from ngramdb.modelfiles.ngram_trie import (
     START_NUMBER,
@@ -41,9 +44,8 @@ class Counts:
 
     order: int
     estimator: Estimator
-    ngrams: Callable[[int, bool], Iterator[Rows]]  # as `Lookup.ngrams` gives them for an order
-    sentences: int
-    tokens: int
+    stored: StoredCounts
+    row: ModelRow
     weight: float = 1.0  # in a mixture
 
 
@@ -137,13 +139,10 @@ class CountedPart(Part):
         self._backoffs: dict[int, Column] = {}
 
     def listed(self) -> Iterator[Rows]:
+        stored, jobs = self._model.stored, self._workspace.resources.jobs
         for n in range(1, self.order + 1):
-            yield from self.listed_of_order(n)
-
-    def listed_of_order(self, n: int) -> Iterator[Rows]:
-        """Yield the part's n-grams of one order, sorted by their ids in the store."""
-        for rows in self._model.ngrams(n, self._model.estimator.is_adjusted(n)):
-            yield Rows(self.words.numbers.take(rows.keys), rows.values[[-1, 0]])
+            for rows in stored.ngrams(n, list(dict.fromkeys([stored.kind(n), "raw"])), jobs):
+                yield Rows(self.words.numbers.take(rows.keys), rows.values[[0, -1]])
 
     def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
         n, counts, estimator = len(ngrams), values[0], self._model.estimator
@@ -174,8 +173,8 @@ class CountedPart(Part):
     def shares(self, ngrams: Array, block: Block, values: Array, probs: Array) -> Array:
         counts: Array = values[1].astype(float)
         if len(ngrams) == 1:
-            counts[START_NUMBER] = self._model.sentences
-        return counts / self._model.tokens
+            counts[START_NUMBER] = self._model.row.sentences
+        return counts / self._model.row.tokens
 
     def counts(self, values: Array) -> Array:
         return np.asarray(values[1])
@@ -261,24 +260,6 @@ def finish(
     return trie
 
 
-def finish_in_memory(counts: Counts, vocabulary: Vocabulary) -> NgramTrie:
-    """Return one counted model as a trie in memory.
-
-    Its words keep the order of their ids, in which the counts come, so nothing needs sorting.
-    """
-    words = TrieWords(vocabulary, np.sort(vocabulary.ids))
-    trie = NgramTrie(Workspace(), words, counts.order)
-    part = CountedPart(counts, trie)
-    unigrams = np.zeros((part.width, len(words)), np.int64)
-    for rows in part.listed_of_order(1):
-        unigrams[:, rows.keys[0]] = rows.values
-    orders: list[Iterable[Rows]] = [[Rows(np.arange(len(words))[None], unigrams)]]
-    orders += map(part.listed_of_order, range(2, counts.order + 1))
-    meter = ProgressMeter(None, "smoothing", None, "n-grams")
-    _fill(trie, [part], orders, meter, with_usage=False)
-    return trie
-
-
 def _fill(
     trie: NgramTrie,
     parts: Sequence[Part],
@@ -289,7 +270,7 @@ def _fill(
     """Add each order's sorted n-grams to an empty trie, with their probabilities and back-offs."""
     for sorted_rows, order in zip(orders, trie.orders, strict=True):
         is_highest = order is trie.orders[-1]
-        with read_ahead(_whole_contexts(sorted_rows, trie.workspace.block_rows)) as blocks:
+        with read_ahead(whole_contexts(sorted_rows, trie.workspace.block_rows)) as blocks:
             for rows in blocks:
                 block = trie.append(rows.keys)
                 mixed, shares = np.zeros((2, len(rows)))
@@ -362,17 +343,3 @@ def _sorted_union(parts: Sequence[Part], trie: NgramTrie, meter: ProgressMeter) 
     for sorter in sorters:
         sorter.flush()
     return sorters
-
-
-def _whole_contexts(blocks: Iterable[Rows], size: int) -> Iterator[Rows]:
-    """Cut sorted rows into blocks of about `size`, without splitting any context's followers."""
-    pending: list[Rows] = []
-    for block in blocks:
-        rows, done = Rows.join([*pending, block]), 0
-        starts = group_starts(rows.keys[:-1])
-        for cut in [*starts[group_starts(starts[None] // size)].tolist(), int(starts[-1])]:
-            if cut > done:
-                yield rows[done:cut]
-                done = cut
-        pending = [rows[done:]]
-    yield from pending

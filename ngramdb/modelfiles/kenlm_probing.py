@@ -39,7 +39,7 @@ from ngramdb.modelfiles.kenlm_binary import (
     kind_of,
     log_weights,
 )
-from ngramdb.modelfiles.ngram_trie import Block, NgramTrie, TrieOrder
+from ngramdb.modelfiles.ngram_trie import Block, FinishedOrder, NgramTrie
 from ngramdb.modelfiles.tables import NgramListing
 from ngramdb.results import ProgressCallback
 from ngramdb.text.symbols import UNKNOWN
@@ -174,6 +174,6 @@ def _write_table(
         file.seek(0, os.SEEK_END)
 
 
-def _parts(entries: Column, order: TrieOrder) -> Iterator[Array]:
+def _parts(entries: Column, order: FinishedOrder) -> Iterator[Array]:
     """Yield an order's hash table entries, a block at a time."""
     return (entries[rows] for rows in order.spans())

@@ -1,4 +1,4 @@
-"""The trie in which a finished model is built, before it is pruned, written or hashed.
+"""The trie in which a finished model is built, before it is pruned and written.
 
 Each order's rows are sorted by their words. Every n-gram's prefix and suffix have a row too.
 """
@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngramdb._util.arrays import TOKEN_BITS, Array, group_numbers, group_starts, log10s, paired
+from ngramdb._util.arrays import Array, group_starts
 from ngramdb._util.spool import Workspace
-from ngramdb.modelfiles.tables import Entries, NgramListing
-from ngramdb.text.symbols import RESERVED, STOP_ID, UNKNOWN, UNKNOWN_ID
+from ngramdb._util.trie import TrieOrder, parents_of
+from ngramdb.text.symbols import RESERVED, STOP_ID, UNKNOWN
 from ngramdb.text.vocabulary import Vocabulary
 
 UNKNOWN_NUMBER, START_NUMBER, STOP_NUMBER = range(3)
 
 _WORDS_AT_ONCE = 100_000
+_ROUNDING = 1e-9
 
 
 class TrieWords:
@@ -47,10 +48,6 @@ def word_lines(vocabulary: Vocabulary, ids: Array) -> Iterator[bytes]:
         yield "\n".join(vocabulary.decode(ids[start : start + _WORDS_AT_ONCE])).encode() + b"\n"
 
 
-_LAST_WORD = (1 << TOKEN_BITS) - 1
-_ROUNDING = 1e-9
-
-
 class Block(NamedTuple):
     """Consecutive rows of one order, which hold all the followers of their contexts."""
 
@@ -68,27 +65,25 @@ class Block(NamedTuple):
         return np.asarray(1 - np.add.reduceat(probabilities, self.starts))
 
 
-class TrieOrder:
-    """The n-grams of one order, in columns. Probabilities and weights are not logarithms."""
+class FinishedOrder(TrieOrder):
+    """The n-grams of one order with their probabilities and weights, which are not logarithms."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self.keys = workspace.column(np.int64)  # the context's row, and the last word
-        self.suffixes = workspace.column(np.int64)
+        super().__init__(workspace)
+        self.parents, self.suffixes = workspace.column(np.int64), workspace.column(np.int64)
         self.probs = workspace.column(np.float64)
         self.backoffs = workspace.column(np.float64)  # none at the highest order
         self.shares = workspace.column(np.float32)  # if asked for: how often each is a context
         self.counts = workspace.column(np.int64)  # if asked for: how often each was seen
         self._ends = [0]  # of the blocks
 
-    def __len__(self) -> int:
-        return len(self.keys)
-
     def append(self, parents: Array, words: Array, suffixes: Array) -> Block:
         """Add the rows of some whole contexts, and return their block.
 
         The caller then appends their probabilities.
         """
-        self.keys.append(paired(parents, words))
+        self.append_rows(parents, words)
+        self.parents.append(parents)
         self.suffixes.append(suffixes)
         self._ends.append(len(self))
         return Block(slice(*self._ends[-2:]), parents, suffixes, group_starts(parents[None]))
@@ -102,7 +97,7 @@ class TrieOrder:
     def blocks(self) -> Iterator[Block]:
         """Yield the rows in the blocks in which they were added."""
         for rows in self.spans():
-            parents = self.keys[rows] >> TOKEN_BITS
+            parents = self.parents[rows]
             yield Block(rows, parents, self.suffixes[rows], group_starts(parents[None]))
 
     def spans(self) -> Iterator[slice]:
@@ -111,7 +106,7 @@ class TrieOrder:
 
     def last_words(self, block: Block) -> Array:
         """Return the number of the last word of each n-gram in a block."""
-        return self.keys[block.rows] & _LAST_WORD
+        return self.words[block.rows]
 
 
 class NgramTrie:
@@ -122,7 +117,7 @@ class NgramTrie:
 
     def __init__(self, workspace: Workspace, words: TrieWords, order: int) -> None:
         self.workspace, self.words = workspace, words
-        self.orders = [TrieOrder(workspace) for _ in range(order)]
+        self.orders = [FinishedOrder(workspace) for _ in range(order)]
 
     @property
     def sizes(self) -> list[int]:
@@ -131,11 +126,10 @@ class NgramTrie:
 
     def ngrams(self, n: int, block: Block) -> Array:
         """Return the word numbers of a block's n-grams, with a column for each n-gram."""
-        words, rows = [self.orders[n - 1].last_words(block)], block.parents
+        words, rows = [self.orders[n - 1].last_words(block)], block.parents.take(block.starts)
         for order in reversed(self.orders[: n - 1]):
-            keys = order.keys.take(rows)
-            words.append(keys & _LAST_WORD)
-            rows = keys >> TOKEN_BITS
+            words.append(block.spread(order.words.take(rows)))
+            rows = order.parents.take(rows)
         return np.array(words[::-1])
 
     def append(self, ngrams: Array) -> Block:
@@ -143,22 +137,12 @@ class NgramTrie:
 
         They must hold all the followers of their contexts, and the lower orders must be complete.
         """
-        n = len(ngrams)
-        if n == 1:
-            return self.orders[0].append(0 * ngrams[0], ngrams[0], 0 * ngrams[0])
-        starts = group_starts(ngrams[:-1])
-        contexts = ngrams[:-1].take(starts, axis=1)
-        rows = contexts[0]
-        for order, words in zip(self.orders[1:], contexts[1:], strict=False):
-            rows = order.keys.rows_of(paired(rows, words))
-        owners = group_numbers(starts, ngrams.shape[1])
-        suffixes = ngrams[-1]
+        n, parents, words = len(ngrams), parents_of(self.orders, ngrams), ngrams[-1]
+        suffixes = words * (n > 1)
         if n > 2:
             lower = self.orders[n - 2]
-            suffixes = lower.keys.rows_of(
-                paired(lower.suffixes.take(rows).take(owners), ngrams[-1])
-            )
-        return self.orders[n - 1].append(rows.take(owners), ngrams[-1], suffixes)
+            suffixes = lower.find(lower.suffixes.take(parents), words)
+        return self.orders[n - 1].append(parents, words, suffixes)
 
     def copy_into(
         self, other: "NgramTrie", numbers: Array, wanted: Callable[[int, Block], Array | bool]
@@ -193,9 +177,7 @@ class NgramTrie:
             for block in order.blocks():
                 probs = order.probs[block.rows]
                 left, room = block.rest(probs), block.rest(lower.probs.take(block.suffixes))
-                has_room = (
-                    room > 1e-15
-                )  # where every word is listed, there is nothing to back off to
+                has_room = room > 1e-15  # which a context that lists every word lacks
                 wanted = np.where(left < 0, -left / (1 - left), left) * has_room
                 if (is_off := (np.abs(wanted - left) > _ROUNDING) & (left < 1)).any():
                     scales = np.divide(1 - wanted, 1 - left, out=np.ones(len(left)), where=is_off)
@@ -203,23 +185,3 @@ class NgramTrie:
                     order.probs.put(rows, probs * block.spread(scales))
                 weights = wanted / np.where(has_room, room, 1)
                 lower.backoffs.put(block.parents.take(block.starts), weights)
-
-
-class TrieListing(NgramListing):
-    """The n-grams of a trie, as a listing."""
-
-    def __init__(self, trie: NgramTrie) -> None:
-        self._trie, self.order = trie, len(trie.orders)
-
-    @property
-    def words(self) -> list[str]:
-        return self._trie.words.vocabulary.decode(self._trie.words.ids[len(RESERVED) :])
-
-    def entries(self) -> Iterator[Entries]:
-        for n, order in enumerate(self._trie.orders, 1):
-            for block in order.blocks():
-                probs = log10s(order.probs[block.rows])
-                backoffs = np.zeros(len(probs))
-                if n < self.order:
-                    backoffs = log10s(order.backoffs[block.rows])
-                yield Entries(self._trie.ngrams(n, block) + UNKNOWN_ID, probs, backoffs)

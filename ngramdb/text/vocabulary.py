@@ -55,6 +55,10 @@ class Vocabulary(ABC):
         places[self.ids] = np.arange(len(self.ids))
         return places
 
+    def encode_one(self, token: str) -> int:
+        """Return one token's id, or OOV."""
+        return int(self.encode([token])[0])
+
     def encode_few(self, tokens: Sequence[str]) -> tuple[int, ...]:
         """Return the ids of a few tokens from a cache, with `<unk>`'s id for unknown ones."""
         return tuple(map(self._cached_id, tokens))
@@ -70,19 +74,14 @@ class Vocabulary(ABC):
 
     @cached_property
     def _cached_id(self) -> Callable[[str], int]:
-        return lru_cache(_CACHED_TOKENS)(lambda token: abs(int(self.encode([token])[0])))
+        return lru_cache(_CACHED_TOKENS)(lambda token: abs(self.encode_one(token)))
 
 
 class WordList(Vocabulary):
-    """A vocabulary held in memory.
+    """A vocabulary held in memory, whose words are numbered in order after the reserved tokens."""
 
-    Unless `ids` gives each word's id, the words are numbered in order after the reserved tokens.
-    """
-
-    def __init__(self, words: Iterable[str], ids: Iterable[int] = ()) -> None:
-        if not ids:
-            words, ids = dict.fromkeys(chain(RESERVED, words)), count(UNKNOWN_ID)
-        self._ids = dict(zip(words, ids, strict=False)) | RESERVED
+    def __init__(self, words: Iterable[str]) -> None:
+        self._ids = dict(zip(dict.fromkeys(chain(RESERVED, words)), count(UNKNOWN_ID)))
         self._texts = {id: text for text, id in self._ids.items()}
 
     def __len__(self) -> int:

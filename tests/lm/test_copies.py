@@ -1,63 +1,117 @@
-"""A live model's moving into memory, which must change no answer and miss no commit."""
+"""A large job's copy of a live model, which must change no answer and miss no commit."""
 
 import os
+import pickle
+import random
 
 import pytest
 from helpers import build, posix_only
 from pytest import approx
 
-from ngramdb.db.snapshot import Snapshot
+from ngramdb.db.counts import StoredCounts
+from ngramdb.lm.smoothing import ESTIMATORS
+from ngramdb.settings import Resources
 
 
 @pytest.fixture
-def disk_lookups(monkeypatch):
-    """Let small models move to memory, and return a list that grows with each lookup on disk."""
-    calls, levels = [], Snapshot.levels
-    monkeypatch.setattr(Snapshot, "levels", lambda *given: calls.append(1) or levels(*given))
-    monkeypatch.setattr("ngramdb.lm.counted._LEAST_LOOKUPS", 0)
+def table_lookups(monkeypatch):
+    """Let small models be copied, and return a list that grows with each lookup in the tables."""
+    calls, levels = [], StoredCounts.levels
+    monkeypatch.setattr(StoredCounts, "levels", lambda *given: calls.append(1) or levels(*given))
+    monkeypatch.setattr("ngramdb.lm.copying._LEAST_LOOKUPS", 0)
+    monkeypatch.setattr("ngramdb.lm.copying._LOOKUPS_PER_MODEL", 0)
     return calls
 
 
+def on_tables(function, *arguments, **options):
+    """Return what a function gives if no copy is made, as a list if it is lazy."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ngramdb.lm.copying._LEAST_LOOKUPS", 1 << 60)
+        result = function(*arguments, **options)
+        return list(result) if hasattr(result, "__next__") else result
+
+
 @pytest.mark.parametrize("choice", [{}, {"smoothing": "good-turing"}, {"mix": ["default", "me"]}])
-def test_scores_stay_the_same_and_follow_each_commit(treebank, disk_lookups, choice, monkeypatch):
+def test_scores_stay_the_same_and_follow_each_commit(treebank, table_lookups, choice):
     store, texts = build(treebank["valid"][:200]), [*treebank["test"][:900], "a novel zyzzyva"]
     store.add("a word", model="me")
     lm = store.model(**choice)
     for model in "default", "me", "default":
         store.add(f"a novel zyzzyva {model}", model=model)
-        with monkeypatch.context() as patch:
-            patch.setattr("ngramdb.lm.counted._BUDGET", 0)
-            scores, total = list(lm.score_many(texts)), lm.perplexity(texts)
-        assert disk_lookups or model == "me"  # another model's change leaves a copy valid
-        disk_lookups.clear()
+        table_lookups.clear()
+        scores, total = on_tables(lm.score_many, texts), on_tables(lm.perplexity, texts)
+        # A change to another model leaves a copy valid.
+        assert bool(table_lookups) == (model == "default" or "mix" in choice)
+        table_lookups.clear()
         assert list(lm.score_many(texts)) == scores
         assert lm.perplexity(texts).log10_prob == approx(total.log10_prob, rel=1e-13)
-        assert not disk_lookups
+        assert not table_lookups
 
 
-def test_a_stream_moves_the_model_only_after_it_has_paid(treebank, disk_lookups):
-    lm = build(treebank["valid"][:200]).model()
-    for size, is_on_disk in (200, True), (2000, True), (200, False):
-        disk_lookups.clear()
-        list(lm.score_many(iter(treebank["test"][:size])))
-        assert bool(disk_lookups) == is_on_disk
+@pytest.mark.parametrize("smoothing", sorted(ESTIMATORS.keys() - {"count-interpolated"}))
+def test_a_preloaded_model_scores_exactly_as_the_tables_do(treebank, smoothing):
+    store, texts = build(treebank["valid"][:150], order=4), ["", "a", *treebank["valid"][100:200]]
+    live, copy = (store.model(smoothing=smoothing, preload=preload) for preload in (False, True))
+    for options in {}, {"bos": False}, {"per_token": True}:
+        assert list(copy.score_many(texts, **options)) == list(live.score_many(texts, **options))
 
 
-def test_a_lower_order_does_not_hide_a_models_size(treebank, disk_lookups, monkeypatch):
+def test_tuning_and_a_saved_mixtures_weights_are_followed(treebank, table_lookups):
     store, texts = build(treebank["valid"][:200]), treebank["test"][:900]
-    monkeypatch.setattr("ngramdb.lm.counted._BUDGET", 300_000)
-    store.model(order=1).score("a")
-    store.model().perplexity(texts)
-    assert len(disk_lookups) > 1
+    store.add(treebank["valid"][200:300], model="me")
+    store.model(mix=["default", "me"]).tune(treebank["test"][900:950], save="both")
+    for name, tuned in ("default", store.model()), ("both", store.model(mix=["default", "me"])):
+        lm = store.model(name)
+        before = [lm.perplexity(texts).perplexity for _ in range(2)][-1]
+        tuned.tune(treebank["test"][1000:1100], save=None if name == "default" else name)
+        wanted = store.model(name, preload=True).perplexity(texts).perplexity
+        assert lm.perplexity(texts).perplexity == approx(wanted, rel=1e-12)
+        assert wanted != approx(before, rel=1e-6)
+
+
+def test_a_stream_is_given_a_copy_only_after_it_has_paid(treebank, table_lookups):
+    lm = build(treebank["valid"][:200]).model()
+    for size, is_on_tables in (100, True), (2000, True), (200, False):
+        table_lookups.clear()
+        list(lm.score_many(iter(treebank["test"][:size])))
+        assert bool(table_lookups) == is_on_tables
+
+
+def test_classes_are_copied_too(treebank, table_lookups):
+    store, texts = build(treebank["valid"][:100]), treebank["test"][:1500]
+    store.add(treebank["valid"][100:200], model="other")
+    wanted = on_tables(store.classify_many, texts)
+    table_lookups.clear()
+    assert list(store.classify_many(texts)) == wanted
+    assert not table_lookups
+
+
+def test_a_copy_that_exceeds_the_memory_is_mapped_from_nameless_files(
+    table_lookups, tmp_path, monkeypatch
+):
+    chance, words = random.Random(0), [f"w{n}" for n in range(300)]
+    texts = [" ".join(chance.choices(words, k=20)) for _ in range(6000)]
+    lm, folder = build(texts[:3000]).model(), tmp_path / "spill"
+    folder.mkdir()
+    monkeypatch.setattr("ngramdb.lm.copying._PROCESS_BYTES", 0)
+    wanted = on_tables(lm.score_many, texts * 2)
+    handle = lm._handle.for_job(0, Resources.of("300K", spill_dir=folder))
+    with handle.open() as model:
+        assert model.lookup.workspace.has_spilled
+    table_lookups.clear()
+    assert list(lm.score_many(texts * 2)) == wanted
+    assert not table_lookups
+    assert not os.listdir(folder)
+    with pickle.loads(pickle.dumps(handle)).open() as model:
+        assert isinstance(model.lookup, StoredCounts)
 
 
 @posix_only
-def test_a_replaced_file_with_the_same_totals_is_not_mistaken(disk_lookups):
+def test_a_replaced_file_with_the_same_totals_is_not_mistaken(table_lookups):
     store, other = build(["a b c"]), build(["c b a"])
     texts = ["a b c"] * 500
-    assert store.model().perplexity(texts).perplexity < (
-        wanted := other.model().perplexity(texts).perplexity
-    )
+    wanted = other.model().perplexity(texts).perplexity
+    assert all(store.model().perplexity(texts).perplexity < wanted for _ in range(2))
     other.backup("copy.db")
     os.replace("copy.db", store.path)
     assert store.model().perplexity(texts).perplexity == approx(wanted)

@@ -1,28 +1,30 @@
-"""Counts in memory, beside a plain dictionary."""
+"""A trie of counts, in memory and on disk, beside a plain dictionary."""
+
+import math
 
 import numpy as np
 from helpers import build, sentences
 from hypothesis import given
+from hypothesis import strategies as st
 from reference import ngram_counts
 
+from ngramdb._util.spool import Workspace
+from ngramdb.db.counts import StoredCounts
 from ngramdb.db.database import Database
-from ngramdb.lm.memory_counts import CountTrie
+from ngramdb.lm.count_trie import CountTrie
+from ngramdb.settings import Resources
 
 
-@given(sentences, sentences)
-def test_counts_totals_and_followers(train, test):
+@given(sentences, sentences, st.sampled_from([0, 200, math.inf]))
+def test_counts_totals_and_followers(train, test, room):
     expected = ngram_counts(train, 3)
     with Database(build(train).path).snapshot() as snapshot:
-        trie = CountTrie(snapshot, model=1, order=3, raw_from=1)
-        trie.load()
+        trie = CountTrie(StoredCounts(snapshot, 1), 3, Workspace(Resources.of("1K"), room))
         for ngram in (n for n in ngram_counts(train + test, 3) if snapshot.ids(n).all()):
             ids = snapshot.ids(ngram)
             followers = {key[-1]: n for key, n in expected.items() if key[:-1] == ngram[:-1]}
             figures = [expected[ngram], sum(followers.values()), len(followers)]
-            for level in (
-                trie.ngram_levels(1, tuple(ids.tolist()), 1)[-1],
-                trie.levels(1, ids[:, None], 1)[-1],
-            ):
+            for level in trie.ngram_levels(tuple(ids.tolist()))[-1], trie.levels(ids[:, None])[-1]:
                 assert np.ravel([level.count, level.total, level.followers]).tolist() == figures
-            found = trie.followers(1, ids[:-1, None], False)
+            found = trie.followers(ids[:-1, None])
             assert dict(zip(snapshot.texts(found.ids), found.counts, strict=True)) == followers

@@ -1,0 +1,195 @@
+"""A copy of one model's counts as a trie, which scores a large job far faster than the tables.
+
+An estimator sees only an n-gram's count and its context's summary. Such a pair is called a case,
+and there are about ten times fewer cases than n-grams. So a row holds just the number of its case,
+and an estimator's formula need be worked out only once for each case.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ngramdb._util.arrays import Array, distinct, group_numbers, group_starts, log10s, ranges
+from ngramdb._util.progress import check_deadline
+from ngramdb._util.sorter import Rows
+from ngramdb._util.spool import Column, Workspace
+from ngramdb._util.trie import TrieOrder, parents_of, rows_of, whole_contexts
+from ngramdb.db.counts import StoredCounts
+from ngramdb.db.damage import damaged
+from ngramdb.db.lookup import Followers, Lookup
+from ngramdb.lm.smoothing.estimator import Estimator, Level, summaries
+from ngramdb.text.symbols import NO_ID, START_ID, STOP_ID
+from ngramdb.text.windows import Ngram, after, continuing, with_history
+
+_FIGURES = "total", "followers", "once", "twice"
+_SUMMARY = np.dtype([(name, np.int64) for name in _FIGURES])
+_TERMS = np.dtype([("own", np.float64), ("backoff", np.float64)])
+# The arrays for so many tokens stay in the processor's cache. A mapped page serves more at once.
+_TOKENS_IN_MEMORY, _TOKENS_ON_DISK = 1 << 15, 1 << 19
+
+
+class CountedOrder(TrieOrder):
+    """The n-grams of one order with their cases. Case 0 is that of an unseen context."""
+
+    def __init__(self, workspace: Workspace, n: int, size: int, contexts: int) -> None:
+        super().__init__(workspace, size, contexts)
+        self.n, column = n, workspace.column
+        self._cases = column(np.int32, size=size)  # by row
+        self._unseen_cases = column(np.int32, contexts)  # by parent: for a word that it lacks
+        self.counts, self._summary_rows = column(np.int64), column(np.int32)  # by case
+        self._summaries = column(_SUMMARY)
+
+    def append(self, parents: Array, words: Array, counts: Array) -> None:
+        """Add all the followers of some more contexts, in order."""
+        self.append_rows(parents, words)
+        starts = group_starts(parents[None])
+        summed, of_contexts = distinct(summaries(counts, starts))
+        of_rows, kinds = of_contexts.take(group_numbers(starts, len(words))), summed.shape[1]
+        unseen = np.stack([np.arange(kinds), np.zeros(kinds, int)])
+        (summary_rows, case_counts), cases = distinct(np.hstack([unseen, [of_rows, counts]]))
+        cases += len(self.counts)
+        self._unseen_cases.put(parents.take(starts), cases.take(of_contexts))
+        self._cases.append(cases[kinds:])
+        self.counts.append(case_counts)
+        self._summary_rows.append(summary_rows + len(self._summaries))
+        self._summaries.append(np.ascontiguousarray(summed.T).view(_SUMMARY).ravel())
+
+    def cases(self, parents: Array, rows: Array) -> Array:
+        """Return the case of each n-gram, which has row 0 if it is absent."""
+        # A context's case for a count of 0 comes before its other cases.
+        return np.asarray(np.maximum(self._cases.take(rows), self._unseen_cases.take(parents)))
+
+    def level(self, cases: Array, short: Array | bool) -> Level:
+        """Return the counts and summaries of some cases."""
+        summed = self._summaries.take(self._summary_rows.take(cases))
+        return Level(self.n, short, self.counts.take(cases), *(summed[name] for name in _FIGURES))
+
+    def level_of_one(self, parent: int, row: int) -> Level:
+        """Return the level of one n-gram, as plain numbers."""
+        case = self._cases.view().item(row) or self._unseen_cases.view().item(parent)
+        summary = self._summaries.view().item(self._summary_rows.view().item(case))
+        return Level(self.n, False, self.counts.view().item(case), *summary)
+
+    def counts_of(self, rows: Array) -> Array:
+        """Return the count in each of some rows."""
+        return self.counts.take(self._cases.take(rows))
+
+
+class CountTrie(Lookup):
+    """A model's counts up to an order, which need nothing more from the store.
+
+    Row 0 of every order stands for whatever is absent, and has a count of 0.
+    """
+
+    def __init__(self, stored: StoredCounts, order: int, workspace: Workspace) -> None:
+        self.workspace, self.orders = workspace, list[CountedOrder]()
+        scans = [
+            stored.ngrams(n, [stored.kind(n)], workspace.resources.jobs)
+            for n in range(1, order + 1)
+        ]
+        unigrams = Rows.join([Rows(np.zeros((1, 1), np.int32), np.zeros((1, 1), int)), *scans[0]])
+        self._spare_id = int(unigrams.keys.max(initial=STOP_ID)) + 1  # stands for all higher ones
+        ids, counts = np.arange(self._spare_id + 1), np.zeros(self._spare_id + 1, np.int64)
+        counts[unigrams.keys[0]] = unigrams.values[0]
+        self.orders.append(CountedOrder(workspace, 1, len(ids), 1))
+        self.orders[0].append(0 * ids, ids, counts)
+        for n, scan in enumerate(scans[1:], 2):
+            new = CountedOrder(workspace, n, stored.sizes[n - 1] + 1, len(self.orders[-1]))
+            new.append(*np.zeros((3, 1), np.int64))
+            for rows in whole_contexts(scan, workspace.block_rows):
+                check_deadline()
+                parents = parents_of(self.orders, self.within(rows.keys))
+                if not parents.all():
+                    raise damaged(f"_grams_{n} has an n-gram whose context was not counted")
+                new.append(parents, rows.keys[-1], rows.values[0])
+            self.orders.append(new)
+
+    def levels(self, windows: Array) -> list[Level]:
+        windows, first = self.within(windows), self.orders[0]
+        # In running text, a window's context is the n-gram just found for the window before it.
+        fresh, rows = np.flatnonzero(~continuing(windows)), windows[-1]
+        levels = [first.level(first.cases(0 * rows, rows), np.zeros(len(rows), bool))]
+        for n, order in enumerate(self.orders[1 : len(windows)], 2):
+            parents = np.roll(rows, 1)
+            parents[fresh] = rows_of(self.orders, windows[-n:-1].take(fresh, axis=1))
+            rows = order.find(parents, windows[-1])
+            levels.append(order.level(order.cases(parents, rows), windows[-n] == NO_ID))
+        return levels
+
+    def ngram_levels(self, ngram: Ngram) -> list[Level]:
+        levels = []
+        for n in range(1, len(ngram) + 1):
+            parent, row = 0, min(ngram[-n], self._spare_id)
+            for place in range(1, n):
+                parent, row = row, self.orders[place].find_one(row, ngram[place - n])
+            levels.append(self.orders[n - 1].level_of_one(parent, row))
+        return levels
+
+    def counts_after(self, contexts: Sequence[Ngram], ids: Array) -> Array:
+        counts = np.zeros((len(contexts), len(ids)), np.int64)
+        for place, context in enumerate(contexts):
+            rows = rows_of(self.orders, self.within(after(context, ids)))
+            counts[place] = self.orders[len(context)].counts_of(rows)
+        return counts
+
+    def followers(self, contexts: Array) -> Followers:
+        order = self.orders[len(contexts)]
+        starts, stops = order.followers(rows_of(self.orders, self.within(contexts)))
+        rows = ranges(starts.astype(np.int64), sizes := (stops - starts).astype(np.int64))
+        seen = np.flatnonzero(counts := order.counts_of(rows))
+        places = np.repeat(np.arange(len(sizes)), sizes)
+        return Followers(places.take(seen), order.words.take(rows.take(seen)), counts.take(seen))
+
+    def within(self, ids: Array) -> Array:
+        """Return ids that are rows of the unigrams, though the vocabulary may have higher ones."""
+        return np.asarray(np.minimum(ids, self._spare_id))
+
+
+class TextScorer:
+    """Scores running text from a trie, with an estimator's two terms worked out for every case.
+
+    It gives exactly what `Estimator.probability` would.
+    """
+
+    def __init__(self, trie: CountTrie, estimator: Estimator) -> None:
+        self._trie, self._uniform = trie, 1 / estimator.vocab_size
+        self._terms = [self._terms_of(order, estimator) for order in trie.orders]
+        self._at_once = _TOKENS_ON_DISK if trie.workspace.has_spilled else _TOKENS_IN_MEMORY
+
+    @classmethod
+    def of(cls, trie: CountTrie, estimator: Estimator) -> "TextScorer | None":
+        """Return a scorer if a case decides the terms, and a short context is an unseen one."""
+        suits = estimator.backs_off and estimator.interpolates and not estimator.weighs_contexts
+        return cls(trie, estimator) if suits else None
+
+    def log10_probabilities(self, ids: Array, bos: bool) -> Array:
+        """Return the log10 probability of each token of a text whose sentences end in `</s>`."""
+        order, parts = len(self._terms), [np.empty(0)]
+        for batch in with_history([ids], order, self._at_once):
+            check_deadline()
+            parts.append(self._probabilities(np.abs(batch), bos)[order - 1 :])
+        return log10s(np.concatenate(parts))
+
+    def _probabilities(self, ids: Array, bos: bool) -> Array:
+        rows, parents = self._trie.within(ids).astype(np.int64), np.zeros(len(ids), np.int64)
+        firsts = np.flatnonzero(ids[:-1] == STOP_ID) + 1
+        probabilities = np.full(len(ids), self._uniform)
+        for order, column in zip(self._trie.orders, self._terms, strict=True):
+            if order.n > 1:
+                parents[1:] = rows[:-1]
+                parents[firsts] = START_ID if bos and order.n == 2 else 0
+                rows = order.find(parents, ids)
+            terms = column.take(order.cases(parents, rows))
+            probabilities *= terms["backoff"]
+            probabilities += terms["own"]
+        return probabilities
+
+    def _terms_of(self, order: CountedOrder, estimator: Estimator) -> Column:
+        workspace, size = self._trie.workspace, len(order.counts)
+        column = workspace.column(_TERMS, size=size)
+        for start in range(0, size, workspace.block_rows):
+            cases = np.arange(start, min(start + workspace.block_rows, size))
+            terms = np.empty(len(cases), _TERMS)
+            terms["own"], terms["backoff"] = estimator.step(order.level(cases, False))
+            column.append(terms)
+        return column
