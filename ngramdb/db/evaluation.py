@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache, lru_cache
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,7 @@ _HIDDEN = "\1"  # starts the name of a column that no field is called like
 _SOURCE_ID = quoted_name(f"{_HIDDEN}source")
 _KEY = f"{_SOURCE_ID} << 32 | number"  # of a document
 _MOST_LISTED = 50
+_ROWS_AT_ONCE = 256
 
 
 class Evaluation:
@@ -76,13 +77,15 @@ class Evaluation:
         if stored := value.as_stored:  # which is all that most values need
             sqls = f"{stored}, iif(typeof({stored}) = 'real', {value.sql}, NULL)"
         index: dict[tuple[Any, Any], int] = defaultdict(count().__next__)
-        rows = self._rows(f"{_KEY}, sentences, words, {sqls}")
-        figures = ((key, a, b, index[plain, exact]) for key, a, b, plain, exact in rows)
-        found = np.fromiter(chain.from_iterable(figures), np.int64).reshape(-1, 4).T
+        rows, blocks = self._rows(f"{_KEY}, sentences, words, {sqls}"), [np.empty((4, 0), np.int64)]
+        while columns := list(zip(*islice(rows, _ROWS_AT_ONCE), strict=True)):
+            indices = map(index.__getitem__, zip(*columns[3:], strict=True))
+            blocks.append(np.fromiter(chain(*columns[:3], indices), np.int64).reshape(4, -1))
+        found = np.hstack(blocks)
         self._report(removing=False)
         if found.shape[1] != sum(source.rows for source in self._scope):
             raise QueryError(f"{option('by')} must give a value for each document, as year does")
-        found, groups = found.take(found[0].argsort(), axis=1), dict[Any, int]()
+        found, groups = found.take(found[0].argsort(kind="stable"), axis=1), dict[Any, int]()
         values = [plain if exact is None else as_number(exact) for plain, exact in index]
         joined = _joined_by_number(values) if stored else values
         places = [groups.setdefault(each, len(groups)) for each in joined]
