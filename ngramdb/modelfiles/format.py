@@ -71,8 +71,8 @@ def model_format(path: StrPath) -> ModelFormat | None:
     with read_errors(file), ByteStream(file) as stream, open(path, "rb") as as_stored:
         head = stream.as_file().read(HEAD_BYTES)
         names = sorted(MODEL_FORMATS, key=lambda name: name == "arpa")  # the slowest test last
-        format: ModelFormat
-        for format in map(format_named, names):
+        for name in names:
+            format: ModelFormat = format_named(name)
             if format.recognises(head):
                 if format.is_binary and not format.recognises(as_stored.read(HEAD_BYTES)):
                     raise InputError(f"{file} is a compressed KenLM binary; unpack it first")

@@ -101,15 +101,15 @@ def _extend(
 ) -> int:
     lows, highs, held_probs, held_backoffs = table
     for i in range(len(places)):
-        keys[i] = extended(keys[i], earlier[places[i]])
-        slots[i] = keys[i] % u64(len(lows))
+        key = u64(extended(keys[i], earlier[u64(places[i])]))
+        keys[i], slots[i] = key, key % u64(len(lows))
     count = 0
     for i in range(len(places)):
         if i + SEARCHES_AHEAD < len(places):
             ahead = slots[i + SEARCHES_AHEAD]
             prefetch(lows, ahead)
-            prefetch(lows, ahead + 4)  # a search that fails reads about five buckets
-        slot = find_slot(lows, highs, keys[i], slots[i])
+            prefetch(lows, ahead + 6)  # a search that fails reads about five buckets
+        slot = find_slot(lows, highs, keys[i], max(slots[i], 0))
         if slot != ABSENT:
             logs[places[i]] = -abs(held_probs[slot])
             places[count], keys[count], backoffs[count] = places[i], keys[i], held_backoffs[slot]

@@ -129,7 +129,10 @@ def key_halves(table: Array) -> tuple[Array, Array]:
 
 @inner
 def find_slot(lows: Array, highs: Array, key: int, slot: int) -> int:
-    """Return the bucket that holds a key, or ABSENT, by searching from the key's home slot."""
+    """Return the bucket that holds a key, or ABSENT, by searching from the key's home slot.
+
+    Loops pass `max(slot, 0)`, which spares the machine code a test for a negative index.
+    """
     low = key & 0xFFFF_FFFF
     while True:
         there = lows[slot]
@@ -154,7 +157,7 @@ def _find_slots(keys: Array, lows: Array, highs: Array, slots: Array) -> None:
     for i in range(len(keys)):
         if i + SEARCHES_AHEAD < len(keys):
             prefetch(lows, slots[i + SEARCHES_AHEAD])
-        slots[i] = find_slot(lows, highs, keys[i], slots[i])
+        slots[i] = find_slot(lows, highs, keys[i], max(slots[i], 0))
 
 
 def table_size(entries: int, space_factor: float = SPACE_FACTOR) -> int:

@@ -92,7 +92,7 @@ class KenlmTables(BackoffTables):
         """
         ids = np.concatenate([[STOP_ID], ids], dtype=np.int32)
         places, nodes = np.arange(len(ids)), np.empty(len(ids), np.int64)
-        logs, backoffs = np.zeros((2, len(ids) + 1))
+        logs, backoffs = np.zeros(len(ids) + 1), np.empty(len(ids))
         words = np.zeros(self.order + len(ids), np.int32)  # with room to look back from the start
         unigrams = self.vocabulary.kenlm_ids, self.unigrams["prob"], self.unigrams["backoff"]
         _score_unigrams(ids, *unigrams, nodes, words[self.order :], logs, backoffs)
@@ -153,12 +153,13 @@ def _score_unigrams(
     backoffs: Array,
 ) -> None:
     """Look up each token. `words` and `backoffs` are of the token as it is read in a context."""
+    start = kenlm_ids[START_ID]  # one sentence's end is the next one's start
     for i in range(len(ids)):
-        nodes[i] = kenlm_ids[ids[i]]
-        logs[i] = -abs(unigram_probs[nodes[i]])
-        # One sentence's end is the next one's start.
-        words[i] = kenlm_ids[START_ID if ids[i] == STOP_ID else ids[i]]
-        backoffs[i] = unigram_backoffs[words[i]]
+        # Subtracting gives the same as `kenlm_ids`, without its cache misses.
+        node = ids[i] - FIRST_WORD_ID if ids[i] >= FIRST_WORD_ID else kenlm_ids[ids[i]]
+        word = start if ids[i] == STOP_ID else node
+        logs[i], backoffs[i] = -abs(unigram_probs[node]), unigram_backoffs[word]
+        nodes[i], words[i] = node, word
 
 
 @loop(microseconds=0.4)
