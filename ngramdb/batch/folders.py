@@ -5,18 +5,20 @@ outlives its run can't put an old result there.
 """
 
 import hashlib
+import json
 import os
 import pickle
 import shutil
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.outfiles import (
@@ -30,7 +32,6 @@ from ngramdb._util.outfiles import (
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.workers import Workers, start_workers
 from ngramdb.batch.jobs import Job, Started, Task
-from ngramdb.batch.manifest import MANIFEST, UNREADABLE, FileState, Finished, Manifest, stamp_of
 from ngramdb.batch.passes import Ranking, Report, Tally, ranked, results_of, whole_rows, write_rows
 from ngramdb.db.writer import writers_turn
 from ngramdb.errors import (
@@ -51,8 +52,132 @@ from ngramdb.files.streams import NO_TEXT_FILES, NotTextError
 from ngramdb.results import ProgressCallback, Written
 from ngramdb.settings import DEFAULT_MEMORY, StrPath
 
+_MANIFEST = ".ngramdb-manifest"
 _DRAFTS = ".ngramdb-drafts"
 _unpickling = threading.Lock()
+
+
+def write_folder(
+    job: Job,
+    many: Iterable[Item],
+    out: StrPath,
+    guard: Guard,
+    threads: int,
+    dask: str | None,
+    progress: ProgressCallback | None,
+    force: bool,
+) -> Written:
+    """Write an output for each input file that lacks one, and then raise for any bad file."""
+    folder = os.path.realpath(out)
+    shards = _shards(many, folder)
+    with ExitStack() as stack:
+        started = stack.enter_context(job.start(threads))
+        cluster = start_workers(dask, None, 1, DEFAULT_MEMORY, None, None)
+        workers = stack.enter_context(cluster) if dask else None
+        with write_errors(out):
+            os.makedirs(folder, exist_ok=True)
+        stack.enter_context(writers_turn(os.path.join(folder, _MANIFEST)))
+        stack.enter_context(write_errors(out))
+        run = stack.enter_context(closing(_Run(job, started, workers, folder, progress)))
+        unfinished = run.unfinished(shards)
+        run.guard_outputs(unfinished, out, not_an_input(paths_of(many)), guard, force)
+        run.write(run.with_choices(shards, unfinished) if job.best and unfinished else unfinished)
+        return run.summary(out, len(shards) - len(unfinished))
+
+
+class FileState(NamedTuple):
+    """What a file held. While its `stamp` of size and times stays, its bytes needn't be hashed."""
+
+    stamp: str
+    sha256: str
+
+    @staticmethod
+    def of(path: str, known: "FileState | None" = None) -> "FileState":
+        """Return a file's present state, given any earlier one, or an empty state."""
+        with suppress(OSError), open(path, "rb") as file:
+            stamp = _stamp_of(os.fstat(file.fileno()))
+            if known and known.stamp == stamp:
+                return known
+            return FileState(stamp, hashlib.file_digest(file, "sha256").hexdigest())
+        return _UNREADABLE
+
+    def is_at(self, path: str) -> bool:
+        """Return whether the file at a path has these bytes."""
+        return FileState.of(path, self).sha256 == self.sha256
+
+
+_UNREADABLE = FileState("", "")
+
+
+def _stamp_of(status: os.stat_result) -> str:
+    """Return what changes whenever a file is written, even if its time is then put back."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+class Finished(NamedTuple):
+    """An output file: its relative path, its job's hash, and its own and its input's states.
+
+    `stage` names the kind of job, and `source` is the input's real path. Either may be unknown.
+    """
+
+    name: str
+    job: str
+    input: FileState
+    output: FileState
+    tally: Tally
+    stage: str = ""
+    source: str = ""
+
+    def line(self) -> bytes:
+        name, job, input, output, tally, *origin = self
+        figures = tally.records, tally.kept, [*tally.values.items()]
+        values = [name, job, input, output, *figures, *origin, tally.unreadable]
+        return json.dumps(values).encode() + b"\n"
+
+    @staticmethod
+    def parse(line: bytes) -> "Finished":
+        """Return what a `line` holds, or raise ValueError or TypeError."""
+        name, job, input, output, records, kept, values, *later = json.loads(line)
+        stage, source, unreadable = later or ("", "", 0)
+        counts = Counter({float(value): int(times) for value, times in values})
+        tally = Tally(int(records), int(kept), counts, int(unreadable))
+        states = FileState(*input), FileState(*output)
+        return Finished(str(name), str(job), *states, tally, str(stage), str(source))
+
+
+class Manifest:
+    """The finished files of a folder, as lines of JSON.
+
+    A later line replaces an earlier one, unless a kill kept its file from replacing the earlier's.
+    """
+
+    def __init__(self, folder: str) -> None:
+        self.path = os.path.join(folder, _MANIFEST)
+        self.files: dict[str, Finished] = {}
+        with suppress(FileNotFoundError), open(self.path, "rb") as file:
+            for line in file:
+                with suppress(ValueError, TypeError):  # a kill may have cut the last line
+                    finished = Finished.parse(line)
+                    earlier = self.files.get(finished.name)
+                    path = os.path.join(folder, finished.name)
+                    if not earlier or finished.output.is_at(path) or not earlier.output.is_at(path):
+                        self.files[finished.name] = finished
+
+    def add(self, finished: Finished) -> None:
+        """Record a file at once."""
+        self.files[finished.name] = finished
+        with open(self.path, "ab") as file:
+            file.write(b"\n" + finished.line())
+
+    def save(self) -> None:
+        """Write the manifest afresh, with one line for each file that is still there."""
+        self.files = {
+            name: finished
+            for name, finished in self.files.items()
+            if os.path.exists(os.path.join(os.path.dirname(self.path), name))
+        }
+        with output_file(self.path) as file:
+            file.writelines(each.line() for each in self.files.values())
 
 
 @dataclass(frozen=True)
@@ -81,38 +206,10 @@ class Outcome:
     name: str
     tally: Tally | None = None
     ranking: Ranking | None = None
-    input: FileState = UNREADABLE
-    output: FileState = UNREADABLE
+    input: FileState = _UNREADABLE
+    output: FileState = _UNREADABLE
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
-
-
-def write_folder(
-    job: Job,
-    many: Iterable[Item],
-    out: StrPath,
-    guard: Guard,
-    threads: int,
-    dask: str | None,
-    progress: ProgressCallback | None,
-    force: bool,
-) -> Written:
-    """Write an output for each input file that lacks one, and then raise for any bad file."""
-    folder = os.path.realpath(out)
-    shards = _shards(many, folder)
-    with ExitStack() as stack:
-        started = stack.enter_context(job.start(threads))
-        cluster = start_workers(dask, None, 1, DEFAULT_MEMORY, None, None)
-        workers = stack.enter_context(cluster) if dask else None
-        with write_errors(out):
-            os.makedirs(folder, exist_ok=True)
-        stack.enter_context(writers_turn(os.path.join(folder, MANIFEST)))
-        stack.enter_context(write_errors(out))
-        run = stack.enter_context(closing(_Run(job, started, workers, folder, progress)))
-        unfinished = run.unfinished(shards)
-        run.guard_outputs(unfinished, out, not_an_input(paths_of(many)), guard, force)
-        run.write(run.with_choices(shards, unfinished) if job.best and unfinished else unfinished)
-        return run.summary(out, len(shards) - len(unfinished))
 
 
 def _shards(many: Iterable[Item], folder: str) -> list[Shard]:
@@ -281,7 +378,7 @@ class _Run:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         assert shard.draft
         os.replace(shard.draft, path)
-        moved = outcome.output._replace(stamp=stamp_of(os.stat(path)))
+        moved = outcome.output._replace(stamp=_stamp_of(os.stat(path)))
         self.manifest.files[name] = finished._replace(output=moved)
 
     def _outcomes(self, shards: list[Shard], stage: str) -> Iterator[Outcome]:

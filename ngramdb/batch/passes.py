@@ -232,8 +232,9 @@ def write_rows(
             tally.count(each, added, number)
             results = [added.values(key, each.batch, each.results) for key in added.keys.values()]
             for rows, start, places in _picked(each.batch, each.mask):
-                columns = [[own.get(rows.source)] * len(places) for own in partitions.values()]
-                columns += ([values[start + n] for n in places] for values in results)
+                columns = [[value.get(rows.source)] * len(places) for value in partitions.values()]
+                own = (values[start : start + len(rows)] for values in results)
+                columns += (list(map(values.__getitem__, places)) for values in own)
                 writer.write(_require_without(new, rows).at(places), columns)
                 tally.kept += len(places)
         writer.finish()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, Unpack, cast
 
 from ngramdb._util.threads import Result
 from ngramdb.errors import InputError, option, require, warn
-from ngramdb.files.finding import STDIN, InputFile, Listing, Paths, refuse_lazy_frame
+from ngramdb.files.finding import STDIN, InputFile, Listing, Paths, refuse_table
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import FileReader, reader_for
 from ngramdb.files.records import Record, Rows, record_error
@@ -29,9 +29,9 @@ class Corpus:
     """Files to score, tune on or classify. Iterating gives a `Record` per line or table row."""
 
     def __init__(self, paths: Paths, options: ReadOptions) -> None:
-        refuse_lazy_frame(paths)
         self.folders: list[str] = []  # those that were given
-        if is_frame(paths):
+        is_lazy = hasattr(type(paths), "collect") or hasattr(type(paths), "compute")
+        if not is_lazy and is_frame(paths):
             self.files = [InputFile("the frame", None, "frame", 0, frame=paths)]
         else:
             listing = Listing(paths, options)
@@ -134,12 +134,7 @@ def as_many(texts: Texts) -> Iterable[Item]:
         return read(texts)
     if isinstance(texts, str) and os.path.isfile(texts):
         warn(f"{texts!r} is read as text; to read that file, pass Path({texts!r})")
-    refuse_lazy_frame(texts)
-    if is_frame(texts):
-        raise InputError(
-            "a whole table would be read as its column names; give one column, or "
-            "ngramdb.read(frame, text_column=…)"
-        )
+    refuse_table(texts)
     if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
         raise InputError(f"expected strings, token lists or a Path, not {type(texts).__name__}")
     return [texts] if isinstance(texts, str) else texts

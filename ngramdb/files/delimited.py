@@ -145,7 +145,8 @@ class CsvReader(TableReader):
             nonlocal size
             for text in lines:
                 size += len(text)
-                self.stream.check_record(size, line)
+                if size > limits.MAX_RECORD_CHARS:
+                    self.stream.check_record(size, line)
                 consumed.append(text)
                 yield text
 

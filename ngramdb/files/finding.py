@@ -112,19 +112,17 @@ class Root:
 
 def as_paths(paths: Paths) -> list[StrPath]:
     """Return one path or an iterable of paths as a list."""
-    refuse_lazy_frame(paths)
-    require(not hasattr(paths, "columns"), "a frame is no path; give ngramdb.read(frame) to add")
+    refuse_table(paths)
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
-def refuse_lazy_frame(value: object) -> None:
-    """Raise InputError for a Polars or Dask frame that has not been computed yet."""
-    for method in "collect", "compute":
-        if callable(getattr(type(value), method, None)) and hasattr(type(value), "columns"):
-            raise InputError(
-                f"a {type(value).__name__} holds no rows yet; call its {method}(), and give the "
-                "result to ngramdb.read"
-            )
+def refuse_table(value: object) -> None:
+    """Raise InputError for a data frame, since iterating over it gives its columns."""
+    if hasattr(type(value), "columns"):
+        raise InputError(
+            f"a {type(value).__name__} would be read as its column names; give one column, or "
+            "ngramdb.read(frame), after collect() or compute() if the frame is lazy"
+        )
 
 
 def path_text(path: str) -> str:

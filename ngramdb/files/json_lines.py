@@ -189,11 +189,12 @@ class JsonLinesWriter(TableWriter):
 
     def _lines(self, rows: Rows, columns: NewValues) -> Iterator[str]:
         """Yield each row as a JSON object with the new columns last, without a line end."""
-        dicts = rows.dicts()
-        own = _trimmed(rows.raws) if rows.layout is _LAYOUT else repeat("")
-        objects = (
-            text if text[:1] == "{" else as_json(row) for row, text in zip(dicts, own, strict=False)
-        )
+        objects: Iterable[str]
+        if rows.layout is _LAYOUT:  # of which any row may be a bare string
+            own = zip(_trimmed(rows.raws), rows.cells, strict=True)
+            objects = [text if text[0] == "{" else as_json(row) for text, row in own]
+        else:
+            objects = map(as_json, rows.dicts())
         parts: list[Iterable[str]] = [map(itemgetter(slice(-1)), objects)]
         for name, values in zip(self.names, columns, strict=True):
             parts += repeat(f", {as_json(name)}: "), _each_as_json(values)

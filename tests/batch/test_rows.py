@@ -154,3 +154,12 @@ def test_a_compressed_output_without_rows_can_be_read(table, extension):
     cli("score", "s.db", "-i", "in.jsonl", "--max-perplexity", 1, "-o", f"out.jsonl.{extension}")
     with xopen(f"out.jsonl.{extension}") as file:
         assert file.read() == ""
+
+
+@pytest.mark.parametrize("options", [[], ["--adapt"], ["--per-token"]])
+def test_a_printed_score_within_a_limit_is_that_of_the_row_without_one(table, options):
+    everything = cli_json("score", "s.db", "-i", "in.jsonl", *options)
+    limit = sorted(row["perplexity"] for row in everything[:3])[1]
+    limits = "--max-perplexity", limit, "--max-unknown", 1
+    within = cli_json("score", "s.db", "-i", "in.jsonl", *limits, *options)
+    assert within == [row for row in everything[:3] if row["perplexity"] <= limit]

@@ -1,5 +1,6 @@
 """Fingerprints of input files, which must never change because stores hold them."""
 
+import gzip
 from dataclasses import dataclass
 
 import pytest
@@ -7,6 +8,7 @@ from helpers import ingested, write
 
 from ngramdb.files.finding import InputFile, fingerprint
 from ngramdb.files.options import ReadOptions
+from ngramdb.files.reader import reader_for
 
 
 @pytest.mark.parametrize(
@@ -33,3 +35,15 @@ def test_a_new_option_changes_a_fingerprint_only_when_it_is_set():
     file = InputFile(str(write("a.txt", "a")), "a.txt", "text", 1)
     before = fingerprint(file, ReadOptions())
     assert fingerprint(file, Later()) == before != fingerprint(file, Later(shout=True))
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"a\n" * 99_999, gzip.compress(b"a") + bytes(99)], ids=len
+)
+def test_a_reader_gives_the_fingerprint_of_the_bytes_that_it_read(content):
+    file = InputFile(str(write("a.txt", content)), "a.txt", "text", len(content))
+    expected = fingerprint(file, ReadOptions())
+    with reader_for(file, ReadOptions(), fingerprinted=True) as reader:
+        list(reader.running_text())
+        write("a.txt", "changed")
+        assert reader.fingerprint() == expected != fingerprint(file, ReadOptions())

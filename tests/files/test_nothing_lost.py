@@ -151,3 +151,34 @@ def test_a_highly_compressed_file_within_the_limit_is_read_whole():
     content = gzip.compress(b"red fox ran home\n" * 600_000 + b"last\n")
     lm = ingested(content, "a.txt.gz").model()
     assert (lm.count("fox"), lm.count("last")) == (600_000, 1)
+
+
+def test_a_table_below_any_number_of_blank_lines_is_read():
+    assert counts(ingested("\n" * 200_000 + "id,text\n1,red\n", "t.csv")) == counts(build("red"))
+
+
+def test_a_shifted_row_in_a_table_of_fields_gets_no_advice_that_cannot_apply():
+    write("in/a.txt", "red")
+    write("f.csv", "file,title,note\na.txt,red, fox,\n")
+    message = cli("ingest", "s.db", "in", "--fields", "f.csv", code=1)
+    assert "line 2" in message and "wrong column" in message and "--format" not in message
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("name", "head", "row"),
+    [("t.txt", "", "é{}"), ("t.jsonl", "", '{{"text": "é{}"}}'), ("t.csv", "n,text", '1,"é{}"')],
+)
+def test_rows_are_whole_and_numbered_wherever_a_read_ends(monkeypatch, name, head, row, end):
+    lines = [head] * bool(head) + [row.format(n) for n in range(40)]
+    write(name, end.join(lines))
+    expected = [(f"é{n}", n + 1 + bool(head)) for n in range(40)]
+    for size in range(1, 24):
+        monkeypatch.setattr("ngramdb.files.streams._BLOCK_BYTES", size)
+        assert [(record.text, record.line) for record in ngramdb.read(name)] == expected
+
+
+@pytest.mark.parametrize("rest", ['{"text": "b"}, {"text": "c"}\n', '{"text": ["b"\n"c"]}\n'])
+def test_json_lines_that_are_valid_only_together_are_refused(rest):
+    with pytest.raises(ngramdb.InputError, match="line 2: not valid JSON"):
+        ingested('{"text": "a"}\n' + rest, "t.jsonl")

@@ -57,6 +57,7 @@ def categories(values, index="int8"):
         (pa.array([1], pa.timestamp("ms")), pa.array([1], pa.timestamp("us"))),
         (pa.array([1], pa.timestamp("ms", "UTC")), pa.array([1], pa.timestamp("us", "+01:00"))),
         (pa.array([[]]), pa.array([[[1], None], None])),
+        (pa.array([{"a": [None] * 3, "b": 1}]), pa.array([{"a": [None], "b": 0.5}])),
         (pa.array([[1]], pa.list_(pa.int8(), 1)), pa.array([[1, 2]], pa.large_list(pa.int64()))),
         (categories(["a"]), pa.array(["b"])),
         (categories(["a"]), categories(list(map(str, range(200))), "int16")),
