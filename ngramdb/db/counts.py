@@ -101,7 +101,14 @@ class StoredCounts(Lookup):
     def followers(self, contexts: Array) -> Followers:
         n = len(contexts) + 1
         table, columns = schema.grams[n], [f"t{n}", self.kind(n)]
-        places, (ids, counts) = bulk.find(self._driver, table, [self._model], contexts, columns)
+        if contexts.shape[1] == 1:  # as in sampling, which this makes a quarter faster
+            lists = ", ".join(f"group_concat({column})" for column in columns)
+            query = f"SELECT {lists} FROM {table.name} WHERE {_key_condition(range(1, n))}"
+            found = self._driver.execute(query, self._variables(tuple(contexts[:, 0].tolist())))
+            ids, counts = bulk.integers(found.fetchone())
+            places = np.zeros(len(ids), np.int64)
+        else:
+            places, (ids, counts) = bulk.find(self._driver, table, [self._model], contexts, columns)
         return Followers(places, bulk.checked_ids(ids, self.last_id), counts)
 
     def commonest(self, context: Ngram, level: Level, width: int) -> tuple[Array, int]:

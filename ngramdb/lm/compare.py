@@ -58,8 +58,9 @@ def _comparisons(
         if kind.normalised
     }
     for windows, oov in corpus_windows(katz[0], texts, progress):
+        lower = windows[1:] if highest > 1 else windows  # the highest order is never adjusted
         counts = [
-            (model.levels(windows), StoredCounts(snapshot, model.row.id, highest).levels(windows))
+            (model.levels(windows), StoredCounts(snapshot, model.row.id, highest).levels(lower))
             for model in katz
         ]
         for rival in list(rivals):
