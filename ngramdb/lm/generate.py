@@ -12,13 +12,13 @@ import random
 import threading
 from bisect import bisect
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 
 from ngramdb._util.arguments import finite_number, whole_number
 from ngramdb._util.arrays import Array, group_starts
@@ -36,8 +36,10 @@ from ngramdb.text.windows import Ngram
 
 _ATTEMPTS = 1000  # for each novel sentence
 _REJECTIONS = 20  # after so many plain draws have failed, the tokens are ranked instead
-_CACHED_FOLLOWERS = 3_000_000  # at 20 bytes each
+_CACHED_FOLLOWERS = 3_000_000  # at 12 bytes each
 _UNLISTED = -1.0  # in place of a weight
+
+_Listed = tuple[Array, Array]  # the places of a layer's tokens in order, and a number for each
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,23 +144,15 @@ def _has(ordered: Array, item: int) -> bool:
     return bisect(ordered.data, item) > bisect(ordered.data, item - 1)
 
 
-class _Listed(NamedTuple):
-    """The places of a layer's tokens in order, their weights, and the running sum of those."""
-
-    places: Array
-    weights: Array
-    mass: Array
-
-
 class _Sampler:
     """Draws the next token from one model, and keeps the layers that it has read."""
 
     def __init__(self, model: LanguageModel) -> None:
         self._model, self._vocabulary = model, model.vocabulary
         # Those without a context may be too large for the cache, and are needed again and again.
-        self._unigrams: dict[Hashable, _Listed] = {}
-        cache = LRUCache[Hashable, _Listed](_CACHED_FOLLOWERS, lambda each: len(each.places) + 40)
-        self._followers = cached(cache, lambda layer: layer.key, threading.Lock())(self._read)
+        self._lowest: dict[Hashable, _Listed] = {}
+        self._higher = LRUCache[Hashable, _Listed](_CACHED_FOLLOWERS, lambda got: len(got[0]) + 40)
+        self._lock = threading.Lock()  # threads share a model that is in memory
         self._ranked = lru_cache(16)(self._rank)
 
     def draw(self, context: Ngram, barred: Ngram, sampling: Sampling, chance: random.Random) -> int:
@@ -175,14 +169,15 @@ class _Sampler:
     def _plain_draw(self, context: Ngram, barred: Ngram, chance: random.Random) -> int | None:
         """Draw a token's id by rejection sampling, or give up and return None."""
         layers = [layer for layer in self._model.layers(context) if layer.scale]
-        limits = [(layer, layer.most or self._listed(layer).mass[-1]) for layer in layers]
+        summed = partial(self._listed, summed=True)
+        limits = [(layer, layer.most or summed(layer)[1][-1:].sum()) for layer in layers]
         bounds = list(accumulate(layer.scale * most for layer, most in limits))
         for _ in range(_REJECTIONS if bounds and 0 < bounds[-1] < math.inf else 0):
             layer, most = limits[bisect(bounds, chance.random() * bounds[-1], hi=len(bounds) - 1)]
-            places, _, mass = self._listed(layer)
-            if (at := bisect(mass.data, chance.random() * most) - 1) < len(places):
+            places, mass = summed(layer)
+            if (at := bisect(mass.data, chance.random() * most)) < len(places):
                 place = int(places[at])
-                others = (self._listed(each).places for each in layers if each.key in layer.omits)
+                others = (summed(each)[0] for each in layers if each.key in layer.omits)
                 id = int(self._vocabulary.ids[place])
                 if id not in barred and not any(_has(each, place) for each in others):
                     return id
@@ -230,7 +225,7 @@ class _Sampler:
         layers = [layer for layer in self._model.layers(context) if layer.scale]
         listed = {layer.key: self._listed(layer) for layer in layers if layer.context}
         barred_places = self._vocabulary.places.take(barred).astype(np.int32)
-        singles = np.sort(np.concatenate([barred_places, *(e.places for e in listed.values())]))
+        singles = np.sort(np.concatenate([barred_places, *(each[0] for each in listed.values())]))
         singles = singles.take(group_starts(singles[None]))
         class_of, class_sizes, class_weights = self._classes
         index = np.empty(len(class_of), np.int32)  # of each single among them all
@@ -240,14 +235,14 @@ class _Sampler:
         values, is_listed = np.zeros(len(classes)), dict[Hashable, Array]()
         for layer in layers:
             if layer.context:
-                weights = np.full(len(classes), _UNLISTED)
-                weights[index.take(listed[layer.key].places)] = listed[layer.key].weights
+                weights, (places, own) = np.full(len(classes), _UNLISTED), listed[layer.key]
+                weights[index.take(places)] = own
             else:
                 weights = class_weights[layer.key].take(classes)
-            counts = is_listed[layer.key] = weights != _UNLISTED
+            applies = is_listed[layer.key] = weights != _UNLISTED
             for key in layer.omits:
-                counts = counts & ~is_listed[key]
-            values += layer.scale * weights * counts
+                applies = applies & ~is_listed[key]
+            values += layer.scale * weights * applies
         values[index.take(barred_places)] = 0
         return singles, values, np.append(np.ones(len(singles), int), others)
 
@@ -256,27 +251,26 @@ class _Sampler:
         """Return each token's class, each class's size, and its weight in each lowest layer."""
         listed = {layer.key: self._listed(layer) for layer in self._model.layers(())}
         class_of = np.zeros(len(self._vocabulary.ids), np.int64)
-        for places, weights, _ in listed.values():
+        for places, weights in listed.values():
             distinct = np.unique(weights)
             class_of *= len(distinct) + 1
             class_of[places] += distinct.searchsorted(weights) + 1
             class_of = np.unique(class_of).searchsorted(class_of)
         sizes, by_class = np.bincount(class_of), {}
-        for key, (places, weights, _) in listed.items():
+        for key, (places, weights) in listed.items():
             by_class[key] = np.full(len(sizes), _UNLISTED)
             by_class[key][class_of.take(places)] = weights
         return class_of, sizes, by_class
 
-    def _listed(self, layer: Layer) -> _Listed:
-        if layer.context:
-            return self._followers(layer)
-        if layer.key not in self._unigrams:
-            self._unigrams[layer.key] = self._read(layer)
-        return self._unigrams[layer.key]
-
-    def _read(self, layer: Layer) -> _Listed:
-        ids, weights = layer.read()
-        places = self._vocabulary.places.take(ids).astype(np.int32)
-        order = places.argsort()
-        weights = weights.take(order)
-        return _Listed(places.take(order), weights, np.cumsum(np.append(0.0, weights)))
+    def _listed(self, layer: Layer, summed: bool = False) -> _Listed:
+        """Return a layer's tokens with their weights or, if `summed`, the running sum of those."""
+        kept, key = self._higher if layer.context else self._lowest, (layer.key, summed)
+        with self._lock:
+            if (listed := kept.get(key)) is None:
+                ids, weights = layer.read()
+                places = self._vocabulary.places.take(ids).astype(np.int32)
+                weights = weights.take(places.argsort())
+                listed = np.sort(places), weights.cumsum() if summed else weights
+                with suppress(ValueError):  # it is larger than the whole cache
+                    kept[key] = listed
+        return listed
