@@ -117,14 +117,11 @@ def _extend(
     return count
 
 
-def hashed_tables(
-    listing: NgramListing, floats: str = "<f4", complete: bool = False
-) -> HashedTables:
+def hashed_tables(listing: NgramListing, floats: str = "<f4") -> HashedTables:
     """Return hash tables of a listing's n-grams, whose values have the numpy type `floats`.
 
-    As KenLM does, it adds the prefixes and suffixes that the listing lacks. Pass `complete` if none
-    can be lacking, to save looking for them. Otherwise a back-off of 0 also becomes KenLM's flag:
-    it is -0.0 unless the n-gram is another's context.
+    As KenLM does, it adds the prefixes and suffixes that the listing lacks, and makes a back-off of
+    0 a flag: it is -0.0 unless the n-gram is another's context.
     """
     # A listing id, less 1, serves as the KenLM id.
     words, order = [*RESERVED, *listing.words], listing.order
@@ -146,13 +143,12 @@ def hashed_tables(
     for n, blocks in groupby(listing.entries(), lambda entries: len(entries.ngrams)):
         parts = []
         for ngrams, probs, backoffs in blocks:
-            backoffs = np.where(backoffs == 0, 0.0 if complete else -0.0, backoffs)
+            backoffs = np.where(backoffs == 0, -0.0, backoffs)
             if n == 1:
                 unigrams[ngrams[0] - 1] = buckets(unigrams.dtype, probs, backoffs)
             else:
                 parts.append(buckets(orders[n - 1].dtype, ngram_keys(ngrams - 1), probs, backoffs))
-                if not complete:
-                    link(ngrams)
+                link(ngrams)
         if parts:
             entries, parts = np.concatenate(parts, dtype=parts[0].dtype), []
             orders[n - 1] = built(entries)
