@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ngramdb._util.arrays import log10s
 from ngramdb.modelfiles.format import ModelFormat
-from ngramdb.modelfiles.ngram_trie import TrieListing
 from ngramdb.modelfiles.tables import LOG_ZERO, Entries, NgramListing
 
 
@@ -18,12 +18,16 @@ class JsonFormat(ModelFormat):
         return JsonListing(json.loads(Path(path).read_bytes()))
 
     def write(self, trie, file, meter):
-        listing = TrieListing(trie)
-        blocks = [
-            [ngrams.tolist(), np.maximum(probs, LOG_ZERO).tolist(), backoffs.tolist()]
-            for ngrams, probs, backoffs in listing.entries()
-        ]
-        model = {"toy model": listing.order, "words": listing.words, "blocks": blocks}
+        blocks = []
+        for n, order in enumerate(trie.orders, 1):
+            for block in order.blocks():
+                probs = order.probs[block.rows]
+                backoffs = order.backoffs[block.rows] if n < len(trie.orders) else 1 + 0 * probs
+                logs = np.maximum(log10s([probs, backoffs]), LOG_ZERO)
+                ids = trie.ngrams(n, block) + 1  # a listing counts its words from 1
+                blocks.append([ids.tolist(), *logs.tolist()])
+        words = trie.words.text.decode().split("\n")[3:-1]  # after <unk>, <s> and </s>
+        model = {"toy model": len(trie.orders), "words": words, "blocks": blocks}
         file.write(json.dumps(model).encode())
 
 
