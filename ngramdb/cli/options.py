@@ -125,7 +125,7 @@ estimator = option_group(
     ),
     option(
         "--uniform-weight X",
-        "With -s interpolated, give this weight to 1/V.",
+        "With -s interpolated, give this weight to 1/V. tune holds it fixed.",
         type=float,
     ),
     option(

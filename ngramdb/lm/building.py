@@ -98,8 +98,8 @@ class Builder:
         snapshot = self._snapshot
         kind = estimator_named(spec.smoothing_of(snapshot, [row]))
         order, parameters = spec.order_of(snapshot, [row]), dict(spec.parameters)
-        if kind.tunable and not parameters:
-            parameters = _saved(snapshot, row, kind.name, order)
+        if kind.tunable and parameters.keys() <= {"uniform_weight"}:  # it leaves the lambdas open
+            parameters = _saved(snapshot, row, kind.name, order) | parameters
         size = spec.vocab_size or len(vocabulary)
         estimator = kind(order, size, snapshot.counts_of_counts(row.id), parameters)
         lookup = self._lookup(row, order, estimator.raw_from)

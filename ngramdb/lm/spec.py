@@ -205,10 +205,12 @@ def _parameters(smoothing: str, given: dict[str, Any]) -> tuple[tuple[str, Any],
             1e-100 <= given["delta"] <= 1e100,
             f"{option('delta')} must be above 0, from 1e-100 to 1e100",
         )
-    if given.keys() & {"lambdas", "uniform_weight"}:
-        require("lambdas" in given, f"{option('uniform_weight')} goes with {option('lambdas')}")
+    if "uniform_weight" in given:
+        given["uniform_weight"] = finite_number(given["uniform_weight"], "uniform_weight")
+        require(given["uniform_weight"] <= 1, f"{option('uniform_weight')} must be from 0 to 1")
+    if "lambdas" in given:
         require(not isinstance(given["lambdas"], str | Real), "lambdas must be a list of numbers")
-        weights = [finite_number(given.get("uniform_weight", 0), "uniform_weight")]
+        weights = [given.get("uniform_weight", 0.0)]
         weights += [finite_number(weight, "lambdas") for weight in given["lambdas"]]
         uniform, *lambdas = _sum_to_one(
             weights, f"{option('lambdas')} and {option('uniform_weight')}"
@@ -217,7 +219,9 @@ def _parameters(smoothing: str, given: dict[str, Any]) -> tuple[tuple[str, Any],
             sum(weights[:2]),
             f"the first of {option('lambdas')}, or {option('uniform_weight')}, must be above 0",
         )
-        given = {"lambdas": tuple(lambdas), "uniform_weight": uniform}
+        # Tuning holds a uniform weight fixed, so one that wasn't given stays out.
+        scaled = {"lambdas": tuple(lambdas), "uniform_weight": uniform}
+        given = {key: scaled[key] for key in sorted(given)}
     return tuple(given.items())
 
 

@@ -67,7 +67,7 @@ def tune(
         if isinstance(chosen, Mixture):
             tuning = _tune_mixture(chosen, names, windows)
         else:
-            tuning = _tune_estimator(model, windows)
+            tuning = _tune_estimator(model, spec, windows)
     if len(names) == 1 or save:
         with stored.database.transaction(plan) as transaction:
             assert transaction.before
@@ -145,7 +145,7 @@ def _require_room(snapshot: Snapshot, name: str, models: list[str]) -> None:
         model_named(snapshot, model)
 
 
-def _tune_estimator(model: CountedModel, batches: Iterable[Array]) -> Tuning:
+def _tune_estimator(model: CountedModel, spec: ModelSpec, batches: Iterable[Array]) -> Tuning:
     """Return the parameters that make held-out text likeliest, with the perplexities."""
     kind = type(model.estimator)
     levels = list(map(_joined, zip(*map(model.levels, batches), strict=True)))
@@ -155,7 +155,7 @@ def _tune_estimator(model: CountedModel, batches: Iterable[Array]) -> Tuning:
         before = None
     tallies = model.estimator.counts_of_counts
     estimator_with = partial(kind, model.order, model.estimator.vocab_size, tallies)
-    parameters = estimator_with({}).fit(levels, model.uniform)
+    parameters = estimator_with(dict(spec.parameters)).fit(levels, model.uniform)
     tuned = perplexity_of(estimator_with(parameters).probability(levels, model.uniform))
     return Tuning(kind.name, model.order, parameters, tuned, before)
 

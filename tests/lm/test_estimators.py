@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from helpers import SMOOTHED, UNTUNED, WORDS, build, contexts, sentences
+from helpers import SMOOTHED, UNTUNED, WORDS, build, cli_json, contexts, sentences, write
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -84,6 +84,31 @@ def test_given_and_tuned_parameters_are_used(train, heldout, context):
         )
 
 
+@pytest.mark.parametrize("uniform", [0, 0.3, 1])
+def test_tuning_holds_a_given_uniform_weight_and_fits_the_lambdas(uniform):
+    train = [[*"abcab"], [*"abd"], [*"cabdd"], [*"bcab"]]
+    heldout = [[*"abcad"], [*"cab"], [*"ddab"]]
+    store, reference = build(train), Reference(train, 3)
+    arguments = "-s", "interpolated", "--uniform-weight", uniform
+    text = write("a.txt", "\n".join(map(" ".join, heldout)))
+    (tuning,) = cli_json("tune", store.path, text, *arguments)
+    tuned = tuning["parameters"]
+    assert tuned["uniform_weight"] == uniform and sum(tuned["lambdas"]) == approx(1 - uniform)
+
+    def likelihood(lambdas):
+        padded = [["<s>", *words, "</s>"] for words in heldout]
+        events = [(words[i], words[:i]) for words in padded for i in range(1, len(words))]
+        weights = {"lambdas": lambdas, "uniform_weight": uniform}
+        return sum(math.log(reference.prob("interpolated", *each, **weights)) for each in events)
+
+    grid = [(a, b, 20 - a - b) for a in range(1, 21) for b in range(21 - a)]
+    best = max(likelihood([(1 - uniform) * part / 20 for part in parts]) for parts in grid)
+    assert likelihood(tuned["lambdas"]) >= best - 1e-3
+    for options in {}, {"uniform_weight": uniform}:
+        actual = store.model(smoothing="interpolated", **options).prob("b", "c a")
+        assert actual == approx(reference.prob("interpolated", "b", ["c", "a"], **tuned))
+
+
 def test_a_discount_of_exactly_zero_falls_back():
     words = [
         f"w{j}_{i}" for j, n in [(1, 24), (2, 15), (3, 22)] for i in range(n) for _ in range(j)
@@ -143,6 +168,7 @@ def test_stupid_backoff_has_no_perplexity(store):
         ({"smoothing": "interpolated", "lambdas": [0.5, 0.5]}, "needs 3 values"),
         ({"smoothing": "interpolated", "lambdas": [0.5, 0.5, 0.5]}, "sum to 1"),
         ({"smoothing": "interpolated", "lambdas": [0, 0.5, 0.5]}, "above 0"),
+        ({"smoothing": "interpolated", "uniform_weight": 1.5}, "from 0 to 1"),
         ({"mix": {"default": 0.5}}, "sum to 1"),
         ({"name": "nope"}, "choose with model= from default"),
         ({"smothing": "mle"}, "unknown argument"),
