@@ -56,6 +56,8 @@ from ngramdb.text.symbols import START, STOP
 from ngramdb.text.tokenizer import Text
 
 if TYPE_CHECKING:
+    import sqlalchemy
+
     from ngramdb.apps.rescoring import Candidate
 
 Filtered = TypeVar("Filtered", bound=Item)
@@ -354,6 +356,17 @@ class Model:
         from ngramdb.lm.tune import reset_tuning
 
         reset_tuning(self._handle.in_store(), self._adapts, Plan("tune", note))
+
+    def selectable(self) -> "sqlalchemy.Subquery":
+        """Return a SQLAlchemy subquery with `w1` … `wn` and `prob`, for every n-gram, seen or not.
+
+        It is like the view `smoothed_n`, under this model's order, estimator and parameters, and
+        compiles to plain SQL that follows later commits. A mixture, a model that adapts or has no
+        counts, `good-turing` and `count-interpolated` have no such form, and raise `ModelError`.
+        """
+        from ngramdb.lm.selectable import selectable
+
+        return selectable(self._handle, self._adapts)
 
     def compare(
         self, texts: Texts, *, plot: StrPath | None = None, progress: ProgressCallback | None = None

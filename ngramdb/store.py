@@ -71,6 +71,8 @@ from ngramdb.text.basic_tokenizers import Verbatim, Whitespace
 from ngramdb.text.tokenizer import Text
 
 if TYPE_CHECKING:
+    import sqlalchemy
+
     from ngramdb._util.workers import Workers
     from ngramdb.apps.search.scan import OpenScan, SearchCache
 
@@ -438,6 +440,23 @@ class Store:
         """
         functions = sql_functions(ModelSpec.of(model, mix, False, **estimator))
         return QueryResult(self._database, query, parameters, functions)
+
+    def engine(
+        self,
+        *,
+        model: str | None = None,
+        mix: Mix | None = None,
+        **estimator: Unpack[EstimatorOptions],
+    ) -> "sqlalchemy.Engine":
+        """Return a read-only SQLAlchemy engine, for pandas, Polars and notebooks.
+
+        Each statement sees the latest commit, and may call `prob` and `score` as in `sql`. A
+        connection may make temporary tables, to join with the views.
+        """
+        from ngramdb.db.engine import read_only_engine
+
+        functions = sql_functions(ModelSpec.of(model, mix, False, **estimator))
+        return read_only_engine(self._database, functions)
 
     def classify(
         self, text: Text, *, prior: str = "documents", **estimator: Unpack[EstimatorOptions]

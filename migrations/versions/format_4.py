@@ -1,4 +1,4 @@
-"""The fourth format: removals that hold for the whole store, and a checksum of each source."""
+"""The fourth format: the model in SQL, removals from the whole store, and sources' checksums."""
 
 import hashlib
 import json
@@ -18,7 +18,19 @@ _MULTIPLIER = 0x1E3779B97F4A7C15  # format 3 hashed a row as its text's hash tim
 def upgrade() -> None:
     _sources()
     _removals()
+    _constants()
     _drop_views()
+
+
+def _constants() -> None:
+    """Add the table of estimators' constants. Every write fills in the rows that it lacks."""
+    stems = "add_delta", "interpolated", "absolute", "original_kneser_ney"
+    names = [f"{stem}_{n}_1" for stem in stems for n in range(1, 11)]
+    names += [f"kneser_ney_{n}_{count}" for n in range(1, 11) for count in (1, 2, 3)]
+    op.execute(
+        "CREATE TABLE _constants (model INTEGER NOT NULL, n INTEGER NOT NULL, stamp TEXT NOT NULL, "
+        f"{' REAL, '.join(names)} REAL, PRIMARY KEY (model, n)) STRICT, WITHOUT ROWID"
+    )
 
 
 def _drop_views() -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from ngramdb.db.connection import Connection, allow_interrupts
 from ngramdb.db.delta import Delta
 from ngramdb.db.imported import ImportDigest, ImportedTables
 from ngramdb.db.lookup import ModelRow
+from ngramdb.db.models import has_right_constants
 from ngramdb.db.requested import vocabulary_hash
 from ngramdb.db.schema import Table
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import entries
 from ngramdb.db.transaction import UNUSED, fixed_vocabulary
 from ngramdb.db.withheld import WithheldTables
+from ngramdb.errors import DamageError
 from ngramdb.text.symbols import RESERVED
 
 # Rows that a sound store doesn't have: how to describe them, and the SQL to select them from.
@@ -31,6 +34,10 @@ _STRAYS = {
     "chunk(s) of no text": "_chunks WHERE text NOT IN (SELECT id FROM _texts)",
     "set(s) of tuned parameters of no model": (
         "_parameters WHERE model NOT IN (SELECT id FROM _models)"
+    ),
+    "row(s) of no counted model in _constants": (
+        "_constants WHERE model NOT IN (SELECT id FROM _models WHERE tokens) "
+        "OR n NOT BETWEEN 1 AND (SELECT max_order FROM _settings)"
     ),
     "revision(s) later than its own": (
         "(SELECT revision FROM _models UNION ALL SELECT revision FROM _parameters) "
@@ -135,6 +142,9 @@ def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Itera
     for name, total in zip(TOTALS, totals, strict=True):
         if getattr(model, name) != total:
             yield f"{name} is {getattr(model, name)}, but should be {total}"
+    with suppress(DamageError):  # damaged parameters or tallies have been reported already
+        if model.tokens and not has_right_constants(snapshot.connection, model, recount.order):
+            yield "_constants lacks the discounts and weights that its counts and tuning give"
 
 
 def totals_by_model(connection: Connection) -> list[Any]:

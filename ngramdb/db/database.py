@@ -12,6 +12,7 @@ from ngramdb.db.damage import checked_rows
 from ngramdb.db.format import create_views, lay_out, require_file
 from ngramdb.db.ledger import origin_of
 from ngramdb.db.log import Plan, write_entry
+from ngramdb.db.models import update_constants
 from ngramdb.db.readers import Reader, ReaderPool
 from ngramdb.db.requested import RequestedSettings, require_same
 from ngramdb.db.schema import FORMAT_VERSION
@@ -164,6 +165,7 @@ class Database:
                 transaction.draft, changes = draft, connection.driver.total_changes
                 yield transaction
                 if connection.driver.total_changes > changes:
+                    update_constants(connection, transaction.settings.order)
                     write_entry(connection.driver, plan)
                 create_views(connection, transaction.settings.order)  # which is settled only now
                 connection.driver.commit()
@@ -214,6 +216,8 @@ class Database:
                 done = _Outcome(before.revision + 1, older_format=before.file_format)
             changes = driver.total_changes
             yield transaction
+            if driver.total_changes > changes:
+                update_constants(connection, transaction.settings.order)
         if plan.dry_run:
             driver.rollback()
             return _Outcome()

@@ -21,6 +21,7 @@ from ngramdb.db import schema
 from ngramdb.db.connection import Connection, error_name
 from ngramdb.db.damage import damaged
 from ngramdb.db.format import create_views, read_settings, write_settings
+from ngramdb.db.models import update_constants
 from ngramdb.db.tables import engine_over
 from ngramdb.errors import StoreError
 from ngramdb.settings import Settings
@@ -63,6 +64,7 @@ class Overlay:
 
     definitions: list[str]
     rows: dict[str, list[Any]]
+    order: int
 
     @staticmethod
     def of(store: Connection, path: str, version: int) -> "Overlay":
@@ -79,13 +81,14 @@ class Overlay:
                 if not error_name(error).startswith(("SQLITE_ERROR", "SQLITE_CONSTRAINT")):
                     raise
                 raise damaged(f"the tables of {path} don't fit its format ({error})") from error
-            migrate(scratch, path, version, tokens_only=True)
+            settings = migrate(scratch, path, version, tokens_only=True)
             new, users_own = _objects(copy), _objects(store.driver).keys() - old.keys()
             changed = [name for name in new if new[name] != old.get(name) and name not in users_own]
             tables = [name for name in changed if new[name][0].startswith("CREATE TABLE")]
             return Overlay(
                 [sql for name, (sql, table) in new.items() if name in changed or table in tables],
                 {table: copy.execute(f"SELECT * FROM {table}").fetchall() for table in tables},
+                settings.order,
             )
 
     def lay_over(self, connection: Connection) -> None:
@@ -95,6 +98,7 @@ class Overlay:
             connection.driver.execute(sql if is_index else sql.replace("CREATE", "CREATE TEMP", 1))
         for table, rows in self.rows.items():
             _insert(connection.driver, table, rows)
+        update_constants(connection, self.order)
 
 
 def _objects(driver: sqlite3.Connection) -> dict[str, tuple[str, str]]:

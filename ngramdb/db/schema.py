@@ -20,6 +20,15 @@ KINDS = ["raw", "adjusted"]  # the columns of counts, indexed by whether they ar
 SUMMARY = ["total", "followers", "once", "twice"]
 ORDERS = range(1, MAX_ORDER + 1)
 
+# The estimators whose constants the table `_constants` has, and how many they take at each order.
+STORED_CONSTANTS = {
+    "add-delta": 1,
+    "interpolated": 1,
+    "absolute": 1,
+    "original-kneser-ney": 1,
+    "kneser-ney": 3,
+}
+
 # The view `documents`, in two parts so that a query can add columns.
 DOCUMENT_COLUMNS = (
     "m.name AS model, s.name AS source, d.number, d.line, d.sentences, d.words, "
@@ -42,6 +51,12 @@ class Table(NamedTuple):
 def token_columns(n: int) -> tuple[str, ...]:
     """Return the names of the columns that hold an n-gram's token ids: t1, t2 and so on."""
     return tuple(f"t{place}" for place in range(1, n + 1))
+
+
+def constant_columns(smoothing: str, order: int) -> list[list[str]]:
+    """Return the columns of `_constants` that have an estimator's constants, for each order."""
+    stem, places = smoothing.replace("-", "_"), range(1, STORED_CONSTANTS[smoothing] + 1)
+    return [[f"{stem}_{n}_{place}" for place in places] for n in range(1, order + 1)]
 
 
 def key_names(table: Table) -> list[str]:
@@ -72,7 +87,9 @@ def table_definitions() -> list[str]:
 
 def view_definitions(order: int) -> dict[str, str]:
     """Return the statement that creates each view of a store of some order, by the view's name."""
-    return {sql.split(" ", 3)[2]: sql for sql in _statements() if sql.startswith("CREATE VIEW")}
+    too_long = {f"smoothed_{n}" for n in ORDERS if n > order}
+    views = ((sql.split(" ", 3)[2], sql) for sql in _statements() if sql.startswith("CREATE VIEW"))
+    return {name: sql for name, sql in views if name not in too_long}
 
 
 def altered_tables(driver: sqlite3.Connection) -> list[str]:

@@ -13,11 +13,17 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.open_stores import declare_closed, declare_open, own_files
 from ngramdb.db import bulk, schema
 from ngramdb.db.connection import Connection, retry_while_busy
-from ngramdb.db.damage import COUNT, checked_row, checked_rows
+from ngramdb.db.damage import COUNT, checked_row
 from ngramdb.db.format import format_version, read_settings
 from ngramdb.db.lookup import ModelRow
-from ngramdb.db.models import Mixtures, read_mixtures, read_models, read_parameters
-from ngramdb.lm.smoothing.estimator import LARGEST_TALLIED, CountsOfCounts
+from ngramdb.db.models import (
+    Mixtures,
+    read_counts_of_counts,
+    read_mixtures,
+    read_models,
+    read_parameters,
+)
+from ngramdb.lm.smoothing.estimator import CountsOfCounts
 from ngramdb.results import SavedParameters
 from ngramdb.text import tokenizer_of
 from ngramdb.text.symbols import UNKNOWN
@@ -178,15 +184,7 @@ class Snapshot:
 
     def counts_of_counts(self, model: int) -> CountsOfCounts:
         """Return how many of a model's n-grams of each order have each small count."""
-        tallies = [
-            [[0] * (LARGEST_TALLIED + 2) for _ in range(self.settings.order)] for _ in schema.KINDS
-        ]
-        query = "SELECT n, adjusted, count, ngrams FROM _counts_of_counts WHERE model = ?"
-        rows = self.driver.execute(query, [model])
-        columns = range(1, self.settings.order + 1), range(2), range(LARGEST_TALLIED + 2), COUNT
-        for n, adjusted, count, ngrams in checked_rows(rows, "_counts_of_counts", *columns):
-            tallies[adjusted][n - 1][count] = ngrams
-        return CountsOfCounts(*tallies)
+        return read_counts_of_counts(self.connection, model, self.settings.order)
 
     def restricted(self, tokens: list[str]) -> list[str]:
         """Return the tokens as they would be counted, with `<unk>` for each unknown one."""

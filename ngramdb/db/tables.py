@@ -1,7 +1,7 @@
 """The private tables in SQLAlchemy Core, and its engines for a store. See docs/format.md."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,6 +9,10 @@ from sqlalchemy.dialects import registry
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from ngramdb.db import schema
+from ngramdb.settings import MAX_ORDER
+
+Expression = sa.ColumnElement[Any]
+Query = sa.Select[Any]
 
 metadata = sa.MetaData()
 
@@ -160,6 +164,22 @@ parameters = _table(
     _column("checksum", nullable=True),
 )
 
+# The discounts and weights behind `smoothed_n`, for each model that has counts. Those of orders
+# above n are null. See `update_constants` in `models.py`.
+constants = _table(
+    "_constants",
+    _key("model"),
+    _key("n"),
+    _column("stamp", sa.Text),  # of the counts and tuning from which they were worked out
+    *(
+        _column(name, sa.REAL, nullable=True)
+        for smoothing in schema.STORED_CONSTANTS
+        for names in schema.constant_columns(smoothing, MAX_ORDER)
+        for name in names
+    ),
+    rowid=False,
+)
+
 mixtures = _table(
     "_mixtures",
     _key("name", sa.Text),
@@ -183,6 +203,11 @@ imports = _table(
 
 # See `imported.py` for how log10 values become these integers.
 arpa = {n: _counts(table) for n, table in schema.arpa.items()}
+
+
+def starts_with(table: sa.FromClause, key: Sequence[Expression]) -> Expression:
+    """Return the condition that a table's first columns have these values."""
+    return sa.and_(*(column == value for column, value in zip(table.c, key, strict=False)))
 
 
 class Dialect(SQLiteDialect_pysqlite):

@@ -3,6 +3,7 @@
 import re
 
 from ngramdb.db.log import Plan, write_entry
+from ngramdb.db.models import update_constants
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import entries
 from ngramdb.db.transaction import Transaction
@@ -30,6 +31,7 @@ def upgrade(transaction: Transaction, tokens_only: bool) -> None:
     is_asked = transaction.plan.action == "upgrade"
     tokens_only = tokens_only or not is_asked
     transaction.settings = migrate(connection, before.path, before.file_format, tokens_only)
+    update_constants(connection, transaction.settings.order)
     WithheldTables(transaction).copy_samples(before)
     entry = transaction.plan if is_asked else Plan("upgrade")
     if not connection.driver.execute("SELECT 1 FROM _log LIMIT 1").fetchall():

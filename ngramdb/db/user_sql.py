@@ -24,7 +24,10 @@ Row = tuple[Any, ...]
 Bindings = Sequence[Any] | Mapping[str, Any]
 Functions = Callable[[Snapshot], Mapping[str, Callable[..., Any]]]
 
-_VIEWS = "models, sources, documents, log, and ngrams_N, probabilities_N and arpa_N for N up to 10"
+_VIEWS = (
+    "models, sources, documents, log, vocabulary, smoothed_N for N up to the store's order, and "
+    "ngrams_N, probabilities_N and arpa_N for N up to 10"
+)
 _LONGEST_TIMED_VALUE = 16 << 20
 _READING = (
     sqlite3.SQLITE_SELECT,
@@ -112,29 +115,8 @@ def read_only_rows(
 
     Raise QueryError, which calls the SQL `what`, if it is wrong or tries to do more than read.
     """
-    failures: list[BaseException] = []  # the driver drops what a function raises
-
-    def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
-            try:
-                check_deadline()
-                return function(*arguments)
-            except BaseException as error:
-                failures.append(error)
-                raise
-
-        return call
-
     driver = snapshot.driver
-    for name, function in {"regexp": _regexp, **functions}.items():
-        arguments = inspect.signature(function).parameters.values()
-        required = sum(each.default is each.empty for each in arguments)
-        for number in range(required, len(arguments) + 1):
-            driver.create_function(name, number, guarded(function), deterministic=True)
-    driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-    if seconds_left() is not None:  # one step, which can't be stopped, could build a gigabyte
-        driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_TIMED_VALUE)
-    allow_interrupts(driver)
+    failures = prepare_for_user(driver, functions)
     driver.set_authorizer(_authorize)
     try:
         with closing(driver.execute(query, bindings)) as cursor:
@@ -151,6 +133,38 @@ def read_only_rows(
         raise QueryError(f"{what} failed: {error}{hint}") from error
     finally:
         driver.set_authorizer(None)
+
+
+def prepare_for_user(
+    driver: sqlite3.Connection, functions: Mapping[str, Callable[..., Any]]
+) -> list[BaseException]:
+    """Give a connection the functions and limits for a user's SQL.
+
+    Return a list that collects what those functions raise, since the driver drops that.
+    """
+    failures: list[BaseException] = []
+
+    def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            try:
+                check_deadline()
+                return function(*arguments)
+            except BaseException as error:
+                failures.append(error)
+                raise
+
+        return call
+
+    for name, function in {"regexp": _regexp, **functions}.items():
+        arguments = inspect.signature(function).parameters.values()
+        required = sum(each.default is each.empty for each in arguments)
+        for number in range(required, len(arguments) + 1):
+            driver.create_function(name, number, guarded(function), deterministic=True)
+    driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+    if seconds_left() is not None:  # one step, which can't be stopped, could build a gigabyte
+        driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_TIMED_VALUE)
+    allow_interrupts(driver)
+    return failures
 
 
 def _regexp(pattern: object, text: object) -> bool | None:

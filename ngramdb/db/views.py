@@ -3,7 +3,6 @@
 `python -m ngramdb.db.views > ngramdb/db/schema.sql` compiles them and the tables.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,9 +12,8 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from ngramdb.db import tables
 from ngramdb.db.schema import ORDERS, token_columns
-
-Expression = sa.ColumnElement[Any]
-Query = sa.Select[Any]
+from ngramdb.db.smoothed import smoothed_view, vocabulary_view
+from ngramdb.db.tables import Expression, Query, starts_with
 
 _model = tables.models.alias("m")
 
@@ -37,7 +35,7 @@ def schema_sql() -> str:
 
 
 def _views() -> dict[str, Query]:
-    views = _record_views()
+    views = _record_views() | {"vocabulary": vocabulary_view()}
     for n in ORDERS:
         gram, listed = tables.grams[n].alias("g"), tables.arpa[n].alias("g")
         count, total = gram.c.raw, _context_total(gram, n)
@@ -50,6 +48,7 @@ def _views() -> dict[str, Query]:
                 gram, n, count=count, context_count=total, mle=mle, laplace=laplace
             ),
             f"arpa_{n}": _ngrams(listed, n, log10_prob=-prob / 10**8, log10_backoff=signed / 10**8),
+            f"smoothed_{n}": smoothed_view(n),
         }
     return views
 
@@ -88,14 +87,9 @@ def _context_total(gram: sa.FromClause, n: int) -> Expression:
     context = [gram.c[key] for key in ["model", *token_columns(n - 1)]]
     added = sa.cast(sa.func.sum(follower.c.raw), sa.BigInteger)  # DuckDB's sums have 128 bits
     return sa.func.coalesce(
-        sa.select(summary.c.raw_total).where(_starts_with(summary, context)).scalar_subquery(),
-        sa.select(added).where(_starts_with(follower, context)).scalar_subquery(),
+        sa.select(summary.c.raw_total).where(starts_with(summary, context)).scalar_subquery(),
+        sa.select(added).where(starts_with(follower, context)).scalar_subquery(),
     )
-
-
-def _starts_with(table: sa.FromClause, key: Sequence[Expression]) -> Expression:
-    """Return the condition that a table's first columns have these values."""
-    return sa.and_(*(column == value for column, value in zip(table.c, key, strict=False)))
 
 
 class _Before(sa.Join):

@@ -17,7 +17,7 @@ from ngramdb.modelfiles.finishing import Counts, Ingredient
 from ngramdb.results import Term
 from ngramdb.settings import Settings
 from ngramdb.text import tokenizer_of
-from ngramdb.text.symbols import STOP_ID, UNKNOWN_ID
+from ngramdb.text.symbols import START_ID, STOP_ID, UNKNOWN_ID
 from ngramdb.text.vocabulary import Vocabulary
 from ngramdb.text.windows import Ngram
 
@@ -107,6 +107,8 @@ class CountedModel(LanguageModel):
         ids, omitted = self.vocabulary.ids, tuple[Hashable, ...]()
         every_token = Layer(self, (), 1.0, lambda: (ids, np.ones(len(ids))), len(ids))
         for level in reversed(self._context_levels(context)):
+            if level.short:
+                continue
             unseen, backoff = estimator.step(replace(level, count=0))
             recent, seen = last(context, level.order - 1), omitted
             if level.total:
@@ -159,6 +161,9 @@ class CountedModel(LanguageModel):
     def ngram_levels(self, ngram: Ngram) -> list[Level]:
         """Return each order's counts for one n-gram, as plain numbers, from the unigram up."""
         levels = self.lookup.ngram_levels(ngram)
+        if ngram.count(START_ID) > 1:  # a repeated <s> is padding, as in textbooks
+            for level in levels[2:]:
+                level.short = ngram[-level.order] == ngram[1 - level.order] == START_ID
         for level in levels if self.estimator.weighs_contexts else ():
             context = np.array(ngram[-level.order : -1], np.int32)[:, None]
             level.weights = self._weights(context, np.array([level.followers]))[:, 0].tolist()

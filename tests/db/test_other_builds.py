@@ -54,6 +54,8 @@ def test_compact_mends_a_store_that_was_written_over_reserved_space(preloading, 
     subprocess.run([sys.executable, "-c", script], env=preloading | BUILDS[build], check=True)
     # Format 3's tables, with nothing else moved: a copy would mend the pages.
     for statement in [
+        "DROP VIEW vocabulary; DROP VIEW smoothed_1; DROP VIEW smoothed_2; DROP VIEW smoothed_3",
+        "ALTER TABLE _constants RENAME TO unused",
         "ALTER TABLE _sources DROP COLUMN is_whole",
         "ALTER TABLE _sources DROP COLUMN record_checksum",
         "PRAGMA writable_schema = ON; UPDATE sqlite_master SET (name, tbl_name, sql) = ('spare', "

@@ -30,8 +30,9 @@ def views(request):
         store.import_arpa(write("lm.arpa", ARPA.replace("-0.30103\n", "0.25\n")), model="lm")
         assert store.check().ok
         names = [name for (name,) in store.sql("SELECT name FROM sqlite_master WHERE type='view'")]
+        names = [name for name in names if not name.startswith("smoothed_")]  # which never end
         rows = {name: sorted(map(tuple, store.sql(f"SELECT * FROM {name}"))) for name in names}
-    assert len(rows) == 34 and rows["probabilities_2"] and rows["arpa_2"]
+    assert len(rows) == 35 and rows["probabilities_2"] and rows["arpa_2"]
     return rows
 
 
@@ -43,6 +44,10 @@ def test_duckdb_gives_the_same_rows_and_types(views):
     with duckdb.connect() as connection:
         connection.load_extension(str(extension))
         connection.execute("ATTACH 's.db' AS store (TYPE sqlite, READ_ONLY); USE store")
+        assert connection.sql("SHOW ALL TABLES").fetchall()
+        assert {"smoothed_1", *views} <= {
+            name for (name,) in connection.sql("SHOW TABLES").fetchall()
+        }
         for name, rows in views.items():
             found = connection.sql(f"SELECT * FROM {name}")
             assert sorted(found.fetchall()) == rows, name
@@ -58,7 +63,7 @@ def test_pandas_gives_the_same_rows(views):
 
 
 def test_leading_tokens_use_an_index(views):
-    for name in views.keys() - {"models", "sources", "documents", "log"}:
+    for name in views.keys() - {"models", "sources", "documents", "log", "vocabulary"}:
         n = int(name.rpartition("_")[2])
         for model in "", "model = 'default' AND":
             for given in {1, max(n - 1, 1), n}:
@@ -77,5 +82,5 @@ def test_the_manuals_way_to_start_datasette_hides_the_private_tables(store):
     write(name, settings)
     page = subprocess.check_output([sys.executable, "-m", *command.split(), "--get", "/words.json"])
     listed = json.loads(page)
-    assert len(listed["views"]) == 34
+    assert len(listed["views"]) == 38
     assert {table["hidden"] for table in listed["tables"]} == {True}

@@ -153,6 +153,13 @@ def test_a_removal_has_the_time_limit_while_it_chooses(serve, store, dry_run):
     assert server.results("add", texts=["writes go on"]) and len(store.documents()) == 5
 
 
+def test_the_time_limit_stops_a_count_of_every_smoothed_ngram(serve, store):
+    store.add([f"w{n}" for n in range(3000)])
+    server = serve("s.db", "--timeout", 0.2)
+    status, reply = server.request("/api/sql", {"query": "SELECT count(*) FROM smoothed_3"})
+    assert status == 503 and "0.2 seconds" in reply["error"]
+
+
 def test_a_huge_prompt_is_refused_or_stopped(serve, topics):
     server = serve(topics, "--timeout", 0.2)
     body = {"model": "pets", "prompt": "cat " * 250_000}

@@ -57,8 +57,13 @@ class CountsOfCounts:
     `raw[n - 1][j]` is the number of n-grams whose raw count is j.
     """
 
-    raw: Sequence[Sequence[int]]
-    adjusted: Sequence[Sequence[int]]
+    raw: list[list[int]]
+    adjusted: list[list[int]]
+
+    @classmethod
+    def zeros(cls, order: int) -> Self:
+        """Return the tallies of a model without n-grams."""
+        return cls(*([[0] * (LARGEST_TALLIED + 2) for _ in range(order)] for _ in range(2)))
 
     @property
     def ngrams(self) -> list[int]:
