@@ -55,11 +55,14 @@ def overlapped(
 
 
 @contextmanager
-def read_ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
-    """Provide an iterator over `items` that another thread keeps a few items ahead.
+def read_ahead(items: Iterator[Item], if_worth: bool = True) -> Iterator[Iterator[Item]]:
+    """Provide an iterator over `items` that another thread keeps a few items ahead, `if_worth` it.
 
     No item may be None.
     """
+    if not if_worth:
+        yield items
+        return
     with ThreadPoolExecutor(1) as thread:
         results = bounded_map(thread, lambda _: next(items, None), repeat(None), ahead=2)
         with closing(results):

@@ -5,7 +5,7 @@ A write puts these rows in the tables, and `check` compares them with the tables
 
 import math
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -140,11 +140,10 @@ def apply(
     if before and not any(row.tokens and row.id in models for row in before.models.values()):
         before = None
     gone = []
-    changed = new_rows(delta, before)
     is_large = delta.estimate() > _WORTH_A_THREAD
     with (
         _row_writer(transaction, is_large) as put,
-        read_ahead(changed) if is_large else nullcontext(changed) as stream,
+        read_ahead(new_rows(delta, before), is_large) as stream,
     ):
         for table, rows in stream:
             put(table, rows)
@@ -202,7 +201,7 @@ def update_totals(transaction: Transaction, model: int, work: PendingTexts) -> N
     growth = {
         "documents": sum(entry.documents for entry in added),
         "sentences": sum(entry.sentences for entry in added),
-        "tokens": work.tokens,
+        "tokens": sum(entry.sentences + entry.words for entry in added),
     }
     grown = "documents + :documents, sentences + :sentences, tokens + :tokens"
     totals = f"{grown}, {_vocab_size_sql(settings)}" if work.only_adds else totals_query(settings)

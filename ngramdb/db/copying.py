@@ -66,7 +66,7 @@ def copy_origins(transaction: Transaction, backup: Snapshot) -> None:
     rows = backup.driver.execute("SELECT id, origin FROM _sources")
     origins = dict(checked_rows(rows, "a source's record", int, str | None))
     ours = {source.key: source for source in entries(transaction)}
-    restored = [(replace(ours[e.key], added_at=e.added_at), origins[e.id]) for e in entries(backup)]
+    restored = [(ours[e.key]._replace(added_at=e.added_at), origins[e.id]) for e in entries(backup)]
     transaction.connection.driver.executemany(
         "UPDATE _sources SET (added_at, record_checksum, origin) = (:at, :checksum, :origin) "
         "WHERE id = :id AND (added_at, origin) IS NOT (:at, :origin)",

@@ -4,22 +4,23 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import repeat
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.db import schema
+from ngramdb._util.threads import batches
 from ngramdb.db.bulk import integers
 from ngramdb.db.connection import Connection
-from ngramdb.db.damage import COUNT, ID, checked_object, checked_row, checked_rows, damaged
+from ngramdb.db.damage import COUNT, checked_object, checked_rows, damaged
 from ngramdb.db.sources import Entry, OpenStore, StoredBlobs, field_kinds, kept_chunks
-from ngramdb.documents.contents import FIGURES, Contents, DocumentRows, Layout
+from ngramdb.documents.contents import FIGURES, NO_FIELDS, Contents, DocumentRows, Layout
 from ngramdb.documents.fields import dumped_kinds
 
 _FIRST_FIGURES, _MOST_FIGURES = 1 << 10, 1 << 17  # documents in a block
 _FIRST_ROWS, _MOST_ROWS = 64, 4096  # the same, with their fields
 _FIELDS_CHARS_AT_ONCE = 4_000_000
+_ROWS_AT_ONCE = 64  # in an INSERT, which costs as much to run as their values do to bind
 
 
 class StoredContents(Contents):
@@ -28,7 +29,7 @@ class StoredContents(Contents):
     def __init__(self, store: OpenStore, source: Entry) -> None:
         self.source, self._execute = source, store.connection.driver.execute
         self.chunks = kept_chunks(store.connection, source.text)
-        self.wording = StoredBlobs(store.connection, schema.wording, source.id)
+        self.wording = StoredBlobs(store.connection, "_wording WHERE source = ?", source.id)
 
     def rows(self) -> Iterator[DocumentRows]:
         last, limit = 0, _FIRST_ROWS
@@ -51,7 +52,7 @@ class StoredContents(Contents):
     def _fetch(self, condition: str, argument: object, limit: int = -1) -> DocumentRows:
         """Return the first documents that meet an SQL condition, which has one parameter."""
         cursor = self._execute(
-            f"SELECT {', '.join(FIGURES)}, fields, added_at FROM _documents "
+            "SELECT number, sentences, words, size, line, fields, added_at FROM _documents "
             f"WHERE source = ? AND {condition} ORDER BY number LIMIT ?",
             (self.source.id, argument, limit),
         )
@@ -93,21 +94,38 @@ def _next_limit(rows: DocumentRows) -> int:
     return max(min(4 * len(rows), fitting, _MOST_ROWS), 1)
 
 
-_COLUMNS = "source", *FIGURES, "added_at", "fields"
-_INSERT = f"INSERT INTO _documents ({', '.join(_COLUMNS)}) VALUES "
-_ROW = f"({','.join('?' * len(_COLUMNS))})"
-_ROWS_AT_ONCE = 64  # in a statement, which costs as much to run as its values do to bind
+def insert_documents(connection: Connection, sources: dict[int, Contents]) -> list[int]:
+    """Insert the documents of some sources, given by id, and return the checksum of each source."""
+    ids, checksums = np.array(list(sources)), np.zeros(len(sources), np.int64)
+    blocks = ((n, rows) for n, each in enumerate(sources.values()) for rows in each.rows())
+    for batch in batches(blocks, lambda block: sum(map(len, block[1].fields)), 10_000):
+        owners = np.repeat([n for n, _ in batch], [len(rows) for _, rows in batch])
+        rows = DocumentRows.join([rows for _, rows in batch])
+        np.add.at(checksums, owners, rows.checksums())
+        columns = ids[owners].tolist(), *rows.figures.tolist(), rows.added_at, rows.fields
+        cells: list[object] = [None] * (8 * len(rows))
+        for place, column in enumerate(columns):
+            cells[place::8] = column
+        for start in range(0, len(cells), 8 * _ROWS_AT_ONCE):
+            some = cells[start : start + 8 * _ROWS_AT_ONCE]
+            connection.driver.execute(
+                "INSERT INTO _documents (source, number, sentences, words, size, line, added_at, "
+                "fields) VALUES " + ",".join(["(?,?,?,?,?,?,?,?)"] * (len(some) // 8)),
+                some,
+            )
+    return list(checksums.tolist())
 
 
-def checksum_of(rows: Iterable[DocumentRows]) -> int:
-    """Return the checksum of some documents."""
-    return sum(some.checksum() for some in rows)
-
-
-def last_source_id(connection: Connection) -> int:
-    """Return the largest id that a source has, or 0."""
-    rows = connection.driver.execute("SELECT coalesce(max(id), 0) FROM _sources")
-    return int(checked_row(rows, "the ids of the sources", range(ID.stop))[0])
+def delete_documents(contents: StoredContents, connection: Connection, numbers: Array) -> int:
+    """Delete some of a source's documents, and return the checksum of those that are left."""
+    checksum = contents.source.checksum or 0
+    for rows in contents.numbered(numbers):
+        keys = zip(repeat(contents.source.id), rows.numbers.tolist())
+        connection.driver.executemany(
+            "DELETE FROM _documents WHERE (source, number) = (?, ?)", keys
+        )
+        checksum -= int(rows.checksums().sum())
+    return checksum
 
 
 def forget_removed_fields(store: OpenStore, sources: Iterable[Entry]) -> None:
@@ -116,7 +134,7 @@ def forget_removed_fields(store: OpenStore, sources: Iterable[Entry]) -> None:
     A field's name may be a person's.
     """
     execute = store.connection.driver.execute
-    for source in sources:
+    for source in (each for each in sources if each.field_kinds != NO_FIELDS):
         kinds = field_kinds(source.field_kinds)
         unseen = set(kinds)
         with closing(
@@ -127,56 +145,3 @@ def forget_removed_fields(store: OpenStore, sources: Iterable[Entry]) -> None:
         if unseen:
             left = dumped_kinds({name: kinds[name] for name in kinds.keys() - unseen})
             execute("UPDATE _sources SET field_kinds = ? WHERE id = ?", (left, source.id))
-
-
-class DocumentTables:
-    """The rows that belong to one source, by its id."""
-
-    def __init__(self, connection: Connection, source: int) -> None:
-        self._driver, self._source = connection.driver, source
-
-    def write(self, contents: Contents, is_new: bool) -> int:
-        """Replace the source's documents and wording, and return the documents' checksum."""
-        if not is_new:
-            self._delete("_documents")
-        self.write_wording(contents.wording, is_new)
-        return checksum_of(map(self._insert, contents.rows()))
-
-    def _insert(self, rows: DocumentRows) -> DocumentRows:
-        """Insert some documents, and return them."""
-        columns = repeat(self._source), *rows.figures.tolist(), rows.added_at, rows.fields
-        cells = list(chain.from_iterable(zip(*columns, strict=False)))
-        for size in _ROWS_AT_ONCE, 1:
-            step = size * len(_COLUMNS)
-            if whole := len(cells) // step * step:
-                parts = (cells[start : start + step] for start in range(0, whole, step))
-                self._driver.executemany(_INSERT + ",".join([_ROW] * size), parts)
-                del cells[:whole]
-        return rows
-
-    def write_wording(self, pieces: Sequence[bytes], is_new: bool = False) -> None:
-        """Replace the source's wording, writing only the pieces that differ."""
-        self._driver.executemany(
-            "INSERT INTO _wording VALUES (?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET data = excluded.data WHERE data != excluded.data",
-            ((self._source, *numbered) for numbered in enumerate(pieces)),
-        )
-        if not is_new:
-            self._delete("_wording", f"position >= {len(pieces)}")
-
-    def take_out(self, documents: Iterable[DocumentRows], checksum: int) -> int:
-        """Delete some documents, and return the source's checksum without them."""
-        for rows in documents:
-            keys = zip(repeat(self._source), rows.numbers.tolist())
-            self._driver.executemany("DELETE FROM _documents WHERE source = ? AND number = ?", keys)
-            checksum -= rows.checksum()
-        return checksum
-
-    def delete_all(self) -> None:
-        """Delete the source's documents and wording."""
-        for table in "_documents", "_wording":
-            self._delete(table)
-
-    def _delete(self, table: str, condition: str = "true") -> None:
-        query = f"DELETE FROM {table} WHERE source = ? AND {condition}"
-        self._driver.execute(query, [self._source])

@@ -2,13 +2,10 @@
 
 import json
 import zlib
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple, Protocol, cast
 
-from ngramdb.db import schema
 from ngramdb.db.connection import Connection
 from ngramdb.db.damage import (
     COUNT,
@@ -19,8 +16,7 @@ from ngramdb.db.damage import (
     checksum,
     damaged,
 )
-from ngramdb.db.schema import Table
-from ngramdb.files.finding import Root, slashed, split_extension
+from ngramdb.files.finding import split_extension
 from ngramdb.results import Source
 from ngramdb.text.chunks import Chunk, TextDigest
 from ngramdb.text.vocabulary import last_with_prefix
@@ -32,7 +28,8 @@ _TYPED = ".json", ".jsonl", ".ndjson", ".parquet"  # formats that have numbers o
 TABLE_PATH = "fields_path"  # the way from its folder to its side table
 CELL_DELIMITER = "cell_delimiter"  # of the table that gave its fields; "" if that had none
 DEPTH = "depth"  # how many levels its file lay below the folder that was given
-NOTES = TABLE_PATH, CELL_DELIMITER, DEPTH
+HAS_PARTS = "has_parts"  # its rows join several texts, which `overlap` must know
+NOTES = TABLE_PATH, CELL_DELIMITER, DEPTH, HAS_PARTS
 
 
 class OpenStore(Protocol):
@@ -41,8 +38,7 @@ class OpenStore(Protocol):
     connection: Connection
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     """One source in one model: its name, its text's hash and size, and how it was read.
 
     Attributes:
@@ -55,12 +51,12 @@ class Entry:
     """
 
     name: str
-    model: str
-    sha256: str
-    shared: bool
-    sentences: int
-    words: int
-    documents: int
+    model: str = ""
+    sha256: str = ""
+    shared: bool = False
+    sentences: int = 0
+    words: int = 0
+    documents: int = 0
     fingerprint: str = ""
     labelling: str = ""
     stand_in: bool = False
@@ -88,10 +84,11 @@ class Entry:
         """Return a checksum of the parts of its record that nothing else in the store confirms."""
         return checksum(self.name, self.model, self.added_at, self.labelling, self.options)
 
-    def with_text(self, digest: TextDigest, documents: int) -> "Entry":
-        """Return the source with the hash and size of another text."""
-        sha256, sentences, words = digest.sha256, digest.sentences, digest.words
-        return replace(self, sha256=sha256, sentences=sentences, words=words, documents=documents)
+    def with_text(self, digest: TextDigest, **others: Any) -> "Entry":
+        """Return the source with the hash and size of another text, and any other changes."""
+        return self._replace(
+            sha256=digest.sha256, sentences=digest.sentences, words=digest.words, **others
+        )
 
     @property
     def read_with(self) -> dict[str, Any]:
@@ -190,13 +187,12 @@ class StoredBlobs(Sequence[bytes]):
     No cursor stays open, to hold a lock if the caller stops early.
     """
 
-    def __init__(self, connection: Connection, table: Table, owner: int) -> None:
-        self._execute, self._owner = connection.driver.execute, owner
-        self._rows = f"{table.name} WHERE {table.owner} = ?"
+    def __init__(self, connection: Connection, rows: str, owner: int) -> None:
+        """`rows` is the SQL after FROM that selects them, with a parameter for their `owner`."""
+        self._execute, self._rows, self._owner = connection.driver.execute, rows, owner
 
     def __len__(self) -> int:
-        rows = self._execute(f"SELECT count(*) FROM {self._rows}", [self._owner])
-        return int(checked_row(rows, "the kept text", COUNT)[0])
+        return int(self._execute(f"SELECT count(*) FROM {self._rows}", [self._owner]).fetchone()[0])
 
     def __getitem__(self, position: Any) -> Any:
         query = f"SELECT data FROM {self._rows} AND position = ?"
@@ -209,12 +205,23 @@ class StoredBlobs(Sequence[bytes]):
 
 def kept_chunks(connection: Connection, text: int) -> StoredBlobs:
     """Return a text's chunks, still packed."""
-    return StoredBlobs(connection, schema.chunks, text)
+    return StoredBlobs(connection, "_chunks WHERE text = ?", text)
 
 
 def unpacked(connection: Connection, texts: Iterable[int]) -> Iterator[Chunk]:
-    """Return an iterator over the unpacked chunks of some texts, one text after another."""
-    return (Chunk.unpack(blob) for text in texts for blob in kept_chunks(connection, text))
+    """Yield the chunks of some texts, one text after another. Short texts are fetched together."""
+    rest = iter(texts)
+    while some := list(islice(rest, 500)):
+        rows = connection.driver.execute(
+            "SELECT text, data FROM json_each(?) CROSS JOIN _chunks ON text = value "
+            "WHERE position = 0 AND length(data) < 4000 "
+            "AND NOT EXISTS (SELECT 1 FROM _chunks WHERE text = value AND position > 0)",
+            [json.dumps(some)],
+        )
+        short = dict(rows.fetchall())
+        for text in some:
+            blobs = [short[text]] if text in short else kept_chunks(connection, text)
+            yield from map(Chunk.unpack, blobs)
 
 
 class KeptText(NamedTuple):
@@ -237,51 +244,3 @@ def kept_texts(connection: Connection) -> dict[int, KeptText]:
         "FROM _texts t"
     )
     return {row[0]: KeptText(*row) for row in checked_rows(rows, "a text's record", ID, str, str)}
-
-
-class SourceNames:
-    """The names of a store's sources. With `prefix`, a name stands for all that start with it."""
-
-    def __init__(self, store: OpenStore) -> None:
-        self._store = store
-
-    def exact(self, name: str, prefix: bool = False) -> list[Entry]:
-        """Return the sources that have a name."""
-        return entries(self._store, name, prefix) if prefix or self.has(name) else []
-
-    def has(self, name: str) -> bool:
-        """Return whether any source has a name, which is quicker to find out than which."""
-        query = "SELECT 1 FROM _sources WHERE name = ? LIMIT 1"
-        return bool(self._store.connection.driver.execute(query, (name,)).fetchall())
-
-    def spelled_alike(self, name: str, prefix: bool = False) -> list[Entry]:
-        """Return what `exact` does, but take a backslash and a slash for the same character.
-
-        Windows writes paths with backslashes, and its stores are used on other systems too.
-        """
-        plain = [each for each in self.exact(slashed(name), prefix) if "\\" not in each.name]
-        return plain + self.backslashed(name, prefix)
-
-    def under(self, root: Root) -> list[Entry]:
-        """Return the sources that were read from a file or folder."""
-        found = self.spelled_alike(root.name, root.is_folder)
-        if root.is_folder and not found:  # in some formats a whole folder is one source
-            return [each for each in self.exact(root.name[:-1]) if "format" in each.read_with]
-        return found
-
-    def backslashed(self, name: str, prefix: bool) -> list[Entry]:
-        """Return only those sources of `spelled_alike` that have a backslash in their name."""
-        name, found = slashed(name), self._with_backslashes
-        last = last_with_prefix(name) if prefix else name
-        start = bisect_left(found, name, key=_slashed_name)
-        return found[start : bisect_right(found, last, key=_slashed_name)]
-
-    @cached_property
-    def _with_backslashes(self) -> list[Entry]:
-        """Return the sources that had a backslash in their name when this was first asked."""
-        found = entries_where(self._store, "instr(s.name, ?)", "\\")
-        return sorted(found, key=_slashed_name)
-
-
-def _slashed_name(entry: Entry) -> str:
-    return slashed(entry.name)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, starmap
+from itertools import chain, compress
 from operator import add
 from typing import Any
 
@@ -23,9 +23,10 @@ FIGURES = "number", "sentences", "words", "size", "line"
 _CHECKSUM_FACTORS = np.array(
     [pow(0x9E3779B97F4A7C15, n, 1 << 64) for n in range(1, 7)], np.uint64
 ).view(np.int64)
+_STAYS_IN_MEMORY = 2000  # bytes, of which a spool would save less than it costs in time
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class DocumentRows:
     """Some documents of one source, in order."""
 
@@ -34,9 +35,13 @@ class DocumentRows:
     added_at: list[str]
 
     @staticmethod
-    def single(sentences: int, words: int, fields: str, added_at: str) -> "DocumentRows":
-        """Return the one document of a source that has no wording and isn't divided."""
-        return DocumentRows(np.array([[1, sentences, words, 0, 1]]).T, [fields], [added_at])
+    def join(parts: Sequence["DocumentRows"]) -> "DocumentRows":
+        """Return the documents of all the parts, one part after another."""
+        return DocumentRows(
+            np.concatenate([part.figures for part in parts], axis=1),
+            list(chain.from_iterable(part.fields for part in parts)),
+            list(chain.from_iterable(part.added_at for part in parts)),
+        )
 
     def __len__(self) -> int:
         return len(self.fields)
@@ -65,13 +70,16 @@ class DocumentRows:
         figures[FIGURES.index("size")] = sizes
         return DocumentRows(figures, self.fields, self.added_at)
 
-    def checksum(self) -> int:
-        """Return the sum of a hash of each document, from which some can later be taken away."""
-        texts = list(crcs(map(add, self.added_at, self.fields)))
-        hashes = _CHECKSUM_FACTORS @ np.concatenate(
-            [self.figures, np.array([texts], np.int64)], dtype=np.int64
-        )
-        return sum((hashes >> 32 & 0xFFFFFFFF).tolist())
+    def checksums(self) -> Array:
+        """Return a hash of each document. Their sum is the checksum of a source's documents."""
+        texts = np.fromiter(crcs(map(add, self.added_at, self.fields)), np.int64, len(self))
+        hashes = _CHECKSUM_FACTORS @ np.concatenate([self.figures, texts[None]], dtype=np.int64)
+        return np.asarray(hashes >> 32 & 0xFFFFFFFF)
+
+
+def checksum_of(documents: Iterable[DocumentRows]) -> int:
+    """Return the checksum of some documents."""
+    return sum(int(rows.checksums().sum()) for rows in documents)
 
 
 def crcs(texts: Iterable[str]) -> Iterator[int]:
@@ -111,15 +119,6 @@ def bounds(sizes: Array | list[int]) -> Array:
     return np.append(0, np.cumsum(sizes, dtype=np.int64))
 
 
-def mask_between(edges: Array, chosen: Array, start: int, stop: int) -> Array:
-    """Return a mask of the places from `start` to `stop` that lie in the `chosen` spans.
-
-    `edges` are the spans' `bounds`.
-    """
-    first, last = int(edges.searchsorted(start, "right")) - 1, int(edges.searchsorted(stop))
-    return np.repeat(chosen[first:last], np.diff(edges[first : last + 1].clip(start, stop)))
-
-
 class Contents(ABC):
     """The tokens, wording and documents of one source.
 
@@ -128,12 +127,10 @@ class Contents(ABC):
     Attributes:
         chunks: The tokens, as packed chunks.
         wording: The wording, as packed pieces. There are none if no wording is kept.
-        lone_text: The `Chunk.text` of its tokens, if that is at hand for one short document.
     """
 
     chunks: Sequence[bytes]
     wording: Sequence[bytes]
-    lone_text: bytes | None = None
 
     @abstractmethod
     def rows(self) -> Iterator[DocumentRows]:
@@ -151,27 +148,31 @@ class Contents(ABC):
 
 
 class SpooledBlobs(Sequence[bytes]):
-    """A list of byte strings that are kept in a spool."""
+    """A list of byte strings that are kept in a spool, except for a short first one."""
 
     def __init__(self, spool: Spool, blobs: Iterable[bytes] = ()) -> None:
         self._spool = spool
-        self._extents: list[Extent] = list(map(spool.append, blobs))
+        self._items: list[bytes | Extent] = []
+        for blob in blobs:
+            self.append(blob)
 
     def append(self, blob: bytes) -> None:
-        self._extents.append(self._spool.append(blob))
+        stays = not self._items and len(blob) < _STAYS_IN_MEMORY
+        self._items.append(blob if stays else self._spool.append(blob))
 
     def __len__(self) -> int:
-        return len(self._extents)
+        return len(self._items)
 
     def __getitem__(self, position: Any) -> Any:
-        return self._spool.read(*self._extents[position])
+        item = self._items[position]
+        return item if isinstance(item, bytes) else self._spool.read(*item)
 
     def __iter__(self) -> Iterator[bytes]:
-        return starmap(self._spool.read, self._extents)
+        return map(self.__getitem__, range(len(self._items)))
 
 
 class SpooledContents(Contents):
-    """Contents whose documents wait in a spool. `documents` is their number."""
+    """Contents on their way into a store, which wait in a spool. `documents` is their number."""
 
     def __init__(
         self,
@@ -180,18 +181,17 @@ class SpooledContents(Contents):
         spool: Spool,
         rows: Iterable[DocumentRows] = (),
     ) -> None:
-        self.chunks, self.wording, self.documents = chunks, wording, 0
-        self._rows = SpooledBlobs(spool)
+        self.chunks, self.wording, self.documents, self._spool = chunks, wording, 0, spool
+        self._rows: list[DocumentRows | Extent] = []
         for some in rows:
             self.add_rows(some)
 
     def add_rows(self, rows: DocumentRows) -> None:
         """Add some documents after the others."""
         self.documents += len(rows)
-        self._rows.append(pickle.dumps((rows.figures.tobytes(), rows.fields, rows.added_at)))
+        stays = self.documents == len(rows) == 1 and len(rows.fields[0]) < _STAYS_IN_MEMORY
+        self._rows.append(rows if stays else self._spool.append(pickle.dumps(rows)))
 
     def rows(self) -> Iterator[DocumentRows]:
-        for blob in self._rows:
-            figures, fields, added_at = pickle.loads(blob)  # safe, since this job wrote it
-            shape = len(FIGURES), len(fields)
-            yield DocumentRows(np.ndarray(shape, np.int64, figures), fields, added_at)
+        for item in self._rows:  # unpickling is safe, since this job wrote the spool
+            yield item if isinstance(item, DocumentRows) else pickle.loads(self._spool.read(*item))

@@ -59,9 +59,9 @@ class FieldEncoder:
     @property
     def kinds(self) -> str:
         """Return a JSON object with the kinds of value that each field may hold."""
-        return dumped_kinds(self._kinds)
+        return dumped_kinds(self._kinds) if self._kinds else NO_FIELDS
 
-    def encode(self, fields: dict[str, Any], source: str, line: int) -> str:
+    def encode(self, fields: dict[str, Any], source: object, line: int) -> str:
         """Return a document's fields as JSON, or raise InputError with its source and line."""
         if not fields:
             return NO_FIELDS

@@ -15,8 +15,7 @@ import numpy as np
 from ngramdb._util.arrays import Array, ranges
 from ngramdb._util.threads import overlapped
 from ngramdb.documents.contents import NO_FIELDS, Contents, DocumentRows, bounds, crcs
-from ngramdb.documents.cutting import chunks_of
-from ngramdb.documents.texts import SourceText
+from ngramdb.documents.texts import SourceText, chunks_of
 from ngramdb.files.records import escaped
 from ngramdb.settings import Settings
 from ngramdb.text import tokenizer_of
@@ -29,7 +28,6 @@ NO_HASHES = np.empty(0, np.int64)
 
 _ODD_MULTIPLIER = 0x1E3779B97F4A7C15
 _SAMPLE_SIZE = 256
-_ONE_SPAN = np.ones(1, np.int64)
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 _LOWER_CASE = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _SHORT = 2000  # bytes
@@ -85,9 +83,16 @@ class _Hasher:
         return np.frombuffer(self._digests, "<i8").reshape(-1, 2).T
 
 
-def exact_hashes(contents: Contents) -> Array:
-    """Return a hash of each document's tokens."""
-    return np.array(span_hashes(map(Chunk.unpack, contents.chunks), contents.layout.sentences)[0])
+def exact_hashes(contents: Contents, sha256: str) -> Array:
+    """Return a hash of each document's tokens, given that of the source's whole text."""
+    if len(contents.layout) == 1:
+        return hash_of_whole(sha256)
+    return np.array(span_hashes(chunks_of(contents, None), contents.layout.sentences)[0])
+
+
+def hash_of_whole(sha256: str) -> Array:
+    """Return the `exact_hashes` of a source that has one document."""
+    return np.frombuffer(bytes.fromhex(sha256[:16]), "<i8")
 
 
 def text_hashes(
@@ -99,12 +104,9 @@ def text_hashes(
     spell. The last is of the `plainest` form of the text, which is the same under any settings. It
     is often the only one. Stores hold these hashes, so their recipes must never change.
     """
-    if chosen is None and contents.lone_text:
-        hashes = _spelled_hashes([contents.lone_text], _ONE_SPAN, settings)
-    else:
-        sentences = contents.layout.sentences[slice(None) if chosen is None else chosen]
-        texts = overlapped(Chunk.text, chunks_of(contents, chosen), jobs)
-        hashes = _spelled_hashes(texts, sentences, settings)
+    sentences = contents.layout.sentences[slice(None) if chosen is None else chosen]
+    texts = overlapped(Chunk.text, chunks_of(contents, chosen), jobs)
+    hashes = _spelled_hashes(texts, sentences, settings)
     if contents.wording and (settings.fixed_vocab or settings.tokenizer_data):  # tokens lose some
         layout, text, plain = contents.layout, SourceText(contents), hashes[-1].copy()
         places = np.arange(len(layout)) if chosen is None else np.flatnonzero(chosen)
@@ -266,9 +268,9 @@ class DocumentKeys(NamedTuple):
     is_removed_row: Array  # whether a removed document had its text and its fields
 
     @staticmethod
-    def of(contents: Contents) -> "DocumentKeys":
+    def of(contents: Contents, sha256: str) -> "DocumentKeys":
         """Return the keys of a source's documents, as if nothing had been removed."""
-        exact, fields = exact_hashes(contents), field_hashes(contents.rows())
+        exact, fields = exact_hashes(contents, sha256), field_hashes(contents.rows())
         numbers = contents.layout.numbers
         return DocumentKeys(exact, exact, fields, numbers, np.zeros(len(exact), bool))
 

@@ -1,20 +1,96 @@
-"""Reading any stretch of a source's tokens or wording, and so the text of any document."""
+"""A source's text: packing its wording, reading any stretch of it, and cutting documents out.
 
+Wording is packed in pieces, with their tokens as Zstandard's prefix. So text that was already
+tokenised takes almost no room, and prose little more than its capitals and spacing do.
+"""
+
+import hashlib
+import struct
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.progress import check_deadline
-from ngramdb.documents.contents import Contents, bounds
-from ngramdb.documents.packing import piece_size, unpack_piece
-from ngramdb.text.chunks import END, Chunk, are_count_list, damaged_text, packed_length
+from ngramdb._util.spool import Spool
+from ngramdb._util.threads import overlapped
+from ngramdb.documents.contents import Contents, DocumentRows, SpooledBlobs, SpooledContents, bounds
+from ngramdb.files.streams import with_lf
+from ngramdb.text.chunks import END, Chunk, TextDigest, are_count_list, damaged_text, packed_length
+from ngramdb.text.normalizing import not_unicode
 from ngramdb.text.places import token_places
 from ngramdb.text.symbols import STOP
 from ngramdb.text.tokenizer import Tokenizer
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_HEADER = struct.Struct("<III")
+_MAX_UNPACKED_BYTES = 1 << 26
+_SHORT_BYTES = 16_000
+
+_SHORT: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: 1,
+    zstd.CompressionParameter.checksum_flag: 1,
+}
+# A match lies a whole piece back, which is beyond the reach of the usual window and table.
+_LONG = _SHORT | {
+    zstd.CompressionParameter.window_log: 23,
+    zstd.CompressionParameter.hash_log: 19,
+    zstd.CompressionParameter.min_match: 7,
+}
+
+
+def pack_piece(wording: str, tokens: int, token_text: bytes) -> bytes:
+    """Return a piece of wording as bytes, given the number and the `Chunk.text` of its tokens."""
+    header = _HEADER.pack(tokens, len(wording), with_lf(wording).count("\n"))
+    prefix = _joined(token_text)
+    try:
+        data = wording.encode()
+    except UnicodeEncodeError as error:
+        raise not_unicode(wording[error.start]) from None
+    if not data or data == prefix:
+        return header
+    options = _SHORT if len(data) < _SHORT_BYTES else _LONG
+    return header + zstd.compress(data, options=options, zstd_dict=_as_prefix(prefix))
+
+
+def unpack_piece(blob: bytes, token_text: bytes) -> str:
+    """Return the wording that `pack_piece` made these bytes from, or raise DamageError."""
+    (_, characters, _), frame, prefix = _piece_size(blob), blob[_HEADER.size :], _joined(token_text)
+    try:
+        data = prefix if characters else b""
+        if frame:
+            unpacker = zstd.ZstdDecompressor(_as_prefix(prefix))
+            data = unpacker.decompress(frame, _MAX_UNPACKED_BYTES)
+        wording = data.decode()
+    except (zstd.ZstdError, UnicodeError) as error:
+        raise damaged_text(error) from error
+    if len(wording) != characters or (frame and not unpacker.eof):
+        raise damaged_text("a piece of wording has the wrong length")
+    return wording
+
+
+def _piece_size(blob: bytes) -> tuple[int, ...]:
+    """Return how many tokens, characters and line ends a packed piece has."""
+    try:
+        return _HEADER.unpack_from(blob)
+    except struct.error as error:
+        raise damaged_text(error) from error
+
+
+def _joined(token_text: bytes) -> bytes:
+    return token_text.replace(b" \n", b"\n")
+
+
+def _as_prefix(prefix: bytes) -> tuple[zstd.ZstdDict, int]:
+    return zstd.ZstdDict(prefix.rjust(8), is_raw=True).as_prefix  # none may be shorter
 
 
 class Extents(NamedTuple):
@@ -28,7 +104,7 @@ class Extents(NamedTuple):
     @staticmethod
     def of(contents: Contents) -> "Extents":
         """Return the extents of a source, from the headers of its chunks and pieces."""
-        sizes = np.array(list(map(piece_size, contents.wording)), np.int64).reshape(-1, 3)
+        sizes = np.array(list(map(_piece_size, contents.wording)), np.int64).reshape(-1, 3)
         extents = Extents(bounds(list(map(packed_length, contents.chunks))), *map(bounds, sizes.T))
         if len(sizes) and extents.piece_tokens[-1] != extents.chunk_tokens[-1]:
             raise damaged_text("the wording doesn't fit its tokens")
@@ -77,13 +153,13 @@ class SourceText:
 
     def tokens(self, start: int, stop: int) -> Iterator[Chunk]:
         """Yield the tokens from `start` to `stop`, as parts of chunks."""
-        for position, part in parts_between(self.extents.chunk_tokens, start, stop):
+        for position, part in _parts_between(self.extents.chunk_tokens, start, stop):
             chunk = self.chunk(position)
             yield Chunk(chunk.tokens, chunk.indices[part])
 
     def wording(self, start: int, stop: int) -> Iterator[str]:
         """Yield the characters of wording from `start` to `stop`, as parts of pieces."""
-        for position, part in parts_between(self.extents.piece_characters, start, stop):
+        for position, part in _parts_between(self.extents.piece_characters, start, stop):
             yield self.piece(position)[part]
 
     def document(self, place: int, tokenizer: Tokenizer) -> Iterator[str]:
@@ -97,7 +173,15 @@ class SourceText:
                 yield "\n" * (number > 0) + tokenizer.join(sentence)
 
 
-def parts_between(edges: Array, start: int, stop: int) -> Iterator[tuple[int, slice]]:
+def wording_hash(contents: Contents) -> bytes:
+    """Return a hash of a source's wording, which doesn't depend on where its pieces end."""
+    text, running = SourceText(contents), hashlib.sha256()
+    for position in range(len(text.extents.piece_tokens) - 1):
+        running.update(text.piece(position).encode())
+    return running.digest()
+
+
+def _parts_between(edges: Array, start: int, stop: int) -> Iterator[tuple[int, slice]]:
     """Yield the position of each span that overlaps a stretch, and the slice of it that does."""
     position = int(edges.searchsorted(start, "right")) - 1
     while start < stop:
@@ -144,8 +228,9 @@ class AlignedPiece(NamedTuple):
 def aligned_piece(text: SourceText, tokenizer: Tokenizer, position: int) -> AlignedPiece:
     """Unpack one piece of a source's wording, and find its tokens in it."""
     wording = text.piece(position)
-    chunks = list(text.tokens(*text.extents.piece_tokens[position : position + 2]))
-    chunk = chunks[0] if len(chunks) == 1 else _one_chunk(chunks)
+    chunk = Chunk([STOP], np.empty(0, np.int64))
+    if chunks := list(text.tokens(*text.extents.piece_tokens[position : position + 2])):
+        chunk = Chunk.join(chunks)
     breaks = wording.replace("\r\n", " \n").replace("\r", "\n").encode("latin-1", "replace")
     line_ends = np.flatnonzero(np.frombuffer(breaks, np.uint8) == ord("\n"))
     return AlignedPiece(wording, *token_places(tokenizer, wording, chunk), line_ends)
@@ -173,14 +258,88 @@ class Quoter:
 
     def wording(self, start: int, stop: int) -> str:
         """Return the characters from `start` to `stop`."""
-        parts = parts_between(self._extents.piece_characters, start, stop)
+        parts = _parts_between(self._extents.piece_characters, start, stop)
         return "".join(self._piece(position).wording[part] for position, part in parts)
 
 
-def _one_chunk(chunks: list[Chunk]) -> Chunk:
-    """Join chunks end to end, with END for every sentence's end."""
-    if not chunks:
-        return Chunk([STOP], np.empty(0, np.int64))
-    joined = Chunk.join(chunks)
-    is_end = np.concatenate([each.indices for each in chunks]) == END
-    return Chunk(joined.tokens, np.where(is_end, END, joined.indices))
+def cut_text(
+    contents: Contents, kept: Array, spool: Spool, jobs: int
+) -> tuple[SpooledContents, TextDigest]:
+    """Return the text of the documents that the mask `kept` picks, without their rows.
+
+    A chunk or piece that loses nothing keeps its bytes, which spares packing and counting it.
+    """
+    chunks, digest, text = SpooledBlobs(spool), TextDigest(), SourceText(contents)
+    if not kept.any():
+        return SpooledContents((), (), spool), digest
+    masked = zip(contents.chunks, _chunk_masks(contents, text, kept), strict=True)
+    for blob, chunk, token_text in overlapped(_cut_chunk, masked, jobs):
+        if len(chunk.indices):
+            chunks.append(blob)
+            digest.add(chunk, token_text)
+    wording = SpooledBlobs(spool, _cut_pieces(contents, text, kept))
+    return SpooledContents(chunks, wording, spool), digest
+
+
+def cut_rows(contents: Contents, kept: Array) -> Iterator[DocumentRows]:
+    """Yield the documents that a mask picks. They keep their numbers."""
+    done = 0
+    for rows in contents.rows():
+        yield rows.where(kept[done : done + len(rows)])
+        done += len(rows)
+
+
+def chunks_of(contents: Contents, chosen: Array | None) -> Iterator[Chunk]:
+    """Yield the tokens of the documents that a mask picks, or of all, and unpack no others."""
+    if chosen is None or chosen.all():  # as it is for a count list, which can't be divided
+        yield from map(Chunk.unpack, contents.chunks)
+        return
+    text = SourceText(contents)
+    for position, mask in enumerate(_chunk_masks(contents, text, chosen)):
+        if mask.any():
+            yield text.chunk(position).where(mask)
+
+
+def _chunk_masks(contents: Contents, text: SourceText, chosen: Array) -> Iterator[Array]:
+    """Yield, for each chunk, a mask of its tokens that lie in the chosen documents."""
+    edges = contents.layout.token_bounds
+    if edges[-1] != text.extents.chunk_tokens[-1]:
+        raise damaged_text("its tokens don't fit its documents")
+    for start, stop in pairwise(text.extents.chunk_tokens.tolist()):
+        yield _mask_between(edges, chosen, start, stop)
+
+
+def _cut_chunk(item: tuple[bytes, Array]) -> tuple[bytes, Chunk, bytes]:
+    """Return what a mask leaves of a packed chunk: packed, unpacked, and as text."""
+    blob, mask = item
+    chunk = Chunk.unpack(blob)
+    if not mask.all():
+        chunk = chunk.where(mask)
+        blob = chunk.pack()
+    return blob, chunk, chunk.text()
+
+
+def _cut_pieces(contents: Contents, text: SourceText, kept: Array) -> Iterator[bytes]:
+    """Yield the packed pieces of wording that are left for the documents that are kept."""
+    layout = contents.layout
+    edges = text.extents.piece_tokens, text.extents.piece_characters
+    spans = zip(*(pairwise(each.tolist()) for each in edges), strict=True)
+    for position, (token_span, character_span) in enumerate(spans):
+        tokens = _mask_between(layout.token_bounds, kept, *token_span)
+        characters = _mask_between(layout.wording_bounds, kept, *character_span)
+        if tokens.all() and characters.all():
+            yield contents.wording[position]
+        elif tokens.any() or characters.any():
+            code_points = np.frombuffer(text.piece(position).encode("utf-32-le"), np.uint32)
+            wording = code_points[characters].tobytes().decode("utf-32-le")
+            token_text, done = b"", 0
+            for chunk in text.tokens(*token_span):
+                token_text += chunk.where(tokens[done : done + len(chunk.indices)]).text()
+                done += len(chunk.indices)
+            yield pack_piece(wording, int(tokens.sum()), token_text)
+
+
+def _mask_between(edges: Array, chosen: Array, start: int, stop: int) -> Array:
+    """Return a mask of the places from `start` to `stop` that lie in the `chosen` spans."""
+    first, last = int(edges.searchsorted(start, "right")) - 1, int(edges.searchsorted(stop))
+    return np.repeat(chosen[first:last], np.diff(edges[first : last + 1].clip(start, stop)))

@@ -10,13 +10,14 @@ from ngramdb.db.audit import count_problems, file_problems, import_problems
 from ngramdb.db.damage import checked_object
 from ngramdb.db.database import Database
 from ngramdb.db.delta import Delta
-from ngramdb.db.documents import StoredContents, checksum_of
+from ngramdb.db.documents import StoredContents
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import entries, field_kinds, texts_of, unpacked
 from ngramdb.db.transaction import TokenIds
 from ngramdb.db.upgrading import MISBUILT, is_misbuilt
-from ngramdb.documents.texts import SourceText
+from ngramdb.documents.contents import checksum_of
+from ngramdb.documents.texts import wording_hash
 from ngramdb.errors import DamageError, StoreError
 from ngramdb.ingest.counting import ModelChunk, count_into
 from ngramdb.results import Verdict
@@ -67,7 +68,7 @@ def _model_problems(
         for text, *recorded in texts_of(snapshot.connection, model.id):
             digest = TextDigest()
             for chunk in unpacked(snapshot.connection, [text]):
-                digest.add(chunk)
+                digest.add(chunk, chunk.text())
                 yield model.id, chunk
             if recorded != [digest.sha256, digest.sentences, digest.words]:
                 altered.append(f"the kept text with sha256 {recorded[0]} doesn't match its record")
@@ -89,19 +90,16 @@ def _document_problems(snapshot: Snapshot) -> Iterator[str]:
 
 def check_documents(contents: StoredContents) -> None:
     """Raise DamageError unless a source's documents and wording are as they were written."""
-    source, text = contents.source, SourceText(contents)
+    source = contents.source
     field_kinds(source.field_kinds)
     checked_object(source.options, "its options")
-    for position in range(len(text.extents.piece_tokens) - 1):
-        text.piece(position)
+    wording_hash(contents)  # which unpacks it all
     if source.checksum not in (None, checksum_of(contents.rows())):
         raise DamageError("its documents don't match their checksum")
 
 
 def check_tokens(contents: StoredContents) -> None:
     """Raise DamageError unless a source's tokens match their recorded size and hash."""
-    source, digest = contents.source, TextDigest()
-    for blob in contents.chunks:
-        digest.add(Chunk.unpack(blob))
-    if source.with_text(digest, source.documents) != source:
+    source, digest = contents.source, TextDigest(map(Chunk.unpack, contents.chunks))
+    if source.with_text(digest) != source:
         raise DamageError(f"the kept text of {source.name} doesn't match its record")

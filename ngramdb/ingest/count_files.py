@@ -10,16 +10,68 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.sorter import Rows, Sorter
 from ngramdb._util.spool import Spool
 from ngramdb.db.transaction import TokenIds, Transaction
-from ngramdb.documents.contents import DocumentRows, SpooledBlobs, SpooledContents
-from ngramdb.documents.packing import Packed
+from ngramdb.documents.contents import SpooledBlobs, SpooledContents
 from ngramdb.errors import InputError, option, warn
-from ngramdb.ingest.reading import TokenizedFile
+from ngramdb.ingest.reconciling import Arrival
 from ngramdb.settings import Resources
 from ngramdb.text.chunks import Chunk, TextDigest
 from ngramdb.text.symbols import START_ID, STOP_ID
 
+_ROWS_PER_CHUNK = 50_000
 
-def missing_counts(listed: Iterable[Rows], order: int, resources: Resources) -> Iterator[Rows]:
+
+def complete_count_list(
+    transaction: Transaction, arrival: Arrival, file: str, resources: Resources
+) -> None:
+    """Give a count file the shorter n-grams that its longer ones imply.
+
+    Raise InputError if the file's order is not the store's. A new store whose order was not given
+    takes the file's.
+    """
+    old, spool = arrival.contents, Spool(resources.spill_dir)
+    longest = max(len(keys) for blob in old.chunks for keys, _ in Chunk.unpack(blob).rows())
+    if transaction.order_is_open:
+        transaction.set_order(longest)
+    order, token_ids = transaction.settings.order, TokenIds(transaction, resources)
+
+    def listed() -> Iterator[Rows]:
+        for chunk in map(Chunk.unpack, old.chunks):
+            ids = token_ids.encode(chunk)
+            for indices, counts in chunk.rows():
+                rows = Rows(ids.take(indices), counts[None])
+                if len(indices) == longest:
+                    _require_order(rows.keys, order, file)
+                if len(indices) <= order:
+                    yield rows
+
+    filled, added = 0, SpooledBlobs(spool)
+    for missing in _missing_counts(listed(), order, resources):
+        filled += len(missing)
+        for start in range(0, len(missing), _ROWS_PER_CHUNK):
+            rows = missing[start : start + _ROWS_PER_CHUNK]
+            ngrams = zip(*(token_ids.texts(ids) for ids in rows.keys), strict=True)
+            chunk = Chunk.of_counts(list(zip(ngrams, rows.values[0].tolist(), strict=True)))
+            added.append(chunk.pack())
+    if filled:
+        chunks, (row,) = SpooledBlobs(spool, chain(old.chunks, added)), old.rows()
+        digest = TextDigest(map(Chunk.unpack, chunks))
+        row.figures[1:3, 0] = digest.sentences, digest.words
+        arrival.entry = arrival.entry.with_text(digest)
+        arrival.contents = SpooledContents(chunks, (), spool, [row])
+        warn(f"{file}: filled in {filled:,} shorter n-gram(s) from the longer ones")
+
+
+def forget_count_list(
+    transaction: Transaction, chunks: Iterable[bytes], resources: Resources
+) -> None:
+    """Delete the tokens that completing a count list added, now that it won't be counted."""
+    token_ids = TokenIds(transaction, resources)
+    for chunk in map(Chunk.unpack, chunks):
+        token_ids.forget_unused(token_ids.encode(chunk))
+        token_ids.drop_cache()
+
+
+def _missing_counts(listed: Iterable[Rows], order: int, resources: Resources) -> Iterator[Rows]:
     """Yield the prefixes and suffixes that a list of n-gram counts lacks, highest order first.
 
     Each gets the least count that the longer n-grams allow. That is the larger of two sums: over
@@ -56,71 +108,13 @@ def missing_counts(listed: Iterable[Rows], order: int, resources: Resources) -> 
                     yield Rows(absent.keys, counts[None])
 
 
-_ROWS_PER_CHUNK = 50_000
-
-
-def complete_count_list(
-    transaction: Transaction, tokenized: TokenizedFile, part: Packed, resources: Resources
-) -> Packed:
-    """Return a count file's contents with the shorter n-grams that its longer ones imply.
-
-    Raise InputError if the file's order is not the store's. A new store whose order was not given
-    takes the file's.
-    """
-    if transaction.order_is_open:
-        transaction.set_order(part.counts_order)
-    order, token_ids = transaction.settings.order, TokenIds(transaction, resources)
-
-    def listed() -> Iterator[Rows]:
-        for chunk in map(Chunk.unpack, part.contents.chunks):
-            ids = token_ids.encode(chunk)
-            for indices, counts in chunk.rows():
-                rows = Rows(ids.take(indices), counts[None])
-                if len(indices) == part.counts_order:
-                    _require_order(rows.keys, order, tokenized)
-                if len(indices) <= order:
-                    yield rows
-
-    filled, added = 0, SpooledBlobs(tokenized.spool)
-    for missing in missing_counts(listed(), order, resources):
-        filled += len(missing)
-        for start in range(0, len(missing), _ROWS_PER_CHUNK):
-            rows = missing[start : start + _ROWS_PER_CHUNK]
-            ngrams = zip(*(token_ids.texts(ids) for ids in rows.keys), strict=True)
-            chunk = Chunk.of_counts(list(zip(ngrams, rows.values[0].tolist(), strict=True)))
-            added.append(chunk.pack())
-    if filled:
-        part = _extended(part, added, tokenized.spool)
-        warn(f"{tokenized.file}: filled in {filled:,} shorter n-gram(s) from the longer ones")
-    return part
-
-
-def forget_count_list(transaction: Transaction, part: Packed, resources: Resources) -> None:
-    """Delete the tokens that completing a count list added, now that it won't be counted."""
-    token_ids = TokenIds(transaction, resources)
-    for chunk in map(Chunk.unpack, part.contents.chunks):
-        token_ids.forget_unused(token_ids.encode(chunk))
-        token_ids.drop_cache()
-
-
-def _extended(part: Packed, added: Iterable[bytes], spool: Spool) -> Packed:
-    """Return a count list with more chunks, and with its size and hash worked out again."""
-    chunks, digest = SpooledBlobs(spool), TextDigest()
-    for blob in chain(part.contents.chunks, added):
-        chunks.append(blob)
-        digest.add(Chunk.unpack(blob))
-    (old,) = part.contents.rows()
-    rows = DocumentRows.single(digest.sentences, digest.words, old.fields[0], old.added_at[0])
-    return Packed.of(SpooledContents(chunks, (), spool, [rows]), digest)
-
-
-def _require_order(longest: Array, order: int, tokenized: TokenizedFile) -> None:
+def _require_order(longest: Array, order: int, file: str) -> None:
     """Raise InputError unless a count file's longest n-grams suit the store's order."""
     # A corpus of short sentences has no longer n-grams to list.
     are_whole_sentences = ((longest[0] == START_ID) & (longest[-1] == STOP_ID)).all()
     if len(longest) > order or (len(longest) < order and not are_whole_sentences):
         raise InputError(
-            f"{tokenized.file} has counts up to order {len(longest)}, but the store's order is "
+            f"{file} has counts up to order {len(longest)}, but the store's order is "
             f"{order}; a count file must have the store's order (if it is a stray, leave it out "
             f"with {option('exclude')})"
         )

@@ -1,4 +1,4 @@
-"""The last stage of every write, which counts the sentences that came and went.
+"""The third stage of a write, which counts the sentences that came and went.
 
 Counts are a sum over sentences, so no others need counting, wherever they now stand.
 """
@@ -6,10 +6,10 @@ Counts are a sum over sentences, so no others need counting, wherever they now s
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import partial
-from itertools import compress
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -18,122 +18,65 @@ from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import batches
 from ngramdb._util.workers import Workers
 from ngramdb.db.apply import apply, update_totals
+from ngramdb.db.connection import Connection
 from ngramdb.db.delta import Delta, count_batch
 from ngramdb.db.imported import delete_import
 from ngramdb.db.ledger import Ledger, PendingTexts
-from ngramdb.db.sources import Entry, kept_chunks, texts_of
-from ngramdb.db.transaction import TokenIds, Transaction
-from ngramdb.documents.identity import equal_pairs, span_hashes
+from ngramdb.db.sources import Entry, kept_chunks, texts_of, unpacked
+from ngramdb.db.transaction import TokenIds
+from ngramdb.documents.identity import NO_HASHES, equal_pairs, span_hashes
 from ngramdb.results import Changes
-from ngramdb.text.chunks import END, Chunk
+from ngramdb.text.chunks import END, Chunk, are_count_list
 from ngramdb.text.windows import with_history
 
-_BYTES_PER_SENTENCE = 80  # while they are paired
+ModelChunk = tuple[int, Chunk]  # a model's id, and a chunk of its text
+
+_BYTES_PER_SENTENCE = 160  # of each text, while two are compared
 
 
 @dataclass
-class Sentences:
-    """Some of the sentences in some of a text's chunks, and their size."""
+class _Sentences:
+    """The sentences to count, or those to take away, and their size."""
 
-    blobs: Sequence[bytes]
-    positions: Sequence[int]
-    chosen: Array | None = None  # a mask of the sentences in those chunks, or None for all
+    chunks: list[Iterable[ModelChunk]] = field(default_factory=list)
+    models: set[int] = field(default_factory=set)
     sentences: int = 0
     words: int = 0
 
-    def chunks(self) -> Iterator[Chunk]:
-        """Yield the sentences as chunks."""
-        done = 0
-        for position in self.positions:
-            chunk = Chunk.unpack(self.blobs[position])
-            if self.chosen is None:
-                yield chunk
-                continue
-            is_end = chunk.indices == END
-            numbers = done + np.cumsum(is_end) - is_end
-            done += int(np.count_nonzero(is_end))
-            if (mask := self.chosen.take(numbers)).any():
-                yield chunk.where(mask)
+    def add(self, model: int, chunks: Iterable[Chunk], sentences: int, words: int) -> None:
+        self.chunks.append(zip(repeat(model), chunks))
+        self.models.add(model)
+        self.sentences, self.words = self.sentences + sentences, self.words + words
+
+    def add_texts(self, model: int, texts: dict[int, Entry], connection: Connection) -> None:
+        """Add all the sentences of some kept texts, each described by a source."""
+        if sizes := [(each.sentences, each.words) for each in texts.values()]:
+            self.add(model, unpacked(connection, texts), *map(sum, zip(*sizes, strict=True)))
 
 
-def difference(
-    old: Sequence[bytes], new: Sequence[bytes], memory: int
-) -> tuple[Sentences, Sentences] | None:
-    """Return the sentences that only the old chunks have, and those that only the new have.
-
-    Return None if either text is empty or a count list, or if too much differs to compare within
-    `memory` bytes. Then all of the old text must be taken away, and all of the new one counted.
-    """
-    if not (old and new) or any(Chunk.unpack(each[0]).counts is not None for each in (old, new)):
-        return None
-    sides = _without_common_chunks(old, new)
-    hashes, lengths = [], []
-    for side in sides:
-        if (ends := _sentence_ends(side, memory // 2 // _BYTES_PER_SENTENCE)) is None:
-            return None
-        lengths.append(np.diff(ends, prepend=-1))
-        hashes.append(span_hashes(side.chunks(), None))
-    pairs = equal_pairs(hashes[0][0], hashes[1][0])
-    is_equal = hashes[0][1].take(pairs[0]) == hashes[1][1].take(pairs[1])
-    for side, sizes, paired in zip(sides, lengths, pairs, strict=True):
-        side.chosen = np.ones(len(sizes), bool)
-        side.chosen[paired[is_equal]] = False
-        side.sentences = int(side.chosen.sum())
-        side.words = int(sizes[side.chosen].sum()) - side.sentences
-    return sides
-
-
-def _sentence_ends(side: Sentences, most: int) -> Array | None:
-    """Return the place of each sentence's end among the tokens, or None if there are too many."""
-    parts, done, found = [], 0, 0
-    for chunk in side.chunks():
-        parts.append(done + np.flatnonzero(chunk.indices == END))
-        done, found = done + len(chunk.indices), found + len(parts[-1])
-        if found > most:
-            return None
-    return np.concatenate(parts)
-
-
-def _without_common_chunks(
-    old: Sequence[bytes], new: Sequence[bytes]
-) -> tuple[Sentences, Sentences]:
-    """Return two texts without the insides of the runs of chunks that they have in common.
-
-    A chunk may stop in mid-sentence, so each run keeps its first and last chunk. If both have a
-    sentence's end, the halves that meet between them make the same sentence in both texts.
-    """
-    keeps = [True] * len(old), [True] * len(new)
-    if min(map(len, keeps)) > 2:
-        olds, news = ([hashlib.sha256(blob).digest() for blob in text] for text in (old, new))
-        for *starts, size in SequenceMatcher(None, olds, news).get_matching_blocks():
-            edges = starts[0], starts[0] + size - 1
-            if size > 2 and all(END in Chunk.unpack(old[edge]).indices for edge in edges):
-                for keep, start in zip(keeps, starts, strict=True):
-                    keep[start + 1 : start + size - 1] = [False] * (size - 2)
-    positions = [list(compress(range(len(keep)), keep)) for keep in keeps]
-    return Sentences(old, positions[0]), Sentences(new, positions[1])
-
-
-ModelChunk = tuple[int, Chunk]  # a model's id, and a chunk of its text
-ModelSentences = tuple[int, Sentences]
-
-
-def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) -> Changes:
+def update_counts(ledger: Ledger, workers: Workers) -> Changes:
     """Bring the counts, totals and tokens into line with the ledger, and return what changed.
 
     A dry run stops once that is known.
     """
-    pending = ledger.pending()
+    transaction, pending, plan = ledger.transaction, ledger.pending(), ledger.transaction.plan
     counted = {model: work for model, work in pending.items() if model not in ledger.imported}
-    token_ids = TokenIds(transaction, workers.resources)
-    came, went = _changed_sentences(transaction, counted, workers.resources.memory)
-    plan = transaction.plan
-    plan.words_added = sum(each.words for _, each in came)
-    plan.words_removed = sum(each.words for _, each in went)
-    changes = ledger.report(sum(each.sentences for _, each in came), plan.words_added)
+    came, went = _changed_sentences(transaction.connection, counted, workers.resources.memory)
+    plan.words_added, plan.words_removed = came.words, went.words
+    changes = ledger.report(came.sentences, came.words)
     if plan.dry_run:
         return changes
-    gone = _recount(transaction, came, went, token_ids, workers)
+    token_ids, gone = TokenIds(transaction, workers.resources), []  # the tokens that a model lost
+    tokens = came.sentences + came.words + went.sentences + went.words
+    meter = ProgressMeter(workers.progress, "counting", tokens, "tokens")
+    if models := came.models | went.models:
+        with closing(Delta(transaction.settings.order, workers.resources)) as delta:
+            for sign, side in (1, came), (-1, went):
+                if side.chunks:
+                    count_into(delta, sign, chain(*side.chunks), token_ids, workers, meter)
+            token_ids.drop_cache()
+            meter = ProgressMeter(workers.progress, "writing", delta.estimate(), "n-grams")
+            gone = apply(transaction, models, delta, meter.advance)
     for model, work in pending.items():
         for text in work.removed:
             ledger.discard(text)
@@ -143,55 +86,10 @@ def update_counts(transaction: Transaction, ledger: Ledger, workers: Workers) ->
             gone.append(delete_import(transaction, model))
         if not work.added:
             ledger.forget_if_unused(model)
-    for tokens in gone:
-        token_ids.forget_unused(tokens)
+    for ids in gone:
+        token_ids.forget_unused(ids)
     transaction.only_adds = all(pending[model].only_adds and model in counted for model in pending)
     return changes
-
-
-def _changed_sentences(
-    transaction: Transaction, pending: dict[int, PendingTexts], memory: int
-) -> tuple[list[ModelSentences], list[ModelSentences]]:
-    """Return the sentences to count, and those to take away."""
-    chunks = partial(kept_chunks, transaction.connection)
-
-    def whole(text: int, entry: Entry) -> Sentences:
-        blobs = chunks(text)
-        return Sentences(blobs, range(len(blobs)), None, entry.sentences, entry.words)
-
-    came, went = [], []
-    for model, work in pending.items():
-        added = dict(work.added)
-        for text, entry in work.removed.items():
-            successor = work.successors.get(text, 0)
-            sides = successor in added and difference(chunks(text), chunks(successor), memory)
-            if sides:
-                del added[successor]
-                came.append((model, sides[1]))
-            went.append((model, sides[0] if sides else whole(text, entry)))
-        came += ((model, whole(text, entry)) for text, entry in added.items())
-    return came, went
-
-
-def _recount(
-    transaction: Transaction,
-    came: list[ModelSentences],
-    went: list[ModelSentences],
-    token_ids: TokenIds,
-    workers: Workers,
-) -> list[Array]:
-    """Count some sentences and take others away. Return the tokens that a model lost."""
-    tokens = sum(each.sentences + each.words for _, each in came + went)
-    meter = ProgressMeter(workers.progress, "counting", tokens, "tokens")
-    if not (came or went):
-        return []
-    with closing(Delta(transaction.settings.order, workers.resources)) as delta:
-        for sign, texts in (1, came), (-1, went):
-            chunks = ((model, chunk) for model, each in texts for chunk in each.chunks())
-            count_into(delta, sign, chunks, token_ids, workers, meter)
-        token_ids.drop_cache()
-        writing = ProgressMeter(workers.progress, "writing", delta.estimate(), "n-grams")
-        return apply(transaction, {model for model, _ in came + went}, delta, writing.advance)
 
 
 def count_into(
@@ -207,13 +105,11 @@ def count_into(
     def stream() -> Iterator[Array]:
         group_bytes = workers.resources.memory // 24
         for group in batches(chunks, lambda item: item[1].footprint(), group_bytes):
-            texts = [item for item in group if item[1].counts is None]
-            count_files = [item for item in group if item[1].counts is not None]
-            for model, chunk in count_files:
+            for model, chunk in (item for item in group if item[1].counts is not None):
                 ids = token_ids.encode(chunk)
                 for keys, counts in chunk.rows():
                     delta.add_counts(model, ids.take(keys), sign * counts)
-            if texts:
+            if texts := [item for item in group if item[1].counts is None]:
                 joined = Chunk.join([chunk for _, chunk in texts])
                 sizes = [len(chunk.indices) for _, chunk in texts]
                 models = np.repeat([model for model, _ in texts], sizes)
@@ -222,6 +118,88 @@ def count_into(
 
     count = partial(count_batch, order=delta.order, sign=sign)
     with closing(workers.map(count, with_history(stream(), delta.order, delta.batch_size))) as runs:
-        for of_batch in runs:
-            for run in of_batch:
-                delta.add_run(run)
+        for run in chain.from_iterable(runs):
+            delta.add_run(run)
+
+
+def _changed_sentences(
+    connection: Connection, pending: dict[int, PendingTexts], memory: int
+) -> tuple[_Sentences, _Sentences]:
+    """Return the sentences to count, and those to take away."""
+    came, went = _Sentences(), _Sentences()
+    for model, work in pending.items():
+        added, removed = dict(work.added), dict(work.removed)
+        for text, successor in work.successors.items():
+            if text in removed and successor in added:
+                old, new = kept_chunks(connection, text), kept_chunks(connection, successor)
+                if sides := _difference(old, new, memory // _BYTES_PER_SENTENCE):
+                    went.add(model, *sides[0])
+                    came.add(model, *sides[1])
+                    del removed[text], added[successor]
+        came.add_texts(model, added, connection)
+        went.add_texts(model, removed, connection)
+    return came, went
+
+
+def _difference(
+    old: Sequence[bytes], new: Sequence[bytes], most: int
+) -> list[tuple[Iterator[Chunk], int, int]]:
+    """Return the chunks, sentences and words that only the old text has, and then only the new.
+
+    Return nothing if either is empty or a count list, or has too many sentences to compare.
+    """
+    if not (old and new) or are_count_list(old) or are_count_list(new):
+        return []
+    texts = [
+        partial(_chunks_at, *each) for each in zip((old, new), _uncommon(old, new), strict=True)
+    ]
+    lengths = []
+    for chunks in texts:
+        ends, done = [NO_HASHES], 0
+        for chunk in chunks():
+            ends.append(done + np.flatnonzero(chunk.indices == END))
+            done += len(chunk.indices)
+            if sum(map(len, ends)) > most:
+                return []
+        lengths.append(np.diff(np.concatenate(ends), prepend=-1) - 1)
+    olds, news = (span_hashes(chunks(), None) for chunks in texts)
+    pairs = equal_pairs(olds[0], news[0])
+    is_equal, sides = olds[1].take(pairs[0]) == news[1].take(pairs[1]), []
+    for chunks, words, paired in zip(texts, lengths, pairs, strict=True):
+        chosen = np.ones(len(words), bool)
+        chosen[paired[is_equal]] = False
+        sides.append((_only(chosen, chunks()), int(chosen.sum()), int(words[chosen].sum())))
+    return sides
+
+
+def _uncommon(old: Sequence[bytes], new: Sequence[bytes]) -> list[list[int]]:
+    """Return the positions of two texts' chunks, but for the runs of whole sentences in common."""
+    hashes = [[hashlib.sha256(blob).digest() for blob in text] for text in (old, new)]
+    left = [set(range(len(each))) for each in hashes]
+
+    def starts_a_sentence(side: int, position: int) -> bool:
+        return not position or Chunk.unpack((old, new)[side][position - 1]).indices[-1] == END
+
+    for a, b, size in SequenceMatcher(None, hashes[0], hashes[1]).get_matching_blocks():
+        firsts = (
+            n for n in range(size) if starts_a_sentence(0, a + n) and starts_a_sentence(1, b + n)
+        )
+        first = next(firsts, size)
+        stop = next((n for n in range(size, first, -1) if starts_a_sentence(0, a + n)), first)
+        left[0] -= set(range(a + first, a + stop))
+        left[1] -= set(range(b + first, b + stop))
+    return list(map(sorted, left))
+
+
+def _chunks_at(blobs: Sequence[bytes], positions: list[int]) -> Iterator[Chunk]:
+    return (Chunk.unpack(blobs[position]) for position in positions)
+
+
+def _only(chosen: Array, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Yield the sentences of some chunks that a mask picks."""
+    done = 0
+    for chunk in chunks if chosen.any() else ():
+        is_end = chunk.indices == END
+        if (mask := chosen.take(done + np.cumsum(is_end) - is_end)).any():
+            yield chunk.where(mask)
+        done += int(np.count_nonzero(is_end))

@@ -12,7 +12,7 @@ from ngramdb.db.ledger import Ledger
 from ngramdb.db.log import Plan
 from ngramdb.db.requested import RequestedSettings
 from ngramdb.db.sources import Entry
-from ngramdb.db.transaction import TokenIds, Transaction
+from ngramdb.db.transaction import TokenIds
 from ngramdb.errors import require, warn
 from ngramdb.files.finding import path_text
 from ngramdb.files.streams import read_errors
@@ -44,28 +44,23 @@ def import_arpa(
     require(model and (name is None or name.strip()), "a name must not be empty")
     format = model_format(path) or format_named("arpa")
     with closing(format.open_listing(path, workers.progress)) as file:
-        entry = Entry(path_text(name or path), model, _sha256(path), False, 0, 0, 0, stand_in=True)
+        entry = Entry(path_text(name or path), model, _sha256(path), stand_in=True)
         with database.transaction(plan, RequestedSettings(file.order, "verbatim")) as transaction:
             ledger = Ledger(transaction)
-            keep_import(transaction, ledger, entry, file, update, workers)
-            ledger.note_origin(entry.name, path)
+            keep_import(ledger, entry, file, update, workers)
+            ledger.note_origins([(entry.name, path)])
             if unreadable := tokenizer_of(transaction.settings).unreadable(file.words):
                 warn(
                     unreadable_warning(path_text(path), unreadable, transaction.settings.lowercase)
                 )
-            return update_counts(transaction, ledger, workers)
+            return update_counts(ledger, workers)
 
 
 def keep_import(
-    transaction: Transaction,
-    ledger: Ledger,
-    entry: Entry,
-    listing: NgramListing,
-    update: bool,
-    workers: Workers,
+    ledger: Ledger, entry: Entry, listing: NgramListing, update: bool, workers: Workers
 ) -> None:
     """Record an imported source and, if it is new or changed, replace its model's n-grams."""
-    model = ledger.record_import(entry, update)
+    model, transaction = ledger.record_import(entry, update), ledger.transaction
     if model is not None and not transaction.plan.dry_run:
         held = delete_import(transaction, model)
         meter = ProgressMeter(workers.progress, "writing", None, "n-grams")

@@ -1,17 +1,18 @@
 """The `merge` operation, which copies other stores' sources into one, under its settings."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import astuple, replace
-from itertools import chain, groupby, islice
-from typing import cast
+from functools import cached_property
+from itertools import chain, groupby, islice, repeat
 
 import numpy as np
 
 from ngramdb import limits
 from ngramdb._util.arrays import Array
 from ngramdb._util.spool import Spool
-from ngramdb._util.threads import read_ahead
+from ngramdb._util.threads import batches
 from ngramdb._util.workers import Workers
 from ngramdb.db.condition import Condition
 from ngramdb.db.copying import CarriedTuning
@@ -31,163 +32,21 @@ from ngramdb.db.transaction import Transaction, fixed_vocabulary
 from ngramdb.db.withheld import WithheldTables, new_removal
 from ngramdb.documents.contents import Contents, DocumentRows, SpooledBlobs, SpooledContents
 from ngramdb.documents.identity import UNPAIRED, DocumentKeys, partners, text_hashes
-from ngramdb.documents.incoming import Incoming, Piece, passages, pieces_of_blocks, pieces_of_string
-from ngramdb.documents.packing import Packer, Packing
 from ngramdb.documents.texts import SourceText
 from ngramdb.errors import SourceError, few, option, require, warn
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.streams import cut_at_spaces
 from ngramdb.ingest.counting import update_counts
 from ngramdb.ingest.importing import keep_import
-from ngramdb.ingest.reconciling import Arrival, Recorder, with_only
+from ngramdb.ingest.reconciling import Arrival, Reconciler
+from ngramdb.ingest.tokenizing import Documents, Packer, Packing, Passage, one_document, packed
 from ngramdb.results import Changes
 from ngramdb.settings import StrPath
 from ngramdb.text import tokenizer_of
-from ngramdb.text.chunks import Chunk, TextDigest
-
-
-def documents_of_wording(contents: Contents, options: ReadOptions, name: str) -> Iterator[Incoming]:
-    """Yield a source's documents as they came in from its file."""
-    text, start = SourceText(contents), 0
-    for rows in contents.rows():
-        for line, size, fields in zip(
-            rows.lines.tolist(), rows.sizes.tolist(), rows.fields, strict=True
-        ):
-            parts = text.wording(start, start + size)
-            pieces: Iterable[Piece]
-            if size < limits.BLOCK_CHARS:
-                pieces = pieces_of_string("".join(parts), options, name, line)
-            else:
-                pieces = pieces_of_blocks(cut_at_spaces(parts, name, line), options)
-            yield None, line, fields, pieces
-            start += size
-
-
-def with_old_places(new: Contents, old: Contents) -> Iterator[DocumentRows]:
-    """Yield the documents that were read again, with the numbers and times that they had."""
-    times = chain.from_iterable(rows.added_at for rows in old.rows())
-    done = 0
-    for rows in new.rows():
-        figures = np.vstack([old.layout.numbers[done : done + len(rows)], rows.figures[1:]])
-        yield DocumentRows(figures, rows.fields, list(islice(times, len(rows))))
-        done += len(rows)
-
+from ngramdb.text.chunks import Chunk
 
 _WORDS_WORTH_A_THREAD = 200_000
-
-
-def settings_of(store: Snapshot) -> RequestedSettings:
-    """Return a store's settings, as the defaults for a new one."""
-    vocab = tuple(fixed_vocabulary(store.connection)) if store.settings.fixed_vocab else None
-    order, tokenizer, lowercase, _, *others = astuple(store.settings)
-    return RequestedSettings(order, tokenizer, lowercase, vocab, *others)
-
-
-class Conversion:
-    """What the sources of another store must go through to fit this one, which may be nothing.
-
-    Attributes:
-        differing: The names of the settings that differ.
-        reads_wording: Whether the text has to be tokenised again.
-    """
-
-    def __init__(self, transaction: Transaction, other: Snapshot) -> None:
-        settings, self._other = transaction.settings, other
-        self._ours, theirs = described(settings), described(other.settings)
-        self.differing = [name for name in self._ours if self._ours[name] != theirs[name]]
-        self.reads_wording = bool({"tokenizer", "lowercase"}.intersection(self.differing))
-        vocabulary = fixed_vocabulary(transaction.connection) if settings.fixed_vocab else None
-        self._packing = Packing(tokenizer_of(settings), vocabulary, settings.keeps_wording, "")
-        self._needs_dropped_words = other.settings.fixed_vocab and not (
-            vocabulary and vocabulary <= fixed_vocabulary(other.connection)
-        )
-
-    def require_possible(self, selection: list[Selected]) -> None:
-        """Raise SourceError that names the sources which lack what the conversion needs."""
-        lacks = [(self._lack(each), each.source.name) for each in selection if self.differing]
-        if reason := next((reason for reason, _ in lacks if reason), None):
-            names = list(dict.fromkeys(name for each, name in lacks if each == reason))
-            raise SourceError(
-                f"{few(names, 20)} can't be rebuilt, so nothing was merged: {reason}. Leave "
-                f"out such sources with {option('where')}, or ingest their files into the new store"
-            )
-
-    @property
-    def hides_removals(self) -> bool:
-        """Whether the other store knows its removed documents only under another vocabulary."""
-        is_narrowed = self._other.settings.fixed_vocab and "vocab" in self.differing
-        return is_narrowed and WithheldTables(self._other).exist()
-
-    def _lack(self, selected: Selected) -> str | None:
-        """Return why a source's chosen documents can't be converted, or None if they can."""
-        source, contents = selected.source, StoredContents(self._other, selected.source)
-        if self.reads_wording:
-            layout = contents.layout
-            unworded = (layout.sizes == 0) & (layout.words > 0) & layout.mask(selected.numbers)
-            if unworded.any() or self._other.models[source.model].imported_order:
-                return "another tokenizer or letter case needs the wording, which isn't kept"
-        if self._needs_dropped_words and source.documents:
-            return f"the words outside the old {option('vocab')} weren't kept"
-        if "order" in self.differing and SourceText(contents).is_count_list:
-            return f"a count list has no text to count under {self._ours['order']}"
-        return None
-
-    def converted(self, entry: Entry, contents: Contents, spool: Spool) -> tuple[Entry, Contents]:
-        """Return a source and its contents as this store would have read them from the file."""
-        if self.reads_wording:
-            return self._retokenized(entry, contents, spool)
-        if "vocab" in self.differing:
-            return self._restricted(entry, contents, spool)
-        return entry, contents
-
-    def _retokenized(self, entry: Entry, old: Contents, spool: Spool) -> tuple[Entry, Contents]:
-        """Return a source with the tokens that this store's tokenizer finds in its wording."""
-        options = ReadOptions(split=entry.split, language=entry.read_with.get("language", "en"))
-        packer = Packer(self._packing, spool)
-        tokenized = passages(
-            documents_of_wording(old, options, entry.name), self._packing.tokenizer
-        )
-        is_large = entry.words > _WORDS_WORTH_A_THREAD
-        with read_ahead(tokenized) if is_large else nullcontext(tokenized) as stream:
-            for _, passage in stream:
-                packer.add(passage)
-        new = packer.finish()
-        contents = SpooledContents(
-            new.contents.chunks, new.contents.wording, spool, with_old_places(new.contents, old)
-        )
-        entry = replace(entry, sha256=new.sha256, sentences=new.sentences, words=new.words)
-        return replace(entry, documents=contents.documents), contents
-
-    def _restricted(self, entry: Entry, old: Contents, spool: Spool) -> tuple[Entry, Contents]:
-        """Return a source with `<unk>` for each token that is outside this store's vocabulary."""
-        chunks, digest = SpooledBlobs(spool), TextDigest()
-        for blob in old.chunks:
-            chunk = Chunk.unpack(blob).restricted(self._packing.vocabulary)
-            chunks.append(chunk.pack())
-            digest.add(chunk)
-        rows = (some.with_sizes(0) for some in old.rows())
-        return entry.with_text(digest, entry.documents), SpooledContents(chunks, (), spool, rows)
-
-
-def require_same_spelling(transaction: Transaction, other: Snapshot) -> None:
-    """Raise SourceError if another store has tokens that this one's newer rules spell otherwise.
-
-    Text that is not tokenised again keeps the spelling of the store that read it, so no query here
-    could reach them.
-    """
-    if other.settings.token_rules < transaction.settings.token_rules:
-        words = other.texts(StoredVocabulary(other, list(other.models.values())).ids)
-        counted = tokenizer_of(transaction.settings).counted(words)
-        odd = [word for word, new in zip(words, counted, strict=True) if word != new]
-        if other.settings.token_rules < 2:
-            lowered = other.settings.lowercase
-            odd += [word for word in words if word == "<UNK>" or (lowered and "i\u0307" in word)]
-        if odd:
-            raise SourceError(
-                f"{other.path} was created under older rules for tokens, and spells some otherwise "
-                f"than this store reads them, so nothing was written: {few(odd)}. Ingest its files "
-                "again, or merge both into a new store, with the older one first"
-            )
+_NAMES_AT_ONCE = 200
 
 
 def merge(
@@ -215,26 +74,20 @@ def merge(
         for path in paths:  # what any of them removed stays out, whatever their order
             salts.append(new_removal())
             with closing(Database.to_copy_from(path)) as other, other.snapshot() as snapshot:
-                _copy_removals(database, transaction, snapshot, salts[-1], readmit)
+                _Merger(database, ledger, snapshot, workers).copy_removals(salts[-1], readmit)
         for path, salt in zip(paths, salts, strict=True):
             with (
                 closing(Database.to_copy_from(path)) as other,
                 other.snapshot_for(condition) as snapshot,
             ):
-                conversion = _conversion(database, transaction, snapshot)
+                merger = _Merger(database, ledger, snapshot, workers)
                 selection = select(snapshot, all_sources(snapshot), condition)
-                conversion.require_possible(selection)
-                recorder = Recorder(transaction, ledger, workers.resources, readmit)
-                recorder.screen.expect_store(WithheldTables(snapshot).removals() ^ salt)
-                copier = _Copier(
-                    transaction, ledger, recorder, snapshot, conversion, update, workers
-                )
-                # Left to the other store's reader, a failed write would be blamed on that store.
-                with translate_errors(database.path, transaction.connection):
-                    copier.copy(selection, is_whole=condition is None)
+                reconciler = Reconciler(ledger, workers.resources, readmit)
+                reconciler.screen.expect_store(WithheldTables(snapshot).removals() ^ salt)
+                merger.copy(selection, reconciler, update, is_whole=condition is None)
                 models = {each.source.model for each in selection}
-                tuning.take_from(snapshot, models, conversion.differing)
-        changes = update_counts(transaction, ledger, workers)
+                tuning.take_from(snapshot, models, merger.differing)
+        changes = update_counts(ledger, workers)
         if not plan.dry_run:
             tuning.save()
         if tuning.left:
@@ -242,128 +95,221 @@ def merge(
         return changes
 
 
-def _copy_removals(
-    database: Database, transaction: Transaction, other: Snapshot, salt: int, readmit: bool
-) -> None:
-    """Make a store keep out what another does, or raise SourceError if it couldn't."""
-    if not _conversion(database, transaction, other).hides_removals:
-        with translate_errors(database.path, transaction.connection):
-            WithheldTables(transaction).copy_from(other, salt)
-    elif not readmit:
-        raise SourceError(
-            f"{other.path} knows its removed documents only under its own {option('vocab')}, so "
-            f"they could come back; keep that vocabulary, or pass {option('readmit', True)}"
-        )
+def settings_of(store: Snapshot) -> RequestedSettings:
+    """Return a store's settings, as the defaults for a new one."""
+    vocab = tuple(fixed_vocabulary(store.connection)) if store.settings.fixed_vocab else None
+    order, tokenizer, lowercase, _, *others = astuple(store.settings)
+    return RequestedSettings(order, tokenizer, lowercase, vocab, *others)
 
 
-def _conversion(database: Database, transaction: Transaction, other: Snapshot) -> Conversion:
-    """Return how another store's sources must be converted, or refuse if that wasn't asked for.
+def require_same_spelling(transaction: Transaction, other: Snapshot) -> None:
+    """Raise SourceError if another store has tokens that this one's newer rules spell otherwise.
 
-    It is asked for by naming the setting that differs, or by having created an empty store.
+    Text that is not tokenised again keeps the spelling of the store that read it, so no query here
+    could reach them.
     """
-    conversion, before = Conversion(transaction, other), transaction.before
-    meant = [
-        name for name in conversion.differing if getattr(database.requested, name, None) is not None
-    ]
-    if not before or before.models:
-        advice = "to rebuild its text under this store's settings, name them in the merge"
-        whose = f"{other.path} has"
-        require_same(transaction.settings, database.path, other.settings, whose, advice, but=meant)
-    if conversion.reads_wording:
-        transaction.require_same_splitting(tokenizer_of(transaction.settings).examples())
-    else:
-        transaction.require_same_splitting(saved_examples(other.connection))
-        require_same_spelling(transaction, other)
-    return conversion
+    if other.settings.token_rules < transaction.settings.token_rules:
+        words = other.texts(StoredVocabulary(other, list(other.models.values())).ids)
+        counted = tokenizer_of(transaction.settings).counted(words)
+        odd = [word for word, new in zip(words, counted, strict=True) if word != new]
+        if other.settings.token_rules < 2:
+            lowered = other.settings.lowercase
+            odd += [word for word in words if word == "<UNK>" or (lowered and "i\u0307" in word)]
+        if odd:
+            raise SourceError(
+                f"{other.path} was created under older rules for tokens, and spells some otherwise "
+                f"than this store reads them, so nothing was written: {few(odd)}. Ingest its files "
+                "again, or merge both into a new store, with the older one first"
+            )
 
 
-class _Copier:
-    """Records sources of another store's snapshot."""
+class _Merger:
+    """Copies from another store's snapshot, and converts what it copies to this store's settings.
 
-    def __init__(
-        self,
-        transaction: Transaction,
-        ledger: Ledger,
-        recorder: Recorder,
-        other: Snapshot,
-        conversion: Conversion,
-        update: bool,
-        workers: Workers,
+    Attributes:
+        differing: The names of the settings that differ.
+    """
+
+    def __init__(self, database: Database, ledger: Ledger, other: Snapshot, workers: Workers):
+        """Refuse a conversion that wasn't asked for, by naming its setting or by an empty store."""
+        self._ledger, self._other, self._workers = ledger, other, workers
+        self._path, self._transaction = database.path, ledger.transaction
+        transaction, settings = ledger.transaction, ledger.transaction.settings
+        self._ours, theirs = described(settings), described(other.settings)
+        self.differing = [name for name in self._ours if self._ours[name] != theirs[name]]
+        self._reads_wording = not {"tokenizer", "lowercase"}.isdisjoint(self.differing)
+        self._packing = Packing.of(transaction, settings.keeps_wording, "")
+        if not transaction.before or transaction.before.models:
+            meant = [n for n in self.differing if getattr(database.requested, n, None) is not None]
+            advice = "to rebuild its text under this store's settings, name them in the merge"
+            require_same(
+                settings, self._path, other.settings, f"{other.path} has", advice, but=meant
+            )
+        if self._reads_wording:
+            transaction.require_same_splitting(self._packing.tokenizer.examples())
+        else:
+            transaction.require_same_splitting(saved_examples(other.connection))
+            require_same_spelling(transaction, other)
+
+    def copy_removals(self, salt: int, readmit: bool) -> None:
+        """Make this store keep out what the other does, or raise SourceError if it couldn't."""
+        other = self._other
+        if not (
+            other.settings.fixed_vocab
+            and "vocab" in self.differing
+            and WithheldTables(other).exist()
+        ):
+            with translate_errors(self._path, self._transaction.connection):
+                WithheldTables(self._transaction).copy_from(other, salt)
+        elif not readmit:
+            raise SourceError(
+                f"{other.path} knows its removed documents only under its own {option('vocab')}, "
+                f"so they could come back; keep that vocabulary, or pass {option('readmit', True)}"
+            )
+
+    def copy(
+        self, selection: list[Selected], reconciler: Reconciler, update: bool, is_whole: bool
     ) -> None:
-        self._transaction, self._ledger, self._other = transaction, ledger, other
-        self._conversion, self._update, self._workers = conversion, update, workers
-        self._recorder = recorder
-
-    def copy(self, selection: list[Selected], is_whole: bool) -> None:
         """Record the selected documents, and the imported models if the selection `is_whole`."""
-        for name, group in groupby(selection, lambda selected: selected.source.name):
-            labels = {selected.source.model: selected for selected in group}
-            labellings = {selected.source.labelling for selected in labels.values()}
-            for labelling in labellings if self._update and is_whole else ():
-                for source in self._ledger.lost_labels(name, labelling, labels, True):
-                    self._ledger.drop(source)
-            spool, arrivals = Spool(self._workers.resources.spill_dir), []
-            for source, numbers, _ in labels.values():
-                if (row := self._other.models[source.model]).imported_order:
-                    listing = ImportedTables(self._other, row)
-                    target = self._transaction, self._ledger
-                    keep_import(*target, source, listing, self._update, self._workers)
-                else:
+        self._require_convertible(selection)
+        by_name = (list(own) for _, own in groupby(selection, lambda each: each.source.name))
+        # Left to the other store's reader, a failed write would be blamed on that store.
+        with translate_errors(self._path, self._transaction.connection):
+            for batch in batches(by_name, len, _NAMES_AT_ONCE):
+                spool = Spool(self._workers.resources.spill_dir)
+                named = self._ledger.named(own[0].source.name for own in batch)
+                files: dict[str, list[Arrival]] = defaultdict(list)
+                for own in batch if update and is_whole else ():
+                    labels = {each.source.model for each in own}
+                    for labelling in {each.source.labelling for each in own}:
+                        self._ledger.drop_lost_labels(
+                            named[own[0].source.name], labelling, labels, True
+                        )
+                for selected in chain.from_iterable(batch):
+                    source = selected.source
+                    if (row := self._other.models[source.model]).imported_order:
+                        listing = ImportedTables(self._other, row)
+                        keep_import(self._ledger, source, listing, update, self._workers)
+                        continue
+                    known = next((e for e in named[source.name] if e.key == source.key), None)
                     with translate_errors(self._other.path, self._other.connection):
-                        stored = StoredContents(self._other, source)
-                        arrivals.append(self._arrival(stored, numbers, is_whole, spool))
-            self._recorder.record(arrivals)
+                        arrival, chosen = self._arrival(selected, known, update, is_whole, spool)
+                        if reconciler.screen.exists and self.differing:
+                            stored = StoredContents(self._other, source)
+                            arrival.other_hashes = text_hashes(stored, chosen, self._other.settings)
+                    files[source.name].append(arrival)
+                reconciler.record(list(files.values()))
+
+    def _require_convertible(self, selection: list[Selected]) -> None:
+        """Raise SourceError that names the sources which lack what the conversion needs."""
+        lacks = [(self._lack(each), each.source.name) for each in selection if self.differing]
+        if reason := next((reason for reason, _ in lacks if reason), None):
+            names = list(dict.fromkeys(name for each, name in lacks if each == reason))
+            raise SourceError(
+                f"{few(names, 20)} can't be rebuilt, so nothing was merged: {reason}. Leave "
+                f"out such sources with {option('where')}, or ingest their files into the new store"
+            )
+
+    def _lack(self, selected: Selected) -> str | None:
+        """Return why a source's chosen documents can't be converted, or None if they can."""
+        source, contents = selected.source, StoredContents(self._other, selected.source)
+        if self._reads_wording:
+            layout = contents.layout
+            unworded = (layout.sizes == 0) & (layout.words > 0) & layout.mask(selected.numbers)
+            if unworded.any() or self._other.models[source.model].imported_order:
+                return "another tokenizer or letter case needs the wording, which isn't kept"
+        if source.documents and self._needs_dropped_words:
+            return f"the words outside the old {option('vocab')} weren't kept"
+        if "order" in self.differing and SourceText(contents).is_count_list:
+            return f"a count list has no text to count under {self._ours['order']}"
+        return None
+
+    @cached_property
+    def _needs_dropped_words(self) -> bool:
+        ours, other = self._packing.vocabulary, self._other
+        return other.settings.fixed_vocab and not (
+            ours and ours <= fixed_vocabulary(other.connection)
+        )
 
     def _arrival(
-        self, stored: StoredContents, numbers: Array | None, is_whole: bool, spool: Spool
-    ) -> Arrival:
-        """Return a source as it comes here, with the documents that have `numbers`, or all."""
-        known, update = self._ledger.source(*stored.source.key), self._update
-        chosen = stored.layout.mask(numbers)
+        self, selected: Selected, known: Entry | None, update: bool, is_whole: bool, spool: Spool
+    ) -> tuple[Arrival, Array]:
+        """Return a source as it comes here, and a mask of its documents that come."""
+        stored = StoredContents(self._other, selected.source)
+        chosen = stored.layout.mask(selected.numbers)
         if known and not (is_whole or known.stand_in):  # a selection adds to an earlier one
-            found = partners(
-                DocumentKeys.of(StoredContents(self._transaction, known)),
-                DocumentKeys.of(self._conversion.converted(stored.source, stored, spool)[1]),
-                by_fields=True,
+            entry, contents = self._converted(stored.source, stored, spool)
+            ours = DocumentKeys.of(StoredContents(self._transaction, known), known.sha256)
+            is_here = (
+                partners(ours, DocumentKeys.of(contents, entry.sha256), by_fields=True) != UNPAIRED
             )
-            chosen |= found != UNPAIRED
-            update |= bool(np.count_nonzero(found != UNPAIRED) == known.rows)
-        entry, contents = self._copied(stored, chosen, spool)
-        twin = known if known and known.sha256 == entry.sha256 else None
-        if self._transaction.settings.keeps_wording and not (contents.wording or entry.stand_in):
-            entry = replace(entry, fingerprint="")  # so that an update reads the wording
-            if twin:
-                ours = StoredContents(self._transaction, twin)
-                contents = _with_wording_of(ours, contents, spool)
-        # The same tokens without their documents are no update.
-        arrival = Arrival(entry, contents, update and not (twin and entry.stand_in))
-        arrival.has_fields = not entry.stand_in
-        if self._recorder.screen.exists and self._conversion.differing:
-            arrival.texts = text_hashes(stored, chosen, self._other.settings)
-        return arrival
-
-    def _copied(
-        self, stored: StoredContents, chosen: Array, spool: Spool
-    ) -> tuple[Entry, Contents]:
-        """Read a source's chosen documents into a spool, under this store's settings."""
-        entry, contents = stored.source, cast(Contents, stored)
+            chosen |= is_here
+            update |= bool(np.count_nonzero(is_here) == known.rows)
+        arrival = Arrival(stored.source, stored, has_fields=not stored.source.stand_in)
         if not chosen.all():
-            entry = replace(entry, fingerprint="")  # the file has more than this
-            entry, contents = with_only(chosen, entry, stored, spool, self._workers.resources.jobs)
-        entry, contents = self._conversion.converted(entry, contents, spool)
-        chunks, wording = (
-            SpooledBlobs(spool, contents.chunks),
-            SpooledBlobs(spool, contents.wording),
-        )
-        return entry, SpooledContents(chunks, wording, spool, contents.rows())
+            arrival.entry = arrival.entry._replace(fingerprint="")  # the file has more than this
+            arrival.keep_only(chosen, spool, self._workers.resources.jobs)
+        entry, contents = self._converted(arrival.entry, arrival.contents, spool)
+        wording, rows = contents.wording, contents.rows()
+        twin = known if known and known.sha256 == entry.sha256 else None
+        if self._transaction.settings.keeps_wording and not (wording or entry.stand_in):
+            entry = entry._replace(fingerprint="")  # so that an update reads the wording
+            held = twin and StoredContents(self._transaction, twin)
+            if held and np.array_equal(held.layout.sentences, contents.layout.sentences):
+                wording, rows = held.wording, _with_sizes(rows, held.layout.sizes)
+                if held.source.split != entry.split:  # which says how to read that wording
+                    entry = entry._replace(options=held.source.options)
+        arrival.entry = entry
+        arrival.update = update and not (twin and entry.stand_in)  # which lacks their documents
+        chunks = SpooledBlobs(spool, contents.chunks)
+        arrival.contents = SpooledContents(chunks, SpooledBlobs(spool, wording), spool, rows)
+        return arrival, chosen
+
+    def _converted(self, entry: Entry, old: Contents, spool: Spool) -> tuple[Entry, Contents]:
+        """Return a source and its contents as this store would have read them from the file."""
+        if self._reads_wording:
+            parts = zip(repeat(entry.key), _documents_in_wording(old, entry))
+            is_large = entry.words > _WORDS_WORTH_A_THREAD
+            packer = packed(parts, self._packing, spool, is_large)[entry.key]
+            rows = _with_old_places(packer.contents, old)
+        elif "vocab" in self.differing:  # packing makes <unk> of what is outside it
+            packer, rows = Packer(self._packing, spool), (r.with_sizes(0) for r in old.rows())
+            for blob in old.chunks:
+                packer.add(Passage(Chunk.unpack(blob), "", None))
+        else:
+            return entry, old
+        new = SpooledContents(packer.contents.chunks, packer.contents.wording, spool, rows)
+        documents = new.documents if self._reads_wording else entry.documents
+        return entry.with_text(packer.digest, documents=documents), new
 
 
-def _with_wording_of(ours: StoredContents, theirs: Contents, spool: Spool) -> Contents:
-    """Return another store's contents with our wording, if the two divide one text alike."""
-    if not np.array_equal(ours.layout.sentences, theirs.layout.sentences):
-        return theirs
-    result = SpooledContents(theirs.chunks, SpooledBlobs(spool, ours.wording), spool)
-    for rows in theirs.rows():
-        done = result.documents
-        result.add_rows(rows.with_sizes(ours.layout.sizes[done : done + len(rows)]))
-    return result
+def _documents_in_wording(contents: Contents, source: Entry) -> Iterator[Documents]:
+    """Yield a source's documents as they came in from its file."""
+    options = ReadOptions(split=source.split, language=source.read_with.get("language", "en"))
+    text, start = SourceText(contents), 0
+    for rows in contents.rows():
+        for line, size, fields in zip(
+            rows.lines.tolist(), rows.sizes.tolist(), rows.fields, strict=True
+        ):
+            blocks: Iterable[str] = text.wording(start, start + size)
+            is_short = size < limits.BLOCK_CHARS
+            blocks = ["".join(blocks)] if is_short else cut_at_spaces(blocks, source.name, line)
+            yield from one_document(blocks, line, fields, options)
+            start += size
+
+
+def _with_sizes(documents: Iterable[DocumentRows], sizes: Array) -> Iterator[DocumentRows]:
+    """Yield some documents with other sizes of wording."""
+    for rows in documents:
+        yield rows.with_sizes(sizes[: len(rows)])
+        sizes = sizes[len(rows) :]
+
+
+def _with_old_places(new: Contents, old: Contents) -> Iterator[DocumentRows]:
+    """Yield the documents that were read again, with the numbers and times that they had."""
+    times = chain.from_iterable(rows.added_at for rows in old.rows())
+    done = 0
+    for rows in new.rows():
+        figures = np.vstack([old.layout.numbers[done : done + len(rows)], rows.figures[1:]])
+        yield DocumentRows(figures, rows.fields, list(islice(times, len(rows))))
+        done += len(rows)

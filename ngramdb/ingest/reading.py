@@ -1,132 +1,283 @@
-"""The first stage of an ingest, which turns files into packed tokens, wording and documents.
+"""The first stage of a write, which reads files or a caller's texts as sources that could arrive.
 
 It runs on workers, and needs no store.
 """
 
+import json
+import os
+import re
+import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
-
-import numpy as np
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import compress, repeat, zip_longest
+from typing import Any, NamedTuple, cast
 
 from ngramdb import limits
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.spool import Spool
-from ngramdb._util.threads import read_ahead
+from ngramdb.db.sources import CELL_DELIMITER, DEPTH, HAS_PARTS, TABLE_PATH, Entry
+from ngramdb.documents.contents import Contents
 from ngramdb.documents.fields import FieldEncoder
-from ngramdb.documents.incoming import Incoming, Passage, passages, passages_of_file
-from ngramdb.documents.packing import Packed, Packer, Packing
-from ngramdb.files.finding import InputFile, fingerprint
+from ngramdb.errors import InputError, option
+from ngramdb.files.corpus import Item, Texts, labelled_items, text_of
+from ngramdb.files.count_lists import CountsReader
+from ngramdb.files.finding import InputFile, fingerprint, path_text, slashed
 from ngramdb.files.options import ReadOptions
+from ngramdb.files.plain_text import TextReader
 from ngramdb.files.reader import FileReader, Notes, reader_for
-from ngramdb.files.streams import NotTextError, with_lf
-from ngramdb.text.chunks import END, Chunk
-from ngramdb.text.tokenizer import Tokenizer
+from ngramdb.files.records import Record, Rows, typed_cell
+from ngramdb.files.streams import NotTextError, string_blocks
+from ngramdb.files.tables import TableReader
+from ngramdb.ingest.reconciling import Arrival
+from ngramdb.ingest.tokenizing import (
+    Documents,
+    Packer,
+    Packing,
+    Passage,
+    count_list,
+    one_document,
+    packed,
+    token_list,
+)
+from ngramdb.text.normalizing import clean_label
+from ngramdb.text.tokenizer import Tokenizer, is_frame
 
-SMALL_FILE_BYTES = 20_000
+GivenFields = Mapping[str, Any] | Iterable[Mapping[str, Any] | None]  # for all texts, or each
+
+_SURELY_A_TOKEN = re.compile(r"[\w!-~]")
+_WORTH_REPORTING = 50_000  # bytes
+_NO_MORE: Any = object()
 
 
-def whole_passages(
-    texts: Sequence[str], fields: Sequence[str], tokenizer: Tokenizer
-) -> Iterator[Passage]:
-    """Tokenise some documents at once, and yield each as the one passage of a source."""
-    lines = list(map(with_lf, texts))
-    chunk, line_ends = tokenizer.encode("\n".join([*lines, ""]))
-    ends = line_ends.take(np.cumsum([each.count("\n") + 1 for each in lines]) - 1).tolist()
-    indices, tokens = chunk.indices.tolist(), chunk.tokens
-    for text, own_fields, (start, stop) in zip(texts, fields, pairwise([0, *ends]), strict=True):
-        used = {END: END}
-        own = [used.setdefault(index, len(used)) for index in indices[start:stop]]
-        own_chunk = Chunk([tokens[index] for index in used], np.array(own, np.int32))
-        yield Passage(own_chunk, text, [stop - start], [len(text)], [1], [own_fields])
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How some files are read.
+
+    Attributes:
+        table: The absolute path of the table that gives them fields, with its `table_delimiter`.
+        remembered: The names of the options that were not given.
+    """
+
+    options: ReadOptions
+    table: str | None = None
+    remembered: tuple[str, ...] = ()
+    table_delimiter: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class ReadJob:
-    """The options, settings and meter that a worker needs in order to read files."""
+    """What a worker needs in order to read. Text without a label is for `model`."""
 
-    options: ReadOptions
+    reading: Reading
+    model: str
     packing: Packing
     spill_dir: str | None
     meter: ProgressMeter
 
 
-@dataclass(slots=True)
-class TokenizedFile:
-    """The result of reading a file: a part for each label, unless it is `skipped`."""
+class ReadFile(NamedTuple):
+    """The result of reading a file: a source for each label, unless it was `skipped`."""
 
     file: InputFile
-    spool: Spool
-    fingerprint: str = ""
-    parts: dict[str | None, Packed] = field(default_factory=dict)
-    field_kinds: str = "{}"
-    notes: Notes = field(default_factory=Notes)
+    arrivals: list[Arrival]
+    warnings: Sequence[str] = ()
     skipped: str = ""  # why it is not text
 
-    def keep(self, labelled: Iterable[tuple[str | None, Passage]], job: ReadJob) -> None:
-        """Pack passages into the spool, as a part for each label."""
-        packers: dict[str | None, Packer] = defaultdict(lambda: Packer(job.packing, self.spool))
-        for label, passage in labelled:
-            packers[label].add(passage)
-        labels = [*packers] or ([] if job.options.label_column else [self.file.label])
-        self.parts = {label: packers[label].finish() for label in labels}
+
+def are_unchanged(options: ReadOptions, files: Sequence[tuple[InputFile, Entry]]) -> list[bool]:
+    """Return whether each file still has the fingerprint of its source."""
+    return [fingerprint(file, options) == source.fingerprint for file, source in files]
 
 
-def are_unchanged(files: Sequence[tuple[InputFile, ReadOptions, str]]) -> list[bool]:
-    """Return whether each file, read under some options, still has the fingerprint given."""
-    return [fingerprint(file, options) == known for file, options, known in files]
-
-
-def read_files(job: ReadJob, files: Sequence[InputFile]) -> list[TokenizedFile]:
-    """Tokenise some files into one spool."""
-    spool = Spool(job.spill_dir)
-    return [_read_file(job, TokenizedFile(file, spool)) for file in files]
-
-
-def read_texts(job: ReadJob, documents: Iterable[Incoming], name: str | None) -> TokenizedFile:
-    """Tokenise documents that come from no file, as if they were one."""
-
-    def metered() -> Iterator[tuple[str | None, Passage]]:
-        for label, passage in passages(documents, job.packing.tokenizer):
-            job.meter.advance(len(passage.ends))
-            yield label, passage
-
-    result = TokenizedFile(InputFile("the text", name, "text", None), Spool(job.spill_dir))
-    result.keep(metered(), job)
-    return result
-
-
-def _read_file(job: ReadJob, result: TokenizedFile) -> TokenizedFile:
-    """Tokenise the file of `result` into it.
+def read_files(
+    job: ReadJob, files: Sequence[tuple[InputFile, Mapping[str, Contents]]]
+) -> list[ReadFile]:
+    """Read some files, each given with the old contents, by model, that it may still have.
 
     A file that is not text is skipped if it was found in a folder, and is otherwise an error.
     """
-    file = result.file
-    # Only reading a table with labels shows which models it feeds.
-    fields, is_fingerprinted = FieldEncoder(), not job.options.label_column
-    try:
-        with reader_for(file, job.options, is_fingerprinted) as reader:
-            labelled = _metered(reader, fields, job)
-            large = (file.size or 0) > limits.BLOCK_CHARS
-            with read_ahead(labelled) if large else nullcontext(labelled) as tokenised:
-                result.keep(tokenised, job)
-            result.fingerprint = reader.fingerprint()
-    except NotTextError as error:
-        if not file.in_folder:
-            raise
-        return replace(result, parts={}, skipped=error.template)
-    result.notes, result.field_kinds = reader.notes, fields.kinds
-    return result
+    read: list[tuple[Entry, Notes] | NotTextError] = []  # for each file
+
+    def documents() -> Generator[tuple[tuple[int, str], Documents | Passage], None, None]:
+        options = job.reading.options
+        for place, (file, _) in enumerate(files):
+            fields, done = FieldEncoder(), 0
+            try:
+                # Only reading a table with labels shows which models it feeds.
+                with reader_for(file, options, fingerprinted=not options.label_column) as reader:
+                    for label, some in _documents_in(reader, fields, job.packing.tokenizer):
+                        if reader.position - done > _WORTH_REPORTING:
+                            job.meter.advance(reader.position - done)
+                            done = reader.position
+                        yield (place, label or job.model), some
+                    read.append((_entry_of(reader, job.reading, fields.kinds), reader.notes))
+            except NotTextError as error:
+                if not file.in_folder:
+                    raise
+                read.append(error)
+
+    spool, parts = Spool(job.spill_dir), defaultdict[int, dict[str, Packer]](dict)
+    is_large = any((file.size or 0) > limits.BLOCK_CHARS for file, _ in files)
+    with closing(documents()) as stream:
+        packers = packed(stream, job.packing, spool, is_large, lambda k: files[k[0]][1].get(k[1]))
+    for (place, model), packer in packers.items():
+        parts[place][model] = packer
+    results = []
+    for place, ((file, _), outcome) in enumerate(zip(files, read, strict=True)):
+        if isinstance(outcome, NotTextError):
+            results.append(ReadFile(file, [], skipped=outcome.template))
+            continue
+        if not (parts[place] or job.reading.options.label_column):
+            parts[place][file.label or job.model] = Packer(job.packing, spool)
+        entry, notes = outcome
+        results.append(ReadFile(file, _arrivals(entry, parts[place], notes), notes.warnings))
+    return results
 
 
-def _metered(
-    reader: FileReader, fields: FieldEncoder, job: ReadJob
-) -> Iterator[tuple[str | None, Passage]]:
-    """Yield a file's passages, and advance the job's meter by the bytes that were read."""
-    done = 0
-    for each in passages_of_file(reader, fields, job.packing.tokenizer):
-        job.meter.advance(reader.position - done)
-        done = reader.position
-        yield each
+def _arrivals(entry: Entry, parts: dict[str, Packer], notes: Notes) -> list[Arrival]:
+    """Return a source for each model that a file feeds, given what they have in common."""
+    arrivals = []
+    for model, packer in parts.items():
+        contents = packer.contents
+        own = entry.with_text(packer.digest, documents=contents.documents, model=model)
+        arrivals.append(Arrival(own, contents, had_escapes=notes.had_escapes))
+    return arrivals
+
+
+def _entry_of(reader: FileReader, reading: Reading, field_kinds: str) -> Entry:
+    """Return the record of a file that has been read, still without a model or a text."""
+    file, notes = reader.file, reader.notes
+    folder = os.path.dirname(file.path) if reading.table else ""
+    depth = file.below.count(os.sep) + 1 if file.in_folder else 0
+    return Entry(
+        file.name or _new_name(),
+        shared=file.name is not None,
+        fingerprint=reader.fingerprint(),
+        labelling=reading.options.labelling,
+        options=_noted(reading, notes.has_parts, notes.delimiter, folder, depth),
+        field_kinds=field_kinds,
+        is_whole=not reader.has_columns,
+    )
+
+
+def _new_name() -> str:
+    return f"unnamed:{uuid.uuid4().hex}"
+
+
+@lru_cache(64)
+def _noted(
+    reading: Reading, has_parts: bool, delimiter: str | None, folder: str, depth: int
+) -> str:
+    """Return how a file was read, as its source records it."""
+    noted, table = reading.options.unusual(), reading.table
+    if table:
+        noted["fields"] = path_text(os.path.basename(table))
+        with suppress(ValueError):  # Windows has no way from one drive to another
+            table = os.path.relpath(table, folder)
+        noted[TABLE_PATH] = slashed(path_text(table))
+    if table or "keep" in noted:
+        own = delimiter if "keep" in noted else None
+        noted[CELL_DELIMITER] = own or reading.table_delimiter or ""
+    notes = {DEPTH: depth, HAS_PARTS: has_parts}
+    return json.dumps(noted | {name: value for name, value in notes.items() if value})
+
+
+def _documents_in(
+    reader: FileReader, encoder: FieldEncoder, tokenizer: Tokenizer
+) -> Iterator[tuple[str | None, Documents | Passage]]:
+    """Yield the documents of an open file, with their labels."""
+    file = reader.file
+    if isinstance(reader, TableReader):
+        for rows in reader.columns():
+            yield from _documents_of_rows(reader, rows, encoder, tokenizer)
+        return
+    fields = encoder.encode((file.fields or {}) | reader.partition, file, 1)
+    if isinstance(reader, CountsReader):
+        yield from zip(repeat(file.label), count_list(reader.chunks(tokenizer), fields))
+    else:
+        wording = cast(TextReader, reader).wording()
+        yield from zip(repeat(file.label), one_document(wording, 1, fields, reader.options))
+
+
+def _documents_of_rows(
+    reader: TableReader, rows: Rows, encoder: FieldEncoder, tokenizer: Tokenizer
+) -> Iterator[tuple[str | None, Documents]]:
+    """Yield those of a table's rows that have any text, many at a time if they need no cutting."""
+    if not all(map(_SURELY_A_TOKEN.search, rows.texts)):
+        has_tokens = (_SURELY_A_TOKEN.search(t) or not tokenizer.is_blank(t) for t in rows.texts)
+        rows = rows.at(list(compress(range(len(rows)), has_tokens)))
+    columns = {name: [value] * len(rows) for name, value in (reader.file.fields or {}).items()}
+    for name, cells in rows.kept.items():
+        columns[name] = cells if reader.has_typed_cells else list(map(typed_cell, cells))
+    fields = encoder.encode_columns(columns, rows.source, rows.lines)
+    is_short = max(map(len, rows.texts), default=0) < limits.BLOCK_CHARS
+    if is_short and reader.options.split == "lines" and len(set(rows.labels)) == 1:
+        yield rows.labels[0], Documents.of_lines(rows.texts, rows.lines, fields)
+        return
+    for text, line, label, own in zip(rows.texts, rows.lines, rows.labels, fields, strict=True):
+        blocks = string_blocks(text, rows.source, line)
+        yield from zip(repeat(label), one_document(blocks, line, own, reader.options))
+
+
+class CallersError(Exception):
+    """A wrapper for a failure of the caller's iterator, so that it is not blamed on the store."""
+
+
+def read_texts(
+    job: ReadJob, texts: Texts, given: GivenFields | None, name: str | None, by_label: bool
+) -> ReadFile:
+    """Read a caller's texts as if they were one file. Each that isn't blank is a document."""
+    tokenizer, encoder, notes, labels = job.packing.tokenizer, FieldEncoder(), Notes(), set[str]()
+
+    def documents() -> Iterator[tuple[str, Documents]]:
+        try:
+            items = job.meter.counting(_with_fields(labelled_items(texts), given))
+            for number, (item, fields) in enumerate(items, 1):
+                text, label, line = text_of(item, number), "", number
+                if isinstance(item, Record):
+                    label, line = clean_label(item.label or "") if by_label else "", item.line
+                    kept = {k: typed_cell(v) if item.header else v for k, v in item.kept.items()}
+                    fields, notes.has_parts = kept | fields, notes.has_parts or bool(item.parts)
+                if tokenizer.is_blank(text):
+                    continue
+                labels.add(label)
+                own, where = encoder.encode(fields, "the texts", number), f"text {number}"
+                if isinstance(text, str):
+                    parts = one_document(string_blocks(text, where), line, own, job.reading.options)
+                else:
+                    parts = token_list(string_blocks(tokenizer.line(text), where), line, own)
+                yield from zip(repeat(label or job.model), parts)
+        except Exception as error:
+            raise CallersError(error) from error
+
+    spool = Spool(job.spill_dir)
+    parts = packed(documents(), job.packing, spool) or {job.model: Packer(job.packing, spool)}
+    entry = Entry(
+        name or _new_name(),
+        labelling="records" if any(labels) else "",
+        options=_noted(job.reading, notes.has_parts, None, "", 0),
+        field_kinds=encoder.kinds,
+    )
+    return ReadFile(InputFile("the text", name, "text", None), _arrivals(entry, parts, notes))
+
+
+def _with_fields(
+    items: Iterable[Item], given: GivenFields | None
+) -> Iterator[tuple[Item, dict[str, Any]]]:
+    """Yield each item with its fields, given one mapping for them all or one for each."""
+    if given is None or isinstance(given, Mapping):
+        yield from zip(items, repeat(dict(given or {})))
+        return
+    wrong = f"{option('fields')} must be one mapping for all the texts, or one for each"
+    if isinstance(given, str | bytes) or is_frame(given) or not isinstance(given, Iterable):
+        raise InputError(f"{wrong}, not a {type(given).__name__}")
+    for number, (item, fields) in enumerate(zip_longest(items, given, fillvalue=_NO_MORE)):
+        if item is _NO_MORE or fields is _NO_MORE:
+            fewer = "texts" if item is _NO_MORE else "mappings"
+            raise InputError(f"{wrong}, but the {fewer} end after {number:,}")
+        if not isinstance(fields, Mapping | None):
+            raise InputError(f"{wrong}, but item {number + 1:,} is a {type(fields).__name__}")
+        yield item, dict(fields or {})

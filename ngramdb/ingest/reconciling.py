@@ -1,26 +1,25 @@
-"""Recording a source that may be known already, so that what happened to it is not undone.
+"""The second stage of a write, which compares arriving sources with what the store holds.
 
-Removed documents stay out, and unchanged ones keep their time of arrival and perhaps their fields.
+Removed documents stay out, and unchanged ones keep their time of arrival and perhaps their fields,
+even in a file that was renamed, copied or split.
 """
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, ranges
 from ngramdb._util.spool import Spool
 from ngramdb.db.documents import StoredContents
-from ngramdb.db.ledger import Ledger
+from ngramdb.db.ledger import Change, Ledger
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import Entry, entries, field_kinds
-from ngramdb.db.transaction import Transaction
 from ngramdb.db.withheld import name_hash
 from ngramdb.documents.contents import NO_FIELDS, Contents, DocumentRows, SpooledContents
-from ngramdb.documents.cutting import cut_rows, cut_text
 from ngramdb.documents.fields import dumped_kinds, joined_kinds
 from ngramdb.documents.identity import (
     NO_HASHES,
@@ -28,56 +27,251 @@ from ngramdb.documents.identity import (
     DocumentKeys,
     among,
     escaped_hashes,
+    field_hashes,
+    hash_of_whole,
     partners,
     places_of,
     text_hashes,
 )
+from ngramdb.documents.texts import cut_rows, cut_text
 from ngramdb.errors import SourceError, option
 from ngramdb.ingest.screening import Bar, Screen
 from ngramdb.settings import Resources
 
 _MOST_CANDIDATES = 16  # for one text, which any number of sources may hold
+_TEXT_OPTIONS = "text_column", "encoding", "errors"  # which make other text of the same rows
 
 
-class Earlier:
-    """A source as it was before a write, whose documents another source may now have."""
+@dataclass(slots=True)
+class Arrival:
+    """A source on its way into a store.
 
-    def __init__(self, contents: StoredContents) -> None:
-        self.contents, self.source = contents, contents.source
-        self.has_heir = False
+    Attributes:
+        update: Whether it may replace another text of the same name.
+        has_fields: Whether its documents' fields replace those that the store has for them.
+        had_escapes: Whether reading took apostrophes off any of its cells.
+        other_hashes: Its documents' text hashes under the settings of the store that it is from.
+    """
 
-    @cached_property
-    def _keys(self) -> DocumentKeys:
-        """Return its documents' keys, in order of their tokens' hashes."""
-        keys = DocumentKeys.of(self.contents)
-        return keys.where(keys.exact.argsort(kind="stable"))
+    entry: Entry
+    contents: Contents
+    update: bool = True
+    has_fields: bool = True
+    had_escapes: bool = False
+    other_hashes: Array | None = None
 
-    @cached_property
-    def texts(self) -> Array:
-        """Return the distinct hashes of its documents' tokens, sorted."""
-        return np.unique(self._keys.exact)
+    def keep_only(self, kept: Array, spool: Spool, jobs: int) -> None:
+        """Cut out the documents that a mask doesn't pick."""
+        rest, digest = cut_text(self.contents, kept, spool, jobs)
+        for rows in cut_rows(self.contents, kept):
+            rest.add_rows(rows)
+        self.entry, self.contents = self.entry.with_text(digest, documents=rest.documents), rest
 
-    @cached_property
-    def _is_free(self) -> Array:
-        return np.ones(len(self._keys.exact), bool)
 
-    def claim(self, arrival: "Pairing", wanted: Array, once: bool) -> tuple[Array, Array]:
-        """Pair some of an arrival's documents with these. Return their indices, and these numbers.
+class Reconciler:
+    """Records the arriving sources of one write in its ledger."""
 
-        With `once`, a document that is paired now is not paired again.
+    def __init__(self, ledger: Ledger, resources: Resources, readmit: bool) -> None:
+        self._ledger, self._transaction = ledger, ledger.transaction
+        self._resources, self._readmit = resources, readmit
+        self.screen = Screen(ledger.transaction)
+        self.expect_to_leave([], [])
+
+    def expect_to_leave(self, dropped: list[Entry], replaced: list[Entry]) -> None:
+        """Say which sources this write drops and may replace, before any is recorded."""
+        before = self._transaction.before
+        self._lineage = _Lineage(before, dropped, replaced) if before else None
+        self.screen.expect_parts_of(source.name for source in dropped + replaced)
+
+    def record(self, files: Sequence[Sequence[Arrival]], is_added: bool = False) -> None:
+        """Record some sources, given in a list for each name, without their removed documents.
+
+        What `is_added` is kept out only if it was removed from that very name.
         """
-        news = arrival.places_of(self.texts)
-        news = news[wanted[news]]
-        olds = places_of(self._keys.exact, np.unique(arrival.keys.exact[news]))
-        olds = olds[self._is_free[olds]] if once else olds
-        new = arrival.keys.where(news)
-        found = partners(self._keys.where(olds), new._replace(loose=new.exact), arrival.by_fields)
-        taken = olds[found[found != UNPAIRED]]
-        self._is_free[taken] &= not once
-        return news[found != UNPAIRED], self._keys.numbers[taken]
+        changes, spool = [], Spool(self._resources.spill_dir)
+        for arrival, known, pairing in self.admitted(files, spool, is_added):
+            new_documents = None
+            if pairing:
+                if known and not known.stand_in:
+                    new_documents = int(pairing.is_new.sum())
+                self._inherit(
+                    arrival, known, pairing, bool(arrival.update and new_documents), spool
+                )
+            contents = arrival.contents
+            if not self._transaction.settings.keeps_wording and contents.wording:
+                rows = (some.with_sizes(0) for some in contents.rows())
+                contents = SpooledContents(contents.chunks, (), spool, rows)
+            changes.append(Change(known, arrival.entry, contents, arrival.update, new_documents))
+        self._ledger.record(changes)
+
+    def admitted(
+        self, files: Sequence[Sequence[Arrival]], spool: Spool, is_added: bool = False
+    ) -> Iterator[tuple[Arrival, Entry | None, "_Pairing | None"]]:
+        """Yield each source without its removed documents, with the one that it replaces."""
+        found = self._ledger.named(arrivals[0].entry.name for arrivals in files if arrivals)
+        sources = {source.key: source for own in found.values() for source in own}
+        for arrivals in filter(None, files):
+            is_screened = (
+                self.screen.lost_any(arrivals[0].entry.name) if is_added else self.screen.exists
+            )
+            hashes = [self._text_hashes(each) if is_screened else None for each in arrivals]
+            in_file = cache(partial(_distinct, hashes))
+            for arrival, texts in zip(arrivals, hashes, strict=True):
+                known, bar, held = sources.get(arrival.entry.key), None, NO_HASHES
+                if texts is not None and self._may_be_barred(arrival, known, texts):
+                    if known and known.documents:
+                        old = StoredContents(self._transaction, known)
+                        held = text_hashes(old, None, self._transaction.settings)[-1]
+                    bar = self.screen.bar(arrival.entry, arrival.contents, texts, in_file(), held)
+                    bar = bar and (bar.only_own() if is_added else bar)
+                pairing = self._pair(arrival, known, held, bar)
+                if bar and pairing:
+                    self._leave_out(arrival, pairing, bar, in_file(), spool)
+                if known and arrival.update and arrival.entry.withheld < known.withheld:
+                    self._require_recognised(known, arrival.entry)
+                yield arrival, known, pairing
+
+    def _text_hashes(self, arrival: Arrival) -> Array:
+        """Return an arrival's text hashes, with a row for each way of spelling its documents."""
+        contents, settings = arrival.contents, self._transaction.settings
+        rows = [escaped_hashes(contents, settings)] if arrival.had_escapes else []
+        rows.append(text_hashes(contents, None, settings, self._resources.jobs))
+        return np.concatenate(
+            rows if arrival.other_hashes is None else [*rows, arrival.other_hashes]
+        )
+
+    def _may_be_barred(self, arrival: Arrival, known: Entry | None, texts: Array) -> bool:
+        """Return whether an arrival may have removed documents, or refuse if it can't lose them."""
+        entry = arrival.entry
+        is_same = known and known.sha256 == entry.sha256
+        if entry.documents > entry.rows:
+            if not (is_same or self._readmit):
+                self.screen.require_divided(entry, arrival.contents)
+            return False
+        return not (known and is_same and known.stand_in) and self.screen.may_bar(entry, texts)
+
+    def _require_recognised(self, known: Entry, entry: Entry) -> None:
+        """Raise SourceError if a source that now leaves less out was read as other text."""
+        old, new = known.read_with, entry.read_with
+        changed = [option(name) for name in _TEXT_OPTIONS if old.get(name) != new.get(name)]
+        if changed and self.screen.lost_any(entry.name) and not self._readmit:
+            raise SourceError(
+                f"the documents that were removed from {entry.name} can't all be recognised under "
+                f"another {changed[0]}, so nothing was written; keep its last value, or pass "
+                f"{option('readmit', True)} and remove them again"
+            )
+
+    def _pair(
+        self, arrival: Arrival, known: Entry | None, texts: Array, bar: Bar | None
+    ) -> "_Pairing | None":
+        """Find which of an arrival's documents the store holds, in `known` or elsewhere, if any.
+
+        With a `bar`, `texts` are the text hashes of `known`.
+        """
+        entry, lineage = arrival.entry, self._lineage
+        may_have_moved = lineage and lineage.may_precede(entry)
+        if not (known or bar or may_have_moved):
+            return None
+        keys = DocumentKeys.of(arrival.contents, entry.sha256)
+        if bar:
+            keys = keys._replace(is_removed_row=bar.is_same_row)
+        pairing = _Pairing(keys, arrival.has_fields)
+        if known and known.stand_in:  # whose one row is all its text
+            places = np.arange(entry.rows * (known.sha256 == entry.sha256))
+            pairing.inherit(StoredContents(self._transaction, known), places, np.ones_like(places))
+        elif known:
+            old = StoredContents(self._transaction, known)
+            held = DocumentKeys.of(old, known.sha256)
+            if bar:  # a held text stays even if its case or spacing has changed
+                held = held._replace(loose=texts)
+                keys = keys._replace(loose=np.where(bar.barred, bar.texts[-1], keys.exact))
+            found = partners(held, keys, arrival.has_fields)
+            places = np.flatnonzero(found != UNPAIRED)
+            if arrival.has_fields and 2 * len(places) <= known.rows:
+                # These may be other people's rows, alike by chance.
+                places = places[held.fields[found[places]] == keys.fields[places]]
+            pairing.inherit(old, places, held.numbers[found[places]])
+        if lineage and may_have_moved:
+            evidence = pairing.is_new & ~bar.barred if known and bar else pairing.is_new
+            if evidence.any():
+                lineage.trace(entry, pairing, evidence)
+        return pairing
+
+    def _leave_out(
+        self, arrival: Arrival, pairing: "_Pairing", bar: Bar, in_file: Array, spool: Spool
+    ) -> None:
+        """Cut out the barred documents that the store doesn't hold, or else readmit them."""
+        entry, out = arrival.entry, bar.barred & pairing.is_new
+        if self._lineage and (doubtful := out & ~bar.is_own).any():
+            out &= ~self._lineage.held_in_originals(entry, pairing, doubtful, bar.marks.source)
+        if not (number := int(out.sum())):
+            return
+        if self._readmit:
+            self.screen.readmit(entry, bar, out)
+            return
+        self.screen.keep_out(entry, in_file, bar, out)
+        self._ledger.outcomes["withheld"] += number
+        arrival.entry = entry._replace(withheld=entry.withheld + number)
+        arrival.keep_only(~out, spool, self._resources.jobs)
+        pairing.is_new, new_places = pairing.is_new[~out], np.cumsum(~out) - 1
+        pairing.inherited = [(old, new_places[at], own) for old, at, own in pairing.inherited]
+
+    def _inherit(
+        self, arrival: Arrival, known: Entry | None, pairing: "_Pairing", grows: bool, spool: Spool
+    ) -> None:
+        """Give an arrival's documents the times that they had, and any fields that they lack."""
+        entry, contents = arrival.entry, arrival.contents
+        donors = [old.source for old, _, _ in pairing.inherited]
+        rows = _carried(contents, pairing, entry.name, arrival.has_fields)
+        if not arrival.has_fields and known and field_kinds(known.field_kinds):
+            if entry.is_whole and known.rows == 1 and not donors:
+                # An edited file is still the same document.
+                (old,) = StoredContents(self._transaction, known).rows()
+                rows = (replace(each, fields=old.fields) for each in rows)
+                donors.append(known)
+            elif grows and not entry.is_whole:
+                raise SourceError(
+                    f"the documents of {entry.name} have fields, but its new ones would have none, "
+                    f"so nothing was written; give {option('keep')} or {option('fields')} again"
+                )
+        if donors:
+            arrival.contents = SpooledContents(contents.chunks, contents.wording, spool, rows)
+            heeded = [each for each in donors if each.name != entry.name or not arrival.has_fields]
+            kinds = joined_kinds(field_kinds(each.field_kinds) for each in [entry, *heeded])
+            arrival.entry = entry._replace(field_kinds=dumped_kinds(kinds))
 
 
-class Pairing:
+def _distinct(hashes: list[Array | None]) -> Array:
+    """Return the distinct, plainest text hashes of a file, given all those of each source."""
+    return np.unique(np.concatenate([each[-1] for each in hashes if each is not None]))
+
+
+def _carried(
+    new: Contents, pairing: "_Pairing", name: str, has_fields: bool
+) -> Iterator[DocumentRows]:
+    """Yield the new documents with their partners' times, and their fields if they have none.
+
+    A source that `has_fields` takes none from its own earlier documents.
+    """
+    done = 0
+    for rows in new.rows():
+        for old, places, numbers in pairing.inherited:
+            start, stop = places.searchsorted([done, done + len(rows)])
+            wanted, which = np.unique(numbers[start:stop], return_inverse=True)
+            fields, added_at = [], []
+            for some in old.numbered(wanted):
+                fields += some.fields
+                added_at += some.added_at
+            takes_fields = not has_fields or old.source.name != name
+            for place, partner in zip(places[start:stop].tolist(), which.tolist(), strict=True):
+                rows.added_at[place - done] = added_at[partner]
+                if takes_fields and rows.fields[place - done] == NO_FIELDS:
+                    rows.fields[place - done] = fields[partner]
+        done += len(rows)
+        yield rows
+
+
+class _Pairing:
     """An arriving source's documents, and the documents of the store that they have been found in.
 
     Attributes:
@@ -108,7 +302,7 @@ class Pairing:
         return np.sort(self._order[1][places_of(self._order[0], texts)])
 
 
-class Lineage:
+class _Lineage:
     """The sources that a write drops or replaces, any of which may have been renamed or split."""
 
     def __init__(self, before: Snapshot, dropped: Iterable[Entry], replaced: Iterable[Entry]):
@@ -117,17 +311,15 @@ class Lineage:
         self._leaving = self._dropped | {source.key for source in replaced}
 
     @cached_property
-    def _sources(self) -> dict[tuple[str, str], Earlier]:
+    def _sources(self) -> dict[tuple[str, str], "_Earlier"]:
         found = (each for each in entries(self._before) if each.rows == each.documents > 0)
-        return {each.key: Earlier(StoredContents(self._before, each)) for each in found}
+        return {each.key: _Earlier(StoredContents(self._before, each)) for each in found}
 
     @cached_property
-    def _index(self) -> tuple[list[Earlier], Array, Array]:
+    def _index(self) -> tuple[list["_Earlier"], Array, Array]:
         """Return the leaving sources, the sorted hashes of their documents, and whose each is."""
         sources = [each for key, each in self._sources.items() if key in self._leaving]
-        hashes = [
-            _hash_of_whole(each.source) if each.source.rows == 1 else each.texts for each in sources
-        ]
+        hashes = [each.texts for each in sources]
         texts = np.concatenate([NO_HASHES, *hashes])
         order = texts.argsort(kind="stable")
         return sources, texts[order], np.repeat(np.arange(len(sources)), [*map(len, hashes)])[order]
@@ -136,7 +328,7 @@ class Lineage:
         """Return whether any other source is leaving."""
         return len(self._leaving) > (entry.key in self._leaving)
 
-    def trace(self, entry: Entry, pairing: Pairing, evidence: Array) -> None:
+    def trace(self, entry: Entry, pairing: _Pairing, evidence: Array) -> None:
         """Pair an arrival's new documents with those of the leaving sources that it took over.
 
         It must hold most of such a source or, if that is dropped, mostly come from it. One of the
@@ -164,7 +356,7 @@ class Lineage:
             earlier.has_heir |= len(places) > 0
 
     def held_in_originals(
-        self, entry: Entry, pairing: Pairing, doubtful: Array, owners: Array
+        self, entry: Entry, pairing: _Pairing, doubtful: Array, owners: Array
     ) -> Array:
         """Return a mask of the `doubtful` documents that the source's original holds.
 
@@ -172,270 +364,66 @@ class Lineage:
         its documents. Without them the copy would differ from it, and so count a second time.
         """
         held, names = np.zeros(len(doubtful), bool), set(owners.tolist())
-        originals = [e for name in {name_hash(entry.name), *names} for e in self._by_name[name]]
+        originals = [e for name in {name_hash(entry.name), *names} for e in self._by_hash[name]]
         if not doubtful.all() and names.isdisjoint(self._dropped_names):
-            originals += self._duplicates(entry, pairing)
+            originals += (
+                each
+                for each in self._by_hash[entry.sha256][:_MOST_CANDIDATES]
+                if np.array_equal(field_hashes(each.contents.rows()), pairing.keys.fields)
+            )
         for earlier in dict.fromkeys(originals):
             if earlier.source.key not in self._leaving:
                 held[earlier.claim(pairing, doubtful & ~held, once=False)[0]] = True
         return held
-
-    def _duplicates(self, entry: Entry, pairing: Pairing) -> Iterator[Earlier]:
-        """Yield the sources that have the same tokens and fields as an arrival."""
-        for earlier in self._by_text[entry.sha256][:_MOST_CANDIDATES]:
-            if np.array_equal(DocumentKeys.of(earlier.contents).fields, pairing.keys.fields):
-                yield earlier
 
     @cached_property
     def _dropped_names(self) -> set[int]:
         return {name_hash(name) for name, _ in self._dropped}
 
     @cached_property
-    def _by_name(self) -> dict[object, list[Earlier]]:
-        return self._grouped(lambda source: name_hash(source.name))
-
-    @cached_property
-    def _by_text(self) -> dict[object, list[Earlier]]:
-        return self._grouped(lambda source: source.sha256)
-
-    def _grouped(self, key: Callable[[Entry], object]) -> dict[object, list[Earlier]]:
-        groups = defaultdict(list)
+    def _by_hash(self) -> dict[int | str, list["_Earlier"]]:
+        """Return the sources by the hash of their name, and by that of their text."""
+        groups = defaultdict[int | str, list[_Earlier]](list)
         for earlier in self._sources.values():
-            groups[key(earlier.source)].append(earlier)
+            groups[name_hash(earlier.source.name)].append(earlier)
+            groups[earlier.source.sha256].append(earlier)
         return groups
 
 
-def _hash_of_whole(source: Entry) -> Array:
-    """Return the hash of a source's only document, which is the start of its text's."""
-    return np.frombuffer(bytes.fromhex(source.sha256[:16]), "<i8")
+class _Earlier:
+    """A source as it was before a write, whose documents another source may now have."""
 
+    def __init__(self, contents: StoredContents) -> None:
+        self.contents, self.source = contents, contents.source
+        self.has_heir = False
 
-_TEXT_OPTIONS = "text_column", "encoding", "errors"  # which make other text of the same rows
+    @cached_property
+    def _keys(self) -> DocumentKeys:
+        """Return its documents' keys, in order of their tokens' hashes."""
+        keys = DocumentKeys.of(self.contents, self.source.sha256)
+        return keys.where(keys.exact.argsort(kind="stable"))
 
+    @cached_property
+    def texts(self) -> Array:
+        """Return the distinct hashes of its documents' tokens, sorted."""
+        is_one = self.source.rows == 1  # which spares a query
+        return hash_of_whole(self.source.sha256) if is_one else np.unique(self._keys.exact)
 
-@dataclass(slots=True)
-class Arrival:
-    """A source on its way into a store.
+    @cached_property
+    def _is_free(self) -> Array:
+        return np.ones(len(self._keys.exact), bool)
 
-    Attributes:
-        update: Whether it may replace another text of the same name.
-        has_fields: Whether its documents' fields replace those that the store has for them.
-        had_escapes: Whether reading took apostrophes off any of its cells.
-        texts: Its documents' text hashes, with a row for each way of spelling them.
-        pairing: Where the store holds its documents, once that is known.
-    """
+    def claim(self, arrival: _Pairing, wanted: Array, once: bool) -> tuple[Array, Array]:
+        """Pair some of an arrival's documents with these. Return their indices, and these numbers.
 
-    entry: Entry
-    contents: Contents
-    update: bool = True
-    has_fields: bool = True
-    had_escapes: bool = False
-    texts: Array | None = None
-    pairing: Pairing | None = None
-
-
-class Recorder:
-    """Records the sources of one write in its ledger."""
-
-    def __init__(
-        self, transaction: Transaction, ledger: Ledger, resources: Resources, readmit: bool
-    ) -> None:
-        self._transaction, self._ledger, self._resources = transaction, ledger, resources
-        self.screen, self._readmit = Screen(transaction), readmit
-        self.expect_to_leave([], [])
-
-    def expect_to_leave(self, dropped: list[Entry], replaced: list[Entry]) -> None:
-        """Say which sources this write drops and may replace, before any is recorded."""
-        before = self._transaction.before
-        self._lineage = Lineage(before, dropped, replaced) if before else None
-        self.screen.expect_parts_of(source.name for source in dropped + replaced)
-
-    def record(self, arrivals: Sequence[Arrival], is_added: bool = False) -> None:
-        """Record the sources of one name, without their removed documents.
-
-        What `is_added` is kept out only if it was removed from that very name.
+        With `once`, a document that is paired now is not paired again.
         """
-        is_screened = self.screen.exists and (
-            not is_added or any(self.screen.lost_any(each.entry.name) for each in arrivals[:1])
-        )
-        for arrival, known in self.admitted(arrivals, is_screened, is_added):
-            new_documents = None
-            if arrival.pairing:
-                if known and not known.stand_in:
-                    new_documents = int(arrival.pairing.is_new.sum())
-                self._inherit(arrival, known, bool(arrival.update and new_documents))
-            if arrival.contents.wording and not self._transaction.settings.keeps_wording:
-                rows = (some.with_sizes(0) for some in arrival.contents.rows())
-                arrival.contents = SpooledContents(arrival.contents.chunks, (), self._spool(), rows)
-            arrival.entry = self._ledger.record(
-                known, arrival.entry, arrival.contents, arrival.update, new_documents
-            )
-            arrival.pairing = arrival.texts = None
-
-    def admitted(
-        self, arrivals: Sequence[Arrival], is_screened: bool, is_added: bool = False
-    ) -> Iterator[tuple[Arrival, Entry | None]]:
-        """Yield each source of one name without its removed documents, and what it replaces."""
-        suspects, in_file, settings = [], NO_HASHES, self._transaction.settings
-        if is_screened:
-            for each in arrivals:
-                own = text_hashes(each.contents, None, settings, self._resources.jobs)
-                if each.had_escapes:
-                    own = np.vstack([escaped_hashes(each.contents, settings), own])
-                each.texts = own if each.texts is None else np.vstack([own, each.texts])
-            suspects = [self.screen.may_bar(each.entry, _texts(each)) for each in arrivals]
-            if any(suspects):
-                in_file = np.unique(np.concatenate([_texts(each)[-1] for each in arrivals]))
-        for place, arrival in enumerate(arrivals):
-            entry, bar = arrival.entry, None
-            known = self._ledger.source(entry.name, entry.model)
-            is_same = known and known.sha256 == entry.sha256
-            held = NO_HASHES  # the text hashes of what it replaces
-            if is_screened and entry.documents > entry.rows:
-                if not (is_same or self._readmit):
-                    self.screen.require_divided(entry, arrival.contents)
-            elif is_screened and suspects[place] and not (is_same and known and known.stand_in):
-                if known and known.documents:
-                    old = StoredContents(self._transaction, known)
-                    held = text_hashes(old, None, settings)[-1]
-                texts = _texts(arrival)
-                bar = self.screen.bar(entry, arrival.contents, texts, in_file, np.unique(held))
-                bar = bar and (bar.only_own() if is_added else bar)
-            self._pair(arrival, known, held, bar)
-            if bar:
-                self._leave_out(arrival, bar, in_file)
-            if known and arrival.update and arrival.entry.withheld < known.withheld:
-                self._require_recognised(known, entry)
-            yield arrival, known
-
-    def _require_recognised(self, known: Entry, entry: Entry) -> None:
-        """Raise SourceError if a source that now leaves less out was read as other text."""
-        old, new = known.read_with, entry.read_with
-        changed = [option(name) for name in _TEXT_OPTIONS if old.get(name) != new.get(name)]
-        if changed and self.screen.lost_any(entry.name) and not self._readmit:
-            raise SourceError(
-                f"the documents that were removed from {entry.name} can't all be recognised under "
-                f"another {changed[0]}, so nothing was written; keep its last value, or pass "
-                f"{option('readmit', True)} and remove them again"
-            )
-
-    def _pair(self, arrival: Arrival, known: Entry | None, texts: Array, bar: Bar | None) -> None:
-        """Find which of an arrival's documents the store holds, in `known` or elsewhere.
-
-        With a `bar`, `texts` are the text hashes of `known`.
-        """
-        entry, lineage = arrival.entry, self._lineage
-        may_have_moved = lineage and lineage.may_precede(entry)
-        if not (known or bar or may_have_moved):
-            return
-        keys = DocumentKeys.of(arrival.contents)
-        if bar:
-            keys = keys._replace(is_removed_row=bar.is_same_row)
-        pairing = arrival.pairing = Pairing(keys, arrival.has_fields)
-        if known and known.stand_in:  # whose one row is all its text
-            places = np.arange(entry.rows * (known.sha256 == entry.sha256))
-            pairing.inherit(StoredContents(self._transaction, known), places, np.ones_like(places))
-        elif known:
-            old = StoredContents(self._transaction, known)
-            held = DocumentKeys.of(old)
-            if bar:  # a held text stays even if its case or spacing has changed
-                held = held._replace(loose=texts)
-                keys = keys._replace(loose=np.where(bar.barred, _texts(arrival)[-1], keys.exact))
-            found = partners(held, keys, arrival.has_fields)
-            places = np.flatnonzero(found != UNPAIRED)
-            if arrival.has_fields and 2 * len(places) <= known.rows:
-                # These may be other people's rows, alike by chance.
-                places = places[held.fields[found[places]] == keys.fields[places]]
-            pairing.inherit(old, places, held.numbers[found[places]])
-        if lineage and may_have_moved:
-            evidence = pairing.is_new & ~bar.barred if known and bar else pairing.is_new
-            if evidence.any():
-                lineage.trace(entry, pairing, evidence)
-
-    def _leave_out(self, arrival: Arrival, bar: Bar, in_file: Array) -> None:
-        """Cut out the barred documents that the store doesn't hold, or else readmit them."""
-        entry, texts, pairing = arrival.entry, _texts(arrival), arrival.pairing
-        assert pairing
-        out = bar.barred & pairing.is_new
-        if self._lineage and (doubtful := out & ~bar.is_own).any():
-            out &= ~self._lineage.held_in_originals(entry, pairing, doubtful, bar.marks.source)
-        if not out.any():
-            return
-        if self._readmit:
-            self.screen.readmit(entry, texts, bar, out)
-            return
-        self.screen.keep_out(entry, texts, in_file, bar, out)
-        self._ledger.outcomes["withheld"] += int(out.sum())
-        entry = replace(entry, withheld=entry.withheld + int(out.sum()))
-        arrival.entry, arrival.contents = with_only(
-            ~out, entry, arrival.contents, self._spool(), self._resources.jobs
-        )
-        pairing.is_new, new_places = pairing.is_new[~out], np.cumsum(~out) - 1
-        pairing.inherited = [(old, new_places[at], own) for old, at, own in pairing.inherited]
-
-    def _inherit(self, arrival: Arrival, known: Entry | None, gains_documents: bool) -> None:
-        """Give an arrival's documents the times that they had, and any fields that they lack."""
-        entry, contents, pairing = arrival.entry, arrival.contents, arrival.pairing
-        assert pairing
-        donors = [old.source for old, _, _ in pairing.inherited]
-        rows = _carried(contents, pairing, entry.name, arrival.has_fields)
-        if not arrival.has_fields and known and field_kinds(known.field_kinds):
-            if entry.is_whole and known.rows == 1 and not donors:
-                # An edited file is still the same document.
-                (old,) = StoredContents(self._transaction, known).rows()
-                rows = (replace(each, fields=old.fields) for each in rows)
-                donors.append(known)
-            elif gains_documents and not entry.is_whole:
-                raise SourceError(
-                    f"the documents of {entry.name} have fields, but its new ones would have none, "
-                    f"so nothing was written; give {option('keep')} or {option('fields')} again"
-                )
-        if donors:
-            arrival.contents = SpooledContents(
-                contents.chunks, contents.wording, self._spool(), rows
-            )
-            heeded = [each for each in donors if each.name != entry.name or not arrival.has_fields]
-            kinds = joined_kinds(field_kinds(each.field_kinds) for each in [entry, *heeded])
-            arrival.entry = replace(entry, field_kinds=dumped_kinds(kinds))
-
-    def _spool(self) -> Spool:
-        return Spool(self._resources.spill_dir)
-
-
-def with_only(
-    kept: Array, entry: Entry, contents: Contents, spool: Spool, jobs: int
-) -> tuple[Entry, Contents]:
-    """Return a source and its contents with only the documents that a mask picks."""
-    rest = cut_text(contents, kept, spool, jobs)
-    cut = SpooledContents(rest.chunks, rest.wording, spool, cut_rows(contents, kept))
-    return entry.with_text(rest.digest, cut.documents), cut
-
-
-def _texts(arrival: Arrival) -> Array:
-    assert arrival.texts is not None
-    return arrival.texts
-
-
-def _carried(
-    new: Contents, pairing: Pairing, name: str, has_fields: bool
-) -> Iterator[DocumentRows]:
-    """Yield the new documents with their partners' times, and their fields if they have none.
-
-    A source that `has_fields` takes none from its own earlier documents.
-    """
-    done = 0
-    for rows in new.rows():
-        for old, places, numbers in pairing.inherited:
-            start, stop = places.searchsorted([done, done + len(rows)])
-            wanted, which = np.unique(numbers[start:stop], return_inverse=True)
-            fields, added_at = [], []
-            for some in old.numbered(wanted):
-                fields += some.fields
-                added_at += some.added_at
-            takes_fields = not has_fields or old.source.name != name
-            for place, partner in zip(places[start:stop].tolist(), which.tolist(), strict=True):
-                rows.added_at[place - done] = added_at[partner]
-                if takes_fields and rows.fields[place - done] == NO_FIELDS:
-                    rows.fields[place - done] = fields[partner]
-        done += len(rows)
-        yield rows
+        news = arrival.places_of(self.texts)
+        news = news[wanted[news]]
+        olds = places_of(self._keys.exact, np.unique(arrival.keys.exact[news]))
+        olds = olds[self._is_free[olds]] if once else olds
+        new = arrival.keys.where(news)
+        found = partners(self._keys.where(olds), new._replace(loose=new.exact), arrival.by_fields)
+        taken = olds[found[found != UNPAIRED]]
+        self._is_free[taken] &= not once
+        return news[found != UNPAIRED], self._keys.numbers[taken]

@@ -13,11 +13,11 @@ from ngramdb.db.documents import StoredContents
 from ngramdb.db.ledger import Ledger
 from ngramdb.db.log import Plan
 from ngramdb.db.selection import all_sources, select
-from ngramdb.db.sources import Entry
+from ngramdb.db.sources import Entry, entries
 from ngramdb.db.transaction import Transaction
 from ngramdb.db.withheld import Marks, WithheldTables, name_hash, new_removal
-from ngramdb.documents.cutting import cut_text
 from ngramdb.documents.identity import plain_field_hashes, sample_of, text_hashes
+from ngramdb.documents.texts import cut_text
 from ngramdb.errors import SourceError, StoreError, few, option, require, warn
 from ngramdb.files.finding import path_text, slashed
 from ngramdb.ingest.counting import update_counts
@@ -40,22 +40,20 @@ def remove(
         ledger = Ledger(transaction)
         if not names and (mixture := clean_label(model or "")) in transaction.before.mixtures:
             transaction.save_mixture(mixture, None)
-            return update_counts(transaction, ledger, workers)
+            return update_counts(ledger, workers)
         if model is not None or not names:
             model = model_named(transaction.before, model).name
         if names:
             dropped = [entry for name in names for entry in _matching(ledger, name, model)]
         else:
-            dropped = [
-                entry for entry in ledger.names.exact("", prefix=True) if entry.model == model
-            ]
+            dropped = [entry for entry in entries(transaction) if entry.model == model]
             ledger.drop_parameters(str(model))
         for entry in dropped:
             ledger.drop(entry)
         holders = (ledger.holder(entry.text) for entry in dropped if entry.documents)
         if twins := sorted(set(filter(None, holders))):
             warn(f"the same text still counts under other names: {few(twins)}")
-        return update_counts(transaction, ledger, workers)
+        return update_counts(ledger, workers)
 
 
 def remove_documents(
@@ -79,8 +77,8 @@ def remove_documents(
             ]
             selection = select(snapshot, sources, condition, removing=True)
         resources, tables = workers.resources, WithheldTables(transaction)
-        for name in dict.fromkeys(each.source.name for each in selection):
-            _sample(transaction, ledger.names.exact(name))
+        for own in ledger.named({each.source.name for each in selection}).values():
+            _sample(transaction, own)
         for source, numbers, _ in selection:
             if source.documents > source.rows:
                 raise SourceError(
@@ -88,15 +86,19 @@ def remove_documents(
                     f"{source.documents:,} documents, and nothing was removed; ingest it again "
                     f"with {option('update', True)}, or remove it by name"
                 )
-            contents = StoredContents(transaction, ledger.source(*source.key) or source)
+            contents = StoredContents(transaction, source)
             going = contents.layout.mask(numbers)
             fields = plain_field_hashes(contents.numbered(contents.layout.numbers[going]))
             whose = name_hash(source.name), new_removal()
             for texts in text_hashes(contents, going, transaction.settings):
                 tables.add(Marks(texts, fields, *whose, is_direct=1))
-            rest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
-            ledger.take_out(contents, contents.layout.numbers[going], rest)
-        return update_counts(transaction, ledger, workers)
+            rest, digest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
+            number = len(fields)
+            left = source.with_text(
+                digest, documents=source.documents - number, withheld=source.withheld + number
+            )
+            ledger.take_out(contents, contents.layout.numbers[going], left, rest)
+        return update_counts(ledger, workers)
 
 
 def _sample(transaction: Transaction, sources: list[Entry]) -> None:
@@ -119,12 +121,12 @@ def _matching(ledger: Ledger, given: StrPath, model: str | None) -> list[Entry]:
     names = [slashed(typed), slashed(path_text(os.path.abspath(given)))]
     exact = [] if names[0].endswith("/") else names
     searches = chain(
-        [ledger.names.exact(typed)],
-        map(ledger.names.spelled_alike, exact),
-        (ledger.names.spelled_alike(name.removesuffix("/") + "/", prefix=True) for name in names),
+        [ledger.named([typed])[typed]],
+        (ledger.spelled_alike(name, prefix=False) for name in exact),
+        (ledger.spelled_alike(name.removesuffix("/") + "/", prefix=True) for name in names),
     )
-    for entries in searches:
-        if found := [entry for entry in entries if model in (None, entry.model)]:
+    for sources in searches:
+        if found := [entry for entry in sources if model in (None, entry.model)]:
             return found
     raise SourceError(
         f"no source{f' of the model {model!r}' if model else ''} is named "

@@ -6,20 +6,20 @@ Only the sources that differ are copied, and only their difference is counted.
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
 
 from ngramdb._util.open_stores import identities
 from ngramdb._util.progress import ProgressMeter
+from ngramdb._util.spool import Spool
 from ngramdb._util.workers import Workers
 from ngramdb.db.audit import import_problems, totals_by_model
 from ngramdb.db.copying import copy_mixtures, copy_origins, copy_tuning
 from ngramdb.db.database import Database
-from ngramdb.db.documents import StoredContents, checksum_of
+from ngramdb.db.documents import StoredContents
 from ngramdb.db.format import saved_examples
 from ngramdb.db.imported import ImportedTables
-from ngramdb.db.ledger import Ledger
+from ngramdb.db.ledger import Change, Ledger
 from ngramdb.db.log import Plan
 from ngramdb.db.maintenance import is_sealed
 from ngramdb.db.requested import require_same
@@ -28,13 +28,13 @@ from ngramdb.db.sources import Entry, entries
 from ngramdb.db.sqlite_errors import translate_errors
 from ngramdb.db.transaction import Transaction
 from ngramdb.db.withheld import WithheldTables
-from ngramdb.documents.contents import Contents
+from ngramdb.documents.contents import Contents, checksum_of
 from ngramdb.errors import DamageError, SourceError, StoreError, option, require, warn
 from ngramdb.ingest.checking import check, check_documents, check_tokens
 from ngramdb.ingest.counting import update_counts
 from ngramdb.ingest.importing import keep_import
 from ngramdb.ingest.merging import require_same_spelling, settings_of
-from ngramdb.ingest.reconciling import Arrival, Recorder
+from ngramdb.ingest.reconciling import Arrival, Reconciler
 from ngramdb.results import Changes
 from ngramdb.settings import StrPath
 
@@ -71,7 +71,7 @@ def restore(
             if not force:
                 restoration.require_related(database.path)
             restoration.put_sources_back()
-            changes = update_counts(transaction, restoration.ledger, workers)
+            changes = update_counts(restoration.ledger, workers)
             if not plan.dry_run:
                 copy_origins(transaction, theirs)
                 copy_tuning(transaction, theirs)
@@ -158,8 +158,8 @@ class _Restoration:
         self._ours = {each.key: each for each in entries(transaction)}
         self._theirs = {each.key: each for each in entries(backup)}
         WithheldTables(transaction).copy_from(backup)
-        self._recorder = Recorder(transaction, self.ledger, workers.resources, readmit)
-        self._recorder.screen.expect_store(WithheldTables(backup).removals())
+        self._reconciler = Reconciler(self.ledger, workers.resources, readmit)
+        self._reconciler.screen.expect_store(WithheldTables(backup).removals())
 
     def require_related(self, path: str) -> None:
         """Raise SourceError if the store has sources, and the backup shares no name or text."""
@@ -189,7 +189,7 @@ class _Restoration:
             meter.advance(1)
         self.ledger.outcomes["unchanged"] = len(self._theirs) - len(differing)
         dropped = [source for key, source in self._ours.items() if key not in self._theirs]
-        self._recorder.expect_to_leave(dropped, differing)
+        self._reconciler.expect_to_leave(dropped, differing)
         for source in dropped:
             self.ledger.drop(source)
         for _, sources in groupby(differing, attrgetter("name")):
@@ -207,7 +207,7 @@ class _Restoration:
         if self.ledger.is_import(ours):
             return ours.sha256 == theirs.sha256
         checksum = ours.checksum if theirs.stand_in else theirs.checksum
-        if replace(theirs, id=ours.id, text=ours.text, checksum=checksum) != ours:
+        if theirs._replace(id=ours.id, text=ours.text, checksum=checksum) != ours:
             return False
         with _blamed_on(self._backup.path):
             wording = list(map(hash, contents.wording))
@@ -226,16 +226,17 @@ class _Restoration:
                     raise DamageError(problem)
             if row.imported_order:
                 listing = ImportedTables(self._backup, row)
-                keep_import(self._transaction, self.ledger, source, listing, True, self._workers)
+                keep_import(self.ledger, source, listing, True, self._workers)
             else:
                 arrivals.append(Arrival(source, contents))
-        for arrival, known in self._recorder.admitted(arrivals, self._recorder.screen.exists):
+        spool = Spool(self._workers.resources.spill_dir)
+        for arrival, known, _ in self._reconciler.admitted([arrivals], spool):
             entry, rest = arrival.entry, arrival.contents
             if entry.documents < self._theirs[entry.key].documents:
                 self.shortened.add(entry.model)
                 kinds = known.field_kinds if known else ""  # which name only the fields left
-                cut = replace(entry, checksum=checksum_of(rest.rows()), field_kinds=kinds)
+                cut = entry._replace(checksum=checksum_of(rest.rows()), field_kinds=kinds)
                 if known and self._is_same(known, cut, rest):
                     self.ledger.outcomes["unchanged"] += 1
                     continue
-            self.ledger.put(known, entry, rest)
+            self.ledger.put([Change(known, entry, rest)])

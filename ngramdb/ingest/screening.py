@@ -16,7 +16,6 @@ from ngramdb.db.sources import Entry
 from ngramdb.db.transaction import Transaction
 from ngramdb.db.withheld import Marks, WithheldTables, name_hash
 from ngramdb.documents.contents import Contents
-from ngramdb.documents.cutting import cut_rows
 from ngramdb.documents.identity import (
     NO_FIELDS_HASH,
     NO_HASHES,
@@ -30,6 +29,7 @@ from ngramdb.documents.identity import (
     sampled,
     start_hashes,
 )
+from ngramdb.documents.texts import cut_rows
 from ngramdb.errors import SourceError, option
 
 _LONG_TEXT = 8  # tokens; people write shorter texts alike by chance
@@ -41,7 +41,8 @@ class Bar:
     """The documents of an arriving source that are removed ones, unless the store holds them.
 
     Attributes:
-        barred: A mask of them.
+        texts: The text hashes of all its documents.
+        barred: A mask of the removed ones.
         is_own: A mask of those whose text was removed from this very source.
         is_same_row: A mask of those that have a removed document's fields too.
         marks: The marks that bar them.
@@ -49,6 +50,7 @@ class Bar:
         has_grown: Whether it is a text file that starts with a removed one.
     """
 
+    texts: Array
     barred: Array
     is_own: Array
     is_same_row: Array
@@ -126,8 +128,8 @@ class Screen:
     ) -> Bar | None:
         """Return which of a source's documents are barred, or None if none is.
 
-        `texts` are their text hashes. `in_file` are those of its whole file, and `held` those that
-        the store has under its name, both sorted.
+        `texts` are their text hashes. `in_file` are the sorted ones of its whole file, and `held`
+        those that the store has under its name.
         """
         source = name_hash(entry.name)
         marks = self._applying(places_of(self._marks.text, np.unique(texts)))
@@ -146,10 +148,12 @@ class Screen:
             is_start = among(own.text, np.unique(start_hashes(contents, self._settings)))
             if own.is_direct.any() or is_start.any():
                 everything = np.ones(len(suspects), bool)
-                return Bar(everything, everything, is_same_row, own, fields[0], is_start.any())
+                return Bar(
+                    texts, everything, everything, is_same_row, own, fields[0], is_start.any()
+                )
         if not suspects.any():
             return None
-        of_copied, of_related = self._of_sources_in(in_file, in_file[~among(in_file, held)], marks)
+        of_copied, of_related = self._of_sources_in(in_file, np.setdiff1d(in_file, held), marks)
         is_own = marks.source == source
         by_text = is_own | of_copied
         is_long = contents.layout.words >= _LONG_TEXT
@@ -160,7 +164,7 @@ class Screen:
         barring = by_text | among(marks.text, np.unique(texts[:, elsewhere & ~has_text(by_text)]))
         if not barred.any():
             return None
-        return Bar(barred, has_text(is_own), is_same_row, marks.where(barring), fields[0])
+        return Bar(texts, barred, has_text(is_own), is_same_row, marks.where(barring), fields[0])
 
     @cached_property
     def _samples(self) -> tuple[Array, Array, Array]:
@@ -204,11 +208,9 @@ class Screen:
                 f"or pass {option('readmit', True)}"
             )
 
-    def keep_out(
-        self, entry: Entry, texts: Array, in_file: Array, bar: Bar, left_out: Array
-    ) -> None:
+    def keep_out(self, entry: Entry, in_file: Array, bar: Bar, left_out: Array) -> None:
         """Note that a source had removed documents, so that it and its copies keep barring them."""
-        source, marks = name_hash(entry.name), bar.marks
+        source, marks, texts = name_hash(entry.name), bar.marks, bar.texts
         if bar.has_grown:
             grown = Marks(texts[:, 0], bar.fields, source, marks.removal[0], is_direct=0)
             self._tables.add(grown, only_new=True)
@@ -219,9 +221,9 @@ class Screen:
         if not any(sample.stands_for(in_file) for sample in earlier):
             self._tables.add_samples(source, [Sample(in_file[sampled(len(in_file))], len(in_file))])
 
-    def readmit(self, entry: Entry, texts: Array, bar: Bar, returning: Array) -> None:
+    def readmit(self, entry: Entry, bar: Bar, returning: Array) -> None:
         """Forget that some documents were removed. Another's document with their text stays out."""
-        marks, texts = bar.marks, texts[:, returning]
+        marks, texts = bar.marks, bar.texts[:, returning]
         if not (entry.is_whole and bar.is_own.all()):
             marks = marks.where(among(marks.text, np.unique(texts)))
             rows = np.unique(row_hashes(texts, bar.fields[returning]))

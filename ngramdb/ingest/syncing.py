@@ -6,8 +6,8 @@ Each source records its options, so they go wherever it does, in a backup or a m
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
@@ -22,7 +22,7 @@ from ngramdb.db.ledger import Ledger
 from ngramdb.db.sources import DEPTH, NOTES, TABLE_PATH, Entry, OpenStore, entries
 from ngramdb.db.transaction import Transaction
 from ngramdb.documents.identity import NO_HASHES, equal_pairs, exact_hashes
-from ngramdb.errors import InputError, SourceError, few, option
+from ngramdb.errors import InputError, SourceError, few, option, warn
 from ngramdb.files import format_of
 from ngramdb.files.finding import (
     InputFile,
@@ -35,34 +35,12 @@ from ngramdb.files.finding import (
 )
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import reader_for
+from ngramdb.ingest.reading import Reading
 from ngramdb.settings import DEFAULT_MODEL
 from ngramdb.text.normalizing import clean_label
 
 _LABELS = "label_column", "label_from"
 _OPTIONS = {each.name for each in fields(ReadOptions)}
-
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """How some files are read: their options, and the absolute path of any side table.
-
-    `remembered` names the options that were not given.
-    """
-
-    options: ReadOptions
-    table: str | None
-    remembered: tuple[str, ...] = ()
-
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        """Make an InputError in this block name the options that the user didn't type."""
-        try:
-            yield
-        except InputError as error:
-            if not self.remembered:
-                raise
-            names = ", ".join(map(option, self.remembered))
-            raise InputError(f"{error.template} (remembered from last time: {names})") from error
 
 
 def require_not_utf8(file: InputFile, options: ReadOptions) -> None:
@@ -101,15 +79,16 @@ class Memory:
         listing = Listing(paths, self._options("{}"), name, ignore, self._for_listing)
         if not any(each.last for each in self._recalled.values()):
             return listing, [Reading(self._options("{}"), table)] * len(listing.files)
-        pairs = []
+        pairs, on_disk = [], [file for file in listing.files if file.size is not None]
+        by_path = {file.path: file for file in on_disk}
         for root, recalled in self._recalled.items():
-            alike = _Precedents(recalled.last.values())
-            for file in listing.files:
-                if file.size is not None and (
-                    root.holds(file.name or "") or file.path + os.sep == root.path
-                ):
-                    source = recalled.last.get(file.name or "") or alike.of(file.name or "")
-                    pairs.append(self._as_last_time(recalled, file, source, table))
+            alike, own = _Precedents(recalled.last.values()), os.path.normpath(root.path)
+            is_one = own in by_path  # a file, or a folder that is one source
+            for file in (
+                [by_path[own]] if is_one else (f for f in on_disk if root.holds(f.name or ""))
+            ):
+                source = recalled.last.get(file.name or "") or alike.of(file.name or "")
+                pairs.append(self._as_last_time(recalled, file, source, table))
         pairs += [(file, Reading(self._options("{}"), table)) for file in listing.streams]
         tables = {reading.table for _, reading in pairs}
         pairs = list({(f.path, f.label): (f, r) for f, r in pairs if f.path not in tables}.values())
@@ -153,7 +132,7 @@ class Memory:
         """Return a path and its sources or, if it has none, a folder above it that was ingested."""
 
         def counted(under: Root) -> list[Entry]:
-            return [each for each in ledger.names.under(under) if not ledger.is_import(each)]
+            return [each for each in _under(ledger, under) if not ledger.is_import(each)]
 
         if sources := counted(root):
             return root, sources
@@ -204,6 +183,14 @@ class _Recalled:
     last: dict[str, Entry]
     label_from: str | None = None
     label: str | None = None
+
+
+def _under(ledger: Ledger, root: Root) -> list[Entry]:
+    """Return the sources that were read from a file or folder."""
+    found, name = ledger.spelled_alike(root.name, root.is_folder), root.name[:-1]
+    if root.is_folder and not found:  # in some formats a whole folder is one source
+        return [each for each in ledger.named([name])[name] if "format" in each.read_with]
+    return found
 
 
 def _was_given(folder: Root, source: Entry) -> bool:
@@ -276,12 +263,49 @@ def _side_table(root: Root, source: Entry) -> str:
     )
 
 
+def no_longer_readable(name: str, cause: str) -> SourceError:
+    """Return the error for a source whose file is still there, but can't be read as text."""
+    return SourceError(
+        f"the file of {name} is no longer readable text, so nothing was written: "
+        f"{cause.partition('; ')[0]}. Mend the file, or take the source out with remove"
+    )
+
+
+def vanished(synced: dict[Root, list[Entry]], listing: Listing) -> list[Entry]:
+    """Return the sources under the synced paths whose files no longer exist."""
+    present = {file.name for file in listing.files}
+    gone = {
+        source: None
+        for root, sources in synced.items()
+        for source in sources
+        if source.name not in present and _has_vanished(source, root, listing)
+    }
+    return list(gone)
+
+
+def _has_vanished(entry: Entry, root: Root, listing: Listing) -> bool:
+    """Return whether the file of a source that wasn't listed is gone from under its root."""
+    paths = root.path_of(entry.name), root.path_of(slashed(entry.name))
+    path = Path(paths[1])
+    if not listing.broken_links.isdisjoint(path.parents):
+        raise InputError(
+            f"{entry.name} lies behind a link that leads nowhere, so "
+            f"{option('sync', True)} would remove it; if that is meant, delete the link"
+        )
+    if not any(map(os.path.isfile, paths)):
+        if os.path.lexists(path) and not path.is_dir():
+            raise no_longer_readable(entry.name, "it is a broken link, or not an ordinary file")
+        return True
+    if not listing.leftovers.isdisjoint([path, *path.parents]):
+        warn(
+            f"{entry.name} is still counted, but is skipped as a Parquet job's leftover; "
+            "remove it, or give its own path to keep it up to date"
+        )
+    return False
+
+
 def guard_losses(
-    transaction: Transaction,
-    synced: dict[Root, list[Entry]],
-    watched: list[Entry],
-    ledger: Ledger,
-    limit: Quota | None,
+    ledger: Ledger, synced: dict[Root, list[Entry]], watched: list[Entry], limit: Quota | None
 ) -> None:
     """Raise SourceError if a sync would lose over half of the words, or more than a limit allows.
 
@@ -291,7 +315,7 @@ def guard_losses(
     total = sum(source.documents for source in watched)
     # Only documents that are no longer in the same source can have gone.
     if limit and ledger.outcomes["unpaired"] > (allowed := limit.of(total)):
-        lost = _lost_documents(transaction, watched)
+        lost = _lost_documents(ledger.transaction, watched)
         if lost.total() > allowed:
             raise SourceError(
                 f"this would remove {lost.total():,} of the {total:,} documents under the given "
@@ -300,15 +324,15 @@ def guard_losses(
                 "files, or raise the limit"
             )
     if ledger.outcomes["unpaired"] and (not limit or (limit.is_percentage and limit.amount < 50)):
-        _guard_words(transaction, synced, ledger)
+        _guard_words(ledger, synced)
 
 
-def _guard_words(transaction: Transaction, synced: dict[Root, list[Entry]], ledger: Ledger) -> None:
+def _guard_words(ledger: Ledger, synced: dict[Root, list[Entry]]) -> None:
     """Raise SourceError if a path loses over half of its words, and no other path gains them."""
     words = {}
     for root, sources in synced.items():
-        keys = {source.key for source in sources} | transaction.plan.changes.keys()
-        now = (each for each in ledger.names.under(root) if each.key in keys)
+        keys, changed = {source.key for source in sources}, ledger.transaction.plan.changes
+        now = (each for each in _under(ledger, root) if each.key in keys or each.key in changed)
         words[root] = _words(sources), _words(now)
     net_loss = sum(old - new for old, new in words.values())
     for root, (old, new) in words.items():
@@ -361,5 +385,5 @@ def _lost_documents(transaction: Transaction, watched: list[Entry]) -> Counter[s
 
 def _hashes(store: OpenStore, sources: list[Entry]) -> Array:
     """Return a hash of the tokens of each document of some sources."""
-    each_source = (exact_hashes(StoredContents(store, source)) for source in sources)
+    each_source = (exact_hashes(StoredContents(store, source), source.sha256) for source in sources)
     return np.concatenate([NO_HASHES, *each_source])

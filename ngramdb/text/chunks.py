@@ -3,9 +3,10 @@
 import hashlib
 import struct
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, islice
+from itertools import compress, islice, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +20,12 @@ END = 0  # the index that ends a sentence, or a row of a count file
 FEW_TOKENS = 400  # for so few, plain Python is quicker than calls into numpy
 
 _HEADER = struct.Struct("<BII")  # bytes per index, number of indices, number of counts
+_INDEX_TYPES = {width: np.dtype(f"<u{width}") for width in (1, 2, 4)}
 _MAX_UNPACKED_BYTES = 1 << 28
+_WORTH_PACKING = 200  # bytes; Huffman's tables take what they would save on fewer
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Chunk:
     """A run of tokens, as indices into its own token list, which starts with `</s>` for END.
 
@@ -46,14 +49,17 @@ class Chunk:
 
     @staticmethod
     def join(chunks: Sequence["Chunk"]) -> "Chunk":
-        """Join chunks of text end to end. The result is only for counting: its tokens repeat."""
+        """Join chunks of text end to end. The result's list of tokens may have repeats."""
+        if len(chunks) == 1:
+            return chunks[0]
         tokens: list[str] = []
         offsets = []
         for chunk in chunks:
             offsets.append(len(tokens))
             tokens += chunk.tokens
         indices = np.concatenate([chunk.indices for chunk in chunks])
-        return Chunk(tokens, indices + np.repeat(offsets, [len(chunk.indices) for chunk in chunks]))
+        shifts = np.repeat(offsets, [len(chunk.indices) for chunk in chunks])
+        return Chunk(tokens, indices + shifts * (indices != END))
 
     def footprint(self) -> int:
         """Estimate the bytes of memory that the chunk takes while it is being counted."""
@@ -73,11 +79,24 @@ class Chunk:
         used[END] = True
         return Chunk(list(compress(self.tokens, used.tolist())), (used.cumsum() - 1).take(indices))
 
+    def divided(self, edges: Array) -> Iterator["Chunk"]:
+        """Yield the stretches between some edges as chunks, each with only its own tokens."""
+        bases = np.arange(len(edges)) * len(self.tokens)
+        owners = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+        keys = np.concatenate([bases[owners] + self.indices, bases + END])
+        used, places = np.unique(keys, return_inverse=True)
+        starts = used.searchsorted(bases)
+        indices = places[: len(owners)] - starts[owners]
+        tokens = list(map(self.tokens.__getitem__, (used % len(self.tokens)).tolist()))
+        for own, span in zip(pairwise(starts.tolist()), pairwise(edges.tolist()), strict=True):
+            yield Chunk(tokens[slice(*own)], indices[slice(*span)])
+
     def text(self) -> bytes:
         """Return the chunk as UTF-8, with a space after each token and a line feed for each END."""
         if len(self.indices) < FEW_TOKENS:
-            words = ["\n", *(token + " " for token in self.tokens[1:])]
-            return "".join([words[index] for index in self.indices.tolist()]).encode()
+            words = ["\n", *self.tokens[1:]]
+            text = " ".join([*map(words.__getitem__, self.indices.tolist()), ""])
+            return text.replace("\n ", "\n").encode()
         data = " ".join(["", *self.tokens[1:], ""]).encode()
         lengths = np.diff(np.flatnonzero(np.frombuffer(data, np.uint8) == ord(" ")), prepend=-1)
         return TextPool(b"\n" + data[1:], lengths).join(self.indices)
@@ -97,22 +116,22 @@ class Chunk:
 
         The indices are split into byte planes, which keeps their high bytes together.
         """
-        width = 2 if len(self.tokens) <= 1 << 16 else 4
-        planes = self.indices.astype(f"<u{width}").view(np.uint8).reshape(-1, width).T
-        counts = np.empty(0) if self.counts is None else self.counts
-        parts = [
-            _HEADER.pack(width, len(self.indices), len(counts)),
-            planes.tobytes(),
-            counts.astype("<i8").tobytes(),
-            " ".join(self.tokens).encode(),
-        ]
-        # Ids have few long repeats, so Huffman coding alone is both smaller and faster.
-        strategy = zlib.Z_HUFFMAN_ONLY if self.counts is None else zlib.Z_DEFAULT_STRATEGY
-        # Setting up the usual tables would take longer than packing a small chunk does.
-        is_small = len(self.indices) < FEW_TOKENS
-        window, tables = (9, 3) if is_small else (zlib.MAX_WBITS, zlib.DEF_MEM_LEVEL)
-        packer = zlib.compressobj(1, zlib.DEFLATED, window, tables, strategy)
-        return packer.compress(b"".join(parts)) + packer.flush()
+        width = 1 if len(self.tokens) <= 1 << 8 else 2 if len(self.tokens) <= 1 << 16 else 4
+        planes = self.indices.astype(_INDEX_TYPES[width])
+        if width > 1:
+            planes = planes.view(np.uint8).reshape(-1, width).T
+        counts = b"" if self.counts is None else self.counts.astype("<i8").tobytes()
+        header = _HEADER.pack(width, len(self.indices), len(counts) // 8)
+        data = b"".join([header, planes.tobytes(), counts, " ".join(self.tokens).encode()])
+        if len(data) < _WORTH_PACKING:
+            packer = zlib.compressobj(0, zlib.DEFLATED, 9, 1)
+        else:  # ids have few long repeats, so Huffman coding alone is both smaller and faster
+            strategy = zlib.Z_DEFAULT_STRATEGY if counts else zlib.Z_HUFFMAN_ONLY
+            is_small = len(self.indices) < FEW_TOKENS  # the usual tables take long to set up
+            packer = zlib.compressobj(
+                1, zlib.DEFLATED, *((9, 3) if is_small else (15, 8)), strategy
+            )
+        return packer.compress(data) + packer.flush()
 
     @classmethod
     def unpack(cls, blob: bytes) -> "Chunk":
@@ -131,18 +150,21 @@ def unpacked_parts(blob: bytes) -> tuple[bytes, Array, Array | None]:
         unpacker = zlib.decompressobj()
         data = unpacker.decompress(blob, _MAX_UNPACKED_BYTES)
         width, size, rows = _HEADER.unpack_from(data)
-        planes = np.frombuffer(data, np.uint8, width * size, _HEADER.size).reshape(width, size)
-        indices = planes[0].astype(f"u{width}")
+        indices = np.frombuffer(data, np.uint8, size, _HEADER.size)
+        indices = indices.astype(_INDEX_TYPES[max(width, 2)])
         for place in range(1, width):
-            indices |= planes[place].astype(indices.dtype) << 8 * place
-        counts = np.frombuffer(data, "<i8", rows, _HEADER.size + planes.nbytes)
-        words = data[_HEADER.size + planes.nbytes + counts.nbytes :]
-        starts_well = words.partition(b" ")[0] == STOP.encode()
-        if not (unpacker.eof and starts_well) or indices.max(initial=0) > words.count(b" "):
+            plane = np.frombuffer(data, np.uint8, size, _HEADER.size + place * size)
+            indices |= plane.astype(indices.dtype) << 8 * place
+        start = _HEADER.size + width * size
+        counts = np.frombuffer(data, "<i8", rows, start) if rows else None
+        words = data[start + 8 * rows :]
+        largest = max(indices.tolist(), default=0) if size < 32 else indices.max()
+        starts_well = width and words.partition(b" ")[0] == STOP.encode()
+        if not (unpacker.eof and starts_well) or largest > words.count(b" "):
             raise ValueError("it is inconsistent")
-    except (zlib.error, struct.error, ValueError, IndexError, TypeError) as error:
+    except (zlib.error, struct.error, ValueError, KeyError, TypeError) as error:
         raise damaged_text(error) from error
-    return words, indices, counts if rows else None
+    return words, indices, counts
 
 
 def packed_length(blob: bytes) -> int:
@@ -180,23 +202,22 @@ def string_bytes(tokens: Collection[str]) -> int:
 class TextDigest:
     """A running size and hash of a text, which don't depend on where it was cut into chunks."""
 
-    def __init__(self) -> None:
-        self.sentences = 0
-        self.words = 0
-        self.counts_order = 0  # the longest n-gram, if this is a count file
+    def __init__(self, chunks: Iterable[Chunk] = ()) -> None:
+        self.sentences = self.words = 0
         self._text = hashlib.sha256()
-        self._counts = hashlib.sha256()
+        self._counts: Any = None  # the hash of a count file's counts
+        for chunk in chunks:
+            self.add(chunk, chunk.text())
 
-    def add(self, chunk: Chunk, text: bytes | None = None) -> None:
-        """Add the next chunk of the text or count file, with its `text()` if that is at hand."""
-        self._text.update(chunk.text() if text is None else text)
-        if chunk.counts is None:
-            stops, total = int(np.count_nonzero(chunk.indices == END)), len(chunk.indices)
-        else:
+    def add(self, chunk: Chunk, text: bytes) -> None:
+        """Add the next chunk of the text or count file, given its `text()`."""
+        self._text.update(text)
+        stops, total = text.count(b"\n"), len(chunk.indices)
+        if chunk.counts is not None:
+            self._counts = self._counts or hashlib.sha256()
             self._counts.update(chunk.counts.astype("<i8").tobytes())
             stops = total = 0
             for keys, counts in chunk.rows():
-                self.counts_order = max(self.counts_order, len(keys))
                 if len(keys) == 1:
                     is_stop = np.array([token == STOP for token in chunk.tokens])
                     stops, total = int(counts[is_stop[keys[0]]].sum()), int(counts.sum())
@@ -206,6 +227,6 @@ class TextDigest:
     @property
     def sha256(self) -> str:
         """Return the hash, in hexadecimal, of the tokens so far and of any counts."""
-        if self.counts_order:
+        if self._counts:
             return hashlib.sha256(self._text.digest() + self._counts.digest()).hexdigest()
         return self._text.hexdigest()

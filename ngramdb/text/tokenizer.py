@@ -292,42 +292,39 @@ def unreadable_warning(where: str, tokens: Collection[str], lowercase: bool = Fa
 
 
 class Encoder:
-    """A buffer that gathers pieces of text, each ending at white space, and tokenises them."""
+    """Tokenises a running text that comes in pieces, each ending at white space.
+
+    Attributes:
+        rest: The end of the last piece, if it has to wait for the next.
+        mid_sentence: Whether the tokens so far stop within a sentence.
+    """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer = tokenizer
-        self._mid_sentence = False
-        self.pieces: list[str] = []  # not yet tokenised
+        self._tokenizer, self.rest, self.mid_sentence = tokenizer, "", False
 
-    def flush(self, more: bool) -> tuple[Chunk, Array]:
-        """Tokenise the pieces, and return their chunk and the token count at each line's end.
+    def encode(self, text: str, more: bool) -> tuple[Chunk, Array]:
+        """Return the chunk of the next piece, and the token count at each line's end.
 
-        `more` says that more text follows. A tokenizer that reads whole lines then leaves an
-        unfinished line in the buffer.
+        If `more` text follows, a tokenizer that reads whole lines leaves an unfinished one to wait.
         """
-        text, rest = "".join(self.pieces), ""
+        text, self.rest = self.rest + text, ""
         if more and self._tokenizer.reads_whole_lines:
             # Only a line that is longer than a block is cut, and then before a space.
             cut = text.rfind("\n") + 1
             if len(text) - cut > limits.BLOCK_CHARS:
                 cut = len(text.rstrip(" \t")) or len(text)
-            text, rest = text[:cut], text[cut:]
-        self.pieces = [rest]
-        chunk, line_ends = self._tokenizer.encode(text, self._mid_sentence)
+            text, self.rest = text[:cut], text[cut:]
+        chunk, line_ends = self._tokenizer.encode(text, self.mid_sentence)
         if len(chunk.indices):
-            self._mid_sentence = bool(chunk.indices[-1] != END)
+            self.mid_sentence = bool(chunk.indices[-1] != END)
         return chunk, line_ends
 
 
 def encoded(pieces: Iterable[str], tokenizer: Tokenizer) -> Iterator[Chunk]:
     """Tokenise the pieces of one running text, and yield its chunks that have any tokens."""
     encoder = Encoder(tokenizer)
-
-    def chunks() -> Iterator[Chunk]:
-        for batch in batches(pieces, len, limits.BLOCK_CHARS // 2):
-            encoder.pieces += batch
-            yield encoder.flush(more=True)[0]
-        if any(encoder.pieces):
-            yield encoder.flush(more=False)[0]
-
-    return (chunk for chunk in chunks() if len(chunk.indices))
+    for batch in chain(batches(pieces, len, limits.BLOCK_CHARS // 2), [[]]):
+        if batch or encoder.rest:
+            chunk, _ = encoder.encode("".join(batch), more=bool(batch))
+            if len(chunk.indices):
+                yield chunk

@@ -109,7 +109,7 @@ def test_an_export_that_cannot_be_written_leaves_nothing(store, monkeypatch):
     store.ingest(write("a.txt", "two\nlines"))
     assert "line break" in cli("documents", "s.db", "-o", "o.tsv", code=1)
     assert "sources" in cli("documents", "s.db", "-o", "a.txt", code=1)
-    assert ".txt, .parquet" in cli("documents", "s.db", "-o", "o.xlsx", code=1)
+    assert "one of .txt, " in cli("documents", "s.db", "-o", "o.xlsx", code=1)
     monkeypatch.setattr("ngramdb.limits.MAX_RECORD_CHARS", 12)
     assert "to a .txt file" in cli("documents", "s.db", "-o", "o.jsonl", code=1)
     assert not list(Path().glob("*o.*"))

@@ -235,7 +235,7 @@ def test_a_rebuild_carries_mixtures_and_tuning(caplog):
 @posix_only
 def test_the_next_backup_deletes_the_copy_of_a_killed_one(store):
     script = (
-        "import ngramdb, os, sys, ngramdb.storage.maintenance as m\n"
+        "import ngramdb, os, sys, ngramdb.db.maintenance as m\n"
         "m.seal = lambda path: (print(flush=True), sys.stdin.read())\n"
         "ngramdb.open('s.db').backup('out/monday.db')"
     )
