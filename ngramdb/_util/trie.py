@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from ngramdb._util.arrays import Array, group_numbers, group_starts
-from ngramdb._util.loops import loop, u64
+from ngramdb._util.loops import loop, prefetch, u64
 from ngramdb._util.sorter import Rows
 from ngramdb._util.spool import Workspace
 
-_SEARCHES_AT_ONCE = 512
+_SEARCHES_AT_ONCE = 256
 
 
 class TrieOrder:
@@ -24,7 +24,7 @@ class TrieOrder:
     """
 
     def __init__(self, workspace: Workspace, size: int = 0, contexts: int = 0) -> None:
-        self._block_rows = workspace.block_rows
+        self._workspace = workspace
         self.words = workspace.column(np.int32, size=size)  # the last of each n-gram
         # Where each parent's followers start, and then where those of the last one end.
         row_type = np.int32 if 0 < size < 1 << 31 else np.int64
@@ -35,9 +35,9 @@ class TrieOrder:
 
     def append_rows(self, parents: Array, words: Array) -> None:
         """Add all the followers of some more contexts, in order."""
-        end = int(parents[-1]) + 1
-        for first in range(len(self._starts) - 1, end, self._block_rows):
-            stop = min(first + self._block_rows, end)
+        end, step = int(parents[-1]) + 1, self._workspace.block_rows
+        for first in range(len(self._starts) - 1, end, step):
+            stop = min(first + step, end)
             before, through = parents.searchsorted([first, stop])
             followers = np.bincount(parents[before:through] - first, minlength=stop - first)
             self._starts.append(len(self) + before + followers.cumsum())
@@ -49,23 +49,34 @@ class TrieOrder:
         parents = np.minimum(parents, last)
         return self._starts.take(parents), self._starts.take(np.minimum(parents + 1, last))
 
+    def followers_of_one(self, parent: int) -> range:
+        """Return the rows of one context's followers."""
+        starts = self._starts.view().data
+        return range(starts[parent], starts[parent + 1]) if parent + 1 < len(starts) else range(0)
+
+    def nearby(self, parents: Array) -> Iterator[Array | slice]:
+        """Yield the places among `parents` of each group whose followers lie close together."""
+        if self._workspace.has_spilled:
+            yield from self.words.nearby(parents + self.followers(parents)[0].astype(np.int64))
+        else:
+            yield slice(None)
+
     def find(self, parents: Array, words: Array) -> Array:
         """Return the row of each n-gram, given its parent and last word, or 0 if it is absent."""
-        (starts, stops), rows = self.followers(parents), np.empty(len(words), np.int64)
-        for places in self.words.nearby(starts):
-            found, scratch = rows[places], np.empty((3, _SEARCHES_AT_ONCE), np.int64)
-            sought = np.ascontiguousarray(words[places], np.int32)
-            _search(found, starts[places], stops[places], sought, self.words.view(), *scratch)
+        # A loop is compiled anew for each type.
+        parents, words = np.ascontiguousarray(parents, int), np.ascontiguousarray(words, np.int32)
+        rows, scratch = np.empty(len(words), int), np.empty((2, _SEARCHES_AT_ONCE), int)
+        for places in self.nearby(parents):
+            found, columns = rows[places], (self._starts.view(), self.words.view())
+            _search(found, parents[places], words[places], *columns, *scratch, 63)
             rows[places] = found
         return rows
 
     def find_one(self, parent: int, word: int) -> int:
         """Return the row of one n-gram, or 0 if it is absent."""
-        starts, words = self._starts.view().data, self.words.view().data
-        if parent + 1 >= len(starts):
-            return 0
-        row = bisect_left(words, word, starts[parent], stop := starts[parent + 1])
-        return row if row < stop and words[row] == word else 0
+        rows, words = self.followers_of_one(parent), self.words.view().data
+        row = bisect_left(words, word, rows.start, rows.stop)
+        return row if row < rows.stop and words[row] == word else 0
 
 
 def rows_of(orders: Sequence[TrieOrder], ngrams: Array) -> Array:
@@ -97,42 +108,44 @@ def whole_contexts(blocks: Iterable[Rows], size: int) -> Iterator[Rows]:
     yield from pending
 
 
-@loop(microseconds=2)
+@loop(microseconds=3)
 def _search(
     rows: Array,
-    starts: Array,
-    stops: Array,
+    parents: Array,
     words: Array,
+    starts: Array,
     held: Array,
-    places: Array,
-    lows: Array,
     sizes: Array,
+    pending: Array,
+    sign: int,
 ) -> None:
-    """Set `rows` to where each word is held between its start and stop, or to 0.
+    """Set `rows` to where each word is held among its parent's followers, or to 0.
 
-    Many searches take a step in turn, with no branch, so that their cache misses overlap.
+    A group of searches take each step together and without a branch, so that their cache misses
+    overlap. `sign` is 63: as a constant, the compiler would turn the shift back into a branch.
     """
-    for first in range(0, len(rows), len(places)):
-        end, count = min(first + len(places), len(rows)), u64(0)
-        for i in range(first, end):
-            place = u64(i)
-            low, size = starts[place], stops[place] - starts[place]
-            rows[place] = low * (size > 0)
-            places[count], lows[count], sizes[count] = place, low, size
-            count += u64(size > 1)
-        while count:
-            unfinished = u64(0)
-            for k in range(count):
-                place, low, size = u64(places[k]), lows[k], sizes[k]
-                word = words[place]
-                for _ in range(2):
-                    half = size >> 1
-                    low += half * (held[u64(low + half)] <= word)
-                    size -= half
-                rows[place] = low
-                places[unfinished], lows[unfinished], sizes[unfinished] = place, low, size
-                unfinished += u64(size > 1)
-            count = unfinished
-        for i in range(first, end):
-            place = u64(i)
-            rows[place] *= (held[u64(rows[place])] == words[place]) & (stops[place] > starts[place])
+    last, group = len(starts) - 1, len(sizes)
+    for first in range(0, len(rows), group):
+        count = unfinished = min(group, len(rows) - first)
+        for k in range(count):
+            i = u64(first + k)
+            low = starts[u64(min(parents[i], last))]
+            size = starts[u64(min(parents[i] + 1, last))] - low
+            rows[i], sizes[k], pending[k] = low * (size > 0), size, k
+            prefetch(starts, parents[u64(min(first + k + 32, len(rows) - 1))])
+            prefetch(held, low + (size >> 1))
+        while unfinished:
+            listed, unfinished = unfinished, 0
+            for place in range(listed):
+                pending[u64(unfinished)] = k = pending[place]
+                unfinished += sizes[u64(k)] > 1
+            for _ in range(3):
+                for place in range(unfinished):
+                    k = pending[place]
+                    i, half = u64(first + k), sizes[u64(k)] >> 1
+                    low = rows[i] + (half & (held[u64(rows[i] + half)] - words[i] - 1) >> sign)
+                    rows[i], sizes[u64(k)] = low, sizes[u64(k)] - half
+                    prefetch(held, low + (half >> 1))
+        for k in range(count):
+            i = u64(first + k)
+            rows[i] *= (held[u64(rows[i])] == words[i]) & (sizes[k] > 0)

@@ -11,14 +11,13 @@ from ngramdb._util.arrays import Array, distinct, group_numbers, group_starts, n
 from ngramdb._util.sorter import Rows
 from ngramdb.db import bulk, schema
 from ngramdb.db.damage import damaged
-from ngramdb.db.lookup import Followers, Lookup
+from ngramdb.db.lookup import LONGEST_CACHED_LIST, Followers, Lookup
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.lm.smoothing.estimator import Level, summaries
 from ngramdb.settings import MAX_ORDER
 from ngramdb.text.symbols import NO_ID, START_ID
 from ngramdb.text.windows import Ngram, continuing
 
-_LONGEST_CACHED_LIST = 1024
 _VARIABLES = [f"v{n}" for n in range(MAX_ORDER + 1)]  # a model's id, and then an n-gram's tokens
 _IMPOSSIBLE = "an n-gram's count doesn't fit the total of its context"
 
@@ -130,7 +129,7 @@ class StoredCounts(Lookup):
         )
         ids, counts = bulk.integers(found.fetchone())
         ids, ceiling = bulk.checked_ids(ids), int(counts.min()) if level.followers > width else 0
-        if width <= _LONGEST_CACHED_LIST:
+        if width <= LONGEST_CACHED_LIST:
             lists[key] = ids, ceiling, level.total
         return ids, ceiling
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from ngramdb._util.arrays import Array
 from ngramdb.lm.smoothing.estimator import Level
 from ngramdb.text.windows import Ngram
+
+LONGEST_CACHED_LIST = 1024  # of ids
 
 # Threads may share a lookup. Indexing a FIFO cache changes nothing, so only writing takes the lock.
 # A cache's own `get` looks twice, and would need it too.
@@ -61,11 +61,9 @@ class Lookup(ABC):
     def followers(self, contexts: Array) -> Followers:
         """Return every token that was seen after each context, which is a column of ids."""
 
+    @abstractmethod
     def commonest(self, context: Ngram, level: Level, width: int) -> tuple[Array, int]:
         """Return up to `width` common followers' ids, and a bound on any other follower's count.
 
-        `level` holds the context's totals.
+        `level` holds the totals of the context, which must have been seen.
         """
-        _, ids, counts = self.followers(np.array(context, np.int32)[:, None])
-        best = np.argsort(-counts)[:width]
-        return ids[best], int(counts[best].min()) if level.followers > width else 0

@@ -10,12 +10,11 @@ import numpy as np
 from ngramdb._util.arrays import Array
 from ngramdb.db import bulk, schema
 from ngramdb.db.damage import damaged
-from ngramdb.db.lookup import ModelRow
+from ngramdb.db.lookup import LONGEST_CACHED_LIST, ModelRow
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.text.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN_ID
 from ngramdb.text.vocabulary import OOV, Vocabulary, last_with_prefix, outermost
 
-_LONGEST_CACHED_LIST = 1024
 _IMPOSSIBLE = "the tokens don't fit a model's unigrams or its vocabulary size"
 
 
@@ -46,7 +45,7 @@ class StoredVocabulary(Vocabulary):
         return self._snapshot.texts(ids)
 
     def starting_with(self, prefix: str, limit: int | None = None) -> Array:
-        if limit is not None and limit <= _LONGEST_CACHED_LIST:
+        if limit is not None and limit <= LONGEST_CACHED_LIST:
             return self._first(prefix, limit)
         ids = self._listed(prefix, -1 if limit is None else limit)
         if not prefix and limit is None:

@@ -6,26 +6,31 @@ and an estimator's formula need be worked out only once for each case.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
+from cachetools import FIFOCache
 
 from ngramdb._util.arrays import Array, distinct, group_numbers, group_starts, log10s, ranges
+from ngramdb._util.loops import loop, prefetch, u64
 from ngramdb._util.progress import check_deadline
 from ngramdb._util.sorter import Rows
 from ngramdb._util.spool import Column, Workspace
 from ngramdb._util.trie import TrieOrder, parents_of, rows_of, whole_contexts
 from ngramdb.db.counts import StoredCounts
 from ngramdb.db.damage import damaged
-from ngramdb.db.lookup import Followers, Lookup
+from ngramdb.db.lookup import LONGEST_CACHED_LIST, Followers, Lookup, filling_cache
 from ngramdb.lm.smoothing.estimator import Estimator, Level, summaries
 from ngramdb.text.symbols import NO_ID, START_ID, STOP_ID
-from ngramdb.text.windows import Ngram, after, continuing, with_history
+from ngramdb.text.windows import Ngram, continuing, with_history
 
 _FIGURES = "total", "followers", "once", "twice"
 _SUMMARY = np.dtype([(name, np.int64) for name in _FIGURES])
 _TERMS = np.dtype([("own", np.float64), ("backoff", np.float64)])
 # The arrays for so many tokens stay in the processor's cache. A mapped page serves more at once.
-_TOKENS_IN_MEMORY, _TOKENS_ON_DISK = 1 << 15, 1 << 19
+_TOKENS_IN_MEMORY, _TOKENS_ON_DISK = 1 << 17, 1 << 19
+_CACHED_LISTS = 2048
+_AHEAD = 32  # tokens, for whose sake memory is fetched
 
 
 class CountedOrder(TrieOrder):
@@ -59,6 +64,13 @@ class CountedOrder(TrieOrder):
         # A context's case for a count of 0 comes before its other cases.
         return np.asarray(np.maximum(self._cases.take(rows), self._unseen_cases.take(parents)))
 
+    def smooth(self, probabilities: Array, parents: Array, rows: Array, terms: Column) -> None:
+        """Turn the probabilities of the order below into this one's, given each case's terms."""
+        for places in self.nearby(parents):
+            some, columns = probabilities[places], (self._cases.view(), self._unseen_cases.view())
+            _smooth(some, parents[places], rows[places], *columns, terms.view().view(np.float64))
+            probabilities[places] = some
+
     def level(self, cases: Array, short: Array | bool) -> Level:
         """Return the counts and summaries of some cases."""
         summed = self._summaries.take(self._summary_rows.take(cases))
@@ -83,6 +95,7 @@ class CountTrie(Lookup):
 
     def __init__(self, stored: StoredCounts, order: int, workspace: Workspace) -> None:
         self.workspace, self.orders = workspace, list[CountedOrder]()
+        self._lists: FIFOCache[tuple[Ngram, int], tuple[Array, int]] = FIFOCache(_CACHED_LISTS)
         scans = [
             stored.ngrams(n, [stored.kind(n)], workspace.resources.jobs)
             for n in range(1, order + 1)
@@ -118,19 +131,33 @@ class CountTrie(Lookup):
 
     def ngram_levels(self, ngram: Ngram) -> list[Level]:
         levels = []
-        for n in range(1, len(ngram) + 1):
-            parent, row = 0, min(ngram[-n], self._spare_id)
-            for place in range(1, n):
-                parent, row = row, self.orders[place].find_one(row, ngram[place - n])
-            levels.append(self.orders[n - 1].level_of_one(parent, row))
+        for order in self.orders[: len(ngram)]:
+            parent = self._row_of(ngram[-order.n : -1])
+            levels.append(order.level_of_one(parent, order.find_one(parent, ngram[-1])))
         return levels
 
     def counts_after(self, contexts: Sequence[Ngram], ids: Array) -> Array:
         counts = np.zeros((len(contexts), len(ids)), np.int64)
         for place, context in enumerate(contexts):
-            rows = rows_of(self.orders, self.within(after(context, ids)))
-            counts[place] = self.orders[len(context)].counts_of(rows)
+            order = self.orders[len(context)]
+            if span := order.followers_of_one(self._row_of(context)):
+                words = order.words.view()[span.start : span.stop]
+                found = words[:-1].searchsorted(ids.astype(np.int32))
+                counts[place] = order.counts_of(span.start + found) * (words.take(found) == ids)
         return counts
+
+    def commonest(self, context: Ngram, level: Level, width: int) -> tuple[Array, int]:
+        with suppress(KeyError):
+            return self._lists[context, width]
+        order = self.orders[len(context)]
+        span = order.followers_of_one(self._row_of(context))
+        counts = order.counts_of(rows := np.arange(span.start, span.stop))
+        best = np.argsort(-counts)[: min(width, level.followers)]
+        found = order.words.take(rows[best]), int(counts[best[-1]]) * (level.followers > width)
+        if width <= LONGEST_CACHED_LIST:
+            with filling_cache:
+                self._lists[context, width] = found
+        return found
 
     def followers(self, contexts: Array) -> Followers:
         order = self.orders[len(contexts)]
@@ -144,6 +171,12 @@ class CountTrie(Lookup):
         """Return ids that are rows of the unigrams, though the vocabulary may have higher ones."""
         return np.asarray(np.minimum(ids, self._spare_id))
 
+    def _row_of(self, ngram: Ngram) -> int:
+        row = min(ngram[0], self._spare_id) if ngram else 0
+        for place in range(1, len(ngram)):
+            row = self.orders[place].find_one(row, ngram[place])
+        return row
+
 
 class TextScorer:
     """Scores running text from a trie, with an estimator's two terms worked out for every case.
@@ -152,8 +185,11 @@ class TextScorer:
     """
 
     def __init__(self, trie: CountTrie, estimator: Estimator) -> None:
-        self._trie, self._uniform = trie, 1 / estimator.vocab_size
-        self._terms = [self._terms_of(order, estimator) for order in trie.orders]
+        self._trie = trie
+        first, *self._terms = (self._terms_of(order, estimator) for order in trie.orders)
+        ids = np.arange(len(trie.orders[0]))
+        self._unigrams = np.full(len(ids), 1 / estimator.vocab_size)
+        trie.orders[0].smooth(self._unigrams, 0 * ids, ids, first)
         self._at_once = _TOKENS_ON_DISK if trie.workspace.has_spilled else _TOKENS_IN_MEMORY
 
     @classmethod
@@ -164,24 +200,20 @@ class TextScorer:
 
     def log10_probabilities(self, ids: Array, bos: bool) -> Array:
         """Return the log10 probability of each token of a text whose sentences end in `</s>`."""
-        order, parts = len(self._terms), [np.empty(0)]
+        order, parts = len(self._trie.orders), [np.empty(0)]
         for batch in with_history([ids], order, self._at_once):
             check_deadline()
-            parts.append(self._probabilities(np.abs(batch), bos)[order - 1 :])
-        return log10s(np.concatenate(parts))
+            parts.append(log10s(self._probabilities(np.abs(batch), bos)[order - 1 :]))
+        return parts[-1] if len(parts) <= 2 else np.concatenate(parts)
 
     def _probabilities(self, ids: Array, bos: bool) -> Array:
-        rows, parents = self._trie.within(ids).astype(np.int64), np.zeros(len(ids), np.int64)
-        firsts = np.flatnonzero(ids[:-1] == STOP_ID) + 1
-        probabilities = np.full(len(ids), self._uniform)
-        for order, column in zip(self._trie.orders, self._terms, strict=True):
-            if order.n > 1:
-                parents[1:] = rows[:-1]
-                parents[firsts] = START_ID if bos and order.n == 2 else 0
-                rows = order.find(parents, ids)
-            terms = column.take(order.cases(parents, rows))
-            probabilities *= terms["backoff"]
-            probabilities += terms["own"]
+        rows, parents = self._trie.within(ids), np.zeros(len(ids), int)
+        probabilities, firsts = self._unigrams.take(rows), np.flatnonzero(ids[:-1] == STOP_ID) + 1
+        for order, terms in zip(self._trie.orders[1:], self._terms, strict=True):
+            parents[1:] = rows[:-1]
+            parents[firsts] = START_ID if bos and order.n == 2 else 0
+            rows = order.find(parents, ids)
+            order.smooth(probabilities, parents, rows, terms)
         return probabilities
 
     def _terms_of(self, order: CountedOrder, estimator: Estimator) -> Column:
@@ -193,3 +225,17 @@ class TextScorer:
             terms["own"], terms["backoff"] = estimator.step(order.level(cases, False))
             column.append(terms)
         return column
+
+
+@loop(microseconds=0.5)
+def _smooth(
+    probabilities: Array, parents: Array, rows: Array, cases: Array, unseen: Array, terms: Array
+) -> None:
+    end = len(rows) - 1
+    for i in range(len(rows)):
+        near, far = u64(min(i + _AHEAD, end)), u64(min(i + 2 * _AHEAD, end))
+        prefetch(cases, rows[far])
+        prefetch(unseen, parents[far])
+        prefetch(terms, 2 * max(cases[u64(rows[near])], unseen[u64(parents[near])]))
+        case = max(cases[u64(rows[i])], unseen[u64(parents[i])])
+        probabilities[i] = probabilities[i] * terms[u64(2 * case + 1)] + terms[u64(2 * case)]
