@@ -32,7 +32,7 @@ _MOST_ARRAYS = 50_000  # before batches are joined, since each takes memory besi
 _DEEPEST = 48  # Arrow can't read a much deeper schema, and Parquet takes two levels for a list
 _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 # Arrow would round decimals to go with floats, and turn text into bytes.
-_CLASHES = {"decimal": "float", "string": "binary"}
+_CLASHES = {"decimal", "float"}, {"string", "binary"}
 _FAMILY = re.compile("decimal|float|double|string|binary")
 # Their readers trust these descriptions of the columns, and would not see a new column.
 _DESCRIBES_COLUMNS = re.compile(
@@ -205,9 +205,8 @@ class ParquetWriter(TableWriter):
             try:
                 arrays[name] = pa.array([row.get(name) for row in dicts])
             except (pa.ArrowException, OverflowError, UnicodeError) as error:
-                raise _no_one_type(
-                    name, f"has a value in {where} that won't fit ({error})"
-                ) from None
+                cause = f"has a value in {where} that doesn't fit ({error})"
+                raise _no_one_type(name, cause) from None
         return pa.record_batch(arrays)
 
     def _start(self) -> None:
@@ -228,7 +227,7 @@ class ParquetWriter(TableWriter):
         """Add a batch to the next row group, with the file's columns and types."""
         schema = self._writer.schema
         if batch.schema != schema:
-            require_distinct(batch.schema.names, "the input")
+            require_distinct(batch.schema.names, "an input")
             batch = _cast(batch, schema)
         self._group.append(batch)
         self._bytes += batch.get_total_buffer_size()  # a slice keeps its whole batch in memory
@@ -289,7 +288,8 @@ class _Columns:
         fields = [self._same.get(name, pa.field(name, kind)) for name, kind in self._types.items()]
         fields = fields or list(self._first)
         for place, field in enumerate(fields):
-            is_cast = field.name not in self._same or "_view" in str(field.type)
+            kinds = [getattr(kind, "value_type", kind) for _, kind in leaves(field.type)]
+            is_cast = field.name not in self._same or any(kind in kinds for kind in _VIEWS)
             if is_cast and field.type != pa.null():
                 # Arrow's casts give an inner field that has only nulls the wrong length.
                 fields[place] = field.with_type(_loosened(field.type, null=pa.string()))
@@ -302,20 +302,24 @@ class _Columns:
             if (name, kind) in self._sources:
                 continue
             old, new = self._types.get(name, pa.null()), _loosened(kind, pa.null())
-            try:
-                pair = [pa.schema({name: each}) for each in (old, new)]
-                self._types[name] = pa.unify_schemas(pair, promote_options="permissive").types[0]
-                for path, leaf in leaves(new, (name,)):
-                    families = self._families[path]
-                    families.update(_FAMILY.findall(str(leaf).replace("double", "float")))
-                    if any(families >= set(clash) for clash in _CLASHES.items()):
-                        raise pa.ArrowTypeError
-            except pa.ArrowException:
+            common = _common(old, new)
+            for path, leaf in leaves(new, (name,)):
+                families = self._families[path]
+                families.update(_FAMILY.findall(str(leaf).replace("double", "float")))
+                common = None if any(clash <= families for clash in _CLASHES) else common
+            if common is None:
                 first = next(where for key, where in self._sources.items() if key[0] == name)
-                raise _no_one_type(
-                    name, f"holds {kind} in {source}, but {old} in {first}"
-                ) from None
+                raise _no_one_type(name, f"holds {kind} in {source}, but {old} in {first}")
+            self._types[name] = common
             self._sources[name, kind] = source
+
+
+def _common(*kinds: Any) -> Any:
+    """Return the type that Arrow finds for the values of several, or None."""
+    with suppress(pa.ArrowException):
+        schemas = [pa.schema({"": kind}) for kind in kinds]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    return None
 
 
 def _loosened(kind: Any, null: Any) -> Any:
@@ -325,6 +329,7 @@ def _loosened(kind: Any, null: Any) -> Any:
     the type `null`.
     """
     if pa.types.is_struct(kind):
+        require_distinct([each.name for each in kind], "an input")  # a cast would keep only one
         return pa.struct([(each.name, _loosened(each.type, null)) for each in kind])
     if pa.types.is_map(kind):
         return pa.map_(_loosened(kind.key_type, null), _loosened(kind.item_type, null))

@@ -74,6 +74,19 @@ def test_one_type_holds_the_values_of_two_shards(store, first, second):
     assert score(b, a)["x"].to_pylist() == second.to_pylist() + first.to_pylist()
 
 
+def test_a_column_that_is_the_same_in_every_shard_keeps_its_type(store):
+    column = pa.StructArray.from_arrays([categories(["a"])], ["page_view"])
+    a = shard("a.parquet", column)
+    pq.write_table(pa.table({"text": ["a"], "x": column, "y": [1]}), "b.parquet")
+    assert score(a, "b.parquet")["x"].type == pq.read_schema(a).field("x").type
+
+
+def test_two_inner_fields_of_one_name_are_not_merged(store):
+    twice = pa.StructArray.from_arrays([pa.array([1]), pa.array([2])], ["k", "k"])
+    a, b = shard("a.parquet", twice), shard("b.parquet", [{"k": 3}])
+    assert "name, 'k'" in score(a, b, code=1) and "name, 'k'" in score(b, a, code=1)
+
+
 def test_later_shards_may_add_and_lack_fields(store):
     required = pa.struct([pa.field("url", pa.string(), nullable=False)])
     a = shard("a.parquet", pa.array([{"url": "a"}], required), nullable=False)
