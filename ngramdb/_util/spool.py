@@ -91,7 +91,7 @@ class Column:
     """An array that can grow. If it is on disk, only a window of it is in memory at a time."""
 
     def __init__(self, workspace: Workspace, dtype: np.dtype[Any], size: int) -> None:
-        self._workspace, self._dtype, self._length = workspace, dtype, 0
+        self._workspace, self.dtype, self._length = workspace, dtype, 0
         self._window_rows = workspace.window_bytes // dtype.itemsize
         self._spool: Spool | None = None
         self._array = self._filled = np.empty(0, dtype)  # unless it has a spool
@@ -109,7 +109,7 @@ class Column:
     def view(self) -> Array:
         """Return the whole column. Use only rows that are `nearby`, and then drop it."""
         if self._spool and self._length:
-            return np.frombuffer(self._spool.mapped(), self._dtype)
+            return np.frombuffer(self._spool.mapped(), self.dtype)
         return self._filled
 
     def nearby(self, rows: Array) -> Iterator[Array | slice]:
@@ -122,7 +122,7 @@ class Column:
                 yield np.flatnonzero(windows == window)
 
     def append(self, values: Array) -> None:
-        values = np.ascontiguousarray(values, self._dtype)
+        values = np.ascontiguousarray(values, self.dtype)
         if not self._spool and values.nbytes > self._workspace.room:
             self._spill()
         start, self._length = self._length, self._length + len(values)
@@ -130,7 +130,7 @@ class Column:
             self._spool.append(values.view(np.uint8).data)
             return
         if self._length > len(self._array):
-            self._array = np.empty(2 * self._length, self._dtype)
+            self._array = np.empty(2 * self._length, self.dtype)
             self._array[:start] = self._filled
         self._filled = self._array[: self._length]
         self._filled[start:] = values
@@ -140,7 +140,7 @@ class Column:
         """Return the values in some rows."""
         if not self._spool:
             return self._filled.take(rows)
-        values = np.empty(len(rows), self._dtype)
+        values = np.empty(len(rows), self.dtype)
         for places in self.nearby(rows):
             values[places] = self.view().take(rows[places])
         return values
@@ -155,9 +155,16 @@ class Column:
         for places in self.nearby(rows):
             operation.at(self.view(), rows[places], values[places])
 
+    def converted(self, dtype: Any) -> "Column":
+        """Return a copy with another type."""
+        copy, step = self._workspace.column(dtype), self._workspace.block_rows
+        for start in range(0, len(self), step):
+            copy.append(self[start : start + step])
+        return copy
+
     def _spill(self) -> None:
         workspace, held = self._workspace, self._filled.view(np.uint8).data
         self._spool = workspace.enter_context(closing(Spool(workspace.resources.spill_dir, held=1)))
         self._spool.append(held)
         workspace.room, workspace.has_spilled = workspace.room + len(held), True
-        self._array = self._filled = np.empty(0, self._dtype)
+        self._array = self._filled = np.empty(0, self.dtype)

@@ -98,14 +98,16 @@ def whole_contexts(blocks: Iterable[Rows], size: int) -> Iterator[Rows]:
     """Cut sorted rows into blocks of about `size`, without splitting any context's followers."""
     pending: list[Rows] = []
     for block in blocks:
-        rows, done = Rows.join([*pending, block]), 0
-        starts = group_starts(rows.keys[:-1])
-        for cut in [*starts[group_starts(starts[None] // size)].tolist(), int(starts[-1])]:
-            if cut > done:
+        pending.append(block)
+        if sum(map(len, pending)) >= size:
+            rows, done = Rows.join(pending), 0
+            starts = group_starts(rows.keys[:-1])
+            for cut in starts[group_starts(starts[None] // size)][1:].tolist():
                 yield rows[done:cut]
                 done = cut
-        pending = [rows[done:]]
-    yield from pending
+            pending = [rows[done:]]
+    if pending:
+        yield Rows.join(pending)
 
 
 @loop(microseconds=3)

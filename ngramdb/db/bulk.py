@@ -22,7 +22,7 @@ from ngramdb.text.symbols import NO_ID, STOP_ID
 _MAX_ROWS = 4096
 _WORTH_PACKING = 256  # fewer rows go one by one, through a statement that is prepared already
 _MAX_VARIABLES = 32_000
-_SCAN_ROWS = 1 << 17
+_SCAN_ROWS = 1 << 16
 
 
 def find(

@@ -4,6 +4,7 @@ The copy is made at once if the job is known to repay it, and otherwise when the
 tables have cost twice as much. A store keeps its latest copy for later jobs.
 """
 
+import gc
 import operator
 import threading
 from collections import Counter
@@ -36,7 +37,8 @@ _LEAST_LOOKUPS, _LOOKUPS_PER_NGRAM, _LOOKUPS_PER_MODEL = 200_000, 0.4, 5_000
 # Bytes for each word of a vocabulary, each imported n-gram and, at most, each counted one.
 _WORD_BYTES, _IMPORTED_BYTES, _COUNTED_BYTES = 70, 90, 24
 _MOST_MAPPED_MODELS = 8  # each holds some files open
-_PROCESS_BYTES, _BYTES_PER_CHAR = 60 << 20, 180  # for Python, and to look a batch up in the tables
+_PYTHON_BYTES, _PROCESS_BYTES = 60 << 20, 150 << 20  # alone, and with SQLite and machine code
+_BYTES_PER_CHAR = 180  # to look a batch up in the tables
 _MOST_TALLIES = 1000  # of lookups, since each commit brings new ones
 _WORDS_AT_ONCE = 100_000
 
@@ -83,9 +85,9 @@ class Copier:
             lookups = max(self._tokens * len(rows) * self._has_begun, latest.lookups[key] // 2)
             if not self._copy[0] and (room := self._room(snapshot, rows, lookups)):
                 latest.copy, latest.lookups, self._tokens = (None, None), Counter(), 0
+                gc.collect()  # the last copy may linger in a cycle
                 release_freed_blocks()
                 latest.copy = self._copy = key, build(Workspace(self._resources, room))
-                release_freed_blocks()
             copy = self._copy[1]
         before = snapshot.windows_looked_up
         yield copy
@@ -100,7 +102,7 @@ class Copier:
         """Return how much text to score at a time, if the job starts on the tables."""
         if self._room(snapshot, rows, self._tokens * len(rows)):
             return COPY_BATCH_CHARS
-        fitting = (self._resources.memory - _PROCESS_BYTES) // _BYTES_PER_CHAR
+        fitting = (self._resources.memory - _PYTHON_BYTES) // _BYTES_PER_CHAR
         return min(max(fitting, COPY_BATCH_CHARS // 4), most)
 
     def _room(self, snapshot: Snapshot, rows: Sequence[ModelRow], lookups: int) -> int:

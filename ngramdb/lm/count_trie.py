@@ -1,7 +1,7 @@
 """A copy of one model's counts as a trie, which scores a large job far faster than the tables.
 
 An estimator sees only an n-gram's count and its context's summary. Such a pair is called a case,
-and there are about ten times fewer cases than n-grams. So a row holds just the number of its case,
+and there are about ten times fewer cases than n-grams. So a row need only point to its case,
 and an estimator's formula need be worked out only once for each case.
 """
 
@@ -16,6 +16,7 @@ from ngramdb._util.loops import loop, prefetch, u64
 from ngramdb._util.progress import check_deadline
 from ngramdb._util.sorter import Rows
 from ngramdb._util.spool import Column, Workspace
+from ngramdb._util.threads import release_freed_blocks
 from ngramdb._util.trie import TrieOrder, parents_of, rows_of, whole_contexts
 from ngramdb.db.counts import StoredCounts
 from ngramdb.db.damage import damaged
@@ -34,13 +35,17 @@ _AHEAD = 32  # tokens, for whose sake memory is fetched
 
 
 class CountedOrder(TrieOrder):
-    """The n-grams of one order with their cases. Case 0 is that of an unseen context."""
+    """The n-grams of one order with their cases.
+
+    A context's cases are consecutive, from that of a count of 0. So a row has just its case's rank
+    among them, and row 0, which stands for any absent n-gram, has the rank 0.
+    """
 
     def __init__(self, workspace: Workspace, n: int, size: int, contexts: int) -> None:
         super().__init__(workspace, size, contexts)
         self.n, column = n, workspace.column
-        self._cases = column(np.int32, size=size)  # by row
-        self._unseen_cases = column(np.int32, contexts)  # by parent: for a word that it lacks
+        self._first_cases = column(np.int32, contexts)  # by parent
+        self._ranks = column(np.uint16, size=size)  # by row
         self.counts, self._summary_rows = column(np.int64), column(np.int32)  # by case
         self._summaries = column(_SUMMARY)
 
@@ -52,22 +57,23 @@ class CountedOrder(TrieOrder):
         of_rows, kinds = of_contexts.take(group_numbers(starts, len(words))), summed.shape[1]
         unseen = np.stack([np.arange(kinds), np.zeros(kinds, int)])
         (summary_rows, case_counts), cases = distinct(np.hstack([unseen, [of_rows, counts]]))
-        cases += len(self.counts)
-        self._unseen_cases.put(parents.take(starts), cases.take(of_contexts))
-        self._cases.append(cases[kinds:])
+        ranks = cases[kinds:] - cases.take(of_rows)
+        if ranks.max() > np.iinfo(self._ranks.dtype).max:  # which takes billions of tokens
+            self._ranks = self._ranks.converted(np.int32)
+        self._ranks.append(ranks)
+        self._first_cases.put(parents.take(starts), cases.take(of_contexts) + len(self.counts))
         self.counts.append(case_counts)
         self._summary_rows.append(summary_rows + len(self._summaries))
         self._summaries.append(np.ascontiguousarray(summed.T).view(_SUMMARY).ravel())
 
     def cases(self, parents: Array, rows: Array) -> Array:
-        """Return the case of each n-gram, which has row 0 if it is absent."""
-        # A context's case for a count of 0 comes before its other cases.
-        return np.asarray(np.maximum(self._cases.take(rows), self._unseen_cases.take(parents)))
+        """Return the case of each n-gram. A single parent may stand for all."""
+        return np.asarray(self._first_cases.take(parents) + self._ranks.take(rows))
 
     def smooth(self, probabilities: Array, parents: Array, rows: Array, terms: Column) -> None:
         """Turn the probabilities of the order below into this one's, given each case's terms."""
         for places in self.nearby(parents):
-            some, columns = probabilities[places], (self._cases.view(), self._unseen_cases.view())
+            some, columns = probabilities[places], (self._first_cases.view(), self._ranks.view())
             _smooth(some, parents[places], rows[places], *columns, terms.view().view(np.float64))
             probabilities[places] = some
 
@@ -78,20 +84,13 @@ class CountedOrder(TrieOrder):
 
     def level_of_one(self, parent: int, row: int) -> Level:
         """Return the level of one n-gram, as plain numbers."""
-        case = self._cases.view().item(row) or self._unseen_cases.view().item(parent)
+        case = self._first_cases.view().item(parent) + self._ranks.view().item(row)
         summary = self._summaries.view().item(self._summary_rows.view().item(case))
         return Level(self.n, False, self.counts.view().item(case), *summary)
 
-    def counts_of(self, rows: Array) -> Array:
-        """Return the count in each of some rows."""
-        return self.counts.take(self._cases.take(rows))
-
 
 class CountTrie(Lookup):
-    """A model's counts up to an order, which need nothing more from the store.
-
-    Row 0 of every order stands for whatever is absent, and has a count of 0.
-    """
+    """A model's counts up to an order, which need nothing more from the store."""
 
     def __init__(self, stored: StoredCounts, order: int, workspace: Workspace) -> None:
         self.workspace, self.orders = workspace, list[CountedOrder]()
@@ -108,14 +107,15 @@ class CountTrie(Lookup):
         self.orders[0].append(0 * ids, ids, counts)
         for n, scan in enumerate(scans[1:], 2):
             new = CountedOrder(workspace, n, stored.sizes[n - 1] + 1, len(self.orders[-1]))
-            new.append(*np.zeros((3, 1), np.int64))
-            for rows in whole_contexts(scan, workspace.block_rows):
+            new.append(*np.zeros((3, 1), np.int64))  # row 0, and the case of an unseen context
+            for rows in whole_contexts(scan, workspace.block_rows // 2):
                 check_deadline()
                 parents = parents_of(self.orders, self.within(rows.keys))
                 if not parents.all():
                     raise damaged(f"_grams_{n} has an n-gram whose context was not counted")
                 new.append(parents, rows.keys[-1], rows.values[0])
             self.orders.append(new)
+            release_freed_blocks()
 
     def levels(self, windows: Array) -> list[Level]:
         windows, first = self.within(windows), self.orders[0]
@@ -139,32 +139,37 @@ class CountTrie(Lookup):
     def counts_after(self, contexts: Sequence[Ngram], ids: Array) -> Array:
         counts = np.zeros((len(contexts), len(ids)), np.int64)
         for place, context in enumerate(contexts):
-            order = self.orders[len(context)]
-            if span := order.followers_of_one(self._row_of(context)):
+            order, parent = self.orders[len(context)], self._row_of(context)
+            if span := order.followers_of_one(parent):
                 words = order.words.view()[span.start : span.stop]
                 found = words[:-1].searchsorted(ids.astype(np.int32))
-                counts[place] = order.counts_of(span.start + found) * (words.take(found) == ids)
+                rows = (span.start + found) * (words.take(found) == ids)
+                counts[place] = order.counts.take(order.cases(np.array([parent]), rows))
         return counts
 
     def commonest(self, context: Ngram, level: Level, width: int) -> tuple[Array, int]:
         with suppress(KeyError):
             return self._lists[context, width]
-        order = self.orders[len(context)]
-        span = order.followers_of_one(self._row_of(context))
-        counts = order.counts_of(rows := np.arange(span.start, span.stop))
-        best = np.argsort(-counts)[: min(width, level.followers)]
-        found = order.words.take(rows[best]), int(counts[best[-1]]) * (level.followers > width)
+        _, ids, counts = self._followers_of(len(context) + 1, np.array([self._row_of(context)]))
+        best = np.argsort(-counts)[:width]
+        found = ids[best], int(counts[best[-1]]) if level.followers > width else 0
         if width <= LONGEST_CACHED_LIST:
             with filling_cache:
                 self._lists[context, width] = found
         return found
 
     def followers(self, contexts: Array) -> Followers:
-        order = self.orders[len(contexts)]
-        starts, stops = order.followers(rows_of(self.orders, self.within(contexts)))
-        rows = ranges(starts.astype(np.int64), sizes := (stops - starts).astype(np.int64))
-        seen = np.flatnonzero(counts := order.counts_of(rows))
-        places = np.repeat(np.arange(len(sizes)), sizes)
+        return self._followers_of(len(contexts) + 1, rows_of(self.orders, self.within(contexts)))
+
+    def _followers_of(self, n: int, parents: Array) -> Followers:
+        order = self.orders[n - 1]
+        starts, stops = (each.astype(int) for each in order.followers(parents))
+        rows, places = (
+            ranges(starts, stops - starts),
+            np.arange(len(parents)).repeat(stops - starts),
+        )
+        counts = order.counts.take(order.cases(parents.take(places), rows))
+        seen = np.flatnonzero(counts)
         return Followers(places.take(seen), order.words.take(rows.take(seen)), counts.take(seen))
 
     def within(self, ids: Array) -> Array:
@@ -229,13 +234,13 @@ class TextScorer:
 
 @loop(microseconds=0.5)
 def _smooth(
-    probabilities: Array, parents: Array, rows: Array, cases: Array, unseen: Array, terms: Array
+    probabilities: Array, parents: Array, rows: Array, firsts: Array, ranks: Array, terms: Array
 ) -> None:
     end = len(rows) - 1
     for i in range(len(rows)):
         near, far = u64(min(i + _AHEAD, end)), u64(min(i + 2 * _AHEAD, end))
-        prefetch(cases, rows[far])
-        prefetch(unseen, parents[far])
-        prefetch(terms, 2 * max(cases[u64(rows[near])], unseen[u64(parents[near])]))
-        case = max(cases[u64(rows[i])], unseen[u64(parents[i])])
+        prefetch(ranks, rows[far])
+        prefetch(firsts, parents[far])
+        prefetch(terms, 2 * (firsts[u64(parents[near])] + ranks[u64(rows[near])]))
+        case = firsts[u64(parents[i])] + ranks[u64(rows[i])]
         probabilities[i] = probabilities[i] * terms[u64(2 * case + 1)] + terms[u64(2 * case)]

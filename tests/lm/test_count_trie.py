@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reference import ngram_counts
 
+import ngramdb
 from ngramdb._util.spool import Workspace
 from ngramdb.db.counts import StoredCounts
 from ngramdb.db.database import Database
@@ -28,3 +29,14 @@ def test_counts_totals_and_followers(train, test, room):
                 assert np.ravel([level.count, level.total, level.followers]).tolist() == figures
             found = trie.followers(ids[:-1, None])
             assert dict(zip(snapshot.texts(found.ids), found.counts, strict=True)) == followers
+
+
+def test_a_context_may_have_very_many_different_counts(tmp_path):
+    counts = {f"w{n}": n * 100_000_000 for n in range(1, 70_000)}
+    path = tmp_path / "huge.counts"
+    path.write_text("".join(f"{word}\t{count}\n" for word, count in counts.items()))
+    with ngramdb.create(tmp_path / "huge.db", order=1) as store:
+        store.ingest(path, format="counts")
+        lm = store.model(smoothing="mle", preload=True)
+    for word in "w1", "w65536", "w69999":
+        assert lm.prob(word) == counts[word] / sum(counts.values())
