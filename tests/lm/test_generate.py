@@ -91,7 +91,7 @@ def test_draws_follow_a_mixtures_distribution(smoothing):
     assert_exact(lm, lambda *query: sum(w * part.prob(smoothing, *query) for w, part in parts))
 
 
-@pytest.mark.parametrize("prompt", ["b a", "zebra b"])
+@pytest.mark.parametrize("prompt", ["x a", "zebra y"])
 def test_draws_follow_a_model_files_distribution(prompt):
     path = Path(arpa_of(LINES))
     assert_exact(ngramdb.load(path), Arpa(path.read_text()).prob, prompt)

@@ -47,7 +47,7 @@ _TITLE = regex.compile(rf"\b(?:\p{{Lu}}|(?i:{'|'.join(TITLES)}))\.\s$")  # or an
 _CAPITAL_AHEAD = regex.compile(r" \p{Lu}\p{Ll}")
 
 Search = Iterator[list[Ngram]]  # it yields the n-grams whose scores it needs in order to go on
-Step = tuple[int, Ngram, Reading]  # a place's number, and the reading that a path takes there
+Trail = tuple[int, Ngram, Reading, "Trail"] | None  # a path's places and readings, last first
 
 
 class Place(NamedTuple):
@@ -109,29 +109,33 @@ def _search(
     After each yield, `logs` must have the log10 probabilities of the n-grams that were yielded.
     """
     opening = ((NO_ID,) * order + (START_ID,))[2:]
-    # For each place, the score and the steps of the best path to each context.
-    ahead: dict[int, dict[Ngram, tuple[float, tuple[Step, ...]]]] = defaultdict(dict)
-    ahead[0][opening] = 0.0, ()
+    # For each place, the score and the trail of the best path to each context.
+    ahead: dict[int, dict[Ngram, tuple[float, Trail]]] = defaultdict(dict)
+    ahead[0][opening] = 0.0, None
     for at, place in enumerate(places):
         best = nlargest(_BEAM, ahead.pop(at).items(), lambda item: item[1][0])
         paths = [(context, *path) for context, path in best if path[0] >= best[0][1][0] - _MARGIN]
         yield [
             (context + tokens)[start : start + order]
-            for context, _, _ in paths
             for tokens, _ in place.readings
             for start in range(len(tokens))
+            for context, _, _ in paths
         ]
         for tokens, reading in place.readings:
-            reached = ahead[at + reading.places]
-            for context, score, steps in paths:
-                ids, score = context + tokens, score - reading.cost
-                for start in range(len(tokens)):
+            reached, cost, size = ahead[at + reading.places], reading.cost, len(tokens)
+            for context, score, trail in paths:
+                ids, score = context + tokens, score - cost
+                for start in range(size):
                     score += logs[ids[start : start + order]]
-                state = ids[len(tokens) :]
+                state = ids[size:]
                 if state not in reached or score > reached[state][0]:
-                    reached[state] = score, (*steps, (at, tokens, reading))
+                    reached[state] = score, (at, tokens, reading, trail)
 
-    _, steps = max(ahead[len(places)].values(), key=lambda path: path[0])
+    _, trail = max(ahead[len(places)].values(), key=lambda path: path[0])
+    steps: list[tuple[int, Ngram, Reading]] = []
+    while trail:
+        steps.insert(0, trail[:3])
+        trail = trail[3]
     path, stop = tuple(chain(opening, *(tokens for _, tokens, _ in steps))), len(opening)
     for at, tokens, chosen in steps:
         start, stop = stop, stop + len(tokens)

@@ -31,7 +31,7 @@ _KEPT_FOR_KNOWN, _KEPT_FOR_UNKNOWN = 6, 14  # candidates for a word that the mod
 _HOPELESS = 5.0  # in log10: no context makes up for being this much less likely than a known word
 _SHORTLIST = 40  # near words whose slips are costed, chosen by frequency and distance
 _TIMES_SEEN = 3
-_WORDS_TO_REPAY_INDEX = 30  # until so many were typed, only the words near each are sounded out
+_WORDS_TO_REPAY_INDEX = 20  # until so many were typed, only the words near each are sounded out
 
 # For the character model of new words.
 _ORDER = 4
