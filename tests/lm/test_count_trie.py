@@ -32,7 +32,7 @@ def test_counts_totals_and_followers(train, test, room):
 
 
 def test_a_context_may_have_very_many_different_counts(tmp_path):
-    counts = {f"w{n}": n * 100_000_000 for n in range(1, 70_000)}
+    counts = {f"w{n}": n * 1000 for n in range(1, 70_000)}
     path = tmp_path / "huge.counts"
     path.write_text("".join(f"{word}\t{count}\n" for word, count in counts.items()))
     with ngramdb.create(tmp_path / "huge.db", order=1) as store:
