@@ -1,7 +1,4 @@
-"""Connections to a store's file: retries while it is busy, and stopping a long statement.
-
-Python notices either only while it runs code, so SQLite has to call back into it.
-"""
+"""Connections to a store's file: retries while it is busy, and stopping a long statement."""
 
 import os
 import sqlite3
@@ -18,6 +15,9 @@ Answer = TypeVar("Answer")
 
 _PATIENCE_SECONDS = 30
 _PASSING_ERRORS = ("SQLITE_BUSY", "SQLITE_READONLY_RECOVERY", "SQLITE_READONLY_CANTINIT")
+_STEPS_BETWEEN_CHECKS = 10_000
+
+_caught = threading.local()
 
 
 class Connection:
@@ -88,13 +88,11 @@ def may_write(path: str) -> bool:
     return os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
 
 
-_STEPS_BETWEEN_CHECKS = 10_000
-
-_caught = threading.local()
-
-
 def allow_interrupts(driver: sqlite3.Connection) -> None:
-    """Let a signal or a deadline stop this connection's statements, through a progress handler."""
+    """Let a signal or a deadline stop this connection's statements.
+
+    Python notices either only while it runs code, so SQLite has to call back into it.
+    """
     watcher = _watch()
     next(watcher)
     driver.set_progress_handler(watcher.__next__, _STEPS_BETWEEN_CHECKS)

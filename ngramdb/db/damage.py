@@ -1,7 +1,7 @@
 """Checks on the values that come out of a store's file, and the error for those that fail.
 
 A value is checked where it is read, and the code above trusts it. Any other exception is a bug, and
-is never reported as damage. Arrays are checked in `bulk.py`, and kept text in `tokens/chunks.py`.
+is never reported as damage. Arrays are checked in `bulk.py`, and kept text in `text/chunks.py`.
 """
 
 import json
@@ -11,7 +11,7 @@ from contextlib import suppress
 from types import UnionType
 from typing import Any
 
-from ngramdb.errors import DamageError
+from ngramdb.errors import DamageError, StoreError
 
 # What a column may hold: a type, or the range of an integer.
 Allowed = type | UnionType | range
@@ -23,6 +23,13 @@ ID = range(1, 1 << 31)  # of a token, a model or a text
 def damaged(what: str) -> DamageError:
     """Return the error for something in a store that no release would have written."""
     return DamageError(f"the store is damaged: {what}; run check, and restore it from a backup")
+
+
+def not_a_store(path: str) -> StoreError:
+    """Return the error for a file that is not an ngramdb store."""
+    return StoreError(
+        f"{path} is not an ngramdb store; the store's path comes before any text's or model file's"
+    )
 
 
 def checked_rows(rows: Iterable[Any], what: str, *columns: Allowed) -> list[Any]:

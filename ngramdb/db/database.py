@@ -1,9 +1,9 @@
 """The handle on a store's file, which gives snapshots to read and transactions to write."""
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from ngramdb._util.open_stores import DRAFT, identities, is_database, own_files
 from ngramdb._util.outfiles import Guard, discard, drafting, none_of
@@ -22,7 +22,7 @@ from ngramdb.db.sqlite_errors import translate_errors
 from ngramdb.db.transaction import Transaction
 from ngramdb.db.upgrading import upgrade
 from ngramdb.db.writer import WRITING_PRAGMAS, Writer, writers_turn
-from ngramdb.errors import ParameterError, StoreError, option, require, warn
+from ngramdb.errors import StoreError, option, require, warn
 from ngramdb.files import format_of
 from ngramdb.files.finding import InputFile, fingerprint, path_text, split_extension
 from ngramdb.files.options import ReadOptions
@@ -37,14 +37,6 @@ _HOW_TO_CHANGE_SETTINGS = (
 # A file that nobody else can see needs no journal.
 _BEGIN_PRIVATELY = f"{WRITING_PRAGMAS}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
 _NEW_FILE = "PRAGMA page_size = 4096; PRAGMA auto_vacuum = NONE"  # whatever the build's defaults
-
-
-class _Outcome(NamedTuple):
-    """What a write did to an existing store."""
-
-    revision: int = 0  # the new one, if anything changed
-    only_adds: bool = False
-    older_format: int = 0  # that which it was upgraded from, if any
 
 
 class Database:
@@ -80,16 +72,21 @@ class Database:
     def exists(self) -> bool:
         return exists(self.path)
 
-    def verify(self) -> None:
-        """Raise an error unless the file is a usable store with the requested settings."""
+    def verify(self) -> int:
+        """Return the store's format, or raise an error unless it has the requested settings."""
         may_advise, self.snapshot.may_advise = self.snapshot.may_advise, False  # a write may follow
         with self.snapshot() as snapshot:
-            settings, self.snapshot.may_advise = snapshot.settings, may_advise
+            settings, version = snapshot.settings, snapshot.file_format
+            self.snapshot.may_advise = may_advise
         if self.requested:
             asked, _ = self.requested.over(settings)
             require_same(settings, self.path, asked, "this call asks for", _HOW_TO_CHANGE_SETTINGS)
-            if asked.keeps_wording != settings.keeps_wording:
-                raise _other_wording(self.path, settings)
+            require(
+                asked.keeps_wording == settings.keeps_wording,
+                f"{self.path} was created {'without' if settings.keeps_wording else 'with'} "
+                f"{option('tokens_only', True)}; {_HOW_TO_CHANGE_SETTINGS}",
+            )
+        return version
 
     def snapshot_for(self, condition: object) -> Reader:
         """Return a reader of the latest commit, fit to run a user's `condition` if one is given."""
@@ -162,11 +159,8 @@ class Database:
             discard(*own_files(draft))  # left by a writer that was killed
             with drafting(draft, self.path), closing(Connection(draft, "rw")) as connection:
                 transaction = self._begin_new_store(connection, plan, defaults)
-                transaction.draft, changes = draft, connection.driver.total_changes
-                yield transaction
-                if connection.driver.total_changes > changes:
-                    update_constants(connection, transaction.settings.order)
-                    write_entry(connection.driver, plan)
+                transaction.draft = draft
+                yield from _logged(transaction)
                 create_views(connection, transaction.settings.order)  # which is settled only now
                 connection.driver.commit()
                 connection.driver.execute("PRAGMA journal_mode = WAL").fetchall()
@@ -177,63 +171,50 @@ class Database:
 
     def _write(self, plan: Plan) -> Iterator[Transaction]:
         """Yield a transaction on the existing store, and commit it."""
-        self.verify()
+        version = self.verify()
         if not os.access(self.path, os.W_OK):
             raise StoreError(f"cannot write {self.path}: permission denied")
         self._writer = self._writer or Writer(self.path)  # the writers' lock excludes other threads
-        done = _Outcome()
         if os.path.exists(self.path + "-wal"):
-            with self._writer.writing(lambda: done.only_adds) as connection:
-                done = yield from self._change(connection, plan, is_copy=False)
+            with self._writer.writing(plan) as connection:
+                yield from self._change(connection, plan, is_copy=False)
         else:  # giving a backup a log changes its file, so that waits until the write has succeeded
             with closing(Connection(None, "rw")) as copy:
-                done = yield from self._change(copy, plan, is_copy=True)
-                if done.revision:
+                yield from self._change(copy, plan, is_copy=True)
+                if copy.driver.total_changes and not plan.dry_run:
                     copy.driver.commit()
                     self._writer.overwrite(copy)
-        if done.older_format and plan.action != "upgrade":
+        if version < FORMAT_VERSION and plan.action != "upgrade" and not plan.dry_run:
             warn(
-                f"upgraded {self.path} from format {done.older_format} to {FORMAT_VERSION}, which "
-                "earlier releases can't open"
+                f"upgraded {self.path} from format {version} to {FORMAT_VERSION}, which earlier "
+                "releases can't open"
             )
 
-    def _change(
-        self, connection: Connection, plan: Plan, is_copy: bool
-    ) -> Generator[Transaction, None, _Outcome]:
-        """Yield a transaction, and log it if any row changes. The caller commits it.
+    def _change(self, connection: Connection, plan: Plan, is_copy: bool) -> Iterator[Transaction]:
+        """Yield a transaction, which the caller commits.
 
         The connection is either the store's, in a transaction, or that of an empty nameless file.
         """
-        driver = connection.driver
         with self.snapshot() as before:
             if is_copy:
-                before.driver.backup(driver)
-                driver.executescript(_BEGIN_PRIVATELY)
+                before.driver.backup(connection.driver)
+                connection.driver.executescript(_BEGIN_PRIVATELY)
             transaction = Transaction(connection, before.settings, before, plan)
-            done = _Outcome()
             if before.is_outdated:
                 upgrade(transaction, bool(self.requested and self.requested.tokens_only))
-                done = _Outcome(before.revision + 1, older_format=before.file_format)
-            changes = driver.total_changes
-            yield transaction
-            if driver.total_changes > changes:
-                update_constants(connection, transaction.settings.order)
+            yield from _logged(transaction)
         if plan.dry_run:
-            driver.rollback()
-            return _Outcome()
-        if driver.total_changes == changes:
-            return done
-        only_adds = transaction.only_adds and not done.older_format
-        return _Outcome(write_entry(driver, plan), only_adds, done.older_format)
+            connection.driver.rollback()
 
 
-def _other_wording(path: str, settings: Settings) -> ParameterError:
-    """Return the error for a call that disagrees with a store about keeping wording."""
-    tokens_only = option("tokens_only", True)
-    return ParameterError(
-        f"{path} was created {'without' if settings.keeps_wording else 'with'} {tokens_only}, "
-        "which can't be changed; merge it into a new store that has the setting you want"
-    )
+def _logged(transaction: Transaction) -> Iterator[Transaction]:
+    """Yield a transaction, and finish it as a new revision if any row has changed meanwhile."""
+    connection = transaction.connection
+    changes = connection.driver.total_changes
+    yield transaction
+    if connection.driver.total_changes > changes and not transaction.plan.dry_run:
+        update_constants(connection, transaction.settings.order)
+        write_entry(connection.driver, transaction.plan)
 
 
 def store_guard(database: Database) -> Guard:

@@ -1,6 +1,6 @@
 """Describing a store and its models, and hashing what an answer depends on.
 
-Unlike the revision, they outlast changes to other models, and tell one store from another.
+Unlike the revision, the hashes outlast changes to other models, and tell one store from another.
 """
 
 import hashlib

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from ngramdb.db import schema
 from ngramdb.db.connection import Connection, exists, retry_while_busy
-from ngramdb.db.damage import checked_row, checked_rows, checksum, damaged
+from ngramdb.db.damage import checked_row, checked_rows, checksum, damaged, not_a_store
 from ngramdb.errors import DamageError, StoreError
 from ngramdb.settings import Settings
 from ngramdb.text import is_tokenizer
@@ -59,13 +59,6 @@ def require_file(path: str) -> None:
         raise StoreError(f"{path} is a folder, not a store; the store's path comes first")
     if not exists(path):
         raise StoreError(f"there is no store at {path}; check the path, or create one with ingest")
-
-
-def not_a_store(path: str) -> StoreError:
-    """Return the error for a file that is not an ngramdb store."""
-    return StoreError(
-        f"{path} is not an ngramdb store; the store's path comes before any text's or model file's"
-    )
 
 
 def format_version(connection: Connection, path: str) -> int:

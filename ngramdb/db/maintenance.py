@@ -1,6 +1,6 @@
 """Backups, compacting and format upgrades.
 
-SQLite takes a file's size from its header, and ignores what follows the last page. Any later write
+A backup ends with a checksum, since SQLite ignores what follows the last page. Any later write
 raises the header's change counter, and so shows that the checksum no longer applies.
 """
 
@@ -34,6 +34,42 @@ _MARK = b"ngramdb backup\n"
 _SEAL = struct.Struct(f">{len(_MARK)}s4sI")  # the mark, the change counter and a CRC-32
 _CHANGE_COUNTER = slice(24, 28)
 _BLOCK_BYTES = 1 << 20
+
+
+def backup(database: Database, out: StrPath) -> None:
+    """Write a consistent copy of the store to `out`.
+
+    The copy is in rollback mode, so it needs no side files.
+    """
+    database.verify()
+    # The copy holds the same text, so no more users may read it.
+    most_open = stat.S_IMODE(os.stat(database.path).st_mode) | stat.S_IWUSR
+    with (
+        output_path(out, store_guard(database), most_open=most_open) as draft,
+        free_turn(draft),
+        Reader(database.snapshot, is_reusable=False) as snapshot,
+        translate_errors(os.fspath(out)),
+    ):
+        snapshot.drop_overlay()
+        snapshot.driver.commit()  # VACUUM takes a snapshot of its own
+        _discard_abandoned_copies(draft)
+        allow_interrupts(snapshot.driver)
+        snapshot.driver.execute("VACUUM INTO CAST(? AS TEXT)", [os.fsencode(draft)])
+        seal(draft)
+
+
+def _discard_abandoned_copies(draft: str) -> None:
+    """Delete the drafts that killed backups left beside this one, since they hold text.
+
+    A backup holds its draft's lock. A draft that has no lock file must be for the same name.
+    """
+    folder, name = os.path.split(draft)
+    for other in glob.glob(os.path.join(glob.escape(folder), f".{'[0-9a-f]' * 8}.*.part")):
+        is_for_same_name = os.path.basename(other).split(".", 2)[2] == name.split(".", 2)[2]
+        if other != draft and (is_for_same_name or os.path.exists(other + LOCK)):
+            with free_turn(other) as is_free, suppress(OSError):
+                if is_free:
+                    discard(*own_files(other))
 
 
 def seal(path: str) -> None:
@@ -71,42 +107,6 @@ def _crc(file: BinaryIO, size: int) -> int:
     for start in range(0, size, _BLOCK_BYTES):
         crc = zlib.crc32(file.read(min(_BLOCK_BYTES, size - start)), crc)
     return crc
-
-
-def backup(database: Database, out: StrPath) -> None:
-    """Write a consistent copy of the store to `out`.
-
-    The copy is in rollback mode, so it needs no side files.
-    """
-    database.verify()
-    # The copy holds the same text, so no more users may read it.
-    most_open = stat.S_IMODE(os.stat(database.path).st_mode) | stat.S_IWUSR
-    with (
-        output_path(out, store_guard(database), most_open=most_open) as draft,
-        free_turn(draft),
-        Reader(database.snapshot, is_reusable=False) as snapshot,
-        translate_errors(os.fspath(out)),
-    ):
-        snapshot.drop_overlay()
-        snapshot.driver.commit()  # VACUUM takes a snapshot of its own
-        _discard_abandoned_copies(draft)
-        allow_interrupts(snapshot.driver)
-        snapshot.driver.execute("VACUUM INTO CAST(? AS TEXT)", [os.fsencode(draft)])
-        seal(draft)
-
-
-def _discard_abandoned_copies(draft: str) -> None:
-    """Delete the drafts that killed backups left beside this one, since they hold text.
-
-    A backup holds its draft's lock. A draft that has no lock file must be for the same name.
-    """
-    folder, name = os.path.split(draft)
-    for other in glob.glob(os.path.join(glob.escape(folder), f".{'[0-9a-f]' * 8}.*.part")):
-        is_for_same_name = os.path.basename(other).split(".", 2)[2] == name.split(".", 2)[2]
-        if other != draft and (is_for_same_name or os.path.exists(other + LOCK)):
-            with free_turn(other) as is_free, suppress(OSError):
-                if is_free:
-                    discard(*own_files(other))
 
 
 def compact(database: Database, note: str | None) -> Compaction:
@@ -149,11 +149,7 @@ def upgrade(path: str, tokens_only: bool, note: str | None) -> Upgrade:
     plan = Plan("upgrade", note)
     require_file(path)
     with closing(Database(path, RequestedSettings(tokens_only=tokens_only or None))) as database:
-        database.snapshot.may_advise = False
-        database.verify()
-        with database.snapshot() as snapshot:
-            before = snapshot.file_format
-        if before < schema.FORMAT_VERSION:
+        if (before := database.verify()) < schema.FORMAT_VERSION:
             with database.transaction(plan):
                 pass  # any write upgrades
     return Upgrade(before, schema.FORMAT_VERSION)

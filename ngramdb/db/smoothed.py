@@ -30,9 +30,10 @@ _model, _constants = tables.models.alias("m"), tables.constants.alias("k")
 def smoothed_view(n: int) -> Query:
     """Return the query of the view `smoothed_n`."""
     ngrams = _Ngrams(n)
-    shown = {name.replace("-", "_"): ESTIMATORS[name] for name in _SHOWN}
+    kinds: dict[str, type[Estimator]] = {"count": _Count, "context_count": _ContextCount}
+    kinds |= {name.replace("-", "_"): ESTIMATORS[name] for name in _SHOWN}
     columns = []
-    for name, kind in {"count": _Count, "context_count": _ContextCount, **shown}.items():
+    for name, kind in kinds.items():
         estimator = _on_stored_constants(kind(n, 1, CountsOfCounts.zeros(n), {}))
         columns.append(ngrams.probability(estimator).label(name))
     return ngrams.select(_model.c.name.label("model"), *ngrams.texts, *columns)

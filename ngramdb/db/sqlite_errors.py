@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ngramdb.db.connection import Connection, error_name, interruption
-from ngramdb.db.format import not_a_store
+from ngramdb.db.damage import not_a_store
 from ngramdb.db.schema import altered_tables
 from ngramdb.errors import DamageError, StoreError
 

@@ -215,7 +215,7 @@ class Dialect(SQLiteDialect_pysqlite):
 
     supports_statement_cache = True
 
-    def on_connect(self) -> None:
+    def on_connect(self) -> Any:
         return None
 
 

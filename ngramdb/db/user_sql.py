@@ -4,7 +4,7 @@ import inspect
 import os
 import sqlite3
 from collections import namedtuple
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -16,12 +16,12 @@ from ngramdb.db.connection import allow_interrupts, error_name
 from ngramdb.db.database import Database
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.errors import QueryError
+from ngramdb.settings import Bindings
 
 if TYPE_CHECKING:
     import regex
 
 Row = tuple[Any, ...]
-Bindings = Sequence[Any] | Mapping[str, Any]
 Functions = Callable[[Snapshot], Mapping[str, Callable[..., Any]]]
 
 _VIEWS = (
@@ -37,6 +37,8 @@ _READING = (
 )
 _READING_PRAGMAS = ("table_info", "table_xinfo", "table_list", "index_list", "index_info")
 _READING_BARE_PRAGMAS = ("application_id", "user_version", "page_count", "page_size")
+
+_unfinished: "WeakSet[QueryResult]" = WeakSet()
 
 
 class QueryResult(Iterator[Row]):
@@ -74,9 +76,6 @@ def _row_class(columns: tuple[str, ...]) -> Callable[[Row], Row]:
         "__reduce__": lambda row: (tuple, (tuple(row),)),
     }
     return partial(tuple.__new__, type("Row", (named,), members))
-
-
-_unfinished: "WeakSet[QueryResult]" = WeakSet()
 
 
 def _close_inherited() -> None:
