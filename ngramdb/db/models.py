@@ -34,7 +34,9 @@ def read_models(connection: Connection, condition: str = "true") -> dict[str, Mo
         f"FROM _models NOT INDEXED WHERE {condition} ORDER BY name"
     )
     columns = ID, str, COUNT, COUNT, COUNT, ID, COUNT, range(MAX_ORDER + 1)
-    models = (ModelRow(*row) for row in checked_rows(rows, "the totals of a model", *columns))
+    models = [ModelRow(*row) for row in checked_rows(rows, "the totals of a model", *columns)]
+    if any(model.tokens and model.imported_order for model in models):
+        raise damaged("the totals of a model say that it is both counted and imported")
     return {model.name: model for model in models}
 
 

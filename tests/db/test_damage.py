@@ -10,7 +10,7 @@ from helpers import ARPA, ROOT, cli, format_1_store, new_path, plain_sql, run, w
 
 import ngramdb
 from ngramdb.db import bulk
-from ngramdb.db.snapshot import Snapshot
+from ngramdb.db.counts import StoredCounts
 from ngramdb.lm.counted import CountedModel
 
 
@@ -68,7 +68,7 @@ def test_a_value_out_of_range_is_damage_but_a_callers_error_is_not(store):
     ("owner", "name", "operation"),
     [
         (CountedModel, "probabilities", lambda store: store.model().perplexity(["the cat"] * 99)),
-        (Snapshot, "ngram_levels", lambda store: store.model().prob("cat")),
+        (StoredCounts, "ngram_levels", lambda store: store.model().prob("cat")),
         (bulk, "put", lambda store: store.add("more")),
         (bulk, "get", lambda store: store.check()),
     ],
@@ -106,6 +106,7 @@ def test_a_wrong_statement_is_not_called_damage(monkeypatch, old, statement):
         ("UPDATE _grams_2 SET t2 = t2 + 900", lambda store: store.model().generate()),
         ("UPDATE _grams_3 SET t1 = t1 + 900", lambda store: store.model(preload=True)),
         ("UPDATE _tokens SET text = '' WHERE id = 4", lambda store: store.add("two words")),
+        ("INSERT INTO _imports VALUES (1, 2, '[]', 0)", lambda s: ngramdb.open(s.path)),
         ("DELETE FROM _grams_2", lambda store: store.model().export("out.arpa")),
         ("UPDATE _chunks SET position = 5", lambda store: list(store.search("cat"))),
     ],

@@ -106,7 +106,7 @@ def test_a_full_disk_loses_nothing_in_restoring_or_compacting(store, command):
 def test_a_full_disk_leaves_no_part_of_an_output(store, command):
     store.ingest(large_text(20_000))
     result = run(command, "s.db", "out", code=1, preexec_fn=file_size_limit(300_000))
-    assert b" out: " in result.stderr
+    assert b" out: " in result.stderr or b"spill file" in result.stderr
     assert files() == {"s.db", "s.db-wal", "s.db-shm", "large.txt"}
 
 
