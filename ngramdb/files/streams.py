@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from ngramdb import limits
 from ngramdb._util.outfiles import compression_of
@@ -23,7 +23,7 @@ NO_TEXT_FILES = "none of the files is text, so nothing was read"
 _BLOCK_BYTES = 1 << 16
 _TRUSTED_BYTES = 4_000_000  # this much is passed on at once, however well it was compressed
 _BZIP2, _XZ = b"BZh", b"\xfd7zXZ\0"
-_COMPRESSED = _BZIP2, _XZ, b"\x1f\x8b", b"\x28\xb5\x2f\xfd"  # the others are gzip and zstd
+_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BINARY = re.compile(
     rb"PAR1\x15|%PDF-|%!PS-|\x89PNG|\xff\xd8\xff|GIF8[79]a|PK\x03\x04|Rar!\x1a|7z\xbc\xaf|\x7fELF"
     rb"|SQLite format 3\0|\xd0\xcf\x11\xe0|\{\\rtf|(?s:.{257})ustar *\0"
@@ -214,12 +214,13 @@ class ByteStream:
                 yield from self._limited(_streams(blocks, bz2.BZ2Decompressor))
             elif head.startswith(_XZ):
                 yield from self._limited(_streams(blocks, lzma.LZMADecompressor))
-            elif (extension := compression_of(self._file.path)) or head.startswith(_COMPRESSED):
+            elif (extension := compression_of(self._file.path)) or head.startswith((_GZIP, _ZSTD)):
                 from xopen import xopen
 
-                # With threads, xopen reads a truncated .zst file without complaint.
-                packed = io.BufferedReader(_BlockFile(blocks))
-                file: Any = xopen(packed, "rb", threads=0, format=extension[1:] or None)
+                # With threads, xopen reads a truncated .zst file without complaint. With a buffer,
+                # it would read so far ahead that a bomb's first 100 MB would pass the limit.
+                format = extension[1:] or ("gz" if head.startswith(_GZIP) else "zst")
+                file: Any = xopen(cast(Any, _BlockFile(blocks)), "rb", threads=0, format=format)
                 with file:
                     yield from self._limited(iter(partial(file.read1, _BLOCK_BYTES), b""))
             else:
@@ -238,20 +239,20 @@ class ByteStream:
 
         Blocks that expand suspiciously far are held back, since parsing them would delay the error.
         """
-        charged = 0
+        charged, ratio = 0, limits.MAX_EXPANSION_RATIO
         with tempfile.SpooledTemporaryFile(_TRUSTED_BYTES) as held:
             for block in chain(blocks, [b""]):
                 charged += len(block)
                 if self.line_overhead:
                     charged += self.line_overhead * max(block.count(b"\n"), block.count(b"\r"))
-                allowed = max(self.position * limits.MAX_EXPANSION_RATIO, _TRUSTED_BYTES)
-                if charged > max(allowed, limits.FREE_EXPANSION_BYTES):
+                if charged > max(self.position * ratio, limits.FREE_EXPANSION_BYTES):
                     raise InputError(
-                        f"{self._file} unpacks to more than {limits.MAX_EXPANSION_RATIO} times its "
-                        "size, which is past the limit; if it really is text, unpack it first"
+                        f"{self._file} unpacks to more than {ratio} times its size, which is past "
+                        "the limit; if it really is text, unpack it first"
                     )
                 held.write(block)
-                if charged <= allowed or not block:
+                unpacked = self.position - _BLOCK_BYTES  # the last block may be barely begun
+                if charged <= max(unpacked * ratio, _TRUSTED_BYTES) or not block:
                     held.seek(0)
                     yield from iter(partial(held.read, _BLOCK_BYTES), b"")
                     held.seek(0)
