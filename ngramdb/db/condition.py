@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ngramdb.db.user_sql import Bindings
 from ngramdb.errors import option, require
+from ngramdb.settings import Bindings
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,14 +42,13 @@ def checked_rows(rows: Iterable[Any], what: str, *columns: Allowed) -> list[Any]
     finally:
         if hasattr(rows, "close"):  # a half-read cursor holds its lock as long as the error is kept
             rows.close()
-    for row in fetched:
-        for value, allowed in zip(row, columns, strict=True):
-            if isinstance(allowed, range):
-                is_allowed = isinstance(value, int) and value in allowed
-            else:
-                is_allowed = isinstance(value, allowed)
-            if not is_allowed:
-                raise damaged(f"the value {value!r:.40} makes no sense in {what}")
+    for values, allowed in zip(zip(*fetched, strict=True), columns, strict=bool(fetched)):
+        if isinstance(allowed, range):
+            wrong = [v for v in values if not (isinstance(v, int) and v in allowed)]
+        else:
+            wrong = [v for v in values if not isinstance(v, allowed)]
+        if wrong:
+            raise damaged(f"the value {wrong[0]!r:.40} makes no sense in {what}")
     return fetched
 
 

@@ -65,8 +65,8 @@ def _close_all(readers: list["Reader"]) -> None:
 class Reader:
     """A read-only connection that gives a `Snapshot` when entered, and returns to its pool on exit.
 
-    After an error, or a user's own SQL, it is closed instead. SQLite's errors are translated on
-    exit.
+    After an error, or unless it `is_reusable`, it is closed instead. SQLite's errors are translated
+    on exit.
     """
 
     def __init__(self, pool: ReaderPool, is_reusable: bool = True) -> None:

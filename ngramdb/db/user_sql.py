@@ -95,9 +95,12 @@ if hasattr(os, "register_at_fork"):
 def _run(
     database: Database, query: str, bindings: Bindings, functions: Functions
 ) -> Generator[Row, None, None]:
-    """Run a query on a connection of its own. Yield the column names, and then each row."""
+    """Run a query, and yield the column names and then each row.
+
+    The connection goes back to the pool, since a new one would have to parse every view.
+    """
     try:
-        with database.snapshot_for(query) as snapshot:
+        with database.snapshot() as snapshot:
             yield from read_only_rows(snapshot, query, bindings, functions(snapshot))
     finally:
         database.empty_log()
@@ -110,12 +113,15 @@ def read_only_rows(
     functions: Mapping[str, Callable[..., Any]],
     what: str = "the query",
 ) -> Generator[Row, None, None]:
-    """Run a user's SQL on a snapshot that is meant for it. Yield the column names, then each row.
+    """Run a user's SQL on a snapshot, and yield the column names and then each row.
 
     Raise QueryError, which calls the SQL `what`, if it is wrong or tries to do more than read.
     """
     driver = snapshot.driver
     failures = prepare_for_user(driver, functions)
+    longest = driver.getlimit(sqlite3.SQLITE_LIMIT_LENGTH)
+    if seconds_left() is not None:  # one step, which can't be stopped, could build a gigabyte
+        driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_TIMED_VALUE)
     driver.set_authorizer(_authorize)
     try:
         with closing(driver.execute(query, bindings)) as cursor:
@@ -132,6 +138,7 @@ def read_only_rows(
         raise QueryError(f"{what} failed: {error}{hint}") from error
     finally:
         driver.set_authorizer(None)
+        driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, longest)
 
 
 def prepare_for_user(
@@ -160,8 +167,6 @@ def prepare_for_user(
         for number in range(required, len(arguments) + 1):
             driver.create_function(name, number, guarded(function), deterministic=True)
     driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-    if seconds_left() is not None:  # one step, which can't be stopped, could build a gigabyte
-        driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_TIMED_VALUE)
     allow_interrupts(driver)
     return failures
 

@@ -103,7 +103,7 @@ def test_a_wrong_statement_is_not_called_damage(monkeypatch, old, statement):
         ("UPDATE _sources SET name = CAST(x'ff' AS TEXT)", lambda store: store.sources()),
         ("UPDATE _sources SET documents = -1", lambda store: store.remove("pets")),
         ("DELETE FROM _tokens WHERE text = 'cat'", lambda store: store.model().top()),
-        ("UPDATE _grams_2 SET t2 = t2 + 900", lambda store: store.model().generate()),
+        ("UPDATE _grams_2 SET t2 = t2 + 900", lambda store: store.model().generate(50, seed=1)),
         ("UPDATE _grams_3 SET t1 = t1 + 900", lambda store: store.model(preload=True)),
         ("UPDATE _tokens SET text = '' WHERE id = 4", lambda store: store.add("two words")),
         ("INSERT INTO _imports VALUES (1, 2, '[]', 0)", lambda s: ngramdb.open(s.path)),

@@ -78,6 +78,15 @@ def test_sql_only_reads(store, query):
     assert (counts(store), os.listdir()) == before
 
 
+def test_a_query_inherits_nothing_from_the_one_before(store):
+    for smoothing in "mle", "laplace":
+        expected = store.model(smoothing=smoothing).prob("cat", "the")
+        assert list(store.sql("SELECT prob('cat', 'the')", smoothing=smoothing)) == [(expected,)]
+    with pytest.raises(ngramdb.QueryError, match="only reads"):
+        store.sql("COMMIT")  # which the connection has just run itself
+    store.backup("copy.db")
+
+
 @posix_only
 def test_ctrl_c_stops_a_runaway_query(store):
     query = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n WHERE i < 4"
