@@ -181,8 +181,8 @@ def results_of(
     def finished(item: tuple[list[Rows], list[bool] | None]) -> Done:
         batch, mask = item
         if mask and not job.is_stateful:
-            needed = [True, *mask[1:]]  # the first row shows a writer the columns
-            batch = [each.at(places) for each, _, places in _picked(batch, needed)]
+            needed = mask if any(mask) else [True, *mask[1:]]  # to show a writer the columns
+            batch = [each.at(places) for each, _, places in _picked(batch, needed) if places]
             mask = list(compress(mask, needed))
         items: list[Item] = []
         for each in batch:  # a record says more than its text only in these cases
@@ -235,8 +235,10 @@ def write_rows(
                 columns = [[value.get(rows.source)] * len(places) for value in partitions.values()]
                 own = (values[start : start + len(rows)] for values in results)
                 columns += (list(map(values.__getitem__, places)) for values in own)
-                writer.write(_require_without(new, rows).at(places), columns)
-                tally.kept += len(places)
+                _require_without(new, rows)
+                if places:
+                    writer.write(rows.at(places), columns)
+                    tally.kept += len(places)
         writer.finish()
     return tally
 

@@ -319,11 +319,8 @@ class _CopyingWriter(TableWriter):
             file.write(self._line(first, 0, header.header, header.cells, self.names).encode())
 
     def write(self, rows: Rows, columns: NewValues) -> None:
-        own, header = (self._names, self._format, self._delimiter), rows.layout
-        is_alike = isinstance(header, _CsvHeader) and own == (
-            (header.cells, header.format, header.delimiter)
-        )
-        if rows and not is_alike:
+        own, other = (self._names, self._format, self._delimiter), rows.layout
+        if not isinstance(other, _CsvHeader) or own != (other.cells, other.format, other.delimiter):
             raise InputError(
                 f"{rows.source} has other columns than the first file, so their rows can't go in "
                 "one table; write to a folder"

@@ -55,14 +55,14 @@ class JsonReader(TableReader):
             columns = [self._column(objects, name, lines) for _, name in wanted]
             unseen = [n for n in unseen if all(map(is_absent, columns[n]))]
             example = example or (lines[0], _field_names(objects[0]))
-            rows = self.rows_of(columns, lines, raws, objects, _LAYOUT)
-            if rows.texts is not columns[0]:  # so not all are plain strings
-                values = enumerate(zip(*columns[:texts], strict=True))
-                lacking = {n for n, row in values if row.count(MISSING) == texts}
-                left_out += len(lacking)
-                first_left_out = first_left_out or min((lines[n] for n in lacking), default=0)
-                rows = rows.at([n for n in range(len(rows)) if n not in lacking])
-            yield rows
+            if MISSING in columns[0]:
+                found = [row.count(MISSING) < texts for row in zip(*columns[:texts], strict=True)]
+                if not all(found):
+                    left_out += found.count(False)
+                    first_left_out = first_left_out or lines[found.index(False)]
+                every: list[Sequence[Any]] = [lines, raws, objects, *columns]
+                lines, raws, objects, *columns = (list(compress(each, found)) for each in every)
+            yield self.rows_of(columns, lines, raws, objects, _LAYOUT)
         if example and unseen:
             raise self.no_column(example[0], *wanted[unseen[0]], example[1])
         if left_out:
@@ -207,9 +207,8 @@ class JsonArrayWriter(JsonLinesWriter):
     _separator = "[\n"
 
     def write(self, rows: Rows, columns: NewValues) -> None:
-        if rows:
-            self.file.write((self._separator + ",\n".join(self._lines(rows, columns))).encode())
-            self._separator = ",\n"
+        self.file.write((self._separator + ",\n".join(self._lines(rows, columns))).encode())
+        self._separator = ",\n"
 
     def finish(self) -> None:
         self.file.write(b"[]\n" if self._separator == "[\n" else b"\n]\n")

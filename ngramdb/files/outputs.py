@@ -52,7 +52,7 @@ class TableWriter(ABC):
 
     @abstractmethod
     def write(self, rows: Rows, columns: NewValues) -> None:
-        """Write some rows, with their values in the new columns."""
+        """Write one or more rows, with their values in the new columns."""
 
     def finish(self) -> None:  # noqa: B027
         """Write what comes after the last row."""

@@ -164,8 +164,6 @@ class ParquetWriter(TableWriter):
         self._start()
 
     def write(self, rows: Rows, columns: NewValues) -> None:
-        if not rows:
-            return
         batch = self._batch(rows)
         if self._columns.add(batch.schema, rows.source) and self._writer:
             raise InputError("an input's columns changed while it was being read; try again")

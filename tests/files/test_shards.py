@@ -92,6 +92,11 @@ def test_a_row_without_the_field_is_reported(caplog):
     assert "1 row(s) with no field 'text', the first on line 2" in caplog.text
 
 
+def test_a_row_without_the_field_is_not_checked_further():
+    store = ingested('{"text": "a", "y": "b"}\n{"y": []}', "t.jsonl", label_column="y")
+    assert [source.model for source in store.sources()] == ["b"]
+
+
 TYPED = pa.table(
     {
         "id": pa.array([1, 2, 3, None], pa.int16()),
