@@ -1,4 +1,4 @@
-"""The last step of a write, which turns a delta into new rows of counts and totals.
+"""The last stage of a write, which turns a delta into new rows of counts and totals.
 
 A write puts these rows in the tables, and `check` compares them with the tables.
 """
@@ -27,8 +27,40 @@ from ngramdb.text.symbols import STOP_ID, UNKNOWN_ID
 
 TableRows = tuple[Table, Rows]
 
+TOTALS = "documents", "sentences", "tokens", "vocab_size"  # columns of `_models`
 _FOLLOWERS = schema.SUMMARY.index("followers")
 _TALLIES = LARGEST_TALLIED + 2
+_WORTH_A_THREAD = 10_000  # rows
+
+
+def apply(
+    transaction: Transaction, models: Collection[int], delta: Delta, on_rows: Callable[[int], None]
+) -> list[Array]:
+    """Add a delta to some models' counts, and return the ids of tokens that any of them lost.
+
+    `on_rows` is called with the number of n-grams in each block that is written.
+    """
+    before, driver = transaction.before, transaction.connection.driver
+    if before and not any(row.tokens and row.id in models for row in before.models.values()):
+        before = None
+    gone = []
+    is_large = delta.estimate() > _WORTH_A_THREAD
+    with (
+        _row_writer(transaction, is_large) as put,
+        read_ahead(new_rows(delta, before), is_large) as stream,
+    ):
+        for table, rows in stream:
+            if rows:
+                put(table, rows)
+            if table is schema.grams[1]:
+                gone.append(rows.keys[1, rows.values[0] == 0])
+            if table in schema.grams.values():
+                on_rows(len(rows))
+    driver.executemany(
+        "UPDATE _models SET revision = (SELECT revision + 1 FROM _settings) WHERE id = ?",
+        [[model] for model in models],
+    )
+    return gone
 
 
 def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
@@ -37,8 +69,8 @@ def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
     The highest order comes first, and each table's rows are in key order. `before` gives the old
     counts, and is None if none of the delta's models has any yet.
     """
+    tallies: list[Rows] = []
     for n in range(delta.order, 0, -1):
-        tallies: list[Rows] = []
         held = None  # the last block's contexts; the final one may continue in the next block
         for block in delta.blocks(n):
             old, new = None, block.values
@@ -66,16 +98,16 @@ def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
             held = contexts
         if held:
             yield _summary_rows(held, before)
-            yield _tally_rows(Rows.join(tallies).summed(), before)
+    if tallies:
+        table, gains = schema.counts_of_counts, Rows.join(tallies).summed()
+        earlier = bulk.get(before.driver, table, None, gains.keys, ["ngrams"]) if before else 0
+        yield table, Rows(gains.keys, gains.values + earlier)
 
 
 def _summaries(counts: Array, starts: Array) -> Array:
     """Return the summary of each group of n-grams: four raw figures, then four adjusted ones."""
-    sums = np.zeros((len(counts), len(schema.SUMMARY), len(starts)), np.int64)
-    for kind, row in enumerate(counts):
-        if row.any():
-            sums[kind] = summaries(row, starts)
-    return sums.reshape(len(counts) * len(schema.SUMMARY), len(starts))
+    none = np.zeros((len(schema.SUMMARY), len(starts)), np.int64)
+    return np.concatenate([summaries(row, starts) if row.any() else none for row in counts])
 
 
 def _summary_rows(gains: Rows, before: Snapshot | None) -> TableRows:
@@ -116,48 +148,6 @@ def _tally_gains(n: int, models: Array, new: Array, old: Array | None) -> Rows:
     return Rows(np.array([model + first, np.full(len(kind), n), kind, count]), gains[places][None])
 
 
-def _tally_rows(gains: Rows, before: Snapshot | None) -> TableRows:
-    """Add gains to the old counts of counts, and return the new rows of their table."""
-    table, new = schema.counts_of_counts, gains.values
-    if before:
-        new = new + bulk.get(before.driver, table, None, gains.keys, ["ngrams"])
-    return table, Rows(gains.keys, new)
-
-
-TOTALS = "documents", "sentences", "tokens", "vocab_size"  # columns of `_models`
-
-_WORTH_A_THREAD = 10_000  # rows
-
-
-def apply(
-    transaction: Transaction, models: Collection[int], delta: Delta, on_rows: Callable[[int], None]
-) -> list[Array]:
-    """Add a delta to some models' counts, and return the ids of tokens that any of them lost.
-
-    `on_rows` is called with the number of n-grams in each block that is written.
-    """
-    before, driver = transaction.before, transaction.connection.driver
-    if before and not any(row.tokens and row.id in models for row in before.models.values()):
-        before = None
-    gone = []
-    is_large = delta.estimate() > _WORTH_A_THREAD
-    with (
-        _row_writer(transaction, is_large) as put,
-        read_ahead(new_rows(delta, before), is_large) as stream,
-    ):
-        for table, rows in stream:
-            put(table, rows)
-            if table is schema.grams[1]:
-                gone.append(rows.keys[1, rows.values[0] == 0])
-            if table in schema.grams.values():
-                on_rows(len(rows))
-    driver.executemany(
-        "UPDATE _models SET revision = (SELECT revision + 1 FROM _settings) WHERE id = ?",
-        [[model] for model in models],
-    )
-    return gone
-
-
 @contextmanager
 def _row_writer(
     transaction: Transaction, is_large: bool
@@ -173,14 +163,10 @@ def _row_writer(
     if not (is_first and draft and has_plain_pages(draft)):
         yield partial(bulk.put, driver)
         return
-    tallies = []  # which don't come in key order
 
     def put(table: Table, rows: Rows) -> None:
-        if table is schema.counts_of_counts:
-            tallies.append(rows)
-        else:
-            rows = rows.where(rows.values[0] > 0)
-            pages.append(table.name, [*rows.keys, *rows.values])
+        rows = rows.where(rows.values[0] > 0)
+        pages.append(table.name, [*rows.keys, *rows.values])
 
     driver.commit()
     with open(draft, "r+b", buffering=1 << 20) as file:
@@ -188,8 +174,6 @@ def _row_writer(
         yield put
         pages.finish()
     driver.execute("BEGIN")
-    for rows in tallies:
-        bulk.put(driver, schema.counts_of_counts, rows)
 
 
 def update_totals(transaction: Transaction, model: int, work: PendingTexts) -> None:

@@ -43,12 +43,12 @@ def _with_adjusted(keys: Array, counts: Array, order: int) -> Rows:
     order always gets 0, since it is only ever asked for raw counts.
     """
     adjusted = counts * (keys[1] == START_ID) if len(keys) - 1 < order else np.zeros_like(counts)
-    return Rows(keys, np.stack([counts, adjusted]))
+    return Rows(keys, np.array([counts, adjusted]))
 
 
 def _suffixes(keys: Array) -> Array:
     """Return the keys without each n-gram's first token, keeping the model's id."""
-    return np.delete(keys, 1, axis=0)
+    return np.concatenate([keys[:1], keys[2:]])
 
 
 class Delta:
@@ -72,7 +72,7 @@ class Delta:
         keys = np.vstack([np.full_like(ngrams[0], model), ngrams])
         self.add_run(_with_adjusted(keys, counts, self.order).summed())
         if len(ngrams) > 1:
-            self.add_run(Rows(_suffixes(keys), np.stack([-counts, np.zeros_like(counts)])).summed())
+            self.add_run(Rows(_suffixes(keys), np.array([-counts, np.zeros_like(counts)])).summed())
 
     def pass_down(self, keys: Array, counts: Array, births: Array) -> None:
         """Add the changes of some n-grams to their suffixes, which are one order lower.
@@ -81,7 +81,7 @@ class Delta:
         its distinct left neighbours: it is 1 for a new n-gram, -1 for one that has gone, or else 0.
         """
         if (n := len(keys) - 1) > 1:
-            self._sorters[n - 2].add(Rows(_suffixes(keys), np.stack([counts, births])))
+            self._sorters[n - 2].add(Rows(_suffixes(keys), np.array([counts, births])))
 
     def blocks(self, n: int) -> Iterator[Rows]:
         """Yield the changes of order `n` in key order. Pass the higher orders down first."""

@@ -12,9 +12,9 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.threads import batches
 from ngramdb.db.bulk import integers
 from ngramdb.db.connection import Connection
-from ngramdb.db.damage import COUNT, checked_object, checked_rows, damaged
+from ngramdb.db.damage import COUNT, checked_object, damaged
 from ngramdb.db.sources import Entry, OpenStore, StoredBlobs, field_kinds, kept_chunks
-from ngramdb.documents.contents import FIGURES, NO_FIELDS, Contents, DocumentRows, Layout
+from ngramdb.documents.contents import NO_FIELDS, Contents, DocumentRows, Layout
 from ngramdb.documents.fields import dumped_kinds
 
 _FIRST_FIGURES, _MOST_FIGURES = 1 << 10, 1 << 17  # documents in a block
@@ -56,9 +56,13 @@ class StoredContents(Contents):
             f"WHERE source = ? AND {condition} ORDER BY number LIMIT ?",
             (self.source.id, argument, limit),
         )
-        found = checked_rows(cursor, "a document", *[COUNT] * len(FIGURES), str, str)
-        figures = np.array([row[:-2] for row in found], np.int64).reshape(-1, len(FIGURES)).T
-        return DocumentRows(figures, [row[-2] for row in found], [row[-1] for row in found])
+        with closing(cursor):  # a half-read one would hold its lock
+            *figures, fields, added_at = list(zip(*cursor, strict=True)) or [()] * 7
+        matrix = np.array(figures, None if fields else np.int64)
+        is_count = matrix.dtype.kind == "i" and ((matrix >= 0) & (matrix < COUNT.stop)).all()
+        if not (is_count and set(map(type, fields + added_at)) <= {str}):
+            raise damaged("a document has a value that makes no sense")
+        return DocumentRows(matrix, list(fields), list(added_at))
 
     def figures(self, names: Sequence[str]) -> Iterator[Array]:
         query = (

@@ -178,7 +178,6 @@ class Ledger:
         # Where only the tokens are the same, the old fingerprint makes an update read it again.
         names = ["labelling", *(["fingerprint", "options", "withheld", "is_whole"] * is_same)]
         if (noted := known._replace(**{name: getattr(entry, name) for name in names})) != known:
-            self._pending[self.models[known.model]].only_adds = False
             self._write([noted])
         self.outcomes["unchanged"] += 1
         return False

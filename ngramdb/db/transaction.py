@@ -36,7 +36,6 @@ class Transaction:
     plan: Plan
     order_is_open: bool = False  # a new store whose order was not given
     draft: str | None = None  # the private file of a store that is being created
-    only_adds: bool = False  # no count falls, and no id changes its meaning
 
     def touch(self) -> None:
         """Make this write count as a change, so that it is logged even if it changes no row."""

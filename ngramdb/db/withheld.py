@@ -57,19 +57,19 @@ class WithheldTables:
 
     def exist(self) -> bool:
         """Return whether any document is being kept out."""
-        return self._any("true")
+        return self._any("SELECT 1 FROM _withheld")
 
     def has_source(self, source: int) -> bool:
         """Return whether any document was removed from the source that has a name's hash."""
-        return self._any("source = ?", source)
+        return self._any("SELECT 1 FROM _withheld WHERE source = ?", source)
 
     def has_text(self, texts: Array) -> bool:
         """Return whether any of a few text hashes is a removed document's."""
-        return self._any("text IN (SELECT value FROM json_each(?))", json.dumps(texts.tolist()))
+        query = "SELECT 1 FROM json_each(?) CROSS JOIN _withheld ON text = value"
+        return self._any(query, json.dumps(texts.tolist()))
 
-    def _any(self, condition: str, *arguments: object) -> bool:
-        query = f"SELECT 1 FROM _withheld WHERE {condition} LIMIT 1"
-        return bool(self._driver.execute(query, arguments).fetchall())
+    def _any(self, query: str, *arguments: object) -> bool:
+        return bool(self._driver.execute(f"{query} LIMIT 1", arguments).fetchall())
 
     def marks(self) -> Marks:
         """Return all the marks, in order of their text hashes."""

@@ -7,6 +7,7 @@ tokenised takes almost no room, and prose little more than its capitals and spac
 import hashlib
 import struct
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -34,6 +35,7 @@ else:
 _HEADER = struct.Struct("<III")
 _MAX_UNPACKED_BYTES = 1 << 26
 _SHORT_BYTES = 16_000
+_WORTH_A_PREFIX = 200  # bytes; it saves little on fewer, and takes long to set up
 
 _SHORT: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
@@ -57,6 +59,9 @@ def pack_piece(wording: str, tokens: int, token_text: bytes) -> bytes:
         raise not_unicode(wording[error.start]) from None
     if not data or data == prefix:
         return header
+    if len(data) < _WORTH_A_PREFIX:
+        packer = _plain_packer(threading.get_ident())
+        return header + packer.compress(data, packer.FLUSH_FRAME)
     options = _SHORT if len(data) < _SHORT_BYTES else _LONG
     return header + zstd.compress(data, options=options, zstd_dict=_as_prefix(prefix))
 
@@ -83,6 +88,11 @@ def _piece_size(blob: bytes) -> tuple[int, ...]:
         return _HEADER.unpack_from(blob)
     except struct.error as error:
         raise damaged_text(error) from error
+
+
+@lru_cache(16)
+def _plain_packer(thread: int) -> zstd.ZstdCompressor:
+    return zstd.ZstdCompressor(options=_SHORT)
 
 
 def _joined(token_text: bytes) -> bytes:

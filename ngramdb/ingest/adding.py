@@ -12,7 +12,6 @@ from functools import partial
 from itertools import chain, compress
 from typing import Any
 
-from ngramdb import limits
 from ngramdb._util.arguments import Quota
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.spool import Spool
@@ -54,7 +53,7 @@ from ngramdb.text.normalizing import clean_label
 Known = Mapping[str, list[Entry]]  # the sources that have each name
 
 _TASK_BYTES = 2_000_000  # small files share a task, up to this size
-_FILE_BYTES = 4_000  # opening a file costs as much as reading this many bytes
+_FILE_BYTES = 16_000  # what a file weighs beside its bytes
 _WORTH_THREADS = (
     20_000  # bytes a file; threads that do little but open files get in each other's way
 )
@@ -223,9 +222,8 @@ class _Ingestion:
             and self._may_skip(source)
         ]
         tasks = batches(marked, lambda each: _weight(each[0]), _TASK_BYTES)
-        with closing(
-            self._workers.map(partial(are_unchanged, options), tasks, _are_large(files))
-        ) as results:
+        compare = partial(are_unchanged, options)
+        with closing(self._workers.map(compare, tasks, _are_large(files))) as results:
             same = list(compress(marked, chain.from_iterable(results)))
         self.ledger.outcomes.update(unchanged=len(same), withheld=sum(e.withheld for _, e in same))
         self.ledger.note_origins((file.name, file.path) for file, _ in same)
@@ -249,28 +247,23 @@ class _Ingestion:
             [(file, self._old_contents(known.get(file.name or "", []), options)) for file in task]
             for task in batches(on_disk, _weight, _TASK_BYTES)
         )
-        with closing(
-            self._workers.map(partial(read_files, job), tasks, _are_large(on_disk))
-        ) as results:
-            for read in results:
-                self.record(read, options.labelling)
-                self.ledger.note_origins((each.file.name, each.file.path) for each in read)
-                done += sum(each.file.size or 0 for each in read)
+        read = partial(read_files, job)
+        with closing(self._workers.map(read, tasks, _are_large(on_disk))) as results:
+            for some in results:
+                self.record(some, options.labelling)
+                self.ledger.note_origins((each.file.name, each.file.path) for each in some)
+                done += sum(each.file.size or 0 for each in some)
                 meter.advance(max(done - meter.done, 0))  # other processes don't report
         if streams := [(file, dict[str, Contents]()) for file in files if file.size is None]:
-            self.record(read_files(job, streams), options.labelling)
+            self.record(read(streams), options.labelling)
 
     def _old_contents(self, sources: list[Entry], options: ReadOptions) -> dict[str, Contents]:
         """Copy the text of a file's sources for a worker, if parts of it may be of use again."""
         copies: dict[str, Contents] = {}
         for source in sources:
             old = StoredContents(self.ledger.transaction, source)
-            is_long = source.words > limits.BLOCK_CHARS // 20 and len(old.wording) > 1
-            if (
-                is_long
-                and source.split == options.split == "lines"
-                and self.owns(source, bool(options.labelling))
-            ):
+            has_lines = source.split == options.split == "lines"
+            if has_lines and self.owns(source, bool(options.labelling)) and len(old.wording) > 1:
                 spool = Spool(self._workers.resources.spill_dir)
                 blobs = SpooledBlobs(spool, old.chunks), SpooledBlobs(spool, old.wording)
                 copies[source.model] = SpooledContents(*blobs, spool)

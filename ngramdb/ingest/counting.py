@@ -88,7 +88,6 @@ def update_counts(ledger: Ledger, workers: Workers) -> Changes:
             ledger.forget_if_unused(model)
     for ids in gone:
         token_ids.forget_unused(ids)
-    transaction.only_adds = all(pending[model].only_adds and model in counted for model in pending)
     return changes
 
 

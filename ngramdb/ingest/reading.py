@@ -233,9 +233,11 @@ def read_texts(
     tokenizer, encoder, notes, labels = job.packing.tokenizer, FieldEncoder(), Notes(), set[str]()
 
     def documents() -> Iterator[tuple[str, Documents]]:
+        number = 0
         try:
-            items = job.meter.counting(_with_fields(labelled_items(texts), given))
-            for number, (item, fields) in enumerate(items, 1):
+            for number, (item, fields) in enumerate(_with_fields(labelled_items(texts), given), 1):
+                if not number % 1000:
+                    job.meter.advance(1000)
                 text, label, line = text_of(item, number), "", number
                 if isinstance(item, Record):
                     label, line = clean_label(item.label or "") if by_label else "", item.line
@@ -252,6 +254,7 @@ def read_texts(
                 yield from zip(repeat(label or job.model), parts)
         except Exception as error:
             raise CallersError(error) from error
+        job.meter.advance(number % 1000)
 
     spool = Spool(job.spill_dir)
     parts = packed(documents(), job.packing, spool) or {job.model: Packer(job.packing, spool)}

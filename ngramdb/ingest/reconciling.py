@@ -8,7 +8,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -114,19 +114,21 @@ class Reconciler:
             is_screened = (
                 self.screen.lost_any(arrivals[0].entry.name) if is_added else self.screen.exists
             )
-            hashes = [self._text_hashes(each) if is_screened else None for each in arrivals]
-            in_file = cache(partial(_distinct, hashes))
+            hashes = [self._text_hashes(each) if is_screened else NO_HASHES for each in arrivals]
+            in_file = NO_HASHES  # the distinct, plainest text hashes of all its sources
             for arrival, texts in zip(arrivals, hashes, strict=True):
                 known, bar, held = sources.get(arrival.entry.key), None, NO_HASHES
-                if texts is not None and self._may_be_barred(arrival, known, texts):
+                if is_screened and self._may_be_barred(arrival, known, texts):
+                    if not len(in_file):
+                        in_file = np.unique(np.concatenate([each[-1] for each in hashes]))
                     if known and known.documents:
                         old = StoredContents(self._transaction, known)
                         held = text_hashes(old, None, self._transaction.settings)[-1]
-                    bar = self.screen.bar(arrival.entry, arrival.contents, texts, in_file(), held)
+                    bar = self.screen.bar(arrival.entry, arrival.contents, texts, in_file, held)
                     bar = bar and (bar.only_own() if is_added else bar)
                 pairing = self._pair(arrival, known, held, bar)
                 if bar and pairing:
-                    self._leave_out(arrival, pairing, bar, in_file(), spool)
+                    self._leave_out(arrival, pairing, bar, in_file, spool)
                 if known and arrival.update and arrival.entry.withheld < known.withheld:
                     self._require_recognised(known, arrival.entry)
                 yield arrival, known, pairing
@@ -239,11 +241,6 @@ class Reconciler:
             heeded = [each for each in donors if each.name != entry.name or not arrival.has_fields]
             kinds = joined_kinds(field_kinds(each.field_kinds) for each in [entry, *heeded])
             arrival.entry = entry._replace(field_kinds=dumped_kinds(kinds))
-
-
-def _distinct(hashes: list[Array | None]) -> Array:
-    """Return the distinct, plainest text hashes of a file, given all those of each source."""
-    return np.unique(np.concatenate([each[-1] for each in hashes if each is not None]))
 
 
 def _carried(

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, groupby
 
+from ngramdb._util.arrays import Array
 from ngramdb._util.progress import allotted_time
 from ngramdb._util.spool import Spool
 from ngramdb._util.workers import Workers
@@ -23,7 +24,7 @@ from ngramdb.files.finding import path_text, slashed
 from ngramdb.ingest.counting import update_counts
 from ngramdb.lm.spec import model_named
 from ngramdb.results import Changes
-from ngramdb.settings import StrPath
+from ngramdb.settings import Resources, StrPath
 from ngramdb.text.normalizing import clean_label
 
 
@@ -76,38 +77,44 @@ def remove_documents(
                 each for each in all_sources(snapshot, model) if not named or each.key in named
             ]
             selection = select(snapshot, sources, condition, removing=True)
-        resources, tables = workers.resources, WithheldTables(transaction)
-        for own in ledger.named({each.source.name for each in selection}).values():
-            _sample(transaction, own)
-        for source, numbers, _ in selection:
-            if source.documents > source.rows:
-                raise SourceError(
-                    f"{source.name} came from an older format, so one row stands for its "
-                    f"{source.documents:,} documents, and nothing was removed; ingest it again "
-                    f"with {option('update', True)}, or remove it by name"
-                )
-            contents = StoredContents(transaction, source)
-            going = contents.layout.mask(numbers)
-            fields = plain_field_hashes(contents.numbered(contents.layout.numbers[going]))
-            whose = name_hash(source.name), new_removal()
-            for texts in text_hashes(contents, going, transaction.settings):
-                tables.add(Marks(texts, fields, *whose, is_direct=1))
-            rest, digest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
-            number = len(fields)
-            left = source.with_text(
-                digest, documents=source.documents - number, withheld=source.withheld + number
-            )
-            ledger.take_out(contents, contents.layout.numbers[going], left, rest)
+        named_alike = ledger.named({each.source.name for each in selection})
+        for name, chosen in groupby(selection, lambda each: each.source.name):
+            parts = {each.key: StoredContents(transaction, each) for each in named_alike[name]}
+            _sample(transaction, list(parts.values()))
+            for source, numbers, _ in chosen:
+                _take_out(ledger, parts[source.key], numbers, workers.resources)
         return update_counts(ledger, workers)
 
 
-def _sample(transaction: Transaction, sources: list[Entry]) -> None:
+def _sample(transaction: Transaction, parts: list[StoredContents]) -> None:
     """Record a sample of the sources of one name, by which a copy of their file is recognised."""
-    tables, name = WithheldTables(transaction), name_hash(sources[0].name)
+    tables, name = WithheldTables(transaction), name_hash(parts[0].source.name)
     # The sample of a file that has documents left out was taken while they were there.
-    if not (any(source.withheld for source in sources) and tables.has_source(name)):
-        parts = [StoredContents(transaction, source) for source in sources]
+    if not (any(part.source.withheld for part in parts) and tables.has_source(name)):
         tables.add_samples(name, [sample_of(parts, transaction.settings)])
+
+
+def _take_out(
+    ledger: Ledger, contents: StoredContents, numbers: Array | None, resources: Resources
+) -> None:
+    """Remove some of a source's documents or all, and leave the marks that keep them out."""
+    source, transaction = contents.source, ledger.transaction
+    if source.documents > source.rows:
+        raise SourceError(
+            f"{source.name} came from an older format, so one row stands for its "
+            f"{source.documents:,} documents, and nothing was removed; ingest it again "
+            f"with {option('update', True)}, or remove it by name"
+        )
+    going = contents.layout.mask(numbers)
+    numbers, whose = contents.layout.numbers[going], (name_hash(source.name), new_removal())
+    fields = plain_field_hashes(contents.numbered(numbers))
+    for texts in text_hashes(contents, going, transaction.settings):
+        WithheldTables(transaction).add(Marks(texts, fields, *whose, is_direct=1))
+    rest, digest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)
+    left, withheld = source.documents - len(numbers), source.withheld + len(numbers)
+    ledger.take_out(
+        contents, numbers, source.with_text(digest, documents=left, withheld=withheld), rest
+    )
 
 
 def _matching(ledger: Ledger, given: StrPath, model: str | None) -> list[Entry]:

@@ -75,7 +75,6 @@ def restore(
             if not plan.dry_run:
                 copy_origins(transaction, theirs)
                 copy_tuning(transaction, theirs)
-                transaction.only_adds = False
                 _require_same_totals(transaction, database.path, theirs, restoration.shortened)
             return changes
 

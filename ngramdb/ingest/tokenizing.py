@@ -85,6 +85,27 @@ class Passage(NamedTuple):
     packed: Blobs | None = None  # if the store has it already
 
 
+def packed(
+    documents: Iterable[tuple[Key, Documents | Passage]],
+    packing: Packing,
+    spool: Spool,
+    is_large: bool = False,
+    old_contents: Callable[[Key], Contents | None] = lambda _: None,
+) -> dict[Key, "Packer"]:
+    """Tokenise the documents of some sources, and return each source packed into a spool.
+
+    `old_contents` may give a source as the store has it, if both have a sentence a line.
+    """
+    packers: dict[Key, Packer] = defaultdict(lambda: Packer(packing, spool))
+    with (
+        closing(_passages(documents, packing, old_contents)) as passages,
+        read_ahead(passages, is_large) as stream,
+    ):
+        for key, passage in stream:
+            packers[key].add(passage)
+    return packers
+
+
 def one_document(
     blocks: Iterable[str], line: int, fields: str, options: ReadOptions
 ) -> Iterator[Documents]:
@@ -121,11 +142,42 @@ def count_list(chunks: Iterable[Chunk], fields: str) -> Iterator[Passage]:
     yield Passage(Chunk.of_counts([]), "", rows)
 
 
-def _landmark(texts: list[str]) -> int:
-    """Return the index of the text after which to cut, which doesn't depend on where they start."""
-    sizes = list(map(len, texts))
-    longest = compress(range(len(texts)), map(max(sizes).__eq__, sizes))
-    return max(longest, key=lambda place: zlib.crc32(texts[place].encode(errors="replace")))
+class Packer:
+    """Packs the passages of one source into a spool. `digest` has the size and hash of its text."""
+
+    def __init__(self, packing: Packing, spool: Spool) -> None:
+        self._packing, self._spool, self.digest = packing, spool, TextDigest()
+        self._chunks, self._wording = SpooledBlobs(spool), SpooledBlobs(spool)
+        self._contents = SpooledContents(self._chunks, self._wording, spool)
+        self._begun: list[int] = []  # the sentences, words and size of an unfinished document
+
+    def add(self, passage: Passage) -> None:
+        """Add the next passage."""
+        (chunk, wording, rows, blobs), packing, digest = passage, self._packing, self.digest
+        if (counted := packing.tokenizer.counted(chunk.tokens)) is not chunk.tokens:
+            chunk = Chunk(counted, chunk.indices, chunk.counts)
+        chunk, before = chunk.restricted(packing.vocabulary), (digest.sentences, digest.words)
+        text, blob, piece = blobs or (chunk.text(), None, None)
+        if text:
+            digest.add(chunk, text)
+            self._chunks.append(blob or chunk.pack())
+        if packing.keeps_wording and chunk.counts is None and (text or wording):
+            self._wording.append(piece or pack_piece(wording, len(chunk.indices), text))
+        if rows is None:
+            sizes = digest.sentences - before[0], digest.words - before[1], len(wording)
+            self._begun = list(map(sum, zip(sizes, self._begun or (0, 0, 0), strict=True)))
+            return
+        if self._begun or self._contents.documents:
+            rows.figures[0] += self._contents.documents
+            rows.figures[1:4, 0] += self._begun or 0
+            self._begun = []
+        rows.added_at = [packing.now] * len(rows.fields)
+        self._contents.add_rows(rows)
+
+    @property
+    def contents(self) -> SpooledContents:
+        """Return what was packed. A source without any tokens has no documents."""
+        return self._contents if self._chunks else SpooledContents((), (), self._spool)
 
 
 def _parts_of_prose(
@@ -153,25 +205,11 @@ def _parts_of_prose(
     yield Documents(["".join(wording)], [(finished or "") + "".join(sentences)], [line], [fields])
 
 
-def packed(
-    documents: Iterable[tuple[Key, Documents | Passage]],
-    packing: Packing,
-    spool: Spool,
-    is_large: bool = False,
-    old_contents: Callable[[Key], Contents | None] = lambda _: None,
-) -> dict[Key, "Packer"]:
-    """Tokenise the documents of some sources, and return each source packed into a spool.
-
-    `old_contents` may give a source as the store has it, if both have a sentence a line.
-    """
-    packers: dict[Key, Packer] = defaultdict(lambda: Packer(packing, spool))
-    with (
-        closing(_passages(documents, packing, old_contents)) as passages,
-        read_ahead(passages, is_large) as stream,
-    ):
-        for key, passage in stream:
-            packers[key].add(passage)
-    return packers
+def _landmark(texts: list[str]) -> int:
+    """Return the index of the longest text, a choice that a shift of the texts rarely moves."""
+    sizes = list(map(len, texts))
+    longest = compress(range(len(texts)), map(max(sizes).__eq__, sizes))
+    return max(longest, key=lambda place: zlib.crc32(texts[place].encode(errors="replace")))
 
 
 def _passages(
@@ -301,9 +339,8 @@ class _Source:
 
 def _weight(some: Documents) -> int:
     """Return about how many characters some documents have. Their rows count for a part."""
-    return (
-        sum(map(len, some.texts)) + (sum(map(len, some.fields)) + _ROW_CHARS * len(some.lines)) // 4
-    )
+    rows = sum(map(len, some.fields)) + _ROW_CHARS * len(some.lines)
+    return sum(map(len, some.texts)) + rows // 4
 
 
 class _OldText:
@@ -321,75 +358,36 @@ class _OldText:
         return extents, positions
 
     def find(self, wording: str, sizes: Array) -> tuple[Chunk, Array, Blobs] | None:
-        """Return the chunk of some whole lines, the ends of their documents, and `Passage.packed`.
+        """Return the chunk of some whole lines, the ends of their documents, and their blobs.
 
         `sizes` are those of the documents that end in the wording. Return None unless one piece has
         just that wording and those documents, and one chunk has just its tokens.
         """
         with suppress(DamageError):  # which tokenising the text again mends
-            (extents, positions), layout = self._extents, self._contents.layout
-            for position in positions[len(wording)][:_MOST_RIVALS]:
-                tokens = extents.piece_tokens[position : position + 2]
-                characters = extents.piece_characters[position : position + 2]
-                place = int(extents.chunk_tokens.searchsorted(tokens[0]))
-                ended = layout.token_bounds.searchsorted(tokens, "right")
-                if not (
-                    np.array_equal(extents.chunk_tokens[place : place + 2], tokens)
-                    and np.array_equal(
-                        layout.wording_bounds.searchsorted(characters, "right"), ended
-                    )
-                    and np.array_equal(
-                        layout.wording_bounds[slice(*ended)] - characters[0], sizes.cumsum()
-                    )
-                ):
-                    continue
-                blob, piece = self._contents.chunks[place], self._contents.wording[position]
-                chunk = Chunk.unpack(blob)
-                # It may have been read in mid-sentence, which shows at its ends if it matters.
-                if chunk.tokens[chunk.indices[0]] in self._gaps or chunk.indices[-1] != END:
-                    continue
-                if unpack_piece(piece, text := chunk.text()) == wording:
-                    return (
-                        chunk,
-                        layout.token_bounds[slice(*ended)] - tokens[0],
-                        (text, blob, piece),
-                    )
+            for position in self._extents[1][len(wording)][:_MOST_RIVALS]:
+                if found := self._piece(position, wording, sizes):
+                    return found
         return None
 
-
-class Packer:
-    """Packs the passages of one source into a spool. `digest` has the size and hash of its text."""
-
-    def __init__(self, packing: Packing, spool: Spool) -> None:
-        self._packing, self._spool, self.digest = packing, spool, TextDigest()
-        self._chunks, self._wording = SpooledBlobs(spool), SpooledBlobs(spool)
-        self._contents = SpooledContents(self._chunks, self._wording, spool)
-        self._begun: list[int] = []  # the sentences, words and size of an unfinished document
-
-    def add(self, passage: Passage) -> None:
-        """Add the next passage."""
-        (chunk, wording, rows, blobs), packing, digest = passage, self._packing, self.digest
-        if (counted := packing.tokenizer.counted(chunk.tokens)) is not chunk.tokens:
-            chunk = Chunk(counted, chunk.indices, chunk.counts)
-        chunk, before = chunk.restricted(packing.vocabulary), (digest.sentences, digest.words)
-        text, blob, piece = blobs or (chunk.text(), None, None)
-        if text:
-            digest.add(chunk, text)
-            self._chunks.append(blob or chunk.pack())
-        if packing.keeps_wording and chunk.counts is None and (text or wording):
-            self._wording.append(piece or pack_piece(wording, len(chunk.indices), text))
-        if rows is None:
-            sizes = digest.sentences - before[0], digest.words - before[1], len(wording)
-            self._begun = list(map(sum, zip(sizes, self._begun or (0, 0, 0), strict=True)))
-            return
-        if self._begun or self._contents.documents:
-            rows.figures[0] += self._contents.documents
-            rows.figures[1:4, 0] += self._begun or 0
-            self._begun = []
-        rows.added_at = [packing.now] * len(rows.fields)
-        self._contents.add_rows(rows)
-
-    @property
-    def contents(self) -> SpooledContents:
-        """Return what was packed. A source without any tokens has no documents."""
-        return self._contents if self._chunks else SpooledContents((), (), self._spool)
+    def _piece(
+        self, position: int, wording: str, sizes: Array
+    ) -> tuple[Chunk, Array, Blobs] | None:
+        """Return what `find` does, from the piece at one position."""
+        extents, layout = self._extents[0], self._contents.layout
+        tokens = extents.piece_tokens[position : position + 2]
+        characters = extents.piece_characters[position : position + 2]
+        place = int(extents.chunk_tokens.searchsorted(tokens[0]))
+        ended = slice(*layout.token_bounds.searchsorted(tokens, "right"))
+        if not (
+            np.array_equal(extents.chunk_tokens[place : place + 2], tokens)
+            and ended == slice(*layout.wording_bounds.searchsorted(characters, "right"))
+            and np.array_equal(layout.wording_bounds[ended] - characters[0], sizes.cumsum())
+        ):
+            return None
+        blob, piece = self._contents.chunks[place], self._contents.wording[position]
+        chunk, ends = Chunk.unpack(blob), layout.token_bounds[ended] - tokens[0]
+        # It may have been read in mid-sentence, which shows at its ends if it matters.
+        if chunk.tokens[chunk.indices[0]] in self._gaps or chunk.indices[-1] != END:
+            return None
+        text = chunk.text()
+        return (chunk, ends, (text, blob, piece)) if unpack_piece(piece, text) == wording else None

@@ -94,9 +94,8 @@ class Chunk:
     def text(self) -> bytes:
         """Return the chunk as UTF-8, with a space after each token and a line feed for each END."""
         if len(self.indices) < FEW_TOKENS:
-            words = ["\n", *self.tokens[1:]]
-            text = " ".join([*map(words.__getitem__, self.indices.tolist()), ""])
-            return text.replace("\n ", "\n").encode()
+            tokens = self.tokens
+            return "".join([f"{tokens[n]} " if n else "\n" for n in self.indices.tolist()]).encode()
         data = " ".join(["", *self.tokens[1:], ""]).encode()
         lengths = np.diff(np.flatnonzero(np.frombuffer(data, np.uint8) == ord(" ")), prepend=-1)
         return TextPool(b"\n" + data[1:], lengths).join(self.indices)

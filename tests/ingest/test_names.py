@@ -83,6 +83,16 @@ def test_names_that_were_stored_with_backslashes_still_match(corpus, name):
     assert not store.sources() and store.check().ok
 
 
+def test_a_sync_guards_sources_that_have_backslashes(corpus):
+    store = ngramdb.create("s.db")
+    store.ingest("texts", name="corpus")
+    plain_sql("s.db", "UPDATE _sources SET name = replace(name, '/', '\\')")
+    os.remove("texts/sailing/a.txt")
+    os.remove("texts/sailing/b.txt")
+    with pytest.raises(ngramdb.SourceError, match="this would remove"):
+        store.ingest("texts", name="corpus", sync=True)
+
+
 @pytest.mark.skipif(os.name == "nt", reason="no file on Windows has a backslash in its name")
 def test_a_backslash_in_a_files_name_is_not_a_folder():
     write("texts/a\\b.txt", "one\n")

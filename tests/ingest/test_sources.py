@@ -236,3 +236,9 @@ def test_no_text_can_replace_a_sources_text(store):
 def test_a_write_leaves_no_lock_file(store):
     store.add("more")
     assert not list(Path().glob("*ngramdb*"))
+
+
+def test_labels_that_look_alike_are_separate_models_with_a_warning(caplog):
+    store = ngramdb.create("s.db")
+    store.ingest(write("t.csv", "text,label\na,Pos\nb,pos\nc,neg\n"), label_column="label")
+    assert "separate models: Pos, pos" in caplog.text and len(store.info().models) == 3
