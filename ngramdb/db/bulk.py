@@ -8,7 +8,6 @@ a matrix of keys or values, each column is one row of the table.
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import cast
 
 import numpy as np
 
@@ -229,16 +228,11 @@ def add_tokens(driver: sqlite3.Connection, first_id: int, tokens: Sequence[str])
 
 def token_texts(driver: sqlite3.Connection, ids: Array) -> list[str]:
     """Return the token that has each id, or raise DamageError if an id has none."""
-    texts: dict[int, str] = {}
-    for start in range(0, len(ids), _MAX_ROWS):
-        bound = ids[start : start + _MAX_ROWS].tolist()
-        size = _padded(len(bound))
-        query = f"SELECT id, text FROM ({_values(size, 1)}) CROSS JOIN _tokens ON id = column1"
-        texts.update(driver.execute(query, bound + [-1] * (size - len(bound))))
-    found = [texts.get(token) for token in ids.tolist()]
-    if not set(map(type, found)) <= {str}:
+    query = "SELECT text FROM json_each(?) LEFT JOIN _tokens ON _tokens.id = value"
+    texts = [text for (text,) in driver.execute(query, [str(ids.tolist())]).fetchall()]
+    if len(texts) != len(ids) or not set(map(type, texts)) <= {str}:
         raise damaged("the counts hold a token that has no text")
-    return cast(list[str], found)
+    return texts
 
 
 def integers(lists: Sequence[str | None]) -> Array:

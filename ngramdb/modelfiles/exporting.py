@@ -5,15 +5,17 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ngramdb._util.arrays import Array, distinct
+from ngramdb._util.arrays import Array
+from ngramdb._util.loops import loop
 from ngramdb._util.outfiles import Guard, output_file
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.sorter import Rows, Sorter
 from ngramdb._util.spool import Workspace
+from ngramdb._util.threads import read_ahead
 from ngramdb.errors import InputError, ModelError, option, require, warn
 from ngramdb.lm.smoothing import names_with
 from ngramdb.modelfiles import MODEL_FORMATS, format_named, pruning
@@ -21,7 +23,7 @@ from ngramdb.modelfiles.export_options import Pruning
 from ngramdb.modelfiles.finishing import Contents, Counts, finish
 from ngramdb.modelfiles.format import ModelFormat
 from ngramdb.modelfiles.lexicon import Respelling
-from ngramdb.modelfiles.ngram_trie import NgramTrie, word_lines
+from ngramdb.modelfiles.ngram_trie import NgramTrie, TrieWords, word_lines, write_words
 from ngramdb.modelfiles.settings_file import (
     guard_other_files,
     recorded_settings,
@@ -33,46 +35,10 @@ from ngramdb.settings import Resources, Settings, StrPath
 from ngramdb.text.symbols import CAPITAL_UNKNOWN, START, START_ID, STOP, STOP_ID, UNKNOWN
 from ngramdb.text.vocabulary import Vocabulary
 
-_LINES_AT_ONCE = 100_000
-
-
-def write_counts(
-    model: Counts,
-    vocabulary: Vocabulary,
-    file: BinaryIO,
-    resources: Resources,
-    progress: ProgressCallback | None,
-) -> None:
-    """Write a model's raw counts as SRILM does: an n-gram, a tab and its count on each line."""
-    ids = np.append(np.int32(START_ID), vocabulary.ids)
-    ranks = np.zeros(ids.max() + 1, np.int32)
-    ranks[ids] = np.arange(len(ids))
-    total = sum(model.estimator.counts_of_counts.ngrams[: model.order])
-    meter = ProgressMeter(progress, "exporting", total, "n-grams")
-    if model.row.sentences:
-        file.write(f"{START}\t{model.row.sentences}\n".encode())
-    for n in range(1, model.order + 1):
-        with closing(Sorter(resources.batch_size(n), resources.spill_dir)) as sorter:
-            for rows in model.stored.ngrams(n, ["raw"], resources.jobs):
-                sorter.add(Rows(ranks.take(rows.keys), rows.values))
-            for block in sorter.blocks():
-                for start in range(0, len(block), _LINES_AT_ONCE):
-                    rows = block[start : start + _LINES_AT_ONCE]
-                    texts = _texts(vocabulary, ids.take(rows.keys))
-                    file.write(
-                        "".join(map("{}\t{}\n".format, texts, rows.values[0].tolist())).encode()
-                    )
-                    meter.advance(len(rows))
-
-
-def _texts(vocabulary: Vocabulary, ngrams: Array) -> list[str]:
-    """Return each n-gram of ids as its tokens joined by spaces."""
-    (ids,), inverse = distinct(ngrams.reshape(1, -1))
-    tokens = np.array(vocabulary.decode(ids), object).take(inverse.reshape(ngrams.shape))
-    return list(map(" ".join, zip(*tokens.tolist(), strict=True)))
-
-
 _KENLM_MAX_ORDER = 6
+_LINES_AT_ONCE = 100_000
+_COUNT_BYTES = 21  # the most that a count takes, with its tab and its line end
+_TAB, _NEWLINE, _ZERO = b"\t\n0"
 
 
 class Shaping(NamedTuple):
@@ -117,7 +83,7 @@ def export(
             return
         if format == "counts":
             counts = _counts(contents, "a count file")
-            write_counts(counts, contents.vocabulary, file, resources, progress)
+            _write_counts(counts, contents.vocabulary, file, resources, progress)
             return
         if writer.is_binary:
             side = output_file(settings_path(out), *guards, guard_other_files)
@@ -126,15 +92,64 @@ def export(
         else:
             _refuse_old_settings(os.fspath(out), settings)
         _warn_of_what_kenlm_refuses(contents)
-        trie = _shaped(
-            contents, stack.enter_context(Workspace(resources)), shaping, writer, progress
-        )
+        workspace = stack.enter_context(Workspace(resources, room=resources.memory // 32))
+        trie = _shaped(contents, workspace, shaping, writer, progress)
         writer.write(trie, file, ProgressMeter(progress, "exporting", sum(trie.sizes), "n-grams"))
         if writer.is_binary:
             file.flush()
             beside.write(settings_json(settings, file.name))
     if len(contents.ingredients) > 1:
         warn(f"{os.fspath(out)} reveals n-grams from each of the mixture's models")
+
+
+def _write_counts(
+    model: Counts,
+    vocabulary: Vocabulary,
+    file: BinaryIO,
+    resources: Resources,
+    progress: ProgressCallback | None,
+) -> None:
+    """Write a model's raw counts as SRILM does: an n-gram, a tab and its count on each line."""
+    words, ids = TrieWords(vocabulary, vocabulary.ids), np.append(START_ID, vocabulary.ids)
+    numbers, ranks = words.numbers.take(ids), np.zeros(len(words.numbers), np.int32)
+    ranks[ids] = np.arange(len(ids))  # in text order, after <s>
+    meter = ProgressMeter(progress, "exporting", sum(model.stored.sizes[: model.order]), "n-grams")
+    if model.row.sentences:
+        file.write(f"{START}\t{model.row.sentences}\n".encode())
+    for n in range(1, model.order + 1):
+        with closing(Sorter(resources.batch_size(n), resources.spill_dir, Rows.firsts)) as sorter:
+            for rows in model.stored.ngrams(n, ["raw"], resources.jobs):
+                sorter.add(Rows(ranks.take(rows.keys), rows.values))
+            with read_ahead(sorter.blocks()) as blocks:
+                for block in blocks:
+                    for start in range(0, len(block), _LINES_AT_ONCE):
+                        rows = block[start : start + _LINES_AT_ONCE]
+                        file.write(
+                            _count_lines(words, numbers.take(rows.keys), rows.values[0]).data
+                        )
+                        meter.advance(len(rows))
+
+
+def _count_lines(words: TrieWords, ngrams: Array, counts: Array) -> Array:
+    size = words.lengths.take(ngrams).sum() + ngrams.size + _COUNT_BYTES * len(counts)
+    out = np.empty(size, np.uint8)
+    return out[: _write_count_lines(counts, ngrams, words.spellings, out)]
+
+
+@loop(microseconds=3)
+def _write_count_lines(counts: Array, ngrams: Array, spellings: Any, out: Array) -> int:
+    end = 0
+    for row in range(len(counts)):
+        tab = write_words(ngrams, row, spellings, out, end)
+        end, rest = tab + 2, counts[row] // 10
+        while rest:
+            end, rest = end + 1, rest // 10
+        rest = counts[row]
+        for place in range(end - 1, tab, -1):
+            out[place], rest = _ZERO + rest % 10, rest // 10
+        out[tab], out[end] = _TAB, _NEWLINE
+        end += 1
+    return end
 
 
 def _write_words(vocabulary: Vocabulary, respelling: Respelling, file: BinaryIO) -> None:

@@ -1,12 +1,12 @@
 """The one step from counts, or from a mixture, to a finished model.
 
-Exporting, pruning and preloading all start here. The result is a trie of all the parts' n-grams,
+Exporting and pruning start here. The result is a trie of all the parts' n-grams,
 in which each has its exact probability. For a mixture, that is SRILM's static interpolation.
 """
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -243,7 +243,7 @@ class ListedPart(Part):
 def finish(
     contents: Contents, workspace: Workspace, progress: ProgressCallback | None, with_usage: bool
 ) -> NgramTrie:
-    """Return a model or mixture as a trie on disk, with its words in text order.
+    """Return a model or mixture as a trie, with its words in text order.
 
     With `with_usage`, the trie also records how often each n-gram occurs.
     """
@@ -256,21 +256,9 @@ def finish(
     sorters = _sorted_union(parts, trie, ProgressMeter(progress, "reading", None, "n-grams"))
     total = sum(sorter.sorted_rows for sorter in sorters)
     meter = ProgressMeter(progress, "smoothing", total, "n-grams")
-    _fill(trie, parts, [sorter.blocks() for sorter in sorters], meter, with_usage)
-    return trie
-
-
-def _fill(
-    trie: NgramTrie,
-    parts: Sequence[Part],
-    orders: Sequence[Iterable[Rows]],
-    meter: ProgressMeter,
-    with_usage: bool,
-) -> None:
-    """Add each order's sorted n-grams to an empty trie, with their probabilities and back-offs."""
-    for sorted_rows, order in zip(orders, trie.orders, strict=True):
+    for sorter, order in zip(sorters, trie.orders, strict=True):
         is_highest = order is trie.orders[-1]
-        with read_ahead(whole_contexts(sorted_rows, trie.workspace.block_rows)) as blocks:
+        with read_ahead(whole_contexts(sorter.blocks(), workspace.block_rows)) as blocks:
             for rows in blocks:
                 block = trie.append(rows.keys)
                 mixed, shares = np.zeros((2, len(rows)))
@@ -293,6 +281,7 @@ def _fill(
     else:
         for n, order in enumerate(trie.orders[:-1], 1):
             order.backoffs = parts[0].backoffs(n)
+    return trie
 
 
 def _value_spans(parts: Sequence[Part]) -> list[slice]:

@@ -5,11 +5,12 @@ Each order's rows are sorted by their words. Every n-gram's prefix and suffix ha
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, group_starts
+from ngramdb._util.loops import inner
 from ngramdb._util.spool import Workspace
 from ngramdb._util.trie import TrieOrder, parents_of
 from ngramdb.text.symbols import RESERVED, STOP_ID, UNKNOWN
@@ -19,6 +20,7 @@ UNKNOWN_NUMBER, START_NUMBER, STOP_NUMBER = range(3)
 
 _WORDS_AT_ONCE = 100_000
 _ROUNDING = 1e-9
+_SPACE = ord(" ")
 
 
 class TrieWords:
@@ -37,6 +39,7 @@ class TrieWords:
         ends = np.flatnonzero(np.frombuffer(self.text, np.uint8) == ord("\n"))
         self.lengths = np.diff(ends, prepend=-1) - 1  # in bytes
         self.starts = ends - self.lengths
+        self.spellings = np.frombuffer(self.text, np.uint8), self.starts, self.lengths
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -46,6 +49,22 @@ def word_lines(vocabulary: Vocabulary, ids: Array) -> Iterator[bytes]:
     """Yield the words that have some ids as UTF-8, one to a line, in blocks of bounded size."""
     for start in range(0, len(ids), _WORDS_AT_ONCE):
         yield "\n".join(vocabulary.decode(ids[start : start + _WORDS_AT_ONCE])).encode() + b"\n"
+
+
+@inner
+def write_words(ngrams: Array, row: int, spellings: Any, out: Array, end: int) -> int:
+    """Write an n-gram's words, from `TrieWords.spellings`, with a space after each but the last.
+
+    Return where they end. One more byte is overwritten there.
+    """
+    text, starts, lengths = spellings
+    for column in range(len(ngrams)):
+        start, length = starts[ngrams[column, row]], lengths[ngrams[column, row]]
+        for i in range(length):
+            out[end + i] = text[start + i]
+        out[end + length] = _SPACE
+        end += length + 1
+    return end - 1
 
 
 class Block(NamedTuple):
