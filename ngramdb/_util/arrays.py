@@ -6,7 +6,6 @@ i-th token of every n-gram.
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-TOKEN_BITS = 31
-
+_TOKEN_BITS = 31
 _FEW_KEYS = 200  # for so few, the number of numpy calls matters more than their speed
 
 
@@ -78,9 +76,12 @@ def exact_sums(values: Array, starts: Array) -> Array:
 
     Such a sum doesn't depend on the order of its terms, and therefore not on token ids either.
     """
-    items = values.data
-    bounds = pairwise([*starts.tolist(), len(values)])
-    return np.array([math.fsum(items[start:stop]) for start, stop in bounds])
+    items, stops = values.data, np.append(starts[1:], len(values))
+    sums: Array = np.add.reduceat(values, starts, dtype=float)  # exact for up to two terms
+    long = np.flatnonzero(stops - starts > 2)
+    spans = map(slice, starts[long].tolist(), stops[long].tolist())
+    sums[long] = [math.fsum(items[span]) for span in spans]
+    return sums
 
 
 def distinct(keys: Array) -> tuple[Array, Array]:
@@ -123,7 +124,7 @@ def tallied(keys: Array) -> tuple[Array, Array]:
 
 def paired(parents: Array, tokens: Array) -> Array:
     """Pack each parent and token into one integer, which sorts by parent and then by token."""
-    keys: Array = parents.astype(np.int64) << TOKEN_BITS | tokens
+    keys: Array = parents.astype(np.int64) << _TOKEN_BITS | tokens
     return keys
 
 

@@ -1,6 +1,7 @@
-"""The tokens of some of a store's models, looked up in its tables."""
+"""The tokens of some of a store's models, looked up in its tables or copied from them."""
 
 import json
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -12,9 +13,12 @@ from ngramdb.db import bulk, schema
 from ngramdb.db.damage import damaged
 from ngramdb.db.lookup import LONGEST_CACHED_LIST, ModelRow
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.text.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN_ID
-from ngramdb.text.vocabulary import OOV, Vocabulary, last_with_prefix, outermost
+from ngramdb.modelfiles.hashing import WordTable, field_keys
+from ngramdb.text.symbols import NO_ID, RESERVED, START_ID, STOP_ID, UNKNOWN_ID
+from ngramdb.text.tokenizer import Tokenizer
+from ngramdb.text.vocabulary import OOV, Vocabulary, last_with_prefix, outermost, with_prefix
 
+_WORDS_AT_ONCE = 100_000
 _IMPOSSIBLE = "the tokens don't fit a model's unigrams or its vocabulary size"
 
 
@@ -115,6 +119,53 @@ class StoredVocabulary(Vocabulary):
 
     def _count(self, rows: str) -> int:
         return int(self._driver.execute(f"SELECT count(*) FROM {rows}").fetchone()[0])
+
+
+class CopiedVocabulary(Vocabulary):
+    """A store's vocabulary under the same ids, packed into one string and a table of hashes."""
+
+    def __init__(self, stored: Vocabulary) -> None:
+        self.ids, self._size = stored.ids, len(stored)
+        ids = np.append(np.int32(START_ID), self.ids)
+        self._lengths, blocks = np.zeros(ids.max() + 1, np.int32), []
+        for start in range(0, len(ids), _WORDS_AT_ONCE):
+            some = ids[start : start + _WORDS_AT_ONCE]
+            words = [word.encode() for word in stored.decode(some)]
+            if any(map(operator.ge, words[1:], words[2:])):
+                raise damaged("a token is repeated or out of order")
+            self._lengths[some] = np.fromiter(map(len, words), np.int32, len(words))
+            blocks.append(b"".join(words))
+        self._text, lengths = b"".join(blocks), self._lengths.take(ids).astype(np.int64)
+        self._starts = np.zeros(len(self._lengths), np.int64)
+        self._starts[ids] = starts = lengths.cumsum() - lengths
+        # Spare buckets speed a small table, and only bloat one that no cache could hold.
+        space_factor = 4 if len(ids) < 200_000 else 2
+        self._table = WordTable(field_keys(self._text, starts, lengths), ids, space_factor)
+        if self.encode(list(RESERVED)).tolist() != list(RESERVED.values()):
+            raise damaged("a reserved token is missing")
+
+    def __len__(self) -> int:
+        return self._size
+
+    def encode(self, tokens: Sequence[str]) -> Array:
+        return self._table.encode(tokens)
+
+    def encode_one(self, token: str) -> int:
+        return self._table.id_of(token.encode())
+
+    def encode_text(self, tokenizer: Tokenizer, text: str) -> tuple[Array, Array]:
+        return self._table.encode_text(tokenizer, text)
+
+    def decode(self, ids: Array) -> list[str]:
+        spans = zip(self._starts.take(ids).tolist(), self._lengths.take(ids).tolist(), strict=True)
+        return [self._text[start : start + length].decode() for start, length in spans]
+
+    def starting_with(self, prefix: str, limit: int | None = None) -> Array:
+        return with_prefix(self.ids, self._text_of, prefix)[:limit]
+
+    def _text_of(self, id: int) -> str:
+        start = self._starts.item(id)
+        return self._text[start : start + self._lengths.item(id)].decode()
 
 
 def _unigram_table(row: ModelRow) -> schema.Table:

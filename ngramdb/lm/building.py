@@ -1,7 +1,6 @@
 """Building the language model that a `ModelSpec` asks for, from one snapshot of a store."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from ngramdb._util.arrays import Array
@@ -10,9 +9,8 @@ from ngramdb.db.counts import StoredCounts
 from ngramdb.db.imported import ImportedTables
 from ngramdb.db.lookup import Lookup, ModelRow
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.stored_vocabulary import StoredVocabulary
+from ngramdb.db.stored_vocabulary import CopiedVocabulary, StoredVocabulary
 from ngramdb.errors import ModelError, option, require
-from ngramdb.lm.copying import COPY_BATCH_CHARS, CopiedVocabulary, Copier
 from ngramdb.lm.count_trie import CountTrie, TextScorer
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.finished import FinishedModel
@@ -24,25 +22,12 @@ from ngramdb.lm.spec import ModelSpec
 from ngramdb.modelfiles.hashed_tables import EXACT_FLOATS, hashed_tables
 from ngramdb.text.vocabulary import Vocabulary
 
+COPY_BATCH_CHARS = 300_000  # the arrays for this much text stay in the processor's cache
+
 
 def language_model(snapshot: Snapshot, spec: ModelSpec) -> LanguageModel:
     """Return the model or mixture of a spec. It is kept, with its caches, until the next commit."""
     return snapshot.cached(spec, lambda: Builder(snapshot).model(spec))
-
-
-@contextmanager
-def model_for_job(snapshot: Snapshot, spec: ModelSpec, copier: Copier) -> Iterator[LanguageModel]:
-    """Lend the model of a spec for one batch of a job, which may repay a copy."""
-    rows, choice = snapshot.cached(
-        (Copier, spec), lambda: (spec.all_rows(snapshot), (spec, repr(snapshot.mixtures)))
-    )
-    with copier.copy(
-        snapshot, choice, rows, lambda space: Builder(snapshot, space).model(spec)
-    ) as copy:
-        model = copy or language_model(snapshot, spec)
-        if not copy:
-            model.batch_chars = copier.batch_chars(snapshot, rows, LanguageModel.batch_chars)
-        yield model
 
 
 def counted_models(snapshot: Snapshot, spec: ModelSpec) -> list[CountedModel]:
@@ -56,12 +41,12 @@ class Builder:
     """Builds models that read a snapshot or, given a workspace, copies that need none."""
 
     def __init__(self, snapshot: Snapshot, workspace: Workspace | None = None) -> None:
-        self._snapshot, self._workspace = snapshot, workspace
+        self.snapshot, self._workspace = snapshot, workspace
         self._tries: dict[tuple[ModelRow, int, int], CountTrie] = {}
 
     def model(self, spec: ModelSpec) -> LanguageModel:
         """Return a spec's model, or its mixture over the union of its models' vocabularies."""
-        snapshot, rows = self._snapshot, [row for row, _ in spec.models(self._snapshot)]
+        snapshot, rows = self.snapshot, [row for row, _ in spec.models(self.snapshot)]
         vocabulary = self.vocabulary(rows)
         if len(rows) > 1:
             model: LanguageModel = self._mixture(spec, vocabulary)
@@ -82,7 +67,7 @@ class Builder:
 
     def vocabulary(self, rows: list[ModelRow]) -> Vocabulary:
         """Return the union of some models' vocabularies."""
-        stored = StoredVocabulary(self._snapshot, rows)
+        stored = StoredVocabulary(self.snapshot, rows)
         return CopiedVocabulary(stored) if self._workspace else stored
 
     def counted(
@@ -95,7 +80,7 @@ class Builder:
         """Return a counted model with the parameters given, or else tuned, or else the defaults."""
         if not row.tokens:
             raise ModelError(f"the model {row.name!r} is empty; ingest some text into it")
-        snapshot = self._snapshot
+        snapshot = self.snapshot
         kind = estimator_named(spec.smoothing_of(snapshot, [row]))
         order, parameters = spec.order_of(snapshot, [row]), dict(spec.parameters)
         if kind.tunable and parameters.keys() <= {"uniform_weight"}:  # it leaves the lambdas open
@@ -107,11 +92,11 @@ class Builder:
         return CountedModel(snapshot.settings, row, vocabulary, estimator, lookup, unigrams, base)
 
     def _mixture(self, spec: ModelSpec, vocabulary: Vocabulary) -> Mixture:
-        rows, weights = zip(*spec.models(self._snapshot), strict=True)
+        rows, weights = zip(*spec.models(self.snapshot), strict=True)
         return Mixture([self._part(row, vocabulary, spec) for row in rows], weights, vocabulary)
 
     def _part(self, row: ModelRow, vocabulary: Vocabulary, spec: ModelSpec) -> LanguageModel:
-        snapshot = self._snapshot
+        snapshot = self.snapshot
         if row.imported_order:
             imported = ImportedTables(snapshot, row, spec.order_of(snapshot, [row]))
             tables = hashed_tables(imported, EXACT_FLOATS) if self._workspace else imported
@@ -123,7 +108,7 @@ class Builder:
         return model
 
     def _lookup(self, row: ModelRow, order: int, raw_from: int) -> Lookup:
-        stored, key = StoredCounts(self._snapshot, row.id, raw_from), (row, order, raw_from)
+        stored, key = StoredCounts(self.snapshot, row.id, raw_from), (row, order, raw_from)
         if self._workspace and key not in self._tries:
             self._tries[key] = CountTrie(stored, order, self._workspace)
         return self._tries.get(key, stored)

@@ -3,22 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, IdCache, distinct, group_starts, log10s
-from ngramdb._util.spool import Workspace
 from ngramdb.db.counts import StoredCounts
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.errors import InputError, ModelError, few, option, require, warn
 from ngramdb.files.corpus import Corpus
 from ngramdb.lm.building import Builder
 from ngramdb.lm.copying import Copier
-from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.encoding import Batch
-from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.smoothing.estimator import Level, Numbers
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.results import Accuracy, Classification, ClassReport, ClassScore
@@ -34,42 +30,25 @@ NO_LABEL = ""  # in a confusion matrix, where no class could be chosen
 _WINDOWS_AT_ONCE = 300_000  # over all classes
 
 
-@dataclass
-class Classes:
-    """A model for each class. They share one vocabulary, order and tokenizer."""
-
-    labels: list[str]
-    documents: list[int]  # how many each was trained on
-    models: Sequence[LanguageModel]
-    seen: Callable[[Array], Array]  # tells which of some ids occur in any class's text
-
-    def probabilities(self, windows: Array) -> Iterator[Array]:
-        """Yield the windows' probabilities in matrices of bounded size, with a row per class."""
-        return (model.probabilities(windows)[0][None] for model in self.models)
-
-
 @contextmanager
-def classes_of(snapshot: Snapshot, spec: ModelSpec, copier: Copier) -> Iterator[Classes]:
+def classes_of(snapshot: Snapshot, spec: ModelSpec, copier: Copier) -> Iterator["Classes"]:
     """Lend a store's models that have text, as classes, for one batch of a job."""
-    live = snapshot.cached((Classes, spec), lambda: CountedClasses(snapshot, spec))
-    build = partial(CountedClasses, snapshot, spec)
+    live = snapshot.cached((Classes, spec), lambda: Classes(spec, Builder(snapshot)))
+    build = partial(Classes, spec)
     with copier.copy(snapshot, (Classes, spec), live.rows, build) as copy:
         yield copy or live
 
 
-class CountedClasses(Classes):
-    """A store's counted models as classes.
+class Classes:
+    """A store's counted models as classes, which share one vocabulary, order and estimator.
 
     Below each class's unigram lies the Laplace unigram of all the classes together. With 1/V there,
     the smallest class would win every text of rare words.
     """
 
-    models: list[CountedModel]
-
-    def __init__(
-        self, snapshot: Snapshot, spec: ModelSpec, workspace: Workspace | None = None
-    ) -> None:
-        rows = [row for row in snapshot.models.values() if row.tokens]
+    def __init__(self, spec: ModelSpec, builder: Builder) -> None:
+        snapshot = builder.snapshot
+        self.rows = rows = [row for row in snapshot.models.values() if row.tokens]
         if len(rows) < 2:
             raise ModelError(
                 f"classifying takes two or more models with text, and the store has {len(rows)}; "
@@ -78,26 +57,22 @@ class CountedClasses(Classes):
             )
         spec = spec.for_classes(snapshot)
         spec.check_order(snapshot, rows)
-        builder, self.rows = Builder(snapshot, workspace), rows
         vocabulary = builder.vocabulary(rows)
         self.models = [builder.counted(row, vocabulary, spec, self._base) for row in rows]
-        self._pooled_counts = IdCache(self._pooled)
+        self.pooled_counts = IdCache(self._pooled)
         self._pooled_total = sum(row.tokens for row in rows) + (spec.vocab_size or len(vocabulary))
         self._smoother = lru_cache(1)(self._new_smoother)
-        super().__init__(
-            [row.name for row in rows],
-            [row.documents for row in rows],
-            self.models,
-            lambda ids: self._pooled_counts(ids) > 0,
-        )
 
     def probabilities(self, windows: Array) -> Iterator[Array]:
-        """Look the windows up for many classes at once, if they are few and in the tables."""
+        """Yield the windows' probabilities in matrices of bounded size, with a row per class.
+
+        A few windows are looked up in the tables for many classes at once.
+        """
         first, size = self.models[0], windows.shape[1]
         at_once, stored = _WINDOWS_AT_ONCE // max(size, 1), first.lookup
         is_worth_it = at_once > 1 and size and not first.estimator.weighs_contexts
         if not (is_worth_it and isinstance(stored, StoredCounts)):
-            yield from super().probabilities(windows)
+            yield from (model.probabilities(windows)[0][None] for model in self.models)
             return
         for start in range(0, len(self.models), at_once):
             ids = np.array([row.id for row in self.rows[start : start + at_once]], np.int32)
@@ -118,17 +93,19 @@ class CountedClasses(Classes):
 
     def _base(self, ids: Array) -> Array:
         """Return each token's Laplace unigram probability over all the classes."""
-        return np.asarray((self._pooled_counts(ids) + 1) / self._pooled_total)
+        return np.asarray((self.pooled_counts(ids) + 1) / self._pooled_total)
 
 
 def classify_batch(classes: Classes, texts: Sequence[Text], prior: str) -> list[Classification]:
     """Return a ranking of the classes for each text. Words that no class has seen are ignored."""
     batch = Batch.of(classes.models[0], texts)
-    counted = (classes.seen(np.abs(batch.ids)) | (batch.ids == STOP_ID)) & (batch.ids != OOV)
-    shares = np.ones(len(classes.labels)) if prior == "uniform" else np.array(classes.documents)
+    counted = (classes.pooled_counts(np.abs(batch.ids)) > 0) | (batch.ids == STOP_ID)
+    counted &= batch.ids != OOV
+    labels = [row.name for row in classes.rows]
+    shares = np.array([1 if prior == "uniform" else row.documents for row in classes.rows])
     priors, sizes = log10s(shares / shares.sum()), batch.sums(counted).tolist()
     return [
-        _ranking(classes.labels, likelihoods, priors, size)
+        _ranking(labels, likelihoods, priors, size)
         for likelihoods, size in zip(_likelihoods(classes, batch, counted).T, sizes, strict=True)
     ]
 
@@ -137,7 +114,7 @@ def _likelihoods(classes: Classes, batch: Batch, counted: Array) -> Array:
     """Return the log10 probability of each text's counted tokens, with a row for each class."""
     texts = len(batch.bounds) - 1
     owners = np.repeat(np.arange(texts), np.diff(batch.bounds))
-    totals, done = np.zeros((len(classes.labels), texts)), 0
+    totals, done = np.zeros((len(classes.rows), texts)), 0
     for windows, _ in all_windows([batch.ids], classes.models[0].order):
         places = np.flatnonzero(counted[done : done + windows.shape[1]])
         ngrams, inverse = distinct(windows.take(places, axis=1))

@@ -31,7 +31,7 @@ class CountedModel(LanguageModel):
 
     `unigrams` has raw counts, even if `lookup` has adjusted ones. The vocabulary may hold words
     that the model has never seen, whose counts are 0. The distribution below the unigram is
-    uniform, unless `base` gives another for any ids.
+    uniform, except that a class may give `probabilities` another `base`.
     """
 
     text_scorer: TextScorer | None = None  # a faster way to the same scores
@@ -66,8 +66,6 @@ class CountedModel(LanguageModel):
         return self.estimator.probability(levels, self._below_unigram(windows[-1])), matched
 
     def probability(self, ngram: Ngram) -> tuple[float, int]:
-        if self._base:
-            return super().probability(ngram)
         levels, matched = self.ngram_levels(ngram), 1
         for level in levels:
             if level.count:
@@ -81,15 +79,13 @@ class CountedModel(LanguageModel):
         by_order = {level.order: row for level, row in zip(seen, counts, strict=True)}
         zeros = np.zeros(len(ids), np.int64)
         levels = [replace(level, count=by_order.get(level.order, zeros)) for level in levels]
-        return np.asarray(self.estimator.probability(levels, self._below_unigram(ids)))
+        return np.asarray(self.estimator.probability(levels, self.uniform))
 
     def candidates(self, context: Ngram, width: int) -> tuple[Array, float]:
         """Return each order's commonest followers, and a bound on any other token's probability.
 
         The bound holds because any other token has a lower count at every order.
         """
-        if self._base:
-            return super().candidates(context, width)
         found, bound = [np.empty(0, np.int64)], self.uniform
         for level in self._context_levels(context):
             ceiling = 0

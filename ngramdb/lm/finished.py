@@ -15,7 +15,7 @@ from ngramdb.text.windows import Ngram
 
 
 class FinishedModel(LanguageModel):
-    """A back-off model over any `BackoffTables`: a model file's, an import's or a preload's."""
+    """A back-off model over any `BackoffTables`: a model file's, or an import's."""
 
     smoothing = "back-off"
 

@@ -1,39 +1,34 @@
-"""What the public `Model` holds: a stored model or a file's model, which it opens for each call."""
+"""What the public `Model` holds and opens for each call, and the handle on a model file.
 
-import math
+The handles on a store's models are in `stored.py`, so that a query of a file imports none of that.
+"""
+
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from copy import copy
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ngramdb._util.outfiles import Guard, not_an_input
-from ngramdb._util.spool import Workspace
-from ngramdb.db.database import Database, store_guard
-from ngramdb.db.describe import models_version, store_info
-from ngramdb.db.lookup import ModelRow
 from ngramdb.db.requested import RequestedSettings
-from ngramdb.db.snapshot import OpenSnapshot, Snapshot
 from ngramdb.errors import ModelError, option
 from ngramdb.files.finding import path_text
-from ngramdb.lm.building import Builder, adapting_parameters, language_model, model_for_job
-from ngramdb.lm.copying import Copier
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.smoothing.cache import CacheParameters
-from ngramdb.lm.spec import ModelSpec
 from ngramdb.modelfiles import format_named
 from ngramdb.modelfiles.finishing import Contents, Listed
 from ngramdb.modelfiles.format import model_format
 from ngramdb.modelfiles.settings_file import recorded_settings, settings_path
-from ngramdb.modelfiles.tables import DecoderState, Step, Stepper
+from ngramdb.modelfiles.tables import Stepper
 from ngramdb.results import ModelInfo, StoreInfo
 from ngramdb.settings import Resources, StrPath
 from ngramdb.text import tokenizer_of
 from ngramdb.text.vocabulary import WordList
+
+if TYPE_CHECKING:
+    from ngramdb.lm.stored import StoredModel
 
 
 class ModelHandle(ABC):
@@ -64,7 +59,10 @@ class ModelHandle(ABC):
         return nullcontext(self)
 
     def for_job(self, tokens: int, resources: Resources) -> "ModelHandle":
-        """Return the handle with which to score about so many tokens, or 0 for a stream."""
+        """Return the handle with which to score about so many tokens, or 0 for a stream.
+
+        It may lend a copy of the model, but never when it is first opened, to plan the job.
+        """
         return self
 
     def in_store(self) -> "StoredModel":
@@ -98,142 +96,6 @@ class ModelHandle(ABC):
 
     def require_unchanged(self) -> None:  # noqa: B027
         """Raise `StoreError` if a kept stepper would read a file that has been overwritten."""
-
-
-class StoredModel(ModelHandle):
-    """The model or mixture that a spec chooses in a store, as of the latest commit."""
-
-    _pin: OpenSnapshot | None = None
-    _copier: Copier | None = None
-
-    def __init__(self, database: Database, spec: ModelSpec) -> None:
-        self.database, self.spec = database, spec
-        with database.snapshot() as snapshot:
-            if snapshot.models:  # a store without any may get this one later
-                spec.models(snapshot)
-
-    def __str__(self) -> str:
-        names = "+".join(name for name, _ in self.spec.weights) or "the default model"
-        order = f"order {self.spec.order}" if self.spec.order else "its own order"
-        smoothing = self.spec.smoothing or "its default estimator"
-        return f"{names} of {self.database.path}, {smoothing}, {order}"
-
-    @contextmanager
-    def open(self) -> Iterator[LanguageModel]:
-        with self._snapshot() as snapshot:
-            if self._copier is None:
-                yield language_model(snapshot, self.spec)
-            else:
-                with model_for_job(snapshot, self.spec, self._copier) as model:
-                    yield model
-
-    @contextmanager
-    def pinned(self) -> Iterator[ModelHandle]:
-        with self._snapshot() as snapshot:
-            handle = copy(self)
-            handle._pin = snapshot.pinned()
-            yield handle
-
-    def for_job(self, tokens: int, resources: Resources) -> ModelHandle:
-        handle = copy(self)
-        handle._copier = Copier(tokens, resources)
-        return handle
-
-    def version(self) -> str:
-        with self._snapshot() as snapshot:
-            return self._version_in(snapshot)
-
-    def info(self) -> StoreInfo:
-        with self._snapshot() as snapshot:
-            return store_info(snapshot, [row for row, _ in self.spec.models(snapshot)])
-
-    @contextmanager
-    def contents(self) -> Iterator[Contents]:
-        with self._snapshot() as snapshot:
-            model = language_model(snapshot, self.spec)
-            yield Contents(model.vocabulary, model.ingredients(), snapshot.settings)
-
-    def guard(self) -> Guard:
-        return store_guard(self.database)
-
-    def in_store(self) -> "StoredModel":
-        return self
-
-    def against(self, name: str) -> ModelHandle:
-        return type(self)(self.database, replace(self.spec, against=name))
-
-    def order(self) -> int:
-        with self._snapshot() as snapshot:
-            if rows := self._existing_rows(snapshot):
-                return self.spec.order_of(snapshot, rows)
-            return self.spec.order or snapshot.settings.order
-
-    def smoothing(self) -> str:
-        with self._snapshot() as snapshot:
-            rows = self._existing_rows(snapshot)
-            if any(row.imported_order for row in rows):
-                return language_model(snapshot, self.spec).smoothing
-            return self.spec.smoothing_of(snapshot, rows)
-
-    def adapting_parameters(self) -> CacheParameters:
-        with self._snapshot() as snapshot:
-            return adapting_parameters(snapshot, self.spec)
-
-    def stepper(self) -> Stepper:
-        def step(state: DecoderState, word: str | bytes) -> Step:
-            with self.open() as model:
-                return model.stepper(state, word)
-
-        return step
-
-    def _snapshot(self) -> AbstractContextManager[Snapshot]:
-        return (self._pin or self.database.snapshot)()
-
-    def _version_in(self, snapshot: Snapshot) -> str:
-        specs = [self.spec] if self.spec.against is None else [self.spec, self.spec.rival]
-        weights = [weight for spec in specs for _, weight in spec.models(snapshot)]
-        rows = self.spec.all_rows(snapshot)
-        spec = replace(self.spec, smoothing=self.spec.smoothing_of(snapshot, rows))
-        return f"{spec} {weights} {models_version(snapshot, rows)}"
-
-    def _existing_rows(self, snapshot: Snapshot) -> list[ModelRow]:
-        """Return the chosen models' rows, or none if they have not been added yet."""
-        with suppress(ModelError):
-            return [row for row, _ in self.spec.models(snapshot)]
-        return []
-
-
-class PreloadedModel(StoredModel):
-    """A stored model that is copied into memory at once, and again when it is unpickled.
-
-    Its scores stay those of that commit. What needs more than scores reads the store.
-    """
-
-    def __init__(self, database: Database, spec: ModelSpec) -> None:
-        super().__init__(database, spec)
-        with database.snapshot() as snapshot:
-            self._model = Builder(snapshot, Workspace(Resources.of(), math.inf)).model(spec)
-            self._version = self._version_in(snapshot)
-            self._adapting = adapting_parameters(snapshot, spec)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PreloadedModel, (self.database, self.spec)
-
-    def __str__(self) -> str:
-        return f"{super().__str__()}, preloaded"
-
-    def open(self) -> AbstractContextManager[LanguageModel]:  # type: ignore[override]
-        return nullcontext(self._model)
-
-    def version(self) -> str:
-        return self._version
-
-    def adapting_parameters(self) -> CacheParameters:
-        return self._adapting
-
-    # The model never changes, so these need no snapshot.
-    pinned, for_job = ModelHandle.pinned, ModelHandle.for_job  # type: ignore[assignment]
-    order, smoothing, stepper = ModelHandle.order, ModelHandle.smoothing, ModelHandle.stepper
 
 
 class FileModel(ModelHandle):

@@ -54,7 +54,7 @@ class LanguageModel(ABC):
     """A probability for each token of a vocabulary, after any context.
 
     A subclass must set the first three attributes and write `probabilities`. That is enough to
-    score, predict, generate, classify, adapt and mix. It may override the rest for speed, or so
+    score, predict, generate, adapt and mix. It may override the rest for speed, or so
     that it can be explained and exported.
     """
 
@@ -70,7 +70,7 @@ class LanguageModel(ABC):
     batch_chars = 2_400_000  # how much text it is best given at a time
     # If a query compares it with a rival: itself and the rival, over the union of their words.
     contrast: "tuple[LanguageModel, ...]" = ()
-    mismatch_tries = 0  # how often `query/mismatch.py` has asked why it lacks most of a text
+    mismatch_tries = 0  # how often it was asked why it lacks most of a text
 
     @abstractmethod
     def probabilities(self, windows: Array) -> tuple[Array, Array]:

@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, pairwise
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,6 @@ from ngramdb._util.sorter import Rows, Sorter
 from ngramdb._util.spool import Column, Workspace
 from ngramdb._util.threads import read_ahead
 from ngramdb._util.trie import whole_contexts
-from ngramdb.db.counts import StoredCounts
-from ngramdb.db.lookup import ModelRow
 from ngramdb.lm.smoothing.estimator import Estimator, Level, summaries
 from ngramdb.modelfiles.ngram_trie import (
     START_NUMBER,
@@ -37,6 +36,10 @@ from ngramdb.settings import Settings
 from ngramdb.text.symbols import NO_ID, RESERVED, UNKNOWN_ID
 from ngramdb.text.vocabulary import Vocabulary
 
+if TYPE_CHECKING:  # a query of a model file imports nothing of the store
+    from ngramdb.db.counts import StoredCounts
+    from ngramdb.db.lookup import ModelRow
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -44,8 +47,8 @@ class Counts:
 
     order: int
     estimator: Estimator
-    stored: StoredCounts
-    row: ModelRow
+    stored: "StoredCounts"
+    row: "ModelRow"
     weight: float = 1.0  # in a mixture
 
 
@@ -76,7 +79,8 @@ class Part(ABC):
     """One model's share in building a trie.
 
     A part is asked about every n-gram of the trie, whether it listed that n-gram or another part
-    did. It gets back the values that it listed with the n-gram, or else zeros.
+    did. It gets back the values that it listed with the n-gram, or else zeros. The first of
+    them is how often it has seen the n-gram.
     """
 
     width: ClassVar[int]  # how many values the part lists with each n-gram
@@ -84,9 +88,11 @@ class Part(ABC):
 
     def __init__(self, order: int, weight: float, trie: NgramTrie) -> None:
         self.order, self.weight, self.words = order, weight, trie.words
-        workspace = trie.workspace
-        self._workspace = workspace
-        self._probs: dict[int, Column] = defaultdict(lambda: workspace.column(np.float64))
+        self._workspace = trie.workspace
+        self._probs, self.backoffs = self._columns(), self._columns()
+
+    def _columns(self) -> dict[int, Column]:
+        return defaultdict(partial(self._workspace.column, np.float64))  # by order
 
     @abstractmethod
     def listed(self) -> Iterator[Rows]:
@@ -113,22 +119,14 @@ class Part(ABC):
         """
 
     @abstractmethod
-    def backoffs(self, n: int) -> Column:
-        """Return the back-off weights of order n. Call it after all blocks of order n + 1."""
-
-    @abstractmethod
     def shares(self, ngrams: Array, block: Block, values: Array, probs: Array) -> Array:
         """Return, for each n-gram, the share of all places in a text that have it as context."""
-
-    @abstractmethod
-    def counts(self, values: Array) -> Array:
-        """Return how often the part has seen each n-gram."""
 
 
 class CountedPart(Part):
     """Turns a model's counts into probabilities and back-off weights.
 
-    It lists two values with each n-gram: the count that its estimator takes, and the raw count.
+    It lists two values with each n-gram: the raw count, and that which its estimator takes.
     """
 
     width, complete = 2, True
@@ -136,16 +134,15 @@ class CountedPart(Part):
     def __init__(self, model: Counts, trie: NgramTrie) -> None:
         super().__init__(model.order, model.weight, trie)
         self._model = model
-        self._backoffs: dict[int, Column] = {}
 
     def listed(self) -> Iterator[Rows]:
         stored, jobs = self._model.stored, self._workspace.resources.jobs
         for n in range(1, self.order + 1):
-            for rows in stored.ngrams(n, list(dict.fromkeys([stored.kind(n), "raw"])), jobs):
+            for rows in stored.ngrams(n, list(dict.fromkeys(["raw", stored.kind(n)])), jobs):
                 yield Rows(self.words.numbers.take(rows.keys), rows.values[[0, -1]])
 
     def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
-        n, counts, estimator = len(ngrams), values[0], self._model.estimator
+        n, counts, estimator = len(ngrams), values[1], self._model.estimator
         if lower is None:
             lower = np.full(len(counts), 1 / estimator.vocab_size)
         contexts = Level(n, False, 0, *summaries(counts, block.starts))
@@ -158,32 +155,27 @@ class CountedPart(Part):
                 contexts.weights[:, contexts.total > 0] = weights
         if n > 1:
             weights = np.ones(len(block.starts)) * estimator.step(contexts)[1]
-            self.backoffs(n - 1).put(block.parents.take(block.starts), weights)
+            self.backoffs[n - 1].put(block.parents.take(block.starts), weights)
+        if n < self.order:
+            self.backoffs[n].append(np.ones(len(counts)))  # until the order above comes
         summary = contexts.total, contexts.followers, contexts.once, contexts.twice
         level = Level(n, False, counts, *map(block.spread, summary))
         if estimator.weighs_contexts:
             level.weights = block.spread(contexts.weights)
         return np.asarray(estimator.probability([level], lower))
 
-    def backoffs(self, n: int) -> Column:
-        if n not in self._backoffs:
-            self._backoffs[n] = self._workspace.column(np.float64, len(self._probs[n]), 1)
-        return self._backoffs[n]
-
     def shares(self, ngrams: Array, block: Block, values: Array, probs: Array) -> Array:
-        counts: Array = values[1].astype(float)
+        counts: Array = values[0].astype(float)
         if len(ngrams) == 1:
             counts[START_NUMBER] = self._model.row.sentences
         return counts / self._model.row.tokens
-
-    def counts(self, values: Array) -> Array:
-        return np.asarray(values[1])
 
 
 class ListedPart(Part):
     """Copies a finished model's probabilities, and backs off for the n-grams that it lacks.
 
-    It lists three values with each n-gram: a 1, and the two logarithms from `as_integers`.
+    It lists three values with each n-gram: a 2, since its count is unknown but taken to be above 1,
+    and the two logarithms from `as_integers`.
     """
 
     width, complete = 3, False
@@ -191,9 +183,7 @@ class ListedPart(Part):
     def __init__(self, model: Listed, trie: NgramTrie) -> None:
         super().__init__(model.order, model.weight, trie)
         self._listing, self._over_union = model.listing(), model.over_union
-        workspace = trie.workspace
-        self._backoffs: dict[int, Column] = defaultdict(lambda: workspace.column(np.float64))
-        self._shares: dict[int, Column] = defaultdict(lambda: workspace.column(np.float64))
+        self._shares = self._columns()
         self._foreign = np.zeros(len(self.words), bool)  # the words that only other parts know
         self._lists_unknown = False  # in longer n-grams, which then stand for foreign words too
 
@@ -203,7 +193,7 @@ class ListedPart(Part):
         for entries in self._listing.entries():
             if len(entries.ngrams) <= self.order:
                 self._lists_unknown |= len(entries.ngrams) > 1 and UNKNOWN_ID in entries.ngrams
-                values = np.vstack([np.ones(len(entries.probs), int), as_integers(entries)])
+                values = np.vstack([np.full(len(entries.probs), 2), as_integers(entries)])
                 yield Rows(numbers.take(entries.ngrams), values)
 
     def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
@@ -214,16 +204,13 @@ class ListedPart(Part):
             probs[UNKNOWN_NUMBER] /= 1 + np.count_nonzero(absent)
             probs[absent], backoffs[absent] = probs[UNKNOWN_NUMBER], backoffs[UNKNOWN_NUMBER]
         else:
-            probs[absent] = self._backoffs[n - 1].take(block.parents[absent]) * lower[absent]
+            probs[absent] = self.backoffs[n - 1].take(block.parents[absent]) * lower[absent]
             if self._over_union and self._lists_unknown:
                 unusual = self._foreign.take(ngrams).any(axis=0) | (ngrams[-1] == UNKNOWN_NUMBER)
                 probs[unusual], _ = self._over_union(self.words.ids.take(ngrams[:, unusual]))
         if n < self.order:
-            self._backoffs[n].append(backoffs)
+            self.backoffs[n].append(backoffs)
         return np.asarray(probs)
-
-    def backoffs(self, n: int) -> Column:
-        return self._backoffs[n]
 
     def shares(self, ngrams: Array, block: Block, values: Array, probs: Array) -> Array:
         """Estimate the shares by the chain rule. A sentence starts as often as one ends."""
@@ -234,10 +221,6 @@ class ListedPart(Part):
             shares *= self._shares[n - 1].take(block.parents)
         self._shares[n].append(shares)
         return shares
-
-    def counts(self, values: Array) -> Array:
-        """Return 2 for each listed n-gram: its count is unknown, but taken to be above 1."""
-        return np.asarray(2 * values[0])
 
 
 def finish(
@@ -267,8 +250,7 @@ def finish(
                     values = rows.values[span]
                     probs = part.probabilities(rows.keys, block, values, is_highest)
                     mixed += part.weight * probs
-                    if with_usage:
-                        counts += part.counts(values)
+                    counts += values[0]
                     if with_usage and not is_highest:
                         shares += part.weight * part.shares(rows.keys, block, values, probs)
                 order.probs.append(mixed)
@@ -280,7 +262,7 @@ def finish(
         trie.renormalise()
     else:
         for n, order in enumerate(trie.orders[:-1], 1):
-            order.backoffs = parts[0].backoffs(n)
+            order.backoffs = parts[0].backoffs[n]
     return trie
 
 

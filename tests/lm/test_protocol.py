@@ -10,11 +10,11 @@ from pytest import approx
 
 import ngramdb
 from ngramdb.db.database import Database
-from ngramdb.lm.classify import Classes, classify_batch
-from ngramdb.lm.handles import ModelHandle, StoredModel
+from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
+from ngramdb.lm.stored import StoredModel
 from ngramdb.text.basic_tokenizers import Whitespace
 from ngramdb.text.symbols import START_ID, STOP_ID
 from ngramdb.text.vocabulary import WordList
@@ -69,15 +69,6 @@ def test_it_adapts_to_a_document(toy):
     assert adapting.prob("a", "a a a a a") > toy.prob("a", "a a a a a")
     assert math.fsum(adapting.prob(word, "a a a") for word in toy.vocabulary()) == approx(1)
     assert adapting.score("a a a a a").log10_prob > toy.score("a a a a a").log10_prob
-
-
-def test_it_classifies():
-    class Uniform(Alphabet):
-        def probabilities(self, windows):
-            return np.full(windows.shape[1], 0.2), np.ones(windows.shape[1], int)
-
-    classes = Classes(["abc", "any"], [1, 1], [Alphabet(), Uniform()], lambda ids: ids > 0)
-    assert [c.label for c in classify_batch(classes, ["a b c", "c a"], "uniform")] == ["abc", "any"]
 
 
 def test_what_needs_counts_is_refused(toy):
