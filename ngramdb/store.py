@@ -25,9 +25,9 @@ from ngramdb.errors import StoreError, option, require
 from ngramdb.files.corpus import Corpus, Texts, documents_of, vocabulary_of
 from ngramdb.files.finding import as_paths
 from ngramdb.files.options import ReadOptions, given_options
-from ngramdb.lm.handles import PreloadedModel, StoredModel
 from ngramdb.lm.probability import sql_functions
 from ngramdb.lm.spec import ModelSpec, model_named, parts_of
+from ngramdb.lm.stored import PreloadedModel, StoredModel
 from ngramdb.model import Model
 from ngramdb.results import (
     Accuracy,

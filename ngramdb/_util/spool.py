@@ -76,7 +76,7 @@ class Workspace(ExitStack):
     def __init__(self, resources: Resources, room: float = 0) -> None:
         super().__init__()
         self.resources, self.room, self.has_spilled = resources, room, False
-        self.window_bytes = max(resources.memory // 16, 1 << 16)
+        self.window_bytes = max(resources.memory // 32, 1 << 16)
         self.block_rows = min(max(resources.memory // 2500, 16), 1 << 18)
 
     def column(self, dtype: Any, length: int = 0, value: float = 0, size: int = 0) -> "Column":

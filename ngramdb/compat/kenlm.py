@@ -16,8 +16,9 @@ from typing import Any, Unpack
 
 from ngramdb.db.database import Database
 from ngramdb.errors import NgramDBError, StoreError, require
-from ngramdb.lm.handles import FileModel, ModelHandle, PreloadedModel, StoredModel
+from ngramdb.lm.handles import FileModel, ModelHandle
 from ngramdb.lm.spec import ModelSpec
+from ngramdb.lm.stored import PreloadedModel, StoredModel
 from ngramdb.modelfiles.format import model_format
 from ngramdb.modelfiles.tables import LOG_ZERO, DecoderState, Stepper
 from ngramdb.settings import EstimatorOptions, Mix

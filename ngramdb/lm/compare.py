@@ -15,10 +15,10 @@ from ngramdb.errors import ModelError
 from ngramdb.files.corpus import Texts, paths_of
 from ngramdb.lm.building import counted_models
 from ngramdb.lm.encoding import corpus_windows
-from ngramdb.lm.handles import StoredModel
 from ngramdb.lm.perplexity import PerplexityTotals
 from ngramdb.lm.smoothing import ESTIMATORS
 from ngramdb.lm.spec import ModelSpec
+from ngramdb.lm.stored import StoredModel
 from ngramdb.results import Comparison, ProgressCallback
 from ngramdb.settings import StrPath
 

@@ -18,8 +18,7 @@ from ngramdb._util.spool import Workspace
 from ngramdb._util.threads import release_freed_blocks
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import WHOLE_STORE, Snapshot
-from ngramdb.lm.building import COPY_BATCH_CHARS, Builder
-from ngramdb.lm.protocol import LanguageModel
+from ngramdb.lm.building import Builder, batch_chars
 from ngramdb.settings import Resources
 
 Built = TypeVar("Built")
@@ -27,8 +26,8 @@ Built = TypeVar("Built")
 # What copying costs, as so many lookups in the tables.
 _LEAST_LOOKUPS, _LOOKUPS_PER_NGRAM, _LOOKUPS_PER_MODEL = 200_000, 0.4, 5_000
 _WORD_BYTES, _NGRAM_BYTES, _CONTEXT_BYTES = 70, 9, 8  # that a copy takes for each
-_PYTHON_BYTES, _PROCESS_BYTES = 60 << 20, 150 << 20  # alone, and with SQLite and machine code
-_BYTES_PER_CHAR = 180  # to look a batch up in the tables
+_PEAK_WORD_BYTES = 180  # while the words are hashed, and the unigrams sorted
+_PROCESS_BYTES = 200 << 20  # for Python, SQLite, the machine code and the blocks being read
 _MOST_MAPPED_MODELS = 8  # each holds some files open
 _MOST_TALLIES = 1000  # of lookups, since each commit brings new ones
 
@@ -87,10 +86,8 @@ class Copier:
 
     def batch_chars(self, snapshot: Snapshot, rows: Sequence[ModelRow]) -> int:
         """Return how much text to score at a time, while there is no copy yet."""
-        if self._room(snapshot, rows, self._tokens * len(rows))[1]:
-            return COPY_BATCH_CHARS
-        fitting = (self._resources.memory - _PYTHON_BYTES) // _BYTES_PER_CHAR
-        return min(max(fitting, COPY_BATCH_CHARS // 4), LanguageModel.batch_chars)
+        _, will_fit = self._room(snapshot, rows, self._tokens * len(rows))
+        return batch_chars(self._resources, will_fit)
 
     def _room(self, snapshot: Snapshot, rows: Sequence[ModelRow], lookups: int) -> tuple[int, bool]:
         """Return the memory for a copy's tries, or 0 for no copy, and whether they should fit."""
@@ -105,7 +102,11 @@ class Copier:
         )
         if lookups < _LOOKUPS_PER_NGRAM * sizes.sum() + _LOOKUPS_PER_MODEL * len(rows):
             return 0, False
-        # An eighth is for the batches, and for the mapped pages that they have in use.
-        room = max(self._resources.memory * 7 // 8 - _PROCESS_BYTES - _WORD_BYTES * words, 0)
-        fits = bool(room > _NGRAM_BYTES * sizes.sum() + _CONTEXT_BYTES * sizes[:, :-1].sum())
-        return room if fits or len(rows) <= _MOST_MAPPED_MODELS else 0, fits
+        memory = self._resources.memory
+        if memory < _PROCESS_BYTES + _PEAK_WORD_BYTES * words:
+            return 0, False
+        # What is left over is for the batches, which are larger if the copy is mapped.
+        room = memory * 15 // 16 - _PROCESS_BYTES - _WORD_BYTES * words
+        if room > _NGRAM_BYTES * sizes.sum() + _CONTEXT_BYTES * sizes[:, :-1].sum():
+            return room, True
+        return max(room - memory // 4, 1) if len(rows) <= _MOST_MAPPED_MODELS else 0, False

@@ -56,7 +56,9 @@ class CountedModel(LanguageModel):
             self.vocab_size_override = estimator.vocab_size
 
     def log10_probabilities(self, ids: Array, bos: bool = True) -> Array:
-        return (self.text_scorer or super()).log10_probabilities(ids, bos)
+        if self.text_scorer:
+            return self.text_scorer.log10_probabilities(ids, bos)
+        return super().log10_probabilities(ids, bos)
 
     def probabilities(self, windows: Array) -> tuple[Array, Array]:
         levels = self.levels(windows)

@@ -79,6 +79,7 @@ def adapted_perplexity(
     documents = DocumentScorer(handle.adapting_parameters())
     with handle.open() as model:
         require_perplexity(model)
+    with handle.open() as model:  # which may now be a copy
         parts = (
             PerplexityTotals.of(documents.adapted(items, batch, logs, bos=True), batch.ids == OOV)
             for items, batch, logs in scored_in_order(model, texts)

@@ -19,7 +19,6 @@ from ngramdb.lm.adapting import DocumentScorer, scored_in_order, text_weights
 from ngramdb.lm.building import adapting_key, adapting_parameters, counted_models, language_model
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.encoding import corpus_windows, require_text
-from ngramdb.lm.handles import StoredModel
 from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.perplexity import perplexity_of, require_perplexity
 from ngramdb.lm.protocol import LanguageModel
@@ -28,6 +27,7 @@ from ngramdb.lm.smoothing.cache import CacheParameters, fitted, with_cache
 from ngramdb.lm.smoothing.estimator import Level
 from ngramdb.lm.smoothing.fitting import mixture_weights
 from ngramdb.lm.spec import ModelSpec, model_named
+from ngramdb.lm.stored import StoredModel
 from ngramdb.results import ProgressCallback, Tuning
 from ngramdb.text.chunks import Chunk, are_count_list, is_count_list
 from ngramdb.text.normalizing import clean_label

@@ -11,13 +11,13 @@ from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import overlapped
 from ngramdb.modelfiles.arpa_reader import HEADER, ArpaListing
 from ngramdb.modelfiles.format import ModelFormat
-from ngramdb.modelfiles.ngram_trie import Block, NgramTrie, TrieWords
+from ngramdb.modelfiles.ngram_trie import Block, NgramTrie, TrieWords, write_words
 from ngramdb.modelfiles.tables import LOG_ZERO, NgramListing
 from ngramdb.results import ProgressCallback
 
 _NUMBER_BYTES = len("\n-1.2345678")  # from 10 up, a number has one decimal fewer
 _ZERO_BYTES = len("\t0")
-_TAB, _NEWLINE, _SPACE, _MINUS, _POINT, _ZERO = b"\t\n -.0"
+_TAB, _NEWLINE, _MINUS, _POINT, _ZERO = b"\t\n-.0"
 
 
 class ArpaFormat(ModelFormat):
@@ -86,29 +86,19 @@ def _lines(words: TrieWords, ngrams: Array, probs: Array, backoffs: Array) -> Ar
         for values in (probs, backoffs)
     )
     size = words.lengths.take(ngrams).sum() + ngrams.size + 2 * _NUMBER_BYTES * len(probs)
-    spellings, out = np.frombuffer(words.text, np.uint8), np.empty(size, np.uint8)
-    return out[: _write_lines(probs, backoffs, ngrams, spellings, words.starts, words.lengths, out)]
+    out = np.empty(size + 1, np.uint8)
+    return out[: _write_lines(probs, backoffs, ngrams, words.spellings, out)]
 
 
 @loop(microseconds=4)
 def _write_lines(
-    probs: Array,
-    backoffs: Array,
-    ngrams: Array,
-    spellings: Array,
-    starts: Array,
-    lengths: Array,
-    out: Array,
+    probs: Array, backoffs: Array, ngrams: Array, spellings: tuple[Array, ...], out: Array
 ) -> int:
     end = 0
     for row in range(len(probs)):
         end = _write_number(_NEWLINE, probs[row], out, end)
-        for column in range(len(ngrams)):
-            out[end] = _SPACE if column else _TAB
-            start, length = starts[ngrams[column, row]], lengths[ngrams[column, row]]
-            for i in range(length):
-                out[end + 1 + i] = spellings[start + i]
-            end += 1 + length
+        out[end] = _TAB
+        end = write_words(ngrams, row, spellings, out, end + 1)
         if len(backoffs):
             end = _write_number(_TAB, backoffs[row], out, end)
     return end

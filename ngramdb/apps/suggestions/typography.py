@@ -19,7 +19,8 @@ from ngramdb.db.documents import StoredContents
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import Entry, entries_where, sources_checksum
 from ngramdb.documents.texts import SourceText
-from ngramdb.lm.handles import ModelHandle, StoredModel
+from ngramdb.lm.handles import ModelHandle
+from ngramdb.lm.stored import StoredModel
 from ngramdb.text.basic_tokenizers import Words
 from ngramdb.text.normalizing import lowered
 from ngramdb.text.spacing import TITLES, runs_together
