@@ -4,25 +4,19 @@ A method imports what only it needs, so that a command on a model file starts qu
 """
 
 import os
-import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import tee
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
-from ngramdb._util.arguments import whole_number
-from ngramdb._util.outfiles import Guard, not_an_input
-from ngramdb._util.progress import ProgressMeter
-from ngramdb.batch import tasks
+from ngramdb._util.arguments import split_options, whole_number
+from ngramdb._util.outfiles import not_an_input
 from ngramdb.batch.jobs import AddColumn, passing, run, run_within
 from ngramdb.errors import option, require
 from ngramdb.files.corpus import Item, Texts, as_many, estimated_tokens
 from ngramdb.lm import probability
 from ngramdb.lm.adapting import DocumentScorer
 from ngramdb.lm.handles import FileModel, ModelHandle
-from ngramdb.lm.perplexity import adapted_perplexity, perplexity
 from ngramdb.lm.score import score_batch
 from ngramdb.lm.smoothing.cache import CacheParameters
-from ngramdb.modelfiles.export_options import Pruning, export_format
 from ngramdb.modelfiles.format import model_format
 from ngramdb.results import (
     Comparison,
@@ -43,22 +37,23 @@ from ngramdb.results import (
     Written,
 )
 from ngramdb.settings import (
-    DEFAULT_MEMORY,
     Bindings,
+    OutputOptions,
+    RescoringOptions,
     ResourceOptions,
     Resources,
     SamplingOptions,
+    ScoreWritingOptions,
+    ScoringOptions,
     StrPath,
     Words,
-    threads,
 )
-from ngramdb.text.symbols import START, STOP
 from ngramdb.text.tokenizer import Text
 
 if TYPE_CHECKING:
     import sqlalchemy
 
-    from ngramdb.apps.rescoring import Candidate
+    from ngramdb.batch.tasks import Scoring
 
 Filtered = TypeVar("Filtered", bound=Item)
 
@@ -149,10 +144,9 @@ class Model:
 
         stored, condition = self._handle.in_store(), Condition.of(where, parameters)
         wanted = k, order, after, before, condition, words_only, stopwords
-        progress = resources.pop("progress", None)
-        budget: dict[str, Any] = dict(resources)
+        budget, progress = Resources.split(**resources)
         with stored.database.snapshot_for(condition) as snapshot:
-            return top(snapshot, stored.spec, *wanted, Resources.of(**budget), progress)
+            return top(snapshot, stored.spec, *wanted, budget, progress)
 
     def prob(self, word: str | list[str], context: Text = "") -> float:
         """Work out the probability of one word after a context.
@@ -197,26 +191,13 @@ class Model:
             return score_batch(model, [text], bos, eos, per_token, adapter)[0]
 
     def score_many(
-        self,
-        texts: Texts,
-        *,
-        bos: bool = True,
-        eos: bool = True,
-        per_token: bool = False,
-        jobs: int | None = None,
-        against: str | None = None,
+        self, texts: Texts, *, per_token: bool = False, **options: Unpack[ScoringOptions]
     ) -> Iterator[Score]:
-        """Score many texts lazily, far faster than a loop over `score`.
-
-        Args:
-            against: Another model of the store, from which each score gets its `difference`.
-        """
-        many, jobs = as_many(texts), threads(jobs)
+        """Score many texts lazily, far faster than a loop over `score`."""
+        scoring, many = self._scoring(texts, **options), as_many(texts)
 
         def scores() -> Iterator[Score]:  # so that the model is untouched until one is asked for
-            handle = self._for_job(many, jobs, against)
-            task = tasks.scoring(handle, self._adapts, jobs, bos, eos, per_token)
-            yield from run(task, many)
+            yield from run(scoring.task(per_token), many)
 
         return scores()
 
@@ -225,13 +206,10 @@ class Model:
         texts: Iterable[Filtered] | os.PathLike[str],
         max_perplexity: float | None = None,
         *,
-        bos: bool = True,
-        eos: bool = True,
-        jobs: int | None = None,
         min_perplexity: float | None = None,
         best: int | str | None = None,
-        against: str | None = None,
         max_unknown: float | None = None,
+        **options: Unpack[ScoringOptions],
     ) -> Iterator[Filtered]:
         """Keep the texts whose perplexity lies within some limits, or the best of them, in order.
 
@@ -244,44 +222,33 @@ class Model:
         """
         from ngramdb.batch.writing import best_items
 
-        band = tasks.perplexity_band(
-            self._handle, min_perplexity, max_perplexity, max_unknown, best
-        )
-        if best is not None:
-            handle, is_contrast = self._for_job(texts, jobs, against), against is not None
-            job = tasks.scoring_job(handle, self._adapts, bos, eos, (), band, best, is_contrast)
-            return cast(Iterator[Filtered], best_items(job, as_many(texts), threads(jobs)))
+        limits = min_perplexity, max_perplexity, max_unknown, best
+        scoring, many = self._scoring(texts, **options).within(*limits), as_many(texts)
+        if scoring.best:
+            return cast(Iterator[Filtered], best_items(scoring.job(), many, scoring.jobs))
         require(
-            band, f"give {option('max_perplexity')}, {option('min_perplexity')} or {option('best')}"
+            scoring.band,
+            f"give {option('max_perplexity')}, {option('min_perplexity')} or {option('best')}",
         )
-        require(against is None, f"{option('against')} filters nothing without {option('best')}")
-        handle = self._for_job(texts, jobs)
-        task = tasks.scoring(
-            handle, self._adapts, threads(jobs), bos, eos, max_unknown=band.max_unknown
+        require(
+            not scoring.is_contrast, f"{option('against')} filters nothing without {option('best')}"
         )
-        return cast(Iterator[Filtered], passing(task, as_many(texts), band))
+        return cast(Iterator[Filtered], passing(scoring.task(), many, scoring.band))
 
-    def _scores_within(
+    def filter_scores(
         self,
         texts: Texts,
-        *,
-        bos: bool,
-        eos: bool,
-        per_token: bool,
-        against: str | None,
-        jobs: int | None = None,
-        min_perplexity: float | None = None,
         max_perplexity: float | None = None,
+        *,
+        min_perplexity: float | None = None,
         max_unknown: float | None = None,
+        per_token: bool = False,
+        **options: Unpack[ScoringOptions],
     ) -> Iterator[Score | None]:
-        """Return each text's score, or None if `filter` would drop the text."""
-        handle = self._for_job(texts, jobs, against)
+        """Give each text's score lazily, or None for a text that `filter` would drop."""
         limits = min_perplexity, max_perplexity, max_unknown
-        band = tasks.perplexity_band(self._handle, *limits, None)
-        task = tasks.scoring(
-            handle, self._adapts, threads(jobs), bos, eos, per_token, band.max_unknown
-        )
-        return run_within(task, as_many(texts), band)
+        scoring = self._scoring(texts, **options).within(*limits)
+        return run_within(scoring.task(per_token), as_many(texts), scoring.band)
 
     def write_scores(
         self,
@@ -292,14 +259,7 @@ class Model:
         max_perplexity: float | None = None,
         best: int | str | None = None,
         max_unknown: float | None = None,
-        against: str | None = None,
-        bos: bool = True,
-        eos: bool = True,
-        jobs: int | None = None,
-        add_column: AddColumn = (),
-        dask: str | None = None,
-        force: bool = False,
-        progress: ProgressCallback | None = None,
+        **options: Unpack[ScoreWritingOptions],
     ) -> Written:
         """Write the records that `filter` would keep to a new table, with their `perplexity` added.
 
@@ -310,20 +270,21 @@ class Model:
         """
         from ngramdb.batch.writing import write
 
-        band = tasks.perplexity_band(
-            self._handle, min_perplexity, max_perplexity, max_unknown, best
-        )
-        handle, is_contrast = self._for_job(texts, jobs, against), against is not None
-        job = tasks.scoring_job(handle, self._adapts, bos, eos, add_column, band, best, is_contrast)
-        return write(job, texts, out, self._handle.guard(), threads(jobs), dask, progress, force)
+        output, others = split_options(options, OutputOptions)
+        limits = min_perplexity, max_perplexity, max_unknown, best
+        scoring = self._scoring(texts, **others).within(*limits)
+        job = scoring.job(output.pop("add_column", ()))
+        return write(job, texts, out, self._handle.guard(), scoring.jobs, **output)
 
-    def perplexity(
-        self, texts: Texts, *, progress: ProgressCallback | None = None, jobs: int | None = None
-    ) -> Perplexity:
+    def perplexity(self, texts: Texts, **resources: Unpack[ResourceOptions]) -> Perplexity:
         """Work out the perplexity of a whole corpus, of any size."""
+        from ngramdb.lm.perplexity import adapted_perplexity, perplexity
+
+        budget, progress = Resources.split(**resources)
+        handle = self._handle.for_job(estimated_tokens(texts), budget)
         if self._adapts:
-            return adapted_perplexity(self._for_job(texts, jobs), texts, progress)
-        return perplexity(self._for_job(texts, jobs), texts, threads(jobs), progress)
+            return adapted_perplexity(handle, texts, progress)
+        return perplexity(handle, texts, budget.jobs, progress)
 
     def tune(
         self,
@@ -422,62 +383,36 @@ class Model:
 
     def correct_many(self, texts: Texts) -> Iterator[Correction]:
         """Mend the spelling of many texts lazily, faster than a loop over `correct`."""
-        yield from run(tasks.correcting(self._handle), as_many(texts))
+        from ngramdb.batch.tasks import correcting
+
+        yield from run(correcting(self._handle), as_many(texts))
 
     def write_corrections(
-        self,
-        texts: Texts,
-        out: StrPath,
-        *,
-        add_column: AddColumn = (),
-        dask: str | None = None,
-        progress: ProgressCallback | None = None,
-        force: bool = False,
+        self, texts: Texts, out: StrPath, **options: Unpack[OutputOptions]
     ) -> Written:
         """Write records as `write_scores` does, with their `corrected` text added."""
+        from ngramdb.batch.tasks import correcting_job
         from ngramdb.batch.writing import write
 
-        job = tasks.correcting_job(self._handle, add_column)
-        return write(job, texts, out, self._handle.guard(), 1, dask, progress, force)
+        output: dict[str, Any] = dict(options)
+        job = correcting_job(self._handle, output.pop("add_column", ()))
+        return write(job, texts, out, self._handle.guard(), **output)
 
     def rescore(
-        self,
-        nbest: Texts,
-        group: str | None = None,
-        *,
-        score_column: str | None = None,
-        lm_weight: float = 1.0,
-        word_bonus: float = 0.0,
-        group_size: int | None = None,
-        costs: StrPath | Sequence[StrPath] | None = None,
-        references: StrPath | Mapping[Any, str] | Sequence[str] | None = None,
-        tune: bool = False,
+        self, nbest: Texts, group: str | None = None, **options: Unpack[RescoringOptions]
     ) -> list[Hypothesis] | ErrorRates:
         """Choose each group's best hypothesis, by score + weight × ln P + bonus × words.
+
+        The groups come in the order in which they first appear, and the first row wins a tie.
 
         Args:
             nbest: A `Path` or `Corpus` of tables, or records with those columns in `kept`. If the
                 text column holds lists, each item is a hypothesis, and the row is its group.
             group: The column that says which utterance a row is for. Kaldi's lines need none.
-            score_column: The column with the recogniser's own score, where higher is better.
-            lm_weight: The weight of the model's natural log probability.
-            word_bonus: What each word adds. It may be negative.
-            group_size: Take each so many rows for a group, in place of `group`.
-            costs: A file with a cost for each `id`, where lower is better, in place of scores.
-                The costs of several files are added up.
-            references: The true texts, to give error rates instead. A file has the group's column
-                and `text`, or a line for each group. A mapping or a list does too.
-            tune: Find the weight and bonus that make the fewest errors against `references`.
         """
-        from ngramdb.apps.error_rates import error_rates, require_references
-        from ngramdb.apps.rescoring import Nbest, Weights, winners
+        from ngramdb.batch.nbest import Rescoring
 
-        require_references(references, tune)
-        listed = Nbest(as_many(nbest), group, group_size, score_column, costs)
-        scored, weights = self._scored(listed.candidates(False)), Weights(lm_weight, word_bonus)
-        if references is None:
-            return [winner.hypothesis for winner in winners(scored, weights)]
-        return error_rates(scored, listed, references, weights, tune)
+        return Rescoring(self._scoring(nbest), nbest, group, **options).best()
 
     def write_best(
         self,
@@ -485,74 +420,32 @@ class Model:
         out: StrPath,
         group: str | None = None,
         *,
-        score_column: str | None = None,
-        lm_weight: float = 1.0,
-        word_bonus: float = 0.0,
-        group_size: int | None = None,
-        costs: StrPath | Sequence[StrPath] | None = None,
-        references: StrPath | Mapping[Any, str] | Sequence[str] | None = None,
-        tune: bool = False,
         add_column: AddColumn = (),
         progress: ProgressCallback | None = None,
+        **options: Unpack[RescoringOptions],
     ) -> Written | ErrorRates:
         """Write the rows that `rescore` chooses to a new table, with their `total` added.
 
         If `out` ends in `.txt`, it gets Kaldi's lines of a group and its best text. With
         `references`, the error rates are returned, and with `tune` the tuned weights choose.
         """
-        from ngramdb.apps.error_rates import error_rates, require_references
-        from ngramdb.apps.rescoring import Nbest, Weights, is_transcript, winners, write_transcript
-        from ngramdb.batch.writing import write_winners
+        from ngramdb.batch.nbest import Rescoring
 
-        require_references(references, tune)
-        listed = Nbest(as_many(nbest), group, group_size, score_column, costs)
-        meter = ProgressMeter(progress, "scoring", None, "records")
-        scored = self._scored(meter.counting(listed.candidates(True)))
-        weights, rates = Weights(lm_weight, word_bonus), None
-        if references is not None:
-            measured, scored = tee(scored)
-            rates = error_rates(measured, listed, references, weights, tune)
-            weights = Weights(rates.lm_weight, rates.word_bonus)
-        write = write_transcript if is_transcript(out) else write_winners
-        guards = self._guards(*listed.cost_files, references)
-        written = write(winners(scored, weights), listed.rows, out, guards, add_column)
-        return rates or written
-
-    def _scored(self, candidates: Iterable["Candidate"]) -> Iterator[tuple["Candidate", float]]:
-        """Yield each hypothesis with its log10 probability, all under one commit of the model."""
-        (empty,) = self.trace([STOP], [START])
-        originals, copies = tee(candidates)
-        with self._handle.pinned() as pinned:
-            task = tasks.scoring(pinned, self._adapts, threads(None), bos=True, eos=True)
-            for each, score in zip(originals, run(task, (c.text for c in copies)), strict=True):
-                yield each, empty.log10_prob if score.log10_prob is None else score.log10_prob
+        rescoring = Rescoring(self._scoring(nbest), nbest, group, **options)
+        return rescoring.write(out, add_column, progress)
 
     def generate(self, n: int = 1, **sampling: Unpack[SamplingOptions]) -> list[Sample]:
         """Sample `n` random sentences from the model."""
-        return self._sampler(**sampling)(whole_number(n, "n"))
+        from ngramdb.lm.generate import sampler
+
+        return sampler(self._handle, **sampling)(whole_number(n, "n"))
 
     def samples(self, **sampling: Unpack[SamplingOptions]) -> Iterator[Sample]:
         """Yield the sentences that `generate` would give, one at a time and without end."""
-        draw = self._sampler(**sampling)
+        from ngramdb.lm.generate import sampler
+
+        draw = sampler(self._handle, **sampling)
         return iter(lambda: draw(1)[0], None)
-
-    def _sampler(
-        self,
-        prompt: Text = "",
-        seed: int | None = None,
-        temperature: float = 1.0,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        min_tokens: int = 1,
-        max_tokens: int = 100,
-        novel: bool = False,
-    ) -> Callable[[int], list[Sample]]:
-        """Return a function that gives the next so many sentences."""
-        from ngramdb.lm.generate import Sampling, generate
-
-        sampling = Sampling(temperature, top_k, top_p, min_tokens, max_tokens, novel)
-        chance = random.Random(seed)
-        return lambda n: generate(self._handle, n, prompt, sampling, chance)
 
     def export(
         self,
@@ -560,15 +453,13 @@ class Model:
         format: str | None = None,
         *,
         min_count: int | Iterable[int] = (),
-        memory: int | str = DEFAULT_MEMORY,
-        spill_dir: StrPath | None = None,
-        progress: ProgressCallback | None = None,
         max_ngrams: int | None = None,
         max_size: int | str | None = None,
         prune: float | None = None,
         quantize: int | None = None,
         vocab: Words | None = None,
         case: str | None = None,
+        **resources: Unpack[ResourceOptions],
     ) -> None:
         """Write the model for other tools. A mixture becomes one back-off model.
 
@@ -588,25 +479,21 @@ class Model:
                 Kaldi's `words.txt` will do.
             case: `lower` or `upper`, to respell the words before any lexicon is applied.
         """
+        from ngramdb.modelfiles.export_options import Pruning, export_format
         from ngramdb.modelfiles.exporting import Shaping, export
         from ngramdb.modelfiles.lexicon import Respelling
 
         limits = Pruning.of(min_count, max_ngrams, max_size, prune)
-        resources, format = Resources.of(memory, 2, spill_dir), export_format(out, format)
+        (budget, progress), format = Resources.split(**resources), export_format(out, format)
         shaping = Shaping(Respelling.of(case, vocab), limits, quantize)
-        export(
-            self._handle.contents, out, self._guards(vocab), format, shaping, resources, progress
-        )
+        lexicon = [os.fspath(vocab)] if isinstance(vocab, str | os.PathLike) else []
+        guards = [self._handle.guard(), not_an_input(lexicon)]
+        export(self._handle.contents, out, guards, format, shaping, budget, progress)
 
-    def _for_job(self, texts: Texts, jobs: int | None, against: str | None = None) -> ModelHandle:
-        """Return the handle to score some texts with, given any model to compare with."""
-        handle = self._handle if against is None else self._handle.against(against)
-        return handle.for_job(estimated_tokens(texts), Resources.of(jobs=jobs))
+    def _scoring(self, texts: Texts, **options: Unpack[ScoringOptions]) -> "Scoring":
+        from ngramdb.batch.tasks import Scoring
 
-    def _guards(self, *other_inputs: object) -> list[Guard]:
-        """Return what keeps an output from replacing the model's files, or any that is read too."""
-        paths = [os.fspath(each) for each in other_inputs if isinstance(each, str | os.PathLike)]
-        return [self._handle.guard(), not_an_input(paths)]
+        return Scoring.of(self._handle, self._adapts, texts, **options)
 
     def _adapting_parameters(self) -> CacheParameters | None:
         """Return the parameters to adapt with, or None if the model doesn't adapt."""

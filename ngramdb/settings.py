@@ -174,6 +174,55 @@ class OutputOptions(TypedDict, total=False):
     progress: ProgressCallback | None
 
 
+class ScoringOptions(TypedDict, total=False):
+    """How many texts are scored.
+
+    Attributes:
+        bos, eos: Start each sentence with `<s>`, and score `</s>` after it. Both are on by default.
+        against: Another model of the store, from which each score gets its `difference`.
+        memory, jobs, spill_dir: As in `ResourceOptions`.
+    """
+
+    bos: bool
+    eos: bool
+    against: str | None
+    memory: int | str
+    jobs: int | None
+    spill_dir: StrPath | None
+
+
+class ScoreWritingOptions(ScoringOptions, OutputOptions):
+    """`ScoringOptions` and `OutputOptions`."""
+
+
+class ClassWritingOptions(EstimatorOptions, OutputOptions):
+    """`EstimatorOptions` and `OutputOptions`."""
+
+
+class RescoringOptions(TypedDict, total=False):
+    """How an n-best list is laid out, weighed and judged.
+
+    Attributes:
+        group_size: Take each so many rows for a group, in place of `group`.
+        score_column: The column with the recogniser's own score, where higher is better.
+        costs: A file with a cost for each `id`, where lower is better, in place of scores. The
+            costs of several files are added up.
+        lm_weight: The weight of the model's natural log probability, by default 1.
+        word_bonus: What each word adds, by default 0. It may be negative.
+        references: The true texts, to give error rates instead. A file has the group's column and
+            `text`, or a line for each group. A mapping or a list does too.
+        tune: Find the weight and bonus that make the fewest errors against `references`.
+    """
+
+    group_size: int | None
+    score_column: str | None
+    costs: StrPath | Sequence[StrPath] | None
+    lm_weight: float
+    word_bonus: float
+    references: StrPath | Mapping[Any, str] | Sequence[str] | None
+    tune: bool
+
+
 class SamplingOptions(TypedDict, total=False):
     """How random sentences are drawn.
 
@@ -221,6 +270,13 @@ class Resources:
             f"{option('spill_dir')} {folder} is not a folder",
         )
         return cls(size_in_bytes(memory, "memory", 1024), jobs, folder)
+
+    @classmethod
+    def split(
+        cls, progress: ProgressCallback | None = None, **budget: Any
+    ) -> tuple["Resources", ProgressCallback | None]:
+        """Check some `ResourceOptions`, and return them as resources and a callback."""
+        return cls.of(**budget), progress
 
     def batch_size(self, order: int) -> int:
         """Return how many n-grams of this order to sort at once within the memory budget.

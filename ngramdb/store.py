@@ -53,6 +53,7 @@ from ngramdb.results import (
 from ngramdb.settings import (
     DEFAULT_MEMORY,
     Bindings,
+    ClassWritingOptions,
     EstimatorOptions,
     IngestOptions,
     Mix,
@@ -75,10 +76,6 @@ if TYPE_CHECKING:
 
     from ngramdb._util.workers import Workers
     from ngramdb.apps.search.scan import OpenScan, SearchCache
-
-
-class ClassWritingOptions(EstimatorOptions, OutputOptions):
-    """`EstimatorOptions` and `OutputOptions`."""
 
 
 class Store:
@@ -487,11 +484,12 @@ class Store:
     ) -> Written:
         """Write documents as `Model.write_scores` does, with their `predicted` class added."""
         from ngramdb.batch.store_tasks import classifying_job
+        from ngramdb.batch.writing import write
 
         output, estimator = split_options(options, OutputOptions)
         spec = ModelSpec.of(**estimator)
         job = classifying_job(self._database, spec, prior, output.pop("add_column", ()))
-        return _write(job, texts, out, store_guard(self._database), **output)
+        return write(job, texts, out, store_guard(self._database), **output)
 
     def accuracy(
         self,
@@ -621,11 +619,13 @@ class Store:
         """
         from ngramdb.apps.search.overlap import Matching
         from ngramdb.batch.store_tasks import overlapping_job
+        from ngramdb.batch.writing import write
 
         scan = self._scan(model, Condition.of(where, parameters), jobs=jobs, memory=memory)
         matching = Matching(n, loose, min_tokens, match_unknown or max_share is not None)
-        job = overlapping_job(scan, matching, output.pop("add_column", ()), max_share)
-        return _write(job, texts, out, store_guard(self._database), **output)
+        rest: dict[str, Any] = dict(output)
+        job = overlapping_job(scan, matching, rest.pop("add_column", ()), max_share)
+        return write(job, texts, out, store_guard(self._database), **rest)
 
     def collocations(
         self,
@@ -712,15 +712,13 @@ class Store:
         model: Models,
         condition: Condition | None,
         other_sql: Condition | None = None,
-        *,
-        progress: ProgressCallback | None = None,
-        **budget: Any,
+        **resources: Unpack[ResourceOptions],
     ) -> "OpenScan":
         """Return a function that lends a reader of the kept text, as of the latest commit."""
         from ngramdb.apps.search.scan import open_scan
 
-        resources = Resources.of(**budget)
-        arguments = self._database, model, condition, self._search_cache, resources, progress
+        budget, progress = Resources.split(**resources)
+        arguments = self._database, model, condition, self._search_cache, budget, progress
         return partial(open_scan, *arguments, runs_sql=bool(condition or other_sql))
 
 
@@ -822,17 +820,3 @@ def _workers(
     from ngramdb._util.workers import start_workers
 
     return start_workers(dask, executor, jobs, memory, progress, spill_dir)
-
-
-def _write(
-    job: Any,
-    texts: Texts,
-    out: StrPath,
-    guard: Any,
-    dask: str | None = None,
-    progress: ProgressCallback | None = None,
-    force: bool = False,
-) -> Written:
-    from ngramdb.batch.writing import write
-
-    return write(job, texts, out, guard, 1, dask, progress, force)

@@ -40,13 +40,6 @@ _BRACKETED = re.compile(r"\(.+\)")
 _DIGIT = re.compile(r"\d")
 
 
-def require_references(references: References | None, tune: bool) -> None:
-    """Raise ParameterError if there is tuning to do, and nothing to tune against."""
-    require(
-        not tune or references is not None, f"{option('tune', True)} needs {option('references')}"
-    )
-
-
 def error_rates(
     scored: Scored, nbest: Nbest, references: References, weights: Weights, tune: bool
 ) -> ErrorRates:

@@ -5,7 +5,7 @@ A task borrows its model anew for every batch, and so sees the latest commit unl
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ngramdb._util.arguments import Quota
@@ -19,94 +19,110 @@ from ngramdb.batch.jobs import (
     Task,
 )
 from ngramdb.errors import option, require
-from ngramdb.files.corpus import Item, texts_in
+from ngramdb.files.corpus import Item, Texts, estimated_tokens, texts_in
 from ngramdb.lm.adapting import ADAPTING_BATCH_CHARS, DocumentScorer
 from ngramdb.lm.encoding import batch_chars
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.perplexity import require_perplexity
 from ngramdb.lm.score import score_batch
 from ngramdb.results import Correction, Score
+from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath
 
 MAX_UNKNOWN = 0.5  # the default share of a text's letters that a filter lets be unknown
 _JOB_BATCH_CHARS = 600_000  # whole rows take several times the memory of their texts
 
 
-def scoring(
-    handle: ModelHandle,
-    adapt: bool,
-    jobs: int,
-    bos: bool,
-    eos: bool,
-    per_token: bool = False,
-    max_unknown: float | None = None,
-) -> Task[Score]:
-    """Return the task that scores each text.
+@dataclass(frozen=True)
+class Scoring:
+    """A model with its `ScoringOptions`, and the limits of the texts to keep. It can be pickled."""
 
-    To adapt, it reads them in order on one thread, with the parameters that are saved at its start.
-    """
-    with handle.open() as model:
+    handle: ModelHandle
+    adapt: bool
+    bos: bool
+    eos: bool
+    is_contrast: bool
+    jobs: int
+    band: Band = field(default=Band("perplexity", None, None))
+    best: Quota | None = None
+
+    @staticmethod
+    def of(
+        handle: ModelHandle,
+        adapt: bool,
+        texts: Texts,
+        *,
+        bos: bool = True,
+        eos: bool = True,
+        against: str | None = None,
+        jobs: int | None = None,
+        memory: int | str = DEFAULT_MEMORY,
+        spill_dir: StrPath | None = None,
+    ) -> "Scoring":
+        """Check the options, and choose the form of the model that suits so much text."""
         require(
-            not (adapt and model.contrast),
+            not adapt or against is None,
             f"give either {option('against')} or {option('adapt', True)}, not both",
         )
-        size = DETAILED_BATCH_CHARS if per_token else batch_chars(model, jobs)
-    adapter = DocumentScorer(handle.adapting_parameters()) if adapt else None
+        resources = Resources.of(memory, jobs, spill_dir)
+        handle = handle if against is None else handle.against(against)
+        handle = handle.for_job(estimated_tokens(texts), resources)
+        return Scoring(handle, adapt, bos, eos, against is not None, resources.jobs)
 
-    def score(items: Sequence[Item]) -> Sequence[Score]:
-        with handle.open() as model:
-            return score_batch(model, items, bos, eos, per_token, adapter, max_unknown)
+    def within(
+        self,
+        least: float | None,
+        most: float | None,
+        max_unknown: float | None,
+        best: int | str | None = None,
+    ) -> "Scoring":
+        """Add limits on the perplexity, after checking that the model can filter by them."""
+        if max_unknown is None and (least, most, best) != (None, None, None):
+            max_unknown = MAX_UNKNOWN
+        band = Band("perplexity", least, most, max_unknown)
+        with self.handle.open() as model:
+            require_perplexity(model)
+        return replace(self, band=band, best=None if best is None else Quota.parse(best, "best"))
 
-    return Task(score, 1, min(size, ADAPTING_BATCH_CHARS)) if adapt else Task(score, jobs, size)
+    def task(self, per_token: bool = False) -> Task[Score]:
+        """Return the task that scores each text.
 
+        To adapt, it reads them in order on one thread, with the parameters saved at its start.
+        """
+        with self.handle.open() as model:
+            size = DETAILED_BATCH_CHARS if per_token else batch_chars(model, self.jobs)
+        adapter = DocumentScorer(self.handle.adapting_parameters()) if self.adapt else None
+        options = self.bos, self.eos, per_token, adapter, self.band.max_unknown
 
-def perplexity_band(
-    handle: ModelHandle,
-    least: float | None,
-    most: float | None,
-    max_unknown: float | None,
-    best: int | str | None,
-) -> Band:
-    """Return the limits of the texts to keep, after checking that the model can filter by them."""
-    if max_unknown is None and (least, most, best) != (None, None, None):
-        max_unknown = MAX_UNKNOWN
-    band = Band("perplexity", least, most, max_unknown)
-    with handle.open() as model:
-        require_perplexity(model)
-    return band
+        def score(items: Sequence[Item]) -> Sequence[Score]:
+            with self.handle.open() as model:
+                return score_batch(model, items, *options)
 
+        if self.adapt:
+            return Task(score, 1, min(size, ADAPTING_BATCH_CHARS))
+        return Task(score, self.jobs, size)
 
-def scoring_job(
-    handle: ModelHandle,
-    adapt: bool,
-    bos: bool,
-    eos: bool,
-    add_column: AddColumn,
-    band: Band,
-    best: int | str | None,
-    is_contrast: bool,
-) -> Job:
-    """Return the job that adds each row's perplexity and, for a contrast, its difference."""
-    usual = {"perplexity": "perplexity"} | ({"difference": "difference"} if is_contrast else {})
-    return Job(
-        "scoring",
-        partial(_start_scoring, handle, adapt, bos, eos, band.max_unknown),
-        AddedColumns.parse(add_column, usual, Score, {"per_token", "difference"} - usual.keys()),
-        band=band,
-        best=None if best is None else Quota.parse(best, "best"),
-        ranked_by=list(usual)[-1],
-        is_stateful=adapt,
-    )
+    def job(self, add_column: AddColumn = ()) -> Job:
+        """Return the job that adds each row's perplexity and, for a contrast, its difference."""
+        usual = {key: key for key in ["perplexity", *["difference"] * self.is_contrast]}
+        return Job(
+            "scoring",
+            self._start,
+            AddedColumns.parse(add_column, usual, Score, {"per_token", "difference"} - {*usual}),
+            band=self.band,
+            best=self.best,
+            ranked_by=list(usual)[-1],
+            is_stateful=self.adapt,
+        )
 
-
-@contextmanager
-def _start_scoring(
-    handle: ModelHandle, adapt: bool, bos: bool, eos: bool, max_unknown: float | None, threads: int
-) -> Iterator[Started]:
-    with handle.pinned() as pinned:
-        task = scoring(pinned, adapt, threads, bos, eos, max_unknown=max_unknown)
-        task = replace(task, batch_chars=min(task.batch_chars, _JOB_BATCH_CHARS))
-        options = f"{adapt} {bos} {eos}" + ("" if max_unknown is None else f" {float(max_unknown)}")
-        yield Started(task, lambda: f"{pinned.version()} {options}")
+    @contextmanager
+    def _start(self, threads: int) -> Iterator[Started]:
+        with self.handle.pinned() as pinned:
+            task = replace(self, handle=pinned, jobs=threads).task()
+            task = replace(task, batch_chars=min(task.batch_chars, _JOB_BATCH_CHARS))
+            options = f"{self.adapt} {self.bos} {self.eos}"
+            if self.band.max_unknown is not None:
+                options += f" {float(self.band.max_unknown)}"
+            yield Started(task, lambda: f"{pinned.version()} {options}")
 
 
 def correcting(handle: ModelHandle) -> Task[Correction]:

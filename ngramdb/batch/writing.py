@@ -4,25 +4,16 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import compress
-from operator import attrgetter
-from typing import TYPE_CHECKING
 
 from ngramdb._util.outfiles import Guard, not_an_input, output_file
 from ngramdb._util.progress import ProgressMeter
-from ngramdb._util.threads import batches
-from ngramdb.batch.jobs import AddColumn, AddedColumns, Job, run_batches
+from ngramdb.batch.jobs import Job, run_batches
 from ngramdb.batch.passes import Done, ranked, results_of, whole_rows, write_rows
 from ngramdb.errors import option, require
 from ngramdb.files.corpus import Corpus, Item, Texts, as_many, paths_of
 from ngramdb.files.outputs import writer_for
-from ngramdb.files.records import Rows
-from ngramdb.results import Hypothesis, ProgressCallback, Written
+from ngramdb.results import ProgressCallback, Written
 from ngramdb.settings import StrPath
-
-if TYPE_CHECKING:
-    from ngramdb.apps.rescoring import Winner
-
-_WINNERS_AT_ONCE = 2000
 
 
 def write(
@@ -31,6 +22,7 @@ def write(
     out: StrPath,
     guard: Guard,
     threads: int = 1,
+    *,
     dask: str | None = None,
     progress: ProgressCallback | None = None,
     force: bool = False,
@@ -39,7 +31,7 @@ def write(
     many = as_many(texts)
     if job.best:
         _require_rereadable(many)
-    if _is_folder(out):
+    if is_folder(out):
         from ngramdb.batch.folders import write_folder  # no other run needs its imports
 
         return write_folder(job, many, out, guard, threads, dask, progress, force)
@@ -72,27 +64,6 @@ def best_items(job: Job, many: Iterable[Item], threads: int) -> Iterator[Item]:
     yield from compress(many, ranking.best(job.best.of(ranking.rows)))
 
 
-def write_winners(
-    winners: Iterable["Winner"],
-    nbest: Iterable[Item],
-    out: StrPath,
-    guards: Iterable[Guard],
-    add_column: AddColumn,
-) -> Written:
-    """Write the best rows of an n-best list in the list's order. They are found only if need be."""
-    require(not _is_folder(out), "a group may span several files, so give a file to write to")
-    added = AddedColumns.parse(add_column, {"total": "total"}, Hypothesis)
-    new_writer = writer_for(out)
-    with output_file(out, *guards, not_an_input(paths_of(nbest))) as file:
-        best = sorted(winners, key=attrgetter("place"))
-        done = (
-            Done([*Rows.of(each.record for each in some)], [each.hypothesis for each in some], None)
-            for some in batches(best, lambda _: 1, _WINNERS_AT_ONCE)
-        )
-        tally = write_rows(done, added, "total", nbest, new_writer, file)
-    return replace(tally, records=sum(each.rows for each in best)).summary(out)
-
-
 def _require_rereadable(many: Iterable[Item]) -> None:
     is_stream = isinstance(many, Corpus) and any(file.size is None for file in many.files)
     require(
@@ -101,6 +72,6 @@ def _require_rereadable(many: Iterable[Item]) -> None:
     )
 
 
-def _is_folder(out: StrPath) -> bool:
+def is_folder(out: StrPath) -> bool:
     """Return whether an output's path means a folder."""
     return os.fspath(out).endswith(("/", os.sep)) or os.path.isdir(out)

@@ -250,7 +250,6 @@ _MEMORY = option(
 )
 _SPILL_DIR = option("--spill-dir", "Put temporary files in this folder.", type=PATH)
 _JOBS = option("--jobs", "Use this many threads.  [default: the cores, up to 4]", type=int)
-jobs = option_group(None, Heading.RESOURCES, _JOBS)
 memory_and_jobs = option_group(None, Heading.RESOURCES, _MEMORY, _JOBS)
 memory_and_spill_dir = option_group(None, Heading.RESOURCES, _MEMORY, _SPILL_DIR)
 all_resources = option_group(None, Heading.RESOURCES, _MEMORY, _SPILL_DIR, _JOBS)

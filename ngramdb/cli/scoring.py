@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 import ngramdb
+from ngramdb._util.arguments import split_options
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, command, flag, option
 from ngramdb.cli.options import PATH, open_corpus, pass_model
@@ -36,6 +37,7 @@ from ngramdb.cli.records import (
 from ngramdb.cli.terminal import progress_bars
 from ngramdb.errors import warn
 from ngramdb.results import prob_fields, score_fields
+from ngramdb.settings import ResourceOptions
 
 _TOKEN_COLUMNS = "token", "start", "end", "prob", "log10_prob", "matched", "oov"
 _NUMBER = re.compile(r"[-+][0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
@@ -120,7 +122,7 @@ def _print_terms(terms: list[ngramdb.Term]) -> None:
 @output_options("perplexity")
 @options.adapt_flag
 @options.preload_flag
-@options.jobs
+@options.all_resources
 @options.csv_flag
 def score(
     lm: "ngramdb.Model",
@@ -131,8 +133,7 @@ def score(
     against: str | None,
     output: Arguments,
     as_csv: bool,
-    jobs: int | None = None,
-    **limits: Any,
+    **others: Any,
 ) -> None:
     """Print the probability and perplexity of each text.
 
@@ -144,7 +145,9 @@ def score(
       ngramdb score news.db -i shard.parquet --max-perplexity 300 -o kept.parquet
       ngramdb score both.db -m news --against web -i crawl/ --best 10% -o picked/
     """
-    scoring: Arguments = {"bos": not no_bos, "eos": not no_eos, "against": against, "jobs": jobs}
+    scoring: Arguments = {"bos": not no_bos, "eos": not no_eos, "against": against}
+    resources, limits = split_options(others, ResourceOptions)
+    scoring |= resources
     limits = {name: limit for name, limit in limits.items() if limit is not None}
     refuse_csv_with_json(as_csv, records.as_json)
     if (per_token or as_csv) and "out" in output:
@@ -178,7 +181,7 @@ def _print_scores(
             raise click.UsageError("to see the scores of --best under --adapt, write them with -o")
         bursts = iter([lm.filter(records.source(), **limits, **scoring)])
     elif limits:
-        passing = partial(lm._scores_within, **arguments, **limits)
+        passing = partial(lm.filter_scores, **arguments, **limits)
     columns = [
         "log10_prob",
         "perplexity",
@@ -238,7 +241,7 @@ def _print_token_scores(result: ngramdb.Score) -> None:
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
 @options.adapt_flag
 @options.preload_flag
-@options.jobs
+@options.all_resources
 @options.reading
 @options.without_labels
 @options.json_flag

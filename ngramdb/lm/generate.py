@@ -16,6 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
@@ -46,12 +47,12 @@ _Listed = tuple[Array, Array]  # the places of a layer's tokens in order, and a 
 class Sampling:
     """The options of `Model.generate`. The lengths count the prompt's tokens, but not `</s>`."""
 
-    temperature: float
-    top_k: int | None
-    top_p: float | None
-    min_tokens: int
-    max_tokens: int
-    novel: bool
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float | None = None
+    min_tokens: int = 1
+    max_tokens: int = 100
+    novel: bool = False
 
     def __post_init__(self) -> None:
         finite_number(self.temperature, "temperature")
@@ -64,7 +65,15 @@ class Sampling:
         whole_number(self.max_tokens, "max_tokens", max(self.min_tokens, 1))
 
 
-def generate(
+def sampler(
+    handle: ModelHandle, prompt: Text = "", seed: int | None = None, **options: Any
+) -> Callable[[int], list[Sample]]:
+    """Return a function that gives the next so many sentences, under some `SamplingOptions`."""
+    sampling, chance = Sampling(**options), random.Random(seed)
+    return lambda n: _generate(handle, n, prompt, sampling, chance)
+
+
+def _generate(
     handle: ModelHandle, n: int, prompt: Text, sampling: Sampling, chance: random.Random
 ) -> list[Sample]:
     """Return n sampled sentences, all from one commit of the model."""
