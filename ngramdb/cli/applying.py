@@ -179,7 +179,7 @@ def rescore(
 )
 @option("--min-tokens", "Give each sentence at least this many tokens.", default=1)
 @option("--max-tokens", "End a sentence after this many tokens.", default=100)
-@flag("--novel", "Never give a sentence that is in the training text.")
+@flag("--novel", "Never give a training sentence. It gives up after 1,000 tries.")
 @options.preload_flag
 @options.json_flag
 def generate(lm: "ngramdb.Model", n: int, as_json: bool, **sampling: Any) -> None:

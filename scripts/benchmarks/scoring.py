@@ -8,7 +8,7 @@ from importlib import import_module
 import psutil
 
 import ngramdb
-from benchmarks.timing import NGRAMDB, exhaust, in_new_process, time_call, time_command
+from benchmarks.timing import NGRAMDB, exhaust, time_call, time_command
 from ngramdb.compat import kenlm as stand_in
 
 SCORE_AND_WAIT = """
@@ -66,14 +66,8 @@ def time_binary(work, order):
     )
 
 
-def time_binary_without_numba(work):
-    """Run `time_binary` with numba hidden. Call it in a new process."""
-    sys.modules["numba"] = None  # makes `import numba` fail
-    return time_binary(work, 3)
-
-
 def compare_binaries(work, report):
-    """Report the speed of `perplexity` on binaries, with numba and without, against KenLM."""
+    """Report the speed of `perplexity` on binaries against KenLM."""
     tokens = count_tokens(work.lines)
     peer = "KenLM's `score`"
     for order, target in (3, 2), (5, 1.7):
@@ -81,9 +75,6 @@ def compare_binaries(work, report):
         title = f"`perplexity` on a binary, order {order}"
         report.speed(f"{title}, one thread", tokens, one, theirs, peer, at_least=target)
         report.speed(f"{title}, two threads", tokens, two, theirs, peer, at_least=3.3)
-    (theirs, _, two), _ = in_new_process(time_binary_without_numba, work)
-    title = "`perplexity` on a binary, two threads, without numba"
-    report.speed(title, tokens, two, theirs, peer)
 
 
 def time_on_new_handle(path, job):

@@ -18,11 +18,11 @@ from ngramdb._util.arguments import require_small, whole_number
 from ngramdb._util.arrays import Array
 from ngramdb.apps.search.scan import REACH, Passage, Segment, TextScan
 from ngramdb.db.sources import Entry
-from ngramdb.errors import ParameterError, option, require
+from ngramdb.errors import ParameterError, option, require, warn
 from ngramdb.lm.raw_counts import sought
 from ngramdb.text.chunks import END
 from ngramdb.text.normalizing import folded
-from ngramdb.text.symbols import SPACE, START, STOP, UNKNOWN, is_word
+from ngramdb.text.symbols import NO_ID, SPACE, START, STOP, UNKNOWN, is_word
 from ngramdb.text.tokenizer import Text
 
 # What may stand at one place of a match: any token (None), `<s>` or `</s>`, or the tokens whose
@@ -255,7 +255,19 @@ class _PatternReader:
     def _exact(self, tokens: list[str]) -> Iterator[Slot]:
         """Yield a place for each token, which matches only that whole token."""
         for token in tokens:
+            self._warn_of_other_case(token)
             yield token if token in (START, STOP) else self._partial(token, False, False)
+
+    def _warn_of_other_case(self, token: str) -> None:
+        """Warn if the store lacks a token, but has it in one of the usual letter cases."""
+        if len(token) > 1 and not (self._ignore_case or self._tokenizer.lowercase):
+            spellings = [token, token.lower(), token.capitalize(), token.upper()]
+            is_known = self._scan.snapshot.ids(spellings) != NO_ID
+            if is_known.any() and not is_known[0]:
+                warn(
+                    f"the store has no {token!r}, but it has {spellings[is_known.argmax()]!r}; "
+                    f"{option('ignore_case', True)} finds every spelling"
+                )
 
 
 @dataclass(frozen=True, slots=True)
