@@ -1,17 +1,28 @@
 """Benchmarks of the model in SQL: its speed against `lm.prob`, and its cost to other work."""
 
 import itertools
+import shutil
 import sqlite3
-from contextlib import closing
+import subprocess
+import sys
+from contextlib import ExitStack, closing
 from functools import partial
-from unittest import mock
+from pathlib import Path
 
 import ngramdb
-from benchmarks.timing import NGRAMDB, exhaust, medians, time_call, time_command
+from benchmarks.timing import NGRAMDB, Run, exhaust, median, medians, time_call, time_command
 
 ONE = "SELECT kneser_ney FROM smoothed_3 WHERE w1 = ? AND w2 = ? AND w3 = ?"
 JOINED = "SELECT sum(kneser_ney) FROM mine JOIN smoothed_3 USING (w1, w2, w3)"
 AFTER = "SELECT w3 FROM smoothed_3 WHERE w1 = 'of' AND w2 = 'the' {} ORDER BY kneser_ney DESC"
+ADDING = """
+import sys, time, ngramdb
+store = ngramdb.open(sys.argv[1])
+for line in sys.stdin:
+    start = time.perf_counter()
+    store.add(line)
+    print(time.perf_counter() - start, flush=True)
+"""
 
 
 def held_out_trigrams(work, lm):
@@ -51,23 +62,42 @@ def queries_50m(work, report):
 
 
 def overhead_5m(work, report):
-    """Time a command and an `add`, against the same without the views and their constants."""
-    with work.copy_of_store("5M", "views") as path, work.copy_of_store("5M", "bare") as bare:
+    """Time a command against a store without the views, and `add` against the last release."""
+    with work.copy_of_store("5M", "bare") as bare:
         with closing(sqlite3.connect(bare)) as connection:
             for name in "vocabulary", "smoothed_1", "smoothed_2", "smoothed_3":
                 connection.execute(f"DROP VIEW {name}")
-        commands = (partial(time_command, *NGRAMDB, "prob", each, "house") for each in (path, bare))
+        stores = work.store("5M"), bare
+        commands = (partial(time_command, *NGRAMDB, "prob", each, "house") for each in stores)
         starts = medians(10 * work.repeats, *commands)
-        with ngramdb.open(path) as store, ngramdb.open(bare) as other:
-            lines, same_lines = itertools.tee(itertools.cycle(work.lines))
-
-            def add_without_constants():
-                with mock.patch("ngramdb.db.database.update_constants", lambda *_: None):
-                    return time_call(other.add, next(same_lines))
-
-            adds = medians(
-                100 * work.repeats, lambda: time_call(store.add, next(lines)), add_without_constants
+    report.time("A whole `prob` command", *starts, "without the views", at_most=1.03)
+    if work.release:
+        work.ingest("released", work.parts("5M"), program=[work.release])
+        its_python = Path(shutil.which(work.release)).absolute().with_name("python")
+        with work.copy_of_store("5M", "added") as path:
+            adds = adding_in_turns(
+                work, (sys.executable, path), (its_python, work.path("released"))
             )
-    peer = "without the model in SQL"
-    report.time("A whole `prob` command", *starts, peer, at_most=1.03)
-    report.time("`add` of a sentence", *adds, peer, unit="ms", at_most=1.05)
+        report.time("`add` of a sentence", *adds, "the earlier release", unit="ms", at_most=1.05)
+
+
+def adding_in_turns(work, *installations):
+    """Return the median `add` under each pair of a Python and a store. Each goes first in turn."""
+    options = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "bufsize": 1,
+        "cwd": work.folder,
+    }
+    with ExitStack() as stack:
+        runs = {
+            stack.enter_context(
+                subprocess.Popen([python, "-c", ADDING, path], text=True, **options)
+            ): []
+            for python, path in installations
+        }
+        for n, line in enumerate(work.lines[: 200 * work.repeats]):
+            for process in reversed(runs) if n % 2 else runs:
+                print(line, file=process.stdin)
+                runs[process].append(Run(float(process.stdout.readline())))
+    return map(median, runs.values())

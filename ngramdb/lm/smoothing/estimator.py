@@ -96,10 +96,8 @@ class Estimator(ABC):
         self.vocab_size = vocab_size
         self.parameters, self.counts_of_counts = parameters, tallies
         self.raw_from = order if self.adjusted else 1  # the lowest order with raw counts
-        self.tallies = [
-            (tallies.adjusted if self.is_adjusted(n) else tallies.raw)[n - 1]
-            for n in range(1, order + 1)
-        ]
+        below = self.raw_from - 1
+        self.tallies = tallies.adjusted[:below] + tallies.raw[below:order]
         self.constants = self.derive()
 
     def derive(self) -> Constants:

@@ -17,6 +17,7 @@ from ngramdb.results import Discounts
 
 _LEAST_WEIGHT = 1e-6  # of the orders below, so that tuning never rules a word out
 _LEAST_DISCOUNT = 1e-3  # when tuning
+_FALLBACK_DISCOUNTS = 0.5, 1.0, 1.5
 _TOTAL_BUCKETS, _SPREAD_BUCKETS = 13, 12
 _BUCKETS = _TOTAL_BUCKETS * _SPREAD_BUCKETS
 _PRIOR_WORDS = 4.0  # a bucket's weight starts from this many words at its order's overall weight
@@ -170,12 +171,14 @@ class KneserNey(Estimator):
     tunable = True
 
     def derive(self) -> Constants:
-        return self.parameters.get("discounts") or [list(each.values) for each in self.estimates]
+        tuned = self.parameters.get("discounts")
+        return tuned or [_three_discounts(n) or [*_FALLBACK_DISCOUNTS] for n in self.tallies]
 
     @property
     def estimates(self) -> list[Discounts]:
         """Return each order's discounts of the counts 1, 2 and 3 or more, without tuning."""
-        return [_three_discounts(order, n) for order, n in enumerate(self.tallies, 1)]
+        found = enumerate(map(_three_discounts, self.tallies), 1)
+        return [Discounts(n, tuple(d or _FALLBACK_DISCOUNTS), fallback=not d) for n, d in found]
 
     def step(self, level: Level) -> tuple[Numbers, Numbers]:
         (d1, d2, d3), divisor = self.constants[level.order - 1], level.divisor
@@ -252,15 +255,14 @@ class StupidBackoff(Estimator):
         return level.count / level.divisor, _STUPID_FACTOR
 
 
-def _three_discounts(order: int, n: Sequence[int]) -> Discounts:
-    """Return Chen and Goodman's discounts for an order, given its counts of counts."""
-    if all(n[1:4]):
-        # Equation 26 with one division, since rounding would miss a discount of exactly 0.
-        divisors = {j: (n[1] + 2 * n[2]) * n[j] for j in (1, 2, 3)}
-        discounts = [(j * d - (j + 1) * n[1] * n[j + 1]) / d for j, d in divisors.items()]
-        if min(discounts) > 0:
-            return Discounts(order, tuple(discounts), fallback=False)
-    return Discounts(order, (0.5, 1.0, 1.5), fallback=True)
+def _three_discounts(n: Sequence[int]) -> list[float] | None:
+    """Return Chen and Goodman's discounts, given an order's counts of counts, if they are valid."""
+    if not (n[1] and n[2] and n[3]):
+        return None
+    # Equation 26 with one division, since rounding would miss a discount of exactly 0.
+    a = n[1] + 2 * n[2]
+    discounts = [(j * a * n[j] - (j + 1) * n[1] * n[j + 1]) / (a * n[j]) for j in (1, 2, 3)]
+    return discounts if min(discounts) > 0 else None
 
 
 def _katz_ratios(n: Sequence[int]) -> list[float]:
@@ -291,7 +293,8 @@ def _sharing(total: float, weights: Sequence[float]) -> list[float]:
     """Return weights in the same proportions that add up to `total`."""
     if not any(weights):
         weights = [1.0] * len(weights)
-    return [total * (weight / sum(weights)) for weight in weights]
+    whole = math.fsum(weights)  # which, unlike `sum`, is the same in every Python
+    return [total * (weight / whole) for weight in weights]
 
 
 def _flattened(weights: Sequence[float]) -> list[float]:
