@@ -21,7 +21,7 @@ from ngramdb.db.sources import entries
 from ngramdb.db.sqlite_errors import translate_errors
 from ngramdb.db.transaction import Transaction
 from ngramdb.db.upgrading import upgrade
-from ngramdb.db.writer import WRITING_PRAGMAS, Writer, writers_turn
+from ngramdb.db.writer import WRITING_PRAGMAS, Writer, only_adds, writers_turn
 from ngramdb.errors import StoreError, option, require, warn
 from ngramdb.files import format_of
 from ngramdb.files.finding import InputFile, fingerprint, path_text, split_extension
@@ -213,7 +213,7 @@ def _logged(transaction: Transaction) -> Iterator[Transaction]:
     changes = connection.driver.total_changes
     yield transaction
     if connection.driver.total_changes > changes and not transaction.plan.dry_run:
-        update_constants(connection, transaction.settings.order)
+        update_constants(connection, transaction.settings.order, only_adds(transaction.plan))
         write_entry(connection.driver, transaction.plan)
 
 

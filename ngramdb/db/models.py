@@ -93,26 +93,29 @@ def _parsed_parameters(
     return SavedParameters(smoothing, order, parameters, revision != model.revision)
 
 
-def update_constants(connection: Connection, order: int) -> None:
+def update_constants(connection: Connection, order: int, only_adds: bool = False) -> None:
     """Work out the rows of `_constants` again for each model whose counts or tuning have changed.
 
-    Every write ends with this, so no writer has to say what it changed. A damaged model gets no
-    constants, which makes its probabilities null, and the next write tries again.
+    Every write ends with this, before it gets its revision. One that `only_adds` text spares the
+    other models a look. A damaged model gets null constants, until a later write finds it mended.
     """
     execute = connection.driver.execute
-    present = f"SELECT {_STAMP} FROM _models m WHERE id = _constants.model AND tokens"
-    execute(f"DELETE FROM _constants WHERE stamp IS NOT ({present})")
-    lacking = "tokens AND id NOT IN (SELECT model FROM _constants)"
-    for model in read_models(connection, lacking).values():
+    if only_adds:
+        is_stale = "revision > (SELECT revision FROM _settings)"
+    else:
+        present = f"SELECT {_STAMP} FROM _models m WHERE id = _constants.model AND tokens"
+        execute(f"DELETE FROM _constants WHERE stamp IS NOT ({present})")
+        is_stale = "id NOT IN (SELECT model FROM _constants)"
+    for model in read_models(connection, f"tokens AND {is_stale}").values():
         try:
             rows = _constants_of(connection, model, order)
         except DamageError:
             for n in range(1, order + 1):
-                execute("INSERT INTO _constants (model, n, stamp) VALUES (?, ?, '')", (model.id, n))
+                execute("REPLACE INTO _constants (model, n, stamp) VALUES (?,?,'')", (model.id, n))
         else:
             for n, row in enumerate(rows, 1):
                 marks = ",".join("?" * len(row))
-                execute(f"INSERT INTO _constants ({_columns(n)}) VALUES ({marks})", row)
+                execute(f"REPLACE INTO _constants ({_columns(n)}) VALUES ({marks})", row)
 
 
 def has_right_constants(connection: Connection, model: ModelRow, order: int) -> bool:

@@ -82,8 +82,7 @@ class Writer:
             # Without an inode, a kept connection couldn't tell that the store had been replaced.
             keep = is_small and not any(isinstance(each, str) for each in store.files)
         finally:
-            is_new = set(plan.changes.values()) == {"added"} and plan.action in ("add", "ingest")
-            self._checkpoint(driver, may_linger=keep and is_new and not plan.words_removed)
+            self._checkpoint(driver, may_linger=keep and only_adds(plan))
             if keep:
                 self._idle.append(store)
             else:
@@ -142,6 +141,12 @@ class Writer:
                 return store
             store.close()  # the store was replaced
         return _OpenStore(self._path)
+
+
+def only_adds(plan: Plan) -> bool:
+    """Return whether a write has done nothing but add sources of text."""
+    are_new = set(plan.changes.values()) == {"added"}
+    return plan.action in ("add", "ingest") and are_new and not plan.words_removed
 
 
 class _OpenStore:
