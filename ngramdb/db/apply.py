@@ -119,7 +119,7 @@ def _summary_rows(gains: Rows, before: Snapshot | None) -> TableRows:
     table = schema.contexts[n]
     new, had_summary = gains.values, np.zeros(len(gains), bool)
     if before:
-        old = bulk.get(before.driver, table, None, gains.keys, schema.value_names(table))
+        old = bulk.get(before.driver, table, None, gains.keys, table.values)
         had_summary = old[0] > 0
         # Any other context has few followers, and matters only if it gains some.
         if len(growing := np.flatnonzero(~had_summary & (new[_FOLLOWERS] > 0))):

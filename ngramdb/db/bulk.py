@@ -15,7 +15,7 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.sorter import Rows
 from ngramdb._util.threads import overlapped
 from ngramdb.db.damage import COUNT, ID, checked_row, checked_rows, damaged
-from ngramdb.db.schema import Table, arpa, grams, key_names
+from ngramdb.db.schema import Table, arpa, grams
 from ngramdb.text.symbols import NO_ID, STOP_ID
 
 _MAX_ROWS = 4096
@@ -46,7 +46,7 @@ def find(
         of_models = f"= {fields.pop(0)}"
     else:
         of_models = "= ?" if len(models) == 1 else f"IN ({','.join(map(str, models))})"
-    matches = "".join(f" AND {a} = {b}" for a, b in zip(key_names(table), fields, strict=False))
+    matches = "".join(f" AND {a} = {b}" for a, b in zip(table.keys, fields, strict=False))
     lists = ", ".join(f"group_concat({column})" for column in ["column1", *columns])
     parts = [np.empty((len(columns) + 1, 0), np.int64)]
     for start in range(0, len(words), _MAX_ROWS):
@@ -87,7 +87,7 @@ def put(driver: sqlite3.Connection, table: Table, rows: Rows) -> None:
     replace_rows(driver, table, rows.where(alive))
     if alive.all():
         return
-    key = ", ".join(["model", *key_names(table)])
+    key = ", ".join(["model", *table.keys])
     for fields, values, arguments in _statements(list(rows.where(~alive).keys)):
         driver.execute(
             f"DELETE FROM {table.name} WHERE ({key}) IN (SELECT {fields} FROM ({values}))",
@@ -119,7 +119,7 @@ def scan(
     `fetch` may run the query for a block, and parse its `integers`, on each of `jobs` threads.
     Raise DamageError if the keys are out of order, or hold an id beyond the model's unigrams.
     """
-    keys = key_names(table)
+    keys = list(table.keys)
     lists = ", ".join(f"group_concat({column})" for column in keys + values)
     largest, last = last_unigram_id(driver, table, model), [-1] * len(keys)
 
@@ -145,7 +145,7 @@ def _key_ranges(
 
     Each bounds a single column. SQLite would test a bound on the whole key again for every row.
     """
-    names = ["model", *key_names(table)]
+    names = ["model", *table.keys]
     column, order = names[len(prefix)], ", ".join(names[len(prefix) :])
     onward = "".join(f"{name} = ? AND " for name in names[: len(prefix)]) + f"{column} >= ?"
     query = f"SELECT {column} FROM {table.name} WHERE {onward} ORDER BY {order} LIMIT 1 OFFSET ?"

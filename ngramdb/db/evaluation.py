@@ -16,7 +16,6 @@ from ngramdb._util.arrays import Array
 from ngramdb.db.condition import Condition
 from ngramdb.db.damage import checked_object
 from ngramdb.db.documents import StoredContents
-from ngramdb.db.schema import DOCUMENT_COLUMNS, DOCUMENT_TABLES
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import Entry, field_kinds
 from ngramdb.db.user_sql import read_only_rows
@@ -44,6 +43,15 @@ _SOURCE_ID = quoted_name(f"{_HIDDEN}source")
 _KEY = f"{_SOURCE_ID} << 32 | number"  # of a document
 _MOST_LISTED = 50
 _ROWS_AT_ONCE = 256
+
+# The view `documents`, in two parts so that a query can add columns.
+_DOCUMENT_COLUMNS = (
+    "m.name AS model, s.name AS source, d.number, d.line, d.sentences, d.words, "
+    "d.added_at, d.fields"
+)
+_DOCUMENT_TABLES = (
+    "_sources s JOIN _models m ON m.id = s.model CROSS JOIN _documents d WHERE d.source = s.id"
+)
 
 
 class Evaluation:
@@ -126,12 +134,12 @@ class Evaluation:
 
     def _rows(self, columns: str, test: str = "true") -> Iterator[Sequence[Any]]:
         """Yield some columns of the documents in scope that pass a test."""
-        own = [DOCUMENT_COLUMNS, *(f"{sql} AS {name}" for name, sql in self._columns.items())]
+        own = [_DOCUMENT_COLUMNS, *(f"{sql} AS {name}" for name, sql in self._columns.items())]
         if len(self._scope) < len(self._sources):
             test = f"{_among(_SOURCE_ID, self._scope)} AND {test}"
         # Under the view's name, so that a subquery of the condition sees the fields too.
         query = (
-            f"WITH documents AS NOT MATERIALIZED (SELECT {', '.join(own)} FROM {DOCUMENT_TABLES}) "
+            f"WITH documents AS NOT MATERIALIZED (SELECT {', '.join(own)} FROM {_DOCUMENT_TABLES}) "
             f"SELECT {columns} FROM documents WHERE {test}"
         )
         bindings, called = self._translation.bindings, self._expression.called

@@ -29,15 +29,6 @@ STORED_CONSTANTS = {
     "kneser-ney": 3,
 }
 
-# The view `documents`, in two parts so that a query can add columns.
-DOCUMENT_COLUMNS = (
-    "m.name AS model, s.name AS source, d.number, d.line, d.sentences, d.words, "
-    "d.added_at, d.fields"
-)
-DOCUMENT_TABLES = (
-    "_sources s JOIN _models m ON m.id = s.model CROSS JOIN _documents d WHERE d.source = s.id"
-)
-
 
 class Table(NamedTuple):
     """A table that is read in bulk. Its key is its owner's id, and then the columns `keys`."""
@@ -57,16 +48,6 @@ def constant_columns(smoothing: str, order: int) -> list[list[str]]:
     """Return the columns of `_constants` that have an estimator's constants, for each order."""
     stem, places = smoothing.replace("-", "_"), range(1, STORED_CONSTANTS[smoothing] + 1)
     return [[f"{stem}_{n}_{place}" for place in places] for n in range(1, order + 1)]
-
-
-def key_names(table: Table) -> list[str]:
-    """Return the names of a table's key columns, without the leading `model`."""
-    return list(table.keys)
-
-
-def value_names(table: Table) -> list[str]:
-    """Return the names of a table's columns that are not in its key."""
-    return list(table.values)
 
 
 _SUMMARIES = tuple(f"{kind}_{figure}" for kind in KINDS for figure in SUMMARY)

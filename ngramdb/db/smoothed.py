@@ -59,7 +59,7 @@ def selectable(row: ModelRow, estimator: Estimator, is_given: bool, is_sized: bo
     live.vocab_size = estimator.vocab_size if is_sized else live.vocab_size
     query = ngrams.select(*ngrams.texts, ngrams.probability(live).label("prob"))
     query = query.where(_model.c.name == _inline(row.name))
-    if not is_stored and any(map(len, estimator.constants)):  # they would go stale unnoticed
+    if not is_stored and any(map(len, estimator.constants)):  # better no rows than stale ones
         query = query.where(_model.c.revision == _inline(row.revision))
     return query.subquery()
 
