@@ -24,7 +24,7 @@ from ngramdb.settings import Resources
 Built = TypeVar("Built")
 
 # What copying costs, as so many lookups in the tables.
-_LEAST_LOOKUPS, _LOOKUPS_PER_NGRAM, _LOOKUPS_PER_MODEL = 200_000, 0.4, 5_000
+_LEAST_LOOKUPS, _LOOKUPS_PER_NGRAM, _LOOKUPS_PER_MODEL = 200_000, 0.3, 5_000
 _WORD_BYTES, _NGRAM_BYTES, _CONTEXT_BYTES = 70, 9, 8  # that a copy takes for each
 _PEAK_WORD_BYTES = 180  # while the words are hashed, and the unigrams sorted
 _PROCESS_BYTES = 200 << 20  # for Python, SQLite, the machine code and the blocks being read
@@ -90,7 +90,7 @@ class Copier:
         return batch_chars(self._resources, will_fit)
 
     def _room(self, snapshot: Snapshot, rows: Sequence[ModelRow], lookups: int) -> tuple[int, bool]:
-        """Return the memory for a copy's tries, or 0 for no copy, and whether they should fit."""
+        """Return the memory for a copy's tries, or 0 for no copy, and if batches can be small."""
         # Interpreted, a trie is no faster. An import's hash tables fill its gaps, which shows.
         is_possible = lookups >= _LEAST_LOOKUPS and not any(row.imported_order for row in rows)
         if not (is_possible and find_spec("numba")):
@@ -105,8 +105,10 @@ class Copier:
         memory = self._resources.memory
         if memory < _PROCESS_BYTES + _PEAK_WORD_BYTES * words:
             return 0, False
-        # What is left over is for the batches, which are larger if the copy is mapped.
+        # What is left over is for the batches, which are small only if a copy was foreseen to fit.
         room = memory * 15 // 16 - _PROCESS_BYTES - _WORD_BYTES * words
-        if room > _NGRAM_BYTES * sizes.sum() + _CONTEXT_BYTES * sizes[:, :-1].sum():
+        needed = _NGRAM_BYTES * sizes.sum() + _CONTEXT_BYTES * sizes[:, :-1].sum()
+        if room > needed and lookups == self._tokens * len(rows):
             return room, True
-        return max(room - memory // 4, 1) if len(rows) <= _MOST_MAPPED_MODELS else 0, False
+        room = max(room - memory // 4, 1)
+        return room if room > needed or len(rows) <= _MOST_MAPPED_MODELS else 0, False
