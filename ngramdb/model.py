@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     import sqlalchemy
 
     from ngramdb.batch.tasks import Scoring
+    from ngramdb.lm.stored import StoredModel
 
 Filtered = TypeVar("Filtered", bound=Item)
 
@@ -112,7 +113,7 @@ class Model:
         """Count how often an n-gram, of up to the store's order, occurs in the model's text."""
         from ngramdb.lm.raw_counts import count
 
-        stored = self._handle.in_store()
+        stored = self._stored()
         with stored.database.snapshot() as snapshot:
             return count(snapshot, stored.spec, ngram)
 
@@ -142,7 +143,7 @@ class Model:
         from ngramdb.apps.search.top import top
         from ngramdb.db.condition import Condition
 
-        stored, condition = self._handle.in_store(), Condition.of(where, parameters)
+        stored, condition = self._stored(), Condition.of(where, parameters)
         wanted = k, order, after, before, condition, words_only, stopwords
         budget, progress = Resources.split(**resources)
         with stored.database.snapshot_for(condition) as snapshot:
@@ -307,16 +308,16 @@ class Model:
         from ngramdb.lm.tune import tune, tune_adapting
 
         if not self._adapts:
-            return tune(self._handle.in_store(), texts, Plan("tune", note), progress, save, force)
+            return tune(self._stored(), texts, Plan("tune", note), progress, save, force)
         require(save is None, f"give either {option('save')} or {option('adapt', True)}, not both")
-        return tune_adapting(self._handle.in_store(), texts, Plan("tune", note), progress, force)
+        return tune_adapting(self._stored(), texts, Plan("tune", note), progress, force)
 
     def reset_tuning(self, *, note: str | None = None) -> None:
         """Drop the parameters that were saved for this model, estimator and order."""
         from ngramdb.db.log import Plan
         from ngramdb.lm.tune import reset_tuning
 
-        reset_tuning(self._handle.in_store(), self._adapts, Plan("tune", note))
+        reset_tuning(self._stored(), self._adapts, Plan("tune", note))
 
     def selectable(self) -> "sqlalchemy.Subquery":
         """Return a SQLAlchemy subquery with `w1` … `wn` and `prob`, for every n-gram, seen or not.
@@ -339,7 +340,7 @@ class Model:
         """
         from ngramdb.lm.compare import compare
 
-        return compare(self._handle.in_store(), texts, plot, progress)
+        return compare(self._stored(), texts, plot, progress)
 
     def predict(
         self,
@@ -494,6 +495,11 @@ class Model:
         from ngramdb.batch.tasks import Scoring
 
         return Scoring.of(self._handle, self._adapts, texts, **options)
+
+    def _stored(self) -> "StoredModel":
+        from ngramdb.lm.stored import in_store  # a model file needs none of the store's modules
+
+        return in_store(self._handle)
 
     def _adapting_parameters(self) -> CacheParameters | None:
         """Return the parameters to adapt with, or None if the model doesn't adapt."""

@@ -13,6 +13,7 @@ from ngramdb._util.arrays import Array, group_numbers, group_starts
 from ngramdb._util.loops import loop, prefetch, u64
 from ngramdb._util.sorter import Rows
 from ngramdb._util.spool import Workspace
+from ngramdb.errors import DamageError
 
 _SEARCHES_AT_ONCE = 256
 
@@ -34,7 +35,12 @@ class TrieOrder:
         return len(self.words)
 
     def append_rows(self, parents: Array, words: Array) -> None:
-        """Add all the followers of some more contexts, in order."""
+        """Add all the followers of some more contexts, in order.
+
+        Raise DamageError otherwise, since the search trusts these columns.
+        """
+        if parents[0] < len(self._starts) - 1 or (parents[1:] < parents[:-1]).any():
+            raise DamageError("the store is damaged: an n-gram's context is missing; run check")
         end, step = int(parents[-1]) + 1, self._workspace.block_rows
         for first in range(len(self._starts) - 1, end, step):
             stop = min(first + step, end)

@@ -19,7 +19,6 @@ from ngramdb._util.spool import Column, Workspace
 from ngramdb._util.threads import release_freed_blocks
 from ngramdb._util.trie import TrieOrder, parents_of, rows_of, whole_contexts
 from ngramdb.db.counts import StoredCounts
-from ngramdb.db.damage import damaged
 from ngramdb.db.lookup import LONGEST_CACHED_LIST, Followers, Lookup, filling_cache
 from ngramdb.lm.smoothing.estimator import Estimator, Level, summaries
 from ngramdb.text.symbols import NO_ID, START_ID, STOP_ID
@@ -111,8 +110,6 @@ class CountTrie(Lookup):
             for rows in whole_contexts(scan, workspace.block_rows // 2):
                 check_deadline()
                 parents = parents_of(self.orders, self.within(rows.keys))
-                if not parents.all():
-                    raise damaged(f"_grams_{n} has an n-gram whose context was not counted")
                 new.append(parents, rows.keys[-1], rows.values[0])
             self.orders.append(new)
             release_freed_blocks()

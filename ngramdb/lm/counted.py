@@ -132,7 +132,8 @@ class CountedModel(LanguageModel):
 
     def ingredients(self) -> list[Ingredient]:
         assert isinstance(self.lookup, StoredCounts)  # an export reads the store, never a copy
-        return [Counts(self.order, self.estimator, self.lookup, self.row)]
+        row = self.row
+        return [Counts(self.order, self.estimator, self.lookup.ngrams, row.sentences, row.tokens)]
 
     def own_words(self) -> OwnWords:
         _, ids, counts = self.unigrams.followers(np.empty((0, 1), np.int32))

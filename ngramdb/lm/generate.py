@@ -30,6 +30,7 @@ from ngramdb.errors import ModelError, option, require
 from ngramdb.lm.building import language_model
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import LanguageModel, Layer, last
+from ngramdb.lm.stored import in_store
 from ngramdb.results import Sample
 from ngramdb.text.symbols import START, STOP, STOP_ID, UNKNOWN, UNKNOWN_ID
 from ngramdb.text.tokenizer import Text
@@ -80,7 +81,7 @@ def _generate(
     if not sampling.novel:
         with handle.open() as model:
             return [_sentence(model, prompt, sampling, chance) for _ in range(n)]
-    stored = handle.in_store()
+    stored = in_store(handle)
     with stored.database.snapshot() as snapshot:
         models = tuple(row.id for row in stored.spec.counted_rows(snapshot))
         is_known = snapshot.cached((_known, models), lambda: _known(snapshot, models))

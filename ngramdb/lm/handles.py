@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ngramdb._util.outfiles import Guard, not_an_input
 from ngramdb.db.requested import RequestedSettings
@@ -26,9 +26,6 @@ from ngramdb.results import ModelInfo, StoreInfo
 from ngramdb.settings import Resources, StrPath
 from ngramdb.text import tokenizer_of
 from ngramdb.text.vocabulary import WordList
-
-if TYPE_CHECKING:
-    from ngramdb.lm.stored import StoredModel
 
 
 class ModelHandle(ABC):
@@ -64,10 +61,6 @@ class ModelHandle(ABC):
         It may lend a copy of the model, but never when it is first opened, to plan the job.
         """
         return self
-
-    def in_store(self) -> "StoredModel":
-        """Return the handle if it is a store's, or else raise `ModelError`."""
-        raise ModelError("this needs counts, and a model file holds only probabilities")
 
     def against(self, name: str) -> "ModelHandle":
         """Return a handle on the same model, whose scores are compared with another's."""

@@ -7,11 +7,12 @@ from ngramdb.errors import ModelError, option
 from ngramdb.lm.building import language_model
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.handles import ModelHandle
+from ngramdb.lm.stored import in_store
 
 
 def selectable(handle: ModelHandle, adapts: bool) -> sa.Subquery:
     """Return a model's n-grams and their probabilities, or raise ModelError if SQL can't."""
-    stored = handle.in_store()
+    stored = in_store(handle)
     with stored.database.snapshot() as snapshot:
         stored.spec.counted_rows(snapshot)  # which refuses an imported model
         model = language_model(snapshot, stored.spec)

@@ -93,9 +93,6 @@ class StoredModel(ModelHandle):
     def guard(self) -> Guard:
         return store_guard(self.database)
 
-    def in_store(self) -> "StoredModel":
-        return self
-
     def against(self, name: str) -> ModelHandle:
         return type(self)(self.database, replace(self.spec, against=name))
 
@@ -171,3 +168,10 @@ class PreloadedModel(StoredModel):
     # The model never changes, so these need no snapshot.
     pinned, for_job = ModelHandle.pinned, ModelHandle.for_job  # type: ignore[assignment]
     order, smoothing, stepper = ModelHandle.order, ModelHandle.smoothing, ModelHandle.stepper
+
+
+def in_store(handle: ModelHandle) -> StoredModel:
+    """Return a handle if it is a store's, or else raise `ModelError`."""
+    if not isinstance(handle, StoredModel):
+        raise ModelError("this needs counts, and a model file holds only probabilities")
+    return handle

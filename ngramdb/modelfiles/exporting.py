@@ -113,12 +113,13 @@ def _write_counts(
     words, ids = TrieWords(vocabulary, vocabulary.ids), np.append(START_ID, vocabulary.ids)
     numbers, ranks = words.numbers.take(ids), np.zeros(len(words.numbers), np.int32)
     ranks[ids] = np.arange(len(ids))  # in text order, after <s>
-    meter = ProgressMeter(progress, "exporting", sum(model.stored.sizes[: model.order]), "n-grams")
-    if model.row.sentences:
-        file.write(f"{START}\t{model.row.sentences}\n".encode())
+    total = sum(model.estimator.counts_of_counts.ngrams[: model.order])
+    meter = ProgressMeter(progress, "exporting", total, "n-grams")
+    if model.sentences:
+        file.write(f"{START}\t{model.sentences}\n".encode())
     for n in range(1, model.order + 1):
         with closing(Sorter(resources.batch_size(n), resources.spill_dir, Rows.firsts)) as sorter:
-            for rows in model.stored.ngrams(n, ["raw"], resources.jobs):
+            for rows in model.ngrams(n, ["raw"], resources.jobs):
                 sorter.add(Rows(ranks.take(rows.keys), rows.values))
             with read_ahead(sorter.blocks()) as blocks:
                 for block in blocks:

@@ -11,7 +11,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -36,10 +36,6 @@ from ngramdb.settings import Settings
 from ngramdb.text.symbols import NO_ID, RESERVED, UNKNOWN_ID
 from ngramdb.text.vocabulary import Vocabulary
 
-if TYPE_CHECKING:  # a query of a model file imports nothing of the store
-    from ngramdb.db.counts import StoredCounts
-    from ngramdb.db.lookup import ModelRow
-
 
 @dataclass(frozen=True)
 class Counts:
@@ -47,8 +43,10 @@ class Counts:
 
     order: int
     estimator: Estimator
-    stored: "StoredCounts"
-    row: "ModelRow"
+    # Scans an order for some kinds of count, `raw` or `adjusted`, on so many threads.
+    ngrams: Callable[[int, list[str], int], Iterator[Rows]]
+    sentences: int
+    tokens: int
     weight: float = 1.0  # in a mixture
 
 
@@ -136,9 +134,9 @@ class CountedPart(Part):
         self._model = model
 
     def listed(self) -> Iterator[Rows]:
-        stored, jobs = self._model.stored, self._workspace.resources.jobs
         for n in range(1, self.order + 1):
-            for rows in stored.ngrams(n, list(dict.fromkeys(["raw", stored.kind(n)])), jobs):
+            kinds = ["raw", "adjusted"] if self._model.estimator.is_adjusted(n) else ["raw"]
+            for rows in self._model.ngrams(n, kinds, self._workspace.resources.jobs):
                 yield Rows(self.words.numbers.take(rows.keys), rows.values[[0, -1]])
 
     def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
@@ -167,8 +165,8 @@ class CountedPart(Part):
     def shares(self, ngrams: Array, block: Block, values: Array, probs: Array) -> Array:
         counts: Array = values[0].astype(float)
         if len(ngrams) == 1:
-            counts[START_NUMBER] = self._model.row.sentences
-        return counts / self._model.row.tokens
+            counts[START_NUMBER] = self._model.sentences
+        return counts / self._model.tokens
 
 
 class ListedPart(Part):

@@ -1,16 +1,15 @@
 """A large job's copy of a live model, which must change no answer and miss no commit."""
 
 import os
-import pickle
 import random
 
 import pytest
 from helpers import build, posix_only
 from pytest import approx
 
+from ngramdb._util.spool import Spool
 from ngramdb.db.counts import StoredCounts
 from ngramdb.lm.smoothing import ESTIMATORS
-from ngramdb.settings import Resources
 
 
 @pytest.fixture
@@ -95,15 +94,15 @@ def test_a_copy_that_exceeds_the_memory_is_mapped_from_nameless_files(
     folder.mkdir()
     monkeypatch.setattr("ngramdb.lm.copying._PROCESS_BYTES", 0)
     wanted = on_tables(lm.score_many, texts * 2)
-    handle = lm._handle.for_job(0, Resources.of("300K", spill_dir=folder))
-    with handle.open() as model:
-        assert model.lookup.workspace.has_spilled
+    spills, append = set(), Spool.append
+    monkeypatch.setattr(Spool, "append", lambda *given: spills.add(given[0]) or append(*given))
     table_lookups.clear()
-    assert list(lm.score_many(texts * 2)) == wanted
+    scores = lm.score_many(texts * 2, memory="300K", spill_dir=folder)
+    assert next(scores) == wanted[0]
+    assert spills
+    assert not os.listdir(folder)  # so a kill leaves nothing behind
+    assert list(scores) == wanted[1:]
     assert not table_lookups
-    assert not os.listdir(folder)
-    with pickle.loads(pickle.dumps(handle)).open() as model:
-        assert isinstance(model.lookup, StoredCounts)
 
 
 @posix_only
