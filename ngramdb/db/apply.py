@@ -22,12 +22,22 @@ from ngramdb.db.schema import Table
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.transaction import Transaction
 from ngramdb.lm.smoothing.estimator import LARGEST_TALLIED, summaries
-from ngramdb.settings import Settings
 from ngramdb.text.symbols import STOP_ID, UNKNOWN_ID
 
 TableRows = tuple[Table, Rows]
 
 TOTALS = "documents", "sentences", "tokens", "vocab_size"  # columns of `_models`
+_VOCAB_SIZE = f"""2 + iif(
+    (SELECT vocab_sha256 IS NOT NULL FROM _settings),
+    (SELECT count(*) FROM _tokens WHERE id > {STOP_ID}),
+    (SELECT coalesce(sum(ngrams), 0) FROM _counts_of_counts
+        WHERE model = :model AND n = 1 AND NOT adjusted)
+    - (SELECT count(*) FROM _grams_1 WHERE model = :model AND t1 IN ({UNKNOWN_ID}, {STOP_ID})))"""
+_GROWN_TOTALS = f"documents + :documents, sentences + :sentences, tokens + :tokens, {_VOCAB_SIZE}"
+TOTALS_QUERY = f"""SELECT coalesce(sum((SELECT max(documents) FROM _sources WHERE text = t.id)), 0),
+    coalesce(sum(sentences), 0), coalesce(sum(sentences + words), 0), {_VOCAB_SIZE}
+    FROM _texts t WHERE model = :model"""
+
 _FOLLOWERS = schema.SUMMARY.index("followers")
 _TALLIES = LARGEST_TALLIED + 2
 _WORTH_A_THREAD = 10_000  # rows
@@ -99,9 +109,9 @@ def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
         if held:
             yield _summary_rows(held, before)
     if tallies:
-        table, gains = schema.counts_of_counts, Rows.join(tallies).summed()
-        earlier = bulk.get(before.driver, table, None, gains.keys, ["ngrams"]) if before else 0
-        yield table, Rows(gains.keys, gains.values + earlier)
+        table, sums = schema.counts_of_counts, Rows.join(tallies).summed()
+        earlier = bulk.get(before.driver, table, None, sums.keys, ["ngrams"]) if before else 0
+        yield table, Rows(sums.keys, sums.values + earlier)
 
 
 def _summaries(counts: Array, starts: Array) -> Array:
@@ -177,39 +187,15 @@ def _row_writer(
 
 
 def update_totals(transaction: Transaction, model: int, work: PendingTexts) -> None:
-    """Update a model's numbers of documents, sentences and tokens, and its vocabulary size.
-
-    Unless the work only adds texts, the first three are added up again from all the model's texts.
-    """
-    settings, added = transaction.settings, work.added.values()
+    """Update a model's `TOTALS`. Unless the work only adds texts, they are all added up again."""
+    driver, added = transaction.connection.driver, work.added.values()
     growth = {
         "documents": sum(entry.documents for entry in added),
         "sentences": sum(entry.sentences for entry in added),
         "tokens": sum(entry.sentences + entry.words for entry in added),
     }
-    grown = "documents + :documents, sentences + :sentences, tokens + :tokens"
-    totals = f"{grown}, {_vocab_size_sql(settings)}" if work.only_adds else totals_query(settings)
-    transaction.connection.driver.execute(
-        f"UPDATE _models SET ({', '.join(TOTALS)}) = ({totals}) WHERE id = :model",
+    driver.execute(
+        "UPDATE _models SET (documents, sentences, tokens, vocab_size) = "
+        f"({_GROWN_TOTALS if work.only_adds else TOTALS_QUERY}) WHERE id = :model",
         {"model": model, **growth},
-    )
-
-
-def _vocab_size_sql(settings: Settings) -> str:
-    """Return an SQL expression for the vocabulary size of the model whose id is `:model`."""
-    if settings.fixed_vocab:
-        return f"(SELECT count(*) FROM _tokens WHERE id > {STOP_ID}) + 2"
-    return (
-        "(SELECT coalesce(sum(ngrams), 0) FROM _counts_of_counts WHERE model = :model AND n = 1 "
-        "AND NOT adjusted) - (SELECT count(*) FROM _grams_1 WHERE model = :model AND t1 IN "
-        f"({UNKNOWN_ID}, {STOP_ID})) + 2"
-    )
-
-
-def totals_query(settings: Settings) -> str:
-    """Return SQL that works out the `TOTALS` of the model whose id is `:model` from the tables."""
-    return (
-        "SELECT coalesce(sum((SELECT max(documents) FROM _sources WHERE text = t.id)), 0), "
-        "coalesce(sum(sentences), 0), coalesce(sum(sentences + words), 0), "
-        f"{_vocab_size_sql(settings)} FROM _texts t WHERE model = :model"
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from ngramdb._util.threads import read_ahead
 from ngramdb.db import bulk, schema
-from ngramdb.db.apply import TOTALS, new_rows, totals_query
+from ngramdb.db.apply import TOTALS, TOTALS_QUERY, new_rows
 from ngramdb.db.connection import Connection, allow_interrupts
 from ngramdb.db.delta import Delta
 from ngramdb.db.imported import ImportDigest, ImportedTables
@@ -137,8 +137,7 @@ def count_problems(snapshot: Snapshot, model: ModelRow, recount: Delta) -> Itera
         query = f"SELECT count(*) FROM {table.name} WHERE model = ?"
         if extra := snapshot.driver.execute(query, [model.id]).fetchone()[0] - found[table]:
             yield f"{table.name} has {extra} row(s) that the kept text doesn't give"
-    query = totals_query(snapshot.settings)
-    totals = snapshot.driver.execute(query, {"model": model.id}).fetchone()
+    totals = snapshot.driver.execute(TOTALS_QUERY, {"model": model.id}).fetchone()
     for name, total in zip(TOTALS, totals, strict=True):
         if getattr(model, name) != total:
             yield f"{name} is {getattr(model, name)}, but should be {total}"
