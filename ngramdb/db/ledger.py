@@ -82,7 +82,7 @@ class Ledger:
         self._released: dict[int, tuple[int, Entry]] = {}  # each text's model, and a lost source
         self._holders: dict[int, int] = {}  # how many sources hold each text that was touched
         self._shared: dict[tuple[int, str], int] = {}  # the new shared texts, by model and hash
-        self._backslashed: list[Entry] | None = None  # the sources with such names, until a change
+        self._found: dict[object, list[Entry]] = {}  # by what was sought, until a source changes
         last = self._driver.execute(
             "SELECT coalesce(max(id), 0), (SELECT coalesce(max(id), 0) FROM _texts) FROM _sources"
         )
@@ -103,12 +103,12 @@ class Ledger:
 
         Windows writes paths with backslashes, and its stores are used on other systems too.
         """
-        plain = [
-            each
-            for each in entries(self.transaction, slashed(name), prefix)
-            if "\\" not in each.name
-        ]
-        return plain + self.backslashed(name, prefix)
+        if (name, prefix) not in self._found:
+            plain = (
+                e for e in entries(self.transaction, slashed(name), prefix) if "\\" not in e.name
+            )
+            self._found[name, prefix] = [*plain, *self.backslashed(name, prefix)]
+        return self._found[name, prefix]
 
     def backslashed(self, name: str, prefix: bool) -> list[Entry]:
         """Return only those sources of `spelled_alike` that have a backslash in their name."""
@@ -116,10 +116,10 @@ class Ledger:
         def key(source: Entry) -> str:
             return slashed(source.name)
 
-        if self._backslashed is None:
+        if "\\" not in self._found:
             found = entries_where(self.transaction, "instr(s.name, ?)", "\\")
-            self._backslashed = sorted(found, key=key)
-        name, odd = slashed(name), self._backslashed
+            self._found["\\"] = sorted(found, key=key)
+        name, odd = slashed(name), self._found["\\"]
         stop = bisect_right(odd, last_with_prefix(name) if prefix else name, key=key)
         return odd[bisect_left(odd, name, key=key) : stop]
 
@@ -288,7 +288,7 @@ class Ledger:
 
     def _write(self, sources: list[Entry]) -> None:
         """Write some sources' rows. Each keeps the origin that it has."""
-        self._backslashed = None
+        self._found.clear()
         self._driver.executemany(
             "REPLACE INTO _sources (model, name, id, text, documents, fingerprint, labelling, "
             "added_at, stand_in, options, field_kinds, withheld, is_whole, checksum, "
@@ -319,7 +319,8 @@ class Ledger:
         if self.transaction.plan.changes.get(source.key) == "removed":
             return
         self._release(source)
-        self._pending[self.models[source.model]].only_adds, self._backslashed = False, None
+        self._found.clear()
+        self._pending[self.models[source.model]].only_adds = False
         self.outcomes.update(removed=1, removed_documents=source.documents)
         self.outcomes["unpaired"] += source.documents
         self.transaction.plan.add(*source.key, "removed")

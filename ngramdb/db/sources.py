@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -91,9 +92,9 @@ class Entry(NamedTuple):
         )
 
     @property
-    def read_with(self) -> dict[str, Any]:
+    def read_with(self) -> Mapping[str, Any]:
         """Return the options that the source was read with, where they differ from the defaults."""
-        return checked_object(self.options, _RECORD)
+        return _parsed_options(self.options)
 
     @property
     def cell_delimiter(self) -> str | None:
@@ -107,6 +108,11 @@ class Entry(NamedTuple):
     def split(self) -> str:
         """Return how the source's text was split into sentences."""
         return str(self.read_with.get("split", "lines"))
+
+
+@lru_cache(64)  # most sources have the same ones
+def _parsed_options(text: str) -> Mapping[str, Any]:
+    return checked_object(text, _RECORD)
 
 
 def entries_where(store: OpenStore, condition: str, *arguments: object) -> list[Entry]:
@@ -165,7 +171,7 @@ def list_sources(store: OpenStore, model: str | None) -> list[Source]:
             entry.words,
             entry.sha256,
             entry.added_at,
-            {key: value for key, value in entry.read_with.items() if key not in NOTES},
+            {k: v for k, v in checked_object(entry.options, _RECORD).items() if k not in NOTES},
             first_names[entry.text]
             if entry.documents and first_names[entry.text] != entry.name
             else None,

@@ -87,6 +87,10 @@ class ReadFile(NamedTuple):
     skipped: str = ""  # why it is not text
 
 
+class CallersError(Exception):
+    """A wrapper for a failure of the caller's iterator, so that it is not blamed on the store."""
+
+
 def are_unchanged(options: ReadOptions, files: Sequence[tuple[InputFile, Entry]]) -> list[bool]:
     """Return whether each file still has the fingerprint of its source."""
     return [fingerprint(file, options) == source.fingerprint for file, source in files]
@@ -135,6 +139,50 @@ def read_files(
         entry, notes = outcome
         results.append(ReadFile(file, _arrivals(entry, parts[place], notes), notes.warnings))
     return results
+
+
+def read_texts(
+    job: ReadJob, texts: Texts, given: GivenFields | None, name: str | None, by_label: bool
+) -> ReadFile:
+    """Read a caller's texts as if they were one file. Each that isn't blank is a document."""
+    tokenizer, encoder, notes, labels = job.packing.tokenizer, FieldEncoder(), Notes(), set[str]()
+
+    def documents() -> Iterator[tuple[str, Documents]]:
+        number = 0
+        try:
+            for number, (item, fields) in enumerate(_with_fields(labelled_items(texts), given), 1):
+                if not number % 1000:
+                    job.meter.advance(1000)
+                text, label, line = text_of(item, number), "", number
+                if isinstance(item, Record):
+                    label, line = clean_label(item.label or "") if by_label else "", item.line
+                    kept = {k: typed_cell(v) if item.header else v for k, v in item.kept.items()}
+                    fields, notes.has_parts = kept | fields, notes.has_parts or bool(item.parts)
+                if tokenizer.is_blank(text):
+                    continue
+                labels.add(label)
+                own = encoder.encode(fields, "the texts", number)
+                if isinstance(text, str):
+                    parts = _parts_of(text, "the texts", line, own, job.reading.options)
+                else:
+                    parts = token_list(
+                        string_blocks(tokenizer.line(text), "the texts", line), line, own
+                    )
+                for part in parts:
+                    yield label or job.model, part
+        except Exception as error:
+            raise CallersError(error) from error
+        job.meter.advance(number % 1000)
+
+    spool = Spool(job.spill_dir)
+    parts = packed(documents(), job.packing, spool) or {job.model: Packer(job.packing, spool)}
+    entry = Entry(
+        name or _new_name(),
+        labelling="records" if any(labels) else "",
+        options=_noted(job.reading, notes.has_parts, None, "", 0),
+        field_kinds=encoder.kinds,
+    )
+    return ReadFile(InputFile("the text", name, "text", None), _arrivals(entry, parts, notes))
 
 
 def _arrivals(entry: Entry, parts: dict[str, Packer], notes: Notes) -> list[Arrival]:
@@ -218,53 +266,17 @@ def _documents_of_rows(
         yield rows.labels[0], Documents.of_lines(rows.texts, rows.lines, fields)
         return
     for text, line, label, own in zip(rows.texts, rows.lines, rows.labels, fields, strict=True):
-        blocks = string_blocks(text, rows.source, line)
-        yield from zip(repeat(label), one_document(blocks, line, own, reader.options))
+        for part in _parts_of(text, rows.source, line, own, reader.options):
+            yield label, part
 
 
-class CallersError(Exception):
-    """A wrapper for a failure of the caller's iterator, so that it is not blamed on the store."""
-
-
-def read_texts(
-    job: ReadJob, texts: Texts, given: GivenFields | None, name: str | None, by_label: bool
-) -> ReadFile:
-    """Read a caller's texts as if they were one file. Each that isn't blank is a document."""
-    tokenizer, encoder, notes, labels = job.packing.tokenizer, FieldEncoder(), Notes(), set[str]()
-
-    def documents() -> Iterator[tuple[str, Documents]]:
-        number = 0
-        try:
-            for number, (item, fields) in enumerate(_with_fields(labelled_items(texts), given), 1):
-                if not number % 1000:
-                    job.meter.advance(1000)
-                text, label, line = text_of(item, number), "", number
-                if isinstance(item, Record):
-                    label, line = clean_label(item.label or "") if by_label else "", item.line
-                    kept = {k: typed_cell(v) if item.header else v for k, v in item.kept.items()}
-                    fields, notes.has_parts = kept | fields, notes.has_parts or bool(item.parts)
-                if tokenizer.is_blank(text):
-                    continue
-                labels.add(label)
-                own, where = encoder.encode(fields, "the texts", number), f"text {number}"
-                if isinstance(text, str):
-                    parts = one_document(string_blocks(text, where), line, own, job.reading.options)
-                else:
-                    parts = token_list(string_blocks(tokenizer.line(text), where), line, own)
-                yield from zip(repeat(label or job.model), parts)
-        except Exception as error:
-            raise CallersError(error) from error
-        job.meter.advance(number % 1000)
-
-    spool = Spool(job.spill_dir)
-    parts = packed(documents(), job.packing, spool) or {job.model: Packer(job.packing, spool)}
-    entry = Entry(
-        name or _new_name(),
-        labelling="records" if any(labels) else "",
-        options=_noted(job.reading, notes.has_parts, None, "", 0),
-        field_kinds=encoder.kinds,
-    )
-    return ReadFile(InputFile("the text", name, "text", None), _arrivals(entry, parts, notes))
+def _parts_of(
+    text: str, source: str, line: int, fields: str, options: ReadOptions
+) -> Iterable[Documents]:
+    """Return the parts of a document whose wording is one string."""
+    if options.split == "lines" and len(text) < limits.BLOCK_CHARS:
+        return [Documents.of_lines([text], [line], [fields])]
+    return one_document(string_blocks(text, source, line), line, fields, options)
 
 
 def _with_fields(

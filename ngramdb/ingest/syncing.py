@@ -3,13 +3,12 @@
 Each source records its options, so they go wherever it does, in a backup or a merge.
 """
 
-import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +38,8 @@ from ngramdb.ingest.reading import Reading
 from ngramdb.settings import DEFAULT_MODEL
 from ngramdb.text.normalizing import clean_label
 
+Names = tuple[str, ...]
+
 _LABELS = "label_column", "label_from"
 _OPTIONS = {each.name for each in fields(ReadOptions)}
 
@@ -66,7 +67,8 @@ class Memory:
         """Take the options that were `given`. Without a `ledger`, nothing is remembered."""
         self._ledger, self._given, self._model = ledger, given, model
         self._has_labels = model is not None or any(name in given for name in _LABELS)
-        self._options = cache(self._options_given)
+        self._plain = self._options({})
+        self._readings: dict[object, tuple[ReadOptions, Names]] = {}  # by what sources recorded
         self._recalled: dict[Root, _Recalled] = {}
         self.labelled: set[tuple[str, str]] = set()
 
@@ -76,37 +78,32 @@ class Memory:
         """Return the files under some paths, and how each is to be read."""
         table = os.path.abspath(self._given["fields"]) if self._given.get("fields") else None
         ignore = [*ignore, *filter(None, [table])]
-        listing = Listing(paths, self._options("{}"), name, ignore, self._for_listing)
+        listing = Listing(paths, self._plain, name, ignore, self._for_listing)
         if not any(each.last for each in self._recalled.values()):
-            return listing, [Reading(self._options("{}"), table)] * len(listing.files)
+            return listing, [Reading(self._plain, table)] * len(listing.files)
         pairs, on_disk = [], [file for file in listing.files if file.size is not None]
         by_path = {file.path: file for file in on_disk}
         for root, recalled in self._recalled.items():
-            alike, own = _Precedents(recalled.last.values()), os.path.normpath(root.path)
-            is_one = own in by_path  # a file, or a folder that is one source
-            for file in (
-                [by_path[own]] if is_one else (f for f in on_disk if root.holds(f.name or ""))
-            ):
-                source = recalled.last.get(file.name or "") or alike.of(file.name or "")
+            one = by_path.get(os.path.normpath(root.path))  # a file, or a folder that is one source
+            for file in [one] if one else (each for each in on_disk if root.holds(each.name or "")):
+                source = recalled.last.get(file.name or "") or recalled.most_like(file.name or "")
                 pairs.append(self._as_last_time(recalled, file, source, table))
-        pairs += [(file, Reading(self._options("{}"), table)) for file in listing.streams]
+        pairs += [(file, Reading(self._plain, table)) for file in listing.streams]
         tables = {reading.table for _, reading in pairs}
         pairs = list({(f.path, f.label): (f, r) for f, r in pairs if f.path not in tables}.values())
         listing.files = [file for file, _ in pairs]
         return listing, [reading for _, reading in pairs]
 
-    def _options_given(self, recorded: str) -> ReadOptions:
-        """Return the options that were given, and for the others those of a JSON object."""
-        last = json.loads(recorded)
-        if self._has_labels:
-            last = {name: value for name, value in last.items() if name not in _LABELS}
+    def _options(self, last: dict[str, Any]) -> ReadOptions:
+        """Return the options that were given, and for the others those of the `last` time."""
+        last = {k: v for k, v in last.items() if not (self._has_labels and k in _LABELS)}
         if self._given.get("split") == "lines":
             last.pop("language", None)
         return ReadOptions.of(last | dict(self._given))
 
     def _for_listing(self, root: Root) -> ReadOptions:
         """Return the options by which a path is listed, and note the sources under it."""
-        options = self._options("{}")
+        options = self._plain
         if self._ledger is None:
             return options
         home, sources = self._home(root, self._ledger)
@@ -152,24 +149,31 @@ class Memory:
         self, recalled: "_Recalled", file: InputFile, source: Entry | None, table: str | None
     ) -> tuple[InputFile, Reading]:
         """Return a file and its reading, given the source that it was or is most like."""
-        recorded = source.read_with if source else {}
-        last = {name: recorded[name] for name in recorded.keys() & _OPTIONS - set(_LABELS)}
-        if recalled.label_from:
-            last["label_from"] = recalled.label_from
-        elif source and (column := _labels_of(source).get("label_column")):
-            last["label_column"] = recorded.get("label_column", column)
-        options = self._options(json.dumps(last, sort_keys=True))
-        if source and "fields" in recorded and "fields" not in self._given:
+        way = recalled.label_from, source and source.options, source and source.labelling
+        if way not in self._readings:
+            self._readings[way] = self._remembered(recalled.label_from, source or Entry(""))
+        options, remembered = self._readings[way]
+        if source and "fields" in source.read_with and "fields" not in self._given:
             table = _side_table(recalled.home, source)
         format = options.format or format_of(split_extension(file.path)[1])
         label = recalled.label or file.label
         if (format, label) != (file.format, file.label):
             file = replace(file, format=format, label=label)
-        remembered = (options.unusual().keys() & last.keys()) - self._given.keys()
-        return file, Reading(options, table, tuple(sorted(remembered)))
+        return file, Reading(options, table, remembered)
+
+    def _remembered(self, label_from: str | None, source: Entry) -> tuple[ReadOptions, Names]:
+        """Return the options for a file like a source, and the names of those that it gave."""
+        recorded = source.read_with
+        last = {name: recorded[name] for name in recorded.keys() & _OPTIONS - set(_LABELS)}
+        if label_from:
+            last["label_from"] = label_from
+        elif column := _labels_of(source).get("label_column"):
+            last["label_column"] = recorded.get("label_column", column)
+        options = self._options(last)
+        return options, tuple(sorted((options.unusual().keys() & last.keys()) - self._given.keys()))
 
 
-@dataclass(slots=True)
+@dataclass
 class _Recalled:
     """What a store remembers of one path.
 
@@ -184,6 +188,24 @@ class _Recalled:
     label_from: str | None = None
     label: str | None = None
 
+    def most_like(self, name: str) -> Entry | None:
+        """Return the source whose options a new file gets: the commonest kind of those like it."""
+        groups = next(filter(None, map(self._groups.get, _likenesses(name))), None)
+        if not groups:
+            return None
+        # Of two that are as common, the plainer is less likely to misread in silence.
+        return groups[max(groups, key=lambda key: (len(groups[key]), -len(key)))][0]
+
+    @cached_property
+    def _groups(self) -> dict[object, dict[str, list[Entry]]]:
+        """Return the sources by each of their likenesses, and then by how they were read."""
+        groups: dict[object, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+        for source in self.last.values():
+            way = str([item for item in source.read_with.items() if item[0] not in NOTES])
+            for key in _likenesses(source.name):
+                groups[key][way + source.labelling].append(source)
+        return groups
+
 
 def _under(ledger: Ledger, root: Root) -> list[Entry]:
     """Return the sources that were read from a file or folder."""
@@ -196,24 +218,6 @@ def _under(ledger: Ledger, root: Root) -> list[Entry]:
 def _was_given(folder: Root, source: Entry) -> bool:
     """Return whether a source was found in a folder when that very folder was ingested."""
     return source.read_with.get(DEPTH) == slashed(source.name[len(folder.name) :]).count("/") + 1
-
-
-class _Precedents:
-    """Chooses the source whose options a new file gets: the commonest kind among those like it."""
-
-    def __init__(self, sources: Iterable[Entry]) -> None:
-        self._groups: dict[object, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
-        for source in sources:
-            way = str([item for item in source.read_with.items() if item[0] not in NOTES])
-            for key in _likenesses(source.name):
-                self._groups[key][way + source.labelling].append(source)
-
-    def of(self, name: str) -> Entry | None:
-        groups = next(filter(None, map(self._groups.get, _likenesses(name))), None)
-        if not groups:
-            return None
-        # Of two that are as common, the plainer is less likely to misread in silence.
-        return groups[max(groups, key=lambda key: (len(groups[key]), -len(key)))][0]
 
 
 def _likenesses(name: str) -> list[object]:
