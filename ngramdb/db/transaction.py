@@ -22,6 +22,11 @@ from ngramdb.text.chunks import Chunk, string_bytes
 from ngramdb.text.symbols import NO_ID, STOP_ID
 from ngramdb.text.tokenizer import Examples
 
+_MANY_TOKENS = 50_000
+_HELD = "EXISTS (SELECT 1 FROM _models m CROSS JOIN {} g ON g.model = m.id AND g.t1 = _tokens.id)"
+# The condition that is true for a row of `_tokens` that no model holds.
+UNUSED = " AND NOT ".join([f"id > {STOP_ID}", *map(_HELD.format, ["_grams_1", "_arpa_1"])])
+
 
 @dataclass(slots=True)
 class Transaction:
@@ -82,12 +87,6 @@ class Transaction:
         if parameters is not None:
             row = *key, json.dumps(parameters), model.revision
             execute("INSERT INTO _parameters VALUES (?, ?, ?, ?, ?, ?)", (*row, checksum(*row[1:])))
-
-
-_MANY_TOKENS = 50_000
-_HELD = "EXISTS (SELECT 1 FROM _models m CROSS JOIN {} g ON g.model = m.id AND g.t1 = _tokens.id)"
-# The condition that is true for a row of `_tokens` that no model holds.
-UNUSED = " AND NOT ".join([f"id > {STOP_ID}", *map(_HELD.format, ["_grams_1", "_arpa_1"])])
 
 
 class TokenIds:

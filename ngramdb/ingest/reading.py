@@ -161,13 +161,11 @@ def read_texts(
                 if tokenizer.is_blank(text):
                     continue
                 labels.add(label)
-                own = encoder.encode(fields, "the texts", number)
+                own, where = encoder.encode(fields, "the texts", number), f"text {number}"
                 if isinstance(text, str):
-                    parts = _parts_of(text, "the texts", line, own, job.reading.options)
+                    parts = _parts_of(text, where, line, own, job.reading.options)
                 else:
-                    parts = token_list(
-                        string_blocks(tokenizer.line(text), "the texts", line), line, own
-                    )
+                    parts = token_list(string_blocks(tokenizer.line(text), where), line, own)
                 for part in parts:
                     yield label or job.model, part
         except Exception as error:

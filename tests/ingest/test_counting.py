@@ -56,6 +56,13 @@ def test_the_sorter_spills_and_merges_large_keys():
     assert list(pairs) == sorted(totals.items())
 
 
+def test_tokens_are_kept_as_they_are_spelled():
+    words = ['"', "\\", "\\u0000", "\x01\x7f", "\u2028", "😀", "\uffff", "1e3", "null", "[1]"]
+    store = ngramdb.create("s.db", tokenizer="verbatim", order=1)
+    store.add(" ".join(words))
+    assert counts(store) == expected_counts([words], 1) and store.check().ok
+
+
 def test_a_process_pool_gives_the_same_counts():
     texts = [[f"w{i * j % 50}" for j in range(9)] for i in range(300)]
     for n in range(3):
