@@ -217,13 +217,15 @@ def token_ids(driver: sqlite3.Connection, tokens: Sequence[str]) -> Array:
 
 def add_tokens(driver: sqlite3.Connection, first_id: int, tokens: Sequence[str]) -> None:
     """Insert new tokens, with consecutive ids from `first_id`."""
-    for start in range(0, len(tokens), _MAX_ROWS):
-        bound = tokens[start : start + _MAX_ROWS]
-        values = _values(len(bound), 1, numbered=True)
-        driver.execute(
-            f"INSERT INTO _tokens SELECT ? + column1, column2 FROM ({values})",
-            [first_id + start, *bound],
-        )
+    start = 0
+    for size in _MAX_ROWS, 128, 8, 1:  # few sizes, since a prepared statement keeps its arguments
+        values = _values(size, 1, numbered=True)
+        while start + size <= len(tokens):
+            driver.execute(
+                f"INSERT INTO _tokens SELECT ? + column1, column2 FROM ({values})",
+                [first_id + start, *tokens[start : start + size]],
+            )
+            start += size
 
 
 def token_texts(driver: sqlite3.Connection, ids: Array) -> list[str]:
