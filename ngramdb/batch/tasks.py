@@ -79,7 +79,7 @@ class Scoring:
         if max_unknown is None and (least, most, best) != (None, None, None):
             max_unknown = MAX_UNKNOWN
         band = Band("perplexity", least, most, max_unknown)
-        with self.handle.open() as model:
+        with self.handle.peek() as model:
             require_perplexity(model)
         return replace(self, band=band, best=None if best is None else Quota.parse(best, "best"))
 
@@ -88,7 +88,7 @@ class Scoring:
 
         To adapt, it reads them in order on one thread, with the parameters saved at its start.
         """
-        with self.handle.open() as model:
+        with self.handle.peek() as model:
             size = DETAILED_BATCH_CHARS if per_token else batch_chars(model, self.jobs)
         adapter = DocumentScorer(self.handle.adapting_parameters()) if self.adapt else None
         options = self.bos, self.eos, per_token, adapter, self.band.max_unknown

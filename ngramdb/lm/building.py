@@ -20,11 +20,9 @@ from ngramdb.lm.smoothing import estimator_named
 from ngramdb.lm.smoothing.cache import ADAPTED, CacheParameters
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.modelfiles.hashed_tables import EXACT_FLOATS, hashed_tables
-from ngramdb.settings import Resources
 from ngramdb.text.vocabulary import Vocabulary
 
-_CACHED_CHARS = 300_000  # the arrays for this much text stay in the processor's cache
-_PYTHON_BYTES, _BYTES_PER_CHAR = 60 << 20, 180  # to look a batch up in the tables
+COPY_BATCH_CHARS = 300_000  # the arrays for this much text stay in the processor's cache
 
 
 def language_model(snapshot: Snapshot, spec: ModelSpec) -> LanguageModel:
@@ -37,12 +35,6 @@ def counted_models(snapshot: Snapshot, spec: ModelSpec) -> list[CountedModel]:
     builder, rows = Builder(snapshot), spec.counted_rows(snapshot)
     vocabulary = builder.vocabulary(rows)
     return [builder.counted(row, vocabulary, spec) for row in rows]
-
-
-def batch_chars(resources: Resources, is_in_memory: bool) -> int:
-    """Return how much text to score at a time. A page on disk serves more of a larger batch."""
-    fitting = max((resources.memory - _PYTHON_BYTES) // _BYTES_PER_CHAR, _CACHED_CHARS // 4)
-    return _CACHED_CHARS if is_in_memory else min(fitting, LanguageModel.batch_chars)
 
 
 class Builder:
@@ -69,8 +61,8 @@ class Builder:
             )
             union = self.vocabulary(spec.all_rows(snapshot))
             model.contrast = self._mixture(spec, union), self._mixture(spec.rival, union)
-        if workspace := self._workspace:
-            model.batch_chars = batch_chars(workspace.resources, not workspace.has_spilled)
+        if self._workspace and not self._workspace.has_spilled:
+            model.batch_chars = COPY_BATCH_CHARS
         return model
 
     def vocabulary(self, rows: list[ModelRow]) -> Vocabulary:

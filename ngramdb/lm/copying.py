@@ -18,7 +18,9 @@ from ngramdb._util.spool import Workspace
 from ngramdb._util.threads import release_freed_blocks
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import WHOLE_STORE, Snapshot
-from ngramdb.lm.building import Builder, batch_chars
+from ngramdb.errors import StoreError
+from ngramdb.lm.building import COPY_BATCH_CHARS, Builder
+from ngramdb.lm.protocol import LanguageModel
 from ngramdb.settings import Resources
 
 Built = TypeVar("Built")
@@ -28,6 +30,7 @@ _LEAST_LOOKUPS, _LOOKUPS_PER_NGRAM, _LOOKUPS_PER_MODEL = 200_000, 0.3, 5_000
 _WORD_BYTES, _NGRAM_BYTES, _CONTEXT_BYTES = 70, 9, 8  # that a copy takes for each
 _PEAK_WORD_BYTES = 180  # while the words are hashed, and the unigrams sorted
 _PROCESS_BYTES = 200 << 20  # for Python, SQLite, the machine code and the blocks being read
+_PYTHON_BYTES, _BYTES_PER_CHAR = 60 << 20, 180  # to look a batch up in the tables
 _MOST_MAPPED_MODELS = 8  # each holds some files open
 _MOST_TALLIES = 1000  # of lookups, since each commit brings new ones
 
@@ -37,7 +40,12 @@ class _Latest:
 
     def __init__(self) -> None:
         self.lock, self.lookups = threading.Lock(), Counter[Hashable]()
-        self.copy: dict[Hashable, Any] = {}
+        self.copy: dict[Any, Any] = {}
+
+
+def _latest(snapshot: Snapshot) -> _Latest:
+    latest: _Latest = snapshot.shared.setdefault((_Latest, WHOLE_STORE), _Latest())
+    return latest
 
 
 class Copier:
@@ -45,8 +53,7 @@ class Copier:
 
     def __init__(self, tokens: int, resources: Resources) -> None:
         self._tokens, self._resources = tokens, resources
-        self._is_planned = False  # so that a job whose output exists already copies nothing
-        self._copy: dict[Hashable, Any] = {}  # kept even if another job makes a later one
+        self._copy: dict[Any, Any] = {}  # kept even if another job makes a later one
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Copier, (0, self._resources)  # a worker gets only a part of the text
@@ -60,23 +67,23 @@ class Copier:
         build: Callable[[Builder], Built],
     ) -> Iterator[Built | None]:
         """Lend the copy that `build` makes of a choice of models, or None to use the tables."""
-        latest = snapshot.shared.setdefault((_Latest, WHOLE_STORE), _Latest())
+        latest = _latest(snapshot)
         tuned = snapshot.cached(
             (_Latest, *rows),
             lambda: repr([snapshot.mixtures, *map(snapshot.saved_parameters, rows)]),
         )
         key = id(latest), choice, tuned, *rows  # a row holds its model's revision
         with latest.lock:  # other threads wait for the copy, which leaves it their cores
+            if any(old[1] == choice and old != key for old in latest.copy):
+                latest.copy = {}  # the model has changed
             if key not in self._copy:
                 self._copy = latest.copy if key in latest.copy else {}
-            lookups = max(self._tokens * len(rows) * self._is_planned, latest.lookups[key] // 2)
+            lookups = max(self._tokens * len(rows), latest.lookups[key] // 2)
             if not self._copy and (room := self._room(snapshot, rows, lookups)[0]):
                 latest.copy, latest.lookups, self._tokens = {}, Counter(), 0
-                gc.collect()  # the last copy may linger in a cycle
-                release_freed_blocks()
-                builder = Builder(snapshot, Workspace(self._resources, room))
-                latest.copy = self._copy = {key: build(builder)}
-            copy, self._is_planned = self._copy.get(key), True
+                self._copy = {key: self._built(snapshot, room, build)}
+                latest.copy = self._copy if self._copy[key] else {}
+            copy = self._copy.get(key)
         before = snapshot.windows_looked_up
         yield copy
         with latest.lock:
@@ -84,10 +91,29 @@ class Copier:
             if len(latest.lookups) > _MOST_TALLIES:
                 latest.lookups.clear()
 
-    def batch_chars(self, snapshot: Snapshot, rows: Sequence[ModelRow]) -> int:
-        """Return how much text to score at a time, while there is no copy yet."""
-        _, will_fit = self._room(snapshot, rows, self._tokens * len(rows))
-        return batch_chars(self._resources, will_fit)
+    def batch_chars(self, snapshot: Snapshot, choice: Hashable, rows: Sequence[ModelRow]) -> int:
+        """Return how much text to score at a time. A page on disk serves more of a larger batch."""
+        if self._room(snapshot, rows, self._tokens * len(rows))[1]:
+            return COPY_BATCH_CHARS
+        fitting = (self._resources.memory - _PYTHON_BYTES) // _BYTES_PER_CHAR
+        earlier = [model for key, model in _latest(snapshot).copy.items() if key[1] == choice]
+        most: int = (earlier or [LanguageModel])[0].batch_chars
+        return min(max(fitting, COPY_BATCH_CHARS // 4), most)
+
+    def _built(
+        self, snapshot: Snapshot, room: int, build: Callable[[Builder], Built]
+    ) -> Built | None:
+        """Return a new copy, or None if it finds no space on disk."""
+        gc.collect()  # the last copy may linger in a cycle
+        release_freed_blocks()
+        workspace = Workspace(self._resources, room)
+        try:
+            return build(Builder(snapshot, workspace))
+        except StoreError as error:
+            workspace.close()
+            if not isinstance(error.__cause__, OSError):
+                raise
+        return None
 
     def _room(self, snapshot: Snapshot, rows: Sequence[ModelRow], lookups: int) -> tuple[int, bool]:
         """Return the memory for a copy's tries, or 0 for no copy, and if batches can be small."""

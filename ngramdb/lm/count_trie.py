@@ -1,8 +1,8 @@
 """A copy of one model's counts as a trie, which scores a large job far faster than the tables.
 
 An estimator sees only an n-gram's count and its context's summary. Such a pair is called a case,
-and there are about ten times fewer cases than n-grams. So a row need only point to its case,
-and an estimator's formula need be worked out only once for each case.
+and there are about ten times fewer cases than n-grams. So a row need only point to its case, and
+an estimator's formula is worked out just once for each.
 """
 
 from collections.abc import Sequence
@@ -161,10 +161,8 @@ class CountTrie(Lookup):
     def _followers_of(self, n: int, parents: Array) -> Followers:
         order = self.orders[n - 1]
         starts, stops = (each.astype(int) for each in order.followers(parents))
-        rows, places = (
-            ranges(starts, stops - starts),
-            np.arange(len(parents)).repeat(stops - starts),
-        )
+        rows = ranges(starts, stops - starts)
+        places = np.arange(len(parents)).repeat(stops - starts)
         counts = order.counts.take(order.cases(parents.take(places), rows))
         seen = np.flatnonzero(counts)
         return Followers(places.take(seen), order.words.take(rows.take(seen)), counts.take(seen))

@@ -21,7 +21,7 @@ from ngramdb.text.symbols import START_ID, STOP_ID, UNKNOWN_ID
 from ngramdb.text.vocabulary import Vocabulary
 from ngramdb.text.windows import Ngram
 
-_FOLLOWERS_AT_ONCE = 200_000
+_FOLLOWERS_AT_ONCE = 80_000
 _CACHED_CONTEXTS = 100_000
 _WORTH_CACHING = 16  # a context with fewer followers is as quick to weigh again
 

@@ -56,11 +56,15 @@ class ModelHandle(ABC):
         return nullcontext(self)
 
     def for_job(self, tokens: int, resources: Resources) -> "ModelHandle":
-        """Return the handle with which to score about so many tokens, or 0 for a stream.
+        """Return a handle for scoring about so many tokens, or 0 for a stream.
 
-        It may lend a copy of the model, but never when it is first opened, to plan the job.
+        Opening it may copy the model into memory.
         """
         return self
+
+    def peek(self) -> AbstractContextManager[LanguageModel]:
+        """Lend the model as `open` does, but only to plan a job, so that nothing is copied."""
+        return self.open()
 
     def against(self, name: str) -> "ModelHandle":
         """Return a handle on the same model, whose scores are compared with another's."""

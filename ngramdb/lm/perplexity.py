@@ -66,7 +66,7 @@ def perplexity(
             return PerplexityTotals.of(model.log10_probabilities(ids)[done:], ids[done:] == OOV)
 
     with handle.pinned() as pinned:
-        with pinned.open() as model:
+        with pinned.peek() as model:
             require_perplexity(model)
             blocks = _blocks(running_text(texts, model.tokenizer), batch_chars(model, jobs))
         return _summed(overlapped(score, blocks, jobs), progress)
@@ -77,9 +77,9 @@ def adapted_perplexity(
 ) -> Perplexity:
     """Return the perplexity of any amount of text, adapting to each document as it is read."""
     documents = DocumentScorer(handle.adapting_parameters())
-    with handle.open() as model:
+    with handle.peek() as model:
         require_perplexity(model)
-    with handle.open() as model:  # which may now be a copy
+    with handle.open() as model:
         parts = (
             PerplexityTotals.of(documents.adapted(items, batch, logs, bos=True), batch.ids == OOV)
             for items, batch, logs in scored_in_order(model, texts)

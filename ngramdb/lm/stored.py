@@ -50,17 +50,23 @@ class StoredModel(ModelHandle):
 
     @contextmanager
     def open(self) -> Iterator[LanguageModel]:
-        spec, copier = self.spec, self._copier
+        spec = self.spec
         with self._snapshot() as snapshot:
-            model = language_model(snapshot, spec)
-            if copier is None:
-                yield model
+            if self._copier is None:
+                yield language_model(snapshot, spec)
                 return
             rows = snapshot.cached((Copier, spec), lambda: spec.all_rows(snapshot))
-            with copier.copy(snapshot, spec, rows, lambda builder: builder.model(spec)) as copied:
-                if not copied:
-                    model.batch_chars = copier.batch_chars(snapshot, rows)
-                yield copied or model
+            with self._copier.copy(snapshot, spec, rows, lambda each: each.model(spec)) as copied:
+                yield copied or language_model(snapshot, spec)
+
+    @contextmanager
+    def peek(self) -> Iterator[LanguageModel]:
+        with self._snapshot() as snapshot:
+            model = copy(language_model(snapshot, self.spec))
+            if self._copier:
+                rows = self.spec.all_rows(snapshot)
+                model.batch_chars = self._copier.batch_chars(snapshot, self.spec, rows)
+            yield model
 
     @contextmanager
     def pinned(self) -> Iterator[ModelHandle]:
@@ -167,6 +173,7 @@ class PreloadedModel(StoredModel):
 
     # The model never changes, so these need no snapshot.
     pinned, for_job = ModelHandle.pinned, ModelHandle.for_job  # type: ignore[assignment]
+    peek = ModelHandle.peek  # type: ignore[assignment]
     order, smoothing, stepper = ModelHandle.order, ModelHandle.smoothing, ModelHandle.stepper
 
 

@@ -2,6 +2,10 @@
 
 import os
 import random
+import tempfile
+from errno import ENOSPC
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from helpers import build, posix_only
@@ -85,24 +89,46 @@ def test_classes_are_copied_too(treebank, table_lookups):
     assert not table_lookups
 
 
-def test_a_copy_that_exceeds_the_memory_is_mapped_from_nameless_files(
-    table_lookups, tmp_path, monkeypatch
-):
+@pytest.fixture
+def large(table_lookups, monkeypatch):
+    """Return a model whose copy takes more than 300K, some texts, and their scores."""
     chance, words = random.Random(0), [f"w{n}" for n in range(300)]
     texts = [" ".join(chance.choices(words, k=20)) for _ in range(6000)]
-    lm, folder = build(texts[:3000]).model(), tmp_path / "spill"
-    folder.mkdir()
+    lm = build(texts[:3000]).model()
     monkeypatch.setattr("ngramdb.lm.copying._PROCESS_BYTES", 0)
-    wanted = on_tables(lm.score_many, texts * 2)
+    return lm, texts, on_tables(lm.score_many, texts)
+
+
+def test_a_copy_beyond_the_memory_is_mapped_from_nameless_files(large, table_lookups, monkeypatch):
+    (lm, texts, wanted), folder = large, tempfile.mkdtemp(dir=".")
     spills, append = set(), Spool.append
     monkeypatch.setattr(Spool, "append", lambda *given: spills.add(given[0]) or append(*given))
     table_lookups.clear()
-    scores = lm.score_many(texts * 2, memory="300K", spill_dir=folder)
+    scores = lm.score_many(texts, memory="300K", spill_dir=folder)
     assert next(scores) == wanted[0]
     assert spills
     assert not os.listdir(folder)  # so a kill leaves nothing behind
     assert list(scores) == wanted[1:]
     assert not table_lookups
+
+
+def test_a_job_stays_on_the_tables_if_its_copy_finds_no_disk_space(large, table_lookups):
+    lm, texts, wanted = large
+    table_lookups.clear()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tempfile.SpooledTemporaryFile, "rollover", Mock(side_effect=OSError(ENOSPC)))
+        assert list(lm.score_many(texts, memory="300K")) == wanted
+        assert tempfile.SpooledTemporaryFile.rollover.call_count == 1
+    assert table_lookups
+
+
+def test_a_folder_that_is_finished_needs_no_copy(large, monkeypatch):
+    lm, texts, _ = large
+    Path("in").mkdir()
+    Path("in/a.txt").write_text("\n".join(texts))
+    on_tables(lm.write_scores, Path("in"), "out/")
+    monkeypatch.setattr(StoredCounts, "ngrams", Mock(side_effect=AssertionError))
+    lm.write_scores(Path("in"), "out/")
 
 
 @posix_only
