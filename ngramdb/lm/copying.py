@@ -136,5 +136,5 @@ class Copier:
         needed = _NGRAM_BYTES * sizes.sum() + _CONTEXT_BYTES * sizes[:, :-1].sum()
         if room > needed and lookups == self._tokens * len(rows):
             return room, True
-        room = max(room - memory // 4, 1)
+        room = max(room - memory * 3 // 8, 1)
         return room if room > needed or len(rows) <= _MOST_MAPPED_MODELS else 0, False

@@ -127,8 +127,8 @@ class CountTrie(Lookup):
         return levels
 
     def ngram_levels(self, ngram: Ngram) -> list[Level]:
-        levels = []
-        for order in self.orders[: len(ngram)]:
+        levels = [self.orders[0].level_of_one(0, min(ngram[-1], self._spare_id))]
+        for order in self.orders[1 : len(ngram)]:
             parent = self._row_of(ngram[-order.n : -1])
             levels.append(order.level_of_one(parent, order.find_one(parent, ngram[-1])))
         return levels

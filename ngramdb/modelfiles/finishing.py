@@ -239,9 +239,9 @@ def finish(
     meter = ProgressMeter(progress, "smoothing", total, "n-grams")
     for sorter, order in zip(sorters, trie.orders, strict=True):
         is_highest = order is trie.orders[-1]
-        with read_ahead(whole_contexts(sorter.blocks(), workspace.block_rows)) as blocks:
-            for rows in blocks:
-                block = trie.append(rows.keys)
+        sorted_rows = whole_contexts(sorter.blocks(), workspace.block_rows)
+        with read_ahead((rows, trie.append(rows.keys)) for rows in sorted_rows) as blocks:
+            for rows, block in blocks:
                 mixed, shares = np.zeros((2, len(rows)))
                 counts = np.zeros(len(rows), np.int64)
                 for part, span in zip(parts, _value_spans(parts), strict=True):
