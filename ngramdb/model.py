@@ -141,7 +141,7 @@ class Model:
             stopwords: Leave out those that start or end with one of these words, or of this file's.
         """
         from ngramdb.apps.search.top import top
-        from ngramdb.db.condition import Condition
+        from ngramdb.db.user_sql import Condition
 
         stored, condition = self._stored(), Condition.of(where, parameters)
         wanted = k, order, after, before, condition, words_only, stopwords
@@ -279,7 +279,7 @@ class Model:
 
     def perplexity(self, texts: Texts, **resources: Unpack[ResourceOptions]) -> Perplexity:
         """Work out the perplexity of a whole corpus, of any size."""
-        from ngramdb.lm.perplexity import adapted_perplexity, perplexity
+        from ngramdb.lm.score import adapted_perplexity, perplexity
 
         budget, progress = Resources.split(**resources)
         handle = self._handle.for_job(estimated_tokens(texts), budget)
@@ -372,7 +372,7 @@ class Model:
         Args:
             caret: The place that is being typed at, in characters. By default the end.
         """
-        from ngramdb.apps.suggestions.suggest import suggest
+        from ngramdb.apps.suggesting import suggest
 
         require(isinstance(text, str), "suggest takes text as it was typed, not a list of tokens")
         place = len(text) if caret is None else whole_number(caret, "caret", 0, len(text))

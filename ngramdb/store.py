@@ -13,14 +13,13 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ngramdb._util.arguments import split_options
 from ngramdb.batch.jobs import run
-from ngramdb.db.condition import Condition
 from ngramdb.db.connection import exists
 from ngramdb.db.database import Database, store_guard
 from ngramdb.db.describe import store_info
 from ngramdb.db.log import Plan, read_log
 from ngramdb.db.requested import RequestedSettings
 from ngramdb.db.sources import list_sources
-from ngramdb.db.user_sql import QueryResult
+from ngramdb.db.user_sql import Condition, QueryResult
 from ngramdb.errors import StoreError, option, require
 from ngramdb.files.corpus import Corpus, Texts, documents_of, vocabulary_of
 from ngramdb.files.finding import as_paths
@@ -68,8 +67,7 @@ from ngramdb.settings import (
     Words,
     WorkerOptions,
 )
-from ngramdb.text.basic_tokenizers import Verbatim, Whitespace
-from ngramdb.text.tokenizer import Text
+from ngramdb.text.tokenizer import Text, Verbatim, Whitespace
 
 if TYPE_CHECKING:
     import sqlalchemy
@@ -551,9 +549,8 @@ class Store:
                 and draw a chart in this file.
             out: Write the results to this table instead.
         """
-        from ngramdb.apps.search.concordance import Page
+        from ngramdb.apps.search.concordance import Page, Search
         from ngramdb.apps.search.pattern import Sought
-        from ngramdb.apps.search.searching import Search
 
         condition = Condition.of(where, parameters)
         grouping = None if by is None else Condition.grouping(by)

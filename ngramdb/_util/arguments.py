@@ -10,15 +10,11 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import wraps
 from importlib import import_module
 from numbers import Integral, Real
-from typing import Any, ParamSpec, TypeVar, Unpack, get_args, get_origin
+from typing import Any, Unpack, get_args, get_origin
 
 from ngramdb.errors import ParameterError, option, require
-
-Signature = ParamSpec("Signature")
-Returned = TypeVar("Returned")
 
 
 def whole_number(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
@@ -49,19 +45,6 @@ def finite_number(value: Any, name: str) -> float:
 def one_of(value: Any, name: str, choices: Collection[str]) -> None:
     """Raise ParameterError unless the value of the option `name` is one of `choices`."""
     require(value in tuple(choices), f"{option(name)} must be one of {', '.join(choices)}")
-
-
-def checks_keywords(function: Callable[Signature, Returned]) -> Callable[Signature, Returned]:
-    """Wrap a function so that an unknown keyword raises ParameterError, like any bad option."""
-    known = inspect.signature(function).parameters.keys()
-
-    @wraps(function)
-    def checked(*args: Signature.args, **keywords: Signature.kwargs) -> Returned:
-        if unknown := keywords.keys() - known:
-            raise ParameterError(f"unknown argument: {', '.join(sorted(unknown))}")
-        return function(*args, **keywords)
-
-    return checked
 
 
 def split_options(options: Mapping[str, Any], group: type) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -13,7 +13,7 @@ from ngramdb._util.spool import Spool
 
 
 @dataclass(frozen=True, slots=True)
-class Rows:
+class KeyedRows:
     """Rows of a table, held as a matrix of keys and one of values, with a column for each row."""
 
     keys: Array
@@ -22,43 +22,49 @@ class Rows:
     def __len__(self) -> int:
         return int(self.keys.shape[1])
 
-    def __getitem__(self, part: slice | Array) -> "Rows":
-        return Rows(self.keys[:, part], self.values[:, part])
+    def __getitem__(self, part: slice | Array) -> "KeyedRows":
+        return KeyedRows(self.keys[:, part], self.values[:, part])
 
-    def of_model(self, model: int) -> "Rows":
+    def of_model(self, model: int) -> "KeyedRows":
         """Return these rows with a model's id put before each key."""
-        return Rows(np.vstack([np.full(len(self), model, self.keys.dtype), self.keys]), self.values)
+        return KeyedRows(
+            np.vstack([np.full(len(self), model, self.keys.dtype), self.keys]), self.values
+        )
 
-    def where(self, wanted: Array) -> "Rows":
+    def where(self, wanted: Array) -> "KeyedRows":
         """Return the rows for which the boolean mask `wanted` is true."""
         if wanted.all():
             return self
-        return Rows(self.keys.compress(wanted, axis=1), self.values.compress(wanted, axis=1))
+        return KeyedRows(self.keys.compress(wanted, axis=1), self.values.compress(wanted, axis=1))
 
     @staticmethod
-    def join(parts: Sequence["Rows"]) -> "Rows":
+    def join(parts: Sequence["KeyedRows"]) -> "KeyedRows":
         """Return the rows of all the parts, one part after another."""
         keys = np.concatenate([part.keys for part in parts], axis=1)
-        return Rows(keys, np.concatenate([part.values for part in parts], axis=1))
+        return KeyedRows(keys, np.concatenate([part.values for part in parts], axis=1))
 
-    def summed(self) -> "Rows":
+    def summed(self) -> "KeyedRows":
         """Sort the rows, add up the values of equal keys, and drop rows whose sums are all 0."""
         order = lexical_order(self.keys)
         keys, values = self.keys.take(order, axis=1), self.values.take(order, axis=1)
         starts = group_starts(keys)
-        rows = Rows(keys.take(starts, axis=1), group_sums(values, starts))
+        rows = KeyedRows(keys.take(starts, axis=1), group_sums(values, starts))
         return rows.where(np.asarray(rows.values.any(axis=0)))
 
-    def firsts(self) -> "Rows":
+    def firsts(self) -> "KeyedRows":
         """Return the first row that has each key, in key order."""
         order = lexical_order(self.keys)
         order = order.take(group_starts(self.keys.take(order, axis=1)))
-        return Rows(self.keys.take(order, axis=1), self.values.take(order, axis=1).astype(np.int64))
+        return KeyedRows(
+            self.keys.take(order, axis=1), self.values.take(order, axis=1).astype(np.int64)
+        )
 
-    def narrowed(self) -> "Rows":
+    def narrowed(self) -> "KeyedRows":
         """Return these rows with their values in the smallest integer type that holds them."""
         largest = max(int(self.values.max(initial=0)), -int(self.values.min(initial=0)))
-        return Rows(self.keys, self.values.astype(np.min_scalar_type(-largest - 1), copy=False))
+        return KeyedRows(
+            self.keys, self.values.astype(np.min_scalar_type(-largest - 1), copy=False)
+        )
 
     def count_up_to(self, key: Sequence[int]) -> int:
         """Return how many of these sorted rows have this key or a smaller one."""
@@ -91,9 +97,9 @@ class _Run:
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         self.unread: list[_Extent] = []
-        self.buffer: Rows | None = None
+        self.buffer: KeyedRows | None = None
 
-    def append(self, rows: Rows) -> None:
+    def append(self, rows: KeyedRows) -> None:
         """Write rows to the spill file as the next part of this run."""
         rows = rows.narrowed()
         key = "key", np.int32, (len(rows.keys),)
@@ -104,7 +110,7 @@ class _Run:
         offset, _ = self._spool.append(records.view(np.uint8).data)
         self.unread.append(_Extent(offset, len(rows), record))
 
-    def fill(self, size: int) -> Rows | None:
+    def fill(self, size: int) -> KeyedRows | None:
         """Top the buffer up to `size` rows and return it, or None once the run is used up."""
         parts = [self.buffer] if self.buffer else []
         missing = size - sum(map(len, parts))
@@ -113,13 +119,13 @@ class _Run:
             rows = min(missing, extent.rows)
             data = self._spool.read(extent.offset, rows * extent.record.itemsize)
             records = np.frombuffer(data, extent.record)
-            parts.append(Rows(records["key"].T.copy(), records["value"].T.copy()))
+            parts.append(KeyedRows(records["key"].T.copy(), records["value"].T.copy()))
             extent.offset += len(data)
             extent.rows -= rows
             missing -= rows
             if not extent.rows:
                 del self.unread[0]
-        self.buffer = Rows.join(parts) if parts else None
+        self.buffer = KeyedRows.join(parts) if parts else None
         return self.buffer
 
 
@@ -131,24 +137,27 @@ class Sorter:
     """
 
     def __init__(
-        self, batch_size: int, spill_dir: str | None, combine: Callable[[Rows], Rows] = Rows.summed
+        self,
+        batch_size: int,
+        spill_dir: str | None,
+        combine: Callable[[KeyedRows], KeyedRows] = KeyedRows.summed,
     ) -> None:
         self._combine = combine
         self._batch_size = batch_size
         self._spool = Spool(spill_dir)
-        self._unsorted: list[Rows] = []
+        self._unsorted: list[KeyedRows] = []
         self._unsorted_rows = 0
         self._runs: list[_Run] = []
         self.sorted_rows = 0
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: KeyedRows) -> None:
         """Add rows in any order."""
         self._unsorted.append(rows.narrowed())
         self._unsorted_rows += len(rows)
         if self._unsorted_rows >= self._batch_size:
             self.flush()
 
-    def add_run(self, rows: Rows) -> None:
+    def add_run(self, rows: KeyedRows) -> None:
         """Add rows that are already distinct and in key order."""
         self.sorted_rows += len(rows)
         if rows:
@@ -159,7 +168,7 @@ class Sorter:
             else:
                 self._runs[-1].append(rows)
 
-    def continue_run(self, rows: Rows) -> None:
+    def continue_run(self, rows: KeyedRows) -> None:
         """Add distinct rows in key order that all come after those of the last run."""
         if not self._runs:
             self._runs.append(_Run(self._spool))
@@ -169,16 +178,16 @@ class Sorter:
     def flush(self) -> None:
         """Sort the rows that `add` has gathered, and make them a run."""
         if self._unsorted:
-            rows = Rows.join(self._unsorted)
+            rows = KeyedRows.join(self._unsorted)
             self._unsorted, self._unsorted_rows = [], 0
             self.add_run(self._combine(rows))
 
-    def blocks(self) -> Iterator[Rows]:
+    def blocks(self) -> Iterator[KeyedRows]:
         """Yield all the rows in key order, combined, a block at a time. This uses the sorter up."""
         if not any(run.unread for run in self._runs):  # it is all in memory, so one sort will do
             parts = [run.buffer for run in self._runs if run.buffer] + self._unsorted
             self._runs, self._unsorted = [], []
-            if parts and (rows := self._combine(Rows.join(parts))):
+            if parts and (rows := self._combine(KeyedRows.join(parts))):
                 yield rows
         self.flush()
         runs, self._runs = self._runs, []
@@ -195,7 +204,7 @@ class Sorter:
     def close(self) -> None:
         self._spool.close()
 
-    def _merge(self, runs: list[_Run]) -> Iterator[Rows]:
+    def _merge(self, runs: list[_Run]) -> Iterator[KeyedRows]:
         """Merge sorted runs, and yield their combined rows in blocks of growing size."""
         size = min(_FIRST_BLOCK_ROWS, self._batch_size)
         while runs:
@@ -211,7 +220,7 @@ class Sorter:
                 parts.append(rows[:cut])
                 run.buffer = rows[cut:]
             if len(parts) == 1:  # one run is in order already
-                yield Rows(parts[0].keys, parts[0].values.astype(np.int64))
-            elif parts and (block := self._combine(Rows.join(parts))):
+                yield KeyedRows(parts[0].keys, parts[0].values.astype(np.int64))
+            elif parts and (block := self._combine(KeyedRows.join(parts))):
                 yield block
             size = min(2 * size, max(self._batch_size // 2, 1))

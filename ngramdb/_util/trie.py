@@ -11,7 +11,7 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, group_numbers, group_starts
 from ngramdb._util.loops import loop, prefetch, u64
-from ngramdb._util.sorter import Rows
+from ngramdb._util.sorter import KeyedRows
 from ngramdb._util.spool import Workspace
 from ngramdb.errors import DamageError
 
@@ -100,20 +100,20 @@ def parents_of(orders: Sequence[TrieOrder], ngrams: Array) -> Array:
     return rows_of(orders, contexts).take(group_numbers(starts, ngrams.shape[1]))
 
 
-def whole_contexts(blocks: Iterable[Rows], size: int) -> Iterator[Rows]:
+def whole_contexts(blocks: Iterable[KeyedRows], size: int) -> Iterator[KeyedRows]:
     """Cut sorted rows into blocks of about `size`, without splitting any context's followers."""
-    pending: list[Rows] = []
+    pending: list[KeyedRows] = []
     for block in blocks:
         pending.append(block)
         if sum(map(len, pending)) >= size:
-            rows, done = Rows.join(pending), 0
+            rows, done = KeyedRows.join(pending), 0
             starts = group_starts(rows.keys[:-1])
             for cut in starts[group_starts(starts[None] // size)][1:].tolist():
                 yield rows[done:cut]
                 done = cut
             pending = [rows[done:]]
     if pending:
-        yield Rows.join(pending)
+        yield KeyedRows.join(pending)
 
 
 @loop(microseconds=3)

@@ -11,7 +11,6 @@ from ngramdb import limits
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.outfiles import Guard, output_file
 from ngramdb._util.progress import ProgressMeter
-from ngramdb.db.condition import Condition
 from ngramdb.db.damage import checked_object
 from ngramdb.db.selection import (
     Selected,
@@ -23,6 +22,7 @@ from ngramdb.db.selection import (
 )
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import Entry
+from ngramdb.db.user_sql import Condition
 from ngramdb.documents.contents import bounds
 from ngramdb.documents.fields import VIEW_COLUMNS
 from ngramdb.documents.texts import SourceText

@@ -23,8 +23,7 @@ from ngramdb.files.corpus import Item, Texts, estimated_tokens, texts_in
 from ngramdb.lm.adapting import ADAPTING_BATCH_CHARS, DocumentScorer
 from ngramdb.lm.encoding import batch_chars
 from ngramdb.lm.handles import ModelHandle
-from ngramdb.lm.perplexity import require_perplexity
-from ngramdb.lm.score import score_batch
+from ngramdb.lm.score import require_perplexity, score_batch
 from ngramdb.results import Correction, Score
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath
 

@@ -20,7 +20,7 @@ import click
 import ngramdb
 from ngramdb.cli import applying, inspecting, maintaining, scoring, searching, serving, writing
 from ngramdb.cli.command import Command
-from ngramdb.cli.terminal import WarningPrinter, printable, shell_message
+from ngramdb.cli.output import WarningPrinter, printable, shell_message
 
 _INTERRUPTED = 130  # the exit status by which shells report SIGINT
 _CLOSED_PIPE = (errno.EPIPE, errno.EINVAL) if os.name == "nt" else (errno.EPIPE,)

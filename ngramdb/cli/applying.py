@@ -12,7 +12,15 @@ from ngramdb._util.arguments import whole_number
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, command, flag, hide, option
 from ngramdb.cli.options import pass_model
-from ngramdb.cli.output import format_value, print_json, print_result, print_results, print_table
+from ngramdb.cli.output import (
+    format_value,
+    print_json,
+    print_result,
+    print_results,
+    print_table,
+    printable,
+    progress_bars,
+)
 from ngramdb.cli.records import (
     DOCUMENT_COLUMN,
     Column,
@@ -22,7 +30,6 @@ from ngramdb.cli.records import (
     print_each,
     write_output,
 )
-from ngramdb.cli.terminal import printable, progress_bars
 from ngramdb.results import classification_fields, fields_of
 
 _RANKS_SHOWN = 10

@@ -20,11 +20,11 @@ from ngramdb.cli.output import (
     print_results,
     print_table,
     print_written,
+    progress_bars,
     refuse_csv_with_json,
 )
 from ngramdb.cli.records import Records, pass_records, print_each
 from ngramdb.cli.searching import stopwords_option
-from ngramdb.cli.terminal import progress_bars
 from ngramdb.errors import warn
 from ngramdb.modelfiles.export_options import CASES, export_formats
 from ngramdb.results import row_fields

@@ -9,8 +9,14 @@ import ngramdb
 from ngramdb.cli import options
 from ngramdb.cli.command import command, flag, option
 from ngramdb.cli.options import PATH
-from ngramdb.cli.output import format_value, print_changes, print_json, print_result, print_results
-from ngramdb.cli.terminal import progress_bars
+from ngramdb.cli.output import (
+    format_value,
+    print_changes,
+    print_json,
+    print_result,
+    print_results,
+    progress_bars,
+)
 
 
 @command

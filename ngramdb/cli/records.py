@@ -18,8 +18,7 @@ import ngramdb
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, Callback, Decorator, Heading, flag, option, option_group
 from ngramdb.cli.options import open_corpus
-from ngramdb.cli.output import print_json, print_table, print_written
-from ngramdb.cli.terminal import progress_bars
+from ngramdb.cli.output import print_json, print_table, print_written, progress_bars
 from ngramdb.errors import warn
 from ngramdb.results import fields_of
 

@@ -23,6 +23,7 @@ from ngramdb.cli.output import (
     print_result,
     print_results,
     print_table,
+    progress_bars,
     refuse_csv_with_json,
 )
 from ngramdb.cli.records import (
@@ -34,7 +35,6 @@ from ngramdb.cli.records import (
     with_records,
     write_output,
 )
-from ngramdb.cli.terminal import progress_bars
 from ngramdb.errors import warn
 from ngramdb.results import prob_fields, score_fields
 from ngramdb.settings import ResourceOptions

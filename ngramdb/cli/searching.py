@@ -24,6 +24,8 @@ from ngramdb.cli.output import (
     print_results,
     print_table,
     print_written,
+    printable,
+    progress_bars,
     refuse_csv_with_json,
 )
 from ngramdb.cli.records import (
@@ -34,7 +36,6 @@ from ngramdb.cli.records import (
     print_each,
     write_output,
 )
-from ngramdb.cli.terminal import printable, progress_bars
 from ngramdb.results import match_cells
 from ngramdb.settings import MEASURES, SIDES, SORTS
 

@@ -8,8 +8,7 @@ import ngramdb
 from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, Heading, command, flag, option
 from ngramdb.cli.options import PATH, expand_wildcards
-from ngramdb.cli.output import print_changes, print_table
-from ngramdb.cli.terminal import progress_bars
+from ngramdb.cli.output import print_changes, print_table, progress_bars
 
 _update_flag = flag("--update", "Replace sources whose text or fields have changed.")
 

@@ -22,8 +22,8 @@ from ngramdb.lm.stored import PreloadedModel, StoredModel
 from ngramdb.modelfiles.format import model_format
 from ngramdb.modelfiles.tables import LOG_ZERO, DecoderState, Stepper
 from ngramdb.settings import EstimatorOptions, Mix
-from ngramdb.text.basic_tokenizers import Verbatim
 from ngramdb.text.symbols import START, STOP
+from ngramdb.text.tokenizer import Verbatim
 
 Word = str | bytes
 

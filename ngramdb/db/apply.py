@@ -1,4 +1,9 @@
-"""The last stage of a write, which turns a delta into new rows of counts and totals.
+"""The last stage of a write, which turns a signed delta into new rows of counts and totals.
+
+A key is the model's id and then the n-gram, so that one pass serves any number of models. Each
+n-gram has two values: its raw count and its adjusted count. Only n-grams that nothing can extend
+to the left are counted from text: those of the highest order and those that begin with `<s>`. The
+rest follow from them when the delta is applied, highest order first.
 
 A write puts these rows in the tables, and `check` compares them with the tables.
 """
@@ -10,21 +15,107 @@ from functools import partial
 
 import numpy as np
 
-from ngramdb._util.arrays import Array, group_starts
-from ngramdb._util.sorter import Rows
+from ngramdb._util.arrays import Array, group_starts, tallied
+from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.threads import read_ahead
 from ngramdb.db import bulk, schema
 from ngramdb.db.damage import damaged
-from ngramdb.db.delta import Delta
 from ngramdb.db.ledger import PendingTexts
 from ngramdb.db.pages import PageWriter, has_plain_pages
 from ngramdb.db.schema import Table
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.transaction import Transaction
 from ngramdb.lm.smoothing.estimator import LARGEST_TALLIED, summaries
-from ngramdb.text.symbols import STOP_ID, UNKNOWN_ID
+from ngramdb.settings import Resources
+from ngramdb.text.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN_ID
+from ngramdb.text.windows import windows
 
-TableRows = tuple[Table, Rows]
+
+def count_batch(batch: Array, order: int, sign: int) -> list[KeyedRows]:
+    """Count a batch's n-grams, and return one sorted run of rows for each order that has any.
+
+    The batch has two rows: token ids, starting with their history, and the model of each. `sign` is
+    1 to add the text and -1 to remove it. This runs on a worker.
+    """
+    ids, models = batch
+    keys = np.vstack([models[order - 1 :], windows(ids, order)])
+    keys, counts = tallied(keys)
+    counted = KeyedRows(keys, sign * counts[None])
+    lengths = (keys[1:] != NO_ID).sum(axis=0, dtype=np.int8)
+    runs = []
+    for n in range(1, order + 1):
+        if rows := counted.where(lengths == n):
+            ngrams = rows.keys[[0, *range(-n, 0)]]
+            runs.append(_with_adjusted(ngrams, rows.values[0], order).narrowed())
+    return runs
+
+
+def _with_adjusted(keys: Array, counts: Array, order: int) -> KeyedRows:
+    """Return rows that hold each n-gram's raw count and its starting adjusted count.
+
+    That is the raw count for an n-gram that begins with `<s>`, and 0 for any other. The highest
+    order always gets 0, since it is only ever asked for raw counts.
+    """
+    adjusted = counts * (keys[1] == START_ID) if len(keys) - 1 < order else np.zeros_like(counts)
+    return KeyedRows(keys, np.array([counts, adjusted]))
+
+
+def _suffixes(keys: Array) -> Array:
+    """Return the keys without each n-gram's first token, keeping the model's id."""
+    return np.concatenate([keys[:1], keys[2:]])
+
+
+class Delta:
+    """Pending changes to the counts of n-grams of every order, sorted in bounded memory."""
+
+    def __init__(self, order: int, resources: Resources) -> None:
+        self.order = order
+        self.batch_size = resources.batch_size(order)
+        self._sorters = [Sorter(self.batch_size, resources.spill_dir) for _ in range(order)]
+
+    def add_run(self, rows: KeyedRows) -> None:
+        """Add rows of one order that are distinct and in key order."""
+        self._sorters[len(rows.keys) - 2].add_run(rows)
+
+    def add_counts(self, model: int, ngrams: Array, counts: Array) -> None:
+        """Add n-grams of one order from a count file, with their counts.
+
+        A count file lists the lower orders itself, so the count that `pass_down` will later add to
+        each n-gram's suffix is subtracted here.
+        """
+        keys = np.vstack([np.full_like(ngrams[0], model), ngrams])
+        self.add_run(_with_adjusted(keys, counts, self.order).summed())
+        if len(ngrams) > 1:
+            self.add_run(
+                KeyedRows(_suffixes(keys), np.array([-counts, np.zeros_like(counts)])).summed()
+            )
+
+    def pass_down(self, keys: Array, counts: Array, births: Array) -> None:
+        """Add the changes of some n-grams to their suffixes, which are one order lower.
+
+        `counts` changes a suffix's raw count. `births` changes its adjusted count, the number of
+        its distinct left neighbours: it is 1 for a new n-gram, -1 for one that has gone, or else 0.
+        """
+        if (n := len(keys) - 1) > 1:
+            self._sorters[n - 2].add(KeyedRows(_suffixes(keys), np.array([counts, births])))
+
+    def blocks(self, n: int) -> Iterator[KeyedRows]:
+        """Yield the changes of order `n` in key order. Pass the higher orders down first."""
+        return self._sorters[n - 1].blocks()
+
+    def estimate(self) -> int:
+        """Return roughly how many rows will change, for a progress bar.
+
+        The estimate allows for lower orders having fewer rows.
+        """
+        return sum(sorter.sorted_rows for sorter in self._sorters) * max(self.order, 2) * 2 // 5
+
+    def close(self) -> None:
+        for sorter in self._sorters:
+            sorter.close()
+
+
+TableRows = tuple[Table, KeyedRows]
 
 TOTALS = "documents", "sentences", "tokens", "vocab_size"  # columns of `_models`
 _VOCAB_SIZE = f"""2 + iif(
@@ -79,7 +170,7 @@ def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
     The highest order comes first, and each table's rows are in key order. `before` gives the old
     counts, and is None if none of the delta's models has any yet.
     """
-    tallies: list[Rows] = []
+    tallies: list[KeyedRows] = []
     for n in range(delta.order, 0, -1):
         held = None  # the last block's contexts; the final one may continue in the next block
         for block in delta.blocks(n):
@@ -89,7 +180,7 @@ def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
                 new = old + new
             if new.min() < 0:
                 raise damaged("the counts are lower than the kept text's")
-            yield schema.grams[n], Rows(block.keys, new)
+            yield schema.grams[n], KeyedRows(block.keys, new)
 
             starts = group_starts(block.keys[:-1])
             gains = _summaries(new, starts)
@@ -99,7 +190,7 @@ def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
                 births -= old[0] > 0
             delta.pass_down(block.keys, block.values[0], births)
             tallies.append(_tally_gains(n, block.keys[0], new, old))
-            contexts = Rows(block.keys[:-1].take(starts, axis=1), gains)
+            contexts = KeyedRows(block.keys[:-1].take(starts, axis=1), gains)
             if held:
                 if np.array_equal(held[-1:].keys, contexts[:1].keys):
                     gains[:, :1] += held[-1:].values
@@ -109,9 +200,9 @@ def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
         if held:
             yield _summary_rows(held, before)
     if tallies:
-        table, sums = schema.counts_of_counts, Rows.join(tallies).summed()
+        table, sums = schema.counts_of_counts, KeyedRows.join(tallies).summed()
         earlier = bulk.get(before.driver, table, None, sums.keys, ["ngrams"]) if before else 0
-        yield table, Rows(sums.keys, sums.values + earlier)
+        yield table, KeyedRows(sums.keys, sums.values + earlier)
 
 
 def _summaries(counts: Array, starts: Array) -> Array:
@@ -120,7 +211,7 @@ def _summaries(counts: Array, starts: Array) -> Array:
     return np.concatenate([summaries(row, starts) if row.any() else none for row in counts])
 
 
-def _summary_rows(gains: Rows, before: Snapshot | None) -> TableRows:
+def _summary_rows(gains: KeyedRows, before: Snapshot | None) -> TableRows:
     """Add gains to contexts' old summaries, and return the new rows of their table.
 
     A context that is left with too few followers for a summary gets zeros, which delete its row.
@@ -139,10 +230,10 @@ def _summary_rows(gains: Rows, before: Snapshot | None) -> TableRows:
             old[:, growing[places[starts]]] = _summaries(counts, starts)
         new = old + new
     has_summary = new[_FOLLOWERS] >= schema.SUMMARY_FOLLOWERS
-    return table, Rows(gains.keys, new * has_summary).where(had_summary | has_summary)
+    return table, KeyedRows(gains.keys, new * has_summary).where(had_summary | has_summary)
 
 
-def _tally_gains(n: int, models: Array, new: Array, old: Array | None) -> Rows:
+def _tally_gains(n: int, models: Array, new: Array, old: Array | None) -> KeyedRows:
     """Return the changes to the counts of counts, keyed like their table. `models` is sorted."""
     first = int(models[0])
     shape = int(models[-1]) - first + 1, len(schema.KINDS), _TALLIES
@@ -155,13 +246,15 @@ def _tally_gains(n: int, models: Array, new: Array, old: Array | None) -> Rows:
     gains = tallies(new) if old is None else tallies(new) - tallies(old)
     gains[..., 0] = 0
     model, kind, count = places = gains.nonzero()
-    return Rows(np.array([model + first, np.full(len(kind), n), kind, count]), gains[places][None])
+    return KeyedRows(
+        np.array([model + first, np.full(len(kind), n), kind, count]), gains[places][None]
+    )
 
 
 @contextmanager
 def _row_writer(
     transaction: Transaction, is_large: bool
-) -> Iterator[Callable[[Table, Rows], None]]:
+) -> Iterator[Callable[[Table, KeyedRows], None]]:
     """Lend a function that writes rows. A draft's first counts are written as whole pages."""
     driver, draft = transaction.connection.driver, transaction.draft
     is_first = (
@@ -174,7 +267,7 @@ def _row_writer(
         yield partial(bulk.put, driver)
         return
 
-    def put(table: Table, rows: Rows) -> None:
+    def put(table: Table, rows: KeyedRows) -> None:
         rows = rows.where(rows.values[0] > 0)
         pages.append(table.name, [*rows.keys, *rows.values])
 

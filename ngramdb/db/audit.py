@@ -9,9 +9,8 @@ import numpy as np
 
 from ngramdb._util.threads import read_ahead
 from ngramdb.db import bulk, schema
-from ngramdb.db.apply import TOTALS, TOTALS_QUERY, new_rows
+from ngramdb.db.apply import TOTALS, TOTALS_QUERY, Delta, new_rows
 from ngramdb.db.connection import Connection, allow_interrupts
-from ngramdb.db.delta import Delta
 from ngramdb.db.imported import ImportDigest, ImportedTables
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.models import has_right_constants

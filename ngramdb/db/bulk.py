@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb._util.sorter import Rows
+from ngramdb._util.sorter import KeyedRows
 from ngramdb._util.threads import overlapped
 from ngramdb.db.damage import COUNT, ID, checked_row, checked_rows, damaged
 from ngramdb.db.schema import Table, arpa, grams
@@ -81,7 +81,7 @@ def get(
     return values
 
 
-def put(driver: sqlite3.Connection, table: Table, rows: Rows) -> None:
+def put(driver: sqlite3.Connection, table: Table, rows: KeyedRows) -> None:
     """Write rows whose keys start with a model's id, and delete those whose first value is 0."""
     alive = rows.values[0] > 0
     replace_rows(driver, table, rows.where(alive))
@@ -95,7 +95,7 @@ def put(driver: sqlite3.Connection, table: Table, rows: Rows) -> None:
         )
 
 
-def replace_rows(driver: sqlite3.Connection, table: Table, rows: Rows) -> None:
+def replace_rows(driver: sqlite3.Connection, table: Table, rows: KeyedRows) -> None:
     """Insert rows, replacing any that have the same keys."""
     if len(rows) < _WORTH_PACKING:
         plain = np.concatenate([rows.keys, rows.values]).T
@@ -113,7 +113,7 @@ def scan(
     values: list[str],
     fetch: Callable[[str, list[int]], Array] | None = None,
     jobs: int = 1,
-) -> Iterator[Rows]:
+) -> Iterator[KeyedRows]:
     """Yield the keys and the columns `values` of a model's rows, in blocks and in key order.
 
     `fetch` may run the query for a block, and parse its `integers`, on each of `jobs` threads.
@@ -123,11 +123,13 @@ def scan(
     lists = ", ".join(f"group_concat({column})" for column in keys + values)
     largest, last = last_unigram_id(driver, table, model), [-1] * len(keys)
 
-    def block(bounds: tuple[str, list[int]]) -> Rows:
+    def block(bounds: tuple[str, list[int]]) -> KeyedRows:
         query, arguments = f"SELECT {lists} FROM {table.name} WHERE {bounds[0]}", bounds[1]
         run = fetch or (lambda *given: integers(driver.execute(*given).fetchone()))
         found = run(query, arguments)
-        return Rows(checked_ids(found[: len(keys)], largest).astype(np.int32), found[len(keys) :])
+        return KeyedRows(
+            checked_ids(found[: len(keys)], largest).astype(np.int32), found[len(keys) :]
+        )
 
     for rows in filter(None, overlapped(block, _key_ranges(driver, table, [model]), jobs)):
         if rows.keys[:, 0].tolist() <= last or not _ascending(rows.keys):

@@ -13,12 +13,10 @@ import numpy as np
 
 from ngramdb import limits
 from ngramdb._util.arrays import Array
-from ngramdb.db.condition import Condition
 from ngramdb.db.damage import checked_object
-from ngramdb.db.documents import StoredContents
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.sources import Entry, field_kinds
-from ngramdb.db.user_sql import read_only_rows
+from ngramdb.db.sources import Entry, StoredContents, field_kinds
+from ngramdb.db.user_sql import Condition, read_only_rows
 from ngramdb.documents.condition_sql import (
     READ,
     Kind,

@@ -13,7 +13,7 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, distinct
 from ngramdb._util.progress import ProgressMeter
-from ngramdb._util.sorter import Rows, Sorter
+from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.threads import read_ahead
 from ngramdb.db import bulk, schema
 from ngramdb.db.damage import checked_row, damaged
@@ -45,7 +45,7 @@ class ImportDigest:
         self._word_keys = np.zeros(ids.max() + 1, np.uint64)
         self._word_keys[ids] = word_keys(words)
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: KeyedRows) -> None:
         """Count some rows of one order, and add them to the checksum."""
         self.ngrams[len(rows.keys) - 1] += len(rows)
         keys = ngram_keys(
@@ -99,7 +99,7 @@ class ImportedTables(BackoffTables, NgramListing):
             for rows in self.rows(n):
                 yield Entries(own_ids.take(rows.keys), *_checked_logs(rows.values))
 
-    def rows(self, n: int) -> Iterator[Rows]:
+    def rows(self, n: int) -> Iterator[KeyedRows]:
         """Yield all the n-grams of one order, as the table holds them.
 
         SQLite's errors name this store, even if the caller is writing the rows to another.
@@ -157,9 +157,11 @@ def write_import(
     store_ids = np.concatenate([[NO_ID], ids], dtype=np.int32)  # indexed by the listing's ids
     listed = 0
     for n, blocks in groupby(entries, lambda block: len(block.ngrams)):
-        with closing(Sorter(resources.batch_size(n), resources.spill_dir, Rows.firsts)) as sorter:
+        with closing(
+            Sorter(resources.batch_size(n), resources.spill_dir, KeyedRows.firsts)
+        ) as sorter:
             for block in blocks:
-                sorter.add(Rows(store_ids.take(block.ngrams), as_integers(block)))
+                sorter.add(KeyedRows(store_ids.take(block.ngrams), as_integers(block)))
                 listed += len(block.probs)
             sorter.flush()
             meter.expect(sorter.sorted_rows)

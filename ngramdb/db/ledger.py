@@ -17,15 +17,17 @@ from typing import NamedTuple
 from ngramdb._util.arrays import Array
 from ngramdb._util.spool import Spool
 from ngramdb.db.damage import ID, checked_row, checked_rows
-from ngramdb.db.documents import (
+from ngramdb.db.log import present_time
+from ngramdb.db.models import read_mixtures
+from ngramdb.db.sources import (
+    Entry,
     StoredContents,
     delete_documents,
+    entries,
+    entries_where,
     forget_removed_fields,
     insert_documents,
 )
-from ngramdb.db.log import present_time
-from ngramdb.db.models import read_mixtures
-from ngramdb.db.sources import Entry, entries, entries_where
 from ngramdb.db.transaction import Transaction
 from ngramdb.documents.contents import Contents, SpooledContents, checksum_of
 from ngramdb.documents.texts import wording_hash

@@ -12,19 +12,24 @@ import zlib
 from contextlib import closing, suppress
 from typing import BinaryIO
 
-from ngramdb._util.open_stores import DRAFT, LOCK, identities, open_store_files, own_files
-from ngramdb._util.outfiles import discard, output_path
+from ngramdb._util.outfiles import (
+    DRAFT,
+    LOCK,
+    discard,
+    identities,
+    open_store_files,
+    output_path,
+    own_files,
+)
 from ngramdb.db import schema
 from ngramdb.db.connection import allow_interrupts
-from ngramdb.db.database import Database, store_guard
-from ngramdb.db.documents import forget_removed_fields
+from ngramdb.db.database import Database, is_misbuilt, store_guard
 from ngramdb.db.format import require_file
 from ngramdb.db.log import Plan, forget_removed_names
 from ngramdb.db.readers import Reader
 from ngramdb.db.requested import RequestedSettings
-from ngramdb.db.sources import entries
+from ngramdb.db.sources import entries, forget_removed_fields
 from ngramdb.db.sqlite_errors import translate_errors
-from ngramdb.db.upgrading import is_misbuilt
 from ngramdb.db.writer import Writer, free_turn, writers_turn
 from ngramdb.errors import DamageError
 from ngramdb.results import Compaction, Upgrade

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.db.condition import Condition
-from ngramdb.db.documents import StoredContents
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.sources import Entry, entries, field_kinds
+from ngramdb.db.sources import Entry, StoredContents, entries, field_kinds
+from ngramdb.db.user_sql import Condition
 from ngramdb.documents.fields import column_names, joined_kinds
 from ngramdb.errors import warn
 

@@ -10,7 +10,7 @@ import numpy as np
 from cachetools import FIFOCache
 
 from ngramdb._util.arrays import Array
-from ngramdb._util.open_stores import declare_closed, declare_open, own_files
+from ngramdb._util.outfiles import declare_closed, declare_open, own_files
 from ngramdb.db import bulk, schema
 from ngramdb.db.connection import Connection, retry_while_busy
 from ngramdb.db.damage import COUNT, checked_row

@@ -1,11 +1,12 @@
-"""The execution of a user's own SQL, which may only read."""
+"""A user's own SQL, which may only read: whole statements, and conditions on documents."""
 
 import inspect
 import os
 import sqlite3
 from collections import namedtuple
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -15,11 +16,12 @@ from ngramdb._util.progress import OutOfTime, check_deadline, seconds_left
 from ngramdb.db.connection import allow_interrupts, error_name
 from ngramdb.db.database import Database
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.errors import QueryError
+from ngramdb.errors import QueryError, option, require
 from ngramdb.settings import Bindings
 
 if TYPE_CHECKING:
     import regex
+
 
 Row = tuple[Any, ...]
 Functions = Callable[[Snapshot], Mapping[str, Callable[..., Any]]]
@@ -203,3 +205,34 @@ def _authorize(action: int, name: str | None, argument: str | None, *_: object) 
     # SQLite asks this, and writes nothing, when it sets up a function such as json_each.
     allowed |= action == sqlite3.SQLITE_UPDATE and name == "sqlite_master"
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """An SQL expression as it was `given`, its parameters, and what messages call it."""
+
+    given: str
+    parameters: Bindings
+    called: str
+
+    @staticmethod
+    def of(where: str | None, parameters: Any = ()) -> "Condition | None":
+        """Check a caller's `where` and `parameters`, and return them, or None for no condition."""
+        if where is None:
+            require(not parameters, f"{option('parameters')} go with {option('where')}")
+            return None
+        require(
+            isinstance(where, str) and where.strip(),
+            f"{option('where')} must be an SQL condition, such as year < 1900",
+        )
+        require(
+            isinstance(parameters, Mapping | Sequence) and not isinstance(parameters, str | bytes),
+            f"{option('parameters')} must be a list of values, or a mapping of names to values",
+        )
+        return Condition(where, parameters, "the condition")
+
+    @staticmethod
+    def grouping(by: str) -> "Condition":
+        """Check a caller's `by`, and return it."""
+        require(isinstance(by, str) and by.strip(), f"{option('by')} must be a field, or SQL")
+        return Condition(by, (), option("by"))

@@ -14,9 +14,8 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb.db.damage import COUNT, checked_rows, damaged
-from ngramdb.db.documents import StoredContents
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.sources import OpenStore, entries
+from ngramdb.db.sources import OpenStore, StoredContents, entries
 from ngramdb.documents.identity import Sample, sampled, text_hashes
 
 _ROWS_AT_ONCE = 50_000

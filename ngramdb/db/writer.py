@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
-from ngramdb._util.open_stores import (
+from ngramdb._util.outfiles import (
     LOCK,
     Identity,
     declare_closed,

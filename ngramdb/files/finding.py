@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from ngramdb._util.open_stores import Identity, identities, identity, open_store_files
-from ngramdb._util.outfiles import compression_of
+from ngramdb._util.outfiles import Identity, compression_of, identities, identity, open_store_files
 from ngramdb.errors import InputError, few, option, require, warn
 from ngramdb.files import FORMATS, format_of
 from ngramdb.files.options import ReadOptions

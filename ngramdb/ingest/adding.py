@@ -18,10 +18,9 @@ from ngramdb._util.spool import Spool
 from ngramdb._util.threads import batches
 from ngramdb._util.workers import Workers
 from ngramdb.db.database import Database
-from ngramdb.db.documents import StoredContents
 from ngramdb.db.ledger import Ledger
 from ngramdb.db.log import Plan
-from ngramdb.db.sources import CELL_DELIMITER, Entry
+from ngramdb.db.sources import CELL_DELIMITER, Entry, StoredContents
 from ngramdb.db.transaction import Transaction
 from ngramdb.documents.contents import NO_FIELDS, Contents, SpooledBlobs, SpooledContents
 from ngramdb.documents.fields import with_fields
@@ -32,7 +31,6 @@ from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import has_columns, holds_counts
 from ngramdb.files.streams import NO_TEXT_FILES
 from ngramdb.ingest import syncing
-from ngramdb.ingest.count_files import complete_count_list, forget_count_list
 from ngramdb.ingest.counting import update_counts
 from ngramdb.ingest.reading import (
     CallersError,
@@ -41,6 +39,8 @@ from ngramdb.ingest.reading import (
     Reading,
     ReadJob,
     are_unchanged,
+    complete_count_list,
+    forget_count_list,
     read_files,
     read_texts,
 )

@@ -6,16 +6,14 @@ from itertools import islice
 
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.workers import Workers
+from ngramdb.db.apply import Delta
 from ngramdb.db.audit import count_problems, file_problems, import_problems
 from ngramdb.db.damage import checked_object
-from ngramdb.db.database import Database
-from ngramdb.db.delta import Delta
-from ngramdb.db.documents import StoredContents
+from ngramdb.db.database import MISBUILT, Database, is_misbuilt
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.sources import entries, field_kinds, texts_of, unpacked
+from ngramdb.db.sources import StoredContents, entries, field_kinds, texts_of, unpacked
 from ngramdb.db.transaction import TokenIds
-from ngramdb.db.upgrading import MISBUILT, is_misbuilt
 from ngramdb.documents.contents import checksum_of
 from ngramdb.documents.texts import wording_hash
 from ngramdb.errors import DamageError, StoreError

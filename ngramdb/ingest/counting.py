@@ -17,9 +17,8 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import batches
 from ngramdb._util.workers import Workers
-from ngramdb.db.apply import apply, update_totals
+from ngramdb.db.apply import Delta, apply, count_batch, update_totals
 from ngramdb.db.connection import Connection
-from ngramdb.db.delta import Delta, count_batch
 from ngramdb.db.imported import delete_import
 from ngramdb.db.ledger import Ledger, PendingTexts
 from ngramdb.db.sources import Entry, kept_chunks, texts_of, unpacked

@@ -14,10 +14,8 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.spool import Spool
 from ngramdb._util.threads import batches
 from ngramdb._util.workers import Workers
-from ngramdb.db.condition import Condition
 from ngramdb.db.copying import CarriedTuning
 from ngramdb.db.database import Database
-from ngramdb.db.documents import StoredContents
 from ngramdb.db.format import saved_examples
 from ngramdb.db.imported import ImportedTables
 from ngramdb.db.ledger import Ledger
@@ -25,10 +23,11 @@ from ngramdb.db.log import Plan
 from ngramdb.db.requested import RequestedSettings, described, require_same
 from ngramdb.db.selection import Selected, all_sources, select
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.sources import Entry
+from ngramdb.db.sources import Entry, StoredContents
 from ngramdb.db.sqlite_errors import translate_errors
 from ngramdb.db.stored_vocabulary import StoredVocabulary
 from ngramdb.db.transaction import Transaction, fixed_vocabulary
+from ngramdb.db.user_sql import Condition
 from ngramdb.db.withheld import WithheldTables, new_removal
 from ngramdb.documents.contents import Contents, DocumentRows, SpooledBlobs, SpooledContents
 from ngramdb.documents.identity import UNPAIRED, DocumentKeys, partners, text_hashes

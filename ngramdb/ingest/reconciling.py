@@ -14,10 +14,9 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, ranges
 from ngramdb._util.spool import Spool
-from ngramdb.db.documents import StoredContents
 from ngramdb.db.ledger import Change, Ledger
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.sources import Entry, entries, field_kinds
+from ngramdb.db.sources import Entry, StoredContents, entries, field_kinds
 from ngramdb.db.withheld import name_hash
 from ngramdb.documents.contents import NO_FIELDS, Contents, DocumentRows, SpooledContents
 from ngramdb.documents.fields import dumped_kinds, joined_kinds

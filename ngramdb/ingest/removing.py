@@ -8,14 +8,13 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.progress import allotted_time
 from ngramdb._util.spool import Spool
 from ngramdb._util.workers import Workers
-from ngramdb.db.condition import Condition
 from ngramdb.db.database import Database
-from ngramdb.db.documents import StoredContents
 from ngramdb.db.ledger import Ledger
 from ngramdb.db.log import Plan
 from ngramdb.db.selection import all_sources, select
-from ngramdb.db.sources import Entry, entries
+from ngramdb.db.sources import Entry, StoredContents, entries
 from ngramdb.db.transaction import Transaction
+from ngramdb.db.user_sql import Condition
 from ngramdb.db.withheld import Marks, WithheldTables, name_hash, new_removal
 from ngramdb.documents.identity import plain_field_hashes, sample_of, text_hashes
 from ngramdb.documents.texts import cut_text

@@ -9,14 +9,13 @@ from contextlib import closing, contextmanager
 from itertools import groupby
 from operator import attrgetter
 
-from ngramdb._util.open_stores import identities
+from ngramdb._util.outfiles import identities
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.spool import Spool
 from ngramdb._util.workers import Workers
 from ngramdb.db.audit import import_problems, totals_by_model
 from ngramdb.db.copying import copy_mixtures, copy_origins, copy_tuning
 from ngramdb.db.database import Database
-from ngramdb.db.documents import StoredContents
 from ngramdb.db.format import saved_examples
 from ngramdb.db.imported import ImportedTables
 from ngramdb.db.ledger import Change, Ledger
@@ -24,7 +23,7 @@ from ngramdb.db.log import Plan
 from ngramdb.db.maintenance import is_sealed
 from ngramdb.db.requested import require_same
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.sources import Entry, entries
+from ngramdb.db.sources import Entry, StoredContents, entries
 from ngramdb.db.sqlite_errors import translate_errors
 from ngramdb.db.transaction import Transaction
 from ngramdb.db.withheld import WithheldTables

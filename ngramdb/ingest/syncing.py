@@ -16,9 +16,8 @@ import numpy as np
 
 from ngramdb._util.arguments import Quota
 from ngramdb._util.arrays import Array
-from ngramdb.db.documents import StoredContents
 from ngramdb.db.ledger import Ledger
-from ngramdb.db.sources import DEPTH, NOTES, TABLE_PATH, Entry, OpenStore, entries
+from ngramdb.db.sources import DEPTH, NOTES, TABLE_PATH, Entry, OpenStore, StoredContents, entries
 from ngramdb.db.transaction import Transaction
 from ngramdb.documents.identity import NO_HASHES, equal_pairs, exact_hashes
 from ngramdb.errors import InputError, SourceError, few, option, warn

@@ -15,7 +15,7 @@ from ngramdb.errors import ModelError
 from ngramdb.files.corpus import Texts, paths_of
 from ngramdb.lm.building import counted_models
 from ngramdb.lm.encoding import corpus_windows
-from ngramdb.lm.perplexity import PerplexityTotals
+from ngramdb.lm.score import PerplexityTotals
 from ngramdb.lm.smoothing import ESTIMATORS
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.lm.stored import StoredModel

@@ -14,7 +14,7 @@ from cachetools import FIFOCache
 from ngramdb._util.arrays import Array, distinct, group_numbers, group_starts, log10s, ranges
 from ngramdb._util.loops import loop, prefetch, u64
 from ngramdb._util.progress import check_deadline
-from ngramdb._util.sorter import Rows
+from ngramdb._util.sorter import KeyedRows
 from ngramdb._util.spool import Column, Workspace
 from ngramdb._util.threads import release_freed_blocks
 from ngramdb._util.trie import TrieOrder, parents_of, rows_of, whole_contexts
@@ -98,7 +98,9 @@ class CountTrie(Lookup):
             stored.ngrams(n, [stored.kind(n)], workspace.resources.jobs)
             for n in range(1, order + 1)
         ]
-        unigrams = Rows.join([Rows(np.zeros((1, 1), np.int32), np.zeros((1, 1), int)), *scans[0]])
+        unigrams = KeyedRows.join(
+            [KeyedRows(np.zeros((1, 1), np.int32), np.zeros((1, 1), int)), *scans[0]]
+        )
         self._spare_id = int(unigrams.keys.max(initial=STOP_ID)) + 1  # stands for all higher ones
         ids, counts = np.arange(self._spare_id + 1), np.zeros(self._spare_id + 1, np.int64)
         counts[unigrams.keys[0]] = unigrams.values[0]

@@ -12,11 +12,10 @@ from ngramdb.files.corpus import Texts, running_text
 from ngramdb.files.streams import string_blocks
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.results import ProgressCallback
-from ngramdb.text.basic_tokenizers import Characters, Whitespace, Words
 from ngramdb.text.chunks import Chunk
 from ngramdb.text.places import token_places
 from ngramdb.text.symbols import SPACE, STOP_ID, is_word
-from ngramdb.text.tokenizer import GIVEN, Text, Tokenizer, encoded
+from ngramdb.text.tokenizer import GIVEN, Characters, Text, Tokenizer, Whitespace, Words, encoded
 from ngramdb.text.vocabulary import OOV
 from ngramdb.text.windows import all_windows
 

@@ -19,8 +19,7 @@ from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.smoothing.cache import CacheParameters
 from ngramdb.modelfiles import format_named
 from ngramdb.modelfiles.finishing import Contents, Listed
-from ngramdb.modelfiles.format import model_format
-from ngramdb.modelfiles.settings_file import recorded_settings, settings_path
+from ngramdb.modelfiles.format import model_format, recorded_settings, settings_path
 from ngramdb.modelfiles.tables import Stepper
 from ngramdb.results import ModelInfo, StoreInfo
 from ngramdb.settings import Resources, StrPath

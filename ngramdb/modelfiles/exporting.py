@@ -13,7 +13,7 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.loops import loop
 from ngramdb._util.outfiles import Guard, output_file
 from ngramdb._util.progress import ProgressMeter
-from ngramdb._util.sorter import Rows, Sorter
+from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.spool import Workspace
 from ngramdb._util.threads import read_ahead
 from ngramdb.errors import InputError, ModelError, option, require, warn
@@ -21,15 +21,15 @@ from ngramdb.lm.smoothing import names_with
 from ngramdb.modelfiles import MODEL_FORMATS, format_named, pruning
 from ngramdb.modelfiles.export_options import Pruning
 from ngramdb.modelfiles.finishing import Contents, Counts, finish
-from ngramdb.modelfiles.format import ModelFormat
-from ngramdb.modelfiles.lexicon import Respelling
-from ngramdb.modelfiles.ngram_trie import NgramTrie, TrieWords, word_lines, write_words
-from ngramdb.modelfiles.settings_file import (
+from ngramdb.modelfiles.format import (
+    ModelFormat,
     guard_other_files,
     recorded_settings,
     settings_json,
     settings_path,
 )
+from ngramdb.modelfiles.lexicon import Respelling
+from ngramdb.modelfiles.ngram_trie import NgramTrie, TrieWords, word_lines, write_words
 from ngramdb.results import ProgressCallback
 from ngramdb.settings import Resources, Settings, StrPath
 from ngramdb.text.symbols import CAPITAL_UNKNOWN, START, START_ID, STOP, STOP_ID, UNKNOWN
@@ -118,9 +118,11 @@ def _write_counts(
     if model.sentences:
         file.write(f"{START}\t{model.sentences}\n".encode())
     for n in range(1, model.order + 1):
-        with closing(Sorter(resources.batch_size(n), resources.spill_dir, Rows.firsts)) as sorter:
+        with closing(
+            Sorter(resources.batch_size(n), resources.spill_dir, KeyedRows.firsts)
+        ) as sorter:
             for rows in model.ngrams(n, ["raw"], resources.jobs):
-                sorter.add(Rows(ranks.take(rows.keys), rows.values))
+                sorter.add(KeyedRows(ranks.take(rows.keys), rows.values))
             with read_ahead(sorter.blocks()) as blocks:
                 for block in blocks:
                     for start in range(0, len(block), _LINES_AT_ONCE):

@@ -17,7 +17,7 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, group_starts
 from ngramdb._util.progress import ProgressMeter
-from ngramdb._util.sorter import Rows, Sorter
+from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.spool import Column, Workspace
 from ngramdb._util.threads import read_ahead
 from ngramdb._util.trie import whole_contexts
@@ -44,7 +44,7 @@ class Counts:
     order: int
     estimator: Estimator
     # Scans an order for some kinds of count, `raw` or `adjusted`, on so many threads.
-    ngrams: Callable[[int, list[str], int], Iterator[Rows]]
+    ngrams: Callable[[int, list[str], int], Iterator[KeyedRows]]
     sentences: int
     tokens: int
     weight: float = 1.0  # in a mixture
@@ -93,7 +93,7 @@ class Part(ABC):
         return defaultdict(partial(self._workspace.column, np.float64))  # by order
 
     @abstractmethod
-    def listed(self) -> Iterator[Rows]:
+    def listed(self) -> Iterator[KeyedRows]:
         """Yield the part's n-grams of all orders as word numbers, each with `width` values."""
 
     def probabilities(self, ngrams: Array, block: Block, values: Array, is_highest: bool) -> Array:
@@ -133,11 +133,11 @@ class CountedPart(Part):
         super().__init__(model.order, model.weight, trie)
         self._model = model
 
-    def listed(self) -> Iterator[Rows]:
+    def listed(self) -> Iterator[KeyedRows]:
         for n in range(1, self.order + 1):
             kinds = ["raw", "adjusted"] if self._model.estimator.is_adjusted(n) else ["raw"]
             for rows in self._model.ngrams(n, kinds, self._workspace.resources.jobs):
-                yield Rows(self.words.numbers.take(rows.keys), rows.values[[0, -1]])
+                yield KeyedRows(self.words.numbers.take(rows.keys), rows.values[[0, -1]])
 
     def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
         n, counts, estimator = len(ngrams), values[1], self._model.estimator
@@ -185,14 +185,14 @@ class ListedPart(Part):
         self._foreign = np.zeros(len(self.words), bool)  # the words that only other parts know
         self._lists_unknown = False  # in longer n-grams, which then stand for foreign words too
 
-    def listed(self) -> Iterator[Rows]:
+    def listed(self) -> Iterator[KeyedRows]:
         ids = self.words.vocabulary.encode([*RESERVED, *self._listing.words])
         numbers = self.words.numbers.take(np.concatenate([[NO_ID], ids]))  # by the listing's ids
         for entries in self._listing.entries():
             if len(entries.ngrams) <= self.order:
                 self._lists_unknown |= len(entries.ngrams) > 1 and UNKNOWN_ID in entries.ngrams
                 values = np.vstack([np.full(len(entries.probs), 2), as_integers(entries)])
-                yield Rows(numbers.take(entries.ngrams), values)
+                yield KeyedRows(numbers.take(entries.ngrams), values)
 
     def _smoothed(self, ngrams: Array, block: Block, values: Array, lower: Array | None) -> Array:
         n, absent = len(ngrams), values[0] == 0
@@ -279,16 +279,16 @@ def _sorted_union(parts: Sequence[Part], trie: NgramTrie, meter: ProgressMeter) 
     # After the parts' values comes a 1, so that no row is dropped for holding only zeros.
     width = sum(part.width for part in parts) + 1
     # Adding rows up joins the values of several parts. One part alone may list an n-gram twice.
-    combine = Rows.summed if len(parts) > 1 else Rows.firsts
+    combine = KeyedRows.summed if len(parts) > 1 else KeyedRows.firsts
 
     def new_sorter(n: int) -> Sorter:
         sorter = Sorter(resources.batch_size(n + width), resources.spill_dir, combine)
         return trie.workspace.enter_context(closing(sorter))
 
-    def blank(ngrams: Array, dtype: Any = np.int8) -> Rows:
+    def blank(ngrams: Array, dtype: Any = np.int8) -> KeyedRows:
         values = np.zeros((width, ngrams.shape[1]), dtype)
         values[-1] = 1
-        return Rows(ngrams, values)
+        return KeyedRows(ngrams, values)
 
     sorters = [new_sorter(n) for n in range(1, order + 1)]
     for part, span in zip(parts, _value_spans(parts), strict=True):

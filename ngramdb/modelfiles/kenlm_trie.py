@@ -17,7 +17,7 @@ from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array
 from ngramdb._util.loops import loop
 from ngramdb._util.progress import ProgressMeter
-from ngramdb._util.sorter import Rows, Sorter
+from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.threads import read_ahead
 from ngramdb.modelfiles.hashing import buckets, field_keys, word_key
 from ngramdb.modelfiles.kenlm_binary import (
@@ -207,14 +207,16 @@ class _Reverser:
         for block in trie.orders[n].blocks() if size else ():
             children.combine(np.add, block.suffixes, np.ones(len(block.suffixes), np.int32))
         first_words, done = self._column(np.int32), 0
-        with closing(Sorter(resources.batch_size(4), resources.spill_dir, Rows.firsts)) as sorter:
+        with closing(
+            Sorter(resources.batch_size(4), resources.spill_dir, KeyedRows.firsts)
+        ) as sorter:
             for block, *values in valued:
                 words = self._ids if n == 1 else self._first_words.take(block.parents)
                 if size:
                     first_words.append(words)
                     values += np.arange(block.rows.start, block.rows.stop), children[block.rows]
                 keys = np.array([self._places.take(block.suffixes), words], np.int32)
-                sorter.add(Rows(keys, np.array(values, np.int64)))
+                sorter.add(KeyedRows(keys, np.array(values, np.int64)))
             with read_ahead(sorter.blocks()) as blocks:
                 for rows in blocks:
                     probs, backoffs, *rest = rows.values

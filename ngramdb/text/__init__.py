@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 # A name that ends in a colon is followed by where the tokenizer's definition comes from.
 TOKENIZERS = {
-    "words": "ngramdb.text.basic_tokenizers:Words",
-    "whitespace": "ngramdb.text.basic_tokenizers:Whitespace",
-    "verbatim": "ngramdb.text.basic_tokenizers:Verbatim",
-    "chars": "ngramdb.text.basic_tokenizers:Characters",
+    "words": "ngramdb.text.tokenizer:Words",
+    "whitespace": "ngramdb.text.tokenizer:Whitespace",
+    "verbatim": "ngramdb.text.tokenizer:Verbatim",
+    "chars": "ngramdb.text.tokenizer:Characters",
     "hf:": "ngramdb.text.subwords:HuggingFace",
     "spm:": "ngramdb.text.subwords:SentencePiece",
 }

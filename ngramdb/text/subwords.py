@@ -15,7 +15,7 @@ import numpy as np
 
 from ngramdb._util.arguments import extra
 from ngramdb._util.arrays import Array, distinct
-from ngramdb._util.open_stores import is_database
+from ngramdb._util.outfiles import is_database
 from ngramdb.errors import InputError, NgramDBError
 from ngramdb.text.chunks import END, Chunk
 from ngramdb.text.normalizing import require_unicode

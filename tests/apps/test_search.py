@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ngramdb
-from ngramdb.text.basic_tokenizers import Words
+from ngramdb.text.tokenizer import Words
 
 _word = st.sampled_from(["a", "a", "b", "ab", "abc", "*"])
 bodies = st.lists(st.lists(_word, min_size=1, max_size=9), min_size=1, max_size=12)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ngramdb
-from ngramdb._util.sorter import Rows
+from ngramdb._util.sorter import KeyedRows
 from ngramdb.db import bulk, schema
 
 TABLE = schema.grams[3]
@@ -25,17 +25,17 @@ def driver():
 def test_rows_go_in_and_come_back(driver, size, largest):
     chance = np.random.default_rng(0)
     keys = np.unique(chance.integers(largest - 39, largest + 1, (3, size), np.int32), axis=1)
-    rows = Rows(keys, chance.integers(1, 2**53, (2, keys.shape[1])))
+    rows = KeyedRows(keys, chance.integers(1, 2**53, (2, keys.shape[1])))
     bulk.put(driver, TABLE, rows.of_model(7))
-    bulk.put(driver, TABLE, Rows(keys, rows.values + 1).of_model(8))
+    bulk.put(driver, TABLE, KeyedRows(keys, rows.values + 1).of_model(8))
     stored = driver.execute("SELECT t1, t2, t3, raw, adjusted FROM _grams_3 WHERE model = 7")
     assert list(map(list, stored)) == np.vstack([keys, rows.values]).T.tolist()
     assert (
-        Rows.join(list(bulk.scan(driver, TABLE, 7, ["raw", "adjusted"]))).values == rows.values
+        KeyedRows.join(list(bulk.scan(driver, TABLE, 7, ["raw", "adjusted"]))).values == rows.values
     ).all()
 
     gone = rows[::2]
-    bulk.put(driver, TABLE, Rows(gone.keys, 0 * gone.values).of_model(7))
+    bulk.put(driver, TABLE, KeyedRows(gone.keys, 0 * gone.values).of_model(7))
     rows.values[:, ::2] = 0
     assert (bulk.get(driver, TABLE, 7, keys, schema.KINDS) == rows.values).all()
 
@@ -48,7 +48,7 @@ def test_a_scan_gives_every_row_once_in_bounded_blocks(driver, monkeypatch, bloc
     for model in 6, 7, 8:
         driver.executemany(f"INSERT INTO _grams_3 VALUES ({model}, ?, ?, ?, 1, 0)", keys)
     blocks = list(bulk.scan(driver, TABLE, 7, ["raw"]))
-    assert list(map(tuple, Rows.join(blocks).keys.T.tolist())) == keys
+    assert list(map(tuple, KeyedRows.join(blocks).keys.T.tolist())) == keys
     assert max(map(len, blocks)) <= block_rows
 
 

@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from reference import ngram_counts
 
 import ngramdb
-from ngramdb._util.sorter import Rows, Sorter
+from ngramdb._util.sorter import KeyedRows, Sorter
 
 
 def expected_counts(texts, order, model="default"):
@@ -48,10 +48,10 @@ def test_the_sorter_spills_and_merges_large_keys():
     values = chance.integers(-(2**40), 2**40, (1, 300_000))
     sorter, totals = Sorter(1000, "."), {}
     for start in range(0, 300_000, 500):
-        sorter.add(Rows(keys, values)[start : start + 500])
+        sorter.add(KeyedRows(keys, values)[start : start + 500])
     for key, value in zip(map(tuple, keys.T.tolist()), values[0].tolist(), strict=True):
         totals[key] = totals.get(key, 0) + value
-    merged = Rows.join(list(sorter.blocks()))
+    merged = KeyedRows.join(list(sorter.blocks()))
     pairs = zip(map(tuple, merged.keys.T.tolist()), merged.values[0].tolist(), strict=True)
     assert list(pairs) == sorted(totals.items())
 

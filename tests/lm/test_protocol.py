@@ -15,8 +15,8 @@ from ngramdb.lm.mixture import Mixture
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.lm.stored import StoredModel
-from ngramdb.text.basic_tokenizers import Whitespace
 from ngramdb.text.symbols import START_ID, STOP_ID
+from ngramdb.text.tokenizer import Whitespace
 from ngramdb.text.vocabulary import WordList
 
 

@@ -15,7 +15,7 @@ from pytest import approx
 from reference import Arpa
 
 import ngramdb
-from ngramdb.modelfiles.arpa_reader import decimals
+from ngramdb.modelfiles.arpa import decimals
 
 LINES = ["red fox", "fox red zebra", "red red fox fox"]
 DIALECTS = {

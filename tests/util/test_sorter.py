@@ -6,15 +6,15 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ngramdb._util.sorter import Rows, Sorter
+from ngramdb._util.sorter import KeyedRows, Sorter
 
 _row = st.tuples(st.integers(1, 4), st.integers(1, 9), st.sampled_from([-1, 1, 300, 2**40]))
 
 
 def as_rows(triples):
-    """Return `Rows` for triples of (first token, second token, value)."""
+    """Return `KeyedRows` for triples of (first token, second token, value)."""
     table = np.array(triples, np.int64).T
-    return Rows(table[:2].astype(np.int32), table[2:])
+    return KeyedRows(table[:2].astype(np.int32), table[2:])
 
 
 @given(st.lists(st.lists(_row, min_size=1), max_size=12), st.sampled_from([1, 3, 1000]))

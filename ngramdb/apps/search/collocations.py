@@ -18,7 +18,7 @@ from ngramdb.apps.search.frequencies import (
 )
 from ngramdb.apps.search.pattern import Hits, Query, Sought
 from ngramdb.apps.search.scan import REACH, TextScan
-from ngramdb.db.commonest import common_bigrams, common_tokens, is_only_text
+from ngramdb.db.counts import common_bigrams, common_tokens, is_only_text
 from ngramdb.db.lookup import ModelRow
 from ngramdb.errors import option, require
 from ngramdb.results import Collocation

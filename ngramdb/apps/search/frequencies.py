@@ -13,7 +13,7 @@ import numpy as np
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array, group_starts, group_sums, lexical_order, tallied
 from ngramdb._util.progress import check_deadline
-from ngramdb._util.sorter import Rows, Sorter
+from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.threads import batches, overlapped
 from ngramdb.apps.search.scan import Passage, TextScan
 from ngramdb.db.selection import Selected
@@ -82,7 +82,7 @@ class WordCounts:
         """Return each token's text, by id. Use it only once all the tokens have been met."""
         return [self._shown.get(id) or token.decode() for token, id in self._ids.items()]
 
-    def spelled(self, rows: Rows) -> Iterator[tuple[str, list[float]]]:
+    def spelled(self, rows: KeyedRows) -> Iterator[tuple[str, list[float]]]:
         """Yield the n-gram of each row as text, with its values."""
         for start in range(0, len(rows), _LISTED_AT_ONCE):
             some = rows[start : start + _LISTED_AT_ONCE]
@@ -97,7 +97,7 @@ def text_order(texts: list[str]) -> Array:
 
 def text_ngrams(
     scan: TextScan, selection: list[Selected], n: int, words: WordCounts, with_documents: bool
-) -> Iterator[Rows]:
+) -> Iterator[KeyedRows]:
     """Yield the occurrences of the n-grams in some documents, a passage at a time."""
     history = np.full(n - 1, STOP_ID, np.int32)
     for passage in scan.passages(selection):
@@ -108,7 +108,7 @@ def text_ngrams(
             lasts = np.append(np.flatnonzero(segment.indices == END), len(own) - 1)
             keys = scan.document_keys(passage.source, segment.tokens_before + lasts)
             documents = np.repeat(keys, np.diff(lasts, prepend=-1))[None]
-        yield Rows(ngrams, documents).where(own & (ngrams[0] != NO_ID))
+        yield KeyedRows(ngrams, documents).where(own & (ngrams[0] != NO_ID))
 
 
 def within_sentence(ngrams: Array) -> Array:
@@ -130,7 +130,7 @@ class Tally:
         # A merge has the memory of all the threads to itself.
         self._sorter = Sorter(self._batch_size * (self._jobs + 1), resources.spill_dir, _combined)
 
-    def add(self, occurrences: Iterable[Rows], text: int = 0) -> None:
+    def add(self, occurrences: Iterable[KeyedRows], text: int = 0) -> None:
         """Count a text's n-grams, given a row for each occurrence.
 
         A row's value, if it has one, is the number of its document. Only the first text has those.
@@ -140,23 +140,23 @@ class Tally:
             check_deadline()
             self._sorter.add_run(run)
 
-    def add_counts(self, counts: Rows, text: int) -> None:
+    def add_counts(self, counts: KeyedRows, text: int) -> None:
         """Add n-grams whose value is their count, as in a count list."""
         counts = counts.summed()
         self._sorter.add_run(self._run(counts.keys, text, counts.values[0]))
 
-    def blocks(self) -> Iterator[Rows]:
+    def blocks(self) -> Iterator[KeyedRows]:
         """Yield the distinct n-grams, with their number of documents and a count for each text."""
         for block in self._sorter.blocks():
             check_deadline()
-            yield Rows(block.keys, block.values[2:])
+            yield KeyedRows(block.keys, block.values[2:])
 
     def close(self) -> None:
         self._sorter.close()
 
-    def _counted(self, text: int, batch: list[Rows]) -> Rows:
+    def _counted(self, text: int, batch: list[KeyedRows]) -> KeyedRows:
         """Return some occurrences as a sorted run. This runs on a worker thread."""
-        rows = Rows.join(batch)
+        rows = KeyedRows.join(batch)
         batch.clear()
         if not len(rows.values):
             keys, counts = tallied(rows.keys)
@@ -168,14 +168,14 @@ class Tally:
         run.values[:3] = documents.take(starts), documents.take(lasts), group_sums(is_new, starts)
         return run.narrowed()
 
-    def _run(self, keys: Array, text: int, counts: Array) -> Rows:
+    def _run(self, keys: Array, text: int, counts: Array) -> KeyedRows:
         """Return the rows that have one text's counts, and no documents."""
         values = np.zeros((3 + self._texts, len(counts)), np.int64)
         values[3 + text] = counts
-        return Rows(keys, values)
+        return KeyedRows(keys, values)
 
 
-def _sorted(rows: Rows) -> tuple[Array, Array, Array, Array]:
+def _sorted(rows: KeyedRows) -> tuple[Array, Array, Array, Array]:
     """Return the distinct keys, the values in key order, and each key's first and last place."""
     order = lexical_order(rows.keys)
     keys = rows.keys.take(order, axis=1)
@@ -184,14 +184,14 @@ def _sorted(rows: Rows) -> tuple[Array, Array, Array, Array]:
     return keys.take(starts, axis=1), rows.values.take(order, axis=1), starts, lasts
 
 
-def _combined(rows: Rows) -> Rows:
+def _combined(rows: KeyedRows) -> KeyedRows:
     """Return one row for each n-gram, in key order, given rows in the order of their documents."""
     keys, values, starts, lasts = _sorted(rows)
     is_repeat = (values[0] == np.roll(values[1], 1)) & (values[2] > 0)
     is_repeat[starts] = False
     values[2] -= is_repeat
     sums = group_sums(values[2:], starts)
-    return Rows(keys, np.array([values[0].take(starts), values[1].take(lasts), *sums]))
+    return KeyedRows(keys, np.array([values[0].take(starts), values[1].take(lasts), *sums]))
 
 
 @dataclass(frozen=True)
@@ -234,7 +234,7 @@ class TopNgrams:
     def __init__(self, k: int, words: WordCounts, filter: NgramFilter) -> None:
         self._k, self._words, self._filter = whole_number(k, "k"), words, filter
         self._allowed: list[Array] = []
-        self._rows: list[Rows] = []
+        self._rows: list[KeyedRows] = []
         self._least = -np.inf  # the k-th score so far
 
     def add(self, ngrams: Array, scores: Array, *figures: Array) -> None:
@@ -243,7 +243,9 @@ class TopNgrams:
         An n-gram whose score is NaN is left out.
         """
         good = np.flatnonzero(scores >= self._least)
-        rows = Rows(ngrams[:, good], np.array([each.take(good) for each in (scores, *figures)]))
+        rows = KeyedRows(
+            ngrams[:, good], np.array([each.take(good) for each in (scores, *figures)])
+        )
         if self._filter:
             self._allowed = self._allowed or self._filter.allowed(self._words.texts, len(ngrams))
             rows = rows.where(np.all(list(map(np.take, self._allowed, rows.keys)), axis=0))
@@ -258,7 +260,7 @@ class TopNgrams:
             yield from self._words.spelled(self._rows[0])
 
     def _keep_best(self) -> None:
-        rows = Rows.join(self._rows)
+        rows = KeyedRows.join(self._rows)
         if len(rows) > self._k:
             self._least = np.partition(rows.values[0], -self._k)[-self._k]
             rows = rows.where(rows.values[0] >= self._least)

@@ -18,8 +18,8 @@ from ngramdb._util.arrays import Array, group_starts, lexical_order, ranges
 from ngramdb._util.outfiles import save_chart
 from ngramdb.apps.search.pattern import Query
 from ngramdb.apps.search.scan import TextScan
-from ngramdb.db.condition import Condition
 from ngramdb.db.selection import all_sources, contents_of
+from ngramdb.db.user_sql import Condition
 from ngramdb.documents.contents import bounds
 from ngramdb.errors import option, require, warn
 from ngramdb.results import Frequency

@@ -8,7 +8,7 @@ import numpy as np
 
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array
-from ngramdb._util.sorter import Rows
+from ngramdb._util.sorter import KeyedRows
 from ngramdb.apps.search.collocations import weighted_logs
 from ngramdb.apps.search.frequencies import (
     NgramFilter,
@@ -19,9 +19,9 @@ from ngramdb.apps.search.frequencies import (
     within_sentence,
 )
 from ngramdb.apps.search.scan import Models, TextScan
-from ngramdb.db.condition import Condition
 from ngramdb.db.selection import Selected, contents_of, counted_once
 from ngramdb.db.sources import unpacked
+from ngramdb.db.user_sql import Condition
 from ngramdb.errors import ModelError, holding_warnings, option, require
 from ngramdb.files.corpus import read
 from ngramdb.files.count_lists import CountsReader
@@ -76,7 +76,7 @@ def keywords(
     is_compared = words.are_words if words_only else within_sentence
     top, sizes = TopNgrams(k, words, filter), np.zeros((2, 1), np.int64)
 
-    def measured(side: int, selection: list[Selected]) -> Iterator[Rows]:
+    def measured(side: int, selection: list[Selected]) -> Iterator[KeyedRows]:
         for found in text_ngrams(scan, selection, order, words, with_documents=side == 0):
             rows = found.where(is_compared(found.keys))
             sizes[side] += len(rows)
@@ -150,14 +150,16 @@ def _chunks_in(path: StrPath, tokenizer: Tokenizer) -> Iterator[Chunk]:
 
 def _listed_ngrams(
     chunks: Iterable[Chunk], n: int, words: WordCounts, name: StrPath | None
-) -> Iterator[Rows]:
+) -> Iterator[KeyedRows]:
     """Yield some count lists' n-grams of one length, or raise ModelError if there are none."""
     has_any = False
     for chunk in chunks:
         for ngrams, counts in chunk.rows():
             if len(ngrams) == n:
                 has_any = True
-                yield Rows(words.ids(" ".join(chunk.tokens).encode()).take(ngrams), counts[None])
+                yield KeyedRows(
+                    words.ids(" ".join(chunk.tokens).encode()).take(ngrams), counts[None]
+                )
     if not has_any:
         raise ModelError(
             f"the count list in {name or 'the store'} has no n-grams of {option('order', n)}"

@@ -11,12 +11,11 @@ import numpy as np
 from ngramdb._util.arrays import Array, ranges
 from ngramdb.documents.contents import bounds
 from ngramdb.errors import InputError
-from ngramdb.text.basic_tokenizers import Words
 from ngramdb.text.chunks import END, Chunk
 from ngramdb.text.normalizing import folded
 from ngramdb.text.subwords import Subwords
 from ngramdb.text.symbols import RESERVED, START, STOP
-from ngramdb.text.tokenizer import Tokenizer
+from ngramdb.text.tokenizer import Tokenizer, Words
 
 # The marks that don't divide a word: apostrophes, and those of `1,000` and `U.S`.
 _WITHIN_A_WORD = re.compile(r"['‘ʼ]|(?<=\d),(?=\d{3}\b)|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")

@@ -16,13 +16,12 @@ from ngramdb import limits
 from ngramdb._util.arrays import Array
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.threads import batches, overlapped
-from ngramdb.db.condition import Condition
 from ngramdb.db.damage import checked_object
 from ngramdb.db.database import Database
-from ngramdb.db.documents import StoredContents
 from ngramdb.db.selection import Selected, all_sources, contents_of, counted_once, select
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.sources import Entry, KeptText, kept_chunks, kept_texts
+from ngramdb.db.sources import Entry, KeptText, StoredContents, kept_chunks, kept_texts
+from ngramdb.db.user_sql import Condition
 from ngramdb.errors import few, warn
 from ngramdb.lm.spec import parts_of
 from ngramdb.results import ProgressCallback

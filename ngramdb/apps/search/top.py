@@ -9,7 +9,7 @@ import numpy as np
 
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.progress import check_deadline
-from ngramdb._util.sorter import Rows, Sorter
+from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb.apps.search.frequencies import (
     NgramFilter,
     Stopwords,
@@ -21,9 +21,9 @@ from ngramdb.apps.search.frequencies import (
 )
 from ngramdb.apps.search.pattern import Query
 from ngramdb.apps.search.scan import TextScan
-from ngramdb.db.commonest import commonest
-from ngramdb.db.condition import Condition
+from ngramdb.db.counts import commonest
 from ngramdb.db.snapshot import Snapshot
+from ngramdb.db.user_sql import Condition
 from ngramdb.errors import ModelError, few, option, require
 from ngramdb.lm.raw_counts import counted_model, sought
 from ngramdb.lm.spec import ModelSpec
@@ -84,21 +84,21 @@ def top_matches(
     words, places = WordCounts(ignore_case), query.pattern.places
     k = stop if stop * len(places) <= scan.resources.batch_size(0) else None
 
-    def occurrences() -> Iterator[Rows]:
+    def occurrences() -> Iterator[KeyedRows]:
         first = int(places[0] == START)
         for hits in (some for each in query.hits(scan) for some in each.in_parts(each.length)):
             tokens, which = hits.segment.spelled(hits.tokens())
             ngrams = np.full((len(places), len(hits)), STOP_ID, np.int32)
             ngrams[:first] = START_ID
             ngrams[first : first + hits.length] = words.ids(tokens).take(which)
-            yield Rows(ngrams, scan.document_keys(hits.source, hits.positions)[None])
+            yield KeyedRows(ngrams, scan.document_keys(hits.source, hits.positions)[None])
 
     return islice(_ranked(scan, occurrences(), len(places), words, k, NgramFilter()), start, stop)
 
 
 def _ranked(
     scan: TextScan,
-    occurrences: Iterable[Rows],
+    occurrences: Iterable[KeyedRows],
     n: int,
     words: WordCounts,
     k: int | None,
@@ -119,16 +119,18 @@ def _ranked(
 
 
 def _all_by_count(
-    blocks: Iterable[Rows], n: int, words: WordCounts, resources: Resources
+    blocks: Iterable[KeyedRows], n: int, words: WordCounts, resources: Resources
 ) -> Iterator[tuple[str, list[float]]]:
     """Yield every n-gram of a tally, commonest first, with its count and documents."""
     ranks = (ids := text_order(words.texts)).argsort()
-    with closing(Sorter(resources.batch_size(n + 2), resources.spill_dir, Rows.firsts)) as sorter:
+    with closing(
+        Sorter(resources.batch_size(n + 2), resources.spill_dir, KeyedRows.firsts)
+    ) as sorter:
         for block in blocks:
             # A key has 32 bits, and the count must make it fall.
             high, low = np.divmod((1 << 60) - block.values[1], 1 << 30)
             keys = np.vstack([high, low, ranks.take(block.keys)]).astype(np.int32)
-            sorter.add(Rows(keys, block.values[::-1]))
+            sorter.add(KeyedRows(keys, block.values[::-1]))
         for rows in sorter.blocks():
             check_deadline()
-            yield from words.spelled(Rows(ids.take(rows.keys[2:]), rows.values))
+            yield from words.spelled(KeyedRows(ids.take(rows.keys[2:]), rows.values))

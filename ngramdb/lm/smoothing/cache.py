@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from ngramdb._util.arrays import Array, group_starts, lexical_order
-from ngramdb.lm.smoothing.fitting import log_likelihood, maximise
+from ngramdb.lm.smoothing.estimator import log_likelihood, maximise
 from ngramdb.text.symbols import NO_ID
 
 CACHE_ORDER = 3

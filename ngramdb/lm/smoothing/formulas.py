@@ -11,8 +11,17 @@ import numpy as np
 
 from ngramdb._util.arrays import Array, exact_sums
 from ngramdb.errors import ModelError, option
-from ngramdb.lm.smoothing.estimator import Constants, Estimator, Level, Numbers, Ranges, by_count
-from ngramdb.lm.smoothing.fitting import converge, log_likelihood, maximise
+from ngramdb.lm.smoothing.estimator import (
+    Constants,
+    Estimator,
+    Level,
+    Numbers,
+    Ranges,
+    by_count,
+    converge,
+    log_likelihood,
+    maximise,
+)
 from ngramdb.results import Discounts
 
 _LEAST_WEIGHT = 1e-6  # of the orders below, so that tuning never rules a word out

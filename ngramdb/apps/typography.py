@@ -15,17 +15,15 @@ import numpy as np
 import regex
 
 from ngramdb._util.progress import check_deadline
-from ngramdb.db.documents import StoredContents
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.sources import Entry, entries_where, sources_checksum
+from ngramdb.db.sources import Entry, StoredContents, entries_where, sources_checksum
 from ngramdb.documents.texts import SourceText
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.stored import StoredModel
-from ngramdb.text.basic_tokenizers import Words
 from ngramdb.text.normalizing import lowered
 from ngramdb.text.spacing import TITLES, runs_together
 from ngramdb.text.symbols import is_word
-from ngramdb.text.tokenizer import Tokenizer
+from ngramdb.text.tokenizer import Tokenizer, Words
 
 STRAIGHT_QUOTES = ('"', "'")  # which may open a quotation or close one
 

@@ -1,1 +1,0 @@
-"""Suggestions that an editor can apply to its text as it stands."""
