@@ -100,3 +100,9 @@ def test_estimators_are_documented():
 def test_the_readme_lists_every_page():
     for path in PAGES[1:]:
         assert f"(docs/{path.name})" in PAGES[0].read_text("utf-8")
+
+
+def test_the_architecture_page_names_real_files_and_every_package():
+    named = set(re.findall(r"`([\w/]+(?:/|\.py|\.sql))`", page("architecture.md")))
+    assert all((ROOT / "ngramdb" / name).exists() or (ROOT / name).exists() for name in named)
+    assert named >= {f"{each.parent.name}/" for each in ROOT.glob("ngramdb/*/__init__.py")}
