@@ -83,6 +83,8 @@ class LogEntry:
         action: The command or method, such as `ingest`.
         added, updated, removed: Numbers of sources. A new duplicate counts as added.
         words_added, words_removed: How many words were counted, and how many taken away.
+        documents_added, documents_removed: How many documents were newly counted, and how many
+            went. Both are None for a commit of an earlier release.
     """
 
     revision: int
@@ -95,6 +97,8 @@ class LogEntry:
     removed: int
     words_added: int
     words_removed: int
+    documents_added: int | None = None
+    documents_removed: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -134,7 +134,8 @@ class Store:
         for these paths. An empty string stands for no columns, or no table of fields.
 
         Args:
-            paths: A file, a folder or `-` for standard input, or several of them.
+            paths: A file, a folder or `-` for standard input, or several of them. A mapping gives
+                each path a `name` of its own.
             model: The model that gets the text. By default `default`, or one for each label.
             name: A name to stand for the one path given, so that it survives a move.
             update: Replace the text of sources that have changed, which is otherwise refused.
@@ -223,6 +224,8 @@ class Store:
         all: bool = False,
         where: str | None = None,
         parameters: Bindings = (),
+        expect: int | None = None,
+        unchanged_since: int | None = None,
         dry_run: bool = False,
         note: str | None = None,
         **work: Unpack[WorkerOptions],
@@ -236,6 +239,9 @@ class Store:
             all: Take out the whole model instead, with its tuned parameters. If `model` is a saved
                 mixture, drop only that.
             where: Take out only these documents, which then stay out of the whole store.
+            expect: Refuse unless this many documents would go, as a dry run gave them.
+            unchanged_since: Refuse if a source that would lose any has changed after this revision
+                of the log. With `expect`, that takes just the documents that the dry run did.
         """
         from ngramdb.ingest import removing
 
@@ -245,7 +251,8 @@ class Store:
             f"name the sources to remove or give {option('where')}, or else pass "
             f"{option('all', True)}, but not both",
         )
-        database, plan = self._database, Plan("remove", note, dry_run)
+        database = self._database
+        plan = Plan("remove", note, dry_run, expect=expect, unchanged_since=unchanged_since)
         with _workers(**work) as workers:
             if condition:
                 return removing.remove_documents(database, given, model, condition, plan, workers)
@@ -358,14 +365,32 @@ class Store:
         where: str | None = None,
         parameters: Bindings = (),
         max_chars: int | None = None,
+        skip: int = 0,
     ) -> list[Document]:
-        """List the first `k` documents, with their fields and up to `max_chars` of their text."""
+        """List `k` documents after the first `skip`, with up to `max_chars` of their text."""
         from ngramdb.apps.documents import chosen_documents, list_documents
 
         condition = Condition.of(where, parameters)
         with self._database.snapshot_for(condition) as snapshot:
             selection = chosen_documents(snapshot, model, condition)
-            return list_documents(snapshot, selection, k, max_chars)
+            return list_documents(snapshot, selection, k, max_chars, skip)
+
+    def count_documents(
+        self, *, model: str | None = None, where: str | None = None, parameters: Bindings = ()
+    ) -> int:
+        """Return how many documents `documents` has to list."""
+        from ngramdb.apps.documents import chosen_documents, size_of
+
+        condition = Condition.of(where, parameters)
+        with self._database.snapshot_for(condition) as snapshot:
+            return sum(map(size_of, chosen_documents(snapshot, model, condition)))
+
+    def field_names(self) -> list[str]:
+        """List the documents' fields, by the names that they have in a condition."""
+        from ngramdb.db.evaluation import field_names
+
+        with self._database.snapshot() as snapshot:
+            return field_names(snapshot)
 
     def write_documents(
         self,

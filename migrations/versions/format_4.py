@@ -19,6 +19,8 @@ def upgrade() -> None:
     _sources()
     _removals()
     _constants()
+    for column in "documents_added", "documents_removed":  # which earlier entries never counted
+        op.execute(f"ALTER TABLE _log ADD COLUMN {column} INTEGER")
     _drop_views()
 
 

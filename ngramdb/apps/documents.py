@@ -64,14 +64,20 @@ def chosen_documents(
     return sorted(selection, key=lambda selected: selected.source.model)
 
 
+def size_of(selected: Selected) -> int:
+    """Return the number of documents that are selected from one source."""
+    return selected.source.rows if selected.numbers is None else len(selected.numbers)
+
+
 def list_documents(
-    snapshot: Snapshot, selection: list[Selected], k: int, max_chars: int | None
+    snapshot: Snapshot, selection: list[Selected], k: int, max_chars: int | None, skip: int
 ) -> list[Document]:
-    """Return the first k documents of a selection, with at most `max_chars` of each one's text."""
+    """Return a page of a selection's documents, with at most `max_chars` of each one's text."""
+    rest = _after(snapshot, selection, whole_number(skip, "skip", 0))
     room = limits.MAX_LISTED_CHARS
     most = room + 1 if max_chars is None else whole_number(max_chars, "max_chars", 0)
     listed = []
-    for found in islice(_read(snapshot, selection), whole_number(k, "k")):
+    for found in islice(_read(snapshot, rest), whole_number(k, "k")):
         text = found.text(min(most, room + 1))
         room -= len(text)
         require(
@@ -96,7 +102,7 @@ def write_documents(
         extension in (".txt", *WRITERS),
         f"the output's name must end in one of .txt, {', '.join(WRITERS)}",
     )
-    total = sum(source.rows if some is None else len(some) for source, some, _ in selection)
+    total = sum(map(size_of, selection))
     meter = ProgressMeter(progress, "writing", total, "documents")
 
     def documents() -> Iterator[_Found]:
@@ -112,6 +118,17 @@ def write_documents(
             example = dict(zip(_OWN_COLUMNS, _BLANK, strict=True), text="")
             write_dictionaries((_row(each, columns) for each in documents()), example, out, file)
     return Written(os.fspath(out), total, meter.done)
+
+
+def _after(snapshot: Snapshot, selection: list[Selected], skip: int) -> Iterator[Selected]:
+    """Yield a selection without its first documents."""
+    for selected in selection:
+        if skip <= 0:
+            yield selected
+        elif skip < size_of(selected):
+            layout = contents_of(snapshot, selected.source).layout
+            yield Selected(selected.source, layout.numbers[layout.mask(selected.numbers)][skip:])
+        skip -= size_of(selected)
 
 
 def _read(snapshot: Snapshot, selection: Iterable[Selected]) -> Iterator[_Found]:

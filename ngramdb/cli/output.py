@@ -8,7 +8,6 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -17,7 +16,6 @@ import click
 
 import ngramdb
 from ngramdb.errors import FLAG, spelled
-from ngramdb.files.records import escaped
 from ngramdb.results import OUTCOMES, Progress, ProgressCallback, fields_of, strict_json
 
 _SHORT_FLAGS = {"k": "-k", "model": "-m", "n": "-n", "smoothing": "-s"}
@@ -136,18 +134,16 @@ def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    from ngramdb.files.delimited import write_csv  # no other printing needs its imports
+    from ngramdb.files.delimited import (  # no other printing needs its imports
+        result_cell,
+        write_csv,
+    )
 
     terminal = sys.stdout.isatty()
 
     def cell(value: Any) -> Any:
-        if isinstance(value, dict | list):
-            value = json.dumps(strict_json(value), ensure_ascii=False)
-        if isinstance(value, timedelta):  # which may start with a minus
-            value = str(value)
-        if isinstance(value, str):
-            return printable(escaped(value)) if terminal else escaped(value)
-        return value.hex() if isinstance(value, bytes) else value
+        value = result_cell(value)
+        return printable(value) if terminal and isinstance(value, str) else value
 
     rows = iter(rows)
     first = list(islice(rows, 1))  # so that an early error is not preceded by a header
@@ -192,7 +188,7 @@ def print_changes(changes: ngramdb.Changes, as_json: bool) -> None:
     summary = f"Sources: {', '.join(counts) or 'none'}."
     if changes.words:
         summary += f" Counted {changes.words:,} words in {changes.sentences:,} sentences."
-    if changes.removed_documents and changes.updated:
+    if changes.removed_documents and (changes.updated or changes.planned):
         summary += f" Removed {changes.removed_documents:,} document(s)."
     if changes.withheld:
         summary += f" Left out {changes.withheld:,} removed document(s)."

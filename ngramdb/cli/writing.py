@@ -110,6 +110,7 @@ def import_(
     name="whole_model",
 )
 @options.where("Remove only")
+@option("--expect N", "Refuse unless this many documents would go, as in a dry run.", type=int)
 @options.dry_run_flag
 @options.note
 @options.all_resources

@@ -15,7 +15,7 @@ from ngramdb import limits
 from ngramdb._util.arrays import Array
 from ngramdb.db.damage import checked_object
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.sources import Entry, StoredContents, field_kinds
+from ngramdb.db.sources import Entry, StoredContents, entries, field_kinds
 from ngramdb.db.user_sql import Condition, read_only_rows
 from ngramdb.documents.condition_sql import (
     READ,
@@ -191,6 +191,12 @@ class Evaluation:
         return "".join(parts).replace("\0", " ")  # where SQLite would stop
 
 
+def field_names(snapshot: Snapshot) -> list[str]:
+    """Return the name in a condition of each field that the store's sources have."""
+    sources = entries(snapshot)
+    return _Fields(snapshot, sources, sources).titles()
+
+
 def _joined_by_number(values: list[Any]) -> Iterator[Any]:
     """Yield the group of each of a field's values.
 
@@ -241,9 +247,13 @@ class _Fields:
         titles = (title for own, title in self._titles.items() if own.lower() == name)
         return any(self.exists(title.lower()) for title in titles)
 
+    def titles(self) -> list[str]:
+        """Return the name of each field's column, in one of its spellings."""
+        return [self._titles[names[0]] for names in self._names.values()]
+
     def listed(self) -> str:
         """Return the first of the fields' names, for a message."""
-        titles = [self._titles[names[0]] for names in self._names.values()]
+        titles = self.titles()
         shown = [title for title in titles[:_MOST_LISTED] if self.exists(title.lower())]
         return few(shown + titles[_MOST_LISTED:], len(shown)) or "none"
 

@@ -9,7 +9,7 @@ from functools import cache
 from ngramdb._util.arguments import whole_number
 from ngramdb.db.damage import COUNT, checked_rows
 from ngramdb.db.snapshot import Snapshot
-from ngramdb.errors import option, require
+from ngramdb.errors import SourceError, few, option, require
 from ngramdb.files.finding import path_text
 from ngramdb.results import LogEntry, SourceChange
 from ngramdb.settings import DEFAULT_MODEL
@@ -22,7 +22,7 @@ def read_log(
     execute, k = snapshot.driver.execute, whole_number(k, "k")
     if revision is None:
         rows = execute("SELECT * FROM _log ORDER BY revision DESC LIMIT ?", [k])
-        columns = COUNT, str, str | None, str, str | None, *[COUNT] * 5
+        columns = COUNT, str, str | None, str, str | None, *[COUNT] * 5, *[int | None] * 2
         return [LogEntry(*row) for row in checked_rows(rows, "the log", *columns)]
     revision = whole_number(revision, "revision", 0)
     require(
@@ -43,6 +43,7 @@ class Plan:
 
     Attributes:
         changes: One of `SOURCE_CHANGES` for each changed source, by its name and model.
+        expect, unchanged_since: What a removal must find, as `Store.remove` takes them.
     """
 
     action: str
@@ -51,10 +52,33 @@ class Plan:
     changes: dict[tuple[str, str], str] = field(default_factory=dict)
     words_added: int = 0
     words_removed: int = 0
+    documents_added: int = 0
+    documents_removed: int = 0
+    expect: int | None = None
+    unchanged_since: int | None = None
 
     def __post_init__(self) -> None:
         require(isinstance(self.note, str | None), f"{option('note')} must be a string")
         require(self.dry_run in (False, True), f"{option('dry_run')} must be True or False")
+        for name in "expect", "unchanged_since":
+            if (value := getattr(self, name)) is not None:
+                whole_number(value, name, 0)
+
+    def require_expected(self, driver: sqlite3.Connection) -> None:
+        """Raise SourceError if a removal would take other documents than its dry run did."""
+        if self.expect not in (None, self.documents_removed):
+            raise SourceError(
+                f"{self.documents_removed:,} document(s) would go, and not the {self.expect:,} "
+                f"of {option('expect')}, so nothing was removed; do the dry run again"
+            )
+        if self.unchanged_since is not None:
+            query = "SELECT name, model FROM _log_sources WHERE revision > ?"
+            later = driver.execute(query, [self.unchanged_since])
+            if changed := sorted({name for name, model in later if (name, model) in self.changes}):
+                raise SourceError(
+                    f"{few(changed)} changed after the revision of {option('unchanged_since')}, "
+                    "so nothing was removed; do the dry run again"
+                )
 
     def add(self, name: str, model: str, change: str) -> None:
         """Note a change to a source. Two changes to one source become their net effect."""
@@ -81,9 +105,10 @@ def write_entry(driver: sqlite3.Connection, plan: Plan) -> int:
     revision: int = rows.fetchall()[0][0]
     tallies = map(list(plan.changes.values()).count, SOURCE_CHANGES)
     who_and_why = _user(), plan.action, plan.note and path_text(plan.note)
+    sizes = plan.words_added, plan.words_removed, plan.documents_added, plan.documents_removed
     driver.execute(
-        "INSERT INTO _log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (revision, present_time(), *who_and_why, *tallies, plan.words_added, plan.words_removed),
+        "INSERT INTO _log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (revision, present_time(), *who_and_why, *tallies, *sizes),
     )
     changes = enumerate(sorted(plan.changes.items()))
     driver.executemany(

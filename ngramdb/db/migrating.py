@@ -28,7 +28,16 @@ from ngramdb.settings import Settings
 
 _FIRST_WITH_WORDING = 3
 # The tables whose rows a migration reads or changes. None grows with the amount of text.
-_MIGRATED = "_settings", "_tokenizer", "_models", "_texts", "_sources", "_parameters", "_withheld"
+_MIGRATED = (
+    "_settings",
+    "_tokenizer",
+    "_models",
+    "_texts",
+    "_sources",
+    "_parameters",
+    "_withheld",
+    "_log",
+)
 
 _running = threading.Lock()  # Alembic's `op` is global
 

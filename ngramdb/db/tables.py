@@ -142,6 +142,7 @@ log = _table(
     _column("action", sa.Text),
     _column("note", sa.Text, nullable=True),
     *map(_column, ["added", "updated", "removed", "words_added", "words_removed"]),
+    *(_column(name, nullable=True) for name in ["documents_added", "documents_removed"]),
 )
 
 log_sources = _table(

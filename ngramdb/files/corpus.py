@@ -11,7 +11,7 @@ from ngramdb._util.threads import Result
 from ngramdb.errors import InputError, option, require, warn
 from ngramdb.files.finding import STDIN, InputFile, Listing, Paths, refuse_table
 from ngramdb.files.options import ReadOptions
-from ngramdb.files.reader import FileReader, reader_for
+from ngramdb.files.reader import FileReader, has_columns, reader_for
 from ngramdb.files.records import Record, Rows, record_error
 from ngramdb.files.streams import NO_TEXT_FILES, NotTextError, string_blocks
 from ngramdb.settings import ReadingOptions, StrPath
@@ -55,6 +55,20 @@ class Corpus:
             InputError: A file can't be read.
         """
         return read_each(self, lambda reader: reader.records(as_documents=True))
+
+    def column_names(self) -> list[str]:
+        """Return the names of the columns in the tables, even if the text column is not there."""
+        from ngramdb.files.tables import MissingColumn
+
+        names: dict[str, object] = {}
+        for file in filter(has_columns, self.files):
+            try:
+                with reader_for(file, replace(self.options, whole_rows=True)) as reader:
+                    for rows in islice(reader.rows(), 1 if reader.states_columns else None):
+                        names |= dict.fromkeys(rows.layout.names(rows))
+            except MissingColumn as error:
+                names |= dict.fromkeys(error.found)
+        return list(names)
 
 
 Item = Text | Record  # one text of an input

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import json
 import pickle
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 from functools import cache, partial
 from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice, repeat
@@ -26,6 +28,7 @@ from ngramdb.files.records import (
     unescaped,
 )
 from ngramdb.files.tables import Header, TableReader, column_number, wanted_columns
+from ngramdb.results import strict_json
 
 _HEAD_LINES = 30  # searched for the header and the delimiter
 _CELLS_AT_ONCE = 100_000
@@ -384,6 +387,15 @@ class _ConvertingWriter(TableWriter):
 
     def close(self) -> None:
         self._spool.close()
+
+
+def result_cell(value: Any) -> Any:
+    """Return a value of a query's result as a cell, in which no text can run as a formula."""
+    if isinstance(value, dict | list):
+        value = json.dumps(strict_json(value), ensure_ascii=False)
+    if isinstance(value, str | timedelta):  # the latter may start with a minus
+        return escaped(str(value))
+    return value.hex() if isinstance(value, bytes) else value
 
 
 def write_csv(file: TextIO, rows: Iterable[Sequence[Any]], delimiter: str = ",") -> None:

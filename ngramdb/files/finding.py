@@ -6,7 +6,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatch
@@ -187,10 +187,12 @@ class Listing:
         self.leftovers: set[Path] = set()
         self._ignored = identities(ignore)
         self._stores = open_store_files()
+        own_names = paths if isinstance(paths, Mapping) else {}
+        names = {os.path.abspath(path): own for path, own in own_names.items()}
         try:
             for path in dict.fromkeys(p if p == STDIN else os.path.abspath(p) for p in given):
                 self._options = options
-                self._add_path(path, name)
+                self._add_path(path, names.get(path, name))
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
         # Paths may overlap, as a folder and a file in it do.

@@ -27,6 +27,12 @@ class AmbiguousName(Exception):
     """Raised when a name matches several fields that differ only in letter case or spacing."""
 
 
+class MissingColumn(InputError):
+    """Raised when a table lacks a column that was asked for. It has the columns `found`."""
+
+    found: Sequence[str] = ()
+
+
 class TableReader(FileReader):
     """The base of readers of tables, where each row is a document. A subclass yields `batches`."""
 
@@ -101,9 +107,10 @@ class TableReader(FileReader):
         """Return the error for a column that the option `naming` asked for, and `names` lacks."""
         found = ", ".join(repr(each.strip()[:40]) for each in names[:30]) or "none"
         giving = "Give" if naming == "keep" else f"Give {option(naming)}"  # many options keep some
-        return self.file.error(
-            line, f"no column {name!r}; found {found}. {giving} a name or a number from 1{advice}"
-        )
+        cause = f"no column {name!r}; found {found}. {giving} a name or a number from 1{advice}"
+        error = MissingColumn(self.file.error(line, cause).template)
+        error.found = names
+        return error
 
     def _parts(self, line: int, *values: Any) -> tuple[str, ...]:
         """Return the texts in a row's text columns. A list of strings gives one for each item."""
