@@ -211,12 +211,14 @@ def card(page, title):
 
 
 def press(scope, name):
-    """Press a button of the web page by keyboard."""
-    scope.get_by_role("button", name=name, exact=True).first.press("Enter")
+    """Press a button of the web page by keyboard, once what it acts on is up to date."""
+    button = scope.get_by_role("button", name=name, exact=True).first
+    button.click(trial=True)
+    button.press("Enter")
 
 
 def downloaded(page, scope):
     """Press a Download CSV button, and return the file's text."""
     with page.expect_download() as download:
         press(scope, "Download CSV")
-    return Path(download.value.path()).read_bytes().decode("utf-8-sig")
+    return Path(download.value.path()).read_bytes().decode()

@@ -21,9 +21,10 @@ from ngramdb.cli.options import open_store_or_file
     default="127.0.0.1",
 )
 @option("--port", "Listen on this port, or on any free one if it is 0.", default=8000)
-@flag("--write", "Let clients add and remove text. This needs NGRAMDB_TOKEN.")
+@flag("--write", "Let clients that have the token add and remove text.")
 @flag("--open", "Open the page in a browser.", name="browse")
 @option("--max-body SIZE", "Refuse a request that is longer than this.", default="10M")
+@option("--max-file SIZE", "Refuse an upload or a download that is larger than this.", default="1G")
 @option("--max-rows", "Refuse to send a reply with more results than this.", default=10_000)
 @option("--timeout", "Stop a query after this many seconds.", default=10.0)
 @options.model_file_settings
@@ -33,31 +34,40 @@ def serve(
     """Serve a JSON API and a web page for a store or model file.
 
     If NGRAMDB_TOKEN is set, every request to the API must carry it as a bearer
-    token. With --write, a store that doesn't exist is created, with any
-    --tokenizer and --lowercase given.
+    token. Otherwise --write makes a token, and prints an address that holds it.
+    With --write, a store that doesn't exist is created, with any --tokenizer and
+    --lowercase given.
 
     \b
     Example:
       ngramdb serve news.db --open
+      ngramdb serve new.db --write --open
     """
-    for module in "fastapi", "uvicorn":
+    for module in "fastapi", "uvicorn", "python_multipart":
         extra(module, "serve", "serve")
+    import secrets
     import webbrowser
 
     from ngramdb.server import create_app, guards, running
 
+    given = os.environ.get("NGRAMDB_TOKEN")
+    made = secrets.token_urlsafe(24) if write and not given else None
+
     def ready(address: str) -> None:
+        if made:  # a browser sends a fragment to no server, and in no Referer
+            address += f"/#token={made}"
         print(f"Serving on {address}", flush=True)
         if browse:  # on a thread, since some browsers keep the caller waiting
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
     # uvicorn raises SIGTERM again once it has stopped. Exit normally then, to close the store.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    token = os.environ.get("NGRAMDB_TOKEN")
     guards.Limits.of(**limits)  # whatever can be refused comes before a store is created
-    with running.listen(host, port, bool(token)) as listener:
-        if write and token and not os.path.exists(store):
+    with running.listen(host, port, bool(given)) as listener:
+        if write and not os.path.exists(store):
             ngramdb.create(store, **settings).close()
         with open_store_or_file(store, settings) as served:
-            app = create_app(served, write=write, token=token, **limits)
+            app = create_app(
+                served, write=write, token=given or made, only_local=not given, **limits
+            )
             running.run(app, host, listener, ready)

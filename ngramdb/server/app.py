@@ -1,8 +1,5 @@
 """Building the FastAPI application from the routes, guards and web page."""
 
-import json
-import logging
-import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -13,107 +10,18 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 import ngramdb
-from ngramdb._util.progress import check_deadline
-from ngramdb.errors import FLAG, Spelling, holding_warnings, require, spelled
-from ngramdb.results import strict_json
+from ngramdb.errors import require
+from ngramdb.files import FORMATS
+from ngramdb.results import ProgressCallback
+from ngramdb.server import downloads, receipts, uploads
 from ngramdb.server.guards import Guards, Limits, error_reply, long_value_refusal, route_class
+from ngramdb.server.replies import Failure, Replies, Reply
 from ngramdb.server.requests import with_texts_cut
-from ngramdb.server.routes import ROUTES, Pool, Results, Route, Served, info
+from ngramdb.server.routes import ROUTES, Pool, Results, Served, info
 from ngramdb.server.workers import Workers
-
-_REPLY_BYTES_PER_BODY_BYTE = 10  # a limit on rows is not enough, since one row can be huge
-_MARK_OPTIONS = "X-Mark-Options"  # a request's header
-_MOST_WARNINGS = 20
-_UNEXPECTED = (
-    "the request failed with an unexpected error, probably a bug in ngramdb; the server's log says "
-    "why. Run `ngramdb check` on the store"
-)
-
-
-class Reply(BaseModel):
-    """A successful reply, which holds what the command of the same name prints with `--json`."""
-
-    results: list[dict[str, Any]]
-    warnings: list[str] = []  # left out if there are none
-
-
-class Failure(BaseModel):
-    """A reply that says why a request was refused or failed."""
-
-    error: str
-
-
-class Replies:
-    """The maker of one server's replies, which keeps them within its limits.
-
-    `path` is the served file. Its folder is cut from error messages, so that clients can't see it.
-    """
-
-    def __init__(self, limits: Limits, path: str) -> None:
-        self._limits = limits
-        self._most_bytes = _REPLY_BYTES_PER_BODY_BYTE * max(limits.body_bytes, 10 << 20)
-        self._folder = os.path.join(os.path.dirname(path), "")
-
-    def reply(self, call: Callable[[], Results], request: Request) -> Response:
-        """Run a route, and return a reply with its results or with the reason why it failed."""
-        spelling = _as_mark if _MARK_OPTIONS in request.headers else _as_key
-        try:
-            with holding_warnings() as held:
-                return self._results_reply(
-                    call(), lambda: [self._public(w, spelling) for w in held]
-                )
-        except ngramdb.NgramDBError as error:
-            status = 503 if isinstance(error, ngramdb.StoreError) else 400
-            return error_reply(status, self._public(error.template, spelling))
-        except Exception:
-            logging.getLogger("ngramdb").exception("a request failed")
-            return error_reply(503, _UNEXPECTED)
-
-    def refusal(self, rows: int, size: int) -> Response | None:
-        """Return a 413 reply if so many rows or bytes are too much for a reply, or else None."""
-        if rows > (most := self._limits.rows):
-            return error_reply(
-                413, f"a reply has at most {most:,} rows; ask for fewer, or see serve --max-rows"
-            )
-        if size > self._most_bytes:
-            return error_reply(413, "the reply is too long; ask for less, or see serve --max-body")
-        return None
-
-    def _public(self, template: str, spelling: Spelling) -> str:
-        """Return a message as a client is to see it."""
-        message = spelled(template, spelling)
-        return message.replace(self._folder, "") if len(self._folder) > 1 else message
-
-    def _results_reply(self, results: Results, warnings: Callable[[], list[str]]) -> Response:
-        """Return the reply that lists the results, or a 413 reply once they pass a limit."""
-        rows, size = [], 0
-        for result in results:
-            check_deadline()
-            rows.append(json.dumps(strict_json(result)))
-            size += len(rows[-1])
-            if refusal := self.refusal(len(rows), size):
-                return refusal
-        found = list(dict.fromkeys(warnings()))[:_MOST_WARNINGS]
-        rest = f', "warnings": {json.dumps(found)}' if found else ""
-        return Response(f'{{"results": [{", ".join(rows)}]{rest}}}', media_type="application/json")
-
-
-def _as_mark(name: str, _value: str | None) -> str:
-    """Spell an option so that a page can put the name of its own control there."""
-    return f"[[{name}]]"
-
-
-def _as_key(name: str, value: str | None) -> str:
-    """Spell a keyword argument and its value as they are written in JSON, as in `"k": 3`."""
-    if value is None:
-        return f'"{name}"'
-    bare = value == FLAG or value.isdigit()
-    return f'"{name}": {value.lower() if bare else json.dumps(value)}'
-
 
 _PAGE = Path(__file__).parent / "page"
 
@@ -126,17 +34,21 @@ def create_app(
     max_body: int | str = "10M",
     max_rows: int = 10_000,
     timeout: float = 10.0,
+    max_file: int | str = "1G",
+    only_local: bool = False,
 ) -> FastAPI:
     """Create the application that `serve` runs, and that any other ASGI server can run too.
 
     Args:
         served: An open store, or a model from `ngramdb.load`.
-        write: Offer the routes `add` and `remove`. This needs a token.
+        write: Offer the routes `add`, `ingest` and `remove`. This needs a token.
         token: The bearer token that every request under `/api` must carry. Without one, the
             server answers only requests that are addressed to a loopback name.
         max_body: The longest request, in bytes or as a size such as `10M`.
         max_rows: The most results in a reply.
         timeout: The seconds after which a query is stopped.
+        max_file: The largest upload or download.
+        only_local: Even with a token, answer only requests that are addressed to a loopback name.
 
     Returns:
         The application.
@@ -148,8 +60,8 @@ def create_app(
     if isinstance(served, ngramdb.Model):
         require(not write, "a model file can't be written")
         require(not served.adapts, "serve the plain model: each request says whether to adapt")
-    limits = Limits.of(max_body, max_rows, timeout)
-    replies, workers = Replies(limits, served.info().path), Workers(limits.seconds)
+    limits = Limits.of(max_body, max_rows, timeout, max_file)
+    api = _Endpoints(Served(served), limits)
     app = FastAPI(
         title="ngramdb",
         version=ngramdb.__version__,
@@ -157,23 +69,27 @@ def create_app(
         redoc_url=None,
         responses={200: {"model": Reply}, "4XX": {"model": Failure}, 503: {"model": Failure}},
     )
-    app.state.has_token, app.state.workers = bool(token), workers
+    app.state.has_token, app.state.workers = bool(token), api.workers
     app.router.route_class = route_class(token)
-    app.add_middleware(Guards, token=token, body_bytes=limits.body_bytes)
+    app.add_middleware(Guards, token=token, only_local=only_local, limits=limits)
     app.add_exception_handler(HTTPException, _http_error_reply)
     app.add_exception_handler(RequestValidationError, _invalid_body_reply)
 
-    @app.get("/api/info", name="info", summary=_summary(info))
-    async def describe(request: Request) -> Response:
-        call = partial(info, Served(served))
-        return await workers.run(Pool.QUICK, partial(replies.reply, call, request), request)
-
-    for name, route in ROUTES.items():
-        if route.writes and not write:
+    extensions = [first for each in FORMATS.values() for first in each.extensions[:1]]
+    upload = {"bytes": limits.file_bytes, "files": api.most_files, "extensions": extensions}
+    extra = {"x-limits": {"rows": limits.rows, **upload}}  # which the page states and keeps to
+    app.get("/api/info", name="info", summary=_summary(info), openapi_extra=extra)(api.info)
+    for name in *ROUTES, "ingest":
+        route = ROUTES.get(name)
+        if not write and (not route or route.writes):
             app.post(f"/api/{name}", include_in_schema=False)(_refuse_write)
+        elif route:
+            summary = _summary(route.handler)
+            app.post(f"/api/{name}", operation_id=name, summary=summary)(api.endpoint(name))
         else:
-            endpoint = _endpoint(route, served, replies, limits, workers)
-            app.post(f"/api/{name}", operation_id=name, summary=_summary(route.handler))(endpoint)
+            form = {"multipart/form-data": {"schema": uploads.UploadOptions.model_json_schema()}}
+            body = {"requestBody": {"content": form}}
+            app.post("/api/ingest", operation_id=name, openapi_extra=body)(api.ingest)
 
     app.router.route_class = APIRoute  # the page asks for the token, so it must load without one
 
@@ -183,6 +99,61 @@ def create_app(
 
     app.mount("/page", _PageFiles(directory=_PAGE))
     return app
+
+
+class _Endpoints:
+    """The functions that FastAPI calls, which run each request on a thread of its pool."""
+
+    def __init__(self, served: Served, limits: Limits) -> None:
+        self._served, self._limits = served, limits
+        self._replies = Replies(limits, served.source.info().path)
+        self.workers = Workers(limits.seconds)
+        self.most_files = min(uploads.MOST_FILES, limits.rows)  # each is a row of the reply
+
+    async def info(self, request: Request) -> Response:
+        return await self._query(Pool.QUICK, partial(info, self._served), request)
+
+    async def ingest(self, request: Request) -> Response:
+        """Read uploaded files into the store, and say what became of each."""
+        async with uploads.received(request, self.most_files) as upload:
+            return await self._write(partial(upload.ingest, self._served.store()), upload, request)
+
+    def endpoint(self, name: str) -> Callable[[Any, Request], Awaitable[Response]]:
+        """Return the function for one of the `ROUTES`."""
+        route, served, limits = ROUTES[name], self._served, self._limits
+
+        async def write(body: Any, request: Request) -> Response:
+            return await self._write(lambda _: route.call(served, body), body, request)
+
+        async def query(body: Any, request: Request) -> Response:
+            if too_long := long_value_refusal(body):
+                return too_long
+            if name in downloads.ROUTE_NAMES and request.headers.get("accept") == "text/csv":
+                asked = name, *route.prepared(served, body), limits.file_bytes
+                return await self._query(Pool.FILES, partial(downloads.download, *asked), request)
+            if refusal := self._replies.refusal(*route.size_wanted(body)):
+                return refusal
+            return await self._query(route.pool, partial(route.call, served, body), request)
+
+        write.__annotations__["body"] = route.body  # FastAPI validates a body by its annotation
+        query.__annotations__["body"] = with_texts_cut(route.body, limits.rows + 1)
+        return write if route.writes else query
+
+    async def _query(
+        self, pool: Pool, call: Callable[[], Results | Response], request: Request
+    ) -> Response:
+        return await self.workers.run(pool, partial(self._replies.reply, call, request), request)
+
+    async def _write(
+        self, call: Callable[[ProgressCallback | None], Results], body: object, request: Request
+    ) -> Response:
+        def write(progress: ProgressCallback | None) -> Response:
+            reply = partial(self._replies.reply, partial(call, progress), request)
+            return self.workers.timed_write(reply)
+
+        key = request.headers.get(receipts.HEADER)
+        once = partial(self._served.receipts.once, key, body, write)
+        return await self.workers.run(Pool.WRITES, once, request)
 
 
 class _PageFiles(StaticFiles):
@@ -198,28 +169,6 @@ class _PageFiles(StaticFiles):
 def _summary(handler: Callable[..., Any]) -> str:
     """Return the first line of a handler's docstring."""
     return (handler.__doc__ or "").partition("\n")[0]
-
-
-def _endpoint(
-    route: Route,
-    served: ngramdb.Store | ngramdb.Model,
-    replies: Replies,
-    limits: Limits,
-    workers: Workers,
-) -> Callable[[Any, Request], Awaitable[Response]]:
-    """Return the function that FastAPI calls for a route, which runs it on a thread of its pool."""
-
-    async def endpoint(body: Any, request: Request) -> Response:
-        if not route.writes and (
-            refusal := long_value_refusal(body) or replies.refusal(*route.size_wanted(body))
-        ):
-            return refusal
-        call = partial(route.call, served, body)
-        return await workers.run(route.pool, partial(replies.reply, call, request), request)
-
-    body = route.body if route.writes else with_texts_cut(route.body, limits.rows + 1)
-    endpoint.__annotations__["body"] = body  # FastAPI validates a body by its annotation
-    return endpoint
 
 
 def _refuse_write() -> Response:

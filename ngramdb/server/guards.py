@@ -32,19 +32,26 @@ _SAFETY_HEADERS = {
 
 @dataclass(frozen=True)
 class Limits:
-    """The most that one request may take: bytes in its body, rows in its reply, and seconds."""
+    """The most that one request may take: bytes in its body, rows in its reply, and seconds.
+
+    An upload or a download may have `file_bytes` instead.
+    """
 
     body_bytes: int
     rows: int
     seconds: float
+    file_bytes: int
 
     @classmethod
-    def of(cls, max_body: int | str, max_rows: int, timeout: float) -> "Limits":
+    def of(
+        cls, max_body: int | str, max_rows: int, timeout: float, max_file: int | str
+    ) -> "Limits":
         """Check the limits that `create_app` takes, and return them."""
         return cls(
             size_in_bytes(max_body, "max_body", 1),
             whole_number(max_rows, "max_rows"),
             finite_number(timeout, "timeout"),
+            size_in_bytes(max_file, "max_file", 1),
         )
 
 
@@ -110,22 +117,20 @@ class Guards:
     It refuses a request before reading its body, or else as soon as the body grows too long.
     """
 
-    def __init__(self, app: ASGIApp, token: str | None, body_bytes: int) -> None:
-        self._app = app
-        self._token = token
+    def __init__(self, app: ASGIApp, token: str | None, only_local: bool, limits: Limits) -> None:
+        self._app, self._limits = app, limits
+        self._token, self._only_local = token, only_local or not token
         self._api = Mount("/api", app)  # it matches a path as the router will
-        self._body_bytes = body_bytes
-        self._too_long = f"the body is longer than {body_bytes:,} bytes; see serve --max-body"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        received = 0
+        received, (most, too_long) = 0, self._limit(scope)
 
         async def receive_within_limit() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > self._body_bytes:
-                raise HTTPException(413, self._too_long)
+            if received > most:
+                raise HTTPException(413, too_long)
             return message
 
         async def send_with_headers(message: Message) -> None:
@@ -139,19 +144,24 @@ class Guards:
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         """Return the reply that refuses a request because of its headers, or None to let it in."""
         headers = Headers(scope=scope)
-        if not self._token:
-            if not _is_local_and_same_origin(headers):
-                return error_reply(
-                    403, "the Host or Origin is not this server's; to share it, set NGRAMDB_TOKEN"
-                )
+        if self._only_local and not _is_local_and_same_origin(headers):
+            return error_reply(
+                403, "the Host or Origin is not this server's; to share it, set NGRAMDB_TOKEN"
+            )
         # Our routes guard themselves. This also covers unknown paths, and routes added later.
-        elif self._api.matches(scope)[0] is Match.FULL and (
-            refusal := _token_refusal(headers, self._token)
-        ):
+        is_api = self._api.matches(scope)[0] is Match.FULL
+        if is_api and (refusal := _token_refusal(headers, self._token)):
             return refusal
-        if int(headers.get("content-length", 0)) > self._body_bytes:
-            return error_reply(413, self._too_long)
-        return None
+        most, too_long = self._limit(scope)
+        return error_reply(413, too_long) if int(headers.get("content-length", 0)) > most else None
+
+    def _limit(self, scope: Scope) -> tuple[int, str]:
+        """Return the most bytes in a request's body, and the message for one that has more."""
+        if scope.get("path", "").endswith("/api/ingest"):
+            most = self._limits.file_bytes
+            return most, f"the upload is larger than {most:,} bytes; see serve --max-file"
+        most = self._limits.body_bytes
+        return most, f"the body is longer than {most:,} bytes; see serve --max-body"
 
 
 def _is_local_and_same_origin(headers: Headers) -> bool:

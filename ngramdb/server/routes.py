@@ -11,14 +11,24 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from itertools import islice
+from operator import attrgetter
 from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
 from ngramdb._util.arguments import one_of, whole_number
-from ngramdb.errors import ModelError
+from ngramdb.errors import ModelError, option, require
 from ngramdb.model import Model
-from ngramdb.results import classification_fields, exact_rows, prob_fields, row_fields, score_fields
+from ngramdb.results import (
+    Frequency,
+    classification_fields,
+    exact_rows,
+    prob_fields,
+    row_fields,
+    score_fields,
+)
+from ngramdb.server.receipts import Receipts
 from ngramdb.server.requests import body_model, keys_of
 from ngramdb.store import Store
 from ngramdb.text.tokenizer import Text
@@ -60,12 +70,17 @@ Handler = Callable[..., Results]
 Fields = dict[str, object]
 
 
+class Message(str):
+    """A message in a result's field, whose options are spelled for the client as an error's are."""
+
+
 class Pool(Enum):
     """A kind of work with threads of its own, so that slow queries can't hold up quick ones."""
 
     QUICK = auto()
     GENERAL = auto()
     SQL = auto()
+    FILES = auto()
     WRITES = auto()
 
 
@@ -74,6 +89,7 @@ class Served:
     """The store or model that is being served, and one request's choice of a model from it."""
 
     source: Store | Model
+    receipts: Receipts = field(default_factory=Receipts)
     choice: dict[str, Any] = field(default_factory=dict)
 
     def store(self) -> Store:
@@ -112,11 +128,16 @@ class Route:
         rows = getattr(body, self.rows_key, None) or len(getattr(body, "texts", ()))
         return rows, rows * len(getattr(body, "prompt", None) or "")  # each sample repeats it
 
-    def call(self, source: Store | Model, body: BaseModel) -> Results:
-        """Run the handler with a request's keys, leaving out nulls so that the defaults apply."""
+    def prepared(self, served: Served, body: BaseModel) -> tuple[Served, dict[str, Any]]:
+        """Return the handler's arguments for a request, without nulls, so that defaults apply."""
         arguments = {key: value for key, value in body if value is not None}
         choice = {key: arguments.pop(key) for key in self.choice_keys & arguments.keys()}
-        return self.handler(Served(source, choice), **arguments)
+        return replace(served, choice=choice), arguments
+
+    def call(self, served: Served, body: BaseModel) -> Results:
+        """Run the handler with a request's keys."""
+        served, arguments = self.prepared(served, body)
+        return self.handler(served, **arguments)
 
 
 ROUTES: dict[str, Route] = {}
@@ -253,10 +274,23 @@ def top(served: Served, stopwords: list[str] | None = None, **arguments: Any) ->
 
 
 @route(Store.search, without=("out", "plot"))
-def search(served: Served, **arguments: Any) -> Results:
+def search(served: Served, rank: str | None = None, **arguments: Any) -> Results:
     """List a pattern's matches in their contexts, count them, or count them by group."""
-    found = served.store().search(**arguments)
+    if rank is not None:
+        one_of(rank, "rank", ("group", "count", "per_million"))
+        require("by" in arguments, f"{option('rank')} orders groups, so give {option('by')} too")
+    found: Any = served.store().search(**arguments)
+    if rank is not None:
+        return [_page_of_groups(found, rank, arguments.get("skip", 0), arguments.get("k", 20))]
     return [{"count": found}] if isinstance(found, int) else cast(Results, found)
+
+
+def _page_of_groups(groups: list[Frequency], rank: str, skip: int, k: int) -> Fields:
+    """Return some groups, in order of value or from the highest down, and figures for them all."""
+    if rank != "group":
+        groups.sort(key=attrgetter(rank), reverse=True)
+    highest = max((each.per_million for each in groups), default=0)
+    return {"total": len(groups), "highest": highest, "groups": groups[skip : skip + k]}
 
 
 @route(Store.overlap)
@@ -286,9 +320,13 @@ def sources(served: Served, **arguments: Any) -> Results:
 
 
 @route(Store.documents)
-def documents(served: Served, **arguments: Any) -> Results:
-    """List the store's documents, with their fields and text."""
-    return served.store().documents(**arguments)
+def documents(served: Served, count: bool = False, **arguments: Any) -> Results:
+    """List the store's documents with their text, or give their number and the fields' names."""
+    store = served.store()
+    if not count:
+        return store.documents(**arguments)
+    chosen = {key: arguments[key] for key in arguments.keys() & {"model", "where", "parameters"}}
+    return [{"count": store.count_documents(**chosen), "fields": store.field_names()}]
 
 
 @route(Store.log)
@@ -298,10 +336,17 @@ def log(served: Served, **arguments: Any) -> Results:
 
 
 @route(Store.sql, Pool.SQL)
-def sql(served: Served, exact: bool = False, **arguments: Any) -> Results:
-    """Run a read-only SQL query, and give its rows."""
+def sql(served: Served, exact: bool = False, k: int | None = None, **arguments: Any) -> Results:
+    """Run a read-only SQL query, and give its rows, or only the first `k`."""
+    most = None if k is None else whole_number(k, "k", 0)
     with closing(served.store().sql(**arguments)) as rows:
-        yield from (exact_rows if exact else row_fields)(rows.columns, rows)
+        yield from (exact_rows if exact else row_fields)(rows.columns, islice(rows, most))
+
+
+@route(Receipts.outcome, Pool.QUICK)
+def outcome(served: Served, key: str, withdraw: bool = False) -> Results:
+    """Say what became of the write that had this Idempotency-Key."""
+    return [served.receipts.outcome(key, withdraw)]
 
 
 @route(Store.add, Pool.WRITES)

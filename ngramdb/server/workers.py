@@ -14,7 +14,8 @@ from ngramdb.server.guards import error_reply
 from ngramdb.server.routes import Pool
 
 # Each thread has a connection with caches of its own, so these numbers also bound memory.
-_POOL_THREADS = {Pool.QUICK: 4, Pool.GENERAL: 4, Pool.SQL: 8, Pool.WRITES: 1}
+_POOL_THREADS = {Pool.QUICK: 4, Pool.GENERAL: 4, Pool.SQL: 8, Pool.FILES: 2, Pool.WRITES: 1}
+_DOWNLOAD_FACTOR = 60  # a download may take this many times as long as a query
 
 
 class Workers:
@@ -44,13 +45,13 @@ class Workers:
     async def run(self, pool: Pool, work: Callable[[], Response], request: Request) -> Response:
         """Return the reply that `work` makes on a thread of a pool, or a 503 reply if it is late.
 
-        A slow kind of query also stops if its client goes away. A write has the limit only while
-        it chooses documents: the size of the body bounds the rest, which is better finished.
+        A slow kind of query also stops if its client goes away. A write is always waited for: the
+        size of its body bounds it, and it is better finished.
         """
         async with self._queues[pool]:
             if pool is Pool.WRITES:
-                return await to_thread.run_sync(self._writing, work, limiter=self._no_limit)
-            deadline = Deadline(min(time.monotonic() + self.seconds, self._closing_time))
+                return await to_thread.run_sync(work, limiter=self._no_limit)
+            deadline = Deadline(min(time.monotonic() + self._allowed(pool), self._closing_time))
             if pool is Pool.QUICK:
                 return await self._in_time(pool, work, deadline)
             async with create_task_group() as tasks:
@@ -66,30 +67,35 @@ class Workers:
             return await to_thread.run_sync(
                 self._timed, pool, work, deadline, abandon_on_cancel=True, limiter=self._no_limit
             )
-        return self._late_reply()
+        return self._late_reply(pool)
 
     def _timed(self, pool: Pool, work: Callable[[], Response], deadline: Deadline) -> Response:
         """Wait for a slot in a pool, and then do the work, all within the time limit."""
         with time_limit(deadline):
             seconds = max(deadline.at - time.monotonic(), 0)
             if not self._slots[pool].acquire(timeout=min(seconds, threading.TIMEOUT_MAX)):
-                return self._late_reply()
+                return self._late_reply(pool)
             try:
                 return work()
             except OutOfTime:
-                return self._late_reply()
+                return self._late_reply(pool)
             finally:
                 self._slots[pool].release()
 
-    def _writing(self, work: Callable[[], Response]) -> Response:
+    def timed_write(self, write: Callable[[], Response]) -> Response:
+        """Return a write's reply, or a 503 reply if it takes too long to choose documents."""
         try:
             with time_allowance(min(self.seconds, self._closing_time - time.monotonic())):
-                return work()
+                return write()
         except OutOfTime:
-            return self._late_reply()
+            return self._late_reply(Pool.WRITES)
 
-    def _late_reply(self) -> Response:
-        return error_reply(503, f"stopped after {self.seconds:g} seconds; see serve --timeout")
+    def _allowed(self, pool: Pool) -> float:
+        return self.seconds * (_DOWNLOAD_FACTOR if pool is Pool.FILES else 1)
+
+    def _late_reply(self, pool: Pool) -> Response:
+        seconds = self._allowed(pool)
+        return error_reply(503, f"stopped after {seconds:g} seconds; see serve --timeout")
 
 
 async def _expire_on_disconnect(request: Request, deadline: Deadline) -> None:

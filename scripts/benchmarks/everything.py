@@ -19,6 +19,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
+
 import ngramdb
 from benchmarks.timing import NGRAMDB, Run, exhaust, time_call, time_command
 
@@ -40,6 +42,7 @@ class Job(NamedTuple):
     call: object
     body: dict | None = None
     undo: str = ""
+    route: str = ""  # if it is not named after the command
 
 
 def written(path):
@@ -143,7 +146,16 @@ JOBS = [
         lambda s, v: s.ingest(FEW, name="few"),
         {"texts": "FEW", "name": "few"},
         undo="remove s.db few",
+        route="add",
     ),
+    Job(
+        "ingest s.db few.txt --name few.txt",
+        "start",
+        lambda s, v: s.ingest(FEW, name="few.txt"),
+        {},
+        undo="remove s.db few.txt",
+    ),
+    Job("log s.db -k 1", "start", lambda s, v: s.log(k=1), {"key": "lost"}, route="outcome"),
     Job(
         "remove s.db other",
         "start",
@@ -158,7 +170,6 @@ JOBS = [
     Job("check s.db", "build", lambda s, v: s.check()),
     Job("merge new.db s.db", "build", lambda s, v: written("new.db").merge("s.db")),
 ]
-ROUTE_NAMES = {"ingest": "add"}  # where a route is not named after its command
 
 
 def books(corpus, work, report):
@@ -209,7 +220,7 @@ def time_jobs(work, report, paths, lines, tokenizer):
                 ways = (
                     partial(time_command, *NGRAMDB, *arguments),
                     partial(time_python, job.call, values),
-                    partial(time_route, address, ROUTE_NAMES.get(name, name), job.body, values),
+                    partial(time_route, address, job.route or name, job.body, values),
                 )
                 command, call, route = (undoing(way, job) for way in ways)
                 print_row(report, job.line, command, floors, job.floor, call, route)
@@ -298,6 +309,9 @@ def time_route(address, name, body, values):
     filled = {key: values.get(value, value) for key, value in body.items()}
     headers = {"Content-Type": "application/json", "Authorization": f"Bearer {TOKEN}"}
     data = None if name == "info" else json.dumps(filled).encode()
+    if name == "ingest":
+        upload = httpx.Request("POST", "/", files={"file": (FEW.name, FEW.read_bytes())})
+        headers["Content-Type"], data = upload.headers["content-type"], upload.read()
     request = urllib.request.Request(f"{address}/api/{name}", data, headers)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     return time_call(lambda: direct.open(request).read())

@@ -16,6 +16,7 @@ from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
+import httpx
 from click.testing import CliRunner
 
 import ngramdb
@@ -134,7 +135,9 @@ ROUTES = {
     "documents": {"k": "MANY", "where": "id % 2"},
     "sql": {"query": "SELECT * FROM sources"},
     "add": {"texts": "TEXTS", "model": "new"},
+    "ingest": {"model": "uploaded"},  # with the rows as a file
     "remove": {"names": "SOURCES"},
+    "outcome": {"key": "LINE"},
 }
 
 
@@ -204,19 +207,28 @@ def command(line, values):
     require(result.exit_code == 0, f"{line}: {result.output[-300:]}")
 
 
+def multipart(text, options):
+    """Return the content type and the body of an upload of one text file."""
+    sent = httpx.Request("POST", "/", data=options, files={"file": ("rows.txt", text.encode())})
+    return sent.headers["content-type"], sent.read()
+
+
 def request(app, route, values):
     """Send a request straight to an ASGI application, and exit with a message if it fails."""
     body, sent = ROUTES[route], []
     filled = {key: values.get(value, value) for key, value in (body or {}).items()}
+    kind, data = "application/json", json.dumps(filled).encode()
+    if route == "ingest":
+        kind, data = multipart("\n".join(values["TEXTS"]), filled)
     scope = {
         "type": "http",
         "method": "GET" if body is None else "POST",
         "path": f"/api/{route}",
         "query_string": b"",
-        "headers": [(b"content-type", b"application/json"), (b"authorization", b"Bearer t")],
+        "headers": [(b"content-type", kind.encode()), (b"authorization", b"Bearer t")],
     }
     incoming = asyncio.Queue()
-    incoming.put_nowait({"type": "http.request", "body": json.dumps(filled).encode()})
+    incoming.put_nowait({"type": "http.request", "body": data})
 
     async def send(message):
         sent.append(message)

@@ -13,13 +13,13 @@ def commands_in(lines):
 
 def test_the_scaling_run_covers_every_command_and_route():
     assert commands_in(scaling.READING + scaling.OTHERS) == set(program.commands)
-    assert set(scaling.ROUTES) == {"info", *ROUTES}
+    assert set(scaling.ROUTES) == {"info", "ingest", *ROUTES}
 
 
 def test_the_benchmark_covers_every_command_and_route():
     assert commands_in(job.line for job in everything.JOBS) == set(program.commands)
-    served = [job.line.split()[0] for job in everything.JOBS if job.body is not None]
-    assert {everything.ROUTE_NAMES.get(name, name) for name in served} == {"info", *ROUTES}
+    served = {job.route or job.line.split()[0] for job in everything.JOBS if job.body is not None}
+    assert served == {"info", "ingest", *ROUTES}
 
 
 def test_linear_growth_passes_and_quadratic_growth_fails():

@@ -11,7 +11,7 @@ from contextlib import closing
 import anyio
 import pytest
 from fastapi import FastAPI, Response
-from helpers import cli, posix_only, run, until
+from helpers import cli, posix_only, until
 
 import ngramdb
 from ngramdb.server import create_app
@@ -55,7 +55,7 @@ def status_of(app, method, path, root_path="", token=None):
 def test_the_token_is_needed_behind_a_proxy(store, root_path, prefix, write):
     app = create_app(store, token="secret", write=write)
     app.post("/api/later")(lambda: "a caller's own route")
-    for name in "info", *ROUTES, "later", "nothing":
+    for name in "info", "ingest", *ROUTES, "later", "nothing":
         method = "GET" if name == "info" else "POST"
         assert status_of(app, method, f"{prefix}/api/{name}", root_path) == (401, False)
     assert status_of(app, "POST", f"{prefix}/api/sources", root_path, b"secret") == (200, True)
@@ -80,6 +80,7 @@ def test_a_refused_server_creates_no_store(monkeypatch):
         for option, value, cause in [
             ("--max-rows", 0, "--max-rows"),
             ("--max-body", "lots", "--max-body"),
+            ("--max-file", "0", "--max-file"),
             ("--timeout", "nan", "--timeout"),
             ("--port", taken.getsockname()[1], "can't listen"),
             ("--port", 70_000, "can't listen"),
@@ -91,22 +92,28 @@ def test_a_refused_server_creates_no_store(monkeypatch):
             assert os.listdir() == []
 
 
-@pytest.mark.parametrize("option", [["--write"], ["--host", "0.0.0.0"]])
-def test_what_will_not_start_without_a_token(topics, option):
-    result = run("serve", topics, *option, code=1, env=os.environ | {"NGRAMDB_TOKEN": ""})
-    assert b"NGRAMDB_TOKEN" in result.stderr
+@pytest.mark.parametrize("write", [[], ["--write"]])
+def test_other_machines_need_a_token_that_was_given(topics, write, monkeypatch):
+    monkeypatch.setenv("NGRAMDB_TOKEN", "")
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    assert "NGRAMDB_TOKEN" in cli("serve", topics, "--host", "0.0.0.0", *write, code=1)
 
 
-def test_host_and_origin(reader):
-    assert reader.request("/api/sources", {}, Origin=reader.url)[0] == 200
-    for name in "models.example", "127.0.0.1.example", "[":
-        assert reader.request("/api/sources", {}, Host=name)[0] == 403
-    for origin in "http://models.example", "null", "http://127.0.0.1:1":
-        assert reader.request("/api/sources", {}, Origin=origin)[0] == 403
+@pytest.mark.parametrize("write", [False, True])
+def test_host_and_origin_hold_without_a_token_and_with_one_that_was_made(reader, serve, write):
+    server = serve("new.db", "--write") if write else reader
+    assert server.request("/api/sources", {}, Origin=server.url)[0] == 200
+    assert server.request("/api/sources", {}, Authorization="")[0] == (401 if write else 200)
+    assert len(server.token) == 32 * write
+    for path, body in ("/api/sources", {}), ("/api/ingest", {}), ("/", None):
+        for name in "models.example", "127.0.0.1.example", "[":
+            assert server.request(path, body, Host=name)[0] == 403
+        for origin in "http://models.example", "null", "http://127.0.0.1:1":
+            assert server.request(path, body, Origin=origin)[0] == 403
 
 
 def test_read_only(reader):
-    for route in "add", "remove":
+    for route in "add", "ingest", "remove":
         status, reply = reader.request(f"/api/{route}", {"texts": ["a"]})
         assert status == 403 and "--write" in reply["error"]
 

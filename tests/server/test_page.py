@@ -1,4 +1,4 @@
-"""The SQL and Store views, and what all views share, in a real browser."""
+"""The SQL view, and what all views share, in a real browser."""
 
 import csv
 
@@ -17,6 +17,9 @@ def test_sql_and_its_csv(page, reader):
         example.click()
         expect(page.locator("[aria-busy=true]")).to_have_count(0)
         expect(page.get_by_role("alert")).to_have_count(0)
+    assert "smoothed_3" in card(page, "Views").inner_text()
+    press(page, "Likeliest first words")
+    expect(card(page, "Result").get_by_role("row").nth(1)).to_contain_text("the90.9")
     page.get_by_role("textbox").fill("SELECT nothing")
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("alert")).to_contain_text("The query failed")
@@ -24,7 +27,7 @@ def test_sql_and_its_csv(page, reader):
     page.get_by_role("button", name="Run").click()
     with page.expect_download() as download:
         page.get_by_role("button", name="Download CSV").click()
-    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+    with open(download.value.path(), encoding="utf-8", newline="") as file:
         assert list(csv.reader(file)) == [
             ["w1", "w2", "n"],
             ["<script>alert(1)</script>", "'=1+1", "-1"],
@@ -68,73 +71,14 @@ def test_a_late_reply_is_dropped(page, reader):
     assert "slow" not in card(page, "Surprise").inner_text()
 
 
-def signed_in(page, server, view):
-    page.goto(f"{server.url}/#{view}")
-    page.get_by_label("Token", exact=True).fill(server.token)
-    page.keyboard.press("Enter")
-
-
-def test_a_wrong_token_is_asked_for_again_and_an_empty_store_can_be_filled(page, serve):
-    page.goto(serve("new.db", "--write", token="secret").url)
-    for token, answer in ("я", "That token was refused"), ("secret", "no text yet"):
-        page.get_by_label("Token", exact=True).fill(token)
-        page.keyboard.press("Enter")
-        expect(page.locator("main")).to_contain_text(answer)
-    page.get_by_role("link", name="Add some").click()
-    page.get_by_label("a sentence a line").fill("the cat saw the dog")
-    press(page, "Add")
-    expect(page.get_by_role("status")).to_have_text("Added 5 words.")
-    expect(page.locator("polyline")).to_have_count(1)
-    expect(card(page, "Documents")).to_contain_text("the cat saw the dog")
-    expect(card(page, "Log").get_by_role("row").nth(1)).to_contain_text("add")
-
-
-def test_adding_loses_nothing_and_doubles_nothing(page, serve, store):
-    signed_in(page, serve("s.db", "--write", token="secret"), "store")
-    box, held = page.get_by_label("a sentence a line"), []
-    box.fill("a zebra")
-    page.route("**/api/add", lambda route: (route.fetch(), route.abort()), times=1)
-    press(page, "Add")
-    expect(page.get_by_role("alert")).to_contain_text("can't be reached")
-    page.route("**/api/add", lambda route: held.append(route), times=1)
-    press(page, "Add")
-    box.fill("a zebra\nand more")
-    until(lambda: page.title() and held)
-    held[0].continue_()
-    expect(page.get_by_role("status")).to_contain_text("there already")
-    expect(box).to_have_value("\nand more")
-    for text, answer in ("a zebra", "Added 2 words"), ("other", "Give the text another name"):
-        box.fill(text)
-        page.get_by_label("Source name").fill("mine")
-        press(page, "Add")
-        expect(card(page, "Add text")).to_contain_text(answer)
-    assert store.model().count("zebra") == 2 and "update" not in card(page, "Add text").inner_text()
-
-
-def test_sources_are_paged_and_a_removal_shows_what_it_takes(page, serve, store):
-    for number in range(55):
-        store.add(f"note {number}", name=f"pets/{number}", fields={"year": 2000 + number})
-    store.add("words without a name")
-    signed_in(page, serve("s.db", "--write", token="secret"), "store")
-    sources, documents = card(page, "Sources"), card(page, "Documents")
-    press(sources, "Next")
-    expect(sources).to_contain_text("unnamed: “words without a name”")
-    page.get_by_role("searchbox").fill("pets")
-    expect(sources).to_contain_text("1 to 50 of 56 sources")
-    press(sources, "Remove")
-    expect(sources.get_by_role("group")).to_contain_text("takes 1 source and 4 documents")
-    assert len(store.sources()) == 57
-    press(sources, "Remove for good")
-    expect(sources).to_contain_text("of 55 sources")
-    documents.get_by_role("combobox", name="Filter by").select_option("year")
-    documents.get_by_role("combobox", name="Test").select_option("is below")
-    documents.get_by_label("Value").fill("2007")
-    press(documents, "List")
-    press(documents, "Remove all of these")
-    expect(documents.get_by_role("group")).to_contain_text("7 documents")
-    press(documents, "Remove for good")
-    expect(documents).to_contain_text("No documents")
-    assert store.model().count("note") == 48
+def test_a_long_result_shows_its_first_rows_and_downloads_whole(page, library):
+    query = "SELECT a.w1, b.w1 FROM ngrams_1 a, (SELECT w1 FROM ngrams_1 LIMIT 40) b"
+    page.goto(library.url + "/#sql")
+    page.get_by_role("textbox").fill(query)
+    press(page, "Run")
+    expect(card(page, "Result")).to_contain_text("the first 500 rows")
+    (total,) = library.results("sql", query=f"SELECT count(*) AS n FROM ({query})")
+    assert len(downloaded(page, page).splitlines()) - 1 == total["n"] > 10_000
 
 
 def test_drafts_outlast_a_change_of_view(page, reader):
@@ -158,11 +102,3 @@ def test_nothing_is_wider_than_a_phone(page, reader, view):
     page.goto(f"{reader.url}/#{view}")
     expect(page.locator(".token, .lines, table").first).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-
-
-def test_a_long_document_can_be_read_on_a_phone(page, serve, store):
-    store.add("a tale of the sea " * 9, name="a_long_name_" * 5)
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.goto(serve("s.db").url + "/#store")
-    box = card(page, "Documents").get_by_text("a tale of the sea").bounding_box()
-    assert box["width"] > 200 and box["x"] + box["width"] < 360

@@ -1,7 +1,6 @@
 """The Try view and the example editor, in a real browser."""
 
 import re
-import socket
 import subprocess
 import sys
 
@@ -9,11 +8,12 @@ import pytest
 from helpers import ROOT, build, card, press, until
 from playwright.sync_api import expect
 
+import ngramdb
 from ngramdb.lm.smoothing import ESTIMATORS
 
 
 def take_first(page):
-    card(page, "Suggestions").get_by_role("button").first.press("Enter")
+    card(page, "Suggestions").get_by_role("button").first.click()
 
 
 def test_the_try_view(page, reader):
@@ -119,33 +119,95 @@ def test_a_paragraph_a_missing_model_and_a_zero_probability(page, library):
         expect(card(page, title)).to_be_in_viewport()
 
 
-def test_the_example_editor_suggests_mends_and_learns(page):
+def test_many_lines_are_corrected_in_one_step_but_for_a_declined_edit(page, reader):
+    page.goto(reader.url + "/#try?model=pets")
+    box, typed = page.get_by_role("textbox"), "\n".join(["the cta sat"] * 281)
+    box.evaluate("(box, text) => { box.value = text; box.oninput = () => window.steps++ }", typed)
+    box.dispatch_event("input")
+    page.get_by_role("checkbox", name="Include cta").nth(1).uncheck()
+    page.evaluate("window.steps = 0; document.execCommand = null")  # which takes a layout a line
+    press(page, "Correct all")
+    expect(box).to_have_value("the cat sat\nthe cta sat" + "\nthe cat sat" * 279)
+    assert page.evaluate("window.steps") == 1
+    page.keyboard.press("Control+z")
+    expect(box).to_have_value(typed)
+    expect(page.get_by_role("checkbox", name="Include cta").nth(1)).not_to_be_checked()
+
+
+def test_messages_about_classes_and_wrong_addresses_are_true(page, reader):
+    for state, title, message in [
+        ("smoothing=mle&text=cat+rates", "Class", "gives the text a probability of 0"),
+        ("text=zzz+qqq", "Class", "No model knows any of these words"),
+        ("model=pets&text=rates+qqq", "Class", "%"),
+        ("smoothing=best&order=-1&token=length&text=the+dog", "Surprise", "thedog</s>"),
+    ]:
+        page.goto(f"{reader.url}/#try?{state}")
+        expect(card(page, title)).to_contain_text(message)
+    expect(page.get_by_role("alert")).to_contain_text(["no estimator “best”", "no order “-1”"])
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)
+    expect(page.get_by_role("alert")).to_have_count(2)
+
+
+def test_the_tokens_are_one_stop_of_the_keyboard(page, reader):
+    page.goto(reader.url + "/#try?model=pets&text=" + "the+cat+" * 7)
+    expect(page.locator(".token")).to_have_count(15)
+    suggestion = card(page, "Suggestions").get_by_role("button").first
+    suggestion.click(trial=True)
+    page.get_by_role("button", name="Generate").press("Tab")
+    page.keyboard.press("ArrowRight")
+    expect(card(page, "Each order’s part")).to_contain_text("cat has probability")
+    page.keyboard.press("Tab")
+    expect(suggestion).to_be_focused()
+
+
+@pytest.fixture
+def editor(page):
+    """Open the example editor, and yield its text box and its store."""
     path = build(["We saw the harbour today."] * 9).path
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [sys.executable, ROOT / "examples/serve_editor.py", path, str(port)]
+    command = [sys.executable, ROOT / "examples/serve_editor.py", path, "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            url = server.stdout.readline().split()[-1]
-            until(lambda: _is_listening(port))
-            page.goto(url)
-            box = page.get_by_role("textbox")
-            box.fill("😀 We saw teh har")
-            page.get_by_role("button", name="teh → the").click()
-            box.press("End")
-            expect(page.get_by_role("button").first).to_have_text("harbour")
-            box.press("Tab")
-            box.press_sequentially(" Priyanka")
-            with page.expect_response("**/api/add"):
-                box.press("Enter")
-            box.press_sequentially("Pri")
-            press(page, "Priyanka")
-            expect(box).to_have_value("😀 We saw the harbour Priyanka\nPriyanka")
+            page.goto(server.stdout.readline().split()[-1])
+            with ngramdb.open(path) as store:
+                yield page.get_by_role("textbox"), store
             page.close()  # or its last request could meet a stopped server
         finally:
             server.terminate()
 
 
-def _is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def test_the_example_editor_suggests_mends_and_learns(page, editor):
+    box, _ = editor
+    box.fill("😀 We saw teh har")
+    page.get_by_role("button", name="teh → the").click()
+    box.press("End")
+    expect(page.get_by_role("button").first).to_have_text("harbour")
+    box.press("Tab")
+    box.press_sequentially(" Priyanka")
+    with page.expect_response("**/api/add"):
+        box.press("Enter")
+    box.press_sequentially("Pri")
+    press(page, "Priyanka")
+    expect(box).to_have_value("😀 We saw the harbour Priyanka\nPriyanka")
+    assert "#" not in page.url
+
+
+def test_the_editor_learns_each_whole_line_once_whatever_the_network_does(page, editor):
+    box, store = editor
+    box.fill("fragment")
+    for key in "ArrowLeft", "Enter":
+        box.press(key)
+    box.fill("")
+    page.context.new_cdp_session(page).send(
+        "Input.imeSetComposition", {"text": "にほ", "selectionStart": 2, "selectionEnd": 2}
+    )
+    box.press("Enter")
+    box.fill("")
+    page.route("**/api/add", lambda route: (route.fetch(), route.abort()), times=1)
+    page.route("**/api/add", lambda route: route.abort(), times=1)
+    box.press_sequentially("ok\nok\n")
+    expect(page.get_by_role("alert")).to_contain_text("not learned yet")
+    for key in "Backspace", "Enter", "z", "Enter":  # a line that is only ended again is not new
+        box.press(key)
+    until(lambda: page.title() and store.count_documents(where="text = 'z'"))
+    assert sorted(each.text for each in store.documents(model="personal")) == ["ok", "ok", "z"]
+    expect(page.get_by_role("alert", include_hidden=True)).to_have_text("")

@@ -7,10 +7,10 @@ from pydantic import ValidationError
 from starlette.requests import Request
 
 from ngramdb import Model, Store
-from ngramdb.server.app import Replies
 from ngramdb.server.guards import Limits
+from ngramdb.server.replies import Replies
 from ngramdb.server.requests import keys_of
-from ngramdb.server.routes import ROUTES
+from ngramdb.server.routes import ROUTES, Served
 
 ESTIMATOR = "order smoothing delta lambdas uniform_weight vocab_size"
 CHOICE = f"{ESTIMATOR} model mix skip_missing"
@@ -29,17 +29,18 @@ KEYS = {
     "count": f"{CHOICE} ngram*",
     "top": f"{CHOICE} {WHERE} k after before words_only stopwords",
     "search": f"{WHERE} model pattern* k width count top regex ignore_case near window sort seed "
-    "skip all around by",
+    "skip all around by rank",
     "overlap": f"{WHERE} model texts* n loose min_tokens match_unknown",
     "collocations": f"{WHERE} model word k window measure min_count side regex ignore_case "
     "words_only stopwords",
     "keywords": f"{WHERE} model k against order ignore_case against_where words_only stopwords",
     "sources": "model",
     "log": "revision k",
-    "documents": f"{WHERE} model k max_chars",
-    "sql": f"{ESTIMATOR} model mix query* parameters exact",
+    "documents": f"{WHERE} model k max_chars skip count",
+    "sql": f"{ESTIMATOR} model mix query* parameters exact k",
+    "outcome": "key* withdraw",
     "add": "model texts* name update fields split language note",
-    "remove": f"{WHERE} model names all dry_run note",
+    "remove": f"{WHERE} model names all dry_run note expect unchanged_since",
 }
 
 
@@ -116,14 +117,14 @@ def test_only_the_first_wrong_item_becomes_an_error(name):
 def test_null_means_the_default(store):
     route = ROUTES["predict"]
     body = route.body.model_validate(dict.fromkeys(KEYS["predict"].split()))
-    assert route.call(store, body) == store.model().predict()
+    assert route.call(Served(store), body) == store.model().predict()
 
 
 def test_a_bug_is_reported_as_unexpected_and_logged(caplog):
     def broken():
         raise KeyError("planted")
 
-    reply = Replies(Limits(1000, 10, 10.0), "s.db").reply(
+    reply = Replies(Limits(1000, 10, 10.0, 1000), "s.db").reply(
         broken, Request({"type": "http", "headers": []})
     )
     message = json.loads(reply.body)["error"]

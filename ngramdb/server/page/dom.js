@@ -2,6 +2,8 @@
 
 const SVG_TAGS = new Set(["svg", "line", "polyline", "text"]);
 const LONG_TEXT = 40; // characters; a narrow table would squeeze a longer text to one word a line
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]/u;
+const MANY_LINES = 20; // Chromium lays a text box out again for each line that is inserted
 
 /**
  * Create an element from a name such as "tag.class", its attributes and its children.
@@ -23,7 +25,7 @@ export function el(name, attributes = {}, ...children) {
 }
 
 /** Flatten nested lists of nodes, and drop the null and false that stand for absent ones. */
-const present = (nodes) => nodes.flat(Infinity).filter((node) => node != null && node !== false);
+export const present = (nodes) => nodes.flat(Infinity).filter((node) => node != null && node !== false);
 
 export const note = (...text) => el("p.note", {}, text);
 export const card = (title, ...body) =>
@@ -32,6 +34,8 @@ export const field = (title, control, kind = "label") => el(kind, {}, title, con
 export const chip = (onclick, ...text) => el("button.chip", { type: "button", onclick }, text);
 export const button = (onclick, ...text) => el("button", { type: "button", onclick }, text);
 export const problem = (text) => el("p.error", { role: "alert" }, text);
+export const status = (...text) => el("p", { role: "status" }, text);
+export const warning = (text) => el("p.warning", {}, text);
 export const counted = (n, noun, plural = `${noun}s`) => `${number(n)} ${n === 1 ? noun : plural}`;
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
@@ -60,31 +64,20 @@ export function replaceText(box, text, start = 0, end = box.value.length) {
   box.focus({ preventScroll: true });
   box.setSelectionRange(start, end);
   // Only this old call goes into the browser's history of edits.
-  if (!document.execCommand(text ? "insertText" : "delete", false, text)) {
-    box.setRangeText(text, start, end, "end");
+  if (text.split("\n").length < MANY_LINES && document.execCommand(text ? "insertText" : "delete", false, text)) return;
+  const put = (value, caret) => {
+    box.value = value;
+    box.setSelectionRange(caret, caret);
     box.dispatchEvent(new Event("input"));
-  }
-}
-
-/** Previous and Next buttons for results that come `size` at a time. `go` gets how many to skip. */
-export class Pager {
-  #skip = 0;
-
-  constructor(size, go) {
-    const step = (text, by) => button((event) => event.target.ariaDisabled === "true" || go(this.#skip + by), text);
-    [this.size, this.previous, this.next] = [size, step("Previous", -size), step("Next", size)];
-    this.node = el("span.pager", { hidden: "" }, this.previous, this.next);
-  }
-
-  /** Show where a page is among `total` results, and return that as text. */
-  set(skip, total, noun, plural) {
-    this.#skip = Math.max(skip, 0);
-    this.node.hidden = total <= this.size && !skip;
-    // A button that was really disabled would lose the keyboard's focus.
-    [this.previous.ariaDisabled, this.next.ariaDisabled] = [skip <= 0, skip + this.size >= total];
-    const range = this.node.hidden ? "" : `${number(Math.min(skip + 1, total))} to ${number(Math.min(skip + this.size, total))} of `;
-    return `${range}${counted(total, noun, plural)}.`;
-  }
+  };
+  const [before, after] = [box.value, box.value.slice(0, start) + text + box.value.slice(end)];
+  put(after, start + text.length);
+  box.addEventListener("keydown", function undo(event) {
+    if (event.key !== "z" || !(event.ctrlKey || event.metaKey) || box.value !== after) return;
+    event.preventDefault();
+    box.removeEventListener("keydown", undo);
+    put(before, end);
+  });
 }
 
 /** Create a form that calls `action` when submitted, without loading a page. */
@@ -124,41 +117,16 @@ export function table(columns, rows) {
     el("tbody", {}, rows.map((row) => el("tr", {}, row.map(cell))))));
 }
 
-/** Return a document's fields as one line of text. */
-export const fieldsText = (fields) => Object.entries(fields ?? {})
-  .map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`).join(" · ");
+/** Return a field's value as text, with every digit of a number. */
+export const valueText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
-/** A part of the page that shows a request's results or its error. Late replies are dropped. */
-export class Panel {
-  node = el("div", { "aria-live": "polite" });
-  #latest = 0;
+/** Return a document's fields as one line of text, without those that are empty. */
+export const fieldsText = (fields) => Object.entries(fields ?? {}).filter(([, value]) => value != null)
+  .map(([name, value]) => `${name}: ${valueText(value)}`).join(" · ");
 
-  /** Replace the content, and ignore any reply that is still to come. */
-  show(...content) {
-    this.#latest += 1;
-    this.node.replaceChildren(...present(content));
-    this.node.setAttribute("aria-busy", false);
-  }
-
-  /** Mark the content as out of date, and ignore any reply that is still to come. */
-  expire() {
-    this.#latest += 1;
-    this.node.setAttribute("aria-busy", true);
-  }
-
-  /** Wait for a request, then show its warnings and `render(results)`, or the error, unless a newer one began. */
-  async load(request, render) {
-    this.expire();
-    const own = this.#latest;
-    if (!this.node.querySelector(":scope > :not(.note, .error)")) {
-      this.node.replaceChildren(note("Working…"));
-    }
-    try {
-      const results = await request;
-      const warnings = (results?.warnings ?? []).map((text) => el("p.warning", {}, text));
-      if (own === this.#latest) this.show(warnings, render(results));
-    } catch (error) {
-      if (own === this.#latest) this.show(problem(error.message));
-    }
-  }
+/** Return the direction in which most of a text's words run. The browser's own guess goes by the first alone. */
+export function direction(text) {
+  const words = text.slice(0, 2000).match(/\p{L}[\p{L}\p{M}]*/gu) ?? [];
+  const lead = 2 * words.filter((word) => RIGHT_TO_LEFT.test(word)).length - words.length;
+  return lead > 0 || (!lead && RIGHT_TO_LEFT.test(words[0] ?? "")) ? "rtl" : "ltr";
 }

@@ -1,57 +1,77 @@
 // Choosing documents by a field: the controls, and the SQL condition that they stand for.
+// A value is always sent as the text that was typed, and the server decides how to read it.
 
 import { call } from "./api.js";
 import { el, field, select, setChoices } from "./dom.js";
 
-const FIELDS = "SELECT DISTINCT key FROM (SELECT DISTINCT field_kinds FROM _sources), json_each(field_kinds) ORDER BY 1";
-const OWN_COLUMNS = ["model", "source", "number", "line", "sentences", "words", "added_at", "fields", "text"];
-const TESTS = { "=": "is", "!=": "is not", "<": "is below", ">=": "is at least", has: "contains" };
+const OWN_SQL = " "; // stands for a field, and can't be the name of one
 
-// A field may be called like one of the documents' own columns, so those are named in full.
-export const quoted = (name) => `${OWN_COLUMNS.includes(name) ? "documents." : ""}"${name.replaceAll('"', '""')}"`;
+// A column's value as the table shows it, where neither empty text nor outer spaces can be seen.
+// Joining spells a number with all its digits, which trim alone would round.
+const seen = (column) => `nullif(trim(${column} || ''), '')`;
 
-/** Return the columns that documents can be chosen or grouped by: their fields, and their source. */
-export async function columnsOf() {
-  const fields = (await call("sql", { query: FIELDS })).map(({ key }) => key);
-  return [...fields.map((name) => (OWN_COLUMNS.includes(name.toLowerCase()) ? `kept_${name}` : name)), "source"];
+// Each test's words, and its SQL. Unlike quoted text, the value of an expression equals any spelling
+// of the same number, instant or truth value.
+const TESTS = {
+  "=": ["is", (column) => `${seen(column)} IS nullif(?, '')`],
+  "!=": ["is not", (column) => `${seen(column)} IS NOT nullif(?, '')`],
+  spelled: ["is spelled", (column) => `CAST(${column} AS TEXT) = ?`],
+  "<": ["is below", (column) => `${seen(column)} < ?`],
+  ">=": ["is at least", (column) => `${seen(column)} >= ?`],
+  has: ["contains", (column) => `${column} REGEXP ?`],
+};
+
+export const quoted = (name) => `documents."${name.replaceAll('"', '""')}"`;
+export const escapedForRegex = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+
+/** Return a regular expression that finds a text in any case, however its accents are encoded. */
+export const containing = (text) => `(?fi)${["NFC", "NFD"].map((form) => escapedForRegex(text.normalize(form))).join("|")}`;
+
+/** Return the columns that documents can be grouped by: their fields, and their source. */
+export const columnsOf = async () => [...(await call("documents", { count: true }))[0].fields, "source"];
+
+/** Return the conditions that a state's `field`, `test` and `value` ask for, as [SQL, …values]. */
+export function conditions({ field: name, test, value = "" }) {
+  if (!name) return [];
+  if (name === OWN_SQL) return value.trim() ? [[`${value}\n`]] : []; // a comment would swallow the bracket after it
+  const typed = test === "spelled" ? value : value.trim(); // a space at either end can't be seen
+  return [[testOf(test)[1](quoted(name)), test === "has" ? containing(typed) : typed]];
 }
 
-/** Return the conditions that a state's `field`, `test` and `value` ask for, as [SQL, value] pairs. */
-export function conditions({ field: name, test = "=", value = "" }) {
-  if (!name || !Object.hasOwn(TESTS, test)) return [];
-  const text = `CAST(${quoted(name)} AS TEXT)`;
-  if (test === "has") return [[`instr(lower(${text}), lower(?))`, value]];
-  if (["=", "!="].includes(test)) return [[`coalesce(${text}, '') ${test} ?`, value]];
-  const isNumber = value.trim() && Number.isFinite(Number(value));
-  return [[`${quoted(name)} ${test} ?`, isNumber ? Number(value) : value]];
-}
+const testOf = (test) => TESTS[Object.hasOwn(TESTS, test) ? test : "="];
+
+/** Return a state's condition in words. */
+export const inWords = ({ field: name, test, value = "" }) =>
+  (name === OWN_SQL ? value : `${name} ${testOf(test)[0]} ${value.trim() ? `“${value.trim()}”` : "empty"}`);
 
 /** Return the request keys for all of some conditions. */
-export const where = (pairs) => pairs.length
-  ? { where: pairs.map(([sql]) => `(${sql})`).join(" AND "), parameters: pairs.map(([, value]) => value) }
+export const where = (list) => list.length
+  ? { where: list.map(([sql]) => `(${sql})`).join(" AND "), parameters: list.flatMap(([, ...values]) => values) }
   : {};
 
 /** The controls that choose a field, a test and a value. */
 export class Filter {
   #field = select([], "", () => this.#reveal());
-  #test = select(Object.entries(TESTS), "=");
+  #test = select(Object.entries(TESTS).map(([key, [words]]) => [key, words]), "=");
   #value = el("input", { dir: "auto", size: 12 });
-  #rest = [field("Test", this.#test), field("Value", this.#value)];
-  nodes = [field("Filter by", this.#field), ...this.#rest];
+  nodes = [field("Filter by", this.#field), field("Test", this.#test), field("Value", this.#value)];
 
   get state() {
     const name = this.#field.value;
     return { field: name, test: name && this.#test.value, value: name && this.#value.value };
   }
 
-  show(columns, { field: name, test = "=", value = "" }) {
-    setChoices(this.#field, [["", "Nothing"], ...new Set([...columns, ...(name ? [name] : [])])], name);
-    [this.#test.value, this.#value.value] = [test, value];
-    this.nodes[0].hidden = !columns.length;
+  show(columns, { field: name, test, value = "" }) {
+    const names = new Set([...columns, "text", ...(name && name !== OWN_SQL ? [name] : [])]);
+    setChoices(this.#field, [["", "Nothing"], ...names, [OWN_SQL, "An SQL condition"]], name);
+    this.#test.value = Object.hasOwn(TESTS, test) ? test : "=";
+    if (this.#value.value !== value) this.#value.value = value;
     this.#reveal();
   }
 
   #reveal() {
-    for (const node of this.#rest) node.hidden = !this.#field.value;
+    const [name, [, test, value]] = [this.#field.value, this.nodes];
+    [test.hidden, value.hidden] = [!name || name === OWN_SQL, !name];
+    value.classList.toggle("grow", name === OWN_SQL);
   }
 }

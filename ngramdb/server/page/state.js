@@ -1,9 +1,11 @@
 // A view's state is kept in the URL, as #view?key=value, so that a link shares it.
 
-/** Return the name of the view and its state, from the URL. */
+const VIEWS = ["try", "search", "sql", "store"];
+
+/** Return the name of the view, which is empty if there is no such view, and its state, from the URL. */
 export function read() {
   const [, view, query] = location.hash.match(/^#?([^?]*)\??(.*)$/s);
-  return { view, state: Object.fromEntries(new URLSearchParams(query)) };
+  return { view: VIEWS.includes(view) ? view : "", state: Object.fromEntries(new URLSearchParams(query)) };
 }
 
 /** Return the URL fragment for a view and its state, without the empty values. */

@@ -1,6 +1,6 @@
 // Drawing a text's tokens shaded by their surprise, and the parts of one token's probability.
 
-import { bars, el, figures, note, number } from "./dom.js";
+import { bars, direction, el, figures, note, number } from "./dom.js";
 
 const LEAST_RANGE = 3; // as -log10 p: the darkest shade is for one in a thousand, or rarer
 
@@ -17,22 +17,36 @@ export function drawScore(score, chosen, explain) {
     "--surprise": 0.04 + 0.8 * Math.min(surprises[place] / most, 1) ** 1.5,
     title: `probability ${number(token.prob)}`,
     dir: "auto",
+    tabindex: place ? -1 : 0,
     onclick: () => choose(place),
   }, token.token));
 
   function choose(place) {
-    buttons.forEach((button, other) => { button.ariaPressed = other === place; });
+    buttons.forEach((button, other) => {
+      button.ariaPressed = other === place;
+      button.tabIndex = other === place ? 0 : -1;
+    });
     explain(tokens, place);
   }
 
-  if (chosen && tokens[chosen]) choose(Number(chosen));
+  /** Move among the tokens with the arrow keys, since Tab passes them all in one step. */
+  function onkeydown(event) {
+    const [from, forward] = [buttons.indexOf(event.target), dir === "rtl" ? -1 : 1];
+    const places = { ArrowRight: from + forward, ArrowLeft: from - forward, ArrowDown: from + 1, ArrowUp: from - 1, Home: 0, End: buttons.length - 1 };
+    if (!buttons[places[event.key]]) return;
+    event.preventDefault();
+    choose(places[event.key]);
+    buttons[places[event.key]].focus();
+  }
+
+  if (/^\d+$/.test(chosen) && Number(chosen) < tokens.length) choose(Number(chosen));
   // JSON has no infinity, so a probability of 0 comes as null.
   const isImpossible = surprises.includes(Infinity);
   const totals = isImpossible ? [Infinity, -Infinity] : [score.perplexity, score.log10_prob];
-  const direction = el("div", { dir: "auto" }, score.text).matches(":dir(rtl)") ? "rtl" : "ltr";
+  const dir = direction(score.text);
   return [
     figures({ Perplexity: totals[0], "log₁₀ probability": totals[1], Tokens: score.tokens, Unknown: score.oovs }),
-    el("div.tokens", { dir: direction }, buttons),
+    el("div.tokens", { dir, role: "toolbar", "aria-label": "Tokens", onkeydown }, buttons),
     el("div.legend.note", {}, "expected", el("i"), `one in ${(10 ** most).toLocaleString("en", { maximumSignificantDigits: 1 })}`),
     score.oovs > 0 && note("Unknown words are underlined."),
   ];

@@ -1,0 +1,181 @@
+"""Tests of uploads, downloads, and the guards that keep a write from taking more than was meant."""
+
+import gzip
+import os
+import socket
+from pathlib import Path
+
+import httpx
+import pytest
+from helpers import cli, cli_json, until, write
+
+import ngramdb
+
+TABLE = b"author,text,year\nann,the red fox,2001\nbob,=a blue hen,\n"
+ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n"
+
+
+@pytest.fixture
+def writer(serve, monkeypatch):
+    """Return a server of a new store, whose temporary files go to the folder `tmp`."""
+    os.mkdir("tmp")
+    monkeypatch.setenv("TMPDIR", os.path.abspath("tmp"))
+    return serve("new.db", "--write", "--max-file", "1M", "--max-body", "1K", "--max-rows", 20)
+
+
+def outcomes(server, files, **options):
+    status, reply = server.upload(files, **options)
+    assert status == 200 and "ngramdb-upload" not in str(reply), reply
+    return [(each["name"], each["outcome"]) for each in reply["results"]], reply
+
+
+def csv_of(server, route, **body):
+    with httpx.Client(trust_env=False, timeout=None) as client:
+        headers = {"Accept": "text/csv", "Authorization": f"Bearer {server.token or 0}"}
+        return client.post(f"{server.url}/api/{route}", json=body, headers=headers)
+
+
+def test_uploads_count_as_the_commands_files_and_only_once(writer):
+    good = [("a/one.txt", b"the cat sat\n" * 200), ("t.CSV.gz", gzip.compress(TABLE))]
+    bad = [("x.png", b"\x89PNG\0\0\0"), ("w.txt", b"don\x92t"), ("n.csv", b"a,b\nc,d\n")]
+    others = [("a/.hidden", b"secret"), ("copy.txt", good[0][1])]
+    found, reply = outcomes(writer, [bad[0], *good, *bad[1:], *others], keep_all=True)
+    assert [each for _, each in found] == [
+        *["refused", "added", "added", "refused", "refused", "skipped", "duplicate"]
+    ]
+    png, _, table, windows, nameless, *_ = reply["results"]
+    assert "x.png" in png["reason"] and '"encoding"' in windows["reason"]
+    assert nameless["columns"] == ["a", "b"] and '"text_column"' in nameless["reason"]
+    assert (table["format"], table["sources"][0]["options"]["keep"]) == ("csv", ["author", "year"])
+    cli("ingest", "same.db", *(write(name, content) for name, content in good))
+    query = "SELECT * FROM ngrams_3 ORDER BY 2, 3, 4"
+    assert cli_json("sql", "new.db", query) == cli_json("sql", "same.db", query)
+    assert {each for _, each in outcomes(writer, good, keep_all=True)[0]} == {"unchanged"}
+    assert cli_json("sql", "new.db", query) == cli_json("sql", "same.db", query)
+
+    changed = [("a/one.txt", b"the dog"), ("a/one.txt", b"the owl"), ("new.txt", b"an ox")]
+    assert [each for _, each in outcomes(writer, changed)[0]] == ["refused", "refused", "added"]
+    assert outcomes(writer, changed[:1], update=True)[0] == [("a/one.txt", "updated")]
+    assert outcomes(writer, bad[1:], encoding="cp1252", text_column="b")[0] == [
+        ("w.txt", "added"),
+        ("n.csv", "added"),
+    ]
+    writer.results("remove", where="author = 'ann'")
+    _, reply = outcomes(writer, [("again.csv", TABLE)], keep_all=True)
+    assert '"readmit": true' in str(reply["warnings"])
+    assert writer.results("count", ngram="fox") == [{"count": 0}]
+    assert os.listdir("tmp") == [] and ngramdb.open("new.db").check().ok
+
+
+def test_an_uploads_names_are_no_paths_and_its_size_is_limited(writer):
+    names = ["../../up.txt", os.path.abspath("abs.txt"), "..\\win.txt", "é" * 300, "..", 'a"b.t/xt']
+    before = set(Path().rglob("*"))
+    found, _ = outcomes(writer, [(name, f"word{n}".encode()) for n, name in enumerate(names)])
+    expected = ["up.txt", names[1][1:], "win.txt", names[3], "unnamed file", names[5]]
+    assert found == [(name, "added") for name in expected]
+    assert all(each.name.startswith("new.db") for each in set(Path().rglob("*")) - before)
+
+    text = [("a.txt", b"more")]
+    for status, cause, files, options in [
+        (413, "at most 20 files", text * 21, {}),
+        (413, "options", text, {"note": "a" * 200_000}),
+        (400, '"fields"', text, {"fields": "abs.txt"}),
+        (400, '"spill_dir"', text, {"spill_dir": "."}),
+        (400, '"split"', text, {"split": "words"}),
+    ]:
+        refusal, reply = writer.upload(files, **options)
+        assert refusal == status and cause in reply["error"]
+    part = b'--b\r\nContent-Disposition: form-data; name="f"; filename="cut.txt"\r\n\r\nmore'
+    form = {"Content-Type": "multipart/form-data; boundary=b"}
+    for body, headers in ({"paths": "abs.txt"}, {}), (part, form), (b"nonsense", form):
+        assert writer.request("/api/ingest", body, **headers)[0] == 400
+    assert writer.request("/api/ingest", iter([part, b"a " * 525_000]), **form)[0] == 413
+    assert writer.request("/api/ingest", b"", **form, **{"Content-Length": "2000000"})[0] == 413
+    with socket.create_connection(("127.0.0.1", writer.port)) as quitter:
+        head = f"Host: localhost\r\nAuthorization: Bearer {writer.token}\r\nContent-Length: 999"
+        head += f"\r\nContent-Type: {form['Content-Type']}"
+        quitter.sendall(f"POST /api/ingest HTTP/1.1\r\n{head}\r\n\r\n".encode() + part)
+        until(lambda: os.listdir("tmp"))
+    until(lambda: not os.listdir("tmp"))
+    assert len(writer.results("sources")) == len(names)
+
+
+def test_a_write_with_a_key_is_done_once_and_can_be_asked_about_or_withdrawn(writer):
+    def add(key, text="a cat"):
+        return writer.request("/api/add", {"texts": [text]}, **{"Idempotency-Key": key})
+
+    first = add("one")
+    assert add("one") == first and add("one", "a dog")[0] == 409
+    assert writer.results("outcome", key="one") == [
+        {"state": "done", "status": 200, "reply": first[1]}
+    ]
+    for key, withdraw, status in ("two", False, 200), ("three", True, 409):
+        assert writer.results("outcome", key=key, withdraw=withdraw)[0]["state"] == "unknown"
+        assert add(key)[0] == status
+    assert writer.results("count", ngram="a") == [{"count": 2}]
+
+
+def test_a_removal_takes_only_what_its_dry_run_did(store):
+    store.add(["a b", "c d"], name="one", fields={"by": "ann"})
+    store.add("e f", name="two", fields={"by": "ann"})
+    revision, ann = store.log()[0].revision, {"where": "by = 'ann'"}
+    assert "3 document(s) would go" in cli(
+        "remove", "s.db", "--where", ann["where"], "--expect", 2, code=1
+    )
+    with pytest.raises(ngramdb.SourceError, match="2 document"):
+        store.remove("one", expect=0)
+    store.add("g h", name="two", fields={"by": "ann"}, update=True)
+    with pytest.raises(ngramdb.SourceError, match="two changed"):
+        store.remove(**ann, expect=3, unchanged_since=revision)
+    assert store.count_documents(**ann) == 3 and store.log()[0].revision == revision + 1
+    store.add("i j", fields={"by": "bob"})
+    store.remove(**ann, expect=3, unchanged_since=revision + 1)
+    counted = [(each.documents_added, each.documents_removed) for each in store.log(k=2)]
+    assert counted == [(0, 3), (1, 0)] and store.count_documents(**ann) == 0
+
+
+def test_documents_are_skipped_across_sources(store):
+    for name in "ab":
+        store.add(
+            [f"{name}{n}" for n in range(5)], name=name, fields=[{"text": n} for n in range(5)]
+        )
+    assert store.field_names() == ["kept_text"]
+    for where in None, "kept_text % 2":
+        every = store.documents(99, where=where)
+        assert store.count_documents(where=where) == len(every) > 3
+        for skip in range(len(every) + 2):
+            assert store.documents(3, where=where, skip=skip) == every[skip : skip + 3]
+
+
+def test_downloads_equal_the_commands_files_and_have_limits_of_their_own(writer):
+    writer.upload([("t.csv", TABLE + b"18446744073709551001,the  old fox,1\n" * 30)], keep_all=True)
+    for route, body, arguments in [
+        ("search", {"pattern": "* fox", "sort": "left"}, ["* fox", "--sort", "left"]),
+        ("search", {"pattern": "the *", "top": True}, ["the *", "--top"]),
+        ("search", {"pattern": "hen", "by": "author"}, ["hen", "--by", "author"]),
+        ("documents", {"where": "year"}, ["--where", "year"]),
+    ]:
+        cli(route, "new.db", *arguments, "-o", "out.csv")
+        assert csv_of(writer, route, **body).content == Path("out.csv").read_bytes()
+    query = "SELECT *, '=1', x'00', 1e999, 9007199254740993 FROM documents"
+    for route, body, arguments in [
+        ("sql", {"query": query}, [query]),
+        ("collocations", {"word": "fox"}, ["fox"]),
+        ("keywords", {"where": "year = 1"}, ["--where", "year = 1"]),
+    ]:
+        lines = csv_of(writer, route, **body).text.splitlines()
+        assert lines == cli(route, "new.db", *arguments, "--csv").splitlines() and len(lines) > 1
+    assert csv_of(writer, "top", order=1, k=1).text == "ngram,count,documents\r\n</s>,32,\r\n"
+    for query, cause in (
+        (f"SELECT hex(zeroblob(9999)) FROM ({ENDLESS})", "--max-file"),
+        ("no", "failed"),
+    ):
+        assert cause in csv_of(writer, "sql", query=query).json()["error"]
+    assert os.listdir("tmp") == []
+
+
+def test_an_endless_download_is_stopped(serve, topics):
+    reply = csv_of(
+        serve(topics, "--timeout", 0.005), "sql", query=f"SELECT count(*) FROM ({ENDLESS})"
+    )
+    assert reply.status_code == 503 and "0.3 seconds" in reply.json()["error"]
