@@ -62,9 +62,11 @@ def export(
     respelling, limits, quantize = shaping
     writer = format_named(format if format in MODEL_FORMATS else "arpa")
     writer = writer if quantize is None else writer.quantised(quantize)
+    refused = replace(limits, min_count=[]) if format == "counts" else limits
     require(
-        format in MODEL_FORMATS or not limits,
-        f"only {', '.join(MODEL_FORMATS)} files can be pruned, not {format}",
+        format in MODEL_FORMATS or not refused,
+        f"only {', '.join(MODEL_FORMATS)} files can be pruned, not {format}; counts take "
+        f"{option('min_count')} alone",
     )
     require(
         format != "counts" or not respelling,
@@ -83,7 +85,8 @@ def export(
             return
         if format == "counts":
             counts = _counts(contents, "a count file")
-            _write_counts(counts, contents.vocabulary, file, resources, progress)
+            least = limits.least_counts(counts.order) if limits else [1] * counts.order
+            _write_counts(counts, least, contents.vocabulary, file, resources, progress)
             return
         if writer.is_binary:
             side = output_file(settings_path(out), *guards, guard_other_files)
@@ -104,6 +107,7 @@ def export(
 
 def _write_counts(
     model: Counts,
+    least_counts: list[int],
     vocabulary: Vocabulary,
     file: BinaryIO,
     resources: Resources,
@@ -117,12 +121,14 @@ def _write_counts(
     meter = ProgressMeter(progress, "exporting", total, "n-grams")
     if model.sentences:
         file.write(f"{START}\t{model.sentences}\n".encode())
-    for n in range(1, model.order + 1):
+    for n, least in enumerate(least_counts, 1):
         with closing(
             Sorter(resources.batch_size(n), resources.spill_dir, KeyedRows.firsts)
         ) as sorter:
             for rows in model.ngrams(n, ["raw"], resources.jobs):
-                sorter.add(KeyedRows(ranks.take(rows.keys), rows.values))
+                kept = rows.where(rows.values[0] >= least) if least > 1 else rows
+                meter.advance(len(rows) - len(kept))
+                sorter.add(KeyedRows(ranks.take(kept.keys), kept.values))
             with read_ahead(sorter.blocks()) as blocks:
                 for block in blocks:
                     for start in range(0, len(block), _LINES_AT_ONCE):
