@@ -98,12 +98,12 @@ def allow_interrupts(driver: sqlite3.Connection) -> None:
     driver.set_progress_handler(watcher.__next__, _STEPS_BETWEEN_CHECKS)
 
 
-def interruption() -> BaseException:
-    """Return the exception that stopped this thread's statement, and forget it.
+def interruption() -> BaseException | None:
+    """Return any exception that stopped this thread's statement, and forget it.
 
     The driver itself reports only SQLITE_INTERRUPT.
     """
-    error: BaseException = vars(_caught).pop("error", None) or KeyboardInterrupt()
+    error: BaseException | None = vars(_caught).pop("error", None)
     return error
 
 

@@ -58,5 +58,6 @@ def _raise_cause(context: sa.engine.ExceptionContext) -> None:
             info["reader"].snapshot.driver.commit()
         if info["failures"]:
             raise info["failures"].pop()
-        if error_name(context.original_exception) == "SQLITE_INTERRUPT":
-            raise interruption()
+        is_stopped = error_name(context.original_exception) == "SQLITE_INTERRUPT"
+        if is_stopped and (cause := interruption()):  # there is none if the caller stopped it
+            raise cause

@@ -34,7 +34,7 @@ def translated(
     """
     name = error_name(error)
     if name == "SQLITE_INTERRUPT":
-        return interruption()
+        return interruption() or KeyboardInterrupt()
     if name == "SQLITE_NOTADB":
         return not_a_store(path)
     if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
