@@ -12,83 +12,24 @@ import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from weakref import WeakKeyDictionary
 
-from ngramdb._util.arguments import extra
-from ngramdb.errors import ParameterError, StoreError, option, require
+from ngramdb.errors import ParameterError, StoreError, require
 from ngramdb.settings import StrPath
 
 Identity = tuple[int, int] | str  # what tells a file from others: see `identity`
+# Takes a real path, and returns why the file there must not be replaced, or None if it may be.
+Guard = Callable[[str], str | None]
 
 LOCK, DRAFT = "-ngramdb-lock", "-ngramdb-draft"  # suffixes no user's file has: they get deleted
 SIDE_FILES = ("-wal", "-shm", "-journal", LOCK, DRAFT)
 
-_files: WeakKeyDictionary[object, list[str]] = WeakKeyDictionary()
-
-
-def own_files(store: str) -> list[str]:
-    """Return a store's path, followed by the paths that its side files would have."""
-    return [store, *(store + suffix for suffix in SIDE_FILES)]
-
-
-def declare_open(connection: object, paths: list[str]) -> None:
-    """Record that a connection uses these files, until it is declared closed or is collected."""
-    _files[connection] = paths
-
-
-def declare_closed(connection: object) -> None:
-    """Record that a connection no longer uses its files."""
-    _files.pop(connection, None)
-
-
-def open_store_files() -> set[Identity]:
-    """Return the identities of the files of all open stores, side files included."""
-    connections = [reference() for reference in _files.keyrefs()]  # a copy, as threads add to it
-    return identities({path for each in connections if each for path in _files.get(each, ())})
-
-
-def identity(path: str, status: os.stat_result) -> Identity:
-    """Return a file's device and inode, which are the same under all its names.
-
-    Some file systems give every file the inode 0, and there its real path has to do.
-    """
-    if status.st_ino:
-        return status.st_dev, status.st_ino
-    return os.path.normcase(os.path.realpath(path))
-
-
-def identities(paths: Iterable[str]) -> set[Identity]:
-    """Return the identity of each of the paths that exists."""
-    found = set()
-    for path in paths:
-        with suppress(OSError):
-            found.add(identity(path, os.stat(path)))
-    return found
-
-
-def is_database(path: str) -> bool:
-    """Return whether a path holds a SQLite file.
-
-    A store that this process has open is not opened again to check, as that would drop its locks.
-    """
-    if not os.path.isfile(path):
-        return False
-    if identities([path]) & open_store_files():
-        return True
-    with suppress(OSError), open(path, "rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
-    return False
-
-
-# Takes a real path, and returns why the file there must not be replaced, or None if it may be.
-Guard = Callable[[str], str | None]
-
 _COMPRESSION_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst")
 _EMPTY_ZSTD_FRAME = bytes.fromhex("28b52ffd2000010000")
-_CHART_EXTENSIONS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
+_files: WeakKeyDictionary[object, list[str]] = WeakKeyDictionary()  # of each open connection
 _drafts: dict[str, int] = {}  # the id of the process that is writing each draft
 
 
@@ -281,15 +222,55 @@ def _clean_up_and_end(number: int, _frame: object) -> None:
     signal.raise_signal(number)
 
 
-def require_chart(path: StrPath) -> None:
-    """Raise an error unless a chart can be drawn in a file with this name."""
-    require(
-        os.fspath(path).lower().endswith(_CHART_EXTENSIONS),
-        f"{option('plot')} needs a file name that ends in one of {', '.join(_CHART_EXTENSIONS)}",
-    )
-    extra("matplotlib", "plot", option("plot"))
+def own_files(store: str) -> list[str]:
+    """Return a store's path, followed by the paths that its side files would have."""
+    return [store, *(store + suffix for suffix in SIDE_FILES)]
 
 
-def save_chart(figure: Any, file: BinaryIO, path: StrPath) -> None:
-    """Write a matplotlib figure to an open file, in the format that `path` names."""
-    figure.savefig(file, format=os.fspath(path).rpartition(".")[2].lower(), dpi=120)
+def declare_open(connection: object, paths: list[str]) -> None:
+    """Record that a connection uses these files, until it is declared closed or is collected."""
+    _files[connection] = paths
+
+
+def declare_closed(connection: object) -> None:
+    """Record that a connection no longer uses its files."""
+    _files.pop(connection, None)
+
+
+def open_store_files() -> set[Identity]:
+    """Return the identities of the files of all open stores, side files included."""
+    connections = [reference() for reference in _files.keyrefs()]  # a copy, as threads add to it
+    return identities({path for each in connections if each for path in _files.get(each, ())})
+
+
+def identity(path: str, status: os.stat_result) -> Identity:
+    """Return a file's device and inode, which are the same under all its names.
+
+    Some file systems give every file the inode 0, and there its real path has to do.
+    """
+    if status.st_ino:
+        return status.st_dev, status.st_ino
+    return os.path.normcase(os.path.realpath(path))
+
+
+def identities(paths: Iterable[str]) -> set[Identity]:
+    """Return the identity of each of the paths that exists."""
+    found = set()
+    for path in paths:
+        with suppress(OSError):
+            found.add(identity(path, os.stat(path)))
+    return found
+
+
+def is_database(path: str) -> bool:
+    """Return whether a path holds a SQLite file.
+
+    A store that this process has open is not opened again to check, as that would drop its locks.
+    """
+    if not os.path.isfile(path):
+        return False
+    if identities([path]) & open_store_files():
+        return True
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+    return False

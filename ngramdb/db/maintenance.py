@@ -122,23 +122,18 @@ def compact(database: Database, note: str | None) -> Compaction:
     with database.snapshot() as snapshot:
         needs_mending = is_misbuilt(snapshot)
     if needs_mending:  # before any other write, which would spread the damage
-        _mend(path)
+        try:
+            _vacuum(path)
+        except DamageError as error:
+            raise DamageError(
+                f"this SQLite can't read the malformed pages of {path}; run compact under SQLite "
+                "3.40 or later, or merge the store into a new one, which counts its text again"
+            ) from error
     with database.transaction(Plan("compact", note)) as transaction:
         forget_removed_names(transaction.connection.driver)
         forget_removed_fields(transaction, entries(transaction))
         transaction.touch()
     return Compaction(before, _vacuum(path))
-
-
-def _mend(path: str) -> None:
-    """Write a misbuilt store's pages afresh, or raise DamageError if SQLite can't read them."""
-    try:
-        _vacuum(path)
-    except DamageError as error:
-        raise DamageError(
-            f"this SQLite can't read the malformed pages of {path}; run compact under SQLite 3.40 "
-            "or later, or merge the store into a new one, which counts its text again"
-        ) from error
 
 
 def _vacuum(path: str) -> int:

@@ -49,11 +49,6 @@ class ReaderPool:
     def close_idle(self) -> None:
         _close_all(self.idle)
 
-    def disown(self) -> None:
-        """Set the parent's connections aside in a forked child, without using or closing them."""
-        _inherited.extend(reader.snapshot for reader in self.members)
-        self.idle.clear()
-
 
 def _close_all(readers: list["Reader"]) -> None:
     """Close and drop the readers of a list, from which other threads may take some meanwhile."""
@@ -149,8 +144,10 @@ def _before_fork() -> None:
 
 
 def _in_child() -> None:
+    """Set the parent's connections aside, without using or closing them."""
     for pool in list(_pools):
-        pool.disown()
+        _inherited.extend(reader.snapshot for reader in pool.members)
+        pool.idle.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -78,22 +78,14 @@ def require_same(
 
 def described(settings: Settings) -> dict[str, str]:
     """Return a phrase for each setting that shapes the counts, such as "no --lowercase"."""
-    vocabulary = settings.vocab_sha256
-    return {
-        "order": option("order", settings.order),
-        "tokenizer": _described_tokenizer(settings),
-        "lowercase": option("lowercase", True)
-        if settings.lowercase
-        else f"no {option('lowercase')}",
-        "vocab": f"a {option('vocab')} with the hash {vocabulary[:16]}"
-        if vocabulary
-        else f"no {option('vocab')}",
-    }
-
-
-def _described_tokenizer(settings: Settings) -> str:
-    """Return a phrase that names the tokenizer, or the hash of a subword one's definition."""
-    if not settings.tokenizer_data:
-        return option("tokenizer", settings.tokenizer)
-    digest = hashlib.sha256(settings.tokenizer_data).hexdigest()[:16]
-    return f"a subword {option('tokenizer')} with the hash {digest}"
+    tokenizer = option("tokenizer", settings.tokenizer)
+    lowercase, vocab = f"no {option('lowercase')}", f"no {option('vocab')}"
+    if settings.tokenizer_data:
+        digest = hashlib.sha256(settings.tokenizer_data).hexdigest()
+        tokenizer = f"a subword {option('tokenizer')} with the hash {digest[:16]}"
+    if settings.lowercase:
+        lowercase = option("lowercase", True)
+    if settings.vocab_sha256:
+        vocab = f"a {option('vocab')} with the hash {settings.vocab_sha256[:16]}"
+    order = option("order", settings.order)
+    return {"order": order, "tokenizer": tokenizer, "lowercase": lowercase, "vocab": vocab}

@@ -31,12 +31,11 @@ STORED_CONSTANTS = {
 
 
 class Table(NamedTuple):
-    """A table that is read in bulk. Its key is its owner's id, and then the columns `keys`."""
+    """A table that is read in bulk. Its key is a model's id, and then the columns `keys`."""
 
     name: str
     keys: tuple[str, ...]
     values: tuple[str, ...]
-    owner: str = "model"
 
 
 def token_columns(n: int) -> tuple[str, ...]:
@@ -57,8 +56,6 @@ contexts = {n: Table(f"_contexts_{n}", token_columns(n - 1), _SUMMARIES) for n i
 counts_of_counts = Table("_counts_of_counts", ("n", "adjusted", "count"), ("ngrams",))
 arpa = {n: Table(f"_arpa_{n}", token_columns(n), ("prob", "backoff")) for n in ORDERS}
 imports = Table("_imports", (), ("max_order", "ngrams", "checksum"))
-chunks = Table("_chunks", ("position",), ("data",), owner="text")
-wording = Table("_wording", ("position",), ("data",), owner="source")
 
 
 def table_definitions() -> list[str]:

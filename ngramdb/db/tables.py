@@ -32,7 +32,7 @@ def _key(name: str, kind: Any = sa.Integer) -> sa.Column[Any]:
 
 def _counts(table: schema.Table) -> sa.Table:
     """Define a table of integers that are never negative."""
-    keys = map(_key, [table.owner, *table.keys])
+    keys = map(_key, ["model", *table.keys])
     return _table(table.name, *keys, *map(_column, table.values), rowid=False)
 
 

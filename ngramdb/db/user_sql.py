@@ -11,8 +11,8 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
-from ngramdb._util.arguments import MAX_SIZE, require_small
 from ngramdb._util.progress import OutOfTime, check_deadline, seconds_left
+from ngramdb._util.regex_size import MAX_SIZE, require_small
 from ngramdb.db.connection import allow_interrupts, error_name
 from ngramdb.db.database import Database
 from ngramdb.db.snapshot import Snapshot
@@ -21,7 +21,6 @@ from ngramdb.settings import Bindings
 
 if TYPE_CHECKING:
     import regex
-
 
 Row = tuple[Any, ...]
 Functions = Callable[[Snapshot], Mapping[str, Callable[..., Any]]]

@@ -7,8 +7,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ngramdb._util.arguments import chart_format
 from ngramdb._util.arrays import log10s
-from ngramdb._util.outfiles import not_an_input, output_file, require_chart, save_chart
+from ngramdb._util.outfiles import not_an_input, output_file
 from ngramdb.db.counts import StoredCounts
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.errors import ModelError
@@ -33,7 +34,7 @@ def compare(
     With `plot`, also draw them in that file. A bad path is refused before the work is done.
     """
     if plot is not None:
-        require_chart(plot)
+        chart_format(plot)  # to refuse it before the work is done
         with output_file(plot, stored.guard(), not_an_input(paths_of(texts))) as file:
             _draw(results := compare(stored, texts, None, progress), file, plot)
         return results
@@ -115,4 +116,4 @@ def _draw(comparisons: Sequence[Comparison], file: BinaryIO, path: StrPath) -> N
     overview.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     detail.set_ylim(0.97 * best, 1.6 * best)
     figure.legend(*overview.get_legend_handles_labels(), loc="outside right center")
-    save_chart(figure, file, path)
+    figure.savefig(file, format=chart_format(path), dpi=120)

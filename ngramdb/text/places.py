@@ -8,7 +8,6 @@ Where a tokenizer has dropped or replaced some, the two are aligned by edit dist
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import lru_cache
 
 import numpy as np
 
@@ -102,22 +101,18 @@ class _Letters(dict[int, str]):
 
 
 _LETTERS = _Letters()
+_ASCII_COUNTS = np.array([len(_LETTERS[code]) for code in range(128)], np.int8)
 
 
 def _letter_counts(text: str) -> Array:
     """Return the number of letters in each character of a text."""
     codes = _code_points(text)
-    counts = _ascii_counts().take(codes, mode="clip")
+    counts = _ASCII_COUNTS.take(codes, mode="clip")
     if not text.isascii():
         others = np.flatnonzero(codes > 127)
         distinct, which = np.unique(codes.take(others), return_inverse=True)
         counts[others] = np.array([len(_LETTERS[code]) for code in distinct.tolist()]).take(which)
     return counts
-
-
-@lru_cache
-def _ascii_counts() -> Array:
-    return np.array([len(_LETTERS[code]) for code in range(128)], np.int8)
 
 
 def _code_points(text: str) -> Array:

@@ -24,9 +24,12 @@ from ngramdb.text.symbols import CAPITAL_UNKNOWN, RESERVED, SPACE, START, STOP, 
 # A string to tokenise, tokens to take as they are, or a subword tokenizer's ids.
 Text = str | Sequence[str] | Sequence[int]
 
-ASCII_RUN = re.compile(r"\S+", re.ASCII)
-_CAPITAL_UNKNOWN = re.compile(r"(?<![^\s\0])<UNK>(?!\S)", re.ASCII)
 GIVEN = "\0"  # starts a run that is one token already
+ASCII_RUN = re.compile(r"\S+", re.ASCII)
+
+_SEPARATING_CONTROLS = "\0\x1c\x1d\x1e\x1f"  # the first marks a given token
+_CHARACTER_OR_MARKER = re.compile(r"<s>\s*|\s*</s>|<unk>|<sp>|\s+|.")
+_CAPITAL_UNKNOWN = re.compile(r"(?<![^\s\0])<UNK>(?!\S)", re.ASCII)
 
 
 class Examples(NamedTuple):
@@ -329,10 +332,6 @@ def encoded(pieces: Iterable[str], tokenizer: Tokenizer) -> Iterator[Chunk]:
             chunk, _ = encoder.encode("".join(batch), more=bool(batch))
             if len(chunk.indices):
                 yield chunk
-
-
-_SEPARATING_CONTROLS = "\0\x1c\x1d\x1e\x1f"  # the first marks a given token
-_CHARACTER_OR_MARKER = re.compile(r"<s>\s*|\s*</s>|<unk>|<sp>|\s+|.")
 
 
 class Words(Tokenizer):

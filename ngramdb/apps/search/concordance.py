@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ngramdb._util.arguments import one_of, whole_number
+from ngramdb._util.arguments import chart_format, one_of, whole_number
 from ngramdb._util.arrays import Array
-from ngramdb._util.outfiles import Guard, output_file, require_chart
+from ngramdb._util.outfiles import Guard, output_file
 from ngramdb._util.progress import check_deadline
 from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.spool import Spool, Workspace
@@ -271,7 +271,7 @@ class Search:
         )
         if self.plot is not None:
             require(self.by, f"{option('plot')} draws frequencies, so give {option('by')} too")
-            require_chart(self.plot)
+            chart_format(self.plot)  # to refuse it before the work is done
 
     def run(self, open_scan: OpenScan, guard: Guard) -> Found:
         """Return the results, or write them to `out`. All of a concordance comes lazily."""

@@ -14,8 +14,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ngramdb._util.arguments import chart_format
 from ngramdb._util.arrays import Array, group_starts, lexical_order, ranges
-from ngramdb._util.outfiles import save_chart
 from ngramdb.apps.search.pattern import Query
 from ngramdb.apps.search.scan import TextScan
 from ngramdb.db.selection import all_sources, contents_of
@@ -144,7 +144,7 @@ def plot(groups: Sequence[Frequency], title: str, by: str, file: BinaryIO, path:
             axes.set(xlabel=rate, ylabel=_short(by), xlim=(0, None), ylim=(len(groups), -1))
         axes.set(title=_short(title), axisbelow=True)
         axes.grid(alpha=0.3)
-        save_chart(figure, file, path)
+        figure.savefig(file, format=chart_format(path), dpi=120)
     is_svg = os.fspath(path).lower().endswith(".svg")
     if not is_svg and any("missing from" in str(each.message) for each in caught):
         warn("matplotlib's font lacks some of the chart's characters; an .svg file keeps them")

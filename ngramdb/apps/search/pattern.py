@@ -14,8 +14,9 @@ from itertools import compress, count, filterfalse
 
 import numpy as np
 
-from ngramdb._util.arguments import require_small, whole_number
+from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array
+from ngramdb._util.regex_size import require_small
 from ngramdb.apps.search.scan import REACH, Passage, Segment, TextScan
 from ngramdb.db.sources import Entry
 from ngramdb.errors import ParameterError, option, require, warn
