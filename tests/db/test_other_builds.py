@@ -55,6 +55,9 @@ def test_compact_mends_a_store_that_was_written_over_reserved_space(preloading, 
     # Format 3's tables, with nothing else moved: a copy would mend the pages.
     for statement in [
         "DROP VIEW vocabulary; DROP VIEW smoothed_1; DROP VIEW smoothed_2; DROP VIEW smoothed_3",
+        "DROP VIEW log; CREATE VIEW log AS SELECT revision FROM _log",
+        "ALTER TABLE _log DROP COLUMN documents_added",
+        "ALTER TABLE _log DROP COLUMN documents_removed",
         "ALTER TABLE _constants RENAME TO unused",
         "ALTER TABLE _sources DROP COLUMN is_whole",
         "ALTER TABLE _sources DROP COLUMN record_checksum",
