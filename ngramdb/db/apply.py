@@ -9,6 +9,7 @@ A write puts these rows in the tables, and `check` compares them with the tables
 """
 
 import math
+import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -23,7 +24,6 @@ from ngramdb.db.damage import damaged
 from ngramdb.db.ledger import PendingTexts
 from ngramdb.db.pages import PageWriter, has_plain_pages
 from ngramdb.db.schema import Table
-from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.transaction import Transaction
 from ngramdb.lm.smoothing.estimator import LARGEST_TALLIED, summaries
 from ngramdb.settings import Resources
@@ -43,7 +43,7 @@ def count_batch(batch: Array, order: int, sign: int) -> list[KeyedRows]:
     counted = KeyedRows(keys, sign * counts[None])
     lengths = (keys[1:] != NO_ID).sum(axis=0, dtype=np.int8)
     runs = []
-    for n in range(1, order + 1):
+    for n in range(min(order, 2), order + 1):  # any window has a word and the token before it
         if rows := counted.where(lengths == n):
             ngrams = rows.keys[[0, *range(-n, 0)]]
             runs.append(_with_adjusted(ngrams, rows.values[0], order).narrowed())
@@ -141,15 +141,15 @@ def apply(
 
     `on_rows` is called with the number of n-grams in each block that is written.
     """
-    before, driver = transaction.before, transaction.connection.driver
-    if before and not any(row.tokens and row.id in models for row in before.models.values()):
-        before = None
-    gone = []
+    before, driver, gone = transaction.before, transaction.connection.driver, []
     is_large = delta.estimate() > _WORTH_A_THREAD
-    with (
-        _row_writer(transaction, is_large) as put,
-        read_ahead(new_rows(delta, before), is_large) as stream,
-    ):
+    if not (before and any(row.tokens and row.id in models for row in before.models.values())):
+        changed = new_rows(delta, None)
+    elif is_large:
+        changed = new_rows(delta, before.driver)
+    else:  # the writer's cache has most of these pages, but it must read all before it writes
+        changed = iter(list(new_rows(delta, driver)))
+    with _row_writer(transaction, is_large) as put, read_ahead(changed, is_large) as stream:
         for table, rows in stream:
             if rows:
                 put(table, rows)
@@ -164,7 +164,7 @@ def apply(
     return gone
 
 
-def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
+def new_rows(delta: Delta, before: sqlite3.Connection | None) -> Iterator[TableRows]:
     """Yield each block of rows that a delta changes, with its table and its new values.
 
     The highest order comes first, and each table's rows are in key order. `before` gives the old
@@ -176,7 +176,7 @@ def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
         for block in delta.blocks(n):
             old, new = None, block.values
             if before:
-                old = bulk.get(before.driver, schema.grams[n], None, block.keys, schema.KINDS)
+                old = bulk.get(before, schema.grams[n], None, block.keys, schema.KINDS)
                 new = old + new
             if new.min() < 0:
                 raise damaged("the counts are lower than the kept text's")
@@ -201,17 +201,18 @@ def new_rows(delta: Delta, before: Snapshot | None) -> Iterator[TableRows]:
             yield _summary_rows(held, before)
     if tallies:
         table, sums = schema.counts_of_counts, KeyedRows.join(tallies).summed()
-        earlier = bulk.get(before.driver, table, None, sums.keys, ["ngrams"]) if before else 0
+        earlier = bulk.get(before, table, None, sums.keys, ["ngrams"]) if before else 0
         yield table, KeyedRows(sums.keys, sums.values + earlier)
 
 
 def _summaries(counts: Array, starts: Array) -> Array:
     """Return the summary of each group of n-grams: four raw figures, then four adjusted ones."""
-    none = np.zeros((len(schema.SUMMARY), len(starts)), np.int64)
-    return np.concatenate([summaries(row, starts) if row.any() else none for row in counts])
+    raw, adjusted = counts
+    sums = summaries(raw, starts)
+    return np.concatenate([sums, summaries(adjusted, starts) if adjusted.any() else 0 * sums])
 
 
-def _summary_rows(gains: KeyedRows, before: Snapshot | None) -> TableRows:
+def _summary_rows(gains: KeyedRows, before: sqlite3.Connection | None) -> TableRows:
     """Add gains to contexts' old summaries, and return the new rows of their table.
 
     A context that is left with too few followers for a summary gets zeros, which delete its row.
@@ -220,12 +221,12 @@ def _summary_rows(gains: KeyedRows, before: Snapshot | None) -> TableRows:
     table = schema.contexts[n]
     new, had_summary = gains.values, np.zeros(len(gains), bool)
     if before:
-        old = bulk.get(before.driver, table, None, gains.keys, table.values)
+        old = bulk.get(before, table, None, gains.keys, table.values)
         had_summary = old[0] > 0
         # Any other context has few followers, and matters only if it gains some.
         if len(growing := np.flatnonzero(~had_summary & (new[_FOLLOWERS] > 0))):
             keys = gains.keys.take(growing, axis=1)
-            places, counts = bulk.find(before.driver, schema.grams[n], None, keys, schema.KINDS)
+            places, counts = bulk.find(before, schema.grams[n], None, keys, schema.KINDS)
             starts = group_starts(places[None])
             old[:, growing[places[starts]]] = _summaries(counts, starts)
         new = old + new

@@ -108,14 +108,12 @@ def update_constants(connection: Connection, order: int, only_adds: bool = False
         is_stale = "id NOT IN (SELECT model FROM _constants)"
     for model in read_models(connection, f"tokens AND {is_stale}").values():
         try:
-            rows = _constants_of(connection, model, order)
+            for n, row in enumerate(_constants_of(connection, model, order), 1):
+                marks = ",".join("?" * len(row))
+                execute(f"REPLACE INTO _constants ({_columns(n)}) VALUES ({marks})", row)
         except DamageError:
             for n in range(1, order + 1):
                 execute("REPLACE INTO _constants (model, n, stamp) VALUES (?,?,'')", (model.id, n))
-        else:
-            for n, row in enumerate(rows, 1):
-                marks = ",".join("?" * len(row))
-                execute(f"REPLACE INTO _constants ({_columns(n)}) VALUES ({marks})", row)
 
 
 def has_right_constants(connection: Connection, model: ModelRow, order: int) -> bool:
