@@ -203,11 +203,12 @@ class Ledger:
             return
         texts = self._hold_texts(changes)
         ids = [each.known.id if each.known else next(self._source_ids) for each in changes]
-        replaced = [[each.known.id] for each in changes if each.known]
-        self._driver.executemany("DELETE FROM _documents WHERE source = ?", replaced)
         contents = {id: each.contents for id, each in zip(ids, changes, strict=True)}
+        for known in filter(None, (each.known for each in changes)):
+            self._driver.execute("DELETE FROM _documents WHERE source = ?", [known.id])
+            self._cut_wording(known.id, len(contents[known.id].wording))
         checksums = insert_documents(self.transaction.connection, contents)
-        self._write_wording(contents, [id for (id,) in replaced])
+        self._write_wording(contents)
         written = [
             each.entry._replace(text=text, id=id, checksum=sum, added_at=at or each.entry.added_at)
             for each, text, id, sum in zip(changes, texts, ids, checksums, strict=True)
@@ -220,7 +221,8 @@ class Ledger:
         """Delete some of a source's documents, given its entry and its text without them."""
         (text,) = self._hold_texts([Change(old.source, entry, rest, new_documents=0)])
         checksum = delete_documents(old, self.transaction.connection, numbers)
-        self._write_wording({entry.id: rest}, [entry.id])
+        self._cut_wording(entry.id, len(rest.wording))
+        self._write_wording({entry.id: rest})
         self._write([entry._replace(text=text, checksum=checksum if entry.documents else 0)])
         forget_removed_fields(self.transaction, [entry])
 
@@ -276,17 +278,18 @@ class Ledger:
         self._hold(source.text, -1)
         self._released[source.text] = self.models[source.model], source
 
-    def _write_wording(self, contents: dict[int, Contents], replaced: list[int]) -> None:
+    def _write_wording(self, contents: dict[int, Contents]) -> None:
         """Write the pieces of wording that differ, given the contents of each source by its id."""
         self._driver.executemany(
             "INSERT INTO _wording VALUES (?, ?, ?) "
             "ON CONFLICT DO UPDATE SET data = excluded.data WHERE data != excluded.data",
             ((id, *each) for id, own in contents.items() for each in enumerate(own.wording)),
         )
-        self._driver.executemany(
-            "DELETE FROM _wording WHERE source = ? AND position >= ?",
-            [(id, len(contents[id].wording)) for id in replaced],
-        )
+
+    def _cut_wording(self, source: int, pieces: int) -> None:
+        """Delete a source's wording, but for its first pieces."""
+        delete = "DELETE FROM _wording WHERE source = ? AND position >= ?"
+        self._driver.execute(delete, (source, pieces))
 
     def _write(self, sources: list[Entry]) -> None:
         """Write some sources' rows. Each keeps the origin that it has."""
@@ -328,7 +331,7 @@ class Ledger:
         self.transaction.plan.add(*source.key, "removed")
         self._driver.execute("DELETE FROM _sources WHERE id = ?", [source.id])
         self._driver.execute("DELETE FROM _documents WHERE source = ?", [source.id])
-        self._driver.execute("DELETE FROM _wording WHERE source = ?", [source.id])
+        self._cut_wording(source.id, 0)
 
     def pending(self) -> dict[int, PendingTexts]:
         """Return the texts to count and uncount for each model whose sources changed, by its id.

@@ -307,6 +307,22 @@ class StoredContents(Contents):
             raise damaged("a document has a value that makes no sense")
         return DocumentRows(matrix, list(fields), list(added_at))
 
+    def fields(self) -> Iterator[str]:
+        for start in range(0, len(self.layout), _FIRST_ROWS):
+            yield from self.column("fields", self.layout.numbers[start : start + _FIRST_ROWS])
+
+    def column(self, name: str, numbers: Array) -> list[str]:
+        """Return the `fields` or the `added_at` of the documents that have some numbers."""
+        rows = self._execute(
+            f"SELECT {name} FROM json_each(?) "
+            "CROSS JOIN _documents ON source = ? AND number = value",
+            (json.dumps(numbers.tolist()), self.source.id),
+        )
+        values = [value for (value,) in rows.fetchall()]
+        if len(values) != len(numbers) or not set(map(type, values)) <= {str}:
+            raise self.misfit()
+        return values
+
     def figures(self, names: Sequence[str]) -> Iterator[Array]:
         query = (
             f"SELECT max(number), {', '.join(f'group_concat({name})' for name in names)} FROM "

@@ -140,6 +140,10 @@ class Contents(ABC):
         """Yield some of the `FIGURES` of all the documents, a bounded number at a time."""
         return (rows.figures[list(map(FIGURES.index, names))] for rows in self.rows())
 
+    def fields(self) -> Iterator[str]:
+        """Yield the fields of each document."""
+        return chain.from_iterable(rows.fields for rows in self.rows())
+
     @cached_property
     def layout(self) -> Layout:
         """Return the numbers and sizes of all the documents."""

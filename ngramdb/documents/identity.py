@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngramdb._util.arrays import Array, ranges
-from ngramdb._util.threads import overlapped
-from ngramdb.documents.contents import NO_FIELDS, Contents, DocumentRows, bounds, crcs
-from ngramdb.documents.texts import SourceText, chunks_of
+from ngramdb.documents.contents import NO_FIELDS, Contents, bounds, crcs
+from ngramdb.documents.texts import SourceText, token_texts
 from ngramdb.files.records import escaped
 from ngramdb.settings import Settings
 from ngramdb.text import tokenizer_of
@@ -35,14 +34,14 @@ _WORD_START = re.compile(rb" (?=[a-z])")  # where no two characters combine
 _SPACES = bytes(code for code in range(128) if chr(code).isspace())
 
 
-def span_hashes(chunks: Iterable[Chunk], sentences: Array | None) -> Array:
-    """Return a hash of each span of some text, as two rows of 64 bits.
+def span_hashes(texts: Iterable[bytes], sentences: Array | None) -> Array:
+    """Return a hash of each span in some `Chunk.text`s, as two rows of 64 bits.
 
     `sentences` is the number of sentences in each span, and the last span takes all that is left.
     With None, each finished sentence is a span.
     """
     hasher = _Hasher()
-    for pieces in _pieces(map(Chunk.text, chunks), sentences):
+    for pieces in _pieces(texts, sentences):
         hasher.add(pieces)
     return hasher.hashes(sentences)
 
@@ -87,7 +86,7 @@ def exact_hashes(contents: Contents, sha256: str) -> Array:
     """Return a hash of each document's tokens, given that of the source's whole text."""
     if len(contents.layout) == 1:
         return hash_of_whole(sha256)
-    return np.array(span_hashes(chunks_of(contents, None), contents.layout.sentences)[0])
+    return np.array(span_hashes(token_texts(contents), contents.layout.sentences)[0])
 
 
 def hash_of_whole(sha256: str) -> Array:
@@ -105,8 +104,7 @@ def text_hashes(
     is often the only one. Stores hold these hashes, so their recipes must never change.
     """
     sentences = contents.layout.sentences[slice(None) if chosen is None else chosen]
-    texts = overlapped(Chunk.text, chunks_of(contents, chosen), jobs)
-    hashes = _spelled_hashes(texts, sentences, settings)
+    hashes = _spelled_hashes(token_texts(contents, chosen, jobs), sentences, settings)
     if contents.wording and (settings.fixed_vocab or settings.tokenizer_data):  # tokens lose some
         layout, text, plain = contents.layout, SourceText(contents), hashes[-1].copy()
         places = np.arange(len(layout)) if chosen is None else np.flatnonzero(chosen)
@@ -122,7 +120,7 @@ def text_hashes(
 def escaped_hashes(contents: Contents, settings: Settings) -> Array:
     """Return text hashes with an apostrophe before each formula, as format 3 read such cells."""
     sentences = contents.layout.sentences
-    pieces = _pieces(map(Chunk.text, chunks_of(contents, None)), sentences)
+    pieces = _pieces(token_texts(contents), sentences)
     texts = ("".join(escaped(piece.decode()) for piece in own).encode() for own in pieces)
     return _spelled_hashes(texts, sentences, settings)[:1]
 
@@ -130,8 +128,8 @@ def escaped_hashes(contents: Contents, settings: Settings) -> Array:
 def start_hashes(contents: Contents, settings: Settings) -> Array:
     """Return the plainest text hash of a source's first sentence, its first two, and so on."""
     tokenizer, running, digests = tokenizer_of(settings), hashlib.sha256(), bytearray()
-    for chunk in chunks_of(contents, None):
-        for sentence in chunk.text().decode().split("\n"):
+    for text in token_texts(contents):
+        for sentence in text.decode().split("\n"):
             running.update(plainest(tokenizer.unspaced(sentence)).encode())
             digests += running.digest()[:8]
     return np.frombuffer(digests, "<i8")
@@ -139,10 +137,9 @@ def start_hashes(contents: Contents, settings: Settings) -> Array:
 
 def long_sentence_hashes(contents: Contents, settings: Settings, least: int) -> Array:
     """Return the `text_hashes` of a source's sentences that have at least so many tokens."""
-    is_end = [chunk.indices == END for chunk in chunks_of(contents, None)]
+    is_end = [chunk.indices == END for chunk in map(Chunk.unpack, contents.chunks)]
     sizes = np.diff(np.flatnonzero(np.concatenate([NO_HASHES, *is_end])), prepend=-1) - 1
-    texts = map(Chunk.text, chunks_of(contents, None))
-    return _spelled_hashes(texts, None, settings)[:, sizes >= least]
+    return _spelled_hashes(token_texts(contents), None, settings)[:, sizes >= least]
 
 
 def _spelled_hashes(texts: Iterable[bytes], sentences: Array | None, settings: Settings) -> Array:
@@ -176,15 +173,14 @@ def _spelled_hashes(texts: Iterable[bytes], sentences: Array | None, settings: S
     return np.vstack([hashes, second.hashes(sentences)[0]]) if second else hashes
 
 
-def field_hashes(documents: Iterable[DocumentRows]) -> Array:
+def field_hashes(fields: Iterable[str]) -> Array:
     """Return a hash of each document's fields."""
-    return np.fromiter(crcs(fields for rows in documents for fields in rows.fields), np.int64)
+    return np.fromiter(crcs(fields), np.int64)
 
 
-def plain_field_hashes(documents: Iterable[DocumentRows]) -> Array:
+def plain_field_hashes(fields: Iterable[str]) -> Array:
     """Return a hash of each document's fields that ignores their order, case and types."""
-    plain = (_plain_fields(fields) for rows in documents for fields in rows.fields)
-    return np.fromiter(crcs(plain), np.int64)
+    return field_hashes(map(_plain_fields, fields))
 
 
 @lru_cache(256)
@@ -238,13 +234,14 @@ def sampled(documents: int) -> Array:
     return np.arange(size) * documents // max(size, 1)
 
 
-def sample_of(parts: Sequence[Contents], settings: Settings) -> Sample:
+def sample_of(parts: Sequence[Contents], settings: Settings, jobs: int) -> Sample:
     """Return a sample of a file, given its source for each label."""
     edges = bounds([len(part.layout) for part in parts])
     chosen, texts = sampled(int(edges[-1])), [NO_HASHES]
     for part, start, stop in zip(parts, edges, edges[1:], strict=False):
         if len(own := chosen[(chosen >= start) & (chosen < stop)] - start):
-            texts.append(text_hashes(part, np.isin(np.arange(stop - start), own), settings)[-1])
+            mask = np.isin(np.arange(stop - start), own)
+            texts.append(text_hashes(part, mask, settings, jobs)[-1])
     return Sample(np.unique(np.concatenate(texts)), int(edges[-1]))
 
 
@@ -270,7 +267,7 @@ class DocumentKeys(NamedTuple):
     @staticmethod
     def of(contents: Contents, sha256: str) -> "DocumentKeys":
         """Return the keys of a source's documents, as if nothing had been removed."""
-        exact, fields = exact_hashes(contents, sha256), field_hashes(contents.rows())
+        exact, fields = exact_hashes(contents, sha256), field_hashes(contents.fields())
         numbers = contents.layout.numbers
         return DocumentKeys(exact, exact, fields, numbers, np.zeros(len(exact), bool))
 

@@ -282,11 +282,9 @@ def cut_text(
     chunks, digest, text = SpooledBlobs(spool), TextDigest(), SourceText(contents)
     if not kept.any():
         return SpooledContents((), (), spool), digest
-    masked = zip(contents.chunks, _chunk_masks(contents, text, kept), strict=True)
-    for blob, chunk, token_text in overlapped(_cut_chunk, masked, jobs):
-        if len(chunk.indices):
-            chunks.append(blob)
-            digest.add(chunk, token_text)
+    for blob, chunk, token_text in overlapped(_cut_chunk, _masked(contents, text, kept), jobs):
+        chunks.append(blob)
+        digest.add(chunk, token_text)
     wording = SpooledBlobs(spool, _cut_pieces(contents, text, kept))
     return SpooledContents(chunks, wording, spool), digest
 
@@ -299,24 +297,23 @@ def cut_rows(contents: Contents, kept: Array) -> Iterator[DocumentRows]:
         done += len(rows)
 
 
-def chunks_of(contents: Contents, chosen: Array | None) -> Iterator[Chunk]:
-    """Yield the tokens of the documents that a mask picks, or of all, and unpack no others."""
+def token_texts(contents: Contents, chosen: Array | None = None, jobs: int = 1) -> Iterator[bytes]:
+    """Yield the `Chunk.text` of the documents that a mask picks or of all, a chunk at a time."""
     if chosen is None or chosen.all():  # as it is for a count list, which can't be divided
-        yield from map(Chunk.unpack, contents.chunks)
-        return
-    text = SourceText(contents)
-    for position, mask in enumerate(_chunk_masks(contents, text, chosen)):
-        if mask.any():
-            yield text.chunk(position).where(mask)
+        return overlapped(lambda blob: Chunk.unpack(blob).text(), iter(contents.chunks), jobs)
+    masked = _masked(contents, SourceText(contents), chosen)
+    return overlapped(lambda each: Chunk.unpack(each[0]).where(each[1]).text(), masked, jobs)
 
 
-def _chunk_masks(contents: Contents, text: SourceText, chosen: Array) -> Iterator[Array]:
-    """Yield, for each chunk, a mask of its tokens that lie in the chosen documents."""
+def _masked(contents: Contents, text: SourceText, chosen: Array) -> Iterator[tuple[bytes, Array]]:
+    """Yield each packed chunk that has tokens of the chosen documents, with a mask of those."""
     edges = contents.layout.token_bounds
     if edges[-1] != text.extents.chunk_tokens[-1]:
         raise damaged_text("its tokens don't fit its documents")
-    for start, stop in pairwise(text.extents.chunk_tokens.tolist()):
-        yield _mask_between(edges, chosen, start, stop)
+    for position, span in enumerate(pairwise(text.extents.chunk_tokens.tolist())):
+        if (mask := _mask_between(edges, chosen, *span)).any():
+            check_deadline()
+            yield contents.chunks[position], mask
 
 
 def _cut_chunk(item: tuple[bytes, Array]) -> tuple[bytes, Chunk, bytes]:

@@ -163,7 +163,7 @@ def _difference(
             if sum(map(len, ends)) > most:
                 return []
         lengths.append(np.diff(np.concatenate(ends), prepend=-1) - 1)
-    olds, news = (span_hashes(chunks(), None) for chunks in texts)
+    olds, news = (span_hashes(map(Chunk.text, chunks()), None) for chunks in texts)
     pairs = equal_pairs(olds[0], news[0])
     is_equal, sides = olds[1].take(pairs[0]) == news[1].take(pairs[1]), []
     for chunks, words, paired in zip(texts, lengths, pairs, strict=True):

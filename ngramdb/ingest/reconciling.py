@@ -253,16 +253,13 @@ def _carried(
     for rows in new.rows():
         for old, places, numbers in pairing.inherited:
             start, stop = places.searchsorted([done, done + len(rows)])
-            wanted, which = np.unique(numbers[start:stop], return_inverse=True)
-            fields, added_at = [], []
-            for some in old.numbered(wanted):
-                fields += some.fields
-                added_at += some.added_at
-            takes_fields = not has_fields or old.source.name != name
-            for place, partner in zip(places[start:stop].tolist(), which.tolist(), strict=True):
-                rows.added_at[place - done] = added_at[partner]
-                if takes_fields and rows.fields[place - done] == NO_FIELDS:
-                    rows.fields[place - done] = fields[partner]
+            indices, theirs = (places[start:stop] - done).tolist(), numbers[start:stop]
+            for index, time in zip(indices, old.column("added_at", theirs), strict=True):
+                rows.added_at[index] = time
+            if not has_fields or old.source.name != name:
+                for index, fields in zip(indices, old.column("fields", theirs), strict=True):
+                    if rows.fields[index] == NO_FIELDS:
+                        rows.fields[index] = fields
         done += len(rows)
         yield rows
 
@@ -365,7 +362,7 @@ class _Lineage:
             originals += (
                 each
                 for each in self._by_hash[entry.sha256][:_MOST_CANDIDATES]
-                if np.array_equal(field_hashes(each.contents.rows()), pairing.keys.fields)
+                if np.array_equal(field_hashes(each.contents.fields()), pairing.keys.fields)
             )
         for earlier in dict.fromkeys(originals):
             if earlier.source.key not in self._leaving:

@@ -79,18 +79,18 @@ def remove_documents(
         named_alike = ledger.named({each.source.name for each in selection})
         for name, chosen in groupby(selection, lambda each: each.source.name):
             parts = {each.key: StoredContents(transaction, each) for each in named_alike[name]}
-            _sample(transaction, list(parts.values()))
+            _sample(transaction, list(parts.values()), workers.resources.jobs)
             for source, numbers, _ in chosen:
                 _take_out(ledger, parts[source.key], numbers, workers.resources)
         return update_counts(ledger, workers)
 
 
-def _sample(transaction: Transaction, parts: list[StoredContents]) -> None:
+def _sample(transaction: Transaction, parts: list[StoredContents], jobs: int) -> None:
     """Record a sample of the sources of one name, by which a copy of their file is recognised."""
     tables, name = WithheldTables(transaction), name_hash(parts[0].source.name)
     # The sample of a file that has documents left out was taken while they were there.
     if not (any(part.source.withheld for part in parts) and tables.has_source(name)):
-        tables.add_samples(name, [sample_of(parts, transaction.settings)])
+        tables.add_samples(name, [sample_of(parts, transaction.settings, jobs)])
 
 
 def _take_out(
@@ -106,7 +106,7 @@ def _take_out(
         )
     going = contents.layout.mask(numbers)
     numbers, whose = contents.layout.numbers[going], (name_hash(source.name), new_removal())
-    fields = plain_field_hashes(contents.numbered(numbers))
+    fields = plain_field_hashes(chain.from_iterable(r.fields for r in contents.numbered(numbers)))
     for texts in text_hashes(contents, going, transaction.settings):
         WithheldTables(transaction).add(Marks(texts, fields, *whose, is_direct=1))
     rest, digest = cut_text(contents, ~going, Spool(resources.spill_dir), resources.jobs)

@@ -7,6 +7,7 @@ Elsewhere it must be long, and have the same fields or none.
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,6 @@ from ngramdb.documents.identity import (
     sampled,
     start_hashes,
 )
-from ngramdb.documents.texts import cut_rows
 from ngramdb.errors import SourceError, option
 
 _LONG_TEXT = 8  # tokens; people write shorter texts alike by chance
@@ -135,8 +135,8 @@ class Screen:
         marks = self._applying(places_of(self._marks.text, np.unique(texts)))
         suspects = np.asarray(among(texts, marks.text).any(axis=0))
         fields = np.zeros((2, len(suspects)), np.int64)  # older marks have the second kind
-        fields[0, suspects] = plain_field_hashes(cut_rows(contents, suspects))
-        fields[1, suspects] = field_hashes(cut_rows(contents, suspects))
+        fields[0, suspects] = plain_field_hashes(compress(contents.fields(), suspects))
+        fields[1, suspects] = field_hashes(compress(contents.fields(), suspects))
 
         def has_text(chosen: Array) -> Array:
             return np.asarray(among(texts, marks.text[chosen]).any(axis=0))
