@@ -7,9 +7,11 @@ import os
 import re
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from itertools import accumulate
 from typing import IO, Any
 
 from anyio import to_thread
@@ -24,6 +26,7 @@ from starlette.requests import ClientDisconnect
 import ngramdb
 from ngramdb._util.outfiles import compression_of
 from ngramdb.errors import holding_warnings, option, require, warn
+from ngramdb.files.corpus import varied
 from ngramdb.files.finding import split_extension
 from ngramdb.files.records import column_key
 from ngramdb.results import ProgressCallback
@@ -70,8 +73,8 @@ class UploadedFile:
 
     Attributes:
         outcome: `added`, `updated`, `unchanged`, `duplicate`, `skipped` or `refused`.
-        columns: Those that it has, if it is a table.
-        sources: What the store now holds under its name, with the options that read it.
+        columns: Those of a table, or those that all the tables in an archive have.
+        sources: What the store now holds of it, with the options that read it.
     """
 
     name: str
@@ -101,7 +104,8 @@ class Upload:
         ngramdb.read(self.folder, **_reading(given))  # a wrong option is no file's fault
         before = {(each.name, each.model) for each in store.sources()}
         # Files that are read alike share a transaction, but not one that may replace a source.
-        may_replace = {name for name, _ in before if self.options.update or self.options.readmit}
+        is_replacing = self.options.update or self.options.readmit
+        may_replace = {each for name, _ in before if is_replacing for each in _holders(name)}
         groups, options = defaultdict[str, list[str]](list), {}
         for path, file in self.files.items():
             if any(part.startswith(".") for part in file.name.split("/")[1:]):
@@ -126,7 +130,11 @@ class Upload:
     def _options_for(self, path: str, given: dict[str, Any]) -> dict[str, Any]:
         """Return the options for one file, and note its format and columns."""
         file, corpus = self.files[path], ngramdb.read(path, **_reading(given))
-        file.format, file.columns = corpus.files[0].format, corpus.column_names()
+        file.format = "archive" if corpus.folders else corpus.files[0].format
+        tables = [
+            names for each in corpus.files if (names := varied(corpus, [each]).column_names())
+        ]
+        file.columns = reduce(_in_both, tables) if tables else []
         if not file.columns:
             return {key: value for key, value in given.items() if key not in _FOR_TABLES}
         if not self.options.keep_all or self.options.no_header:
@@ -161,32 +169,50 @@ class Upload:
         named, model = defaultdict(list), clean_label(self.options.model or DEFAULT_MODEL)
         for source in after:
             if self.options.label_column or source.model == model:
-                named[source.name].append(source)
+                for name in _holders(source.name):
+                    named[name].append(source)
         for file in self.files.values():
             if file.reason:
                 continue
-            file.sources = own = named[file.name]
+            is_archive = file.format == "archive"
+            file.sources = own = [
+                e for e in named[file.name] if (e.name != file.name) == is_archive
+            ]
             keys = {(each.name, each.model) for each in own}
             if not own:
                 file.outcome, file.reason = "skipped", Message("it has no text that could be added")
             elif before.isdisjoint(keys):
                 file.outcome = "duplicate" if all(each.duplicate_of for each in own) else "added"
+            elif not keys <= before:  # an archive has gained files
+                file.outcome = "updated"
             before |= keys
 
     def _named(self, template: str) -> Message:
         """Return a message with the files' own names in place of their temporary paths."""
-        start = re.escape(os.path.join(self.folder, ""))
-        paths = {os.path.basename(path).partition(".")[0]: path for path in self.files}
 
         def named(found: re.Match[str]) -> str:
-            path = paths.get(found[1], "")
-            return found[0].replace(path, self.files[path].name) if path else found[1]
+            path, file = self._numbered[int(found[1])]
+            return found[0].replace(path, file.name)
 
+        start = re.escape(os.path.join(self.folder, ""))
         return Message(re.sub(start + r"(\d+)[.\w]*", named, template))
+
+    @cached_property
+    def _numbered(self) -> list[tuple[str, UploadedFile]]:
+        return list(self.files.items())
+
+
+def _holders(name: str) -> Iterator[str]:
+    """Return the names of the files that a source may be from: its own, or an archive's."""
+    return accumulate(name.split("/"), "{}/{}".format)
 
 
 def _reading(options: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if key in ReadingOptions.__annotations__}
+
+
+def _in_both(some: list[str], others: list[str]) -> list[str]:
+    return list(filter(set(others).__contains__, some))
 
 
 def _other_columns(columns: list[str], text_columns: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ import { card, el, field, form, note, problem } from "./dom.js";
 import { Panel } from "./panels.js";
 import { searchView } from "./search.js";
 import { sqlView } from "./sql.js";
-import { isFile, read, save, visit } from "./state.js";
+import { hasText, isFile, read, save, visit } from "./state.js";
 import { storeView } from "./store.js";
 import { tryView } from "./try.js";
 import { filesIn } from "./uploads.js";
@@ -42,7 +42,7 @@ function show() {
   const described = Promise.all([call("info"), server && view !== "store" ? server : abilities()]);
   notice.load(described, ([[info], able]) => {
     server = able;
-    const name = view || (info.models.length ? "try" : "store");
+    const name = view || (hasText(info) ? "try" : "store");
     for (const tab of document.querySelectorAll("nav a")) {
       tab.ariaCurrent = tab.hash.split("?")[0] === `#${name}` ? "page" : null;
     }
@@ -62,7 +62,7 @@ function obstacleTo(name, info) {
   if (isFile(info) && ["search", "sql"].includes(name)) {
     return card("This needs a store", note("A model file keeps neither text nor counts."));
   }
-  if (!info.models.length && ["try", "search"].includes(name)) {
+  if (!hasText(info) && ["try", "search"].includes(name)) {
     return card("The store has no text yet", server.writes
       ? note(el("a", { href: "#store" }, "Add some"), ", or drop files here.")
       : note("Add some with ngramdb ingest, or start the server with --write and drop files here."));

@@ -33,5 +33,7 @@ export function chosenModel(info, name) {
   return named(name) ?? named("default") ?? info.models[0];
 }
 
+export const hasText = (info) => info.models.some((model) => model.tokens || model.imported);
+
 /** Return whether a model file is being served, which `info` shows as a store of format 0. */
 export const isFile = (info) => info.format_version === 0;

@@ -8,7 +8,7 @@ import { Filter, columnsOf, conditions, containing, inWords, where } from "./fil
 import { Pages, Panel, downloader } from "./panels.js";
 import { rankPlot } from "./ranks.js";
 import { Removal } from "./removal.js";
-import { chosenModel, isFile, save } from "./state.js";
+import { chosenModel, hasText, isFile, save } from "./state.js";
 import { uploader } from "./uploads.js";
 
 const SOURCES = "SELECT name, model, documents, words FROM sources WHERE name REGEXP ? ORDER BY model, name";
@@ -56,7 +56,10 @@ export function storeView() {
     listSources(sources.skip);
     columnsOf().then((found) => filter.show(columns = found, filter.state), () => {});
     if (!isDraft) listDocuments(documents.skip);
-    log.load(rowsOf(LOG), (found) => (found.length ? drawLog(found) : note("Nothing has been written yet.")));
+    log.load(rowsOf(LOG), (found) => {
+      if (found.total > 1) logCard.hidden = false; // even if the store has been emptied
+      return found.length ? drawLog(found) : note("Nothing has been written yet.");
+    });
   }
 
   /** Show only the cards that are of use. A new store has nothing but the ways to fill it. */
@@ -64,7 +67,7 @@ export function storeView() {
     // Once shown, a card stays: it may have to report the removal of the last text.
     for (const node of fullCards) node.hidden = isFile(info) || (node.hidden && !info.models.length);
     for (const node of writingCards) node.hidden = !server.writes;
-    welcome.hidden = info.models.length > 0 || !server.writes;
+    welcome.hidden = hasText(info) || !server.writes;
     overview.hidden = !welcome.hidden && plotCard.hidden;
     readOnly.hidden = server.writes || isFile(info);
     for (const each of [files, typing]) each.offer(info, server);
@@ -129,11 +132,11 @@ export function storeView() {
   const welcome = el("p.welcome", {}, "This store has no text yet. Give it some documents, and you can search them and try a language model of them.");
   const readOnly = note("This server only reads. The person who runs it can let it add and remove text.");
   const writingCards = [card("Add files", welcome, files.node), card("Add text", typing.node)];
-  const plotCard = card("Rank and frequency", plot.node);
+  const [plotCard, logCard] = [card("Rank and frequency", plot.node), card("Log", log.node)];
   const listCards = [
     card("Sources", el("div.row", {}, field("Filter by name", nameFilter, "label.grow")), sourceRemoval.node, sources.node),
     card("Documents", filterForm, documentRemoval.node, documents.node),
-    card("Log", log.node),
+    logCard,
   ];
   const fullCards = [plotCard, ...listCards];
   for (const each of fullCards) each.hidden = true;

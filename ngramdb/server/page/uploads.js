@@ -2,7 +2,7 @@
 
 import { ModelChoice } from "./adding.js";
 import { write } from "./api.js";
-import { button, counted, el, field, note, number, problem, select, status, warning } from "./dom.js";
+import { button, counted, el, field, form, note, number, problem, select, status, warning } from "./dom.js";
 import { forThePage, optionsIn } from "./messages.js";
 import { Pages, Panel, pagesOf, progressOf } from "./panels.js";
 
@@ -93,7 +93,7 @@ export function uploader(refresh) {
         some.forEach((row, place) => Object.assign(row, results[place]));
         warnings.push(...results.warnings);
       } catch (error) {
-        for (const row of some) Object.assign(row, { outcome: error.isUnknown ? "unknown" : "refused", reason: error.message, mayRetry: true });
+        for (const row of some) Object.assign(row, { outcome: error.isUnknown || error.status >= 500 ? "unknown" : "refused", reason: error.message, mayRetry: true });
       }
       done += some.length;
       drawReport();
@@ -131,11 +131,11 @@ export function uploader(refresh) {
       inTurn(() => upload([row], { ...row.options, ...more }));
     };
     const choice = (title, key, choices) => {
-      const list = select(choices);
-      return el("div.row", {}, field(title, list), button(() => again({ [key]: list.value }), "Read it again"));
+      const list = Object.assign(select(choices), { required: true });
+      return form(() => again({ [key]: list.value }), el("div.row", {}, field(title, list), el("button", {}, "Read it again")));
     };
     const named = optionsIn(row.reason);
-    if (named.includes("text_column") && row.columns.length) return choice("Column with the text", "text_column", row.columns);
+    if (named.includes("text_column") && row.columns.length) return choice("Column with the text", "text_column", [["", "Choose one"], ...row.columns]);
     if (named.includes("encoding")) return choice("Encoding", "encoding", ENCODINGS);
     if (named.includes("update")) return button(() => again({ update: true }), "Replace the old text");
     return row.mayRetry && button(() => again(), "Send it again");
@@ -165,7 +165,7 @@ export function uploader(refresh) {
 function howRead({ format, sources, columns }) {
   const sum = (key) => sources.reduce((total, each) => total + each[key], 0);
   const [{ options, duplicate_of: twin }] = sources;
-  const ways = [
+  const ways = format === "archive" ? [`Read as an archive of ${counted(sources.length, "file")}`] : [
     `Read as ${format}`,
     options.split === "sentences" ? "as prose that was split into sentences" : format === "text" && "a sentence a line",
     options.encoding && `in ${options.encoding}`,
@@ -173,5 +173,5 @@ function howRead({ format, sources, columns }) {
     options.keep?.length && `keeping ${options.keep.join(", ")}`,
   ];
   const size = [[sum("documents"), "document"], [sum("sentences"), "sentence"], [sum("words"), "word"]].map((each) => counted(...each));
-  return `${ways.filter(Boolean).join(", ")}: ${size.join(", ")}.${twin ? ` It has the text of ${twin}, which counts once.` : ""}`;
+  return `${ways.filter(Boolean).join(", ")}: ${size.join(", ")}.${twin && sources.length === 1 ? ` It has the text of ${twin}, which counts once.` : ""}`;
 }
