@@ -67,7 +67,9 @@ export class Pages {
   #go;
 
   constructor(size, noun, plural) {
-    const step = (text, target) => button(({ currentTarget }) => currentTarget.ariaDisabled === "true" || this.#go(target()), text);
+    const step = (text, target) => button(({ currentTarget }) => {
+      if (currentTarget.ariaDisabled !== "true" && this.#panel.node.ariaBusy !== "true") this.#go(target());
+    }, text);
     this.steps = [
       step("First", () => 0), step("Previous", () => Math.max(this.skip - size, 0)),
       step("Next", () => this.skip + size), step("Last", () => this.#lastPage(this.total)),
