@@ -57,6 +57,8 @@ class Changes:
         removed_documents: How many fewer documents the removed and changed sources now have.
         withheld: How many documents were kept out, because they had been removed before.
         planned: For a dry run, each source that would change.
+        wrapped: How many of the files that were read, or of the calls to `add`, had hard-wrapped
+            text, which was read as prose.
     """
 
     added: int
@@ -71,6 +73,7 @@ class Changes:
     removed_documents: int = 0
     withheld: int = 0
     planned: list[SourceChange] | None = field(default=None, compare=False)
+    wrapped: int = 0
 
 
 @dataclass(frozen=True, slots=True)

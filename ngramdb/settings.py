@@ -98,11 +98,16 @@ class ReadingOptions(TypedDict, total=False):
         format: The files' format, if their extensions don't show it.
         encoding: The files' encoding, by default `utf-8`.
         errors: `strict` refuses bytes that don't decode, and `replace` reads them as U+FFFD.
-        split: `lines` reads a sentence a line, and `sentences` unwraps and splits prose.
+        split: `lines` reads a sentence a line, and `sentences` unwraps and splits prose. The
+            default, `auto`, finds sentences in documents such as HTML and PDF, and in text that is
+            plainly hard-wrapped, unless each line gets a result.
         language: The language whose rules find the ends of sentences, by default `en`.
         text_column: The names, or numbers from 1, of the columns with text. By default `text`.
             A dot leads into a nested field, as in `doc.body`.
         keep: The columns to keep with each row. A `key=value` folder is a column too.
+        records: The path of the list that has a JSON object's rows. By default its only list of
+            objects.
+        count_column: For `ingest`, the column with the counts of a frequency table.
         no_header: A table's first row is data.
         delimiter: What separates a table's cells, if the header doesn't show it.
         label_column: The column that holds each row's label.
@@ -118,6 +123,8 @@ class ReadingOptions(TypedDict, total=False):
     language: str | None
     text_column: ColumnNames
     keep: ColumnNames
+    records: str | None
+    count_column: str | int | None
     no_header: bool | None
     delimiter: str | None
     label_column: str | int | None

@@ -23,7 +23,7 @@ from ngramdb.db.user_sql import Condition, QueryResult
 from ngramdb.errors import StoreError, option, require
 from ngramdb.files.corpus import Corpus, Texts, documents_of, vocabulary_of
 from ngramdb.files.finding import as_paths
-from ngramdb.files.options import ReadOptions, given_options
+from ngramdb.files.options import given_options
 from ngramdb.lm.probability import sql_functions
 from ngramdb.lm.spec import ModelSpec, model_named, parts_of
 from ngramdb.lm.stored import PreloadedModel, StoredModel
@@ -124,6 +124,7 @@ class Store:
         max_removed: int | str | None = None,
         readmit: bool = False,
         fields: StrPath | None = None,
+        fields_key: str | int | None = None,
         dry_run: bool = False,
         note: str | None = None,
         **options: Unpack[IngestOptions],
@@ -144,7 +145,8 @@ class Store:
                 share such as `10%` of those under `paths`. Without it, one that would lose over
                 half of the words is refused.
             readmit: Let the removed documents in these files come back.
-            fields: A table with the fields of each file, whose column `file` says which.
+            fields: A table with the fields of each file.
+            fields_key: Its column that names the files, by default `file`.
         """
         from ngramdb.ingest import adding
 
@@ -153,7 +155,7 @@ class Store:
             f"{option('fields')} is the path of a table here; add takes mappings",
         )
         reading, work = split_options(options, ReadingOptions)
-        given = given_options(reading | {"fields": fields})
+        given = given_options(reading | {"fields": fields, "fields_key": fields_key})
         with _workers(**work) as workers:
             mode = adding.IngestMode(model, update, sync, max_removed, readmit)
             plan = Plan("ingest", note, dry_run)
@@ -167,7 +169,7 @@ class Store:
         name: str | None = None,
         update: bool = False,
         fields: Mapping[str, Any] | Iterable[Mapping[str, Any] | None] | None = None,
-        split: str = "lines",
+        split: str | None = None,
         language: str = "en",
         note: str | None = None,
         **work: Unpack[WorkerOptions],
@@ -181,14 +183,14 @@ class Store:
             update: Replace the text that has this name.
             fields: One mapping of names to values for all the texts, or one for each. A record's
                 kept columns are fields too.
-            split, language: As in `ReadingOptions`.
+            split, language: As in `ReadingOptions`. A name that the store has keeps its `split`.
         """
         from ngramdb.ingest import adding
 
-        options = ReadOptions.of({"split": split, "language": language})
+        given = given_options({"split": split, "language": language})
         with _workers(**work) as workers:
             mode, plan = adding.IngestMode(model, update), Plan("add", note)
-            return adding.add(self._database, texts, fields, options, name, mode, plan, workers)
+            return adding.add(self._database, texts, fields, given, name, mode, plan, workers)
 
     def import_arpa(
         self,

@@ -146,7 +146,7 @@ class Nbest:
         if isinstance(rows, Corpus):
             named = self.group_column, self.score_column, self.cost_files and KALDI_ID
             keep = tuple(dict.fromkeys(map(str, filter(None, named))))
-            if any(file.format in ("jsonl", "parquet", "frame") for file in rows.files):
+            if any(file.format in ("jsonl", "parquet", "arrow", "frame") for file in rows.files):
                 keep += (text_column,) if text_column and text_column not in keep else ()
             rows = varied(rows, keep=keep, whole_rows=whole_rows, lists_as_items=True)
         for item in rows:

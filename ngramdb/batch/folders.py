@@ -45,7 +45,7 @@ from ngramdb.errors import (
     warn,
 )
 from ngramdb.files.corpus import Corpus, Item, paths_of, varied
-from ngramdb.files.finding import path_text
+from ngramdb.files.finding import InputFile, path_text
 from ngramdb.files.outputs import name_like
 from ngramdb.files.reader import reader_for
 from ngramdb.files.streams import NO_TEXT_FILES, NotTextError
@@ -100,6 +100,11 @@ class FileState(NamedTuple):
                 return known
             return FileState(stamp, hashlib.file_digest(file, "sha256").hexdigest())
         return _UNREADABLE
+
+    @staticmethod
+    def of_input(file: InputFile, known: "FileState | None" = None) -> "FileState":
+        """Return the state of a file, or of a member of an archive."""
+        return FileState("", file.member.mark) if file.member else FileState.of(file.path, known)
 
     def is_at(self, path: str) -> bool:
         """Return whether the file at a path has these bytes."""
@@ -270,7 +275,7 @@ class _Run:
         """Return the shards whose output is missing or altered, or came from something else."""
         job, known = self._job, self.manifest.files
         inputs = self._inputs = {
-            shard.name: FileState.of(shard.path, old.input if old else None)
+            shard.name: FileState.of_input(shard.corpus.files[0], old.input if old else None)
             for shard in shards
             if (old := known.get(shard.name)) or job.best
         }
@@ -436,7 +441,7 @@ class _Run:
 def _run_shard(job: Job, task: Task[Any], shard: Shard, on_bytes: Report | None) -> Outcome:
     """Rank or write a shard's rows. A file that can't be read gives an outcome with its error."""
     (file,) = shard.corpus.files
-    outcome = Outcome(shard.name, input=FileState.of(file.path))
+    outcome = Outcome(shard.name, input=FileState.of_input(file))
     done = results_of(job, task, whole_rows(shard.corpus, job, on_bytes), shard.chosen)
     try:
         with reader_for(file, shard.corpus.options) as reader:
@@ -451,7 +456,7 @@ def _run_shard(job: Job, task: Task[Any], shard: Shard, on_bytes: Report | None)
         return replace(outcome, tally=tally, output=FileState.of(shard.draft))
     except InputError as error:
         # A binary file may just lie in the folder, but one with a table's name is damaged.
-        if isinstance(error, NotTextError) and file.in_folder and file.format == "text":
+        if isinstance(error, NotTextError) and file.in_folder and file.format in ("text", "pdf"):
             warn(f"skipped: {error.template}")
             return outcome
         named = error.template if str(file) in error.template else f"{file}: {error.template}"

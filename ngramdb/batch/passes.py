@@ -15,7 +15,7 @@ from ngramdb._util.spool import Spool
 from ngramdb._util.threads import batches, overlapped
 from ngramdb.batch.jobs import AddedColumns, Job, Task, column_of
 from ngramdb.errors import InputError, option, require
-from ngramdb.files.corpus import Corpus, Item, growing_batches, read_each, varied
+from ngramdb.files.corpus import Corpus, Item, documents_of, growing_batches, read_each, varied
 from ngramdb.files.outputs import NewColumn, NewWriter
 from ngramdb.files.reader import FileReader, reader_for, states_columns
 from ngramdb.files.records import Record, Rows, column_key
@@ -152,7 +152,8 @@ def whole_rows(many: Iterable[Item], job: Job, on_bytes: Report | None = None) -
 
     if isinstance(many, Corpus):
         return read_each(varied(many, whole_rows=True, label_column=None), of_file)
-    records = (record_of(*each) for each in enumerate(many, 1))
+    items = documents_of(many) if job.as_documents else many
+    records = (record_of(*each) for each in enumerate(items, 1))
     some = batches(records, lambda each: len(each.text) + 16, _BATCH_CHARS)
     return chain.from_iterable(map(Rows.of, some))
 

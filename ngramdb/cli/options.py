@@ -197,8 +197,8 @@ def _reading(formats: Iterable[str]) -> Decorator:
     return option_group(
         "reading",
         Heading.READING,
-        option("--include GLOB", "In folders, read only files that match.", multiple=True),
-        option("--exclude GLOB", "In folders, skip files that match.", multiple=True),
+        option("--include GLOB", "In folders and archives, read only these.", multiple=True),
+        option("--exclude GLOB", "In folders and archives, skip these.", multiple=True),
         option(
             "--format NAME",
             f"Read the files as one of {', '.join(formats)}.  [default: by their extensions]",
@@ -206,7 +206,8 @@ def _reading(formats: Iterable[str]) -> Decorator:
         ),
         option(
             "--split",
-            "Take each line as a sentence, or find the sentences in prose.  [default: lines]",
+            "Take each line as a sentence, or find the sentences in prose. auto finds them in "
+            "documents, and in hard-wrapped text that is read as a whole.  [default: auto]",
             type=click.Choice(SPLITS),
         ),
         option("--language CODE", "Find sentences by this language's rules.  [default: en]"),
@@ -215,6 +216,10 @@ def _reading(formats: Iterable[str]) -> Decorator:
             "Take the text from this column, by name or number. It can be repeated.  "
             "[default: text]",
             multiple=True,
+        ),
+        option(
+            "--records PATH",
+            "Take the rows from this list in a JSON object.  [default: its only list of objects]",
         ),
         flag("--no-header", "Read a table's first row as data."),
         option("--delimiter CHAR", "Split rows at this character.  [default: detected]"),

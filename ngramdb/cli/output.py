@@ -188,6 +188,8 @@ def print_changes(changes: ngramdb.Changes, as_json: bool) -> None:
     summary = f"Sources: {', '.join(counts) or 'none'}."
     if changes.words:
         summary += f" Counted {changes.words:,} words in {changes.sentences:,} sentences."
+    if changes.wrapped:
+        summary += f" Read {changes.wrapped:,} file(s) as wrapped prose."
     if changes.removed_documents and (changes.updated or changes.planned):
         summary += f" Removed {changes.removed_documents:,} document(s)."
     if changes.withheld:

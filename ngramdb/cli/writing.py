@@ -31,9 +31,11 @@ _update_flag = flag("--update", "Replace sources whose text or fields have chang
 )
 @option(
     "--fields TABLE",
-    "Give each file the fields of its row in TABLE, whose column `file` names it.",
+    "Give each file the fields of its row in TABLE.",
     type=PATH,
 )
+@option("--fields-key COLUMN", "Find each file's name in this column of TABLE.  [default: file]")
+@option("--count-column COLUMN", "Read frequency tables, whose counts are in this column.")
 @options.dry_run_flag
 @options.note
 @options.ingest_settings
@@ -53,7 +55,7 @@ def ingest(
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Add the text of files or folders, creating STORE if need be.
+    """Add the text of files, folders or archives, creating STORE if need be.
 
     PATH may be - for standard input. Labelled text goes to one model per label.
     With --update or --sync, a reading option that you leave out has its last value.

@@ -367,8 +367,9 @@ class Ledger:
             for text, entry in work.added.items():
                 if (new := work.new_documents.get(text)) != 0:
                     documents[entry.model] += new or entry.documents
+        figures = *OUTCOMES, "removed_documents", "withheld", "wrapped"
         return Changes(
-            **{name: self.outcomes[name] for name in (*OUTCOMES, "removed_documents", "withheld")},
+            **{name: self.outcomes[name] for name in figures},
             sentences=sentences,
             words=words,
             documents=dict(sorted(documents.items())),

@@ -38,7 +38,9 @@ TABLE_PATH = "fields_path"  # the way from its folder to its side table
 CELL_DELIMITER = "cell_delimiter"  # of the table that gave its fields; "" if that had none
 DEPTH = "depth"  # how many levels its file lay below the folder that was given
 HAS_PARTS = "has_parts"  # its rows join several texts, which `overlap` must know
-NOTES = TABLE_PATH, CELL_DELIMITER, DEPTH, HAS_PARTS
+FOUND_SPLIT = "found_split"  # what `auto` came to, or "auto" if that may differ by document
+READ_AS = "read_as"  # its format, if earlier versions would have read the file as plain text
+NOTES = TABLE_PATH, CELL_DELIMITER, DEPTH, HAS_PARTS, FOUND_SPLIT, READ_AS
 
 
 class OpenStore(Protocol):
@@ -115,7 +117,12 @@ class Entry(NamedTuple):
     @property
     def split(self) -> str:
         """Return how the source's text was split into sentences."""
-        return str(self.read_with.get("split", "lines"))
+        return str(self.read_with.get("split") or self.read_with.get(FOUND_SPLIT, "lines"))
+
+    @property
+    def split_option(self) -> str:
+        """Return the `split` that it was read under, whose default used to be `lines`."""
+        return "auto" if FOUND_SPLIT in self.read_with else self.split
 
 
 @lru_cache(64)  # most sources have the same ones

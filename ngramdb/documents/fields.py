@@ -18,10 +18,10 @@ import numpy as np
 from ngramdb import limits
 from ngramdb.documents.contents import NO_FIELDS
 from ngramdb.errors import InputError, few, option, warn
-from ngramdb.files.finding import InputFile, Listing, path_text, slashed
+from ngramdb.files.finding import InputFile, Listing, path_text, slashed, split_extension
 from ngramdb.files.json_lines import as_json, as_text, finite_only
 from ngramdb.files.options import ReadOptions
-from ngramdb.files.reader import FileReader, reader_for
+from ngramdb.files.reader import FileReader, has_columns, reader_for
 from ngramdb.files.records import Record, Rows, column_key, record_error, typed_cell
 from ngramdb.files.tables import nesting_depth
 from ngramdb.settings import StrPath
@@ -166,26 +166,31 @@ _KEY = "file"
 
 
 def with_fields(
-    files: list[InputFile], table: StrPath, must_match: bool
+    files: list[InputFile], table: StrPath, options: ReadOptions, must_match: bool
 ) -> tuple[list[InputFile], str | None]:
     """Return some files, each with the fields of its row in a table or none, and its delimiter.
 
     Warn of files and rows that are left over. Raise InputError if a row is ambiguous, or if some
     row `must_match` a file and none does.
     """
-    by_path, by_name = defaultdict(list), defaultdict(list)
+    key = options.fields_key or _KEY
+    by_path, by_name, by_stem = defaultdict(list), defaultdict(list), defaultdict(list)
     for place, file in enumerate(files):
-        for path in {file.below or os.path.basename(file.path), file.path}:
+        own, stem = file.below or os.path.basename(file.path), split_extension(file.path)[0]
+        for path in {own, file.path}:
             by_path[_comparable(path)].append(place)
         by_name[_comparable(os.path.basename(file.path))].append(place)
+        for path in {stem, os.path.join(os.path.dirname(own), stem)}:
+            by_stem[_comparable(path)].append(place)
     found: dict[int, dict[str, Any]] = {}
     strays = []
     folder = os.path.dirname(os.path.abspath(table))
-    reader, batches = _read(table)
-    for record, fields in _rows(reader, batches):
+    reader, batches = _read(table, key, options.encoding)
+    for record, fields in _rows(reader, batches, key):
         given = record.text.strip()
         places = by_path.get(_comparable(given)) or by_name.get(_comparable(given))
-        places = places or by_path.get(_comparable(os.path.join(folder, given)), [])
+        places = places or by_path.get(_comparable(os.path.join(folder, given)))
+        places = places or by_stem.get(_comparable(given), [])
         if len(places) > 1:
             rivals = few([str(files[place]) for place in places])
             raise record_error(record, f"{given!r} could be any of {rivals}; give more of its path")
@@ -197,7 +202,7 @@ def with_fields(
     if must_match and not found:
         example = path_text(files[0].below or os.path.basename(files[0].path))
         raise InputError(
-            f"no row of {name} matches a file, so nothing was written; its column {_KEY!r} must "
+            f"no row of {name} matches a file, so nothing was written; its column {key!r} must "
             f"hold paths such as {example!r}" + (f", but has {few(strays)}" if strays else "")
         )
     if lacking := [str(file) for place, file in enumerate(files) if place not in found]:
@@ -213,33 +218,39 @@ def _comparable(path: str) -> str:
     return unicodedata.normalize("NFC", posixpath.normpath(slashed(path_text(path))))
 
 
-def _read(table: StrPath) -> tuple[FileReader, list[Rows]]:
-    """Return a table's reader and its rows, whose texts are their `file`."""
-    options = ReadOptions(text_column=(_KEY,), whole_rows=True)
+def _read(table: StrPath, key: str, encoding: str) -> tuple[FileReader, list[Rows]]:
+    """Return a table's reader and its rows, whose texts are their `key`."""
+    if encoding != "utf-8":
+        with suppress(InputError):  # a table in UTF-8 has always gone with files in any encoding
+            return _read(table, key, "utf-8")
+    options = ReadOptions(text_column=(key,), whole_rows=True, encoding=encoding, fields_key=key)
     try:
-        files = Listing(table, options).files
-        if os.path.isdir(table) or files[0].format == "text":
-            raise InputError("it must be one CSV, TSV, JSON Lines or Parquet file")
-        with reader_for(files[0], options) as reader:
+        listing = Listing(table, options)
+        if any(root.is_folder for root in listing.roots) or not has_columns(listing.files[0]):
+            raise InputError("it must be one table, such as a CSV, JSON or Excel file")
+        with reader_for(listing.files[0], options) as reader:
             batches = list(reader.rows())
     except InputError as error:
         raise InputError(
             f"cannot use {path_text(os.fspath(table))} for {option('fields')}, which takes a table "
-            f"that is saved as UTF-8 and has a column {_KEY!r}: {_cause(error)}"
+            f"that is saved as UTF-8 or in the given {option('encoding')}, and has a column "
+            f"{key!r} or the one that {option('fields_key')} names: {_cause(error)}"
         ) from None
     for note in reader.notes.warnings:
         warn(note)
     return reader, batches
 
 
-def _rows(reader: FileReader, batches: list[Rows]) -> Iterator[tuple[Record, dict[str, Any]]]:
+def _rows(
+    reader: FileReader, batches: list[Rows], key: str
+) -> Iterator[tuple[Record, dict[str, Any]]]:
     """Yield each row that isn't blank, as its record and its other columns."""
     pairs = (zip(rows.records(), rows.dicts(named_only=True), strict=True) for rows in batches)
     for record, row in chain.from_iterable(pairs):
         fields = {
             name.strip(): value if reader.has_typed_cells else typed_cell(value)
-            for name, value in row.items()
-            if column_key(name) not in (_KEY, "")
+            for number, (name, value) in enumerate(row.items(), 1)
+            if column_key(name) not in (column_key(key), "") and str(number) != key
         }
         if record.text.strip() or any(value is not None for value in fields.values()):
             yield record, fields

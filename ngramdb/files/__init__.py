@@ -9,12 +9,14 @@ class Format(NamedTuple):
     Attributes:
         writers: The name of a `TableWriter` in the reader's module, for each output's extension.
         is_folder: Whether a whole folder is one source.
+        was_text: Whether stores of formats 1 to 3 read such a file as plain text.
     """
 
     reader: str
     extensions: tuple[str, ...] = ()
     writers: dict[str, str] | None = None
     is_folder: bool = False
+    was_text: bool = False
 
 
 FORMATS = {
@@ -31,10 +33,22 @@ FORMATS = {
     "parquet": Format(
         "ngramdb.files.parquet:ParquetReader", (".parquet",), {".parquet": "ParquetWriter"}
     ),
+    "arrow": Format("ngramdb.files.arrow:ArrowFileReader", (".arrow", ".arrows", ".feather")),
+    "excel": Format(
+        "ngramdb.files.spreadsheets:WorkbookReader", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+    ),
+    "html": Format("ngramdb.files.markup:HtmlReader", (".html", ".htm", ".xhtml"), was_text=True),
+    "xml": Format("ngramdb.files.markup:XmlReader", (".xml", ".tei"), was_text=True),
+    "docx": Format("ngramdb.files.markup:WordReader", (".docx",)),
+    "pdf": Format("ngramdb.files.pdf:PdfReader", (".pdf",)),
+    "subtitles": Format("ngramdb.files.subtitles:SubtitleReader", (".srt", ".vtt"), was_text=True),
+    "conllu": Format("ngramdb.files.treebanks:ConlluReader", (".conllu",), was_text=True),
     "web1t": Format("ngramdb.files.count_lists:Web1TReader", is_folder=True),
     "google-books": Format("ngramdb.files.count_lists:GoogleBooksReader"),
 }
 FRAME_READER = "ngramdb.files.arrow:FrameReader"  # for a data frame in memory
+FREQUENCY_READER = "ngramdb.files.frequency_tables:FrequencyReader"  # with a `count_column`
+ARCHIVES = "ngramdb.files.archives:Archives"
 
 
 def format_of(extension: str) -> str:

@@ -1,8 +1,8 @@
-"""Reading typed columns in Arrow's batches, from data frames and from Parquet."""
+"""Reading typed columns in Arrow's batches, from data frames, Arrow files and Parquet."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from decimal import Decimal
 from itertools import groupby, repeat
 from typing import Any
@@ -12,11 +12,11 @@ import numpy as np
 from ngramdb._util.arguments import extra
 from ngramdb.errors import InputError, option
 from ngramdb.files.records import Layout, Rows
-from ngramdb.files.streams import read_errors, with_lf
+from ngramdb.files.streams import read_errors, whole_file, with_lf
 from ngramdb.files.tables import AmbiguousName, TableReader, steps, value_at, wanted_columns
 
 # This module is imported only once a frame or a Parquet file is met.
-pa = extra("pyarrow", "parquet", "reading Parquet or a frame, or writing Parquet,")
+pa = extra("pyarrow", "parquet", "reading Parquet, Arrow or a frame, or writing Parquet,")
 
 _BATCH_BYTES = 4_000_000
 _BATCH_ROWS = 2048
@@ -82,7 +82,8 @@ class ArrowReader(TableReader):
             raise InputError(f"{self.file} has several columns named {path[0]!r}; rename one")
         kind = kind.value_type if hasattr(kind, "value_field") else kind  # a list
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-        if naming == "text_column" and kind not in _TEXT_TYPES:
+        may_be_numbers = self.options.count_column or self.options.fields_key
+        if naming == "text_column" and kind not in _TEXT_TYPES and not may_be_numbers:
             raise InputError(
                 f"the column {name!r} of {self.file} holds {kind}, not text; name another with "
                 f"{option('text_column')}"
@@ -93,8 +94,6 @@ class ArrowReader(TableReader):
 class FrameReader(ArrowReader):
     """A reader of the data frame in `file.frame`, which it converts to an Arrow table."""
 
-    position = 0
-
     def open(self) -> None:
         frame = self.file.frame
         try:
@@ -104,9 +103,6 @@ class FrameReader(ArrowReader):
         except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
             raise InputError(f"cannot read {self.file}: {error}") from None
         self.schema = self._table.schema
-
-    def close(self) -> None:
-        """Do nothing, since the frame belongs to the caller."""
 
     def record_batches(self) -> Iterator[Any]:
         size = self._table.get_total_buffer_size()
@@ -125,6 +121,37 @@ class FrameReader(ArrowReader):
             used = {key for _, name in wanted for key, _ in steps(names, name)}
             frame = frame.assign(**{name: None for name in names if name not in used})
         return frame
+
+
+class ArrowFileReader(ArrowReader):
+    """A reader of Arrow's own files and streams, such as Feather and Hugging Face's."""
+
+    def open(self) -> None:
+        with read_errors(self.file), ExitStack() as on_failure:
+            self._file = (
+                pa.OSFile(self.file.path) if self.file.is_on_disk else whole_file(self.file)
+            )
+            on_failure.callback(self.close)
+            is_indexed = self._file.read(6) == b"ARROW1"
+            self._file.seek(0)
+            self._reader = (pa.ipc.open_file if is_indexed else pa.ipc.open_stream)(self._file)
+            self.schema, self._batches = self._reader.schema, self._reader
+            if is_indexed:
+                self._batches = map(self._reader.get_batch, range(self._reader.num_record_batches))
+            on_failure.pop_all()
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def position(self) -> int:
+        return int(self._file.tell())
+
+    def record_batches(self) -> Iterator[Any]:
+        for batch in self._batches:
+            batch.validate(full=True)  # Arrow trusts the offsets in such a file
+            size = batch_rows(len(batch), batch.get_total_buffer_size())
+            yield from (batch.slice(start, size) for start in range(0, len(batch), size))
 
 
 class ArrowLayout(Layout):

@@ -13,8 +13,9 @@ from ngramdb.files.finding import STDIN, InputFile, Listing, Paths, refuse_table
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import FileReader, has_columns, reader_for
 from ngramdb.files.records import Record, Rows, record_error
-from ngramdb.files.streams import NO_TEXT_FILES, NotTextError, string_blocks
+from ngramdb.files.streams import NO_TEXT_FILES, NotTextError, string_blocks, with_lf
 from ngramdb.settings import ReadingOptions, StrPath
+from ngramdb.text.prose import Splitter
 from ngramdb.text.tokenizer import Text, Tokenizer, is_frame
 
 FIRST_BATCH_CHARS = 1 << 12
@@ -76,13 +77,13 @@ Texts = str | os.PathLike[str] | Corpus | Iterable[Item]
 Batched = TypeVar("Batched", bound=Item | Rows)
 
 
-def read(paths: Paths | Any, **reading: Unpack[ReadingOptions]) -> Corpus:
+def read(paths: Paths | Any, **options: Unpack[ReadingOptions]) -> Corpus:
     """Name files and folders as input for `score_many`, `perplexity`, `tune` and the like.
 
     Args:
         paths: A file, a folder or `-` for standard input, or several of them. Or a pandas or Polars
             DataFrame or an Arrow table, which needs the `parquet` extra.
-        reading: How to read them. The columns to `keep` are in each record's `kept`.
+        options: How to read them. The columns to `keep` are in each record's `kept`.
 
     Returns:
         A `Corpus`, which reads the files anew each time that it is used.
@@ -91,9 +92,9 @@ def read(paths: Paths | Any, **reading: Unpack[ReadingOptions]) -> Corpus:
         InputError: A path doesn't exist or can't be listed.
         ParameterError: An option is invalid.
     """
-    unknown = reading.keys() - ReadingOptions.__annotations__.keys()
+    unknown = options.keys() - ReadingOptions.__annotations__.keys()
     require(not unknown, f"unknown argument: {', '.join(sorted(unknown))}")
-    return Corpus(paths, ReadOptions.of(reading))
+    return Corpus(paths, ReadOptions.of(options))
 
 
 def varied(corpus: Corpus, files: list[InputFile] | None = None, **options: Any) -> Corpus:
@@ -159,7 +160,7 @@ def paths_of(texts: Texts) -> list[str]:
     many = read(texts) if isinstance(texts, os.PathLike) else texts
     if not isinstance(many, Corpus):
         return []
-    return ["/dev/stdin" if file.path == STDIN else file.path for file in many.files]
+    return ["/dev/stdin" if file.path == STDIN else file.disk_path for file in many.files]
 
 
 def estimated_tokens(texts: Texts) -> int:
@@ -176,15 +177,37 @@ def estimated_tokens(texts: Texts) -> int:
 def documents_of(texts: Texts) -> Iterable[Item]:
     """Return any input as documents: like `as_many`, but a whole text file is one record."""
     many = as_many(texts)
-    return many.documents() if isinstance(many, Corpus) else many
+    return many.documents() if isinstance(many, Corpus) else _unwrapped(many, Splitter())
 
 
-def labelled_items(texts: Texts) -> Iterable[Item]:
-    """Return any input as `as_many` does, but without the rows that lack a wanted label."""
+def sentences_of(texts: Texts) -> Iterable[Item]:
+    """Return any input as `as_many` does, but with the sentences of wrapped prose for its lines."""
     many = as_many(texts)
-    if isinstance(many, Corpus) and many.options.label_column:
+    if not isinstance(many, Corpus):
+        return _unwrapped(many, Splitter())
+
+    def of_file(reader: FileReader) -> Iterator[Record]:
+        reader.settle_split()
+        return reader.records()
+
+    return read_each(many, of_file)
+
+
+def items_to_add(texts: Texts, split: str) -> Iterable[Item]:
+    """Return any input as `add` takes it, without the rows that lack a wanted label."""
+    many = as_many(texts)
+    if not isinstance(many, Corpus):
+        return many
+    if many.options.label_column:
         return many.documents()  # which reports those rows
-    return many
+    return many if split == "lines" else sentences_of(many)
+
+
+def _unwrapped(items: Iterable[Item], splitter: Splitter) -> Iterator[Item]:
+    """Yield some items, with a sentence on each line of any string that is wrapped prose."""
+    for item in items:
+        is_prose = isinstance(item, str) and "\n" in item and splitter.is_prose(item)
+        yield splitter.text(with_lf(cast(str, item))) if is_prose else item
 
 
 def text_of(item: Item, number: int = 1) -> Text:
@@ -202,14 +225,22 @@ def text_of(item: Item, number: int = 1) -> Text:
 
 def running_text(texts: Texts, tokenizer: Tokenizer) -> Iterator[str]:
     """Yield any input as lines of text, in pieces of bounded size even if a line is long."""
+
+    def of_file(reader: FileReader) -> Iterator[str]:
+        reader.splitter.parts_italics = tokenizer.keeps_plain_words
+        return reader.running_text()
+
     many = as_many(texts)
     if isinstance(many, Corpus):
-        yield from read_each(many, lambda reader: reader.running_text())
-    else:
-        line = 1
-        for batch in growing_batches(many, _PIECE_CHARS):
-            yield from string_blocks(tokenizer.lines(texts_in(batch)), "the texts", line)
-            line += len(batch)
+        yield from read_each(many, of_file)
+        return
+    line, splitter = 1, Splitter(parts_italics=tokenizer.keeps_plain_words)
+    for batch in growing_batches(many, _PIECE_CHARS):
+        text = tokenizer.lines(texts_in(batch))
+        if text.count("\n") > len(batch):
+            text = tokenizer.lines(texts_in(list(_unwrapped(batch, splitter))))
+        yield from string_blocks(text, "the texts", line)
+        line += len(batch)
 
 
 def texts_in(items: Sequence[Item]) -> Sequence[Text]:

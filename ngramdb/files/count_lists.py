@@ -19,9 +19,11 @@ from ngramdb.text.tokenizer import Tokenizer, unreadable_warning
 
 CountRow = tuple[list[str], int]
 
+NUMBER = re.compile(r"[-+]?\d[\d.,]*(?:[eE][-+]?\d+)?%?")
 _CAPITAL_MARKERS = {marker.upper(): marker for marker in RESERVED}
 _YEARLY_ROW = re.compile(r"\t\d{4}(\t\d+\t\d+|,\d+,\d+)\s*$")
 _ENOUGH_EXAMPLES = 100_000
+_OTHER_COLUMNS = f"if the file has a header or other columns, pass {option('count_column')}"
 
 _TAGS = r"NOUN|VERB|ADJ|ADV|PRON|DET|ADP|NUM|CONJ|PRT|X|\.|ROOT"
 _ANNOTATED = re.compile(rf"\S_({_TAGS})(?!\S)|(?<!\S)_({_TAGS})_|\S=>\S")  # red_ADJ, _ADJ_, a=>b
@@ -35,19 +37,34 @@ class CountsReader(FileReader):
     """A reader of n-gram counts, which a store can ingest but which hold no text to score."""
 
     has_counts = True
+    _markers = _CAPITAL_MARKERS
 
     def count_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
         """Yield each n-gram and its count, which follows the last tab, or else the last space."""
-        markers = _CAPITAL_MARKERS
+        numeric, last = {0, 1, 2, -1}, ""  # the cells before the count that held only numbers
         for line in self.lines():
             if line := line.rstrip():
-                if "\t" in line and _YEARLY_ROW.search(line):
+                delimiter = "\t" if "\t" in line else " "
+                if delimiter == "\t" and _YEARLY_ROW.search(line):
                     raise self.error(f"the row has a year; pass {option('format', 'google-books')}")
-                text, _, count = line.rpartition("\t" if "\t" in line else " ")
-                ngram = [markers.get(token, token) for token in self.tokens(text, tokenizer)]
-                yield ngram, self.count(count)
-                if START in line or STOP in line:  # then <S> is a word, as it is in an export
-                    markers = {}
+                text, _, count = line.rpartition(delimiter)
+                if numeric:
+                    cells = text.strip().split("\t" if delimiter == "\t" else None)
+                    places = (n for n in numeric if max(n, 1) < len(cells))
+                    numeric, last = {n for n in places if NUMBER.fullmatch(cells[n])}, line
+                yield self.ngram(text, tokenizer), self.count(count)
+        if numeric and last:
+            raise self.error(
+                f"every line has a second number, which would count as a word; say which is the "
+                f"count, with {option('count_column')}"
+            )
+
+    def ngram(self, text: str, tokenizer: Tokenizer) -> list[str]:
+        """Return the `tokens`, with markers in lower case until the file shows that they aren't."""
+        ngram = [self._markers.get(token, token) for token in self.tokens(text, tokenizer)]
+        if START in text or STOP in text:  # then <S> is a word, as it is in an export
+            self._markers = {}
+        return ngram
 
     def lines(self) -> Iterator[str]:
         """Yield the file's lines, and note the number of each for `error`."""
@@ -63,14 +80,16 @@ class CountsReader(FileReader):
             )
         normalized = text if tokenizer.reads_whole_lines else tokenizer.normalize(text)
         if not (tokens := tokenizer.runs(normalized)):
-            raise self.error("expected an n-gram, a tab or a space, and a count")
+            raise self.error(f"expected an n-gram, a tab or a space, and a count; {_OTHER_COLUMNS}")
         return tokens
 
     def count(self, text: str) -> int:
         """Parse a count, or raise InputError unless it is a whole number."""
         text = text.strip()
         if not (text.isascii() and text.isdigit() and len(text) < 100):
-            raise self.error(f"the count must be a whole number, not {text[:40]!r}")
+            raise self.error(
+                f"the count must be a whole number, not {text[:40]!r}; {_OTHER_COLUMNS}"
+            )
         return int(text)
 
     def error(self, cause: str) -> InputError:
@@ -160,12 +179,9 @@ class Web1TReader(CountsReader):
                 "1.counts"
             )
 
-    def close(self) -> None:
-        """Do nothing, since each file is closed once it has been read."""
-
     def count_rows(self, tokenizer: Tokenizer) -> Iterator[CountRow]:
         for file in self._files.values():
-            self.stream = TextStream(file, self.options)
+            self.stream, self._markers = TextStream(file, self.options), _CAPITAL_MARKERS
             with self.stream.bytes as stream:
                 yield from super().count_rows(tokenizer)
             self.position += stream.position

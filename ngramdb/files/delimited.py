@@ -149,7 +149,7 @@ class CsvReader(TableReader):
             for text in lines:
                 size += len(text)
                 if size > limits.MAX_RECORD_CHARS:
-                    self.stream.check_record(size, line)
+                    self.file.check_record(size, line)
                 consumed.append(text)
                 yield text
 

@@ -10,20 +10,24 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatch
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, Protocol
 from urllib.parse import unquote
 
+from ngramdb import limits
 from ngramdb._util.outfiles import Identity, compression_of, identities, identity, open_store_files
 from ngramdb.errors import InputError, few, option, require, warn
-from ngramdb.files import FORMATS, format_of
+from ngramdb.files import ARCHIVES, FORMATS, format_of
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.records import typed_cell
 from ngramdb.settings import StrPath
 from ngramdb.text.normalizing import clean_label
 
 Paths = StrPath | Iterable[StrPath]
+
+_Found = tuple[str, int, "Member | None"]  # a file's path below a root, its size, and its place
 
 STDIN = "-"
 FINGERPRINT_CHARS = 32
@@ -32,10 +36,34 @@ FINGERPRINT_CHARS = 32
 _COPY_SUFFIX = re.compile(
     r"(\.[a-z]+)(?:[-._]\d[+\dT:Z]*|[-._](?:backup|bak|copy|old|orig|save|tmp)|~)+$", re.IGNORECASE
 )
-_MARKUP = re.compile(r"\.(ass|conllu?|x?html|htm|ipynb|sgml|srt|ssa|tex|tmx|ttml|vtt|xml)")
+_ARCHIVE = re.compile(r"\.(?:(zip)|tar(?:\.(?:gz|bz2|xz|zst))?|tgz|tbz2?|txz)\Z", re.IGNORECASE)
+_HIDDEN = ".", "~$"  # Office locks an open file with the second
+# What a Hugging Face data set has beside its rows. The first three are found nowhere else.
+_DATASET_FILES = "dataset_info.json", "dataset_infos.json", "dataset_dict.json"
+_DATASET_METADATA = re.compile(
+    r"dataset_(?:infos?|dict)\.json|state\.json|README\.md|LICEN[CS]E(?:\.\w+)?|.*\.py"
+    r"|cache-\w+\.arrow"
+)
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Stores hold fingerprints that start with exactly the first twelve options, whatever their values.
 _ALWAYS_HASHED = [each.name for each in fields(ReadOptions)][:12]
+
+
+class Member(Protocol):
+    """A file's place in an archive."""
+
+    @property
+    def archive(self) -> "InputFile": ...
+
+    @property
+    def mark(self) -> str:
+        """Return what stands for its bytes, and is known without opening it."""
+
+    @property
+    def most_bytes(self) -> int:
+        """Return its share of what the archive may unpack to."""
+
+    def open(self) -> io.RawIOBase: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,17 +80,37 @@ class InputFile:
     frame: Any = field(default=None, repr=False, compare=False)  # a data frame to read instead
     fields: dict[str, Any] | None = field(default=None, compare=False)  # from a side table
     may_lack_kept: bool = False  # it lies among tables, for which the kept columns are meant
+    member: Member | None = field(default=None, repr=False, compare=False)
+    is_held_as_text: bool = False  # a store has it so, even if it is markup
 
     @property
     def in_folder(self) -> bool:
         """Whether the file was found in a folder, rather than named by the user."""
         return bool(self.below)
 
+    @property
+    def disk_path(self) -> str:
+        """Its own path, or that of the outermost archive that holds it."""
+        return self.member.archive.disk_path if self.member else self.path
+
+    @property
+    def is_on_disk(self) -> bool:
+        """Whether a library can read it from its path."""
+        return not (self.size is None or self.member or compression_of(self.path))
+
+    def most_bytes(self, size: int) -> int:
+        """Return the most that `size` of its bytes may unpack to."""
+        if self.member:
+            return self.member.most_bytes
+        return max(size * limits.MAX_EXPANSION_RATIO, limits.FREE_EXPANSION_BYTES)
+
     def __str__(self) -> str:
         return "standard input" if self.path == STDIN else path_text(self.path)
 
     def open(self) -> io.RawIOBase:
         """Open the file to read its bytes, without a buffer."""
+        if self.member:
+            return self.member.open()
         if self.path != STDIN:
             return io.FileIO(self.path)
         if sys.stdin is None:
@@ -86,6 +134,22 @@ class InputFile:
     def error(self, line: int, cause: str) -> InputError:
         """Return an InputError that names this file and a line or row of it."""
         return InputError(f"{self}, line {line}: {cause}")
+
+    def check_record(self, length: int, line: int) -> None:
+        """Raise InputError, naming `line`, if a record of this length is past the limit."""
+        if length > limits.MAX_RECORD_CHARS:
+            raise self.error(
+                line,
+                f"the record is longer than the limit of {limits.MAX_RECORD_CHARS:,} characters; "
+                "split it, or look for a quote that is never closed",
+            )
+
+    def require_bytes(self) -> None:
+        """Raise InputError if the file is empty, which no whole file of its format is."""
+        if self.size == 0:
+            raise InputError(
+                f"cannot read {self}: it is empty; leave it out with {option('exclude')}"
+            )
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,15 +217,21 @@ def split_extension(path: str) -> tuple[str, str]:
     return stem, extension.lower()
 
 
+def archive_kind(path: str) -> str | None:
+    """Return "zip" or "tar" if a path's extension is that of an archive."""
+    found = _ARCHIVE.search(path[-9:])
+    return ("zip" if found[1] else "tar") if found else None
+
+
 class Listing:
-    """The files to read under some paths, in a fixed order.
+    """The files to read under some paths, in a fixed order. An archive counts as a folder.
 
     Attributes:
         roots: The files and folders that were given.
         files: The files to read.
         loose: The files left out because labels come from folders, and they are in none.
         broken_links: The links that were skipped because they lead nowhere.
-        leftovers: The files and folders that were skipped as a Parquet job's own.
+        leftovers: The files and folders that were skipped as a Parquet job's or a data set's own.
     """
 
     def __init__(
@@ -185,6 +255,8 @@ class Listing:
         self._options, self._options_for = options, options_for or (lambda _: options)
         self.broken_links: set[Path] = set()
         self.leftovers: set[Path] = set()
+        self._opened: set[str] = set()  # the archives that were listed
+        self._members: set[str] = set()  # all their files, even excluded ones
         self._ignored = identities(ignore)
         self._stores = open_store_files()
         own_names = paths if isinstance(paths, Mapping) else {}
@@ -205,6 +277,13 @@ class Listing:
         """Return the files that can be read only once."""
         return [file for file in self.files if file.size is None]
 
+    def still_has(self, path: str) -> bool:
+        """Return whether there is a file at a path, or may be in an archive that was left out."""
+        if os.path.isfile(path) or path in self._members:
+            return True
+        archives = (each for each in map(str, Path(path).parents) if archive_kind(each))
+        return any(each not in self._opened and self.still_has(each) for each in archives)
+
     def _add_path(self, path: str, name: str | None) -> None:
         """List what one given path holds, whether it is a folder, a file or a stream."""
         status = None if path == STDIN else os.stat(path)
@@ -213,7 +292,8 @@ class Listing:
         stored_name, root = path_text(name or path), None
         # Names below a given one are the same on every system, so that a store can move.
         separator = "/" if name else os.sep
-        if status and stat.S_ISDIR(status.st_mode):
+        is_archive = status and stat.S_ISREG(status.st_mode) and archive_kind(path)
+        if is_archive or (status and stat.S_ISDIR(status.st_mode)):
             folder = stored_name.removesuffix(os.sep).removesuffix(separator) + separator
             root = Root(os.path.join(path, ""), folder)
         elif status and stat.S_ISREG(status.st_mode) and not path.startswith("/dev/std"):
@@ -221,16 +301,24 @@ class Listing:
         self._options = self._options_for(root) if root else self._options
         format = self._options.format
         if format and FORMATS[format].is_folder:
-            require(root and root.is_folder, f"{option('format', format)} takes a folder")
+            require(root and os.path.isdir(path), f"{option('format', format)} takes a folder")
             found = dict(self._walk(path, "", set()))
             size = sum(found.values())
             self.roots.append(Root(path, stored_name))
             self.files.append(InputFile(path, stored_name, format, size, members=tuple(found)))
         elif status and root and root.is_folder:
             self.roots.append(root)
-            for member, size in self._walk(path, "", {identity(path, status)}):
-                below = path_text(member).replace(os.sep, separator)
-                self._add_file(root.path + member, root.name + below, size, member)
+            if is_archive:
+                found_files = self._unpack(InputFile(path, None, "", status.st_size), False)
+            else:
+                found_files = self._files_in(root.path, identity(path, status))
+            listed = list(found_files)
+            metadata = _dataset_metadata(listed, self._options)
+            self.leftovers.update(Path(root.path + below) for below in metadata)
+            for below, size, member in listed:
+                if below not in metadata:
+                    name = root.name + path_text(below).replace(os.sep, separator)
+                    self._add_file(root.path + below, name, size, below, member)
         elif status and root:
             self.roots.append(root)
             self._add_file(path, stored_name, status.st_size)
@@ -238,7 +326,47 @@ class Listing:
             require(not self._options.label_from, "a stream has no file or folder to label it by")
             self._add_file(path, name and path_text(name), None)
 
-    def _add_file(self, path: str, name: str | None, size: int | None, relative: str = "") -> None:
+    def _files_in(self, folder: str, own: Identity) -> Iterator[_Found]:
+        """Yield the files under a folder, and those in its archives."""
+        for below, size in self._walk(folder, "", {own}):
+            if archive_kind(below):
+                archive = InputFile(folder + below, None, "", size, below=below)
+                yield from self._unpack(archive, _matches(below, self._options.include))
+            else:
+                yield below, size, None
+
+    def _unpack(self, archive: InputFile, is_included: bool) -> Iterator[_Found]:
+        """Yield an archive's files, as `_walk` does a folder's. If it `is_included`, all are."""
+        files, options = self._archives.members(archive), self._options
+        self._opened.add(archive.path)
+        self._members.update(file.path for file in files)
+        is_job = any(split_extension(file.path)[1] == ".parquet" for file in files)
+        for file in files:
+            below, steps = os.path.join(archive.below, file.below), file.below.split(os.sep)
+            is_own = any(
+                each.startswith(_HIDDEN) or (is_job and _is_private(each)) for each in steps
+            )
+            above = [Path(below), *Path(below).parents[:-1]] if options.exclude else []
+            if is_own or any(_matches(str(each), options.exclude) for each in above):
+                continue
+            is_wanted = is_included or not options.include or _matches(below, options.include)
+            if archive_kind(below):
+                yield from self._unpack(replace(file, below=below), is_wanted)
+            elif is_wanted:
+                yield below, file.size or 0, file.member
+
+    @cached_property
+    def _archives(self) -> Any:
+        return resolve_name(ARCHIVES)()
+
+    def _add_file(
+        self,
+        path: str,
+        name: str | None,
+        size: int | None,
+        relative: str = "",
+        member: Member | None = None,
+    ) -> None:
         """List one file with its format and label. `relative` is its path in a given folder."""
         stem, extension = split_extension(path)
         label = stem if self._options.label_from == "file" else None
@@ -247,15 +375,9 @@ class Listing:
             if not separator:
                 self.loose.append(path)
                 return
-        if _MARKUP.fullmatch(extension) and not self._options.format:
-            raise InputError(
-                f"{path_text(path)} is markup, whose tags would count as words; extract its text, "
-                f"leave it out with {option('exclude')}, or pass {option('format', 'text')} if "
-                "that is meant"
-            )
-        format = self._options.format or format_of(extension)
+        format = self._options.format_for(extension)
         label = label and clean_label(path_text(label))
-        self.files.append(InputFile(path, name, format, size, label, relative))
+        self.files.append(InputFile(path, name, format, size, label, relative, member=member))
 
     def _walk(self, folder: str, prefix: str, visited: set[Identity]) -> Iterator[tuple[str, int]]:
         """Yield the relative path and size of each included file under a folder, in order of name.
@@ -269,7 +391,9 @@ class Listing:
         start = os.path.join(folder, "")
         for name in names:
             relative, path = prefix + name, start + name
-            if name.startswith(".") or (options.exclude and _matches(relative, options.exclude)):
+            if name.startswith(_HIDDEN) or (
+                options.exclude and _matches(relative, options.exclude)
+            ):
                 continue
             if is_job and _is_private(name):
                 self.leftovers.add(Path(path))
@@ -291,10 +415,32 @@ class Listing:
                 visited.add(found)
                 yield from self._walk(path, relative + os.sep, visited)
             elif stat.S_ISREG(status.st_mode):
-                if not options.include or _matches(relative, options.include):
+                if not options.include or _matches(relative, options.include) or archive_kind(name):
                     yield relative, status.st_size
             else:
                 warn(f"skipped {path}: not an ordinary file")
+
+
+def _dataset_metadata(files: list[_Found], options: ReadOptions) -> set[str]:
+    """Return the paths of the cards and metadata of the Hugging Face data sets among some files.
+
+    A data set's folder has its metadata, or a card with only tables beside and below it.
+    """
+    marks = [each for each in files if each[0].endswith((*_DATASET_FILES, "README.md"))]
+    if not marks:
+        return set()
+    named = {path for path, *_ in files if _DATASET_METADATA.fullmatch(os.path.basename(path))}
+    tables, others = set[Path](), set[Path]()  # the folders that have some, at any depth
+    for path in {path for path, *_ in files} - named:
+        format = options.format_for(split_extension(path)[1])
+        is_table = FORMATS[format].writers or format == "arrow"
+        (tables if is_table else others).update(Path(path).parents)
+    folders = {
+        folder
+        for path in (Path(mark[0]) for mark in marks)
+        if (folder := path.parent) in tables and (path.name != "README.md" or folder not in others)
+    }
+    return {path for path in named if not folders.isdisjoint(Path(path).parents)}
 
 
 def _is_private(name: str) -> bool:
@@ -327,6 +473,9 @@ def fingerprint(file: InputFile, options: ReadOptions) -> str:
     if file.size is None:
         return ""
     digest = started_fingerprint(file, options)
+    if file.member:
+        digest.update(file.member.mark.encode())
+        return str(digest.hexdigest()[:FINGERPRINT_CHARS])
     with suppress(OSError):
         for each in file.member_files() or [file]:
             with each.open() as raw:
@@ -347,9 +496,11 @@ def _options_to_hash(options: ReadOptions, format: str) -> bytes:
     """Return the reading options as the bytes that start a fingerprint's input.
 
     An option outside `_ALWAYS_HASHED` is included only where it is set, so that adding a new option
-    changes no fingerprint.
+    changes no fingerprint. `auto` is hashed as the default that it replaced; a source records which
+    of the two it had.
     """
-    options = replace(options, include=(), exclude=(), format=format)
+    split = "lines" if options.split == "auto" else options.split
+    options = replace(options, include=(), exclude=(), format=format, split=split)
     names = _ALWAYS_HASHED + sorted(options.unusual().keys() - _ALWAYS_HASHED)
     values = ", ".join(f"{name}={getattr(options, name)!r}" for name in names)
     return f"ReadOptions({values})".encode()

@@ -1,9 +1,10 @@
-"""Reading and writing JSON Lines and JSON arrays."""
+"""Reading and writing JSON Lines, JSON arrays, and the records within one JSON object."""
 
 import json
 import math
 import os
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import compress, islice, repeat
@@ -12,12 +13,15 @@ from typing import Any
 
 from ngramdb import limits
 from ngramdb._util.threads import batches
-from ngramdb.errors import InputError, option
+from ngramdb.errors import InputError, few, option, require
+from ngramdb.files.finding import InputFile, split_extension
 from ngramdb.files.outputs import NewValues, NewWriter, TableWriter
-from ngramdb.files.records import Layout, Rows
+from ngramdb.files.records import Layout, Rows, column_key
+from ngramdb.files.streams import TextStream
 from ngramdb.files.tables import (
     MISSING,
     AmbiguousName,
+    Items,
     TableReader,
     is_absent,
     value_at,
@@ -31,28 +35,32 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 _READ_CHARS = 1 << 16
 _ITEM_DECODER = json.JSONDecoder()  # strict, so that no string holds a line break
-# What comes before an array's first item and before a later one, and what may come instead.
-_FIRST = re.compile(r"\s*\[\s*"), re.compile(r"\s*\[\s*\]\s*")
-_LATER = re.compile(r"\s*,\s*"), re.compile(r"\s*\]\s*")
+_LINE = re.compile(r"[^\r\n]*")
+_SPACE = re.compile(r"\s*")
+_COMMA = re.compile(r"\s*,\s*(?=\S)")
+_LOOKAHEAD_CHARS = 8  # which show that a number has not been cut
 
 
 class JsonReader(TableReader):
-    """A reader of JSON objects or strings, given one a line or as the items of one array.
+    """A reader of JSON objects or strings, given one a line or as the items of one list.
 
     Rows without the text field are reported and left out. A field that no row has is an error.
     """
 
     has_typed_cells = True
+    _prefix = ""  # the path of the records, where the wanted columns start with it
 
     def writer(self) -> NewWriter:
-        return JsonArrayWriter if self.stream.starts_with("[") else JsonLinesWriter
+        return JsonArrayWriter if self.stream.start()[:1] == "[" else JsonLinesWriter
 
     def batches(self) -> Iterator[Rows]:
         wanted, texts = wanted_columns(self.options), len(self.options.text_column) or 1
         unseen, example = list(range(len(wanted))), None
         left_out = first_left_out = 0
         for lines, raws, objects in self._objects():
-            columns = [self._column(objects, name, lines) for _, name in wanted]
+            columns = [
+                self._column(objects, n.removeprefix(self._prefix), lines) for _, n in wanted
+            ]
             unseen = [n for n in unseen if all(map(is_absent, columns[n]))]
             example = example or (lines[0], _field_names(objects[0]))
             if MISSING in columns[0]:
@@ -86,8 +94,9 @@ class JsonReader(TableReader):
     def _objects(self) -> Iterator[tuple[Sequence[int], Sequence[str], list[dict[str, Any]]]]:
         """Yield the numbers, texts and objects of the lines that aren't blank, in batches."""
         source: Iterable[Any] = self.stream.line_batches()
-        if self.stream.starts_with("["):
-            items = batches(self._array_items(), lambda item: len(item[1]), _READ_CHARS)
+        start = self.stream.start()[:1]
+        if self.options.records or start == "[" or (start == "{" and self._is_one_object()):
+            items = batches(self._items(start), lambda item: len(item[1]), _READ_CHARS)
             source = (zip(*some, strict=True) for some in items)
         for lines, raws in source:
             texts = _trimmed(raws)
@@ -123,35 +132,184 @@ class JsonReader(TableReader):
             return [{"text": each} if isinstance(each, str) else each for each in objects]
         return objects
 
-    def _array_items(self) -> Iterator[tuple[int, str]]:
-        """Yield the number of each item in the file's array, and its own text on one line.
+    def _is_one_object(self) -> bool:
+        """Return whether the file's first line is not simply the first of its rows."""
+        most = limits.MAX_RECORD_CHARS
+        line = self.stream.peek(most, lambda piece: "\n" in piece.lstrip()).lstrip()
+        line = _LINE.match(line)[0].rstrip()  # type: ignore[index]
+        try:
+            value = value_at(_DECODER.decode(line), wanted_columns(self.options)[0][1])
+        except json.JSONDecodeError as error:
+            return error.pos >= len(line) or len(line) >= most
+        except (AmbiguousName, ValueError, RecursionError):
+            return False
+        is_json = split_extension(self.file.path)[1] == ".json" and not self.options.lists_as_items
+        if value is not MISSING and not (is_json and isinstance(value, Items)):
+            return False
+        return self.stream.peek(len(line) + _READ_CHARS).strip() == line
 
-        A streaming parser would respell numbers, and replace half of a surrogate pair in silence.
-        """
-        pieces, text, at, number = self.stream.pieces(_READ_CHARS), "", 0, 1
+    def _items(self, start: str) -> Iterator[tuple[int, str]]:
+        """Yield the number of each record in the file's list, and its own text on one line."""
+        pieces: Iterable[str] = self.stream.pieces(_READ_CHARS)
+        path = self.options.records or ""
+        if start == "{" and not path:
+            if self.file.size is None:  # it can't be opened again
+                text = self.stream.peek(limits.MAX_RECORD_CHARS + 1)
+                require(
+                    len(text) <= limits.MAX_RECORD_CHARS,
+                    f"{self.file} is too long to search for its list; pass {option('records')}",
+                )
+                path = self._only_list([text])
+            else:
+                again = TextStream(self.file, self.options)
+                with again.bytes:
+                    path = self._only_list(again.pieces(_READ_CHARS))
+        walk = _Walk(pieces, self.file)
+        if path:
+            texts = self._records(walk, path)
+        else:
+            texts = walk.items() if start == "[" else iter([walk.value()])
+        for number, text in enumerate(texts, 1):
+            yield number, " ".join(map(str.strip, text.split("\n"))) + "\n"
+        if walk.next_mark():
+            raise walk.error("Extra data")
+
+    def _only_list(self, pieces: Iterable[str]) -> str:
+        """Return the path of an object's only list of objects, or "" if the object is a row."""
+        names = [column_key(name) for _, name in wanted_columns(self.options)]
+        lists, is_row = dict[str, None](), False
+        for path, texts in _Walk(pieces, self.file).members():
+            if next(texts, "")[:1] != "{":
+                is_row |= column_key(path) == names[0]
+            elif len(lists) < 100:
+                lists[path] = None
+        named = [path for path in lists if names[0].startswith(column_key(path) + ".")]
+        if is_row or not lists:
+            return ""
+        if named:
+            wanted = (name for _, name in wanted_columns(self.options))
+            is_whole = self.options.lists_as_items or not all(
+                name.startswith(named[0] + ".") for name in wanted
+            )
+            self._prefix = "" if is_whole else named[0] + "."
+            return self._prefix[:-1]
+        if len(lists) > 1:
+            raise InputError(
+                f"{self.file} has several lists of objects; name one with {option('records')}: "
+                f"{few(list(lists))}"
+            )
+        return next(iter(lists))
+
+    def _records(self, walk: "_Walk", wanted: str) -> Iterator[str]:
+        """Yield the items of the list at a path, which may lead through other lists."""
+        found, others = False, dict[str, None]()
+        while mark := walk.next_mark():
+            for path, texts in [("", walk.items())] if mark == "[" else walk.members():
+                if column_key(path) == column_key(wanted):
+                    found = True
+                    yield from texts
+                elif not path or wanted.startswith(path + "."):
+                    for text in texts:
+                        inner = value_at(_DECODER.decode(text), wanted[len(path) :].lstrip("."))
+                        for each in inner if isinstance(inner, Items) else [inner]:
+                            found |= isinstance(each, list)
+                            yield from map(json.dumps, each if isinstance(each, list) else ())
+                elif len(others) < 100 and next(texts, None):
+                    others[path] = None
+        if not found:
+            raise InputError(
+                f"{self.file} has no list {wanted!r} for {option('records')}; found "
+                f"{few(list(others)) or 'none'}"
+            )
+
+
+class _Walk:
+    """A walk through JSON of any size, which has `json` check one value at a time.
+
+    A streaming parser would respell numbers, and replace half of a surrogate pair in silence.
+    """
+
+    def __init__(self, pieces: Iterable[str], file: InputFile) -> None:
+        self._pieces, self._file, self._text, self._at, self._item = iter(pieces), file, "", 0, 1
+
+    def next_mark(self) -> str:
+        """Return the next character that is not white space, or "" at the end."""
         while True:
-            before, ending = _FIRST if number == 1 else _LATER
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
+
+    def value(self) -> str:
+        """Return the text of the next value."""
+        while True:
             try:
-                if not (gap := before.match(text, at)):
-                    raise json.JSONDecodeError("Expecting ',' or the file's end after ']'", "", 0)
-                at = _ITEM_DECODER.raw_decode(text, gap.end())[1]
-            except (ValueError, RecursionError) as error:
-                # The item may only be cut. Doubling keeps the repeated parsing of it linear.
-                text, at = text[at:], 0
-                is_long = len(text) > limits.MAX_RECORD_CHARS
-                if not is_long and (more := "".join(islice(pieces, len(text) // _READ_CHARS + 1))):
-                    text += more
-                    continue
-                if not is_long and ending.fullmatch(text):
-                    return
-                raise InputError(
-                    f"{self.file}, item {number}: not valid JSON ({_fault(error)}); the file must "
-                    "have one object a line, or be one whole array whose items are within the "
-                    f"limit of {limits.MAX_RECORD_CHARS:,} characters"
-                ) from None
-            self.stream.check_record(at - gap.end(), number)
-            yield number, " ".join(map(str.strip, text[gap.end() : at].split("\n"))) + "\n"
-            number += 1
+                end = _ITEM_DECODER.raw_decode(self._text, self._at)[1]
+            except (ValueError, RecursionError) as error:  # it may only be cut
+                if self._text[self._at : self._at + 1].isspace():
+                    self.next_mark()
+                elif len(self._text) - self._at > limits.MAX_RECORD_CHARS or not self._read_more():
+                    raise self.error(_fault(error)) from None
+                continue
+            if end + _LOOKAHEAD_CHARS < len(self._text) or not self._read_more():
+                self._file.check_record(end - self._at, self._item)
+                start, self._at = self._at, end
+                return self._text[start:end]
+
+    def items(self) -> Iterator[str]:
+        """Yield the text of each item of the list that comes next."""
+        self._take("[")
+        self._item = 1
+        if self.next_mark() == "]":
+            self._take("]")
+            return
+        while True:
+            yield self.value()
+            self._item += 1
+            if comma := _COMMA.match(self._text, self._at):
+                self._at = comma.end()
+            elif self._take(",]") == "]":
+                return
+
+    def members(self, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Iterator[str]]]:
+        """Yield the dotted path of each value within the next object, and its items if a list."""
+        if depth > limits.MAX_NESTING:
+            raise self.error("nested too deeply")
+        self._take("{")
+        mark = self._take("}") if self.next_mark() == "}" else ","
+        while mark == ",":
+            if self.next_mark() != '"':
+                raise self.error("Expecting a name in double quotes")
+            path = prefix + _ITEM_DECODER.decode(self.value())
+            self._take(":")
+            if self.next_mark() == "{":
+                yield from self.members(path + ".", depth + 1)
+            elif self.next_mark() == "[":
+                yield path, (items := self.items())
+                deque(items, maxlen=0)
+            else:
+                self.value()
+                yield path, iter(())
+            mark = self._take(",}")
+
+    def error(self, fault: str) -> InputError:
+        return InputError(
+            f"{self._file}, item {self._item}: not valid JSON ({fault}); the file must have one "
+            "object a line, or be one whole array or object whose items are within the limit of "
+            f"{limits.MAX_RECORD_CHARS:,} characters"
+        )
+
+    def _take(self, marks: str) -> str:
+        if not (mark := self.next_mark()) or mark not in marks:
+            raise self.error(f"Expecting {' or '.join(map(repr, marks))}")
+        self._at += 1
+        return mark
+
+    def _read_more(self) -> bool:
+        """Read on, if there is more. Doubling keeps the repeated parsing of a value linear."""
+        rest = self._text[self._at :]
+        if more := "".join(islice(self._pieces, len(rest) // _READ_CHARS + 1)):
+            self._text, self._at = rest + more, 0
+        return bool(more)
 
 
 def _trimmed(raws: Iterable[str]) -> list[str]:

@@ -8,14 +8,15 @@ from typing import Any
 
 from ngramdb._util.arguments import one_of
 from ngramdb.errors import ParameterError, option, require, warn
-from ngramdb.files import FORMATS
+from ngramdb.files import FORMATS, format_of
 
 ColumnNames = str | int | Iterable[str | int]
 
-SPLITS = ("lines", "sentences")
+SPLITS = ("auto", "lines", "sentences")
 LABEL_ORIGINS = ("folder", "file")
 ERROR_MODES = ("strict", "replace")
 _LISTS = {"include", "exclude", "text_column", "keep"}
+_NAMES = {"label_column", "count_column", "fields_key", "records"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,7 @@ class ReadOptions:
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     format: str | None = None
-    split: str = "lines"
+    split: str = "auto"
     language: str = "en"
     text_column: tuple[str, ...] = ()
     no_header: bool = False
@@ -40,6 +41,9 @@ class ReadOptions:
     whole_rows: bool = False  # read all the columns, and give each row as a `WholeRecord`
     keep: tuple[str, ...] = ()
     lists_as_items: bool = False  # a list in the text column holds several texts
+    records: str | None = None
+    count_column: str | None = None
+    fields_key: str | None = None
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "ReadOptions":
@@ -48,17 +52,17 @@ class ReadOptions:
         given = {name: arguments[name] for name in names if arguments.get(name) is not None}
         for key in given.keys() & _LISTS:
             given[key] = as_strings(given[key])
-        for key in given.keys() & {"text_column", "keep", "label_column", "delimiter"}:
+        for key in given.keys() & {"text_column", "keep", "delimiter", *_NAMES}:
             if given[key] in ("", ("",)):  # which stands for none, in place of a remembered value
                 del given[key]
-        if "label_column" in given:
-            given["label_column"] = str(given["label_column"])
+        for key in given.keys() & _NAMES:
+            given[key] = str(given[key])
         if given.get("delimiter") in ("\\t", "tab"):
             given["delimiter"] = "\t"
         given["encoding"] = _codec(given.get("encoding", "utf-8"))
         given["language"] = _language(given.get("language", "en"))
-        if given["language"] != "en" and given.get("split") != "sentences":
-            warn(f"{option('language')} has no effect without {option('split', 'sentences')}")
+        if given["language"] != "en" and given.get("split") == "lines":
+            warn(f"{option('language')} has no effect with {option('split', 'lines')}")
         return cls(**given)
 
     def __post_init__(self) -> None:
@@ -76,6 +80,15 @@ class ReadOptions:
             not (self.label_column and self.label_from),
             f"give either {option('label_column')} or {option('label_from')}, not both",
         )
+        require(
+            not (self.count_column and (self.label_column or self.keep)),
+            f"a count list is one document, so {option('count_column')} can't be given with "
+            f"{option('label_column')} or {option('keep')}",
+        )
+
+    def format_for(self, extension: str) -> str:
+        """Return the format in which a file that has this extension is read."""
+        return "counts" if self.count_column else self.format or format_of(extension)
 
     def unusual(self) -> dict[str, Any]:
         """Return the options that differ from their defaults, but for those that choose files."""

@@ -19,7 +19,7 @@ from ngramdb.files.arrow import ArrowLayout, ArrowReader, batch_rows, leaves, pa
 from ngramdb.files.json_lines import as_cell
 from ngramdb.files.outputs import NewColumn, NewValues, NewWriter, TableWriter
 from ngramdb.files.records import Rows, require_distinct
-from ngramdb.files.streams import read_errors
+from ngramdb.files.streams import read_errors, whole_file
 
 pq = import_module("pyarrow.parquet")
 
@@ -48,6 +48,7 @@ class ParquetReader(ArrowReader):
     def open(self) -> None:
         require(self.file.size is not None, f"{self.file} is a stream, but Parquet must be a file")
         with read_errors(self.file), ExitStack() as on_failure:
+            self._source = self.file.path if self.file.is_on_disk else whole_file(self.file)
             self._parquet = self._open("us")
             on_failure.callback(self.close)
             self.schema = self._parquet.schema_arrow
@@ -86,7 +87,7 @@ class ParquetReader(ArrowReader):
         """Return the file, opened to read INT96 timestamps in this unit."""
         # With a buffer, even a huge row group is read a page at a time.
         return pq.ParquetFile(
-            self.file.path, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit=unit
+            self._source, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit=unit
         )
 
     def _wanted_leaves(self) -> dict[int, str]:

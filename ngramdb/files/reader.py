@@ -2,21 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pkgutil import resolve_name
 from typing import ClassVar, Self
 
-from ngramdb.errors import InputError, option
-from ngramdb.files import FORMATS, FRAME_READER
+from ngramdb.errors import InputError, ParameterError, option
+from ngramdb.files import FORMATS, FRAME_READER, FREQUENCY_READER
 from ngramdb.files.finding import FINGERPRINT_CHARS, InputFile, fingerprint, started_fingerprint
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.outputs import NewWriter, writer_of
 from ngramdb.files.records import Record, Rows, column_key
 from ngramdb.files.streams import TextStream
+from ngramdb.text.prose import Splitter
 
-_resolved = cache(resolve_name)
+_resolved: Callable[[str], type["FileReader"]] = cache(resolve_name)
 
 
 @dataclass(slots=True)
@@ -34,31 +35,36 @@ class FileReader(ABC):
 
     Attributes:
         partition: The values that the folders above the file give to kept and label columns.
+        splitter: What finds the sentences in its text.
     """
 
     has_columns: ClassVar = False
     has_counts: ClassVar = False
     has_typed_cells: ClassVar = False  # its format tells a number from text
     states_columns: ClassVar = False
-    has_stream: ClassVar = True  # or else it overrides `open`, `close` and `position`
+    takes_columns: ClassVar = False  # though it gives none
+    has_stream: ClassVar = True  # or else it opens the file as it needs
+    own_split: ClassVar[str | None] = None  # what `auto` means for the format, if that is known
 
     def __init__(self, file: InputFile, options: ReadOptions, fingerprinted: bool = False) -> None:
         self.file, self.options, self.notes = file, options, Notes()
-        self.partition = {}
+        split = self.own_split if options.split == "auto" else None
+        self.splitter, self.partition = Splitter(split or options.split, options.language), {}
         if "=" in file.below:
             values = {column_key(name): value for name, value in file.partition().items()}
             names = filter(None, [*options.keep, options.label_column])
             self.partition = {n: values[key] for n in names if (key := column_key(n)) in values}
         is_hashed = fingerprinted and file.size is not None
-        self._digest = started_fingerprint(file, options) if is_hashed and self.has_stream else None
-        self._before = fingerprint(file, options) if is_hashed and not self.has_stream else ""
+        is_streamed = is_hashed and self.has_stream and not file.member
+        self._digest = started_fingerprint(file, options) if is_streamed else None
+        self._before = fingerprint(file, options) if is_hashed and not is_streamed else ""
 
     def __enter__(self) -> Self:
         self.open()
         options = self.options
         keeps_columns = not (self.file.may_lack_kept or self.partition.keys() >= set(options.keep))
         names_columns = keeps_columns or options.text_column or options.label_column
-        if (names_columns or options.delimiter) and not self.has_columns:
+        if (names_columns or options.delimiter) and not (self.has_columns or self.takes_columns):
             self.close()
             raise InputError(
                 f"{self.file} is read as {self.file.format}, which has no columns; name a table's "
@@ -70,15 +76,20 @@ class FileReader(ABC):
         self.close()
 
     def open(self) -> None:
-        self.stream = TextStream(self.file, self.options, self._digest)
+        if self.has_stream:
+            self.stream = TextStream(self.file, self.options, self._digest)
 
     def close(self) -> None:
-        self.stream.bytes.close()
+        if self.has_stream:
+            self.stream.bytes.close()
 
     @property
     def position(self) -> int:
         """Return about how many of the file's bytes have been read."""
-        return self.stream.bytes.position
+        return self.stream.bytes.position if self.has_stream else 0
+
+    def settle_split(self) -> None:  # noqa: B027
+        """Look ahead for wrapped prose, so that the `rows` are then sentences in place of lines."""
 
     @abstractmethod
     def rows(self, as_documents: bool = False) -> Iterator[Rows]:
@@ -130,10 +141,14 @@ def states_columns(file: InputFile) -> bool:
 
 def reader_for(file: InputFile, options: ReadOptions, fingerprinted: bool = False) -> FileReader:
     """Return an unopened reader for a file."""
-    return _reader_class(file)(file, options, fingerprinted)
+    is_table_of_counts = options.count_column and file.format == "counts"
+    kind = _resolved(FREQUENCY_READER) if is_table_of_counts else _reader_class(file)
+    return kind(file, options, fingerprinted)
 
 
 def _reader_class(file: InputFile) -> type[FileReader]:
     name = FORMATS[file.format].reader if file.frame is None else FRAME_READER
-    kind: type[FileReader] = _resolved(name)
-    return kind
+    try:
+        return _resolved(name)
+    except ParameterError as error:  # an extra is missing
+        raise ParameterError(f"{file}: {error.template}") from None

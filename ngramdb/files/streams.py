@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import Any, Self, cast
+from typing import Any, BinaryIO, Self, cast
 
 from ngramdb import limits
 from ngramdb._util.outfiles import compression_of
@@ -22,10 +22,11 @@ NO_TEXT_FILES = "none of the files is text, so nothing was read"
 
 _BLOCK_BYTES = 1 << 16
 _TRUSTED_BYTES = 4_000_000  # this much is passed on at once, however well it was compressed
-_BZIP2, _XZ = b"BZh", b"\xfd7zXZ\0"
+_BZIP2 = re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P)")  # text may well start with its first three
+_XZ = b"\xfd7zXZ\0"
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BINARY = re.compile(
-    rb"PAR1\x15|%PDF-|%!PS-|\x89PNG|\xff\xd8\xff|GIF8[79]a|PK\x03\x04|Rar!\x1a|7z\xbc\xaf|\x7fELF"
+    rb"PAR1\x15|%PDF-\d\.\d\s*[\r\n%]|%!PS-|\x89PNG|\xff\xd8\xff|PK\x03\x04|Rar!\x1a|7z\xbc\xaf|\x7fELF"
     rb"|SQLite format 3\0|\xd0\xcf\x11\xe0|\{\\rtf|(?s:.{257})ustar *\0"
 )
 _ARPA_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#.*\n)*\\data\\\s+ngram +1 *=")
@@ -65,11 +66,23 @@ class TextStream:
         except BaseException:
             self.bytes.close()
             raise
+        self._peeked, self._rest = "", self._decoded()
 
-    def starts_with(self, text: str) -> bool:
-        """Return whether the file starts with `text`, after any white space."""
-        start = self._head.decode(self.options.encoding, "ignore")
-        return start.lstrip("\ufeff \t\r\n").startswith(text)
+    def start(self) -> str:
+        """Return the file's first few characters, after any white space."""
+        return self._head.decode(self.options.encoding, "ignore").lstrip("\ufeff \t\r\n")[:1000]
+
+    def peek(self, size: int, enough: Callable[[str], object] = lambda _: False) -> str:
+        """Return the text up to at least `size` characters, or until the last piece is `enough`.
+
+        It is still to be read, so call this only before reading.
+        """
+        pieces, length = [self._peeked], len(self._peeked)
+        while length < size and not enough(pieces[-1]) and (piece := next(self._rest, "")):
+            pieces.append(piece)
+            length += len(piece)
+        self._peeked = "".join(pieces)
+        return self._peeked
 
     def blocks(self) -> Iterator[str]:
         """Yield the text, with its own line ends, in bounded pieces that end at white space."""
@@ -78,7 +91,7 @@ class TextStream:
     def pieces(self, size: int) -> Iterator[str]:
         """Yield the text in pieces of `size` characters, even if that cuts a word."""
         held = ""
-        for text in self._decoded():
+        for text in self._texts():
             held += text
             while len(held) >= size:
                 yield held[:size]
@@ -93,10 +106,10 @@ class TextStream:
         """
         self.bytes.line_overhead = limits.ROW_OVERHEAD_BYTES
         begun, done = "", 0
-        for text in chain(self._decoded(), [""]):
+        for text in chain(self._texts(), [""]):
             lines = io.StringIO(text, newline="").readlines() or [""]
             begun += lines[0]
-            self.check_record(len(begun), done + 1)
+            self.file.check_record(len(begun), done + 1)
             lines[0] = begun
             begun = lines.pop() if text and not text.endswith(("\n", "\r")) else ""
             if any(lines):
@@ -108,14 +121,8 @@ class TextStream:
         """Yield each line, with its own line end."""
         return chain.from_iterable(lines for _, lines in self.line_batches())
 
-    def check_record(self, length: int, line: int) -> None:
-        """Raise InputError, naming `line`, if a record of this length is past the limit."""
-        if length > limits.MAX_RECORD_CHARS:
-            raise self.file.error(
-                line,
-                f"the record is longer than the limit of {limits.MAX_RECORD_CHARS:,} characters; "
-                "split it, or look for a quote that is never closed",
-            )
+    def _texts(self) -> Iterator[str]:
+        return chain(filter(None, [self._peeked]), self._rest)
 
     def _decoded(self) -> Iterator[str]:
         """Yield the text as it arrives, in pieces that are not empty and never divide a CRLF."""
@@ -143,7 +150,7 @@ class TextStream:
                 self.line + 1 + _line_ends(text.partition(_UNDECODABLE)[0]),
                 f"not valid {self.options.encoding}. Save it as that, or pass "
                 f"{option('errors', 'replace')} to read bad bytes as U+FFFD, or name the "
-                f"encoding, such as {option('encoding', 'latin-1')} (that applies to all the files "
+                f"encoding, such as {option('encoding', 'cp1252')} (that applies to all the files "
                 f"given, so {option('exclude')} this one and read it apart if the others differ)",
             )
         if "\0" in text:
@@ -157,7 +164,10 @@ class TextStream:
         """Raise InputError if the first bytes show a binary or ARPA file, or another encoding."""
         file, encoding = self.file, self.options.encoding
         if _BINARY.match(head):
-            raise NotTextError(f"{file} is not plain text; unpack it, or save it as text or CSV")
+            raise NotTextError(
+                f"{file} is not plain text; give it the extension of its format, or save it as "
+                "text or CSV"
+            )
         if _ARPA_HEADER.match(head) or (
             ".arpa" in file.path.lower() and split_extension(file.path)[1] == ".arpa"
         ):
@@ -202,7 +212,7 @@ class ByteStream:
 
     def as_file(self) -> io.BufferedReader:
         """Return the contents as a binary file, to read in place of the `blocks`."""
-        return io.BufferedReader(_BlockFile(self.blocks))
+        return io.BufferedReader(BlockFile(self.blocks))
 
     def _unpacked(self) -> Generator[bytes, None, None]:
         with read_errors(self._file), self._file.open() as raw:
@@ -210,21 +220,22 @@ class ByteStream:
             head = next(stored, b"")
             blocks = chain([head], stored) if head else stored
             # xopen stops in silence at padding or damage after these formats' first stream.
-            if head.startswith(_BZIP2):
+            extension = compression_of(self._file.path)
+            if _BZIP2.match(head) or (extension == ".bz2" and head.startswith(b"B")):
                 yield from self._limited(_streams(blocks, bz2.BZ2Decompressor))
             elif head.startswith(_XZ):
                 yield from self._limited(_streams(blocks, lzma.LZMADecompressor))
-            elif (extension := compression_of(self._file.path)) or head.startswith((_GZIP, _ZSTD)):
+            elif extension or head.startswith((_GZIP, _ZSTD)):
                 from xopen import xopen
 
                 # With threads, xopen reads a truncated .zst file without complaint. With a buffer,
                 # it would read so far ahead that a bomb's first 100 MB would pass the limit.
                 format = extension[1:] or ("gz" if head.startswith(_GZIP) else "zst")
-                file: Any = xopen(cast(Any, _BlockFile(blocks)), "rb", threads=0, format=format)
+                file: Any = xopen(cast(Any, BlockFile(blocks)), "rb", threads=0, format=format)
                 with file:
                     yield from self._limited(iter(partial(file.read1, _BLOCK_BYTES), b""))
             else:
-                yield from blocks
+                yield from self._limited(blocks) if self._file.member else blocks
 
     def _stored(self, raw: io.RawIOBase) -> Iterator[bytes]:
         """Yield the file's own bytes, and count and hash them."""
@@ -245,11 +256,8 @@ class ByteStream:
                 charged += len(block)
                 if self.line_overhead:
                     charged += self.line_overhead * max(block.count(b"\n"), block.count(b"\r"))
-                if charged > max(self.position * ratio, limits.FREE_EXPANSION_BYTES):
-                    raise InputError(
-                        f"{self._file} unpacks to more than {ratio} times its size, which is past "
-                        "the limit; if it really is text, unpack it first"
-                    )
+                if charged > self._file.most_bytes(self.position):
+                    raise too_expanded(self._file)
                 held.write(block)
                 unpacked = self.position - _BLOCK_BYTES  # the last block may be barely begun
                 if charged <= max(unpacked * ratio, _TRUSTED_BYTES) or not block:
@@ -259,7 +267,7 @@ class ByteStream:
                     held.truncate()
 
 
-class _BlockFile(io.RawIOBase):
+class BlockFile(io.RawIOBase):
     """A binary file that reads from an iterator of blocks."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
@@ -273,6 +281,11 @@ class _BlockFile(io.RawIOBase):
         size = min(len(buffer), len(rest))
         buffer[:size], self._rest = rest[:size], rest[size:]
         return size
+
+    def close(self) -> None:
+        if isinstance(self._blocks, Generator):
+            self._blocks.close()
+        super().close()
 
 
 def _streams(packed: Iterator[bytes], new_decompressor: Callable[[], Any]) -> Iterator[bytes]:
@@ -288,6 +301,31 @@ def _streams(packed: Iterator[bytes], new_decompressor: Callable[[], Any]) -> It
                     yield block
                 data = b""
             data = decompressor.unused_data
+
+
+def whole_file(file: InputFile) -> BinaryIO:
+    """Open a document for a library that needs all of it, or raise InputError past the limit."""
+    if file.is_on_disk and (file.size or 0) <= limits.MAX_DOCUMENT_BYTES:
+        return open(file.path, "rb")
+    held = io.BytesIO()
+    with ByteStream(file) as stream:
+        for block in stream.blocks:
+            held.write(block)
+            if max(held.tell(), file.size or 0) > limits.MAX_DOCUMENT_BYTES:
+                raise InputError(
+                    f"{file} is larger than the limit of {limits.MAX_DOCUMENT_BYTES:,} bytes for "
+                    "a file that is read whole; unpack it, or divide it"
+                )
+    held.seek(0)
+    return held
+
+
+def too_expanded(file: InputFile) -> InputError:
+    """Return the error for a file that unpacks to more than its `most_bytes`."""
+    return InputError(
+        f"{file} unpacks to more than {limits.MAX_EXPANSION_RATIO} times its size, which is past "
+        "the limit; if it really is text, unpack it first"
+    )
 
 
 @contextmanager

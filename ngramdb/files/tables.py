@@ -14,7 +14,7 @@ from ngramdb.files.reader import FileReader
 from ngramdb.files.records import Layout, Rows, column_key
 from ngramdb.files.streams import string_blocks, with_lf
 from ngramdb.text.normalizing import clean_label
-from ngramdb.text.prose import split_sentences
+from ngramdb.text.prose import is_wrapped
 
 MISSING: Any = object()  # the value at a path that a row doesn't have
 
@@ -59,18 +59,22 @@ class TableReader(FileReader):
             )
 
     def rows(self, as_documents: bool = False) -> Iterator[Rows]:
-        for rows in self.columns() if as_documents else filter(None, self.batches()):
-            if "\r" in "".join(rows.texts):
-                rows.texts = list(map(with_lf, rows.texts))
-            if self.options.split == "sentences":
-                split = (split_sentences([text], self.options.language) for text in rows.texts)
-                rows.texts = ["".join(sentences).rstrip("\n") for sentences in split]
-            yield rows
+        batches = self.columns() if as_documents else filter(None, self.batches())
+        return self._split(batches, is_whole=as_documents)
 
     def running_text(self) -> Iterator[str]:
-        for rows in self.rows():
+        for rows in self._split(self.batches(), is_whole=True):
             for text, line in zip(rows.texts, rows.lines, strict=True):
                 yield from string_blocks(text.replace("\0", " ") + "\n", rows.source, line)
+
+    def _split(self, batches: Iterator[Rows], is_whole: bool) -> Iterator[Rows]:
+        """Yield rows with a sentence on each line. Only whole texts are looked at for wrapping."""
+        for rows in batches:
+            if "\r" in "".join(rows.texts):
+                rows.texts = list(map(with_lf, rows.texts))
+            if (is_whole or self.splitter.split != "auto") and self.splitter.any_prose(rows.texts):
+                rows.texts = list(map(self.splitter.text, rows.texts))
+            yield rows
 
     def rows_of(
         self,
@@ -85,8 +89,10 @@ class TableReader(FileReader):
         texts, others, parts = columns[0], list(map(_with_nulls, columns[count:])), []
         if count > 1 or set(map(type, texts)) != {str}:
             parts = list(map(self._parts, lines, *columns[:count]))
-            # Prose gets a blank line between its texts, so that no sentence runs across two.
-            texts = list(map(("\n" if options.split == "lines" else "\n\n").join, parts))
+            # A blank line between texts keeps a sentence of prose from running across two.
+            texts = list(map(("\n\n" if options.split == "sentences" else "\n").join, parts))
+            for place in compress(range(len(texts)), map(is_wrapped, texts)):
+                texts[place] = ("\n" if options.split == "lines" else "\n\n").join(parts[place])
             parts = [each if len(each) > 1 else () for each in parts]
             self.notes.has_parts |= count == 1 and any(parts)
         labels = [self.file.label] * len(lines)

@@ -97,9 +97,15 @@ def ingest(
         memory = syncing.Memory(ledger if ingestion.update else None, given, model)
         listing, readings = memory.listed(paths, name, database.own_files)
         _require_files(listing, mode.sync)
+        require(
+            not given.get("fields_key") or any(reading.table for reading in readings),
+            f"{option('fields_key')} goes with {option('fields')}",
+        )
+        _keep_stored_spellings(listing, ledger)
+        known = ledger.named(file.name for file in listing.files if file.name)
+        syncing.keep_as_held(listing.files, readings, known, ingestion.model, given)
         if not all(map(holds_counts, listing.files)):
             transaction.order_is_open = False  # a stray count file must not set the order
-        _keep_stored_spellings(listing, ledger)
         is_labelled = bool(given.get("label_column") or given.get("label_from"))
         synced = {
             root: [
@@ -110,7 +116,7 @@ def ingest(
             for root in listing.roots * mode.sync
         }
         vanished = syncing.vanished(synced, listing)
-        ingestion.read(_grouped(listing.files, readings, "fields" in given), vanished)
+        ingestion.read(_grouped(listing.files, readings, "fields" in given), known, vanished)
         if ledger.outcomes["skipped"] == len(listing.files):
             raise InputError(NO_TEXT_FILES)
         ledger.outcomes["skipped"] += len(listing.loose)
@@ -125,7 +131,7 @@ def add(
     database: Database,
     texts: Texts,
     fields: GivenFields | None,
-    options: ReadOptions,
+    given: Mapping[str, Any],
     name: str | None,
     mode: IngestMode,
     plan: Plan,
@@ -137,8 +143,12 @@ def add(
         with database.transaction(plan) as transaction:
             ingestion = _Ingestion(transaction, mode, workers, drops_fields=fields is not None)
             meter = ProgressMeter(workers.progress, "reading", None, "documents")
-            job = ingestion.job(Reading(options), meter)
-            read = read_texts(job, texts, fields, name and path_text(name), mode.model is None)
+            name = name and path_text(name)
+            known = ingestion.ledger.named([name])[name] if name else []
+            held = (each for each in known if ingestion.owns(each, bool(each.labelling)))
+            split = next((each.split_option for each in held), None)
+            job = ingestion.job(Reading(ReadOptions.of({"split": split, **given})), meter)
+            read = read_texts(job, texts, fields, name, mode.model is None)
             ingestion.record([read], read.arrivals[0].entry.labelling, is_added=True)
             return ingestion.finish()
     except CallersError as carrier:
@@ -177,13 +187,14 @@ class _Ingestion:
         """
         return not self.ledger.is_import(source) and (is_labelled or source.model == self.model)
 
-    def read(self, groups: dict[Reading, list[InputFile]], vanished: list[Entry]) -> None:
+    def read(
+        self, groups: dict[Reading, list[InputFile]], known: Known, vanished: list[Entry]
+    ) -> None:
         """Drop the sources of vanished files, and read and record the files that changed."""
         files = list(chain.from_iterable(groups.values()))
         sizes = [file.size for file in files]
         total = None if None in sizes else sum(filter(None, sizes))
         meter = ProgressMeter(self._workers.progress, "reading", total, "bytes")
-        known = self.ledger.named(file.name for file in files if file.name)
         try:
             groups = {
                 how: self._changed(own, how.options, known, meter) for how, own in groups.items()
@@ -219,6 +230,7 @@ class _Ingestion:
             for source in known.get(file.name or "", ())
             if file.size is not None
             and source.model == (file.label or self.model)
+            and (options.split == "sentences" or source.split_option == options.split)
             and self._may_skip(source)
         ]
         tasks = batches(marked, lambda each: _weight(each[0]), _TASK_BYTES)
@@ -226,7 +238,7 @@ class _Ingestion:
         with closing(self._workers.map(compare, tasks, _are_large(files))) as results:
             same = list(compress(marked, chain.from_iterable(results)))
         self.ledger.outcomes.update(unchanged=len(same), withheld=sum(e.withheld for _, e in same))
-        self.ledger.note_origins((file.name, file.path) for file, _ in same)
+        self.ledger.note_origins((file.name, file.disk_path) for file, _ in same)
         meter.advance(sum(file.size or 0 for file, _ in same))
         passed = {id(file) for file, _ in same}
         return [file for file in files if id(file) not in passed]
@@ -251,7 +263,7 @@ class _Ingestion:
         with closing(self._workers.map(read, tasks, _are_large(on_disk))) as results:
             for some in results:
                 self.record(some, options.labelling)
-                self.ledger.note_origins((each.file.name, each.file.path) for each in some)
+                self.ledger.note_origins((each.file.name, each.file.disk_path) for each in some)
                 done += sum(each.file.size or 0 for each in some)
                 meter.advance(max(done - meter.done, 0))  # other processes don't report
         if streams := [(file, dict[str, Contents]()) for file in files if file.size is None]:
@@ -262,7 +274,7 @@ class _Ingestion:
         copies: dict[str, Contents] = {}
         for source in sources:
             old = StoredContents(self.ledger.transaction, source)
-            has_lines = source.split == options.split == "lines"
+            has_lines = source.split == "lines" and options.split != "sentences"
             if has_lines and self.owns(source, bool(options.labelling)) and len(old.wording) > 1:
                 spool = Spool(self._workers.resources.spill_dir)
                 blobs = SpooledBlobs(spool, old.chunks), SpooledBlobs(spool, old.wording)
@@ -274,7 +286,8 @@ class _Ingestion:
         """Record some files that were read, each as one source for each of its labels."""
         ledger, resources, arriving, count_lists = self.ledger, self._workers.resources, [], []
         self._has_labels |= bool(labelling)
-        for file, arrivals, warnings, skipped in files:
+        for file, arrivals, warnings, skipped, is_wrapped in files:
+            ledger.outcomes["wrapped"] += is_wrapped
             for warning in warnings:
                 warn(warning)
             is_empty = not any(each.entry.documents for each in arrivals)
@@ -341,7 +354,8 @@ def _grouped(
     files, delimiters = list(files), {}
     for table in dict.fromkeys(filter(None, (reading.table for reading in readings))):
         places = [place for place, reading in enumerate(readings) if reading.table == table]
-        found, delimiters[table] = with_fields([files[n] for n in places], table, must_match)
+        own, options = [files[place] for place in places], readings[places[0]].options
+        found, delimiters[table] = with_fields(own, table, options, must_match)
         for place, file in zip(places, found, strict=True):
             files[place] = file
     has_tables, groups = any(map(has_columns, files)), defaultdict(list)

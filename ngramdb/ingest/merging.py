@@ -33,7 +33,6 @@ from ngramdb.documents.contents import Contents, DocumentRows, SpooledBlobs, Spo
 from ngramdb.documents.identity import UNPAIRED, DocumentKeys, partners, text_hashes
 from ngramdb.documents.texts import SourceText
 from ngramdb.errors import SourceError, few, option, require, warn
-from ngramdb.files.options import ReadOptions
 from ngramdb.files.streams import cut_at_spaces
 from ngramdb.ingest.counting import update_counts
 from ngramdb.ingest.importing import keep_import
@@ -43,6 +42,8 @@ from ngramdb.results import Changes
 from ngramdb.settings import StrPath
 from ngramdb.text import tokenizer_of
 from ngramdb.text.chunks import Chunk
+from ngramdb.text.prose import Splitter
+from ngramdb.text.tokenizer import Tokenizer
 
 _WORDS_WORTH_A_THREAD = 200_000
 _NAMES_AT_ONCE = 200
@@ -267,7 +268,9 @@ class _Merger:
     def _converted(self, entry: Entry, old: Contents, spool: Spool) -> tuple[Entry, Contents]:
         """Return a source and its contents as this store would have read them from the file."""
         if self._reads_wording:
-            parts = zip(repeat(entry.key), _documents_in_wording(old, entry))
+            parts = zip(
+                repeat(entry.key), _documents_in_wording(old, entry, self._packing.tokenizer)
+            )
             is_large = entry.words > _WORDS_WORTH_A_THREAD
             packer = packed(parts, self._packing, spool, is_large)[entry.key]
             rows = _with_old_places(packer.contents, old)
@@ -282,9 +285,12 @@ class _Merger:
         return entry.with_text(packer.digest, documents=documents), new
 
 
-def _documents_in_wording(contents: Contents, source: Entry) -> Iterator[Documents]:
+def _documents_in_wording(
+    contents: Contents, source: Entry, tokenizer: Tokenizer
+) -> Iterator[Documents]:
     """Yield a source's documents as they came in from its file."""
-    options = ReadOptions(split=source.split, language=source.read_with.get("language", "en"))
+    language = source.read_with.get("language", "en")
+    splitter = Splitter(source.split, language, tokenizer.keeps_plain_words)
     text, start = SourceText(contents), 0
     for rows in contents.rows():
         for line, size, fields in zip(
@@ -293,7 +299,7 @@ def _documents_in_wording(contents: Contents, source: Entry) -> Iterator[Documen
             blocks: Iterable[str] = text.wording(start, start + size)
             is_short = size < limits.BLOCK_CHARS
             blocks = ["".join(blocks)] if is_short else cut_at_spaces(blocks, source.name, line)
-            yield from one_document(blocks, line, fields, options)
+            yield from one_document(blocks, line, fields, splitter)
             start += size
 
 

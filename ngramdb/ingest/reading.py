@@ -22,12 +22,21 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.spool import Spool
-from ngramdb.db.sources import CELL_DELIMITER, DEPTH, HAS_PARTS, TABLE_PATH, Entry
+from ngramdb.db.sources import (
+    CELL_DELIMITER,
+    DEPTH,
+    FOUND_SPLIT,
+    HAS_PARTS,
+    READ_AS,
+    TABLE_PATH,
+    Entry,
+)
 from ngramdb.db.transaction import TokenIds, Transaction
 from ngramdb.documents.contents import Contents, SpooledBlobs, SpooledContents
 from ngramdb.documents.fields import FieldEncoder
 from ngramdb.errors import InputError, option, warn
-from ngramdb.files.corpus import Item, Texts, labelled_items, text_of
+from ngramdb.files import FORMATS
+from ngramdb.files.corpus import Item, Texts, items_to_add, text_of
 from ngramdb.files.count_lists import CountsReader
 from ngramdb.files.finding import InputFile, fingerprint, path_text, slashed
 from ngramdb.files.options import ReadOptions
@@ -50,6 +59,7 @@ from ngramdb.ingest.tokenizing import (
 from ngramdb.settings import Resources
 from ngramdb.text.chunks import Chunk, TextDigest
 from ngramdb.text.normalizing import clean_label
+from ngramdb.text.prose import Splitter
 from ngramdb.text.symbols import START_ID, STOP_ID
 from ngramdb.text.tokenizer import Tokenizer, is_frame
 
@@ -67,12 +77,14 @@ class Reading:
     Attributes:
         table: The absolute path of the table that gives them fields, with its `table_delimiter`.
         remembered: The names of the options that were not given.
+        has_old_default: Whether they are read by the line only because that used to be the default.
     """
 
     options: ReadOptions
     table: str | None = None
     remembered: tuple[str, ...] = ()
     table_delimiter: str | None = None
+    has_old_default: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +105,7 @@ class ReadFile(NamedTuple):
     arrivals: list[Arrival]
     warnings: Sequence[str] = ()
     skipped: str = ""  # why it is not text
+    is_wrapped: bool = False
 
 
 class CallersError(Exception):
@@ -111,7 +124,7 @@ def read_files(
 
     A file that is not text is skipped if it was found in a folder, and is otherwise an error.
     """
-    read: list[tuple[Entry, Notes] | NotTextError] = []  # for each file
+    read: list[tuple[Entry, Notes, bool] | NotTextError] = []  # for each file
 
     def documents() -> Generator[tuple[tuple[int, str], Documents | Passage], None, None]:
         options = job.reading.options
@@ -125,7 +138,8 @@ def read_files(
                             job.meter.advance(reader.position - done)
                             done = reader.position
                         yield (place, label or job.model), some
-                    read.append((_entry_of(reader, job.reading, fields.kinds), reader.notes))
+                    entry = _entry_of(reader, job.reading, fields.kinds)
+                    read.append((entry, reader.notes, reader.splitter.found_wrapped))
             except NotTextError as error:
                 if not file.in_folder:
                     raise
@@ -144,8 +158,9 @@ def read_files(
             continue
         if not (parts[place] or job.reading.options.label_column):
             parts[place][file.label or job.model] = Packer(job.packing, spool)
-        entry, notes = outcome
-        results.append(ReadFile(file, _arrivals(entry, parts[place], notes), notes.warnings))
+        entry, notes, is_wrapped = outcome
+        arrivals = _arrivals(entry, parts[place], notes)
+        results.append(ReadFile(file, arrivals, notes.warnings, is_wrapped=is_wrapped))
     return results
 
 
@@ -154,11 +169,14 @@ def read_texts(
 ) -> ReadFile:
     """Read a caller's texts as if they were one file. Each that isn't blank is a document."""
     tokenizer, encoder, notes, labels = job.packing.tokenizer, FieldEncoder(), Notes(), set[str]()
+    options = job.reading.options
+    splitter = Splitter(options.split, options.language, tokenizer.keeps_plain_words)
 
     def documents() -> Iterator[tuple[str, Documents]]:
         number = 0
         try:
-            for number, (item, fields) in enumerate(_with_fields(labelled_items(texts), given), 1):
+            items = items_to_add(texts, options.split)
+            for number, (item, fields) in enumerate(_with_fields(items, given), 1):
                 if not number % 1000:
                     job.meter.advance(1000)
                 text, label, line = text_of(item, number), "", number
@@ -171,7 +189,7 @@ def read_texts(
                 labels.add(label)
                 own, where = encoder.encode(fields, "the texts", number), f"text {number}"
                 if isinstance(text, str):
-                    parts = _parts_of(text, where, line, own, job.reading.options)
+                    parts = _parts_of(text, where, line, own, splitter)
                 else:
                     parts = token_list(string_blocks(tokenizer.line(text), where), line, own)
                 for part in parts:
@@ -185,10 +203,11 @@ def read_texts(
     entry = Entry(
         name or _new_name(),
         labelling="records" if any(labels) else "",
-        options=_noted(job.reading, notes.has_parts, None, "", 0),
+        options=_noted(job.reading, notes.has_parts, _found_split(splitter, False)),
         field_kinds=encoder.kinds,
     )
-    return ReadFile(InputFile("the text", name, "text", None), _arrivals(entry, parts, notes))
+    file, arrivals = InputFile("the text", name, "text", None), _arrivals(entry, parts, notes)
+    return ReadFile(file, arrivals, is_wrapped=splitter.found_wrapped)
 
 
 def _arrivals(entry: Entry, parts: dict[str, Packer], notes: Notes) -> list[Arrival]:
@@ -206,15 +225,25 @@ def _entry_of(reader: FileReader, reading: Reading, field_kinds: str) -> Entry:
     file, notes = reader.file, reader.notes
     folder = os.path.dirname(file.path) if reading.table else ""
     depth = file.below.count(os.sep) + 1 if file.in_folder else 0
+    split = _found_split(reader.splitter, not reader.has_columns)
     return Entry(
         file.name or _new_name(),
         shared=file.name is not None,
         fingerprint=reader.fingerprint(),
         labelling=reading.options.labelling,
-        options=_noted(reading, notes.has_parts, notes.delimiter, folder, depth),
+        options=_noted(
+            reading, notes.has_parts, split, file.format, notes.delimiter, folder, depth
+        ),
         field_kinds=field_kinds,
         is_whole=not reader.has_columns,
     )
+
+
+def _found_split(splitter: Splitter, is_whole: bool) -> str:
+    """Return the `split` that reads a source's wording as it has just been read."""
+    if splitter.found_wrapped:
+        return "sentences" if is_whole else "auto"
+    return "lines" if splitter.split == "auto" else splitter.split
 
 
 def _new_name() -> str:
@@ -223,10 +252,18 @@ def _new_name() -> str:
 
 @lru_cache(64)
 def _noted(
-    reading: Reading, has_parts: bool, delimiter: str | None, folder: str, depth: int
+    reading: Reading,
+    has_parts: bool,
+    split: str,
+    format: str = "text",
+    delimiter: str | None = None,
+    folder: str = "",
+    depth: int = 0,
 ) -> str:
     """Return how a file was read, as its source records it."""
     noted, table = reading.options.unusual(), reading.table
+    if reading.has_old_default:  # which new files beside it must not inherit
+        del noted["split"]
     if table:
         noted["fields"] = path_text(os.path.basename(table))
         with suppress(ValueError):  # Windows has no way from one drive to another
@@ -235,7 +272,12 @@ def _noted(
     if table or "keep" in noted:
         own = delimiter if "keep" in noted else None
         noted[CELL_DELIMITER] = own or reading.table_delimiter or ""
-    notes = {DEPTH: depth, HAS_PARTS: has_parts}
+    notes = {
+        DEPTH: depth,
+        HAS_PARTS: has_parts,
+        FOUND_SPLIT: reading.options.split == "auto" and split,
+        READ_AS: FORMATS[format].was_text and format,
+    }
     return json.dumps(noted | {name: value for name, value in notes.items() if value})
 
 
@@ -243,7 +285,7 @@ def _documents_in(
     reader: FileReader, encoder: FieldEncoder, tokenizer: Tokenizer
 ) -> Iterator[tuple[str | None, Documents | Passage]]:
     """Yield the documents of an open file, with their labels."""
-    file = reader.file
+    file, reader.splitter.parts_italics = reader.file, tokenizer.keeps_plain_words
     if isinstance(reader, TableReader):
         for rows in reader.columns():
             yield from _documents_of_rows(reader, rows, encoder, tokenizer)
@@ -253,7 +295,7 @@ def _documents_in(
         yield from zip(repeat(file.label), count_list(reader.chunks(tokenizer), fields))
     else:
         wording = cast(TextReader, reader).wording()
-        yield from zip(repeat(file.label), one_document(wording, 1, fields, reader.options))
+        yield from zip(repeat(file.label), one_document(wording, 1, fields, reader.splitter))
 
 
 def _documents_of_rows(
@@ -268,21 +310,21 @@ def _documents_of_rows(
         columns[name] = cells if reader.has_typed_cells else list(map(typed_cell, cells))
     fields = encoder.encode_columns(columns, rows.source, rows.lines)
     is_short = max(map(len, rows.texts), default=0) < limits.BLOCK_CHARS
-    if is_short and reader.options.split == "lines" and len(set(rows.labels)) == 1:
+    if is_short and len(set(rows.labels)) == 1 and not reader.splitter.any_prose(rows.texts):
         yield rows.labels[0], Documents.of_lines(rows.texts, rows.lines, fields)
         return
     for text, line, label, own in zip(rows.texts, rows.lines, rows.labels, fields, strict=True):
-        for part in _parts_of(text, rows.source, line, own, reader.options):
+        for part in _parts_of(text, rows.source, line, own, reader.splitter):
             yield label, part
 
 
 def _parts_of(
-    text: str, source: str, line: int, fields: str, options: ReadOptions
+    text: str, source: str, line: int, fields: str, splitter: Splitter
 ) -> Iterable[Documents]:
     """Return the parts of a document whose wording is one string."""
-    if options.split == "lines" and len(text) < limits.BLOCK_CHARS:
+    if len(text) < limits.BLOCK_CHARS and not splitter.is_prose(text):
         return [Documents.of_lines([text], [line], [fields])]
-    return one_document(string_blocks(text, source, line), line, fields, options)
+    return one_document(string_blocks(text, source, line), line, fields, splitter)
 
 
 def _with_fields(

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,26 @@ import numpy as np
 from ngramdb._util.arguments import Quota
 from ngramdb._util.arrays import Array
 from ngramdb.db.ledger import Ledger
-from ngramdb.db.sources import DEPTH, NOTES, TABLE_PATH, Entry, OpenStore, StoredContents, entries
+from ngramdb.db.sources import (
+    DEPTH,
+    NOTES,
+    READ_AS,
+    TABLE_PATH,
+    Entry,
+    OpenStore,
+    StoredContents,
+    entries,
+)
 from ngramdb.db.transaction import Transaction
 from ngramdb.documents.identity import NO_HASHES, equal_pairs, exact_hashes
 from ngramdb.errors import InputError, SourceError, few, option, warn
-from ngramdb.files import format_of
+from ngramdb.files import FORMATS, format_of
 from ngramdb.files.finding import (
     InputFile,
     Listing,
     Paths,
     Root,
+    fingerprint,
     path_text,
     slashed,
     split_extension,
@@ -40,13 +50,56 @@ from ngramdb.text.normalizing import clean_label
 Names = tuple[str, ...]
 
 _LABELS = "label_column", "label_from"
+_AS_LINES = ReadOptions(format="text", split="lines")
 _OPTIONS = {each.name for each in fields(ReadOptions)}
+
+
+def keep_as_held(
+    files: list[InputFile],
+    readings: list[Reading],
+    known: Mapping[str, list[Entry]],
+    model: str,
+    given: Mapping[str, Any],
+) -> None:
+    """Give the files that a store holds the split and format that they had, unless one is given."""
+
+    @cache
+    def with_split(reading: Reading, split: str, is_recorded: bool) -> Reading:
+        options = replace(reading.options, split=split)
+        return replace(
+            reading, options=options, has_old_default=split == "lines" and not is_recorded
+        )
+
+    for place, (file, reading) in enumerate(zip(files, readings, strict=True)):
+        for source in known.get(file.name or "", ()):
+            if source.model == (file.label or model) or (
+                source.labelling and reading.options.label_column
+            ):
+                if "split" not in given and source.split_option != reading.options.split:
+                    readings[place] = with_split(
+                        reading, source.split_option, "split" in source.read_with
+                    )
+                if not reading.options.format and _was_plain_text(file, source, readings[place]):
+                    files[place] = replace(file, format="text", is_held_as_text=True)
+                break
+
+
+def _was_plain_text(file: InputFile, source: Entry, reading: Reading) -> bool:
+    """Return whether a source was read as plain text, though its file might not be so now."""
+    if FORMATS[file.format].was_text:
+        return READ_AS not in source.read_with
+    if file.format == "text" or source.split_option == "auto":
+        return source.split_option != "auto"
+    # A rotated table was once taken for text. It stays so only until it changes.
+    is_rotated = format_of(os.path.splitext(file.path)[1].lower()) == "text" and source.is_whole
+    as_text = replace(file, format="text")
+    return is_rotated and fingerprint(as_text, reading.options) == source.fingerprint
 
 
 def require_not_utf8(file: InputFile, options: ReadOptions) -> None:
     """Raise InputError if a file that is to get a remembered encoding is plainly UTF-8."""
     is_utf8 = False
-    with suppress(InputError), reader_for(replace(file, format="text"), ReadOptions()) as reader:
+    with suppress(InputError), reader_for(replace(file, format="text"), _AS_LINES) as reader:
         is_utf8 = not all(map(str.isascii, reader.running_text()))
     if is_utf8:
         raise InputError(
@@ -154,7 +207,7 @@ class Memory:
         options, remembered = self._readings[way]
         if source and "fields" in source.read_with and "fields" not in self._given:
             table = _side_table(recalled.home, source)
-        format = options.format or format_of(split_extension(file.path)[1])
+        format = options.format_for(split_extension(file.path)[1])
         label = recalled.label or file.label
         if (format, label) != (file.format, file.label):
             file = replace(file, format=format, label=label)
@@ -295,13 +348,13 @@ def _has_vanished(entry: Entry, root: Root, listing: Listing) -> bool:
             f"{entry.name} lies behind a link that leads nowhere, so "
             f"{option('sync', True)} would remove it; if that is meant, delete the link"
         )
-    if not any(map(os.path.isfile, paths)):
+    if not any(map(listing.still_has, paths)):
         if os.path.lexists(path) and not path.is_dir():
             raise no_longer_readable(entry.name, "it is a broken link, or not an ordinary file")
         return True
     if not listing.leftovers.isdisjoint([path, *path.parents]):
         warn(
-            f"{entry.name} is still counted, but is skipped as a Parquet job's leftover; "
+            f"{entry.name} is still counted, but is skipped as a job's or a data set's own; "
             "remove it, or give its own path to keep it up to date"
         )
     return False

@@ -24,12 +24,11 @@ from ngramdb.db.transaction import Transaction, fixed_vocabulary
 from ngramdb.documents.contents import Contents, DocumentRows, SpooledBlobs, SpooledContents, bounds
 from ngramdb.documents.texts import Extents, pack_piece, unpack_piece
 from ngramdb.errors import DamageError
-from ngramdb.files.options import ReadOptions
 from ngramdb.files.streams import with_lf
 from ngramdb.text import tokenizer_of
 from ngramdb.text.chunks import END, Chunk, TextDigest
 from ngramdb.text.places import same_stretch
-from ngramdb.text.prose import split_sentences
+from ngramdb.text.prose import Splitter
 from ngramdb.text.symbols import STOP
 from ngramdb.text.tokenizer import GIVEN, Encoder, Tokenizer
 
@@ -94,7 +93,7 @@ def packed(
 ) -> dict[Key, "Packer"]:
     """Tokenise the documents of some sources, and return each source packed into a spool.
 
-    `old_contents` may give a source as the store has it, if both have a sentence a line.
+    `old_contents` may give a source as the store has it, if that has a sentence a line.
     """
     packers: dict[Key, Packer] = defaultdict(lambda: Packer(packing, spool))
     with (
@@ -107,11 +106,12 @@ def packed(
 
 
 def one_document(
-    blocks: Iterable[str], line: int, fields: str, options: ReadOptions
+    blocks: Iterable[str], line: int, fields: str, splitter: Splitter
 ) -> Iterator[Documents]:
     """Yield a document in parts, given its wording in blocks that end at white space."""
-    if options.split == "sentences":
-        yield from _parts_of_prose(blocks, line, fields, options.language)
+    is_prose, blocks = splitter.told(blocks)
+    if is_prose:
+        yield from _parts_of_prose(blocks, line, fields, splitter)
         return
     rest, most = "", limits.BLOCK_CHARS * 5 // 4
     for block in blocks:
@@ -181,7 +181,7 @@ class Packer:
 
 
 def _parts_of_prose(
-    blocks: Iterable[str], line: int, fields: str, language: str
+    blocks: Iterable[str], line: int, fields: str, splitter: Splitter
 ) -> Iterator[Documents]:
     """Yield the sentences that end in each block, with the wording that they came from."""
     wording: list[str] = []
@@ -192,7 +192,7 @@ def _parts_of_prose(
         return with_lf(block)
 
     finished: str | None = None  # by the block before; a document of one block is never divided
-    for sentence in split_sentences(map(noted, blocks), language):
+    for sentence in splitter.sentences(map(noted, blocks)):
         if sentence:
             sentences.append(sentence.replace("\0", " "))
             continue
@@ -317,6 +317,8 @@ class _Source:
         sizes = np.fromiter(map(len, some.wordings), np.int64, count)
         sizes[:1] += len(self._held_wording)
         is_in_line = encoder.mid_sentence or encoder.rest or not (count or wording.endswith("\n"))
+        if self._old and with_lf("".join(some.wordings)) != "".join(some.texts):
+            self._old = None  # this is prose, whose tokens may differ under the same wording
         if self._old and not is_in_line and (found := self._old.find(wording, sizes)):
             chunk, ends, blobs = found
         else:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ngramdb._util.arrays import Array, log10s
-from ngramdb.files.corpus import Item, Texts, as_many, growing_batches, texts_in
+from ngramdb.files.corpus import Item, Texts, growing_batches, sentences_of, texts_in
 from ngramdb.files.records import Record
 from ngramdb.lm.encoding import Batch, warn_of_mismatch
 from ngramdb.lm.protocol import LanguageModel
@@ -89,7 +89,7 @@ def scored_in_order(
     model: LanguageModel, texts: Texts
 ) -> Iterator[tuple[list[Item], Batch, Array]]:
     """Yield documents in batches, with their tokens and the model's own log10 probabilities."""
-    for items in growing_batches(as_many(texts), min(model.batch_chars, ADAPTING_BATCH_CHARS)):
+    for items in growing_batches(sentences_of(texts), min(model.batch_chars, ADAPTING_BATCH_CHARS)):
         batch = Batch.of(model, texts_in(items))
         warn_of_mismatch(model, batch.text, batch.ids)
         yield items, batch, model.log10_probabilities(batch.ids)

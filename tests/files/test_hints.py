@@ -39,7 +39,7 @@ def test_kaldis_lines_are_written_as_two_columns(store):
 @pytest.mark.parametrize(
     ("arguments", "warning"),
     [
-        ("ingest n.db t.csv --language de", "has no effect without split"),
+        ("ingest n.db t.csv --language de --split lines", "has no effect with split"),
         ("info lm.arpa -m news", "-m is ignored"),
         ("ingest n.db t.csv --text-column a --text-column b", None),
     ],

@@ -82,7 +82,7 @@ def test_a_folder_of_only_binary_files_is_refused(store):
     assert not Path("new.db").exists()
 
 
-@pytest.mark.parametrize("extension", ["srt", "vtt", "conllu", "html", "XML"])
+@pytest.mark.parametrize("extension", ["conll", "TEX"])
 def test_markup_is_counted_only_as_plain_text(extension):
     ingested("<p>a</p>", f"a.{extension}", format="text")
     with pytest.raises(ngramdb.InputError, match="is markup"):

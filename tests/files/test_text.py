@@ -119,8 +119,8 @@ def test_a_folder_gives_its_text_files_and_reports_the_rest(store):
     for name in "a.txt", "sub/b ñ'%.md", "sub/\udce9\n-x.txt", ".hidden", ".git/c":
         write(f"in/{name}", f"text {name!a}")
     write("in/logo.png", b"\x89PNG\r\n\x1a\n")
-    write("in/paper.pdf", "%PDF-1.4\nwords")
-    with zipfile.ZipFile("in/archive.zip", "w") as archive:
+    write("in/paper.ps", "%!PS-Adobe-3.0\nwords")
+    with zipfile.ZipFile("in/slides.pptx", "w") as archive:
         archive.writestr("a.txt", "zipped")
     store.backup("in/other.db")
     os.symlink("..", "in/sub/loop")
@@ -128,10 +128,10 @@ def test_a_folder_gives_its_text_files_and_reports_the_rest(store):
     os.mkfifo("in/pipe")
     result = run("ingest", "in/own.db", "in")
     assert b"3 added, 4 skipped" in result.stdout
-    for name in b"logo.png", b"paper.pdf", b"archive.zip", b"other.db", b"broken", b"pipe":
+    for name in b"logo.png", b"paper.ps", b"slides.pptx", b"other.db", b"broken", b"pipe":
         assert name in result.stderr
     assert b"3 unchanged, 4 skipped" in run("ingest", "in/own.db", "in", "--sync").stdout
-    assert "not plain text" in cli("ingest", "s.db", "in/paper.pdf", code=1)
+    assert "not plain text" in cli("ingest", "s.db", "in/paper.ps", code=1)
 
 
 def test_files_are_chosen_by_pattern_and_labelled_by_folder_or_name(caplog):

@@ -165,7 +165,7 @@ def _lines(scan: TextScan, found: Iterable[Hits], page: Page) -> Iterator[Match]
         contents = StoredContents(scan.snapshot, source)
         documents, quoter = _Documents(contents), _quoter(scan, contents)
         format = source.read_with.get("format") or format_of(split_extension(source.name)[1])
-        is_text_file = source.documents == 1 and format == "text"
+        is_text_file = source.documents == 1 and (source.is_whole or format == "text")
         for hits in (part for each in of_source for part in each.in_parts(each.length + weight)):
             check_deadline()
             left, right = (hits.context(side, page.width) for side in ("left", "right"))

@@ -1,0 +1,230 @@
+"""Listing and opening the members of zip and tar archives, without unpacking any to disk."""
+
+import hashlib
+import io
+import os
+import re
+import stat
+import tarfile
+import threading
+import zipfile
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple, Self, cast
+
+from cachetools import LRUCache
+
+from ngramdb import limits
+from ngramdb.errors import InputError, few, warn
+from ngramdb.files.finding import InputFile, archive_kind, path_text, slashed
+from ngramdb.files.streams import BlockFile, ByteStream, read_errors, too_expanded, whole_file
+
+_BLOCK_BYTES = 1 << 16
+_OPEN_ARCHIVES = 4
+_OPEN_PASSES = 8  # through one tar archive
+_ENCRYPTED = 1  # a flag of a zip's member
+_ROOTS = re.compile(r"^[A-Za-z]:|\0")
+
+
+class _Entry(NamedTuple):
+    """A file in an archive: its place in a zip's index or its offset in a tar, and its `mark`."""
+
+    name: str
+    size: int
+    place: int
+    mark: str
+
+
+class Archives:
+    """The archives of one listing, of which the last few that were used stay open."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._open = LRUCache[str, Any](_OPEN_ARCHIVES)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Archives, ()
+
+    def members(self, archive: InputFile) -> list[InputFile]:
+        """Return an archive's files, each with its path in it as `below`.
+
+        A zip's are in order of name. A tar's are in its own order, as it can only be read forward.
+        """
+        archive.require_bytes()
+        outer = cast(_Member | None, archive.member)
+        depth, most = outer.depth + 1 if outer else 1, archive.most_bytes(archive.size or 0)
+        most_files = outer.most_files if outer else limits.MAX_MEMBERS
+        if depth > limits.MAX_ARCHIVE_DEPTH:
+            raise InputError(
+                f"{archive} lies deeper than the limit of {limits.MAX_ARCHIVE_DEPTH} archives "
+                "within each other; unpack it first"
+            )
+        entries, total, repeated = dict[str, _Entry](), 0, []
+        with read_errors(archive):
+            stamp, is_zip = _stamp(archive), archive_kind(archive.path) == "zip"
+            listed = self._in_zip(archive) if is_zip else _in_tar(archive)
+            for count, entry in enumerate(listed, 1):
+                if (total := total + entry.size) > most:
+                    raise too_expanded(archive)
+                if count > most_files:
+                    raise InputError(
+                        f"{archive.disk_path} has more files than the limit of "
+                        f"{limits.MAX_MEMBERS:,}; unpack it first"
+                    )
+                if entries.pop(name := _relative(entry.name), None):
+                    repeated.append(path_text(name))
+                entries[name] = entry
+        if repeated:
+            warn(f"{archive} has several files of one name, and the last is read: {few(repeated)}")
+        # Its files share what is left of the limits, so that no nesting multiplies them.
+        files_each = most_files // max(sum(map(bool, map(archive_kind, entries))), 1)
+        files = []
+        for name in sorted(entries, key=lambda name: name.split(os.sep)) if is_zip else entries:
+            _, size, place, mark = entries[name]
+            share = most * size // max(total, 1)
+            member = _Member(self, archive, stamp, place, size, mark, share, files_each, depth)
+            path = archive.path + os.sep + name
+            files.append(InputFile(path, None, "", size, below=name, member=member))
+        return files
+
+    def blocks(self, member: "_Member") -> Generator[bytes, None, None]:
+        """Yield the bytes of a member."""
+        archive = member.archive
+        if _stamp(archive) != member.stamp:
+            raise InputError(f"{archive} has changed since it was listed; try again")
+        if archive_kind(archive.path) == "zip":
+            opened = self._zip(archive)
+            yield from _unzipped(opened, opened.infolist()[member.place])
+            return
+        # Threads read at different places, so each goes on with the pass that is nearest.
+        with self._lock:
+            passes = self._open.setdefault(archive.path, [])
+            behind = (each for each in passes if each.offset <= member.place)
+            if tar := max(behind, key=lambda each: each.offset, default=None):
+                passes.remove(tar)
+        tar = tar or _Pass(archive)
+        try:
+            yield from tar.read(member.place, member.size)
+        finally:
+            with self._lock:
+                passes[:] = [*passes[1 - _OPEN_PASSES :], tar]
+
+    def _zip(self, archive: InputFile) -> zipfile.ZipFile:
+        with self._lock:
+            if archive.path not in self._open:
+                file = whole_file(archive) if archive.member else archive.path
+                self._open[archive.path] = zipfile.ZipFile(file)
+            return cast(zipfile.ZipFile, self._open[archive.path])
+
+    def _in_zip(self, archive: InputFile) -> Iterator[_Entry]:
+        for place, info in enumerate(self._zip(archive).infolist()):
+            if stat.S_ISLNK(info.external_attr >> 16):
+                warn(f"skipped {info.filename} in {archive}: not an ordinary file")
+            elif not slashed(info.filename).endswith("/"):
+                mark = f"{info.CRC} {info.file_size} {info.date_time}"
+                yield _Entry(info.filename, info.file_size, place, mark)
+
+
+@dataclass(frozen=True, slots=True)
+class _Member:
+    """A `Member`, with the `stamp` that the outermost archive had when it was listed."""
+
+    archives: Archives
+    archive: InputFile
+    stamp: tuple[int, int]
+    place: int
+    size: int
+    mark: str
+    most_bytes: int
+    most_files: int
+    depth: int
+
+    def open(self) -> io.RawIOBase:
+        return BlockFile(self.archives.blocks(self))
+
+
+class _Pass:
+    """One pass through a tar archive, which has got to `offset`."""
+
+    def __init__(self, archive: InputFile) -> None:
+        self._file, self.offset = ByteStream(archive).as_file(), 0
+
+    def read(self, start: int, size: int) -> Iterator[bytes]:
+        for stop in start, start + size:
+            while self.offset < stop:
+                if not (block := self._file.read(min(stop - self.offset, _BLOCK_BYTES))):
+                    raise EOFError("it ends within a file")
+                self.offset += len(block)
+                if self.offset > start:
+                    yield block
+
+
+class _WholeHeader(tarfile.TarInfo):
+    """A tar's header that raises if it is damaged, where `tarfile` would stop in silence."""
+
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ in ("EOFHeaderError", "EmptyHeaderError"):
+                raise
+            raise EOFError(error) from None
+
+
+def _in_tar(archive: InputFile) -> Iterator[_Entry]:
+    """Yield a tar's files. It has neither an index nor checksums, so this hashes them."""
+    with (
+        ByteStream(archive) as stream,
+        tarfile.open(None, "r|", stream.as_file(), tarinfo=_WholeHeader, ignore_zeros=True) as tar,
+    ):
+        end = 0
+        for info in tar:
+            end = tar.offset
+            if info.isreg() and not info.issparse():
+                digest, content = hashlib.sha256(), cast(BinaryIO, tar.extractfile(info))
+                while block := content.read(_BLOCK_BYTES):
+                    digest.update(block)
+                yield _Entry(info.name, info.size, info.offset_data, digest.hexdigest()[:32])
+            elif not info.isdir():
+                warn(f"skipped {path_text(info.name)} in {archive}: not an ordinary file")
+        if tar.offset == end:
+            raise EOFError("it has no end marker")
+
+
+def _unzipped(opened: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    if info.flag_bits & _ENCRYPTED:
+        raise OSError(0, "it is encrypted")
+    with opened.open(info) as file:
+        size = _BLOCK_BYTES
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            # zipfile unpacks all that it has read of these, whatever size the index states.
+            size = cast(Any, file).MIN_READ_SIZE = 64
+            while block := b"".join(cast(Any, file).read1(size) for _ in range(1024)):
+                yield block
+        yield from iter(partial(file.read, size), b"")
+
+
+def office_parts(document: InputFile, file: BinaryIO) -> zipfile.ZipFile:
+    """Open a document that is a zip of parts, or raise InputError if they are past the limit."""
+    size = file.seek(0, os.SEEK_END)
+    if not zipfile.is_zipfile(file):
+        raise InputError(f"cannot read {document}: it is truncated, encrypted or in an old format")
+    parts = zipfile.ZipFile(file)
+    if sum(info.file_size for info in parts.infolist()) > document.most_bytes(size):
+        raise too_expanded(document)
+    if any(info.compress_type > zipfile.ZIP_DEFLATED for info in parts.infolist()):
+        raise zipfile.BadZipFile("its compression is unusual")
+    return parts
+
+
+def _relative(name: str) -> str:
+    """Return a member's name as a path that can only lead down."""
+    steps = (_ROOTS.sub("", step) for step in slashed(name).split("/"))
+    return os.sep.join(step for step in steps if step not in ("", ".", "..")) or "_"
+
+
+def _stamp(archive: InputFile) -> tuple[int, int]:
+    status = os.stat(archive.disk_path)
+    return status.st_size, status.st_mtime_ns
