@@ -5,11 +5,11 @@ A method imports what only it needs, so that a command on a model file starts qu
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from ngramdb._util.arguments import split_options, whole_number
 from ngramdb._util.outfiles import not_an_input
-from ngramdb.batch.jobs import AddColumn, passing, run, run_within
+from ngramdb.batch.jobs import AddColumn
 from ngramdb.errors import option, require
 from ngramdb.files.corpus import Item, Texts, as_many, estimated_tokens
 from ngramdb.lm import probability
@@ -53,7 +53,7 @@ from ngramdb.text.tokenizer import Text
 if TYPE_CHECKING:
     import sqlalchemy
 
-    from ngramdb.batch.tasks import Scoring
+    from ngramdb.apps.scoring import Scoring
     from ngramdb.lm.stored import StoredModel
 
 Filtered = TypeVar("Filtered", bound=Item)
@@ -140,14 +140,12 @@ class Model:
             words_only: Leave out the n-grams that hold punctuation or a marker.
             stopwords: Leave out those that start or end with one of these words, or of this file's.
         """
+        from ngramdb.apps.search.scan import Scope
         from ngramdb.apps.search.top import top
-        from ngramdb.db.user_sql import Condition
 
-        stored, condition = self._stored(), Condition.of(where, parameters)
-        wanted = k, order, after, before, condition, words_only, stopwords
-        budget, progress = Resources.split(**resources)
-        with stored.database.snapshot_for(condition) as snapshot:
-            return top(snapshot, stored.spec, *wanted, budget, progress)
+        stored = self._stored()
+        scope = Scope.of(stored.database, None, None, where, parameters, **resources)
+        return top(scope, stored.spec, k, order, after, before, words_only, stopwords)
 
     def prob(self, word: str | list[str], context: Text = "") -> float:
         """Work out the probability of one word after a context.
@@ -195,12 +193,7 @@ class Model:
         self, texts: Texts, *, per_token: bool = False, **options: Unpack[ScoringOptions]
     ) -> Iterator[Score]:
         """Score many texts lazily, far faster than a loop over `score`."""
-        scoring, many = self._scoring(texts, **options), as_many(texts)
-
-        def scores() -> Iterator[Score]:  # so that the model is untouched until one is asked for
-            yield from run(scoring.task(per_token), many)
-
-        return scores()
+        return self._scoring(texts, **options).scores(as_many(texts), per_token)
 
     def filter(
         self,
@@ -221,20 +214,8 @@ class Model:
                 infinitely perplexing, and is never among the best. The default is 0.5. Given alone,
                 it drops those texts.
         """
-        from ngramdb.batch.writing import best_items
-
         limits = min_perplexity, max_perplexity, max_unknown, best
-        scoring, many = self._scoring(texts, **options).within(*limits), as_many(texts)
-        if scoring.best:
-            return cast(Iterator[Filtered], best_items(scoring.job(), many, scoring.jobs))
-        require(
-            scoring.band,
-            f"give {option('max_perplexity')}, {option('min_perplexity')} or {option('best')}",
-        )
-        require(
-            not scoring.is_contrast, f"{option('against')} filters nothing without {option('best')}"
-        )
-        return cast(Iterator[Filtered], passing(scoring.task(), many, scoring.band))
+        return self._scoring(texts, **options).within(*limits).passing(texts)
 
     def filter_scores(
         self,
@@ -248,8 +229,7 @@ class Model:
     ) -> Iterator[Score | None]:
         """Give each text's score lazily, or None for a text that `filter` would drop."""
         limits = min_perplexity, max_perplexity, max_unknown
-        scoring = self._scoring(texts, **options).within(*limits)
-        return run_within(scoring.task(per_token), as_many(texts), scoring.band)
+        return self._scoring(texts, **options).within(*limits).passing_scores(texts, per_token)
 
     def write_scores(
         self,
@@ -269,13 +249,9 @@ class Model:
                 or ends in a slash, to get an output for each file. Finished ones are then skipped,
                 and a file that fails doesn't stop the others.
         """
-        from ngramdb.batch.writing import write
-
         output, others = split_options(options, OutputOptions)
         limits = min_perplexity, max_perplexity, max_unknown, best
-        scoring = self._scoring(texts, **others).within(*limits)
-        job = scoring.job(output.pop("add_column", ()))
-        return write(job, texts, out, self._handle.guard(), scoring.jobs, **output)
+        return self._scoring(texts, **others).within(*limits).write(texts, out, **output)
 
     def perplexity(self, texts: Texts, **resources: Unpack[ResourceOptions]) -> Perplexity:
         """Work out the perplexity of a whole corpus, of any size."""
@@ -384,20 +360,17 @@ class Model:
 
     def correct_many(self, texts: Texts) -> Iterator[Correction]:
         """Mend the spelling of many texts lazily, faster than a loop over `correct`."""
-        from ngramdb.batch.tasks import correcting
+        from ngramdb.apps.spelling.correct import corrections
 
-        yield from run(correcting(self._handle), as_many(texts))
+        yield from corrections(self._handle, texts)
 
     def write_corrections(
         self, texts: Texts, out: StrPath, **options: Unpack[OutputOptions]
     ) -> Written:
         """Write records as `write_scores` does, with their `corrected` text added."""
-        from ngramdb.batch.tasks import correcting_job
-        from ngramdb.batch.writing import write
+        from ngramdb.apps.spelling.correct import write_corrections
 
-        output: dict[str, Any] = dict(options)
-        job = correcting_job(self._handle, output.pop("add_column", ()))
-        return write(job, texts, out, self._handle.guard(), **output)
+        return write_corrections(self._handle, texts, out, **options)
 
     def rescore(
         self, nbest: Texts, group: str | None = None, **options: Unpack[RescoringOptions]
@@ -411,7 +384,7 @@ class Model:
                 text column holds lists, each item is a hypothesis, and the row is its group.
             group: The column that says which utterance a row is for. Kaldi's lines need none.
         """
-        from ngramdb.batch.nbest import Rescoring
+        from ngramdb.apps.rescoring import Rescoring
 
         return Rescoring(self._scoring(nbest), nbest, group, **options).best()
 
@@ -430,7 +403,7 @@ class Model:
         If `out` ends in `.txt`, it gets Kaldi's lines of a group and its best text. With
         `references`, the error rates are returned, and with `tune` the tuned weights choose.
         """
-        from ngramdb.batch.nbest import Rescoring
+        from ngramdb.apps.rescoring import Rescoring
 
         rescoring = Rescoring(self._scoring(nbest), nbest, group, **options)
         return rescoring.write(out, add_column, progress)
@@ -492,7 +465,7 @@ class Model:
         export(self._handle.contents, out, guards, format, shaping, budget, progress)
 
     def _scoring(self, texts: Texts, **options: Unpack[ScoringOptions]) -> "Scoring":
-        from ngramdb.batch.tasks import Scoring
+        from ngramdb.apps.scoring import Scoring
 
         return Scoring.of(self._handle, self._adapts, texts, **options)
 

@@ -7,21 +7,20 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import tee
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ngramdb._util.arguments import split_options
-from ngramdb.batch.jobs import run
 from ngramdb.db.connection import exists
-from ngramdb.db.database import Database, store_guard
+from ngramdb.db.database import Database
 from ngramdb.db.describe import store_info
 from ngramdb.db.log import Plan, read_log
 from ngramdb.db.requested import RequestedSettings
 from ngramdb.db.sources import list_sources
 from ngramdb.db.user_sql import Condition, QueryResult
 from ngramdb.errors import StoreError, option, require
-from ngramdb.files.corpus import Corpus, Texts, documents_of, vocabulary_of
+from ngramdb.files.corpus import Corpus, Texts, vocabulary_of
 from ngramdb.files.finding import as_paths
 from ngramdb.files.options import given_options
 from ngramdb.lm.probability import sql_functions
@@ -61,7 +60,6 @@ from ngramdb.settings import (
     Paths,
     ReadingOptions,
     ResourceOptions,
-    Resources,
     Settings,
     StrPath,
     Words,
@@ -73,7 +71,8 @@ if TYPE_CHECKING:
     import sqlalchemy
 
     from ngramdb._util.workers import Workers
-    from ngramdb.apps.search.scan import OpenScan, SearchCache
+    from ngramdb.apps.documents import Listing
+    from ngramdb.apps.search.scan import Scope, SearchCache
 
 
 class Store:
@@ -370,22 +369,13 @@ class Store:
         skip: int = 0,
     ) -> list[Document]:
         """List `k` documents after the first `skip`, with up to `max_chars` of their text."""
-        from ngramdb.apps.documents import chosen_documents, list_documents
-
-        condition = Condition.of(where, parameters)
-        with self._database.snapshot_for(condition) as snapshot:
-            selection = chosen_documents(snapshot, model, condition)
-            return list_documents(snapshot, selection, k, max_chars, skip)
+        return self._listing(model, where, parameters).page(k, skip, max_chars)
 
     def count_documents(
         self, *, model: str | None = None, where: str | None = None, parameters: Bindings = ()
     ) -> int:
         """Return how many documents `documents` has to list."""
-        from ngramdb.apps.documents import chosen_documents, size_of
-
-        condition = Condition.of(where, parameters)
-        with self._database.snapshot_for(condition) as snapshot:
-            return sum(map(size_of, chosen_documents(snapshot, model, condition)))
+        return self._listing(model, where, parameters).count()
 
     def field_names(self) -> list[str]:
         """List the documents' fields, by the names that they have in a condition."""
@@ -407,12 +397,7 @@ class Store:
 
         Duplicates are written once.
         """
-        from ngramdb.apps.documents import chosen_documents, write_documents
-
-        condition, guard = Condition.of(where, parameters), store_guard(self._database)
-        with self._database.snapshot_for(condition) as snapshot:
-            selection = chosen_documents(snapshot, model, condition)
-            return write_documents(snapshot, selection, out, guard, progress)
+        return self._listing(model, where, parameters).write(out, progress)
 
     def tokenize(self, text: Text) -> list[str]:
         """Split a text into the tokens that the store would count, without the last `</s>`."""
@@ -494,10 +479,9 @@ class Store:
         self, texts: Texts, *, prior: str = "documents", **estimator: Unpack[EstimatorOptions]
     ) -> Iterator[Classification]:
         """Classify many documents lazily, far faster than a loop over `classify`."""
-        from ngramdb.batch.store_tasks import classifying
+        from ngramdb.apps.classifying import classifications
 
-        task = classifying(self._database.snapshot, ModelSpec.of(**estimator), prior)
-        return run(task, documents_of(texts))
+        return classifications(self._database, ModelSpec.of(**estimator), prior, texts)
 
     def write_classes(
         self,
@@ -508,13 +492,10 @@ class Store:
         **options: Unpack[ClassWritingOptions],
     ) -> Written:
         """Write documents as `Model.write_scores` does, with their `predicted` class added."""
-        from ngramdb.batch.store_tasks import classifying_job
-        from ngramdb.batch.writing import write
+        from ngramdb.apps.classifying import write_classes
 
         output, estimator = split_options(options, OutputOptions)
-        spec = ModelSpec.of(**estimator)
-        job = classifying_job(self._database, spec, prior, output.pop("add_column", ()))
-        return write(job, texts, out, store_guard(self._database), **output)
+        return write_classes(self._database, ModelSpec.of(**estimator), prior, texts, out, **output)
 
     def accuracy(
         self,
@@ -576,17 +557,11 @@ class Store:
                 and draw a chart in this file.
             out: Write the results to this table instead.
         """
-        from ngramdb.apps.search.concordance import Page, Search
-        from ngramdb.apps.search.pattern import Sought
+        from ngramdb.apps.search.concordance import Search
 
-        condition = Condition.of(where, parameters)
-        grouping = None if by is None else Condition.grouping(by)
-        sought = Sought(pattern, regex, ignore_case, near, window)
-        k = 20 if k is None and not out else k
-        page = Page(None if all else k, skip, sort, seed, width, around)
-        open_scan = self._scan(model, condition, grouping, **resources)
-        search = Search(sought, page, count, top, grouping, out, plot)
-        return search.run(open_scan, store_guard(self._database))
+        page = k, skip, all, sort, seed, width, around
+        search = Search(pattern, regex, ignore_case, near, window, *page, count, top, by, out, plot)
+        return search.run(self._scope(model, where, parameters, **resources))
 
     def overlap(
         self,
@@ -612,11 +587,9 @@ class Store:
             match_unknown: Let each word that the store doesn't know match any other such word.
         """
         from ngramdb.apps.search.overlap import Matching
-        from ngramdb.batch.store_tasks import overlapping
 
-        scan = self._scan(model, Condition.of(where, parameters), **resources)
-        matching = Matching(n, loose, min_tokens, match_unknown)
-        return run(overlapping(scan, matching), documents_of(texts))
+        scope = self._scope(model, where, parameters, **resources)
+        return Matching(n, loose, min_tokens, match_unknown).overlaps(scope, texts)
 
     def write_overlap(
         self,
@@ -642,14 +615,10 @@ class Store:
                 It implies `match_unknown`, so that an unknown word can't hide a quotation.
         """
         from ngramdb.apps.search.overlap import Matching
-        from ngramdb.batch.store_tasks import overlapping_job
-        from ngramdb.batch.writing import write
 
-        scan = self._scan(model, Condition.of(where, parameters), jobs=jobs, memory=memory)
+        scope = self._scope(model, where, parameters, jobs=jobs, memory=memory)
         matching = Matching(n, loose, min_tokens, match_unknown or max_share is not None)
-        rest: dict[str, Any] = dict(output)
-        job = overlapping_job(scan, matching, rest.pop("add_column", ()), max_share)
-        return write(job, texts, out, store_guard(self._database), **rest)
+        return matching.write(scope, texts, out, max_share, **output)
 
     def collocations(
         self,
@@ -680,13 +649,10 @@ class Store:
             words_only, stopwords: As for `Model.top`. Punctuation and markers are never listed.
         """
         from ngramdb.apps.search.collocations import collocations
-        from ngramdb.apps.search.frequencies import NgramFilter
 
-        with self._scan(model, Condition.of(where, parameters), **resources)() as scan:
-            filter = NgramFilter.of(True, stopwords, scan.snapshot.tokenizer)
-            return collocations(
-                scan, word, k, window, side, measure, min_count, regex, ignore_case, filter
-            )
+        scope = self._scope(model, where, parameters, **resources)
+        measuring = window, side, measure, min_count
+        return collocations(scope, word, k, *measuring, regex, ignore_case, stopwords)
 
     def keywords(
         self,
@@ -715,15 +681,15 @@ class Store:
                 store. Named `parameters` serve both conditions.
             ignore_case, words_only, stopwords: As for `collocations`.
         """
-        from ngramdb.apps.search.frequencies import NgramFilter
         from ngramdb.apps.search.keywords import keywords
 
-        named = parameters if against_where and isinstance(parameters, Mapping) else ()
-        condition = None if where is None and named else Condition.of(where, parameters)
-        rival = Condition.of(against_where, named)
-        with self._scan(model, condition, rival, **resources)() as scan:
-            filter = NgramFilter.of(True, stopwords, scan.snapshot.tokenizer)
-            return keywords(scan, model, against, rival, order, k, ignore_case, filter)
+        sides = where, parameters, against, against_where
+        return keywords(self._scope(model, **resources), *sides, order, k, ignore_case, stopwords)
+
+    def _listing(self, model: str | None, where: str | None, parameters: Bindings) -> "Listing":
+        from ngramdb.apps.documents import Listing
+
+        return Listing(self._database, model, Condition.of(where, parameters))
 
     @cached_property
     def _search_cache(self) -> "SearchCache":
@@ -731,19 +697,12 @@ class Store:
 
         return SearchCache()
 
-    def _scan(
-        self,
-        model: Models,
-        condition: Condition | None,
-        other_sql: Condition | None = None,
-        **resources: Unpack[ResourceOptions],
-    ) -> "OpenScan":
-        """Return a function that lends a reader of the kept text, as of the latest commit."""
-        from ngramdb.apps.search.scan import open_scan
+    def _scope(
+        self, model: Models, where: str | None = None, parameters: Bindings = (), **resources: Any
+    ) -> "Scope":
+        from ngramdb.apps.search.scan import Scope
 
-        budget, progress = Resources.split(**resources)
-        arguments = self._database, model, condition, self._search_cache, budget, progress
-        return partial(open_scan, *arguments, runs_sql=bool(condition or other_sql))
+        return Scope.of(self._database, self._search_cache, model, where, parameters, **resources)
 
 
 def create(

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
@@ -9,9 +11,10 @@ import numpy as np
 
 from ngramdb import limits
 from ngramdb._util.arguments import whole_number
-from ngramdb._util.outfiles import Guard, output_file
+from ngramdb._util.outfiles import output_file
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.db.damage import checked_object
+from ngramdb.db.database import Database, store_guard
 from ngramdb.db.selection import (
     Selected,
     all_sources,
@@ -34,7 +37,8 @@ from ngramdb.results import Document, ProgressCallback, Written
 from ngramdb.settings import StrPath
 
 _OWN_COLUMNS = [name for name in VIEW_COLUMNS if name != "fields"]
-_BLANK = "", "", 0, 0, 0, 0, ""  # which gives an empty table its types
+# A row that gives an empty table its types.
+_BLANK: Row = dict(zip([*_OWN_COLUMNS, "text"], ["", "", 0, 0, 0, 0, "", ""], strict=True))
 
 
 class _Found(NamedTuple):
@@ -55,69 +59,70 @@ class _Found(NamedTuple):
         return "".join(parts)
 
 
-def chosen_documents(
-    snapshot: Snapshot, model: str | None, condition: Condition | None
-) -> list[Selected]:
-    """Return the documents that meet a condition, in one model or in all, by model and source."""
-    name = None if model is None else model_named(snapshot, model).name
-    selection = select(snapshot, all_sources(snapshot, name), condition)
-    return sorted(selection, key=lambda selected: selected.source.model)
+@dataclass(frozen=True)
+class Listing:
+    """The documents that meet a condition, in one model or in all, by model and source."""
+
+    database: Database
+    model: str | None
+    condition: Condition | None
+
+    def count(self) -> int:
+        with self._open() as (_, selection):
+            return sum(map(_size_of, selection))
+
+    def page(self, k: int, skip: int, max_chars: int | None) -> list[Document]:
+        """Return k documents after the first `skip`, with at most `max_chars` of each text."""
+        room, listed = limits.MAX_LISTED_CHARS, []
+        most = room + 1 if max_chars is None else whole_number(max_chars, "max_chars", 0)
+        with self._open() as (snapshot, selection):
+            rest = _after(snapshot, selection, whole_number(skip, "skip", 0))
+            for found in islice(_read(snapshot, rest), whole_number(k, "k")):
+                text = found.text(min(most, room + 1))
+                room -= len(text)
+                require(
+                    room >= 0,
+                    f"the texts are longer than the limit of {limits.MAX_LISTED_CHARS:,} characters"
+                    f" for a list; write them to a file, or cut them with {option('max_chars')}",
+                )
+                listed.append(Document(*found.cells, found.fields, text))
+        return listed
+
+    def write(self, out: StrPath, progress: ProgressCallback | None) -> Written:
+        """Write the documents to a file, so that text which counts once is there once."""
+        extension, guard = split_extension(os.fspath(out))[1], store_guard(self.database)
+        require(
+            extension in (".txt", *WRITERS),
+            f"the output's name must end in one of .txt, {', '.join(WRITERS)}",
+        )
+        with self._open() as (snapshot, selection), output_file(out, guard) as file:
+            total = sum(map(_size_of, selection))
+            meter = ProgressMeter(progress, "writing", total, "documents")
+
+            def documents() -> Iterator[_Found]:
+                for found in _read(snapshot, counted_once(snapshot, _texts(snapshot, selection))):
+                    yield found
+                    meter.advance(1)
+
+            if extension == ".txt":
+                _write_text(documents(), file)
+            else:
+                columns = field_columns(selection, [*VIEW_COLUMNS, "text"])
+                rows = (_row(each, columns) for each in documents())
+                write_dictionaries(rows, _BLANK, out, file)
+        return Written(os.fspath(out), total, meter.done)
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[Snapshot, list[Selected]]]:
+        with self.database.snapshot_for(self.condition) as snapshot:
+            name = None if self.model is None else model_named(snapshot, self.model).name
+            selection = select(snapshot, all_sources(snapshot, name), self.condition)
+            yield snapshot, sorted(selection, key=lambda selected: selected.source.model)
 
 
-def size_of(selected: Selected) -> int:
+def _size_of(selected: Selected) -> int:
     """Return the number of documents that are selected from one source."""
     return selected.source.rows if selected.numbers is None else len(selected.numbers)
-
-
-def list_documents(
-    snapshot: Snapshot, selection: list[Selected], k: int, max_chars: int | None, skip: int
-) -> list[Document]:
-    """Return a page of a selection's documents, with at most `max_chars` of each one's text."""
-    rest = _after(snapshot, selection, whole_number(skip, "skip", 0))
-    room = limits.MAX_LISTED_CHARS
-    most = room + 1 if max_chars is None else whole_number(max_chars, "max_chars", 0)
-    listed = []
-    for found in islice(_read(snapshot, rest), whole_number(k, "k")):
-        text = found.text(min(most, room + 1))
-        room -= len(text)
-        require(
-            room >= 0,
-            f"the texts are longer than the limit of {limits.MAX_LISTED_CHARS:,} characters for a "
-            f"list; write them to a file, or cut them with {option('max_chars')}",
-        )
-        listed.append(Document(*found.cells, found.fields, text))
-    return listed
-
-
-def write_documents(
-    snapshot: Snapshot,
-    selection: list[Selected],
-    out: StrPath,
-    guard: Guard,
-    progress: ProgressCallback | None,
-) -> Written:
-    """Write the selected documents to a file, so that text which counts once is there once."""
-    extension = split_extension(os.fspath(out))[1]
-    require(
-        extension in (".txt", *WRITERS),
-        f"the output's name must end in one of .txt, {', '.join(WRITERS)}",
-    )
-    total = sum(map(size_of, selection))
-    meter = ProgressMeter(progress, "writing", total, "documents")
-
-    def documents() -> Iterator[_Found]:
-        for found in _read(snapshot, counted_once(snapshot, _texts(snapshot, selection))):
-            yield found
-            meter.advance(1)
-
-    with output_file(out, guard) as file:
-        if extension == ".txt":
-            _write_text(documents(), file)
-        else:
-            columns = field_columns(selection, [*VIEW_COLUMNS, "text"])
-            example = dict(zip(_OWN_COLUMNS, _BLANK, strict=True), text="")
-            write_dictionaries((_row(each, columns) for each in documents()), example, out, file)
-    return Written(os.fspath(out), total, meter.done)
 
 
 def _after(snapshot: Snapshot, selection: list[Selected], skip: int) -> Iterator[Selected]:
@@ -125,10 +130,10 @@ def _after(snapshot: Snapshot, selection: list[Selected], skip: int) -> Iterator
     for selected in selection:
         if skip <= 0:
             yield selected
-        elif skip < size_of(selected):
+        elif skip < _size_of(selected):
             layout = contents_of(snapshot, selected.source).layout
             yield Selected(selected.source, layout.numbers[layout.mask(selected.numbers)][skip:])
-        skip -= size_of(selected)
+        skip -= _size_of(selected)
 
 
 def _read(snapshot: Snapshot, selection: Iterable[Selected]) -> Iterator[_Found]:

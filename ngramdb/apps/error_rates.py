@@ -8,27 +8,19 @@ bounds the errors there. The most promising triangle is halved until none can do
 
 import heapq
 import math
-import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from itertools import count
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
+from ngramdb._util.arguments import finite_number
 from ngramdb._util.arrays import Array, group_numbers, group_starts
-from ngramdb.apps.rescoring import KALDI_ID, Nbest, Scored, Weights
-from ngramdb.errors import InputError, few, option, require
-from ngramdb.files.corpus import Corpus, read, varied
-from ngramdb.files.json_lines import as_cell
-from ngramdb.files.reader import has_columns
-from ngramdb.files.records import Record, record_error
+from ngramdb.errors import InputError, option, require
 from ngramdb.results import ErrorRates
-from ngramdb.settings import StrPath
-
-References = StrPath | Mapping[Any, str] | Sequence[str]
 
 _MOST_TRIANGLES = 50_000
 _SMALLEST_SIDE = 1e-7  # where the ties of several groups coincide, halving would never end
@@ -36,23 +28,41 @@ _IMPOSSIBLE = -1e12  # stands for minus infinity, which a coefficient of 0 must 
 
 _SPACES = re.compile(r"\s\s+")
 _MARKER = re.compile(r"<\w+>|\[\w+\]")
-_BRACKETED = re.compile(r"\(.+\)")
-_DIGIT = re.compile(r"\d")
+
+
+@dataclass(frozen=True)
+class Weights:
+    """What the model's opinion and the number of words count for, beside a recogniser's score."""
+
+    lm_weight: float
+    word_bonus: float
+
+    def __post_init__(self) -> None:
+        require(
+            isinstance(self.word_bonus, Real) and math.isfinite(self.word_bonus),
+            f"{option('word_bonus')} must be a finite number",
+        )
+        finite_number(self.lm_weight, "lm_weight")
+
+    def total(self, score: Any, log10_prob: Any, words: Any) -> Any:
+        """Return a hypothesis's total, or an array of them."""
+        total = self.word_bonus * words
+        if self.lm_weight:  # 0 × −∞ is no number
+            total = total + self.lm_weight * log10_prob * math.log(10)
+        return total + score
 
 
 def error_rates(
-    scored: Scored, nbest: Nbest, references: References, weights: Weights, tune: bool
+    rows: list[tuple[int, float, float, int]],
+    texts: list[str],
+    true_texts: list[str],
+    weights: Weights,
+    tune: bool,
 ) -> ErrorRates:
-    """Return the error rates under some weights or, to `tune`, under the best ones."""
-    numbers: dict[str, int] = {}
-    names: list[Any] = []
-    rows, texts = [], []
-    for each, log10_prob in scored:
-        if (number := numbers.setdefault(each.key, len(numbers))) == len(names):
-            names.append(each.group)
-        rows.append((number, each.score, log10_prob, len(each.text.split())))
-        texts.append(each.text)
-    true_texts = _references_for(names, references, nbest)
+    """Return the error rates under some weights or, to `tune`, under the best ones.
+
+    A hypothesis has a text, and a row of its group's number, score, log10 probability and words.
+    """
     if _in_capitals(texts) != _in_capitals(true_texts):  # so one side can't show a word's case
         texts, true_texts = ([text.upper() for text in side] for side in (texts, true_texts))
     truths = list(map(_words, true_texts))
@@ -83,72 +93,6 @@ def _words(text: str) -> list[str]:
 def _in_capitals(texts: list[str]) -> bool:
     """Return whether some texts are all in capitals, apart from markers such as `<unk>`."""
     return _MARKER.sub("", " ".join(texts)).isupper()
-
-
-def _references_for(groups: list[Any], given: References, nbest: Nbest) -> list[str]:
-    """Return each group's reference. Raise InputError for a group or reference that has no mate."""
-    names = list(map(as_cell, groups))
-    found = _read(given, nbest, names) if isinstance(given, str | os.PathLike) else given
-    if isinstance(found, Mapping):
-        texts = {as_cell(name): text for name, text in found.items()}
-    else:
-        texts = dict(zip(names, found, strict=False))
-        if surplus := [n for n, text in enumerate(found, 1) if n > len(names) and text.strip()]:
-            raise InputError(f"reference {surplus[0]:,} has no group, as there are {len(names):,}")
-    if lacking := [name for name in names if name not in texts]:
-        raise InputError(f"these groups have no reference: {few(lacking)}")
-    if strays := sorted(texts.keys() - set(names)):
-        raise InputError(f"these references have no group: {few(strays)}")
-    require(all(isinstance(t, str) for t in texts.values()), f"{option('references')} must be text")
-    return [texts[name] for name in names]
-
-
-def _read(path: StrPath, nbest: Nbest, names: list[str]) -> dict[str, str] | list[str]:
-    """Return a file's references by group if it names the groups, and otherwise in order."""
-    corpus, column = read(path), nbest.group_column
-    if isinstance(nbest.rows, Corpus):
-        options = nbest.rows.options
-        corpus = varied(corpus, encoding=options.encoding, errors=options.errors)
-    if any(map(has_columns, corpus.files)):
-        if column:
-            is_headless = isinstance(nbest.rows, Corpus) and nbest.rows.options.no_header
-            if is_headless:
-                corpus, column = varied(corpus, no_header=True, text_column=("2",)), "1"
-            return _by_group(varied(corpus, keep=(column,)), column)
-        return [record.text for record in corpus]
-    lines = [record.text for record in corpus]
-    words = [line.split() for line in lines if line.split()]
-    known = set(names)
-    if words and all(_BRACKETED.fullmatch(each[-1]) and each[-1][1:-1] in known for each in words):
-        return {each[-1][1:-1]: " ".join(each[:-1]) for each in words}  # sclite's `trn`
-    first_words = [each[0] for each in words]
-    names_groups = 2 * len(known.intersection(first_words)) > min(len(lines), len(names))
-    if column and names_groups:
-        files = [replace(file, format="kaldi") for file in corpus.files]
-        return _by_group(varied(corpus, files, keep=(KALDI_ID,)), KALDI_ID)
-    for ends in first_words, [each[-1] for each in words]:
-        if _are_ids(ends):
-            raise InputError(
-                f"each line of {path} has an id, such as {ends[0]}, but the groups are named "
-                f"{few(names, 2)}; make the ids match, or leave them out"
-            )
-    return lines
-
-
-def _are_ids(words: list[str]) -> bool:
-    """Return whether several words all differ and all hold a digit, as no sentences' would."""
-    return len(set(words)) == len(words) > 2 and all(map(_DIGIT.search, words))
-
-
-def _by_group(records: Iterable[Record], column: str) -> dict[str, str]:
-    texts: dict[str, str] = {}
-    for record in records:
-        if not (name := as_cell(record.kept[column])):
-            raise record_error(record, f"the row has no {column!r} to say which group it is for")
-        if name in texts:
-            raise record_error(record, f"the group {name} has a reference already")
-        texts[name] = record.text
-    return texts
 
 
 class _Hypotheses(NamedTuple):

@@ -1,32 +1,48 @@
-"""Reading n-best lists, choosing the best hypothesis of each group, and writing those."""
+"""Reading an n-best list and its references, and choosing the best hypothesis of each group."""
 
 import json
 import math
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from numbers import Real
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import tee
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from ngramdb._util.arguments import finite_number, whole_number
-from ngramdb._util.outfiles import Guard, not_an_input, output_file
-from ngramdb.errors import InputError, ParameterError, option, require
-from ngramdb.files.corpus import Corpus, Item, paths_of, read, varied
+from ngramdb._util.arguments import whole_number
+from ngramdb._util.outfiles import not_an_input, output_file
+from ngramdb._util.progress import ProgressMeter
+from ngramdb._util.threads import batches
+from ngramdb.apps.error_rates import Weights, error_rates
+from ngramdb.apps.scoring import Scoring
+from ngramdb.batch.jobs import AddColumn, AddedColumns
+from ngramdb.batch.passes import Done, Tally, write_rows
+from ngramdb.batch.writing import is_folder
+from ngramdb.errors import InputError, ParameterError, few, option, require
+from ngramdb.files.corpus import Corpus, Item, Texts, as_many, paths_of, read, varied
 from ngramdb.files.finding import split_extension
 from ngramdb.files.json_lines import as_cell
-from ngramdb.files.records import Record, record_error
+from ngramdb.files.outputs import writer_for
+from ngramdb.files.reader import has_columns
+from ngramdb.files.records import Record, Rows, record_error
 from ngramdb.files.streams import with_lf
-from ngramdb.results import Hypothesis, Written
+from ngramdb.lm.probability import trace
+from ngramdb.results import ErrorRates, Hypothesis, ProgressCallback, Written
 from ngramdb.settings import StrPath
+from ngramdb.text.symbols import START, STOP
 
-KALDI_ID = "id"
+References = StrPath | Mapping[Any, str] | Sequence[str]
+
+_WINNERS_AT_ONCE = 2000
+_KALDI_ID = "id"
+_BRACKETED = re.compile(r"\(.+\)")
+_DIGIT = re.compile(r"\d")
 _RANK = re.compile(r"(?<=.)-\d+$")  # which ends a hypothesis's id
 _NOT_BOTH = "give either {} or {}, not both"
 
 
-class Candidate(NamedTuple):
+class _Candidate(NamedTuple):
     """One hypothesis, with the recogniser's own score and the record that it came from."""
 
     group: Any
@@ -40,62 +56,132 @@ class Candidate(NamedTuple):
         return json.dumps(self.group, sort_keys=True, default=str)
 
 
-Scored = Iterable[tuple[Candidate, float]]  # each with the model's log10 probability
-
-
-@dataclass(frozen=True)
-class Weights:
-    """What the model's opinion and the number of words count for, beside a recogniser's score."""
-
-    lm_weight: float
-    word_bonus: float
-
-    def __post_init__(self) -> None:
-        require(
-            isinstance(self.word_bonus, Real) and math.isfinite(self.word_bonus),
-            f"{option('word_bonus')} must be a finite number",
-        )
-        finite_number(self.lm_weight, "lm_weight")
-
-    def total(self, score: Any, log10_prob: Any, words: Any) -> Any:
-        """Return a hypothesis's total, or an array of them."""
-        total = self.word_bonus * words
-        if self.lm_weight:  # 0 × −∞ is no number
-            total = total + self.lm_weight * log10_prob * math.log(10)
-        return total + score
-
-
-class Winner(NamedTuple):
+class _Winner(NamedTuple):
     """The best hypothesis of a group, with its place among them all."""
 
     place: int
     record: Record
     hypothesis: Hypothesis
-    rows: int = 0  # hypotheses in the group
 
 
-def winners(scored: Scored, weights: Weights) -> Iterator[Winner]:
-    """Yield each group's best, in the order in which the groups appear. The first wins a tie."""
-    best: dict[str, Winner] = {}
-    sizes: Counter[str] = Counter()
+_Scored = Iterable[tuple[_Candidate, float]]  # each with the model's log10 probability
+
+
+class Rescoring:
+    """One n-best list, under a model and some `RescoringOptions`."""
+
+    def __init__(
+        self,
+        scoring: Scoring,
+        nbest: Texts,
+        group: str | None,
+        lm_weight: float = 1.0,
+        word_bonus: float = 0.0,
+        references: References | None = None,
+        tune: bool = False,
+        **layout: Any,
+    ) -> None:
+        require(
+            not tune or references is not None,
+            f"{option('tune', True)} needs {option('references')}",
+        )
+        self._scoring, self._references, self._tune = scoring, references, tune
+        self._nbest = _Nbest(as_many(nbest), group, **layout)
+        self._weights = Weights(lm_weight, word_bonus)
+
+    def best(self) -> list[Hypothesis] | ErrorRates:
+        """Return each group's best hypothesis or, given references, the error rates."""
+        scored = self._scored(self._nbest.candidates(False))
+        if self._references is None:
+            return [winner.hypothesis for winner in _winners(scored, self._weights)]
+        return self._error_rates(scored, self._references)
+
+    def write(
+        self, out: StrPath, add_column: AddColumn, progress: ProgressCallback | None
+    ) -> Written | ErrorRates:
+        """Write each group's best row. Return a summary or, given references, the error rates."""
+        is_text, rows = split_extension(os.fspath(out))[1] == ".txt", self._nbest.rows
+        require(not is_folder(out), "a group may span several files, so give a file to write to")
+        require(
+            not (is_text and add_column), f"a .txt file has no columns; drop {option('add_column')}"
+        )
+        added = AddedColumns.parse(add_column, {"total": "total"}, Hypothesis)
+        new_writer = None if is_text else writer_for(out)
+        inputs = *paths_of(rows), *self._nbest.cost_files, self._references
+        paths = [os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike)]
+        meter = ProgressMeter(progress, "scoring", None, "records")
+        with output_file(out, self._scoring.handle.guard(), not_an_input(paths)) as file:
+            scored = self._scored(meter.counting(self._nbest.candidates(True)))
+            weights, rates = self._weights, None
+            if self._references is not None:
+                rates = self._error_rates(scored := list(scored), self._references)
+                weights = Weights(rates.lm_weight, rates.word_bonus)
+            best = _winners(scored, weights)
+            if new_writer:
+                tally = write_rows(_in_order(best), added, "total", rows, new_writer, file)
+            else:
+                file.writelines(map(_kaldi_line, best))
+                tally = Tally(kept=len(best))
+        return rates or replace(tally, records=meter.done).summary(out)
+
+    def _scored(self, candidates: Iterable[_Candidate]) -> _Scored:
+        """Yield each hypothesis with its log10 probability, all under one commit of the model."""
+        originals, copies = tee(candidates)
+        with self._scoring.handle.pinned() as pinned:
+            with pinned.open() as model:
+                (empty,) = trace(model, [STOP], [START])
+            scores = replace(self._scoring, handle=pinned).scores((c.text for c in copies), False)
+            for each, score in zip(originals, scores, strict=True):
+                yield each, empty.log10_prob if score.log10_prob is None else score.log10_prob
+
+    def _error_rates(self, scored: _Scored, references: References) -> ErrorRates:
+        numbers: dict[str, int] = {}
+        names: list[Any] = []
+        rows, texts = [], []
+        for each, log10_prob in scored:
+            if (number := numbers.setdefault(each.key, len(numbers))) == len(names):
+                names.append(each.group)
+            rows.append((number, each.score, log10_prob, len(each.text.split())))
+            texts.append(each.text)
+        true_texts = _references_for(names, references, self._nbest)
+        return error_rates(rows, texts, true_texts, self._weights, self._tune)
+
+
+def _winners(scored: _Scored, weights: Weights) -> list[_Winner]:
+    """Return each group's best, in the order in which the groups appear. The first wins a tie."""
+    best: dict[str, _Winner] = {}
     for place, (each, log10_prob) in enumerate(scored):
         key, total = each.key, weights.total(each.score, log10_prob, len(each.text.split()))
-        sizes[key] += 1
         if key not in best or total > best[key].hypothesis.total:
             hypothesis = Hypothesis(each.group, each.text, total, log10_prob, each.record.line)
-            best[key] = Winner(place, each.record, hypothesis)
-    yield from (winner._replace(rows=sizes[key]) for key, winner in best.items())
+            best[key] = _Winner(place, each.record, hypothesis)
+    return list(best.values())
+
+
+def _in_order(winners: list[_Winner]) -> Iterator[Done]:
+    """Yield the winners' rows in batches, in the order of the list."""
+    for some in batches(sorted(winners, key=attrgetter("place")), lambda _: 1, _WINNERS_AT_ONCE):
+        _, records, hypotheses = zip(*some, strict=True)
+        yield Done([*Rows.of(records)], hypotheses, None)
+
+
+def _kaldi_line(winner: _Winner) -> bytes:
+    name = as_cell(winner.hypothesis.group)
+    if name.split() != [name]:
+        cause = f"a Kaldi id can't hold white space, as {name!r} does; write a table"
+        raise record_error(winner.record, cause)
+    return f"{' '.join([name, *winner.hypothesis.text.split()])}\n".encode()
 
 
 @dataclass(frozen=True)
-class Nbest:
+class _Nbest:
     """An n-best list, and the arguments of `Model.rescore` that say how it is laid out."""
 
     rows: Iterable[Item]
     group: str | None
-    group_size: int | None
-    score_column: str | None
-    costs: StrPath | Sequence[StrPath] | None
+    group_size: int | None = None
+    score_column: str | None = None
+    costs: StrPath | Sequence[StrPath] | None = None
 
     def __post_init__(self) -> None:
         if self.group_size is not None:
@@ -116,9 +202,9 @@ class Nbest:
     @property
     def group_column(self) -> str | None:
         """Return the column that names the groups, if they aren't just numbered from 1."""
-        return KALDI_ID if self.is_kaldi and not (self.group or self.group_size) else self.group
+        return _KALDI_ID if self.is_kaldi and not (self.group or self.group_size) else self.group
 
-    def candidates(self, whole_rows: bool) -> Iterator[Candidate]:
+    def candidates(self, whole_rows: bool) -> Iterator[_Candidate]:
         """Yield each hypothesis, or raise InputError for one that lacks a group or a score."""
         costs, number = [(path, _read_costs(path)) for path in self.cost_files], 0
         text_column = None  # the one column that the text comes from, which may hold lists
@@ -128,13 +214,13 @@ class Nbest:
             items = record.kept.get(text_column or "")
             if items is None and "." in (text_column or "") and text_column in record.kept:
                 # Its list is empty, so the recogniser heard nothing.
-                yield Candidate(self._group_of(record, number, True), "", 0.0, record)
+                yield _Candidate(self._group_of(record, number, True), "", 0.0, record)
                 continue
             group = self._group_of(record, number, isinstance(items, list))
             texts = list(map(_item_text, items)) if isinstance(items, list) else [record.text]
             scores = self._scores(record, costs, len(texts))
             for text, score in zip(texts, scores, strict=True):
-                yield Candidate(group, text, score, record)
+                yield _Candidate(group, text, score, record)
         if self.group_size and number % self.group_size:
             raise InputError(
                 f"the list has {number:,} rows, which is no multiple of "
@@ -144,7 +230,7 @@ class Nbest:
     def _records(self, text_column: str | None, whole_rows: bool) -> Iterator[Record]:
         rows = self.rows
         if isinstance(rows, Corpus):
-            named = self.group_column, self.score_column, self.cost_files and KALDI_ID
+            named = self.group_column, self.score_column, self.cost_files and _KALDI_ID
             keep = tuple(dict.fromkeys(map(str, filter(None, named))))
             if any(file.format in ("jsonl", "parquet", "arrow", "frame") for file in rows.files):
                 keep += (text_column,) if text_column and text_column not in keep else ()
@@ -174,7 +260,7 @@ class Nbest:
         self, record: Record, costs: list[tuple[StrPath, dict[str, float]]], size: int
     ) -> list[float]:
         """Return the recogniser's score for each of a row's hypotheses."""
-        column = KALDI_ID if costs else self.score_column
+        column = _KALDI_ID if costs else self.score_column
         if column is None:
             return [0.0] * size
         given = record.kept.get(column)
@@ -196,8 +282,8 @@ def _item_text(item: Any) -> str:
 def _read_costs(path: StrPath) -> dict[str, float]:
     """Return the cost of each id, from a file with an id and a number on each line."""
     costs: dict[str, float] = {}
-    for record in read(path, format="kaldi", keep=KALDI_ID):
-        if (id := record.kept[KALDI_ID]) in costs:
+    for record in read(path, format="kaldi", keep=_KALDI_ID):
+        if (id := record.kept[_KALDI_ID]) in costs:
             raise record_error(record, f"{id!r} has a cost already")
         costs[id] = -_number(record, "the cost", record.text, sign=-1)
     return costs
@@ -214,27 +300,67 @@ def _number(record: Record, what: str, value: Any, sign: int = 1) -> float:
     return number
 
 
-def is_transcript(out: StrPath) -> bool:
-    """Return whether an output's name asks for Kaldi's lines, and not for a table."""
-    return split_extension(os.fspath(out))[1] == ".txt"
+def _references_for(groups: list[Any], given: References, nbest: _Nbest) -> list[str]:
+    """Return each group's reference. Raise InputError for a group or reference that has no mate."""
+    names = list(map(as_cell, groups))
+    found = _read_references(given, nbest, names) if isinstance(given, str | os.PathLike) else given
+    if isinstance(found, Mapping):
+        texts = {as_cell(name): text for name, text in found.items()}
+    else:
+        texts = dict(zip(names, found, strict=False))
+        if surplus := [n for n, text in enumerate(found, 1) if n > len(names) and text.strip()]:
+            raise InputError(f"reference {surplus[0]:,} has no group, as there are {len(names):,}")
+    if lacking := [name for name in names if name not in texts]:
+        raise InputError(f"these groups have no reference: {few(lacking)}")
+    if strays := sorted(texts.keys() - set(names)):
+        raise InputError(f"these references have no group: {few(strays)}")
+    require(all(isinstance(t, str) for t in texts.values()), f"{option('references')} must be text")
+    return [texts[name] for name in names]
 
 
-def write_transcript(
-    winners: Iterable[Winner],
-    nbest: Iterable[Item],
-    out: StrPath,
-    guards: Iterable[Guard],
-    add_column: object,
-) -> Written:
-    """Write a line for each group, in the order of the groups. They are found only if need be."""
-    require(not add_column, f"a .txt file has no columns; drop {option('add_column')}")
-    hypotheses = groups = 0
-    with output_file(out, *guards, not_an_input(paths_of(nbest))) as file:
-        for each in winners:
-            name = as_cell(each.hypothesis.group)
-            if name.split() != [name]:
-                cause = f"a Kaldi id can't hold white space, as {name!r} does; write a table"
-                raise record_error(each.record, cause)
-            file.write(f"{' '.join([name, *each.hypothesis.text.split()])}\n".encode())
-            hypotheses, groups = hypotheses + each.rows, groups + 1
-    return Written(os.fspath(out), hypotheses, groups)
+def _read_references(path: StrPath, nbest: _Nbest, names: list[str]) -> dict[str, str] | list[str]:
+    """Return a file's references by group if it names the groups, and otherwise in order."""
+    corpus, column = read(path), nbest.group_column
+    if isinstance(nbest.rows, Corpus):
+        options = nbest.rows.options
+        corpus = varied(corpus, encoding=options.encoding, errors=options.errors)
+    if any(map(has_columns, corpus.files)):
+        if column:
+            is_headless = isinstance(nbest.rows, Corpus) and nbest.rows.options.no_header
+            if is_headless:
+                corpus, column = varied(corpus, no_header=True, text_column=("2",)), "1"
+            return _by_group(varied(corpus, keep=(column,)), column)
+        return [record.text for record in corpus]
+    lines = [record.text for record in corpus]
+    words = [line.split() for line in lines if line.split()]
+    known = set(names)
+    if words and all(_BRACKETED.fullmatch(each[-1]) and each[-1][1:-1] in known for each in words):
+        return {each[-1][1:-1]: " ".join(each[:-1]) for each in words}  # sclite's `trn`
+    first_words = [each[0] for each in words]
+    names_groups = 2 * len(known.intersection(first_words)) > min(len(lines), len(names))
+    if column and names_groups:
+        files = [replace(file, format="kaldi") for file in corpus.files]
+        return _by_group(varied(corpus, files, keep=(_KALDI_ID,)), _KALDI_ID)
+    for ends in first_words, [each[-1] for each in words]:
+        if _are_ids(ends):
+            raise InputError(
+                f"each line of {path} has an id, such as {ends[0]}, but the groups are named "
+                f"{few(names, 2)}; make the ids match, or leave them out"
+            )
+    return lines
+
+
+def _are_ids(words: list[str]) -> bool:
+    """Return whether several words all differ and all hold a digit, as no sentences' would."""
+    return len(set(words)) == len(words) > 2 and all(map(_DIGIT.search, words))
+
+
+def _by_group(records: Iterable[Record], column: str) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for record in records:
+        if not (name := as_cell(record.kept[column])):
+            raise record_error(record, f"the row has no {column!r} to say which group it is for")
+        if name in texts:
+            raise record_error(record, f"the group {name} has a reference already")
+        texts[name] = record.text
+    return texts

@@ -32,7 +32,15 @@ from ngramdb._util.outfiles import (
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.workers import Workers, start_workers
 from ngramdb.batch.jobs import Job, Started, Task
-from ngramdb.batch.passes import Ranking, Report, Tally, ranked, results_of, whole_rows, write_rows
+from ngramdb.batch.passes import (
+    Report,
+    RowRanking,
+    Tally,
+    ranked,
+    results_of,
+    whole_rows,
+    write_rows,
+)
 from ngramdb.db.writer import writers_turn
 from ngramdb.errors import (
     InputError,
@@ -210,7 +218,7 @@ class Outcome:
 
     name: str
     tally: Tally | None = None
-    ranking: Ranking | None = None
+    ranking: RowRanking | None = None
     input: FileState = _UNREADABLE
     output: FileState = _UNREADABLE
     error: str | None = None
@@ -339,7 +347,7 @@ class _Run:
     def with_choices(self, shards: list[Shard], unfinished: list[Shard]) -> list[Shard]:
         """Rank the rows of all the shards, and return the unfinished ones with their best rows."""
         assert self._job.best
-        ranking, places = Ranking(), {shard.name: n for n, shard in enumerate(shards)}
+        ranking, places = RowRanking(), {shard.name: n for n, shard in enumerate(shards)}
         for outcome in self._outcomes(shards, self._job.stage):
             if outcome.ranking and outcome.tally:
                 # Ties go to the earlier file, whichever was finished first.

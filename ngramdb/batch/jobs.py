@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
-from itertools import chain, compress, repeat
+from itertools import chain, repeat
 from types import NoneType, UnionType
 from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
@@ -82,19 +82,6 @@ class Band:
 def run(task: Task[Result], items: Iterable[Item]) -> Iterator[Result]:
     """Return a lazy iterator of each item's result, in order."""
     return chain.from_iterable(results for _, results in run_batches(task, items))
-
-
-def run_within(task: Task[Result], items: Iterable[Item], band: Band) -> Iterator[Result | None]:
-    """Yield each item's result if that is within a band, and otherwise None."""
-    for _, results in run_batches(task, items):
-        for result, passes in zip(results, band.mask(results), strict=True):
-            yield result if passes else None
-
-
-def passing(task: Task[Any], items: Iterable[Item], band: Band) -> Iterator[Item]:
-    """Yield the items whose results are within a band."""
-    for batch, results in run_batches(task, items):
-        yield from compress(batch, band.mask(results))
 
 
 def run_batches(

@@ -78,7 +78,7 @@ class Tally:
         return Written(os.fspath(out), *figures)
 
 
-class Ranking:
+class RowRanking:
     """A value for each of some rows, kept on disk. Higher is better, and NaN is never chosen."""
 
     def __init__(self) -> None:
@@ -96,7 +96,7 @@ class Ranking:
         keys[np.isnan(values)] = _UNRANKED
         self._extents.append((0, *self._spool.append(keys.tobytes())))
 
-    def insert(self, other: "Ranking", place: int) -> None:
+    def insert(self, other: "RowRanking", place: int) -> None:
         """Add all the rows of another ranking, to come after those with a lower `place`."""
         self._extents += ((place, *self._spool.append(keys.tobytes())) for keys in other._blocks())
 
@@ -194,9 +194,9 @@ def results_of(
     return overlapped(finished, masked(), task.jobs)
 
 
-def ranked(job: Job, done: Iterable[Done]) -> tuple[Ranking, Tally]:
+def ranked(job: Job, done: Iterable[Done]) -> tuple[RowRanking, Tally]:
     """Return the ranking of some rows by their results, and a tally that has none kept."""
-    ranking, tally = Ranking(), Tally()
+    ranking, tally = RowRanking(), Tally()
     for each in done:
         values = np.array(column_of(each.results, job.ranked_by), float)
         values *= -1 if job.ranked_by == "perplexity" else 1
@@ -249,12 +249,8 @@ def _picked(
 ) -> Iterator[tuple[Rows, int, Sequence[int]]]:
     """Yield each part of a batch with its start in the batch, and its places that a mask picks."""
     for rows, start in zip(batch, accumulate(map(len, batch), initial=0), strict=False):
-        places = range(len(rows))
-        yield (
-            rows,
-            start,
-            list(compress(places, mask[start : start + len(rows)])) if mask else places,
-        )
+        places, stop = range(len(rows)), start + len(rows)
+        yield rows, start, list(compress(places, mask[start:stop])) if mask else places
 
 
 def _stated_columns(many: Iterable[Item]) -> list[Rows]:

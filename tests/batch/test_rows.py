@@ -17,7 +17,7 @@ from xopen import xopen
 
 import ngramdb
 from ngramdb.batch.jobs import AddedColumns
-from ngramdb.batch.passes import Done, Ranking, Tally
+from ngramdb.batch.passes import Done, RowRanking, Tally
 
 TEXTS = ["teh cat sat", "a dog ran home", "rates rose", ""]
 
@@ -92,7 +92,7 @@ numbers = st.floats(-1e9, 1e9) | st.sampled_from([0.0, -0.0, 1.5, math.inf, math
 
 @given(st.lists(st.lists(numbers, max_size=9), max_size=4), st.integers(0, 20))
 def test_the_best_rows_are_those_of_a_stable_sort(blocks, number):
-    ranking, values = Ranking(), [value for block in blocks for value in block]
+    ranking, values = RowRanking(), [value for block in blocks for value in block]
     for block in blocks:
         ranking.add(np.array(block, float))
     ranked = sorted((-value, n) for n, value in enumerate(values) if not math.isnan(value))

@@ -9,8 +9,8 @@ from helpers import ROOT
 
 # A module may import from its own layer, and from those after it.
 LAYERS = [
-    "__main__", "cli", "server", "compat", "__init__", "store", "model", "batch",
-    "apps", "ingest", "lm", "db", "documents", "modelfiles", "lm.smoothing", "files", "text",
+    "__main__", "cli", "server", "compat", "__init__", "store", "model", "apps",
+    "batch", "ingest", "lm", "db", "documents", "modelfiles", "lm.smoothing", "files", "text",
     "_util", "settings", "results", "limits", "errors",
 ]  # fmt: skip
 POSIX_ONLY = {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}

@@ -8,21 +8,21 @@ import numpy as np
 
 from ngramdb._util.arguments import one_of, whole_number
 from ngramdb._util.arrays import Array
-from ngramdb.apps.search.frequencies import (
+from ngramdb.apps.search.pattern import Hits, Query
+from ngramdb.apps.search.scan import REACH, Scope, TextScan
+from ngramdb.apps.search.tally import (
     NgramFilter,
-    Tally,
+    NgramTally,
     TopNgrams,
     WordCounts,
     text_ngrams,
     within_sentence,
 )
-from ngramdb.apps.search.pattern import Hits, Query, Sought
-from ngramdb.apps.search.scan import REACH, TextScan
 from ngramdb.db.counts import common_bigrams, common_tokens, is_only_text
 from ngramdb.db.lookup import ModelRow
 from ngramdb.errors import option, require
 from ngramdb.results import Collocation
-from ngramdb.settings import MEASURES, SIDES
+from ngramdb.settings import MEASURES, SIDES, Words
 from ngramdb.text.symbols import START, STOP, STOP_ID
 
 
@@ -38,7 +38,7 @@ class _Pairs(NamedTuple):
 
 
 def collocations(
-    scan: TextScan,
+    scope: Scope,
     word: str | None,
     k: int,
     window: int,
@@ -47,7 +47,7 @@ def collocations(
     min_count: int,
     regex: bool,
     ignore_case: bool,
-    filter: NgramFilter,
+    stopwords: Words | None,
 ) -> list[Collocation]:
     """Return a pattern's k best collocates or, without one, the best pairs of adjacent words."""
     one_of(measure, "measure", MEASURES)
@@ -55,20 +55,20 @@ def collocations(
     window = whole_number(window, "window", 1, REACH)
     min_count = max(whole_number(min_count, "min_count", 0), 1)
     words = WordCounts(ignore_case)
-    top = TopNgrams(k, words, filter)
-    if word is None:
-        require(side == "both", f"{option('side')} needs a pattern to be on one side of")
-        blocks = _adjacent(scan, words, min_count)
-    else:
-        require(
-            word.strip() not in (START, STOP), f"{word!r} is not one word, or a pattern of words"
-        )
-        # Alone, a star can only be meant as the character.
-        query = Sought(r"\*" if word == "*" else word, regex, ignore_case).query(scan)
-        left, right = window * (side != "right"), window * (side != "left")
-        blocks = _neighbours(scan, words, query, left, right, min_count)
-    for pairs in blocks:
-        top.add(pairs.ngrams, _association(measure, pairs), pairs.together)
+    with scope.scan() as scan:
+        top = TopNgrams(k, words, NgramFilter.of(True, stopwords, scan.snapshot.tokenizer))
+        if word is None:
+            require(side == "both", f"{option('side')} needs a pattern to be on one side of")
+            blocks = _adjacent(scan, words, min_count)
+        else:
+            is_marker = word.strip() in (START, STOP)
+            require(not is_marker, f"{word!r} is not one word, or a pattern of words")
+            # Alone, a star can only be meant as the character.
+            query = Query.of(scan, r"\*" if word == "*" else word, regex, ignore_case)
+            left, right = window * (side != "right"), window * (side != "left")
+            blocks = _neighbours(scan, words, query, left, right, min_count)
+        for pairs in blocks:
+            top.add(pairs.ngrams, _association(measure, pairs), pairs.together)
     return [Collocation(ngram, int(count), score) for ngram, (score, count) in top.best()]
 
 
@@ -114,7 +114,7 @@ def _adjacent(scan: TextScan, words: WordCounts, min_count: int) -> Iterator[_Pa
     if model and is_only_text(snapshot, model):
         yield from _counted_pairs(scan, model, words, min_count)
         return
-    with closing(Tally(2, scan.counting)) as tally:
+    with closing(NgramTally(2, scan.counting)) as tally:
         tally.add(text_ngrams(scan, scan.chosen, 2, words, with_documents=False))
         for block in tally.blocks():
             rows = block.where((block.values[1] >= min_count) & within_sentence(block.keys))

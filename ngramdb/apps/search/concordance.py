@@ -20,11 +20,12 @@ from ngramdb._util.progress import check_deadline
 from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.spool import Spool, Workspace
 from ngramdb._util.threads import batches
-from ngramdb.apps.search.frequencies import WordCounts, text_order
 from ngramdb.apps.search.groups import frequencies, plot
-from ngramdb.apps.search.pattern import Hits, Query, Sought
-from ngramdb.apps.search.scan import REACH, OpenScan, TextScan, places_at
+from ngramdb.apps.search.pattern import Hits, Query
+from ngramdb.apps.search.scan import REACH, Scope, TextScan, places_at
+from ngramdb.apps.search.tally import WordCounts, text_order
 from ngramdb.apps.search.top import top_matches
+from ngramdb.db.database import store_guard
 from ngramdb.db.selection import field_columns
 from ngramdb.db.sources import StoredContents
 from ngramdb.db.user_sql import Condition
@@ -38,29 +39,49 @@ from ngramdb.settings import SORTS, StrPath
 from ngramdb.text.chunks import END
 from ngramdb.text.normalizing import folded
 from ngramdb.text.symbols import STOP_ID
+from ngramdb.text.tokenizer import Text
 
 Block = TypeVar("Block", Hits, Array)
+Found = list[Match] | Iterator[Match] | list[NgramCount] | list[Frequency] | Written | int
 
 _LINES_AT_ONCE = 2_000
 _LINE_TOKENS = 20  # what a line weighs beside its tokens
 _MAX_AROUND = 10_000
 _NO_END = 1 << 62
 _FIELDS_OF = attrgetter(*(field.name for field in fields(Match)))
+_BREAK = re.compile(r"\r\n|[\t\r\n]")
+_WORDING = "original_left", "original_match", "original_right"
+_EXAMPLES = {  # which give an empty table its columns
+    Match: Match("", "", 0, "", "", "", 0, 0, {}, ("", "", "")),
+    NgramCount: NgramCount("", 0),
+    Frequency: Frequency("", 0, 0, 0, 0.0),
+}
 
 
 @dataclass(frozen=True)
-class Page:
-    """The arguments of `Store.search` that choose and shape the results. `k` is None for all."""
+class Search:
+    """The arguments of `Store.search` that say what to look for, and what to make of it."""
 
+    pattern: Text
+    regex: bool
+    ignore_case: bool
+    near: str | None
+    window: int
     k: int | None
     skip: int
+    all: bool
     sort: str | None
     seed: int | None
     width: int
     around: int | None
+    count: bool
+    top: bool
+    by: str | None
+    out: StrPath | None
+    plot: StrPath | None
 
     def __post_init__(self) -> None:
-        whole_number(1 if self.k is None else self.k, "k")
+        whole_number(1 if self.all or self.k is None else self.k, "k")
         whole_number(self.skip, "skip", 0, _NO_END)
         whole_number(self.seed or 0, "seed", 0)
         whole_number(self.width, "width", 0, REACH)
@@ -71,33 +92,108 @@ class Page:
             self.seed is None or self.sort == "random",
             f"{option('seed')} goes with {option('sort', 'random')}",
         )
+        for rivals in ("count", "top", "by"), ("count", "out"):
+            given = [option(name) for name in rivals if getattr(self, name)]
+            require(len(given) < 2, f"give {' or '.join(given[:2])}, not both")
+        require(
+            not (self.sort and (self.count or self.top or self.by)),
+            f"{option('sort')} orders concordance lines, and these results are counts",
+        )
+        if self.plot is not None:
+            require(self.by, f"{option('plot')} draws frequencies, so give {option('by')} too")
+            chart_format(self.plot)  # to refuse it before the work is done
+
+    @property
+    def gives_all(self) -> bool:
+        return bool(self.all or (self.out and self.k is None))
 
     @property
     def stop(self) -> int:
-        return _NO_END if self.k is None else min(self.skip + self.k, _NO_END)
+        return _NO_END if self.gives_all else min(self.skip + (self.k or 20), _NO_END)
+
+    def run(self, scope: Scope) -> Found:
+        """Return the results, or write them to `out`. All of a concordance comes lazily."""
+        by = None if self.by is None else Condition.grouping(self.by)
+        kind = Frequency if by else NgramCount if self.top else Match
+        if kind is Match and self.all and not (self.count or self.out):
+            return self._streamed(scope)
+        with scope.scan(by) as scan:
+            query, guard = self._query(scan), store_guard(scope.database)
+            if self.count:
+                return sum(map(len, query.hits(scan)))
+            results: Iterable[Any]
+            if by:
+                results = self._frequencies(scan, query, by, guard)
+            elif self.top:
+                results = top_matches(scan, query, self.skip, self.stop, self.ignore_case)
+            else:
+                results = _concordance(scan, query, self)
+            return _write(scan, results, kind, self.out, guard) if self.out else [*results]
+
+    def _query(self, scan: TextScan) -> Query:
+        return Query.of(scan, self.pattern, self.regex, self.ignore_case, self.near, self.window)
+
+    def _streamed(self, scope: Scope) -> Iterator[Match]:
+        with scope.scan() as scan:
+            yield from _concordance(scan, self._query(scan), self)
+
+    def _frequencies(
+        self, scan: TextScan, query: Query, by: Condition, guard: Guard
+    ) -> list[Frequency]:
+        """Return the frequency in each group, and draw any chart."""
+        if self.plot is None:
+            return frequencies(scan, query, by)
+        text = self.pattern if isinstance(self.pattern, str) else " ".join(map(str, self.pattern))
+        title = text if self.near is None else f"{text} near {self.near}"
+        with output_file(self.plot, guard) as file:
+            plot(groups := frequencies(scan, query, by), title, by.given, file, self.plot)
+        return groups
 
 
-def concordance(scan: TextScan, query: Query, page: Page) -> Iterator[Match]:
+def _write(
+    scan: TextScan, results: Iterable[Any], kind: type, out: StrPath, guard: Guard
+) -> Written:
+    """Write results of one kind to a table. Matches get a column for each field."""
+    writer_for(out)  # a name without a format is refused before any work is done
+    columns = field_columns(scan.chosen, list(match_cells(Match("", "", 0, "", "", ""))))
+    is_tsv = split_extension(os.fspath(out))[1] == ".tsv"
+
+    def row_of(result: Any) -> Row:
+        if kind is not Match:
+            return fields_of(result)
+        cells = match_cells(result)
+        fields = cells.pop("fields") or {}
+        if is_tsv:  # which can't hold a tab or a line break
+            cells |= {name: _BREAK.sub(" ", cells[name] or "") for name in _WORDING}
+        wording = {name: cells.pop(name) for name in _WORDING}
+        return cells | {columns.get(name, name): value for name, value in fields.items()} | wording
+
+    with output_file(out, guard) as file:
+        written = write_dictionaries(map(row_of, results), row_of(_EXAMPLES[kind]), out, file)
+    return Written(os.fspath(out), written, written)
+
+
+def _concordance(scan: TextScan, query: Query, search: Search) -> Iterator[Match]:
     """Yield a page of a query's matches, by source name and position unless it is sorted.
 
     The matches are numbered from 0 in the order of the text, in which their lines are made.
     """
-    if page.sort is None:
-        found = _up_to(query.hits(scan), page.stop)
-        parts = (hits.where(slice(max(page.skip - n, 0), page.stop - n)) for n, hits in found)
-        yield from _lines(scan, parts, page)
+    if search.sort is None:
+        found = _up_to(query.hits(scan), search.stop)
+        parts = (hits.where(slice(max(search.skip - n, 0), search.stop - n)) for n, hits in found)
+        yield from _lines(scan, parts, search)
         return
-    order = _up_to(_sorted_numbers(scan, query, page), page.stop)
-    blocks = (block[max(page.skip - n, 0) : page.stop - n] for n, block in order)
-    if page.k is None:
-        yield from _reordered(scan, _lines(scan, query.hits(scan), page), blocks)
+    order = _up_to(_sorted_numbers(scan, query, search), search.stop)
+    blocks = (block[max(search.skip - n, 0) : search.stop - n] for n, block in order)
+    if search.gives_all:
+        yield from _reordered(scan, _lines(scan, query.hits(scan), search), blocks)
     elif len(numbers := np.concatenate([np.empty(0, np.int64), *blocks])):
         wanted = np.sort(numbers)
         parts = (
             hits.where(wanted[slice(*wanted.searchsorted([n, n + len(hits)]))] - n)
             for n, hits in _up_to(query.hits(scan), wanted[-1] + 1)
         )
-        lines = list(_lines(scan, parts, page))
+        lines = list(_lines(scan, parts, search))
         yield from (lines[place] for place in wanted.searchsorted(numbers).tolist())
 
 
@@ -111,10 +207,10 @@ def _up_to(blocks: Generator[Block, None, None], stop: int) -> Iterator[tuple[in
                 return
 
 
-def _sorted_numbers(scan: TextScan, query: Query, page: Page) -> Generator[Array, None, None]:
+def _sorted_numbers(scan: TextScan, query: Query, search: Search) -> Generator[Array, None, None]:
     """Yield the matches' numbers in sorted order, in blocks. Ties go by position."""
-    sort, chance, done = str(page.sort), np.random.default_rng(page.seed or 0), 0
-    size = {"random": 1, "match": query.pattern.length}.get(sort, max(page.width, 1))
+    sort, chance, done = str(search.sort), np.random.default_rng(search.seed or 0), 0
+    size = {"random": 1, "match": query.pattern.length}.get(sort, max(search.width, 1))
     random = (chance.random((1, len(hits))) * (1 << 31) for hits in query.hits(scan))
     # Half a batch, since the text is cached beside it.
     sorter = Sorter(
@@ -158,9 +254,9 @@ def _reordered(scan: TextScan, lines: Iterable[Match], blocks: Iterable[Array]) 
                 yield Match(*pickle.loads(spool.read(start, stop - start)))  # this job wrote it
 
 
-def _lines(scan: TextScan, found: Iterable[Hits], page: Page) -> Iterator[Match]:
+def _lines(scan: TextScan, found: Iterable[Hits], search: Search) -> Iterator[Match]:
     """Yield the line for each match."""
-    weight = 2 * page.width + (page.around or 0) + _LINE_TOKENS
+    weight = 2 * search.width + (search.around or 0) + _LINE_TOKENS
     for source, of_source in groupby(filter(None, found), attrgetter("source")):
         contents = StoredContents(scan.snapshot, source)
         documents, quoter = _Documents(contents), _quoter(scan, contents)
@@ -168,13 +264,13 @@ def _lines(scan: TextScan, found: Iterable[Hits], page: Page) -> Iterator[Match]
         is_text_file = source.documents == 1 and (source.is_whole or format == "text")
         for hits in (part for each in of_source for part in each.in_parts(each.length + weight)):
             check_deadline()
-            left, right = (hits.context(side, page.width) for side in ("left", "right"))
+            left, right = (hits.context(side, search.width) for side in ("left", "right"))
             sentences = hits.segment.sentences(hits.firsts)
             holders, bounds = documents.holding(sentences)
             numbers, lines, own_fields = zip(*places_at(contents, holders), strict=True)
             originals: Iterable[Any] = [None] * len(hits)
             if quoter:
-                originals, own_lines = _quoted(quoter, hits, left, right, bounds, page.around)
+                originals, own_lines = _quoted(quoter, hits, left, right, bounds, search.around)
                 lines = own_lines.tolist() if is_text_file else lines
             tokens = hits.segment.words[1:-1].decode(errors="replace").split(" ")
             join = scan.snapshot.tokenizer.join
@@ -236,90 +332,3 @@ def _quoted(
     found = [(text[a:b], text[b:c], text[c:d]) for a, b, c, d in (cuts - offset).T.tolist()]
     has_wording = (low < high).tolist()  # which a list of tokens lacks
     return [each if has else None for each, has in zip(found, has_wording, strict=True)], lines[1]
-
-
-Found = list[Match] | Iterator[Match] | list[NgramCount] | list[Frequency] | Written | int
-
-_BREAK = re.compile(r"\r\n|[\t\r\n]")
-_WORDING = "original_left", "original_match", "original_right"
-_EXAMPLES = {  # which give an empty table its columns
-    Match: Match("", "", 0, "", "", "", 0, 0, {}, ("", "", "")),
-    NgramCount: NgramCount("", 0),
-    Frequency: Frequency("", 0, 0, 0, 0.0),
-}
-
-
-@dataclass(frozen=True)
-class Search:
-    """The arguments of `Store.search` that say what to look for, and what to make of it."""
-
-    sought: Sought
-    page: Page
-    count: bool
-    top: bool
-    by: Condition | None
-    out: StrPath | None
-    plot: StrPath | None
-
-    def __post_init__(self) -> None:
-        for rivals in ("count", "top", "by"), ("count", "out"):
-            given = [option(name) for name in rivals if getattr(self, name)]
-            require(len(given) < 2, f"give {' or '.join(given[:2])}, not both")
-        require(
-            not (self.page.sort and (self.count or self.top or self.by)),
-            f"{option('sort')} orders concordance lines, and these results are counts",
-        )
-        if self.plot is not None:
-            require(self.by, f"{option('plot')} draws frequencies, so give {option('by')} too")
-            chart_format(self.plot)  # to refuse it before the work is done
-
-    def run(self, open_scan: OpenScan, guard: Guard) -> Found:
-        """Return the results, or write them to `out`. All of a concordance comes lazily."""
-        kind = Frequency if self.by else NgramCount if self.top else Match
-        if kind is Match and self.page.k is None and not (self.count or self.out):
-            return self._streamed(open_scan)
-        with open_scan() as scan:
-            query = self.sought.query(scan)
-            if self.count:
-                return sum(map(len, query.hits(scan)))
-            results = self._results(scan, query, guard)
-            return _write(scan, results, kind, self.out, guard) if self.out else [*results]
-
-    def _streamed(self, open_scan: OpenScan) -> Iterator[Match]:
-        with open_scan() as scan:
-            yield from concordance(scan, self.sought.query(scan), self.page)
-
-    def _results(self, scan: TextScan, query: Query, guard: Guard) -> Iterable[Any]:
-        if self.top:
-            return top_matches(scan, query, self.page.skip, self.page.stop, self.sought.ignore_case)
-        if not self.by:
-            return concordance(scan, query, self.page)
-        if self.plot is None:
-            return frequencies(scan, query, self.by)
-        with output_file(self.plot, guard) as file:
-            groups = frequencies(scan, query, self.by)
-            plot(groups, self.sought.title, self.by.given, file, self.plot)
-        return groups
-
-
-def _write(
-    scan: TextScan, results: Iterable[Any], kind: type, out: StrPath, guard: Guard
-) -> Written:
-    """Write results of one kind to a table. Matches get a column for each field."""
-    writer_for(out)  # a name without a format is refused before any work is done
-    columns = field_columns(scan.chosen, list(match_cells(Match("", "", 0, "", "", ""))))
-    is_tsv = split_extension(os.fspath(out))[1] == ".tsv"
-
-    def row_of(result: Any) -> Row:
-        if kind is not Match:
-            return fields_of(result)
-        cells = match_cells(result)
-        fields = cells.pop("fields") or {}
-        if is_tsv:  # which can't hold a tab or a line break
-            cells |= {name: _BREAK.sub(" ", cells[name] or "") for name in _WORDING}
-        wording = {name: cells.pop(name) for name in _WORDING}
-        return cells | {columns.get(name, name): value for name, value in fields.items()} | wording
-
-    with output_file(out, guard) as file:
-        written = write_dictionaries(map(row_of, results), row_of(_EXAMPLES[kind]), out, file)
-    return Written(os.fspath(out), written, written)

@@ -1,7 +1,8 @@
 """Finding keywords: the n-grams typical of some text, after Rayson and Garside (2000)."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,15 +11,15 @@ from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array
 from ngramdb._util.sorter import KeyedRows
 from ngramdb.apps.search.collocations import weighted_logs
-from ngramdb.apps.search.frequencies import (
+from ngramdb.apps.search.scan import Scope, TextScan
+from ngramdb.apps.search.tally import (
     NgramFilter,
-    Tally,
+    NgramTally,
     TopNgrams,
     WordCounts,
     text_ngrams,
     within_sentence,
 )
-from ngramdb.apps.search.scan import Models, TextScan
 from ngramdb.db.selection import Selected, contents_of, counted_once
 from ngramdb.db.sources import unpacked
 from ngramdb.db.user_sql import Condition
@@ -26,7 +27,7 @@ from ngramdb.errors import ModelError, holding_warnings, option, require
 from ngramdb.files.corpus import read
 from ngramdb.files.count_lists import CountsReader
 from ngramdb.results import Keyword
-from ngramdb.settings import MAX_ORDER, StrPath
+from ngramdb.settings import MAX_ORDER, Bindings, Models, StrPath, Words
 from ngramdb.text.chunks import Chunk
 from ngramdb.text.normalizing import lowered
 from ngramdb.text.symbols import RESERVED, is_word
@@ -36,35 +37,55 @@ _Lists = Callable[[], Iterator[Chunk]]  # reads some count lists
 
 
 def keywords(
-    scan: TextScan,
-    model: Models,
+    scope: Scope,
+    where: str | None,
+    parameters: Bindings,
     against: StrPath | None,
-    against_where: Condition | None,
+    against_where: str | None,
     order: int,
     k: int,
     ignore_case: bool,
-    filter: NgramFilter,
+    stopwords: Words | None,
 ) -> list[Keyword]:
     """Return the k n-grams that are most typical of the chosen text, by log-likelihood.
 
     Only n-grams that are relatively commoner there than in the other text are listed.
     """
+    named = parameters if against_where and isinstance(parameters, Mapping) else ()
+    condition = None if where is None and named else Condition.of(where, parameters)
+    rival = Condition.of(against_where, named)
     require(
-        model or scan.condition,
+        scope.model or condition,
         f"choose the text whose keywords are wanted, with {option('model')} or {option('where')}",
     )
     order = whole_number(order, "order", 1, MAX_ORDER)
-    texts, lists = _other_side(scan, model, against, against_where)
-    if not _has_text(scan, scan.chosen):
-        raise ModelError(
-            "no text meets the condition" if scan.condition else "the model has no text"
-        )
-    if not (lists or _has_text(scan, texts)):
-        raise ModelError(
-            f"no text meets {option('against_where')}, so there is none to compare"
-            if against_where
-            else "keywords compares two or more models or selections, and there are no others"
-        )
+    with replace(scope, condition=condition).scan(rival) as scan:
+        texts, lists = _other_side(scan, scope.model, against, rival)
+        if not _has_text(scan, scan.chosen):
+            raise ModelError(
+                "no text meets the condition" if condition else "the model has no text"
+            )
+        if not (lists or _has_text(scan, texts)):
+            raise ModelError(
+                f"no text meets {option('against_where')}, so there is none to compare"
+                if against_where
+                else "keywords compares two or more models or selections, and there are no others"
+            )
+        filter = NgramFilter.of(True, stopwords, scan.snapshot.tokenizer)
+        return _compared(scan, texts, lists, against, order, k, ignore_case, filter)
+
+
+def _compared(
+    scan: TextScan,
+    texts: list[Selected],
+    lists: _Lists | None,
+    name: StrPath | None,
+    order: int,
+    k: int,
+    ignore_case: bool,
+    filter: NgramFilter,
+) -> list[Keyword]:
+    """Return a scan's keywords, against other texts and the count lists that have a `name`."""
     # What a list doesn't record would otherwise count as a difference: case, and punctuation.
     words_only = False
     if lists and not texts:
@@ -82,10 +103,10 @@ def keywords(
             sizes[side] += len(rows)
             yield rows
 
-    with closing(Tally(order, scan.counting, texts=2)) as tally:
+    with closing(NgramTally(order, scan.counting, texts=2)) as tally:
         tally.add(measured(0, scan.chosen), 0)
         tally.add(measured(1, texts), 1)
-        for listed in _listed_ngrams(lists(), order, words, against) if lists else ():
+        for listed in _listed_ngrams(lists(), order, words, name) if lists else ():
             rows = listed.where(is_compared(listed.keys))
             sizes[1] += rows.values.sum()
             tally.add_counts(rows, 1)
@@ -157,9 +178,8 @@ def _listed_ngrams(
         for ngrams, counts in chunk.rows():
             if len(ngrams) == n:
                 has_any = True
-                yield KeyedRows(
-                    words.ids(" ".join(chunk.tokens).encode()).take(ngrams), counts[None]
-                )
+                ids = words.ids(" ".join(chunk.tokens).encode())
+                yield KeyedRows(ids.take(ngrams), counts[None])
     if not has_any:
         raise ModelError(
             f"the count list in {name or 'the store'} has no n-grams of {option('order', n)}"

@@ -6,8 +6,10 @@ the next.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, compress, groupby, repeat
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -18,21 +20,26 @@ from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array, distinct, group_starts, ranges
 from ngramdb._util.threads import overlapped
 from ngramdb.apps.search.respelling import LineBreaks, LooseWords
-from ngramdb.apps.search.scan import REACH, Passage, TextScan, places_at
+from ngramdb.apps.search.scan import REACH, Passage, Scope, TextScan, places_at
 from ngramdb.apps.search.stretches import GAP, Windows, longest_shared
+from ngramdb.batch.jobs import AddColumn, AddedColumns, Band, Job, Started, Task, run
+from ngramdb.db.database import store_guard
+from ngramdb.db.describe import selection_version
 from ngramdb.db.selection import Selected, contents_of, counted_once
 from ngramdb.db.sources import Entry
 from ngramdb.documents.contents import bounds
 from ngramdb.errors import option, require
+from ngramdb.files.corpus import Item, Texts, documents_of, texts_in
+from ngramdb.files.records import Record
 from ngramdb.files.streams import string_blocks
 from ngramdb.lm.raw_counts import warn_of_unknown
-from ngramdb.results import Overlap
+from ngramdb.results import Overlap, Written
+from ngramdb.settings import StrPath
 from ngramdb.text.chunks import END, Chunk
 from ngramdb.text.symbols import UNKNOWN
 from ngramdb.text.tokenizer import Text
 
-OVERLAP_BATCH_CHARS = 4_000_000  # of documents, for each pass over the store
-
+_BATCH_CHARS = 4_000_000  # of documents, for each pass over the store
 _HITS_AT_ONCE = 500_000
 _ARRAY_ITEMS = 100  # what an array weighs beside its items
 _MIN_TOKENS = 8  # shorter texts are often the same by chance
@@ -40,7 +47,7 @@ _MIN_TOKENS = 8  # shorter texts are often the same by chance
 
 @dataclass(frozen=True)
 class Matching:
-    """What counts as a match: runs of `n` tokens, or of n words if it is `loose`.
+    """A search for the runs of `n` tokens, or of n words if it is `loose`, that a store has too.
 
     A shorter document or part, on either side, is looked for whole if it has `min_tokens`. By
     default that is 8, and a whole document of the query may have any length.
@@ -56,8 +63,45 @@ class Matching:
         if self.min_tokens is not None:
             whole_number(self.min_tokens, "min_tokens")
 
+    def overlaps(self, scope: Scope, texts: Texts) -> Iterator[Overlap]:
+        """Return a lazy iterator of each document's overlap."""
+        return run(self._task(scope.scan), documents_of(texts))
 
-class _Found(NamedTuple):
+    def write(
+        self,
+        scope: Scope,
+        texts: Texts,
+        out: StrPath,
+        max_share: float | None,
+        add_column: AddColumn = (),
+        **output: Any,
+    ) -> Written:
+        """Write the documents that have at most `max_share`, with their shares added."""
+        from ngramdb.batch.writing import write  # a short command starts without it
+
+        added = AddedColumns.parse(add_column, {"overlap": "share"}, Overlap)
+        start, band = partial(self._start, scope), Band("share", None, max_share)
+        job = Job("matching", start, added, as_documents=True, band=band)
+        return write(job, texts, out, store_guard(scope.database), **output)
+
+    @contextmanager
+    def _start(self, scope: Scope, _threads: int) -> Iterator[Started]:
+        with scope.scan() as scan:
+            task = self._task(lambda: nullcontext(scan))
+            yield Started(task, lambda: f"{selection_version(scan.snapshot, scan.matching)} {self}")
+
+    def _task(self, open_scan: Callable[[], AbstractContextManager[TextScan]]) -> Task[Overlap]:
+        def overlap(items: Sequence[Item]) -> list[Overlap]:
+            pairs = zip(items, texts_in(items), strict=True)
+            parts = [(isinstance(item, Record) and item.parts) or [text] for item, text in pairs]
+            with open_scan() as scan:
+                return _OverlapSearch(scan, parts, self).results()
+
+        # Every batch costs a scan of all the kept text, so even the first is large.
+        return Task(overlap, 1, _BATCH_CHARS, first_batch_chars=_BATCH_CHARS)
+
+
+class _Shared(NamedTuple):
     """What one passage may share with the documents.
 
     A spot is a text's number in the scan and a sentence's number in that, as one integer.
@@ -69,7 +113,7 @@ class _Found(NamedTuple):
     short_ids: Array  # and their tokens, end to end
 
 
-class OverlapSearch:
+class _OverlapSearch:
     """Finds how much of each document lies in n-grams that the store has too, in one pass.
 
     Where pieces show the space before a word, a document is looked for both without and with one
@@ -201,7 +245,7 @@ class OverlapSearch:
                     is_last |= ~mask.take([numbers - 1, numbers], mode="clip").all(axis=0)
                 yield passage, len(self._texts) - 1, stops[is_last]
 
-    def _search(self, item: tuple[Passage, int, Array]) -> _Found:
+    def _search(self, item: tuple[Passage, int, Array]) -> _Shared:
         """Find the documents' windows in one passage. This runs on a worker thread."""
         passage, number, stops = item
         segment = passage.segment
@@ -224,7 +268,7 @@ class OverlapSearch:
         cuts = ends if _has_parts(passage.source) else stops
         starts, sizes = self._short_spans(places, cuts, lead, ids == GAP)
         short = np.array([sizes, spots(starts)])
-        return _Found(len(ids) - lead, hits, short, ids.take(ranges(starts, sizes)))
+        return _Shared(len(ids) - lead, hits, short, ids.take(ranges(starts, sizes)))
 
     def _short_spans(
         self, places: Array, cuts: Array, lead: int, is_absent: Array
@@ -243,7 +287,7 @@ class OverlapSearch:
         may_match = absent.searchsorted(starts) == absent.searchsorted(stops)
         return starts[may_match], (stops - starts)[may_match]
 
-    def _gather(self, passages: Iterator[_Found]) -> None:
+    def _gather(self, passages: Iterator[_Shared]) -> None:
         """Note where each window first occurs, and follow up the hits many passages at a time."""
         runs, shorts = list[Array](), list[tuple[Array, Array]]()
         place, run_items, short_items, carried = 0, 0, 0, int(self._sizes.max())

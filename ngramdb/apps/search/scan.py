@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -25,20 +25,48 @@ from ngramdb.db.user_sql import Condition
 from ngramdb.errors import few, warn
 from ngramdb.lm.spec import parts_of
 from ngramdb.results import ProgressCallback
-from ngramdb.settings import Resources
+from ngramdb.settings import Bindings, Models, Resources
 from ngramdb.text.chunks import END, Chunk, is_count_list, unpacked_parts
 from ngramdb.text.normalizing import folded
 from ngramdb.text.symbols import UNKNOWN
 
 Derived = TypeVar("Derived")
-Models = str | Sequence[str] | None  # one model, several, or all
-OpenScan = Callable[[], AbstractContextManager["TextScan"]]
 _Key = tuple[KeptText, int, type]  # a chunk's text and position, and the kind of its respelling
 _Stored = tuple[Selected, _Key, Any]  # and its segment, or its bytes, or those unpacked
 
 REACH = limits.MAX_PATTERN_TOKENS  # how much of its sentence a match has at hand on each side
 _LEAD = 3 * REACH + 2  # enough for the longest pattern with the widest context on both sides
 _BYTES_PER_TASK = 200_000
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The text that a caller chose to search, and the means to search it. It can be pickled."""
+
+    database: Database
+    cache: "SearchCache | None"
+    model: Models
+    condition: Condition | None
+    resources: Resources
+    progress: ProgressCallback | None
+
+    @staticmethod
+    def of(
+        database: Database,
+        cache: "SearchCache | None",
+        model: Models,
+        where: str | None = None,
+        parameters: Bindings = (),
+        **resources: Any,
+    ) -> "Scope":
+        condition = Condition.of(where, parameters)
+        return Scope(database, cache, model, condition, *Resources.split(**resources))
+
+    @contextmanager
+    def scan(self, other_sql: Condition | None = None) -> Iterator["TextScan"]:
+        """Lend a reader of the text as of the latest commit, fit to run `other_sql` too."""
+        with self.database.snapshot_for(self.condition or other_sql) as snapshot:
+            yield TextScan(snapshot, self)
 
 
 @dataclass(frozen=True)
@@ -172,18 +200,11 @@ class TextScan:
             `cache`, it keeps none.
     """
 
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        model: Models,
-        condition: Condition | None,
-        cache: SearchCache | None,
-        resources: Resources,
-        progress: ProgressCallback | None,
-    ) -> None:
-        self.snapshot, self.condition, self.resources = snapshot, condition, resources
-        self.matching, self.chosen = self.selections(model, condition)
-        self._cache, self._progress = cache or SearchCache(), progress
+    def __init__(self, snapshot: Snapshot, scope: Scope) -> None:
+        cache, resources = scope.cache, scope.resources
+        self.snapshot, self.condition, self.resources = snapshot, scope.condition, resources
+        self.matching, self.chosen = self.selections(scope.model, scope.condition)
+        self._cache, self._progress = cache or SearchCache(), scope.progress
         self._cache_bytes = resources.memory * 3 // 8 if cache else 0
         self.counting = replace(resources, memory=resources.memory - self._cache_bytes)
         self._texts = snapshot.cached(KeptText, lambda: kept_texts(snapshot.connection))
@@ -241,15 +262,12 @@ class TextScan:
 
     def _stored(self, selection: Sequence[Selected], kind: type) -> Iterator[_Stored]:
         """Yield each chunk's source and key, with its cached segment or its packed bytes."""
+        connection = self.snapshot.connection
         for selected in selection:
             text = self._texts[selected.source.text]
             for position in range(text.chunks):
                 found = self._cache.segments.get(key := (text, position, kind))
-                yield (
-                    selected,
-                    key,
-                    found or kept_chunks(self.snapshot.connection, text.id)[position],
-                )
+                yield selected, key, found or kept_chunks(connection, text.id)[position]
 
     def _segment(
         self, words: bytes, indices: Array, previous: Segment | None, respelling: Any
@@ -305,21 +323,6 @@ def _unpack(items: list[_Stored]) -> list[_Stored]:
         (selected, key, unpacked_parts(each) if isinstance(each, bytes) else each)
         for selected, key, each in items
     ]
-
-
-@contextmanager
-def open_scan(
-    database: Database,
-    model: Models,
-    condition: Condition | None,
-    cache: SearchCache,
-    resources: Resources,
-    progress: ProgressCallback | None,
-    runs_sql: bool,
-) -> Iterator[TextScan]:
-    """Lend a reader of the kept text as of the latest commit. It may have to run a user's SQL."""
-    with database.snapshot_for(runs_sql or None) as snapshot:
-        yield TextScan(snapshot, model, condition, cache, resources, progress)
 
 
 def places_at(contents: StoredContents, numbers: Array) -> list[tuple[int, int, dict[str, Any]]]:

@@ -160,9 +160,7 @@ def _run_automaton(ids: Array, found: Array, states: Array, edges: Array, slots:
         edge = -1 if ids[place] == GAP else slots[_edge_slot(state, ids[place], edges, slots)]
         while edge < 0 and state > 0 and ids[place] != GAP:
             state = states[state, _LINK]
-            length, edge = (
-                states[state, _LENGTH],
-                slots[_edge_slot(state, ids[place], edges, slots)],
-            )
+            length = states[state, _LENGTH]
+            edge = slots[_edge_slot(state, ids[place], edges, slots)]
         state, length = (edges[edge, _TO], length + 1) if edge >= 0 else (0, 0)
         found[0, place], found[1, place] = length, states[state, _END]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -10,71 +11,66 @@ import numpy as np
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.progress import check_deadline
 from ngramdb._util.sorter import KeyedRows, Sorter
-from ngramdb.apps.search.frequencies import (
+from ngramdb.apps.search.pattern import Query
+from ngramdb.apps.search.scan import Scope, TextScan
+from ngramdb.apps.search.tally import (
     NgramFilter,
-    Stopwords,
-    Tally,
+    NgramTally,
     TopNgrams,
     WordCounts,
     text_ngrams,
     text_order,
 )
-from ngramdb.apps.search.pattern import Query
-from ngramdb.apps.search.scan import TextScan
 from ngramdb.db.counts import commonest
-from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.user_sql import Condition
 from ngramdb.errors import ModelError, few, option, require
 from ngramdb.lm.raw_counts import counted_model, sought
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.results import NgramCount, ProgressCallback
-from ngramdb.settings import MAX_ORDER, Resources
+from ngramdb.results import NgramCount
+from ngramdb.settings import MAX_ORDER, Resources, Words
 from ngramdb.text.symbols import START, START_ID, STOP_ID
 from ngramdb.text.tokenizer import Text
 
 
 def top(
-    snapshot: Snapshot,
+    scope: Scope,
     spec: ModelSpec,
     k: int,
     order: int | None,
     after: Text,
     before: Text,
-    condition: Condition | None,
     words_only: bool,
-    stopwords: Stopwords,
-    resources: Resources,
-    progress: ProgressCallback | None,
+    stopwords: Words | None,
 ) -> list[NgramCount]:
     """Return the k commonest n-grams: from the counts if they can tell, or else from the text."""
-    k, model = whole_number(k, "k"), counted_model(snapshot, spec)
-    n = spec.order if order is None else whole_number(order, "order", 1, MAX_ORDER)
-    filter = NgramFilter.of(words_only, stopwords, snapshot.tokenizer)
-    first, last = sought(snapshot, after), sought(snapshot, before)
-    given, highest = first + last, snapshot.settings.order
-    n = n or (min(len(given) + 1, highest) if given else highest)
-    require(
-        len(given) < n,
-        f"{option('after')} and {option('before')} hold {len(given)} token(s), which leaves no "
-        f"room in n-grams of order {n}; give a higher {option('order')}",
-    )
-    places = [*range(len(first)), *range(n - len(last), n)]
-    if condition is None and n <= highest:
-        fixed = dict(zip(places, snapshot.ids(given).tolist(), strict=True))
-        allowed = partial(filter.allowed, n=n) if filter else None
-        return commonest(snapshot, model, n, fixed, allowed, k)
-    scan = TextScan(snapshot, model.name, condition, None, resources, progress)
-    if lists := [each.source.name for each in scan.chosen if scan.is_count_list(each.source)]:
-        raise ModelError(
-            f"these n-grams are counted from text, and a count list has none: {few(lists)}; "
-            f"leave it out with {option('where')}"
+    with scope.database.snapshot_for(scope.condition) as snapshot:
+        k, model = whole_number(k, "k"), counted_model(snapshot, spec)
+        n = spec.order if order is None else whole_number(order, "order", 1, MAX_ORDER)
+        filter = NgramFilter.of(words_only, stopwords, snapshot.tokenizer)
+        first, last = sought(snapshot, after), sought(snapshot, before)
+        given, highest = first + last, snapshot.settings.order
+        n = n or (min(len(given) + 1, highest) if given else highest)
+        require(
+            len(given) < n,
+            f"{option('after')} and {option('before')} hold {len(given)} token(s), which leaves "
+            f"no room in n-grams of order {n}; give a higher {option('order')}",
         )
-    words = WordCounts(ignore_case=False)
-    found = text_ngrams(scan, scan.chosen, n, words, with_documents=True)
-    if given:
-        ids = np.array([words.ids(each.encode())[:1] for each in scan.with_one_unknown(given)])
-        found = (rows.where(np.all(rows.keys[places] == ids, axis=0)) for rows in found)
-    return list(_ranked(scan, found, n, words, k, filter))
+        places = [*range(len(first)), *range(n - len(last), n)]
+        if scope.condition is None and n <= highest:
+            fixed = dict(zip(places, snapshot.ids(given).tolist(), strict=True))
+            allowed = partial(filter.allowed, n=n) if filter else None
+            return commonest(snapshot, model, n, fixed, allowed, k)
+        scan = TextScan(snapshot, replace(scope, model=model.name))
+        if lists := [each.source.name for each in scan.chosen if scan.is_count_list(each.source)]:
+            raise ModelError(
+                f"these n-grams are counted from text, and a count list has none: {few(lists)}; "
+                f"leave it out with {option('where')}"
+            )
+        words = WordCounts(ignore_case=False)
+        found = text_ngrams(scan, scan.chosen, n, words, with_documents=True)
+        if given:
+            ids = np.array([words.ids(each.encode())[:1] for each in scan.with_one_unknown(given)])
+            found = (rows.where(np.all(rows.keys[places] == ids, axis=0)) for rows in found)
+        return list(_ranked(scan, found, n, words, k, filter))
 
 
 def top_matches(
@@ -105,7 +101,7 @@ def _ranked(
     filter: NgramFilter,
 ) -> Iterator[NgramCount]:
     """Yield the k commonest n-grams, with ties in text order. With no k, they all come."""
-    with closing(Tally(n, scan.counting)) as tally:
+    with closing(NgramTally(n, scan.counting)) as tally:
         tally.add(occurrences)
         if k is None:
             ranked = _all_by_count(tally.blocks(), n, words, scan.counting)
@@ -123,9 +119,8 @@ def _all_by_count(
 ) -> Iterator[tuple[str, list[float]]]:
     """Yield every n-gram of a tally, commonest first, with its count and documents."""
     ranks = (ids := text_order(words.texts)).argsort()
-    with closing(
-        Sorter(resources.batch_size(n + 2), resources.spill_dir, KeyedRows.firsts)
-    ) as sorter:
+    sorter = Sorter(resources.batch_size(n + 2), resources.spill_dir, KeyedRows.firsts)
+    with closing(sorter):
         for block in blocks:
             # A key has 32 bits, and the count must make it fall.
             high, low = np.divmod((1 << 60) - block.values[1], 1 << 30)

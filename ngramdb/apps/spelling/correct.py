@@ -9,9 +9,11 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from heapq import nlargest
 from itertools import chain, islice, pairwise, zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
@@ -20,9 +22,13 @@ from ngramdb._util.arrays import log10s
 from ngramdb._util.progress import check_deadline
 from ngramdb.apps.spelling.lexicon import LEAST_LOG10, WORD, TrustedWords
 from ngramdb.apps.spelling.readings import Reading, Setting, WordReader
+from ngramdb.batch.jobs import AddColumn, AddedColumns, Job, Started, Task, run
 from ngramdb.errors import InputError, ModelError
+from ngramdb.files.corpus import Item, Texts, as_many, texts_in
+from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.results import Correction, Edit
+from ngramdb.results import Correction, Edit, Written
+from ngramdb.settings import StrPath
 from ngramdb.text.spacing import TITLES
 from ngramdb.text.symbols import NO_ID, START, START_ID, STOP, STOP_ID, UNKNOWN, UNKNOWN_ID
 from ngramdb.text.tokenizer import Text
@@ -58,7 +64,34 @@ class Place(NamedTuple):
     readings: list[tuple[Ngram, Reading]]
 
 
-def correct_batch(model: LanguageModel, texts: Sequence[Text]) -> list[Correction]:
+def corrections(handle: ModelHandle, texts: Texts) -> Iterator[Correction]:
+    """Return a lazy iterator of the texts' corrections."""
+    return run(Task(partial(_correct_batch, handle)), as_many(texts))
+
+
+def write_corrections(
+    handle: ModelHandle, texts: Texts, out: StrPath, add_column: AddColumn = (), **output: Any
+) -> Written:
+    """Write rows with their corrected text added."""
+    from ngramdb.batch.writing import write  # a short command starts without it
+
+    added = AddedColumns.parse(add_column, {"corrected": "corrected"}, Correction)
+    job = Job("correcting", partial(_start, handle), added)
+    return write(job, texts, out, handle.guard(), **output)
+
+
+@contextmanager
+def _start(handle: ModelHandle, _threads: int) -> Iterator[Started]:
+    with handle.pinned() as pinned:
+        yield Started(Task(partial(_correct_batch, pinned)), pinned.version)
+
+
+def _correct_batch(handle: ModelHandle, items: Sequence[Item]) -> list[Correction]:
+    with handle.open() as model:
+        return _corrected(model, texts_in(items))
+
+
+def _corrected(model: LanguageModel, texts: Sequence[Text]) -> list[Correction]:
     """Return each text with its spelling mended. Each line is corrected by itself."""
     if not model.tokenizer.has_words:
         raise ModelError(
@@ -248,17 +281,17 @@ class Lattices:
 
     def _pieces(self, text: str, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
         """Yield the start and end of each piece of a line, and whether it is a word to check."""
-        for run in _RUN.finditer(text, start, end):
-            done = run.start()
-            if len(run[0]) <= 4 * _LONGEST_WORD and self._has_words(run[0]):
-                for word in WORD.finditer(text, *run.span()):
+        for found in _RUN.finditer(text, start, end):
+            done = found.start()
+            if len(found[0]) <= 4 * _LONGEST_WORD and self._has_words(found[0]):
+                for word in WORD.finditer(text, *found.span()):
                     if _is_correctable(word[0]):
                         if done < word.start():
                             yield done, word.start(), False
                         yield *word.span(), True
                         done = word.end()
-            if done < run.end():
-                yield done, run.end(), False
+            if done < found.end():
+                yield done, found.end(), False
 
     def _has_words(self, run: str) -> bool:
         """Return whether to look for words to correct in a run of non-space characters.

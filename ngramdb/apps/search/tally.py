@@ -19,14 +19,12 @@ from ngramdb.apps.search.scan import Passage, TextScan
 from ngramdb.db.selection import Selected
 from ngramdb.errors import option, require
 from ngramdb.files.corpus import read
-from ngramdb.settings import Resources, StrPath
+from ngramdb.settings import Resources, Words
 from ngramdb.text.chunks import END
 from ngramdb.text.normalizing import folded, lowered
 from ngramdb.text.symbols import NO_ID, RESERVED, START_ID, STOP_ID, UNKNOWN_ID, is_word
 from ngramdb.text.tokenizer import Tokenizer
 from ngramdb.text.windows import windows
-
-Stopwords = StrPath | Iterable[str] | None
 
 _COMMENT = re.compile(r"(?<!\S)[#|]\s.*")  # Snowball's lists have a bar before each
 _LISTED_AT_ONCE = 10_000
@@ -116,7 +114,7 @@ def within_sentence(ngrams: Array) -> Array:
     return np.asarray((ngrams[0] != START_ID) & (ngrams[-1] != STOP_ID))
 
 
-class Tally:
+class NgramTally:
     """The counts of n-grams of one length in some texts, which are numbered from 0.
 
     A sorted row's values are the first and the last document that hold its n-gram, the number of
@@ -202,7 +200,7 @@ class NgramFilter:
     stopwords: frozenset[str] = frozenset()  # case-folded tokens
 
     @staticmethod
-    def of(words_only: bool, stopwords: Stopwords, tokenizer: Tokenizer) -> "NgramFilter":
+    def of(words_only: bool, stopwords: Words | None, tokenizer: Tokenizer) -> "NgramFilter":
         """Return the filter for a caller's options, reading any file of stopwords."""
         if isinstance(stopwords, str | os.PathLike):
             lines = read(stopwords, format="text", split="lines")

@@ -1,12 +1,13 @@
-"""The tasks and jobs that need one model: scoring, and correcting.
+"""Scoring many texts with one model: to give their scores, to filter them, or to write them out.
 
 A task borrows its model anew for every batch, and so sees the latest commit unless that is pinned.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from itertools import chain, compress
+from typing import Any
 
 from ngramdb._util.arguments import Quota
 from ngramdb.batch.jobs import (
@@ -17,14 +18,16 @@ from ngramdb.batch.jobs import (
     Job,
     Started,
     Task,
+    run,
+    run_batches,
 )
 from ngramdb.errors import option, require
-from ngramdb.files.corpus import Item, Texts, estimated_tokens, texts_in
+from ngramdb.files.corpus import Item, Texts, as_many, estimated_tokens
 from ngramdb.lm.adapting import ADAPTING_BATCH_CHARS, DocumentScorer
 from ngramdb.lm.encoding import batch_chars
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.score import require_perplexity, score_batch
-from ngramdb.results import Correction, Score
+from ngramdb.results import Score, Written
 from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath
 
 MAX_UNKNOWN = 0.5  # the default share of a text's letters that a filter lets be unknown
@@ -100,8 +103,39 @@ class Scoring:
             return Task(score, 1, min(size, ADAPTING_BATCH_CHARS))
         return Task(score, self.jobs, size)
 
-    def job(self, add_column: AddColumn = ()) -> Job:
-        """Return the job that adds each row's perplexity and, for a contrast, its difference."""
+    def scores(self, many: Iterable[Item], per_token: bool) -> Iterator[Score]:
+        """Yield each text's score. The model is untouched until one is asked for."""
+        yield from run(self.task(per_token), many)
+
+    def passing_scores(self, texts: Texts, per_token: bool) -> Iterator[Score | None]:
+        """Return a lazy iterator of each text's score if it is within the limits, or else None."""
+        return (
+            score if passes else None
+            for _, scores in run_batches(self.task(per_token), as_many(texts))
+            for score, passes in zip(scores, self.band.mask(scores), strict=True)
+        )
+
+    def passing(self, texts: Texts) -> Iterator[Any]:
+        """Return a lazy iterator of the texts that are within the limits, or the best of those."""
+        if self.best:
+            from ngramdb.batch.writing import best_items
+
+            return best_items(self._job(), as_many(texts), self.jobs)
+        best = option("best")
+        require(self.band, f"give {option('max_perplexity')}, {option('min_perplexity')} or {best}")
+        require(not self.is_contrast, f"{option('against')} filters nothing without {best}")
+        scored = run_batches(self.task(), as_many(texts))
+        return chain.from_iterable(compress(some, self.band.mask(s)) for some, s in scored)
+
+    def write(
+        self, texts: Texts, out: StrPath, add_column: AddColumn = (), **output: Any
+    ) -> Written:
+        """Write the rows that pass, with their perplexity and, for a contrast, their difference."""
+        from ngramdb.batch.writing import write  # a short command starts without it
+
+        return write(self._job(add_column), texts, out, self.handle.guard(), self.jobs, **output)
+
+    def _job(self, add_column: AddColumn = ()) -> Job:
         usual = {key: key for key in ["perplexity", *["difference"] * self.is_contrast]}
         return Job(
             "scoring",
@@ -122,26 +156,3 @@ class Scoring:
             if self.band.max_unknown is not None:
                 options += f" {float(self.band.max_unknown)}"
             yield Started(task, lambda: f"{pinned.version()} {options}")
-
-
-def correcting(handle: ModelHandle) -> Task[Correction]:
-    """Return the task that mends each text's spelling."""
-    from ngramdb.apps.spelling.correct import correct_batch  # no other task needs its libraries
-
-    def correct(items: Sequence[Item]) -> list[Correction]:
-        with handle.open() as model:
-            return correct_batch(model, texts_in(items))
-
-    return Task(correct)
-
-
-def correcting_job(handle: ModelHandle, add_column: AddColumn) -> Job:
-    """Return the job that adds each row's text with its spelling mended."""
-    added = AddedColumns.parse(add_column, {"corrected": "corrected"}, Correction)
-    return Job("correcting", partial(_start_correcting, handle), added)
-
-
-@contextmanager
-def _start_correcting(handle: ModelHandle, _threads: int) -> Iterator[Started]:
-    with handle.pinned() as pinned:
-        yield Started(correcting(pinned), pinned.version)
