@@ -14,12 +14,12 @@ from ngramdb.cli.command import Arguments, command, flag, hide, option
 from ngramdb.cli.options import pass_model
 from ngramdb.cli.output import (
     format_value,
-    print_json,
     print_result,
     print_results,
+    print_summary,
     print_table,
+    print_written,
     printable,
-    progress_bars,
 )
 from ngramdb.cli.records import (
     DOCUMENT_COLUMN,
@@ -154,16 +154,16 @@ def rescore(
       ngramdb rescore lm.arpa -i text --format kaldi --costs ac_cost --costs lm_cost -o best.txt
     """
     records = Records((), paths, reading, as_json)
-    if "out" in output and arguments["references"]:
-        with progress_bars() as progress:
-            found: Any = lm.write_best(records.source(), progress=progress, **output, **arguments)
-    elif write_output(records, output, partial(lm.write_best, **arguments)):
-        return
-    else:
-        found = lm.rescore(records.source(), **arguments)
+    if not write_output(records, output, partial(lm.write_best, **arguments), _print_rescored):
+        _print_rescored(lm.rescore(records.source(), **arguments), as_json)
+
+
+def _print_rescored(found: Any, as_json: bool) -> None:
     if isinstance(found, list):
         print_results(found, as_json, "group", "total", "log10_prob", "line", "text")
-    else:  # the weights in full, so that they can be copied
+    elif isinstance(found, ngramdb.Written):
+        print_written(found, as_json)
+    else:  # error rates, with the weights in full so that they can be copied
         exact = {name: repr(getattr(found, name)) for name in ("lm_weight", "word_bonus")}
         print_result(found if as_json else fields_of(found) | exact, as_json)
 
@@ -196,12 +196,8 @@ def generate(lm: "ngramdb.Model", n: int, as_json: bool, **sampling: Any) -> Non
     Example:
       ngramdb generate news.db -n 3 --prompt "the bank" --seed 1
     """
-    samples = islice(lm.samples(**sampling), whole_number(n, "n"))
-    if as_json:
-        print_json(samples)
-    else:
-        for sample in samples:
-            print(format_value(sample.text))
+    for sample in islice(lm.samples(**sampling), whole_number(n, "n")):
+        print_summary(sample, as_json, format_value(sample.text))
 
 
 @command

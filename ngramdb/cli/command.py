@@ -50,6 +50,8 @@ class Command(click.Command):
                 f"({' '.join(extra)}); put quotes around a text of several words, or see --help "
                 "for its option"
             )
+        if ctx.params.get("as_csv") and ctx.params["as_json"] and not ctx.resilient_parsing:
+            ctx.fail("give either --csv or --json, not both")
         return extra
 
     def _refuse_rival_values(self, ctx: click.Context, args: list[str]) -> None:
@@ -59,9 +61,8 @@ class Command(click.Command):
             if isinstance(each, click.Option) and not (each.multiple or each.is_flag):
                 each.multiple = True
                 single.append(each)
-        given, _, _ = (
-            click.Command(self.name, params=parameters).make_parser(ctx).parse_args([*args])
-        )
+        parser = click.Command(self.name, params=parameters).make_parser(ctx)
+        given, _, _ = parser.parse_args([*args])
         for each in single:
             if len(set(given.get(str(each.name), ()))) > 1 and not ctx.resilient_parsing:
                 ctx.fail(f"{each.opts[-1]} takes one value, and was given several; give it once")
@@ -136,11 +137,8 @@ def option(
     """
     flags = [word for word in usage.split() if word.startswith("-")]
     metavar = next((word for word in usage.split() if word not in flags), None)
-    settings |= {
-        "help": help,
-        "metavar": metavar,
-        "show_default": settings.get("default", "") != "",
-    }
+    has_default = settings.get("default", "") != ""
+    settings |= {"help": help, "metavar": metavar, "show_default": has_default}
     return Option(name or flags[-1].lstrip("-").replace("-", "_"), flags, heading, settings)
 
 

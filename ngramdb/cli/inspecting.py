@@ -12,16 +12,15 @@ from ngramdb.cli.command import Arguments, Callback, Utf8Text, command, flag, hi
 from ngramdb.cli.options import PATH, open_store_or_file, pass_model
 from ngramdb.cli.output import (
     format_value,
-    print_count,
     print_csv,
     print_json,
     print_parameters,
     print_result,
     print_results,
+    print_summary,
     print_table,
     print_written,
     progress_bars,
-    refuse_csv_with_json,
 )
 from ngramdb.cli.records import Records, pass_records, print_each
 from ngramdb.cli.searching import stopwords_option
@@ -46,12 +45,9 @@ def info(store: str, model: str | None, settings: Arguments, as_json: bool) -> N
       ngramdb info news.db
     """
     with open_store_or_file(store, settings) as opened:
-        if isinstance(opened, ngramdb.Store):
-            result = opened.info(model)
-        else:
-            result = opened.info()
-            if model is not None:
-                warn("a model file holds one model, so -m is ignored; leave it out")
+        result = opened.info(model) if isinstance(opened, ngramdb.Store) else opened.info()
+    if isinstance(opened, ngramdb.Model) and model is not None:
+        warn("a model file holds one model, so -m is ignored; leave it out")
     print_result(result, as_json, "order", "tokenizer", "lowercase", "fixed_vocab", "tokens_only")
     if as_json:
         return
@@ -195,7 +191,8 @@ def count(lm: "ngramdb.Model", ngram: str, as_json: bool) -> None:
     Example:
       ngramdb count news.db "of the"
     """
-    print_count(lm.count(ngram), as_json)
+    found = lm.count(ngram)
+    print_summary({"count": found}, as_json, found)
 
 
 def _order_as_length(function: Callback) -> Callback:
@@ -261,7 +258,6 @@ def sql(
     Example:
       ngramdb sql news.db "SELECT w2, count FROM ngrams_2 WHERE w1 = 'the'"
     """
-    refuse_csv_with_json(as_csv, as_json)
     with ngramdb.open(store) as opened:
         rows = opened.sql(query, **arguments, **estimator)
         if as_json:
@@ -308,12 +304,7 @@ def sql(
 @options.memory_and_spill_dir
 @options.json_flag
 def export(
-    lm: "ngramdb.Model",
-    out: str,
-    format: str | None,
-    min_count: list[int] | None,
-    as_json: bool,
-    **shaping: Any,
+    lm: "ngramdb.Model", out: str, min_count: list[int] | None, as_json: bool, **shaping: Any
 ) -> None:
     """Write a model to a file that other tools can read.
 
@@ -327,5 +318,5 @@ def export(
       ngramdb export asr.db asr.trie -m tuned --format kenlm-trie --quantize 8 --max-size 20M
     """
     with progress_bars() as progress:
-        lm.export(out, format, min_count=min_count or (), progress=progress, **shaping)
+        lm.export(out, min_count=min_count or (), progress=progress, **shaping)
     print_result({"written": out}, as_json)

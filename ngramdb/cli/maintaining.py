@@ -12,9 +12,9 @@ from ngramdb.cli.options import PATH
 from ngramdb.cli.output import (
     format_value,
     print_changes,
-    print_json,
     print_result,
     print_results,
+    print_summary,
     progress_bars,
 )
 
@@ -55,10 +55,7 @@ def check(store: str, as_json: bool, **resources: Any) -> None:
             verdict = opened.check(progress=progress, **resources)
     except ngramdb.DamageError as error:
         verdict = ngramdb.Verdict(False, [str(error)])
-    if as_json:
-        print_json([verdict])
-    else:
-        print("\n".join(map(format_value, verdict.problems)) or "ok")
+    print_summary(verdict, as_json, "\n".join(map(format_value, verdict.problems)) or "ok")
     if verdict.needs_compact:
         raise ngramdb.DamageError(f"{store} failed its check; run compact, and check it again")
     if not verdict.ok:
@@ -121,10 +118,7 @@ def compact(store: str, note: str | None, as_json: bool) -> None:
     """
     with ngramdb.open(store) as opened:
         result = opened.compact(note=note)
-    if as_json:
-        print_json([result])
-    else:
-        print(f"Compacted from {result.before:,} to {result.after:,} bytes.")
+    print_summary(result, as_json, f"Compacted from {result.before:,} to {result.after:,} bytes.")
 
 
 @command
@@ -140,9 +134,7 @@ def upgrade(store: str, as_json: bool, **arguments: Any) -> None:
       ngramdb upgrade news.db
     """
     result = ngramdb.upgrade(store, **arguments)
-    if as_json:
-        print_json([result])
-    elif result.before == result.after:
-        print(f"The store has the latest format, {result.after}.")
+    if result.before == result.after:
+        print_summary(result, as_json, f"The store has the latest format, {result.after}.")
     else:
-        print(f"Upgraded from format {result.before} to {result.after}.")
+        print_summary(result, as_json, f"Upgraded from format {result.before} to {result.after}.")

@@ -8,11 +8,8 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import chain, islice
 from typing import Any
-
-import click
 
 import ngramdb
 from ngramdb.errors import FLAG, spelled
@@ -20,6 +17,8 @@ from ngramdb.results import OUTCOMES, Progress, ProgressCallback, fields_of, str
 
 _SHORT_FLAGS = {"k": "-k", "model": "-m", "n": "-n", "smoothing": "-s"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_ROWS_PER_TABLE = 200  # a terminal shows a long result in parts, without waiting for its end
+_UNESCAPED_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029]")
 
 
 def printable(text: str) -> str:
@@ -102,10 +101,6 @@ def _abbreviate(amount: float) -> str:
     return f"{amount:.0f}"
 
 
-_ROWS_PER_TABLE = 200  # a terminal shows a long result in parts, without waiting for its end
-_UNESCAPED_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029]")
-
-
 def print_json(results: Iterable[Any]) -> None:
     """Print each result as one line of JSON, with all control characters escaped."""
 
@@ -123,21 +118,12 @@ def print_json(results: Iterable[Any]) -> None:
         print(line)
 
 
-def refuse_csv_with_json(as_csv: bool, as_json: bool) -> None:
-    """Raise `UsageError` if both `--csv` and `--json` were given."""
-    if as_csv and as_json:
-        raise click.UsageError("give either --csv or --json, not both")
-
-
 def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Print a header and rows as CSV.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    from ngramdb.files.delimited import (  # no other printing needs its imports
-        result_cell,
-        write_csv,
-    )
+    from ngramdb.files.delimited import result_cell, write_csv  # only this needs its imports
 
     terminal = sys.stdout.isatty()
 
@@ -150,12 +136,15 @@ def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     write_csv(sys.stdout, (list(map(cell, row)) for row in chain([columns], first, rows)))
 
 
-def print_results(results: Iterable[Any], as_json: bool, *columns: str) -> None:
-    """Print whole results as JSON lines, or else a table of the fields named in `columns`."""
+def print_results(
+    results: Iterable[Any], as_json: bool, *columns: str, as_csv: bool = False
+) -> None:
+    """Print whole results as JSON lines, or else the fields in `columns`, as a table or as CSV."""
     if as_json:
         print_json(results)
     else:
-        print_table(columns, ([getattr(row, name) for name in columns] for row in results))
+        rows = ([getattr(row, name) for name in columns] for row in results)
+        (print_csv if as_csv else print_table)(columns, rows)
 
 
 def print_result(result: Any, as_json: bool, *names: str) -> None:
@@ -169,20 +158,17 @@ def print_result(result: Any, as_json: bool, *names: str) -> None:
         print(f"{name:<{width}}  {format_value(fields[name])}")
 
 
-def print_count(count: int, as_json: bool) -> None:
-    """Print a count as JSON, or else as a bare number that a shell script can use."""
+def print_summary(result: Any, as_json: bool, summary: object) -> None:
+    """Print one whole result as JSON, or else a summary of it."""
     if as_json:
-        print_json([{"count": count}])
+        print_json([result])
     else:
-        print(count)
+        print(summary)
 
 
 def print_changes(changes: ngramdb.Changes, as_json: bool) -> None:
     """Print how many sources a write added, updated or removed, and how much text it counted."""
-    if as_json:
-        print_json([changes])
-        return
-    if changes.planned:
+    if changes.planned and not as_json:
         print_results(changes.planned, False, "name", "model", "change")
     counts = [f"{n:,} {name}" for name in OUTCOMES if (n := getattr(changes, name))]
     summary = f"Sources: {', '.join(counts) or 'none'}."
@@ -194,7 +180,8 @@ def print_changes(changes: ngramdb.Changes, as_json: bool) -> None:
         summary += f" Removed {changes.removed_documents:,} document(s)."
     if changes.withheld:
         summary += f" Left out {changes.withheld:,} removed document(s)."
-    print(summary if changes.planned is None else f"Dry run, so nothing was written. {summary}")
+    remark = "" if changes.planned is None else "Dry run, so nothing was written. "
+    print_summary(changes, as_json, remark + summary)
 
 
 def print_written(written: ngramdb.Written, as_json: bool) -> None:
@@ -202,14 +189,14 @@ def print_written(written: ngramdb.Written, as_json: bool) -> None:
     shown = {"written": written.written, "records": written.records, "kept": written.kept}
     if os.path.isdir(written.written):
         shown |= {"files": written.files, "skipped": written.skipped}
+    fields = fields_of(written)
     if written.unreadable:
         shown["unreadable"] = written.unreadable
+    else:  # most commands never look for any
+        del fields["unreadable"]
     if written.percentiles:
         pairs = enumerate(written.percentiles, 1)
         shown["percentiles"] = "  ".join(f"{10 * n}%: {value:g}" for n, value in pairs)
-    fields = fields_of(written)
-    if not written.unreadable:  # which most commands never look for
-        del fields["unreadable"]
     print_result(fields if as_json else shown, as_json)
 
 
@@ -285,6 +272,7 @@ class RecordPrinter:
 
     def __init__(self) -> None:
         self._header: str | None = None
+        self._is_terminal = sys.stdout.isatty()
 
     def print_header_of(self, records: Iterable["ngramdb.Record"]) -> Iterator["ngramdb.Record"]:
         """Yield every record unchanged, having printed the header of the first.
@@ -307,10 +295,6 @@ class RecordPrinter:
     def print(self, records: Iterable["ngramdb.Record"]) -> None:
         for record in records:
             self._write(record.raw or record.source)  # a whole file is shown by its path
-
-    @cached_property
-    def _is_terminal(self) -> bool:
-        return sys.stdout.isatty()
 
     def _write(self, raw: str) -> None:
         """Print a record's raw text with a line end, escaping control characters on a terminal."""

@@ -146,8 +146,13 @@ def output_options(adds: str, to_folder: bool = True) -> Decorator:
     return option_group("output", Heading.OUTPUT, *(listed if to_folder else listed[:2]))
 
 
-def write_output(records: Records, output: Arguments, writer: Callable[..., Any]) -> bool:
-    """If `-o` was given, call a `write_…` method and print its summary. Return whether it was."""
+def write_output(
+    records: Records,
+    output: Arguments,
+    writer: Callable[..., Any],
+    report: Callable[[Any, bool], None] = print_written,
+) -> bool:
+    """If `-o` was given, call a `write_…` method and report its result. Return whether it was."""
     if "out" not in output:
         if output:
             raise click.UsageError(f"--{next(iter(output)).replace('_', '-')} goes with -o")
@@ -156,7 +161,7 @@ def write_output(records: Records, output: Arguments, writer: Callable[..., Any]
         raise click.UsageError("-o writes every column; drop --keep")
     with progress_bars() as progress:
         written = writer(records.source(), progress=progress, **output)
-    print_written(written, records.as_json)
+    report(written, records.as_json)
     return True
 
 

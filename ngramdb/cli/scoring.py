@@ -24,7 +24,6 @@ from ngramdb.cli.output import (
     print_results,
     print_table,
     progress_bars,
-    refuse_csv_with_json,
 )
 from ngramdb.cli.records import (
     Burst,
@@ -145,11 +144,9 @@ def score(
       ngramdb score news.db -i shard.parquet --max-perplexity 300 -o kept.parquet
       ngramdb score both.db -m news --against web -i crawl/ --best 10% -o picked/
     """
-    scoring: Arguments = {"bos": not no_bos, "eos": not no_eos, "against": against}
     resources, limits = split_options(others, ResourceOptions)
-    scoring |= resources
+    scoring = resources | {"bos": not no_bos, "eos": not no_eos, "against": against}
     limits = {name: limit for name, limit in limits.items() if limit is not None}
-    refuse_csv_with_json(as_csv, records.as_json)
     if (per_token or as_csv) and "out" in output:
         raise click.UsageError("-o writes the input's rows; drop --per-token and --csv")
     if write_output(records, output, partial(lm.write_scores, **limits, **scoring)):
@@ -182,14 +179,8 @@ def _print_scores(
         bursts = iter([lm.filter(records.source(), **limits, **scoring)])
     elif limits:
         passing = partial(lm.filter_scores, **arguments, **limits)
-    columns = [
-        "log10_prob",
-        "perplexity",
-        *["difference"] * bool(against),
-        "tokens",
-        "oovs",
-        "text",
-    ]
+    difference = ["difference"] if against else []
+    columns = ["log10_prob", "perplexity", *difference, "tokens", "oovs", "text"]
     if as_csv:
         pairs = chain.from_iterable(with_records(passing, burst) for burst in bursts)
         _print_scores_as_csv(pairs, records.keep, None if per_token else columns)
@@ -246,11 +237,7 @@ def _print_token_scores(result: ngramdb.Score) -> None:
 @options.without_labels
 @options.json_flag
 def perplexity(
-    lm: "ngramdb.Model",
-    paths: tuple[str, ...],
-    reading: Arguments,
-    as_json: bool,
-    **resources: Any,
+    lm: "ngramdb.Model", paths: tuple[str, ...], reading: Arguments, as_json: bool, **resources: Any
 ) -> None:
     """Print the perplexity of a corpus as a whole.
 

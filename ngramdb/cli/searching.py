@@ -3,9 +3,9 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, compress, islice, tee
+from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -18,22 +18,23 @@ from ngramdb.cli.command import Arguments, Heading, command, flag, option
 from ngramdb.cli.output import (
     RecordPrinter,
     format_value,
-    print_count,
     print_csv,
     print_json,
     print_results,
+    print_summary,
     print_table,
     print_written,
     printable,
     progress_bars,
-    refuse_csv_with_json,
 )
 from ngramdb.cli.records import (
     DOCUMENT_COLUMN,
+    Burst,
     Records,
     output_options,
     pass_records,
     print_each,
+    with_records,
     write_output,
 )
 from ngramdb.results import match_cells
@@ -42,77 +43,7 @@ from ngramdb.settings import MEASURES, SIDES, SORTS
 _PLACE_WIDTH, _FIELDS_WIDTH = 22, 20  # the most terminal columns for a match's place and fields
 _LINES_MEASURED = 200  # the first so many decide how wide the columns are
 _WHITE_SPACE = re.compile(r"\s+")
-
-
-def print_matches(matches: Iterable["ngramdb.Match"], as_csv: bool, as_json: bool) -> None:
-    """Print concordance lines. For people, they are in their documents' wording if that is kept."""
-    matches = iter(matches)
-    first = list(islice(matches, _LINES_MEASURED))
-    matches = chain(first, matches)
-    if as_json:
-        print_json(matches)
-    elif as_csv:
-        columns = list(match_cells(ngramdb.Match("", "", 0, "", "", "")))
-        print_csv(columns, (list(match_cells(each).values()) for each in matches))
-    elif sys.stdout.isatty():
-        _print_aligned(matches, first)
-    else:
-        columns = ["model", "source", "sentence", "left", "match", "right", "line", "fields"]
-        rows = (
-            [
-                each.model,
-                each.source,
-                each.sentence,
-                *map(str.strip, _parts(each)),
-                each.line,
-                each.fields,
-            ]
-            for each in matches
-        )
-        print_table(columns, rows)
-
-
-def _parts(match: "ngramdb.Match") -> list[str]:
-    """Return a line's left context, match and right context, each on one line."""
-    parts = match.original or (f"{match.left} ", match.match, f" {match.right}")
-    return [printable(_WHITE_SPACE.sub(" ", part)) for part in parts]
-
-
-def _print_aligned(matches: Iterable["ngramdb.Match"], first: list["ngramdb.Match"]) -> None:
-    """Print the matches aligned in one column, with their contexts cut to fit the terminal."""
-    from rich.cells import cell_len, set_cell_size
-    from rich.console import Console
-    from rich.text import Text
-
-    def fit_end(text: str, size: int) -> str:
-        """Return the end of a text, cut or padded on the left to `size` terminal columns."""
-        return set_cell_size(text[::-1], size)[::-1]
-
-    def widest(texts: Iterable[str], most: int) -> int:
-        return min(max(map(cell_len, texts), default=0), most)
-
-    console = Console()
-    place_width = widest(map(_place, first), _PLACE_WIDTH)
-    fields_width = widest(map(_fields, first), _FIELDS_WIDTH)
-    middle = widest((_parts(each)[1] for each in first), console.width // 3)
-    side = max((console.width - place_width - fields_width - middle - 1) // 2, 0)
-    for each in matches:
-        left, match, right = _parts(each)
-        about = fit_end(_place(each), place_width) + set_cell_size(_fields(each), fields_width)
-        text = Text.assemble((about, "dim"), f" {fit_end(left, side)}", (match, "bold"), right)
-        console.print(text, no_wrap=True, overflow="crop")
-    if not first:
-        print("No matches.")
-
-
-def _place(match: "ngramdb.Match") -> str:
-    name = "/".join(PurePath(match.source).parts[-2:])
-    return printable(f"{name}:{match.line or match.sentence}")
-
-
-def _fields(match: "ngramdb.Match") -> str:
-    return "".join(f" {format_value(value)}" for value in (match.fields or {}).values())
-
+_FREQUENCY_COLUMNS = "group", "count", "documents", "words", "per_million"
 
 _result_limit = option("-k", "Show at most this many results.", default=20)
 _model_filter = option(
@@ -128,8 +59,6 @@ stopwords_option = option(
     "Leave out the n-grams that start or end with a word of this file, in any letter case.",
     type=options.PATH,
 )
-
-_FREQUENCY_COLUMNS = "group", "count", "documents", "words", "per_million"
 
 
 @command
@@ -178,35 +107,89 @@ def search(store: str, as_csv: bool, as_json: bool, **arguments: Any) -> None:
       ngramdb search news.db "*ness" --ignore-case --sort right -o lines.csv
       ngramdb search news.db inflation --by year --plot inflation.png
     """
-    refuse_csv_with_json(as_csv, as_json)
     with ngramdb.open(store) as opened, progress_bars() as progress:
         # A bar would be drawn over the lines as they come.
         is_streamed = arguments["all"] and not arguments["out"]
         found: Any = opened.search(progress=None if is_streamed else progress, **arguments)
         if isinstance(found, Iterator):
-            print_matches(found, as_csv, as_json)
+            _print_matches(found, as_csv, as_json)
             return
     if isinstance(found, int):
-        print_count(found, as_json)
+        print_summary({"count": found}, as_json, found)
     elif isinstance(found, ngramdb.Written):
         print_written(found, as_json)
     elif arguments["by"]:
-        _print_found(found, as_csv, as_json, *_FREQUENCY_COLUMNS)
+        print_results(found, as_json, *_FREQUENCY_COLUMNS, as_csv=as_csv)
     elif arguments["top"]:
-        _print_found(found, as_csv, as_json, "ngram", "count")
+        print_results(found, as_json, "ngram", "count", as_csv=as_csv)
     else:
-        print_matches(found, as_csv, as_json)
+        _print_matches(found, as_csv, as_json)
         if len(found) == (arguments["k"] or 20) and sys.stdout.isatty() and not (as_csv or as_json):
             print(f"For more, pass --skip {arguments['skip'] + len(found)}, -k, --all or --count.")
 
 
-def _print_found(results: Iterable[object], as_csv: bool, as_json: bool, *columns: str) -> None:
-    """Print whole results as JSON lines, or else the named fields as CSV or as a table."""
-    refuse_csv_with_json(as_csv, as_json)
-    if as_csv:
-        print_csv(columns, ([getattr(row, name) for name in columns] for row in results))
+def _print_matches(matches: Iterable["ngramdb.Match"], as_csv: bool, as_json: bool) -> None:
+    """Print concordance lines. For people, they are in their documents' wording if that is kept."""
+    matches = iter(matches)
+    first = list(islice(matches, _LINES_MEASURED))
+    matches = chain(first, matches)
+    if as_json:
+        print_json(matches)
+    elif as_csv:
+        columns = list(match_cells(ngramdb.Match("", "", 0, "", "", "")))
+        print_csv(columns, (list(match_cells(each).values()) for each in matches))
+    elif sys.stdout.isatty():
+        _print_aligned(matches, first)
     else:
-        print_results(results, as_json, *columns)
+        columns = ["model", "source", "sentence", "left", "match", "right", "line", "fields"]
+        print_table(columns, map(_match_row, matches))
+
+
+def _match_row(match: "ngramdb.Match") -> list[object]:
+    place = match.model, match.source, match.sentence
+    return [*place, *map(str.strip, _parts(match)), match.line, match.fields]
+
+
+def _parts(match: "ngramdb.Match") -> list[str]:
+    """Return a line's left context, match and right context, each on one line."""
+    parts = match.original or (f"{match.left} ", match.match, f" {match.right}")
+    return [printable(_WHITE_SPACE.sub(" ", part)) for part in parts]
+
+
+def _print_aligned(matches: Iterable["ngramdb.Match"], first: list["ngramdb.Match"]) -> None:
+    """Print the matches aligned in one column, with their contexts cut to fit the terminal."""
+    from rich.cells import cell_len, set_cell_size
+    from rich.console import Console
+    from rich.text import Text
+
+    def fit_end(text: str, size: int) -> str:
+        """Return the end of a text, cut or padded on the left to `size` terminal columns."""
+        return set_cell_size(text[::-1], size)[::-1]
+
+    def widest(texts: Iterable[str], most: int) -> int:
+        return min(max(map(cell_len, texts), default=0), most)
+
+    console = Console()
+    place_width = widest(map(_place, first), _PLACE_WIDTH)
+    fields_width = widest(map(_fields, first), _FIELDS_WIDTH)
+    middle = widest((_parts(each)[1] for each in first), console.width // 3)
+    side = max((console.width - place_width - fields_width - middle - 1) // 2, 0)
+    for each in matches:
+        left, match, right = _parts(each)
+        about = fit_end(_place(each), place_width) + set_cell_size(_fields(each), fields_width)
+        text = Text.assemble((about, "dim"), f" {fit_end(left, side)}", (match, "bold"), right)
+        console.print(text, no_wrap=True, overflow="crop")
+    if not first:
+        print("No matches.")
+
+
+def _place(match: "ngramdb.Match") -> str:
+    name = "/".join(PurePath(match.source).parts[-2:])
+    return printable(f"{name}:{match.line or match.sentence}")
+
+
+def _fields(match: "ngramdb.Match") -> str:
+    return "".join(f" {format_value(value)}" for value in (match.fields or {}).values())
 
 
 @command
@@ -235,11 +218,7 @@ def _print_found(results: Iterable[object], as_csv: bool, as_json: bool, *column
 @output_options("overlap")
 @options.memory_and_jobs
 def overlap(
-    store: str,
-    records: Records,
-    max_share: float | None,
-    output: Arguments,
-    **arguments: Any,
+    store: str, records: Records, max_share: float | None, output: Arguments, **arguments: Any
 ) -> None:
     """Show how much of each document is in the store.
 
@@ -253,30 +232,24 @@ def overlap(
     arguments["match_unknown"] |= max_share is not None
     with ngramdb.open(store) as opened:
         writer = partial(opened.write_overlap, max_share=max_share, **arguments)
-        if not write_output(records, output, writer):
-            with progress_bars() as progress:
-                find = partial(opened.overlap, progress=progress, **arguments)
-                _print_overlap(records, find, max_share)
+        if write_output(records, output, writer):
+            return
+        most = 1 if max_share is None else finite_number(max_share, "max_share")
+        # Each run scans the whole store, so a pipe's pauses are ignored.
+        (documents,) = records.bursts(documents=True, joined=True)
+        with progress_bars() as progress:
 
+            def passing(burst: Burst) -> Iterator[ngramdb.Overlap | None]:
+                found = opened.overlap(burst, progress=progress, **arguments)
+                return (each if each.share <= most else None for each in found)
 
-def _print_overlap(
-    records: Records, find: Callable[..., Iterator[ngramdb.Overlap]], max_share: float | None
-) -> None:
-    """Print the overlap of each document or, given a limit, the documents that pass."""
-    most = 1 if max_share is None else finite_number(max_share, "max_share")
-    source = records.source()
-    documents = iter(source) if isinstance(source, list) else source.documents()
-    if max_share is not None and not records.as_json:
-        printer = RecordPrinter()
-        originals, copies = tee(printer.print_header_of(documents))
-        printer.print(compress(originals, (each.share <= most for each in find(copies))))
-        return
-    print_each(
-        records,
-        lambda burst: (each if each.share <= most else None for each in find(burst)),
-        ["tokens", "share", "longest", "source", "sentence", DOCUMENT_COLUMN],
-        bursts=[documents],  # each call scans the whole store, so ignore a pipe's pauses
-    )
+            if max_share is None or records.as_json:
+                columns = "tokens", "share", "longest", "source", "sentence", DOCUMENT_COLUMN
+                print_each(records, passing, columns, bursts=[documents])
+            else:
+                printer = RecordPrinter()
+                pairs = with_records(passing, printer.print_header_of(documents))
+                printer.print(record for _, record in pairs)
 
 
 @command
@@ -312,7 +285,7 @@ def collocations(store: str, as_csv: bool, as_json: bool, **arguments: Any) -> N
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
         found = opened.collocations(progress=progress, **arguments)
-    _print_found(found, as_csv, as_json, "ngram", "count", "score")
+    print_results(found, as_json, "ngram", "count", "score", as_csv=as_csv)
 
 
 @command
@@ -347,4 +320,4 @@ def keywords(store: str, as_csv: bool, as_json: bool, **arguments: Any) -> None:
             arguments["against"] = Path(against)
         found = opened.keywords(progress=progress, **arguments)
     columns = "ngram", "count", "other_count", "log_likelihood", "log_ratio", "documents"
-    _print_found(found, as_csv, as_json, *columns)
+    print_results(found, as_json, *columns, as_csv=as_csv)

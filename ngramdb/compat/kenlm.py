@@ -121,40 +121,20 @@ class Model:
         return not self._step((), _text(word))[2]
 
     def score(self, sentence: Word, bos: bool = True, eos: bool = True) -> float:
-        """Score a sentence.
+        """Return the log10 probability of a sentence, whose words are separated by white space.
 
-        Args:
-            sentence: Words that are separated by white space.
-            bos: Start with `<s>`.
-            eos: Score `</s>` at the end.
-
-        Returns:
-            The log10 probability.
+        With `bos` it starts with `<s>`, and with `eos` a `</s>` is scored at its end.
         """
         return sum((score for score, _, _ in self.full_scores(sentence, bos, eos)), 0.0)
 
     def perplexity(self, sentence: Word) -> float:
-        """Score a sentence, whatever its length.
-
-        Args:
-            sentence: As for `score`.
-
-        Returns:
-            The perplexity of its words and its end.
-        """
+        """Return the perplexity of a sentence's words and its end."""
         return float(10.0 ** (-self.score(sentence) / (len(_words(sentence)) + 1)))
 
     def full_scores(
         self, sentence: Word, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]:
-        """Score each word of a sentence.
-
-        Args:
-            sentence, bos, eos: As for `score`.
-
-        Returns:
-            Each word's log10 probability, its matched length, and whether it is an OOV.
-        """
+        """Yield each word's log10 probability, its matched length, and whether it is an OOV."""
         words = [*_words(sentence), STOP] if eos else _words(sentence)
         with self._handle.open() as model:
             state, scores = model.stepper((), START)[3] if bos else (), []
@@ -166,33 +146,16 @@ class Model:
         yield from scores
 
     def BeginSentenceWrite(self, state: State) -> None:
-        """Start a sentence.
-
-        Args:
-            state: Is set to `<s>`.
-        """
+        """Set a state to `<s>`."""
         self._handle.require_unchanged()
         state._words = self._step((), START)[3]
 
     def NullContextWrite(self, state: State) -> None:
-        """Start with no context.
-
-        Args:
-            state: Is emptied.
-        """
+        """Set a state to no context."""
         state._words = ()
 
     def BaseScore(self, in_state: State, word: Word, out_state: State) -> float:
-        """Score one word.
-
-        Args:
-            in_state: The state before it.
-            word: The word.
-            out_state: Is set to the state after it.
-
-        Returns:
-            The log10 probability.
-        """
+        """Return a word's log10 probability after `in_state`, and set `out_state` to follow it."""
         if perf_counter() > self._next_check:
             self._handle.require_unchanged()
             self._next_check = perf_counter() + _SECONDS_BETWEEN_CHECKS
@@ -201,14 +164,7 @@ class Model:
         return score if score > _NEVER else LOG_ZERO
 
     def BaseFullScore(self, in_state: State, word: Word, out_state: State) -> FullScoreReturn:
-        """Score one word, in detail.
-
-        Args:
-            in_state, word, out_state: As for `BaseScore`.
-
-        Returns:
-            The log10 probability, the matched length, and whether the word is an OOV.
-        """
+        """Do as `BaseScore` does, and also give the matched length and whether the word is OOV."""
         self._handle.require_unchanged()
         score, matched, oov, out_state._words = self._step(in_state._words, _text(word))
         return FullScoreReturn(_finite(score), matched, oov)
