@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
-from itertools import count, islice
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -74,13 +74,22 @@ def _unpacked(context: Any, builder: Any, type: Any, cells: Iterator[Any]) -> An
     if not isinstance(type, numba.types.Array):
         return context.cast(builder, next(cells), numba.int64, type)
     array = context.make_array(type)(context, builder)
-    data = builder.inttoptr(next(cells), array.data.type)
-    shape, strides = list(islice(cells, type.ndim)), list(islice(cells, type.ndim))
+    # After its header, numpy's `PyArrayObject` has these fields, each as wide as a pointer.
+    fields = builder.add(next(cells), ir.Constant(ir.IntType(64), object.__basicsize__))
+    address, _, *lists = _words_at(context, builder, fields, 4)
+    shape, strides = (_words_at(context, builder, each, type.ndim) for each in lists)
+    data = builder.inttoptr(address, array.data.type)
     size = context.get_abi_sizeof(context.get_data_type(type.dtype))
     context.populate_array(
         array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
     )
     return array._getvalue()
+
+
+def _words_at(context: Any, builder: Any, address: Any, number: int) -> list[Any]:
+    """Emit the code that loads some integers as wide as a pointer."""
+    start = builder.inttoptr(address, context.get_value_type(numba.intp).as_pointer())
+    return [builder.load(cgutils.gep(builder, start, i)) for i in range(number)]
 
 
 @cache

@@ -7,7 +7,10 @@ compile a loop that this user has never run.
 
 import ctypes
 import hashlib
+import mmap
 import os
+import re
+import struct
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -27,6 +30,7 @@ _MICROSECONDS_TO_COMPILE = 1_000_000
 
 # numba's calling convention: a status is returned, given places for a result and for an exception.
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_RESULT = ctypes.c_int64 * 1  # it serves as both, since the exception is never read
 
 _loading = threading.Lock()
 _engines: list[Any] = []  # they own the memory that holds the code
@@ -55,22 +59,32 @@ def run_compiled(
         entry = _entry(function, kinds)
     if not entry:
         return None
-    result, exception = ctypes.c_int64(), ctypes.c_void_p()
-    if entry(ctypes.byref(result), ctypes.byref(exception), (ctypes.c_int64 * len(frame))(*frame)):
+    result = _RESULT()
+    if entry(result, result, struct.pack(f"{len(frame)}q", *frame)):
         raise ArithmeticError(f"{function.__name__} failed")
-    return result.value
+    return int(result[0])
 
 
-def _flatten(argument: Any, frame: list[int]) -> Any:
-    """Add an argument to a frame of 64-bit cells, and return its kind or a tuple's kinds."""
-    if isinstance(argument, np.ndarray):
-        frame += argument.ctypes.data, *argument.shape, *argument.strides
-        return Kind(argument.dtype, argument.ndim, argument.flags.c_contiguous)
-    if isinstance(argument, tuple):
-        return getattr(argument, "_make", tuple)([_flatten(each, frame) for each in argument])
-    dtype = np.dtype(type(argument))
-    frame.append(int(np.float64(argument).view(np.int64) if dtype.kind == "f" else argument))
-    return Kind(dtype, 0, True)
+def _flatten(arguments: tuple[Any, ...], frame: list[int]) -> Any:
+    """Add each number, and the address of each array's object, to a frame. Return their kinds."""
+    kinds: list[Any] = []
+    for each in arguments:
+        if isinstance(each, np.ndarray):
+            frame.append(id(each))
+            kinds.append(_kind(each.dtype, each.ndim, each.flags.c_contiguous))
+        elif isinstance(each, tuple):
+            kinds.append(_flatten(each, frame))
+        else:
+            kinds.append(kind := _kind(type(each), 0, True))
+            is_float = kind.dtype.kind == "f"
+            bits = int(np.float64(each).view(np.int64) if is_float else each)
+            frame.append(bits - (bits >> 63 == 1) * (1 << 64))
+    return getattr(arguments, "_make", tuple)(kinds)
+
+
+@cache
+def _kind(dtype: Any, dimensions: int, is_contiguous: bool) -> Kind:
+    return Kind(np.dtype(dtype), dimensions, is_contiguous)
 
 
 @cache
@@ -93,6 +107,7 @@ def _entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
     """Load or compile a loop for some kinds of arguments, and return it as a C function."""
     try:
         llvm = import_module("llvmlite.binding")
+        _release_library()  # importing it touches the most
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
@@ -107,12 +122,30 @@ def _entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
         _engines.append(engine := llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine))
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
+        _release_library()
         return _ENTRY(engine.get_function_address("entry"))
     except ImportError:  # numba has no wheel for this machine
         return None
     except Exception as error:
         warn(f"numba failed to compile {function.__name__}, so it is slower: {error!r:.200}")
         return None
+
+
+def _release_library() -> None:
+    """Give back the 45 MB that LLVM's library takes, since it is needed only to load a loop."""
+    for start, size in _library_pages():
+        ctypes.CDLL(None).madvise(start, size, mmap.MADV_DONTNEED)
+
+
+@cache
+def _library_pages() -> list[tuple[ctypes.c_void_p, ctypes.c_size_t]]:
+    """Return the stretches of LLVM's library that Linux could just read again from its file."""
+    with suppress(OSError):
+        unchanged = rb"^(\w+)-(\w+) r-[-x]p .*libllvmlite.*\n(?:[A-Z].*\n)*?Anonymous: +0 kB"
+        found = re.findall(unchanged, Path("/proc/self/smaps").read_bytes(), re.MULTILINE)
+        spans = [(int(start, 16), int(stop, 16)) for start, stop in found]
+        return [(ctypes.c_void_p(start), ctypes.c_size_t(stop - start)) for start, stop in spans]
+    return []
 
 
 def _functions(function: Any) -> Iterator[Any]:

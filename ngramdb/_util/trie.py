@@ -71,7 +71,8 @@ class TrieOrder:
         """Return the row of each n-gram, given its parent and last word, or 0 if it is absent."""
         # A loop is compiled anew for each type.
         parents, words = np.ascontiguousarray(parents, int), np.ascontiguousarray(words, np.int32)
-        rows, (sizes, pending) = np.empty(len(words), int), np.empty((2, _SEARCHES_AT_ONCE), int)
+        rows = np.empty(len(words), int)
+        sizes, pending = np.empty(_SEARCHES_AT_ONCE, int), np.empty(_SEARCHES_AT_ONCE, int)
         for places in self.nearby(parents):
             found, columns = rows[places], (self._starts.view(), self.words.view())
             _search(found, parents[places], words[places], *columns, sizes, pending, 63)

@@ -5,6 +5,7 @@ table has one, so that every search ends.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ SEARCHES_AHEAD = 24  # KenLM waits for one cache miss after another, but a batch
 
 _KEY_FACTOR, _WORD_FACTOR = 8978948897894561157, 17894857484156487943
 _MURMUR_FACTOR, _MURMUR_SHIFT = 0xC6A4A7935BD1E995, 47
+_FEW_BYTES, _CACHED_WORDS = 400, 50_000  # a cache is quicker than the loops for one sentence
 _PADDING = bytes(8)  # so that the last field can be read eight bytes at a time
 
 
@@ -34,12 +36,16 @@ class WordTable:
         self._table = built(buckets(WORD_BUCKET, keys, ids), space_factor)
         self._ids = self._table["id"].view("<i4")
         self._halves = interpreted(key_halves(self._table))
+        self._cached_find = lru_cache(_CACHED_WORDS)(self._find_one)
 
     def id_of(self, word: bytes) -> int:
         """Return one word's id, or OOV."""
+        return self._find_one(word) or OOV
+
+    def _find_one(self, word: bytes) -> int:
         key, (lows, highs) = word_key(word), self._halves
         slot = find_slot(lows, highs, key, key % len(lows))
-        return OOV if slot == ABSENT else self._ids.item(slot) or OOV
+        return OOV if slot == ABSENT else int(self._ids.item(slot))
 
     def find(self, keys: Array) -> Array:
         """Return the id of the word that has each hash, OOV for none, or NO_ID for a line end."""
@@ -60,8 +66,11 @@ class WordTable:
             chunk, line_ends = tokenizer.encode(text)
             return self.encode(chunk.tokens).take(chunk.indices), line_ends
         data = spaced.replace(b"\n", b" \0 ") + b" "
-        ids = self.find(field_keys(data, *split_at_spaces(data)))
-        line_ends = np.flatnonzero(ids == NO_ID)
+        if len(data) < _FEW_BYTES:
+            ids = np.array([*map(self._cached_find, data.split())], np.int32)
+        else:
+            ids = self.find(field_keys(data, *split_at_spaces(data)))
+        line_ends = (ids == NO_ID).nonzero()[0]
         ids[line_ends] = STOP_ID
         ids[ids == START_ID] = STOP_ID
         is_end = ids == STOP_ID
