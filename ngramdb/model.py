@@ -11,7 +11,7 @@ from ngramdb._util.arguments import split_options, whole_number
 from ngramdb._util.outfiles import not_an_input
 from ngramdb.batch.jobs import AddColumn
 from ngramdb.errors import option, require
-from ngramdb.files.corpus import Item, Texts, as_many, estimated_tokens
+from ngramdb.files.corpus import Item, Texts, as_many
 from ngramdb.lm import probability
 from ngramdb.lm.adapting import DocumentScorer
 from ngramdb.lm.handles import FileModel, ModelHandle
@@ -258,10 +258,8 @@ class Model:
         from ngramdb.lm.score import adapted_perplexity, perplexity
 
         budget, progress = Resources.split(**resources)
-        handle = self._handle.for_job(estimated_tokens(texts), budget)
-        if self._adapts:
-            return adapted_perplexity(handle, texts, progress)
-        return perplexity(handle, texts, budget.jobs, progress)
+        measure = adapted_perplexity if self._adapts else perplexity
+        return measure(self._handle, texts, budget, progress)
 
     def tune(
         self,

@@ -23,9 +23,8 @@ from ngramdb.errors import StoreError, option, require
 from ngramdb.files.corpus import Corpus, Texts, vocabulary_of
 from ngramdb.files.finding import as_paths
 from ngramdb.files.options import given_options
-from ngramdb.lm.probability import sql_functions
 from ngramdb.lm.spec import ModelSpec, model_named, parts_of
-from ngramdb.lm.stored import PreloadedModel, StoredModel
+from ngramdb.lm.stored import PreloadedModel, StoredModel, sql_functions
 from ngramdb.model import Model
 from ngramdb.results import (
     Accuracy,

@@ -44,7 +44,7 @@ class DocumentScorer:
         begins = [not (isinstance(item, Record) and item.continues) for item in items]
         numbers = self._documents_begun + np.cumsum(begins, dtype=np.int32)
         self._documents_begun += sum(begins)
-        return np.repeat(numbers, np.diff(batch.bounds))
+        return np.repeat(numbers, batch.sizes)
 
     def adapted(self, items: Sequence[Item], batch: Batch, logs: Array, bos: bool) -> Array:
         """Return a batch's adapted log10 probabilities, given the model's own in `logs`."""

@@ -1,5 +1,6 @@
 """Building the language model that a `ModelSpec` asks for, from one snapshot of a store."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -30,15 +31,11 @@ def language_model(snapshot: Snapshot, spec: ModelSpec) -> LanguageModel:
     return snapshot.cached(spec, lambda: Builder(snapshot).model(spec))
 
 
-def counted_models(snapshot: Snapshot, spec: ModelSpec) -> list[CountedModel]:
-    """Return each of a spec's models over their joint vocabulary. None may be imported."""
-    builder, rows = Builder(snapshot), spec.counted_rows(snapshot)
-    vocabulary = builder.vocabulary(rows)
-    return [builder.counted(row, vocabulary, spec) for row in rows]
-
-
 class Builder:
-    """Builds models that read a snapshot or, given a workspace, copies that need none."""
+    """Builds models that read a snapshot or, given a workspace, copies that need none.
+
+    Imported models are copied only if the workspace has unlimited room.
+    """
 
     def __init__(self, snapshot: Snapshot, workspace: Workspace | None = None) -> None:
         self.snapshot, self._workspace = snapshot, workspace
@@ -65,6 +62,11 @@ class Builder:
             model.batch_chars = COPY_BATCH_CHARS
         return model
 
+    def counted_models(self, spec: ModelSpec) -> list[CountedModel]:
+        """Return each of a spec's models over their joint vocabulary. None may be imported."""
+        vocabulary = self.vocabulary(rows := spec.counted_rows(self.snapshot))
+        return [self.counted(row, vocabulary, spec) for row in rows]
+
     def vocabulary(self, rows: list[ModelRow]) -> Vocabulary:
         """Return the union of some models' vocabularies."""
         stored = StoredVocabulary(self.snapshot, rows)
@@ -87,8 +89,8 @@ class Builder:
             parameters = _saved(snapshot, row, kind.name, order) | parameters
         size = spec.vocab_size or len(vocabulary)
         estimator = kind(order, size, snapshot.counts_of_counts(row.id), parameters)
-        lookup = self._lookup(row, order, estimator.raw_from)
-        unigrams = self._lookup(row, 1, 1) if estimator.is_adjusted(1) else lookup
+        lookup = self.lookup(row, order, estimator.raw_from)
+        unigrams = self.lookup(row, 1, 1) if estimator.is_adjusted(1) else lookup
         return CountedModel(snapshot.settings, row, vocabulary, estimator, lookup, unigrams, base)
 
     def _mixture(self, spec: ModelSpec, vocabulary: Vocabulary) -> Mixture:
@@ -99,7 +101,8 @@ class Builder:
         snapshot = self.snapshot
         if row.imported_order:
             imported = ImportedTables(snapshot, row, spec.order_of(snapshot, [row]))
-            tables = hashed_tables(imported, EXACT_FLOATS) if self._workspace else imported
+            is_copied = self._workspace and self._workspace.room == math.inf
+            tables = hashed_tables(imported, EXACT_FLOATS) if is_copied else imported
             model: LanguageModel = FinishedModel(row.name, tables, snapshot.tokenizer)
         else:
             model = self.counted(row, vocabulary, spec)
@@ -107,7 +110,8 @@ class Builder:
             model.lasting = snapshot.lasting(row)
         return model
 
-    def _lookup(self, row: ModelRow, order: int, raw_from: int) -> Lookup:
+    def lookup(self, row: ModelRow, order: int, raw_from: int) -> Lookup:
+        """Return a model's counts up to an order, which are adjusted below `raw_from`."""
         stored, key = StoredCounts(self.snapshot, row.id, raw_from), (row, order, raw_from)
         if self._workspace and key not in self._tries:
             self._tries[key] = CountTrie(stored, order, self._workspace)

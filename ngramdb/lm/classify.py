@@ -113,7 +113,7 @@ def classify_batch(classes: Classes, texts: Sequence[Text], prior: str) -> list[
 def _likelihoods(classes: Classes, batch: Batch, counted: Array) -> Array:
     """Return the log10 probability of each text's counted tokens, with a row for each class."""
     texts = len(batch.bounds) - 1
-    owners = np.repeat(np.arange(texts), np.diff(batch.bounds))
+    owners = np.repeat(np.arange(texts), batch.sizes)
     totals, done = np.zeros((len(classes.rows), texts)), 0
     for windows, _ in all_windows([batch.ids], classes.models[0].order):
         places = np.flatnonzero(counted[done : done + windows.shape[1]])

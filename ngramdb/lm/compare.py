@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
@@ -10,18 +11,20 @@ import numpy as np
 from ngramdb._util.arguments import chart_format
 from ngramdb._util.arrays import log10s
 from ngramdb._util.outfiles import not_an_input, output_file
-from ngramdb.db.counts import StoredCounts
+from ngramdb.db.lookup import Lookup
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.errors import ModelError
-from ngramdb.files.corpus import Texts, paths_of
-from ngramdb.lm.building import counted_models
+from ngramdb.files.corpus import Texts, estimated_tokens, paths_of
+from ngramdb.lm.building import Builder
+from ngramdb.lm.copying import LOOKUPS_TO_WEIGH, Copier
+from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.encoding import corpus_windows
 from ngramdb.lm.score import PerplexityTotals
 from ngramdb.lm.smoothing import ESTIMATORS
 from ngramdb.lm.spec import ModelSpec
 from ngramdb.lm.stored import StoredModel
 from ngramdb.results import Comparison, ProgressCallback
-from ngramdb.settings import StrPath
+from ngramdb.settings import Resources, StrPath
 
 _MARKERS = "os^vD<>Ph*"
 
@@ -48,22 +51,21 @@ def _comparisons(
 ) -> list[Comparison]:
     """Score the text with every rival. A rival is one estimator and order for all the models."""
     weights = [weight for _, weight in spec.models(snapshot)]
-    spec.counted_rows(snapshot)  # which refuses an imported model in plainer words than Katz would
-    # Katz's levels are the raw ones, with its weights besides, so they serve every estimator.
-    katz = counted_models(snapshot, replace(spec, smoothing="good-turing", parameters=()))
-    highest = katz[0].order
+    rows, builder = spec.counted_rows(snapshot), Builder(snapshot)
+    live = _all_counts(spec, builder)
+    highest = live[0][0].order
+    copier = Copier(estimated_tokens(texts) * LOOKUPS_TO_WEIGH // 2, Resources.of())
     rivals = {
-        tuple(counted_models(snapshot, _rival(spec, name, order, highest))): PerplexityTotals()
+        tuple(builder.counted_models(_rival(spec, name, order, highest))): PerplexityTotals()
         for order in range(1, highest + 1)
         for name, kind in ESTIMATORS.items()
         if kind.normalised
     }
-    for windows, oov in corpus_windows(katz[0], texts, progress):
+    for windows, oov in corpus_windows(live[0][0], texts, progress):
         lower = windows[1:] if highest > 1 else windows  # the highest order is never adjusted
-        counts = [
-            (model.levels(windows), StoredCounts(snapshot, model.row.id, highest).levels(lower))
-            for model in katz
-        ]
+        # Each model is copied twice.
+        with copier.copy(snapshot, (compare, spec), 2 * rows, partial(_all_counts, spec)) as copy:
+            counts = [(raw.levels(windows), other.levels(lower)) for raw, other in copy or live]
         for rival in list(rivals):
             try:
                 mixed = np.zeros(len(oov))
@@ -83,6 +85,15 @@ def _comparisons(
             Comparison(name, rival[0].order, total.perplexity, total.perplexity_without_oovs, tuned)
         )
     return results
+
+
+def _all_counts(spec: ModelSpec, builder: Builder) -> list[tuple[CountedModel, Lookup]]:
+    """Return each model under Katz's estimator, and its adjusted counts.
+
+    Katz's levels are the raw ones, with its weights besides, so the two serve every estimator.
+    """
+    katz = builder.counted_models(replace(spec, smoothing="good-turing", parameters=()))
+    return [(each, builder.lookup(each.row, max(each.order - 1, 1), each.order)) for each in katz]
 
 
 def _rival(spec: ModelSpec, name: str, order: int, highest: int) -> ModelSpec:

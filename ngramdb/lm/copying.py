@@ -1,7 +1,7 @@
 """Choosing, for a job, between a store's tables and a copy of its model.
 
 The copy is made at once if the job is known to repay it, and otherwise when the lookups in the
-tables have cost twice as much. A store keeps its latest copy for later jobs.
+tables have cost as much. A store keeps its latest copy for later jobs.
 """
 
 import gc
@@ -27,6 +27,7 @@ Built = TypeVar("Built")
 
 # What copying costs, as so many lookups in the tables.
 _LEAST_LOOKUPS, _LOOKUPS_PER_NGRAM, _LOOKUPS_PER_MODEL = 200_000, 0.3, 5_000
+LOOKUPS_TO_WEIGH = 50  # for each token, since Katz's weights take all of a context's followers
 _WORD_BYTES, _NGRAM_BYTES, _CONTEXT_BYTES = 70, 9, 8  # that a copy takes for each
 _PEAK_WORD_BYTES = 180  # while the words are hashed, and the unigrams sorted
 _PROCESS_BYTES = 200 << 20  # for Python, SQLite, the machine code and the blocks being read
@@ -78,7 +79,7 @@ class Copier:
                 latest.copy = {}  # the model has changed
             if key not in self._copy:
                 self._copy = latest.copy if key in latest.copy else {}
-            lookups = max(self._tokens * len(rows), latest.lookups[key] // 2)
+            lookups = max(self._tokens * len(rows), latest.lookups[key])
             if not self._copy and (room := self._room(snapshot, rows, lookups)[0]):
                 latest.copy, latest.lookups, self._tokens = {}, Counter(), 0
                 self._copy = {key: self._built(snapshot, room, build)}
@@ -117,14 +118,13 @@ class Copier:
 
     def _room(self, snapshot: Snapshot, rows: Sequence[ModelRow], lookups: int) -> tuple[int, bool]:
         """Return the memory for a copy's tries, or 0 for no copy, and if batches can be small."""
-        # Interpreted, a trie is no faster. An import's hash tables fill its gaps, which shows.
-        is_possible = lookups >= _LEAST_LOOKUPS and not any(row.imported_order for row in rows)
-        if not (is_possible and find_spec("numba")):
-            return 0, False
+        counted = [row.id for row in rows if not row.imported_order]
+        if not (lookups >= _LEAST_LOOKUPS and counted and find_spec("numba")):
+            return 0, False  # interpreted, a trie is no faster
         words = max(row.vocab_size for row in rows)  # a trie has a unigram for every id
         sizes = snapshot.cached(
             (Copier, *rows),
-            lambda: np.array([[words, *snapshot.counts_of_counts(r.id).ngrams[1:]] for r in rows]),
+            lambda: np.array([[words, *snapshot.counts_of_counts(m).ngrams[1:]] for m in counted]),
         )
         if lookups < _LOOKUPS_PER_NGRAM * sizes.sum() + _LOOKUPS_PER_MODEL * len(rows):
             return 0, False
@@ -134,7 +134,7 @@ class Copier:
         # What is left over is for the batches, which are small only if a copy was foreseen to fit.
         room = memory * 15 // 16 - _PROCESS_BYTES - _WORD_BYTES * words
         needed = _NGRAM_BYTES * sizes.sum() + _CONTEXT_BYTES * sizes[:, :-1].sum()
-        if room > needed and lookups == self._tokens * len(rows):
+        if room > needed and lookups == self._tokens * len(counted):
             return room, True
         room = max(room - memory * 3 // 8, 1)
         return room if room > needed or len(rows) <= _MOST_MAPPED_MODELS else 0, False

@@ -22,7 +22,7 @@ from ngramdb.db.counts import StoredCounts
 from ngramdb.db.lookup import LONGEST_CACHED_LIST, Followers, Lookup, filling_cache
 from ngramdb.lm.smoothing.estimator import Estimator, Level, summaries
 from ngramdb.text.symbols import NO_ID, START_ID, STOP_ID
-from ngramdb.text.windows import Ngram, continuing, with_history
+from ngramdb.text.windows import Ngram, continuing
 
 _FIGURES = "total", "followers", "once", "twice"
 _SUMMARY = np.dtype([(name, np.int64) for name in _FIGURES])
@@ -202,15 +202,18 @@ class TextScorer:
 
     def log10_probabilities(self, ids: Array, bos: bool) -> Array:
         """Return the log10 probability of each token of a text whose sentences end in `</s>`."""
-        order, parts = len(self._trie.orders), [np.empty(0)]
-        for batch in with_history([ids], order, self._at_once):
+        history = len(self._trie.orders) - 1
+        ids = np.abs(np.concatenate([[STOP_ID] * history, ids], dtype=np.int32, casting="unsafe"))
+        logs = np.empty(len(ids) - history)
+        for start in range(0, len(logs), self._at_once):
             check_deadline()
-            parts.append(log10s(self._probabilities(np.abs(batch), bos)[order - 1 :]))
-        return parts[-1] if len(parts) <= 2 else np.concatenate(parts)
+            batch = ids[start : start + history + self._at_once]
+            logs[start : start + self._at_once] = log10s(self._probabilities(batch, bos)[history:])
+        return logs
 
     def _probabilities(self, ids: Array, bos: bool) -> Array:
         rows, parents = self._trie.within(ids), np.zeros(len(ids), int)
-        probabilities, firsts = self._unigrams.take(rows), np.flatnonzero(ids[:-1] == STOP_ID) + 1
+        probabilities, firsts = self._unigrams.take(rows), (ids[:-1] == STOP_ID).nonzero()[0] + 1
         for order, terms in zip(self._trie.orders[1:], self._terms, strict=True):
             parents[1:] = rows[:-1]
             parents[firsts] = START_ID if bos and order.n == 2 else 0

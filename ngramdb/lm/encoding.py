@@ -30,6 +30,7 @@ class Batch:
 
     ids: Array  # with OOV for a word outside the vocabulary
     bounds: Array
+    sizes: Array  # of each text, in tokens
     text: str  # as the tokenizer read it
     chunk: Chunk | None = None
 
@@ -46,12 +47,13 @@ class Batch:
         if len(line_ends) > len(texts):  # some text has several lines
             lines = [tokenizer.line(text).count("\n") + 1 for text in texts]
             line_ends = line_ends[np.cumsum(lines) - 1]
-        return cls(ids, np.concatenate([[0], line_ends]), joined, chunk)
+        bounds = np.concatenate([[0], line_ends])
+        return cls(ids, bounds, line_ends - bounds[:-1], joined, chunk)
 
     def places(self, tokenizer: Tokenizer, texts: Sequence[Text]) -> tuple[Array, Array]:
         """Return where each token starts and ends in its own text, or None in a list of tokens."""
         assert self.chunk
-        sizes, counts = [len(tokenizer.line(text)) for text in texts], np.diff(self.bounds)
+        sizes, counts = [len(tokenizer.line(text)) for text in texts], self.sizes
         offsets = np.repeat(np.cumsum(sizes) - sizes + np.arange(len(sizes)), counts)
         is_string = np.repeat([isinstance(text, str) for text in texts], counts)
         found = np.array(token_places(tokenizer, self.text, self.chunk)) - offsets
@@ -59,10 +61,14 @@ class Batch:
         found[:, ~is_string] = None
         return found[0], found[1]
 
+    def counts(self, mask: Array) -> Array:
+        """Return how many of each text's tokens are in a mask."""
+        before = mask.nonzero()[0].searchsorted(self.bounds)
+        return np.asarray(before[1:] - before[:-1])
+
     def sums(self, values: Array) -> Array:
         """Return the sum over each text of some values that are given for every token."""
-        filled = np.flatnonzero(np.diff(self.bounds))
-        sums = np.zeros(len(self.bounds) - 1)
+        filled, sums = self.sizes.nonzero()[0], np.zeros(len(self.sizes))
         sums[filled] = np.add.reduceat(values, self.bounds[filled], dtype=float)
         return sums
 

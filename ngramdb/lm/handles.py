@@ -30,6 +30,8 @@ from ngramdb.text.vocabulary import WordList
 class ModelHandle(ABC):
     """A model that can be opened. It lasts as long as a public `Model`, and is pickled with it."""
 
+    may_copy = False  # whether `for_job` has a choice to make
+
     @abstractmethod
     def open(self) -> AbstractContextManager[LanguageModel]:
         """Lend the model to use now, in this thread. Don't keep it past the `with` block."""

@@ -1,18 +1,11 @@
 """The probability of one word at a time, and how it comes about."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from ngramdb.db.snapshot import Snapshot
-from ngramdb.db.user_sql import Functions
 from ngramdb.errors import ParameterError, require
 from ngramdb.lm.adapting import NextTokenCache
-from ngramdb.lm.building import language_model
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.score import score_batch
 from ngramdb.lm.smoothing.cache import CacheParameters
-from ngramdb.lm.spec import ModelSpec
 from ngramdb.results import Explanation, TokenScore, log10
 from ngramdb.text.symbols import START, START_ID, UNKNOWN, UNKNOWN_ID
 from ngramdb.text.tokenizer import Text
@@ -72,29 +65,6 @@ def trace(model: LanguageModel, tokens: Text, context: Text) -> list[TokenScore]
         oov = ids[end - 1] == UNKNOWN_ID and word != UNKNOWN
         scores.append(TokenScore(word, probability, log10(probability), matched, oov))
     return scores
-
-
-def sql_functions(spec: ModelSpec) -> Functions:
-    """Return a function that builds the SQL functions `prob` and `score` for a snapshot.
-
-    Both give NULL for a NULL argument, and `score` does for blank text too.
-    """
-
-    def bind(snapshot: Snapshot) -> dict[str, Callable[..., float | None]]:
-        def sql_prob(word: object, context: object = "") -> float | None:
-            if word is None or context is None:
-                return None
-            return prob(language_model(snapshot, spec), str(word), str(context))
-
-        def sql_score(text: object) -> float | None:
-            texts = ["" if text is None else str(text)]
-            return score_batch(language_model(snapshot, spec), texts)[0].log10_prob
-
-        if spec.weights or spec.order:
-            spec.models(snapshot)  # a wrong choice is an error even if the query calls neither
-        return {"prob": sql_prob, "score": sql_score}
-
-    return bind
 
 
 def _predicted(model: LanguageModel, ngram: Ngram) -> tuple[float, int]:

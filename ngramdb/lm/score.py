@@ -7,22 +7,23 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
-from itertools import compress, pairwise, repeat, starmap
-from typing import Any, TypeVar, cast
+from itertools import chain, compress, pairwise, repeat, starmap
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ngramdb._util.arrays import Array, log10s
 from ngramdb._util.progress import ProgressMeter
-from ngramdb._util.threads import overlapped
-from ngramdb.errors import ModelError, option
-from ngramdb.files.corpus import Item, Texts, running_text, texts_in
+from ngramdb._util.spool import Extent, Spool
+from ngramdb._util.threads import batches, overlapped
+from ngramdb.errors import ModelError, StoreError, option
+from ngramdb.files.corpus import Item, Texts, estimated_tokens, running_text, texts_in
 from ngramdb.lm.adapting import DocumentScorer, scored_in_order
 from ngramdb.lm.encoding import Batch, batch_chars, require_text, warn_of_mismatch
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.results import Perplexity, ProgressCallback, Score, TokenScore
-from ngramdb.settings import MAX_ORDER
+from ngramdb.settings import MAX_ORDER, Resources
 from ngramdb.text.byte_arrays import fields_between
 from ngramdb.text.symbols import STOP_ID, UNKNOWN_ID
 from ngramdb.text.tokenizer import Text
@@ -30,6 +31,8 @@ from ngramdb.text.vocabulary import OOV
 from ngramdb.text.windows import all_windows
 
 _LONG_WORD = 7  # bytes; any number gives a true bound, and this one a close one
+_LEAD_RUNS = 4 * MAX_ORDER  # enough for a context, though some runs may give no token
+_READ_AHEAD_BYTES, _BYTES_PER_TOKEN = 256 << 20, 5
 _FIELDS = [each.name for each in fields(Score)]
 
 Result = TypeVar("Result", Score, TokenScore)
@@ -50,7 +53,7 @@ class Scores(Sequence[Score]):
         return len(self.columns["text"])
 
     def __getitem__(self, place: int) -> Score:  # type: ignore[override]  # no slices
-        return Score(*(self.columns[name][place] for name in _FIELDS))
+        return Score(*[self.columns[name][place] for name in _FIELDS])
 
     def __iter__(self) -> Iterator[Score]:
         return iter(_from_columns(Score, len(self), map(self.columns.__getitem__, _FIELDS)))
@@ -81,20 +84,22 @@ def score_batch(
         probabilities = 10**logs
     if not len(batch.ids):
         return Scores(shown)
-    oov, tokens = batch.ids == OOV, np.diff(batch.bounds)
+    oov, tokens = batch.ids == OOV, batch.sizes
     scored: Array | slice = slice(None)
     if not eos:
         scored = batch.ids != STOP_ID
-        logs, tokens = np.where(scored, logs, 0), batch.sums(scored).astype(int)
+        logs, tokens = np.where(scored, logs, 0), batch.counts(scored)
     totals, known = batch.sums(logs), batch.sums(np.where(oov, 0, logs))
-    oovs = np.diff(np.flatnonzero(oov).searchsorted(batch.bounds))
+    oovs = batch.counts(oov)
     with np.errstate(all="ignore"):
-        means, known_means = totals / tokens, known / (tokens - oovs)
+        means = np.array([totals / tokens, known / (tokens - oovs)])
+        perplexities = (10**-means).astype(object)
+    perplexities[np.isnan(means) | (not model.normalised)] = None  # NaN is a mean of no tokens
     figures: dict[str, list[Any]] = {
         "log10_prob": totals.tolist(),
-        "mean_log10_prob": means.tolist(),
-        "perplexity": _perplexities(model, means),
-        "perplexity_without_oovs": _perplexities(model, known_means),
+        "mean_log10_prob": means[0].tolist(),
+        "perplexity": perplexities[0].tolist(),
+        "perplexity_without_oovs": perplexities[1].tolist(),
         "tokens": tokens.tolist(),
         "oovs": oovs.tolist(),
     }
@@ -108,7 +113,7 @@ def score_batch(
         figures["per_token"] = [details[start:stop] for start, stop in pairwise([0, *ends])]
     if model.contrast:
         figures["difference"] = _differences(model.contrast, texts, bos, eos, tokens)
-    for blank in np.flatnonzero(tokens == 0).tolist():
+    for blank in (tokens == 0).nonzero()[0].tolist():
         for column in figures.values():
             column[blank] = None
     return Scores(shown, **figures)
@@ -136,24 +141,13 @@ def _differences(
     return [None if math.isnan(mean) else mean for mean in means.tolist()]
 
 
-def _perplexities(model: LanguageModel, means: Array) -> list[float | None]:
-    """Return the perplexity for each mean log10 probability.
-
-    It is None where there were no tokens to average, or the model gives no true probabilities.
-    """
-    with np.errstate(over="ignore"):
-        perplexities = (10**-means).astype(object)
-    perplexities[np.isnan(means) | (not model.normalised)] = None
-    return cast(list[float | None], perplexities.tolist())
-
-
 def _unreadable(model: LanguageModel, batch: Batch, texts: Sequence[Text], most: float) -> Array:
     """Return whether more than the share `most` of each text's letters is in unknown tokens.
 
     It goes by letters, since a whole sentence in a strange script may be a single unknown token.
     """
     tokenizer, found = model.tokenizer, np.zeros(len(texts), bool)
-    counts = np.diff(np.flatnonzero(_are_unknown(model, batch.ids)).searchsorted(batch.bounds))
+    counts = batch.counts(_are_unknown(model, batch.ids))
     rows = np.flatnonzero(counts).tolist()
     if rows and not tokenizer.reads_whole_lines:
         rows = list(compress(rows, _may_exceed([texts[row] for row in rows], counts[rows], most)))
@@ -222,9 +216,6 @@ def _characters(text: str) -> int:
     return sum(map(len, text.split()))
 
 
-_LEAD_RUNS = 4 * MAX_ORDER  # enough for a context, though some runs may give no token
-
-
 @dataclass
 class PerplexityTotals:
     """The sums from which a perplexity is worked out. Those of two texts can be added."""
@@ -255,13 +246,13 @@ class PerplexityTotals:
 
 
 def perplexity(
-    handle: ModelHandle, texts: Texts, jobs: int, progress: ProgressCallback | None
+    handle: ModelHandle, texts: Texts, resources: Resources, progress: ProgressCallback | None
 ) -> Perplexity:
     """Return the perplexity of any amount of text, all of it under one commit of the model."""
 
     def score(block: tuple[str, str]) -> PerplexityTotals:
         lead, text = block
-        with pinned.open() as model:
+        with job.open() as model:
             ids, _ = model.vocabulary.encode_text(model.tokenizer, lead + text)
             warn_of_mismatch(model, text, ids)
             done = len(model.vocabulary.encode_text(model.tokenizer, lead)[0]) if lead else 0
@@ -270,18 +261,23 @@ def perplexity(
     with handle.pinned() as pinned:
         with pinned.peek() as model:
             require_perplexity(model)
-            blocks = _blocks(running_text(texts, model.tokenizer), batch_chars(model, jobs))
-        return _summed(overlapped(score, blocks, jobs), progress)
+        pieces, tokens = running_text(texts, model.tokenizer), estimated_tokens(texts)
+        if handle.may_copy and not tokens:
+            pieces, tokens = _measured(iter(pieces), resources)
+        job = pinned.for_job(tokens, resources)
+        with job.peek() as model:
+            blocks = _blocks(pieces, batch_chars(model, resources.jobs))
+        return _summed(overlapped(score, blocks, resources.jobs), progress)
 
 
 def adapted_perplexity(
-    handle: ModelHandle, texts: Texts, progress: ProgressCallback | None
+    handle: ModelHandle, texts: Texts, resources: Resources, progress: ProgressCallback | None
 ) -> Perplexity:
     """Return the perplexity of any amount of text, adapting to each document as it is read."""
     documents = DocumentScorer(handle.adapting_parameters())
     with handle.peek() as model:
         require_perplexity(model)
-    with handle.open() as model:
+    with handle.for_job(estimated_tokens(texts), resources).open() as model:
         parts = (
             PerplexityTotals.of(documents.adapted(items, batch, logs, bos=True), batch.ids == OOV)
             for items, batch, logs in scored_in_order(model, texts)
@@ -312,6 +308,24 @@ def _summed(parts: Iterable[PerplexityTotals], progress: ProgressCallback | None
         meter.advance(part.tokens)
     require_text(totals.tokens)
     return totals.result()
+
+
+def _measured(pieces: Iterator[str], resources: Resources) -> tuple[Iterator[str], int]:
+    """Read a stream ahead into a spill file, and return it with the tokens that it has at least.
+
+    That tells at the start whether a copy of the model will pay.
+    """
+    spool, extents, unspooled = Spool(resources.spill_dir), list[Extent](), []
+    for batch in batches(pieces, len, 1 << 16):
+        piece = "".join(batch)
+        try:
+            extents.append(spool.append(piece.encode(errors="surrogatepass")))
+        except StoreError:  # the disk is full
+            unspooled.append(piece)
+        if unspooled or sum(extents[-1]) > _READ_AHEAD_BYTES:
+            break
+    ahead = (spool.read(*extent).decode(errors="surrogatepass") for extent in extents)
+    return chain(ahead, unspooled, pieces), sum(size for _, size in extents) // _BYTES_PER_TOKEN
 
 
 def _blocks(pieces: Iterable[str], size: int) -> Iterator[tuple[str, str]]:

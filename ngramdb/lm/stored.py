@@ -1,11 +1,12 @@
 """The handles on a store's model: one that follows each commit, and one that is preloaded."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from copy import copy
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ngramdb._util.outfiles import Guard
 from ngramdb._util.spool import Workspace
@@ -13,11 +14,16 @@ from ngramdb.db.database import Database, store_guard
 from ngramdb.db.describe import models_version, store_info
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import OpenSnapshot, Snapshot
+from ngramdb.db.user_sql import Functions
 from ngramdb.errors import ModelError
 from ngramdb.lm.building import Builder, adapting_parameters, language_model
-from ngramdb.lm.copying import Copier
+from ngramdb.lm.copying import LOOKUPS_TO_WEIGH, Copier
+from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.handles import ModelHandle
+from ngramdb.lm.mixture import Mixture
+from ngramdb.lm.probability import prob
 from ngramdb.lm.protocol import LanguageModel
+from ngramdb.lm.score import score_batch
 from ngramdb.lm.smoothing import estimator_named
 from ngramdb.lm.smoothing.cache import CacheParameters
 from ngramdb.lm.spec import ModelSpec
@@ -26,13 +32,11 @@ from ngramdb.modelfiles.tables import DecoderState, Step, Stepper
 from ngramdb.results import StoreInfo
 from ngramdb.settings import DEFAULT_SMOOTHING, Resources
 
-# Katz's weights take all of a context's followers, so a token costs about so many lookups.
-_LOOKUPS_TO_WEIGH = 50
-
 
 class StoredModel(ModelHandle):
     """The model or mixture that a spec chooses in a store, as of the latest commit."""
 
+    may_copy = True
     _pin: OpenSnapshot | None = None
     _copier: Copier | None = None
 
@@ -50,14 +54,23 @@ class StoredModel(ModelHandle):
 
     @contextmanager
     def open(self) -> Iterator[LanguageModel]:
-        spec = self.spec
         with self._snapshot() as snapshot:
-            if self._copier is None:
-                yield language_model(snapshot, spec)
-                return
-            rows = snapshot.cached((Copier, spec), lambda: spec.all_rows(snapshot))
-            with self._copier.copy(snapshot, spec, rows, lambda each: each.model(spec)) as copied:
-                yield copied or language_model(snapshot, spec)
+            if self._copier:
+                with self.open_in(snapshot) as model:
+                    yield model
+            else:
+                yield language_model(snapshot, self.spec)
+
+    @contextmanager
+    def open_in(self, snapshot: Snapshot) -> Iterator[LanguageModel]:
+        """Lend the model as of a snapshot, or a copy of it if this handle's job repays one."""
+        spec, copier = self.spec, self._copier or Copier(0, Resources.of())
+        rows = snapshot.cached((Copier, spec), lambda: spec.all_rows(snapshot))
+        with copier.copy(snapshot, spec, rows, lambda builder: builder.model(spec)) as copied:
+            if copied and any(row.imported_order for row in rows):
+                live = language_model(snapshot, spec)
+                copied = live.derived(_by_copy).setdefault(copied, _with_live_imports(copied, live))
+            yield copied or language_model(snapshot, spec)
 
     @contextmanager
     def peek(self) -> Iterator[LanguageModel]:
@@ -75,10 +88,10 @@ class StoredModel(ModelHandle):
             handle._pin = snapshot.pinned()
             yield handle
 
-    def for_job(self, tokens: int, resources: Resources) -> ModelHandle:
+    def for_job(self, tokens: int, resources: Resources) -> "StoredModel":
         handle = copy(self)
         if estimator_named(self.spec.smoothing or DEFAULT_SMOOTHING).weighs_contexts:
-            tokens *= _LOOKUPS_TO_WEIGH
+            tokens *= LOOKUPS_TO_WEIGH
         handle._copier = Copier(tokens, resources)
         return handle
 
@@ -149,6 +162,8 @@ class PreloadedModel(StoredModel):
     Its scores stay those of that commit. What needs more than scores reads the store.
     """
 
+    may_copy = False
+
     def __init__(self, database: Database, spec: ModelSpec) -> None:
         super().__init__(database, spec)
         with database.snapshot() as snapshot:
@@ -177,8 +192,48 @@ class PreloadedModel(StoredModel):
     order, smoothing, stepper = ModelHandle.order, ModelHandle.smoothing, ModelHandle.stepper
 
 
+def _with_live_imports(copied: LanguageModel, live: LanguageModel) -> LanguageModel:
+    """Return a model with the counted parts of a job's copy, and the imports of this snapshot.
+
+    An import is never copied for a job, since hash tables would fill its gaps, which shows.
+    """
+    model = copy(copied if isinstance(copied, CountedModel | Mixture) else live)
+    if isinstance(model, Mixture) and isinstance(live, Mixture):
+        pairs = zip(model.parts, live.parts, strict=True)
+        model.parts = [own if isinstance(own[0], CountedModel) else other for own, other in pairs]
+    model.contrast = tuple(map(_with_live_imports, copied.contrast, live.contrast))
+    return model
+
+
+def _by_copy(_live: LanguageModel) -> WeakKeyDictionary[LanguageModel, LanguageModel]:
+    return WeakKeyDictionary()
+
+
 def in_store(handle: ModelHandle) -> StoredModel:
     """Return a handle if it is a store's, or else raise `ModelError`."""
     if not isinstance(handle, StoredModel):
         raise ModelError("this needs counts, and a model file holds only probabilities")
     return handle
+
+
+def sql_functions(spec: ModelSpec) -> Functions:
+    """Return a function that builds the SQL functions `prob` and `score` for a snapshot.
+
+    Both give NULL for a NULL argument, and `score` does for blank text too.
+    """
+
+    def bind(snapshot: Snapshot) -> dict[str, Callable[..., float | None]]:
+        def sql_prob(word: object, context: object = "") -> float | None:
+            if word is None or context is None:
+                return None
+            return prob(language_model(snapshot, spec), str(word), str(context))
+
+        def sql_score(text: object) -> float | None:
+            texts = ["" if text is None else str(text)]
+            return score_batch(language_model(snapshot, spec), texts)[0].log10_prob
+
+        if spec.weights or spec.order:
+            spec.models(snapshot)  # a wrong choice is an error even if the query calls neither
+        return {"prob": sql_prob, "score": sql_score}
+
+    return bind

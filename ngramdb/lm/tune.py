@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from functools import lru_cache, partial
+from typing import cast
 
 import numpy as np
 
@@ -14,9 +15,9 @@ from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import kept_chunks, texts_of
 from ngramdb.errors import ModelError, option, require, warn
-from ngramdb.files.corpus import Texts
+from ngramdb.files.corpus import Texts, estimated_tokens
 from ngramdb.lm.adapting import DocumentScorer, scored_in_order, text_weights
-from ngramdb.lm.building import adapting_key, adapting_parameters, counted_models, language_model
+from ngramdb.lm.building import Builder, adapting_key, adapting_parameters, language_model
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.encoding import corpus_windows, require_text
 from ngramdb.lm.mixture import Mixture
@@ -28,6 +29,7 @@ from ngramdb.lm.smoothing.estimator import Level, mixture_weights
 from ngramdb.lm.spec import ModelSpec, model_named
 from ngramdb.lm.stored import StoredModel
 from ngramdb.results import ProgressCallback, Tuning
+from ngramdb.settings import Resources
 from ngramdb.text.chunks import Chunk, are_count_list, is_count_list
 from ngramdb.text.normalizing import clean_label
 from ngramdb.text.symbols import SPACE, STOP, STOP_ID
@@ -92,16 +94,18 @@ def tune(
         if save is not None:
             _require_room(snapshot, save := clean_label(save), names)
         if not isinstance(chosen, Mixture):
-            (model,) = counted_models(snapshot, spec)
+            (model,) = Builder(snapshot).counted_models(spec)
             name, tunable = model.smoothing, names_with("tunable")
             require(model.estimator.tunable, f"{name} has nothing to tune; choose from {tunable}")
         windows = [batch for batch, _ in corpus_windows(chosen, texts, progress)]
+        ids = np.concatenate([batch[-1] for batch in windows])
         if not force:
-            _require_held_out(snapshot, spec, np.concatenate([batch[-1] for batch in windows]))
-        if isinstance(chosen, Mixture):
-            tuning = _tune_mixture(chosen, names, windows)
-        else:
-            tuning = _tune_estimator(model, spec, windows)
+            _require_held_out(snapshot, spec, ids)
+        with StoredModel.for_job(stored, len(ids), Resources.of()).open_in(snapshot) as fast:
+            if isinstance(fast, CountedModel):
+                tuning = _tune_estimator(fast, spec, windows)
+            else:
+                tuning = _tune_mixture(cast(Mixture, fast), names, windows)
     if len(names) == 1 or save:
         with stored.database.transaction(plan) as transaction:
             assert transaction.before
@@ -119,8 +123,9 @@ def tune_adapting(
     stored: StoredModel, texts: Texts, plan: Plan, progress: ProgressCallback | None, force: bool
 ) -> Tuning:
     """Fit the cache's half-life and weights on held-out documents, and save them."""
-    with stored.database.snapshot() as snapshot:
-        require_perplexity(model := language_model(snapshot, stored.spec))
+    job = StoredModel.for_job(stored, estimated_tokens(texts), Resources.of())
+    with stored.database.snapshot() as snapshot, job.open_in(snapshot) as model:
+        require_perplexity(model)
         before = adapting_parameters(snapshot, stored.spec)
         meter = ProgressMeter(progress, "scoring", None, "tokens")
         documents, parts = DocumentScorer(before), []

@@ -140,3 +140,34 @@ def test_a_replaced_file_with_the_same_totals_is_not_mistaken(table_lookups):
     other.backup("copy.db")
     os.replace("copy.db", store.path)
     assert store.model().perplexity(texts).perplexity == approx(wanted)
+
+
+@pytest.mark.parametrize("choice", [{"mix": ["default", "file"]}, {"name": "file"}])
+def test_the_counted_parts_beside_an_import_are_copied(treebank, table_lookups, choice):
+    store, texts = build(treebank["valid"][:200]), treebank["test"][:900]
+    build(treebank["valid"][200:300]).model().export("other.arpa", max_ngrams=1500)
+    store.import_arpa("other.arpa", model="file")
+    lm = store.model(choice.get("name"), mix=choice.get("mix"))
+    options = {"per_token": True, "against": "default"}
+    wanted = on_tables(lm.score_many, texts, **options)
+    table_lookups.clear()
+    assert list(lm.score_many(texts, **options)) == wanted
+    assert not table_lookups
+
+
+def test_comparing_and_tuning_use_a_copy(treebank, table_lookups):
+    lm, texts = build(treebank["valid"][:200]).model(), treebank["test"][:900]
+    ranking, tuning = on_tables(lm.compare, texts), on_tables(lm.tune, texts)
+    lm.reset_tuning()
+    table_lookups.clear()
+    assert lm.compare(texts) == ranking
+    assert lm.tune(texts) == tuning
+    assert not table_lookups
+
+
+def test_the_perplexity_of_a_long_stream_uses_a_copy_from_the_start(large, table_lookups):
+    lm, texts, scores = large
+    table_lookups.clear()
+    total = lm.perplexity(iter(texts)).log10_prob
+    assert total == approx(sum(score.log10_prob for score in scores), rel=1e-12)
+    assert not table_lookups
