@@ -11,6 +11,10 @@ import numpy as np
 from ngramdb._util.arrays import Array, group_starts, group_sums, lexical_order
 from ngramdb._util.spool import Spool
 
+_MAX_RUNS_PER_MERGE = 256
+_ROWS_PER_RUN = 1024  # the least that a merge reads from a run; below it, another pass is cheaper
+_FIRST_BLOCK_ROWS = 1 << 16  # small, so that the consumer starts early
+
 
 @dataclass(frozen=True, slots=True)
 class KeyedRows:
@@ -27,9 +31,8 @@ class KeyedRows:
 
     def of_model(self, model: int) -> "KeyedRows":
         """Return these rows with a model's id put before each key."""
-        return KeyedRows(
-            np.vstack([np.full(len(self), model, self.keys.dtype), self.keys]), self.values
-        )
+        models = np.full(len(self), model, self.keys.dtype)
+        return KeyedRows(np.vstack([models, self.keys]), self.values)
 
     def where(self, wanted: Array) -> "KeyedRows":
         """Return the rows for which the boolean mask `wanted` is true."""
@@ -62,9 +65,8 @@ class KeyedRows:
     def narrowed(self) -> "KeyedRows":
         """Return these rows with their values in the smallest integer type that holds them."""
         largest = max(int(self.values.max(initial=0)), -int(self.values.min(initial=0)))
-        return KeyedRows(
-            self.keys, self.values.astype(np.min_scalar_type(-largest - 1), copy=False)
-        )
+        narrowest = np.min_scalar_type(-largest - 1)
+        return KeyedRows(self.keys, self.values.astype(narrowest, copy=False))
 
     def count_up_to(self, key: Sequence[int]) -> int:
         """Return how many of these sorted rows have this key or a smaller one."""
@@ -75,58 +77,6 @@ class KeyedRows:
             )
             start, stop = start + int(below), start + int(through)
         return stop
-
-
-_MAX_RUNS_PER_MERGE = 256
-_ROWS_PER_RUN = 1024  # the least that a merge reads from a run; below it, another pass is cheaper
-_FIRST_BLOCK_ROWS = 1 << 16  # small, so that the consumer starts early
-
-
-@dataclass(slots=True)
-class _Extent:
-    """Sorted rows in the spill file that are still to be read."""
-
-    offset: int
-    rows: int
-    record: np.dtype[np.void]
-
-
-class _Run:
-    """A sorted sequence of rows that is written to the spill file and read back in pieces."""
-
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
-        self.unread: list[_Extent] = []
-        self.buffer: KeyedRows | None = None
-
-    def append(self, rows: KeyedRows) -> None:
-        """Write rows to the spill file as the next part of this run."""
-        rows = rows.narrowed()
-        key = "key", np.int32, (len(rows.keys),)
-        value = "value", rows.values.dtype, (len(rows.values),)
-        record = np.dtype([key, value])
-        records = np.empty(len(rows), record)
-        records["key"], records["value"] = rows.keys.T, rows.values.T
-        offset, _ = self._spool.append(records.view(np.uint8).data)
-        self.unread.append(_Extent(offset, len(rows), record))
-
-    def fill(self, size: int) -> KeyedRows | None:
-        """Top the buffer up to `size` rows and return it, or None once the run is used up."""
-        parts = [self.buffer] if self.buffer else []
-        missing = size - sum(map(len, parts))
-        while self.unread and missing > 0:
-            extent = self.unread[0]
-            rows = min(missing, extent.rows)
-            data = self._spool.read(extent.offset, rows * extent.record.itemsize)
-            records = np.frombuffer(data, extent.record)
-            parts.append(KeyedRows(records["key"].T.copy(), records["value"].T.copy()))
-            extent.offset += len(data)
-            extent.rows -= rows
-            missing -= rows
-            if not extent.rows:
-                del self.unread[0]
-        self.buffer = KeyedRows.join(parts) if parts else None
-        return self.buffer
 
 
 class Sorter:
@@ -204,7 +154,7 @@ class Sorter:
     def close(self) -> None:
         self._spool.close()
 
-    def _merge(self, runs: list[_Run]) -> Iterator[KeyedRows]:
+    def _merge(self, runs: list["_Run"]) -> Iterator[KeyedRows]:
         """Merge sorted runs, and yield their combined rows in blocks of growing size."""
         size = min(_FIRST_BLOCK_ROWS, self._batch_size)
         while runs:
@@ -224,3 +174,50 @@ class Sorter:
             elif parts and (block := self._combine(KeyedRows.join(parts))):
                 yield block
             size = min(2 * size, max(self._batch_size // 2, 1))
+
+
+@dataclass(slots=True)
+class _Extent:
+    """Sorted rows in the spill file that are still to be read."""
+
+    offset: int
+    rows: int
+    record: np.dtype[np.void]
+
+
+class _Run:
+    """A sorted sequence of rows that is written to the spill file and read back in pieces."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self.unread: list[_Extent] = []
+        self.buffer: KeyedRows | None = None
+
+    def append(self, rows: KeyedRows) -> None:
+        """Write rows to the spill file as the next part of this run."""
+        rows = rows.narrowed()
+        key = "key", np.int32, (len(rows.keys),)
+        value = "value", rows.values.dtype, (len(rows.values),)
+        record = np.dtype([key, value])
+        records = np.empty(len(rows), record)
+        records["key"], records["value"] = rows.keys.T, rows.values.T
+        offset, _ = self._spool.append(records.view(np.uint8).data)
+        self.unread.append(_Extent(offset, len(rows), record))
+
+    def fill(self, size: int) -> KeyedRows | None:
+        """Top the buffer up to `size` rows and return it, or None once the run is used up."""
+        parts = [self.buffer] if self.buffer else []
+        missing = size - sum(map(len, parts))
+        while self.unread and missing > 0:
+            extent = self.unread[0]
+            rows = min(missing, extent.rows)
+            data = self._spool.read(extent.offset, rows * extent.record.itemsize)
+            records = np.frombuffer(data, extent.record)
+            parts.append(KeyedRows(records["key"].T.copy(), records["value"].T.copy()))
+            extent.offset += len(data)
+            extent.rows -= rows
+            missing -= rows
+            if not extent.rows:
+                del self.unread[0]
+        self.buffer = KeyedRows.join(parts) if parts else None
+        return self.buffer

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
@@ -27,7 +27,7 @@ class Workers:
     progress: ProgressCallback | None
     tasks: int  # how many tasks may be in flight at once
     is_local: bool  # the executor is our own threads
-    watch: Callable[[], None] = lambda: None  # raises if the workers have gone for good
+    cluster: Any  # the client of a Dask cluster, or None
 
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item], threaded: bool = True
@@ -67,9 +67,18 @@ class Workers:
         return self._first_done({future}).pop().result()
 
     def _first_done(self, pending: set[Future[Result]]) -> set[Future[Result]]:
-        """Wait until some of the tasks are done, and return those."""
+        """Wait until some of the tasks are done, and return those.
+
+        A scheduler with no workers would hold a task, and so the store's lock, for good.
+        """
+        seconds = 0
         while not (done := futures.wait(pending, 1, futures.FIRST_COMPLETED).done):
-            self.watch()
+            seconds = seconds + 1 if self.cluster and not self.cluster.nthreads() else 0
+            if seconds > _SECONDS_WITHOUT_WORKERS:
+                raise NgramDBError(
+                    f"the Dask cluster has had no workers for {_SECONDS_WITHOUT_WORKERS} seconds, "
+                    "so the job was given up; see their logs"
+                )
         return done
 
 
@@ -87,7 +96,7 @@ def start_workers(
     require(not (executor and dask), "give either an executor or a Dask address, not both")
     reuse_freed_blocks(min(resources.memory // 32, 1 << 24))
     failures: tuple[type[BaseException], ...] = (BrokenExecutor,)
-    tasks = resources.jobs
+    tasks, client = resources.jobs, None
     with ExitStack() as stack:
         if dask:
             client, failures = _connect(dask)
@@ -96,32 +105,12 @@ def start_workers(
             executor = client.get_executor(pure=False)
         is_local = executor is None
         executor = executor or stack.enter_context(ThreadPoolExecutor(resources.jobs))
-        workers = Workers(executor, resources, progress, tasks, is_local)
         try:
-            yield replace(workers, watch=_watch_on(client)) if dask else workers
+            yield Workers(executor, resources, progress, tasks, is_local, client)
         except failures as error:
             raise NgramDBError(
                 f"the workers failed, so the job was given up ({error!r}); see their logs"
             ) from error
-
-
-def _watch_on(client: Any) -> Callable[[], None]:
-    """Return a function to call each second, which raises NgramDBError if no worker is left.
-
-    A scheduler with no workers would hold a task, and so the store's lock, for good.
-    """
-    seconds = 0
-
-    def watch() -> None:
-        nonlocal seconds
-        seconds = 0 if client.nthreads() else seconds + 1
-        if seconds > _SECONDS_WITHOUT_WORKERS:
-            raise NgramDBError(
-                f"the Dask cluster has had no workers for {_SECONDS_WITHOUT_WORKERS} seconds, so "
-                "the job was given up; see their logs"
-            )
-
-    return watch
 
 
 def _connect(address: str) -> tuple[Any, tuple[type[BaseException], ...]]:

@@ -30,39 +30,23 @@ from ngramdb.settings import Resources
 from ngramdb.text.symbols import NO_ID, START_ID, STOP_ID, UNKNOWN_ID
 from ngramdb.text.windows import windows
 
+TableRows = tuple[Table, KeyedRows]
 
-def count_batch(batch: Array, order: int, sign: int) -> list[KeyedRows]:
-    """Count a batch's n-grams, and return one sorted run of rows for each order that has any.
+TOTALS = "documents", "sentences", "tokens", "vocab_size"  # columns of `_models`
+_VOCAB_SIZE = f"""2 + iif(
+    (SELECT vocab_sha256 IS NOT NULL FROM _settings),
+    (SELECT count(*) FROM _tokens WHERE id > {STOP_ID}),
+    (SELECT coalesce(sum(ngrams), 0) FROM _counts_of_counts
+        WHERE model = :model AND n = 1 AND NOT adjusted)
+    - (SELECT count(*) FROM _grams_1 WHERE model = :model AND t1 IN ({UNKNOWN_ID}, {STOP_ID})))"""
+_GROWN_TOTALS = f"documents + :documents, sentences + :sentences, tokens + :tokens, {_VOCAB_SIZE}"
+TOTALS_QUERY = f"""SELECT coalesce(sum((SELECT max(documents) FROM _sources WHERE text = t.id)), 0),
+    coalesce(sum(sentences), 0), coalesce(sum(sentences + words), 0), {_VOCAB_SIZE}
+    FROM _texts t WHERE model = :model"""
 
-    The batch has two rows: token ids, starting with their history, and the model of each. `sign` is
-    1 to add the text and -1 to remove it. This runs on a worker.
-    """
-    ids, models = batch
-    keys = np.vstack([models[order - 1 :], windows(ids, order)])
-    keys, counts = tallied(keys)
-    counted = KeyedRows(keys, sign * counts[None])
-    lengths = (keys[1:] != NO_ID).sum(axis=0, dtype=np.int8)
-    runs = []
-    for n in range(min(order, 2), order + 1):  # any window has a word and the token before it
-        if rows := counted.where(lengths == n):
-            ngrams = rows.keys[[0, *range(-n, 0)]]
-            runs.append(_with_adjusted(ngrams, rows.values[0], order).narrowed())
-    return runs
-
-
-def _with_adjusted(keys: Array, counts: Array, order: int) -> KeyedRows:
-    """Return rows that hold each n-gram's raw count and its starting adjusted count.
-
-    That is the raw count for an n-gram that begins with `<s>`, and 0 for any other. The highest
-    order always gets 0, since it is only ever asked for raw counts.
-    """
-    adjusted = counts * (keys[1] == START_ID) if len(keys) - 1 < order else np.zeros_like(counts)
-    return KeyedRows(keys, np.array([counts, adjusted]))
-
-
-def _suffixes(keys: Array) -> Array:
-    """Return the keys without each n-gram's first token, keeping the model's id."""
-    return np.concatenate([keys[:1], keys[2:]])
+_FOLLOWERS = schema.SUMMARY.index("followers")
+_TALLIES = LARGEST_TALLIED + 2
+_WORTH_A_THREAD = 10_000  # rows
 
 
 class Delta:
@@ -115,23 +99,38 @@ class Delta:
             sorter.close()
 
 
-TableRows = tuple[Table, KeyedRows]
+def count_batch(batch: Array, order: int, sign: int) -> list[KeyedRows]:
+    """Count a batch's n-grams, and return one sorted run of rows for each order that has any.
 
-TOTALS = "documents", "sentences", "tokens", "vocab_size"  # columns of `_models`
-_VOCAB_SIZE = f"""2 + iif(
-    (SELECT vocab_sha256 IS NOT NULL FROM _settings),
-    (SELECT count(*) FROM _tokens WHERE id > {STOP_ID}),
-    (SELECT coalesce(sum(ngrams), 0) FROM _counts_of_counts
-        WHERE model = :model AND n = 1 AND NOT adjusted)
-    - (SELECT count(*) FROM _grams_1 WHERE model = :model AND t1 IN ({UNKNOWN_ID}, {STOP_ID})))"""
-_GROWN_TOTALS = f"documents + :documents, sentences + :sentences, tokens + :tokens, {_VOCAB_SIZE}"
-TOTALS_QUERY = f"""SELECT coalesce(sum((SELECT max(documents) FROM _sources WHERE text = t.id)), 0),
-    coalesce(sum(sentences), 0), coalesce(sum(sentences + words), 0), {_VOCAB_SIZE}
-    FROM _texts t WHERE model = :model"""
+    The batch has two rows: token ids, starting with their history, and the model of each. `sign` is
+    1 to add the text and -1 to remove it. This runs on a worker.
+    """
+    ids, models = batch
+    keys = np.vstack([models[order - 1 :], windows(ids, order)])
+    keys, counts = tallied(keys)
+    counted = KeyedRows(keys, sign * counts[None])
+    lengths = (keys[1:] != NO_ID).sum(axis=0, dtype=np.int8)
+    runs = []
+    for n in range(min(order, 2), order + 1):  # any window has a word and the token before it
+        if rows := counted.where(lengths == n):
+            ngrams = rows.keys[[0, *range(-n, 0)]]
+            runs.append(_with_adjusted(ngrams, rows.values[0], order).narrowed())
+    return runs
 
-_FOLLOWERS = schema.SUMMARY.index("followers")
-_TALLIES = LARGEST_TALLIED + 2
-_WORTH_A_THREAD = 10_000  # rows
+
+def _with_adjusted(keys: Array, counts: Array, order: int) -> KeyedRows:
+    """Return rows that hold each n-gram's raw count and its starting adjusted count.
+
+    That is the raw count for an n-gram that begins with `<s>`, and 0 for any other. The highest
+    order always gets 0, since it is only ever asked for raw counts.
+    """
+    adjusted = counts * (keys[1] == START_ID) if len(keys) - 1 < order else np.zeros_like(counts)
+    return KeyedRows(keys, np.array([counts, adjusted]))
+
+
+def _suffixes(keys: Array) -> Array:
+    """Return the keys without each n-gram's first token, keeping the model's id."""
+    return np.concatenate([keys[:1], keys[2:]])
 
 
 def apply(
@@ -258,13 +257,12 @@ def _row_writer(
 ) -> Iterator[Callable[[Table, KeyedRows], None]]:
     """Lend a function that writes rows. A draft's first counts are written as whole pages."""
     driver, draft = transaction.connection.driver, transaction.draft
-    is_first = (
-        is_large and draft and not driver.execute("SELECT 1 FROM _grams_1 LIMIT 1").fetchall()
-    )
-    if is_first:
-        driver.commit()  # which writes the file's header
+    if not (is_large and draft) or driver.execute("SELECT 1 FROM _grams_1 LIMIT 1").fetchall():
+        yield partial(bulk.put, driver)
+        return
+    driver.commit()  # which writes the file's header
+    if not has_plain_pages(draft):
         driver.execute("BEGIN")
-    if not (is_first and draft and has_plain_pages(draft)):
         yield partial(bulk.put, driver)
         return
 
@@ -272,7 +270,6 @@ def _row_writer(
         rows = rows.where(rows.values[0] > 0)
         pages.append(table.name, [*rows.keys, *rows.values])
 
-    driver.commit()
     with open(draft, "r+b", buffering=1 << 20) as file:
         pages = PageWriter(driver, file)
         yield put

@@ -27,7 +27,10 @@ def copy_tuning(transaction: Transaction, backup: Snapshot) -> None:
         row = backup.models.get(name)
         wanted = backup.saved_parameters(row) if row else []
         is_shorter = row and wanted and row.tokens != model.tokens  # by its removed documents
-        if is_shorter or _present_parameters(transaction, model) != wanted:
+        present = None
+        with suppress(DamageError):  # which restoring mends
+            present = read_parameters(transaction.connection, model)
+        if is_shorter or present != wanted:
             execute("DELETE FROM _parameters WHERE model = ?", [model.id])
             _save_parameters(transaction, model, wanted, row.tokens if row else 0)
         if not row:
@@ -41,14 +44,6 @@ def _save_parameters(
     for each in parameters:
         tuned_on = replace(model, revision=-1) if each.stale or tokens != model.tokens else model
         transaction.save_parameters(tuned_on, each.smoothing, each.order, each.parameters)
-
-
-def _present_parameters(transaction: Transaction, model: ModelRow) -> list[SavedParameters] | None:
-    """Return a model's tuned parameters, or None if they are damaged, which restoring mends."""
-    try:
-        return read_parameters(transaction.connection, model)
-    except DamageError:
-        return None
 
 
 def copy_mixtures(transaction: Transaction, backup: Snapshot) -> None:
@@ -110,10 +105,8 @@ class CarriedTuning:
     def save(self) -> None:
         """Save what was noted. Call it once the counts are written."""
         transaction = self._transaction
-        models, mixtures = (
-            read_models(transaction.connection),
-            read_mixtures(transaction.connection),
-        )
+        models = read_models(transaction.connection)
+        mixtures = read_mixtures(transaction.connection)
         for name, (tokens, parameters) in self._parameters.items():
             if name in models:
                 _save_parameters(transaction, models[name], parameters, tokens)

@@ -14,26 +14,6 @@ from ngramdb.files.finding import path_text
 from ngramdb.results import LogEntry, SourceChange
 from ngramdb.settings import DEFAULT_MODEL
 
-
-def read_log(
-    snapshot: Snapshot, revision: int | None, k: int
-) -> list[LogEntry] | list[SourceChange]:
-    """Return the newest `k` entries, or else all the sources that one revision changed."""
-    execute, k = snapshot.driver.execute, whole_number(k, "k")
-    if revision is None:
-        rows = execute("SELECT * FROM _log ORDER BY revision DESC LIMIT ?", [k])
-        columns = COUNT, str, str | None, str, str | None, *[COUNT] * 5, *[int | None] * 2
-        return [LogEntry(*row) for row in checked_rows(rows, "the log", *columns)]
-    revision = whole_number(revision, "revision", 0)
-    require(
-        execute("SELECT 1 FROM _log WHERE revision = ?", [revision]).fetchone(),
-        f"the log has no revision {revision}; leave the revision out to list them",
-    )
-    query = "SELECT name, model, change FROM _log_sources WHERE revision = ? ORDER BY position"
-    found = checked_rows(execute(query, [revision]), "the log", str | None, str | None, str)
-    return [SourceChange(*row) for row in found]
-
-
 SOURCE_CHANGES = "added", "updated", "removed"
 
 
@@ -63,6 +43,12 @@ class Plan:
         for name in "expect", "unchanged_since":
             if (value := getattr(self, name)) is not None:
                 whole_number(value, name, 0)
+
+    @property
+    def only_adds(self) -> bool:
+        """Return whether the write has done nothing but add sources of text."""
+        are_new = set(self.changes.values()) == {"added"}
+        return self.action in ("add", "ingest") and are_new and not self.words_removed
 
     def require_expected(self, driver: sqlite3.Connection) -> None:
         """Raise SourceError if a removal would take other documents than its dry run did."""
@@ -99,10 +85,10 @@ def present_time() -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
-def write_entry(driver: sqlite3.Connection, plan: Plan) -> int:
-    """Give the store its next revision, add a write's entry to the log, and return the revision."""
+def write_entry(driver: sqlite3.Connection, plan: Plan) -> None:
+    """Give the store its next revision, and add a write's entry to the log."""
     rows = driver.execute("UPDATE _settings SET revision = revision + 1 RETURNING revision")
-    revision: int = rows.fetchall()[0][0]
+    ((revision,),) = rows.fetchall()
     tallies = map(list(plan.changes.values()).count, SOURCE_CHANGES)
     who_and_why = _user(), plan.action, plan.note and path_text(plan.note)
     sizes = plan.words_added, plan.words_removed, plan.documents_added, plan.documents_removed
@@ -115,7 +101,25 @@ def write_entry(driver: sqlite3.Connection, plan: Plan) -> int:
         "INSERT INTO _log_sources VALUES (?, ?, ?, ?, ?)",
         ((revision, position, *source, change) for position, (source, change) in changes),
     )
-    return revision
+
+
+def read_log(
+    snapshot: Snapshot, revision: int | None, k: int
+) -> list[LogEntry] | list[SourceChange]:
+    """Return the newest `k` entries, or else all the sources that one revision changed."""
+    execute, k = snapshot.driver.execute, whole_number(k, "k")
+    if revision is None:
+        rows = execute("SELECT * FROM _log ORDER BY revision DESC LIMIT ?", [k])
+        columns = COUNT, str, str | None, str, str | None, *[COUNT] * 5, *[int | None] * 2
+        return [LogEntry(*row) for row in checked_rows(rows, "the log", *columns)]
+    revision = whole_number(revision, "revision", 0)
+    require(
+        execute("SELECT 1 FROM _log WHERE revision = ?", [revision]).fetchone(),
+        f"the log has no revision {revision}; leave the revision out to list them",
+    )
+    query = "SELECT name, model, change FROM _log_sources WHERE revision = ? ORDER BY position"
+    found = checked_rows(execute(query, [revision]), "the log", str | None, str | None, str)
+    return [SourceChange(*row) for row in found]
 
 
 def forget_removed_names(driver: sqlite3.Connection) -> None:

@@ -68,12 +68,10 @@ class PageWriter:
             self._file.write(page)
         self._file.seek(_CHANGE_COUNTER)
         counter = struct.pack(">I", int.from_bytes(self._file.read(4)) + 1)
-        for offset, data in (
-            (_CHANGE_COUNTER, counter + self._pages.to_bytes(4)),
-            (_VALID_FOR, counter),
-        ):
-            self._file.seek(offset)
-            self._file.write(data)
+        self._file.seek(_CHANGE_COUNTER)
+        self._file.write(counter + self._pages.to_bytes(4))
+        self._file.seek(_VALID_FOR)
+        self._file.write(counter)
 
     def _add(self, levels: list["_Level"], height: int, data: bytes, sizes: Array) -> None:
         """Add cells to one level of a tree, and write the pages that they fill."""
@@ -118,19 +116,16 @@ class _Level:
         self.data += data
 
     def drop(self, cells: int) -> None:
-        self.data, self.bounds = (
-            self.data[self.bounds[cells] :],
-            self.bounds[cells:] - self.bounds[cells],
-        )
+        self.data = self.data[self.bounds[cells] :]
+        self.bounds = self.bounds[cells:] - self.bounds[cells]
 
     def page(self, first: int, stop: int, last_child: bytes, size: int) -> bytes:
         """Return the page of some cells. Only an interior page has a `last_child`."""
         start, end = self.bounds.item(first), self.bounds.item(stop)
         pointers = (self.bounds[first:stop] + (size - end)).astype(">u2").tobytes()
         header = struct.pack(">BHHHB", self._kind, 0, stop - first, size - end + start, 0)
-        return (header + last_child + pointers).ljust(size - end + start, b"\0") + self.data[
-            start:end
-        ]
+        cells = self.data[start:end]
+        return (header + last_child + pointers).ljust(size - len(cells), b"\0") + cells
 
 
 def _cells(columns: list[Array]) -> tuple[bytes, Array]:
@@ -139,10 +134,8 @@ def _cells(columns: list[Array]) -> tuple[bytes, Array]:
     A cell is its record's size, the header's size, each column's type, and then the integers. Both
     sizes are below 128, and so take one byte.
     """
-    rows, widths = (
-        len(columns[0]),
-        [int(_SIZES[_LEAST.searchsorted(c.max(), "right")]) for c in columns],
-    )
+    rows = len(columns[0])
+    widths = [int(_SIZES[_LEAST.searchsorted(column.max(), "right")]) for column in columns]
     # A row of `cells` for each byte that a cell may have, and which of those it has.
     cells = np.empty((2 + len(columns) + sum(widths), rows), np.uint8)
     is_used = np.ones(cells.shape, bool)

@@ -68,8 +68,9 @@ class Writer:
     def writing(self, plan: Plan) -> Iterator[Connection]:
         """Yield a connection in a transaction, and commit it. The caller holds the writers' lock.
 
-        Every commit is copied to the main file at once. The log is then emptied, so that removed
-        text doesn't linger there, unless the write was small and only added sources.
+        Every commit is copied to the main file at once, so that a store whose side files are lost
+        loses no write. The log is then emptied, so that removed text doesn't linger there, unless
+        the write was small and only added sources.
         """
         store = self._take()
         driver, keep = store.connection.driver, False
@@ -82,7 +83,7 @@ class Writer:
             # Without an inode, a kept connection couldn't tell that the store had been replaced.
             keep = is_small and not any(isinstance(each, str) for each in store.files)
         finally:
-            self._checkpoint(driver, may_linger=keep and only_adds(plan))
+            self._checkpoint(driver, may_linger=keep and plan.only_adds)
             if keep:
                 self._idle.append(store)
             else:
@@ -143,12 +144,6 @@ class Writer:
         return _OpenStore(self._path)
 
 
-def only_adds(plan: Plan) -> bool:
-    """Return whether a write has done nothing but add sources of text."""
-    are_new = set(plan.changes.values()) == {"added"}
-    return plan.action in ("add", "ingest") and are_new and not plan.words_removed
-
-
 class _OpenStore:
     """A writing connection, together with a read-only one that is closed after it.
 
@@ -156,22 +151,19 @@ class _OpenStore:
     """
 
     def __init__(self, path: str) -> None:
-        with ExitStack() as after_closing, ExitStack() as stack:
+        with ExitStack() as stack:
+            keeper = stack.enter_context(closing(Connection(path, "ro")))
             self.connection = stack.enter_context(closing(Connection(path, "rw")))
             _enter_log_mode(self.connection.driver, path)
-            keeper = after_closing.enter_context(closing(Connection(path, "ro")))
             retry_while_busy(lambda: keeper.driver.execute("PRAGMA user_version").fetchall())
             self.connection.driver.executescript(
                 f"{WRITING_PRAGMAS}; PRAGMA wal_autocheckpoint = 0; PRAGMA synchronous = FULL; "
                 "PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON"
             )
-            after_closing.enter_context(stack.pop_all())
-            self._resources = after_closing.pop_all()
+            resources = stack.pop_all()
         self.files = identities([path, path + "-wal"])
         declare_open(self.connection, own_files(path))
-        self.close = weakref.finalize(
-            self, _close, self._resources, self.connection, path, self.files
-        )
+        self.close = weakref.finalize(self, _close, resources, self.connection, path, self.files)
 
 
 def _close(resources: ExitStack, connection: Connection, path: str, files: set[Identity]) -> None:

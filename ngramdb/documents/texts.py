@@ -19,7 +19,7 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.progress import check_deadline
 from ngramdb._util.spool import Spool
 from ngramdb._util.threads import overlapped
-from ngramdb.documents.contents import Contents, DocumentRows, SpooledBlobs, SpooledContents, bounds
+from ngramdb.documents.contents import Contents, SpooledBlobs, SpooledContents, bounds
 from ngramdb.files.streams import with_lf
 from ngramdb.text.chunks import END, Chunk, TextDigest, are_count_list, damaged_text, packed_length
 from ngramdb.text.normalizing import not_unicode
@@ -287,14 +287,6 @@ def cut_text(
         digest.add(chunk, token_text)
     wording = SpooledBlobs(spool, _cut_pieces(contents, text, kept))
     return SpooledContents(chunks, wording, spool), digest
-
-
-def cut_rows(contents: Contents, kept: Array) -> Iterator[DocumentRows]:
-    """Yield the documents that a mask picks. They keep their numbers."""
-    done = 0
-    for rows in contents.rows():
-        yield rows.where(kept[done : done + len(rows)])
-        done += len(rows)
 
 
 def token_texts(contents: Contents, chosen: Array | None = None, jobs: int = 1) -> Iterator[bytes]:

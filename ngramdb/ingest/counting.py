@@ -151,9 +151,8 @@ def _difference(
     """
     if not (old and new) or are_count_list(old) or are_count_list(new):
         return []
-    texts = [
-        partial(_chunks_at, *each) for each in zip((old, new), _uncommon(old, new), strict=True)
-    ]
+    in_old, in_new = _uncommon(old, new)
+    texts = partial(_chunks_at, old, in_old), partial(_chunks_at, new, in_new)
     lengths = []
     for chunks in texts:
         ends, done = [NO_HASHES], 0

@@ -44,15 +44,16 @@ def import_arpa(
     require(model and (name is None or name.strip()), "a name must not be empty")
     format = model_format(path) or format_named("arpa")
     with closing(format.open_listing(path, workers.progress)) as file:
-        entry = Entry(path_text(name or path), model, _sha256(path), stand_in=True)
+        with read_errors(model_input(path)), open(path, "rb") as raw:
+            sha256 = hashlib.file_digest(raw, "sha256").hexdigest()
+        entry = Entry(path_text(name or path), model, sha256, stand_in=True)
         with database.transaction(plan, RequestedSettings(file.order, "verbatim")) as transaction:
             ledger = Ledger(transaction)
             keep_import(ledger, entry, file, update, workers)
             ledger.note_origins([(entry.name, path)])
-            if unreadable := tokenizer_of(transaction.settings).unreadable(file.words):
-                warn(
-                    unreadable_warning(path_text(path), unreadable, transaction.settings.lowercase)
-                )
+            settings = transaction.settings
+            if unreadable := tokenizer_of(settings).unreadable(file.words):
+                warn(unreadable_warning(path_text(path), unreadable, settings.lowercase))
             return update_counts(ledger, workers)
 
 
@@ -66,8 +67,3 @@ def keep_import(
         meter = ProgressMeter(workers.progress, "writing", None, "n-grams")
         write_import(transaction, model, listing, workers.resources, meter)
         TokenIds(transaction, workers.resources).forget_unused(held)
-
-
-def _sha256(path: str) -> str:
-    with read_errors(model_input(path)), open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -32,7 +32,7 @@ from ngramdb.documents.identity import (
     places_of,
     text_hashes,
 )
-from ngramdb.documents.texts import cut_rows, cut_text
+from ngramdb.documents.texts import cut_text
 from ngramdb.errors import SourceError, option
 from ngramdb.ingest.screening import Bar, Screen
 from ngramdb.settings import Resources
@@ -62,8 +62,9 @@ class Arrival:
     def keep_only(self, kept: Array, spool: Spool, jobs: int) -> None:
         """Cut out the documents that a mask doesn't pick."""
         rest, digest = cut_text(self.contents, kept, spool, jobs)
-        for rows in cut_rows(self.contents, kept):
-            rest.add_rows(rows)
+        for rows in self.contents.rows():  # which keep their numbers
+            rest.add_rows(rows.where(kept[: len(rows)]))
+            kept = kept[len(rows) :]
         self.entry, self.contents = self.entry.with_text(digest, documents=rest.documents), rest
 
 

@@ -43,9 +43,8 @@ class Chunk:
         index = {"": END}  # the empty token ends a row, since here </s> is part of an n-gram
         tokens = (token for ngram, _ in rows for token in (*ngram, ""))
         indices = np.array([index.setdefault(token, len(index)) for token in tokens], np.int32)
-        return Chunk(
-            [STOP, *list(index)[1:]], indices, np.array([count for _, count in rows], np.int64)
-        )
+        counts = np.array([count for _, count in rows], np.int64)
+        return Chunk([STOP, *list(index)[1:]], indices, counts)
 
     @staticmethod
     def join(chunks: Sequence["Chunk"]) -> "Chunk":
@@ -126,10 +125,9 @@ class Chunk:
             packer = zlib.compressobj(0, zlib.DEFLATED, 9, 1)
         else:  # ids have few long repeats, so Huffman coding alone is both smaller and faster
             strategy = zlib.Z_DEFAULT_STRATEGY if counts else zlib.Z_HUFFMAN_ONLY
-            is_small = len(self.indices) < FEW_TOKENS  # the usual tables take long to set up
-            packer = zlib.compressobj(
-                1, zlib.DEFLATED, *((9, 3) if is_small else (15, 8)), strategy
-            )
+            # The usual tables take long to set up.
+            window_bits, memory_level = (9, 3) if len(self.indices) < FEW_TOKENS else (15, 8)
+            packer = zlib.compressobj(1, zlib.DEFLATED, window_bits, memory_level, strategy)
         return packer.compress(data) + packer.flush()
 
     @classmethod
