@@ -1,1 +1,1 @@
-"""What is built on the store: searching, spelling, suggestions and rescoring."""
+"""What is built on models and stores: scoring, classifying, searching, spelling and rescoring."""
