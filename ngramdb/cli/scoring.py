@@ -145,7 +145,7 @@ def score(
       ngramdb score both.db -m news --against web -i crawl/ --best 10% -o picked/
     """
     resources, limits = split_options(others, ResourceOptions)
-    scoring = resources | {"bos": not no_bos, "eos": not no_eos, "against": against}
+    scoring: Arguments = resources | {"bos": not no_bos, "eos": not no_eos, "against": against}
     limits = {name: limit for name, limit in limits.items() if limit is not None}
     if (per_token or as_csv) and "out" in output:
         raise click.UsageError("-o writes the input's rows; drop --per-token and --csv")

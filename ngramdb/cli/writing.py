@@ -55,7 +55,7 @@ def ingest(
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Add the text of files, folders or archives, creating STORE if need be.
+    """Add files, folders or archives, creating STORE if need be.
 
     PATH may be - for standard input. Labelled text goes to one model per label.
     With --update or --sync, a reading option that you leave out has its last value.
