@@ -32,6 +32,10 @@ from ngramdb.text.vocabulary import last_with_prefix
 
 _RECORD = "a source's record"
 _TYPED = ".json", ".jsonl", ".ndjson", ".parquet"  # formats that have numbers of their own
+_FIRST_FIGURES, _MOST_FIGURES = 1 << 10, 1 << 17  # documents in a block
+_FIRST_ROWS, _MOST_ROWS = 64, 4096  # the same, with their fields
+_FIELDS_CHARS_AT_ONCE = 4_000_000
+_ROWS_AT_ONCE = 64  # in an INSERT, which costs as much to run as their values do to bind
 
 # The notes that a source keeps among its options, and that are not listed with them.
 TABLE_PATH = "fields_path"  # the way from its folder to its side table
@@ -265,12 +269,6 @@ def kept_texts(connection: Connection) -> dict[int, KeptText]:
         "FROM _texts t"
     )
     return {row[0]: KeptText(*row) for row in checked_rows(rows, "a text's record", ID, str, str)}
-
-
-_FIRST_FIGURES, _MOST_FIGURES = 1 << 10, 1 << 17  # documents in a block
-_FIRST_ROWS, _MOST_ROWS = 64, 4096  # the same, with their fields
-_FIELDS_CHARS_AT_ONCE = 4_000_000
-_ROWS_AT_ONCE = 64  # in an INSERT, which costs as much to run as their values do to bind
 
 
 class StoredContents(Contents):

@@ -28,6 +28,7 @@ from ngramdb.settings import StrPath
 from ngramdb.text.normalizing import require_unicode
 
 VIEW_COLUMNS = "model", "source", "number", "line", "sentences", "words", "added_at", "fields"
+_KEY = "file"  # the column of a side table that names the files
 
 # How SQL sees a value of each type. One of any other type may become either a number or text.
 NUMBER, TEXT = "number", "text"
@@ -41,12 +42,30 @@ _KINDS: dict[type, list[str]] = {
     type(None): [],
 }
 
-
 # How to write the values of a column that has just one of these types.
 _PLAIN_COLUMNS: dict[frozenset[type], Callable[[Any], str]] = {
     frozenset([int]): str,
     frozenset([str]): encode_basestring,
 }
+
+
+def _plain(value: Any) -> Any:
+    """Return a value that JSON has no type for as a number if it is one, and otherwise as text."""
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas's missing values
+        return None
+    if isinstance(value, np.datetime64):
+        return None if np.isnat(value) else str(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return finite_only(value.tolist())
+    if isinstance(value, Decimal) and value.is_finite():
+        number = int(value) if value == value.to_integral() and abs(value) < 2**63 else float(value)
+        return number if Decimal(str(number)) == value else str(value)
+    return as_text(value)
+
+
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
+)
 
 
 class FieldEncoder:
@@ -141,28 +160,6 @@ def column_names(fields: Collection[str], taken: Collection[str] = VIEW_COLUMNS)
             column = f"kept_{column}"
         columns[name] = column
     return columns
-
-
-def _plain(value: Any) -> Any:
-    """Return a value that JSON has no type for as a number if it is one, and otherwise as text."""
-    if type(value).__name__ in ("NAType", "NaTType"):  # pandas's missing values
-        return None
-    if isinstance(value, np.datetime64):
-        return None if np.isnat(value) else str(value)
-    if isinstance(value, np.generic | np.ndarray):
-        return finite_only(value.tolist())
-    if isinstance(value, Decimal) and value.is_finite():
-        number = int(value) if value == value.to_integral() and abs(value) < 2**63 else float(value)
-        return number if Decimal(str(number)) == value else str(value)
-    return as_text(value)
-
-
-_ENCODER = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
-)
-
-
-_KEY = "file"
 
 
 def with_fields(

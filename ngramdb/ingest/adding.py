@@ -22,7 +22,7 @@ from ngramdb.db.ledger import Ledger
 from ngramdb.db.log import Plan
 from ngramdb.db.sources import CELL_DELIMITER, Entry, StoredContents
 from ngramdb.db.transaction import Transaction
-from ngramdb.documents.contents import NO_FIELDS, Contents, SpooledBlobs, SpooledContents
+from ngramdb.documents.contents import NO_FIELDS
 from ngramdb.documents.fields import with_fields
 from ngramdb.errors import InputError, few, option, require, warn
 from ngramdb.files.corpus import Texts
@@ -31,6 +31,7 @@ from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import has_columns, holds_counts
 from ngramdb.files.streams import NO_TEXT_FILES
 from ngramdb.ingest import syncing
+from ngramdb.ingest.completing import complete_count_list, forget_count_list
 from ngramdb.ingest.counting import update_counts
 from ngramdb.ingest.reading import (
     CallersError,
@@ -39,13 +40,11 @@ from ngramdb.ingest.reading import (
     Reading,
     ReadJob,
     are_unchanged,
-    complete_count_list,
-    forget_count_list,
     read_files,
     read_texts,
 )
 from ngramdb.ingest.reconciling import Reconciler
-from ngramdb.ingest.tokenizing import Packing
+from ngramdb.ingest.tokenizing import OldText, Packing
 from ngramdb.results import Changes
 from ngramdb.settings import DEFAULT_MODEL
 from ngramdb.text.normalizing import clean_label
@@ -256,7 +255,7 @@ class _Ingestion:
             syncing.require_not_utf8(file, options)
         on_disk, done = [file for file in files if file.size is not None], meter.done
         tasks = (
-            [(file, self._old_contents(known.get(file.name or "", []), options)) for file in task]
+            [(file, self._old_texts(known.get(file.name or "", []), options)) for file in task]
             for task in batches(on_disk, _weight, _TASK_BYTES)
         )
         read = partial(read_files, job)
@@ -266,20 +265,20 @@ class _Ingestion:
                 self.ledger.note_origins((each.file.name, each.file.disk_path) for each in some)
                 done += sum(each.file.size or 0 for each in some)
                 meter.advance(max(done - meter.done, 0))  # other processes don't report
-        if streams := [(file, dict[str, Contents]()) for file in files if file.size is None]:
+        if streams := [(file, dict[str, OldText]()) for file in files if file.size is None]:
             self.record(read(streams), options.labelling)
 
-    def _old_contents(self, sources: list[Entry], options: ReadOptions) -> dict[str, Contents]:
+    def _old_texts(self, sources: list[Entry], options: ReadOptions) -> dict[str, OldText]:
         """Copy the text of a file's sources for a worker, if parts of it may be of use again."""
-        copies: dict[str, Contents] = {}
+        copies = {}
         for source in sources:
             old = StoredContents(self.ledger.transaction, source)
-            has_lines = source.split == "lines" and options.split != "sentences"
-            if has_lines and self.owns(source, bool(options.labelling)) and len(old.wording) > 1:
+            is_alike = source.split == "lines" and options.split != "sentences"
+            if source.split == "sentences" and source.is_whole and options.split != "lines":
+                is_alike = source.read_with.get("language", "en") == options.language
+            if is_alike and self.owns(source, bool(options.labelling)) and len(old.wording) > 1:
                 spool = Spool(self._workers.resources.spill_dir)
-                blobs = SpooledBlobs(spool, old.chunks), SpooledBlobs(spool, old.wording)
-                copies[source.model] = SpooledContents(*blobs, spool)
-                copies[source.model].layout = old.layout
+                copies[source.model] = OldText(old, spool, self._packing.tokenizer)
         return copies
 
     def record(self, files: list[ReadFile], labelling: str, is_added: bool = False) -> None:

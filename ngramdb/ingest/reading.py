@@ -9,18 +9,14 @@ import re
 import uuid
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, compress, repeat, zip_longest
+from itertools import compress, repeat, zip_longest
 from typing import Any, NamedTuple, cast
 
-import numpy as np
-
 from ngramdb import limits
-from ngramdb._util.arrays import Array
 from ngramdb._util.progress import ProgressMeter
-from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.spool import Spool
 from ngramdb.db.sources import (
     CELL_DELIMITER,
@@ -31,10 +27,8 @@ from ngramdb.db.sources import (
     TABLE_PATH,
     Entry,
 )
-from ngramdb.db.transaction import TokenIds, Transaction
-from ngramdb.documents.contents import Contents, SpooledBlobs, SpooledContents
 from ngramdb.documents.fields import FieldEncoder
-from ngramdb.errors import InputError, option, warn
+from ngramdb.errors import InputError, option
 from ngramdb.files import FORMATS
 from ngramdb.files.corpus import Item, Texts, items_to_add, text_of
 from ngramdb.files.count_lists import CountsReader
@@ -48,6 +42,7 @@ from ngramdb.files.tables import TableReader
 from ngramdb.ingest.reconciling import Arrival
 from ngramdb.ingest.tokenizing import (
     Documents,
+    OldText,
     Packer,
     Packing,
     Passage,
@@ -56,11 +51,8 @@ from ngramdb.ingest.tokenizing import (
     packed,
     token_list,
 )
-from ngramdb.settings import Resources
-from ngramdb.text.chunks import Chunk, TextDigest
 from ngramdb.text.normalizing import clean_label
 from ngramdb.text.prose import Splitter
-from ngramdb.text.symbols import START_ID, STOP_ID
 from ngramdb.text.tokenizer import Tokenizer, is_frame
 
 GivenFields = Mapping[str, Any] | Iterable[Mapping[str, Any] | None]  # for all texts, or each
@@ -118,9 +110,9 @@ def are_unchanged(options: ReadOptions, files: Sequence[tuple[InputFile, Entry]]
 
 
 def read_files(
-    job: ReadJob, files: Sequence[tuple[InputFile, Mapping[str, Contents]]]
+    job: ReadJob, files: Sequence[tuple[InputFile, Mapping[str, OldText]]]
 ) -> list[ReadFile]:
-    """Read some files, each given with the old contents, by model, that it may still have.
+    """Read some files, each given with the old texts, by model, that it may still have parts of.
 
     A file that is not text is skipped if it was found in a folder, and is otherwise an error.
     """
@@ -344,108 +336,3 @@ def _with_fields(
         if not isinstance(fields, Mapping | None):
             raise InputError(f"{wrong}, but item {number + 1:,} is a {type(fields).__name__}")
         yield item, dict(fields or {})
-
-
-_ROWS_PER_CHUNK = 50_000
-
-
-def complete_count_list(
-    transaction: Transaction, arrival: Arrival, file: str, resources: Resources
-) -> None:
-    """Give a count file the shorter n-grams that its longer ones imply.
-
-    Raise InputError if the file's order is not the store's. A new store whose order was not given
-    takes the file's.
-    """
-    old, spool = arrival.contents, Spool(resources.spill_dir)
-    longest = max(len(keys) for blob in old.chunks for keys, _ in Chunk.unpack(blob).rows())
-    if transaction.order_is_open:
-        transaction.set_order(longest)
-    order, token_ids = transaction.settings.order, TokenIds(transaction, resources)
-
-    def listed() -> Iterator[KeyedRows]:
-        for chunk in map(Chunk.unpack, old.chunks):
-            ids = token_ids.encode(chunk)
-            for indices, counts in chunk.rows():
-                rows = KeyedRows(ids.take(indices), counts[None])
-                if len(indices) == longest:
-                    _require_order(rows.keys, order, file)
-                if len(indices) <= order:
-                    yield rows
-
-    filled, added = 0, SpooledBlobs(spool)
-    for missing in _missing_counts(listed(), order, resources):
-        filled += len(missing)
-        for start in range(0, len(missing), _ROWS_PER_CHUNK):
-            rows = missing[start : start + _ROWS_PER_CHUNK]
-            ngrams = zip(*(token_ids.texts(ids) for ids in rows.keys), strict=True)
-            chunk = Chunk.of_counts(list(zip(ngrams, rows.values[0].tolist(), strict=True)))
-            added.append(chunk.pack())
-    if filled:
-        chunks, (row,) = SpooledBlobs(spool, chain(old.chunks, added)), old.rows()
-        digest = TextDigest(map(Chunk.unpack, chunks))
-        row.figures[1:3, 0] = digest.sentences, digest.words
-        arrival.entry = arrival.entry.with_text(digest)
-        arrival.contents = SpooledContents(chunks, (), spool, [row])
-        warn(f"{file}: filled in {filled:,} shorter n-gram(s) from the longer ones")
-
-
-def forget_count_list(
-    transaction: Transaction, chunks: Iterable[bytes], resources: Resources
-) -> None:
-    """Delete the tokens that completing a count list added, now that it won't be counted."""
-    token_ids = TokenIds(transaction, resources)
-    for chunk in map(Chunk.unpack, chunks):
-        token_ids.forget_unused(token_ids.encode(chunk))
-        token_ids.drop_cache()
-
-
-def _missing_counts(
-    listed: Iterable[KeyedRows], order: int, resources: Resources
-) -> Iterator[KeyedRows]:
-    """Yield the prefixes and suffixes that a list of n-gram counts lacks, highest order first.
-
-    Each gets the least count that the longer n-grams allow. That is the larger of two sums: over
-    the n-grams that it starts, and over those that it ends.
-    """
-    batch_size = resources.batch_size(order + 3)
-    with ExitStack() as stack:
-        # The three values of a row are its own count and those two sums.
-        sorters = {n: Sorter(batch_size, resources.spill_dir) for n in range(1, order)}
-        for sorter in sorters.values():
-            stack.callback(sorter.close)
-
-        def add(ngrams: Array, counts: Array, value: int) -> None:
-            """Add counts to the n-grams' sorter as the value with this index, 0, 1 or 2."""
-            if len(ngrams) in sorters:
-                values = np.zeros((3, len(counts)), np.int64)
-                values[value] = counts
-                sorters[len(ngrams)].add(KeyedRows(ngrams, values))
-
-        def add_to_prefix_and_suffix(ngrams: Array, counts: Array) -> None:
-            """Add each n-gram's count to the sums of its prefix and its suffix."""
-            add(ngrams[:-1], counts, 1)
-            add(ngrams[1:], counts, 2)
-
-        for rows in listed:
-            add(rows.keys, rows.values[0], 0)
-            add_to_prefix_and_suffix(rows.keys, rows.values[0])
-        for n in range(order - 1, 0, -1):
-            for block in sorters[n].blocks():
-                is_start = block.keys[-1] == START_ID  # which is never counted
-                if absent := block.where((block.values[0] == 0) & ~is_start):
-                    counts = absent.values.max(axis=0)
-                    add_to_prefix_and_suffix(absent.keys, counts)
-                    yield KeyedRows(absent.keys, counts[None])
-
-
-def _require_order(longest: Array, order: int, file: str) -> None:
-    """Raise InputError unless a count file's longest n-grams suit the store's order."""
-    # A corpus of short sentences has no longer n-grams to list.
-    are_whole_sentences = ((longest[0] == START_ID) & (longest[-1] == STOP_ID)).all()
-    if len(longest) > order or (len(longest) < order and not are_whole_sentences):
-        raise InputError(
-            f"{file} has counts up to order {len(longest)}, but the store's order is "
-            f"{order}; a count file must have the store's order (if it is a stray, leave it out "
-            f"with {option('exclude')})"
-        )

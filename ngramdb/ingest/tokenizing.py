@@ -5,6 +5,7 @@ only its own passage, and an update takes the others from the store. Short sourc
 many at a time.
 """
 
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
@@ -20,8 +21,9 @@ from ngramdb import limits
 from ngramdb._util.arrays import Array
 from ngramdb._util.spool import Spool
 from ngramdb._util.threads import batches, read_ahead
+from ngramdb.db.sources import StoredContents
 from ngramdb.db.transaction import Transaction, fixed_vocabulary
-from ngramdb.documents.contents import Contents, DocumentRows, SpooledBlobs, SpooledContents, bounds
+from ngramdb.documents.contents import DocumentRows, SpooledBlobs, SpooledContents, bounds
 from ngramdb.documents.texts import Extents, pack_piece, unpack_piece
 from ngramdb.errors import DamageError
 from ngramdb.files.streams import with_lf
@@ -35,6 +37,7 @@ from ngramdb.text.tokenizer import GIVEN, Encoder, Tokenizer
 Key = TypeVar("Key", bound=Hashable)  # what tells one source from another
 Blobs = tuple[bytes, bytes, bytes]  # a chunk's text, the packed chunk, and its packed wording
 
+_LINE_END, _PARAGRAPH_END = re.compile("\n"), re.compile(r"\n[ \t\r]*\n")
 _MAX_WAITING_CHARS = 8_000_000  # not yet tokenised, over all sources
 _MAX_UNSPLIT_CHARS = 8_000_000  # of wording, for a sentence that white space keeps from ending
 _SHORT_SOURCE_CHARS = 20_000
@@ -75,6 +78,15 @@ class Documents(NamedTuple):
         return Documents(wordings, texts, list(lines), fields)
 
 
+class _Paragraphs(Documents):
+    """A part of a long document that is whole paragraphs of prose, and has no `texts` yet.
+
+    It is split into sentences only if the store doesn't have it already.
+    """
+
+    splitter: Splitter
+
+
 class Passage(NamedTuple):
     """A bounded stretch of a source, with the documents that end in it, as far as it has them."""
 
@@ -89,15 +101,15 @@ def packed(
     packing: Packing,
     spool: Spool,
     is_large: bool = False,
-    old_contents: Callable[[Key], Contents | None] = lambda _: None,
+    old_text: Callable[[Key], "OldText | None"] = lambda _: None,
 ) -> dict[Key, "Packer"]:
     """Tokenise the documents of some sources, and return each source packed into a spool.
 
-    `old_contents` may give a source as the store has it, if that has a sentence a line.
+    `old_text` may give a source as the store has it.
     """
     packers: dict[Key, Packer] = defaultdict(lambda: Packer(packing, spool))
     with (
-        closing(_passages(documents, packing, old_contents)) as passages,
+        closing(_passages(documents, packing, old_text)) as passages,
         read_ahead(passages, is_large) as stream,
     ):
         for key, passage in stream:
@@ -110,22 +122,29 @@ def one_document(
 ) -> Iterator[Documents]:
     """Yield a document in parts, given its wording in blocks that end at white space."""
     is_prose, blocks = splitter.told(blocks)
-    if is_prose:
-        yield from _parts_of_prose(blocks, line, fields, splitter)
-        return
     rest, most = "", limits.BLOCK_CHARS * 5 // 4
     for block in blocks:
         rest += block
         while len(rest) > most:
-            first, *lines = rest[most // 2 : most].split("\n")
-            if len(lines) > 1:
-                before = lines[: _landmark(lines[:-1]) + 1]
-                cut = most // 2 + len(first) + sum(map(len, before)) + len(before) + 1
+            breaks = (_PARAGRAPH_END if is_prose else _LINE_END).finditer(rest, most // 2, most)
+            if len(ends := [each.end() for each in breaks]) > 1:
+                cut = ends[1 + _landmark([rest[start:stop] for start, stop in pairwise(ends)])]
+            elif is_prose:  # only the splitter can tell where to cut so long a paragraph
+                yield from _parts_of_prose(chain([rest], blocks), line, fields, splitter)
+                return
             else:
                 cut = max(rest.rfind(space, 0, most) for space in " \t\n") + 1 or len(rest)
-            yield Documents.of_lines([rest[:cut]], [], [])
+            if is_prose:
+                part = _Paragraphs([rest[:cut]], [""], [], [])
+                part.splitter = splitter
+                yield part
+            else:
+                yield Documents.of_lines([rest[:cut]], [], [])
             rest = rest[cut:]
-    yield Documents.of_lines([rest], [line], [fields])
+    if is_prose:
+        yield from _parts_of_prose([rest], line, fields, splitter)
+    else:
+        yield Documents.of_lines([rest], [line], [fields])
 
 
 def token_list(blocks: Iterable[str], line: int, fields: str) -> Iterator[Documents]:
@@ -215,7 +234,7 @@ def _landmark(texts: list[str]) -> int:
 def _passages(
     documents: Iterable[tuple[Key, Documents | Passage]],
     packing: Packing,
-    old_contents: Callable[[Key], Contents | None],
+    old_text: Callable[[Key], "OldText | None"],
 ) -> Generator[tuple[Key, Passage], None, None]:
     """Yield the passages of each source in order. One that comes as a passage is passed on."""
     sources: dict[Key, _Source] = {}
@@ -224,7 +243,7 @@ def _passages(
         if isinstance(some, Passage):
             yield key, some
             continue
-        source = sources.get(key) or sources.setdefault(key, _Source(packing, old_contents(key)))
+        source = sources.get(key) or sources.setdefault(key, _Source(packing, old_text(key)))
         waiting -= source.weight
         for ready in source.add(some):
             yield key, source.tokenized(ready)
@@ -275,9 +294,8 @@ class _Source:
         is_in_document: Whether the last passage stopped within a document.
     """
 
-    def __init__(self, packing: Packing, old: Contents | None) -> None:
-        self._packing, self._encoder = packing, Encoder(packing.tokenizer)
-        self._old = old and _OldText(old, packing.tokenizer)
+    def __init__(self, packing: Packing, old: "OldText | None") -> None:
+        self._packing, self._encoder, self._old = packing, Encoder(packing.tokenizer), old
         self._waiting, self._held_wording = Documents([], [], [], []), ""
         self.weight, self.is_in_document = 0, False
 
@@ -317,12 +335,14 @@ class _Source:
         sizes = np.fromiter(map(len, some.wordings), np.int64, count)
         sizes[:1] += len(self._held_wording)
         is_in_line = encoder.mid_sentence or encoder.rest or not (count or wording.endswith("\n"))
-        if self._old and with_lf("".join(some.wordings)) != "".join(some.texts):
-            self._old = None  # this is prose, whose tokens may differ under the same wording
-        if self._old and not is_in_line and (found := self._old.find(wording, sizes)):
+        old = self._old if self._old and not is_in_line and self._old.is_split_like(some) else None
+        if old and (found := old.find(wording, sizes)):
             chunk, ends, blobs = found
         else:
-            chunk, ends = encoder.encode("\n".join(some.texts + [""] * bool(count)), not count)
+            text = "\n".join(some.texts + [""] * bool(count))
+            if isinstance(some, _Paragraphs):
+                text = "".join(some.splitter.sentences([with_lf(wording)])).replace("\0", " ")
+            chunk, ends = encoder.encode(text, not count)
             if len(ends) > count > 0:  # some documents have several lines
                 ends = ends[np.cumsum([text.count("\n") + 1 for text in some.texts]) - 1]
             blobs = None
@@ -345,11 +365,21 @@ def _weight(some: Documents) -> int:
     return sum(map(len, some.texts)) + rows // 4
 
 
-class _OldText:
+class OldText:
     """A source as the store has it, in which the passages of its new text are looked for."""
 
-    def __init__(self, contents: Contents, tokenizer: Tokenizer) -> None:
-        self._contents, self._gaps = contents, (STOP, tokenizer.space_token)
+    def __init__(self, stored: StoredContents, spool: Spool, tokenizer: Tokenizer) -> None:
+        """Copy the source's text into a spool, so that a worker can read it."""
+        blobs = SpooledBlobs(spool, stored.chunks), SpooledBlobs(spool, stored.wording)
+        self._contents = SpooledContents(*blobs, spool)
+        self._contents.layout = stored.layout
+        self._is_prose, self._gaps = stored.source.split != "lines", (STOP, tokenizer.space_token)
+
+    def is_split_like(self, some: Documents) -> bool:
+        """Return whether some documents would have the same sentences here, given their wording."""
+        if self._is_prose:
+            return isinstance(some, _Paragraphs)
+        return with_lf("".join(some.wordings)) == "".join(some.texts)
 
     @cached_property
     def _extents(self) -> tuple[Extents, dict[int, list[int]]]:

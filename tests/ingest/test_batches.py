@@ -72,9 +72,9 @@ def saved(path, lines):
     return write(path, "".join(rows if path.suffix == ".jsonl" else lines).encode())
 
 
-def require_as_built(store, path):
+def require_as_built(store, path, **options):
     fresh = ngramdb.create(new_path(), tokenizer=store.info().tokenizer)
-    fresh.ingest(path)
+    fresh.ingest(path, **options)
     ours, theirs = (
         (each.sources()[0].sha256, counts(each), [(d.text, d.words) for d in each.documents(9999)])
         for each in (store, fresh)
@@ -96,6 +96,32 @@ def test_an_update_tokenises_only_the_text_around_a_change(name, place, monkeypa
         assert store.ingest(saved(path, lines), sync=True).words == 3
     assert 0 < len("".join(seen)) < len("".join(lines)) / 5
     require_as_built(store, path)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("place", [0, 150, 300])
+def test_an_update_splits_only_the_prose_around_a_change(line_end, place, monkeypatch):
+    chance, path, store = random.Random(0), new_path("a.txt"), ngramdb.create("s.db")
+    paragraphs = [
+        f"Part {n} runs\non. It {'ho ' * chance.randrange(9)}ends.\n\n" for n in range(300)
+    ]
+    seen, encode = [], Tokenizer.encode
+    with monkeypatch.context() as patch:
+        patch.setattr("ngramdb.limits.BLOCK_CHARS", 500)
+        store.ingest(
+            saved(path, [p.replace("\n", line_end) for p in paragraphs]), split="sentences"
+        )
+        paragraphs.insert(place, "New\nwords\n\n")
+        patch.setattr(Tokenizer, "encode", lambda *all: seen.append(all[1]) or encode(*all))
+        saved(path, [p.replace("\n", line_end) for p in paragraphs])
+        assert store.ingest(path, sync=True).words == 2
+    assert 0 < len("".join(seen)) < len("".join(paragraphs)) / 5
+    assert store.sources()[0].sentences == 601
+    require_as_built(store, path, split="sentences")
+    monkeypatch.setattr("ngramdb.limits.BLOCK_CHARS", 500)
+    for split in "lines", "sentences":  # under which the same wording has other tokens
+        store.ingest(path, update=True, split=split)
+        require_as_built(store, path, split=split)
 
 
 def test_rows_that_share_their_wording_with_others_get_their_own_tokens(monkeypatch):
