@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ngramdb._util.threads import release_freed_blocks
 from ngramdb.errors import warn
 
 # Code that can't be kept is compiled by every process, so it takes more work to repay that.
@@ -105,6 +106,8 @@ def _folder() -> Path | None:
 @cache
 def _entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
     """Load or compile a loop for some kinds of arguments, and return it as a C function."""
+    if not _engines:
+        release_freed_blocks()  # to make room for the import
     try:
         llvm = import_module("llvmlite.binding")
         _release_library()  # importing it touches the most

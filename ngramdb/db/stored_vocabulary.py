@@ -19,6 +19,7 @@ from ngramdb.text.tokenizer import Tokenizer
 from ngramdb.text.vocabulary import OOV, Vocabulary, last_with_prefix, outermost, with_prefix
 
 _WORDS_AT_ONCE = 100_000
+_END = b"\xff"  # of a word, since UTF-8 never has this byte
 _IMPOSSIBLE = "the tokens don't fit a model's unigrams or its vocabulary size"
 
 
@@ -127,20 +128,20 @@ class CopiedVocabulary(Vocabulary):
     def __init__(self, stored: Vocabulary) -> None:
         self.ids, self._size = stored.ids, len(stored)
         ids = np.append(np.int32(START_ID), self.ids)
-        self._lengths, blocks = np.zeros(ids.max() + 1, np.int32), []
+        # Spare buckets speed a small table, and only bloat one that no cache could hold.
+        self._table = WordTable(len(ids), 4 if len(ids) < 200_000 else 1.5)
+        self._starts, self._text = np.zeros(ids.max() + 1, np.int64), bytearray()
         for start in range(0, len(ids), _WORDS_AT_ONCE):
             some = ids[start : start + _WORDS_AT_ONCE]
             words = [word.encode() for word in stored.decode(some)]
             if any(map(operator.ge, words[1:], words[2:])):
                 raise damaged("a token is repeated or out of order")
-            self._lengths[some] = np.fromiter(map(len, words), np.int32, len(words))
-            blocks.append(b"".join(words))
-        self._text, lengths = b"".join(blocks), self._lengths.take(ids).astype(np.int64)
-        self._starts = np.zeros(len(self._lengths), np.int64)
-        self._starts[ids] = starts = lengths.cumsum() - lengths
-        # Spare buckets speed a small table, and only bloat one that no cache could hold.
-        space_factor = 4 if len(ids) < 200_000 else 2
-        self._table = WordTable(field_keys(self._text, starts, lengths), ids, space_factor)
+            text = _END.join([*words, b""])
+            lengths = np.fromiter(map(len, words), np.int64, len(words))
+            starts = np.cumsum(lengths + 1) - lengths - 1
+            self._table.add(field_keys(text, starts, lengths), some)
+            self._starts[some] = len(self._text) + starts
+            self._text += text
         if self.encode(list(RESERVED)).tolist() != list(RESERVED.values()):
             raise damaged("a reserved token is missing")
 
@@ -157,15 +158,15 @@ class CopiedVocabulary(Vocabulary):
         return self._table.encode_text(tokenizer, text)
 
     def decode(self, ids: Array) -> list[str]:
-        spans = zip(self._starts.take(ids).tolist(), self._lengths.take(ids).tolist(), strict=True)
-        return [self._text[start : start + length].decode() for start, length in spans]
+        text, find = self._text, self._text.index
+        return [text[start : find(_END, start)].decode() for start in self._starts[ids].tolist()]
 
     def starting_with(self, prefix: str, limit: int | None = None) -> Array:
         return with_prefix(self.ids, self._text_of, prefix)[:limit]
 
     def _text_of(self, id: int) -> str:
         start = self._starts.item(id)
-        return self._text[start : start + self._lengths.item(id)].decode()
+        return self._text[start : self._text.index(_END, start)].decode()
 
 
 def _unigram_table(row: ModelRow) -> schema.Table:

@@ -29,8 +29,8 @@ Built = TypeVar("Built")
 _LEAST_LOOKUPS, _LOOKUPS_PER_NGRAM, _LOOKUPS_PER_MODEL = 200_000, 0.3, 5_000
 LOOKUPS_TO_WEIGH = 50  # for each token, since Katz's weights take all of a context's followers
 _WORD_BYTES, _NGRAM_BYTES, _CONTEXT_BYTES = 70, 9, 8  # that a copy takes for each
-_PEAK_WORD_BYTES = 180  # while the words are hashed, and the unigrams sorted
-_PROCESS_BYTES = 200 << 20  # for Python, SQLite, the machine code and the blocks being read
+_PEAK_WORD_BYTES = 110  # while a context is read that nearly every word follows
+_PROCESS_BYTES = 175 << 20  # for Python, SQLite, the machine code and the blocks being read
 _PYTHON_BYTES, _BYTES_PER_CHAR = 60 << 20, 180  # to look a batch up in the tables
 _MOST_MAPPED_MODELS = 8  # each holds some files open
 _MOST_TALLIES = 1000  # of lookups, since each commit brings new ones
@@ -94,9 +94,11 @@ class Copier:
 
     def batch_chars(self, snapshot: Snapshot, choice: Hashable, rows: Sequence[ModelRow]) -> int:
         """Return how much text to score at a time. A page on disk serves more of a larger batch."""
-        if self._room(snapshot, rows, self._tokens * len(rows))[1]:
+        room, is_in_memory = self._room(snapshot, rows, self._tokens * len(rows))
+        if is_in_memory:
             return COPY_BATCH_CHARS
-        fitting = (self._resources.memory - _PYTHON_BYTES) // _BYTES_PER_CHAR
+        words = max(row.vocab_size for row in rows) if room or not self._tokens else 0  # to copy
+        fitting = (self._resources.memory - _PYTHON_BYTES - _WORD_BYTES * words) // _BYTES_PER_CHAR
         earlier = [model for key, model in _latest(snapshot).copy.items() if key[1] == choice]
         most: int = (earlier or [LanguageModel])[0].batch_chars
         return min(max(fitting, COPY_BATCH_CHARS // 4), most)

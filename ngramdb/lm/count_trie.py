@@ -14,7 +14,6 @@ from cachetools import FIFOCache
 from ngramdb._util.arrays import Array, distinct, group_numbers, group_starts, log10s, ranges
 from ngramdb._util.loops import loop, prefetch, u64
 from ngramdb._util.progress import check_deadline
-from ngramdb._util.sorter import KeyedRows
 from ngramdb._util.spool import Column, Workspace
 from ngramdb._util.threads import release_freed_blocks
 from ngramdb._util.trie import TrieOrder, parents_of, rows_of, whole_contexts
@@ -65,6 +64,22 @@ class CountedOrder(TrieOrder):
         self._summary_rows.append(summary_rows + len(self._summaries))
         self._summaries.append(np.ascontiguousarray(summed.T).view(_SUMMARY).ravel())
 
+    def append_unigrams(self, counts: Array) -> None:
+        """Add a row for every id, as `append` would, but with far less memory for each."""
+        case_counts, step = np.unique(counts), self._workspace.block_rows
+        self._starts.append(np.array([len(counts)]))
+        if len(case_counts) > np.iinfo(self._ranks.dtype).max:
+            self._ranks = self._ranks.converted(np.int32)
+        summed = np.zeros((len(_FIGURES), 1), np.int64)
+        for start in range(0, len(counts), step):
+            some = counts[start : start + step]
+            self.words.append(start + np.arange(len(some)))
+            self._ranks.append(case_counts.searchsorted(some))
+            summed += summaries(some, np.zeros(1, int))
+        self.counts.append(case_counts)
+        self._summary_rows.append(0 * case_counts)
+        self._summaries.append(summed.ravel().view(_SUMMARY))
+
     def cases(self, parents: Array, rows: Array) -> Array:
         """Return the case of each n-gram. A single parent may stand for all."""
         return np.asarray(self._first_cases.take(parents) + self._ranks.take(rows))
@@ -98,14 +113,14 @@ class CountTrie(Lookup):
             stored.ngrams(n, [stored.kind(n)], workspace.resources.jobs)
             for n in range(1, order + 1)
         ]
-        unigrams = KeyedRows.join(
-            [KeyedRows(np.zeros((1, 1), np.int32), np.zeros((1, 1), int)), *scans[0]]
-        )
-        self._spare_id = int(unigrams.keys.max(initial=STOP_ID)) + 1  # stands for all higher ones
-        ids, counts = np.arange(self._spare_id + 1), np.zeros(self._spare_id + 1, np.int64)
-        counts[unigrams.keys[0]] = unigrams.values[0]
-        self.orders.append(CountedOrder(workspace, 1, len(ids), 1))
-        self.orders[0].append(0 * ids, ids, counts)
+        counts = np.zeros(STOP_ID + 2, np.int64)  # by id, with a spare one for all higher ids
+        for rows in scans[0]:
+            counts.resize(max(len(counts), rows.keys[0, -1] + 2), refcheck=False)
+            counts[rows.keys[0]] = rows.values[0]
+        self._spare_id = len(counts) - 1
+        self.orders.append(CountedOrder(workspace, 1, len(counts), 1))
+        self.orders[0].append_unigrams(counts)
+        del counts
         for n, scan in enumerate(scans[1:], 2):
             new = CountedOrder(workspace, n, stored.sizes[n - 1] + 1, len(self.orders[-1]))
             new.append(*np.zeros((3, 1), np.int64))  # row 0, and the case of an unseen context
@@ -189,9 +204,11 @@ class TextScorer:
     def __init__(self, trie: CountTrie, estimator: Estimator) -> None:
         self._trie = trie
         first, *self._terms = (self._terms_of(order, estimator) for order in trie.orders)
-        ids = np.arange(len(trie.orders[0]))
-        self._unigrams = np.full(len(ids), 1 / estimator.vocab_size)
-        trie.orders[0].smooth(self._unigrams, 0 * ids, ids, first)
+        self._unigrams = np.full(len(trie.orders[0]), 1 / estimator.vocab_size)
+        for start in range(0, len(self._unigrams), _TOKENS_IN_MEMORY):
+            some = self._unigrams[start : start + _TOKENS_IN_MEMORY]
+            ids = start + np.arange(len(some))
+            trie.orders[0].smooth(some, 0 * ids, ids, first)
         self._at_once = _TOKENS_ON_DISK if trie.workspace.has_spilled else _TOKENS_IN_MEMORY
 
     @classmethod

@@ -251,7 +251,8 @@ class ArpaListing(NgramListing):
         ids = np.arange(1, len(wanted) + 1, dtype=np.int32)
         self._unigrams = Entries(ids[None], probs[wanted], backoffs[wanted])
         keys = word_keys([*RESERVED, *self.words, unknown])
-        self._word_table = WordTable(keys, np.append(ids, [UNKNOWN_ID]))
+        self._word_table = WordTable(len(keys))
+        self._word_table.add(keys, np.append(ids, [UNKNOWN_ID]))
 
     def _parse(self, block: _Lines) -> Entries:
         """Return the entries of a block of lines of order 2 or more."""

@@ -31,12 +31,22 @@ _PADDING = bytes(8)  # so that the last field can be read eight bytes at a time
 class WordTable:
     """Finds words' ids by their hashes. With the default room, nearly all take one probe."""
 
-    def __init__(self, keys: Array, ids: Array, space_factor: float = 4) -> None:
-        keys, ids = np.append(keys, word_keys([LINE_END])), np.append(ids, NO_ID)
-        self._table = built(buckets(WORD_BUCKET, keys, ids), space_factor)
+    def __init__(self, size: int, space_factor: float = 4) -> None:
+        self._table = np.zeros(table_size(size + 1, space_factor) + 1, WORD_BUCKET)
         self._ids = self._table["id"].view("<i4")
         self._halves = interpreted(key_halves(self._table))
         self._cached_find = lru_cache(_CACHED_WORDS)(self._find_one)
+        self.add(word_keys([LINE_END]), np.array([NO_ID]))
+
+    def add(self, keys: Array, ids: Array) -> None:
+        """Add some of the `size` words, by their hashes. A repeated one keeps its first id."""
+        held, keys, ids = self._table["key"], keys[::-1], ids[::-1]  # of rivals, the last one stays
+        slots = homes(keys, len(held))
+        while len(slots):
+            free = np.flatnonzero(held[slots] == 0)
+            held[slots[free]], self._ids[slots[free]] = keys[free], ids[free]
+            left = np.flatnonzero(held[slots] != keys)
+            keys, ids, slots = keys[left], ids[left], (slots[left] + 1) % len(held)
 
     def id_of(self, word: bytes) -> int:
         """Return one word's id, or OOV."""
@@ -180,9 +190,9 @@ def homes(keys: Array, size: int) -> Array:
     return slots.view(np.int64)
 
 
-def built(entries: Array, space_factor: float = SPACE_FACTOR) -> Array:
+def built(entries: Array) -> Array:
     """Return a hash table of some entries. If keys are repeated, a search finds the first."""
-    size = table_size(len(entries), space_factor)
+    size = table_size(len(entries))
     table, overflow = filled(entries, homes(entries["key"], size), size)
     wrap_around(table, overflow)
     return table

@@ -209,7 +209,9 @@ class HashedVocabulary(Vocabulary):
 
     @cached_property
     def table(self) -> WordTable:
-        return WordTable(*self._entries)
+        table = WordTable(len(self._keys) + 1)
+        table.add(*self._entries)
+        return table
 
     @cached_property
     def _entries(self) -> tuple[Array, Array]:

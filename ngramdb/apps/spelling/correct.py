@@ -28,7 +28,7 @@ from ngramdb.files.corpus import Item, Texts, as_many, texts_in
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.results import Correction, Edit, Written
-from ngramdb.settings import StrPath
+from ngramdb.settings import Resources, StrPath
 from ngramdb.text.spacing import TITLES
 from ngramdb.text.symbols import NO_ID, START, START_ID, STOP, STOP_ID, UNKNOWN, UNKNOWN_ID
 from ngramdb.text.tokenizer import Text
@@ -66,7 +66,7 @@ class Place(NamedTuple):
 
 def corrections(handle: ModelHandle, texts: Texts) -> Iterator[Correction]:
     """Return a lazy iterator of the texts' corrections."""
-    return run(Task(partial(_correct_batch, handle)), as_many(texts))
+    return run(_task(handle), as_many(texts))
 
 
 def write_corrections(
@@ -83,7 +83,11 @@ def write_corrections(
 @contextmanager
 def _start(handle: ModelHandle, _threads: int) -> Iterator[Started]:
     with handle.pinned() as pinned:
-        yield Started(Task(partial(_correct_batch, pinned)), pinned.version)
+        yield Started(_task(pinned), pinned.version)
+
+
+def _task(handle: ModelHandle) -> Task[Correction]:
+    return Task(partial(_correct_batch, handle.for_job(0, Resources.of())))
 
 
 def _correct_batch(handle: ModelHandle, items: Sequence[Item]) -> list[Correction]:
