@@ -22,7 +22,7 @@ from ngramdb.files.streams import BlockFile, ByteStream, read_errors, too_expand
 
 _BLOCK_BYTES = 1 << 16
 _OPEN_ARCHIVES = 4
-_OPEN_PASSES = 8  # through one tar archive
+_OPEN_PASSES = 64  # through one tar archive; each thread needs one or two
 _ENCRYPTED = 1  # a flag of a zip's member
 _ROOTS = re.compile(r"^[A-Za-z]:|\0")
 

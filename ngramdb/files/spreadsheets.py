@@ -1,11 +1,13 @@
 """Reading Excel and OpenDocument workbooks, whose sheets make one table."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain, islice
 from typing import Any
 
+from ngramdb import limits
 from ngramdb._util.arguments import extra
 from ngramdb.errors import InputError, few
 from ngramdb.files.archives import office_parts
@@ -19,6 +21,9 @@ _Row = tuple[int, list[Any]]  # its number in the sheet, and its cells
 
 _HEAD_ROWS = 30  # searched for the header
 _CELLS_AT_ONCE = 20_000
+# The place of a cell of Excel's that is not just formatted.
+_COLUMN = re.compile(rb' r="([A-Z]{1,3})[^<>]{0,99}(?<!/)>')
+_ROW = re.compile(rb' r="[A-Z]{1,3}(\d{1,9})[^<>]{0,99}(?<!/)>')
 
 
 class WorkbookReader(TableReader):
@@ -60,8 +65,8 @@ class WorkbookReader(TableReader):
         with whole_file(self.file) as file:
             if zipfile.is_zipfile(file):
                 with office_parts(self.file, file) as parts:
-                    if damaged := parts.testzip():  # calamine would unpack past a false size
-                        raise zipfile.BadZipFile(f"in {damaged}")
+                    for info in parts.infolist():
+                        self._check_part(parts, info)
             file.seek(0)
             try:
                 workbook = calamine.CalamineWorkbook.from_filelike(file)
@@ -74,6 +79,25 @@ class WorkbookReader(TableReader):
                 if each.typ == calamine.SheetTypeEnum.WorkSheet:
                     sheet = workbook.get_sheet_by_name(each.name, load_merged_cells=False)
                     yield each.name, _rows(sheet) if sheet.height else iter(())
+
+    def _check_part(self, parts: zipfile.ZipFile, info: zipfile.ZipInfo) -> None:
+        """Raise InputError for a sheet whose few cells lie far apart, as calamine fills the gaps.
+
+        Reading a part also checks its stated size, which calamine would unpack past.
+        """
+        columns, height = {b"A"}, 0
+        with parts.open(info) as part:
+            while block := part.read(1 << 20):
+                columns.update(_COLUMN.findall(block))
+                height = max([height, *map(int, _ROW.findall(block))])
+        width = 0
+        for letter in max(columns, key=lambda name: (len(name), name)):
+            width = 26 * width + letter - ord("A") + 1
+        if width * height > max(limits.FREE_CELLS, info.file_size // 10):
+            raise InputError(
+                f"{self.file} has a sheet of {height:,} rows and {width:,} columns that is mostly "
+                f"empty, and past the limit of {limits.FREE_CELLS:,} cells; delete any stray ones"
+            )
 
     def _header(self, head: list[_Row]) -> tuple[list[str], list[_Row]]:
         """Return the columns' names, and those of a sheet's first rows that lie below them."""

@@ -1,6 +1,7 @@
 """Telling hard-wrapped prose from true lines, and splitting it into one sentence a line."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -20,7 +21,10 @@ _ITALICS = re.compile(r"_(?<!\w_)([^_\s][^_]*)(?<!\s)_(?!\w)")
 _STOPS = ".!?…。！？।॥؟۔።։។။།"
 _CLOSERS = "\"'’”»«)]_*」』）》 "
 _OPENERS = "\"'‘“«„([_*「『（《 \t"
-_SENTENCE_END = re.compile(rf"[{_STOPS}](?![a-z\d.])")
+# A full stop counts where it can hardly be an abbreviation's.
+_SENTENCE_END = re.compile(
+    rf"[{_STOPS}](?:(?<!\.)|(?<=[a-z]{{6}}.)\s|(?<= .)\s|\W{{0,3}}\n\n|\W{{0,3}}\s[^\W\da-z]\w)"
+)
 _LEAST_LINES, _LEAST_PAIRS = 10, 6
 _MARGINS, _UNSPACED_MARGINS = range(40, 121), range(20, 121)
 
@@ -106,13 +110,16 @@ def is_wrapped(text: str) -> bool:
     """
     if text.count("\n") < _LEAST_LINES - 1 and text.count("\r") < _LEAST_LINES - 1:
         return False
-    # The sample is the same whichever line ends the text has.
-    sample = text[:SAMPLE_CHARS].replace("\r\n", "\n").replace("\r", "\n")[: SAMPLE_CHARS * 3 // 4]
+    # The sample is the same whichever line ends the text has, and however its accents are spelled.
+    sample = text[:SAMPLE_CHARS].replace("\r\n", "\n").replace("\r", "\n")
+    if not unicodedata.is_normalized("NFC", sample):
+        sample = normalize(sample)
+    sample = sample[: SAMPLE_CHARS * 3 // 4]
     lines = list(map(str.rstrip, sample.split("\n")))
     pairs = list(filter(all, pairwise(lines)))
     if len(pairs) < _LEAST_PAIRS or len(lines) - lines.count("") < _LEAST_LINES:
         return False
-    margin = sorted([len(line) for line, _ in pairs])[len(pairs) * 98 // 100]
+    margin = sorted([len(line) for line, _ in pairs])[len(pairs) * 98 // 100 - 1]
     if margin not in _UNSPACED_MARGINS:
         return False
     slack, unspaced, running_on, starts = len(pairs) * 0.3, 0, 0, Counter[str]()

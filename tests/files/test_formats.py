@@ -137,6 +137,14 @@ def test_each_format_gives_the_counts_and_scores_of_the_clean_text(name):
     assert [store.ingest(path, sync=True).unchanged > 0 for _ in "ab"] == [False, True]
 
 
+def test_a_sheet_may_start_anywhere():
+    book = xlsx(
+        [[], [], [None, None, "id", "text"], [None, None, 1, "a"], [], [None, None, 2, "b"]]
+    )
+    found = ngramdb.read(write("a.xlsx", book))
+    assert [(record.line, record.text) for record in found] == [(4, "a"), (6, "b")]
+
+
 def test_the_real_files_give_their_text(corpora):
     def text(name):
         return " ".join(record.text for record in ngramdb.read(corpora / "files" / name))
@@ -166,6 +174,7 @@ BAD = {
     "locked.docx": (OLE, "encrypted"),
     "locked.xlsx": (OLE, "encrypted"),
     "locked.pdf": (pdf(LINES, trailer=LOCK), "encrypted"),
+    "stray.xlsx": (xlsx([["text"], *[[]] * 20_000, [*[None] * 999, "x"]]), "limit"),
     "scan.pdf": (pdf([]), "no text"),
     "laughs.xml": (f"{LAUGHS}<a>&e10;</a>", "amplification"),
     "laughs.docx": (docx("<p><t>&e10;</t></p>", LAUGHS), "amplification"),

@@ -4,6 +4,7 @@ import json
 import lzma
 import tarfile
 import textwrap
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -42,11 +43,19 @@ def test_wrapped_chinese_is_read_as_sentences(width):
         "user {n} logged in. session opened for the user on the second port",
         "2020-01-{n} the job is done. it took a little longer than expected",
         "w{n} is a sentence of just the same length as all of the others are .",
+        "w{n} said mr. hale of acme corp. would go to the u.s. in the spring",
         "白日依山尽黄河入海流，欲穷千里目更上一层楼{n}。明月几时有把酒问青天，",
     ],
 )
 def test_true_lines_of_one_length_are_not_joined(line):
     assert not is_wrapped("\n".join(line.format(n=n) for n in range(10, 60)))
+
+
+def test_the_spelling_of_accents_and_line_ends_changes_nothing():
+    text = PROSE.replace("old", "ôld").replace("clouds in the west", "çlôüds ïñ thé wést")
+    assert is_wrapped(
+        unicodedata.normalize("NFD", text.replace("rain", "râïñ").replace("\n", "\r"))
+    )
 
 
 def test_italics_are_words_between_punctuation():
