@@ -10,11 +10,11 @@ import ngramdb
 
 def test_an_error_names_an_argument_in_python_and_a_flag_in_a_shell(store):
     path = write("a.txt", b"caf\xe9")
-    with pytest.raises(ngramdb.InputError, match='such as encoding="latin-1"') as caught:
+    with pytest.raises(ngramdb.InputError, match='such as encoding="cp1252"') as caught:
         store.ingest(path)
     assert "--" not in str(caught.value)
     assert pickle.loads(pickle.dumps(caught.value)).template == caught.value.template
-    assert "such as --encoding latin-1" in cli("ingest", "s.db", path, code=1)
+    assert "such as --encoding cp1252" in cli("ingest", "s.db", path, code=1)
     assert "pass -s add-delta" in cli("prob", "s.db", "a", "--delta", 1, code=1)
 
 
