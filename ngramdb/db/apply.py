@@ -47,6 +47,7 @@ TOTALS_QUERY = f"""SELECT coalesce(sum((SELECT max(documents) FROM _sources WHER
 _FOLLOWERS = schema.SUMMARY.index("followers")
 _TALLIES = LARGEST_TALLIED + 2
 _WORTH_A_THREAD = 10_000  # rows
+_MOST_ORDERS_CACHED = 3  # whose reads and writes all fit in one connection's cache of statements
 
 
 class Delta:
@@ -106,7 +107,7 @@ def count_batch(batch: Array, order: int, sign: int) -> list[KeyedRows]:
     1 to add the text and -1 to remove it. This runs on a worker.
     """
     ids, models = batch
-    keys = np.vstack([models[order - 1 :], windows(ids, order)])
+    keys = np.concatenate([models[None, order - 1 :], windows(ids, order)])
     keys, counts = tallied(keys)
     counted = KeyedRows(keys, sign * counts[None])
     lengths = (keys[1:] != NO_ID).sum(axis=0, dtype=np.int8)
@@ -144,7 +145,7 @@ def apply(
     is_large = delta.estimate() > _WORTH_A_THREAD
     if not (before and any(row.tokens and row.id in models for row in before.models.values())):
         changed = new_rows(delta, None)
-    elif is_large:
+    elif is_large or delta.order > _MOST_ORDERS_CACHED:
         changed = new_rows(delta, before.driver)
     else:  # the writer's cache has most of these pages, but it must read all before it writes
         changed = iter(list(new_rows(delta, driver)))
