@@ -41,8 +41,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # How long loops may be interpreted in all. Loading the first one's machine code takes as long,
-# loading another's a twentieth of that, and calling it a four-thousandth.
-MICROSECONDS_TO_REPAY_COMPILING: float = 20_000
+# loading another's a twentieth of that, and calling it a seven-thousandth.
+MICROSECONDS_TO_REPAY_COMPILING: float = 35_000
 
 _spent_by_all = 0.0
 _UINT64, _UINT32, _FLOAT32 = map(struct.Struct, ["<Q", "<I", "<f"])
@@ -63,7 +63,7 @@ def loop(microseconds: float) -> Callable[[Callable[P, R]], Callable[P, R]]:
             nonlocal spent
             work, limit = microseconds * arguments[0].size, MICROSECONDS_TO_REPAY_COMPILING
             result: Any = None
-            if min(4000 * work, 20 * (spent + work), _spent_by_all + work) >= limit:
+            if min(7000 * work, 20 * (spent + work), _spent_by_all + work) >= limit:
                 result = run_compiled(function, arguments, spent + work)
             if result is None:
                 start = perf_counter()

@@ -1,7 +1,7 @@
 """Keeping the machine code of loops on disk, and calling it.
 
 numba has a cache of its own, but getting at it takes a third of a second, which is the time to
-score millions of tokens. llvmlite alone loads the same code in 20 ms. So numba is imported only to
+score millions of tokens. llvmlite alone loads the same code in 30 ms. So numba is imported only to
 compile a loop that this user has never run.
 """
 
@@ -23,7 +23,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngramdb._util.threads import release_freed_blocks
 from ngramdb.errors import warn
 
 # Code that can't be kept is compiled by every process, so it takes more work to repay that.
@@ -32,6 +31,8 @@ _MICROSECONDS_TO_COMPILE = 1_000_000
 # numba's calling convention: a status is returned, given places for a result and for an exception.
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _RESULT = ctypes.c_int64 * 1  # it serves as both, since the exception is never read
+
+_UNCHANGED = rb"^(\w+)-(\w+) r-[-x]p .*libllvmlite.*\n(?:[A-Z].*\n)*?Anonymous: +0 kB"  # in smaps
 
 _loading = threading.Lock()
 _engines: list[Any] = []  # they own the memory that holds the code
@@ -76,16 +77,14 @@ def _flatten(arguments: tuple[Any, ...], frame: list[int]) -> Any:
         elif isinstance(each, tuple):
             kinds.append(_flatten(each, frame))
         else:
-            kinds.append(kind := _kind(type(each), 0, True))
+            kinds.append(kind := _kind(np.dtype(type(each)), 0, True))
             is_float = kind.dtype.kind == "f"
             bits = int(np.float64(each).view(np.int64) if is_float else each)
             frame.append(bits - (bits >> 63 == 1) * (1 << 64))
     return getattr(arguments, "_make", tuple)(kinds)
 
 
-@cache
-def _kind(dtype: Any, dimensions: int, is_contiguous: bool) -> Kind:
-    return Kind(np.dtype(dtype), dimensions, is_contiguous)
+_kind = cache(Kind)  # which is quicker than making one
 
 
 @cache
@@ -106,14 +105,8 @@ def _folder() -> Path | None:
 @cache
 def _entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
     """Load or compile a loop for some kinds of arguments, and return it as a C function."""
-    if not _engines:
-        release_freed_blocks()  # to make room for the import
     try:
-        llvm = import_module("llvmlite.binding")
-        _release_library()  # importing it touches the most
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        llvm, processor, release = _llvm()
         machine = llvm.Target.from_default_triple().create_target_machine(*processor, jit=True)
         recipe = sys.version, llvm.llvm_version_info, processor, kinds, *_recipe(function)
         name = f"{function.__name__}-{_digest(repr(recipe).encode()).hex()}"
@@ -125,7 +118,7 @@ def _entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
         _engines.append(engine := llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine))
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
-        _release_library()
+        release()
         return _ENTRY(engine.get_function_address("entry"))
     except ImportError:  # numba has no wheel for this machine
         return None
@@ -134,21 +127,32 @@ def _entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
         return None
 
 
-def _release_library() -> None:
-    """Give back the 45 MB that LLVM's library takes, since it is needed only to load a loop."""
-    for start, size in _library_pages():
-        ctypes.CDLL(None).madvise(start, size, mmap.MADV_DONTNEED)
+def start_early() -> None:
+    """Start LLVM now, since that briefly takes 50 MB, which a job may not have later."""
+    with _loading, suppress(ImportError, OSError):  # loading a loop will deal with those
+        _llvm()
 
 
 @cache
-def _library_pages() -> list[tuple[ctypes.c_void_p, ctypes.c_size_t]]:
-    """Return the stretches of LLVM's library that Linux could just read again from its file."""
+def _llvm() -> tuple[Any, tuple[str, str], Callable[[], None]]:
+    """Return llvmlite's binding, the processor's name and features, and a function to call after.
+
+    LLVM's library takes 45 MB of a job's memory, though it is needed only to load a loop. On Linux,
+    the function gives back the parts that are unchanged, and so can be read from the file again.
+    """
+    llvm, spans = import_module("llvmlite.binding"), []
     with suppress(OSError):
-        unchanged = rb"^(\w+)-(\w+) r-[-x]p .*libllvmlite.*\n(?:[A-Z].*\n)*?Anonymous: +0 kB"
-        found = re.findall(unchanged, Path("/proc/self/smaps").read_bytes(), re.MULTILINE)
-        spans = [(int(start, 16), int(stop, 16)) for start, stop in found]
-        return [(ctypes.c_void_p(start), ctypes.c_size_t(stop - start)) for start, stop in spans]
-    return []
+        spans = re.findall(_UNCHANGED, Path("/proc/self/smaps").read_bytes(), re.MULTILINE)
+
+    def release() -> None:
+        for start, stop in ((int(low, 16), int(high, 16)) for low, high in spans):
+            pages = ctypes.c_void_p(start), ctypes.c_size_t(stop - start)
+            ctypes.CDLL(None).madvise(*pages, mmap.MADV_DONTNEED)
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    release()
+    return llvm, (llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()), release
 
 
 def _functions(function: Any) -> Iterator[Any]:

@@ -16,10 +16,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ngramdb._util.arrays import Array, group_starts
+from ngramdb._util.machine_code import start_early
 from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.spool import Column, Workspace
-from ngramdb._util.threads import read_ahead
+from ngramdb._util.threads import read_ahead, release_freed_blocks
 from ngramdb._util.trie import whole_contexts
 from ngramdb.lm.smoothing.estimator import Estimator, Level, summaries
 from ngramdb.modelfiles.ngram_trie import (
@@ -35,6 +36,9 @@ from ngramdb.results import ProgressCallback
 from ngramdb.settings import Settings
 from ngramdb.text.symbols import NO_ID, RESERVED, UNKNOWN_ID
 from ngramdb.text.vocabulary import Vocabulary
+
+_WORDS_TO_NEED_LOOPS = 10_000  # a model with so many will repay their machine code
+_MEMORY_TO_MERGE_AHEAD = 256 << 20  # on a thread of its own, which keeps a heap of its own
 
 
 @dataclass(frozen=True)
@@ -228,6 +232,8 @@ def finish(
 
     With `with_usage`, the trie also records how often each n-gram occurs.
     """
+    if len(contents.vocabulary) > _WORDS_TO_NEED_LOOPS:
+        start_early()
     words = TrieWords(contents.vocabulary, contents.vocabulary.ids)
     trie = NgramTrie(workspace, words, max(each.order for each in contents.ingredients))
     parts = [
@@ -237,10 +243,14 @@ def finish(
     sorters = _sorted_union(parts, trie, ProgressMeter(progress, "reading", None, "n-grams"))
     total = sum(sorter.sorted_rows for sorter in sorters)
     meter = ProgressMeter(progress, "smoothing", total, "n-grams")
+    has_room = workspace.resources.memory >= _MEMORY_TO_MERGE_AHEAD
     for sorter, order in zip(sorters, trie.orders, strict=True):
+        release_freed_blocks()
         is_highest = order is trie.orders[-1]
-        sorted_rows = whole_contexts(sorter.blocks(), workspace.block_rows)
-        with read_ahead((rows, trie.append(rows.keys)) for rows in sorted_rows) as blocks:
+        with (
+            read_ahead(whole_contexts(sorter.blocks(), workspace.block_rows), has_room) as merged,
+            read_ahead((rows, trie.append(rows.keys)) for rows in merged) as blocks,
+        ):
             for rows, block in blocks:
                 mixed, shares = np.zeros((2, len(rows)))
                 counts = np.zeros(len(rows), np.int64)
@@ -256,6 +266,7 @@ def finish(
                     order.shares.append(shares)
                     order.counts.append(counts)
                 meter.advance(len(rows))
+    release_freed_blocks()
     if len(parts) > 1:
         trie.renormalise()
     else:

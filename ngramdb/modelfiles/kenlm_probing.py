@@ -87,7 +87,7 @@ class ProbingFormat(KenlmFormat):
             dtype = bucket_type(n, len(counts))
             keys_now, all_entries = trie.workspace.column(np.uint64), trie.workspace.column(dtype)
             for block, probs, backoffs in _weights(trie, n):
-                keys = order.last_words(block)
+                keys = order.words[block.rows]
                 if lower_keys is not None:
                     first_words = trie.ngrams(n, block)[0].astype(np.uint64)
                     keys = extended(lower_keys.take(block.suffixes), first_words)

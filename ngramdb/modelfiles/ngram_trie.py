@@ -123,10 +123,6 @@ class FinishedOrder(TrieOrder):
         """Yield the range of rows of each block."""
         return (slice(start, stop) for start, stop in pairwise(self._ends))
 
-    def last_words(self, block: Block) -> Array:
-        """Return the number of the last word of each n-gram in a block."""
-        return self.words[block.rows]
-
 
 class NgramTrie:
     """A finished model as sorted columns, which may be on disk.
@@ -145,7 +141,7 @@ class NgramTrie:
 
     def ngrams(self, n: int, block: Block) -> Array:
         """Return the word numbers of a block's n-grams, with a column for each n-gram."""
-        words, rows = [self.orders[n - 1].last_words(block)], block.parents.take(block.starts)
+        words, rows = [self.orders[n - 1].words[block.rows]], block.parents.take(block.starts)
         for order in reversed(self.orders[: n - 1]):
             words.append(block.spread(order.words.take(rows)))
             rows = order.parents.take(rows)
@@ -176,7 +172,7 @@ class NgramTrie:
         for n, (old, new) in enumerate(zip(self.orders[1:], other.orders[1:], strict=True), 2):
             lower_rows, new_rows = new_rows, self.workspace.column(np.int64)
             for block in old.blocks():
-                parents, words = lower_rows.take(block.parents), numbers.take(old.last_words(block))
+                parents, words = lower_rows.take(block.parents), numbers.take(old.words[block.rows])
                 kept = (parents >= 0) & (words >= 0) & wanted(n, block)
                 new_rows.append(np.where(kept, len(new) + np.cumsum(kept) - 1, -1))
                 if kept.any():
