@@ -10,7 +10,7 @@ import threading
 import zipfile
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, BinaryIO, NamedTuple, Self, cast
 
 from cachetools import LRUCache
@@ -40,11 +40,11 @@ class Archives:
     """The archives of one listing, of which the last few that were used stay open."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock, self._id = threading.RLock(), os.urandom(16)
         self._open = LRUCache[str, Any](_OPEN_ARCHIVES)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Archives, ()
+        return _on_worker, (self._id,)
 
     def members(self, archive: InputFile) -> list[InputFile]:
         """Return an archive's files, each with its path in it as `below`.
@@ -124,6 +124,12 @@ class Archives:
             elif not slashed(info.filename).endswith("/"):
                 mark = f"{info.CRC} {info.file_size} {info.date_time}"
                 yield _Entry(info.filename, info.file_size, place, mark)
+
+
+@lru_cache(1)
+def _on_worker(_id: bytes) -> Archives:
+    """Return a listing's archives in another process, where they stay open between its tasks."""
+    return Archives()
 
 
 @dataclass(frozen=True, slots=True)

@@ -91,7 +91,7 @@ def _was_plain_text(file: InputFile, source: Entry, reading: Reading) -> bool:
     if file.format == "text" or source.split_option == "auto":
         return source.split_option != "auto"
     # A rotated table was once taken for text. It stays so only until it changes.
-    is_rotated = format_of(os.path.splitext(file.path)[1].lower()) == "text" and source.is_whole
+    is_rotated = format_of(os.path.splitext(file.path)[1].lower()) == "text"
     as_text = replace(file, format="text")
     return is_rotated and fingerprint(as_text, reading.options) == source.fingerprint
 

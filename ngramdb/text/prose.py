@@ -46,7 +46,7 @@ class Splitter:
 
     def is_prose(self, start: str) -> bool:
         """Return whether a text is prose, given all of it or its first `SAMPLE_CHARS`."""
-        if self.split != "auto" or not is_wrapped(start):
+        if self.split != "auto" or not (("\n" in start or "\r" in start) and is_wrapped(start)):
             return self.split == "sentences"
         self.found_wrapped = True
         return True

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import zipfile
+import zlib
 from datetime import date
 
 import openpyxl
@@ -200,6 +201,12 @@ def test_a_bad_file_is_named_and_nothing_is_added(store, name):
 def test_a_zip_bomb_is_refused(name):
     bomb = write(name, zipped({"word/document.xml": bytes(130_000_000)}))
     assert "unpacks to more than" in cli("ingest", "s.db", bomb, code=1)
+
+
+def test_a_pdf_whose_page_is_a_bomb_is_refused():
+    page = b"stream\n" + zlib.compress(b"BT (a) Tj ET\n" * 1_000_000)
+    bomb = pdf(LINES).replace(b">>\nstream\n", b"/Filter /FlateDecode >>\n" + page)
+    assert "unpacks to more than" in cli("ingest", "s.db", write("a.pdf", bomb), code=1)
 
 
 def test_a_workbook_keeps_its_cells_types_and_may_lack_a_column_in_one_sheet():

@@ -111,6 +111,15 @@ def test_a_source_from_before_keeps_its_split_and_format(name):
     assert store.ingest("in", sync=True).wrapped == 1
 
 
+def test_a_rotated_table_that_was_read_as_text_stays_so_until_it_changes():
+    path = write("chat.jsonl.1", '{"text": "a"}\n')
+    cli("ingest", "s.db", path, "--split", "lines", "--format", "text")
+    as_released("s.db")
+    plain_sql("s.db", "UPDATE _sources SET is_whole = 0")
+    assert cli("ingest", "s.db", path) == "Sources: 1 unchanged.\n"
+    assert "Counted 1 word" in cli("ingest", "s.db", write(path, '{"text": "b"}\n'), "--update")
+
+
 def test_a_given_split_wins_and_is_remembered(store):
     write("in/a.txt", PROSE)
     assert store.ingest("in").wrapped == 1
