@@ -62,9 +62,9 @@ class StoredModel(ModelHandle):
                 yield language_model(snapshot, self.spec)
 
     @contextmanager
-    def open_in(self, snapshot: Snapshot) -> Iterator[LanguageModel]:
-        """Lend the model as of a snapshot, or a copy of it if this handle's job repays one."""
-        spec, copier = self.spec, self._copier or Copier(0, Resources.of())
+    def open_in(self, snapshot: Snapshot, tokens: int = 0) -> Iterator[LanguageModel]:
+        """Lend the model as of a snapshot, or a copy if its job, or so many tokens, repay one."""
+        spec, copier = self.spec, self._copier or Copier(tokens, Resources.of())
         rows = snapshot.cached((Copier, spec), lambda: spec.all_rows(snapshot))
         with copier.copy(snapshot, spec, rows, lambda builder: builder.model(spec)) as copied:
             if copied and any(row.imported_order for row in rows):
@@ -88,7 +88,7 @@ class StoredModel(ModelHandle):
             handle._pin = snapshot.pinned()
             yield handle
 
-    def for_job(self, tokens: int, resources: Resources) -> "StoredModel":
+    def for_job(self, tokens: int, resources: Resources) -> ModelHandle:
         handle = copy(self)
         if estimator_named(self.spec.smoothing or DEFAULT_SMOOTHING).weighs_contexts:
             tokens *= LOOKUPS_TO_WEIGH

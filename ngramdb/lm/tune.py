@@ -29,7 +29,6 @@ from ngramdb.lm.smoothing.estimator import Level, mixture_weights
 from ngramdb.lm.spec import ModelSpec, model_named
 from ngramdb.lm.stored import StoredModel
 from ngramdb.results import ProgressCallback, Tuning
-from ngramdb.settings import Resources
 from ngramdb.text.chunks import Chunk, are_count_list, is_count_list
 from ngramdb.text.normalizing import clean_label
 from ngramdb.text.symbols import SPACE, STOP, STOP_ID
@@ -37,40 +36,6 @@ from ngramdb.text.windows import all_windows
 
 _BASE = 0x9E3779B97F4A7C15  # odd, so that it has an inverse modulo 2^64
 _SCRAMBLER = 0xC6A4A7935BD1E995  # any odd number with well-mixed bits
-
-
-class StretchHashes:
-    """A table that gives a polynomial hash of any stretch of a sequence from two prefix sums."""
-
-    def __init__(self, values: Array) -> None:
-        powers, self._inverses = (
-            table[: len(values) + 1] for table in _powers(len(values).bit_length())
-        )
-        scrambled = (values.astype(np.uint64) + np.uint64(1)) * np.uint64(_SCRAMBLER)
-        self._sums = np.zeros(len(values) + 1, np.uint64)
-        np.cumsum((scrambled ^ scrambled >> np.uint64(29)) * powers[:-1], out=self._sums[1:])
-
-    def at(self, starts: Array, lengths: Array | int) -> Array:
-        """Return the hashes of the stretches with these starts and lengths."""
-        sums = self._sums.take(np.add(starts, lengths), mode="clip") - self._sums.take(starts)
-        return np.asarray(sums * self._inverses.take(starts))
-
-    def of_length(self, length: int) -> Array:
-        """Return the hash of every stretch of one length, in order of start."""
-        sums = self._sums[length:] - self._sums[:-length]
-        sums *= self._inverses[: len(sums)]
-        return sums
-
-
-@lru_cache(3)
-def _powers(bits: int) -> tuple[Array, Array]:
-    """Return the first 2^bits powers of the hash's base, and of its inverse, modulo 2^64."""
-    tables = np.array([[_BASE], [pow(_BASE, -1, 1 << 64)]], np.uint64).repeat(1 << bits, axis=1)
-    tables[:, 0] = 1
-    powers, inverses = np.cumprod(tables, axis=1)
-    return powers, inverses
-
-
 _LONGER = 8  # tokens; shorter sentences come again in any text
 _RUN_TOKENS, _RUN_CHARACTERS = 10, 40  # so many in a row seldom come again by chance
 _TELLING_ORDER = 3  # below it, a model may list every n-gram of a sentence that it never saw
@@ -101,7 +66,7 @@ def tune(
         ids = np.concatenate([batch[-1] for batch in windows])
         if not force:
             _require_held_out(snapshot, spec, ids)
-        with StoredModel.for_job(stored, len(ids), Resources.of()).open_in(snapshot) as fast:
+        with stored.open_in(snapshot, len(ids)) as fast:
             if isinstance(fast, CountedModel):
                 tuning = _tune_estimator(fast, spec, windows)
             else:
@@ -123,8 +88,8 @@ def tune_adapting(
     stored: StoredModel, texts: Texts, plan: Plan, progress: ProgressCallback | None, force: bool
 ) -> Tuning:
     """Fit the cache's half-life and weights on held-out documents, and save them."""
-    job = StoredModel.for_job(stored, estimated_tokens(texts), Resources.of())
-    with stored.database.snapshot() as snapshot, job.open_in(snapshot) as model:
+    tokens = estimated_tokens(texts)
+    with stored.database.snapshot() as snapshot, stored.open_in(snapshot, tokens) as model:
         require_perplexity(model)
         before = adapting_parameters(snapshot, stored.spec)
         meter = ProgressMeter(progress, "scoring", None, "tokens")
@@ -253,6 +218,38 @@ def _require_held_out(snapshot: Snapshot, spec: ModelSpec, ids: Array) -> None:
     )
 
 
+class _StretchHashes:
+    """A table that gives a polynomial hash of any stretch of a sequence from two prefix sums."""
+
+    def __init__(self, values: Array) -> None:
+        powers, self._inverses = (
+            table[: len(values) + 1] for table in _powers(len(values).bit_length())
+        )
+        scrambled = (values.astype(np.uint64) + np.uint64(1)) * np.uint64(_SCRAMBLER)
+        self._sums = np.zeros(len(values) + 1, np.uint64)
+        np.cumsum((scrambled ^ scrambled >> np.uint64(29)) * powers[:-1], out=self._sums[1:])
+
+    def at(self, starts: Array, lengths: Array | int) -> Array:
+        """Return the hashes of the stretches with these starts and lengths."""
+        sums = self._sums.take(np.add(starts, lengths), mode="clip") - self._sums.take(starts)
+        return np.asarray(sums * self._inverses.take(starts))
+
+    def of_length(self, length: int) -> Array:
+        """Return the hash of every stretch of one length, in order of start."""
+        sums = self._sums[length:] - self._sums[:-length]
+        sums *= self._inverses[: len(sums)]
+        return sums
+
+
+@lru_cache(3)
+def _powers(bits: int) -> tuple[Array, Array]:
+    """Return the first 2^bits powers of the hash's base, and of its inverse, modulo 2^64."""
+    tables = np.array([[_BASE], [pow(_BASE, -1, 1 << 64)]], np.uint64).repeat(1 << bits, axis=1)
+    tables[:, 0] = 1
+    powers, inverses = np.cumprod(tables, axis=1)
+    return powers, inverses
+
+
 class _Sentences:
     """Some text's sentences, with a hash of each, and of any stretch of their words."""
 
@@ -262,7 +259,7 @@ class _Sentences:
         ends = np.cumsum(is_word)[is_end]
         self.lengths = np.diff(ends, prepend=0)
         self.starts = ends - self.lengths
-        self.stretches = StretchHashes(tokens[is_word])
+        self.stretches = _StretchHashes(tokens[is_word])
         self.hashes = self.stretches.at(self.starts, self.lengths)
 
 

@@ -37,7 +37,9 @@ from ngramdb.text.symbols import (
 _BLOCK_BYTES = 1 << 20
 _LOG_MISSING_UNKNOWN = -100.0  # what KenLM gives to unknown words if a file has no `<unk>`
 _MOST_DIGITS = 18  # that fit in an integer
-_MINUS, _POINT, _ZERO = b"-.0"
+_MINUS, _POINT, _ZERO, _TAB, _NEWLINE = b"-.0\t\n"
+_NUMBER_BYTES = len("\n-1.2345678")  # from 10 up, a number has one decimal fewer
+_ZERO_BYTES = len("\t0")
 
 HEADER = re.compile(rb"(?:^|\A\xef\xbb\xbf)[ \t]*\\data\\\s*\n(?=[ \t]*ngram\s)", re.MULTILINE)
 _OTHER_FORMAT = re.compile(rb"^\s*([iq]ARPA)\b", re.MULTILINE)
@@ -308,11 +310,6 @@ def _read_plain_decimals(starts: Array, lengths: Array, data: Array, values: Arr
                 is_plain = False
         value = float(number) / divisor if is_plain and digits and points < 2 else math.nan
         values[field] = -value if is_negative else value
-
-
-_NUMBER_BYTES = len("\n-1.2345678")  # from 10 up, a number has one decimal fewer
-_ZERO_BYTES = len("\t0")
-_TAB, _NEWLINE = b"\t\n"
 
 
 class ArpaFormat(ModelFormat):

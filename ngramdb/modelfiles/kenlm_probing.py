@@ -7,8 +7,7 @@ one, which KenLM's searches rely on.
 
 import os
 import struct
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -39,7 +38,7 @@ from ngramdb.modelfiles.kenlm_binary import (
     kind_of,
     log_weights,
 )
-from ngramdb.modelfiles.ngram_trie import Block, FinishedOrder, NgramTrie
+from ngramdb.modelfiles.ngram_trie import Block, NgramTrie
 from ngramdb.modelfiles.tables import NgramListing
 from ngramdb.results import ProgressCallback
 from ngramdb.text.symbols import UNKNOWN
@@ -81,7 +80,7 @@ class ProbingFormat(KenlmFormat):
         file.write(_header(trie))
         keys = field_keys(words.text, words.starts, words.lengths)
         entries = buckets(WORD_BUCKET, keys, np.arange(len(words)))[1:]  # <unk> has no bucket
-        _write_table(file, trie.workspace, lambda: [entries], WORD_BUCKET, table_size(len(words)))
+        _write_table(file, trie.workspace, entries, table_size(len(words)))
         lower_keys = None
         for n, order in enumerate(trie.orders, 1):
             dtype = bucket_type(n, len(counts))
@@ -97,8 +96,7 @@ class ProbingFormat(KenlmFormat):
             if n == 1:
                 file.write(all_entries[:].tobytes() + bytes(dtype.itemsize))
             else:
-                parts = partial(_parts, all_entries, order)
-                _write_table(file, trie.workspace, parts, dtype, table_size(len(order)))
+                _write_table(file, trie.workspace, all_entries, table_size(len(order)))
             lower_keys = keys_now
         if len(trie.orders) == 1:
             file.write(bytes(bucket_type(2, 2).itemsize))
@@ -142,23 +140,18 @@ def _weights(trie: NgramTrie, n: int) -> Iterator[tuple[Block, Array, Array]]:
         yield block, np.copysign(probs, np.where(is_suffix[block.rows], 1, -1)), backoffs
 
 
-def _write_table(
-    file: BinaryIO,
-    workspace: Workspace,
-    parts: Callable[[], Iterable[Array]],
-    dtype: np.dtype[np.void],
-    size: int,
-) -> None:
-    """Write a hash table of `size` buckets that holds the entries given by `parts`.
+def _write_table(file: BinaryIO, workspace: Workspace, held: Array | Column, size: int) -> None:
+    """Write a hash table of `size` buckets that holds some entries.
 
     To bound memory, it is filled a stretch at a time, with one pass over the entries for each.
     """
-    stretch, offset = workspace.window_bytes // dtype.itemsize, file.tell()
-    overflow = first = np.empty(0, dtype)
+    stretch, offset = workspace.window_bytes // held.dtype.itemsize, file.tell()
+    overflow = first = np.empty(0, held.dtype)
     for start in range(0, size, stretch):
         stop = min(start + stretch, size)
         entries, starts = [overflow], [np.zeros(len(overflow), np.int64)]
-        for part in parts():
+        for row in range(0, len(held), workspace.block_rows):
+            part = held[row : row + workspace.block_rows]
             slots = homes(part["key"], size)
             inside = np.flatnonzero((slots >= start) & (slots < stop))
             entries.append(part.take(inside))
@@ -172,8 +165,3 @@ def _write_table(
         file.seek(offset)
         file.write(first.view(np.uint8).data)
         file.seek(0, os.SEEK_END)
-
-
-def _parts(entries: Column, order: FinishedOrder) -> Iterator[Array]:
-    """Yield an order's hash table entries, a block at a time."""
-    return (entries[rows] for rows in order.spans())
