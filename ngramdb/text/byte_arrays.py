@@ -8,6 +8,7 @@ from ngramdb._util.loops import loop
 LINE_END = "\0"  # the run that stands for a line end
 
 _FIRST_BYTES = np.array([(1 << 8 * n) - 1 for n in range(9)], np.uint64)
+_PIECES_AT_ONCE = 1 << 15
 _FILLER = 0xFF  # a byte that UTF-8 never has
 _SEPARATORS = bytes.maketrans(b"\t\r\x0b\x0c", b"    ")
 _ODD_MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
@@ -57,9 +58,13 @@ class TextPool:
 
     def join(self, pieces: Array) -> bytes:
         """Return the pieces with these numbers, joined end to end."""
-        wanted = ranges(self._starts.take(pieces), self._sizes.take(pieces))
-        padded = self._cells.take(wanted).view(np.uint8)
-        return bytes(padded[padded != _FILLER].data)
+        parts = []
+        for start in range(0, len(pieces), _PIECES_AT_ONCE):
+            some = pieces[start : start + _PIECES_AT_ONCE]
+            wanted = ranges(self._starts.take(some), self._sizes.take(some))
+            padded = self._cells.take(wanted).view(np.uint8)
+            parts.append(padded.compress(padded != _FILLER).data)  # twice as quick as indexing
+        return b"".join(parts)
 
 
 def distinct_runs(text: str) -> tuple[list[str], Array]:
