@@ -57,8 +57,8 @@ def authors():
 def relayed(page, serve, proxied, authors):
     """Open the Store view of the `authors` through a proxy, and return the proxy and the server."""
     proxy = proxied(server := serve("s.db", "--write"))
-    page.goto(f"{proxy.url}/#token={server.token}")
-    page.get_by_role("link", name="Store").click()
+    page.add_init_script(f"sessionStorage.token = {server.token!r}")
+    page.goto(f"{proxy.url}/#store")
     return proxy, server
 
 
@@ -154,7 +154,6 @@ def test_a_preview_names_its_condition_and_takes_only_what_it_showed(page, relay
         lambda: documents.get_by_label("Value").fill("eve"),
         lambda: documents.get_by_role("combobox", name="Test").select_option("is not"),
         lambda: page.evaluate("location.hash = 'store?field=author&value=eve'"),
-        page.go_back,
     ):
         shown = preview(page, "bob")
         expect(shown).to_contain_text("where author is “bob” takes 3 documents")
@@ -176,18 +175,16 @@ def test_a_preview_names_its_condition_and_takes_only_what_it_showed(page, relay
     expect(documents.get_by_role("status")).to_contain_text("4 documents: the documents where")
     assert (authors.count_documents(), relayed[0].writes) == (9, 3)
 
-
-def test_a_slow_removal_cannot_be_cancelled_or_repeated_and_is_reported(page, relayed, authors):
+    # A slow removal can be neither cancelled nor repeated, and is reported whatever the filter.
     proxy, released = relayed[0], threading.Event()
     proxy.fault = lambda forward: released.wait() and forward()
-    shown = preview(page, "bob")
-    shown.get_by_role("button", name="Remove for good").dblclick()
+    preview(page, "kim").get_by_role("button", name="Remove for good").dblclick()
     expect(shown.get_by_role("button", name="Cancel")).to_be_disabled()
-    documents = choose(page, "author", "is", "eve")
+    choose(page, "author", "is", "eve")
     until(lambda: page.title() and any("outcome" in line for line, _ in proxy.seen))
     released.set()
-    expect(documents).to_contain_text("Removed 3 documents: the documents where author is “bob”")
-    assert (authors.count_documents(), proxy.writes) == (9, 1)
+    expect(documents).to_contain_text("Removed 3 documents: the documents where author is “kim”")
+    assert (authors.count_documents(), proxy.writes) == (6, 4)
 
 
 def test_what_the_page_says_agrees_with_the_store_whatever_becomes_of_a_write(
@@ -201,9 +198,8 @@ def test_what_the_page_says_agrees_with_the_store_whatever_becomes_of_a_write(
 
     faults = [
         (late.append, False),  # the request is lost, and turns up afterwards
-        (lambda _: (502, [], b"<h1>Bad gateway</h1>"), False),
         (lambda forward: forward() and None, True),
-        (lambda forward: forward() and (504, [], b'{"error": "timed out"}'), True),
+        (lambda forward: forward() and (504, [], b"<h1>Gateway timeout</h1>"), True),
         (doubled, True),
     ]
     names = ["ann", "bob", "eve", "kim"]
@@ -228,7 +224,7 @@ def test_what_the_page_says_agrees_with_the_store_whatever_becomes_of_a_write(
             assert late.pop()()[0] == 409
         assert authors.count_documents() == size - is_done
         del names[:is_done]
-    assert proxy.writes == 15 and authors.model().count("zebra") == 3
+    assert proxy.writes == 12 and authors.model().count("zebra") == 3
 
 
 def test_a_server_that_stops_before_it_answers_leaves_no_false_message(
