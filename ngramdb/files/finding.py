@@ -421,6 +421,19 @@ class Listing:
                 warn(f"skipped {path}: not an ordinary file")
 
 
+def passed_over(names: Iterable[str], options: ReadOptions) -> set[str]:
+    """Return the names, such as `folder/.git/HEAD`, that listing their top folders would skip."""
+    steps = {name: name.split("/") for name in names if "/" in name}
+    jobs = {own[0] for name, own in steps.items() if split_extension(name)[1] == ".parquet"}
+    skipped = {
+        name
+        for name, (top, *below) in steps.items()
+        if any(each.startswith(_HIDDEN) or (top in jobs and _is_private(each)) for each in below)
+    }
+    others: list[_Found] = [(name, 0, None) for name in steps.keys() - skipped]
+    return skipped | _dataset_metadata(others, options)
+
+
 def _dataset_metadata(files: list[_Found], options: ReadOptions) -> set[str]:
     """Return the paths of the cards and metadata of the Hugging Face data sets among some files.
 
