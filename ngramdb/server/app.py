@@ -75,7 +75,7 @@ def create_app(
     app.add_exception_handler(HTTPException, _http_error_reply)
     app.add_exception_handler(RequestValidationError, _invalid_body_reply)
 
-    extensions = [first for each in FORMATS.values() for first in each.extensions[:1]]
+    extensions = [first for each in FORMATS.values() for first in each.extensions[:1]] + [".zip"]
     upload = {"bytes": limits.file_bytes, "files": api.most_files, "extensions": extensions}
     extra = {"x-limits": {"rows": limits.rows, **upload}}  # which the page states and keeps to
     app.get("/api/info", name="info", summary=_summary(info), openapi_extra=extra)(api.info)

@@ -27,7 +27,8 @@ import ngramdb
 from ngramdb._util.outfiles import compression_of
 from ngramdb.errors import holding_warnings, option, require, warn
 from ngramdb.files.corpus import varied
-from ngramdb.files.finding import split_extension
+from ngramdb.files.finding import passed_over, split_extension
+from ngramdb.files.options import ReadOptions
 from ngramdb.files.records import column_key
 from ngramdb.results import ProgressCallback
 from ngramdb.server.routes import Message
@@ -41,6 +42,7 @@ _MOST_KEPT_COLUMNS = 200
 _EXTENSION = re.compile(r"\.[a-z0-9]{1,12}")
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
 _NO_FORM = "the body must be multipart/form-data, with a part for each file"
+_NO_DOCUMENT = "it is a hidden file, or a data set's description of itself"
 _LISTS = {"text_column", "keep"}
 _FOR_TABLES = {*_LISTS, "no_header", "delimiter", "label_column"}
 
@@ -64,6 +66,8 @@ class UploadOptions(BaseModel):
     no_header: bool = False
     delimiter: str | None = None
     label_column: str | None = None
+    count_column: str | None = None
+    records: str | None = None
     keep_all: bool = False  # keep every column of a table that isn't read as text
 
 
@@ -101,18 +105,16 @@ class Upload:
     def ingest(self, store: ngramdb.Store, progress: ProgressCallback | None) -> list[UploadedFile]:
         """Read every file that can be read, and return what became of each."""
         given = self.options.model_dump(exclude_defaults=True, exclude={"keep_all"})
-        ngramdb.read(self.folder, **_reading(given))  # a wrong option is no file's fault
+        # A wrong option is no file's fault, so it refuses the whole request.
+        skipped = passed_over([each.name for each in self.files.values()], ReadOptions.of(given))
         before = {(each.name, each.model) for each in store.sources()}
         # Files that are read alike share a transaction, but not one that may replace a source.
         is_replacing = self.options.update or self.options.readmit
         may_replace = {each for name, _ in before if is_replacing for each in _holders(name)}
         groups, options = defaultdict[str, list[str]](list), {}
         for path, file in self.files.items():
-            if any(part.startswith(".") for part in file.name.split("/")[1:]):
-                file.outcome, file.reason = (
-                    "skipped",
-                    Message("hidden files in a folder are skipped"),
-                )
+            if file.name in skipped:
+                file.outcome, file.reason = "skipped", Message(_NO_DOCUMENT)
                 continue
             try:
                 own = self._options_for(path, given)
@@ -135,9 +137,9 @@ class Upload:
             names for each in corpus.files if (names := varied(corpus, [each]).column_names())
         ]
         file.columns = reduce(_in_both, tables) if tables else []
-        if not file.columns:
+        if not (file.columns or self.options.count_column):
             return {key: value for key, value in given.items() if key not in _FOR_TABLES}
-        if not self.options.keep_all or self.options.no_header:
+        if not self.options.keep_all or self.options.no_header or self.options.count_column:
             return given
         return given | {"keep": _other_columns(file.columns, self.options.text_column or ["text"])}
 
