@@ -113,6 +113,8 @@ class Source:
         added_at: A UTC time in ISO 8601.
         options: The options that it was read with, where they differ from their defaults.
         duplicate_of: The first of the sources that have the same text, if that is another one.
+        split: How its sentences were found: `lines`, `sentences`, or `auto` if that may differ by
+            document.
     """
 
     name: str
@@ -124,6 +126,7 @@ class Source:
     added_at: str
     options: dict[str, Any] = field(default_factory=dict, hash=False)
     duplicate_of: str | None = None
+    split: str = field(default="lines", compare=False)
 
 
 @dataclass(frozen=True, slots=True)

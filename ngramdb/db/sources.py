@@ -194,6 +194,7 @@ def list_sources(store: OpenStore, model: str | None) -> list[Source]:
             first_names[entry.text]
             if entry.documents and first_names[entry.text] != entry.name
             else None,
+            entry.split,
         )
         for entry in sorted(found, key=lambda entry: entry.model)
     ]

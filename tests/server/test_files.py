@@ -3,6 +3,7 @@
 import gzip
 import os
 import socket
+import zipfile
 from pathlib import Path
 
 import httpx
@@ -64,6 +65,20 @@ def test_uploads_count_as_the_commands_files_and_only_once(writer):
     _, reply = outcomes(writer, [("again.csv", TABLE)], keep_all=True)
     assert '"readmit": true' in str(reply["warnings"])
     assert writer.results("count", ngram="fox") == [{"count": 0}]
+
+    with zipfile.ZipFile("z.zip", "w") as archive:
+        archive.writestr("../a.csv", "text,by,extra\none yak,kim,1\n")
+        archive.writestr("b.csv", "by,text\nlee,two yaks\n")
+    data_set = [("set/README.md", b"a card"), ("set/data/rows.jsonl", b'{"text": "an emu"}')]
+    packed = [("z.zip", Path("z.zip").read_bytes()), ("cut.zip", b"PK"), *data_set]
+    for outcome in "added", "unchanged":
+        found, reply = outcomes(writer, packed, keep_all=True)
+        assert [each for _, each in found] == [outcome, "refused", "skipped", outcome]
+    assert [each["name"] for each in reply["results"][0]["sources"]] == [
+        "z.zip/a.csv",
+        "z.zip/b.csv",
+    ]
+    assert writer.results("documents", where="by = 'lee'")[0]["text"] == "two yaks"
     assert os.listdir("tmp") == [] and ngramdb.open("new.db").check().ok
 
 

@@ -68,12 +68,20 @@ def test_a_newcomer_gets_from_nothing_to_a_model_and_finds_it_again(page, serve,
     files = card(page, "Add files")
     expect(files).to_contain_text("This store has no text yet")
     expect(files).to_contain_text("up to 1 GB")
-    drop(page, corpora / "raw/pg11.txt", write("reviews.csv", REVIEWS))
-    expect(files.get_by_role("status")).to_contain_text("2 files added")
+    drop(
+        page,
+        corpora / "raw/pg11.txt",
+        corpora / "files/UDHR_english.pdf",
+        write("reviews.csv", REVIEWS),
+    )
+    expect(files.get_by_role("status")).to_contain_text("3 files added")
+    expect(files).to_contain_text("Read as text, in sentences of prose")
     expect(files).to_contain_text("keeping author: 3 documents")
     files.get_by_role("link", name="Search the text").click()
-    page.get_by_label("Pattern").fill("quokka")
-    page.keyboard.press("Enter")
+    for pattern, source in ("has the right to", "UDHR_english.pdf"), ("quokka", "reviews.csv"):
+        page.get_by_label("Pattern").fill(pattern)
+        page.keyboard.press("Enter")
+        expect(page.locator(".about").first).to_contain_text(source)
     expect(page.locator(".line")).to_have_count(2)
     page.get_by_role("link", name="Try").click()
     page.get_by_label("Text", exact=True).fill("said the Mock Tu")
@@ -100,7 +108,9 @@ def test_a_newcomer_gets_from_nothing_to_a_model_and_finds_it_again(page, serve,
         with page.expect_response("**/api/info"):
             page.keyboard.press("Enter")
         expect(page.locator("#notice[aria-busy=true]")).to_have_count(0)
-    expect(card(page, "Sources").locator(".name")).to_have_text(["pg11.txt", "reviews.csv"])
+    expect(card(page, "Sources").locator(".name")).to_have_text(
+        ["UDHR_english.pdf", "pg11.txt", "reviews.csv"]
+    )
     page.goto(proxy.url + "/#search?q=quokka")
     expect(page.locator(".line")).to_have_text(["Dull quokka"])
 
@@ -114,6 +124,7 @@ def test_a_folder_is_reported_file_by_file_and_refused_files_can_be_read_again(p
         "old.txt": b"don\x92t",
         "posts.csv": "id,body\n1,an owl\n",
         ".DS_Store": "junk",
+        "two.json": '{"a": [{"text": "no"}], "b": [{"text": "a yak"}]}',
     }
     for name, content in contents.items():
         write(f"docs/{name}", content)
@@ -122,7 +133,7 @@ def test_a_folder_is_reported_file_by_file_and_refused_files_can_be_read_again(p
     expect(files).to_contain_text("up to 100 KB")
     drop(page, "docs")
     summary = files.get_by_role("status")
-    expect(summary).to_contain_text("4 files refused, 1 file skipped, 2 files added")
+    expect(summary).to_contain_text("5 files refused, 1 file skipped, 2 files added")
 
     def row(name):
         return files.get_by_role("listitem").filter(has_text=f"docs/{name}")
@@ -130,11 +141,12 @@ def test_a_folder_is_reported_file_by_file_and_refused_files_can_be_read_again(p
     expect(row("big.txt")).to_contain_text("larger than the limit of 100 KB")
     expect(row("deep/b.txt")).to_contain_text("a sentence a line: 1 document, 1 sentence, 2 words")
     row("posts.csv").get_by_role("combobox").select_option("body")
-    for name in "posts.csv", "old.txt":
+    row("two.json").get_by_role("combobox").select_option("b")
+    for name in "posts.csv", "old.txt", "two.json":
         press(row(name), "Read it again")
         expect(row(name)).to_contain_text("Read as")
     write("docs/a.txt", "the lynx")
-    expect(summary).to_contain_text("4 files added")
+    expect(summary).to_contain_text("5 files added")
     files.get_by_label("Choose a folder").set_input_files("docs")
     expect(row("deep/b.txt")).to_contain_text("already there")
     press(row("a.txt"), "Replace the old text")
@@ -145,6 +157,7 @@ def test_a_folder_is_reported_file_by_file_and_refused_files_can_be_read_again(p
             "the dog",
             "don’t",
             "an owl",
+            "a yak",
         ]
 
 

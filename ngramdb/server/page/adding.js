@@ -80,7 +80,7 @@ export function addForm(refresh) {
   }
 
   const node = el("div", {},
-    form(addOnce, field("Text, a sentence a line", text),
+    form(addOnce, field("Text, as a sentence a line or as wrapped prose", text),
       el("div.row", {}, field("Source name (optional)", name, "label.grow"), model.node, submit)),
     outcome.node);
   return { node, offer: (info) => model.offer(info) };

@@ -74,7 +74,7 @@ export function uploader(refresh) {
     const batches = [];
     for (const row of own) {
       const [size, last] = [row.file.size + PART_BYTES, batches.at(-1)];
-      Object.assign(row, { options, outcome: null, reason: null });
+      Object.assign(row, { options, outcome: null, reason: null, remedy: null });
       if (row.file.size > server.bytes) Object.assign(row, { outcome: "refused", reason: `it is larger than the limit of ${sizeText(server.bytes)}` });
       else if (last?.rows.length < server.files && (last.size += size) <= Math.min(BATCH_BYTES, server.bytes)) last.rows.push(row);
       else batches.push({ rows: [row], size });
@@ -119,11 +119,12 @@ export function uploader(refresh) {
     report.load(pagesOf(known), (some) => el("ul.files", {}, some.map((row) =>
       el(row.reason && row.outcome !== "skipped" ? "li.refused" : "li", {},
         el("strong", {}, el("bdi", {}, row.name)), ` ${OUTCOMES[row.outcome]}`,
-        note(row.reason ? forThePage(row.reason) : howRead(row)), remedy(row)))), report.skip);
+        note(row.reason ? forThePage(row.reason) : howRead(row)), (row.remedy ??= remedy(row))))), report.skip);
   }
 
   /** Return a control that reads a refused file again in the way that its reason calls for, if there is one. */
   function remedy(row) {
+    // The row keeps the control, so that a choice outlasts the drawing of the list.
     if (!row.reason || !row.file) return null;
     const again = (more) => {
       if (!row.outcome) return;
@@ -137,6 +138,7 @@ export function uploader(refresh) {
     const named = optionsIn(row.reason);
     if (named.includes("text_column") && row.columns.length) return choice("Column with the text", "text_column", [["", "Choose one"], ...row.columns]);
     if (named.includes("encoding")) return choice("Encoding", "encoding", ENCODINGS);
+    if (named.includes("records")) return choice("List with the rows", "records", row.reason.split(": ").at(-1).split(", "));
     if (named.includes("update")) return button(() => again({ update: true }), "Replace the old text");
     return row.mayRetry && button(() => again(), "Send it again");
   }
@@ -164,10 +166,10 @@ export function uploader(refresh) {
 /** Return how a file was read, and what the store holds of it. */
 function howRead({ format, sources, columns }) {
   const sum = (key) => sources.reduce((total, each) => total + each[key], 0);
-  const [{ options, duplicate_of: twin }] = sources;
+  const [{ options, split, duplicate_of: twin }] = sources;
   const ways = format === "archive" ? [`Read as an archive of ${counted(sources.length, "file")}`] : [
     `Read as ${format}`,
-    options.split === "sentences" ? "as prose that was split into sentences" : format === "text" && "a sentence a line",
+    split === "sentences" ? "in sentences of prose" : format === "text" && "a sentence a line",
     options.encoding && `in ${options.encoding}`,
     columns.length > 0 && `with the text of the column ${options.text_column ?? "text"}`,
     options.keep?.length && `keeping ${options.keep.join(", ")}`,
