@@ -18,10 +18,10 @@ from ngramdb.files import FORMATS
 from ngramdb.results import ProgressCallback
 from ngramdb.server import downloads, receipts, uploads
 from ngramdb.server.guards import Guards, Limits, error_reply, long_value_refusal, route_class
+from ngramdb.server.pools import Pools
 from ngramdb.server.replies import Failure, Replies, Reply
 from ngramdb.server.requests import with_texts_cut
 from ngramdb.server.routes import ROUTES, Pool, Results, Served, info
-from ngramdb.server.workers import Workers
 
 _PAGE = Path(__file__).parent / "page"
 
@@ -69,7 +69,7 @@ def create_app(
         redoc_url=None,
         responses={200: {"model": Reply}, "4XX": {"model": Failure}, 503: {"model": Failure}},
     )
-    app.state.has_token, app.state.workers = bool(token), api.workers
+    app.state.has_token, app.state.pools = bool(token), api.pools
     app.router.route_class = route_class(token)
     app.add_middleware(Guards, token=token, only_local=only_local, limits=limits)
     app.add_exception_handler(HTTPException, _http_error_reply)
@@ -107,7 +107,7 @@ class _Endpoints:
     def __init__(self, served: Served, limits: Limits) -> None:
         self._served, self._limits = served, limits
         self._replies = Replies(limits, served.source.info().path)
-        self.workers = Workers(limits.seconds)
+        self.pools = Pools(limits.seconds)
         self.most_files = min(uploads.MOST_FILES, limits.rows)  # each is a row of the reply
 
     async def info(self, request: Request) -> Response:
@@ -142,18 +142,18 @@ class _Endpoints:
     async def _query(
         self, pool: Pool, call: Callable[[], Results | Response], request: Request
     ) -> Response:
-        return await self.workers.run(pool, partial(self._replies.reply, call, request), request)
+        return await self.pools.run(pool, partial(self._replies.reply, call, request), request)
 
     async def _write(
         self, call: Callable[[ProgressCallback | None], Results], body: object, request: Request
     ) -> Response:
         def write(progress: ProgressCallback | None) -> Response:
             reply = partial(self._replies.reply, partial(call, progress), request)
-            return self.workers.timed_write(reply)
+            return self.pools.timed_write(reply)
 
         key = request.headers.get(receipts.HEADER)
         once = partial(self._served.receipts.once, key, body, write)
-        return await self.workers.run(Pool.WRITES, once, request)
+        return await self.pools.run(Pool.WRITES, once, request)
 
 
 class _PageFiles(StaticFiles):

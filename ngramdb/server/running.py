@@ -9,7 +9,7 @@ from fastapi import FastAPI
 
 from ngramdb.errors import ParameterError, option, require
 from ngramdb.server.guards import is_loopback
-from ngramdb.server.workers import Workers
+from ngramdb.server.pools import Pools
 
 _LONGEST_GRACE = 5.0  # seconds that a stopping server waits for a slow client
 _MOMENT = 0.1
@@ -63,7 +63,7 @@ class _Server(uvicorn.Server):
 
     def __init__(self, app: FastAPI) -> None:
         super().__init__(uvicorn.Config(app, log_level="warning", ws="none"))
-        self._workers: Workers | None = getattr(app.state, "workers", None)
+        self._pools: Pools | None = getattr(app.state, "pools", None)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         hanging_up = asyncio.create_task(self._hang_up())
@@ -72,11 +72,11 @@ class _Server(uvicorn.Server):
 
     async def _hang_up(self) -> None:
         """Close the connections left open once clients have had time, and the work is done."""
-        if not (workers := self._workers):  # a caller's own application, with ours mounted in it
+        if not (pools := self._pools):  # a caller's own application, with ours mounted in it
             return
-        workers.start_closing()
-        await asyncio.sleep(min(workers.seconds / 2, _LONGEST_GRACE))
-        while workers.busy:
+        pools.start_closing()
+        await asyncio.sleep(min(pools.seconds / 2, _LONGEST_GRACE))
+        while pools.busy:
             await asyncio.sleep(_MOMENT)
         await asyncio.sleep(_MOMENT)  # for the last replies to be sent
         for connection in list(self.server_state.connections):

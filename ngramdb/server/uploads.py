@@ -25,10 +25,11 @@ from starlette.requests import ClientDisconnect
 
 import ngramdb
 from ngramdb._util.outfiles import compression_of
-from ngramdb.errors import holding_warnings, option, require, warn
+from ngramdb.errors import few, holding_warnings, option, require, warn
 from ngramdb.files.corpus import varied
-from ngramdb.files.finding import passed_over, split_extension
+from ngramdb.files.finding import passed_over, path_text, slashed, split_extension
 from ngramdb.files.options import ReadOptions
+from ngramdb.files.reader import has_columns
 from ngramdb.files.records import column_key
 from ngramdb.results import ProgressCallback
 from ngramdb.server.routes import Message
@@ -97,6 +98,7 @@ class Upload:
     folder: str
     files: dict[str, UploadedFile]
     options: UploadOptions
+    _members: dict[str, set[str]] = field(default_factory=dict)  # of each archive, by its name
 
     def __repr__(self) -> str:
         """Describe the request, alike each time that it is sent."""
@@ -106,23 +108,30 @@ class Upload:
         """Read every file that can be read, and return what became of each."""
         given = self.options.model_dump(exclude_defaults=True, exclude={"keep_all"})
         # A wrong option is no file's fault, so it refuses the whole request.
-        skipped = passed_over([each.name for each in self.files.values()], ReadOptions.of(given))
+        reading, names = ReadOptions.of(given), [each.name for each in self.files.values()]
+        skipped = passed_over(names, reading)
+        # A hidden folder is easily dropped along with others, so it too counts as lying in one.
+        skipped |= {name for name in names if "/" in name and passed_over([f"/{name}"], reading)}
         before = {(each.name, each.model) for each in store.sources()}
         # Files that are read alike share a transaction, but not one that may replace a source.
         is_replacing = self.options.update or self.options.readmit
         may_replace = {each for name, _ in before if is_replacing for each in _holders(name)}
         groups, options = defaultdict[str, list[str]](list), {}
+        met = set[str]()
         for path, file in self.files.items():
             if file.name in skipped:
                 file.outcome, file.reason = "skipped", Message(_NO_DOCUMENT)
                 continue
+            if file.name in met:
+                file.reason = Message("another file of this upload has the same name; rename it")
+                continue
+            met.add(file.name)
             try:
                 own = self._options_for(path, given)
             except ngramdb.NgramDBError as error:
                 file.reason = self._named(error.template)
                 continue
             options[key := path if file.name in may_replace else repr(own)] = own
-            may_replace.add(file.name)
             groups[key].append(path)
         for key, paths in groups.items():
             self._ingest(store, paths, options[key] | {"progress": progress})
@@ -133,11 +142,13 @@ class Upload:
         """Return the options for one file, and note its format and columns."""
         file, corpus = self.files[path], ngramdb.read(path, **_reading(given))
         file.format = "archive" if corpus.folders else corpus.files[0].format
+        if corpus.folders:
+            self._members[file.name] = {slashed(path_text(each.below)) for each in corpus.files}
         tables = [
-            names for each in corpus.files if (names := varied(corpus, [each]).column_names())
+            varied(corpus, [each]).column_names() for each in filter(has_columns, corpus.files)
         ]
         file.columns = reduce(_in_both, tables) if tables else []
-        if not (file.columns or self.options.count_column):
+        if not (tables or self.options.count_column):
             return {key: value for key, value in given.items() if key not in _FOR_TABLES}
         if not self.options.keep_all or self.options.no_header or self.options.count_column:
             return given
@@ -187,7 +198,11 @@ class Upload:
                 file.outcome = "duplicate" if all(each.duplicate_of for each in own) else "added"
             elif not keys <= before:  # an archive has gained files
                 file.outcome = "updated"
-            before |= keys
+            members = {f"{file.name}/{each}" for each in self._members.get(file.name, ())}
+            if is_archive and (gone := sorted({each.name for each in own} - members)):
+                warn(
+                    f"{file.name} no longer has {few(gone)}, whose text counts until it is removed"
+                )
 
     def _named(self, template: str) -> Message:
         """Return a message with the files' own names in place of their temporary paths."""
@@ -214,7 +229,8 @@ def _reading(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _in_both(some: list[str], others: list[str]) -> list[str]:
-    return list(filter(set(others).__contains__, some))
+    keys = set(map(column_key, others))
+    return [name for name in some if column_key(name) in keys]
 
 
 def _other_columns(columns: list[str], text_columns: list[str]) -> list[str]:

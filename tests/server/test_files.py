@@ -56,7 +56,13 @@ def test_uploads_count_as_the_commands_files_and_only_once(writer):
 
     changed = [("a/one.txt", b"the dog"), ("a/one.txt", b"the owl"), ("new.txt", b"an ox")]
     assert [each for _, each in outcomes(writer, changed)[0]] == ["refused", "refused", "added"]
-    assert outcomes(writer, changed[:1], update=True)[0] == [("a/one.txt", "updated")]
+    assert [each for _, each in outcomes(writer, changed[:2], update=True)[0]] == [
+        "updated",
+        "refused",
+    ]
+    assert writer.results("count", ngram="dog") == [{"count": 1}]
+    hidden = [(".git/config", b"secret"), ("a/.git/config", b"secret"), ("a/~$b.txt", b"secret")]
+    assert {each for _, each in outcomes(writer, hidden)[0]} == {"skipped"}
     assert outcomes(writer, bad[1:], encoding="cp1252", text_column="b")[0] == [
         ("w.txt", "added"),
         ("n.csv", "added"),
@@ -79,6 +85,15 @@ def test_uploads_count_as_the_commands_files_and_only_once(writer):
         "z.zip/b.csv",
     ]
     assert writer.results("documents", where="by = 'lee'")[0]["text"] == "two yaks"
+    members = {"a.csv": "text,body\nwrong,gnu one\n", "b.csv": "Text,Body\nwrong,gnu two\n"}
+    for names in ["a.csv", "b.csv"], ["a.csv"]:
+        with zipfile.ZipFile("z.zip", "w") as archive:
+            for name in names:
+                archive.writestr(name, members[name])
+        upload = [("y.zip", Path("z.zip").read_bytes())]
+        _, reply = outcomes(writer, upload, text_column="body", update=True)
+        assert ("no longer has y.zip/b.csv" in str(reply)) == (len(names) == 1)
+    assert [writer.results("count", ngram=each)[0]["count"] for each in ("gnu", "wrong")] == [2, 0]
     assert os.listdir("tmp") == [] and ngramdb.open("new.db").check().ok
 
 

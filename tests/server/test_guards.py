@@ -15,8 +15,8 @@ from helpers import cli, posix_only, until
 
 import ngramdb
 from ngramdb.server import create_app
+from ngramdb.server.pools import Pools
 from ngramdb.server.routes import ROUTES, Pool
-from ngramdb.server.workers import Workers
 
 ENDLESS_NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
 
@@ -195,7 +195,7 @@ def test_a_huge_value_is_refused(reader, route, key, value):
 
 
 def test_a_query_that_cannot_be_stopped_is_answered_but_keeps_its_thread():
-    workers, released, begun = Workers(0.2), threading.Event(), []
+    pools, released, begun = Pools(0.2), threading.Event(), []
 
     def stuck():
         begun.append(True)
@@ -203,7 +203,7 @@ def test_a_query_that_cannot_be_stopped_is_answered_but_keeps_its_thread():
         return Response()
 
     async def ask():
-        return (await workers.run(Pool.QUICK, stuck, None)).status_code
+        return (await pools.run(Pool.QUICK, stuck, None)).status_code
 
     async def ask_often():
         while len(begun) < 4:

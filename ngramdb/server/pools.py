@@ -18,7 +18,7 @@ _POOL_THREADS = {Pool.QUICK: 4, Pool.GENERAL: 4, Pool.SQL: 8, Pool.FILES: 2, Poo
 _DOWNLOAD_FACTOR = 60  # a download may take this many times as long as a query
 
 
-class Workers:
+class Pools:
     """Runs one server's requests on the threads of their pools, and answers each query in time.
 
     A query stops at its next `check_deadline`. Its client doesn't wait for that, since a single
