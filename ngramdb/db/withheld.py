@@ -16,7 +16,7 @@ from ngramdb._util.arrays import Array
 from ngramdb.db.damage import COUNT, checked_rows, damaged
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import OpenStore, StoredContents, entries
-from ngramdb.documents.identity import Sample, sampled, text_hashes
+from ngramdb.documents.identity import TextSample, sampled, text_hashes
 
 _ROWS_AT_ONCE = 50_000
 
@@ -118,7 +118,7 @@ class WithheldTables:
                 statement, (dict(zip(Marks._fields, row, strict=True)) for row in some)
             )
 
-    def samples(self, source: int | None = None) -> dict[int, list[Sample]]:
+    def samples(self, source: int | None = None) -> dict[int, list[TextSample]]:
         """Return the samples of one source or of all, by the hash of its name."""
         query = "SELECT * FROM _samples" + ("" if source is None else f" WHERE source = {source}")
         rows = checked_rows(self._driver.execute(query), "a sample", int, int, COUNT, bytes)
@@ -126,10 +126,10 @@ class WithheldTables:
         for owner, checksum, documents, texts in rows:
             if zlib.crc32(texts) != checksum:
                 raise damaged("the sample of a source doesn't match its checksum")
-            found[owner].append(Sample(np.frombuffer(texts, "<i8"), documents))
+            found[owner].append(TextSample(np.frombuffer(texts, "<i8"), documents))
         return found
 
-    def add_samples(self, source: int, samples: Iterable[Sample]) -> None:
+    def add_samples(self, source: int, samples: Iterable[TextSample]) -> None:
         """Record samples of a source, unless it has them already."""
         for sample in samples:
             texts = sample.texts.astype("<i8").tobytes()
@@ -159,4 +159,4 @@ class WithheldTables:
                     parts = (StoredContents(other, each) for each in sources)
                     held = (text_hashes(part, None, other.settings)[-1] for part in parts)
                     texts = np.unique(np.concatenate([removed, *held]))
-                    self.add_samples(source, [Sample(texts[sampled(len(texts))], len(texts))])
+                    self.add_samples(source, [TextSample(texts[sampled(len(texts))], len(texts))])

@@ -60,7 +60,7 @@ class Writer:
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._idle: list[_OpenStore] = []  # at most one
+        self._idle: list[_WritingConnection] = []  # at most one
         self._held_back: int | None = None  # the id of this process, if readers kept the log in use
         _writers.add(self)
 
@@ -134,17 +134,17 @@ class Writer:
         with suppress(IndexError):
             self._idle.pop().close()
 
-    def _take(self) -> "_OpenStore":
+    def _take(self) -> "_WritingConnection":
         """Return the idle connection if it is still to the same files, or else open a new one."""
         with suppress(IndexError):
             store = self._idle.pop()
             if store.files == identities([self._path, self._path + "-wal"]):
                 return store
             store.close()  # the store was replaced
-        return _OpenStore(self._path)
+        return _WritingConnection(self._path)
 
 
-class _OpenStore:
+class _WritingConnection:
     """A writing connection, together with a read-only one that is closed after it.
 
     The last connection to close deletes the side files, unless it is read-only.

@@ -217,7 +217,7 @@ def places_of(listed: Array, hashes: Array) -> Array:
     return ranges(starts, listed.searchsorted(hashes, "right") - starts)
 
 
-class Sample(NamedTuple):
+class TextSample(NamedTuple):
     """The distinct text hashes of some of a source's documents, and how many it had in all."""
 
     texts: Array
@@ -234,7 +234,7 @@ def sampled(documents: int) -> Array:
     return np.arange(size) * documents // max(size, 1)
 
 
-def sample_of(parts: Sequence[Contents], settings: Settings, jobs: int) -> Sample:
+def sample_of(parts: Sequence[Contents], settings: Settings, jobs: int) -> TextSample:
     """Return a sample of a file, given its source for each label."""
     edges = bounds([len(part.layout) for part in parts])
     chosen, texts = sampled(int(edges[-1])), [NO_HASHES]
@@ -242,7 +242,7 @@ def sample_of(parts: Sequence[Contents], settings: Settings, jobs: int) -> Sampl
         if len(own := chosen[(chosen >= start) & (chosen < stop)] - start):
             mask = np.isin(np.arange(stop - start), own)
             texts.append(text_hashes(part, mask, settings, jobs)[-1])
-    return Sample(np.unique(np.concatenate(texts)), int(edges[-1]))
+    return TextSample(np.unique(np.concatenate(texts)), int(edges[-1]))
 
 
 def equal_pairs(old: Array, new: Array) -> tuple[Array, Array]:

@@ -30,7 +30,7 @@ from ngramdb.files.finding import InputFile, Listing, Paths, path_text, slashed
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import has_columns, holds_counts
 from ngramdb.files.streams import NO_TEXT_FILES
-from ngramdb.ingest import syncing
+from ngramdb.ingest import remembering, syncing
 from ngramdb.ingest.completing import complete_count_list, forget_count_list
 from ngramdb.ingest.counting import update_counts
 from ngramdb.ingest.reading import (
@@ -93,7 +93,7 @@ def ingest(
         drops_fields = any(given.get(name) in ("", ("",)) for name in ("keep", "fields"))
         ingestion = _Ingestion(transaction, mode, workers, drops_fields)
         ledger, model = ingestion.ledger, mode.model and ingestion.model
-        memory = syncing.Memory(ledger if ingestion.update else None, given, model)
+        memory = remembering.Memory(ledger if ingestion.update else None, given, model)
         listing, readings = memory.listed(paths, name, database.own_files)
         _require_files(listing, mode.sync)
         require(
@@ -102,7 +102,7 @@ def ingest(
         )
         _keep_stored_spellings(listing, ledger)
         known = ledger.named(file.name for file in listing.files if file.name)
-        syncing.keep_as_held(listing.files, readings, known, ingestion.model, given)
+        remembering.keep_as_held(listing.files, readings, known, ingestion.model, given)
         if not all(map(holds_counts, listing.files)):
             transaction.order_is_open = False  # a stray count file must not set the order
         is_labelled = bool(given.get("label_column") or given.get("label_from"))
@@ -252,7 +252,7 @@ class _Ingestion:
         """Read and record some files: those on disk on the workers, and then any streams here."""
         options, meter = job.reading.options, job.meter
         for file in files if "encoding" in job.reading.remembered else ():
-            syncing.require_not_utf8(file, options)
+            remembering.require_not_utf8(file, options)
         on_disk, done = [file for file in files if file.size is not None], meter.done
         tasks = (
             [(file, self._old_texts(known.get(file.name or "", []), options)) for file in task]

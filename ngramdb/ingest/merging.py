@@ -14,7 +14,6 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.spool import Spool
 from ngramdb._util.threads import batches
 from ngramdb._util.workers import Workers
-from ngramdb.db.copying import CarriedTuning
 from ngramdb.db.database import Database
 from ngramdb.db.format import saved_examples
 from ngramdb.db.imported import ImportedTables
@@ -27,6 +26,7 @@ from ngramdb.db.sources import Entry, StoredContents
 from ngramdb.db.sqlite_errors import translate_errors
 from ngramdb.db.stored_vocabulary import StoredVocabulary
 from ngramdb.db.transaction import Transaction, fixed_vocabulary
+from ngramdb.db.transfer import CarriedTuning
 from ngramdb.db.user_sql import Condition
 from ngramdb.db.withheld import WithheldTables, new_removal
 from ngramdb.documents.contents import Contents, DocumentRows, SpooledBlobs, SpooledContents

@@ -34,7 +34,7 @@ from ngramdb.documents.identity import (
 )
 from ngramdb.documents.texts import cut_text
 from ngramdb.errors import SourceError, option
-from ngramdb.ingest.screening import Bar, Screen
+from ngramdb.ingest.withholding import Bar, Screen
 from ngramdb.settings import Resources
 
 _MOST_CANDIDATES = 16  # for one text, which any number of sources may hold

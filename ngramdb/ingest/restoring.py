@@ -14,7 +14,6 @@ from ngramdb._util.progress import ProgressMeter
 from ngramdb._util.spool import Spool
 from ngramdb._util.workers import Workers
 from ngramdb.db.audit import import_problems, totals_by_model
-from ngramdb.db.copying import copy_mixtures, copy_origins, copy_tuning
 from ngramdb.db.database import Database
 from ngramdb.db.format import saved_examples
 from ngramdb.db.imported import ImportedTables
@@ -26,6 +25,7 @@ from ngramdb.db.snapshot import Snapshot
 from ngramdb.db.sources import Entry, StoredContents, entries
 from ngramdb.db.sqlite_errors import translate_errors
 from ngramdb.db.transaction import Transaction
+from ngramdb.db.transfer import copy_mixtures, copy_origins, copy_tuning
 from ngramdb.db.withheld import WithheldTables
 from ngramdb.documents.contents import Contents, checksum_of
 from ngramdb.errors import DamageError, SourceError, StoreError, option, require, warn

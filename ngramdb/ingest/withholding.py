@@ -20,7 +20,7 @@ from ngramdb.documents.contents import Contents
 from ngramdb.documents.identity import (
     NO_FIELDS_HASH,
     NO_HASHES,
-    Sample,
+    TextSample,
     among,
     field_hashes,
     long_sentence_hashes,
@@ -219,7 +219,9 @@ class Screen:
         self._tables.add(marks.where(firsts)._replace(source=source, is_direct=0), only_new=True)
         earlier = self._tables.samples(source)[source]
         if not any(sample.stands_for(in_file) for sample in earlier):
-            self._tables.add_samples(source, [Sample(in_file[sampled(len(in_file))], len(in_file))])
+            self._tables.add_samples(
+                source, [TextSample(in_file[sampled(len(in_file))], len(in_file))]
+            )
 
     def readmit(self, entry: Entry, bar: Bar, returning: Array) -> None:
         """Forget that some documents were removed. Another's document with their text stays out."""
