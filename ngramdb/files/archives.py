@@ -24,7 +24,7 @@ _BLOCK_BYTES = 1 << 16
 _OPEN_ARCHIVES = 4
 _OPEN_PASSES = 64  # through one tar archive; each thread needs one or two
 _ENCRYPTED = 1  # a flag of a zip's member
-_ROOTS = re.compile(r"^[A-Za-z]:|\0")
+_DRIVE = re.compile(r"\A[A-Za-z]:/")
 
 
 class _Entry(NamedTuple):
@@ -80,7 +80,7 @@ class Archives:
         # Its files share what is left of the limits, so that no nesting multiplies them.
         files_each = most_files // max(sum(map(bool, map(archive_kind, entries))), 1)
         files = []
-        for name in sorted(entries, key=lambda name: name.split(os.sep)) if is_zip else entries:
+        for name in sorted(entries, key=lambda n: n.split(os.sep) if is_zip else entries[n].place):
             _, size, place, mark = entries[name]
             share = most * size // max(total, 1)
             member = _Member(self, archive, stamp, place, size, mark, share, files_each, depth)
@@ -185,14 +185,18 @@ def _in_tar(archive: InputFile) -> Iterator[_Entry]:
         ByteStream(archive) as stream,
         tarfile.open(None, "r|", stream.as_file(), tarinfo=_WholeHeader, ignore_zeros=True) as tar,
     ):
-        end = 0
+        end, files = 0, dict[str, _Entry]()
         for info in tar:
             end = tar.offset
             if info.isreg() and not info.issparse():
                 digest, content = hashlib.sha256(), cast(BinaryIO, tar.extractfile(info))
                 while block := content.read(_BLOCK_BYTES):
                     digest.update(block)
-                yield _Entry(info.name, info.size, info.offset_data, digest.hexdigest()[:32])
+                mark = digest.hexdigest()[:32]
+                files[info.name] = _Entry(info.name, info.size, info.offset_data, mark)
+                yield files[info.name]
+            elif info.islnk() and info.linkname in files:
+                yield files[info.linkname]._replace(name=info.name)
             elif not info.isdir():
                 warn(f"skipped {path_text(info.name)} in {archive}: not an ordinary file")
         if tar.offset == end:
@@ -227,7 +231,8 @@ def office_parts(document: InputFile, file: BinaryIO) -> zipfile.ZipFile:
 
 def _relative(name: str) -> str:
     """Return a member's name as a path that can only lead down."""
-    steps = (_ROOTS.sub("", step) for step in slashed(name).split("/"))
+    name = _DRIVE.sub("", slashed(name).replace("\0", ""))
+    steps = (name.replace(":", "%3A") if os.name == "nt" else name).split("/")  # or it is a drive
     return os.sep.join(step for step in steps if step not in ("", ".", "..")) or "_"
 
 

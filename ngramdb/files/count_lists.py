@@ -170,7 +170,7 @@ class Web1TReader(CountsReader):
 
     def open(self) -> None:
         self._files: dict[str, InputFile] = {}
-        for name, file in zip(self.file.members, self.file.member_files(), strict=True):
+        for name, file in zip(self.file.parts, self.file.part_files(), strict=True):
             if match := _WEB1T_FILE.search(name.replace(os.sep, "/")):
                 self._files.setdefault(name[: match.end(1)].removesuffix("_cs"), file)
         if not self._files:

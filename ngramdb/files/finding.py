@@ -8,7 +8,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -45,8 +45,11 @@ _DATASET_METADATA = re.compile(
     r"|cache-\w+\.arrow"
 )
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-# Stores hold fingerprints that start with exactly the first twelve options, whatever their values.
-_ALWAYS_HASHED = [each.name for each in fields(ReadOptions)][:12]
+# Stores hold fingerprints that start with exactly these options, whatever their values.
+_ALWAYS_HASHED = [
+    "include", "exclude", "format", "split", "language", "text_column", "no_header", "delimiter",
+    "label_column", "label_from", "encoding", "errors",
+]  # fmt: skip
 
 
 class Member(Protocol):
@@ -76,7 +79,7 @@ class InputFile:
     size: int | None  # None for a stream, which can be read only once
     label: str | None = None
     below: str = ""  # its path below the folder in which it was found, if it was
-    members: tuple[str, ...] = ()  # for a folder that is one source, the relative paths in it
+    parts: tuple[str, ...] = ()  # for a folder that is one source, the relative paths in it
     frame: Any = field(default=None, repr=False, compare=False)  # a data frame to read instead
     fields: dict[str, Any] | None = field(default=None, compare=False)  # from a side table
     may_lack_kept: bool = False  # it lies among tables, for which the kept columns are meant
@@ -117,9 +120,9 @@ class InputFile:
             raise InputError("cannot read standard input: it is closed")
         return io.FileIO(sys.stdin.fileno(), closefd=False)
 
-    def member_files(self) -> list["InputFile"]:
+    def part_files(self) -> list["InputFile"]:
         """Return the files in a folder that is one source."""
-        paths = (os.path.join(self.path, member) for member in self.members)
+        paths = (os.path.join(self.path, part) for part in self.parts)
         return [InputFile(path, None, self.format, 0) for path in paths]
 
     def partition(self) -> dict[str, Any]:
@@ -231,6 +234,8 @@ class Listing:
         files: The files to read.
         loose: The files left out because labels come from folders, and they are in none.
         broken_links: The links that were skipped because they lead nowhere.
+        aliases: The folders that were skipped because they are read under another path.
+        metadata: The cards and metadata of data sets, which are also among the `leftovers`.
         leftovers: The files and folders that were skipped as a Parquet job's or a data set's own.
     """
 
@@ -254,6 +259,8 @@ class Listing:
         self.loose: list[str] = []
         self._options, self._options_for = options, options_for or (lambda _: options)
         self.broken_links: set[Path] = set()
+        self.aliases: set[Path] = set()
+        self.metadata: set[Path] = set()
         self.leftovers: set[Path] = set()
         self._opened: set[str] = set()  # the archives that were listed
         self._members: set[str] = set()  # all their files, even excluded ones
@@ -305,7 +312,7 @@ class Listing:
             found = dict(self._walk(path, "", set()))
             size = sum(found.values())
             self.roots.append(Root(path, stored_name))
-            self.files.append(InputFile(path, stored_name, format, size, members=tuple(found)))
+            self.files.append(InputFile(path, stored_name, format, size, parts=tuple(found)))
         elif status and root and root.is_folder:
             self.roots.append(root)
             if is_archive:
@@ -314,7 +321,8 @@ class Listing:
                 found_files = self._files_in(root.path, identity(path, status))
             listed = list(found_files)
             metadata = _dataset_metadata(listed, self._options)
-            self.leftovers.update(Path(root.path + below) for below in metadata)
+            self.metadata.update(Path(root.path + below) for below in metadata)
+            self.leftovers |= self.metadata
             for below, size, member in listed:
                 if below not in metadata:
                     name = root.name + path_text(below).replace(os.sep, separator)
@@ -340,14 +348,11 @@ class Listing:
         files, options = self._archives.members(archive), self._options
         self._opened.add(archive.path)
         self._members.update(file.path for file in files)
-        is_job = any(split_extension(file.path)[1] == ".parquet" for file in files)
+        own = _hidden_or_leftover([file.below for file in files], os.sep, options)
         for file in files:
-            below, steps = os.path.join(archive.below, file.below), file.below.split(os.sep)
-            is_own = any(
-                each.startswith(_HIDDEN) or (is_job and _is_private(each)) for each in steps
-            )
+            below = os.path.join(archive.below, file.below)
             above = [Path(below), *Path(below).parents[:-1]] if options.exclude else []
-            if is_own or any(_matches(str(each), options.exclude) for each in above):
+            if file.below in own or any(_matches(str(each), options.exclude) for each in above):
                 continue
             is_wanted = is_included or not options.include or _matches(below, options.include)
             if archive_kind(below):
@@ -382,7 +387,8 @@ class Listing:
     def _walk(self, folder: str, prefix: str, visited: set[Identity]) -> Iterator[tuple[str, int]]:
         """Yield the relative path and size of each included file under a folder, in order of name.
 
-        Hidden and excluded names are skipped. Links are followed, but each folder is entered once.
+        Hidden and excluded names are skipped. Links are followed, but each folder is entered once,
+        under its own path if that is listed.
         """
         names, options = sorted(os.listdir(folder)), self._options
         is_job = any(map(_is_private, names)) and (
@@ -407,9 +413,13 @@ class Listing:
                 self.broken_links.add(Path(path))
                 continue
             found = identity(path, status)
-            if found in visited or found in self._ignored:
+            if found in self._ignored:
                 continue
-            if found in self._stores:
+            if found in visited or (
+                stat.S_ISDIR(status.st_mode) and self._is_alias(path, relative)
+            ):
+                self.aliases.add(Path(path))
+            elif found in self._stores:
                 warn(f"skipped {path}: it belongs to an open store")
             elif stat.S_ISDIR(status.st_mode):
                 visited.add(found)
@@ -420,18 +430,46 @@ class Listing:
             else:
                 warn(f"skipped {path}: not an ordinary file")
 
+    def _is_alias(self, folder: str, relative: str) -> bool:
+        """Return whether a folder is a link to one that the same walk reaches without a link."""
+        if not os.path.islink(folder):
+            return False
+        top, target = Path(folder.removesuffix(relative)).resolve(), Path(folder).resolve()
+        if not target.is_relative_to(top):
+            return False
+        own = target.relative_to(top)
+        return not any(
+            each.name.startswith((*_HIDDEN, "_")) or _matches(str(each), self._options.exclude)
+            for each in [own, *own.parents[:-1]]
+        ) and not any("/" in pattern for pattern in self._options.include)
+
 
 def passed_over(names: Iterable[str], options: ReadOptions) -> set[str]:
     """Return the names, such as `folder/.git/HEAD`, that listing their top folders would skip."""
-    steps = {name: name.split("/") for name in names if "/" in name}
-    jobs = {own[0] for name, own in steps.items() if split_extension(name)[1] == ".parquet"}
-    skipped = {
-        name
-        for name, (top, *below) in steps.items()
-        if any(each.startswith(_HIDDEN) or (top in jobs and _is_private(each)) for each in below)
-    }
-    others: list[_Found] = [(name, 0, None) for name in steps.keys() - skipped]
+    nested = [name for name in names if "/" in name]
+    skipped = _hidden_or_leftover(nested, "/", options, given=1)
+    others: list[_Found] = [(name, 0, None) for name in nested if name not in skipped]
     return skipped | _dataset_metadata(others, options)
+
+
+def _hidden_or_leftover(
+    paths: list[str], separator: str, options: ReadOptions, given: int = 0
+) -> set[str]:
+    """Return the relative paths that a walk would skip, below their first `given` folders."""
+    steps = {path: tuple(path.split(separator)) for path in paths}
+    jobs = set[tuple[str, ...]]()
+    for *folders, name in steps.values():
+        if _is_job_output(name):
+            jobs.add(tuple(folders))
+            while folders and "=" in folders.pop():
+                jobs.add(tuple(folders))
+    return {
+        path
+        for path, own in steps.items()
+        for depth, name in enumerate(own[given:], given)
+        if name.startswith(_HIDDEN)
+        or (_is_private(name) and (options.format == "parquet" or own[:depth] in jobs))
+    }
 
 
 def _dataset_metadata(files: list[_Found], options: ReadOptions) -> set[str]:
@@ -461,10 +499,15 @@ def _is_private(name: str) -> bool:
     return name.startswith("_") and "=" not in name
 
 
+def _is_job_output(name: str) -> bool:
+    """Return whether a file's name shows that its folder is a Parquet job's."""
+    return name[:1] not in "._" and split_extension(name)[1] == ".parquet"
+
+
 def _holds_parquet(folder: str) -> bool:
     """Return whether a folder has Parquet files, itself or in partitions such as `lang=en`."""
     for _, folders, files in os.walk(folder):
-        if any(name[0] not in "._" and split_extension(name)[1] == ".parquet" for name in files):
+        if any(map(_is_job_output, files)):
             return True
         folders[:] = [name for name in folders if "=" in name]
     return False
@@ -490,7 +533,7 @@ def fingerprint(file: InputFile, options: ReadOptions) -> str:
         digest.update(file.member.mark.encode())
         return str(digest.hexdigest()[:FINGERPRINT_CHARS])
     with suppress(OSError):
-        for each in file.member_files() or [file]:
+        for each in file.part_files() or [file]:
             with each.open() as raw:
                 while block := raw.read(1 << 16):
                     digest.update(block)
@@ -500,7 +543,7 @@ def fingerprint(file: InputFile, options: ReadOptions) -> str:
 
 def started_fingerprint(file: InputFile, options: ReadOptions) -> Any:
     """Return the hash of all that comes before a file's bytes in its fingerprint."""
-    given = "".join(map(repr, file.members)) + ("" if file.fields is None else repr(file.fields))
+    given = "".join(map(repr, file.parts)) + ("" if file.fields is None else repr(file.fields))
     return hashlib.sha256(_options_to_hash(options, file.format) + given.encode())
 
 

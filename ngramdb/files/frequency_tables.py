@@ -8,6 +8,7 @@ from itertools import chain, islice
 from ngramdb.errors import InputError, option
 from ngramdb.files import format_of
 from ngramdb.files.count_lists import NUMBER, CountRow, CountsReader
+from ngramdb.files.delimited import CsvReader
 from ngramdb.files.finding import split_extension
 from ngramdb.files.reader import has_columns, reader_for
 from ngramdb.files.records import column_key
@@ -78,7 +79,9 @@ class FrequencyReader(CountsReader):
         stream = TextStream(self.file, self.options)
         with stream.bytes:
             first = stream.start().partition("\n")[0]
-            delimiter = self.options.delimiter or next((d for d in "\t,;" if d in first), None)
+            delimiter = self.options.delimiter or next(
+                (d for d in "\t" + CsvReader.delimiters if d in first), None
+            )
             is_uniq = self.options.count_column == "1" and _UNIQ_LINE.match(first)
             if not self.options.delimiter and delimiter != "\t" and " " in first.strip():
                 delimiter = None

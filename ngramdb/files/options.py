@@ -21,10 +21,7 @@ _NAMES = {"label_column", "count_column", "fields_key", "records"}
 
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
-    """The keyword arguments of `ngramdb.read`, checked and completed.
-
-    Add any new option at the end, since files' fingerprints depend on the order.
-    """
+    """The keyword arguments of `ngramdb.read`, checked and completed."""
 
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()

@@ -118,7 +118,7 @@ def ingest(
         ingestion.read(_grouped(listing.files, readings, "fields" in given), known, vanished)
         if ledger.outcomes["skipped"] == len(listing.files):
             raise InputError(NO_TEXT_FILES)
-        ledger.outcomes["skipped"] += len(listing.loose)
+        ledger.outcomes["skipped"] += len(listing.loose) + len(listing.metadata)
         if any(synced.values()):
             present = {file.name for file in listing.files}
             watched = {e: None for own in synced.values() for e in own if e.name in present}

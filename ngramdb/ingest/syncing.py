@@ -56,6 +56,8 @@ def _has_vanished(entry: Entry, root: Root, listing: Listing) -> bool:
             f"{entry.name} lies behind a link that leads nowhere, so "
             f"{option('sync', True)} would remove it; if that is meant, delete the link"
         )
+    if not listing.aliases.isdisjoint(path.parents):  # its file is now read under another name
+        return True
     if not any(map(listing.still_has, paths)):
         if os.path.lexists(path) and not path.is_dir():
             raise no_longer_readable(entry.name, "it is a broken link, or not an ordinary file")

@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from helpers import cli, cli_json, counts, write
+from helpers import cli, cli_json, counts, posix_only, write
 
 import ngramdb
 from ngramdb import limits
@@ -124,3 +124,16 @@ def test_an_archive_that_changes_after_its_listing_is_not_misread():
     pack("a.tar", {"b.txt": b"x" * 20_000})
     with pytest.raises(ngramdb.InputError, match="has changed"):
         list(corpus)
+
+
+@posix_only
+def test_an_archive_loses_no_file_that_its_folder_would_give():
+    names = "faq/Q:1.txt", "faq/A:1.txt", "posts/_index.txt", "data/_SUCCESS", "data/a=1/t.parquet"
+    found = ngramdb.read(pack("a.zip", dict.fromkeys(names, b"x")), exclude="*.parquet")
+    assert [file.below for file in found.files] == [names[1], names[0], names[2]]
+    write("in/y/b.txt", "other")
+    os.link(write("in/x/a.txt", "linked"), "in/y/c.txt")
+    with tarfile.open("a.tar", "w") as archive:
+        archive.add("in", ".")
+    labelled = [(each.label, each.text) for each in ngramdb.read("a.tar", label_from="folder")]
+    assert sorted(labelled) == [("x", "linked"), ("y", "linked"), ("y", "other")]

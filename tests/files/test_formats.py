@@ -276,6 +276,7 @@ def test_a_data_sets_folder_gives_its_rows_alone():
         write(f"saved/train/{name}.arrow", SAVED["a.arrow"])
     for folder in "hub", "saved":
         assert [record.text for record in ngramdb.read(folder)] == LINES
+    assert cli_json("ingest", "s.db", "hub")[0]["skipped"] == 1
     write("hub/notes.txt", "mine")
     assert "# Card" in [record.text for record in ngramdb.read("hub")]
 

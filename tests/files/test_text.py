@@ -169,3 +169,18 @@ def test_a_vocabulary_file_is_cleaned_like_text_and_sets_the_vocabulary():
     assert lm.vocabulary() == ["</s>", "<unk>", "cat", "dog"]
     assert lm.count("cat <unk>") == 1
     assert "line 1" in cli("ingest", "t.db", "a.txt", "--vocab", write("v.txt", "cat\t9"), code=1)
+
+
+@posix_only
+@pytest.mark.parametrize("target", ["in/v2", "outside"])
+def test_a_new_link_to_a_synced_folder_leaves_no_old_text(store, target):
+    write(f"{target}/x.txt", "old words")
+    if target == "outside":
+        Path("in").mkdir()
+        os.symlink(os.path.abspath(target), "in/v2")
+    store.ingest("in")
+    os.symlink("v2", "in/latest")
+    write(f"{target}/x.txt", "new words")
+    changes = store.ingest("in", sync=True)
+    assert [store.model().count(word) for word in ("old", "new")] == [0, 1]
+    assert changes.updated == (target == "in/v2")
