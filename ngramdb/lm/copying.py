@@ -120,6 +120,7 @@ class Copier:
 
     def _room(self, snapshot: Snapshot, rows: Sequence[ModelRow], lookups: int) -> tuple[int, bool]:
         """Return the memory for a copy's tries, or 0 for no copy, and if batches can be small."""
+        is_foreseen = lookups <= self._tokens * len(rows)
         counted = [row.id for row in rows if not row.imported_order]
         if not (lookups >= _LEAST_LOOKUPS and counted and find_spec("numba")):
             return 0, False  # interpreted, a trie is no faster
@@ -133,10 +134,11 @@ class Copier:
         memory = self._resources.memory
         if memory < _PROCESS_BYTES + _PEAK_WORD_BYTES * words:
             return 0, False
-        # What is left over is for the batches, which are small only if a copy was foreseen to fit.
+        # What is left over is for the batches, which are small only if a copy was foreseen to fit,
+        # and no import is left in the tables.
         room = memory * 15 // 16 - _PROCESS_BYTES - _WORD_BYTES * words
         needed = _NGRAM_BYTES * sizes.sum() + _CONTEXT_BYTES * sizes[:, :-1].sum()
-        if room > needed and lookups == self._tokens * len(counted):
+        if room > needed and is_foreseen and len(counted) == len(rows):
             return room, True
         room = max(room - memory * 3 // 8, 1)
         return room if room > needed or len(rows) <= _MOST_MAPPED_MODELS else 0, False

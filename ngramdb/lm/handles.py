@@ -18,7 +18,7 @@ from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.smoothing.cache import CacheParameters
 from ngramdb.modelfiles import format_named
-from ngramdb.modelfiles.finishing import Contents, Listed
+from ngramdb.modelfiles.finishing import Listed, ModelContents
 from ngramdb.modelfiles.format import model_format, recorded_settings, settings_path
 from ngramdb.modelfiles.tables import Stepper
 from ngramdb.results import ModelInfo, StoreInfo
@@ -45,7 +45,7 @@ class ModelHandle(ABC):
         """Return the model's settings and sizes."""
 
     @abstractmethod
-    def contents(self) -> AbstractContextManager[Contents]:
+    def contents(self) -> AbstractContextManager[ModelContents]:
         """Lend what an export of the model is made from."""
 
     @abstractmethod
@@ -136,7 +136,7 @@ class FileModel(ModelHandle):
         )
 
     @contextmanager
-    def contents(self) -> Iterator[Contents]:
+    def contents(self) -> Iterator[ModelContents]:
         """Lend the file's n-grams. A text file is streamed, so that it needs no memory."""
         self._follow_replacement()
         asked = self._requested
@@ -144,11 +144,11 @@ class FileModel(ModelHandle):
         options += [option("lowercase", True)] if asked.lowercase else []
         if self._format.is_binary:
             with self.open() as model:
-                yield Contents(model.vocabulary, model.ingredients(), self._settings, options)
+                yield ModelContents(model.vocabulary, model.ingredients(), self._settings, options)
         else:
             with closing(self._format.open_listing(self.path)) as listing:
                 listed = Listed(listing.order, lambda: listing)
-                yield Contents(WordList(listing.words), [listed], self._settings, options)
+                yield ModelContents(WordList(listing.words), [listed], self._settings, options)
 
     def guard(self) -> Guard:
         return not_an_input([self.path, settings_path(self.path)])

@@ -27,7 +27,7 @@ from ngramdb.lm.score import score_batch
 from ngramdb.lm.smoothing import estimator_named
 from ngramdb.lm.smoothing.cache import CacheParameters
 from ngramdb.lm.spec import ModelSpec
-from ngramdb.modelfiles.finishing import Contents
+from ngramdb.modelfiles.finishing import ModelContents
 from ngramdb.modelfiles.tables import DecoderState, Step, Stepper
 from ngramdb.results import StoreInfo
 from ngramdb.settings import DEFAULT_SMOOTHING, Resources
@@ -104,10 +104,10 @@ class StoredModel(ModelHandle):
             return store_info(snapshot, [row for row, _ in self.spec.models(snapshot)])
 
     @contextmanager
-    def contents(self) -> Iterator[Contents]:
+    def contents(self) -> Iterator[ModelContents]:
         with self._snapshot() as snapshot:
             model = language_model(snapshot, self.spec)
-            yield Contents(model.vocabulary, model.ingredients(), snapshot.settings)
+            yield ModelContents(model.vocabulary, model.ingredients(), snapshot.settings)
 
     def guard(self) -> Guard:
         return store_guard(self.database)

@@ -20,7 +20,7 @@ from ngramdb.errors import InputError, ModelError, option, require, warn
 from ngramdb.lm.smoothing import names_with
 from ngramdb.modelfiles import MODEL_FORMATS, format_named, pruning
 from ngramdb.modelfiles.export_options import Pruning
-from ngramdb.modelfiles.finishing import Contents, Counts, finish
+from ngramdb.modelfiles.finishing import Counts, ModelContents, finish
 from ngramdb.modelfiles.format import (
     ModelFormat,
     guard_other_files,
@@ -50,7 +50,7 @@ class Shaping(NamedTuple):
 
 
 def export(
-    open_contents: Callable[[], AbstractContextManager[Contents]],
+    open_contents: Callable[[], AbstractContextManager[ModelContents]],
     out: StrPath,
     guards: Sequence[Guard],
     format: str,
@@ -172,7 +172,7 @@ def _write_words(vocabulary: Vocabulary, respelling: Respelling, file: BinaryIO)
 
 
 def _shaped(
-    contents: Contents,
+    contents: ModelContents,
     workspace: Workspace,
     shaping: Shaping,
     format: ModelFormat,
@@ -211,7 +211,7 @@ def _beyond_unigrams(name: str, budget: int, least: int) -> int:
     return budget - least
 
 
-def _counts(contents: Contents, what: str) -> Counts:
+def _counts(contents: ModelContents, what: str) -> Counts:
     """Return the counts of a single counted model, or say that `what` needs them."""
     require(
         len(contents.ingredients) == 1,
@@ -223,7 +223,7 @@ def _counts(contents: Contents, what: str) -> Counts:
     return counts
 
 
-def _require_back_off(contents: Contents) -> None:
+def _require_back_off(contents: ModelContents) -> None:
     """Refuse an estimator whose probabilities a model file can't express."""
     for estimator in (each.estimator for each in contents.ingredients if isinstance(each, Counts)):
         if not estimator.backs_off:
@@ -237,7 +237,7 @@ def _require_back_off(contents: Contents) -> None:
         )
 
 
-def _warn_of_reading_options(contents: Contents, are_saved: bool) -> None:
+def _warn_of_reading_options(contents: ModelContents, are_saved: bool) -> None:
     """Warn that a model file's words stay as they are, whatever options it was opened with."""
     remedy = f"to change the words, pass {option('case')}, or ingest the text that way"
     if not are_saved:
@@ -266,7 +266,7 @@ def _refuse_old_settings(out: str, settings: Settings) -> None:
         )
 
 
-def _warn_of_what_kenlm_refuses(contents: Contents) -> None:
+def _warn_of_what_kenlm_refuses(contents: ModelContents) -> None:
     if (order := max(each.order for each in contents.ingredients)) > _KENLM_MAX_ORDER:
         warn(
             f"the model has order {order}, and KenLM refuses orders above {_KENLM_MAX_ORDER} "

@@ -68,7 +68,7 @@ class Listed:
 Ingredient = Counts | Listed
 
 
-class Contents(NamedTuple):
+class ModelContents(NamedTuple):
     """All that is needed to export a model or a mixture."""
 
     vocabulary: Vocabulary
@@ -226,7 +226,10 @@ class ListedPart(Part):
 
 
 def finish(
-    contents: Contents, workspace: Workspace, progress: ProgressCallback | None, with_usage: bool
+    contents: ModelContents,
+    workspace: Workspace,
+    progress: ProgressCallback | None,
+    with_usage: bool,
 ) -> NgramTrie:
     """Return a model or mixture as a trie, with its words in text order.
 
