@@ -440,7 +440,7 @@ class Model:
             format: `arpa`, `kenlm` (a probing binary), `kenlm-trie`, `counts` or `vocab`. By
                 default `arpa`, unless `out` ends in `.counts` or `.vocab`. A binary gets the
                 tokenizer's settings in `out + ".json"`.
-            min_count: For each order, drop the n-grams that are rarer than this.
+            min_count: For each order, drop the n-grams that are rarer than this. Unigrams all stay.
             max_ngrams: Drop the least useful n-grams until this many are left, over all orders.
             max_size: Drop the least useful n-grams until the file fits this size before
                 compression, in bytes or as in `20M`.

@@ -65,7 +65,7 @@ def command_blocks(command, shared):
 def mention(option):
     """Return how a command's entry refers to a shared option: by its flag, or by its group."""
     heading, usage, _ = option
-    if heading in (Heading.OWN, Heading.OUTPUT):
+    if heading in (Heading.OWN, Heading.RESOURCES, Heading.OUTPUT):
         return f"`{usage.split()[0].strip(',')}`"
     return f"[{heading.value.lower()}](#{heading.value.lower().replace(' ', '-')})"
 

@@ -276,7 +276,7 @@ def sql(
 )
 @option(
     "--min-count A,B,C",
-    "Drop the n-grams that are rarer than these counts, one for each order.",
+    "Drop the n-grams that are rarer than these counts, one for each order. Unigrams all stay.",
     type=Utf8Text(options.comma_list(int)),
 )
 @option(
