@@ -35,7 +35,7 @@ def write_classes(
     **output: Any,
 ) -> Written:
     """Write documents with their classes added."""
-    from ngramdb.batch.writing import write  # a short command starts without it
+    from ngramdb.batch.running import write  # a short command starts without it
 
     usual = {"predicted": "label"}
     added = AddedColumns.parse(add_column, usual, Classification, source=str, line=int)

@@ -18,7 +18,7 @@ from ngramdb.apps.error_rates import Weights, error_rates
 from ngramdb.apps.scoring import Scoring
 from ngramdb.batch.jobs import AddColumn, AddedColumns
 from ngramdb.batch.passes import Done, Tally, write_rows
-from ngramdb.batch.writing import is_folder
+from ngramdb.batch.running import is_folder
 from ngramdb.errors import InputError, ParameterError, few, option, require
 from ngramdb.files.corpus import Corpus, Item, Texts, as_many, paths_of, read, varied
 from ngramdb.files.finding import split_extension

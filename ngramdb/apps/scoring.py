@@ -118,7 +118,7 @@ class Scoring:
     def passing(self, texts: Texts) -> Iterator[Any]:
         """Return a lazy iterator of the texts that are within the limits, or the best of those."""
         if self.best:
-            from ngramdb.batch.writing import best_items
+            from ngramdb.batch.running import best_items
 
             return best_items(self._job(), as_many(texts), self.jobs)
         best = option("best")
@@ -131,7 +131,7 @@ class Scoring:
         self, texts: Texts, out: StrPath, add_column: AddColumn = (), **output: Any
     ) -> Written:
         """Write the rows that pass, with their perplexity and, for a contrast, their difference."""
-        from ngramdb.batch.writing import write  # a short command starts without it
+        from ngramdb.batch.running import write  # a short command starts without it
 
         return write(self._job(add_column), texts, out, self.handle.guard(), self.jobs, **output)
 

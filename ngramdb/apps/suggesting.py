@@ -17,7 +17,7 @@ import regex
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.progress import check_deadline
-from ngramdb.apps.spelling.lexicon import TrustedWords
+from ngramdb.apps.spelling.known_words import TrustedWords
 from ngramdb.apps.spelling.readings import in_case_of
 from ngramdb.apps.typography import STRAIGHT_QUOTES, Typography, ends_in_opening
 from ngramdb.lm.handles import ModelHandle

@@ -41,7 +41,7 @@ from ngramdb.batch.passes import (
     whole_rows,
     write_rows,
 )
-from ngramdb.db.writer import writers_turn
+from ngramdb.db.write_lock import writers_turn
 from ngramdb.errors import (
     InputError,
     ModelError,

@@ -30,7 +30,8 @@ from ngramdb.db.sources import entries
 from ngramdb.db.sqlite_errors import translate_errors
 from ngramdb.db.transaction import Transaction
 from ngramdb.db.withheld import WithheldTables
-from ngramdb.db.writer import WRITING_PRAGMAS, Writer, writers_turn
+from ngramdb.db.write_lock import writers_turn
+from ngramdb.db.writer import WRITING_PRAGMAS, Writer
 from ngramdb.errors import DamageError, StoreError, option, require, warn
 from ngramdb.files import format_of
 from ngramdb.files.finding import InputFile, fingerprint, path_text, split_extension

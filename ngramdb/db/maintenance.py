@@ -30,7 +30,8 @@ from ngramdb.db.readers import Reader
 from ngramdb.db.requested import RequestedSettings
 from ngramdb.db.sources import entries, forget_removed_fields
 from ngramdb.db.sqlite_errors import translate_errors
-from ngramdb.db.writer import Writer, free_turn, writers_turn
+from ngramdb.db.write_lock import free_turn, writers_turn
+from ngramdb.db.writer import Writer
 from ngramdb.errors import DamageError
 from ngramdb.results import Compaction, Upgrade
 from ngramdb.settings import StrPath

@@ -227,7 +227,7 @@ def test_a_restored_backup_waits_for_its_readers(store):
 
 
 def test_a_short_wait_is_not_mentioned(store, caplog, monkeypatch):
-    monkeypatch.setattr("ngramdb.db.writer._QUIET_SECONDS", 3600)
+    monkeypatch.setattr("ngramdb.db.write_lock._QUIET_SECONDS", 3600)
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(store.add, "abcdefgh"))
     assert not caplog.text

@@ -8,7 +8,7 @@ from pytest import approx
 from toys import length
 
 import ngramdb
-from ngramdb.batch import writing
+from ngramdb.batch import running
 from ngramdb.batch.jobs import AddedColumns, Job, Started
 from ngramdb.cli import program
 from ngramdb.files import FORMATS, Format
@@ -66,5 +66,5 @@ def test_a_toy_commands_task_can_write_a_table():
     table = write("t.csv", "id,text\n7,one\n8,three\n")
     added = AddedColumns.parse((), {"length": "characters"}, length.Length)
     job = Job("measuring", lambda _: nullcontext(Started(length.MEASURING, str)), added)
-    writing.write(job, table, "out.csv", lambda _: None)
+    running.write(job, table, "out.csv", lambda _: None)
     assert Path("out.csv").read_text() == "id,text,length\n7,one,3\n8,three,5\n"

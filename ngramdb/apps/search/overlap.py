@@ -77,7 +77,7 @@ class Matching:
         **output: Any,
     ) -> Written:
         """Write the documents that have at most `max_share`, with their shares added."""
-        from ngramdb.batch.writing import write  # a short command starts without it
+        from ngramdb.batch.running import write  # a short command starts without it
 
         added = AddedColumns.parse(add_column, {"overlap": "share"}, Overlap)
         start, band = partial(self._start, scope), Band("share", None, max_share)

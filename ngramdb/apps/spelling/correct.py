@@ -20,7 +20,7 @@ import regex
 
 from ngramdb._util.arrays import log10s
 from ngramdb._util.progress import check_deadline
-from ngramdb.apps.spelling.lexicon import LEAST_LOG10, WORD, TrustedWords
+from ngramdb.apps.spelling.known_words import LEAST_LOG10, WORD, TrustedWords
 from ngramdb.apps.spelling.readings import Reading, Setting, WordReader
 from ngramdb.batch.jobs import AddColumn, AddedColumns, Job, Started, Task, run
 from ngramdb.errors import InputError, ModelError
@@ -73,7 +73,7 @@ def write_corrections(
     handle: ModelHandle, texts: Texts, out: StrPath, add_column: AddColumn = (), **output: Any
 ) -> Written:
     """Write rows with their corrected text added."""
-    from ngramdb.batch.writing import write  # a short command starts without it
+    from ngramdb.batch.running import write  # a short command starts without it
 
     added = AddedColumns.parse(add_column, {"corrected": "corrected"}, Correction)
     job = Job("correcting", partial(_start, handle), added)

@@ -16,7 +16,7 @@ from unicodedata import normalize
 from rapidfuzz.distance import OSA
 
 from ngramdb.apps.spelling.channel import RUN_TOGETHER, SPLIT, same_letters
-from ngramdb.apps.spelling.lexicon import LEAST_LOG10, TrustedWords, compared
+from ngramdb.apps.spelling.known_words import LEAST_LOG10, TrustedWords, compared
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.results import log10
 from ngramdb.text.symbols import START, UNKNOWN
