@@ -70,7 +70,7 @@ if TYPE_CHECKING:
     import sqlalchemy
 
     from ngramdb._util.workers import Workers
-    from ngramdb.apps.documents import Listing
+    from ngramdb.apps.documents import ChosenDocuments
     from ngramdb.apps.search.scan import Scope, SearchCache
 
 
@@ -685,10 +685,12 @@ class Store:
         sides = where, parameters, against, against_where
         return keywords(self._scope(model, **resources), *sides, order, k, ignore_case, stopwords)
 
-    def _listing(self, model: str | None, where: str | None, parameters: Bindings) -> "Listing":
-        from ngramdb.apps.documents import Listing
+    def _listing(
+        self, model: str | None, where: str | None, parameters: Bindings
+    ) -> "ChosenDocuments":
+        from ngramdb.apps.documents import ChosenDocuments
 
-        return Listing(self._database, model, Condition.of(where, parameters))
+        return ChosenDocuments(self._database, model, Condition.of(where, parameters))
 
     @cached_property
     def _search_cache(self) -> "SearchCache":

@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import binding, ir
 
 from ngramdb._util import loops
-from ngramdb._util.machine_code import Kind
+from ngramdb._util.machine_code import ArgumentType
 
 numba: Any = import_module("numba")
 cgutils: Any = import_module("numba.core.cgutils")
@@ -57,7 +57,7 @@ def object_file(
 
 
 def _type_of(kind: Any) -> Any:
-    if not isinstance(kind, Kind):
+    if not isinstance(kind, ArgumentType):
         return numba.types.BaseTuple.from_types(list(map(_type_of, kind)), type(kind))
     number, layout = numba.from_dtype(kind.dtype), "C" if kind.is_contiguous else "A"
     return numba.types.Array(number, kind.dimensions, layout) if kind.dimensions else number

@@ -38,7 +38,7 @@ _loading = threading.Lock()
 _engines: list[Any] = []  # they own the memory that holds the code
 
 
-class Kind(NamedTuple):
+class ArgumentType(NamedTuple):
     """The type of a number, whose `dimensions` are 0, or of an array."""
 
     dtype: np.dtype[Any]
@@ -84,7 +84,7 @@ def _flatten(arguments: tuple[Any, ...], frame: list[int]) -> Any:
     return getattr(arguments, "_make", tuple)(kinds)
 
 
-_kind = cache(Kind)  # which is quicker than making one
+_kind = cache(ArgumentType)  # which is quicker than making one
 
 
 @cache

@@ -60,7 +60,7 @@ class _Found(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Listing:
+class ChosenDocuments:
     """The documents that meet a condition, in one model or in all, by model and source."""
 
     database: Database

@@ -23,7 +23,7 @@ from ngramdb.cli.output import (
 )
 from ngramdb.cli.records import (
     DOCUMENT_COLUMN,
-    Column,
+    ComputedColumn,
     Records,
     output_options,
     pass_records,
@@ -234,7 +234,7 @@ def classify(
         print_each(
             records,
             partial(opened.classify_many, prior=prior, **estimator),
-            ["label", Column("posterior", _best_posterior), DOCUMENT_COLUMN],
+            ["label", ComputedColumn("posterior", _best_posterior), DOCUMENT_COLUMN],
             print_plain=_print_ranking if len(records.texts) == 1 else None,
             json_fields=lambda result, record: classification_fields(
                 result, record.source, record.line

@@ -165,7 +165,7 @@ def write_output(
     return True
 
 
-class Column(NamedTuple):
+class ComputedColumn(NamedTuple):
     """A table column whose cell is worked out from a result and its record."""
 
     name: str
@@ -177,13 +177,13 @@ def _document_name(_result: object, record: "ngramdb.Record") -> str:
     return " ".join(record.text[:_EXCERPT_CHARS].split()) if record.raw else record.source
 
 
-DOCUMENT_COLUMN = Column("document", _document_name)
+DOCUMENT_COLUMN = ComputedColumn("document", _document_name)
 
 
 def print_each(
     records: Records,
     function: Callable[[Burst], Iterable[Result | None]],
-    columns: Sequence[str | Column] = (),
+    columns: Sequence[str | ComputedColumn] = (),
     *,
     print_plain: Callable[[Result], None] | None = None,
     json_fields: Callable[[Result, "ngramdb.Record"], Arguments] = lambda each, _: fields_of(each),
@@ -222,7 +222,9 @@ def with_records(
     return ((result, record) for result, record in pairs if result is not None)
 
 
-def _row(result: object, record: "ngramdb.Record", columns: Sequence[str | Column]) -> list[object]:
+def _row(
+    result: object, record: "ngramdb.Record", columns: Sequence[str | ComputedColumn]
+) -> list[object]:
     """Return a record's kept cells, and then its result's cell for each column."""
     cells = [
         getattr(result, each) if isinstance(each, str) else each.cell(result, record)

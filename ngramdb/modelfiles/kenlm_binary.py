@@ -32,7 +32,7 @@ _PREAMBLE = struct.pack("<56s3f3IQ", _MAGIC, 0, 1, -0.5, 1, 0xFFFFFFFF, 0, 1)
 _PARAMETERS = struct.Struct("<B3xfi?3xI")  # order, space factor, type, has words, search version
 
 
-class Header(NamedTuple):
+class BinaryHeader(NamedTuple):
     """The start of a binary. `counts` has the number of n-grams of each order."""
 
     kind: int
@@ -41,7 +41,7 @@ class Header(NamedTuple):
     has_words: bool = True
 
     @classmethod
-    def of(cls, kind: int, trie: NgramTrie) -> "Header":
+    def of(cls, kind: int, trie: NgramTrie) -> "BinaryHeader":
         """Return a model's header. KenLM has no order 1, so that gets an empty order of bigrams."""
         return cls(kind, trie.sizes if len(trie.orders) > 1 else [*trie.sizes, 0])
 
@@ -82,7 +82,7 @@ class Sections:
         if not (is_known and version == (kind in TRIES) and 2 <= order <= MAX_ORDER):
             raise ValueError("its header makes no sense")
         counts = struct.unpack_from(f"<{order}Q", data, len(_PREAMBLE) + _PARAMETERS.size)
-        self.header = Header(kind, list(counts), space_factor, has_words)
+        self.header = BinaryHeader(kind, list(counts), space_factor, has_words)
         self.offset = len(self.header.packed())
 
     def take(self, dtype: Any, size: int) -> Array:

@@ -32,7 +32,7 @@ from ngramdb.modelfiles.hashing import (
 from ngramdb.modelfiles.kenlm_binary import (
     PROBING,
     TRIES,
-    Header,
+    BinaryHeader,
     KenlmFormat,
     Sections,
     kind_of,
@@ -76,7 +76,7 @@ class ProbingFormat(KenlmFormat):
 
     def write(self, trie: NgramTrie, file: BinaryIO, meter: ProgressMeter) -> None:
         """Write the model. A word's number in the trie becomes its id in the file."""
-        words, counts = trie.words, Header.of(PROBING, trie).counts
+        words, counts = trie.words, BinaryHeader.of(PROBING, trie).counts
         file.write(_header(trie))
         keys = field_keys(words.text, words.starts, words.lengths)
         entries = buckets(WORD_BUCKET, keys, np.arange(len(words)))[1:]  # <unk> has no bucket
@@ -103,7 +103,7 @@ class ProbingFormat(KenlmFormat):
         file.write(words.text.replace(b"\n", b"\0"))
 
     def unigram_bytes(self, trie: NgramTrie) -> int:
-        words, counts = trie.words, Header.of(PROBING, trie).counts
+        words, counts = trie.words, BinaryHeader.of(PROBING, trie).counts
         tables = sum(2 * bucket_type(n, len(counts)).itemsize for n in range(2, len(counts) + 1))
         vocabulary = table_size(len(words)) * WORD_BUCKET.itemsize + len(words.text)
         unigrams = (len(words) + 1) * bucket_type(1, len(counts)).itemsize
@@ -115,7 +115,7 @@ class ProbingFormat(KenlmFormat):
 
 def _header(trie: NgramTrie) -> bytes:
     """Return the bytes that come before the hash table of the words."""
-    return Header.of(PROBING, trie).packed() + _WORDS_HEADER.pack(0, len(trie.words))
+    return BinaryHeader.of(PROBING, trie).packed() + _WORDS_HEADER.pack(0, len(trie.words))
 
 
 def _keys_by_id(table: Array, ids: int) -> Array:

@@ -22,7 +22,7 @@ from ngramdb._util.threads import read_ahead
 from ngramdb.modelfiles.hashing import buckets, field_keys, word_key
 from ngramdb.modelfiles.kenlm_binary import (
     TRIES,
-    Header,
+    BinaryHeader,
     KenlmFormat,
     Sections,
     kind_of,
@@ -34,10 +34,10 @@ from ngramdb.modelfiles.packed_tables import (
     ONE_STEP,
     SPARE_BYTES,
     UNIGRAM,
+    PackedRecords,
     PackedTables,
     Quantising,
     RecordLayout,
-    Records,
 )
 from ngramdb.modelfiles.tables import LOG_ZERO, NgramListing
 from ngramdb.results import ProgressCallback
@@ -83,12 +83,14 @@ class TrieFormat(KenlmFormat):
         if size >= counts[0] or (keys[2:] <= keys[1:-1]).any():
             raise ValueError("its vocabulary makes no sense")
         quantising, tables = _read_tables(sections) if kind & _QUANTISED else (None, [])
-        orders = [Records.of_unigrams(sections.take(UNIGRAM, counts[0] + 2), len(keys))]
+        orders = [PackedRecords.of_unigrams(sections.take(UNIGRAM, counts[0] + 2), len(keys))]
         for n, pair in enumerate(tables or [(NO_TABLE, NO_TABLE)] * (len(counts) - 1), 2):
             layout, steps = RecordLayout.of(n, counts, quantising, None), ONE_STEP
             if kind & _COMPRESSED and n < len(counts):
                 layout, steps = _read_steps(sections, n, quantising)
-            orders.append(Records(layout, sections.take("u1", layout.record_bytes), steps, *pair))
+            orders.append(
+                PackedRecords(layout, sections.take("u1", layout.record_bytes), steps, *pair)
+            )
             children = orders[-2].children()
             if children.start or children.stop != layout.size:
                 raise ValueError("its pointers don't match its counts")
@@ -129,8 +131,8 @@ class TrieFormat(KenlmFormat):
             bits += 64 / (1 << _USUAL_POINTER_BITS)
         return np.full(len(priorities), bits / 8)
 
-    def _header(self, trie: NgramTrie) -> Header:
-        return Header.of(TRIES.start + _COMPRESSED + _QUANTISED * bool(self.quantising), trie)
+    def _header(self, trie: NgramTrie) -> BinaryHeader:
+        return BinaryHeader.of(TRIES.start + _COMPRESSED + _QUANTISED * bool(self.quantising), trie)
 
     def _fitted_tables(self, trie: NgramTrie, n: int) -> _Tables:
         """Return an order's tables, fitted by how often each probability and back-off is used."""

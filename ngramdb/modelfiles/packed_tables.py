@@ -109,7 +109,7 @@ class RecordLayout(NamedTuple):
         return 8 * (1 + self.steps) + 7 if self.steps else 0
 
 
-class Records(NamedTuple):
+class PackedRecords(NamedTuple):
     """The records of one order.
 
     Attributes:
@@ -127,12 +127,12 @@ class Records(NamedTuple):
     hint_bits: int = 63
 
     @classmethod
-    def of_unigrams(cls, unigrams: Array, size: int) -> "Records":
+    def of_unigrams(cls, unigrams: Array, size: int) -> "PackedRecords":
         fields = Field(0, 0), Field(0, 31), Field(32, 32), Field(64, 57)
         layout = RecordLayout(size, size, 8 * UNIGRAM.itemsize, *fields, 0)
         return cls(layout, unigrams.view(np.uint8), ONE_STEP, NO_TABLE, NO_TABLE)
 
-    def with_hints(self) -> "Records":
+    def with_hints(self) -> "PackedRecords":
         """Return the records ready to be searched. Opening a file doesn't wait for that."""
         if len(self.steps) == 1:
             return self
@@ -153,7 +153,7 @@ def _field(data: Array, width: int, field: Field, record: int) -> int:
 
 
 @inner
-def _pointer(order: Records, record: int) -> int:
+def _pointer(order: PackedRecords, record: int) -> int:
     """Return where a record's children start in the next order."""
     step: int = order.hints[record >> order.hint_bits]
     choices = order.hints[(record >> order.hint_bits) + 1] - step + 1
@@ -166,7 +166,7 @@ def _pointer(order: Records, record: int) -> int:
 
 
 @inner
-def _weights(order: Records, record: int) -> tuple[float, float]:
+def _weights(order: PackedRecords, record: int) -> tuple[float, float]:
     """Return a record's log10 probability and back-off."""
     prob = _field(order.data, order.layout.width, order.layout.prob, record)
     backoff = _field(order.data, order.layout.width, order.layout.backoff, record)
@@ -181,7 +181,7 @@ class PackedTables(KenlmTables):
 
     batch_chars = 150_000  # the arrays for this much text stay in the processor's cache
 
-    def __init__(self, vocabulary: HashedVocabulary, orders: list[Records]) -> None:
+    def __init__(self, vocabulary: HashedVocabulary, orders: list[PackedRecords]) -> None:
         self._higher = list(map(_PackedOrder, orders, orders[1:]))
         sizes = [order.layout.size for order in orders]
         super().__init__(vocabulary, orders[0].data.view(UNIGRAM), self._higher, sizes)
@@ -191,11 +191,11 @@ class PackedTables(KenlmTables):
 
 
 class _PackedOrder(HigherOrder):
-    def __init__(self, lower: Records, records: Records) -> None:
+    def __init__(self, lower: PackedRecords, records: PackedRecords) -> None:
         self._lower, self.records = lower, records
 
     @cached_property
-    def lower(self) -> Records:
+    def lower(self) -> PackedRecords:
         """Return the order below, whose pointers lead to this one."""
         return self._lower.with_hints()
 
@@ -229,7 +229,11 @@ class _PackedOrder(HigherOrder):
 
 @loop(microseconds=7)
 def _search(
-    records: Array, words: Array, lower: Records, order: Records, searches: tuple[Array, ...]
+    records: Array,
+    words: Array,
+    lower: PackedRecords,
+    order: PackedRecords,
+    searches: tuple[Array, ...],
 ) -> bool:
     """Replace each record by its child that has a word, or by -1. Fail at a pointer that is wrong.
 
@@ -270,7 +274,9 @@ def _search(
 
 
 @loop(microseconds=1.5)
-def _keep_found(places: Array, records: Array, order: Records, logs: Array, backoffs: Array) -> int:
+def _keep_found(
+    places: Array, records: Array, order: PackedRecords, logs: Array, backoffs: Array
+) -> int:
     count = 0
     for i in range(len(places)):
         places[count], records[count] = places[i], records[i]
@@ -281,13 +287,15 @@ def _keep_found(places: Array, records: Array, order: Records, logs: Array, back
 
 
 @loop(microseconds=1)
-def _read_pointers(pointers: Array, order: Records, first: int) -> None:
+def _read_pointers(pointers: Array, order: PackedRecords, first: int) -> None:
     for i in range(len(pointers)):
         pointers[i] = _pointer(order, first + i)
 
 
 @loop(microseconds=2)
-def _read_records(words: Array, probs: Array, backoffs: Array, order: Records, first: int) -> None:
+def _read_records(
+    words: Array, probs: Array, backoffs: Array, order: PackedRecords, first: int
+) -> None:
     for i in range(len(words)):
         words[i] = _field(order.data, order.layout.width, order.layout.word, first + i)
         probs[i], backoffs[i] = _weights(order, first + i)

@@ -20,7 +20,7 @@ from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array, distinct, group_starts, ranges
 from ngramdb._util.threads import overlapped
 from ngramdb.apps.search.respelling import LineBreaks, LooseWords
-from ngramdb.apps.search.scan import REACH, Passage, Scope, TextScan, places_at
+from ngramdb.apps.search.scan import REACH, Scope, SourceSegment, TextScan, places_at
 from ngramdb.apps.search.stretches import GAP, Windows, longest_shared
 from ngramdb.batch.jobs import AddColumn, AddedColumns, Band, Job, Started, Task, run
 from ngramdb.db.database import store_guard
@@ -229,7 +229,7 @@ class _OverlapSearch:
                 found[number << 32 | sentence] = text.model, text.name, sentence, document, fields
         return found
 
-    def _passages(self) -> Iterator[tuple[Passage, int, Array]]:
+    def _passages(self) -> Iterator[tuple[SourceSegment, int, Array]]:
         """Yield each passage with its text's number, and the places where documents end in it."""
         passages = self._scan.passages(_each_division(self._scan), self._loose or self._breaks)
         for source, own in groupby(passages, attrgetter("source")):
@@ -245,7 +245,7 @@ class _OverlapSearch:
                     is_last |= ~mask.take([numbers - 1, numbers], mode="clip").all(axis=0)
                 yield passage, len(self._texts) - 1, stops[is_last]
 
-    def _search(self, item: tuple[Passage, int, Array]) -> _Shared:
+    def _search(self, item: tuple[SourceSegment, int, Array]) -> _Shared:
         """Find the documents' windows in one passage. This runs on a worker thread."""
         passage, number, stops = item
         segment = passage.segment

@@ -17,7 +17,7 @@ import numpy as np
 from ngramdb._util.arguments import whole_number
 from ngramdb._util.arrays import Array
 from ngramdb._util.regex_size import require_small
-from ngramdb.apps.search.scan import REACH, Passage, Segment, TextScan
+from ngramdb.apps.search.scan import REACH, Segment, SourceSegment, TextScan
 from ngramdb.db.sources import Entry
 from ngramdb.errors import ParameterError, option, require, warn
 from ngramdb.lm.raw_counts import sought
@@ -167,7 +167,7 @@ class Query:
         with closing(scan.passages()) as passages:
             yield from filter(None, map(self.hits_in, passages))
 
-    def hits_in(self, passage: Passage) -> Hits:
+    def hits_in(self, passage: SourceSegment) -> Hits:
         """Return the matches whose context is complete in a passage, and wasn't in the last."""
         segment = passage.segment
         firsts = self.pattern.starts(segment)

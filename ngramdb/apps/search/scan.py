@@ -129,7 +129,7 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Passage:
+class SourceSegment:
     """A segment of one source, with a mask of the source's chosen sentences, or None for all."""
 
     source: Entry
@@ -228,7 +228,7 @@ class TextScan:
 
     def passages(
         self, selection: Sequence[Selected] | None = None, respelling: Any = None
-    ) -> Generator[Passage, None, None]:
+    ) -> Generator[SourceSegment, None, None]:
         """Yield the passages of some documents, by source name and position.
 
         Sources that have no text, such as count lists, are skipped with a warning. Chunks are
@@ -252,7 +252,7 @@ class TextScan:
                         continue
                     found = self._segment(words, indices, segment if key[1] else None, respelling)
                     self._cache.offer(key, found, self._cache_bytes)
-                passage = Passage(source, segment := found, mask)
+                passage = SourceSegment(source, segment := found, mask)
                 if mask is None or passage.own.any():
                     yield passage
                 meter.advance(len(segment.indices) - segment.lead)

@@ -15,7 +15,7 @@ from ngramdb._util.arrays import Array, group_starts, group_sums, lexical_order,
 from ngramdb._util.progress import check_deadline
 from ngramdb._util.sorter import KeyedRows, Sorter
 from ngramdb._util.threads import batches, overlapped
-from ngramdb.apps.search.scan import Passage, TextScan
+from ngramdb.apps.search.scan import SourceSegment, TextScan
 from ngramdb.db.selection import Selected
 from ngramdb.errors import option, require
 from ngramdb.files.corpus import read
@@ -54,7 +54,7 @@ class WordCounts:
                 self._shown.setdefault(int(ids[place]), lowered(spellings[place]))
         return ids
 
-    def read(self, passage: Passage) -> Array:
+    def read(self, passage: SourceSegment) -> Array:
         """Count a passage's new, chosen tokens, and return the id of each token of its segment."""
         segment = passage.segment
         ids = self.ids(segment.words[1:-1])

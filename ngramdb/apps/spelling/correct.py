@@ -21,7 +21,7 @@ import regex
 from ngramdb._util.arrays import log10s
 from ngramdb._util.progress import check_deadline
 from ngramdb.apps.spelling.known_words import LEAST_LOG10, WORD, TrustedWords
-from ngramdb.apps.spelling.readings import Reading, Setting, WordReader
+from ngramdb.apps.spelling.readings import Setting, Speller, Spelling
 from ngramdb.batch.jobs import AddColumn, AddedColumns, Job, Started, Task, run
 from ngramdb.errors import InputError, ModelError
 from ngramdb.files.corpus import Item, Texts, as_many, texts_in
@@ -53,7 +53,7 @@ _TITLE = regex.compile(rf"\b(?:\p{{Lu}}|(?i:{'|'.join(TITLES)}))\.\s$")  # or an
 _CAPITAL_AHEAD = regex.compile(r" \p{Lu}\p{Ll}")
 
 Search = Iterator[list[Ngram]]  # it yields the n-grams whose scores it needs in order to go on
-Trail = tuple[int, Ngram, Reading, "Trail"] | None  # a path's places and readings, last first
+Trail = tuple[int, Ngram, Spelling, "Trail"] | None  # a path's places and readings, last first
 
 
 class Place(NamedTuple):
@@ -61,7 +61,7 @@ class Place(NamedTuple):
 
     start: int
     end: int
-    readings: list[tuple[Ngram, Reading]]
+    readings: list[tuple[Ngram, Spelling]]
 
 
 def corrections(handle: ModelHandle, texts: Texts) -> Iterator[Correction]:
@@ -169,7 +169,7 @@ def _search(
                     reached[state] = score, (at, tokens, reading, trail)
 
     _, trail = max(ahead[len(places)].values(), key=lambda path: path[0])
-    steps: list[tuple[int, Ngram, Reading]] = []
+    steps: list[tuple[int, Ngram, Spelling]] = []
     while trail:
         steps.insert(0, trail[:3])
         trail = trail[3]
@@ -222,7 +222,7 @@ class Lattices:
 
     def __init__(self, model: LanguageModel) -> None:
         self._tokenizer, self._vocabulary = model.tokenizer, model.vocabulary
-        self._reader, self._ids = WordReader(model), dict[tuple[str, ...], Ngram]()
+        self._reader, self._ids = Speller(model), dict[tuple[str, ...], Ngram]()
         # A small model takes many of the words that it lacks for slips.
         self._usual_slips = max(_USUAL_SLIPS, model.derived(TrustedWords).main.unseen_share)
 
@@ -233,8 +233,8 @@ class Lattices:
         """
         pieces = list(self._pieces(text, start, end))
         usual = _usual_setting([text[first:last] for first, last, is_word in pieces if is_word])
-        spans: list[tuple[int, int, list[Reading]]] = []
-        words: list[list[Reading]] = []
+        spans: list[tuple[int, int, list[Spelling]]] = []
+        words: list[list[Spelling]] = []
         previous, setting = None, usual  # the last word's span and setting
         for first, last, is_word in pieces:
             check_deadline()
@@ -247,20 +247,20 @@ class Lattices:
                 before = text[max(start, first - 12) : first]
                 is_opening = _opens_sentence(before)
                 if is_opening and previous and typed[0].isupper():  # the model may start afresh
-                    spans.append((first, first, [Reading(()), Reading((STOP, START))]))
+                    spans.append((first, first, [Spelling(()), Spelling((STOP, START))]))
                 setting = Setting.OPENING if is_opening and usual is Setting.INSIDE else usual
                 if setting is Setting.OPENING and _CAPITAL_AHEAD.match(text, last, end):
                     setting = Setting.BEFORE_CAPITAL
                 words.append([*self._reader.readings(typed, setting, typed.lower() in recurring)])
                 spans.append(previous := (first, last, words[-1]))
             elif tokens := self._fixed_tokens(typed):
-                spans.append((first, last, [Reading(tokens)]))
+                spans.append((first, last, [Spelling(tokens)]))
         self._allow_for_slips(words)
         # A line that stops at a word may be unfinished, so its end says nothing about that word.
         is_open = bool(pieces) and pieces[-1][2]
-        return self._with_ids([*spans, (end, end, [Reading(() if is_open else (STOP,))])])
+        return self._with_ids([*spans, (end, end, [Spelling(() if is_open else (STOP,))])])
 
-    def _allow_for_slips(self, words: list[list[Reading]]) -> None:
+    def _allow_for_slips(self, words: list[list[Spelling]]) -> None:
         """Raise the cost of keeping each word of a line, if the others have more slips than usual.
 
         Someone who misspells several words is that many times likelier to misspell another.
@@ -271,7 +271,7 @@ class Lattices:
             if (times := (1 + found - own) / (1 + usual)) > 1:
                 readings[0] = readings[0]._replace(cost=readings[0].cost + math.log10(times))
 
-    def _with_ids(self, spans: list[tuple[int, int, list[Reading]]]) -> list[Place]:
+    def _with_ids(self, spans: list[tuple[int, int, list[Spelling]]]) -> list[Place]:
         """Return spans with their readings as places, looking all new tokens up at once."""
         ids = self._ids
         used = {each.tokens for _, _, readings in spans for each in readings}

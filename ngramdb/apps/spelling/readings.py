@@ -79,7 +79,7 @@ class Setting(Enum):
 _OPENINGS = Setting.OPENING, Setting.BEFORE_CAPITAL
 
 
-class Reading(NamedTuple):
+class Spelling(NamedTuple):
     """One way to read a place of a typed line: its tokens, and the cost of the slip.
 
     `new` is the text to put there, or None if it stays. `places` is 2 if the reading joins this
@@ -92,7 +92,7 @@ class Reading(NamedTuple):
     places: int = 1
 
 
-class WordReader:
+class Speller:
     """A maker of the readings of typed words, which caches them for one model."""
 
     def __init__(self, model: LanguageModel) -> None:
@@ -107,7 +107,7 @@ class WordReader:
             self._name_stand_ins[pronoun] = _log10(model, START, pronoun)
         self.readings = lru_cache(100_000)(self._readings)
 
-    def is_misspelt(self, readings: list[Reading]) -> bool:
+    def is_misspelt(self, readings: list[Spelling]) -> bool:
         """Return whether a word is unknown, and likelier to be a slip even without its context."""
         kept, shares = readings[0], self._words.main.log10
         return kept.tokens == (UNKNOWN,) and any(
@@ -116,7 +116,7 @@ class WordReader:
             if each.new in shares
         )
 
-    def joined(self, typed: str, setting: Setting) -> list[Reading]:
+    def joined(self, typed: str, setting: Setting) -> list[Spelling]:
         """Return a list with the reading of two typed words as one known word, if there is one."""
         whole = typed.replace(" ", "")
         word, reluctance = compared(self._tokenizer.spell(whole)), _reluctance(whole, setting)
@@ -124,7 +124,7 @@ class WordReader:
             return []
         return [self._reading([word], whole, SPLIT + reluctance)._replace(places=2)]
 
-    def _readings(self, typed: str, setting: Setting, recurs: bool) -> list[Reading]:
+    def _readings(self, typed: str, setting: Setting, recurs: bool) -> list[Spelling]:
         """Return a typed word's readings: first as it stands, then as near words or two words."""
         words, word = self._words, compared(self._tokenizer.spell(typed))
         reluctance = _reluctance(typed, setting)
@@ -134,17 +134,17 @@ class WordReader:
             readings = [self._reading([word], typed, 0.0)._replace(new=None)]
             reluctance += _REAL_WORD
         elif stem := self._stem(word):
-            return [Reading((words.forms(stem)[0],))]
+            return [Spelling((words.forms(stem)[0],))]
         else:
             cost = self._new_word_cost(word, splits, reluctance >= _LONG_NAME) - _RECURRING * recurs
             cost += _NO_NAME * (typed.islower() and words.main.is_cased)
-            readings = [Reading((UNKNOWN,), cost)]
+            readings = [Spelling((UNKNOWN,), cost)]
         may_be_name = setting in _OPENINGS and typed[0].isupper() and not typed.isupper()
         if may_be_name:
             letters = words.main.new_words.log10_prob(word.removesuffix("'s"))
             cost = _START_NAME - _START_TRUST_IN_LETTERS * letters
             cost -= _BEFORE_CAPITAL * (setting is Setting.BEFORE_CAPITAL)
-            readings += [Reading((t,), cost + more) for t, more in self._name_stand_ins.items()]
+            readings += [Spelling((t,), cost + more) for t, more in self._name_stand_ins.items()]
         if reluctance < math.inf:
             for meant, cost in self._slips(word, reluctance, may_be_name):
                 readings.append(self._reading([meant], typed, cost))
@@ -201,7 +201,7 @@ class WordReader:
         is_elision = 0 < len(head) < 3 or head.endswith("qu")
         return tail if is_elision and len(tail) > 2 and self._words.forms(tail) else None
 
-    def _reading(self, words: list[str], typed: str, cost: float) -> Reading:
+    def _reading(self, words: list[str], typed: str, cost: float) -> Spelling:
         """Return the reading of `typed` as some known words, written in the case that was typed.
 
         A word that the model lacks in that case is read as its commonest form, at an extra cost.
@@ -212,7 +212,7 @@ class WordReader:
             if (token := self._tokenizer.spell(written)) not in forms:
                 token, cost = forms[0], cost + _OTHER_CASE / len(words)
             tokens.append(token)
-        return Reading(tuple(tokens), cost, new.replace("'", "’") if "’" in typed else new)
+        return Spelling(tuple(tokens), cost, new.replace("'", "’") if "’" in typed else new)
 
 
 def _log10(model: LanguageModel, *tokens: str) -> float:
