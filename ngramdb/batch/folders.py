@@ -238,8 +238,7 @@ def _shards(many: Iterable[Item], folder: str) -> list[Shard]:
         if name in shards:
             raise ParameterError(
                 f"{shards[name].corpus.files[0]} and {file} would both be written to "
-                f"{path_text(name)}; write them to different folders, or give the folder that "
-                "holds both"
+                f"{path_text(name)}; write them to different folders, or rename one"
             )
         if file.size or not os.path.basename(name).startswith("_"):  # such as Spark's _SUCCESS
             shards[name] = Shard(varied(many, [file]), name)

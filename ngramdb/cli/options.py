@@ -207,7 +207,8 @@ def _reading(formats: Iterable[str]) -> Decorator:
         option(
             "--split",
             "Take each line as a sentence, or find the sentences in prose. auto finds them in "
-            "documents, and in hard-wrapped text that is read as a whole.  [default: auto]",
+            "formats such as PDF, and in text that is wrapped at a margin, unless each line gets "
+            "a result.  [default: auto]",
             type=click.Choice(SPLITS),
         ),
         option("--language CODE", "Find sentences by this language's rules.  [default: en]"),

@@ -87,9 +87,8 @@ class CountsReader(FileReader):
         """Parse a count, or raise InputError unless it is a whole number."""
         text = text.strip()
         if not (text.isascii() and text.isdigit() and len(text) < 100):
-            raise self.error(
-                f"the count must be a whole number, not {text[:40]!r}; {_OTHER_COLUMNS}"
-            )
+            advice = "write it in digits alone" if self.options.count_column else _OTHER_COLUMNS
+            raise self.error(f"the count must be a whole number, not {text[:40]!r}; {advice}")
         return int(text)
 
     def error(self, cause: str) -> InputError:

@@ -138,13 +138,15 @@ class JsonReader(TableReader):
         line = self.stream.peek(most, lambda piece: "\n" in piece.lstrip()).lstrip()
         line = _LINE.match(line)[0].rstrip()  # type: ignore[index]
         try:
-            value = value_at(_DECODER.decode(line), wanted_columns(self.options)[0][1])
+            row = _DECODER.decode(line)
+            value = value_at(row, wanted_columns(self.options)[0][1])
         except json.JSONDecodeError as error:
             return error.pos >= len(line) or len(line) >= most
         except (AmbiguousName, ValueError, RecursionError):
             return False
         is_json = split_extension(self.file.path)[1] == ".json" and not self.options.lists_as_items
-        if value is not MISSING and not (is_json and isinstance(value, Items)):
+        has_list = isinstance(value, Items) or list in map(type, row.values())
+        if value is not MISSING and not (is_json and has_list):
             return False
         return self.stream.peek(len(line) + _READ_CHARS).strip() == line
 
@@ -152,7 +154,9 @@ class JsonReader(TableReader):
         """Yield the number of each record in the file's list, and its own text on one line."""
         pieces: Iterable[str] = self.stream.pieces(_READ_CHARS)
         path = self.options.records or ""
-        if start == "{" and not path:
+        if path == ".":
+            path = ""
+        elif start == "{" and not path:
             if self.file.size is None:  # it can't be opened again
                 text = self.stream.peek(limits.MAX_RECORD_CHARS + 1)
                 require(
@@ -177,13 +181,19 @@ class JsonReader(TableReader):
     def _only_list(self, pieces: Iterable[str]) -> str:
         """Return the path of an object's only list of objects, or "" if the object is a row."""
         names = [column_key(name) for _, name in wanted_columns(self.options)]
-        lists, is_row = dict[str, None](), False
+        lists, is_row = dict[str, bool](), False  # and whether each has the text column
         for path, texts in _Walk(pieces, self.file).members():
-            if next(texts, "")[:1] != "{":
+            if (first := next(texts, ""))[:1] != "{":
                 is_row |= column_key(path) == names[0]
             elif len(lists) < 100:
-                lists[path] = None
+                lists[path] = names[0] in map(column_key, _DECODER.decode(first))
         named = [path for path in lists if names[0].startswith(column_key(path) + ".")]
+        if is_row and (rivals := list(compress(lists, lists.values()))):
+            raise InputError(
+                f"both {self.file} and the items of its list {rivals[0]!r} have the text column; "
+                f"pass {option('records', rivals[0])} for those, or {option('records', '.')} for "
+                "the object itself"
+            )
         if is_row or not lists:
             return ""
         if named:

@@ -13,11 +13,13 @@ from ngramdb.files.archives import office_parts
 from ngramdb.files.finding import InputFile
 from ngramdb.files.plain_text import DocumentReader
 from ngramdb.files.streams import ByteStream, TextStream, whole_file, with_lf
-from ngramdb.text.prose import PARAGRAPH_BREAK, unwrapped
+from ngramdb.text.prose import PARAGRAPH_BREAK, ends_sentence, is_wrapped, unwrapped
 
 etree = extra("lxml.etree", "formats", "reading HTML, XML or Word")
 
 _FEED_SIZE = 1 << 16
+_BREAK = "\u2028"  # a line break that the author made, unlike the file's own line ends
+_CHARSET = re.compile(rb"""<meta\s[^<>]{0,99}charset=["']?([\w-]+)""", re.IGNORECASE)
 _WORD_PARTS = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml")
 
 
@@ -29,6 +31,7 @@ class HtmlReader(DocumentReader):
     """A reader of the text that a browser shows of a page."""
 
     def pieces(self) -> Iterator[str]:
+        self.stream.follow_declaration(_CHARSET)
         target = _Html(self.file)
         return target.parse(etree.HTMLParser(target=target), self.stream.pieces(_FEED_SIZE))
 
@@ -164,6 +167,18 @@ class _Target:
         return PARAGRAPH_BREAK.split(text)
 
 
+def _true_lines(text: str) -> list[str]:
+    """Return the lines that an author's breaks make, but for those that plainly run on."""
+    if len(lines := text.split(_BREAK)) == 1:
+        return lines
+    lines = list(map(unwrapped, lines))
+    if is_wrapped(joined := "\n".join(lines)):
+        return PARAGRAPH_BREAK.split(joined)
+    is_prose = any(map(ends_sentence, lines))
+    ends = ("\n" if is_prose and following[:1].islower() else "\n\n" for following in lines[1:])
+    return PARAGRAPH_BREAK.split("".join(chain(*zip(lines, [*ends, ""], strict=True))))
+
+
 class _Html(_Target):
     blocks = _names(
         "address article aside blockquote body button caption center dd details dialog div dl dt "
@@ -171,26 +186,42 @@ class _Html(_Target):
         "nav ol option p pre section select summary table td textarea th tr ul"
     )
     hidden = _names("iframe noembed noframes noscript rp rt script style svg template title")
-    marks: ClassVar = {"br": "\u2028"}
+    marks: ClassVar = {"br": _BREAK}
+    _is_after_link = False
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag == "a" and self._is_after_link:  # as in a menu, whose style parts them
+            self.data(" ")
+        super().start(tag, attributes)
+
+    def end(self, _tag: str) -> None:
+        self._is_after_link |= _tag == "a"
+        super().end(_tag)
+
+    def data(self, text: str) -> None:
+        self._is_after_link = False
+        super().data(text)
 
     def _is_hidden(self, name: str, attributes: dict[str, str]) -> bool:
         return name in self.hidden or "hidden" in attributes
 
     def _divided(self, text: str) -> list[str]:
-        """Return the paragraphs in a block's text. Outside `pre`, only two `br` end one."""
-        if "pre" in self._open:
-            return super()._divided(text.replace("\u2028", "\n"))
-        return [each.replace("\u2028", "\n") for each in re.split("\u2028\\s*\u2028", text)]
+        return _true_lines(text.replace("\n", _BREAK) if "pre" in self._open else text)
 
 
 class _Xml(_Target):
     """A target that knows TEI. Any other element is a block, unless it stands in running text."""
 
-    _RUNNING = _names("ab head l p para s seg title u")  # whose unknown children are inline
+    _RUNNING = _names("ab head l p para s seg sentence title u")
+    _WORDS = _names(
+        "addName forename roleName surname tok token w"
+    )  # whose unknown children are inline
     blocks = _names("ab cell div head item l li p para row sp speaker stage u")
-    hidden = _names("del fw rdg script style teiHeader")
+    hidden = _names("del figDesc fw gap rdg script style teiHeader")
     asides = _names("footnote note")
-    marks: ClassVar = {"br": "\n", "cb": "\n", "lb": "\n", "pb": "\n", "s": " ", "w": " "}
+    marks: ClassVar = dict.fromkeys(["br", "cb", "lb", "pb"], "\n") | dict.fromkeys(
+        {"s", *_WORDS}, " "
+    )
 
     def __init__(self, file: InputFile) -> None:
         super().__init__(file)
@@ -200,11 +231,11 @@ class _Xml(_Target):
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         name, is_inline = tag.rpartition("}")[2], self._is_running[-1]
-        is_mark = name in self.marks and name != "s"
+        is_mark = self.marks.get(name) == "\n" or name in ("tok", "token", "w")
         if not (self._hidden_depth or is_inline or (is_mark and not self._is_after_unknown)):
             self._end_paragraph()
         self._is_after_unknown = False
-        self._is_running[-1] |= name == "w"
+        self._is_running[-1] |= name in ("tok", "token", "w")
         self._is_running.append(is_inline or name in self._RUNNING)
         super().start(tag, attributes)
 
@@ -218,6 +249,8 @@ class _Xml(_Target):
             text = text.lstrip()
         if text.strip():
             self._is_running[-1], self._is_after_unknown, self._skips_space = True, False, False
+        elif text:  # indentation, which must not add up to a blank line
+            text = "" if self._open[-1] == "choice" else " "
         super().data(text)
 
     def _is_hidden(self, name: str, attributes: dict[str, str]) -> bool:
@@ -229,16 +262,33 @@ class _Xml(_Target):
         own, self._skips_space = self._texts[-1], True
         while own and not own[-1].strip():
             own.pop()
-        if own:
-            own[-1] = own[-1].rstrip() + self.marks[name] * (attributes.get("break") != "no")
+        if own and attributes.get("break") == "no":
+            own[-1] = own[-1].rstrip().removesuffix("-")
+        elif own and own[-1].rstrip().endswith(("¬", "\xad")):  # hyphens of the line's end alone
+            own[-1] = own[-1].rstrip()[:-1]
+        elif own:
+            is_hyphenated = name not in self._WORDS and re.search(r"\w-\s*\Z", own[-1][-80:])
+            own[-1] = own[-1].rstrip() + self.marks[name] * (not is_hyphenated)
 
 
 class _Word(_Target):
     blocks = _names("p")
     hidden = _names("del Fallback moveFrom pPr rt")  # a fallback repeats a text box
     asides = _names("txbxContent")
-    marks: ClassVar = {"br": "\n", "cr": "\n", "noBreakHyphen": "-", "ptab": " ", "tab": " "}
+    marks: ClassVar = {"br": _BREAK, "cr": _BREAK, "noBreakHyphen": "-", "ptab": " ", "tab": " "}
+
+    _is_run_hidden = False
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        super().start(tag, attributes)
+        if self._open[-1] == "r":
+            self._is_run_hidden = False
+        elif self._open[-3:] == ["r", "rPr", "vanish"]:
+            self._is_run_hidden = {"0", "false", "off"}.isdisjoint(attributes.values())
 
     def data(self, text: str) -> None:
-        if self._open[-1] == "t":
+        if self._open[-1] == "t" and not self._is_run_hidden:
             super().data(text)
+
+    def _divided(self, text: str) -> list[str]:
+        return _true_lines(text)

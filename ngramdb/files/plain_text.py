@@ -14,9 +14,13 @@ from ngramdb.files.records import Rows
 from ngramdb.files.streams import cut_at_spaces, read_errors, with_lf
 from ngramdb.text.prose import SAMPLE_CHARS
 
+MARKUP_EXTENSIONS = {  # for which there is no reader
+    ".ass", ".conll", ".conllup", ".conllx", ".dfxp", ".ipynb", ".sbv", ".sgm", ".sgml", ".smi",
+    ".ssa", ".tex", ".tmx", ".ttml", ".vert", ".vrt", ".xlf", ".xliff",
+}  # fmt: skip
+
 _BATCH_SENTENCES = 500
 _PIECE_CHARS = 1 << 16
-_MARKUP_EXTENSIONS = {".ass", ".conll", ".ipynb", ".sgml", ".ssa", ".tex", ".tmx", ".ttml"}
 _MARKUP_START = re.compile(r"<!doctype html|<html[\s>]|<\?xml\s|WEBVTT\s", re.IGNORECASE)
 
 
@@ -27,7 +31,7 @@ class TextReader(FileReader):
         super().open()
         if not (self.options.format or self.file.is_held_as_text) and (
             _MARKUP_START.match(self.stream.start())
-            or split_extension(self.file.path)[1] in _MARKUP_EXTENSIONS
+            or split_extension(self.file.path)[1] in MARKUP_EXTENSIONS
         ):
             self.close()
             raise InputError(

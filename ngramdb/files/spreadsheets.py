@@ -24,6 +24,7 @@ _CELLS_AT_ONCE = 20_000
 # The place of a cell of Excel's that is not just formatted.
 _COLUMN = re.compile(rb' r="([A-Z]{1,3})[^<>]{0,99}(?<!/)>')
 _ROW = re.compile(rb' r="[A-Z]{1,3}(\d{1,9})[^<>]{0,99}(?<!/)>')
+_UNCOMPUTED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 
 
 class WorkbookReader(TableReader):
@@ -85,11 +86,17 @@ class WorkbookReader(TableReader):
 
         Reading a part also checks its stated size, which calamine would unpack past.
         """
-        columns, height = {b"A"}, 0
+        columns, height, uncomputed = {b"A"}, 0, 0
         with parts.open(info) as part:
             while block := part.read(1 << 20):
+                uncomputed += len(_UNCOMPUTED.findall(block))
                 columns.update(_COLUMN.findall(block))
                 height = max([height, *map(int, _ROW.findall(block))])
+        if uncomputed:
+            self.notes.warnings.append(
+                f"{self.file}: {uncomputed:,} formula(s) have no saved value, and are read as "
+                "empty; open the file in a spreadsheet program, and save it"
+            )
         width = 0
         for letter in max(columns, key=lambda name: (len(name), name)):
             width = 26 * width + letter - ord("A") + 1

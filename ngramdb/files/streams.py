@@ -7,7 +7,8 @@ import lzma
 import re
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO, Self, cast
@@ -38,6 +39,7 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _BYTE_ORDER_MARK = re.compile(b"|".join(_BYTE_ORDER_MARKS))
+_AS_BROWSERS_DO = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gbk"}
 _WHITE_SPACE = re.compile(r"[ \t\n]|\r(?=.)", re.DOTALL)  # a final CR may be half of a CRLF
 
 # Undecodable bytes become this lone surrogate, which lets the error name their line.
@@ -71,6 +73,18 @@ class TextStream:
     def start(self) -> str:
         """Return the file's first few characters, after any white space."""
         return self._head.decode(self.options.encoding, "ignore").lstrip("\ufeff \t\r\n")[:1000]
+
+    def follow_declaration(self, declaration: re.Pattern[bytes]) -> None:
+        """Take the encoding that a pattern finds named in the file, unless its bytes belie that."""
+        if (named := declaration.search(self._head)) and not self._head.startswith(codecs.BOM_UTF8):
+            # A page that was saved again as UTF-8 often keeps its old declaration.
+            for name in ["utf-8"] * (not self._head.isascii()) + [named[1].decode()]:
+                with suppress(LookupError, UnicodeError):
+                    name = _AS_BROWSERS_DO.get(name := codecs.lookup(name).name, name)
+                    if named[0].decode(name) == named[0].decode("latin-1"):
+                        codecs.getincrementaldecoder(name)().decode(self._head)
+                        self.options = replace(self.options, encoding=name)
+                        return
 
     def peek(self, size: int, enough: Callable[[str], object] = lambda _: False) -> str:
         """Return the text up to at least `size` characters, or until the last piece is `enough`.

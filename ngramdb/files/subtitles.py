@@ -14,6 +14,8 @@ from ngramdb.text.prose import ends_sentence, unwrapped
 pysubs2 = extra("pysubs2", "formats", "reading subtitles")
 
 _WORD_TIME = re.compile(r"<[\d:]+\.\d+>")  # pysubs2 would take a line with two for a new cue
+# pysubs2 would drop a spoken number as the next cue's, unless an empty tag follows it.
+_SPOKEN_NUMBER = re.compile(r"^ *\d+ *$(?!\n.*-->)", re.MULTILINE)
 _CUT_TIMES = re.compile(r"\n\n(\d+\n)?\d+:[\d:,. >-]*\Z")
 
 
@@ -38,7 +40,9 @@ class SubtitleReader(DocumentReader):
                 f"characters and {limits.MAX_CUE_CHARS:,} for a cue"
             )
         is_vtt, (text, is_rolling) = text.startswith("WEBVTT"), _WORD_TIME.subn("", text)
-        events = pysubs2.SSAFile.from_string(text, "vtt" if is_vtt else "srt")
+        events = pysubs2.SSAFile.from_string(
+            _SPOKEN_NUMBER.sub(r"\g<0>{}", text), "vtt" if is_vtt else "srt"
+        )
         if not events or _CUT_TIMES.search(text[-100:]):
             raise InputError(f"cannot read {self.file}: it is truncated, or holds no subtitles")
         last = None

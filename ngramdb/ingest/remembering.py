@@ -33,6 +33,7 @@ from ngramdb.files.finding import (
     split_extension,
 )
 from ngramdb.files.options import ReadOptions
+from ngramdb.files.plain_text import MARKUP_EXTENSIONS
 from ngramdb.files.reader import reader_for
 from ngramdb.ingest.reading import Reading
 from ngramdb.settings import DEFAULT_MODEL
@@ -70,21 +71,26 @@ def keep_as_held(
                     readings[place] = with_split(
                         reading, source.split_option, "split" in source.read_with
                     )
-                if not reading.options.format and _was_plain_text(file, source, readings[place]):
-                    files[place] = replace(file, format="text", is_held_as_text=True)
+                if not reading.options.format and READ_AS not in source.read_with:
+                    if _is_held_as_text(file, source, readings[place]):
+                        files[place] = replace(file, format="text", is_held_as_text=True)
+                    elif FORMATS[file.format].was_text:
+                        readings[place] = reading
                 break
 
 
-def _was_plain_text(file: InputFile, source: Entry, reading: Reading) -> bool:
-    """Return whether a source was read as plain text, though its file might not be so now."""
-    if FORMATS[file.format].was_text:
-        return READ_AS not in source.read_with
-    if file.format == "text" or source.split_option == "auto":
-        return source.split_option != "auto"
-    # A rotated table was once taken for text. It stays so only until it changes.
-    is_rotated = format_of(os.path.splitext(file.path)[1].lower()) == "text"
+def _is_held_as_text(file: InputFile, source: Entry, reading: Reading) -> bool:
+    """Return whether a file stays the plain text that it was taken for.
+
+    Markup and rotated tables do so only until they change.
+    """
+    if source.split_option == "auto" and not FORMATS[file.format].was_text:
+        return False
+    if file.format == "text" and split_extension(file.path)[1] not in MARKUP_EXTENSIONS:
+        return True
+    was_text = FORMATS[file.format].was_text or format_of(Path(file.path).suffix.lower()) == "text"
     as_text = replace(file, format="text")
-    return is_rotated and fingerprint(as_text, reading.options) == source.fingerprint
+    return was_text and fingerprint(as_text, reading.options) == source.fingerprint
 
 
 def require_not_utf8(file: InputFile, options: ReadOptions) -> None:

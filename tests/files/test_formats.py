@@ -138,6 +138,45 @@ def test_each_format_gives_the_counts_and_scores_of_the_clean_text(name):
     assert [store.ingest(path, sync=True).unchanged > 0 for _ in "ab"] == [False, True]
 
 
+HEADED = [
+    ["Report", f"{w} one", f"{w} two", f"{w} end", f"Page {n} of 2"] for n, w in enumerate("ab")
+]
+DETAILS = {
+    "year.vtt": (f"WEBVTT\n\n{TIMES}\nBorn in\n1984\n\n2\n{TIMES}\nYes\n", "Born in 1984|Yes"),
+    "poem.html": ("<p>Red rose<br>Blue sky<pre>a b\nc d</pre>", "Red rose|Blue sky|a b|c d"),
+    "menu.html": ("<nav><a>Home</a><a>About</a></nav><a>un</a>do", "Home About|undo"),
+    "old.html": (b"<meta charset=iso-8859-1><p>don\x92t", "don’t"),
+    "resaved.html": ("<meta charset=windows-1252><p>don’t", "don’t"),
+    "poem.docx": (
+        docx("<p><r><t>A</t><br/></r><r><rPr><vanish/></rPr><t>no</t></r><r><t>B</t></r></p>"),
+        "A|B",
+    ),
+    "tei.xml": (
+        "<p>By <forename>Jo</forename><surname>Li</surname>\n<choice>\n<sic>x</sic>\n<corr>a</corr>"
+        "\n</choice>\n<gap><desc>no</desc></gap>well-<lb/>known tale</p>",
+        "By Jo Li a well-known tale",
+    ),
+    "bnc.xml": ("<a><sentence><token>a</token><token>b</token></sentence></a>", "a b"),
+    "heads.pdf": (pdf(*HEADED), "a one a two a end b one b two b end"),
+    "hyphens.pdf": (
+        pdf(["a well-known and well-", "known and a very won-", "derful tale"]),
+        "a well-known and well-known and a very wonderful tale",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DETAILS)
+def test_a_formats_details_give_the_text_that_a_reader_sees(name):
+    content, expected = DETAILS[name]
+    assert "|".join(record.text for record in ngramdb.read(write(name, content))) == expected
+
+
+def test_what_has_no_text_to_give_is_reported(caplog):
+    ingested(pdf(LINES, []), "a.pdf")
+    ingested(xlsx([["text"], ["a"], ["=A2"]]), "a.xlsx")
+    assert "no text on page(s) 2" in caplog.text and "1 formula(s)" in caplog.text
+
+
 def test_a_sheet_may_start_anywhere():
     book = xlsx(
         [[], [], [None, None, "id", "text"], [None, None, 1, "a"], [], [None, None, 2, "b"]]
@@ -184,6 +223,8 @@ BAD = {
     "deep.xml": ("<a>" * 3000, "limit"),
     "deep.html": ("<div>" * 3000, "limit"),
     "page.txt": (SAVED["a.html"], "is markup"),
+    "both.json": ('{"text": "Title", "data": [{"text": "a"}]}', "--records data"),
+    "a.vrt": ("<s>\nthe\tDET\n</s>", "is markup"),
     "two.json": ('{"train": [{"text": "a"}],\n"test": [{"text": "b"}]}', "--records"),
 }
 
@@ -229,6 +270,7 @@ def test_a_workbook_keeps_its_cells_types_and_may_lack_a_column_in_one_sheet():
         ({"text_column": "data.q", "keep": "title"}, ["a\nb"]),
         ({"text_column": "title"}, ["t"]),
         ({"records": "data.more"}, ["c", "d", "e"]),
+        ({"records": ".", "text_column": "data.q"}, ["a\nb"]),
         ({"records": "words"}, ["x"]),
     ],
 )

@@ -95,9 +95,8 @@ def as_released(path):
     plain_sql(path, f"UPDATE _sources SET options = {options}")
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a.html", "a.tex"])
-def test_a_source_from_before_keeps_its_split_and_format(name):
-    path = write(f"in/{name}", f"<p>\n{PROSE}")
+def test_a_source_from_before_keeps_its_split():
+    path = write("in/a.txt", f"<p>\n{PROSE}")
     cli("ingest", "s.db", "in", "--split", "lines", "--format", "text")
     as_released("s.db")
     for options in [], ["--sync"]:
@@ -111,13 +110,17 @@ def test_a_source_from_before_keeps_its_split_and_format(name):
     assert store.ingest("in", sync=True).wrapped == 1
 
 
-def test_a_rotated_table_that_was_read_as_text_stays_so_until_it_changes():
-    path = write("chat.jsonl.1", '{"text": "a"}\n')
-    cli("ingest", "s.db", path, "--split", "lines", "--format", "text")
+@pytest.mark.parametrize(
+    ("name", "form"), [("chat.jsonl.1", '{"text": "%s"}'), ("a.html", "<p>%s"), ("a.tex", "%s")]
+)
+def test_markup_that_was_read_as_text_stays_so_until_it_changes(name, form):
+    cli("ingest", "s.db", write(name, form % "a"), "--split", "lines", "--format", "text")
     as_released("s.db")
     plain_sql("s.db", "UPDATE _sources SET is_whole = 0")
-    assert cli("ingest", "s.db", path) == "Sources: 1 unchanged.\n"
-    assert "Counted 1 word" in cli("ingest", "s.db", write(path, '{"text": "b"}\n'), "--update")
+    for options in [], ["--sync"]:
+        assert cli("ingest", "s.db", name, *options) == "Sources: 1 unchanged.\n"
+    said = cli("ingest", "s.db", write(name, form % "b"), "--update", code=int(name == "a.tex"))
+    assert ("is markup" if name == "a.tex" else "Counted 1 word") in said
 
 
 def test_a_given_split_wins_and_is_remembered(store):
