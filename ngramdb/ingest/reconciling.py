@@ -128,7 +128,7 @@ class Reconciler:
                     bar = bar and (bar.only_own() if is_added else bar)
                 pairing = self._pair(arrival, known, held, bar)
                 if bar and pairing:
-                    self._leave_out(arrival, pairing, bar, in_file, spool)
+                    self._leave_out(arrival, known, pairing, bar, in_file, spool)
                 if known and arrival.update and arrival.entry.withheld < known.withheld:
                     self._require_recognised(known, arrival.entry)
                 yield arrival, known, pairing
@@ -200,7 +200,13 @@ class Reconciler:
         return pairing
 
     def _leave_out(
-        self, arrival: Arrival, pairing: "_Pairing", bar: Bar, in_file: Array, spool: Spool
+        self,
+        arrival: Arrival,
+        known: Entry | None,
+        pairing: "_Pairing",
+        bar: Bar,
+        in_file: Array,
+        spool: Spool,
     ) -> None:
         """Cut out the barred documents that the store doesn't hold, or else readmit them."""
         entry, out = arrival.entry, bar.barred & pairing.is_new
@@ -210,6 +216,10 @@ class Reconciler:
             return
         if self._readmit:
             self.screen.readmit(entry, bar, out)
+            if known and not arrival.update and known.fingerprint == entry.fingerprint:
+                # A file that differs from its source only by these documents hasn't changed.
+                _, digest = cut_text(arrival.contents, ~out, spool, self._resources.jobs)
+                arrival.update = entry.with_text(digest).sha256 == known.sha256
             return
         self.screen.keep_out(entry, in_file, bar, out)
         self._ledger.outcomes["withheld"] += number
