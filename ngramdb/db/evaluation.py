@@ -4,7 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import cache, lru_cache
 from itertools import chain, count, islice
 from typing import Any
@@ -26,7 +26,7 @@ from ngramdb.documents.condition_sql import (
     quoted_text,
 )
 from ngramdb.documents.condition_syntax import Parser
-from ngramdb.documents.field_values import Ambiguous, Conventions, as_number, is_huge
+from ngramdb.documents.field_values import Conventions, as_number, is_huge, spelled_number
 from ngramdb.documents.fields import NUMBER, VIEW_COLUMNS, column_names
 from ngramdb.documents.texts import SourceText
 from ngramdb.errors import QueryError, few, option, warn
@@ -200,14 +200,11 @@ def field_names(snapshot: Snapshot) -> list[str]:
 def _joined_by_number(values: list[Any]) -> Iterator[Any]:
     """Yield the group of each of a field's values.
 
-    Text that spells a number which the field also holds joins that number's group, since the
-    condition for that group would choose it.
+    Text that spells a number which the field also holds joins that number's group.
     """
     numbers: dict[Any, Any] = {each: each for each in values if isinstance(each, int | float)}
     for value in values:
-        with suppress(Ambiguous):
-            value = value and numbers.get(as_number(value), value)
-        yield value
+        yield numbers.get(spelled_number(value), value) if isinstance(value, str) else value
 
 
 class _Fields:

@@ -72,6 +72,7 @@ class Operand:
         fields: The columns of the fields in it.
         is_text: Whether it is a field that holds no value but text.
         as_stored: If it is a field, SQL that gives its integers, and is quicker than `sql`.
+        is_typed: Whether it is text in `typed()`, which stands for whatever it spells.
     """
 
     sql: str
@@ -82,6 +83,7 @@ class Operand:
     fields: frozenset[str] = frozenset()
     is_text: bool = False
     as_stored: str = ""
+    is_typed: bool = False
 
 
 class Translation:
@@ -119,7 +121,9 @@ class Translation:
         elif isinstance(value, bool):
             kind = Kind.TRUTH
         elif isinstance(value, numbers.Real | Decimal):
-            value, kind = as_number(str(value)), Kind.NUMBER
+            value, kind = as_number(text := str(value)), Kind.NUMBER
+            if value is None and "nan" not in text.lower():
+                raise QueryError(f"{text:.60} is not a number that a condition can hold")
         elif isinstance(value, str):
             kind = Kind.TEXT
         if isinstance(value, int):  # SQLite would take long to tell thousands of parameters apart
@@ -185,6 +189,14 @@ class Translation:
 
     def call(self, name: str, parts: Sequence[Operand | str]) -> Operand:
         arguments = [part for part in parts if isinstance(part, Operand)]
+        if name == "TYPED":
+            if len(arguments) != 1 or not isinstance(arguments[0].value, str):
+                raise QueryError("typed takes one quoted text, as in price >= typed('6')")
+            return replace(arguments[0], is_typed=True)
+        if name == "IN_GROUP":
+            if len(arguments) != 2 or not arguments[1].is_constant:
+                raise QueryError("in_group takes an expression and a value: in_group(year, 2024)")
+            return Operand(self._in_group(*arguments))
         sqls, kind = [each.sql for each in arguments], _RESULTS.get(name, Kind.ANY)
         has_number = any(each.kind is Kind.NUMBER for each in arguments)
         if name in _ARITHMETIC.split() or (name in ("MIN", "MAX") and has_number):
@@ -240,6 +252,14 @@ class Translation:
         kind = first.kind if first else Kind.ANY if clause else Kind.ROW if fields else Kind.NULL
         return Operand(f"({' '.join(sqls)})", kind, fields=fields)
 
+    def _in_group(self, by: Operand, group: Operand) -> str:
+        """Return SQL for whether `Evaluation.groups` puts a document in a group."""
+        if stored := by.as_stored:
+            by = replace(by, sql=f"iif(typeof({stored}) = 'integer', {stored}, {by.sql})")
+            if group.kind is Kind.NUMBER:
+                return self._reading("spells", by, replace(group, sql=f"'{group.value}'"))
+        return f"({by.sql} IS {group.sql})"
+
     def _compared(self, left: Operand, operator: str, right: Operand) -> str:
         """Return SQL that compares two operands, each read as the other calls for."""
         if left.is_constant and not right.is_constant:
@@ -247,6 +267,8 @@ class Translation:
         if is_huge(right.value):
             digits = replace(right, sql=f"'{right.value}'")
             return f"({self._reading('order_exactly', left, digits)} {operator} 0)"
+        if right.is_typed and left.kind is Kind.ANY and operator in _ORDERINGS:
+            return f"({self._reading('order_as_typed', left, right)} {operator} 0)"
         if read := self._reader(left, right, operator in _ORDERINGS):
             return f"({read(left)} {operator} {read(right)})"
         sql = self._reading("order" if operator in _ORDERINGS else "differ", left, right)

@@ -46,6 +46,8 @@ _QUERY_STARTS = {"SELECT", "WITH", "VALUES"}
 # In a subquery or a call: the words that an expression follows, and those that may come before it.
 _LEADS = {",", "SELECT", "DISTINCT", "ALL", "WHERE", "BY", "HAVING", "ON", "LIMIT", "OFFSET"}
 _CLAUSE_STARTS = {*_QUERY_STARTS, "DISTINCT", "ALL", "WHERE", "ORDER", "PARTITION", "*"}
+# What a message leaves out of a name such as documents."year", which is how programs write one.
+_QUALIFIED = re.compile(r'^documents\.(?:"([^\W\d]\w*)"$|(?="))')
 _LONGEST_SQL = 20_000_000  # BETWEEN and CASE repeat an operand, so nesting them multiplies it
 
 
@@ -104,7 +106,7 @@ class Parser:
             if len(operand.sql) > _LONGEST_SQL:
                 raise self._error("it is too long, or nested too deeply")
             typed = self._sql[start : self._tokens[self._place - 1].stop]
-            operand = replace(operand, label=typed[:60])
+            operand = replace(operand, label=_QUALIFIED.sub(r"\1", typed[:60]))
             if (level := _LEVEL.get(self._next.key, 0)) < least:
                 return operand
             operand = self._operation(operand, self._take().key, level)

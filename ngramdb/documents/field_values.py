@@ -23,7 +23,7 @@ _WORDS = dict.fromkeys(["true", "wahr", "vrai", "verdadero", "vero", "waar"], 1)
 _WORDS |= dict.fromkeys(["false", "falsch", "faux", "falso", "onwaar"], 0)
 _INFINITY = re.compile(r"[-+]?inf(inity)?")
 _INTEGER = re.compile(r"[-+]?\d{1,4000}")
-_DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?")
+_DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?0*\d{1,3})?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _ONE_GROUP = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
@@ -33,6 +33,7 @@ _INSTANT = re.compile(
     r"(?:(\d{4})[-/](\d\d?)[-/](\d\d?)|(\d\d?)[-/.](\d\d?)[-/.](\d{4}))"
     rf"(?:[t ]{_TIME} ?(?:z|utc|gmt|([-+])(\d\d):?(\d\d)?)?)?"
 )
+_YEAR = re.compile(r"[12]\d{3}")
 _MONTH = re.compile(r"\d{4}-\d\d")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d{4}( .*)?")
 _UNCLEAR_DATE = re.compile(r"\d\d?([-/.])(?:\d\d?\1\d\d|[a-z]{3}\1\d\d(?:\d\d)?)( .*)?")
@@ -122,8 +123,18 @@ def as_number(value: Value, conventions: Conventions = NO_CONVENTIONS) -> int | 
     if _INFINITY.fullmatch(text):
         return -math.inf if text[0] == "-" else math.inf
     if _DECIMAL.fullmatch(text) and not ("," in text and conventions.has_commas):
-        return float(text.replace(",", "."))
+        number = float(text.replace(",", "."))
+        # Beyond a float's range, different spellings would be equal, as ids such as 12e345 are not.
+        is_rounded_to_zero = not number and text.partition("e")[0].strip("+-.,0")
+        return None if math.isinf(number) or is_rounded_to_zero else number
     return _WORDS.get(text)
+
+
+def spelled_number(value: Value) -> int | float | None:
+    """Return a value as a number if it clearly is one, which a word such as `true` is not."""
+    with suppress(Ambiguous):
+        return None if as_text(value).strip().lower() in _WORDS else as_number(value)
+    return None
 
 
 def is_huge(value: Any) -> bool:
@@ -188,6 +199,11 @@ def _clock(
     return hours, int(minute or 0), int(second or 0), int((fraction or "").ljust(6, "0")[:6])
 
 
+def _kind(value: object) -> type:
+    """Return a value's type, with one type for all numbers."""
+    return float if isinstance(value, int) else type(value)
+
+
 @dataclass
 class Reading:
     """One operand of a condition, as it is read in one way, with a tally of its values.
@@ -201,6 +217,7 @@ class Reading:
         read, unread: How many values were read as the way asks, and how many were not.
         example: The first of the latter.
         misread: How many of those were numbers or dates, but were ordered against other text.
+        wanted: What the values are taken for, if `way` alone doesn't say.
     """
 
     way: str
@@ -212,6 +229,7 @@ class Reading:
     unread: int = 0
     example: Value | None = None
     misread: int = 0
+    wanted: str | None = None
 
     def __call__(self, value: Value, *other: Value) -> Any:
         try:
@@ -286,7 +304,7 @@ class Reading:
         first, second = self._natural(left), self._natural(right)
         if isinstance(first, datetime) and self.is_against_quoted:
             second = quoted_instant(as_text(right)) or second
-        kinds = {float if isinstance(each, int) else type(each) for each in (first, second)}
+        kinds = {_kind(first), _kind(second)}
         if kinds == {float, datetime}:
             raise self._error(left, f"but a number can't be compared with a date, as {right!r} is")
         if len(kinds) == 1 and first is not None:
@@ -296,6 +314,27 @@ class Reading:
             self.misread += len(kinds) > 1 and first is not None
             first, second = as_text(left), as_text(right)
         return int((first > second) - (first < second))
+
+    def order_as_typed(self, value: Value, typed: str) -> int | None:
+        """Return `order`, or None for a value that isn't the kind of thing that `typed` spells."""
+        if not (text := as_text(value).strip()):
+            return None
+        if (second := self._natural(typed)) is None:
+            return self.order(text, typed)
+        first, instant = self._natural(value), quoted_instant(typed.strip())
+        kinds = {float: "a number or a date" if instant else "a number", datetime: "a date"}
+        self.wanted = kinds.get(_kind(second), "a time of day")
+        if isinstance(first, datetime):
+            second = instant or second
+        elif isinstance(second, datetime) and _YEAR.fullmatch(text) and first != second.year:
+            second = second.year  # all of any other year is on one side of the date
+        if self._tallied(value, first if _kind(first) is _kind(second) else None) is None:
+            return None
+        return int((first > second) - (first < second))
+
+    def spells(self, value: Value, number: str) -> bool:
+        """Return whether a value is a spelling of a number."""
+        return spelled_number(value) == as_number(number)
 
     def differ(self, left: Value, right: Value) -> int:
         """Return 0 if two values are the same text, number or instant, and otherwise 1."""
@@ -326,7 +365,7 @@ class Reading:
 
     def verdict(self, removing: bool) -> str | None:
         """Return what to tell of the values that were met, or raise QueryError."""
-        label, wanted = self.label, _WANTED.get(self.way)
+        label, wanted = self.label, self.wanted or _WANTED.get(self.way)
         some = f"{self.unread:,} value(s) of {label}, such as {self.example!r:.60},"
         if wanted and self.unread and not self.read:
             raise QueryError(

@@ -29,6 +29,8 @@ def chosen(store, where, *parameters):
 
 PRICES, TIMES = ["1.50", "2.50", "10.00"], ["2024-03-01T09:00:00Z", "2024-03-01 10:30:00+02:00"]
 IDS = ["18446744073709551001", "18446744073709551002", "7"]
+HASHES = ["1234e567", "9876e543", "55e99999", "0e12345", "0e54321", "1e3", "1e-999"]
+DATES = ["2020-01-05", "2019", "2021-03-01", "unknown", "2020"]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +77,13 @@ IDS = ["18446744073709551001", "18446744073709551002", "7"]
         (["15.06.2019", "01.12.2026"], "x < '2024'", [1]),
         (["1/31/2024 9:30", "2/1/2024 1:05 PM"], "x > '2024-02-01 13:00'", [2]),
         (["31/01/2024", "02/01/2024"], "x < '2024-01-03'", [2]),
+        (HASHES, "x IS nullif('1234e567', '')", [1]),
+        (HASHES, "x IS nullif('0e12345', '') OR x > 5 OR x = 0", [4, 6]),
+        (["5", "n/a", "7", " 10"], "x >= typed('6')", [3, 4]),
+        (DATES, "x >= typed('2020')", [1, 3, 5]),
+        (DATES, "x >= typed('2020-01-02')", [1, 3]),
+        (DATES, "typed('2020-01-02') > x", [2]),
+        (["ann", "bob"], "x >= typed('b')", [2]),
         (["WAHR", "FALSCH"], "x", [1]),
         (["9:30", "10:15"], "x > '09:45'", [2]),
         (["a"], "added_at > datetime('now', '+1 hour')", []),
@@ -118,6 +127,8 @@ def test_a_table_whose_delimiter_an_older_format_did_not_note():
         (["01-Dec-26"], ",", "x < '01-Jan-24'", "not a clear one"),
         (["2019-06-15", "2026-12-01"], ",", "x < 'now'", "ordered as text"),
         (["1,500", "2,5"], ",", "x > 2", "thousands or decimals"),
+        (HASHES[:3], ",", "x = 1234e567", "none of its values"),
+        (["$5", "$12"], ",", "x > typed('6')", "none of its values"),
         (IDS, ",", "x % 2 = 0", "too large"),
         (["1990", "2010", "n.d."], ",", "x > '2000'", "ordered as text"),
     ],
@@ -139,6 +150,24 @@ def test_values_that_count_as_null_are_all_counted(caplog):
     assert chosen(store, "number < 3 AND x > 1980") == [1]
     assert "3 value(s) of x, such as 'n.d.', can't be read as a number" in caplog.text
     assert chosen(store, "number = 2 AND x > 1980") == []
+
+
+def test_a_message_calls_a_field_by_its_name(caplog):
+    assert chosen(table(["5", "n/a", "7"]), 'documents."x" >= typed(?)', "6") == [3]
+    assert "1 value(s) of x, such as 'n/a', can't be read as a number," in caplog.text
+
+
+@pytest.mark.parametrize("by", ["x", "x || ''", "length(x)"])
+def test_in_group_chooses_the_documents_that_a_group_counted(by, caplog):
+    values = ["007", 7, 7.0, "true", "TRUE", True, 1, 2019, None, 2**64 + 1, 2**64 + 2, 0.1 + 0.2]
+    values += ["2020-01-05", "2020-01-05T00:00:00", "1,500", "12e345678", "09"]
+    store = ngramdb.create("s.db")
+    store.add(["a"] * len(values), fields=[{"x": each} for each in values])
+    groups = {each.group: each.documents for each in store.search("a", by=by)}
+    assert {each: len(chosen(store, f"in_group({by}, ?)", each)) for each in groups} == groups
+    assert not caplog.text
+    if by == "x":
+        assert [groups[each] for each in (7, 1, "true", "TRUE")] == [3, 2, 1, 1]
 
 
 def test_folders_values():
