@@ -504,7 +504,8 @@ class Match:
         sentence: Its number within the source, from 1.
         left, match, right: The tokens, joined into text.
         document, fields: The number and fields of its `Document`. None in an older format.
-        line: Its line in a text file, or else the `line` of its document.
+        line: Its line in a text file, or None if that file's wording isn't kept. In any other
+            source, the `line` of its document.
         original: The left context, match and right context in the document's own wording, or None
             if that isn't kept. Joined, they are one stretch of the document.
     """

@@ -25,6 +25,7 @@ from starlette.requests import ClientDisconnect
 
 import ngramdb
 from ngramdb._util.outfiles import compression_of
+from ngramdb.documents.fields import VIEW_COLUMNS, column_names
 from ngramdb.errors import few, holding_warnings, option, require, warn
 from ngramdb.files.corpus import varied
 from ngramdb.files.finding import passed_over, path_text, slashed, split_extension
@@ -77,8 +78,9 @@ class UploadedFile:
     """One file, and what became of it.
 
     Attributes:
-        outcome: `added`, `updated`, `unchanged`, `duplicate`, `skipped` or `refused`.
+        outcome: `added`, `updated`, `unchanged`, `duplicate`, `empty`, `skipped` or `refused`.
         columns: Those of a table, or those that all the tables in an archive have.
+        fields: What a condition calls each column that the store has kept.
         sources: What the store now holds of it, with the options that read it.
     """
 
@@ -88,6 +90,7 @@ class UploadedFile:
     reason: Message | None = None
     format: str | None = None
     columns: list[str] = field(default_factory=list)
+    fields: dict[str, str] = field(default_factory=dict)
     sources: list[ngramdb.Source] = field(default_factory=list)
 
 
@@ -136,6 +139,9 @@ class Upload:
         for key, paths in groups.items():
             self._ingest(store, paths, options[key] | {"progress": progress})
         self._describe(before, store.sources())
+        for key, paths in groups.items():
+            for path in paths:
+                _note_fields(self.files[path], options[key].get("keep", []))
         return list(self.files.values())
 
     def _options_for(self, path: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -194,6 +200,8 @@ class Upload:
             keys = {(each.name, each.model) for each in own}
             if not own:
                 file.outcome, file.reason = "skipped", Message("it has no text that could be added")
+            elif before.isdisjoint(keys) and not any(each.documents for each in own):
+                file.outcome = "empty"
             elif before.isdisjoint(keys):
                 file.outcome = "duplicate" if all(each.duplicate_of for each in own) else "added"
             elif not keys <= before:  # an archive has gained files
@@ -217,6 +225,19 @@ class Upload:
     @cached_property
     def _numbered(self) -> list[tuple[str, UploadedFile]]:
         return list(self.files.items())
+
+
+def _note_fields(file: UploadedFile, wanted: list[str]) -> None:
+    """Name the columns that the store has of a file, and refuse it if they lack a wanted one."""
+    kept = dict.fromkeys(name for each in file.sources for name in each.options.get("keep", ()))
+    file.fields, held = column_names(kept, [*VIEW_COLUMNS, "text"]), set(map(column_key, kept))
+    lacking = [name for name in wanted if column_key(name) not in held]
+    if file.outcome == "unchanged" and lacking:
+        file.outcome = "refused"
+        file.reason = Message(
+            f"its text is there already, but without the column(s) {few(lacking)}; pass "
+            f"{option('update', True)} to read it again with them"
+        )
 
 
 def _holders(name: str) -> Iterator[str]:

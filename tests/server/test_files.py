@@ -97,6 +97,22 @@ def test_uploads_count_as_the_commands_files_and_only_once(writer):
     assert os.listdir("tmp") == [] and ngramdb.open("new.db").check().ok
 
 
+def test_an_upload_says_what_the_store_now_has_of_it(writer):
+    table = [("t.csv", b"source,text,by\nBBC,an okapi,jo\nCNN,a yak,al\nITV,an emu,al\n")]
+    found, _ = outcomes(writer, [*table, ("none.txt", b"")])
+    assert found == [("t.csv", "added"), ("none.txt", "empty")]
+    found, reply = outcomes(writer, table, keep_all=True)
+    assert found == [("t.csv", "refused")] and '"update"' in reply["results"][0]["reason"]
+    found, reply = outcomes(writer, table, keep_all=True, update=True)
+    assert found == [("t.csv", "updated")]
+    assert reply["results"][0]["fields"] == {"source": "kept_source", "by": "by"}
+    writer.results("remove", where="kept_source = 'BBC'")
+    edited = [("t.csv", table[0][1].replace(b"yak", b"gnu"))]
+    assert outcomes(writer, edited, keep_all=True, readmit=True)[0] == [("t.csv", "refused")]
+    assert outcomes(writer, table, keep_all=True, readmit=True)[0] == [("t.csv", "updated")]
+    assert writer.results("count", ngram="okapi") == [{"count": 1}]
+
+
 def test_an_uploads_names_are_no_paths_and_its_size_is_limited(writer):
     names = ["../../up.txt", os.path.abspath("abs.txt"), "..\\win.txt", "é" * 300, "..", 'a"b.t/xt']
     before = set(Path().rglob("*"))
@@ -162,6 +178,12 @@ def test_a_removal_takes_only_what_its_dry_run_did(store):
     store.remove(**ann, expect=3, unchanged_since=revision + 1)
     counted = [(each.documents_added, each.documents_removed) for each in store.log(k=2)]
     assert counted == [(0, 3), (1, 0)] and store.count_documents(**ann) == 0
+
+
+def test_a_match_has_no_line_in_a_text_file_whose_wording_is_not_kept():
+    paths = write("t.txt", "a cat\n\nthe cat\n"), write("u.csv", "text\nno\none cat\n")
+    cli("ingest", "s.db", *paths, "--tokens-only")
+    assert [each["line"] for each in cli_json("search", "s.db", "cat")] == [None, None, 3]
 
 
 def test_documents_are_skipped_across_sources(store):

@@ -90,6 +90,10 @@ def test_a_newcomer_gets_from_nothing_to_a_model_and_finds_it_again(page, serve,
     page.get_by_role("link", name="Store").click()
     press(preview(page, "ann"), "Remove for good")
     expect(card(page, "Documents")).to_contain_text("Removed 2 documents")
+    expect(documents := choose(page, "text", "contains", "sister on the bank")).to_contain_text(
+        "pg11.txt"
+    )
+    expect(documents).not_to_contain_text("Removed")
 
     links = page.locator("a").evaluate_all("all => all.map((each) => each.href)")
     assert server.token not in str(
@@ -159,6 +163,15 @@ def test_a_folder_is_reported_file_by_file_and_refused_files_can_be_read_again(p
             "an owl",
             "a yak",
         ]
+    namesakes = write("x/n.txt", "an ox"), write("y/n.txt", "an emu")
+    files.get_by_label("Choose files").set_input_files(namesakes)
+    expect(summary).to_contain_text("2 files added")
+    files.get_by_label("Choose files").set_input_files(write("z/n.txt", "a gnu"))
+    expect(summary).to_contain_text("1 file refused")
+    for name in "n.txt", "n (2).txt":
+        expect(files.get_by_role("listitem")).to_contain_text(f"{name} refused")
+        press(files, "Keep both")
+    expect(files.get_by_role("listitem")).to_contain_text("n (3).txt added")
 
 
 def test_a_preview_names_its_condition_and_takes_only_what_it_showed(page, relayed, authors):

@@ -16,16 +16,17 @@ const TESTS = {
   "=": ["is", (column) => `${seen(column)} IS nullif(?, '')`],
   "!=": ["is not", (column) => `${seen(column)} IS NOT nullif(?, '')`],
   spelled: ["is spelled", (column) => `CAST(${column} AS TEXT) = ?`],
-  "<": ["is below", (column) => `${seen(column)} < ?`],
-  ">=": ["is at least", (column) => `${seen(column)} >= ?`],
+  "<": ["is below", (column) => `${column} < typed(?)`],
+  ">=": ["is at least", (column) => `${column} >= typed(?)`],
   has: ["contains", (column) => `${column} REGEXP ?`],
 };
 
 export const quoted = (name) => `documents."${name.replaceAll('"', '""')}"`;
 export const escapedForRegex = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 
-/** Return a regular expression that finds a text in any case, however its accents are encoded. */
-export const containing = (text) => `(?fi)${["NFC", "NFD"].map((form) => escapedForRegex(text.normalize(form))).join("|")}`;
+/** Return a regular expression that finds a text in any case, however it is spaced or its accents are encoded. */
+export const containing = (text) =>
+  `(?fi)${["NFC", "NFD"].map((form) => escapedForRegex(text.normalize(form)).replace(/\s+/g, "\\s+")).join("|")}`;
 
 /** Return the columns that documents can be grouped by: their fields, and their source. */
 export const columnsOf = async () => [...(await call("documents", { count: true }))[0].fields, "source"];

@@ -21,11 +21,11 @@ const CONTROLS = {
 /** Return the names of the options that a message mentions. */
 export const optionsIn = (message) => [...message.matchAll(OPTION)].map(([, name]) => name);
 
-/** Return a message with its cause, and only the advice that can be followed on the page. */
-export function forThePage(message) {
+/** Return a message with its cause, and only the advice that can be followed on the page, less any for the options that are `offered` beside it. */
+export function forThePage(message, offered = []) {
   const [cause, ...clauses] = message.split(/(?=; |\. [A-Z])/);
   const kept = clauses.filter((clause) => !/\[\[\w+\]\]| --\w/.test(clause));
-  const advice = optionsIn(clauses.join()).map((name) => CONTROLS[name]?.[1]);
+  const advice = optionsIn(clauses.join()).map((name) => !offered.includes(name) && CONTROLS[name]?.[1]);
   const text = [cause, ...kept].join("").replace(OPTION, (_, name) => CONTROLS[name]?.[0] ?? name);
   const sentence = text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
   return [sentence, ...new Set(advice.filter(Boolean))].join(" ");

@@ -31,6 +31,12 @@ export class Removal {
     this.#preview.show();
   }
 
+  /** Put away the last report too, since the list below it is now another. */
+  clear() {
+    this.close();
+    if (!this.#isRunning) this.#outcome.show();
+  }
+
   /** Show what a `request` to remove `what` would take. `listing` is the request that lists those documents. */
   preview(what, request, listing, reason = null) {
     if (this.#isRunning) return;

@@ -82,7 +82,7 @@ export function searchView() {
 
     const grouping = columns.includes(state.by) ? quoted(state.by) : state.by;
     const chosen = conditions(state);
-    const inGroup = state.by && state.group ? [[`(${grouping}) IS ?`, parsed(state.group)]] : [];
+    const inGroup = state.by && state.group ? [[`in_group(${grouping}\n, ?)`, parsed(state.group)]] : [];
     const documents = where([...chosen, ...inGroup]);
     const scope = { model, ignore_case: Boolean(state.case), ...documents };
     if (scope.where || (model && names.length > 1)) keywords.load("keywords", scope, server.rows);

@@ -35,7 +35,7 @@ export function storeView() {
   const [files, typing, filter] = [uploader(refresh), addForm(refresh), new Filter()];
   const nameFilter = el("input", { type: "search", dir: "auto", oninput: () => {
     save("store", Object.assign(state, { source: nameFilter.value }));
-    sourceRemoval.close();
+    sourceRemoval.clear();
     listSources(0);
   } });
   let info, state, server, ready, isDraft, columns = [];
@@ -116,13 +116,13 @@ export function storeView() {
 
   function applyFilter() {
     save("store", Object.assign(state, filter.state));
-    documentRemoval.close();
+    documentRemoval.clear();
     listDocuments(0);
   }
 
   /** Put away the documents and any preview, which are no longer those that the controls describe. */
   function onFilterEdited() {
-    documentRemoval.close();
+    documentRemoval.clear();
     isDraft = true;
     documents.show(note("Press List to see the documents that this filter chooses."));
   }
@@ -143,7 +143,10 @@ export function storeView() {
   const overview = el("div.columns", {}, card("Models", models.node, readOnly), plotCard);
 
   function show(...given) {
+    const before = state ?? {};
     [info, state, server] = given;
+    if (JSON.stringify(conditions(state)) !== JSON.stringify(conditions(before))) documentRemoval.clear();
+    if ((state.source ?? "") !== (before.source ?? "")) sourceRemoval.clear();
     arrange();
     ready();
     if (isFile(info)) return models.show(drawModels(info));

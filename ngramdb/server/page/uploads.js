@@ -10,11 +10,26 @@ const BATCH_BYTES = 64e6; // small files share a request, up to this size
 const PART_BYTES = 2000; // what a file's name and headers may add to a request
 const ENCODINGS = ["cp1252", "utf-16", "cp1250", "cp1251", "cp1256", "gb18030", "big5", "shift_jis", "euc-kr"];
 const OUTCOMES = {
-  refused: "refused", unknown: "not known", skipped: "skipped", added: "added", updated: "replaced",
+  refused: "refused", unknown: "not known", skipped: "skipped", empty: "with no text to add", added: "added", updated: "replaced",
   duplicate: "already there under another name", unchanged: "already there",
 };
 
 const sizeText = (bytes) => (bytes >= 2 ** 30 ? `${number(bytes / 2 ** 30)} GB` : bytes >= 2 ** 20 ? `${number(bytes / 2 ** 20)} MB` : `${number(bytes / 1024)} KB`);
+
+/** Return the name for another file that has this one: "notes (2).txt" after "notes.txt", and so on. */
+const nextName = (name) =>
+  name.replace(/^((?:.*\/)?.[^.]*?)(?: \((\d{1,9})\))?(?=\.|$)/s, (_, stem, n) => `${stem} (${Number(n ?? 1) + 1})`);
+
+/** Number the files whose names an earlier one has. A browser doesn't tell which folders chosen files are in. */
+function nameApart(files) {
+  const [taken, latest] = [new Set(files.map(({ name }) => name)), new Map()];
+  for (const row of files) {
+    const given = row.name;
+    if (latest.has(given)) for (row.name = latest.get(given); taken.has(row.name);) row.name = nextName(row.name);
+    taken.add(row.name);
+    latest.set(given, row.name);
+  }
+}
 
 /** Return each file of a drop, with those in its folders, as {name, file}. One that can't be opened has a `reason`. */
 export async function filesIn(transfer) {
@@ -62,6 +77,7 @@ export function uploader(refresh) {
       state.show(progressOf({}));
       const found = (await files).sort((a, b) => a.name.localeCompare(b.name));
       if (!found.length) return state.show(problem("There are no files in that."));
+      nameApart(found);
       const options = { model: await model.confirmed(state), keep_all: keep.checked, readmit: readmit.checked };
       if (!options.model) return;
       rows = rows.concat(found);
@@ -119,7 +135,7 @@ export function uploader(refresh) {
     report.load(pagesOf(known), (some) => el("ul.files", {}, some.map((row) =>
       el(row.reason && row.outcome !== "skipped" ? "li.refused" : "li", {},
         el("strong", {}, el("bdi", {}, row.name)), ` ${OUTCOMES[row.outcome]}`,
-        note(row.reason ? forThePage(row.reason) : howRead(row)), (row.remedy ??= remedy(row))))), report.skip);
+        note(row.reason ? forThePage(row.reason, ["update"]) : howRead(row)), (row.remedy ??= remedy(row))))), report.skip);
   }
 
   /** Return a control that reads a refused file again in the way that its reason calls for, if there is one. */
@@ -139,7 +155,14 @@ export function uploader(refresh) {
     if (named.includes("text_column") && row.columns.length) return choice("Column with the text", "text_column", [["", "Choose one"], ...row.columns]);
     if (named.includes("encoding")) return choice("Encoding", "encoding", ENCODINGS);
     if (named.includes("records")) return choice("List with the rows", "records", row.reason.split(": ").at(-1).split(", "));
-    if (named.includes("update")) return button(() => again({ update: true }), "Replace the old text");
+    if (named.includes("update")) {
+      const keepBoth = () => {
+        if (row.outcome) row.name = nextName(row.name);
+        again();
+      };
+      const isOtherText = !row.sources.length;
+      return el("div.row", {}, button(() => again({ update: true }), "Replace the old text"), isOtherText && button(keepBoth, "Keep both"));
+    }
     return row.mayRetry && button(() => again(), "Send it again");
   }
 
@@ -164,15 +187,16 @@ export function uploader(refresh) {
 }
 
 /** Return how a file was read, and what the store holds of it. */
-function howRead({ format, sources, columns }) {
+function howRead({ format, sources, columns, fields }) {
   const sum = (key) => sources.reduce((total, each) => total + each[key], 0);
   const [{ options, split, duplicate_of: twin }] = sources;
+  const kept = Object.entries(fields).map(([column, name]) => (column === name ? name : `${column} as ${name}`));
   const ways = format === "archive" ? [`Read as an archive of ${counted(sources.length, "file")}`] : [
     `Read as ${format}`,
     split === "sentences" ? "in sentences of prose" : format === "text" && "a sentence a line",
     options.encoding && `in ${options.encoding}`,
     columns.length > 0 && `with the text of the column ${options.text_column ?? "text"}`,
-    options.keep?.length && `keeping ${options.keep.join(", ")}`,
+    kept.length && `keeping ${kept.join(", ")}`,
   ];
   const size = [[sum("documents"), "document"], [sum("sentences"), "sentence"], [sum("words"), "word"]].map((each) => counted(...each));
   return `${ways.filter(Boolean).join(", ")}: ${size.join(", ")}.${twin && sources.length === 1 ? ` It has the text of ${twin}, which counts once.` : ""}`;
