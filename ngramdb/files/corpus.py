@@ -225,16 +225,11 @@ def text_of(item: Item, number: int = 1) -> Text:
 
 def running_text(texts: Texts, tokenizer: Tokenizer) -> Iterator[str]:
     """Yield any input as lines of text, in pieces of bounded size even if a line is long."""
-
-    def of_file(reader: FileReader) -> Iterator[str]:
-        reader.splitter.parts_italics = tokenizer.keeps_plain_words
-        return reader.running_text()
-
     many = as_many(texts)
     if isinstance(many, Corpus):
-        yield from read_each(many, of_file)
+        yield from read_each(many, lambda reader: reader.running_text())
         return
-    line, splitter = 1, Splitter(parts_italics=tokenizer.keeps_plain_words)
+    line, splitter = 1, Splitter()
     for batch in growing_batches(many, _PIECE_CHARS):
         text = tokenizer.lines(texts_in(batch))
         if text.count("\n") > len(batch):

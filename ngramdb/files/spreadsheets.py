@@ -1,5 +1,6 @@
 """Reading Excel and OpenDocument workbooks, whose sheets make one table."""
 
+import math
 import re
 import zipfile
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ _CELLS_AT_ONCE = 20_000
 # The place of a cell of Excel's that is not just formatted.
 _COLUMN = re.compile(rb' r="([A-Z]{1,3})[^<>]{0,99}(?<!/)>')
 _ROW = re.compile(rb' r="[A-Z]{1,3}(\d{1,9})[^<>]{0,99}(?<!/)>')
+# OpenDocument gives no places, but repeats rows and cells.
+_REPEATED = re.compile(rb"number-(?:rows|columns)-repeated=.(\d{1,18})")
 _UNCOMPUTED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 
 
@@ -100,6 +103,8 @@ class WorkbookReader(TableReader):
         width = 0
         for letter in max(columns, key=lambda name: (len(name), name)):
             width = 26 * width + letter - ord("A") + 1
+        if info.filename == "content.xml":
+            height, width = _open_document_extent(parts.read(info))
         if width * height > max(limits.FREE_CELLS, info.file_size // 10):
             raise InputError(
                 f"{self.file} has a sheet of {height:,} rows and {width:,} columns that is mostly "
@@ -153,3 +158,22 @@ def _rows(sheet: Any) -> Iterator[_Row]:
                     for cell in cells
                 ],
             )
+
+
+def _open_document_extent(content: bytes) -> tuple[int, int]:
+    """Return the rows and columns up to the last value, in the largest sheet of a `content.xml`."""
+
+    def count(markup: bytes, tag: bytes) -> int:
+        return markup.count(tag) + sum(int(each) - 1 for each in _REPEATED.findall(markup))
+
+    extents = [(0, 0)]
+    for sheet in content.split(b"<table:table "):
+        rows = height = width = 0
+        for row in sheet.split(b"<table:table-row")[1:]:
+            attributes, _, cells = row.partition(b">")
+            rows += 1 + count(attributes, b"<")
+            if (last := cells.rfind(b"office:value-type")) >= 0:
+                filled = cells[: cells.find(b">", last)]
+                height, width = rows, max(width, count(filled, b"<table:table-cell"))
+        extents.append((height, width))
+    return max(extents, key=math.prod)

@@ -43,7 +43,6 @@ from ngramdb.settings import StrPath
 from ngramdb.text import tokenizer_of
 from ngramdb.text.chunks import Chunk
 from ngramdb.text.prose import Splitter
-from ngramdb.text.tokenizer import Tokenizer
 
 _WORDS_WORTH_A_THREAD = 200_000
 _NAMES_AT_ONCE = 200
@@ -268,9 +267,7 @@ class _Merger:
     def _converted(self, entry: Entry, old: Contents, spool: Spool) -> tuple[Entry, Contents]:
         """Return a source and its contents as this store would have read them from the file."""
         if self._reads_wording:
-            parts = zip(
-                repeat(entry.key), _documents_in_wording(old, entry, self._packing.tokenizer)
-            )
+            parts = zip(repeat(entry.key), _documents_in_wording(old, entry))
             is_large = entry.words > _WORDS_WORTH_A_THREAD
             packer = packed(parts, self._packing, spool, is_large)[entry.key]
             rows = _with_old_places(packer.contents, old)
@@ -285,12 +282,10 @@ class _Merger:
         return entry.with_text(packer.digest, documents=documents), new
 
 
-def _documents_in_wording(
-    contents: Contents, source: Entry, tokenizer: Tokenizer
-) -> Iterator[Documents]:
+def _documents_in_wording(contents: Contents, source: Entry) -> Iterator[Documents]:
     """Yield a source's documents as they came in from its file."""
     language = source.read_with.get("language", "en")
-    splitter = Splitter(source.split, language, tokenizer.keeps_plain_words)
+    splitter = Splitter(source.split, language)
     text, start = SourceText(contents), 0
     for rows in contents.rows():
         for line, size, fields in zip(

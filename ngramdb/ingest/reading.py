@@ -162,7 +162,7 @@ def read_texts(
     """Read a caller's texts as if they were one file. Each that isn't blank is a document."""
     tokenizer, encoder, notes, labels = job.packing.tokenizer, FieldEncoder(), Notes(), set[str]()
     options = job.reading.options
-    splitter = Splitter(options.split, options.language, tokenizer.keeps_plain_words)
+    splitter = Splitter(options.split, options.language)
 
     def documents() -> Iterator[tuple[str, Documents]]:
         number = 0
@@ -277,7 +277,7 @@ def _documents_in(
     reader: FileReader, encoder: FieldEncoder, tokenizer: Tokenizer
 ) -> Iterator[tuple[str | None, Documents | Passage]]:
     """Yield the documents of an open file, with their labels."""
-    file, reader.splitter.parts_italics = reader.file, tokenizer.keeps_plain_words
+    file = reader.file
     if isinstance(reader, TableReader):
         for rows in reader.columns():
             yield from _documents_of_rows(reader, rows, encoder, tokenizer)

@@ -34,14 +34,11 @@ class Splitter:
     """Finds the sentences in texts, as the option `split` says.
 
     Attributes:
-        parts_italics: Whether the marks of `_italics_` in prose get a space before the word, which
-            a tokenizer of words needs.
         found_wrapped: Whether `auto` has taken any text for prose.
     """
 
     split: str = "auto"
     language: str = "en"
-    parts_italics: bool = True
     found_wrapped: bool = False
 
     def is_prose(self, start: str) -> bool:
@@ -98,7 +95,7 @@ class Splitter:
 
     def _of_paragraph(self, paragraph: str) -> Iterator[str]:
         text = unwrapped(paragraph)
-        if self.parts_italics and "_" in text:
+        if "_" in text:  # the marks of italics become punctuation, under every tokenizer alike
             text = _ITALICS.sub(r"_ \1 _", text)
         return _sentences(text, self.language)
 

@@ -359,3 +359,11 @@ def test_only_the_new_formats_need_their_libraries():
     write("in/a.pdf", SAVED["a.pdf"])
     error = subprocess.run(command, capture_output=True, text=True).stderr
     assert "a.pdf" in error and "[formats]" in error
+
+
+def test_a_small_open_document_sheet_of_many_repeated_cells_is_refused():
+    cell = '<table:table-cell table:number-columns-repeated="9000" office:value-type="string">'
+    row = f'<table:table-row table:number-rows-repeated="10000">{cell}</table:table-cell>'
+    with zipfile.ZipFile("bomb.ods", "w") as file:
+        file.writestr("content.xml", f'<table:table table:name="a">{row}</table:table-row>')
+    assert "10,000 rows and 9,000 columns" in cli("ingest", "s.db", "bomb.ods", code=1)

@@ -63,8 +63,6 @@ def test_italics_are_words_between_punctuation():
     lm = ingested(text, split="sentences").model()
     words = "very", "Not", "all", "_", "my_name", "_x"
     assert [lm.count(word) for word in words] == [2, 1, 1, 4, 1, 1]
-    by_character = ingested(text, settings={"tokenizer": "chars"}, split="sentences").model()
-    assert by_character.count(["_", "v"]) == 1
 
 
 def test_every_way_in_reads_wrapped_prose_alike():
@@ -156,3 +154,13 @@ def test_the_real_corpora_are_told_apart(corpora):
     cli("ingest", "s.db", Path(corpora, "raw/pg1342.txt"), "--order", "1")
     found = ngramdb.open("s.db").search("a single man in possession of a good fortune")
     assert len(list(found)) == 1
+
+
+@pytest.mark.parametrize("tokenizer", ["words", "chars"])
+def test_prose_with_italics_overlaps_itself_and_is_quoted_as_written(tokenizer):
+    path = write("a.txt", PROSE.replace("still", "_still_"))
+    store = ngramdb.open_or_create("s.db", tokenizer=tokenizer)
+    assert store.ingest(path).wrapped == 1
+    assert next(store.overlap(Path(path))).share == 1
+    left, match, right = store.search("still")[0].original
+    assert (left[-1], match, right[0]) == ("_", "still", "_")
