@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain, groupby
+from itertools import chain
 from pkgutil import resolve_name
 from typing import Any, BinaryIO, NamedTuple
 
@@ -122,11 +122,12 @@ def write_dictionaries(rows: Iterable[Row], example: Row, out: StrPath, file: Bi
 def _in_batches(rows: Iterable[Row], last: str, out: StrPath) -> Iterator[tuple[Rows, list[Any]]]:
     """Yield dictionaries as batches without their `last` column, and the values that it had."""
     done = 0
-    for source, run in groupby(rows, lambda row: str(row.get("source", out))):
-        for some in batches(run, _weight, _BATCH_CHARS):
-            lines, values = range(done + 1, done + len(some) + 1), [row.pop(last) for row in some]
-            yield Rows(source, lines, [""] * len(some), cells=some, layout=Layout()), values
-            done += len(some)
+    for some in batches(rows, _weight, _BATCH_CHARS):
+        sources = {row.get("source", out) for row in some}  # for any message
+        source = str(sources.pop() if len(sources) == 1 else out)
+        lines, values = range(done + 1, done + len(some) + 1), [row.pop(last) for row in some]
+        yield Rows(source, lines, [""] * len(some), cells=some, layout=Layout()), values
+        done += len(some)
 
 
 def _weight(row: Row) -> int:

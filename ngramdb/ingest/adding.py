@@ -93,7 +93,7 @@ def ingest(
         drops_fields = any(given.get(name) in ("", ("",)) for name in ("keep", "fields"))
         ingestion = _Ingestion(transaction, mode, workers, drops_fields)
         ledger, model = ingestion.ledger, mode.model and ingestion.model
-        memory = remembering.Memory(ledger if ingestion.update else None, given, model)
+        memory = remembering.RememberedOptions(ledger if ingestion.update else None, given, model)
         listing, readings = memory.listed(paths, name, database.own_files)
         _require_files(listing, mode.sync)
         require(

@@ -95,6 +95,8 @@ def _is_held_as_text(file: InputFile, source: Entry, reading: Reading) -> bool:
 
 def require_not_utf8(file: InputFile, options: ReadOptions) -> None:
     """Raise InputError if a file that is to get a remembered encoding is plainly UTF-8."""
+    if options.encoding == "utf-8-sig":
+        return
     is_utf8 = False
     with suppress(InputError), reader_for(replace(file, format="text"), _AS_LINES) as reader:
         is_utf8 = not all(map(str.isascii, reader.running_text()))
@@ -105,7 +107,7 @@ def require_not_utf8(file: InputFile, options: ReadOptions) -> None:
         )
 
 
-class Memory:
+class RememberedOptions:
     """Lists the files of an ingest, each with its `Reading`.
 
     Attributes:
@@ -161,7 +163,7 @@ class Memory:
         if not self._has_labels:
             self.labelled.update(source.key for source in sources if _labels_of(source))
         # Both of these must be known before the files are listed.
-        formats = {source.read_with.get("format") for source in last.values()} - {None}
+        formats = {source.read_with.get("format") for source in last.values()}
         if len(formats) == 1 and not options.format:
             options = replace(options, format=formats.pop())
         origins = Counter(_labels_of(source).get("label_from") for source in last.values())

@@ -124,7 +124,7 @@ class Copier:
         counted = [row.id for row in rows if not row.imported_order]
         if not (lookups >= _LEAST_LOOKUPS and counted and find_spec("numba")):
             return 0, False  # interpreted, a trie is no faster
-        words = max(row.vocab_size for row in rows)  # a trie has a unigram for every id
+        words = max(row.vocab_size for row in rows)
         sizes = snapshot.cached(
             (Copier, *rows),
             lambda: np.array([[words, *snapshot.counts_of_counts(m).ngrams[1:]] for m in counted]),

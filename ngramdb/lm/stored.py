@@ -15,7 +15,7 @@ from ngramdb.db.describe import models_version, store_info
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import OpenSnapshot, Snapshot
 from ngramdb.db.user_sql import Functions
-from ngramdb.errors import ModelError
+from ngramdb.errors import ModelError, option
 from ngramdb.lm.building import Builder, adapting_parameters, language_model
 from ngramdb.lm.copying import LOOKUPS_TO_WEIGH, Copier
 from ngramdb.lm.counted import CountedModel
@@ -69,7 +69,9 @@ class StoredModel(ModelHandle):
         with copier.copy(snapshot, spec, rows, lambda builder: builder.model(spec)) as copied:
             if copied and any(row.imported_order for row in rows):
                 live = language_model(snapshot, spec)
-                copied = live.derived(_by_copy).setdefault(copied, _with_live_imports(copied, live))
+                if copied not in (joined := live.derived(_by_copy)):
+                    joined[copied] = _with_live_imports(copied, live)
+                copied = joined[copied]
             yield copied or language_model(snapshot, spec)
 
     @contextmanager
@@ -170,6 +172,7 @@ class PreloadedModel(StoredModel):
             self._model = Builder(snapshot, Workspace(Resources.of(), math.inf)).model(spec)
             self._version = self._version_in(snapshot)
             self._adapting = adapting_parameters(snapshot, spec)
+        self._contrasts: dict[str, ModelHandle] = {}  # by the name of the rival
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PreloadedModel, (self.database, self.spec)
@@ -185,6 +188,17 @@ class PreloadedModel(StoredModel):
 
     def adapting_parameters(self) -> CacheParameters:
         return self._adapting
+
+    def against(self, name: str) -> ModelHandle:
+        if name not in self._contrasts:
+            contrast = super().against(name)
+            if super().version() != self._version:
+                raise ModelError(
+                    f"the model has changed since it was preloaded, so {option('against')} can't "
+                    "load its rival as of then; preload it again"
+                )
+            self._contrasts[name] = contrast
+        return self._contrasts[name]
 
     # The model never changes, so these need no snapshot.
     pinned, for_job = ModelHandle.pinned, ModelHandle.for_job  # type: ignore[assignment]

@@ -3,6 +3,7 @@
 A file is saved under a number and its extension. Its own name only ever names its source.
 """
 
+import hashlib
 import os
 import re
 import tempfile
@@ -101,11 +102,13 @@ class Upload:
     folder: str
     files: dict[str, UploadedFile]
     options: UploadOptions
+    sha256: str = ""  # of all the files' bytes
     _members: dict[str, set[str]] = field(default_factory=dict)  # of each archive, by its name
 
     def __repr__(self) -> str:
         """Describe the request, alike each time that it is sent."""
-        return repr(([(each.name, each.size) for each in self.files.values()], self.options))
+        sizes = [(each.name, each.size) for each in self.files.values()]
+        return repr((sizes, self.sha256, self.options))
 
     def ingest(self, store: ngramdb.Store, progress: ProgressCallback | None) -> list[UploadedFile]:
         """Read every file that can be read, and return what became of each."""
@@ -187,7 +190,9 @@ class Upload:
         """Give each file that was read its sources, and its outcome if they are new."""
         named, model = defaultdict(list), clean_label(self.options.model or DEFAULT_MODEL)
         for source in after:
-            if self.options.label_column or source.model == model:
+            # An update remembers a table's labels, unless it is given a model.
+            has_labels = self.options.model is None and "label_column" in source.options
+            if has_labels or self.options.label_column or source.model == model:
                 for name in _holders(source.name):
                     named[name].append(source)
         for file in self.files.values():
@@ -288,7 +293,7 @@ async def received(request: Request, most_files: int) -> AsyncIterator[Upload]:
             raise HTTPException(503, f"the upload can't be saved: {error.strerror}") from None
         if not (form.is_whole and form.files):
             raise HTTPException(400, _NO_FORM)
-        yield Upload(folder, form.files, form.options())
+        yield Upload(folder, form.files, form.options(), form.digest.hexdigest())
 
 
 class _Form:
@@ -296,7 +301,7 @@ class _Form:
 
     def __init__(self, folder: str, boundary: bytes, most_files: int) -> None:
         self.files: dict[str, UploadedFile] = {}
-        self.is_whole = False
+        self.is_whole, self.digest = False, hashlib.sha256()
         self._folder, self._most_files, self._room = folder, most_files, _MOST_OPTION_BYTES
         self._values: list[tuple[str, bytearray]] = []
         self._headers = bytearray()
@@ -332,6 +337,7 @@ class _Form:
     def _write(self, data: bytes) -> None:
         if self._file:
             self.files[self._file.name].size += self._file.write(data)
+            self.digest.update(data)
         else:
             self._spend(len(data))
             self._values[-1][1].extend(data)

@@ -17,6 +17,7 @@ from pytest import approx
 
 import ngramdb
 from ngramdb.apps.search.collocations import contingency_table
+from ngramdb.files.json_lines import JsonLinesWriter
 
 WORDS = ["a", "a", "A", "ab", "Ab", "bab", "b", "É", "é"]
 sentences = st.lists(st.sampled_from(WORDS), min_size=1, max_size=7)
@@ -349,3 +350,17 @@ def test_a_sample_can_be_written_and_a_star_may_precede_a_hyphen():
     assert [each.match for each in store.search("*-room")] == ["drawing-room", "sitting-room"]
     assert store.search("*-room", 1, sort="random", out="sample.csv").kept == 1
     assert store.search("stra*", top=True, ignore_case=True) == [ngramdb.NgramCount("strasse", 2)]
+
+
+def test_sorted_matches_of_many_sources_are_written_in_few_batches(store, monkeypatch):
+    for name in "ab":
+        store.add([f"w{n} cat {name}" for n in range(100)], name=name)
+    sizes, write = [], JsonLinesWriter.write
+
+    def noting(writer, rows, columns):
+        sizes.append(len(rows))
+        write(writer, rows, columns)
+
+    monkeypatch.setattr(JsonLinesWriter, "write", noting)
+    assert store.search("cat", sort="left", out="lines.jsonl").kept == 202
+    assert sizes == [202]  # a writer keeps something for each, so one for each row fills the memory

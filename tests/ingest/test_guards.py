@@ -261,3 +261,18 @@ def test_the_next_backup_deletes_the_copy_of_a_killed_one(store):
 def test_check_notices_a_changed_name_or_time(store, edit):
     plain_sql("s.db", edit)
     assert "were changed" in " ".join(store.check().problems)
+
+
+def test_an_update_remembers_utf_8_with_a_signature(store):
+    store.ingest(write("a.txt", "café"), encoding="utf-8-sig")
+    assert store.ingest(write("a.txt", "café noir"), update=True).updated == 1
+
+
+def test_one_files_format_does_not_decide_how_its_folder_is_listed(store):
+    write("d/README.md", "old words")
+    write("d/a.txt", "some text")
+    store.ingest("d")
+    store.ingest(write("d/x.dat", "text\na row\n"), format="csv")
+    write("d/README.md", "new words")
+    store.ingest("d", update=True)
+    assert [store.model().count(word) for word in ("old", "new", "text")] == [0, 1, 1]

@@ -11,6 +11,7 @@ import pytest
 from helpers import build, posix_only
 from pytest import approx
 
+from ngramdb import ModelError
 from ngramdb._util.spool import Spool
 from ngramdb.db.counts import StoredCounts
 from ngramdb.lm.smoothing import ESTIMATORS
@@ -171,3 +172,13 @@ def test_the_perplexity_of_a_long_stream_uses_a_copy_from_the_start(large, table
     total = lm.perplexity(iter(texts)).log10_prob
     assert total == approx(sum(score.log10_prob for score in scores), rel=1e-12)
     assert not table_lookups
+
+
+def test_a_preloaded_model_sees_no_later_commit_beside_a_rival(store):
+    store.add("a bird sat", model="rival")
+    early, late = (store.model("default", preload=True) for _ in "ab")
+    before = list(early.score_many(["the cat"], against="rival"))
+    store.add("the cat the cat")
+    assert list(early.score_many(["the cat"], against="rival")) == before
+    with pytest.raises(ModelError, match="preload it again"):
+        late.score_many(["the cat"], against="rival")

@@ -231,3 +231,15 @@ def test_an_endless_download_is_stopped(serve, topics):
         serve(topics, "--timeout", 0.005), "sql", query=f"SELECT count(*) FROM ({ENDLESS})"
     )
     assert reply.status_code == 503 and "0.3 seconds" in reply.json()["error"]
+
+
+def test_an_update_of_a_labelled_table_is_reported(writer):
+    outcomes(writer, [("t.csv", TABLE)], label_column="author")
+    edited = [("t.csv", TABLE.replace(b"red", b"old"))]
+    assert outcomes(writer, edited, update="true")[0] == [("t.csv", "updated")]
+
+
+def test_an_uploads_key_is_refused_for_other_bytes(writer):
+    key = {"Idempotency-Key": "one"}
+    statuses = [writer.upload([("a.txt", text)], key)[0] for text in (b"cat", b"cat", b"dog")]
+    assert statuses == [200, 200, 409]
