@@ -8,6 +8,7 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.progress import allotted_time
 from ngramdb._util.spool import Spool
 from ngramdb._util.workers import Workers
+from ngramdb.db.damage import damaged
 from ngramdb.db.database import Database
 from ngramdb.db.ledger import Ledger
 from ngramdb.db.log import Plan
@@ -77,6 +78,9 @@ def remove_documents(
             ]
             selection = select(snapshot, sources, condition, removing=True)
         named_alike = ledger.named({each.source.name for each in selection})
+        found = {each.key for alike in named_alike.values() for each in alike}
+        if not found >= {each.source.key for each in selection}:
+            raise damaged("a source is missing from the index of names")
         for name, chosen in groupby(selection, lambda each: each.source.name):
             parts = {each.key: StoredContents(transaction, each) for each in named_alike[name]}
             _sample(transaction, list(parts.values()), workers.resources.jobs)

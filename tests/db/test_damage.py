@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -157,3 +158,10 @@ def test_an_error_that_is_kept_holds_no_lock(store, edit):
 def test_a_short_stress_run(section):
     output = subprocess.check_output([sys.executable, ROOT / "scripts/stress.py", section])
     assert output.endswith((b"passed\n", b"passed\r\n"))
+
+
+def test_a_source_that_its_name_does_not_find_is_damage(store, monkeypatch):
+    """One flipped bit can do that, in a place that differs from one SQLite to the next."""
+    monkeypatch.setattr("ngramdb.db.ledger.Ledger.named", lambda *_: defaultdict(list))
+    with pytest.raises(ngramdb.DamageError, match="index of names"):
+        store.remove(where="number = 1")
