@@ -159,6 +159,8 @@ def write_output(
         return False
     if records.keep:
         raise click.UsageError("-o writes every column; drop --keep")
+    # While this thread parses rows, a worker would wait 5 ms for the GIL after each numpy call.
+    sys.setswitchinterval(1e-4)
     with progress_bars() as progress:
         written = writer(records.source(), progress=progress, **output)
     report(written, records.as_json)

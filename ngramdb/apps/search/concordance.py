@@ -272,8 +272,8 @@ def _lines(scan: TextScan, found: Iterable[Hits], search: Search) -> Iterator[Ma
             if quoter:
                 originals, own_lines = _quoted(quoter, hits, left, right, bounds, search.around)
                 lines = own_lines.tolist() if is_text_file else lines
-            elif is_text_file:  # only its wording shows where its lines end
-                lines = (None,) * len(hits)
+            elif is_text_file and (source.is_whole or source.sentences > 1):
+                lines = (None,) * len(hits)  # only its wording shows where its lines end
             tokens = hits.segment.words[1:-1].decode(errors="replace").split(" ")
             join = scan.snapshot.tokenizer.join
             texts = (

@@ -51,7 +51,7 @@ async function parsed(status, blob) {
 
 /** Return the results in a reply's JSON, which have its `warnings`, or throw its error. */
 function resultsOf(status, { results, warnings = [], error = "the request failed" }) {
-  if (results) return Object.assign(results, { warnings: warnings.map(forThePage) });
+  if (results) return Object.assign(results, { warnings: warnings.map((each) => forThePage(each)) });
   if (status !== 401) throw new Refused(forThePage(error), status, optionsIn(error));
   dispatchEvent(new Event("unauthorized"));
   throw new Refused("The server needs its token.", status);
