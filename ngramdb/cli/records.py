@@ -7,6 +7,7 @@ a command takes its input with `@pass_records()`, and hands `print_each` its fun
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import wraps
 from itertools import tee
@@ -159,9 +160,10 @@ def write_output(
         return False
     if records.keep:
         raise click.UsageError("-o writes every column; drop --keep")
-    # While this thread parses rows, a worker would wait 5 ms for the GIL after each numpy call.
-    sys.setswitchinterval(1e-4)
-    with progress_bars() as progress:
+    with progress_bars() as progress, ExitStack() as stack:
+        # While this thread parses rows, a worker would wait 5 ms for the GIL after each numpy call.
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(1e-4)
         written = writer(records.source(), progress=progress, **output)
     report(written, records.as_json)
     return True
