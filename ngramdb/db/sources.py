@@ -125,7 +125,7 @@ class Entry(NamedTuple):
 
     @property
     def split_option(self) -> str:
-        """Return the `split` that it was read under, whose default used to be `lines`."""
+        """Return the `split` that it was read under. A source that records none has `lines`."""
         return "auto" if FOUND_SPLIT in self.read_with else self.split
 
 

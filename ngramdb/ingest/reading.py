@@ -69,7 +69,7 @@ class Reading:
     Attributes:
         table: The absolute path of the table that gives them fields, with its `table_delimiter`.
         remembered: The names of the options that were not given.
-        has_old_default: Whether they are read by the line only because that used to be the default.
+        has_old_default: Whether they are read by the line only as their sources record no split.
     """
 
     options: ReadOptions
