@@ -13,13 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ngramdb.db.ledger import Ledger
-from ngramdb.db.sources import (
-    DEPTH,
-    NOTES,
-    READ_AS,
-    TABLE_PATH,
-    Entry,
-)
+from ngramdb.db.sources import DEPTH, NOTES, READ_AS, TABLE_PATH, Entry
 from ngramdb.errors import InputError, option
 from ngramdb.files import FORMATS, format_of
 from ngramdb.files.finding import (
@@ -120,7 +114,9 @@ class RememberedOptions:
         self._has_labels = model is not None or any(name in given for name in _LABELS)
         self._plain = self._options({})
         self._readings: dict[object, tuple[ReadOptions, Names]] = {}  # by what sources recorded
-        self._recalled: dict[Root, _Recalled] = {}
+        self._folders: dict[Root, _Recalled] = {}  # above the new paths, which may be thousands
+        # Each path has a label for all its files if it lies within that label's folder.
+        self._given_paths: dict[str, tuple[_Recalled, str | None]] = {}
         self.labelled: set[tuple[str, str]] = set()
 
     def listed(
@@ -130,15 +126,9 @@ class RememberedOptions:
         table = os.path.abspath(self._given["fields"]) if self._given.get("fields") else None
         ignore = [*ignore, *filter(None, [table])]
         listing = Listing(paths, self._plain, name, ignore, self._for_listing)
-        if not any(each.last for each in self._recalled.values()):
+        if not any(recalled.last for recalled, _ in self._given_paths.values()):
             return listing, [Reading(self._plain, table)] * len(listing.files)
-        pairs, on_disk = [], [file for file in listing.files if file.size is not None]
-        by_path = {file.path: file for file in on_disk}
-        for root, recalled in self._recalled.items():
-            one = by_path.get(os.path.normpath(root.path))  # a file, or a folder that is one source
-            for file in [one] if one else (each for each in on_disk if root.holds(each.name or "")):
-                source = recalled.last.get(file.name or "") or recalled.most_like(file.name or "")
-                pairs.append(self._as_last_time(recalled, file, source, table))
+        pairs = [self._as_last_time(file, table) for file in listing.files if file.size is not None]
         pairs += [(file, Reading(self._plain, table)) for file in listing.streams]
         tables = {reading.table for _, reading in pairs}
         pairs = list({(f.path, f.label): (f, r) for f, r in pairs if f.path not in tables}.values())
@@ -154,52 +144,58 @@ class RememberedOptions:
 
     def _for_listing(self, root: Root) -> ReadOptions:
         """Return the options by which a path is listed, and note the sources under it."""
-        options = self._plain
+        options, label = self._plain, None
         if self._ledger is None:
             return options
-        home, sources = self._home(root, self._ledger)
-        last = {each.name: each for each in sorted(sources, key=self._relevance)}
-        recalled = self._recalled[root] = _Recalled(home, last)
-        if not self._has_labels:
-            self.labelled.update(source.key for source in sources if _labels_of(source))
-        # Both of these must be known before the files are listed.
-        formats = {source.read_with.get("format") for source in last.values()}
-        if len(formats) == 1 and not options.format:
-            options = replace(options, format=formats.pop())
-        origins = Counter(_labels_of(source).get("label_from") for source in last.values())
-        if origins and not self._has_labels:
-            recalled.label_from = origins.most_common(1)[0][0]
+        recalled = self._nearest(root, self._ledger)
         if recalled.label_from == "folder":
-            recalled.label = _label_above(root, home, last.values())
-        if recalled.label_from and not recalled.label:
+            label = _label_above(root, recalled.home, recalled.last.values())
+        self._given_paths[root.path.rstrip(os.sep)] = recalled, label
+        if recalled.format and not options.format:
+            options = replace(options, format=recalled.format)
+        if recalled.label_from and not label:
             options = replace(options, label_from=recalled.label_from)
         return options
 
-    @staticmethod
-    def _home(root: Root, ledger: Ledger) -> tuple[Root, list[Entry]]:
-        """Return a path and its sources or, if it has none, a folder above it that was ingested."""
+    def _nearest(self, root: Root, ledger: Ledger) -> "_Recalled":
+        """Recall a path's sources or, if it has none, a folder above it that was ingested."""
 
         def counted(under: Root) -> list[Entry]:
             return [each for each in sources_under(ledger, under) if not ledger.is_import(each)]
 
         if sources := counted(root):
-            return root, sources
-        for path, name in zip(Path(root.path).parents, Path(root.name).parents, strict=False):
-            home = Root(os.path.join(path, ""), root.name[: len(os.path.join(name, ""))])
-            # Beside files that were given one by one, a new one has nothing to go by.
-            if sources := [each for each in counted(home) if _was_given(home, each)]:
-                return home, sources
-        return root, []
+            return self._recall(root, sources)
+        # The name is cut as text, since a `Path` would respell one such as ./corpus.
+        cuts = [place for place, mark in enumerate(root.name[:-1], 1) if mark in ("/", os.sep)]
+        for path, cut in zip(Path(root.path).parents, reversed(cuts), strict=False):
+            if (home := Root(os.path.join(path, ""), root.name[:cut])) not in self._folders:
+                # Beside files that were given one by one, a new one has nothing to go by.
+                sources = [each for each in counted(home) if _was_given(home, each)]
+                self._folders[home] = self._recall(home, sources)
+            if self._folders[home].last:
+                return self._folders[home]
+        return _Recalled(root, {})
+
+    def _recall(self, home: Root, sources: list[Entry]) -> "_Recalled":
+        """Return how some sources were read, and note those that are `labelled`."""
+        last = {each.name: each for each in sorted(sources, key=self._relevance)}
+        formats = {source.read_with.get("format") for source in last.values()}
+        recalled = _Recalled(home, last, formats.pop() if len(formats) == 1 else None)
+        if last and not self._has_labels:
+            self.labelled.update(source.key for source in sources if _labels_of(source))
+            origins = Counter(_labels_of(source).get("label_from") for source in last.values())
+            recalled.label_from = origins.most_common(1)[0][0]
+        return recalled
 
     def _relevance(self, source: Entry) -> tuple[bool, str, int]:
         """Return a key by which the last of a name's sources is the one that shows its options."""
         is_target = source.model == (self._model or DEFAULT_MODEL)
         return is_target or bool(_labels_of(source) and not self._model), source.added_at, source.id
 
-    def _as_last_time(
-        self, recalled: "_Recalled", file: InputFile, source: Entry | None, table: str | None
-    ) -> tuple[InputFile, Reading]:
-        """Return a file and its reading, given the source that it was or is most like."""
+    def _as_last_time(self, file: InputFile, table: str | None) -> tuple[InputFile, Reading]:
+        """Return a file and its reading, by the source that it was or is most like."""
+        recalled, label = self._given_paths[file.path.removesuffix(file.below).rstrip(os.sep)]
+        source = recalled.last.get(file.name or "") or recalled.most_like(file.name or "")
         way = recalled.label_from, source and source.options, source and source.labelling
         if way not in self._readings:
             self._readings[way] = self._remembered(recalled.label_from, source or Entry(""))
@@ -207,7 +203,7 @@ class RememberedOptions:
         if source and "fields" in source.read_with and "fields" not in self._given:
             table = _side_table(recalled.home, source)
         format = options.format_for(split_extension(file.path)[1])
-        label = recalled.label or file.label
+        label = label or file.label
         if (format, label) != (file.format, file.label):
             file = replace(file, format=format, label=label)
         return file, Reading(options, table, remembered)
@@ -231,13 +227,13 @@ class _Recalled:
     Attributes:
         home: That path, or the folder above it that was ingested.
         last: The source that shows the options of each name there.
-        label: The label of all its files, if it lies within that label's folder.
+        format, label_from: The options that must be known before its files are listed.
     """
 
     home: Root
     last: dict[str, Entry]
+    format: str | None = None
     label_from: str | None = None
-    label: str | None = None
 
     def most_like(self, name: str) -> Entry | None:
         """Return the source whose options a new file gets: the commonest kind of those like it."""

@@ -1,29 +1,23 @@
 """What a sync adds to an update: finding vanished files, and the guard against losses."""
 
 import os
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from ngramdb._util.arguments import Quota
 from ngramdb._util.arrays import Array
+from ngramdb._util.outfiles import identities
 from ngramdb.db.ledger import Ledger
-from ngramdb.db.sources import (
-    Entry,
-    OpenStore,
-    StoredContents,
-    entries,
-)
+from ngramdb.db.sources import Entry, OpenStore, StoredContents, entries
 from ngramdb.db.transaction import Transaction
 from ngramdb.documents.identity import NO_HASHES, equal_pairs, exact_hashes
 from ngramdb.errors import InputError, SourceError, few, option, warn
-from ngramdb.files.finding import (
-    Listing,
-    Root,
-    slashed,
-)
+from ngramdb.files.finding import Listing, Root, slashed
 from ngramdb.ingest.remembering import sources_under
 
 
@@ -38,17 +32,23 @@ def no_longer_readable(name: str, cause: str) -> SourceError:
 def vanished(synced: dict[Root, list[Entry]], listing: Listing) -> list[Entry]:
     """Return the sources under the synced paths whose files no longer exist."""
     present = {file.name for file in listing.files}
+    spellings = cache(lambda: {_folded(file.disk_path): file.disk_path for file in listing.files})
     gone = {
         source: None
         for root, sources in synced.items()
         for source in sources
-        if source.name not in present and _has_vanished(source, root, listing)
+        if source.name not in present and _has_vanished(source, root, listing, spellings)
     }
     return list(gone)
 
 
-def _has_vanished(entry: Entry, root: Root, listing: Listing) -> bool:
-    """Return whether the file of a source that wasn't listed is gone from under its root."""
+def _has_vanished(
+    entry: Entry, root: Root, listing: Listing, spellings: Callable[[], dict[str, str]]
+) -> bool:
+    """Return whether the file of a source that wasn't listed is gone from under its root.
+
+    `spellings` gives the listed paths by their `_folded` forms.
+    """
     paths = root.path_of(entry.name), root.path_of(slashed(entry.name))
     path = Path(paths[1])
     if not listing.broken_links.isdisjoint(path.parents):
@@ -59,15 +59,28 @@ def _has_vanished(entry: Entry, root: Root, listing: Listing) -> bool:
     if not listing.aliases.isdisjoint(path.parents):  # its file is now read under another name
         return True
     if not any(map(listing.still_has, paths)):
-        if os.path.lexists(path) and not path.is_dir():
+        try:
+            os.lstat(path)
+        except OSError as error:  # an excluded folder may be closed to us, and still hold it
+            return not isinstance(error, PermissionError)
+        if not os.path.isdir(path):
             raise no_longer_readable(entry.name, "it is a broken link, or not an ordinary file")
         return True
+    for old in map(str, [path, *path.parents]):  # one of which may be its archive
+        new = spellings().get(_folded(old), old)
+        if new != old and identities([old]) & identities([new]):
+            return True
     if not listing.leftovers.isdisjoint([path, *path.parents]):
         warn(
             f"{entry.name} is still counted, but is skipped as a job's or a data set's own; "
             "remove it, or give its own path to keep it up to date"
         )
     return False
+
+
+def _folded(path: str) -> str:
+    """Return a path as Windows and macOS compare it. They find a respelt file by its old name."""
+    return unicodedata.normalize("NFD", path).casefold()
 
 
 def guard_losses(

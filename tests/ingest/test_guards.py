@@ -10,6 +10,7 @@ import pytest
 from helpers import ROOT, build, cli, cli_json, counts, plain_sql, posix_only, run, write
 
 import ngramdb
+from ngramdb.ingest import remembering
 
 
 def refused(*command):
@@ -90,6 +91,38 @@ def test_a_file_that_is_no_longer_text_keeps_its_source(damage):
     assert "0.txt is no longer readable" in refused("ingest", "s.db", "in", "--sync")
     cli("remove", "s.db", "in/0.txt")
     assert cli_json("ingest", "s.db", "in", "--sync")[0]["unchanged"] == 4
+
+
+@posix_only
+@pytest.mark.parametrize(("old", "new"), [("Notes.txt", "notes.txt"), ("é.txt", "e\u0301.txt")])
+@pytest.mark.parametrize("is_same_file", [True, False])
+def test_a_sync_drops_a_name_that_only_finds_its_respelt_file(old, new, is_same_file):
+    store = ngramdb.create("s.db")
+    store.ingest(write(f"in/{old}", "some words").parent, name="in")
+    # An excluded link is like the old name on macOS: it finds the file, and is not listed.
+    (os.link if is_same_file else shutil.copyfile)(f"in/{old}", f"in/{new}")
+    store.ingest("in", name="in", sync=True, exclude=old)
+    names = {each.name.removeprefix("in/") for each in store.sources()}
+    assert names == ({new} if is_same_file else {old, new})
+
+
+def test_a_sync_keeps_the_sources_of_an_excluded_folder_that_is_closed(monkeypatch):
+    five_files()
+    write("in/closed/a.txt", "still there")
+    store = ngramdb.create("s.db")
+    store.ingest("in")
+
+    def denying(function):  # since no mode closes a folder to root
+        def call(path, **options):
+            if str(path).endswith("a.txt"):
+                raise PermissionError
+            return function(path, **options)
+
+        return call
+
+    for name in "stat", "lstat":
+        monkeypatch.setattr(os, name, denying(getattr(os, name)))
+    assert store.ingest("in", sync=True, exclude="closed").removed == 0
 
 
 def test_another_stores_backup():
@@ -176,6 +209,39 @@ def test_a_new_path_in_an_ingested_folder_is_read_as_the_folder_was():
         ("x", {"by": "bob"}),
         ("y", {"by": "bob"}),
     ]
+
+
+@pytest.mark.parametrize("name", ["in", "./in", "c", "../a/./in", "https://example.org"])
+def test_a_new_file_finds_its_folder_under_any_name(name):
+    store = ngramdb.create("s.db")
+    store.ingest(write("in/a.csv", "text,by\none,ann\n").parent, name=name, keep="by")
+    store.ingest(write("in/b.csv", "text,by\ntwo,bob\n"), name=f"{name}/b.csv", update=True)
+    assert [each.fields for each in store.documents()] == [{"by": "ann"}, {"by": "bob"}]
+
+
+@pytest.mark.parametrize("paths", [["in", "in/x"], ["in/x", "in"], ["in", "in/x/a.txt"]])
+def test_paths_that_overlap_leave_each_file_under_its_label(paths):
+    write("in/y/b.txt", "two")
+    store = ngramdb.create("s.db")
+    store.ingest(write("in/x/a.txt", "one").parent.parent, label_from="folder")
+    write("in/x/a.txt", "one more")
+    store.ingest(paths, update=True)
+    assert [(each.model, each.text) for each in store.documents()] == [
+        ("x", "one more"),
+        ("y", "two"),
+    ]
+
+
+def test_new_paths_share_one_look_at_their_folder(monkeypatch):
+    five_files()
+    store, looks = ngramdb.create("s.db"), []
+    store.ingest("in")
+    was_given = remembering._was_given
+    monkeypatch.setattr(remembering, "_was_given", lambda *a: looks.append(a) or was_given(*a))
+    assert (
+        store.ingest([write(f"in/new{n}.txt", f"n{n}") for n in range(9)], update=True).added == 9
+    )
+    assert len(looks) == 5
 
 
 def test_a_remembered_encoding_does_not_garble_utf8():
