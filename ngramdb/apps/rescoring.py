@@ -1,6 +1,5 @@
 """Reading an n-best list and its references, and choosing the best hypothesis of each group."""
 
-import json
 import math
 import os
 import re
@@ -53,7 +52,7 @@ class _Candidate(NamedTuple):
     @property
     def key(self) -> str:
         """Return a text that is the same for all of a group, whatever the type of its name."""
-        return json.dumps(self.group, sort_keys=True, default=str)
+        return as_cell(self.group)
 
 
 class _Winner(NamedTuple):
@@ -136,14 +135,12 @@ class Rescoring:
 
     def _error_rates(self, scored: _Scored, references: References) -> ErrorRates:
         numbers: dict[str, int] = {}
-        names: list[Any] = []
         rows, texts = [], []
         for each, log10_prob in scored:
-            if (number := numbers.setdefault(each.key, len(numbers))) == len(names):
-                names.append(each.group)
+            number = numbers.setdefault(each.key, len(numbers))
             rows.append((number, each.score, log10_prob, len(each.text.split())))
             texts.append(each.text)
-        true_texts = _references_for(names, references, self._nbest)
+        true_texts = _references_for(list(numbers), references, self._nbest)
         return error_rates(rows, texts, true_texts, self._weights, self._tune)
 
 
@@ -212,7 +209,8 @@ class _Nbest:
             text_column = next(iter(self.rows.options.text_column), "text")
         for number, record in enumerate(self._records(text_column, whole_rows), 1):
             items = record.kept.get(text_column or "")
-            if items is None and "." in (text_column or "") and text_column in record.kept:
+            is_inner = "." in (text_column or "") and text_column in record.kept
+            if (items is None and is_inner) or (isinstance(items, list) and not items):
                 # Its list is empty, so the recogniser heard nothing.
                 yield _Candidate(self._group_of(record, number, True), "", 0.0, record)
                 continue
@@ -265,14 +263,14 @@ class _Nbest:
             return [0.0] * size
         given = record.kept.get(column)
         values = given if isinstance(given, list) else [given]
-        if size and len(values) != size:
+        if len(values) != size:
             raise record_error(record, f"there are {size} texts, but {len(values)} of {column!r}")
         if not costs:
-            return [_number(record, f"the score in {column!r}", each) for each in values[:size]]
+            return [_number(record, f"the score in {column!r}", each) for each in values]
         for path, listed in costs:
             if missing := [each for each in values if str(each) not in listed]:
                 raise record_error(record, f"{path} has no cost for {missing[0]!r}")
-        return [-sum(listed[str(each)] for _, listed in costs) for each in values[:size]]
+        return [-sum(listed[str(each)] for _, listed in costs) for each in values]
 
 
 def _item_text(item: Any) -> str:
@@ -300,9 +298,8 @@ def _number(record: Record, what: str, value: Any, sign: int = 1) -> float:
     return number
 
 
-def _references_for(groups: list[Any], given: References, nbest: _Nbest) -> list[str]:
+def _references_for(names: list[str], given: References, nbest: _Nbest) -> list[str]:
     """Return each group's reference. Raise InputError for a group or reference that has no mate."""
-    names = list(map(as_cell, groups))
     found = _read_references(given, nbest, names) if isinstance(given, str | os.PathLike) else given
     if isinstance(found, Mapping):
         texts = {as_cell(name): text for name, text in found.items()}

@@ -205,11 +205,23 @@ def test_rates_equal_jiwers_and_tuning_beats_a_fine_grid(treebank, scale):
     assert tuned.rescored <= on_grid / tuned.words < tuned.first
 
 
-def test_an_utterance_without_hypotheses_has_all_its_words_wrong():
-    write("n.jsonl", '{"h": []}\n{"h": [{"text": "a", "am": 1}]}')
-    nbest = ngramdb.read("n.jsonl", text_column="h.text")
-    rates = build(["a"]).model().rescore(nbest, score_column="h.am", references=["b c d", "a"])
-    assert rates.rescored == 3 / 4
+@pytest.mark.parametrize(
+    ("rows", "prefix"),
+    [
+        ('{"h": []}\n{"h": [{"text": "a", "am": 1}]}', "h."),
+        ('{"text": [], "am": []}\n{"text": ["a"], "am": [1]}', ""),
+    ],
+)
+def test_an_utterance_without_hypotheses_has_all_its_words_wrong(rows, prefix):
+    nbest = ngramdb.read(write("n.jsonl", rows), text_column=f"{prefix}text")
+    rates = build(["a"]).model().rescore(nbest, score_column=f"{prefix}am", references=["b c", "a"])
+    assert rates.rescored == 2 / 3
+
+
+def test_a_group_is_one_as_a_number_and_as_text():
+    nbest = write("n.jsonl", '{"id": 7, "text": "b"}\n{"id": "7", "text": "a"}')
+    lm = ngramdb.load(write("lm.arpa", MODEL))
+    assert [each.text for each in lm.rescore(nbest, "id")] == ["a"]
 
 
 @pytest.fixture
