@@ -197,6 +197,8 @@ class Translation:
             if len(arguments) != 2 or not arguments[1].is_constant:
                 raise QueryError("in_group takes an expression and a value: in_group(year, 2024)")
             return Operand(self._in_group(*arguments))
+        if name == "NULLIF" and len(arguments) == 2:  # which compares, so it reads a field
+            return self.case([self.infix("=", *arguments)], [self.constant(None), arguments[0]])
         sqls, kind = [each.sql for each in arguments], _RESULTS.get(name, Kind.ANY)
         has_number = any(each.kind is Kind.NUMBER for each in arguments)
         if name in _ARITHMETIC.split() or (name in ("MIN", "MAX") and has_number):
@@ -254,6 +256,8 @@ class Translation:
 
     def _in_group(self, by: Operand, group: Operand) -> str:
         """Return SQL for whether `Evaluation.groups` puts a document in a group."""
+        if group.kind is Kind.TRUTH:  # since `IS true` would take any number but 0
+            group = self.constant(int(group.value))
         if stored := by.as_stored:
             by = replace(by, sql=f"iif(typeof({stored}) = 'integer', {stored}, {by.sql})")
             if group.kind is Kind.NUMBER:

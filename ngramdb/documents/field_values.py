@@ -35,7 +35,7 @@ _INSTANT = re.compile(
 )
 _YEAR = re.compile(r"[12]\d{3}")
 _MONTH = re.compile(r"\d{4}-\d\d")
-_YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d{4}( .*)?")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d{4}([Tt ].*)?")
 _UNCLEAR_DATE = re.compile(r"\d\d?([-/.])(?:\d\d?\1\d\d|[a-z]{3}\1\d\d(?:\d\d)?)( .*)?")
 
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)

@@ -122,6 +122,7 @@ def test_a_table_whose_delimiter_an_older_format_did_not_note():
         (["yes", "no"], ",", "NOT x", "none of its values"),
         (["$5", "$12"], ",", "x > 6", "none of its values"),
         (["01/02/2024"], ",", "x < '2024-01-15'", "day or its month"),
+        (["01/02/2024T09:30"], ",", "x < '2024-01-15'", "day or its month"),
         (["1,500"], "\t", "x > 6", "thousands or decimals"),
         (["1.500", "12"], ";", "x > 6", "thousands or decimals"),
         (["01-Dec-26"], ",", "x < '01-Jan-24'", "not a clear one"),
@@ -168,6 +169,15 @@ def test_in_group_chooses_the_documents_that_a_group_counted(by, caplog):
     assert not caplog.text
     if by == "x":
         assert [groups[each] for each in (7, 1, "true", "TRUE")] == [3, 2, 1, 1]
+
+
+def test_true_is_the_group_of_1_and_of_no_other_number():
+    assert chosen(table(["7", "1", "0"]), "in_group(x, true)") == [2]
+
+
+def test_nullif_reads_a_field_as_a_comparison_does():
+    assert chosen(table(["0.00", "0", "1.50"]), "nullif(x, 0) IS NULL") == [1, 2]
+    assert chosen(table(["n.d.", "7", "12"]), "nullif(x, 'n.d.') > 8") == [3]
 
 
 def test_folders_values():
