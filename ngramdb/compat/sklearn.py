@@ -1,5 +1,6 @@
 """A text classifier for scikit-learn's pipelines. It needs the `sklearn` extra."""
 
+import os
 import shutil
 import tempfile
 import uuid
@@ -157,13 +158,19 @@ class _TemporaryStore:
         cleanup = ExitStack()
         weakref.finalize(self, cleanup.close)
         folder = tempfile.mkdtemp(prefix="ngramdb-")
-        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        cleanup.callback(_delete, folder, os.getpid())
         (path := Path(folder, "classifier.db")).write_bytes(data)
         # It is closed first, since Windows can't delete an open file.
         self.store = cleanup.enter_context(ngramdb.open_or_create(path, **settings))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _TemporaryStore, (_as_bytes(self.store),)
+
+
+def _delete(folder: str, owner: int) -> None:
+    """Delete a folder, unless this process is a fork of its `owner`, which still needs it."""
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _as_bytes(store: ngramdb.Store) -> bytes:

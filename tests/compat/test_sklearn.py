@@ -1,11 +1,13 @@
 """`NgramClassifier` as a scikit-learn estimator."""
 
+import os
 import pickle
 from pathlib import Path
 
 import numpy as np
 import pandas
 import pytest
+from helpers import posix_only
 from pytest import approx
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -91,6 +93,17 @@ def test_the_temporary_store_goes_with_its_classifier():
     folder = Path(classifier.store_.path).parent
     del classifier
     assert not folder.exists()
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_that_drops_a_classifier_leaves_its_parents_store():
+    classifier = NgramClassifier().fit(["a", "b"], [0, 1])
+    if not (child := os.fork()):
+        del classifier
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert classifier.predict(["b"]) == [1] and Path(classifier.store_.path).exists()
 
 
 def test_accuracy_on_bbc_articles_equals_the_stores(bbc):
