@@ -41,7 +41,7 @@ _MINUS, _POINT, _ZERO, _TAB, _NEWLINE = b"-.0\t\n"
 _NUMBER_BYTES = len("\n-1.2345678")  # from 10 up, a number has one decimal fewer
 _ZERO_BYTES = len("\t0")
 
-HEADER = re.compile(rb"(?:^|\A\xef\xbb\xbf)[ \t]*\\data\\\s*\n(?=[ \t]*ngram\s)", re.MULTILINE)
+_HEADER = re.compile(rb"(?:^|\A\xef\xbb\xbf)[ \t]*\\data\\\s*\n(?=[ \t]*ngram\s)", re.MULTILINE)
 _OTHER_FORMAT = re.compile(rb"^\s*([iq]ARPA)\b", re.MULTILINE)
 _DECLARATION = re.compile(rb"\s*ngram\s+(\d{1,2})\s*=\s*(\d{1,15})[ \t\r]*\n")
 _HEADING = re.compile(rb"\\(?:(\d{1,2})-grams:|end\\\x1a?)[ \t\r]*\n")
@@ -106,9 +106,8 @@ class ArpaListing(NgramListing):
                     data += b"\n"
                 end = data.rfind(b"\n") + 1
                 if len(data) - end > limits.MAX_RUN_CHARS:
-                    raise self._file.error(
-                        line, "the line is longer than the limit of 1,000,000 bytes"
-                    )
+                    problem = f"the line is longer than the limit of {limits.MAX_RUN_CHARS:,} bytes"
+                    raise self._file.error(line, problem)
                 for lines, heading in _sections(data[:end]):
                     if not (more or heading):
                         break
@@ -130,7 +129,7 @@ class ArpaListing(NgramListing):
 
     def _read_header(self, head: bytes) -> int:
         """Read the declared number of n-grams of each order, and return where they end."""
-        header = HEADER.search(head)
+        header = _HEADER.search(head)
         if other := _OTHER_FORMAT.search(head, 0, header.start() if header else 100):
             raise InputError(
                 f"{self._file} is in IRSTLM's {other[1].decode()} format; turn it into ARPA with "
@@ -316,7 +315,7 @@ class ArpaFormat(ModelFormat):
     """Reads and writes ARPA files."""
 
     def recognises(self, head: bytes) -> bool:
-        return bool(HEADER.search(head))
+        return bool(_HEADER.search(head))
 
     def open_listing(self, path: str, progress: ProgressCallback | None = None) -> NgramListing:
         return ArpaListing(path, progress)

@@ -334,5 +334,5 @@ def _lloyd(values: Array, weights: Array, size: int) -> Array:
 
 
 def _nearest(table: Array, logs: Array) -> Array:
-    """Return the place of the value in a sorted table that is _nearest to each log10 value."""
+    """Return the place of the value in a sorted table that is nearest to each log10 value."""
     return np.searchsorted((table[1:] + table[:-1]) / 2, logs.astype(np.float32))
