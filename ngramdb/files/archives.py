@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import posixpath
 import re
 import stat
 import tarfile
@@ -16,7 +17,7 @@ from typing import Any, BinaryIO, NamedTuple, Self, cast
 from cachetools import LRUCache
 
 from ngramdb import limits
-from ngramdb.errors import InputError, few, warn
+from ngramdb.errors import InputError, option, warn
 from ngramdb.files.finding import InputFile, archive_kind, path_text, slashed
 from ngramdb.files.streams import BlockFile, ByteStream, read_errors, too_expanded, whole_file
 
@@ -25,15 +26,25 @@ _OPEN_ARCHIVES = 4
 _OPEN_PASSES = 64  # through one tar archive; each thread needs one or two
 _ENCRYPTED = 1  # a flag of a zip's member
 _DRIVE = re.compile(r"\A[A-Za-z]:/")
+_MOST_LINKS, _LONGEST_PATH = 40, 4096  # as on Linux
 
 
 class _Entry(NamedTuple):
-    """A file in an archive: its place in a zip's index or its offset in a tar, and its `mark`."""
+    """A file in an archive, or a symbolic link to the path `target`.
+
+    Attributes:
+        place: Its place in a zip's index, or its offset in a tar.
+        checksum, time: What make up its `mark`. A tar's strong checksum needs no time beside it.
+        has_rival: Whether another file has its name and other bytes, so that neither can be read.
+    """
 
     name: str
     size: int
     place: int
-    mark: str
+    checksum: str
+    time: str = ""
+    target: str | None = None
+    has_rival: bool = False
 
 
 class Archives:
@@ -60,7 +71,7 @@ class Archives:
                 f"{archive} lies deeper than the limit of {limits.MAX_ARCHIVE_DEPTH} archives "
                 "within each other; unpack it first"
             )
-        entries, total, repeated = dict[str, _Entry](), 0, []
+        entries, total = dict[str, _Entry](), 0
         with read_errors(archive):
             stamp, is_zip = _stamp(archive), archive_kind(archive.path) == "zip"
             listed = self._in_zip(archive) if is_zip else _in_tar(archive)
@@ -72,40 +83,50 @@ class Archives:
                         f"{archive.disk_path} has more files than the limit of "
                         f"{limits.MAX_MEMBERS:,}; unpack it first"
                     )
-                if entries.pop(name := _relative(entry.name), None):
-                    repeated.append(path_text(name))
-                entries[name] = entry
-        if repeated:
-            warn(f"{archive} has several files of one name, and the last is read: {few(repeated)}")
+                name = _relative(entry.name)
+                entries[name] = _merged(entries[name], entry, is_zip) if name in entries else entry
+        for name in [name for name, entry in entries.items() if entry.target is not None]:
+            if file := _followed(name, entries):
+                entries[name], total = file, total + file.size
+            else:
+                warn(f"skipped {path_text(name)} in {archive}: the link leads to none of its files")
+                del entries[name]
+        if total > most:
+            raise too_expanded(archive)
         # Its files share what is left of the limits, so that no nesting multiplies them.
         files_each = most_files // max(sum(map(bool, map(archive_kind, entries))), 1)
         files = []
         for name in sorted(entries, key=lambda n: n.split(os.sep) if is_zip else entries[n].place):
-            _, size, place, mark = entries[name]
-            share = most * size // max(total, 1)
-            member = _Member(self, archive, stamp, place, size, mark, share, files_each, depth)
+            share = most * (entry := entries[name]).size // max(total, 1)
+            member = _Member(self, archive, stamp, entry, share, files_each, depth)
             path = archive.path + os.sep + name
-            files.append(InputFile(path, None, "", size, below=name, member=member))
+            files.append(InputFile(path, None, "", entry.size, below=name, member=member))
         return files
 
     def blocks(self, member: "_Member") -> Generator[bytes, None, None]:
         """Yield the bytes of a member."""
-        archive = member.archive
+        archive, entry = member.archive, member.entry
+        if entry.has_rival:
+            raise OSError(
+                0,
+                "its archive has different files of that name; rename one, or leave them out with "
+                f"{option('exclude')}",
+            )
         if _stamp(archive) != member.stamp:
             raise InputError(f"{archive} has changed since it was listed; try again")
         if archive_kind(archive.path) == "zip":
             opened = self._zip(archive)
-            yield from _unzipped(opened, opened.infolist()[member.place])
+            yield from _unzipped(opened, opened.infolist()[entry.place])
             return
         # Threads read at different places, so each goes on with the pass that is nearest.
         with self._lock:
             passes = self._open.setdefault(archive.path, [])
-            behind = (each for each in passes if each.offset <= member.place)
+            behind = (each for each in passes if each.offset <= entry.place)
             if tar := max(behind, key=lambda each: each.offset, default=None):
                 passes.remove(tar)
         tar = tar or _Pass(archive)
         try:
-            yield from tar.read(member.place, member.size)
+            yield from tar.read(entry.place, entry.size)
         finally:
             with self._lock:
                 passes[:] = [*passes[1 - _OPEN_PASSES :], tar]
@@ -118,12 +139,35 @@ class Archives:
             return cast(zipfile.ZipFile, self._open[archive.path])
 
     def _in_zip(self, archive: InputFile) -> Iterator[_Entry]:
-        for place, info in enumerate(self._zip(archive).infolist()):
-            if stat.S_ISLNK(info.external_attr >> 16):
-                warn(f"skipped {info.filename} in {archive}: not an ordinary file")
-            elif not slashed(info.filename).endswith("/"):
-                mark = f"{info.CRC} {info.file_size} {info.date_time}"
-                yield _Entry(info.filename, info.file_size, place, mark)
+        opened = self._zip(archive)
+        for place, info in enumerate(opened.infolist()):
+            if not slashed(info.filename).endswith("/"):
+                target, checksum = None, f"{info.CRC} {info.file_size}"
+                if stat.S_ISLNK(info.external_attr >> 16):
+                    target = os.fsdecode(next(_unzipped(opened, info), b"")[:_LONGEST_PATH])
+                time = f" {info.date_time}"
+                yield _Entry(info.filename, info.file_size, place, checksum, time, target)
+
+
+def _merged(earlier: _Entry, later: _Entry, is_zip: bool) -> _Entry:
+    """Return what stands for two files that would be unpacked to one path.
+
+    A file that was appended to a tar replaces that of the same name. A zip has no such rule.
+    """
+    paths = {posixpath.normpath(each.name.lstrip("/")) for each in (earlier, later)}
+    is_settled = earlier.checksum == later.checksum or (len(paths) == 1 and not is_zip)
+    if is_settled and not earlier.has_rival:
+        return later
+    return later._replace(checksum="", target=None, has_rival=True)
+
+
+def _followed(name: str, entries: dict[str, _Entry]) -> _Entry | None:
+    """Return the file to which a link leads, or None if that is not in the archive."""
+    for _ in range(_MOST_LINKS):
+        if not (entry := entries.get(name)) or entry.target is None:
+            return entry
+        name = os.path.normpath(os.path.join(os.path.dirname(name), entry.target))
+    return None
 
 
 @lru_cache(1)
@@ -139,12 +183,14 @@ class _Member:
     archives: Archives
     archive: InputFile
     stamp: tuple[int, int]
-    place: int
-    size: int
-    mark: str
+    entry: _Entry
     most_bytes: int
     most_files: int
     depth: int
+
+    @property
+    def mark(self) -> str:
+        return self.entry.checksum + self.entry.time
 
     def open(self) -> io.RawIOBase:
         return BlockFile(self.archives.blocks(self))
@@ -192,11 +238,13 @@ def _in_tar(archive: InputFile) -> Iterator[_Entry]:
                 digest, content = hashlib.sha256(), cast(BinaryIO, tar.extractfile(info))
                 while block := content.read(_BLOCK_BYTES):
                     digest.update(block)
-                mark = digest.hexdigest()[:32]
-                files[info.name] = _Entry(info.name, info.size, info.offset_data, mark)
+                checksum = digest.hexdigest()[:32]
+                files[info.name] = _Entry(info.name, info.size, info.offset_data, checksum)
                 yield files[info.name]
             elif info.islnk() and info.linkname in files:
                 yield files[info.linkname]._replace(name=info.name)
+            elif info.issym():
+                yield _Entry(info.name, 0, 0, info.linkname, target=info.linkname)
             elif not info.isdir():
                 warn(f"skipped {path_text(info.name)} in {archive}: not an ordinary file")
         if tar.offset == end:

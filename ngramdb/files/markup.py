@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 
 from ngramdb import limits
 from ngramdb._util.arguments import extra
+from ngramdb._util.threads import batches
 from ngramdb.errors import InputError
 from ngramdb.files.archives import office_parts
 from ngramdb.files.finding import InputFile
+from ngramdb.files.hyphens import END_HYPHEN, INNER_HYPHEN, rejoined
 from ngramdb.files.plain_text import DocumentReader
 from ngramdb.files.streams import ByteStream, TextStream, whole_file, with_lf
 from ngramdb.text.prose import PARAGRAPH_BREAK, ends_sentence, is_wrapped, unwrapped
@@ -19,6 +21,9 @@ etree = extra("lxml.etree", "formats", "reading HTML, XML or Word")
 
 _FEED_SIZE = 1 << 16
 _BREAK = "\u2028"  # a line break that the author made, unlike the file's own line ends
+_JOINT = "\0"  # a line's end within a word, without a hyphen that could be the word's own
+_FINAL_HYPHEN = re.compile(r"\w[-\u2010⸗]\s*\Z")
+_EVIDENCE_CHARS = 2_000_000  # the words in this much text show whether a hyphen stays
 _CHARSET = re.compile(rb"""<meta\s[^<>]{0,99}charset=["']?([\w-]+)""", re.IGNORECASE)
 _WORD_PARTS = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml")
 
@@ -42,6 +47,9 @@ class XmlReader(DocumentReader):
     has_stream = False
 
     def pieces(self) -> Iterator[str]:
+        return chain.from_iterable(map(rejoined, batches(self._paragraphs(), len, _EVIDENCE_CHARS)))
+
+    def _paragraphs(self) -> Iterator[str]:
         if (self.options.encoding, self.options.errors) == ("utf-8", "strict"):
             with ByteStream(self.file) as stream:
                 yield from _Xml(self.file).parse_xml(stream.blocks)
@@ -245,6 +253,8 @@ class _Xml(_Target):
         super().end(_tag)
 
     def data(self, text: str) -> None:
+        if self._hidden_depth:  # a running head may stand within a divided word
+            return
         if self._skips_space:
             text = text.lstrip()
         if text.strip():
@@ -262,13 +272,20 @@ class _Xml(_Target):
         own, self._skips_space = self._texts[-1], True
         while own and not own[-1].strip():
             own.pop()
-        if own and attributes.get("break") == "no":
-            own[-1] = own[-1].rstrip().removesuffix("-")
-        elif own and own[-1].rstrip().endswith(("¬", "\xad")):  # hyphens of the line's end alone
-            own[-1] = own[-1].rstrip()[:-1]
-        elif own:
-            is_hyphenated = name not in self._WORDS and re.search(r"\w-\s*\Z", own[-1][-80:])
-            own[-1] = own[-1].rstrip() + self.marks[name] * (not is_hyphenated)
+        if not own:
+            return
+        text, is_within_word = own[-1].rstrip(), attributes.get("break") == "no"
+        if text.endswith((END_HYPHEN, INNER_HYPHEN, _JOINT)) and self.marks[name] == "\n":
+            own[-1] = text  # a page ends along with the line
+        elif text.endswith(("¬", "\xad")):  # hyphens of the line's end alone
+            own[-1] = text[:-1] + _JOINT
+        elif self.marks[name] == "\n" and _FINAL_HYPHEN.search("".join(own[-2:])[-80:]):
+            own[-1] = text[:-1] + (INNER_HYPHEN if is_within_word else END_HYPHEN)
+        else:
+            own[-1] = text + (_JOINT if is_within_word else self.marks[name])
+
+    def _divided(self, text: str) -> list[str]:
+        return super()._divided(text.replace(_JOINT, ""))
 
 
 class _Word(_Target):

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 
 from ngramdb._util.arguments import extra
 from ngramdb.errors import InputError, few
+from ngramdb.files.hyphens import END_HYPHEN, rejoined
 from ngramdb.files.plain_text import DocumentReader
 from ngramdb.files.streams import NotTextError, too_expanded, whole_file
 from ngramdb.text.prose import ends_sentence
@@ -21,8 +22,7 @@ _TAIL_BYTES = 1024  # within which a whole file has its end marker
 _FREE_PAGE_BYTES, _PAGE_EXPANSION = 10_000_000, 50
 _DEFLATED = re.compile(rb"stream\r?\n(?=x)")
 _SHORT_LINE = 0.6  # of the page's longest
-_HYPHEN = "\ufffe"  # what PDFium leaves where it has joined a word across a line's end
-_WORD = re.compile(f"[\\w{_HYPHEN}-]+")
+_DRAWN = pdfium.raw.FPDF_PAGEOBJ_IMAGE, pdfium.raw.FPDF_PAGEOBJ_PATH
 _DIGITS = re.compile(r"\d+")
 _SPACE = re.compile("(?<=[\u2e80-\U0003ffff]) +")  # which PDFium puts in justified Chinese
 
@@ -38,16 +38,20 @@ class PdfReader(DocumentReader):
         if b"%%EOF" not in data[-_TAIL_BYTES:]:  # PDFium would give the pages that are left
             raise InputError(f"cannot read {self.file}: it is truncated, or is no PDF")
         self._check_streams(data)
-        size, texts = 0, []
-        for text in self._pages(data):
+        size, texts, pictures = 0, list[str](), []
+        for number, (text, is_picture) in enumerate(self._pages(data), 1):
             if (size := size + len(text)) > self.file.most_bytes(len(data)):
                 raise too_expanded(self.file)
             texts.append(text)
-        pages = [list(filter(None, map(str.strip, text.splitlines()))) for text in _rejoined(texts)]
-        if not any(pages):
-            raise NotTextError(f"{self.file} has no text; if it is a scan, run OCR on it first")
-        if blank := [str(number) for number, lines in enumerate(pages, 1) if not lines]:
-            self.notes.warnings.append(f"{self.file} has no text on page(s) {few(blank)}")
+            pictures += [str(number)] * is_picture
+        pages = [list(filter(None, map(str.strip, text.splitlines()))) for text in rejoined(texts)]
+        if not any(pages) or 2 * len(pictures) > len(pages):  # a scan may have a typed cover sheet
+            where = " on most of its pages" * any(pages)
+            raise NotTextError(
+                f"{self.file} has no text{where}; if it is a scan, run OCR on it first"
+            )
+        if pictures:
+            self.notes.warnings.append(f"{self.file} has only pictures on page(s) {few(pictures)}")
         _drop_running_lines(pages)
         for lines in pages:
             yield from _paragraphs(lines)
@@ -70,7 +74,8 @@ class PdfReader(DocumentReader):
                             "times its size, which is past the limit"
                         )
 
-    def _pages(self, data: bytes) -> Iterator[str]:
+    def _pages(self, data: bytes) -> Iterator[tuple[str, bool]]:
+        """Yield each page's text, and whether it has only pictures."""
         with _one_at_a_time:
             try:
                 document = pdfium.PdfDocument(data)
@@ -83,24 +88,11 @@ class PdfReader(DocumentReader):
             for number in range(count):
                 with _one_at_a_time, closing(document[number]) as page:
                     text = page.get_textpage().get_text_range()
-                yield text.replace("\0", "").replace("\x02", _HYPHEN)
+                    is_picture = not text.strip() and any(page.get_objects(_DRAWN))
+                yield text.replace("\0", "").replace("\x02", END_HYPHEN), is_picture
         finally:
             with _one_at_a_time:
                 document.close()
-
-
-def _rejoined(pages: list[str]) -> list[str]:
-    """Return pages without their line-end hyphens, but for those that the other words bear out."""
-    if not any(_HYPHEN in page for page in pages):
-        return pages
-    words = {word for page in pages for word in _WORD.findall(page.lower())}
-
-    def mended(match: re.Match[str]) -> str:
-        parts = match[0].lower().split(_HYPHEN)
-        is_compound = "-".join(parts) in words or words.issuperset(parts)
-        return match[0].replace(_HYPHEN, "-" * (is_compound and "".join(parts) not in words))
-
-    return [_WORD.sub(mended, page) if _HYPHEN in page else page for page in pages]
 
 
 def _drop_running_lines(pages: list[list[str]]) -> None:

@@ -1,12 +1,13 @@
 """Reading Excel and OpenDocument workbooks, whose sheets make one table."""
 
+import io
 import math
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice
-from typing import Any
+from typing import Any, BinaryIO
 
 from ngramdb import limits
 from ngramdb._util.arguments import extra
@@ -22,16 +23,25 @@ _Row = tuple[int, list[Any]]  # its number in the sheet, and its cells
 
 _HEAD_ROWS = 30  # searched for the header
 _CELLS_AT_ONCE = 20_000
+_CELL_BYTES = 1 << 16  # the most that Excel's longest formula takes
 # The place of a cell of Excel's that is not just formatted.
 _COLUMN = re.compile(rb' r="([A-Z]{1,3})[^<>]{0,99}(?<!/)>')
 _ROW = re.compile(rb' r="[A-Z]{1,3}(\d{1,9})[^<>]{0,99}(?<!/)>')
 # OpenDocument gives no places, but repeats rows and cells.
 _REPEATED = re.compile(rb"number-(?:rows|columns)-repeated=.(\d{1,18})")
-_UNCOMPUTED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+# A formula that no program has computed has no value, unless its type says that it is empty text.
+# XlsxWriter gives it the value 0, and asks for the whole workbook to be computed when it is opened.
+_FORMULA = (
+    rb'<c(?![^<>]{0,99} t="str")(?=[^<>]{0,99}( r="\w+")|)(?: [^<>]{0,99})?>'
+    rb"<f[^<>]*+>(?:[^<]*+</f>)?(?:<v ?/>|<v>%s</v>)?</c>"
+)
+_WITHOUT_VALUE, _WITH_STAND_IN = re.compile(_FORMULA % b""), re.compile(_FORMULA % b"0?")
+_ASKS_TO_COMPUTE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
+_UNCOMPUTED = "\ufdef"  # a noncharacter, which is put in such a cell
 
 
 class WorkbookReader(TableReader):
-    """A reader of the rows of every sheet that has the text column.
+    """A reader of the rows of every visible sheet that has the text column.
 
     A sheet may lack any other wanted column, which is then empty, if another sheet has it.
     """
@@ -50,14 +60,18 @@ class WorkbookReader(TableReader):
                 names, below = self._header(head)
                 found |= dict.fromkeys(names)
                 lacking = [each for each in wanted if not _has(names, each[1])]
+                if _UNCOMPUTED in names and (lacking or self.options.whole_rows):
+                    raise _uncomputed(self, title, head[-len(below) - 1][0])
                 if any(naming == "text_column" for naming, _ in lacking):
                     passed_over.append(repr(title))
                     continue
                 unseen = [each for each in unseen if each in lacking]
                 absent = [name for _, name in lacking if name not in self.partition]
-                yield from self._batches(names, list(dict.fromkeys(absent)), chain(below, rows))
+                header = _SheetHeader(self, title, names, list(dict.fromkeys(absent)))
+                yield from header.batches(chain(below, rows))
         if unseen:
-            raise self.no_column(1, *unseen[0], list(found))
+            advice = f", or unhide {few(self._hidden)}" if self._hidden else ""
+            raise self.no_column(1, *unseen[0], list(found), advice)
         if passed_over:
             self.notes.warnings.append(
                 f"{self.file}: left out the sheet(s) without the text column: {few(passed_over)}"
@@ -67,39 +81,57 @@ class WorkbookReader(TableReader):
         """Yield each sheet's name, and its rows that aren't blank."""
         self.file.require_bytes()
         with whole_file(self.file) as file:
-            if zipfile.is_zipfile(file):
-                with office_parts(self.file, file) as parts:
-                    for info in parts.infolist():
-                        self._check_part(parts, info)
-            file.seek(0)
+            marked = self._checked(file) if zipfile.is_zipfile(file) else file
+            marked.seek(0)
             try:
-                workbook = calamine.CalamineWorkbook.from_filelike(file)
+                workbook = calamine.CalamineWorkbook.from_filelike(marked)
             except calamine.CalamineError as error:
                 raise InputError(
                     f"cannot read {self.file}: it is truncated, encrypted or no workbook ({error})"
                 ) from None
+        self._hidden: list[str] = []
         with closing(workbook):
             for each in workbook.sheets_metadata:
-                if each.typ == calamine.SheetTypeEnum.WorkSheet:
+                if each.visible != calamine.SheetVisibleEnum.Visible:
+                    self._hidden.append(repr(each.name))
+                elif each.typ == calamine.SheetTypeEnum.WorkSheet:
                     sheet = workbook.get_sheet_by_name(each.name, load_merged_cells=False)
                     yield each.name, _rows(sheet) if sheet.height else iter(())
 
-    def _check_part(self, parts: zipfile.ZipFile, info: zipfile.ZipInfo) -> None:
-        """Raise InputError for a sheet whose few cells lie far apart, as calamine fills the gaps.
+    def _checked(self, file: BinaryIO) -> BinaryIO:
+        """Check a zipped workbook, and return it with a mark for each formula that has no value.
 
+        calamine would give such a cell as an empty one.
+        """
+        with office_parts(self.file, file) as parts:
+            doubtful = {info: self._check_part(parts, info) for info in parts.infolist()}
+            if not any(doubtful.values()):
+                return file
+            books = (parts.read(name) for name in parts.namelist() if name.endswith("workbook.xml"))
+            formula = _WITH_STAND_IN if any(map(_ASKS_TO_COMPUTE.search, books)) else _WITHOUT_VALUE
+            mark = rb'<c\1 t="str"><v>%s</v></c>' % _UNCOMPUTED.encode()
+            with zipfile.ZipFile(
+                marked := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1
+            ) as copy:
+                for info, may_lack in doubtful.items():
+                    content = parts.read(info)
+                    copy.writestr(
+                        info.filename, formula.sub(mark, content) if may_lack else content
+                    )
+        return marked
+
+    def _check_part(self, parts: zipfile.ZipFile, info: zipfile.ZipInfo) -> bool:
+        """Return whether a part has formulas that may lack their values.
+
+        Raise InputError for a sheet whose few cells lie far apart, as calamine fills the gaps.
         Reading a part also checks its stated size, which calamine would unpack past.
         """
-        columns, height, uncomputed = {b"A"}, 0, 0
+        columns, height, may_lack, end = {b"A"}, 0, False, b""
         with parts.open(info) as part:
             while block := part.read(1 << 20):
-                uncomputed += len(_UNCOMPUTED.findall(block))
+                may_lack |= b"<f" in (text := end + block) and bool(_WITH_STAND_IN.search(text))
                 columns.update(_COLUMN.findall(block))
-                height = max([height, *map(int, _ROW.findall(block))])
-        if uncomputed:
-            self.notes.warnings.append(
-                f"{self.file}: {uncomputed:,} formula(s) have no saved value, and are read as "
-                "empty; open the file in a spreadsheet program, and save it"
-            )
+                height, end = max([height, *map(int, _ROW.findall(block))]), block[-_CELL_BYTES:]
         width = 0
         for letter in max(columns, key=lambda name: (len(name), name)):
             width = 26 * width + letter - ord("A") + 1
@@ -110,6 +142,7 @@ class WorkbookReader(TableReader):
                 f"{self.file} has a sheet of {height:,} rows and {width:,} columns that is mostly "
                 f"empty, and past the limit of {limits.FREE_CELLS:,} cells; delete any stray ones"
             )
+        return may_lack
 
     def _header(self, head: list[_Row]) -> tuple[list[str], list[_Row]]:
         """Return the columns' names, and those of a sheet's first rows that lie below them."""
@@ -128,15 +161,42 @@ class WorkbookReader(TableReader):
         names = [str(n if cell is None else cell) for n, cell in enumerate(head[place][1], 1)]
         return names, head[place + 1 :]
 
-    def _batches(self, names: list[str], absent: list[str], rows: Iterator[_Row]) -> Iterator[Rows]:
-        """Yield a sheet's rows, with an empty cell for each wanted column that it lacks."""
-        header, padding = Header(self, names + absent), [None] * len(absent)
-        data = ((n, cells + padding) for n, cells in rows if cells != names or len(names) == 1)
-        while some := list(islice(data, _CELLS_AT_ONCE // len(names) + 1)):
+
+class _SheetHeader(Header):
+    """The columns of a sheet, and the wanted ones that it lacks. It checks cells that are used."""
+
+    def __init__(self, reader: TableReader, title: str, own: list[str], absent: list[str]) -> None:
+        super().__init__(reader, own + absent)
+        self._title, self._own, self._padding = title, own, [None] * len(absent)
+
+    def batches(self, rows: Iterable[_Row]) -> Iterator[Rows]:
+        """Yield the rows below the header, with an empty cell for each column that is absent."""
+        own = self._own
+        data = ((n, cells + self._padding) for n, cells in rows if cells != own or len(own) == 1)
+        while some := list(islice(data, _CELLS_AT_ONCE // len(own) + 1)):
             lines, cells = map(list, zip(*some, strict=True))
-            batch = header.rows(cells, lines, ())
+            self._require_values(lines, zip(*self.wanted(cells), strict=True))
+            batch = self.rows(cells, lines, ())
             batch.raws = [with_lf(text) + "\n" for text in batch.texts]
             yield batch
+
+    def dicts(self, rows: Rows) -> Sequence[dict[str, Any]]:
+        self._require_values(rows.lines, rows.cells)
+        return super().dicts(rows)
+
+    def _require_values(self, lines: Iterable[int], rows: Iterable[Sequence[Any]]) -> None:
+        for line, cells in zip(lines, rows, strict=True):
+            if _UNCOMPUTED in cells:
+                raise _uncomputed(self._reader, self._title, line)
+
+
+def _uncomputed(reader: TableReader, title: str, line: int) -> InputError:
+    """Return the error for a row that needs the value of a formula which has none."""
+    return reader.file.error(
+        line,
+        f"a formula in the sheet {title!r} has no saved value; open the file in a spreadsheet "
+        "program, and save it",
+    )
 
 
 def _has(names: list[str], name: str) -> bool:

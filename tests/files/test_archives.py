@@ -4,9 +4,11 @@ import gzip
 import io
 import os
 import pickle
+import stat
 import tarfile
 import zipfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from helpers import cli, cli_json, counts, posix_only, write
@@ -137,3 +139,39 @@ def test_an_archive_loses_no_file_that_its_folder_would_give():
         archive.add("in", ".")
     labelled = [(each.label, each.text) for each in ngramdb.read("a.tar", label_from="folder")]
     assert sorted(labelled) == [("x", "linked"), ("y", "linked"), ("y", "other")]
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_two_files_of_one_name_are_read_only_if_it_is_clear_which_is_meant(store, caplog):
+    def texts(name, *files, **options):
+        pairs = Mock(items=lambda: [("b.txt", b"other"), *files])
+        return [record.text for record in ngramdb.read(pack(name, pairs), **options)]
+
+    old, new = ("a.txt", b"old"), ("./a.txt", b"new")
+    assert texts("a.tar", old, new) == ["other", "new"]
+    assert texts("a.zip", old, old) == ["old", "other"]
+    assert texts("a.zip", old, new, exclude="a.txt") == ["other"] and not caplog.text
+    store.ingest(pack("a.zip", dict([new, ("b.txt", b"other")])))
+    for name, *files in ("a.zip", old, new, new), ("a.tar", old, ("../a.txt", b"new")):
+        with pytest.raises(ngramdb.InputError, match=r"a\.txt: its archive has different files"):
+            texts(name, *files)
+        assert "--exclude" in cli("ingest", "s.db", name, "--sync", code=1)
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["a.zip", "a.tar"])
+def test_a_link_is_followed_only_within_its_archive(name, caplog):
+    links = {"x/a.txt": "../y/b.txt", "y/b.txt": "../.blobs/1", "x/loop": "loop", "x/up": "../../z"}
+    pack(name, {".blobs/1": b"linked", "z": b"no"})
+    with zipfile.ZipFile(name, "a") if name == "a.zip" else tarfile.open(name, "a") as archive:
+        for path, target in links.items():
+            if name == "a.zip":
+                (info := zipfile.ZipInfo(path)).external_attr = stat.S_IFLNK << 16
+                archive.writestr(info, target)
+            else:
+                info = tarfile.TarInfo(path)
+                info.type, info.linkname = tarfile.SYMTYPE, target
+                archive.addfile(info)
+    labelled = [(each.label, each.text) for each in ngramdb.read(name, label_from="folder")]
+    assert labelled == [("x", "linked"), ("y", "linked")]
+    assert caplog.text.count("leads to none of its files") == 2

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 import textwrap
@@ -40,7 +41,7 @@ def docx(body, start=""):
 
 
 def pdf(*pages, trailer=""):
-    """Return a PDF that has the given lines on each page."""
+    """Return a PDF that has the given lines on each page, or a picture for None."""
     kids = " ".join(f"{4 + 2 * n} 0 R" for n in range(len(pages)))
     objects = [
         "<< /Type /Catalog /Pages 2 0 R >>",
@@ -48,7 +49,8 @@ def pdf(*pages, trailer=""):
         "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>",
     ]
     for lines in pages:
-        text = f"BT /F 10 Tf 14 TL 50 850 Td {' '.join(f'({line}) Tj T*' for line in lines)} ET"
+        text, lines = "0 0 9 9 re f " * (lines is None), lines or []
+        text += f"BT /F 10 Tf 14 TL 50 850 Td {' '.join(f'({line}) Tj T*' for line in lines)} ET"
         fonts = "/Resources << /Font << /F 3 0 R >> >>"
         objects.append(f"<< /Type /Page /Parent 2 0 R {fonts} /Contents {len(objects) + 2} 0 R >>")
         objects.append(f"<< /Length {len(text)} >>\nstream\n{text}\nendstream")
@@ -56,10 +58,11 @@ def pdf(*pages, trailer=""):
     return f"%PDF-1.4\n{body}trailer\n<< /Root 1 0 R {trailer} >>\n%%EOF\n".encode("cp1252")
 
 
-def xlsx(*sheets):
+def xlsx(*sheets, hidden=()):
     book = openpyxl.Workbook(write_only=True)
-    for rows in sheets:
+    for number, rows in enumerate(sheets):
         sheet = book.create_sheet()
+        sheet.sheet_state = "hidden" if number in hidden else "visible"
         for row in rows:
             sheet.append(row)
     book.save(file := io.BytesIO())
@@ -113,6 +116,8 @@ SAVED = {
         [["notes"], ["no"]],
         [],
         [["text"], [LINES[2]]],
+        [["text"], ["no"]],
+        hidden=[4],
     ),
     "a.arrow": arrow(write_stream, text=LINES),
     "a.feather": arrow(pa.feather.write_feather, text=LINES),
@@ -153,8 +158,15 @@ DETAILS = {
     ),
     "tei.xml": (
         "<p>By <forename>Jo</forename><surname>Li</surname>\n<choice>\n<sic>x</sic>\n<corr>a</corr>"
-        "\n</choice>\n<gap><desc>no</desc></gap>well-<lb/>known tale</p>",
-        "By Jo Li a well-known tale",
+        "\n</choice>\n<gap><desc>no</desc></gap>well-<lb/>known tale, known well</p>",
+        "By Jo Li a well-known tale, known well",
+    ),
+    "hyphens.xml": (
+        "<p>A won-<lb/>derful, won<pc>-</pc>\n<lb/><fw>12</fw>\n<pb/>derful, won¬<lb/><pb/>derful "
+        'Anglo-<lb/>Saxon of 1914-<lb/>18, be-<lb break="no"/>side a co-<lb break="no"/>op, '
+        'went in-<lb/>to it, to be in¬<lb break="no"/>side a side, into a co-op</p>',
+        "A wonderful, wonderful, wonderful Anglo-Saxon of 1914-18, beside a co-op, went into it, "
+        "to be inside a side, into a co-op",
     ),
     "bnc.xml": ("<a><sentence><token>a</token><token>b</token></sentence></a>", "a b"),
     "heads.pdf": (pdf(*HEADED), "a one a two a end b one b two b end"),
@@ -171,10 +183,38 @@ def test_a_formats_details_give_the_text_that_a_reader_sees(name):
     assert "|".join(record.text for record in ngramdb.read(write(name, content))) == expected
 
 
-def test_what_has_no_text_to_give_is_reported(caplog):
-    ingested(pdf(LINES, []), "a.pdf")
-    ingested(xlsx([["text"], ["a"], ["=A2"]]), "a.xlsx")
-    assert "no text on page(s) 2" in caplog.text and "1 formula(s)" in caplog.text
+def test_a_pdfs_pictures_are_reported_and_its_blank_pages_are_not(caplog):
+    ingested(pdf(LINES, [], None), "a.pdf")
+    assert "only pictures on page(s) 3" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_stale", "text"),
+    [
+        ('<c r="B3"><f>A2</f><v></v></c>', False, None),
+        ('<c s="0" r="B3"><f t="shared" si="0"/></c>', False, None),
+        ('<c r="B3"><f>A2</f><v>0</v></c>', True, None),
+        ('<c r="B3"><f>A2</f><v>0</v></c>', False, "0"),
+        ('<c r="B3" t="str"><f>A2</f><v></v></c>', True, ""),
+    ],
+)
+def test_a_formula_without_a_value_is_refused_only_where_it_is_used(store, cell, is_stale, text):
+    with zipfile.ZipFile(io.BytesIO(xlsx([["text", "n"], ["a", "b"], ["c", 7]]))) as book:
+        parts = {name: book.read(name).decode() for name in book.namelist()}
+    sheet, index = "xl/worksheets/sheet1.xml", "xl/workbook.xml"
+    parts[sheet] = re.sub('<c r="B3".*?</c>', cell, parts[sheet])
+    parts[index] = parts[index].replace('fullCalcOnLoad="1"', f'fullCalcOnLoad="{is_stale:d}"')
+    path = write("a.xlsx", zipped(parts))
+    assert [record.text for record in ngramdb.read(path)] == ["a", "c"]
+    if text is not None:
+        assert [record.text for record in ngramdb.read(path, text_column="n")] == ["b", text]
+        return
+    for command in (
+        ["ingest", "s.db", path, "--text-column", "n"],
+        ["ingest", "s.db", path, "--keep", "n"],
+        ["score", "s.db", "-i", path, "-o", "out.csv"],
+    ):
+        assert "line 3: a formula in the sheet 'Sheet' has no saved" in cli(*command, code=1)
 
 
 def test_a_sheet_may_start_anywhere():
@@ -215,7 +255,10 @@ BAD = {
     "locked.xlsx": (OLE, "encrypted"),
     "locked.pdf": (pdf(LINES, trailer=LOCK), "encrypted"),
     "stray.xlsx": (xlsx([["text"], *[[]] * 20_000, [*[None] * 999, "x"]]), "limit"),
+    "hidden.xlsx": (xlsx([["notes"]], [["text"], ["a"]], hidden=[1]), "unhide 'Sheet1'"),
+    "header.xlsx": (xlsx([["text"], ["a"]], [["=Sheet!A1"], ["b"]]), "no saved value"),
     "scan.pdf": (pdf([]), "no text"),
+    "covered.pdf": (pdf(LINES, None, None), "no text on most"),
     "laughs.xml": (f"{LAUGHS}<a>&e10;</a>", "amplification"),
     "laughs.docx": (docx("<p><t>&e10;</t></p>", LAUGHS), "amplification"),
     "outside.xml": ('<!DOCTYPE a [<!ENTITY e SYSTEM "own.txt">]><a>a &e;</a>', "not defined"),
