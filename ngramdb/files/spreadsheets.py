@@ -58,13 +58,13 @@ class WorkbookReader(TableReader):
                 if not (head := list(islice(rows, _HEAD_ROWS))):
                     continue
                 names, below = self._header(head)
-                found |= dict.fromkeys(names)
+                found |= dict.fromkeys(name for name in names if name != _UNCOMPUTED)
                 lacking = [each for each in wanted if not _has(names, each[1])]
-                if _UNCOMPUTED in names and (lacking or self.options.whole_rows):
-                    raise _uncomputed(self, title, head[-len(below) - 1][0])
                 if any(naming == "text_column" for naming, _ in lacking):
                     passed_over.append(repr(title))
                     continue
+                if _UNCOMPUTED in names and (lacking or self.options.whole_rows):
+                    raise _uncomputed(self, title, head[-len(below) - 1][0])
                 unseen = [each for each in unseen if each in lacking]
                 absent = [name for _, name in lacking if name not in self.partition]
                 header = _SheetHeader(self, title, names, list(dict.fromkeys(absent)))

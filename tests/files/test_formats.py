@@ -113,7 +113,7 @@ SAVED = {
     + conllu((3, "came", "SpaceAfter=No"), ("3.1", "no", "_"), (4, ".", "_")),
     "a.xlsx": xlsx(
         [["A title"], [], ["id", "Text"], [1, LINES[0]], [], [2, LINES[1]]],
-        [["notes"], ["no"]],
+        [["total", "=1+1"], ["no"]],
         [],
         [["text"], [LINES[2]]],
         [["text"], ["no"]],
@@ -217,6 +217,12 @@ def test_a_formula_without_a_value_is_refused_only_where_it_is_used(store, cell,
         assert "line 3: a formula in the sheet 'Sheet' has no saved" in cli(*command, code=1)
 
 
+def test_a_formula_without_a_value_in_the_header_may_be_the_name_of_a_kept_column():
+    book = xlsx([["text", "n"], ["a", 1]], [["text", "=Sheet!B1"], ["b", 2]])
+    with pytest.raises(ngramdb.InputError, match="line 1: a formula in the sheet 'Sheet1'"):
+        ingested(book, "a.xlsx", keep="n")
+
+
 def test_a_sheet_may_start_anywhere():
     book = xlsx(
         [[], [], [None, None, "id", "text"], [None, None, 1, "a"], [], [None, None, 2, "b"]]
@@ -256,7 +262,6 @@ BAD = {
     "locked.pdf": (pdf(LINES, trailer=LOCK), "encrypted"),
     "stray.xlsx": (xlsx([["text"], *[[]] * 20_000, [*[None] * 999, "x"]]), "limit"),
     "hidden.xlsx": (xlsx([["notes"]], [["text"], ["a"]], hidden=[1]), "unhide 'Sheet1'"),
-    "header.xlsx": (xlsx([["text"], ["a"]], [["=Sheet!A1"], ["b"]]), "no saved value"),
     "scan.pdf": (pdf([]), "no text"),
     "covered.pdf": (pdf(LINES, None, None), "no text on most"),
     "laughs.xml": (f"{LAUGHS}<a>&e10;</a>", "amplification"),
