@@ -16,12 +16,13 @@ import ngramdb
 from ngramdb.errors import require
 from ngramdb.files import FORMATS
 from ngramdb.results import ProgressCallback
-from ngramdb.server import downloads, receipts, uploads
+from ngramdb.server import downloads, forms, receipts, uploads
 from ngramdb.server.guards import Guards, Limits, error_reply, long_value_refusal, route_class
 from ngramdb.server.pools import Pools
 from ngramdb.server.replies import Failure, Replies, Reply
 from ngramdb.server.requests import with_texts_cut
 from ngramdb.server.routes import ROUTES, Pool, Results, Served, info
+from ngramdb.server.temporary import delete_abandoned
 
 _PAGE = Path(__file__).parent / "page"
 
@@ -61,6 +62,7 @@ def create_app(
         require(not write, "a model file can't be written")
         require(not served.adapts, "serve the plain model: each request says whether to adapt")
     limits = Limits.of(max_body, max_rows, timeout, max_file)
+    delete_abandoned()
     api = _Endpoints(Served(served), limits)
     app = FastAPI(
         title="ngramdb",
@@ -108,14 +110,14 @@ class _Endpoints:
         self._served, self._limits = served, limits
         self._replies = Replies(limits, served.source.info().path)
         self.pools = Pools(limits.seconds)
-        self.most_files = min(uploads.MOST_FILES, limits.rows)  # each is a row of the reply
+        self.most_files = min(forms.MOST_FILES, limits.rows)  # each is a row of the reply
 
     async def info(self, request: Request) -> Response:
         return await self._query(Pool.QUICK, partial(info, self._served), request)
 
     async def ingest(self, request: Request) -> Response:
         """Read uploaded files into the store, and say what became of each."""
-        async with uploads.received(request, self.most_files) as upload:
+        async with forms.received(request, self.most_files) as upload:
             return await self._write(partial(upload.ingest, self._served.store()), upload, request)
 
     def endpoint(self, name: str) -> Callable[[Any, Request], Awaitable[Response]]:

@@ -18,6 +18,7 @@ from ngramdb.errors import require
 from ngramdb.files.delimited import result_cell, write_csv
 from ngramdb.results import Collocation, Keyword, NgramCount
 from ngramdb.server.routes import ROUTES, Served
+from ngramdb.server.temporary import temporary_folder
 
 _BLOCK_BYTES = 1 << 18
 _LISTS = {"top": NgramCount, "collocations": Collocation, "keywords": Keyword}
@@ -83,7 +84,7 @@ def _write_rows(
 
 def _copy_output(file: IO[bytes], write: Callable[..., Any], check: Callable[[int], None]) -> None:
     """Call a method that writes a table to a path, and copy the table to an open file."""
-    with tempfile.TemporaryDirectory(prefix="ngramdb-download-") as folder:
+    with temporary_folder() as folder:
         write(
             out=(path := os.path.join(folder, "out.csv")),
             progress=lambda _: check(sum(each.stat().st_size for each in os.scandir(folder))),

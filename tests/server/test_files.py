@@ -14,6 +14,8 @@ import ngramdb
 
 TABLE = b"author,text,year\nann,the red fox,2001\nbob,=a blue hen,\n"
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n"
+PART = b'--b\r\nContent-Disposition: form-data; name="f"; filename="cut.txt"\r\n\r\nmore'
+FORM = {"Content-Type": "multipart/form-data; boundary=b"}
 
 
 @pytest.fixture
@@ -26,8 +28,16 @@ def writer(serve, monkeypatch):
 
 def outcomes(server, files, **options):
     status, reply = server.upload(files, **options)
-    assert status == 200 and "ngramdb-upload" not in str(reply), reply
+    assert status == 200 and "ngramdb-server" not in str(reply), reply
     return [(each["name"], each["outcome"]) for each in reply["results"]], reply
+
+
+def begin_upload(client, server):
+    """Send the start of an upload through a socket, and wait until the server is saving it."""
+    head = f"Host: localhost\r\nAuthorization: Bearer {server.token}\r\nContent-Length: 999"
+    head += f"\r\nContent-Type: {FORM['Content-Type']}"
+    client.sendall(f"POST /api/ingest HTTP/1.1\r\n{head}\r\n\r\n".encode() + PART)
+    until(lambda: list(Path("tmp").glob("*/0.txt")))
 
 
 def csv_of(server, route, **body):
@@ -85,16 +95,79 @@ def test_uploads_count_as_the_commands_files_and_only_once(writer):
         "z.zip/b.csv",
     ]
     assert writer.results("documents", where="by = 'lee'")[0]["text"] == "two yaks"
-    members = {"a.csv": "text,body\nwrong,gnu one\n", "b.csv": "Text,Body\nwrong,gnu two\n"}
-    for names in ["a.csv", "b.csv"], ["a.csv"]:
+    assert os.listdir("tmp") == [] and ngramdb.open("new.db").check().ok
+
+
+def test_an_archive_that_has_lost_a_file_is_refused_unless_it_is_synced(writer):
+    def packed(*names):
         with zipfile.ZipFile("z.zip", "w") as archive:
             for name in names:
-                archive.writestr(name, members[name])
-        upload = [("y.zip", Path("z.zip").read_bytes())]
-        _, reply = outcomes(writer, upload, text_column="body", update=True)
-        assert ("no longer has y.zip/b.csv" in str(reply)) == (len(names) == 1)
-    assert [writer.results("count", ngram=each)[0]["count"] for each in ("gnu", "wrong")] == [2, 0]
-    assert os.listdir("tmp") == [] and ngramdb.open("new.db").check().ok
+                archive.writestr(f"{name}.csv", f"text,body\nwrong,gnu {name}\n")
+        return [("y.zip", Path("z.zip").read_bytes())]
+
+    outcomes(writer, packed("a", "b", "c"), text_column="body")
+    for options, outcome, cause, count in [
+        ({"text_column": "body"}, "refused", "no longer has y.zip/b.csv, y.zip/c.csv", 3),
+        ({"update": True}, "refused", '"sync": true', 3),
+        ({"sync": True}, "refused", '"max_removed"', 3),
+        ({"sync": True, "max_removed": "100%"}, "updated", "", 1),
+    ]:
+        found, reply = outcomes(writer, packed("a"), **options)
+        assert found == [("y.zip", outcome)] and cause in (reply["results"][0]["reason"] or "")
+        assert writer.results("count", ngram="gnu") == [{"count": count}]
+
+
+def test_an_uploaded_folder_gives_the_fields_and_skips_the_files_that_the_command_does(writer):
+    files = [
+        ("in/year=2001/a.txt", b"an ox"),
+        ("in/year=2002/x/t.csv", b"text,by\nan emu,al\n"),
+        ("in/year=2002/w.txt", b"don\x92t"),
+        (f"in/year=2003/{'long' * 99}.txt", b"no"),
+    ]
+    for outcome in "added", "unchanged":
+        found, reply = outcomes(writer, files, keep_all=True)
+        assert [each for _, each in found] == [outcome, outcome, "refused", "refused"]
+    assert reply["results"][2]["reason"].startswith("in/year=2002/w.txt, line 1")
+    edited = [(files[0][0], b"a yak"), ("in/year=2004/b.txt", b"a gnu")]
+    assert [each for _, each in outcomes(writer, edited, keep="year", sync=True)[0]] == [
+        "updated",
+        "added",
+    ]
+    assert [(each["source"], each["fields"]) for each in writer.results("documents")] == [
+        (files[0][0], {"year": 2001}),
+        (files[1][0], {"year": 2002, "by": "al"}),
+        (edited[1][0], {"year": 2004}),
+    ]
+    card = [("set/README.md", b"a card")]
+    assert outcomes(writer, card, beside="set/data/0.parquet")[0] == [(card[0][0], "skipped")]
+    assert os.listdir("tmp") == []
+
+
+def test_a_table_whose_fields_changed_is_refused_and_an_update_remembers_its_text(writer):
+    def upload(content, **options):
+        found, _ = outcomes(writer, [("t.csv", content)], keep_all=True, **options)
+        (document,) = writer.results("documents")
+        return found[0][1], document["text"], document["fields"]
+
+    first, second = b"text,body\nann,caf\xe9\n", b"text,body\nbob,caf\xe9\n"
+    options = {"text_column": "body", "encoding": "cp1252"}
+    assert upload(first, **options) == ("added", "café", {"text": "ann"})
+    assert upload(second, **options) == ("refused", "café", {"text": "ann"})
+    assert upload(second, update=True) == ("updated", "café", {"text": "bob"})
+    assert upload(b"body\ntea\n", update=True) == ("updated", "tea", {})
+
+
+def test_a_killed_servers_upload_is_deleted_by_the_next_server_and_a_live_ones_is_not(
+    writer, serve
+):
+    with socket.create_connection(("127.0.0.1", writer.port)) as client:
+        begin_upload(client, writer)
+        serve("new.db")
+        assert len(list(Path("tmp").glob("*/0.txt"))) == 1
+        writer.process.kill()
+        writer.process.communicate()
+    serve("new.db")
+    assert os.listdir("tmp") == []
 
 
 def test_an_upload_says_what_the_store_now_has_of_it(writer):
@@ -131,17 +204,12 @@ def test_an_uploads_names_are_no_paths_and_its_size_is_limited(writer):
     ]:
         refusal, reply = writer.upload(files, **options)
         assert refusal == status and cause in reply["error"]
-    part = b'--b\r\nContent-Disposition: form-data; name="f"; filename="cut.txt"\r\n\r\nmore'
-    form = {"Content-Type": "multipart/form-data; boundary=b"}
-    for body, headers in ({"paths": "abs.txt"}, {}), (part, form), (b"nonsense", form):
+    for body, headers in ({"paths": "abs.txt"}, {}), (PART, FORM), (b"nonsense", FORM):
         assert writer.request("/api/ingest", body, **headers)[0] == 400
-    assert writer.request("/api/ingest", iter([part, b"a " * 525_000]), **form)[0] == 413
-    assert writer.request("/api/ingest", b"", **form, **{"Content-Length": "2000000"})[0] == 413
+    assert writer.request("/api/ingest", iter([PART, b"a " * 525_000]), **FORM)[0] == 413
+    assert writer.request("/api/ingest", b"", **FORM, **{"Content-Length": "2000000"})[0] == 413
     with socket.create_connection(("127.0.0.1", writer.port)) as quitter:
-        head = f"Host: localhost\r\nAuthorization: Bearer {writer.token}\r\nContent-Length: 999"
-        head += f"\r\nContent-Type: {form['Content-Type']}"
-        quitter.sendall(f"POST /api/ingest HTTP/1.1\r\n{head}\r\n\r\n".encode() + part)
-        until(lambda: os.listdir("tmp"))
+        begin_upload(quitter, writer)
     until(lambda: not os.listdir("tmp"))
     assert len(writer.results("sources")) == len(names)
 

@@ -1,6 +1,7 @@
 """The Store view in a real browser: starting from nothing, and writes over a bad network."""
 
 import threading
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -172,6 +173,27 @@ def test_a_folder_is_reported_file_by_file_and_refused_files_can_be_read_again(p
         expect(files.get_by_role("listitem")).to_contain_text(f"{name} refused")
         press(files, "Keep both")
     expect(files.get_by_role("listitem")).to_contain_text("n (3).txt added")
+
+
+def test_a_data_set_in_several_requests_loses_its_card_and_an_archive_its_old_files(page, serve):
+    write("set/README.md", "A card")
+    write("set/data/0.jsonl", '{"text": "an emu"}')
+    page.goto(serve("new.db", "--write", "--max-file", "3K").address)
+    files = card(page, "Add files")
+    expect(files).to_contain_text("up to 3 KB")
+    drop(page, "set")
+    expect(summary := files.get_by_role("status")).to_contain_text("1 file skipped, 1 file added")
+    for names, outcome in ("abc", "z.zip added"), ("a", "no longer has z.zip/b, z.zip/c"):
+        with zipfile.ZipFile("z.zip", "w") as archive:
+            for name in names:
+                archive.writestr(name, f"letter {name}")
+        files.get_by_label("Choose files").set_input_files("z.zip")
+        expect(files.get_by_role("listitem").first).to_contain_text(outcome)
+        expect(summary).to_contain_text("1 file")
+    press(files, "Replace the old text")
+    expect(summary).to_contain_text("1 file replaced")
+    with ngramdb.open("new.db") as store:
+        assert [each.name for each in store.sources()] == ["set/data/0.jsonl", "z.zip/a"]
 
 
 def test_a_preview_names_its_condition_and_takes_only_what_it_showed(page, relayed, authors):

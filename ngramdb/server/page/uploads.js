@@ -8,7 +8,8 @@ import { Pages, Panel, pagesOf, progressOf } from "./panels.js";
 
 const BATCH_BYTES = 64e6; // small files share a request, up to this size
 const PART_BYTES = 2000; // what a file's name and headers may add to a request
-const ENCODINGS = ["cp1252", "utf-16", "cp1250", "cp1251", "cp1256", "gb18030", "big5", "shift_jis", "euc-kr"];
+const BESIDE_BYTES = 90e3; // within the server's limit on options
+const ENCODINGS = ["cp1252", "utf-16", "cp1250", "cp1251", "cp1256", "gb18030", "big5", "shift_jis", "euc-kr", "utf-8"];
 const OUTCOMES = {
   refused: "refused", unknown: "not known", skipped: "skipped", empty: "with no text to add", added: "added", updated: "replaced",
   duplicate: "already there under another name", unchanged: "already there",
@@ -29,6 +30,13 @@ function nameApart(files) {
     taken.add(row.name);
     latest.set(given, row.name);
   }
+}
+
+/** Return the names by which the server knows a data set's card in a request without its tables. One shard stands for all. */
+function namesBeside(files) {
+  const kinds = new Map(files.map(({ name }) => [name.replace(/\d+(?=[^/]*$)/g, "0"), name]));
+  const names = [...kinds.values()].filter((name) => name.includes("/")).join("\r\n");
+  return new Blob([names]).size <= BESIDE_BYTES ? names : "";
 }
 
 /** Return each file of a drop, with those in its folders, as {name, file}. One that can't be opened has a `reason`. */
@@ -87,19 +95,20 @@ export function uploader(refresh) {
 
   /** Send the files of some rows in as few requests as the limits allow, and put each one's outcome in its row. */
   async function upload(own, options) {
-    const batches = [];
+    const [batches, beside] = [[], own.length > 1 ? namesBeside(own) : ""];
+    const room = Math.min(BATCH_BYTES, server.bytes) - new Blob([beside]).size;
     for (const row of own) {
       const [size, last] = [row.file.size + PART_BYTES, batches.at(-1)];
       Object.assign(row, { options, outcome: null, reason: null, remedy: null });
       if (row.file.size > server.bytes) Object.assign(row, { outcome: "refused", reason: `it is larger than the limit of ${sizeText(server.bytes)}` });
-      else if (last?.rows.length < server.files && (last.size += size) <= Math.min(BATCH_BYTES, server.bytes)) last.rows.push(row);
+      else if (last?.rows.length < server.files && (last.size += size) <= room) last.rows.push(row);
       else batches.push({ rows: [row], size });
     }
     drawReport();
     let done = 0;
     for (const { rows: some } of batches) {
       const body = new FormData();
-      for (const [key, value] of Object.entries(options)) body.append(key, value);
+      for (const [key, value] of Object.entries({ ...options, beside })) body.append(key, value);
       for (const row of some) body.append("files", row.file, row.name);
       const which = some.length > 1 ? `Files ${number(done + 1)} to ${number(done + some.length)} of ${number(own.length)}.` : el("bdi", {}, some[0].name);
       const onprogress = (progress) => state.show(progressOf(progress, which));
@@ -155,13 +164,14 @@ export function uploader(refresh) {
     if (named.includes("text_column") && row.columns.length) return choice("Column with the text", "text_column", [["", "Choose one"], ...row.columns]);
     if (named.includes("encoding")) return choice("Encoding", "encoding", ENCODINGS);
     if (named.includes("records")) return choice("List with the rows", "records", row.reason.split(": ").at(-1).split(", "));
-    if (named.includes("update")) {
+    if (named.includes("update") || named.includes("sync")) {
       const keepBoth = () => {
         if (row.outcome) row.name = nextName(row.name);
         again();
       };
-      const isOtherText = !row.sources.length;
-      return el("div.row", {}, button(() => again({ update: true }), "Replace the old text"), isOtherText && button(keepBoth, "Keep both"));
+      // The reason has named the files that an archive would lose.
+      const [isOtherText, replacing] = [!row.sources.length, named.includes("sync") ? { sync: true, max_removed: "100%" } : { update: true }];
+      return el("div.row", {}, button(() => again(replacing), "Replace the old text"), isOtherText && button(keepBoth, "Keep both"));
     }
     return row.mayRetry && button(() => again(), "Send it again");
   }
