@@ -119,6 +119,8 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     # Arrow's default allocator holds on to the memory that it frees.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # numpy would start threads for matrix products, which spin while the command is starting.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # batches make many objects and few cycles, so collecting is wasted
     atexit.register(gc.freeze)  # which spares the collector a last pass over everything
     logging.getLogger("ngramdb").addHandler(WarningPrinter())

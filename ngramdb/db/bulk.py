@@ -6,20 +6,23 @@ a matrix of keys or values, each column is one row of the table.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.sorter import KeyedRows
-from ngramdb._util.threads import overlapped
+from ngramdb._util.threads import batches, overlapped
 from ngramdb.db.damage import COUNT, ID, checked_row, checked_rows, damaged
 from ngramdb.db.schema import Table, arpa, grams
 from ngramdb.text.symbols import NO_ID, STOP_ID
 
 _MAX_ROWS = 4096
 _WORTH_PACKING = 256  # fewer rows go one by one, through a statement that is prepared already
+_MIXED_ROWS = 64  # in a statement, which costs as much to run as their values do to bind
 _MAX_VARIABLES = 32_000
 _SCAN_ROWS = 1 << 16
 
@@ -104,6 +107,35 @@ def replace_rows(driver: sqlite3.Connection, table: Table, rows: KeyedRows) -> N
     else:
         for fields, values, arguments in _statements([*rows.keys, *rows.values]):
             driver.execute(f"REPLACE INTO {table.name} SELECT {fields} FROM ({values})", arguments)
+
+
+def insert(driver: sqlite3.Connection, statement: str, columns: Sequence[Sequence[object]]) -> None:
+    """Run an INSERT for rows of any values, given by column. `{}` stands for them in the SQL."""
+    rows = len(columns[0]) if columns else 0
+    if whole := rows - rows % _MIXED_ROWS:
+        fields, same, varying = ["column1"], [], [columns[0]]
+        for column in columns[1:]:
+            if column[0] == column[-1] and column.count(column[0]) == rows:  # it is bound once
+                same.append(column[0])
+                fields.append("?")
+            else:
+                varying.append(column)
+                fields.append(f"column{len(varying)}")
+        cells, step = list(chain(*zip(*varying, strict=True))), _MIXED_ROWS * len(varying)
+        values = _values(_MIXED_ROWS, len(varying))
+        driver.executemany(
+            statement.format(f"SELECT {', '.join(fields)} FROM ({values}) WHERE true"),
+            (same + cells[start : start + step] for start in range(0, whole * len(varying), step)),
+        )
+    if rows > whole:
+        rest = zip(*(column[whole:] for column in columns), strict=True)
+        driver.executemany(statement.format(_values(1, len(columns))), rest)
+
+
+def insert_rows(driver: sqlite3.Connection, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+    """Do what `insert` does, given the rows. Large blobs are taken only a few at a time."""
+    for some in batches(rows, lambda row: len(row[-1]) if type(row[-1]) is bytes else 100, 1 << 20):
+        insert(driver, statement, list(zip(*some, strict=True)))
 
 
 def scan(

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.spool import Spool
+from ngramdb.db.bulk import insert_rows
 from ngramdb.db.damage import ID, checked_row, checked_rows
 from ngramdb.db.log import present_time
 from ngramdb.db.models import read_mixtures
@@ -36,10 +37,15 @@ from ngramdb.files.finding import slashed
 from ngramdb.results import OUTCOMES, Changes
 from ngramdb.text.vocabulary import last_with_prefix
 
-_COLUMNS = attrgetter(
+_COLUMNS = (
     "name", "id", "text", "documents", "fingerprint", "labelling", "added_at", "stand_in",
-    "options", "field_kinds", "withheld", "is_whole", "checksum", "record_checksum",
+    "options", "field_kinds", "withheld", "is_whole", "checksum", "record_checksum", "model",
 )  # fmt: skip
+_VALUES = attrgetter(*_COLUMNS[:-1])
+_WRITE_SOURCES = (
+    f"INSERT INTO _sources ({', '.join(_COLUMNS)}) {{}} ON CONFLICT DO UPDATE SET "
+    + ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS)
+)
 
 
 class Change(NamedTuple):
@@ -250,9 +256,10 @@ class Ledger:
                 self._release(known)
                 work.successors[known.text] = text
             ids.append(text)
-        self._driver.executemany("INSERT INTO _texts VALUES (?, ?, ?, ?, ?, ?)", rows)
-        self._driver.executemany(
-            "INSERT INTO _chunks VALUES (?, ?, ?)",
+        insert_rows(self._driver, "INSERT INTO _texts {}", rows)
+        insert_rows(
+            self._driver,
+            "INSERT INTO _chunks {}",
             ((text, *each) for text, own in chunks.items() for each in enumerate(own)),
         )
         return ids
@@ -280,8 +287,9 @@ class Ledger:
 
     def _write_wording(self, contents: dict[int, Contents]) -> None:
         """Write the pieces of wording that differ, given the contents of each source by its id."""
-        self._driver.executemany(
-            "INSERT INTO _wording VALUES (?, ?, ?) "
+        insert_rows(
+            self._driver,
+            "INSERT INTO _wording {} "
             "ON CONFLICT DO UPDATE SET data = excluded.data WHERE data != excluded.data",
             ((id, *each) for id, own in contents.items() for each in enumerate(own.wording)),
         )
@@ -294,13 +302,8 @@ class Ledger:
     def _write(self, sources: list[Entry]) -> None:
         """Write some sources' rows. Each keeps the origin that it has."""
         self._found.clear()
-        self._driver.executemany(
-            "REPLACE INTO _sources (model, name, id, text, documents, fingerprint, labelling, "
-            "added_at, stand_in, options, field_kinds, withheld, is_whole, checksum, "
-            "record_checksum, origin) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-            "(SELECT origin FROM _sources WHERE id = ?))",
-            [(self.models[each.model], *_COLUMNS(each), each.id) for each in sources],
-        )
+        rows = [(*_VALUES(each), self.models[each.model]) for each in sources]
+        insert_rows(self._driver, _WRITE_SOURCES, rows)
 
     def note_origins(self, files: Iterable[tuple[str | None, str]]) -> None:
         """Record a hash of the path of each named file, so that no output overwrites the file."""

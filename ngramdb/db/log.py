@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from ngramdb._util.arguments import whole_number
+from ngramdb.db.bulk import insert_rows
 from ngramdb.db.damage import COUNT, checked_rows
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.errors import SourceError, few, option, require
@@ -87,8 +88,8 @@ def present_time() -> str:
 
 def write_entry(driver: sqlite3.Connection, plan: Plan) -> None:
     """Give the store its next revision, and add a write's entry to the log."""
-    rows = driver.execute("UPDATE _settings SET revision = revision + 1 RETURNING revision")
-    ((revision,),) = rows.fetchall()
+    update = "UPDATE _settings SET revision = revision + 1 RETURNING revision"
+    ((revision,),) = driver.execute(update).fetchall()
     tallies = map(list(plan.changes.values()).count, SOURCE_CHANGES)
     who_and_why = _user(), plan.action, plan.note and path_text(plan.note)
     sizes = plan.words_added, plan.words_removed, plan.documents_added, plan.documents_removed
@@ -97,10 +98,8 @@ def write_entry(driver: sqlite3.Connection, plan: Plan) -> None:
         (revision, present_time(), *who_and_why, *tallies, *sizes),
     )
     changes = enumerate(sorted(plan.changes.items()))
-    driver.executemany(
-        "INSERT INTO _log_sources VALUES (?, ?, ?, ?, ?)",
-        ((revision, position, *source, change) for position, (source, change) in changes),
-    )
+    rows = ((revision, position, *source, change) for position, (source, change) in changes)
+    insert_rows(driver, "INSERT INTO _log_sources {}", rows)
 
 
 def read_log(

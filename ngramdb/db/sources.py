@@ -12,7 +12,7 @@ import numpy as np
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.threads import batches
-from ngramdb.db.bulk import integers
+from ngramdb.db.bulk import insert, integers
 from ngramdb.db.connection import Connection
 from ngramdb.db.damage import (
     COUNT,
@@ -35,7 +35,6 @@ _TYPED = ".json", ".jsonl", ".ndjson", ".parquet"  # formats that have numbers o
 _FIRST_FIGURES, _MOST_FIGURES = 1 << 10, 1 << 17  # documents in a block
 _FIRST_ROWS, _MOST_ROWS = 64, 4096  # the same, with their fields
 _FIELDS_CHARS_AT_ONCE = 4_000_000
-_ROWS_AT_ONCE = 64  # in an INSERT, which costs as much to run as their values do to bind
 
 # The notes that a source keeps among its options, and that are not listed with them.
 TABLE_PATH = "fields_path"  # the way from its folder to its side table
@@ -367,21 +366,12 @@ def insert_documents(connection: Connection, sources: dict[int, Contents]) -> li
     """Insert the documents of some sources, given by id, and return the checksum of each source."""
     ids, checksums = np.array(list(sources)), np.zeros(len(sources), np.int64)
     blocks = ((n, rows) for n, each in enumerate(sources.values()) for rows in each.rows())
-    for batch in batches(blocks, lambda block: sum(map(len, block[1].fields)), 10_000):
+    for batch in batches(blocks, lambda block: sum(map(len, block[1].fields)), 100_000):
         owners = np.repeat([n for n, _ in batch], [len(rows) for _, rows in batch])
         rows = DocumentRows.join([rows for _, rows in batch])
         np.add.at(checksums, owners, rows.checksums())
         columns = ids[owners].tolist(), *rows.figures.tolist(), rows.added_at, rows.fields
-        cells: list[object] = [None] * (8 * len(rows))
-        for place, column in enumerate(columns):
-            cells[place::8] = column
-        for start in range(0, len(cells), 8 * _ROWS_AT_ONCE):
-            some = cells[start : start + 8 * _ROWS_AT_ONCE]
-            connection.driver.execute(
-                "INSERT INTO _documents (source, number, sentences, words, size, line, added_at, "
-                "fields) VALUES " + ",".join(["(?,?,?,?,?,?,?,?)"] * (len(some) // 8)),
-                some,
-            )
+        insert(connection.driver, "INSERT INTO _documents {}", columns)
     return list(checksums.tolist())
 
 

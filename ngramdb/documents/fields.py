@@ -5,7 +5,7 @@ import os
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -42,11 +42,6 @@ _KINDS: dict[type, list[str]] = {
     type(None): [],
 }
 
-# How to write the values of a column that has just one of these types.
-_PLAIN_COLUMNS: dict[frozenset[type], Callable[[Any], str]] = {
-    frozenset([int]): str,
-    frozenset([str]): encode_basestring,
-}
 
 
 def _plain(value: Any) -> Any:
@@ -111,12 +106,15 @@ class FieldEncoder:
         )
         encoded = map(self.encode, rows, repeat(source), lines)
         first = next(encoded)  # which checks the names, and notes the kinds
-        kinds = [frozenset(map(type, each)) for each in columns.values()]
-        if set(kinds) <= _PLAIN_COLUMNS.keys():
+        kinds = [set(map(type, each)) for each in columns.values()]
+        if all(kind in ({int}, {str}) for kind in kinds):
             template = ",".join(
                 _ENCODER.encode(name).replace("%", "%%") + ":%s" for name in columns
             )
-            cells = map(map, map(_PLAIN_COLUMNS.__getitem__, kinds), columns.values())
+            cells = (
+                map(encode_basestring, each) if str in kind else each
+                for each, kind in zip(columns.values(), kinds, strict=True)
+            )
             texts = list(map(f"{{{template}}}".__mod__, zip(*cells, strict=True)))
             with suppress(InputError):  # what is wrong is named below, with its line
                 require_unicode("".join(texts))

@@ -116,7 +116,8 @@ class JsonReader(TableReader):
             objects: list[Any] = items[::2]
             kinds = set(map(type, objects))
             cause = "" if kinds <= {dict, str} else "expected a JSON object; write one a line"
-            if _SURROGATE_ESCAPE.search(array):  # text that was cut inside an emoji has half a pair
+            # Text that was cut inside an emoji has half a pair.
+            if "\\" in array and _SURROGATE_ESCAPE.search(array):
                 mended, halves = _SURROGATE.subn("\ufffd", json.dumps(objects, ensure_ascii=False))
                 objects = json.loads(mended) if halves else objects
                 if halves and self.options.errors == "strict":

@@ -265,8 +265,9 @@ def nesting_depth(value: Any) -> int:
     depth, level = 0, [value]
     # A caller's value may even hold itself.
     while depth <= limits.MAX_NESTING + 1 and (
-        level := list(compress(level, map(isinstance, level, repeat((dict, list)))))
+        nested := tuple(kind for kind in set(map(type, level)) if issubclass(kind, dict | list))
     ):
+        level = list(compress(level, map(isinstance, level, repeat(nested))))
         level = list(chain.from_iterable(x.values() if isinstance(x, dict) else x for x in level))
         depth += 1
     return depth

@@ -52,7 +52,7 @@ from ngramdb.text.normalizing import clean_label
 Known = Mapping[str, list[Entry]]  # the sources that have each name
 
 _TASK_BYTES = 2_000_000  # small files share a task, up to this size
-_FILE_BYTES = 16_000  # what a file weighs beside its bytes
+_FILE_BYTES = 2_000  # what a file weighs beside its bytes
 _WORTH_THREADS = (
     20_000  # bytes a file; threads that do little but open files get in each other's way
 )

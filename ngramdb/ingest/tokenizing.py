@@ -122,7 +122,7 @@ def one_document(
 ) -> Iterator[Documents]:
     """Yield a document in parts, given its wording in blocks that end at white space."""
     is_prose, blocks = splitter.told(blocks)
-    rest, most = "", limits.BLOCK_CHARS * 5 // 4
+    rest, most = "", _longest_passage()
     for block in blocks:
         rest += block
         while len(rest) > most:
@@ -224,6 +224,11 @@ def _parts_of_prose(
     yield Documents(["".join(wording)], [(finished or "") + "".join(sentences)], [line], [fields])
 
 
+def _longest_passage() -> int:
+    """Return the most characters of a passage, which ends at a landmark in its second half."""
+    return limits.BLOCK_CHARS * 5 // 4
+
+
 def _landmark(texts: list[str]) -> int:
     """Return the index of the longest text, a choice that a shift of the texts rarely moves."""
     sizes = list(map(len, texts))
@@ -311,7 +316,7 @@ class _Source:
         for waiting, more in zip(self._waiting, some, strict=True):
             waiting += more  # type: ignore[operator]
         self.weight += _weight(some)
-        while self.weight > (most := limits.BLOCK_CHARS * 3 // 4):
+        while self.weight > (most := _longest_passage()):
             _, texts, _, fields = self._waiting
             sizes = [np.fromiter(map(len, each), np.int64, len(each)) for each in (texts, fields)]
             ends = np.cumsum(sizes[0] + (sizes[1] + _ROW_CHARS) / 4)
