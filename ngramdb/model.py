@@ -160,11 +160,9 @@ class Model:
 
     def explain(self, word: str | list[str], context: Text = "") -> Explanation:
         """Show how `prob` comes about, with each order's counts, weight and share."""
-        from ngramdb.lm.probability import explain
-
         require(not self._adapts, f"only a model without {option('adapt', True)} can be explained")
         with self._handle.open() as model:
-            return explain(model, word, context)
+            return probability.explain(model, word, context)
 
     def trace(self, tokens: Sequence[str], context: Sequence[str] = ()) -> list[TokenScore]:
         """Score tokens one after another, with no marker added and no adapting.

@@ -107,7 +107,8 @@ def pass_records(keep: bool = True, labels: bool = False) -> Decorator:
             as_json: bool,
             **arguments: Any,
         ) -> None:
-            records = Records(texts, paths, reading, as_json, arguments.pop("keep", ()))
+            kept = tuple(dict.fromkeys(arguments.pop("keep", ())))  # a record has each once
+            records = Records(texts, paths, reading, as_json, kept)
             function(records=records, **arguments)
 
         decorated = options.reading(options.json_flag(given_records))

@@ -315,8 +315,8 @@ def keywords(store: str, as_csv: bool, as_json: bool, **arguments: Any) -> None:
       ngramdb keywords news.db --where "year >= 2020" --against-where "year < 2000"
     """
     with ngramdb.open(store) as opened, progress_bars() as progress:
-        against, models = arguments["against"], [each.name for each in opened.info().models]
-        if against and against not in models and os.path.isfile(against):
+        is_file = (against := arguments["against"]) and os.path.isfile(against)
+        if is_file and against not in (each.name for each in opened.info().models):
             arguments["against"] = Path(against)
         found = opened.keywords(progress=progress, **arguments)
     columns = "ngram", "count", "other_count", "log_likelihood", "log_ratio", "documents"

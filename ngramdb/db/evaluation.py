@@ -81,7 +81,8 @@ class Evaluation:
         value = self._parsed(quoted_name(given.strip()) if is_field else given)
         sqls = f"{value.sql}, NULL"
         if stored := value.as_stored:  # which is all that most values need
-            sqls = f"{stored}, iif(typeof({stored}) = 'real', {value.sql}, NULL)"
+            is_unsure = f"typeof({stored}) = 'real' OR {stored} IN (0, 1)"  # rounded, or a truth
+            sqls = f"{stored}, iif({is_unsure}, {value.sql}, NULL)"
         index: dict[tuple[Any, Any], int] = defaultdict(count().__next__)
         rows, blocks = self._rows(f"{_KEY}, sentences, words, {sqls}"), [np.empty((4, 0), np.int64)]
         while columns := list(zip(*islice(rows, _ROWS_AT_ONCE), strict=True)):
@@ -93,6 +94,8 @@ class Evaluation:
             raise QueryError(f"{option('by')} must give a value for each document, as year does")
         found, groups = found.take(found[0].argsort(kind="stable"), axis=1), dict[Any, int]()
         values = [plain if exact is None else as_number(exact) for plain, exact in index]
+        if stored and {exact for _, exact in index if exact is not None} <= {"true", "false"}:
+            values = [bool(each) if each in (0, 1) else each for each in values]
         joined = _joined_by_number(values) if stored else values
         places = [groups.setdefault(each, len(groups)) for each in joined]
         found[3] = np.array(places, np.int64).take(found[3])

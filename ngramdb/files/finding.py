@@ -166,11 +166,6 @@ class Root:
     def is_folder(self) -> bool:
         return self.path.endswith(os.sep)
 
-    def holds(self, name: str) -> bool:
-        """Return whether a source's name is that of this file, or of one in this folder."""
-        name, own = slashed(name), slashed(self.name)
-        return name.startswith(own) if self.is_folder else name == own
-
     def path_of(self, name: str) -> str:
         """Return the path that the file of the source `name` would have under this root."""
         return self.path + name[len(self.name) :]

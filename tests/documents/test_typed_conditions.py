@@ -180,6 +180,14 @@ def test_nullif_reads_a_field_as_a_comparison_does():
     assert chosen(table(["n.d.", "7", "12"]), "nullif(x, 'n.d.') > 8") == [3]
 
 
+def test_truth_values_group_as_such():
+    store = ngramdb.create("s.db")
+    store.add(["a"] * 3, fields=[{"x": x, "n": int(bool(x))} for x in (True, False, None)])
+    assert [repr(each.group) for each in store.search("a", by="x")] == ["None", "False", "True"]
+    assert [repr(each.group) for each in store.search("a", by="n")] == ["0", "1"]
+    assert chosen(store, "in_group(x, ?)", False) == [2]
+
+
 def test_folders_values():
     for month in range(1, 13):
         write(f"in/month={month:02}/flag={str(month == 1).lower()}/a.txt", f"text {month}")

@@ -25,7 +25,7 @@ from ngramdb.errors import option, require, warn
 from ngramdb.results import Frequency
 from ngramdb.settings import StrPath
 
-_TYPE_ORDER = {type(None): 0, int: 1, float: 1, str: 2, bytes: 3}  # as SQLite sorts them
+_TYPE_ORDER = {type(None): 0, bool: 1, int: 1, float: 1, str: 2, bytes: 3}  # as SQLite sorts them
 _MAX_BARS = 200
 # Users' text is no formula, even between dollar signs, and stays text in an SVG file.
 _STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none"}
@@ -150,8 +150,8 @@ def plot(groups: Sequence[Frequency], title: str, by: str, file: BinaryIO, path:
         warn("matplotlib's font lacks some of the chart's characters; an .svg file keeps them")
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
 
 
 def _short(value: object) -> str:
