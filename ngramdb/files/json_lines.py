@@ -30,6 +30,7 @@ from ngramdb.files.tables import (
 
 _LAYOUT = Layout()  # of rows whose `raws` are JSON
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
+_MARK = int.from_bytes(os.urandom(7))  # put between lines, it comes back if each is one whole value
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -107,11 +108,10 @@ class JsonReader(TableReader):
 
     def _parse(self, texts: list[str], lines: Sequence[int]) -> list[dict[str, Any]]:
         """Parse some lines as objects, all at once. A bare string becomes the field `text`."""
-        mark = int.from_bytes(os.urandom(7))  # it comes back between the items if each is whole
-        array = f"[{f',{mark},'.join(texts)}]"
+        array = f"[{f',{_MARK},'.join(texts)}]"
         try:
             items = _DECODER.decode(array)
-            if len(items) != 2 * len(texts) - 1 or items[1::2] != [mark] * (len(texts) - 1):
+            if len(items) != 2 * len(texts) - 1 or items[1::2] != [_MARK] * (len(texts) - 1):
                 raise json.JSONDecodeError("Extra data", "", 0)
             objects: list[Any] = items[::2]
             kinds = set(map(type, objects))

@@ -27,7 +27,7 @@ Built = TypeVar("Built")
 
 # What copying costs, as so many lookups in the tables.
 _LEAST_LOOKUPS, _LOOKUPS_PER_NGRAM, _LOOKUPS_PER_MODEL = 200_000, 0.3, 5_000
-LOOKUPS_TO_WEIGH = 50  # for each token, since Katz's weights take all of a context's followers
+LOOKUPS_TO_WEIGH = 30  # for each token, since Katz's weights take all of a context's followers
 _WORD_BYTES, _NGRAM_BYTES, _CONTEXT_BYTES = 70, 9, 8  # that a copy takes for each
 _PEAK_WORD_BYTES = 110  # while a context is read that nearly every word follows
 _PROCESS_BYTES = 175 << 20  # for Python, SQLite, the machine code and the blocks being read

@@ -148,13 +148,14 @@ class CountedModel(LanguageModel):
     def levels(self, windows: Array) -> list[Level]:
         """Return each order's counts for each window, from the unigram up."""
         levels = self.lookup.levels(windows)
-        for level in levels if self.estimator.weighs_contexts else ():
-            seen = np.flatnonzero(level.total)
-            contexts, inverse = distinct(windows[-level.order : -1].take(seen, axis=1))
-            followers = np.zeros(contexts.shape[1], np.int64)
-            followers[inverse] = level.followers.take(seen)
-            level.weights = np.zeros((2, windows.shape[1]))
-            level.weights[:, seen] = self._weights(contexts, followers)[:, inverse]
+        for n, level in enumerate(levels if self.estimator.weighs_contexts else ()):
+            below = levels[n - 1].followers if n else 0
+            level.weights, is_enough = self.estimator.simple_weights(level, below)
+            if len(asked := np.flatnonzero((level.total > 0) & ~is_enough)):
+                contexts, inverse = distinct(windows[-level.order : -1].take(asked, axis=1))
+                followers = np.zeros(contexts.shape[1], np.int64)
+                followers[inverse] = level.followers.take(asked)
+                level.weights[:, asked] = self._weights(contexts, followers)[:, inverse]
         return levels
 
     def ngram_levels(self, ngram: Ngram) -> list[Level]:

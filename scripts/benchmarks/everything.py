@@ -228,6 +228,7 @@ def time_jobs(work, report, paths, lines, tokenizer):
 
 def prepare(lines):
     """Write the jobs' inputs beside `s.db`, and return what the capitals in a job stand for."""
+    lines = lines[: len(lines) // 10 * 10]  # for `rescore`'s groups
     INPUT.write_text("\n".join(lines), "utf-8")
     FEW.write_text("\n".join(lines[:500]), "utf-8")
     with open("input.csv", "w", encoding="utf-8", newline="") as file:

@@ -146,6 +146,10 @@ class Estimator(ABC):
         """
         raise NotImplementedError
 
+    def simple_weights(self, level: Level, followers_below: Numbers) -> tuple[Array, Array]:
+        """Return weights from a level alone, and a mask of the n-grams for which those will do."""
+        raise NotImplementedError
+
     @classmethod
     def fitted_ranges(cls, order: int) -> Ranges:
         """Return the shape and the upper bound of each parameter that `fit` gives."""

@@ -246,6 +246,14 @@ class GoodTuring(Estimator):
         backoff = freed / total / np.where(complete, np.inf, room)
         return np.stack([1 / (total - freed * complete), backoff])
 
+    def simple_weights(self, level: Level, followers_below: Numbers) -> tuple[Array, Array]:
+        # A seen n-gram needs only its scale. That is 1 / c(h) if the context surely frees some
+        # mass, and the order below has a follower to spare for it.
+        _, once, twice, *_ = (ratio < 1 for ratio in self.constants[level.order - 1])
+        frees = (level.once * once + level.twice * twice > 0) & (level.followers < followers_below)
+        scale = (level.total > 0) / level.divisor
+        return np.stack([scale, 0 * scale]), frees & (level.count > 0)
+
     def _discounted(self, order: int, count: Numbers) -> Numbers:
         return count * by_count(self.constants[order - 1], count)
 
