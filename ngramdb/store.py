@@ -5,13 +5,13 @@ A method imports what only it needs, so that a short command starts quickly.
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from itertools import tee
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ngramdb._util.arguments import split_options
+from ngramdb._util.workers import start_workers
 from ngramdb.db.connection import exists
 from ngramdb.db.database import Database
 from ngramdb.db.describe import store_info
@@ -69,7 +69,6 @@ from ngramdb.text.tokenizer import Text, Verbatim, Whitespace
 if TYPE_CHECKING:
     import sqlalchemy
 
-    from ngramdb._util.workers import Workers
     from ngramdb.apps.documents import ChosenDocuments
     from ngramdb.apps.search.scan import Scope, SearchCache
 
@@ -154,7 +153,7 @@ class Store:
         )
         reading, work = split_options(options, ReadingOptions)
         given = given_options(reading | {"fields": fields, "fields_key": fields_key})
-        with _workers(**work) as workers:
+        with start_workers(**work) as workers:
             mode = adding.IngestMode(model, update, sync, max_removed, readmit)
             plan = Plan("ingest", note, dry_run)
             return adding.ingest(self._database, paths, name, given, mode, plan, workers)
@@ -186,7 +185,7 @@ class Store:
         from ngramdb.ingest import adding
 
         given = given_options({"split": split, "language": language})
-        with _workers(**work) as workers:
+        with start_workers(**work) as workers:
             mode, plan = adding.IngestMode(model, update), Plan("add", note)
             return adding.add(self._database, texts, fields, given, name, mode, plan, workers)
 
@@ -212,7 +211,7 @@ class Store:
         """
         from ngramdb.ingest import importing
 
-        with _workers(**resources) as workers:
+        with start_workers(**resources) as workers:
             plan = Plan("import", note)
             return importing.import_arpa(self._database, path, model, name, update, plan, workers)
 
@@ -253,7 +252,7 @@ class Store:
         )
         database = self._database
         plan = Plan("remove", note, dry_run, expect=expect, unchanged_since=unchanged_since)
-        with _workers(**work) as workers:
+        with start_workers(**work) as workers:
             if condition:
                 return removing.remove_documents(database, given, model, condition, plan, workers)
             return removing.remove(database, given, model, plan, workers)
@@ -286,7 +285,7 @@ class Store:
         given = [others] if isinstance(others, Store | str | os.PathLike) else others
         paths = [other.path if isinstance(other, Store) else other for other in given]
         condition, plan = Condition.of(where, parameters), Plan("merge", note, dry_run)
-        with _workers(**work) as workers:
+        with start_workers(**work) as workers:
             return merging.merge(self._database, paths, condition, update, readmit, plan, workers)
 
     def restore(
@@ -309,7 +308,7 @@ class Store:
         from ngramdb.ingest import restoring
 
         path = backup.path if isinstance(backup, Store) else backup
-        with _workers(**resources) as workers:
+        with start_workers(**resources) as workers:
             plan = Plan("restore", note, dry_run)
             return restoring.restore(self._database, path, force, readmit, plan, workers)
 
@@ -317,7 +316,7 @@ class Store:
         """Verify the file, and count the kept text again. Damage is reported, and not raised."""
         from ngramdb.ingest import checking
 
-        with _workers(**work) as workers:
+        with start_workers(**work) as workers:
             return checking.check(self._database, workers)
 
     def backup(self, out: StrPath) -> None:
@@ -790,17 +789,3 @@ def _requested(
         settings, _ = requested.over(Settings())
         requested = replace(requested, tokenizer_data=settings.tokenizer_data)
     return requested
-
-
-def _workers(
-    *,
-    dask: str | None = None,
-    executor: Any = None,
-    jobs: int | None = None,
-    memory: int | str = DEFAULT_MEMORY,
-    progress: ProgressCallback | None = None,
-    spill_dir: StrPath | None = None,
-) -> AbstractContextManager["Workers"]:
-    from ngramdb._util.workers import start_workers
-
-    return start_workers(dask, executor, jobs, memory, progress, spill_dir)

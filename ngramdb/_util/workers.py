@@ -12,7 +12,7 @@ from ngramdb._util.arguments import extra
 from ngramdb._util.threads import Item, Result, bounded_map, reuse_freed_blocks
 from ngramdb.errors import NgramDBError, option, require
 from ngramdb.results import ProgressCallback
-from ngramdb.settings import Resources, StrPath
+from ngramdb.settings import DEFAULT_MEMORY, Resources, StrPath
 
 _CONNECT_SECONDS = 10
 _SECONDS_WITHOUT_WORKERS = 30  # time enough for a nanny to start one again
@@ -84,12 +84,13 @@ class Workers:
 
 @contextmanager
 def start_workers(
-    dask: str | None,
-    executor: Executor | None,
-    jobs: int | None,
-    memory: int | str,
-    progress: ProgressCallback | None,
-    spill_dir: StrPath | None,
+    *,
+    dask: str | None = None,
+    executor: Executor | None = None,
+    jobs: int | None = None,
+    memory: int | str = DEFAULT_MEMORY,
+    progress: ProgressCallback | None = None,
+    spill_dir: StrPath | None = None,
 ) -> Iterator[Workers]:
     """Yield the workers for one write, given the arguments of `Store.ingest` with these names."""
     resources = Resources.of(memory, jobs, spill_dir)

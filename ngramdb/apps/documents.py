@@ -114,7 +114,7 @@ class ChosenDocuments:
 
     @contextmanager
     def _open(self) -> Iterator[tuple[Snapshot, list[Selected]]]:
-        with self.database.snapshot_for(self.condition) as snapshot:
+        with self.database.snapshot() as snapshot:
             name = None if self.model is None else model_named(snapshot, self.model).name
             selection = select(snapshot, all_sources(snapshot, name), self.condition)
             yield snapshot, sorted(selection, key=lambda selected: selected.source.model)

@@ -58,7 +58,7 @@ from ngramdb.files.outputs import name_like
 from ngramdb.files.reader import reader_for
 from ngramdb.files.streams import NO_TEXT_FILES, NotTextError
 from ngramdb.results import ProgressCallback, Written
-from ngramdb.settings import DEFAULT_MEMORY, StrPath
+from ngramdb.settings import StrPath
 
 _MANIFEST = ".ngramdb-manifest"
 _DRAFTS = ".ngramdb-drafts"
@@ -80,7 +80,7 @@ def write_folder(
     shards = _shards(many, folder)
     with ExitStack() as stack:
         started = stack.enter_context(job.start(threads))
-        cluster = start_workers(dask, None, 1, DEFAULT_MEMORY, None, None)
+        cluster = start_workers(dask=dask, jobs=1)
         workers = stack.enter_context(cluster) if dask else None
         with write_errors(out):
             os.makedirs(folder, exist_ok=True)

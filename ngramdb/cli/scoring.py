@@ -34,7 +34,6 @@ from ngramdb.cli.records import (
     with_records,
     write_output,
 )
-from ngramdb.errors import warn
 from ngramdb.results import prob_fields, score_fields
 from ngramdb.settings import ResourceOptions
 
@@ -286,7 +285,7 @@ def tune(
         if save is not None:
             raise click.UsageError("give either --reset or --save, not both")
         if paths:
-            warn("--reset only drops parameters, so the held-out text is not read")
+            raise click.UsageError("give either --reset or some held-out text, not both")
         lm.reset_tuning(note=note)
         print_result({"reset": lm.smoothing, "order": lm.order}, as_json)
         return

@@ -22,7 +22,7 @@ from ngramdb.db.format import create_views, lay_out, require_file
 from ngramdb.db.ledger import origin_of
 from ngramdb.db.log import Plan, write_entry
 from ngramdb.db.models import update_constants
-from ngramdb.db.readers import Reader, ReaderPool
+from ngramdb.db.readers import ReaderPool
 from ngramdb.db.requested import RequestedSettings, require_same
 from ngramdb.db.schema import FORMAT_VERSION
 from ngramdb.db.snapshot import Snapshot
@@ -101,10 +101,6 @@ class Database:
                 f"{option('tokens_only', True)}; {_HOW_TO_CHANGE_SETTINGS}",
             )
         return version
-
-    def snapshot_for(self, condition: object) -> Reader:
-        """Return a reader of the latest commit, fit to run a user's `condition` if one is given."""
-        return self.snapshot() if condition is None else Reader(self.snapshot, is_reusable=False)
 
     def empty_log(self) -> None:
         """Empty the write-ahead log, if a reader that has now finished made it grow."""

@@ -39,8 +39,8 @@ def select(
 ) -> list[Selected]:
     """Return the documents of some sources that meet a condition, or all without one.
 
-    The snapshot must come from `Database.snapshot_for`. If the documents are for `removing`, a
-    condition that orders some values as text and others as numbers is refused.
+    If the documents are for `removing`, a condition that orders some values as text and others as
+    numbers is refused.
     """
     if condition is None:
         return list(map(Selected, sources))

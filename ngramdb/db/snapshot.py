@@ -56,6 +56,7 @@ class Snapshot:
         self.shared, self._pool = shared, pool
         self.revision, self.file_format = -1, schema.FORMAT_VERSION
         self.windows_looked_up = 0  # in the tables of counts, over the connection's life
+        self.functions: set[str] = set()  # the names of all that users' SQL has been given
         # These two outlast the commits that only add text.
         self.while_growing: FIFOCache[Hashable, Any] = FIFOCache(_CACHED_LISTS)
         self._texts: dict[int, str] = {}  # of tokens, by id
@@ -75,6 +76,7 @@ class Snapshot:
             self._read_settings()
             self.while_growing, self._texts = FIFOCache(_CACHED_LISTS), {}
         self._cache: FIFOCache[Hashable, Any] = FIFOCache(_CACHED_ITEMS)
+        self._tallies: dict[int, CountsOfCounts] = {}  # by model; there may be thousands
         self.models = read_models(self.connection)
         ids = {WHOLE_STORE, *(row.id for row in self.models.values())}
         for key in [key for key in list(self.shared) if key[1] not in ids]:
@@ -184,7 +186,11 @@ class Snapshot:
 
     def counts_of_counts(self, model: int) -> CountsOfCounts:
         """Return how many of a model's n-grams of each order have each small count."""
-        return read_counts_of_counts(self.connection, model, self.settings.order)
+        if model not in self._tallies:
+            self._tallies[model] = read_counts_of_counts(
+                self.connection, model, self.settings.order
+            )
+        return self._tallies[model]
 
     def restricted(self, tokens: list[str]) -> list[str]:
         """Return the tokens as they would be counted, with `<unk>` for each unknown one."""

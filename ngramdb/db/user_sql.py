@@ -96,10 +96,7 @@ if hasattr(os, "register_at_fork"):
 def _run(
     database: Database, query: str, bindings: Bindings, functions: Functions
 ) -> Generator[Row, None, None]:
-    """Run a query, and yield the column names and then each row.
-
-    The connection goes back to the pool, since a new one would have to parse every view.
-    """
+    """Run a query, and yield the column names and then each row."""
     try:
         with database.snapshot() as snapshot:
             yield from read_only_rows(snapshot, query, bindings, functions(snapshot))
@@ -123,7 +120,8 @@ def read_only_rows(
     longest = driver.getlimit(sqlite3.SQLITE_LIMIT_LENGTH)
     if seconds_left() is not None:  # one step, which can't be stopped, could build a gigabyte
         driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_TIMED_VALUE)
-    driver.set_authorizer(_authorize)
+    snapshot.functions.update(functions)  # which the driver has no way to take back
+    driver.set_authorizer(partial(_authorize, snapshot.functions - functions.keys()))
     try:
         with closing(driver.execute(query, bindings)) as cursor:
             yield tuple(column[0] for column in cursor.description or ())
@@ -133,6 +131,8 @@ def read_only_rows(
             raise failures[0] from None
         if error_name(error).startswith(("SQLITE_INTERRUPT", "SQLITE_CORRUPT")):
             raise
+        if name := str(error).partition("not authorized to use function: ")[2]:
+            raise QueryError(f"{what} failed: no such function: {name}") from error
         if error_name(error) == "SQLITE_AUTH" or "not authorized" in str(error):
             raise QueryError("sql only reads; change a store with ingest or remove") from error
         hint = f"; the views are {_VIEWS}" if "no such table" in str(error) else ""
@@ -195,9 +195,11 @@ def _compiled(pattern: str) -> "regex.Pattern[str]":
         raise QueryError(f"the query failed: {pattern!r} is no regular expression") from error
 
 
-def _authorize(action: int, name: str | None, argument: str | None, *_: object) -> int:
-    """Tell SQLite to allow an action of a user's statement only if it reads."""
-    allowed = action in _READING
+def _authorize(
+    stale: set[str], action: int, name: str | None, argument: str | None, *_: Any
+) -> int:
+    """Tell SQLite to allow an action only if it reads, and calls no `stale` function."""
+    allowed = action in _READING and not (action == sqlite3.SQLITE_FUNCTION and argument in stale)
     if action == sqlite3.SQLITE_PRAGMA:
         pragma = (name or "").lower()
         allowed = pragma in _READING_PRAGMAS or (pragma in _READING_BARE_PRAGMAS and not argument)

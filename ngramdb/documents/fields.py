@@ -43,7 +43,6 @@ _KINDS: dict[type, list[str]] = {
 }
 
 
-
 def _plain(value: Any) -> Any:
     """Return a value that JSON has no type for as a number if it is one, and otherwise as text."""
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas's missing values

@@ -9,12 +9,12 @@ from typing import Any, TypeVar, Unpack, cast
 
 from ngramdb._util.threads import Result
 from ngramdb.errors import InputError, option, require, warn
-from ngramdb.files.finding import STDIN, InputFile, Listing, Paths, refuse_table
+from ngramdb.files.finding import STDIN, InputFile, Listing, refuse_table
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import FileReader, has_columns, reader_for
 from ngramdb.files.records import Record, Rows, record_error
 from ngramdb.files.streams import NO_TEXT_FILES, NotTextError, string_blocks, with_lf
-from ngramdb.settings import ReadingOptions, StrPath
+from ngramdb.settings import Paths, ReadingOptions, StrPath
 from ngramdb.text.prose import Splitter
 from ngramdb.text.tokenizer import Text, Tokenizer, is_frame
 

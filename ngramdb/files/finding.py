@@ -22,10 +22,8 @@ from ngramdb.errors import InputError, few, option, require, warn
 from ngramdb.files import ARCHIVES, FORMATS, format_of
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.records import typed_cell
-from ngramdb.settings import StrPath
+from ngramdb.settings import Paths, StrPath
 from ngramdb.text.normalizing import clean_label
-
-Paths = StrPath | Iterable[StrPath]
 
 _Found = tuple[str, int, "Member | None"]  # a file's path below a root, its size, and its place
 

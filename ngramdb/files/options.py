@@ -2,15 +2,14 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 from ngramdb._util.arguments import one_of
 from ngramdb.errors import ParameterError, option, require, warn
 from ngramdb.files import FORMATS, format_of
-
-ColumnNames = str | int | Iterable[str | int]
+from ngramdb.settings import ColumnNames
 
 SPLITS = ("auto", "lines", "sentences")
 LABEL_ORIGINS = ("folder", "file")

@@ -4,6 +4,7 @@ The stages are `reading`, `reconciling`, `counting` and `db/apply.py`.
 """
 
 import unicodedata
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import closing
@@ -26,7 +27,7 @@ from ngramdb.documents.contents import NO_FIELDS
 from ngramdb.documents.fields import with_fields
 from ngramdb.errors import InputError, few, option, require, warn
 from ngramdb.files.corpus import Texts
-from ngramdb.files.finding import InputFile, Listing, Paths, path_text, slashed
+from ngramdb.files.finding import InputFile, Listing, path_text, slashed
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import has_columns, holds_counts
 from ngramdb.files.streams import NO_TEXT_FILES
@@ -46,7 +47,7 @@ from ngramdb.ingest.reading import (
 from ngramdb.ingest.reconciling import Reconciler
 from ngramdb.ingest.tokenizing import OldText, Packing
 from ngramdb.results import Changes
-from ngramdb.settings import DEFAULT_MODEL
+from ngramdb.settings import DEFAULT_MODEL, Paths
 from ngramdb.text.normalizing import clean_label
 
 Known = Mapping[str, list[Entry]]  # the sources that have each name
@@ -383,8 +384,10 @@ def _require_files(listing: Listing, sync: bool) -> None:
 
     An unmounted folder looks empty, and syncing with it would remove everything.
     """
+    paths = sorted(file.path for file in listing.files) if sync else []
     for root in listing.roots:
-        if sync and root.is_folder and not any(f.path.startswith(root.path) for f in listing.files):
+        first = paths[bisect_left(paths, root.path, hi=len(paths) - 1)] if paths else ""
+        if sync and root.is_folder and not first.startswith(root.path):
             raise InputError(
                 f"{path_text(root.path)} has no files to read, so {option('sync', True)} would "
                 "remove all its sources; if that is meant, use remove"

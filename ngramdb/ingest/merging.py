@@ -77,7 +77,7 @@ def merge(
         for path, salt in zip(paths, salts, strict=True):
             with (
                 closing(Database.to_copy_from(path)) as other,
-                other.snapshot_for(condition) as snapshot,
+                other.snapshot() as snapshot,
             ):
                 merger = _Merger(database, ledger, snapshot, workers)
                 selection = select(snapshot, all_sources(snapshot), condition)

@@ -19,7 +19,6 @@ from ngramdb.files import FORMATS, format_of
 from ngramdb.files.finding import (
     InputFile,
     Listing,
-    Paths,
     Root,
     fingerprint,
     path_text,
@@ -30,7 +29,7 @@ from ngramdb.files.options import ReadOptions
 from ngramdb.files.plain_text import MARKUP_EXTENSIONS
 from ngramdb.files.reader import reader_for
 from ngramdb.ingest.reading import Reading
-from ngramdb.settings import DEFAULT_MODEL
+from ngramdb.settings import DEFAULT_MODEL, Paths
 from ngramdb.text.normalizing import clean_label
 
 Names = tuple[str, ...]

@@ -70,7 +70,7 @@ def remove_documents(
         if transaction.before is None:
             raise StoreError(f"there is no store at {database.path}, so nothing was removed")
         ledger = Ledger(transaction)
-        with allotted_time(), database.snapshot_for(condition) as snapshot:
+        with allotted_time(), database.snapshot() as snapshot:
             model = None if model is None else model_named(snapshot, model).name
             named = {entry.key for name in names for entry in _matching(ledger, name, model)}
             sources = [

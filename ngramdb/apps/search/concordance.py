@@ -117,7 +117,7 @@ class Search:
         kind = Frequency if by else NgramCount if self.top else Match
         if kind is Match and self.all and not (self.count or self.out):
             return self._streamed(scope)
-        with scope.scan(by) as scan:
+        with scope.scan() as scan:
             query, guard = self._query(scan), store_guard(scope.database)
             if self.count:
                 return sum(map(len, query.hits(scan)))
@@ -274,11 +274,14 @@ def _lines(scan: TextScan, found: Iterable[Hits], search: Search) -> Iterator[Ma
                 lines = own_lines.tolist() if is_text_file else lines
             elif is_text_file and (source.is_whole or source.sentences > 1):
                 lines = (None,) * len(hits)  # only its wording shows where its lines end
-            tokens = hits.segment.words[1:-1].decode(errors="replace").split(" ")
-            join = scan.snapshot.tokenizer.join
+            ends = np.full(len(hits), END)  # so that END keeps its index among the spelled tokens
+            words, places = hits.segment.spelled(
+                np.vstack([left[::-1], hits.tokens(), right, ends])
+            )
+            tokens, join = words.decode(errors="replace").split(" "), scan.snapshot.tokenizer.join
             texts = (
                 [join([tokens[i] for i in indices if i != END]) for indices in each.T.tolist()]
-                for each in (left[::-1], hits.tokens(), right)
+                for each in np.split(places, [search.width, search.width + hits.length])
             )
             columns = sentences.tolist(), *texts, numbers, lines, own_fields, originals
             yield from map(partial(Match, source.model, source.name), *columns)

@@ -59,7 +59,7 @@ def keywords(
         f"choose the text whose keywords are wanted, with {option('model')} or {option('where')}",
     )
     order = whole_number(order, "order", 1, MAX_ORDER)
-    with replace(scope, condition=condition).scan(rival) as scan:
+    with replace(scope, condition=condition).scan() as scan:
         texts, lists = _other_side(scan, scope.model, against, rival)
         if not _has_text(scan, scan.chosen):
             raise ModelError(

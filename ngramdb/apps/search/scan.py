@@ -63,9 +63,9 @@ class Scope:
         return Scope(database, cache, model, condition, *Resources.split(**resources))
 
     @contextmanager
-    def scan(self, other_sql: Condition | None = None) -> Iterator["TextScan"]:
-        """Lend a reader of the text as of the latest commit, fit to run `other_sql` too."""
-        with self.database.snapshot_for(self.condition or other_sql) as snapshot:
+    def scan(self) -> Iterator["TextScan"]:
+        """Lend a reader of the text as of the latest commit."""
+        with self.database.snapshot() as snapshot:
             yield TextScan(snapshot, self)
 
 

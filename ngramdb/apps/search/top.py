@@ -42,7 +42,7 @@ def top(
     stopwords: Words | None,
 ) -> list[NgramCount]:
     """Return the k commonest n-grams: from the counts if they can tell, or else from the text."""
-    with scope.database.snapshot_for(scope.condition) as snapshot:
+    with scope.database.snapshot() as snapshot:
         k, model = whole_number(k, "k"), counted_model(snapshot, spec)
         n = spec.order if order is None else whole_number(order, "order", 1, MAX_ORDER)
         filter = NgramFilter.of(words_only, stopwords, snapshot.tokenizer)
