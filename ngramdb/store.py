@@ -133,7 +133,7 @@ class Store:
 
         Args:
             paths: A file, a folder or `-` for standard input, or several of them. A mapping gives
-                each path a `name` of its own.
+                each path a `name` of its own, whose inner `key=value` folders can be kept.
             model: The model that gets the text. By default `default`, or one for each label.
             name: A name to stand for the one path given, so that it survives a move.
             update: Replace the text of sources that have changed, which is otherwise refused.

@@ -1,13 +1,11 @@
 """Running work in batches and on threads, which numpy, zlib and SQLite let use every core."""
 
 import ctypes
-import queue
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from itertools import chain, islice, repeat
 from typing import TypeVar
 
@@ -67,39 +65,6 @@ def read_ahead(items: Iterator[Item], if_worth: bool = True) -> Iterator[Iterato
         results = bounded_map(thread, lambda _: next(items, None), repeat(None), ahead=2)
         with closing(results):
             yield iter(results.__next__, None)
-
-
-def bursts(items: Iterator[Item], pause: float) -> Iterator[Iterator[Item]]:
-    """Split slowly arriving items into runs, ending each when none comes for `pause` seconds.
-
-    No item may be None. Each run must be used up before the next is asked for.
-    """
-    arrived: queue.Queue[Item | BaseException | None] = queue.Queue(256)
-    ended = False
-
-    def produce() -> None:
-        """Put each item on the queue, and then None, or the error that ended the items."""
-        try:
-            for item in items:
-                arrived.put(item)
-            arrived.put(None)
-        except BaseException as error:
-            arrived.put(error)
-
-    def run(item: Item | BaseException | None) -> Iterator[Item]:
-        """Yield `item` and those that follow it, until a pause or the end of all items."""
-        nonlocal ended
-        with suppress(queue.Empty):
-            while item is not None:
-                if isinstance(item, BaseException):
-                    raise item
-                yield item
-                item = arrived.get(timeout=pause)
-            ended = True
-
-    threading.Thread(target=produce, daemon=True).start()  # its input may never end
-    while not ended:
-        yield run(arrived.get())
 
 
 def reuse_freed_blocks(size: int) -> None:

@@ -30,7 +30,7 @@ from ngramdb.documents.contents import bounds
 from ngramdb.documents.fields import VIEW_COLUMNS
 from ngramdb.documents.texts import SourceText
 from ngramdb.errors import InputError, few, option, require, warn
-from ngramdb.files.finding import split_extension
+from ngramdb.files.input_file import split_extension
 from ngramdb.files.outputs import WRITERS, Row, write_dictionaries
 from ngramdb.lm.spec import model_named
 from ngramdb.results import Document, ProgressCallback, Written

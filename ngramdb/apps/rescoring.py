@@ -20,7 +20,7 @@ from ngramdb.batch.passes import Done, Tally, write_rows
 from ngramdb.batch.running import is_folder
 from ngramdb.errors import InputError, ParameterError, few, option, require
 from ngramdb.files.corpus import Corpus, Item, Texts, as_many, paths_of, read, varied
-from ngramdb.files.finding import split_extension
+from ngramdb.files.input_file import split_extension
 from ngramdb.files.json_lines import as_cell
 from ngramdb.files.outputs import writer_for
 from ngramdb.files.reader import has_columns

@@ -53,7 +53,7 @@ from ngramdb.errors import (
     warn,
 )
 from ngramdb.files.corpus import Corpus, Item, paths_of, varied
-from ngramdb.files.finding import InputFile, path_text
+from ngramdb.files.input_file import InputFile, path_text
 from ngramdb.files.outputs import name_like
 from ngramdb.files.reader import reader_for
 from ngramdb.files.streams import NO_TEXT_FILES, NotTextError
@@ -86,7 +86,7 @@ def write_folder(
             os.makedirs(folder, exist_ok=True)
         stack.enter_context(writers_turn(os.path.join(folder, _MANIFEST)))
         stack.enter_context(write_errors(out))
-        run = stack.enter_context(closing(_Run(job, started, workers, folder, progress)))
+        run = stack.enter_context(closing(_FolderRun(job, started, workers, folder, progress)))
         unfinished = run.unfinished(shards)
         run.guard_outputs(unfinished, out, not_an_input(paths_of(many)), guard, force)
         run.write(run.with_choices(shards, unfinished) if job.best and unfinished else unfinished)
@@ -252,7 +252,7 @@ def _shards(many: Iterable[Item], folder: str) -> list[Shard]:
     return list(shards.values())
 
 
-class _Run:
+class _FolderRun:
     """One run into a folder, whose lock is held."""
 
     def __init__(

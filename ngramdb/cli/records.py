@@ -5,9 +5,11 @@ a command takes its input with `@pass_records()`, and hands `print_each` its fun
 """
 
 import os
+import queue
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import wraps
 from itertools import tee
@@ -76,8 +78,6 @@ class Records:
         files come as one run. With `documents`, a text file is one record, not one for each line.
         With `joined` there is always one run, so that no pause ends a document being adapted to.
         """
-        from ngramdb._util.threads import bursts
-
         source = self.source()
         if isinstance(source, list):
             yield iter(source)
@@ -86,9 +86,42 @@ class Records:
         if joined or all(file.size is not None for file in source.files):
             yield records
             return
-        for burst in bursts(records, _PAUSE_SECONDS):
+        for burst in _between_pauses(records):
             yield burst
             sys.stdout.flush()
+
+
+def _between_pauses(items: Iterator[Result]) -> Iterator[Iterator[Result]]:
+    """Split slowly arriving items into runs, ending each when none comes for a while.
+
+    No item may be None. Each run must be used up before the next is asked for.
+    """
+    arrived: queue.Queue[Result | BaseException | None] = queue.Queue(256)
+    ended = False
+
+    def produce() -> None:
+        """Put each item on the queue, and then None, or the error that ended the items."""
+        try:
+            for item in items:
+                arrived.put(item)
+            arrived.put(None)
+        except BaseException as error:
+            arrived.put(error)
+
+    def run(item: Result | BaseException | None) -> Iterator[Result]:
+        """Yield `item` and those that follow it, until a pause or the end of all items."""
+        nonlocal ended
+        with suppress(queue.Empty):
+            while item is not None:
+                if isinstance(item, BaseException):
+                    raise item
+                yield item
+                item = arrived.get(timeout=_PAUSE_SECONDS)
+            ended = True
+
+    threading.Thread(target=produce, daemon=True).start()  # its input may never end
+    while not ended:
+        yield run(arrived.get())
 
 
 def pass_records(keep: bool = True, labels: bool = False) -> Decorator:

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import ExitStack
 from typing import Any
 
 import ngramdb
@@ -58,12 +59,13 @@ def serve(
             address += f"/#token={made}"
         print(f"Serving on {address}", flush=True)
         if browse:  # on a thread, since some browsers keep the caller waiting
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            shown = stack.enter_context(running.address_to_open(address))
+            threading.Thread(target=webbrowser.open, args=[shown], daemon=True).start()
 
     # uvicorn raises SIGTERM again once it has stopped. Exit normally then, to close the store.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     guards.Limits.of(**limits)  # whatever can be refused comes before a store is created
-    with running.listen(host, port, bool(given)) as listener:
+    with running.listen(host, port, bool(given)) as listener, ExitStack() as stack:
         if write and not os.path.exists(store):
             ngramdb.create(store, **settings).close()
         with open_store_or_file(store, settings) as served:

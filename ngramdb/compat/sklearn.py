@@ -17,7 +17,7 @@ from ngramdb._util.arguments import extra
 from ngramdb._util.arrays import Array
 from ngramdb.db.connection import exists
 from ngramdb.errors import require
-from ngramdb.files.finding import slashed
+from ngramdb.files.input_file import slashed
 from ngramdb.settings import DEFAULT_SMOOTHING, StrPath
 from ngramdb.text.normalizing import clean_label
 from ngramdb.text.tokenizer import is_frame

@@ -34,7 +34,8 @@ from ngramdb.db.write_lock import writers_turn
 from ngramdb.db.writer import WRITING_PRAGMAS, Writer
 from ngramdb.errors import DamageError, StoreError, option, require, warn
 from ngramdb.files import format_of
-from ngramdb.files.finding import InputFile, fingerprint, path_text, split_extension
+from ngramdb.files.fingerprints import fingerprint
+from ngramdb.files.input_file import InputFile, path_text, split_extension
 from ngramdb.files.options import ReadOptions
 from ngramdb.settings import Settings, StrPath
 from ngramdb.text import tokenizer_of

@@ -33,7 +33,7 @@ from ngramdb.db.transaction import Transaction
 from ngramdb.documents.contents import Contents, SpooledContents, checksum_of
 from ngramdb.documents.texts import wording_hash
 from ngramdb.errors import DamageError, ModelError, SourceError, option
-from ngramdb.files.finding import slashed
+from ngramdb.files.input_file import slashed
 from ngramdb.results import OUTCOMES, Changes
 from ngramdb.text.vocabulary import last_with_prefix
 

@@ -11,7 +11,7 @@ from ngramdb.db.bulk import insert_rows
 from ngramdb.db.damage import COUNT, checked_rows
 from ngramdb.db.snapshot import Snapshot
 from ngramdb.errors import SourceError, few, option, require
-from ngramdb.files.finding import path_text
+from ngramdb.files.input_file import path_text
 from ngramdb.results import LogEntry, SourceChange
 from ngramdb.settings import DEFAULT_MODEL
 

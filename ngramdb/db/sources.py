@@ -25,7 +25,7 @@ from ngramdb.db.damage import (
 )
 from ngramdb.documents.contents import NO_FIELDS, Contents, DocumentRows, Layout
 from ngramdb.documents.fields import dumped_kinds
-from ngramdb.files.finding import split_extension
+from ngramdb.files.input_file import split_extension
 from ngramdb.results import Source
 from ngramdb.text.chunks import Chunk, TextDigest
 from ngramdb.text.vocabulary import last_with_prefix

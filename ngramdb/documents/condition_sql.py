@@ -1,6 +1,6 @@
 """Writing the SQL for each part of a condition, so that a field is read as what it stands against.
 
-A reading is a call from SQL to a method of `field_values.Reading`.
+A reading is a call from SQL to a method of `field_values.OperandReading`.
 """
 
 import numbers
@@ -15,7 +15,7 @@ from typing import Any
 
 from ngramdb.documents.field_values import (
     Conventions,
-    Reading,
+    OperandReading,
     as_number,
     is_date,
     is_huge,
@@ -97,7 +97,7 @@ class Translation:
         """Take what says what a table's column is, and what says how some fields are written."""
         self._column, self._conventions = column, conventions
         self.bindings: dict[str, Any] = {}
-        self.readings: list[Reading] = []
+        self.readings: list[OperandReading] = []
         self.depth = 0  # of subqueries
         self._numbers: dict[tuple[str, ...], int] = {}
 
@@ -338,14 +338,16 @@ class Translation:
         return str(microseconds(instant))
 
     def _reading(self, way: str, *operands: Operand) -> str:
-        """Return SQL that calls a method of `Reading` on some operands."""
+        """Return SQL that calls a method of `OperandReading` on some operands."""
         arguments = [operand.sql for operand in operands]
         number = self._numbers.setdefault((way, *arguments), len(self.readings))
         sql = f"{READ}({number}, {', '.join(arguments)})"
         if number == len(self.readings):
             label = next((each.label for each in operands if not each.is_constant), "")
             written, is_quoted = self._conventions(_fields_in(operands)), operands[-1].is_constant
-            self.readings.append(Reading(way, label, written, is_quoted, "" if self.depth else sql))
+            self.readings.append(
+                OperandReading(way, label, written, is_quoted, "" if self.depth else sql)
+            )
         return sql
 
 

@@ -205,7 +205,7 @@ def _kind(value: object) -> type:
 
 
 @dataclass
-class Reading:
+class OperandReading:
     """One operand of a condition, as it is read in one way, with a tally of its values.
 
     Attributes:

@@ -18,7 +18,8 @@ import numpy as np
 from ngramdb import limits
 from ngramdb.documents.contents import NO_FIELDS
 from ngramdb.errors import InputError, few, option, warn
-from ngramdb.files.finding import InputFile, Listing, path_text, slashed, split_extension
+from ngramdb.files.finding import Listing
+from ngramdb.files.input_file import InputFile, path_text, slashed, split_extension
 from ngramdb.files.json_lines import as_json, as_text, finite_only
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import FileReader, has_columns, reader_for

@@ -8,7 +8,7 @@ import hashlib
 import struct
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -23,8 +23,6 @@ from ngramdb.documents.contents import Contents, SpooledBlobs, SpooledContents, 
 from ngramdb.files.streams import with_lf
 from ngramdb.text.chunks import END, Chunk, TextDigest, are_count_list, damaged_text, packed_length
 from ngramdb.text.normalizing import not_unicode
-from ngramdb.text.places import token_places
-from ngramdb.text.symbols import STOP
 from ngramdb.text.tokenizer import Tokenizer
 
 if sys.version_info >= (3, 14):
@@ -163,13 +161,13 @@ class SourceText:
 
     def tokens(self, start: int, stop: int) -> Iterator[Chunk]:
         """Yield the tokens from `start` to `stop`, as parts of chunks."""
-        for position, part in _parts_between(self.extents.chunk_tokens, start, stop):
+        for position, part in parts_between(self.extents.chunk_tokens, start, stop):
             chunk = self.chunk(position)
             yield Chunk(chunk.tokens, chunk.indices[part])
 
     def wording(self, start: int, stop: int) -> Iterator[str]:
         """Yield the characters of wording from `start` to `stop`, as parts of pieces."""
-        for position, part in _parts_between(self.extents.piece_characters, start, stop):
+        for position, part in parts_between(self.extents.piece_characters, start, stop):
             yield self.piece(position)[part]
 
     def document(self, place: int, tokenizer: Tokenizer) -> Iterator[str]:
@@ -191,7 +189,7 @@ def wording_hash(contents: Contents) -> bytes:
     return running.digest()
 
 
-def _parts_between(edges: Array, start: int, stop: int) -> Iterator[tuple[int, slice]]:
+def parts_between(edges: Array, start: int, stop: int) -> Iterator[tuple[int, slice]]:
     """Yield the position of each span that overlaps a stretch, and the slice of it that does."""
     position = int(edges.searchsorted(start, "right")) - 1
     while start < stop:
@@ -212,64 +210,6 @@ def _sentences(chunks: Iterator[Chunk]) -> Iterator[list[str]]:
                 sentence = []
             else:
                 sentence.append(chunk.tokens[index])
-
-
-class Spans(NamedTuple):
-    """Where some tokens start and end in a source's wording, and the line, from 1, of each."""
-
-    starts: Array
-    ends: Array
-    lines: Array
-
-
-class AlignedPiece(NamedTuple):
-    """A piece of wording, with where its tokens start and end in it, and where its lines end."""
-
-    wording: str
-    starts: Array
-    ends: Array
-    line_ends: Array
-
-    @property
-    def memory_size(self) -> int:
-        return sys.getsizeof(self.wording) + 2 * self.starts.nbytes + self.line_ends.nbytes
-
-
-def aligned_piece(text: SourceText, tokenizer: Tokenizer, position: int) -> AlignedPiece:
-    """Unpack one piece of a source's wording, and find its tokens in it."""
-    wording = text.piece(position)
-    chunk = Chunk([STOP], np.empty(0, np.int64))
-    if chunks := list(text.tokens(*text.extents.piece_tokens[position : position + 2])):
-        chunk = Chunk.join(chunks)
-    breaks = wording.replace("\r\n", " \n").replace("\r", "\n").encode("latin-1", "replace")
-    line_ends = np.flatnonzero(np.frombuffer(breaks, np.uint8) == ord("\n"))
-    return AlignedPiece(wording, *token_places(tokenizer, wording, chunk), line_ends)
-
-
-class Quoter:
-    """A reader of one source's wording, given a function that gets a piece by its position."""
-
-    def __init__(self, extents: Extents, piece: Callable[[int], AlignedPiece]) -> None:
-        self._extents, self._piece = extents, lru_cache(3)(piece)
-
-    def spans(self, tokens: Array) -> Spans:
-        """Return the spans of the tokens at some positions, in arrays of the same shape."""
-        edges = self._extents.piece_tokens
-        positions = edges.searchsorted(tokens, "right") - 1
-        found = np.empty((3, *tokens.shape), np.int64)
-        for position in np.unique(positions).tolist():
-            piece, inside = self._piece(position), positions == position
-            own = tokens[inside] - edges[position]
-            starts, ends = piece.starts.take(own), piece.ends.take(own)
-            before = self._extents.piece_characters[position]
-            lines = 1 + self._extents.piece_lines[position] + piece.line_ends.searchsorted(starts)
-            found[:, inside] = before + starts, before + ends, lines
-        return Spans(*found)
-
-    def wording(self, start: int, stop: int) -> str:
-        """Return the characters from `start` to `stop`."""
-        parts = _parts_between(self._extents.piece_characters, start, stop)
-        return "".join(self._piece(position).wording[part] for position, part in parts)
 
 
 def cut_text(

@@ -18,7 +18,7 @@ from cachetools import LRUCache
 
 from ngramdb import limits
 from ngramdb.errors import InputError, option, warn
-from ngramdb.files.finding import InputFile, archive_kind, path_text, slashed
+from ngramdb.files.input_file import InputFile, archive_kind, path_text, slashed
 from ngramdb.files.streams import BlockFile, ByteStream, read_errors, too_expanded, whole_file
 
 _BLOCK_BYTES = 1 << 16

@@ -11,7 +11,7 @@ import numpy as np
 
 from ngramdb._util.arguments import extra
 from ngramdb.errors import InputError, option
-from ngramdb.files.records import Layout, Rows
+from ngramdb.files.records import RowLayout, Rows
 from ngramdb.files.streams import read_errors, whole_file, with_lf
 from ngramdb.files.tables import AmbiguousName, TableReader, steps, value_at, wanted_columns
 
@@ -154,7 +154,7 @@ class ArrowFileReader(ArrowReader):
             yield from (batch.slice(start, size) for start in range(0, len(batch), size))
 
 
-class ArrowLayout(Layout):
+class ArrowLayout(RowLayout):
     """The layout of rows whose `cells` are their places in a record batch."""
 
     def __init__(self, batch: Any) -> None:

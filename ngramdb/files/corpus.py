@@ -9,7 +9,8 @@ from typing import Any, TypeVar, Unpack, cast
 
 from ngramdb._util.threads import Result
 from ngramdb.errors import InputError, option, require, warn
-from ngramdb.files.finding import STDIN, InputFile, Listing, refuse_table
+from ngramdb.files.finding import Listing, refuse_table
+from ngramdb.files.input_file import STDIN, InputFile
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import FileReader, has_columns, reader_for
 from ngramdb.files.records import Record, Rows, record_error

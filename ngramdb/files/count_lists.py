@@ -9,7 +9,7 @@ from typing import NoReturn
 from ngramdb import limits
 from ngramdb._util.threads import batches
 from ngramdb.errors import InputError, option
-from ngramdb.files.finding import InputFile
+from ngramdb.files.input_file import InputFile
 from ngramdb.files.reader import FileReader
 from ngramdb.files.streams import TextStream
 from ngramdb.settings import MAX_ORDER

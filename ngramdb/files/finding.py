@@ -1,40 +1,34 @@
-"""Finding the files under some paths, each with a name, a format, a label and a fingerprint."""
+"""Finding the files under some paths, each with a name, a format and a label."""
 
-import hashlib
-import io
 import os
 import re
 import stat
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Protocol
-from urllib.parse import unquote
+from typing import Any
 
-from ngramdb import limits
-from ngramdb._util.outfiles import Identity, compression_of, identities, identity, open_store_files
+from ngramdb._util.outfiles import Identity, identities, identity, open_store_files
 from ngramdb.errors import InputError, few, option, require, warn
-from ngramdb.files import ARCHIVES, FORMATS, format_of
+from ngramdb.files import ARCHIVES, FORMATS
+from ngramdb.files.input_file import (
+    STDIN,
+    InputFile,
+    Member,
+    archive_kind,
+    path_text,
+    split_extension,
+)
 from ngramdb.files.options import ReadOptions
-from ngramdb.files.records import typed_cell
 from ngramdb.settings import Paths, StrPath
 from ngramdb.text.normalizing import clean_label
 
 _Found = tuple[str, int, "Member | None"]  # a file's path below a root, its size, and its place
 
-STDIN = "-"
-FINGERPRINT_CHARS = 32
 
-# What rotating or copying a file puts after its extension, as in chat.jsonl.1 or chat.csv.bak.
-_COPY_SUFFIX = re.compile(
-    r"(\.[a-z]+)(?:[-._]\d[+\dT:Z]*|[-._](?:backup|bak|copy|old|orig|save|tmp)|~)+$", re.IGNORECASE
-)
-_ARCHIVE = re.compile(r"\.(?:(zip)|tar(?:\.(?:gz|bz2|xz|zst))?|tgz|tbz2?|txz)\Z", re.IGNORECASE)
 _HIDDEN = ".", "~$"  # Office locks an open file with the second
 # What a Hugging Face data set has beside its rows. The first three are found nowhere else.
 _DATASET_FILES = "dataset_info.json", "dataset_infos.json", "dataset_dict.json"
@@ -42,115 +36,6 @@ _DATASET_METADATA = re.compile(
     r"dataset_(?:infos?|dict)\.json|state\.json|README\.md|LICEN[CS]E(?:\.\w+)?|.*\.py"
     r"|cache-\w+\.arrow"
 )
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-# Stores hold fingerprints that start with exactly these options, whatever their values.
-_ALWAYS_HASHED = [
-    "include", "exclude", "format", "split", "language", "text_column", "no_header", "delimiter",
-    "label_column", "label_from", "encoding", "errors",
-]  # fmt: skip
-
-
-class Member(Protocol):
-    """A file's place in an archive."""
-
-    @property
-    def archive(self) -> "InputFile": ...
-
-    @property
-    def mark(self) -> str:
-        """Return what stands for its bytes, and is known without opening it."""
-
-    @property
-    def most_bytes(self) -> int:
-        """Return its share of what the archive may unpack to."""
-
-    def open(self) -> io.RawIOBase: ...
-
-
-@dataclass(frozen=True, slots=True)
-class InputFile:
-    """A file, stream or data frame to read, with the name and label that it gets in a store."""
-
-    path: str
-    name: str | None  # None for a stream that was given no name
-    format: str
-    size: int | None  # None for a stream, which can be read only once
-    label: str | None = None
-    below: str = ""  # its path below the folder in which it was found, if it was
-    parts: tuple[str, ...] = ()  # for a folder that is one source, the relative paths in it
-    frame: Any = field(default=None, repr=False, compare=False)  # a data frame to read instead
-    fields: dict[str, Any] | None = field(default=None, compare=False)  # from a side table
-    may_lack_kept: bool = False  # it lies among tables, for which the kept columns are meant
-    member: Member | None = field(default=None, repr=False, compare=False)
-    is_held_as_text: bool = False  # a store has it so, even if it is markup
-
-    @property
-    def in_folder(self) -> bool:
-        """Whether the file was found in a folder, rather than named by the user."""
-        return bool(self.below)
-
-    @property
-    def disk_path(self) -> str:
-        """Its own path, or that of the outermost archive that holds it."""
-        return self.member.archive.disk_path if self.member else self.path
-
-    @property
-    def is_on_disk(self) -> bool:
-        """Whether a library can read it from its path."""
-        return not (self.size is None or self.member or compression_of(self.path))
-
-    def most_bytes(self, size: int) -> int:
-        """Return the most that `size` of its bytes may unpack to."""
-        if self.member:
-            return self.member.most_bytes
-        return max(size * limits.MAX_EXPANSION_RATIO, limits.FREE_EXPANSION_BYTES)
-
-    def __str__(self) -> str:
-        return "standard input" if self.path == STDIN else path_text(self.path)
-
-    def open(self) -> io.RawIOBase:
-        """Open the file to read its bytes, without a buffer."""
-        if self.member:
-            return self.member.open()
-        if self.path != STDIN:
-            return io.FileIO(self.path)
-        if sys.stdin is None:
-            raise InputError("cannot read standard input: it is closed")
-        return io.FileIO(sys.stdin.fileno(), closefd=False)
-
-    def part_files(self) -> list["InputFile"]:
-        """Return the files in a folder that is one source."""
-        paths = (os.path.join(self.path, part) for part in self.parts)
-        return [InputFile(path, None, self.format, 0) for path in paths]
-
-    def partition(self) -> dict[str, Any]:
-        """Return the columns that the folders above the file give it, as `lang=en` does."""
-        folders = (each.partition("=") for each in path_text(self.below).split(os.sep)[:-1])
-        return {
-            unquote(name): None if value == _NULL_PARTITION else typed_cell(unquote(value))
-            for name, sign, value in folders
-            if name and sign
-        }
-
-    def error(self, line: int, cause: str) -> InputError:
-        """Return an InputError that names this file and a line or row of it."""
-        return InputError(f"{self}, line {line}: {cause}")
-
-    def check_record(self, length: int, line: int) -> None:
-        """Raise InputError, naming `line`, if a record of this length is past the limit."""
-        if length > limits.MAX_RECORD_CHARS:
-            raise self.error(
-                line,
-                f"the record is longer than the limit of {limits.MAX_RECORD_CHARS:,} characters; "
-                "split it, or look for a quote that is never closed",
-            )
-
-    def require_bytes(self) -> None:
-        """Raise InputError if the file is empty, which no whole file of its format is."""
-        if self.size == 0:
-            raise InputError(
-                f"cannot read {self}: it is empty; leave it out with {option('exclude')}"
-            )
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,41 +67,6 @@ def refuse_table(value: object) -> None:
             f"a {type(value).__name__} would be read as its column names; give one column, or "
             "ngramdb.read(frame), after collect() or compute() if the frame is lazy"
         )
-
-
-def path_text(path: str) -> str:
-    """Return a path as valid Unicode in any locale, escaping the bytes that are not UTF-8."""
-    if path.isascii():
-        return path
-    try:
-        return os.fsencode(path).decode("utf-8", "backslashreplace")
-    except UnicodeEncodeError:  # a name, which no file could have
-        return path.encode("utf-8", "backslashreplace").decode()
-
-
-def slashed(name: str) -> str:
-    """Return a source's name with a slash in place of each backslash."""
-    return name.replace("\\", "/")
-
-
-def split_extension(path: str) -> tuple[str, str]:
-    """Return a file's stem and lower-cased extension, ignoring a final one such as ".gz".
-
-    A rotation's suffix is ignored too, if the extension before it is that of a format.
-    """
-    name = os.path.basename(path)
-    if extension := compression_of(name):
-        name = name[: -len(extension)]
-    if (copy := _COPY_SUFFIX.search(name)) and format_of(copy[1].lower()) != "text":
-        return name[: copy.start()], copy[1].lower()
-    stem, extension = os.path.splitext(name)
-    return stem, extension.lower()
-
-
-def archive_kind(path: str) -> str | None:
-    """Return "zip" or "tar" if a path's extension is that of an archive."""
-    found = _ARCHIVE.search(path[-9:])
-    return ("zip" if found[1] else "tar") if found else None
 
 
 class Listing:
@@ -260,6 +110,7 @@ class Listing:
         self._ignored = identities(ignore)
         self._stores = open_store_files()
         own_names = paths if isinstance(paths, Mapping) else {}
+        self._has_own_names = bool(own_names)
         names = {os.path.abspath(path): own for path, own in own_names.items()}
         try:
             for path in dict.fromkeys(p if p == STDIN else os.path.abspath(p) for p in given):
@@ -375,7 +226,9 @@ class Listing:
                 return
         format = self._options.format_for(extension)
         label = label and clean_label(path_text(label))
-        self.files.append(InputFile(path, name, format, size, label, relative, member=member))
+        self.files.append(
+            InputFile(path, name, format, size, label, relative, member, self._has_own_names)
+        )
 
     def _walk(self, folder: str, prefix: str, visited: set[Identity]) -> Iterator[tuple[str, int]]:
         """Yield the relative path and size of each included file under a folder, in order of name.
@@ -512,44 +365,3 @@ def _matches(relative: str, patterns: tuple[str, ...]) -> bool:
         fnmatch(relative, pattern) or fnmatch(os.path.basename(relative), pattern)
         for pattern in patterns
     )
-
-
-def fingerprint(file: InputFile, options: ReadOptions) -> str:
-    """Return a hash of a file's bytes, of any fields given to it, and of its reading options.
-
-    Return "" for a stream, or for a file that can't be read, since reading it will name the error.
-    """
-    if file.size is None:
-        return ""
-    digest = started_fingerprint(file, options)
-    if file.member:
-        digest.update(file.member.mark.encode())
-        return str(digest.hexdigest()[:FINGERPRINT_CHARS])
-    with suppress(OSError):
-        for each in file.part_files() or [file]:
-            with each.open() as raw:
-                while block := raw.read(1 << 16):
-                    digest.update(block)
-        return str(digest.hexdigest()[:FINGERPRINT_CHARS])
-    return ""
-
-
-def started_fingerprint(file: InputFile, options: ReadOptions) -> Any:
-    """Return the hash of all that comes before a file's bytes in its fingerprint."""
-    given = "".join(map(repr, file.parts)) + ("" if file.fields is None else repr(file.fields))
-    return hashlib.sha256(_options_to_hash(options, file.format) + given.encode())
-
-
-@lru_cache(16)
-def _options_to_hash(options: ReadOptions, format: str) -> bytes:
-    """Return the reading options as the bytes that start a fingerprint's input.
-
-    An option outside `_ALWAYS_HASHED` is included only where it is set, so that adding a new option
-    changes no fingerprint. `auto` is hashed as the default that it replaced; a source records which
-    of the two it had.
-    """
-    split = "lines" if options.split == "auto" else options.split
-    options = replace(options, include=(), exclude=(), format=format, split=split)
-    names = _ALWAYS_HASHED + sorted(options.unusual().keys() - _ALWAYS_HASHED)
-    values = ", ".join(f"{name}={getattr(options, name)!r}" for name in names)
-    return f"ReadOptions({values})".encode()

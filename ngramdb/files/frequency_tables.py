@@ -9,7 +9,7 @@ from ngramdb.errors import InputError, option
 from ngramdb.files import format_of
 from ngramdb.files.count_lists import NUMBER, CountRow, CountsReader
 from ngramdb.files.delimited import CsvReader
-from ngramdb.files.finding import split_extension
+from ngramdb.files.input_file import split_extension
 from ngramdb.files.reader import has_columns, reader_for
 from ngramdb.files.records import column_key
 from ngramdb.files.streams import TextStream

@@ -14,9 +14,9 @@ from typing import Any
 from ngramdb import limits
 from ngramdb._util.threads import batches
 from ngramdb.errors import InputError, few, option, require
-from ngramdb.files.finding import InputFile, split_extension
+from ngramdb.files.input_file import InputFile, split_extension
 from ngramdb.files.outputs import NewValues, NewWriter, TableWriter
-from ngramdb.files.records import Layout, Rows, column_key
+from ngramdb.files.records import RowLayout, Rows, column_key
 from ngramdb.files.streams import TextStream
 from ngramdb.files.tables import (
     MISSING,
@@ -28,7 +28,7 @@ from ngramdb.files.tables import (
     wanted_columns,
 )
 
-_LAYOUT = Layout()  # of rows whose `raws` are JSON
+_LAYOUT = RowLayout()  # of rows whose `raws` are JSON
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _MARK = int.from_bytes(os.urandom(7))  # put between lines, it comes back if each is one whole value
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")

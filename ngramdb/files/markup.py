@@ -11,8 +11,8 @@ from ngramdb._util.arguments import extra
 from ngramdb._util.threads import batches
 from ngramdb.errors import InputError
 from ngramdb.files.archives import office_parts
-from ngramdb.files.finding import InputFile
 from ngramdb.files.hyphens import END_HYPHEN, INNER_HYPHEN, rejoined
+from ngramdb.files.input_file import InputFile
 from ngramdb.files.plain_text import DocumentReader
 from ngramdb.files.streams import ByteStream, TextStream, whole_file, with_lf
 from ngramdb.text.prose import PARAGRAPH_BREAK, ends_sentence, is_wrapped, unwrapped

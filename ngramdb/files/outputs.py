@@ -13,8 +13,8 @@ from ngramdb._util.outfiles import compression_of
 from ngramdb._util.threads import batches
 from ngramdb.errors import InputError, require
 from ngramdb.files import FORMATS
-from ngramdb.files.finding import InputFile, split_extension
-from ngramdb.files.records import Layout, Rows
+from ngramdb.files.input_file import InputFile, split_extension
+from ngramdb.files.records import RowLayout, Rows
 from ngramdb.settings import StrPath
 
 Row = dict[str, Any]
@@ -126,7 +126,7 @@ def _in_batches(rows: Iterable[Row], last: str, out: StrPath) -> Iterator[tuple[
         sources = {row.get("source", out) for row in some}  # for any message
         source = str(sources.pop() if len(sources) == 1 else out)
         lines, values = range(done + 1, done + len(some) + 1), [row.pop(last) for row in some]
-        yield Rows(source, lines, [""] * len(some), cells=some, layout=Layout()), values
+        yield Rows(source, lines, [""] * len(some), cells=some, layout=RowLayout()), values
         done += len(some)
 
 

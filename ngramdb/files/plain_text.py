@@ -8,7 +8,7 @@ from itertools import chain, repeat
 from ngramdb import limits
 from ngramdb._util.threads import batches
 from ngramdb.errors import InputError, option
-from ngramdb.files.finding import split_extension
+from ngramdb.files.input_file import split_extension
 from ngramdb.files.reader import FileReader
 from ngramdb.files.records import Rows
 from ngramdb.files.streams import cut_at_spaces, read_errors, with_lf

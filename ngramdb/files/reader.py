@@ -10,7 +10,8 @@ from typing import ClassVar, Self
 
 from ngramdb.errors import InputError, ParameterError, option
 from ngramdb.files import FORMATS, FRAME_READER, FREQUENCY_READER
-from ngramdb.files.finding import FINGERPRINT_CHARS, InputFile, fingerprint, started_fingerprint
+from ngramdb.files.fingerprints import FINGERPRINT_CHARS, fingerprint, started_fingerprint
+from ngramdb.files.input_file import InputFile
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.outputs import NewWriter, writer_of
 from ngramdb.files.records import Record, Rows, column_key
@@ -50,7 +51,7 @@ class FileReader(ABC):
         self.file, self.options, self.notes = file, options, Notes()
         split = self.own_split if options.split == "auto" else None
         self.splitter, self.partition = Splitter(split or options.split, options.language), {}
-        if "=" in file.below:
+        if options.keep or options.label_column:
             values = {column_key(name): value for name, value in file.partition().items()}
             names = filter(None, [*options.keep, options.label_column])
             self.partition = {n: values[key] for n in names if (key := column_key(n)) in values}

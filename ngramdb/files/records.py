@@ -42,7 +42,7 @@ class Record:
     parts: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
 
-class Layout:
+class RowLayout:
     """How to get all the columns of some rows from their `cells`, which here are dictionaries.
 
     A format whose cells have another form has a subclass.
@@ -60,7 +60,7 @@ class Layout:
         return rows.cells
 
 
-class _OnlyText(Layout):
+class _OnlyText(RowLayout):
     def dicts(self, rows: "Rows") -> Sequence[dict[str, Any]]:
         return [{"text": text} for text in rows.texts]
 
@@ -72,7 +72,7 @@ ONLY_TEXT = _OnlyText()  # the layout of lines and strings, which have the one c
 class WholeRecord(Record):
     """A record that carries all the columns of its row, so that it can be written out again."""
 
-    layout: Layout = field(default=ONLY_TEXT, repr=False)
+    layout: RowLayout = field(default=ONLY_TEXT, repr=False)
     cells: Any = field(default=None, repr=False)
 
 
@@ -88,7 +88,7 @@ class Rows:
     continues: Sequence[bool] = ()
     parts: Sequence[tuple[str, ...]] = ()
     cells: Sequence[Any] = ()
-    layout: Layout = ONLY_TEXT
+    layout: RowLayout = ONLY_TEXT
     kept: dict[str, list[Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -146,7 +146,7 @@ class Rows:
         return InputError(f"{self.source}, line {self.lines[place] if self else 1}: {cause}")
 
 
-def _origin(record: Record) -> tuple[str, Layout]:
+def _origin(record: Record) -> tuple[str, RowLayout]:
     return record.source, getattr(record, "layout", ONLY_TEXT)
 
 

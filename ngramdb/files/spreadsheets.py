@@ -41,7 +41,7 @@ _UNCOMPUTED = "\ufdef"  # a noncharacter, which is put in such a cell
 
 
 class WorkbookReader(TableReader):
-    """A reader of the rows of every visible sheet that has the text column.
+    """A reader of the rows of every sheet that has the text column.
 
     A sheet may lack any other wanted column, which is then empty, if another sheet has it.
     """
@@ -70,8 +70,7 @@ class WorkbookReader(TableReader):
                 header = _SheetHeader(self, title, names, list(dict.fromkeys(absent)))
                 yield from header.batches(chain(below, rows))
         if unseen:
-            advice = f", or unhide {few(self._hidden)}" if self._hidden else ""
-            raise self.no_column(1, *unseen[0], list(found), advice)
+            raise self.no_column(1, *unseen[0], list(found))
         if passed_over:
             self.notes.warnings.append(
                 f"{self.file}: left out the sheet(s) without the text column: {few(passed_over)}"
@@ -89,12 +88,9 @@ class WorkbookReader(TableReader):
                 raise InputError(
                     f"cannot read {self.file}: it is truncated, encrypted or no workbook ({error})"
                 ) from None
-        self._hidden: list[str] = []
         with closing(workbook):
             for each in workbook.sheets_metadata:
-                if each.visible != calamine.SheetVisibleEnum.Visible:
-                    self._hidden.append(repr(each.name))
-                elif each.typ == calamine.SheetTypeEnum.WorkSheet:
+                if each.typ == calamine.SheetTypeEnum.WorkSheet:
                     sheet = workbook.get_sheet_by_name(each.name, load_merged_cells=False)
                     yield each.name, _rows(sheet) if sheet.height else iter(())
 

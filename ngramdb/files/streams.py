@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, Self, cast
 from ngramdb import limits
 from ngramdb._util.outfiles import compression_of
 from ngramdb.errors import InputError, NgramDBError, option
-from ngramdb.files.finding import InputFile, split_extension
+from ngramdb.files.input_file import InputFile, split_extension
 from ngramdb.files.options import ReadOptions
 
 NO_TEXT_FILES = "none of the files is text, so nothing was read"

@@ -11,7 +11,7 @@ from ngramdb import limits
 from ngramdb.errors import InputError, option
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import FileReader
-from ngramdb.files.records import Layout, Rows, column_key
+from ngramdb.files.records import RowLayout, Rows, column_key
 from ngramdb.files.streams import string_blocks, with_lf
 from ngramdb.text.normalizing import clean_label
 from ngramdb.text.prose import is_wrapped
@@ -82,7 +82,7 @@ class TableReader(FileReader):
         lines: Sequence[int],
         raws: Sequence[str],
         cells: Sequence[Any],
-        layout: Layout,
+        layout: RowLayout,
     ) -> Rows:
         """Return some rows, given their values in each of the `wanted_columns`."""
         options, count = self.options, len(self.options.text_column) or 1
@@ -141,7 +141,7 @@ class TableReader(FileReader):
         return "" if value is None or value is MISSING else str(value)
 
 
-class Header(Layout):
+class Header(RowLayout):
     """The layout of a table whose rows are lists of text, and the places of its wanted columns.
 
     Attributes:

@@ -27,7 +27,8 @@ from ngramdb.documents.contents import NO_FIELDS
 from ngramdb.documents.fields import with_fields
 from ngramdb.errors import InputError, few, option, require, warn
 from ngramdb.files.corpus import Texts
-from ngramdb.files.finding import InputFile, Listing, path_text, slashed
+from ngramdb.files.finding import Listing
+from ngramdb.files.input_file import InputFile, path_text, slashed
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import has_columns, holds_counts
 from ngramdb.files.streams import NO_TEXT_FILES

@@ -14,7 +14,7 @@ from ngramdb.db.requested import RequestedSettings
 from ngramdb.db.sources import Entry
 from ngramdb.db.transaction import TokenIds
 from ngramdb.errors import require, warn
-from ngramdb.files.finding import path_text
+from ngramdb.files.input_file import path_text
 from ngramdb.files.streams import read_errors
 from ngramdb.ingest.counting import update_counts
 from ngramdb.modelfiles import format_named

@@ -32,7 +32,8 @@ from ngramdb.errors import InputError, option
 from ngramdb.files import FORMATS
 from ngramdb.files.corpus import Item, Texts, items_to_add, text_of
 from ngramdb.files.count_lists import CountsReader
-from ngramdb.files.finding import InputFile, fingerprint, path_text, slashed
+from ngramdb.files.fingerprints import fingerprint
+from ngramdb.files.input_file import InputFile, path_text, slashed
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.plain_text import TextReader
 from ngramdb.files.reader import FileReader, Notes, reader_for

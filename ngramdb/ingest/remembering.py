@@ -16,15 +16,9 @@ from ngramdb.db.ledger import Ledger
 from ngramdb.db.sources import DEPTH, NOTES, READ_AS, TABLE_PATH, Entry
 from ngramdb.errors import InputError, option
 from ngramdb.files import FORMATS, format_of
-from ngramdb.files.finding import (
-    InputFile,
-    Listing,
-    Root,
-    fingerprint,
-    path_text,
-    slashed,
-    split_extension,
-)
+from ngramdb.files.finding import Listing, Root
+from ngramdb.files.fingerprints import fingerprint
+from ngramdb.files.input_file import InputFile, path_text, slashed, split_extension
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.plain_text import MARKUP_EXTENSIONS
 from ngramdb.files.reader import reader_for

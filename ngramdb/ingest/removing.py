@@ -20,7 +20,7 @@ from ngramdb.db.withheld import Marks, WithheldTables, name_hash, new_removal
 from ngramdb.documents.identity import plain_field_hashes, sample_of, text_hashes
 from ngramdb.documents.texts import cut_text
 from ngramdb.errors import SourceError, StoreError, few, option, require, warn
-from ngramdb.files.finding import path_text, slashed
+from ngramdb.files.input_file import path_text, slashed
 from ngramdb.ingest.counting import update_counts
 from ngramdb.lm.spec import model_named
 from ngramdb.results import Changes

@@ -17,7 +17,8 @@ from ngramdb.db.sources import Entry, OpenStore, StoredContents, entries
 from ngramdb.db.transaction import Transaction
 from ngramdb.documents.identity import NO_HASHES, equal_pairs, exact_hashes
 from ngramdb.errors import InputError, SourceError, few, option, warn
-from ngramdb.files.finding import Listing, Root, slashed
+from ngramdb.files.finding import Listing, Root
+from ngramdb.files.input_file import slashed
 from ngramdb.ingest.remembering import sources_under
 
 

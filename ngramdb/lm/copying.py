@@ -14,8 +14,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ngramdb._util.arrays import Array
 from ngramdb._util.spool import Workspace
 from ngramdb._util.threads import release_freed_blocks
+from ngramdb.db import bulk
+from ngramdb.db.counts import StoredCounts
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import WHOLE_STORE, Snapshot
 from ngramdb.errors import StoreError
@@ -125,10 +128,7 @@ class Copier:
         if not (lookups >= _LEAST_LOOKUPS and counted and find_spec("numba")):
             return 0, False  # interpreted, a trie is no faster
         words = max(row.vocab_size for row in rows)
-        sizes = snapshot.cached(
-            (Copier, *rows),
-            lambda: np.array([[words, *snapshot.counts_of_counts(m).ngrams[1:]] for m in counted]),
-        )
+        sizes = snapshot.cached((Copier, *rows), lambda: _trie_rows(snapshot, counted))
         if lookups < _LOOKUPS_PER_NGRAM * sizes.sum() + _LOOKUPS_PER_MODEL * len(rows):
             return 0, False
         memory = self._resources.memory
@@ -142,3 +142,10 @@ class Copier:
             return room, True
         room = max(room - memory * 3 // 8, 1)
         return room if room > needed or len(rows) <= _MOST_MAPPED_MODELS else 0, False
+
+
+def _trie_rows(snapshot: Snapshot, models: list[int]) -> Array:
+    """Return the rows of each model's trie at each order. The first has one for every id."""
+    counts = (StoredCounts(snapshot, model) for model in models)
+    last = bulk.last_token_id(snapshot.driver)
+    return np.array([[min(each.last_id, last), *each.sizes[1:]] for each in counts])

@@ -13,7 +13,7 @@ from typing import Any
 from ngramdb._util.outfiles import Guard, not_an_input
 from ngramdb.db.requested import RequestedSettings
 from ngramdb.errors import ModelError, option
-from ngramdb.files.finding import path_text
+from ngramdb.files.input_file import path_text
 from ngramdb.lm.finished import FinishedModel
 from ngramdb.lm.protocol import LanguageModel
 from ngramdb.lm.smoothing.cache import CacheParameters

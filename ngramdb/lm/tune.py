@@ -198,7 +198,7 @@ def _require_held_out(snapshot: Snapshot, spec: ModelSpec, ids: Array) -> None:
     """
     used, indices = np.unique(np.abs(ids), return_inverse=True)
     chunk = Chunk(language_model(snapshot, spec).vocabulary.decode(used), indices)
-    text, rows = _Sentences(_token_hashes(chunk)), [row for row, _ in spec.models(snapshot)]
+    text, rows = _HashedSentences(_token_hashes(chunk)), [row for row, _ in spec.models(snapshot)]
     _, firsts = np.unique(text.hashes, return_index=True)
     if not len(longer := firsts[text.lengths[firsts] >= _LONGER]):
         return
@@ -250,7 +250,7 @@ def _powers(bits: int) -> tuple[Array, Array]:
     return powers, inverses
 
 
-class _Sentences:
+class _HashedSentences:
     """Some text's sentences, with a hash of each, and of any stretch of their words."""
 
     def __init__(self, tokens: Array) -> None:
@@ -273,7 +273,7 @@ def _kept(snapshot: Snapshot, row: ModelRow) -> Iterator[Iterable[bytes]]:
         yield kept_chunks(snapshot.connection, text)
 
 
-def _are_in_text(text: _Sentences, chosen: Array, run: int, blobs: Iterable[bytes]) -> Array:
+def _are_in_text(text: _HashedSentences, chosen: Array, run: int, blobs: Iterable[bytes]) -> Array:
     """Return whether packed text holds each chosen sentence, or else most of its runs of words.
 
     The runs find text that was cut into sentences at other places.
@@ -286,7 +286,7 @@ def _are_in_text(text: _Sentences, chosen: Array, run: int, blobs: Iterable[byte
     may_be_wanted[wanted >> shift] = True
     chunks = (Chunk.unpack(blob) for blob in blobs if not is_count_list(blob))
     for batch in batches(map(_token_hashes, chunks), len, _TOKENS_AT_ONCE):
-        kept = _Sentences(np.concatenate(batch))
+        kept = _HashedSentences(np.concatenate(batch))
         hashes = np.append(kept.hashes, kept.stretches.of_length(run))
         hashes = hashes[may_be_wanted[(hashes >> shift).view(np.int64)]]
         nearest = wanted.searchsorted(hashes) % len(wanted)

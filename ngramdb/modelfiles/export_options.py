@@ -8,7 +8,7 @@ from itertools import pairwise
 from ngramdb._util.arguments import finite_number, one_of, whole_number
 from ngramdb._util.outfiles import compression_of
 from ngramdb.errors import option, require, warn
-from ngramdb.files.finding import split_extension
+from ngramdb.files.input_file import split_extension
 from ngramdb.modelfiles import MODEL_FORMATS, format_named
 from ngramdb.settings import StrPath, size_in_bytes
 

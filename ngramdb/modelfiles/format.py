@@ -13,7 +13,7 @@ from ngramdb._util.arrays import Array
 from ngramdb._util.outfiles import is_database
 from ngramdb._util.progress import ProgressMeter
 from ngramdb.errors import InputError, ParameterError, option, warn
-from ngramdb.files.finding import InputFile, path_text, split_extension
+from ngramdb.files.input_file import InputFile, path_text, split_extension
 from ngramdb.files.streams import ByteStream, read_errors
 from ngramdb.modelfiles import MODEL_FORMATS, format_named
 from ngramdb.modelfiles.hashed_tables import hashed_tables

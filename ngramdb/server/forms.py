@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect
 
 from ngramdb._util.outfiles import compression_of
 from ngramdb.errors import StoreError
-from ngramdb.files.finding import split_extension
+from ngramdb.files.input_file import split_extension
 from ngramdb.server.temporary import temporary_folder
 from ngramdb.server.uploads import Upload, UploadedFile, UploadOptions
 

@@ -1,8 +1,13 @@
 """Listening on a port, and running the application there until it is told to stop."""
 
 import asyncio
+import os
 import socket
-from collections.abc import Callable
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
@@ -81,3 +86,19 @@ class _Server(uvicorn.Server):
         await asyncio.sleep(_MOMENT)  # for the last replies to be sent
         for connection in list(self.server_state.connections):
             connection.transport.abort()
+
+
+@contextmanager
+def address_to_open(address: str) -> Iterator[str]:
+    """Lend an address that leads a browser to the page, and doesn't show any token.
+
+    On Linux every user can read a browser's command line, so a token goes in a private file. That
+    lies in the home folder, since a sandboxed browser has a /tmp of its own.
+    """
+    if sys.platform in ("win32", "darwin") or "#" not in address:
+        yield address
+        return
+    folder = home if os.access(home := os.path.expanduser("~"), os.W_OK) else None
+    with tempfile.NamedTemporaryFile("w", prefix="ngramdb-", suffix=".html", dir=folder) as file:
+        print(f'<meta http-equiv="refresh" content="0; url={address}">', file=file, flush=True)
+        yield Path(file.name).as_uri()

@@ -15,7 +15,8 @@ import ngramdb
 from ngramdb.documents.fields import VIEW_COLUMNS, column_names
 from ngramdb.errors import few, holding_warnings, option, require, warn
 from ngramdb.files.corpus import Corpus, varied
-from ngramdb.files.finding import archive_kind, passed_over, path_text, slashed
+from ngramdb.files.finding import passed_over
+from ngramdb.files.input_file import archive_kind
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import has_columns
 from ngramdb.files.records import column_key
@@ -25,7 +26,6 @@ from ngramdb.settings import DEFAULT_MODEL
 from ngramdb.text.normalizing import clean_label
 
 _MOST_KEPT_COLUMNS = 200
-_MOST_FOLDERS = 50  # above a file that is saved under its own name
 _NO_DOCUMENT = "it is a hidden file, or a data set's description of itself"
 _FOR_TABLES = {"text_column", "keep", "no_header", "delimiter", "label_column"}
 # The options that decide which columns a file has, and which of them hold its text.
@@ -88,14 +88,12 @@ class _Saved:
     """An uploaded file on its way into a store.
 
     Attributes:
-        path, root_name: What `ingest` is given: the file or a folder above it, and a name for that.
         held: The sources that the store had of it before.
         options: The other arguments of `ingest`.
     """
 
     file: UploadedFile
     path: str
-    root_name: str
     held: list[ngramdb.Source]
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -127,7 +125,7 @@ class Upload:
     def ingest(self, store: ngramdb.Store, progress: ProgressCallback | None) -> list[UploadedFile]:
         """Read every file that can be read, and return what became of each."""
         before = self._sources_by_file(store)
-        self._saved = [_Saved(f, path, f.name, before[f.name]) for path, f in self.files.items()]
+        self._saved = [_Saved(f, path, before[f.name]) for path, f in self.files.items()]
         groups = defaultdict[str, list[_Saved]](list)
         for each in self._readable():
             # Files that are read alike share a transaction, but not one that may replace a source.
@@ -170,7 +168,7 @@ class Upload:
         # A hidden folder is easily dropped along with others, so it too counts as lying in one.
         skipped |= {name for name in names if "/" in name and passed_over([f"/{name}"], reading)}
         met = set[str]()
-        for number, each in enumerate(self._saved):
+        for each in self._saved:
             file = each.file
             if file.name in skipped:
                 file.outcome, file.reason = "skipped", Message(_NO_DOCUMENT)
@@ -179,7 +177,6 @@ class Upload:
             else:
                 met.add(file.name)
                 try:
-                    _put_in_its_folders(each, os.path.join(self.folder, f"{number}_"))
                     with holding_warnings():  # which reading it gives again
                         each.options = self._options_for(each, given)
                 except ngramdb.NgramDBError as error:
@@ -192,7 +189,8 @@ class Upload:
         file, own = saved.file, dict(given)
         last = [each.options for each in saved.held if self._updates]
         reading = max(last, key=lambda each: len(each.keys() & _FOR_COLUMNS), default={}) | given
-        corpus = ngramdb.read(saved.path, **{k: reading[k] for k in reading.keys() & _FOR_COLUMNS})
+        for_columns = {key: reading[key] for key in reading.keys() & _FOR_COLUMNS}
+        corpus = ngramdb.read({saved.path: file.name}, **for_columns)
         require(corpus.files, f"{file.name} has no files to read")
         file.format = "archive" if archive_kind(file.name) else corpus.files[0].format
         # A new file has nothing to replace, and takes no options from its neighbours.
@@ -219,14 +217,11 @@ class Upload:
     def _syncs(self, saved: _Saved, corpus: Corpus) -> bool:
         """Return whether an archive has lost files, or raise SourceError if they may not go."""
         name = saved.file.name
-        members = {f"{saved.root_name}/{slashed(path_text(each.below))}" for each in corpus.files}
-        gone = sorted({each.name for each in saved.held} - members - {name})
-        is_root = saved.root_name == name  # a sync of its folder would remove the other files there
-        if gone and not (self.options.sync and is_root):
-            remedy = f"pass {option('sync', True)} to remove that" if is_root else "remove that"
+        gone = {each.name for each in saved.held} - {each.name for each in corpus.files} - {name}
+        if gone and not self.options.sync:
             raise ngramdb.SourceError(
-                f"{name} no longer has {few(gone)}, whose text would go on counting; {remedy}, or "
-                "give the archive another name"
+                f"{name} no longer has {few(sorted(gone))}, whose text would go on counting; pass "
+                f"{option('sync', True)} to remove that, or give the archive another name"
             )
         return bool(gone)
 
@@ -275,31 +270,10 @@ class Upload:
 
         def named(found: re.Match[str]) -> str:
             saved = self._saved[int(found[1])]
-            return found[0].replace(saved.path, saved.root_name)
+            return found[0].replace(saved.path, saved.file.name)
 
         start = re.escape(os.path.join(self.folder, ""))
         return Message(re.sub(start + r"(\d+)[.\w]*", named, template))
-
-
-def _put_in_its_folders(saved: _Saved, top: str) -> None:
-    """Give a file its own path below a new folder, if that has a `key=value` folder in it.
-
-    Only a folder on disk gives a file such a field. The name has no step that leads upward.
-    """
-    root_name, *steps = saved.file.name.split("/")
-    if not any("=" in folder for folder in steps[:-1]):
-        return
-    path = os.sep.join([top, *steps])
-    # Windows would take some names for a device, a stream or another name.
-    is_plain = os.path.abspath(path) == path and not (os.name == "nt" and ":" in "".join(steps))
-    refusal = "the server can't make its folders, whose names give it fields; rename them"
-    require(is_plain and len(steps) <= _MOST_FOLDERS, refusal)
-    try:
-        os.makedirs(os.path.dirname(path))
-        os.rename(saved.path, path)
-    except (OSError, UnicodeError):
-        raise ngramdb.InputError(refusal) from None
-    saved.path, saved.root_name = top, root_name
 
 
 def _attempts(
@@ -310,7 +284,7 @@ def _attempts(
         return
     try:
         with holding_warnings() as warnings:
-            changes = store.ingest({each.path: each.root_name for each in files}, **options)
+            changes = store.ingest({each.path: each.file.name for each in files}, **options)
     except ngramdb.NgramDBError as error:
         if len(files) == 1 or isinstance(error, ngramdb.StoreError):
             yield _Attempt(files, None, [], error.template)

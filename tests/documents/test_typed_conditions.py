@@ -406,3 +406,13 @@ def test_conditions_choose_what_python_does_from_the_typed_values(program, rows,
             assert chosen(store, sql) == [n for n, row in enumerate(rows, 1) if test(row)], sql
         except ngramdb.QueryError as error:
             assert str(error).startswith("sent holds") and not is_readable, sql
+
+
+def test_a_condition_never_gets_the_functions_of_an_earlier_query():
+    store = ngramdb.create("s.db")
+    store.add(["a b", "c"])
+    assert list(store.sql("SELECT score('a') < 0")) == [(1,)]
+    with pytest.raises(ngramdb.QueryError, match="no such function: score"):
+        store.documents(where="score(text) < 0")
+    assert len(store.documents(where="text = 'c'")) == 1
+    assert list(store.sql("SELECT score('a') < 0")) == [(1,)]

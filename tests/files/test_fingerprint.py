@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pytest
 from helpers import ingested, write
 
-from ngramdb.files.finding import InputFile, fingerprint
+from ngramdb.files.fingerprints import fingerprint
+from ngramdb.files.input_file import InputFile
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import reader_for
 

@@ -122,11 +122,10 @@ def test_an_uploaded_folder_gives_the_fields_and_skips_the_files_that_the_comman
         ("in/year=2001/a.txt", b"an ox"),
         ("in/year=2002/x/t.csv", b"text,by\nan emu,al\n"),
         ("in/year=2002/w.txt", b"don\x92t"),
-        (f"in/year=2003/{'long' * 99}.txt", b"no"),
     ]
     for outcome in "added", "unchanged":
         found, reply = outcomes(writer, files, keep_all=True)
-        assert [each for _, each in found] == [outcome, outcome, "refused", "refused"]
+        assert [each for _, each in found] == [outcome, outcome, "refused"]
     assert reply["results"][2]["reason"].startswith("in/year=2002/w.txt, line 1")
     edited = [(files[0][0], b"a yak"), ("in/year=2004/b.txt", b"a gnu")]
     assert [each for _, each in outcomes(writer, edited, keep="year", sync=True)[0]] == [

@@ -1,5 +1,7 @@
 """The Store view in a real browser: starting from nothing, and writes over a bad network."""
 
+import os
+import sys
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -392,3 +394,20 @@ def test_a_filter_chooses_what_the_table_shows(page, serve):
     press(documents, "List")
     expect(documents.locator(".text")).to_have_text(["a", "c"])
     expect(page.get_by_role("button", name="Remove")).to_have_count(0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there can others read a command line")
+def test_open_keeps_the_token_off_the_browsers_command_line(serve, browser, monkeypatch):
+    monkeypatch.setenv("HOME", os.getcwd())
+    monkeypatch.setenv("BROWSER", "echo %s")
+    server = serve("new.db", "--write", "--open")
+    opened = server.process.stdout.readline().strip()
+    (file,) = Path().glob("*.html")
+    assert server.token not in opened
+    assert file.stat().st_mode & 0o077 == 0
+    with browser.new_page() as page:
+        with page.expect_response("**/api/info") as reply:
+            page.goto(opened)
+        assert reply.value.ok
+    server.stop()
+    assert not file.exists()

@@ -18,7 +18,7 @@ from ngramdb.apps.search.tally import (
     text_ngrams,
     within_sentence,
 )
-from ngramdb.db.counts import common_bigrams, common_tokens, is_only_text
+from ngramdb.db.commonest import common_bigrams, common_tokens, is_only_text
 from ngramdb.db.lookup import ModelRow
 from ngramdb.errors import option, require
 from ngramdb.results import Collocation

@@ -22,6 +22,7 @@ from ngramdb._util.spool import Spool, Workspace
 from ngramdb._util.threads import batches
 from ngramdb.apps.search.groups import frequencies, plot
 from ngramdb.apps.search.pattern import Hits, Query
+from ngramdb.apps.search.quoting import Quoter, aligned_piece
 from ngramdb.apps.search.scan import REACH, Scope, TextScan, places_at
 from ngramdb.apps.search.tally import WordCounts, text_order
 from ngramdb.apps.search.top import top_matches
@@ -29,10 +30,10 @@ from ngramdb.db.database import store_guard
 from ngramdb.db.selection import field_columns
 from ngramdb.db.sources import StoredContents
 from ngramdb.db.user_sql import Condition
-from ngramdb.documents.texts import Extents, Quoter, SourceText, aligned_piece
+from ngramdb.documents.texts import Extents, SourceText
 from ngramdb.errors import option, require
 from ngramdb.files import format_of
-from ngramdb.files.finding import split_extension
+from ngramdb.files.input_file import split_extension
 from ngramdb.files.outputs import Row, write_dictionaries, writer_for
 from ngramdb.results import Frequency, Match, NgramCount, Written, fields_of, match_cells
 from ngramdb.settings import SORTS, StrPath
@@ -274,14 +275,13 @@ def _lines(scan: TextScan, found: Iterable[Hits], search: Search) -> Iterator[Ma
                 lines = own_lines.tolist() if is_text_file else lines
             elif is_text_file and (source.is_whole or source.sentences > 1):
                 lines = (None,) * len(hits)  # only its wording shows where its lines end
-            ends = np.full(len(hits), END)  # so that END keeps its index among the spelled tokens
-            words, places = hits.segment.spelled(
-                np.vstack([left[::-1], hits.tokens(), right, ends])
-            )
+            # A last row of END lets it keep its index among the tokens that are spelled.
+            shown = np.vstack([left[::-1], hits.tokens(), right, np.full(len(hits), END)])
+            words, places = hits.segment.spelled(shown)
             tokens, join = words.decode(errors="replace").split(" "), scan.snapshot.tokenizer.join
             texts = (
                 [join([tokens[i] for i in indices if i != END]) for indices in each.T.tolist()]
-                for each in np.split(places, [search.width, search.width + hits.length])
+                for each in np.split(places[:-1], [search.width, search.width + hits.length])
             )
             columns = sentences.tolist(), *texts, numbers, lines, own_fields, originals
             yield from map(partial(Match, source.model, source.name), *columns)

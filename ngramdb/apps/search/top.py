@@ -21,7 +21,7 @@ from ngramdb.apps.search.tally import (
     text_ngrams,
     text_order,
 )
-from ngramdb.db.counts import commonest
+from ngramdb.db.commonest import commonest_ngrams
 from ngramdb.errors import ModelError, few, option, require
 from ngramdb.lm.raw_counts import counted_model, sought
 from ngramdb.lm.spec import ModelSpec
@@ -58,7 +58,7 @@ def top(
         if scope.condition is None and n <= highest:
             fixed = dict(zip(places, snapshot.ids(given).tolist(), strict=True))
             allowed = partial(filter.allowed, n=n) if filter else None
-            return commonest(snapshot, model, n, fixed, allowed, k)
+            return commonest_ngrams(snapshot, model, n, fixed, allowed, k)
         scan = TextScan(snapshot, replace(scope, model=model.name))
         if lists := [each.source.name for each in scan.chosen if scan.is_count_list(each.source)]:
             raise ModelError(
