@@ -3,9 +3,9 @@
 import os
 import sqlite3
 import weakref
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from ngramdb.db.connection import Connection, may_write
+from ngramdb.db.connection import Connection, error_name, may_write, retry_while_busy
 from ngramdb.db.format import require_file
 from ngramdb.db.snapshot import Shared, Snapshot
 from ngramdb.db.sqlite_errors import translate_errors, translated
@@ -76,8 +76,9 @@ class Reader:
                 "can't lock it here; fork before starting threads, or use the spawn method"
             )
         # Without its -wal file, a store can be read only by creating one. A user who can't write
-        # the store mustn't, since that would lock out its owner.
-        self._immutable = not may_write(path) and not os.path.exists(path + "-wal")
+        # the store mustn't, since that would lock out its owner. Nor may a journal be ignored.
+        has_log = os.path.exists(path + "-wal") or os.path.exists(path + "-journal")
+        self._immutable = not (may_write(path) or has_log)
         self._stamp = self._present_stamp()
         with translate_errors(path):
             mode = "ro&immutable=1" if self._immutable else "ro"
@@ -103,7 +104,7 @@ class Reader:
     def __enter__(self) -> Snapshot:
         try:
             pool = self._pool()
-            self.snapshot.begin()
+            self._begin()
         except BaseException as error:
             self.__exit__(None, error, None)
             raise
@@ -114,6 +115,26 @@ class Reader:
                 "time that it is opened; upgrade saves that time"
             )
         return self.snapshot
+
+    def _begin(self) -> None:
+        """Begin the snapshot, after undoing any killed write that left a rollback journal.
+
+        Giving a backup a log is such a write. A read-only connection can't undo it.
+        """
+        try:
+            self.snapshot.begin()
+        except sqlite3.OperationalError as error:
+            if error_name(error) != "SQLITE_READONLY_ROLLBACK":
+                raise
+            if not may_write(self._path):
+                raise StoreError(
+                    f"a write to {self._path} was cut off; anyone who may write the store can "
+                    "undo that by opening it"
+                ) from error
+            self.snapshot.driver.rollback()
+            with closing(Connection(self._path, "rw")) as writer:
+                retry_while_busy(lambda: writer.driver.execute("PRAGMA user_version").fetchall())
+            self.snapshot.begin()
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         pool, clearer = self._pool(), None

@@ -1,9 +1,12 @@
 """Tests that failures leave a store as it was, and that `check` finds what is wrong with one."""
 
 import os
+import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -176,3 +179,19 @@ def test_a_stale_log_does_not_reach_a_new_store():
     cli("ingest", "s.db", write("a.txt", "fresh"))
     assert cli("check", "s.db") == "ok\n"
     assert "s.db-ngramdb-draft" not in files()
+
+
+def test_a_store_that_a_killed_writer_left_with_a_journal_opens_as_it_was(monkeypatch):
+    with ngramdb.create("s.db") as store:
+        store.add([f"word{n} again" for n in range(3000)])
+        store.backup("live.db")
+    with closing(sqlite3.connect("live.db", isolation_level=None)) as writer:
+        writer.executescript("PRAGMA cache_size = 1; BEGIN; UPDATE _grams_2 SET raw = 7")
+        for suffix in "", "-journal":
+            shutil.copyfile(f"live.db{suffix}", f"killed.db{suffix}")
+    with monkeypatch.context() as patch, pytest.raises(ngramdb.StoreError, match="was cut off"):
+        patch.setattr("ngramdb.db.readers.may_write", lambda _: False)
+        ngramdb.open("killed.db")
+    with ngramdb.open("killed.db") as store:
+        assert store.model().count("word1 again") == 1
+        assert store.check().ok
