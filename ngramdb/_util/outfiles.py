@@ -146,7 +146,7 @@ def drafting(draft: str, path: str, most_open: int | None = None) -> Iterator[No
     """
     # A draft is private while it is written, unless it is a new file with the usual permissions.
     mode = 0o600 if most_open is not None or os.path.exists(path) else 0o666
-    with _removed_at_end(draft):
+    with removed_at_end(draft):
         os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
         yield
         with open(draft, "rb+") as file:
@@ -193,7 +193,7 @@ def _sync(file: int) -> None:
 
 
 @contextmanager
-def _removed_at_end(draft: str) -> Iterator[None]:
+def removed_at_end(draft: str) -> Iterator[None]:
     """Delete a draft and its side files when the block ends, even by SIGTERM or SIGHUP.
 
     Those signals would otherwise end the process without running any `finally`.

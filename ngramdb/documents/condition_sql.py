@@ -197,8 +197,9 @@ class Translation:
             if len(arguments) != 2 or not arguments[1].is_constant:
                 raise QueryError("in_group takes an expression and a value: in_group(year, 2024)")
             return Operand(self._in_group(*arguments))
-        if name == "NULLIF" and len(arguments) == 2:  # which compares, so it reads a field
-            return self.case([self.infix("=", *arguments)], [self.constant(None), arguments[0]])
+        if name == "NULLIF" and len(arguments) == 2 and _fields_in(arguments):  # it compares them
+            result = self.case([self.infix("=", *arguments)], [self.constant(None), arguments[0]])
+            return replace(result, kind=Kind.ANY)
         sqls, kind = [each.sql for each in arguments], _RESULTS.get(name, Kind.ANY)
         has_number = any(each.kind is Kind.NUMBER for each in arguments)
         if name in _ARITHMETIC.split() or (name in ("MIN", "MAX") and has_number):

@@ -127,8 +127,9 @@ class Copier:
         counted = [row.id for row in rows if not row.imported_order]
         if not (lookups >= _LEAST_LOOKUPS and counted and find_spec("numba")):
             return 0, False  # interpreted, a trie is no faster
-        words = max(row.vocab_size for row in rows)
         sizes = snapshot.cached((Copier, *rows), lambda: _trie_rows(snapshot, counted))
+        # An id that belongs to another model's word takes half as much as a word.
+        words = max(int(sizes[:, 0].max()) // 2, *(row.vocab_size for row in rows))
         if lookups < _LOOKUPS_PER_NGRAM * sizes.sum() + _LOOKUPS_PER_MODEL * len(rows):
             return 0, False
         memory = self._resources.memory

@@ -12,6 +12,7 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI
 
+from ngramdb._util.outfiles import removed_at_end
 from ngramdb.errors import ParameterError, option, require
 from ngramdb.server.guards import is_loopback
 from ngramdb.server.pools import Pools
@@ -99,6 +100,8 @@ def address_to_open(address: str) -> Iterator[str]:
         yield address
         return
     folder = home if os.access(home := os.path.expanduser("~"), os.W_OK) else None
-    with tempfile.NamedTemporaryFile("w", prefix="ngramdb-", suffix=".html", dir=folder) as file:
-        print(f'<meta http-equiv="refresh" content="0; url={address}">', file=file, flush=True)
-        yield Path(file.name).as_uri()
+    descriptor, path = tempfile.mkstemp(".html", "ngramdb-", folder)
+    with removed_at_end(path):  # even if the terminal is closed
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(f'<meta http-equiv="refresh" content="0; url={address}">')
+        yield Path(path).as_uri()

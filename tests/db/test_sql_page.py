@@ -88,6 +88,7 @@ def in_sql_js(path, query):
 def datasette_page(path, address, settings=None, **parameters):
     from datasette.app import Datasette
 
+    sqlite3.enable_callback_tracebacks(False)  # which importing it turns on for the whole process
     client = Datasette([path], settings=settings).client
     response = asyncio.run(client.get(address, params=parameters or None, follow_redirects=True))
     assert response.status_code == 200, response.text

@@ -412,7 +412,7 @@ def test_a_condition_never_gets_the_functions_of_an_earlier_query():
     store = ngramdb.create("s.db")
     store.add(["a b", "c"])
     assert list(store.sql("SELECT score('a') < 0")) == [(1,)]
-    with pytest.raises(ngramdb.QueryError, match="no such function: score"):
+    with pytest.raises(ngramdb.QueryError, match=r"(?i)no such function: score"):
         store.documents(where="score(text) < 0")
     assert len(store.documents(where="text = 'c'")) == 1
     assert list(store.sql("SELECT score('a') < 0")) == [(1,)]

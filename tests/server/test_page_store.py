@@ -1,6 +1,7 @@
 """The Store view in a real browser: starting from nothing, and writes over a bad network."""
 
 import os
+import signal
 import sys
 import threading
 import zipfile
@@ -409,5 +410,6 @@ def test_open_keeps_the_token_off_the_browsers_command_line(serve, browser, monk
         with page.expect_response("**/api/info") as reply:
             page.goto(opened)
         assert reply.value.ok
-    server.stop()
+    server.process.send_signal(signal.SIGHUP)
+    server.process.communicate()
     assert not file.exists()
