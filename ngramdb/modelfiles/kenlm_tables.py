@@ -4,12 +4,14 @@ Both find an n-gram from its suffix and its first word. What they know of the su
 its key in hash tables, and its record in a trie. A unigram's node is its KenLM id.
 """
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from math import copysign
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from ngramdb._util.arrays import Array
 from ngramdb._util.loops import loop
@@ -27,12 +29,15 @@ from ngramdb.modelfiles.tables import (
 from ngramdb.text.symbols import CAPITAL_UNKNOWN, RESERVED, START_ID, STOP_ID, UNKNOWN_ID
 from ngramdb.text.tokenizer import Tokenizer
 from ngramdb.text.vocabulary import OOV, Vocabulary, with_prefix
+from ngramdb.text.windows import Ngram
 
 _CACHED_WORDS = 500_000
+_CACHED_FOLLOWERS = 3_000_000  # at 20 bytes each
 _SCANS_TO_REPAY_TABLE = 100  # a short command looks for its few words among all the keys
 
 # Given a suffix's node and a word, returns their n-gram's node, log10 probability and back-off.
 Extender = Callable[[int, int], tuple[int, float, float] | None]
+_Followers = tuple[Array, Array, Array]  # their ids, log10 probabilities and nodes
 
 
 class HigherOrder(ABC):
@@ -83,6 +88,25 @@ class KenlmTables(BackoffTables):
         listed, (probs, backoffs) = np.zeros(len(logs), bool), np.zeros((2, len(logs)))
         listed[places], probs[places], backoffs[places] = True, logs[places], weights[: len(places)]
         return listed, checked_logs(probs), checked_logs(backoffs)
+
+    def followers(self, context: Ngram) -> tuple[Array, Array]:
+        return self._followers(context)[:2]
+
+    @cached_property
+    def _followers(self) -> Callable[[Ngram], _Followers]:
+        lists = LRUCache[object, _Followers](_CACHED_FOLLOWERS, lambda found: len(found[0]) + 30)
+        return cached(lists, lock=threading.Lock())(self._find_followers)
+
+    def _find_followers(self, context: Ngram) -> _Followers:
+        """Find a context's followers among its suffix's, since the tables have no list of them."""
+        if not context:
+            ids = np.sort(self.vocabulary.ids)  # in which order a trie is read straight through
+            return ids, self.find(ids[None])[1], self.vocabulary.kenlm_ids.take(ids).astype(int)
+        ids, _, nodes = self._followers(context[1:])
+        places, nodes, (logs, backoffs) = np.arange(len(ids)), nodes.copy(), np.empty((2, len(ids)))
+        earlier = np.full(len(ids), self.vocabulary.kenlm_ids[context[0]], np.int32)
+        count = self.higher[len(context) - 1].extend(places, nodes, earlier, logs, backoffs)
+        return ids[places[:count]], checked_logs(logs[places[:count]]), nodes[:count].copy()
 
     def log10_probabilities(self, ids: Array, bos: bool) -> Array:
         """Return the log10 probability of each token of running text.

@@ -85,6 +85,12 @@ JOBS = [
         {"n": 200, "seed": 1},
     ),
     Job(
+        "generate s.db -n 200 --seed 1 --top-p 0.9",
+        "start",
+        lambda s, v: s.model().generate(200, seed=1, top_p=0.9),
+        {"n": 200, "seed": 1, "top_p": 0.9},
+    ),
+    Job(
         "score s.db -i input.txt",
         "input",
         lambda s, v: s.model().score_many(INPUT),
@@ -135,6 +141,21 @@ JOBS = [
     Job("keywords s.db -m other", "text", lambda s, v: s.keywords("other"), {"model": "other"}),
     Job("export s.db out.counts", "counts", lambda s, v: s.model().export("out.counts")),
     Job("export s.db out.arpa", "counts", lambda s, v: s.model().export("out.arpa")),
+    Job(
+        "export s.db out.bin --format kenlm",
+        "counts",
+        lambda s, v: s.model().export("out.bin", "kenlm"),
+    ),
+    Job(
+        "perplexity out.bin input.txt",
+        "input",
+        lambda s, v: ngramdb.load("out.bin").perplexity(INPUT),
+    ),
+    Job(
+        "generate out.bin -n 20 --seed 1",
+        "start",
+        lambda s, v: ngramdb.load("out.bin").generate(20, seed=1),
+    ),
     Job(
         "import new.db other.arpa",
         "start",
