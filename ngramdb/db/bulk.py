@@ -8,7 +8,6 @@ a matrix of keys or values, each column is one row of the table.
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -109,27 +108,47 @@ def replace_rows(driver: sqlite3.Connection, table: Table, rows: KeyedRows) -> N
             driver.execute(f"REPLACE INTO {table.name} SELECT {fields} FROM ({values})", arguments)
 
 
-def insert(driver: sqlite3.Connection, statement: str, columns: Sequence[Sequence[object]]) -> None:
-    """Run an INSERT for rows of any values, given by column. `{}` stands for them in the SQL."""
-    rows = len(columns[0]) if columns else 0
+def insert(driver: sqlite3.Connection, statement: str, columns: Sequence[Any]) -> None:
+    """Run an INSERT for rows of any values, given by column. `{}` stands for them in the SQL.
+
+    A column is a sequence, or an array of integers that are not negative.
+    """
+    rows = len(columns[0])
     if whole := rows - rows % _MIXED_ROWS:
-        fields, same, varying = ["column1"], [], [columns[0]]
-        for column in columns[1:]:
-            if column[0] == column[-1] and column.count(column[0]) == rows:  # it is bound once
-                same.append(column[0])
-                fields.append("?")
-            else:
-                varying.append(column)
-                fields.append(f"column{len(varying)}")
-        cells, step = list(chain(*zip(*varying, strict=True))), _MIXED_ROWS * len(varying)
-        values = _values(_MIXED_ROWS, len(varying))
+        fields, same, varying = _bound_forms(columns)
+        cells: list[object] = [None] * (rows * len(varying))
+        for place, column in enumerate(varying):
+            cells[place :: len(varying)] = column
+        values, step = _values(_MIXED_ROWS, len(varying)), _MIXED_ROWS * len(varying)
         driver.executemany(
             statement.format(f"SELECT {', '.join(fields)} FROM ({values}) WHERE true"),
             (same + cells[start : start + step] for start in range(0, whole * len(varying), step)),
         )
     if rows > whole:
-        rest = zip(*(column[whole:] for column in columns), strict=True)
-        driver.executemany(statement.format(_values(1, len(columns))), rest)
+        ends = (column[whole:] for column in columns)
+        rest = [each.tolist() if isinstance(each, np.ndarray) else each for each in ends]
+        driver.executemany(statement.format(_values(1, len(rest))), zip(*rest, strict=True))
+
+
+def _bound_forms(columns: Sequence[Any]) -> tuple[list[str], list[object], list[Sequence[object]]]:
+    """Return SQL for each column, the values that are bound once, and the columns that are bound.
+
+    Arrays are packed together, and a column that has one value throughout is bound once.
+    """
+    fields, same, varying, packed = [], [], [], list[str]()
+    if arrays := [column for column in columns if isinstance(column, np.ndarray)]:
+        words, packed = _pack(arrays, [int(each.max()).bit_length() for each in arrays], 1)
+        varying += words.T.tolist()
+    for column in columns:
+        if isinstance(column, np.ndarray):
+            fields.append(packed.pop(0))
+        elif varying and column[0] == column[-1] and column.count(column[0]) == len(column):
+            same.append(column[0])
+            fields.append("?")
+        else:
+            varying.append(column)
+            fields.append(f"column{len(varying)}")
+    return fields, same, varying
 
 
 def insert_rows(driver: sqlite3.Connection, statement: str, rows: Iterable[Sequence[Any]]) -> None:

@@ -370,7 +370,7 @@ def insert_documents(connection: Connection, sources: dict[int, Contents]) -> li
         owners = np.repeat([n for n, _ in batch], [len(rows) for _, rows in batch])
         rows = DocumentRows.join([rows for _, rows in batch])
         np.add.at(checksums, owners, rows.checksums())
-        columns = ids[owners].tolist(), *rows.figures.tolist(), rows.added_at, rows.fields
+        columns = ids[owners], *rows.figures, rows.added_at, rows.fields
         insert(connection.driver, "INSERT INTO _documents {}", columns)
     return list(checksums.tolist())
 

@@ -174,7 +174,8 @@ def read_texts(
                     job.meter.advance(1000)
                 text, label, line = text_of(item, number), "", number
                 if isinstance(item, Record):
-                    label, line = clean_label(item.label or "") if by_label else "", item.line
+                    label = clean_label(item.label or "") if by_label else ""
+                    line = max(item.line, 0)  # a caller may have made the record
                     kept = {k: typed_cell(v) if item.header else v for k, v in item.kept.items()}
                     fields, notes.has_parts = kept | fields, notes.has_parts or bool(item.parts)
                 if tokenizer.is_blank(text):

@@ -42,6 +42,7 @@ _MAX_WAITING_CHARS = 8_000_000  # not yet tokenised, over all sources
 _MAX_UNSPLIT_CHARS = 8_000_000  # of wording, for a sentence that white space keeps from ending
 _SHORT_SOURCE_CHARS = 20_000
 _ROW_CHARS = 80  # what a document's row weighs beside its fields
+_ROW_SHARE = 1 / 8  # of that weight, which counts towards a passage's size
 _MOST_RIVALS = 4  # old pieces of one length that are compared with a new one
 
 
@@ -319,7 +320,7 @@ class _Source:
         while self.weight > (most := _longest_passage()):
             _, texts, _, fields = self._waiting
             sizes = [np.fromiter(map(len, each), np.int64, len(each)) for each in (texts, fields)]
-            ends = np.cumsum(sizes[0] + (sizes[1] + _ROW_CHARS) / 4)
+            ends = np.cumsum(sizes[0] + (sizes[1] + _ROW_CHARS) * _ROW_SHARE)
             first, stop = ends[:-1].searchsorted([most // 2, most]).tolist()
             yield self.take(first + 1 + _landmark(texts[first : max(stop, first + 1)]))
 
@@ -367,7 +368,7 @@ class _Source:
 def _weight(some: Documents) -> int:
     """Return about how many characters some documents have. Their rows count for a part."""
     rows = sum(map(len, some.fields)) + _ROW_CHARS * len(some.lines)
-    return sum(map(len, some.texts)) + rows // 4
+    return sum(map(len, some.texts)) + int(rows * _ROW_SHARE)
 
 
 class OldText:
