@@ -24,7 +24,8 @@ from ngramdb.files.corpus import Corpus, Texts, vocabulary_of
 from ngramdb.files.finding import as_paths
 from ngramdb.files.options import given_options
 from ngramdb.lm.spec import ModelSpec, model_named, parts_of
-from ngramdb.lm.stored import PreloadedModel, StoredModel, sql_functions
+from ngramdb.lm.sql_functions import sql_functions
+from ngramdb.lm.stored import PreloadedModel, StoredModel
 from ngramdb.model import Model
 from ngramdb.results import (
     Accuracy,

@@ -1,6 +1,6 @@
 """Bringing a store of an older format to the latest: in its file, or only for one connection.
 
-Nothing else knows of older formats. SQLAlchemy is slow to import, so only they import this module.
+SQLAlchemy is slow to import, so this module is imported only for such a store.
 """
 
 import os

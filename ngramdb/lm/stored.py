@@ -1,7 +1,7 @@
 """The handles on a store's model: one that follows each commit, and one that is preloaded."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from copy import copy
 from dataclasses import replace
@@ -14,16 +14,13 @@ from ngramdb.db.database import Database, store_guard
 from ngramdb.db.describe import models_version, store_info
 from ngramdb.db.lookup import ModelRow
 from ngramdb.db.snapshot import OpenSnapshot, Snapshot
-from ngramdb.db.user_sql import Functions
 from ngramdb.errors import ModelError, option
 from ngramdb.lm.building import Builder, adapting_parameters, language_model
 from ngramdb.lm.copying import LOOKUPS_TO_WEIGH, Copier
 from ngramdb.lm.counted import CountedModel
 from ngramdb.lm.handles import ModelHandle
 from ngramdb.lm.mixture import Mixture
-from ngramdb.lm.probability import prob
 from ngramdb.lm.protocol import LanguageModel
-from ngramdb.lm.score import score_batch
 from ngramdb.lm.smoothing import estimator_named
 from ngramdb.lm.smoothing.cache import CacheParameters
 from ngramdb.lm.spec import ModelSpec
@@ -228,26 +225,3 @@ def in_store(handle: ModelHandle) -> StoredModel:
     if not isinstance(handle, StoredModel):
         raise ModelError("this needs counts, and a model file holds only probabilities")
     return handle
-
-
-def sql_functions(spec: ModelSpec) -> Functions:
-    """Return a function that builds the SQL functions `prob` and `score` for a snapshot.
-
-    Both give NULL for a NULL argument, and `score` does for blank text too.
-    """
-
-    def bind(snapshot: Snapshot) -> dict[str, Callable[..., float | None]]:
-        def sql_prob(word: object, context: object = "") -> float | None:
-            if word is None or context is None:
-                return None
-            return prob(language_model(snapshot, spec), str(word), str(context))
-
-        def sql_score(text: object) -> float | None:
-            texts = ["" if text is None else str(text)]
-            return score_batch(language_model(snapshot, spec), texts)[0].log10_prob
-
-        if spec.weights or spec.order:
-            spec.models(snapshot)  # a wrong choice is an error even if the query calls neither
-        return {"prob": sql_prob, "score": sql_score}
-
-    return bind
