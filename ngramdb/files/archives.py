@@ -89,7 +89,7 @@ class Archives:
             if file := _followed(name, entries):
                 entries[name], total = file, total + file.size
             else:
-                warn(f"skipped {path_text(name)} in {archive}: the link leads to none of its files")
+                warn(f"skipped {path_text(name)} in {archive}: a link to a folder, or out of it")
                 del entries[name]
         if total > most:
             raise too_expanded(archive)

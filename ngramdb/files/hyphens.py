@@ -10,6 +10,8 @@ END_HYPHEN, INNER_HYPHEN = "\ufffe", "\uffff"
 _MARK = re.compile(f"[{END_HYPHEN}{INNER_HYPHEN}]")
 _HYPHEN = re.compile(f"[{END_HYPHEN}{INNER_HYPHEN}-]")
 _WORD = re.compile(f"[\\w{END_HYPHEN}{INNER_HYPHEN}-]+")
+_BEFORE_CONJUNCTION = re.compile(r"\w+-(?:and|or|und|oder)")
+_COMPOUND = re.compile(r"(?:self|well|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)-", re.IGNORECASE)
 
 
 def rejoined(texts: list[str]) -> list[str]:
@@ -24,9 +26,13 @@ def rejoined(texts: list[str]) -> list[str]:
         joined, compound = _MARK.sub("", word), _MARK.sub("-", word)
         if any(_is_no_division(*pair) for pair in pairwise(_MARK.split(word))):
             return compound
+        if joined.lower() in words:
+            return joined
+        if _BEFORE_CONJUNCTION.fullmatch(compound):
+            return _MARK.sub("- ", word)
         is_made_of_words = END_HYPHEN in word and words.issuperset(_HYPHEN.split(word.lower()))
-        is_compound = is_made_of_words or compound.lower() in words
-        return compound if is_compound and joined.lower() not in words else joined
+        is_compound = is_made_of_words or compound.lower() in words or _COMPOUND.match(compound)
+        return compound if is_compound else joined
 
     return [_WORD.sub(mended, text) if _MARK.search(text) else text for text in texts]
 

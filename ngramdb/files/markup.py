@@ -280,7 +280,9 @@ class _Xml(_Target):
         elif text.endswith(("¬", "\xad")):  # hyphens of the line's end alone
             own[-1] = text[:-1] + _JOINT
         elif self.marks[name] == "\n" and _FINAL_HYPHEN.search("".join(own[-2:])[-80:]):
-            own[-1] = text[:-1] + (INNER_HYPHEN if is_within_word else END_HYPHEN)
+            if name != "br":  # an author's own break divides no word
+                text = text[:-1] + (INNER_HYPHEN if is_within_word else END_HYPHEN)
+            own[-1] = text
         else:
             own[-1] = text + (_JOINT if is_within_word else self.marks[name])
 

@@ -45,11 +45,8 @@ class PdfReader(DocumentReader):
             texts.append(text)
             pictures += [str(number)] * is_picture
         pages = [list(filter(None, map(str.strip, text.splitlines()))) for text in rejoined(texts)]
-        if not any(pages) or 2 * len(pictures) > len(pages):  # a scan may have a typed cover sheet
-            where = " on most of its pages" * any(pages)
-            raise NotTextError(
-                f"{self.file} has no text{where}; if it is a scan, run OCR on it first"
-            )
+        if not any(pages):
+            raise NotTextError(f"{self.file} has no text; if it is a scan, run OCR on it first")
         if pictures:
             self.notes.warnings.append(f"{self.file} has only pictures on page(s) {few(pictures)}")
         _drop_running_lines(pages)

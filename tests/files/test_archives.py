@@ -174,4 +174,4 @@ def test_a_link_is_followed_only_within_its_archive(name, caplog):
                 archive.addfile(info)
     labelled = [(each.label, each.text) for each in ngramdb.read(name, label_from="folder")]
     assert labelled == [("x", "linked"), ("y", "linked")]
-    assert caplog.text.count("leads to none of its files") == 2
+    assert caplog.text.count("a link to a folder, or out of it") == 2

@@ -167,6 +167,11 @@ DETAILS = {
         "A wonderful, wonderful, wonderful Anglo-Saxon of 1914-18, beside a co-op, went into it, "
         "to be inside a side, into a co-op",
     ),
+    "compounds.xml": (
+        "<p>A pre-<lb/>and post-war, twenty-<lb/>five, home-<br/>made thous-<lb/>and thousand</p>",
+        "A pre- and post-war, twenty-five, home-made thousand thousand",
+    ),
+    "photos.pdf": (pdf(["a cover"], None, None), "a cover"),
     "bnc.xml": ("<a><sentence><token>a</token><token>b</token></sentence></a>", "a b"),
     "heads.pdf": (pdf(*HEADED), "a one a two a end b one b two b end"),
     "hyphens.pdf": (
@@ -261,7 +266,6 @@ BAD = {
     "locked.pdf": (pdf(LINES, trailer=LOCK), "encrypted"),
     "stray.xlsx": (xlsx([["text"], *[[]] * 20_000, [*[None] * 999, "x"]]), "limit"),
     "scan.pdf": (pdf([]), "no text"),
-    "covered.pdf": (pdf(LINES, None, None), "no text on most"),
     "laughs.xml": (f"{LAUGHS}<a>&e10;</a>", "amplification"),
     "laughs.docx": (docx("<p><t>&e10;</t></p>", LAUGHS), "amplification"),
     "outside.xml": ('<!DOCTYPE a [<!ENTITY e SYSTEM "own.txt">]><a>a &e;</a>', "not defined"),
