@@ -86,8 +86,9 @@ class LogEntry:
         action: The command or method, such as `ingest`.
         added, updated, removed: Numbers of sources. A new duplicate counts as added.
         words_added, words_removed: How many words were counted, and how many taken away.
-        documents_added, documents_removed: How many documents were newly counted, and how many
-            went. Both are None for a commit of an earlier release.
+        documents_added, documents_removed: How many documents came to its sources, and how many
+            went from them. An edited or renamed one does both. They are None for a commit of an
+            earlier release.
     """
 
     revision: int

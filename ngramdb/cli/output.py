@@ -263,8 +263,13 @@ def format_value(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(format_value, value))
     if isinstance(value, Mapping):
-        return "; ".join(f"{format_value(key)}={format_value(item)}" for key, item in value.items())
+        return "; ".join(f"{format_value(key)}={format_field(item)}" for key, item in value.items())
     return value.hex() if isinstance(value, bytes) else printable(str(value))
+
+
+def format_field(value: Any) -> str:
+    """Return a field's value as `format_value` does, but a truth value as a condition spells it."""
+    return str(value).lower() if isinstance(value, bool) else format_value(value)
 
 
 class RecordPrinter:

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path, PurePath
@@ -17,6 +18,7 @@ from ngramdb.cli import options
 from ngramdb.cli.command import Arguments, Heading, command, flag, option
 from ngramdb.cli.output import (
     RecordPrinter,
+    format_field,
     format_value,
     print_csv,
     print_json,
@@ -119,6 +121,11 @@ def search(store: str, as_csv: bool, as_json: bool, **arguments: Any) -> None:
     elif isinstance(found, ngramdb.Written):
         print_written(found, as_json)
     elif arguments["by"]:
+        if not as_json:
+            found = [
+                replace(each, group=format_field(each.group)) if type(each.group) is bool else each
+                for each in found
+            ]
         print_results(found, as_json, *_FREQUENCY_COLUMNS, as_csv=as_csv)
     elif arguments["top"]:
         print_results(found, as_json, "ngram", "count", as_csv=as_csv)

@@ -249,7 +249,7 @@ def upgrade(transaction: Transaction, tokens_only: bool) -> None:
     if not connection.driver.execute("SELECT 1 FROM _log LIMIT 1").fetchall():
         sources = entries(transaction)  # a new log starts with all that the store holds
         entry.changes = {(each.name, each.model): "added" for each in sources}
-        entry.documents_added = sum({each.text: each.documents for each in sources}.values())
+        entry.documents_added = sum(each.documents for each in sources)
         entry.words_added = sum({each.text: each.words for each in sources}.values())
     write_entry(connection.driver, entry)
 

@@ -94,7 +94,9 @@ class Evaluation:
             raise QueryError(f"{option('by')} must give a value for each document, as year does")
         found, groups = found.take(found[0].argsort(kind="stable"), axis=1), dict[Any, int]()
         values = [plain if exact is None else as_number(exact) for plain, exact in index]
-        if stored and {exact for _, exact in index if exact is not None} <= {"true", "false"}:
+        exacts = {exact for _, exact in index if exact is not None}
+        # Beside text, which may spell `true` too, truth values stay 1 and 0.
+        if stored and exacts <= {"true", "false"} and str not in map(type, values):
             values = [bool(each) if each in (0, 1) else each for each in values]
         joined = _joined_by_number(values) if stored else values
         places = [groups.setdefault(each, len(groups)) for each in joined]

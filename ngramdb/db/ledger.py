@@ -248,7 +248,11 @@ class Ledger:
                     self._shared[model, entry.sha256] = text
             is_duplicate = self._hold(text, 1) > 1 and (entry.documents or not entry.withheld)
             self.outcomes["updated" if known else "duplicates" if is_duplicate else "added"] += 1
-            self.transaction.plan.add(entry.name, entry.model, "updated" if known else "added")
+            held = known.documents if known else 0
+            came = entry.documents * (not is_same) if new_documents is None else new_documents
+            came = max(came, entry.documents - held)  # even if they came from another source
+            change = "updated" if known else "added"
+            self.transaction.plan.add(*entry.key, change, came, held + came - entry.documents)
             if new_documents is not None:
                 work.new_documents.setdefault(text, new_documents)
             if known:
@@ -331,7 +335,7 @@ class Ledger:
         self._pending[self.models[source.model]].only_adds = False
         self.outcomes.update(removed=1, removed_documents=source.documents)
         self.outcomes["unpaired"] += source.documents
-        self.transaction.plan.add(*source.key, "removed")
+        self.transaction.plan.add(*source.key, "removed", 0, source.documents)
         self._driver.execute("DELETE FROM _sources WHERE id = ?", [source.id])
         self._driver.execute("DELETE FROM _documents WHERE source = ?", [source.id])
         self._cut_wording(source.id, 0)

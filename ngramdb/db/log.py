@@ -67,8 +67,13 @@ class Plan:
                     "so nothing was removed; do the dry run again"
                 )
 
-    def add(self, name: str, model: str, change: str) -> None:
-        """Note a change to a source. Two changes to one source become their net effect."""
+    def add(self, name: str, model: str, change: str, came: int, went: int) -> None:
+        """Note a change to a source, and how many documents came to it and went from it.
+
+        Two changes to one source become their net effect.
+        """
+        self.documents_added += came
+        self.documents_removed += went
         earlier = self.changes.pop((name, model), None)
         if earlier == "added":
             if change != "removed":

@@ -55,7 +55,7 @@ class InputFile:
     parts: tuple[str, ...] = ()  # for a folder that is one source, the relative paths in it
     frame: Any = field(default=None, repr=False, compare=False)  # a data frame to read instead
     fields: dict[str, Any] | None = field(default=None, compare=False)  # from a side table
-    may_lack_kept: bool = False  # it lies among tables, for which the kept columns are meant
+    may_lack_kept: bool = False  # the kept columns are meant for other files of its folder
     is_held_as_text: bool = False  # a store has it so, even if it is markup
 
     @property

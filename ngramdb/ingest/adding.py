@@ -31,6 +31,7 @@ from ngramdb.files.finding import Listing
 from ngramdb.files.input_file import InputFile, path_text, slashed
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import has_columns, holds_counts
+from ngramdb.files.records import column_key
 from ngramdb.files.streams import NO_TEXT_FILES
 from ngramdb.ingest import remembering, syncing
 from ngramdb.ingest.completing import complete_count_list, forget_count_list
@@ -360,8 +361,11 @@ def _grouped(
         for place, file in zip(places, found, strict=True):
             files[place] = file
     has_tables, groups = any(map(has_columns, files)), defaultdict(list)
+    placed = files if any(reading.options.keep for reading in readings) else []
+    of_folders = {column_key(name) for file in placed for name in file.partition()}
     for file, reading in zip(files, readings, strict=True):
-        may_lack = has_tables and file.in_folder and reading.options.keep
+        kept = file.in_folder and reading.options.keep
+        may_lack = kept and (has_tables or of_folders.issuperset(map(column_key, kept)))
         groups[reading].append(replace(file, may_lack_kept=True) if may_lack else file)
     return {
         replace(how, table_delimiter=delimiters.get(how.table or "")): own

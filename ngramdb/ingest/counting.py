@@ -63,8 +63,6 @@ def update_counts(ledger: Ledger, workers: Workers) -> Changes:
     came, went = _changed_sentences(transaction.connection, counted, workers.resources.memory)
     plan.words_added, plan.words_removed = came.words, went.words
     changes = ledger.report(came.sentences, came.words)
-    plan.documents_added = sum(changes.documents.values())
-    plan.documents_removed = changes.removed_documents
     plan.require_expected(transaction.connection.driver)
     if plan.dry_run:
         return changes

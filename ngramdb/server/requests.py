@@ -29,7 +29,7 @@ Keys = dict[str, tuple[Any, Any]]
 # The arguments that use the server's threads, memory, disk or network. Clients never set them.
 _RESOURCES = {"dask", "executor", "jobs", "memory", "preload", "progress", "spill_dir"}
 
-_SqlValue = str | int | float | None
+_SqlValue = str | bool | int | float | None
 
 
 def json_type(annotation: Any) -> Any:

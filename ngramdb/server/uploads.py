@@ -200,7 +200,8 @@ class Upload:
             own.pop("max_removed", None)
         tables = list(filter(has_columns, corpus.files))
         file.columns = _in_all([varied(corpus, [each]).column_names() for each in tables])
-        folders = _in_all([list(each.partition()) for each in tables or corpus.files])
+        folders = _distinct([name for each in corpus.files for name in each.partition()])
+        folders = _in_all([folders, *(list(each.partition()) for each in tables)])  # they need it
         if not (tables or corpus.options.count_column):
             own = {key: value for key, value in own.items() if key not in _FOR_TABLES}
             if wanted := _in_all([self.options.keep, folders]):

@@ -186,6 +186,10 @@ def test_truth_values_group_as_such():
     assert [repr(each.group) for each in store.search("a", by="x")] == ["None", "False", "True"]
     assert [repr(each.group) for each in store.search("a", by="n")] == ["0", "1"]
     assert chosen(store, "in_group(x, ?)", False) == [2]
+    assert "x=false" in cli("documents", "s.db")
+    assert "\nfalse" in cli("search", "s.db", "a", "--by", "x")
+    store.add("a", fields={"x": "true"})
+    assert [repr(each.group) for each in store.search("a", by="x")] == ["None", "0", "1", "'true'"]
 
 
 def test_folders_values():

@@ -1,7 +1,9 @@
 """Tests of uploads, downloads, and the guards that keep a write from taking more than was meant."""
 
 import gzip
+import io
 import os
+import shutil
 import socket
 import zipfile
 from pathlib import Path
@@ -310,3 +312,33 @@ def test_an_uploads_key_is_refused_for_other_bytes(writer):
     key = {"Idempotency-Key": "one"}
     statuses = [writer.upload([("a.txt", text)], key)[0] for text in (b"cat", b"cat", b"dog")]
     assert statuses == [200, 200, 409]
+
+
+def test_a_loose_file_in_an_archive_costs_the_others_no_fields(writer):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as packed:
+        packed.writestr("year=1990/a.txt", "an ox")
+        packed.writestr("notes.txt", "an emu")
+    outcomes(writer, [("mixed.zip", archive.getvalue())], keep_all=True)
+    assert [each["fields"] for each in writer.results("documents")] == [{}, {"year": 1990}]
+
+
+def test_a_truth_value_can_be_a_parameter(writer):
+    writer.results("add", texts=["a", "b"], fields=[{"x": True}, {"x": False}])
+    (found,) = writer.results("documents", where="in_group(x, ?)", parameters=[False])
+    assert found["text"] == "b"
+
+
+def test_the_logs_documents_add_up_to_those_that_the_store_lists():
+    store = ngramdb.create("s.db")
+    for files, expected in [
+        ({"a": "x y z"}, (3, 0)),
+        ({"b": "x y z"}, (3, 3)),
+        ({"b": "x y w"}, (1, 1)),
+        ({"b": "x y w", "c": "x y w"}, (3, 0)),
+        ({"b": "p q"}, (2, 6)),
+    ]:
+        shutil.rmtree("in", ignore_errors=True)
+        for name, words in files.items():
+            write(f"in/{name}.csv", "\n".join(["text", *words.split()]))
+        store.ingest("in", sync=True, max_removed="100%")
+        assert (store.log()[0].documents_added, store.log()[0].documents_removed) == expected

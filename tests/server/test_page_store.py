@@ -178,6 +178,27 @@ def test_a_folder_is_reported_file_by_file_and_refused_files_can_be_read_again(p
     expect(files.get_by_role("listitem")).to_contain_text("n (3).txt added")
 
 
+def test_a_lone_file_that_the_store_has_in_a_folder_replaces_it_or_not_as_chosen(page, serve):
+    with ngramdb.create("s.db") as store:
+        write("docs/a.txt", "the cat")
+        write("docs/b.txt", "the dog")
+        store.ingest("docs", name="docs")
+    page.goto(serve("s.db", "--write").address)
+    page.get_by_role("link", name="Store").click()
+    files = card(page, "Add files")
+    for name, choice, outcome in (
+        ("a", "Replace the old text", "replaced"),
+        ("b", "Keep both", "added"),
+    ):
+        files.get_by_label("Choose files").set_input_files(write(f"{name}.txt", f"new {name}"))
+        expect(files.get_by_role("listitem")).to_contain_text(f"The store has docs/{name}.txt")
+        press(files, choice)
+        expect(files.get_by_role("listitem")).to_contain_text(f"{name}.txt {outcome}")
+    with ngramdb.open("s.db") as store:
+        held = {each.source: each.text for each in store.documents()}
+    assert held == {"docs/a.txt": "new a", "docs/b.txt": "the dog", "b.txt": "new b"}
+
+
 def test_a_data_set_in_several_requests_loses_its_card_and_an_archive_its_old_files(page, serve):
     write("set/README.md", "A card")
     write("set/data/0.jsonl", '{"text": "an emu"}')

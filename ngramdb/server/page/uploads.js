@@ -1,7 +1,7 @@
 // Adding files and folders, and reporting what became of each file.
 
 import { ModelChoice } from "./adding.js";
-import { write } from "./api.js";
+import { call, write } from "./api.js";
 import { button, counted, el, field, form, note, number, problem, select, status, warning } from "./dom.js";
 import { forThePage, optionsIn } from "./messages.js";
 import { Pages, Panel, pagesOf, progressOf } from "./panels.js";
@@ -9,6 +9,7 @@ import { Pages, Panel, pagesOf, progressOf } from "./panels.js";
 const BATCH_BYTES = 64e6; // small files share a request, up to this size
 const PART_BYTES = 2000; // what a file's name and headers may add to a request
 const BESIDE_BYTES = 90e3; // within the server's limit on options
+const MOST_NAMESAKES = 50; // lone files to look for in the store's folders, with a query for each
 const ENCODINGS = ["cp1252", "utf-16", "cp1250", "cp1251", "cp1256", "gb18030", "big5", "shift_jis", "euc-kr", "utf-8"];
 const OUTCOMES = {
   refused: "refused", unknown: "not known", skipped: "skipped", empty: "with no text to add", added: "added", updated: "replaced",
@@ -37,6 +38,18 @@ function namesBeside(files) {
   const kinds = new Map(files.map(({ name }) => [name.replace(/\d+(?=[^/]*$)/g, "0"), name]));
   const names = [...kinds.values()].filter((name) => name.includes("/")).join("\r\n");
   return new Blob([names]).size <= BESIDE_BYTES ? names : "";
+}
+
+/** Hold back each lone file that the store has in just one folder, since it may be a new version of that. */
+async function holdNamesakes(files, options) {
+  const query = `SELECT DISTINCT substr(name, 1, instr('/' || name || '/', :step) + length(:step) - 3) AS path
+    FROM sources WHERE model = :model AND instr('/' || name || '/', :step) LIMIT 2`;
+  const lone = files.filter((row) => row.file && !row.name.includes("/"));
+  for (const row of lone.length <= MOST_NAMESAKES ? lone : []) {
+    const [first, second] = await call("sql", { query, parameters: { model: options.model, step: `/${row.name}/` } });
+    if (!first || second || first.path === row.name) continue;
+    Object.assign(row, { options, outcome: "refused", namesake: first.path, reason: `the store has ${first.path}, of which this may be a new version` });
+  }
 }
 
 /** Return each file of a drop, with those in its folders, as {name, file}. One that can't be opened has a `reason`. */
@@ -88,8 +101,9 @@ export function uploader(refresh) {
       nameApart(found);
       const options = { model: await model.confirmed(state), keep_all: keep.checked, readmit: readmit.checked };
       if (!options.model) return;
+      await holdNamesakes(found, options);
       rows = rows.concat(found);
-      await upload(found.filter((row) => row.file), options);
+      await upload(found.filter((row) => row.file && !row.namesake), options);
     });
   }
 
@@ -160,6 +174,13 @@ export function uploader(refresh) {
       const list = Object.assign(select(choices), { required: true });
       return form(() => again({ [key]: list.value }), el("div.row", {}, field(title, list), el("button", {}, "Read it again")));
     };
+    if (row.namesake) {
+      const settle = (name, more) => () => {
+        if (row.outcome) [row.name, row.namesake] = [name, null];
+        again(more);
+      };
+      return el("div.row", {}, button(settle(row.namesake, { update: true }), "Replace the old text"), button(settle(row.name), "Keep both"));
+    }
     const named = optionsIn(row.reason);
     if (named.includes("text_column") && row.columns.length) return choice("Column with the text", "text_column", [["", "Choose one"], ...row.columns]);
     if (named.includes("encoding")) return choice("Encoding", "encoding", ENCODINGS);
