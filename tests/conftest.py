@@ -25,6 +25,9 @@ settings.load_profile("quick")
 
 # A shell's background job ignores SIGINT, and so would every command that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# `nohup` does the same to SIGHUP. A handler ignores it too, but commands don't inherit one.
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 # A crash must show as one, and not pass for the refusal that a test expects.
 os.environ["NGRAMDB_TRACEBACK"] = "1"
