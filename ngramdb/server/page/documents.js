@@ -13,7 +13,7 @@ export const ofSource = (model, source) => ({ model, where: "documents.source = 
 
 /** Return a table of documents that were listed with `EXCERPT` characters of their text. */
 export function documentTable(found) {
-  const place = (each) => el("bdi.name", {}, `${isUnnamed(each.source) ? "unnamed" : each.source}, no. ${each.number}`);
+  const place = (each) => el("bdi.name", {}, `${isUnnamed(each.source) ? "unnamed" : each.source}, no.\u00a0${each.number}`);
   return table(["Text", "Document", "Fields"], found.map((each) => [textOf(each), place(each), fieldsText(each.fields)]));
 }
 
