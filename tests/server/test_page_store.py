@@ -199,6 +199,27 @@ def test_a_lone_file_that_the_store_has_in_a_folder_replaces_it_or_not_as_chosen
     assert held == {"docs/a.txt": "new a", "docs/b.txt": "the dog", "b.txt": "new b"}
 
 
+@pytest.mark.parametrize("name", [None, "../docs"])
+def test_no_replacing_is_offered_for_a_source_that_an_upload_cannot_name(page, serve, name):
+    with ngramdb.create("s.db") as store:
+        write("docs/a.txt", "the cat")
+        store.ingest("docs", name=name)
+    page.goto(serve("s.db", "--write").address)
+    page.get_by_role("link", name="Store").click()
+    files = card(page, "Add files")
+    files.get_by_label("Choose files").set_input_files(write("a.txt", "a new cat"))
+    expect(row := files.get_by_role("listitem")).to_contain_text("a.txt refused")
+    assert row.get_by_role("button").all_inner_texts() == ["Keep both"]
+    expect(row).to_contain_text("remove that source")
+    press(card(page, "Sources"), "Remove")
+    press(page, "Remove for good")
+    expect(page.get_by_role("status").filter(has_text="Removed")).to_be_visible()
+    files.get_by_label("Choose files").set_input_files("a.txt")
+    expect(row).to_contain_text("a.txt added")
+    with ngramdb.open("s.db") as store:
+        assert [each.text for each in store.documents()] == ["a new cat"]
+
+
 def test_a_data_set_in_several_requests_loses_its_card_and_an_archive_its_old_files(page, serve):
     write("set/README.md", "A card")
     write("set/data/0.jsonl", '{"text": "an emu"}')

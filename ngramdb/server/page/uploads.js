@@ -40,6 +40,9 @@ function namesBeside(files) {
   return new Blob([names]).size <= BESIDE_BYTES ? names : "";
 }
 
+/** Return whether an upload can have a source's name. The server changes any that could be taken for its own path. */
+const isUploadName = (name) => name.split("/").every((part) => /[^. ]/.test(part) && !/[\\\p{Cc}]/u.test(part));
+
 /** Hold back each lone file that the store has in just one folder, since it may be a new version of that. */
 async function holdNamesakes(files, options) {
   const query = `SELECT DISTINCT substr(name, 1, instr('/' || name || '/', :step) + length(:step) - 3) AS path
@@ -48,7 +51,8 @@ async function holdNamesakes(files, options) {
   for (const row of lone.length <= MOST_NAMESAKES ? lone : []) {
     const [first, second] = await call("sql", { query, parameters: { model: options.model, step: `/${row.name}/` } });
     if (!first || second || first.path === row.name) continue;
-    Object.assign(row, { options, outcome: "refused", namesake: first.path, reason: `the store has ${first.path}, of which this may be a new version` });
+    const advice = isUploadName(first.path) ? "" : "; to replace it, remove that source and add this file again";
+    Object.assign(row, { options, outcome: "refused", namesake: first.path, reason: `the store has ${first.path}, of which this may be a new version${advice}` });
   }
 }
 
@@ -179,7 +183,8 @@ export function uploader(refresh) {
         if (row.outcome) [row.name, row.namesake] = [name, null];
         again(more);
       };
-      return el("div.row", {}, button(settle(row.namesake, { update: true }), "Replace the old text"), button(settle(row.name), "Keep both"));
+      const replacing = isUploadName(row.namesake) && button(settle(row.namesake, { update: true }), "Replace the old text");
+      return el("div.row", {}, replacing, button(settle(row.name), "Keep both"));
     }
     const named = optionsIn(row.reason);
     if (named.includes("text_column") && row.columns.length) return choice("Column with the text", "text_column", [["", "Choose one"], ...row.columns]);
