@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
-from itertools import chain, repeat
+from itertools import chain
 from types import NoneType, UnionType
 from typing import Any, Generic, NamedTuple, TypeVar, get_args
+
+import numpy as np
 
 from ngramdb._util.arguments import Quota, finite_number
 from ngramdb._util.threads import overlapped
@@ -66,17 +68,17 @@ class Band:
     def __bool__(self) -> bool:
         return (self.least, self.most, self.max_unknown) != (None, None, None)
 
-    def __contains__(self, value: object) -> bool:
-        if not isinstance(value, float):
-            return not self
-        return (self.least or 0) <= value and (self.most is None or value <= self.most)
-
     def mask(self, results: Sequence[Any]) -> list[bool]:
         """Return whether each of a batch's results is within the limits."""
-        infinity_passes = self.least is not None and math.inf in self
-        unreadable = repeat(False) if self.max_unknown is None else column_of(results, "unreadable")
-        pairs = zip(column_of(results, self.key), unreadable, strict=False)
-        return [infinity_passes if is_infinite else value in self for value, is_infinite in pairs]
+        if not self:
+            return [True] * len(results)
+        values = np.array(column_of(results, self.key), float)  # None becomes NaN, which fails
+        most = math.inf if self.most is None else self.most
+        passes = ((self.least or 0) <= values) & (values <= most)
+        if self.max_unknown is not None:
+            is_unreadable = np.array(column_of(results, "unreadable"), bool)
+            passes[is_unreadable] = self.least is not None and self.most is None
+        return list(passes.tolist())
 
 
 def run(task: Task[Result], items: Iterable[Item]) -> Iterator[Result]:

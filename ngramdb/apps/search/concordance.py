@@ -24,7 +24,7 @@ from ngramdb.apps.search.groups import frequencies, plot
 from ngramdb.apps.search.pattern import Hits, Query
 from ngramdb.apps.search.quoting import Quoter, aligned_piece
 from ngramdb.apps.search.scan import REACH, Scope, TextScan, places_at
-from ngramdb.apps.search.tally import WordCounts, text_order
+from ngramdb.apps.search.tally import WordCounts
 from ngramdb.apps.search.top import top_matches
 from ngramdb.db.database import store_guard
 from ngramdb.db.selection import field_columns
@@ -38,7 +38,6 @@ from ngramdb.files.outputs import Row, write_dictionaries, writer_for
 from ngramdb.results import Frequency, Match, NgramCount, Written, fields_of, match_cells
 from ngramdb.settings import SORTS, StrPath
 from ngramdb.text.chunks import END
-from ngramdb.text.normalizing import folded
 from ngramdb.text.symbols import STOP_ID
 from ngramdb.text.tokenizer import Text
 
@@ -235,7 +234,7 @@ def _ranks(scan: TextScan, query: Query, sort: str, size: int) -> Iterator[Array
             indices = some.tokens() if sort == "match" else some.context(sort, size)
             tokens, places = some.segment.spelled(indices)
             extents.append(spool.append(pickle.dumps(words.ids(tokens).take(places))))
-        ranks = text_order(list(map(folded, words.texts))).argsort()
+        ranks = words.ranks()
         ranks[STOP_ID] = 0  # a sentence's end comes before any token
         for extent in extents:
             check_deadline()

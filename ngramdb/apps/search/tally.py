@@ -80,6 +80,10 @@ class WordCounts:
         """Return each token's text, by id. Use it only once all the tokens have been met."""
         return [self._shown.get(id) or token.decode() for token, id in self._ids.items()]
 
+    def ranks(self) -> Array:
+        """Return each token's place in alphabetical order, by id."""
+        return text_order(list(self._ids)).argsort()  # UTF-8 sorts as its characters do
+
     def spelled(self, rows: KeyedRows) -> Iterator[tuple[str, list[float]]]:
         """Yield the n-gram of each row as text, with its values."""
         for start in range(0, len(rows), _LISTED_AT_ONCE):
@@ -88,7 +92,7 @@ class WordCounts:
                 yield " ".join([self.texts[id] for id in ids]), values
 
 
-def text_order(texts: list[str]) -> Array:
+def text_order(texts: list[str] | list[bytes]) -> Array:
     """Return the permutation that sorts some texts. Its own `argsort` is each text's rank."""
     return np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int32)
 
