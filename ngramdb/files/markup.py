@@ -6,6 +6,8 @@ from functools import partial
 from itertools import chain
 from typing import Any, ClassVar
 
+import regex
+
 from ngramdb import limits
 from ngramdb._util.arguments import extra
 from ngramdb._util.threads import batches
@@ -22,7 +24,7 @@ etree = extra("lxml.etree", "formats", "reading HTML, XML or Word")
 _FEED_SIZE = 1 << 16
 _BREAK = "\u2028"  # a line break that the author made, unlike the file's own line ends
 _JOINT = "\0"  # a line's end within a word, without a hyphen that could be the word's own
-_FINAL_HYPHEN = re.compile(r"\w[-\u2010⸗]\s*\Z")
+_FINAL_HYPHEN = regex.compile(r"(?r)\w[-\u2010⸗]\s*\Z")  # this \w includes combining marks
 _EVIDENCE_CHARS = 2_000_000  # the words in this much text show whether a hyphen stays
 _CHARSET = re.compile(rb"""<meta\s[^<>]{0,99}charset=["']?([\w-]+)""", re.IGNORECASE)
 _WORD_PARTS = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml")

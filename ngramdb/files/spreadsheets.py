@@ -63,11 +63,15 @@ class WorkbookReader(TableReader):
                 if any(naming == "text_column" for naming, _ in lacking):
                     passed_over.append(repr(title))
                     continue
-                if _UNCOMPUTED in names and (lacking or self.options.whole_rows):
-                    raise _uncomputed(self, title, head[-len(below) - 1][0])
+                error = None
+                if _UNCOMPUTED in names:
+                    error = _uncomputed(self, title, head[-len(below) - 1][0])
+                    if lacking:
+                        raise error
+                    names = [str(n) if x == _UNCOMPUTED else x for n, x in enumerate(names, 1)]
                 unseen = [each for each in unseen if each in lacking]
                 absent = [name for _, name in lacking if name not in self.partition]
-                header = _SheetHeader(self, title, names, list(dict.fromkeys(absent)))
+                header = _SheetHeader(self, title, names, list(dict.fromkeys(absent)), error)
                 yield from header.batches(chain(below, rows))
         if unseen:
             raise self.no_column(1, *unseen[0], list(found))
@@ -161,8 +165,17 @@ class WorkbookReader(TableReader):
 class _SheetHeader(Header):
     """The columns of a sheet, and the wanted ones that it lacks. It checks cells that are used."""
 
-    def __init__(self, reader: TableReader, title: str, own: list[str], absent: list[str]) -> None:
+    def __init__(
+        self,
+        reader: TableReader,
+        title: str,
+        own: list[str],
+        absent: list[str],
+        unknown_name: InputError | None,
+    ) -> None:
+        """`unknown_name` is the error for copying the rows, if a column's name has no value."""
         super().__init__(reader, own + absent)
+        self._unknown_name = unknown_name
         self._title, self._own, self._padding = title, own, [None] * len(absent)
 
     def batches(self, rows: Iterable[_Row]) -> Iterator[Rows]:
@@ -177,6 +190,8 @@ class _SheetHeader(Header):
             yield batch
 
     def dicts(self, rows: Rows) -> Sequence[dict[str, Any]]:
+        if self._unknown_name:
+            raise self._unknown_name
         self._require_values(rows.lines, rows.cells)
         return super().dicts(rows)
 

@@ -171,6 +171,11 @@ DETAILS = {
         "<p>A pre-<lb/>and post-war, twenty-<lb/>five, home-<br/>made thous-<lb/>and thousand</p>",
         "A pre- and post-war, twenty-five, home-made thousand thousand",
     ),
+    "divided.xml": (
+        '<p>A col-<lb/>or of self-<lb/>ish hon-<lb break="no"/>or well-won, Ein-<lb/>und Ausgang '
+        'भा-<lb break="no"/>षा हि-<lb/>न्दी கல்-<lb/>வி</p>',
+        "A color of selfish honor well-won, Ein- und Ausgang भाषा हिन्दी கல்வி",
+    ),
     "photos.pdf": (pdf(["a cover"], None, None), "a cover"),
     "bnc.xml": ("<a><sentence><token>a</token><token>b</token></sentence></a>", "a b"),
     "heads.pdf": (pdf(*HEADED), "a one a two a end b one b two b end"),
@@ -219,6 +224,13 @@ def test_a_formula_without_a_value_is_refused_only_where_it_is_used(store, cell,
         ["score", "s.db", "-i", path, "-o", "out.csv"],
     ):
         assert "line 3: a formula in the sheet 'Sheet' has no saved" in cli(*command, code=1)
+
+
+def test_a_formula_without_a_value_in_the_header_can_be_listed_but_not_copied(store):
+    path = write("a.xlsx", xlsx([["id", "text", "=TODAY()"], [1, "a", 2]]))
+    assert ngramdb.read(path).column_names() == ["id", "text", "3"]
+    for out in "out.csv", "out.jsonl", "out.parquet":
+        assert "line 1: a formula" in cli("score", store.path, "-i", path, "-o", out, code=1)
 
 
 def test_a_formula_without_a_value_in_the_header_may_be_the_name_of_a_kept_column():
