@@ -211,8 +211,8 @@ class _Nbest:
             items = record.kept.get(text_column or "")
             is_inner = "." in (text_column or "") and text_column in record.kept
             if (items is None and is_inner) or (isinstance(items, list) and not items):
-                # Its list is empty, so the recogniser heard nothing.
-                yield _Candidate(self._group_of(record, number, True), "", 0.0, record)
+                # Its list is empty, so the recogniser heard nothing. Any real hypothesis wins.
+                yield _Candidate(self._group_of(record, number, True), "", -math.inf, record)
                 continue
             group = self._group_of(record, number, isinstance(items, list))
             texts = list(map(_item_text, items)) if isinstance(items, list) else [record.text]

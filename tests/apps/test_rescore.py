@@ -218,6 +218,15 @@ def test_an_utterance_without_hypotheses_has_all_its_words_wrong(rows, prefix):
     assert rates.rescored == 2 / 3
 
 
+def test_an_empty_list_never_beats_another_row_of_its_group():
+    rows = [("u", [], []), ("u", ["a b", "a"], [-50, -90]), ("v", [], [])]
+    lines = (json.dumps(dict(zip(["id", "text", "am"], row, strict=True))) for row in rows)
+    nbest, lm = write("n.jsonl", "\n".join(lines)), build(["a b"]).model()
+    assert [each.text for each in lm.rescore(nbest, "id", score_column="am")] == ["a b", ""]
+    rates = lm.rescore(nbest, "id", score_column="am", references=["a b", "c"], tune=True)
+    assert rates.rescored == 1 / 3
+
+
 def test_a_group_is_one_as_a_number_and_as_text():
     nbest = write("n.jsonl", '{"id": 7, "text": "b"}\n{"id": "7", "text": "a"}')
     lm = ngramdb.load(write("lm.arpa", MODEL))
