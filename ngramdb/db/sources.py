@@ -387,6 +387,13 @@ def delete_documents(contents: StoredContents, connection: Connection, numbers: 
     return checksum
 
 
+def field_name_sets(store: OpenStore) -> set[frozenset[str]]:
+    """Return each set of case-folded names that the fields of some source have."""
+    rows = store.connection.driver.execute("SELECT DISTINCT field_kinds FROM _sources")
+    kinds = (field_kinds(text) for (text,) in checked_rows(rows, _RECORD, str))
+    return {frozenset(map(str.casefold, each)) for each in kinds if each}
+
+
 def forget_removed_fields(store: OpenStore, sources: Iterable[Entry]) -> None:
     """Take the fields that none of its documents has out of each source's record.
 

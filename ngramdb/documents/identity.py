@@ -7,7 +7,7 @@ import string
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -178,18 +178,21 @@ def field_hashes(fields: Iterable[str]) -> Array:
     return np.fromiter(crcs(fields), np.int64)
 
 
-def plain_field_hashes(fields: Iterable[str]) -> Array:
-    """Return a hash of each document's fields that ignores their order, case and types."""
-    return field_hashes(map(_plain_fields, fields))
+def plain_field_hashes(fields: Iterable[str], names: frozenset[str] | None = None) -> Array:
+    """Return a hash of each document's fields that ignores their order, case and types.
+
+    If some case-folded `names` are given, it ignores the other fields too.
+    """
+    return field_hashes(map(_plain_fields, fields, repeat(names)))
 
 
 @lru_cache(256)
-def _plain_fields(fields: str) -> str:
+def _plain_fields(fields: str, names: frozenset[str] | None) -> str:
     with suppress(ValueError, AttributeError):  # `check` reports damaged ones
         pairs = sorted(
             (name.casefold(), _plain_value(str(value)))
             for name, value in json.loads(fields).items()
-            if value not in (None, "")
+            if value not in (None, "") and (names is None or name.casefold() in names)
         )
         return json.dumps(dict(pairs))
     return fields

@@ -14,6 +14,7 @@ from typing import Any
 
 from ngramdb.db.ledger import Ledger
 from ngramdb.db.sources import DEPTH, NOTES, READ_AS, TABLE_PATH, Entry
+from ngramdb.documents.contents import NO_FIELDS
 from ngramdb.errors import InputError, option
 from ngramdb.files import FORMATS, format_of
 from ngramdb.files.finding import Listing, Root
@@ -21,7 +22,7 @@ from ngramdb.files.fingerprints import fingerprint
 from ngramdb.files.input_file import InputFile, path_text, slashed, split_extension
 from ngramdb.files.options import ReadOptions
 from ngramdb.files.plain_text import MARKUP_EXTENSIONS
-from ngramdb.files.reader import reader_for
+from ngramdb.files.reader import has_columns, reader_for
 from ngramdb.ingest.reading import Reading
 from ngramdb.settings import DEFAULT_MODEL, Paths
 from ngramdb.text.normalizing import clean_label
@@ -199,6 +200,9 @@ class RememberedOptions:
         label = label or file.label
         if (format, label) != (file.format, file.label):
             file = replace(file, format=format, label=label)
+        if source and "keep" in remembered and source.field_kinds == NO_FIELDS:
+            # The columns were those of tables beside it, which may not be read this time.
+            file = file if has_columns(file) else replace(file, may_lack_kept=True)
         return file, Reading(options, table, remembered)
 
     def _remembered(self, label_from: str | None, source: Entry) -> tuple[ReadOptions, Names]:

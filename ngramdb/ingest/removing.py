@@ -51,9 +51,7 @@ def remove(
             ledger.drop_parameters(str(model))
         for entry in dropped:
             ledger.drop(entry)
-        holders = (ledger.holder(entry.text) for entry in dropped if entry.documents)
-        if twins := sorted(set(filter(None, holders))):
-            warn(f"the same text still counts under other names: {few(twins)}")
+        _warn_of_twins(ledger, dropped)
         return update_counts(ledger, workers)
 
 
@@ -86,7 +84,15 @@ def remove_documents(
             _sample(transaction, list(parts.values()), workers.resources.jobs)
             for source, numbers, _ in chosen:
                 _take_out(ledger, parts[source.key], numbers, workers.resources)
+        _warn_of_twins(ledger, [each.source for each in selection])
         return update_counts(ledger, workers)
+
+
+def _warn_of_twins(ledger: Ledger, sources: list[Entry]) -> None:
+    """Warn if other sources still hold the text that some sources had before a removal."""
+    holders = (ledger.holder(entry.text) for entry in sources if entry.documents)
+    if twins := sorted(set(filter(None, holders))):
+        warn(f"the same text still counts under other names: {few(twins)}")
 
 
 def _sample(transaction: Transaction, parts: list[StoredContents], jobs: int) -> None:

@@ -1,7 +1,7 @@
 """The rules that keep removed documents out of a store, wherever they arrive from.
 
 A removed text is barred from its own source, and from any that holds most of that source's texts.
-Elsewhere it must be long, and have the same fields or none.
+Elsewhere it must be long, and have that document's fields or none.
 """
 
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ngramdb._util.arrays import Array
-from ngramdb.db.sources import Entry
+from ngramdb.db.sources import Entry, field_name_sets
 from ngramdb.db.transaction import Transaction
 from ngramdb.db.withheld import Marks, WithheldTables, name_hash
 from ngramdb.documents.contents import Contents
@@ -69,6 +69,7 @@ class Screen:
     def __init__(self, transaction: Transaction) -> None:
         self._tables, self._settings = WithheldTables(transaction), transaction.settings
         self.exists = self._tables.exist()
+        self._transaction = transaction
         self._waived = NO_HASHES
         self._lookups, self._has_readmitted = 0, False
         self._in_parts: Array | None = NO_HASHES  # the sources to expect parts of; None for any
@@ -89,6 +90,10 @@ class Screen:
     @cached_property
     def _marks(self) -> Marks:
         return self._tables.marks()
+
+    @cached_property
+    def _field_names(self) -> set[frozenset[str]]:
+        return field_name_sets(self._transaction)
 
     @cached_property
     def _by_source(self) -> tuple[Array, Array]:
@@ -160,6 +165,12 @@ class Screen:
         is_alike = is_same_row | (suspects & (fields[0] == NO_FIELDS_HASH))
         elsewhere = has_text(of_related) & (is_long | is_alike)
         elsewhere |= is_long & (is_alike | has_text(marks.fields == NO_FIELDS_HASH))
+        if (doubtful := suspects & is_long & ~elsewhere & ~has_text(by_text)).any():
+            # Its table may be read with more of its columns kept than the removed row's was.
+            whole = list(compress(contents.fields(), doubtful))
+            for names in self._field_names:
+                fewer = plain_field_hashes(whole, names)
+                elsewhere[doubtful] |= among(row_hashes(texts[:, doubtful], fewer), removed).any(0)
         barred = has_text(by_text) | elsewhere
         barring = by_text | among(marks.text, np.unique(texts[:, elsewhere & ~has_text(by_text)]))
         if not barred.any():

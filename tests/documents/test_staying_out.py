@@ -39,12 +39,13 @@ def chat():
     return store
 
 
-def test_a_duplicate_that_does_not_match_keeps_its_document():
+def test_a_duplicate_that_does_not_match_keeps_its_document(caplog):
     write("in/a.txt", "Thanks a lot")
     write("in/b.txt", "Thanks a lot")
     store = ngramdb.create("s.db")
     store.ingest("in", fields=write("meta.csv", "file,by\na.txt,ann\nb.txt,bob\n"))
     assert store.remove(where="by = 'ann'").removed_documents == 1
+    assert f"still counts under other names: {os.path.abspath('in/b.txt')}" in caplog.text
     write("in/a.txt", "Thanks a lot\n")
     os.rename("in/b.txt", "in/c.txt")
     for _ in range(2):
@@ -98,6 +99,21 @@ def test_a_file_that_is_split(chat):
 def test_elsewhere_it_takes_a_long_text_and_the_same_fields_or_none(chat, row, keep, comes):
     changes = chat.ingest(save("next-year.csv", [row, ("c", "cy"), ("d", "cy")]), keep=keep)
     assert (changes.withheld, len(held(chat, "next"))) == (1 - comes, 2 + comes)
+
+
+def test_a_removed_row_stays_out_though_more_of_its_columns_are_kept(chat):
+    rows = f'id,text,BY\n1,"{SECRET}",ann\n2,"{SECRET}",bob\n3,Thanks,ann\n'
+    assert chat.ingest(write("wider.csv", rows), keep=["id", "BY"]).withheld == 1
+    assert [each.fields["id"] for each in chat.documents() if "wider" in each.source] == [2, 3]
+    chat.ingest("wider.csv", update=True, readmit=True)
+    assert len(held(chat, "wider")) == 3
+
+
+def test_a_text_file_is_updated_without_the_table_whose_columns_were_kept(chat):
+    write("in/a.txt", "an ox")
+    chat.ingest("in", sync=True)
+    chat.ingest(write("in/a.txt", "a yak"), update=True)
+    assert held(chat, "a.txt") == [("a yak", None)]
 
 
 def test_a_short_message_that_was_a_whole_source_does_not_bar_other_peoples():
