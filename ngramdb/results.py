@@ -87,8 +87,8 @@ class LogEntry:
         added, updated, removed: Numbers of sources. A new duplicate counts as added.
         words_added, words_removed: How many words were counted, and how many taken away.
         documents_added, documents_removed: How many documents came to its sources, and how many
-            went from them. An edited or renamed one does both. They are None for a commit of an
-            earlier release.
+            went from them. One that is renamed, or whose words are edited, does both. They are None
+            for a commit of an earlier release.
     """
 
     revision: int
