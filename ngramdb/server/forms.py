@@ -19,6 +19,7 @@ from starlette.requests import ClientDisconnect
 from ngramdb._util.outfiles import compression_of
 from ngramdb.errors import StoreError
 from ngramdb.files.input_file import split_extension
+from ngramdb.server.namesakes import upload_name
 from ngramdb.server.temporary import temporary_folder
 from ngramdb.server.uploads import Upload, UploadedFile, UploadOptions
 
@@ -26,7 +27,6 @@ MOST_FILES = 1000  # in one request
 
 _MOST_OPTION_BYTES = 100_000
 _EXTENSION = re.compile(r"\.[a-z0-9]{1,12}")
-_CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
 _NO_FORM = "the body must be multipart/form-data, with a part for each file"
 _LISTS = {"text_column", "keep"}
 
@@ -87,7 +87,8 @@ class _Form:
             return
         if len(self.files) == (most := self._most_files):
             raise HTTPException(413, f"an upload has at most {most:,} files; send it in parts")
-        name = _source_name(given[b"filename"])
+        sent = given[b"filename"].decode(errors="replace")
+        name = upload_name(sent.replace("%22", '"'))  # as browsers write a quotation mark
         extensions = filter(_EXTENSION.fullmatch, [split_extension(name)[1], compression_of(name)])
         path = os.path.join(self._folder, f"{len(self.files)}{''.join(extensions)}")
         self.files[path], self._file = UploadedFile(name), open(path, "xb")  # noqa: SIM115
@@ -124,10 +125,3 @@ class _Form:
         except ValidationError as error:
             problems = [each | {"loc": ("body", *each["loc"])} for each in error.errors()]
             raise RequestValidationError(problems) from None
-
-
-def _source_name(sent: bytes) -> str:
-    """Return a file's name with its folders, in a form that can't be taken for a server's path."""
-    text = sent.decode(errors="replace").replace("%22", '"')  # as browsers write a quotation mark
-    parts = re.split(r"[/\\]", _CONTROL.sub(" ", text))
-    return "/".join(part for part in parts if part.strip(". ")) or "unnamed file"

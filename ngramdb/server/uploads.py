@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -21,12 +20,14 @@ from ngramdb.files.options import ReadOptions
 from ngramdb.files.reader import has_columns
 from ngramdb.files.records import column_key
 from ngramdb.results import ProgressCallback
+from ngramdb.server.namesakes import ByFile, Replacement, by_file, namesakes_of
 from ngramdb.server.routes import Message
 from ngramdb.settings import DEFAULT_MODEL
 from ngramdb.text.normalizing import clean_label
 
 _MOST_KEPT_COLUMNS = 200
 _NO_DOCUMENT = "it is a hidden file, or a data set's description of itself"
+_NOT_FOR_INGEST = {"keep_all", "beside", "refuse_namesakes"}
 _FOR_TABLES = {"text_column", "keep", "no_header", "delimiter", "label_column"}
 # The options that decide which columns a file has, and which of them hold its text.
 _FOR_COLUMNS = {
@@ -60,6 +61,7 @@ class UploadOptions(BaseModel):
     records: str | None = None
     keep_all: bool = False  # keep a table's other columns, and what `key=value` folders give
     beside: str = ""  # on a line each, the names of the folders' files that are in other requests
+    refuse_namesakes: bool = False  # new files that the store may have in another folder or model
 
 
 @dataclass
@@ -71,6 +73,7 @@ class UploadedFile:
         columns: Those of a table, or those that all the tables in an archive have.
         fields: What a condition calls each column that the store has kept.
         sources: What the store now holds of it, with the options that read it.
+        replaces: For a refused file, how to send it as an update of a source, if that can be done.
     """
 
     name: str
@@ -81,6 +84,7 @@ class UploadedFile:
     columns: list[str] = field(default_factory=list)
     fields: dict[str, str] = field(default_factory=dict)
     sources: list[ngramdb.Source] = field(default_factory=list)
+    replaces: Replacement | None = None
 
 
 @dataclass
@@ -124,10 +128,10 @@ class Upload:
 
     def ingest(self, store: ngramdb.Store, progress: ProgressCallback | None) -> list[UploadedFile]:
         """Read every file that can be read, and return what became of each."""
-        before = self._sources_by_file(store)
-        self._saved = [_Saved(f, path, before[f.name]) for path, f in self.files.items()]
+        before = by_file(store.sources())
+        self._saved = [_Saved(f, path, self._own(f, before)) for path, f in self.files.items()]
         groups = defaultdict[str, list[_Saved]](list)
-        for each in self._readable():
+        for each in self._readable(before):
             # Files that are read alike share a transaction, but not one that may replace a source.
             may_replace = each.held and (self._updates or self.options.readmit)
             groups[each.path if may_replace else repr(each.options)].append(each)
@@ -137,37 +141,37 @@ class Upload:
                 self._refuse_changed(store, [each for each in group if each.held], options)
             for attempt in _attempts(store, [e for e in group if not e.file.reason], options):
                 self._report(attempt)
-        after = self._sources_by_file(store)
+        after = by_file(sources := store.sources())
+        # Of two sources with one text, `duplicate_of` names the first by name, and not the older.
+        copies = {(each.duplicate_of, each.model) for each in sources if each.name in before}
         for each in self._saved:
             if not each.file.reason:
-                _describe(each.file, each.held, after[each.file.name])
+                _describe(each.file, each.held, self._own(each.file, after), copies)
         return list(self.files.values())
 
     @property
     def _updates(self) -> bool:
         return self.options.update or self.options.sync
 
-    def _sources_by_file(self, store: ngramdb.Store) -> defaultdict[str, list[ngramdb.Source]]:
-        """Return the sources that a file of each name could replace."""
-        named, model = defaultdict(list), clean_label(self.options.model or DEFAULT_MODEL)
-        for source in store.sources():
+    def _own(self, file: UploadedFile, held: ByFile) -> list[ngramdb.Source]:
+        """Return the sources that a file could replace."""
+        model, own = clean_label(self.options.model or DEFAULT_MODEL), []
+        for source in held.get(file.name, ()):
             # An update remembers a table's labels, unless it is given a model.
             has_labels = self.options.model is None and "label_column" in source.options
             if has_labels or self.options.label_column or source.model == model:
-                *above, own = accumulate(source.name.split("/"), "{}/{}".format)
-                for name in [*filter(archive_kind, above), own]:
-                    named[name].append(source)
-        return named
+                own.append(source)
+        return own
 
-    def _readable(self) -> Iterator[_Saved]:
+    def _readable(self, held: ByFile) -> Iterator[_Saved]:
         """Yield the files that are to be ingested, with their options. Give the others a reason."""
-        given = self.options.model_dump(exclude_defaults=True, exclude={"keep_all", "beside"})
+        given = self.options.model_dump(exclude_defaults=True, exclude=_NOT_FOR_INGEST)
         # A wrong option is no file's fault, so it refuses the whole request.
         reading, names = ReadOptions.of(given), [each.name for each in self.files.values()]
         skipped = passed_over(names + self.options.beside.splitlines(), reading)
         # A hidden folder is easily dropped along with others, so it too counts as lying in one.
         skipped |= {name for name in names if "/" in name and passed_over([f"/{name}"], reading)}
-        met = set[str]()
+        namesakes, met = namesakes_of(names, held), set[str]()
         for each in self._saved:
             file = each.file
             if file.name in skipped:
@@ -177,12 +181,36 @@ class Upload:
             else:
                 met.add(file.name)
                 try:
+                    self._check_namesakes(each, namesakes[file.name])
                     with holding_warnings():  # which reading it gives again
                         each.options = self._options_for(each, given)
                 except ngramdb.NgramDBError as error:
                     file.reason = self._named(error.template)
                 else:
                     yield each
+
+    def _check_namesakes(self, saved: _Saved, namesakes: ByFile) -> None:
+        """Raise SourceError if a file would spoil a source, or perhaps count its text twice."""
+        file, options = saved.file, self.options
+        name, read_with = file.name, {key for each in saved.held for key in each.options}
+        if "fields" in read_with:  # an update would look for that table beside the temporary file
+            raise ngramdb.SourceError(
+                f"the store's {name} got its fields from a table on the server, so only the ingest "
+                "command can replace it"
+            )
+        if "label_column" in read_with and options.model and not options.label_column:
+            file.replaces = Replacement(name, None)
+            raise ngramdb.SourceError(
+                f"the store's {name} has a model for each of its labels; leave out "
+                f"{option('model')}, or give the file another name"
+            )
+        if options.refuse_namesakes and namesakes and not saved.held:
+            file.replaces = Replacement.of(namesakes)
+            models = sorted({each.model for own in namesakes.values() for each in own})
+            raise ngramdb.SourceError(
+                f"this may be a copy or a new version of {few(sorted(namesakes))} in {few(models)}"
+                f"; leave out {option('refuse_namesakes')} to keep both"
+            )
 
     def _options_for(self, saved: _Saved, given: dict[str, Any]) -> dict[str, Any]:
         """Return the options for one file, and note its format and columns."""
@@ -193,9 +221,10 @@ class Upload:
         corpus = ngramdb.read({saved.path: file.name}, **for_columns)
         require(corpus.files, f"{file.name} has no files to read")
         file.format = "archive" if archive_kind(file.name) else corpus.files[0].format
+        self._require_members(saved, corpus)
         # A new file has nothing to replace, and takes no options from its neighbours.
         own["update"] = self._updates and bool(saved.held)
-        own["sync"] = self._syncs(saved, corpus)
+        own["sync"] = self.options.sync and bool(saved.held)
         if not own["sync"]:
             own.pop("max_removed", None)
         tables = list(filter(has_columns, corpus.files))
@@ -211,12 +240,12 @@ class Upload:
             others = _other_columns(columns, folders, corpus.options.text_column or ("text",))
             if kept := _distinct([*own.get("keep", ()), *others]):
                 own["keep"] = kept
-            elif tables and any("keep" in each.options for each in saved.held):
+            elif any("keep" in each.options for each in saved.held if not corpus.options.no_header):
                 own["keep"] = ""  # or the update would look for the columns that have gone
         return own
 
-    def _syncs(self, saved: _Saved, corpus: Corpus) -> bool:
-        """Return whether an archive has lost files, or raise SourceError if they may not go."""
+    def _require_members(self, saved: _Saved, corpus: Corpus) -> None:
+        """Raise SourceError if an archive has lost files that may not go."""
         name = saved.file.name
         gone = {each.name for each in saved.held} - {each.name for each in corpus.files} - {name}
         if gone and not self.options.sync:
@@ -224,7 +253,6 @@ class Upload:
                 f"{name} no longer has {few(sorted(gone))}, whose text would go on counting; pass "
                 f"{option('sync', True)} to remove that, or give the archive another name"
             )
-        return bool(gone)
 
     def _refuse_changed(
         self, store: ngramdb.Store, files: list[_Saved], options: dict[str, Any]
@@ -296,8 +324,16 @@ def _attempts(
         yield _Attempt(files, changes, warnings)
 
 
-def _describe(file: UploadedFile, before: list[ngramdb.Source], now: list[ngramdb.Source]) -> None:
-    """Give a file that was read its sources and fields, and its outcome if those came or went."""
+def _describe(
+    file: UploadedFile,
+    before: list[ngramdb.Source],
+    now: list[ngramdb.Source],
+    copies: set[tuple[str | None, str]],
+) -> None:
+    """Give a file that was read its sources and fields, and its outcome if those came or went.
+
+    `copies` has the name and model of each source whose text the store had under another name.
+    """
     kept = dict.fromkeys(name for each in now for name in each.options.get("keep", ()))
     file.sources, file.fields = now, column_names(kept, [*VIEW_COLUMNS, "text"])
     if not now:
@@ -305,7 +341,8 @@ def _describe(file: UploadedFile, before: list[ngramdb.Source], now: list[ngramd
     elif not (before or any(each.documents for each in now)):
         file.outcome = "empty"
     elif not before:
-        file.outcome = "duplicate" if all(each.duplicate_of for each in now) else "added"
+        is_known = all(each.duplicate_of or (each.name, each.model) in copies for each in now)
+        file.outcome = "duplicate" if is_known else "added"
     elif {(each.name, each.model) for each in before} != {(each.name, each.model) for each in now}:
         file.outcome = "updated"
 

@@ -308,6 +308,59 @@ def test_an_update_of_a_labelled_table_is_reported(writer):
     assert outcomes(writer, edited, update="true")[0] == [("t.csv", "updated")]
 
 
+def test_an_upload_spoils_no_source_with_labels_or_a_side_table(writer):
+    write("in/a.txt", "an ox")
+    cli("ingest", "new.db", "in", "--name", "in", "--fields", write("m.csv", "file,by\na.txt,jo"))
+    write("tmp/m.csv", "file,by\na.txt,al")
+    outcomes(writer, [("t.csv", TABLE)], label_column="author")
+    before = writer.results("sources")
+    for files, model in ([("in/a.txt", b"a yak")], "default"), ([("t.csv", TABLE)], "ann"):
+        found, reply = outcomes(writer, files, model=model, update=True)
+        assert found[0][1] == "refused" and "the store's" in reply["results"][0]["reason"]
+    assert reply["results"][0]["replaces"] == {"name": "t.csv", "model": None}
+    assert writer.results("sources") == before
+
+
+def test_namesakes_are_found_in_other_folders_and_models(writer):
+    held = ["in/sub/a.txt", "b.txt", "x/c.txt", "y/c.txt", "in/d.txt"]
+    outcomes(writer, [(name, name.encode()) for name in held], model="old")
+    cli("ingest", "new.db", write("disk/e.txt", "an emu").parent)
+    names = ["sub/a.txt", "in/b.txt", "in/d.txt", "c.txt", "disk/e.txt", "z/c.txt", "ub/a.txt"]
+    found, reply = outcomes(writer, [(name, b"") for name in names], refuse_namesakes=True)
+    assert [outcome for _, outcome in found] == ["refused"] * 5 + ["empty"] * 2
+    replaced = [{"name": name, "model": "old"} for name in ("in/sub/a.txt", "b.txt", "in/d.txt")]
+    assert [each["replaces"] for each in reply["results"]] == replaced + [None] * 4
+
+
+@pytest.mark.parametrize("name", ["a.txt", "z.txt"])
+def test_a_copy_is_a_duplicate_however_its_name_sorts(writer, name):
+    outcomes(writer, [("m.txt", b"an ox")])
+    assert outcomes(writer, [(name, b"an ox")])[0] == [(name, "duplicate")]
+
+
+def test_a_sync_of_a_table_keeps_within_its_limit(writer):
+    outcomes(writer, [("t.csv", TABLE)])
+    shorter = [("t.csv", b"text\nthe red fox\n")]
+    assert outcomes(writer, shorter, sync=True, max_removed=0)[0] == [("t.csv", "refused")]
+    assert outcomes(writer, shorter, sync=True, max_removed=1)[0] == [("t.csv", "updated")]
+
+
+def test_keep_all_leaves_numbered_columns_and_drops_folders_that_have_gone(writer):
+    def archive(member):
+        with zipfile.ZipFile(data := io.BytesIO(), "w") as packed:
+            packed.writestr(member, "an ox")
+        return [("p.zip", data.getvalue())]
+
+    headless = {"no_header": True, "text_column": "2"}
+    outcomes(writer, [("t.csv", b"7,a yak\n")], keep="1", **headless)
+    outcomes(writer, [("t.csv", b"7,a gnu\n")], keep_all=True, update=True, **headless)
+    outcomes(writer, archive("lang=en/a.txt"), keep_all=True)
+    outcomes(writer, archive("a.txt"), keep_all=True, sync=True, max_removed="100%")
+    held = [(each["source"], each["text"]) for each in writer.results("documents")]
+    assert held == [("p.zip/a.txt", "an ox"), ("t.csv", "a gnu")]
+    assert writer.results("documents")[1]["fields"] == {"1": 7}
+
+
 def test_an_uploads_key_is_refused_for_other_bytes(writer):
     key = {"Idempotency-Key": "one"}
     statuses = [writer.upload([("a.txt", text)], key)[0] for text in (b"cat", b"cat", b"dog")]

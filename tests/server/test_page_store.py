@@ -191,7 +191,7 @@ def test_a_lone_file_that_the_store_has_in_a_folder_replaces_it_or_not_as_chosen
         ("b", "Keep both", "added"),
     ):
         files.get_by_label("Choose files").set_input_files(write(f"{name}.txt", f"new {name}"))
-        expect(files.get_by_role("listitem")).to_contain_text(f"The store has docs/{name}.txt")
+        expect(files.get_by_role("listitem")).to_contain_text(f"new version of docs/{name}.txt")
         press(files, choice)
         expect(files.get_by_role("listitem")).to_contain_text(f"{name}.txt {outcome}")
     with ngramdb.open("s.db") as store:
@@ -210,14 +210,24 @@ def test_no_replacing_is_offered_for_a_source_that_an_upload_cannot_name(page, s
     files.get_by_label("Choose files").set_input_files(write("a.txt", "a new cat"))
     expect(row := files.get_by_role("listitem")).to_contain_text("a.txt refused")
     assert row.get_by_role("button").all_inner_texts() == ["Keep both"]
-    expect(row).to_contain_text("remove that source")
-    press(card(page, "Sources"), "Remove")
-    press(page, "Remove for good")
-    expect(page.get_by_role("status").filter(has_text="Removed")).to_be_visible()
-    files.get_by_label("Choose files").set_input_files("a.txt")
+    press(row, "Keep both")
     expect(row).to_contain_text("a.txt added")
+
+
+def test_a_table_with_labels_is_replaced_in_all_its_models(page, serve):
+    with ngramdb.create("s.db") as store:
+        write("in/t.csv", "kind,text\npet,a cat\nwild,a gnu\n")
+        store.ingest("in", name="in", label_column="kind")
+    page.goto(serve("s.db", "--write").address)
+    page.get_by_role("link", name="Store").click()
+    files = card(page, "Add files")
+    edited = write("t.csv", "kind,text\npet,a dog\nwild,a yak\n")
+    files.get_by_label("Choose files").set_input_files(edited)
+    press(files, "Replace the old text")
+    expect(files.get_by_role("listitem")).to_contain_text("in/t.csv replaced")
     with ngramdb.open("s.db") as store:
-        assert [each.text for each in store.documents()] == ["a new cat"]
+        held = [(each.model, each.text) for each in store.documents()]
+    assert held == [("pet", "a dog"), ("wild", "a yak")]
 
 
 def test_a_data_set_in_several_requests_loses_its_card_and_an_archive_its_old_files(page, serve):

@@ -51,7 +51,7 @@ function drawLine(line, request) {
   const fields = fieldsText(line.fields);
   return el("details", { ontoggle },
     el("summary", {},
-      el("span.about.note", {}, el("bdi", {}, name), `, ${place}`, fields && [" · ", el("bdi", {}, fields)]),
+      el("span.about.note", { title: line.source }, el("bdi", {}, name), `, ${place}`, fields && [" · ", el("bdi", {}, fields)]),
       // In a script that runs from right to left, the words before a match go on its right.
       el("span.line", { dir: direction(left + match + right) }, el("span.before", {}, el("span", {}, left)), el("mark", {}, match), el("span.after", {}, right))),
     passage.node);

@@ -62,7 +62,8 @@ export class Removal {
       return el("div.preview", { role: "group", "aria-label": "What will go" },
         el("p", {}, "Removing ", el("strong", {}, el("bdi", {}, what)), " takes ", el("strong", {}, taken(changes)), ". This can't be undone."),
         examples.length > 0 && [note(examples.length < changes.removed_documents ? "Among them:" : "They are:"), documentTable(examples)],
-        sources.node, el("div.row", {}, confirm, cancel));
+        sources.node, request.names && note("A source comes back if its file is added or synced again. To keep its text out, remove its documents instead."),
+        el("div.row", {}, confirm, cancel));
     });
   }
 

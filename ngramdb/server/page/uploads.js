@@ -1,7 +1,7 @@
 // Adding files and folders, and reporting what became of each file.
 
 import { ModelChoice } from "./adding.js";
-import { call, write } from "./api.js";
+import { write } from "./api.js";
 import { button, counted, el, field, form, note, number, problem, select, status, warning } from "./dom.js";
 import { forThePage, optionsIn } from "./messages.js";
 import { Pages, Panel, pagesOf, progressOf } from "./panels.js";
@@ -9,7 +9,6 @@ import { Pages, Panel, pagesOf, progressOf } from "./panels.js";
 const BATCH_BYTES = 64e6; // small files share a request, up to this size
 const PART_BYTES = 2000; // what a file's name and headers may add to a request
 const BESIDE_BYTES = 90e3; // within the server's limit on options
-const MOST_NAMESAKES = 50; // lone files to look for in the store's folders, with a query for each
 const ENCODINGS = ["cp1252", "utf-16", "cp1250", "cp1251", "cp1256", "gb18030", "big5", "shift_jis", "euc-kr", "utf-8"];
 const OUTCOMES = {
   refused: "refused", unknown: "not known", skipped: "skipped", empty: "with no text to add", added: "added", updated: "replaced",
@@ -38,22 +37,6 @@ function namesBeside(files) {
   const kinds = new Map(files.map(({ name }) => [name.replace(/\d+(?=[^/]*$)/g, "0"), name]));
   const names = [...kinds.values()].filter((name) => name.includes("/")).join("\r\n");
   return new Blob([names]).size <= BESIDE_BYTES ? names : "";
-}
-
-/** Return whether an upload can have a source's name. The server changes any that could be taken for its own path. */
-const isUploadName = (name) => name.split("/").every((part) => /[^. ]/.test(part) && !/[\\\p{Cc}]/u.test(part));
-
-/** Hold back each lone file that the store has in just one folder, since it may be a new version of that. */
-async function holdNamesakes(files, options) {
-  const query = `SELECT DISTINCT substr(name, 1, instr('/' || name || '/', :step) + length(:step) - 3) AS path
-    FROM sources WHERE model = :model AND instr('/' || name || '/', :step) LIMIT 2`;
-  const lone = files.filter((row) => row.file && !row.name.includes("/"));
-  for (const row of lone.length <= MOST_NAMESAKES ? lone : []) {
-    const [first, second] = await call("sql", { query, parameters: { model: options.model, step: `/${row.name}/` } });
-    if (!first || second || first.path === row.name) continue;
-    const advice = isUploadName(first.path) ? "" : "; to replace it, remove that source and add this file again";
-    Object.assign(row, { options, outcome: "refused", namesake: first.path, reason: `the store has ${first.path}, of which this may be a new version${advice}` });
-  }
 }
 
 /** Return each file of a drop, with those in its folders, as {name, file}. One that can't be opened has a `reason`. */
@@ -103,11 +86,10 @@ export function uploader(refresh) {
       const found = (await files).sort((a, b) => a.name.localeCompare(b.name));
       if (!found.length) return state.show(problem("There are no files in that."));
       nameApart(found);
-      const options = { model: await model.confirmed(state), keep_all: keep.checked, readmit: readmit.checked };
+      const options = { model: await model.confirmed(state), keep_all: keep.checked, readmit: readmit.checked, refuse_namesakes: true };
       if (!options.model) return;
-      await holdNamesakes(found, options);
       rows = rows.concat(found);
-      await upload(found.filter((row) => row.file && !row.namesake), options);
+      await upload(found.filter((row) => row.file), options);
     });
   }
 
@@ -117,7 +99,7 @@ export function uploader(refresh) {
     const room = Math.min(BATCH_BYTES, server.bytes) - new Blob([beside]).size;
     for (const row of own) {
       const [size, last] = [row.file.size + PART_BYTES, batches.at(-1)];
-      Object.assign(row, { options, outcome: null, reason: null, remedy: null });
+      Object.assign(row, { options, outcome: null, reason: null, remedy: null, replaces: null });
       if (row.file.size > server.bytes) Object.assign(row, { outcome: "refused", reason: `it is larger than the limit of ${sizeText(server.bytes)}` });
       else if (last?.rows.length < server.files && (last.size += size) <= room) last.rows.push(row);
       else batches.push({ rows: [row], size });
@@ -126,7 +108,7 @@ export function uploader(refresh) {
     let done = 0;
     for (const { rows: some } of batches) {
       const body = new FormData();
-      for (const [key, value] of Object.entries({ ...options, beside })) body.append(key, value);
+      for (const [key, value] of Object.entries({ ...options, beside })) if (value != null) body.append(key, value);
       for (const row of some) body.append("files", row.file, row.name);
       const which = some.length > 1 ? `Files ${number(done + 1)} to ${number(done + some.length)} of ${number(own.length)}.` : el("bdi", {}, some[0].name);
       const onprogress = (progress) => state.show(progressOf(progress, which));
@@ -162,7 +144,7 @@ export function uploader(refresh) {
     report.load(pagesOf(known), (some) => el("ul.files", {}, some.map((row) =>
       el(row.reason && row.outcome !== "skipped" ? "li.refused" : "li", {},
         el("strong", {}, el("bdi", {}, row.name)), ` ${OUTCOMES[row.outcome]}`,
-        note(row.reason ? forThePage(row.reason, ["update"]) : howRead(row)), (row.remedy ??= remedy(row))))), report.skip);
+        note(row.reason ? forThePage(row.reason, ["update", "model"]) : howRead(row)), (row.remedy ??= remedy(row))))), report.skip);
   }
 
   /** Return a control that reads a refused file again in the way that its reason calls for, if there is one. */
@@ -178,26 +160,21 @@ export function uploader(refresh) {
       const list = Object.assign(select(choices), { required: true });
       return form(() => again({ [key]: list.value }), el("div.row", {}, field(title, list), el("button", {}, "Read it again")));
     };
-    if (row.namesake) {
-      const settle = (name, more) => () => {
-        if (row.outcome) [row.name, row.namesake] = [name, null];
-        again(more);
-      };
-      const replacing = isUploadName(row.namesake) && button(settle(row.namesake, { update: true }), "Replace the old text");
-      return el("div.row", {}, replacing, button(settle(row.name), "Keep both"));
-    }
+    const renamed = (name, more) => () => {
+      if (row.outcome) row.name = name;
+      again(more);
+    };
     const named = optionsIn(row.reason);
+    const keepBoth = button(named.includes("refuse_namesakes") ? renamed(row.name, { refuse_namesakes: false }) : renamed(nextName(row.name)), "Keep both");
+    if (row.replaces) return el("div.row", {}, button(renamed(row.replaces.name, { model: row.replaces.model, update: true }), "Replace the old text"), keepBoth);
+    if (named.includes("refuse_namesakes")) return keepBoth;
     if (named.includes("text_column") && row.columns.length) return choice("Column with the text", "text_column", [["", "Choose one"], ...row.columns]);
     if (named.includes("encoding")) return choice("Encoding", "encoding", ENCODINGS);
     if (named.includes("records")) return choice("List with the rows", "records", row.reason.split(": ").at(-1).split(", "));
     if (named.includes("update") || named.includes("sync")) {
-      const keepBoth = () => {
-        if (row.outcome) row.name = nextName(row.name);
-        again();
-      };
       // The reason has named the files that an archive would lose.
       const [isOtherText, replacing] = [!row.sources.length, named.includes("sync") ? { sync: true, max_removed: "100%" } : { update: true }];
-      return el("div.row", {}, button(() => again(replacing), "Replace the old text"), isOtherText && button(keepBoth, "Keep both"));
+      return el("div.row", {}, button(() => again(replacing), "Replace the old text"), isOtherText && keepBoth);
     }
     return row.mayRetry && button(() => again(), "Send it again");
   }
