@@ -334,7 +334,9 @@ def _describe(
 
     `copies` has the name and model of each source whose text the store had under another name.
     """
-    kept = dict.fromkeys(name for each in now for name in each.options.get("keep", ()))
+    # A text file records the `keep` that was meant for the tables of its folder.
+    with_fields = (each for each in now if file.columns or "=" in each.name)
+    kept = dict.fromkeys(name for each in with_fields for name in each.options.get("keep", ()))
     file.sources, file.fields = now, column_names(kept, [*VIEW_COLUMNS, "text"])
     if not now:
         file.outcome, file.reason = "skipped", Message("it has no text that could be added")

@@ -321,6 +321,13 @@ def test_an_upload_spoils_no_source_with_labels_or_a_side_table(writer):
     assert writer.results("sources") == before
 
 
+def test_a_text_file_from_a_folder_of_tables_is_replaced_and_has_no_fields(writer):
+    write("in/t.csv", TABLE)
+    cli("ingest", "new.db", write("in/a.txt", "an ox").parent, "--name", "in", "--keep", "author")
+    found, reply = outcomes(writer, [("in/a.txt", b"a yak")], update=True)
+    assert (found, reply["results"][0]["fields"]) == ([("in/a.txt", "updated")], {})
+
+
 def test_namesakes_are_found_in_other_folders_and_models(writer):
     held = ["in/sub/a.txt", "b.txt", "x/c.txt", "y/c.txt", "in/d.txt"]
     outcomes(writer, [(name, name.encode()) for name in held], model="old")
