@@ -193,7 +193,7 @@ class NgramTrie:
                 probs = order.probs[block.rows]
                 left, room = block.rest(probs), block.rest(lower.probs.take(block.suffixes))
                 has_room = room > 1e-15  # which a context that lists every word lacks
-                wanted = np.where(left < 0, -left / (1 - left), left) * has_room
+                wanted = np.abs(left) / (1 - np.minimum(left, 0)) * has_room
                 if (is_off := (np.abs(wanted - left) > _ROUNDING) & (left < 1)).any():
                     scales = np.divide(1 - wanted, 1 - left, out=np.ones(len(left)), where=is_off)
                     rows = np.arange(block.rows.start, block.rows.stop)

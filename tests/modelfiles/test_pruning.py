@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import RECURSIVE, arpa_of, build, cli, new_path, sentences
+from helpers import ARPA, RECURSIVE, arpa_of, build, cli, new_path, sentences, write
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -120,3 +120,9 @@ def test_impossible_exports_are_refused_and_high_orders_get_a_warning(store, cap
     assert not Path("o").exists()
     build("a", order=7).model().export("o")
     assert "refuses orders above 6" in caplog.text
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_context_whose_only_follower_is_impossible_leaves_everything_to_the_order_below():
+    lm = ngramdb.load(write("lm.arpa", ARPA.replace("-0.04575749", "-99")))
+    assert_sound(exported(lm, prune=1e-12))
