@@ -79,9 +79,12 @@ def remove_documents(
         found = {each.key for alike in named_alike.values() for each in alike}
         if not found >= {each.source.key for each in selection}:
             raise damaged("a source is missing from the index of names")
-        for name, chosen in groupby(selection, lambda each: each.source.name):
+        for name, group in groupby(selection, lambda each: each.source.name):
             parts = {each.key: StoredContents(transaction, each) for each in named_alike[name]}
-            _sample(transaction, list(parts.values()), workers.resources.jobs)
+            chosen = list(group)
+            for file in dict.fromkeys(_file_of(each.source) for each in chosen):
+                own = [part for part in parts.values() if _file_of(part.source) == file]
+                _sample(transaction, own, workers.resources.jobs)
             for source, numbers, _ in chosen:
                 _take_out(ledger, parts[source.key], numbers, workers.resources)
         _warn_of_twins(ledger, [each.source for each in selection])
@@ -95,8 +98,16 @@ def _warn_of_twins(ledger: Ledger, sources: list[Entry]) -> None:
         warn(f"the same text still counts under other names: {few(twins)}")
 
 
+def _file_of(source: Entry) -> tuple[str, str]:
+    """Return a key that those sources of one name share which were read from a file together.
+
+    Without labels, each model may have another version of the file.
+    """
+    return source.labelling, "" if source.labelling else source.model
+
+
 def _sample(transaction: Transaction, parts: list[StoredContents], jobs: int) -> None:
-    """Record a sample of the sources of one name, by which a copy of their file is recognised."""
+    """Record a sample of the sources of one file, by which a copy of it is recognised."""
     tables, name = WithheldTables(transaction), name_hash(parts[0].source.name)
     # The sample of a file that has documents left out was taken while they were there.
     if not (any(part.source.withheld for part in parts) and tables.has_source(name)):

@@ -101,6 +101,13 @@ def test_elsewhere_it_takes_a_long_text_and_the_same_fields_or_none(chat, row, k
     assert (changes.withheld, len(held(chat, "next"))) == (1 - comes, 2 + comes)
 
 
+def test_a_copy_is_known_though_another_model_has_an_older_file_of_that_name(chat):
+    rows = [("Hello", "dee"), ("x", "eve"), ("y", "eve")]
+    chat.ingest(save("in/chat.csv", rows), keep="by", model="later")
+    chat.remove(where="by = 'dee'")
+    assert chat.ingest(save("copy.csv", rows), keep="by").withheld == 1
+
+
 def test_a_removed_row_stays_out_though_more_of_its_columns_are_kept(chat):
     rows = f'id,text,BY\n1,"{SECRET}",ann\n2,"{SECRET}",bob\n3,Thanks,ann\n'
     assert chat.ingest(write("wider.csv", rows), keep=["id", "BY"]).withheld == 1
