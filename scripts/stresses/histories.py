@@ -173,8 +173,12 @@ class History:
         options = {"model": model, "name": "files", "max_removed": "100%", "readmit": readmit}
         keep = () if known else ["id", "author"]  # which the store then remembers
         rehearsed(self.store, self.store.ingest, "files", sync=True, keep=keep, **options)
-        before = {(key, row) for key in known for row in sources.pop(key)}
         arriving = {(model, name): rows for name, rows in self.files.items()}
+        self.replaced(known, arriving, held, readmit)
+
+    def replaced(self, keys, arriving, held, readmit=False):
+        """Do what `arrived` does, for sources that take the place of those with some keys."""
+        before = {(key, row) for key in keys for row in self.reference.sources.pop(key)}
         after = {(key, row) for key, rows in arriving.items() for row in rows}
         staying = {row for _, row in before & after}
         self.reference.further_copies = {pair for pair in after - before if pair[1] in staying}
@@ -247,8 +251,7 @@ class History:
 
     def restore(self):
         sources, held = self.from_backup(self.store.restore, force=True)
-        self.reference.sources = {}
-        self.arrived(sources, held)
+        self.replaced(list(self.reference.sources), sources, held)
 
     def merge_backup(self):
         before = self.reference.sources
