@@ -89,6 +89,14 @@ class Entry(NamedTuple):
         return self.name, self.model
 
     @property
+    def file_key(self) -> tuple[str, str, str]:
+        """Return a key that the sources share which were read from one file together.
+
+        Without labels, each model may have another version of the file.
+        """
+        return self.name, self.labelling, "" if self.labelling else self.model
+
+    @property
     def rows(self) -> int:
         """Return how many rows the source has in the view `documents`."""
         return min(self.documents, 1) if self.stand_in else self.documents

@@ -153,7 +153,8 @@ class WithheldTables:
             self.add_samples(source, own)
         if other.is_outdated and theirs.exist():
             query = "SELECT text FROM _withheld WHERE source = ?"
-            for name, sources in groupby(entries(other), attrgetter("name")):
+            file_key = attrgetter("file_key")
+            for (name, *_), sources in groupby(sorted(entries(other), key=file_key), file_key):
                 source = name_hash(name)
                 if removed := [text for (text,) in other.driver.execute(query, [source])]:
                     parts = (StoredContents(other, each) for each in sources)

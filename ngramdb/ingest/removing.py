@@ -82,8 +82,8 @@ def remove_documents(
         for name, group in groupby(selection, lambda each: each.source.name):
             parts = {each.key: StoredContents(transaction, each) for each in named_alike[name]}
             chosen = list(group)
-            for file in dict.fromkeys(_file_of(each.source) for each in chosen):
-                own = [part for part in parts.values() if _file_of(part.source) == file]
+            for file in dict.fromkeys(each.source.file_key for each in chosen):
+                own = [part for part in parts.values() if part.source.file_key == file]
                 _sample(transaction, own, workers.resources.jobs)
             for source, numbers, _ in chosen:
                 _take_out(ledger, parts[source.key], numbers, workers.resources)
@@ -96,14 +96,6 @@ def _warn_of_twins(ledger: Ledger, sources: list[Entry]) -> None:
     holders = (ledger.holder(entry.text) for entry in sources if entry.documents)
     if twins := sorted(set(filter(None, holders))):
         warn(f"the same text still counts under other names: {few(twins)}")
-
-
-def _file_of(source: Entry) -> tuple[str, str]:
-    """Return a key that those sources of one name share which were read from a file together.
-
-    Without labels, each model may have another version of the file.
-    """
-    return source.labelling, "" if source.labelling else source.model
 
 
 def _sample(transaction: Transaction, parts: list[StoredContents], jobs: int) -> None:

@@ -261,6 +261,13 @@ def test_removals_of_format_3_hold_for_the_whole_store():
         assert store.check().ok
 
 
+def test_a_copy_is_known_though_format_3_had_other_files_of_its_name():
+    shutil.copyfile(ROOT / "tests/fixtures/format-3-released.db", "old.db")
+    plain_sql("old.db", "UPDATE _sources SET name = 'chat.csv' WHERE id IN (1, 3)")
+    rows = [("Thanks a lot", "ann"), (SECRET, "ann"), ("The ferry leaves at noon", "cy")]
+    assert ngramdb.open("old.db").ingest(save("copy.csv", rows), keep="by").withheld == 2
+
+
 def test_a_source_that_an_older_format_kept_as_one_piece_is_refused(chat):
     old = as_older_format(ngramdb.open("before.db"))
     for command in ["restore", "s.db", old.path], ["merge", "s.db", old.path, "--update"]:
