@@ -200,9 +200,10 @@ class RememberedOptions:
         label = label or file.label
         if (format, label) != (file.format, file.label):
             file = replace(file, format=format, label=label)
-        if source and "keep" in remembered and source.field_kinds == NO_FIELDS:
+        had_no_fields = source and source.field_kinds == NO_FIELDS
+        if "keep" in remembered and had_no_fields and not has_columns(file):
             # The columns were those of tables beside it, which may not be read this time.
-            file = file if has_columns(file) else replace(file, may_lack_kept=True)
+            file = replace(file, may_lack_kept=True)
         return file, Reading(options, table, remembered)
 
     def _remembered(self, label_from: str | None, source: Entry) -> tuple[ReadOptions, Names]:

@@ -163,16 +163,17 @@ class Screen:
         by_text = is_own | of_copied
         is_long = contents.layout.words >= _LONG_TEXT
         is_alike = is_same_row | (suspects & (fields[0] == NO_FIELDS_HASH))
+        has_barred_text = has_text(by_text)
         elsewhere = has_text(of_related) & (is_long | is_alike)
         elsewhere |= is_long & (is_alike | has_text(marks.fields == NO_FIELDS_HASH))
-        if (doubtful := suspects & is_long & ~elsewhere & ~has_text(by_text)).any():
+        if (doubtful := suspects & is_long & ~elsewhere & ~has_barred_text).any():
             # Its table may be read with more of its columns kept than the removed row's was.
             whole = list(compress(contents.fields(), doubtful))
             for names in self._field_names:
                 fewer = plain_field_hashes(whole, names)
                 elsewhere[doubtful] |= among(row_hashes(texts[:, doubtful], fewer), removed).any(0)
-        barred = has_text(by_text) | elsewhere
-        barring = by_text | among(marks.text, np.unique(texts[:, elsewhere & ~has_text(by_text)]))
+        barred = has_barred_text | elsewhere
+        barring = by_text | among(marks.text, np.unique(texts[:, elsewhere & ~has_barred_text]))
         if not barred.any():
             return None
         return Bar(texts, barred, has_text(is_own), is_same_row, marks.where(barring), fields[0])

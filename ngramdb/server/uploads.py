@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from pydantic import BaseModel, ConfigDict
 
@@ -171,7 +171,8 @@ class Upload:
         skipped = passed_over(names + self.options.beside.splitlines(), reading)
         # A hidden folder is easily dropped along with others, so it too counts as lying in one.
         skipped |= {name for name in names if "/" in name and passed_over([f"/{name}"], reading)}
-        namesakes, met = namesakes_of(names, held), set[str]()
+        namesakes = namesakes_of(names, held) if self.options.refuse_namesakes else {}
+        met = set[str]()
         for each in self._saved:
             file = each.file
             if file.name in skipped:
@@ -181,7 +182,10 @@ class Upload:
             else:
                 met.add(file.name)
                 try:
-                    self._check_namesakes(each, namesakes[file.name])
+                    if each.held:
+                        self._require_replaceable(each)
+                    elif found := namesakes.get(file.name):
+                        _refuse_namesake(file, found)
                     with holding_warnings():  # which reading it gives again
                         each.options = self._options_for(each, given)
                 except ngramdb.NgramDBError as error:
@@ -189,8 +193,8 @@ class Upload:
                 else:
                     yield each
 
-    def _check_namesakes(self, saved: _Saved, namesakes: ByFile) -> None:
-        """Raise SourceError if a file would spoil a source, or perhaps count its text twice."""
+    def _require_replaceable(self, saved: _Saved) -> None:
+        """Raise SourceError if an update would spoil the sources that the store has of a file."""
         file, options = saved.file, self.options
         name, read_with = file.name, {key for each in saved.held for key in each.options}
         if "fields" in read_with:  # an update would look for that table beside the temporary file
@@ -203,13 +207,6 @@ class Upload:
             raise ngramdb.SourceError(
                 f"the store's {name} has a model for each of its labels; leave out "
                 f"{option('model')}, or give the file another name"
-            )
-        if options.refuse_namesakes and namesakes and not saved.held:
-            file.replaces = Replacement.of(namesakes)
-            models = sorted({each.model for own in namesakes.values() for each in own})
-            raise ngramdb.SourceError(
-                f"this may be a copy or a new version of {few(sorted(namesakes))} in {few(models)}"
-                f"; leave out {option('refuse_namesakes')} to keep both"
             )
 
     def _options_for(self, saved: _Saved, given: dict[str, Any]) -> dict[str, Any]:
@@ -240,7 +237,7 @@ class Upload:
             others = _other_columns(columns, folders, corpus.options.text_column or ("text",))
             if kept := _distinct([*own.get("keep", ()), *others]):
                 own["keep"] = kept
-            elif any("keep" in each.options for each in saved.held if not corpus.options.no_header):
+            elif not corpus.options.no_header and any("keep" in e.options for e in saved.held):
                 own["keep"] = ""  # or the update would look for the columns that have gone
         return own
 
@@ -303,6 +300,16 @@ class Upload:
 
         start = re.escape(os.path.join(self.folder, ""))
         return Message(re.sub(start + r"(\d+)[.\w]*", named, template))
+
+
+def _refuse_namesake(file: UploadedFile, namesakes: ByFile) -> NoReturn:
+    """Raise SourceError for a new file whose text might count twice, and note what it replaces."""
+    file.replaces = Replacement.of(namesakes)
+    models = sorted({each.model for own in namesakes.values() for each in own})
+    raise ngramdb.SourceError(
+        f"this may be a copy or a new version of {few(sorted(namesakes))} in {few(models)}; "
+        f"leave out {option('refuse_namesakes')} to keep both"
+    )
 
 
 def _attempts(
