@@ -265,7 +265,9 @@ def test_a_copy_is_known_though_format_3_had_other_files_of_its_name():
     shutil.copyfile(ROOT / "tests/fixtures/format-3-released.db", "old.db")
     plain_sql("old.db", "UPDATE _sources SET name = 'chat.csv' WHERE id IN (1, 3)")
     rows = [("Thanks a lot", "ann"), (SECRET, "ann"), ("The ferry leaves at noon", "cy")]
-    assert ngramdb.open("old.db").ingest(save("copy.csv", rows), keep="by").withheld == 2
+    store = ngramdb.open("old.db")
+    store.remove("chat.csv")  # or its own "Thanks a lot", which is bob's, would stand for ann's
+    assert store.ingest(save("copy.csv", rows), keep="by").withheld == 2
 
 
 def test_a_source_that_an_older_format_kept_as_one_piece_is_refused(chat):
